@@ -1,0 +1,1 @@
+//! Read-only trees that a sandfs workspace can map.

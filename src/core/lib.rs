@@ -1,0 +1,1 @@
+//! The tree, store and workspace operations of sandfs.

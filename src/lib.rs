@@ -1,0 +1,1 @@
+//! The sandfs daemon and command.
