@@ -1,1 +1,39 @@
-//! The tree, store and workspace operations of sandfs.
+//! Copy-on-write workspaces over read-only sources.
+//!
+//! A [`Workspace`] places [`Source`]s at paths and keeps every write in an overlay, so a
+//! [fork](Workspace::fork) costs the same whatever it holds. [`Workspace::new`] lives in this
+//! process alone; a [`Store`] saves workspaces in a folder. Both need a tokio runtime with timers.
+
+mod attr;
+mod error;
+mod index;
+mod path;
+mod quote;
+mod review;
+mod source;
+mod storage;
+mod store;
+mod tree;
+mod workspace;
+
+pub use attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, Version};
+pub use error::{Error, ErrorKind, Result};
+pub use path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath};
+pub use quote::quote;
+pub use review::{Change, ChangeKind, ChangeQuery, Changes, Scope};
+pub use source::{Pinning, Source, SourceMeta, SourceOpener, SourceSpec};
+pub use storage::{Disk, DiskFile, FORMAT_VERSION, Space, check_format};
+pub use store::{Collected, Store, StoreOptions, WorkspaceInfo, check_workspace_name};
+pub use tree::{MAX_FILE_SIZE, MAX_LINKS, MAX_TARGET, NewNode, Shape};
+pub use workspace::{
+    DirEntry, DirPage, KernelCache, Mapping, NewMapping, Nodes, Workspace, WriteOptions,
+};
+
+/// Runs work that waits for the disk on a thread that may block.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|cause| Error::new(ErrorKind::Io, format!("a background task ended: {cause}")))?
+}

@@ -1,0 +1,163 @@
+//! A folder, or one file, of this machine.
+
+#[cfg(target_os = "linux")]
+#[path = "linux.rs"]
+mod host;
+mod read;
+mod resolve;
+
+use std::{
+    fmt,
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use sandfs_core::{
+    Error, ErrorKind, Kind, Name, Result, Source, SourceMeta, SourceSpec, WorkspacePath, quote,
+};
+
+use crate::{AnyTerrain, Ground, Terrain};
+
+/// A folder, or one file, that its user may go on editing.
+///
+/// It holds no descriptor, so the folder's disk can be unmounted. It follows no symlink, so a
+/// directory that is replaced by one leads nowhere else. A file's version stands for its inode
+/// number, size, mtime and ctime. Owners are reported only when this process is root; otherwise
+/// all belongs to the workspace's owner, who may then edit it there.
+#[derive(Clone)]
+pub struct FolderSource {
+    root: PathBuf,
+    terrain: Arc<dyn Terrain>,
+}
+
+impl FolderSource {
+    pub(crate) const KIND: &str = "folder";
+
+    /// The folder or file at `path`, on [`AnyTerrain`]. Blocks while it resolves the path.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::open_in(path, Arc::new(AnyTerrain))
+    }
+
+    /// The folder or file at `path`, without what `terrain` skips. Symlinks in `path` itself are
+    /// resolved now, which blocks. Nothing is listed.
+    pub fn open_in(path: impl AsRef<Path>, terrain: Arc<dyn Terrain>) -> Result<Self> {
+        let path = path.as_ref();
+        let refuse = |kind, cause: &dyn fmt::Display| {
+            Error::new(kind, format!("cannot use {} as a source: {cause}", shown(path)))
+        };
+        let found = resolve::canonical(path, &*terrain)
+            .and_then(|root| Ok((host::stat(&root)?.kind, root)));
+        match found {
+            Ok((Kind::Dir | Kind::File, root)) => Ok(Self { root, terrain }),
+            Ok(_) => Err(refuse(ErrorKind::Invalid, &"it is neither a folder nor a regular file")),
+            Err(cause) => Err(match cause.kind() {
+                io::ErrorKind::NotFound => refuse(ErrorKind::NotFound, &ErrorKind::NotFound),
+                io::ErrorKind::NotADirectory => refuse(ErrorKind::NotDir, &ErrorKind::NotDir),
+                io::ErrorKind::PermissionDenied => refuse(ErrorKind::Denied, &ErrorKind::Denied),
+                io::ErrorKind::InvalidInput => refuse(ErrorKind::Invalid, &cause),
+                _ => refuse(ErrorKind::Source, &cause),
+            }),
+        }
+    }
+
+    pub(crate) fn restore(saved: &[u8], terrain: Arc<dyn Terrain>) -> io::Result<Self> {
+        let root = host::path_from_bytes(saved).to_owned();
+        if !root.is_absolute() {
+            let message = format!("the saved folder {} is not an absolute path", shown(&root));
+            return Err(io::Error::new(io::ErrorKind::InvalidData, message));
+        }
+        Ok(Self { root, terrain })
+    }
+
+    /// The absolute path of the source, without symlinks.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The host path of `path`, and whether it is on a local disk.
+    fn locate(&self, path: &WorkspacePath) -> io::Result<(PathBuf, bool)> {
+        let host_path = match path.is_root() {
+            true => self.root.clone(),
+            false => self.root.join(host::path_from_bytes(path.relative())),
+        };
+        match self.terrain.at(&host_path) {
+            Ground::Skipped => Err(naming(&host_path, io::ErrorKind::NotFound.into())),
+            ground => Ok((host_path, ground == Ground::Local)),
+        }
+    }
+}
+
+impl fmt::Debug for FolderSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("FolderSource").field(&self.root).finish()
+    }
+}
+
+#[async_trait]
+impl Source for FolderSource {
+    fn label(&self) -> String {
+        shown(&self.root)
+    }
+
+    fn spec(&self) -> Option<SourceSpec> {
+        let data = Bytes::copy_from_slice(host::path_bytes(&self.root));
+        Some(SourceSpec { kind: Self::KIND.into(), data })
+    }
+
+    fn is_mutable(&self) -> bool {
+        true
+    }
+
+    async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
+        let (path, local) = self.locate(path)?;
+        if local && let Some(meta) = host::stat_cached(&path) {
+            return Ok(meta);
+        }
+        off_thread(path, host::stat).await
+    }
+
+    async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
+        let terrain = self.terrain.clone();
+        off_thread(self.locate(dir)?.0, move |dir| {
+            host::list(dir, |entry| terrain.at(entry) != Ground::Skipped)
+        })
+        .await
+    }
+
+    async fn read(
+        &self,
+        path: &WorkspacePath,
+        offset: u64,
+        len: usize,
+    ) -> io::Result<(Bytes, SourceMeta)> {
+        let (path, local) = self.locate(path)?;
+        if local && let Some(found) = read::cached(&path, offset, len) {
+            return Ok(found);
+        }
+        off_thread(path, move |path| read::blocking(path, offset, len)).await
+    }
+
+    async fn host_file(&self, path: &WorkspacePath) -> Option<File> {
+        let (file, _) = off_thread(self.locate(path).ok()?.0, host::open_file).await.ok()?;
+        Some(file)
+    }
+}
+
+async fn off_thread<T: Send + 'static>(
+    path: PathBuf,
+    work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(move || work(&path).map_err(|cause| naming(&path, cause))).await?
+}
+
+fn naming(path: &Path, cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("{}: {cause}", shown(path)))
+}
+
+fn shown(path: &Path) -> String {
+    quote(host::path_bytes(path)).into_owned()
+}

@@ -1,0 +1,56 @@
+//! Reads a range of a file that may be written meanwhile, so that all bytes are of one version.
+
+use std::{io, path::Path, time::Duration};
+
+use bytes::Bytes;
+use sandfs_core::{SourceMeta, Timestamp};
+
+use super::host;
+
+const ATTEMPTS: usize = 8;
+/// The most that is copied on the caller's thread.
+const INLINE_LIMIT: usize = 1 << 20;
+/// The longest tick of the clock that a kernel stamps files with.
+const TICK: Duration = Duration::from_millis(10);
+
+/// The range, if the kernel has all of it at hand. Never waits.
+pub(super) fn cached(path: &Path, offset: u64, len: usize) -> Option<(Bytes, SourceMeta)> {
+    let (file, meta) = host::open_file_cached(path)?;
+    let len = available(&meta, offset, len);
+    if len > INLINE_LIMIT || rest_of_tick(&meta).is_some() {
+        return None;
+    }
+    let mut buffer = vec![0; len];
+    let whole = host::read_cached(&file, &mut buffer, offset);
+    (whole && host::describe(&file).ok()?.version == meta.version).then(|| (buffer.into(), meta))
+}
+
+pub(super) fn blocking(path: &Path, offset: u64, len: usize) -> io::Result<(Bytes, SourceMeta)> {
+    for attempt in 0..ATTEMPTS {
+        let (file, meta) = host::open_file(path)?;
+        // Only once, or a log that grows all the time could never be read.
+        if let Some(wait) = rest_of_tick(&meta).filter(|_| attempt == 0) {
+            std::thread::sleep(wait);
+        }
+        let mut buffer = Vec::new();
+        let len = available(&meta, offset, len);
+        buffer.try_reserve_exact(len).map_err(|_| io::ErrorKind::OutOfMemory)?;
+        buffer.resize(len, 0);
+        let outcome = host::read_exact(&file, &mut buffer, offset);
+        if host::describe(&file)?.version == meta.version {
+            return outcome.map(|()| (buffer.into(), meta));
+        }
+    }
+    let message = "it keeps changing while it is read; try again once its writer pauses";
+    Err(io::Error::new(io::ErrorKind::ResourceBusy, message))
+}
+
+fn available(meta: &SourceMeta, offset: u64, len: usize) -> usize {
+    meta.size.saturating_sub(offset).min(len as u64) as usize
+}
+
+/// How long another write could still get the ctime of the last one, and so go unnoticed.
+fn rest_of_tick(meta: &SourceMeta) -> Option<Duration> {
+    let age = u64::try_from(Timestamp::now().0.checked_sub(meta.ctime.0)?).ok()?;
+    TICK.checked_sub(Duration::from_nanos(age))
+}

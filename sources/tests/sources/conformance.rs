@@ -1,0 +1,167 @@
+//! The contract of [`Source`]. A new source adds a maker, and its name to the list at the end.
+
+use std::{
+    fs,
+    io::ErrorKind,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
+    sync::Arc,
+};
+
+use sandfs_core::{Kind, Source, SourceOpener};
+use sandfs_sources::{FolderSource, MemoryEntry, MemorySource, Opener};
+
+use crate::{LocalDisk, names, path};
+
+fn large() -> Vec<u8> {
+    (0..3_000_000u32).map(|i| (i % 251) as u8).collect()
+}
+
+fn tree() -> Vec<(&'static str, MemoryEntry)> {
+    vec![
+        ("a.txt", "alpha\n".into()),
+        ("b.txt", "bravo\n".into()),
+        ("blank", "".into()),
+        ("bin/run", MemoryEntry::Executable("#!/bin/sh\n".into())),
+        ("deep/er/large", large().into()),
+        ("deep/e\u{301} \u{202f}.md", "accent".into()),
+        ("empty", MemoryEntry::Dir),
+        ("to-deep", MemoryEntry::Symlink("deep".into())),
+        ("to-file", MemoryEntry::Symlink("a.txt".into())),
+    ]
+}
+
+fn write_tree(root: &Path) -> &Path {
+    for (name, entry) in tree() {
+        let at = root.join(name);
+        let file = |content, mode| {
+            fs::write(&at, content)?;
+            fs::set_permissions(&at, fs::Permissions::from_mode(mode))
+        };
+        fs::create_dir_all(at.parent().unwrap()).unwrap();
+        match entry {
+            MemoryEntry::File(content) => file(content, 0o644),
+            MemoryEntry::Executable(content) => file(content, 0o755),
+            MemoryEntry::Symlink(target) => symlink(str::from_utf8(&target).unwrap(), &at),
+            MemoryEntry::Dir => fs::create_dir(&at),
+        }
+        .unwrap();
+    }
+    root
+}
+
+fn memory(_: &Path) -> impl Source {
+    MemorySource::new(tree()).unwrap()
+}
+
+fn folder(scratch: &Path) -> impl Source {
+    FolderSource::open(write_tree(scratch)).unwrap()
+}
+
+fn local_folder(scratch: &Path) -> impl Source {
+    FolderSource::open_in(write_tree(scratch), Arc::new(LocalDisk)).unwrap()
+}
+
+async fn lists_each_entry_once(source: &dyn Source) {
+    let top = ["a.txt", "b.txt", "bin", "blank", "deep", "empty", "to-deep", "to-file"];
+    assert_eq!(names(source, "/").await, top);
+    assert_eq!(names(source, "deep").await, ["er", "e\u{301} \u{202f}.md"]);
+    assert!(names(source, "empty").await.is_empty());
+}
+
+async fn stat_and_read_agree_with_the_listing(source: &dyn Source) {
+    let (mut dirs, mut seen) = (vec![path("/")], 0);
+    while let Some(dir) = dirs.pop() {
+        for (name, listed) in source.list(&dir).await.unwrap() {
+            let entry = dir.join(&name);
+            assert_eq!(source.stat(&entry).await.unwrap(), listed, "{entry}");
+            match listed.kind {
+                Kind::Dir => dirs.push(entry),
+                Kind::File => assert_eq!(source.read(&entry, 0, 1).await.unwrap().1, listed),
+                _ => {}
+            }
+            seen += 1;
+        }
+    }
+    assert_eq!(seen, 12);
+}
+
+async fn describes_kinds_modes_and_sizes(source: &dyn Source) {
+    let stat = async |at| source.stat(&path(at)).await.unwrap();
+    let (file, script, link) = (stat("a.txt").await, stat("bin/run").await, stat("to-deep").await);
+    assert_eq!((file.kind, file.mode, file.size, file.target), (Kind::File, 0o644, 6, None));
+    assert_eq!(script.mode, 0o755);
+    assert_eq!((link.kind, link.size), (Kind::Symlink, 4));
+    assert_eq!(link.target.as_deref(), Some(&b"deep"[..]));
+    assert_eq!(stat("/").await.kind, Kind::Dir);
+    assert_ne!(file.version, stat("b.txt").await.version);
+}
+
+async fn reads_any_range(source: &dyn Source) {
+    let (content, file) = (large(), path("deep/er/large"));
+    let size = content.len();
+    for (offset, len) in [(0, usize::MAX), (0, 0), (1, 4096), (size - 3, 10), (size, 1)] {
+        let (bytes, meta) = source.read(&file, offset as u64, len).await.unwrap();
+        assert!(bytes == content[offset..size.min(offset.saturating_add(len))], "{offset}+{len}");
+        assert_eq!(meta.size, size as u64);
+    }
+    assert_eq!(source.read(&file, u64::MAX, usize::MAX).await.unwrap().0, "");
+    assert_eq!(source.read(&path("blank"), 0, 10).await.unwrap().0, "");
+}
+
+async fn a_missing_path_is_not_found(source: &dyn Source) {
+    for missing in ["nothing", "deep/nothing/x", "a.txt/x", "A.TXT", "to-deep/er"] {
+        let at = path(missing);
+        for error in [
+            source.stat(&at).await.unwrap_err(),
+            source.list(&at).await.unwrap_err(),
+            source.read(&at, 0, 1).await.unwrap_err(),
+        ] {
+            assert_eq!(error.kind(), ErrorKind::NotFound, "{error}");
+            assert!(error.to_string().contains(missing), "{error}");
+        }
+    }
+}
+
+async fn the_wrong_kind_is_refused(source: &dyn Source) {
+    let list = async |at| source.list(&path(at)).await.unwrap_err().kind();
+    let read = async |at| source.read(&path(at), 0, 1).await.unwrap_err().kind();
+    assert_eq!(list("a.txt").await, ErrorKind::NotADirectory);
+    assert_eq!(list("to-deep").await, ErrorKind::NotADirectory);
+    assert_eq!(read("deep").await, ErrorKind::IsADirectory);
+    assert_eq!(read("to-file").await, ErrorKind::InvalidInput);
+}
+
+async fn opens_again_from_its_spec(source: &dyn Source) {
+    let again = Opener::default().open(&source.spec().unwrap()).unwrap();
+    assert_eq!((again.label(), again.spec()), (source.label(), source.spec()));
+    assert_eq!(again.is_mutable(), source.is_mutable());
+    lists_each_entry_once(&*again).await;
+    let file = path("bin/run");
+    assert_eq!(again.read(&file, 0, 99).await.unwrap(), source.read(&file, 0, 99).await.unwrap());
+}
+
+macro_rules! suite {
+    ($($maker:ident),*) => {$(
+        mod $maker {
+            suite!(@cases $maker:
+                lists_each_entry_once
+                stat_and_read_agree_with_the_listing
+                describes_kinds_modes_and_sizes
+                reads_any_range
+                a_missing_path_is_not_found
+                the_wrong_kind_is_refused
+                opens_again_from_its_spec
+            );
+        }
+    )*};
+    (@cases $maker:ident: $($case:ident)*) => {$(
+        #[tokio::test]
+        async fn $case() {
+            let scratch = tempfile::tempdir().unwrap();
+            super::$case(&super::$maker(scratch.path())).await;
+        }
+    )*};
+}
+
+suite!(memory, folder, local_folder);

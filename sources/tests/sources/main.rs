@@ -1,0 +1,30 @@
+//! One conformance suite over every source, then what is particular to each.
+
+mod conformance;
+mod folder;
+mod memory;
+
+use std::path::Path;
+
+use sandfs_core::{Source, WorkspacePath};
+use sandfs_sources::{Ground, Terrain};
+
+fn path(text: impl AsRef<[u8]>) -> WorkspacePath {
+    WorkspacePath::new(text).unwrap()
+}
+
+async fn names(source: &dyn Source, dir: &str) -> Vec<String> {
+    let listing = source.list(&path(dir)).await.unwrap();
+    let mut names: Vec<_> = listing.iter().map(|(name, _)| name.to_string()).collect();
+    names.sort();
+    names
+}
+
+/// Makes a folder source try the kernel's cache first.
+struct LocalDisk;
+
+impl Terrain for LocalDisk {
+    fn at(&self, _: &Path) -> Ground {
+        Ground::Local
+    }
+}

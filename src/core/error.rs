@@ -1,0 +1,159 @@
+//! The one error type of the core.
+
+use std::{fmt, io, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Version, WorkspacePath};
+
+/// The result of a core operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong. Each front end maps this once to its own codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[allow(missing_docs, reason = "the message of each variant describes it")]
+pub enum ErrorKind {
+    #[error("no such file or directory")]
+    NotFound,
+    #[error("it already exists")]
+    Exists,
+    #[error("not a directory")]
+    NotDir,
+    #[error("it is a directory")]
+    IsDir,
+    #[error("the directory is not empty")]
+    NotEmpty,
+    #[error("the name is too long")]
+    NameTooLong,
+    #[error("invalid argument")]
+    Invalid,
+    #[error("the file would be too large")]
+    TooLarge,
+    #[error("too many hard links")]
+    TooManyLinks,
+    #[error("too many levels of symbolic links")]
+    Loop,
+    #[error("the operation is not permitted")]
+    NotPermitted,
+    #[error("permission denied")]
+    Denied,
+    #[error("it no longer exists")]
+    Stale,
+    #[error("the node changed since its attributes were read")]
+    GuardFailed,
+    #[error("the file changed since version {expected} was read; read it again")]
+    VersionMismatch { expected: Version, actual: Option<Version> },
+    #[error("the store's disk is full; free some space, or delete a workspace")]
+    NoSpace,
+    #[error("the source changed under the workspace")]
+    SourceChanged,
+    #[error("the source failed")]
+    Source,
+    #[error("there was no answer in time")]
+    TimedOut,
+    #[error("the store is damaged")]
+    Damaged,
+    #[error("the store has a newer format")]
+    NewerFormat,
+    #[error("it is in use")]
+    Busy,
+    #[error("input or output failed")]
+    Io,
+}
+
+/// A failure: its kind, the workspace path if one is known, and a message for people.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Details {
+    kind: ErrorKind,
+    path: Option<WorkspacePath>,
+    message: Option<String>,
+    #[serde(skip)]
+    cause: Option<Arc<io::Error>>,
+}
+
+impl Error {
+    /// An error whose message replaces the kind's own.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let mut error = Self::from(kind);
+        error.0.message = Some(message.into());
+        error
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The workspace path that the operation was given.
+    pub fn path(&self) -> Option<&WorkspacePath> {
+        self.0.path.as_ref()
+    }
+
+    /// The error that a source or the disk returned. Its text is already in the message.
+    pub fn io_cause(&self) -> Option<&io::Error> {
+        self.0.cause.as_deref()
+    }
+
+    /// Names the path, unless one is named already.
+    pub fn at(mut self, path: &WorkspacePath) -> Self {
+        self.0.path.get_or_insert_with(|| path.clone());
+        self
+    }
+
+    pub(crate) fn caused_by(mut self, cause: io::Error) -> Self {
+        self.0.cause = Some(Arc::new(cause));
+        self
+    }
+
+    pub(crate) fn within(self, context: impl fmt::Display) -> Self {
+        Self::new(self.kind(), format!("{context}: {self}"))
+    }
+
+    pub(crate) fn deleted() -> Self {
+        Self::new(ErrorKind::Stale, "the workspace was deleted")
+    }
+
+    pub(crate) fn damaged(what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Damaged, format!("the store is damaged: {what}"))
+    }
+
+    /// A failure of the store's disk on the file `name`.
+    pub(crate) fn disk(name: &str, cause: io::Error) -> Self {
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ErrorKind::NoSpace.into(),
+            io::ErrorKind::NotFound => Self::damaged(format_args!("{name} is missing")),
+            io::ErrorKind::UnexpectedEof => Self::damaged(format_args!("{name} is cut short")),
+            _ => Self::new(ErrorKind::Io, format!("cannot use {name} in the store: {cause}")),
+        }
+        .caused_by(cause)
+    }
+}
+
+impl From<ErrorKind> for Error {
+    fn from(kind: ErrorKind) -> Self {
+        Self(Box::new(Details { kind, path: None, message: None, cause: None }))
+    }
+}
+
+impl From<std::convert::Infallible> for Error {
+    fn from(never: std::convert::Infallible) -> Self {
+        match never {}
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = &self.0.path {
+            write!(f, "{path}: ")?;
+        }
+        match &self.0.message {
+            Some(message) => f.write_str(message),
+            None => self.0.kind.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,165 @@
+//! Calls to a source, each under its time limit, and what the index learns from them.
+
+use std::{io, sync::Arc};
+
+use bytes::Bytes;
+
+use super::{Found, Index, Listed, Listing, known::Edit};
+use crate::{Error, ErrorKind, Ino, Kind, Result, Source, SourceMeta, Version};
+
+/// Why a file is read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// For a user, whose later write may rest on it.
+    Use,
+    /// To compare or to pin.
+    Internal,
+}
+
+pub(super) async fn limited<T>(
+    source: &dyn Source,
+    call: impl Future<Output = io::Result<T>>,
+) -> Result<T> {
+    let Ok(outcome) = tokio::time::timeout(source.time_limit(), call).await else {
+        let message = format!("{} gave no answer in {:?}", source.label(), source.time_limit());
+        return Err(Error::new(ErrorKind::TimedOut, message));
+    };
+    outcome.map_err(|cause| {
+        use io::ErrorKind as Io;
+        let kind = match cause.kind() {
+            Io::NotFound | Io::NotADirectory | Io::IsADirectory => ErrorKind::SourceChanged,
+            Io::PermissionDenied => ErrorKind::Denied,
+            _ => ErrorKind::Source,
+        };
+        let message = match kind {
+            ErrorKind::SourceChanged => format!("it is gone from the source ({cause})"),
+            _ => format!("cannot read the source: {cause}"),
+        };
+        Error::new(kind, message).caused_by(cause)
+    })
+}
+
+pub(super) fn changed(found: &Found) -> Error {
+    let (path, label) = (found.path(), &found.root.label);
+    Error::new(ErrorKind::SourceChanged, format!("{path} changed in {label} while it was in use"))
+}
+
+impl Index {
+    pub(super) fn source<'a>(&self, found: &'a Found) -> Result<&'a dyn Source> {
+        let root = &found.root;
+        if let Some(source) = root.source.get() {
+            return Ok(&**source);
+        }
+        let (opener, spec) =
+            self.storage.opener.as_ref().zip(root.spec.as_ref()).ok_or(ErrorKind::Source)?;
+        let source = opener.open(spec).map_err(|cause| {
+            Error::new(ErrorKind::Source, format!("cannot open {}: {cause}", root.label))
+        })?;
+        Ok(&**root.source.get_or_init(|| source))
+    }
+
+    /// The listing of a source directory, which is read from the source once.
+    pub async fn list(&self, dir: Ino) -> Result<Arc<Listing>> {
+        let found = self.find(dir)?;
+        let (source, path) = (self.source(&found)?, found.path());
+        let work = async {
+            let _turn = self.gates.enter(dir).await;
+            if let Some(listing) = self.listing(dir) {
+                return Ok(Ok(listing));
+            }
+            let entries = source.list(&path).await?;
+            Ok(self.number(&found, entries))
+        };
+        limited(source, work).await?
+    }
+
+    fn number(&self, dir: &Found, mut all: Vec<(crate::Name, SourceMeta)>) -> Result<Arc<Listing>> {
+        all.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        let numbered = (self.storage.numbers(all.len() as u64)..).zip(all);
+        let entries = numbered.map(|(ino, (name, meta))| Listed { ino: Ino(ino), name, meta });
+        let listing = Arc::new(Listing::new(dir.ino, dir.root.ino, dir.path(), entries.collect())?);
+        self.add(Edit::Listing(listing.clone()))?;
+        Ok(listing)
+    }
+
+    /// Asks the source what a file is now.
+    pub async fn restat(&self, found: &mut Found) -> Result<()> {
+        if !found.is_following() || found.meta().kind != Kind::File {
+            return Ok(());
+        }
+        let source = self.source(found)?;
+        let meta = limited(source, source.stat(&found.path())).await?;
+        self.observe(found, meta)
+    }
+
+    fn observe(&self, found: &mut Found, meta: SourceMeta) -> Result<()> {
+        if meta.kind != Kind::File {
+            return Err(changed(found));
+        }
+        if meta != *found.meta() {
+            let seen = Some(Box::new(meta));
+            // Reading goes on when the disk is full.
+            let _ = self.learn(found.ino, None, |facts| {
+                if facts.seen != seen && !facts.frozen {
+                    (facts.seen, facts.revision) = (seen, facts.revision.wrapping_add(1));
+                }
+                found.facts = facts.clone();
+            });
+        }
+        Ok(())
+    }
+
+    pub fn note_read(&self, found: &Found, version: Version) {
+        if found.is_following() && found.facts.first_read.is_none() {
+            let _ = self.learn(found.ino, None, |facts| _ = facts.first_read.get_or_insert(version));
+        }
+    }
+
+    /// A range of a file as it is now. Afterwards `found` describes the version that was read.
+    pub async fn read(
+        &self,
+        found: &mut Found,
+        offset: u64,
+        len: u64,
+        purpose: Purpose,
+    ) -> Result<Bytes> {
+        let due = |meta: &SourceMeta| meta.size.saturating_sub(offset).min(len);
+        if !found.facts.frozen {
+            let source = self.source(found)?;
+            let asked = usize::try_from(len).unwrap_or(usize::MAX);
+            let (bytes, meta) = limited(source, source.read(&found.path(), offset, asked)).await?;
+            if bytes.len() as u64 != due(&meta) {
+                let message = format!("the source gave {} bytes of {}", bytes.len(), due(&meta));
+                return Err(Error::new(ErrorKind::Source, message));
+            }
+            let version = meta.version;
+            if found.root.mutable {
+                self.observe(found, meta)?;
+            }
+            if version == found.meta().version {
+                if purpose == Purpose::Use {
+                    self.note_read(found, version);
+                }
+                return Ok(bytes);
+            }
+        }
+        let pin = found.pin_of(found.meta().version).ok_or_else(|| changed(found))?;
+        self.storage.data.read_blob(pin, offset.min(pin.len), due(found.meta()))
+    }
+
+    /// A range inside one version of a file, or an error if the source has moved on from it.
+    pub async fn read_version(
+        &self,
+        ino: Ino,
+        version: Version,
+        offset: u64,
+        len: u64,
+    ) -> Result<Bytes> {
+        let mut found = self.find(ino)?;
+        if let Some(pin) = found.pin_of(version) {
+            return self.storage.data.read_blob(pin, offset, len);
+        }
+        let bytes = self.read(&mut found, offset, len, Purpose::Internal).await?;
+        if found.meta().version == version { Ok(bytes) } else { Err(changed(&found)) }
+    }
+}

@@ -1,0 +1,131 @@
+//! What one generation of the index knows, and the edits that add to it.
+
+use std::sync::{Arc, OnceLock};
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+use super::Listing;
+use crate::{
+    Ino, Name, Pinning, Source, SourceMeta, SourceSpec, Version, WorkspacePath, storage::Blob,
+};
+
+/// The top of a mapped source.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Root {
+    pub ino: Ino,
+    pub label: String,
+    pub spec: Option<SourceSpec>,
+    pub mutable: bool,
+    pub pinning: Pinning,
+    pub meta: SourceMeta,
+    #[serde(skip)]
+    pub(super) source: OnceLock<Arc<dyn Source>>,
+}
+
+/// What was learned about a file of a mutable source after it was listed.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Facts {
+    /// Its latest description, if that is not the listed one.
+    pub seen: Option<Box<SourceMeta>>,
+    /// How often this process has replaced `seen`.
+    #[serde(skip)]
+    pub revision: u32,
+    /// The first version whose content was read.
+    pub first_read: Option<Version>,
+    /// A copy in the store, for the next fork that needs one. It does not keep the copy alive.
+    pub pin: Option<(Version, Blob)>,
+    /// Whether the file has stopped following its source, and keeps `pin` alive after all.
+    pub frozen: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Edit {
+    Root(Arc<Root>),
+    Listing(Arc<Listing>),
+    Facts(Ino, Facts),
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Known {
+    pub roots: OrdMap<Ino, Arc<Root>>,
+    pub listings: OrdMap<Ino, Arc<Listing>>,
+    /// The directory that lists each run of numbers, by the run's first.
+    homes: OrdMap<Ino, Ino>,
+    pub facts: OrdMap<Ino, Facts>,
+}
+
+impl Known {
+    pub(super) fn apply(&mut self, edit: Edit) {
+        match edit {
+            Edit::Root(root) => drop(self.roots.insert(root.ino, root)),
+            Edit::Facts(ino, facts) => drop(self.facts.insert(ino, facts)),
+            Edit::Listing(listing) => {
+                for run in listing.entries.chunk_by(|a, b| a.ino.0 + 1 == b.ino.0) {
+                    self.homes.insert(run[0].ino, listing.dir);
+                }
+                self.listings.insert(listing.dir, listing);
+            }
+        }
+    }
+
+    /// The edits that build this from nothing.
+    pub(super) fn edits(&self) -> impl Iterator<Item = Edit> {
+        let roots = self.roots.values().cloned().map(Edit::Root);
+        let listings = self.listings.values().cloned().map(Edit::Listing);
+        let facts = self.facts.iter().map(|(&ino, facts)| Edit::Facts(ino, facts.clone()));
+        roots.chain(listings).chain(facts)
+    }
+
+    pub fn find(&self, ino: Ino) -> Option<Found> {
+        let home = self.homes.get_prev(&ino).and_then(|(_, dir)| self.listings.get(dir));
+        let listed = home.and_then(|listing| Some((listing.clone(), listing.position(ino)?)));
+        let root = self.roots.get(listed.as_ref().map_or(&ino, |(listing, _)| &listing.root))?;
+        let facts = self.facts.get(&ino).cloned().unwrap_or_default();
+        Some(Found { ino, root: root.clone(), listed, facts })
+    }
+}
+
+/// A source's entry, as the index knew it at one instant.
+#[derive(Clone)]
+pub(crate) struct Found {
+    pub ino: Ino,
+    pub root: Arc<Root>,
+    /// `None` for the root itself.
+    listed: Option<(Arc<Listing>, usize)>,
+    pub facts: Facts,
+}
+
+impl Found {
+    /// The latest description.
+    pub fn meta(&self) -> &SourceMeta {
+        self.facts.seen.as_deref().unwrap_or_else(|| self.listed_meta())
+    }
+
+    pub fn listed_meta(&self) -> &SourceMeta {
+        self.listed.as_ref().map_or(&self.root.meta, |(listing, i)| &listing.entries[*i].meta)
+    }
+
+    /// The source directory that lists it, and its name there.
+    pub fn home(&self) -> Option<(Ino, &Name)> {
+        self.listed.as_ref().map(|(listing, i)| (listing.dir, &listing.entries[*i].name))
+    }
+
+    /// Its path in the source.
+    pub fn path(&self) -> WorkspacePath {
+        match &self.listed {
+            Some((listing, i)) => listing.path.join(&listing.entries[*i].name),
+            None => WorkspacePath::root(),
+        }
+    }
+
+    /// Whether the source may hold something else by now.
+    pub fn is_following(&self) -> bool {
+        self.root.mutable && !self.facts.frozen
+    }
+
+    /// The store's copy of `version`.
+    pub fn pin_of(&self, version: Version) -> Option<Blob> {
+        self.facts.pin.filter(|pin| pin.0 == version).map(|pin| pin.1)
+    }
+}

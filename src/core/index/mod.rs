@@ -1,0 +1,148 @@
+//! The source index: every listing read so far, with a number per entry. Forks share it.
+
+mod fetch;
+mod gate;
+mod known;
+mod listing;
+mod pin;
+
+use std::sync::{Arc, OnceLock, atomic::Ordering::Relaxed};
+
+use parking_lot::{RwLock, RwLockUpgradableReadGuard};
+
+use self::{gate::Gates, known::Edit};
+pub(crate) use self::{
+    fetch::Purpose,
+    known::{Facts, Found, Known, Root},
+    listing::{Listed, Listing},
+    pin::{Basis, Want},
+};
+use crate::{
+    Error, ErrorKind, Ino, Kind, Pinning, Result, Source, WorkspacePath,
+    storage::{self, Blob, ChainId, Entry, Journal, Storage, Usage},
+};
+
+/// One generation of the index. What it has listed stays as it was listed.
+pub(crate) struct Index {
+    pub id: ChainId,
+    pub storage: Arc<Storage>,
+    known: RwLock<Known>,
+    gates: Gates,
+}
+
+impl Index {
+    fn with(storage: &Arc<Storage>, id: ChainId, known: Known) -> Arc<Self> {
+        let known = RwLock::new(known);
+        Arc::new(Self { id, storage: storage.clone(), known, gates: Gates::default() })
+    }
+
+    pub fn create(storage: &Arc<Storage>) -> Result<Arc<Self>> {
+        let id = match &storage.journal {
+            Some(journal) => storage.insist(|| journal.start(None, None, Usage::default(), &[]))?.0,
+            None => return Ok(Self::unsaved(storage)),
+        };
+        Ok(Self::with(storage, id, Known::default()))
+    }
+
+    pub fn unsaved(storage: &Arc<Storage>) -> Arc<Self> {
+        Self::with(storage, storage.numbers(1), Known::default())
+    }
+
+    pub fn load(storage: &Arc<Storage>, journal: &Journal, id: ChainId) -> Result<Arc<Self>> {
+        let mut known = Known::default();
+        let (_, bodies) = journal.read_back(journal.chain(id)?.head, |_| None::<()>)?;
+        for (_, body) in bodies {
+            storage::decode_all(&body).try_for_each(|edit| edit.map(|edit| known.apply(edit)))?;
+        }
+        Ok(Self::with(storage, id, known))
+    }
+
+    /// Rewrites the chain as the edits that build its present state.
+    pub fn fold(&self, journal: &Journal) -> Result<()> {
+        let (known, head) = {
+            let known = self.known.upgradable_read();
+            (known.clone(), journal.chain(self.id)?.head)
+        };
+        journal.fold(self.id, head, storage::batches(known.edits()))
+    }
+
+    pub fn known(&self) -> Known {
+        self.known.read().clone()
+    }
+
+    pub fn find(&self, ino: Ino) -> Result<Found> {
+        self.known.read().find(ino).ok_or_else(|| ErrorKind::Stale.into())
+    }
+
+    pub fn listing(&self, dir: Ino) -> Option<Arc<Listing>> {
+        self.known.read().listings.get(&dir).cloned()
+    }
+
+    /// Takes in a source, of which only the top is described.
+    pub async fn add_root(&self, source: Arc<dyn Source>, pinning: Pinning) -> Result<Found> {
+        let label = source.label();
+        let spec = self.storage.journal.as_ref().map(|_| {
+            let message = format!("{label} lives in this process, so it cannot be saved");
+            source.spec().ok_or_else(|| Error::new(ErrorKind::Invalid, message))
+        });
+        let spec = spec.transpose()?;
+        let meta = fetch::limited(&*source, source.stat(&WorkspacePath::root())).await?;
+        if !matches!(meta.kind, Kind::Dir | Kind::File) {
+            let message = format!("{label} is neither a directory nor a file");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        let (ino, mutable) = (Ino(self.storage.numbers(1)), source.is_mutable());
+        let source = OnceLock::from(source);
+        self.add(Edit::Root(Arc::new(Root { ino, label, spec, mutable, pinning, meta, source })))?;
+        self.find(ino)
+    }
+
+    /// Saves an edit before anyone can see it, so that no number is known that a restart loses.
+    fn add(&self, edit: Edit) -> Result<()> {
+        let known = self.known.upgradable_read();
+        self.save(&edit, None)?;
+        RwLockUpgradableReadGuard::upgrade(known).apply(edit);
+        Ok(())
+    }
+
+    /// Changes what is known of a file. That holds in this process even if it cannot be saved.
+    fn learn(&self, ino: Ino, new: Option<Blob>, change: impl FnOnce(&mut Facts)) -> Result<()> {
+        let known = self.known.upgradable_read();
+        let before = known.facts.get(&ino).cloned().unwrap_or_default();
+        let mut facts = before.clone();
+        change(&mut facts);
+        if facts == before {
+            return Ok(());
+        }
+        let saved = self.save(&Edit::Facts(ino, facts.clone()), new);
+        if saved.is_err() {
+            facts.pin = before.pin;
+        }
+        RwLockUpgradableReadGuard::upgrade(known).apply(Edit::Facts(ino, facts));
+        saved
+    }
+
+    fn save(&self, edit: &Edit, new: Option<Blob>) -> Result<()> {
+        let Some(journal) = &self.storage.journal else { return Ok(()) };
+        let body = &storage::encode(edit)?;
+        let entry = || Entry { body, blobs: Vec::from_iter(new), tag: None };
+        let (span, _) = self.storage.insist(|| journal.extend(self.id, Usage::default(), entry()))?;
+        if matches!(edit, Edit::Facts(..)) {
+            self.storage.churn.fetch_add(span.len, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Forgets the pins that `is_wanted` rejects, unless they are frozen.
+    pub fn forget_pins(&self, is_wanted: impl Fn(Blob) -> bool) -> Result<()> {
+        let is_spare = |facts: &Facts| !facts.frozen && facts.pin.is_some_and(|p| !is_wanted(p.1));
+        let spare = self.known().facts.into_iter().filter(|(_, facts)| is_spare(facts));
+        spare.map(|(ino, _)| ino).try_for_each(|ino| {
+            self.learn(ino, None, |facts| {
+                if is_spare(facts) {
+                    facts.pin = None;
+                }
+            })
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! Pins: copies of a mutable source's files in the store, taken before a workspace builds on them.
+
+use std::sync::Arc;
+
+use super::{Found, Index, Purpose, fetch::changed};
+use crate::{
+    ErrorKind, Ino, Pinning, Result, SourceMeta, blocking,
+    storage::{Blob, CHUNK, LargeBlob},
+};
+
+/// The largest file that is pinned when it is moved, or, if it is text, emptied or deleted.
+const SMALL: u64 = 1 << 20;
+/// From this size on a pin has a file of its own, which a reflink needs.
+const LARGE: u64 = 4 << 20;
+const ATTEMPTS: usize = 3;
+
+/// How much an operation needs of a file's present content. Each includes the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Want {
+    /// Its fingerprint, and its bytes if a diff could show them. Never fails.
+    SmallText,
+    /// Its fingerprint, and its bytes if that is cheap. Never fails.
+    Small,
+    /// Its bytes.
+    All,
+}
+
+/// The version of a source's file that a change starts from.
+#[derive(Clone)]
+pub(crate) struct Basis {
+    pub want: Want,
+    pub meta: SourceMeta,
+    pub pin: Option<Blob>,
+    /// Whether an earlier version was read, on which the change may really rest.
+    pub moved_on: bool,
+}
+
+impl Basis {
+    /// The basis as far as the index knows it, without asking the source.
+    pub fn known(found: &Found, want: Want) -> Self {
+        let meta = found.meta().clone();
+        let moved_on = found.facts.first_read.is_some_and(|first| first != meta.version);
+        Self { want, pin: found.pin_of(meta.version), meta, moved_on }
+    }
+}
+
+impl Index {
+    /// Finds the present version of a file, and pins it as far as `want` and its mapping ask.
+    /// The caller holds a guard until a saved state refers to the pin.
+    pub async fn basis(&self, ino: Ino, want: Want) -> Result<Basis> {
+        let _turn = self.gates.enter(ino).await;
+        let mut found = self.find(ino)?;
+        let mut attempts = 1;
+        loop {
+            match self.pin(&mut found, want).await {
+                Err(e) if e.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
+                    attempts += 1;
+                }
+                Err(error) if want == Want::All => return Err(error),
+                _ => return Ok(Basis::known(&found, want)),
+            }
+        }
+    }
+
+    async fn pin(&self, found: &mut Found, want: Want) -> Result<()> {
+        self.restat(found).await?;
+        let SourceMeta { size, version, .. } = *found.meta();
+        let needless = size == 0 || found.pin_of(version).is_some() || !found.is_following();
+        if needless || found.root.pinning == Pinning::Never || (size > SMALL && want != Want::All) {
+            return Ok(());
+        }
+        let blob = if size >= LARGE {
+            self.copy_large(found).await?
+        } else {
+            let bytes = self.read(found, 0, size, Purpose::Internal).await?;
+            if found.meta().version != version {
+                return Err(changed(found));
+            }
+            if want == Want::SmallText && bytes.iter().take(8000).any(|&byte| byte == 0) {
+                return Ok(());
+            }
+            self.storage.write_blob(&bytes)?
+        };
+        found.facts.pin = None;
+        self.learn(found.ino, Some(blob), |facts| {
+            if !facts.frozen {
+                facts.pin = Some((version, blob));
+            }
+        })?;
+        found.facts.pin = Some((version, blob));
+        Ok(())
+    }
+
+    async fn copy_large(&self, found: &mut Found) -> Result<Blob> {
+        self.storage.check_writable()?;
+        let SourceMeta { size, version, .. } = *found.meta();
+        let copy = Arc::new(LargeBlob::new(&self.storage, size)?);
+        let cloned = match self.source(found)?.host_file(&found.path()).await {
+            Some(original) => {
+                let copy = copy.clone();
+                blocking(move || copy.reflink(&original)).await?
+            }
+            None => false,
+        };
+        for offset in (0..if cloned { 0 } else { size }).step_by(CHUNK as usize) {
+            let chunk = self.read_version(found.ino, version, offset, CHUNK.min(size - offset));
+            let (chunk, copy) = (chunk.await?, copy.clone());
+            blocking(move || copy.write(offset, &chunk)).await?;
+        }
+        self.restat(found).await?;
+        if found.meta().version != version {
+            return Err(changed(found));
+        }
+        let copy = Arc::into_inner(copy).ok_or(ErrorKind::Busy)?;
+        blocking(move || copy.finish()).await
+    }
+}

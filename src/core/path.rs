@@ -1,0 +1,235 @@
+//! Names and paths, validated once.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorKind, Result, quote};
+
+/// The longest name, in bytes.
+pub const MAX_NAME: usize = 255;
+/// The most directories above a new entry.
+pub const MAX_DEPTH: usize = 2048;
+
+/// One directory entry's name: 1 to 255 bytes, without `/` or NUL, and neither `.` nor `..`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "&[u8]")]
+pub struct Name(Arc<[u8]>);
+
+impl Name {
+    /// Validates a name. It is never normalised.
+    pub fn new(name: impl AsRef<[u8]>) -> Result<Self> {
+        let name = name.as_ref();
+        check_name(name)?;
+        Ok(Self(name.into()))
+    }
+
+    /// The name's bytes.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+fn check_name(name: &[u8]) -> Result<()> {
+    if name.len() > MAX_NAME {
+        let message = format!("a name has {} bytes, and the limit is {MAX_NAME}", name.len());
+        return Err(Error::new(ErrorKind::NameTooLong, message));
+    }
+    if matches!(name, b"" | b"." | b"..") || name.iter().any(|&byte| byte == b'/' || byte == 0) {
+        let message = format!("'{}' cannot be the name of a file", quote(name));
+        return Err(Error::new(ErrorKind::Invalid, message));
+    }
+    Ok(())
+}
+
+impl TryFrom<&[u8]> for Name {
+    type Error = Error;
+    fn try_from(name: &[u8]) -> Result<Self> {
+        Self::new(name)
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&quote(&self.0))
+    }
+}
+
+impl fmt::Debug for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A path from the root of a workspace or source, such as `/src/app.py`. Sorts by its bytes.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "&[u8]")]
+pub struct WorkspacePath(Vec<u8>);
+
+impl WorkspacePath {
+    /// The path `/`.
+    pub fn root() -> Self {
+        Self(vec![b'/'])
+    }
+
+    /// Validates a path. The leading `/` is optional, `.` and empty parts are dropped, and `..`
+    /// takes back the part before it but cannot leave the root.
+    pub fn new(text: impl AsRef<[u8]>) -> Result<Self> {
+        let text = text.as_ref();
+        let mut path = Self::root();
+        for part in text.split(|&byte| byte == b'/') {
+            match part {
+                b"" | b"." => {}
+                b".." if path.is_root() => {
+                    let message = format!("{} leads out of the workspace", quote(text));
+                    return Err(Error::new(ErrorKind::Invalid, message));
+                }
+                b".." => path.pop(),
+                name => {
+                    check_name(name)?;
+                    path.push(name);
+                }
+            }
+        }
+        Ok(path)
+    }
+
+    /// Whether this is `/`.
+    pub fn is_root(&self) -> bool {
+        self.0.len() == 1
+    }
+
+    /// The path with its leading `/`.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// The path without its leading `/`; empty for the root.
+    pub fn relative(&self) -> &[u8] {
+        &self.0[1..]
+    }
+
+    /// The names from the root down.
+    pub fn names(&self) -> impl DoubleEndedIterator<Item = Name> + '_ {
+        self.0.split(|&byte| byte == b'/').filter(|p| !p.is_empty()).map(|p| Name(p.into()))
+    }
+
+    /// The last name; `None` for the root.
+    pub fn name(&self) -> Option<Name> {
+        self.names().next_back()
+    }
+
+    /// The directory that holds this path; `None` for the root.
+    pub fn parent(&self) -> Option<Self> {
+        (!self.is_root()).then(|| {
+            let mut parent = self.clone();
+            parent.pop();
+            parent
+        })
+    }
+
+    /// This path with one more name.
+    pub fn join(&self, name: &Name) -> Self {
+        let mut path = self.clone();
+        path.push(name.as_bytes());
+        path
+    }
+
+    /// What follows `prefix`, as a path of its own, if this path is `prefix` or lies under it.
+    pub fn strip_prefix(&self, prefix: &Self) -> Option<Self> {
+        match self.0.strip_prefix(&prefix.0[..])? {
+            _ if prefix.is_root() => Some(self.clone()),
+            [] => Some(Self::root()),
+            rest @ [b'/', ..] => Some(Self(rest.to_vec())),
+            _ => None,
+        }
+    }
+
+    /// Whether this path is `prefix` or lies under it.
+    pub fn starts_with(&self, prefix: &Self) -> bool {
+        prefix.is_root() || matches!(self.0.strip_prefix(&prefix.0[..]), Some([] | [b'/', ..]))
+    }
+
+    fn push(&mut self, name: &[u8]) {
+        if !self.is_root() {
+            self.0.push(b'/');
+        }
+        self.0.extend_from_slice(name);
+    }
+
+    fn pop(&mut self) {
+        let slash = self.0.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
+        self.0.truncate(slash.max(1));
+    }
+}
+
+impl FromIterator<Name> for WorkspacePath {
+    fn from_iter<I: IntoIterator<Item = Name>>(names: I) -> Self {
+        let mut path = Self::root();
+        names.into_iter().for_each(|name| path.push(name.as_bytes()));
+        path
+    }
+}
+
+impl TryFrom<&[u8]> for WorkspacePath {
+    type Error = Error;
+    fn try_from(text: &[u8]) -> Result<Self> {
+        Self::new(text)
+    }
+}
+
+impl fmt::Display for WorkspacePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&quote(&self.0))
+    }
+}
+
+impl fmt::Debug for WorkspacePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A [`WorkspacePath`], or text that is validated into one.
+pub trait IntoPath: Send {
+    /// The validated path.
+    fn into_path(self) -> Result<WorkspacePath>;
+}
+
+impl IntoPath for &WorkspacePath {
+    fn into_path(self) -> Result<WorkspacePath> {
+        Ok(self.clone())
+    }
+}
+
+impl<T: AsRef<[u8]> + Send> IntoPath for T {
+    fn into_path(self) -> Result<WorkspacePath> {
+        WorkspacePath::new(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn path(text: &str) -> WorkspacePath {
+        WorkspacePath::new(text).unwrap()
+    }
+
+    #[test]
+    fn paths_are_normalised_and_stay_inside() {
+        assert_eq!(path("a//b/./c/../d/").as_bytes(), b"/a/b/d");
+        assert_eq!(path("a/..").as_bytes(), b"/");
+        assert_eq!(WorkspacePath::new("a/../..").unwrap_err().kind(), ErrorKind::Invalid);
+        assert_eq!(WorkspacePath::new("a\0").unwrap_err().kind(), ErrorKind::Invalid);
+        assert_eq!(Name::new([b'x'; 256]).unwrap_err().kind(), ErrorKind::NameTooLong);
+    }
+
+    #[test]
+    fn prefixes_are_whole_names() {
+        assert_eq!(path("a/b").strip_prefix(&path("a")), Some(path("b")));
+        assert_eq!(path("a/b").strip_prefix(&path("/")), Some(path("a/b")));
+        assert_eq!(path("ab").strip_prefix(&path("a")), None);
+        assert!(path("a").starts_with(&path("a")) && !path("ab").starts_with(&path("a")));
+    }
+}

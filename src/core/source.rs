@@ -1,0 +1,128 @@
+//! The contract between a workspace and the read-only trees that it maps.
+
+use std::{fs::File, io, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{Kind, Name, Owner, Timestamp, Version, WorkspacePath};
+
+/// A read-only tree, read only where it is touched.
+///
+/// Paths start at the source's own root, and no method follows a symlink in one. A missing path
+/// is [`io::ErrorKind::NotFound`]. The workspace keeps listings, joins concurrent calls for one
+/// directory and enforces [`Source::time_limit`], so an implementation need do none of that. It
+/// must not block the thread that polls it.
+#[async_trait]
+pub trait Source: Send + Sync + 'static {
+    /// How users name this source, such as a folder's path. Holds no secret.
+    fn label(&self) -> String;
+
+    /// What a [`SourceOpener`] needs to open this source again. With `None`, the default, the
+    /// source lives in this process alone and a saved workspace refuses it.
+    fn spec(&self) -> Option<SourceSpec> {
+        None
+    }
+
+    /// Whether files can change while they are mapped. If so, the workspace asks
+    /// [`Source::stat`] again before it reports on a file, and pins what it writes to.
+    fn is_mutable(&self) -> bool {
+        false
+    }
+
+    /// How long one call may take. A minute by default.
+    fn time_limit(&self) -> Duration {
+        Duration::from_secs(60)
+    }
+
+    /// Describes one path as a listing would. The root is a directory or a single file.
+    async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta>;
+
+    /// Every entry of a directory, once, in any order.
+    async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>>;
+
+    /// `len` bytes of a file from `offset`, fewer only at its end, with the description of the
+    /// one version that all of them belong to.
+    async fn read(
+        &self,
+        path: &WorkspacePath,
+        offset: u64,
+        len: usize,
+    ) -> io::Result<(Bytes, SourceMeta)>;
+
+    /// The open file, if it is on this machine's disks and so might be pinned by reflink.
+    async fn host_file(&self, _path: &WorkspacePath) -> Option<File> {
+        None
+    }
+}
+
+/// A source's description of one entry.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceMeta {
+    /// Its type.
+    pub kind: Kind,
+    /// Permission bits.
+    pub mode: u32,
+    /// `None` stands for whoever owns the workspace.
+    pub owner: Option<Owner>,
+    /// A file's exact length.
+    pub size: u64,
+    /// The last change of content.
+    pub mtime: Timestamp,
+    /// The last change of any kind.
+    pub ctime: Timestamp,
+    /// A fingerprint. Files with the same one have the same content, across all sources.
+    pub version: Version,
+    /// Where a symlink points.
+    pub target: Option<Arc<[u8]>>,
+    /// The major and minor number of a device.
+    pub device: (u32, u32),
+}
+
+impl SourceMeta {
+    /// A file with mode 0644.
+    pub fn file(size: u64, version: Version, time: Timestamp) -> Self {
+        Self { kind: Kind::File, mode: 0o644, size, version, ..Self::dir(time) }
+    }
+
+    /// A directory with mode 0755.
+    pub fn dir(time: Timestamp) -> Self {
+        Self {
+            kind: Kind::Dir,
+            mode: 0o755,
+            owner: None,
+            size: 0,
+            mtime: time,
+            ctime: time,
+            version: Version::default(),
+            target: None,
+            device: (0, 0),
+        }
+    }
+}
+
+/// A source in the form in which it is saved.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceSpec {
+    /// Which implementation reads `data`, such as `folder`.
+    pub kind: String,
+    /// Private to that implementation.
+    pub data: Bytes,
+}
+
+/// Opens the sources of saved workspaces.
+pub trait SourceOpener: Send + Sync + 'static {
+    /// The source that `spec` came from. Does no I/O: a source that has gone fails when read.
+    fn open(&self, spec: &SourceSpec) -> io::Result<Arc<dyn Source>>;
+}
+
+/// When the files of a mutable source are copied into the store.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Pinning {
+    /// At the first write or copy.
+    #[default]
+    OnWrite,
+    /// Never. Should a written file change in the source, its unwritten ranges are lost.
+    Never,
+}

@@ -1,0 +1,146 @@
+//! File content in the data heap: the bytes of one write or pin, then a CRC-32 for each block.
+
+use std::{fs::File, ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{Storage, frame::checksum, heap::Heap, segment::Segment};
+use crate::{Error, Result};
+
+const BLOCK: u64 = 4096;
+/// How much is read at once where a whole file is gone through. A multiple of the block size.
+pub(crate) const CHUNK: u64 = 1 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Blob {
+    pub address: u64,
+    pub len: u64,
+}
+
+impl Blob {
+    /// The address after the last checksum.
+    pub(super) fn end(self) -> u64 {
+        self.address + self.len + self.len.div_ceil(BLOCK) * 4
+    }
+
+    /// The addresses that reading `len` bytes from `offset` needs: whole blocks, and their sums.
+    pub(crate) fn footprint(self, offset: u64, len: u64) -> [Range<u64>; 2] {
+        let (first, last) = (offset / BLOCK, (offset + len).div_ceil(BLOCK));
+        let sums = self.address + self.len;
+        [
+            self.address + first * BLOCK..sums.min(self.address + last * BLOCK),
+            sums + first * 4..sums + last * 4,
+        ]
+    }
+}
+
+fn block_sums(address: u64, bytes: &[u8]) -> impl Iterator<Item = [u8; 4]> {
+    let addresses = (address..).step_by(BLOCK as usize);
+    addresses.zip(bytes.chunks(BLOCK as usize)).map(|(at, block)| checksum(at, block).to_le_bytes())
+}
+
+impl Heap {
+    pub(super) fn write_blob(&self, bytes: &[u8]) -> Result<Blob> {
+        let range = self.append(bytes, |at| Ok(block_sums(at, bytes).flatten().collect()))?;
+        Ok(Blob { address: range.start, len: bytes.len() as u64 })
+    }
+
+    pub(crate) fn read_blob(&self, blob: Blob, offset: u64, len: u64) -> Result<Bytes> {
+        let [blocks, sums] = blob.footprint(offset, len);
+        let segment = self.segment(blob.address)?;
+        let split = (blocks.end - blocks.start) as usize;
+        let mut buffer = vec![0; split + (sums.end - sums.start) as usize];
+        if blocks.end == sums.start {
+            segment.read(&mut buffer, blocks.start)?;
+        } else {
+            segment.read(&mut buffer[..split], blocks.start)?;
+            segment.read(&mut buffer[split..], sums.start)?;
+        }
+        let (bytes, expected) = buffer.split_at(split);
+        let mut pairs = block_sums(blocks.start, bytes).zip(expected.chunks(4));
+        if let Some(block) = pairs.position(|(found, expected)| found != expected) {
+            let address = blocks.start + block as u64 * BLOCK;
+            let name = &segment.name;
+            return Err(Error::damaged(format_args!("{name} fails its checksum at {address:#x}")));
+        }
+        let skip = (offset % BLOCK) as usize;
+        Ok(Bytes::from(buffer).slice(skip..skip + len as usize))
+    }
+
+    pub(super) fn verify_blob(&self, blob: Blob) -> Result<()> {
+        (0..blob.len)
+            .step_by(CHUNK as usize)
+            .try_for_each(|at| self.read_blob(blob, at, CHUNK.min(blob.len - at)).map(drop))
+    }
+}
+
+/// A large blob on its way into a file of its own, chunk by chunk, with no lock held.
+pub(crate) struct LargeBlob {
+    store: Arc<Storage>,
+    segment: Arc<Segment>,
+    blob: Blob,
+    finished: bool,
+}
+
+impl LargeBlob {
+    pub fn new(store: &Arc<Storage>, len: u64) -> Result<Self> {
+        let segment = store.data.reserve(Blob { address: 0, len }.end())?;
+        let blob = Blob { address: segment.start, len };
+        Ok(Self { store: store.clone(), segment, blob, finished: false })
+    }
+
+    /// Takes the whole content from `original` by reflink; `false` where the disk cannot.
+    /// It is read once, for its checksums.
+    pub fn reflink(&self, original: &File) -> Result<bool> {
+        if self.segment.file.reflink(original).is_err() {
+            return Ok(false);
+        }
+        if self.segment.size()? != self.blob.len {
+            self.segment.file.truncate(0).map_err(|e| Error::disk(&self.segment.name, e))?;
+            return Ok(false);
+        }
+        let mut chunk = Vec::new();
+        for offset in (0..self.blob.len).step_by(CHUNK as usize) {
+            chunk.resize(CHUNK.min(self.blob.len - offset) as usize, 0);
+            self.segment.read(&mut chunk, self.blob.address + offset)?;
+            self.write_sums(offset, &chunk)?;
+        }
+        Ok(true)
+    }
+
+    /// Writes the chunk at `offset`, a multiple of [`CHUNK`]. Zeros become a hole.
+    pub fn write(&self, offset: u64, chunk: &[u8]) -> Result<()> {
+        if chunk.iter().any(|&byte| byte != 0) {
+            self.store.room.claim(chunk.len() as u64)?;
+            self.write_at(chunk, offset)?;
+        }
+        self.write_sums(offset, chunk)
+    }
+
+    fn write_sums(&self, offset: u64, chunk: &[u8]) -> Result<()> {
+        let sums: Vec<u8> = block_sums(self.blob.address + offset, chunk).flatten().collect();
+        self.write_at(&sums, self.blob.len + offset / BLOCK * 4)
+    }
+
+    fn write_at(&self, bytes: &[u8], position: u64) -> Result<()> {
+        let segment = &self.segment;
+        segment.file.write_at(&[bytes], position).map_err(|e| Error::disk(&segment.name, e))
+    }
+
+    /// Syncs the file here, so that the store's own sync never waits for it.
+    pub fn finish(mut self) -> Result<Blob> {
+        self.segment.file.sync().map_err(|e| Error::disk(&self.segment.name, e))?;
+        self.finished = true;
+        Ok(self.blob)
+    }
+}
+
+impl Drop for LargeBlob {
+    fn drop(&mut self) {
+        if !self.finished {
+            // A pin that filled the disk gives the room back at once.
+            let _ = self.segment.file.truncate(0);
+        }
+    }
+}

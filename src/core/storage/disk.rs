@@ -1,0 +1,57 @@
+//! The seam that all of the store's file I/O passes, so that tests can fail it or cut its power.
+
+use std::{fs::File, io, ops::Range, sync::Arc};
+
+/// One flat folder of files.
+///
+/// What a call wrote survives the process at once. It survives a power cut only after
+/// [`DiskFile::sync`], and a new, renamed or removed name only after [`Disk::sync_names`].
+pub trait Disk: Send + Sync + 'static {
+    /// Opens an existing file.
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
+    /// Makes an empty file, or empties the one that has this name.
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
+    /// Replaces `to` in one step.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    /// Removes a name. Handles that are open go on working.
+    fn remove(&self, name: &str) -> io::Result<()>;
+    /// Every name.
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Makes the present names durable.
+    fn sync_names(&self) -> io::Result<()>;
+    /// The room on the underlying disk.
+    fn space(&self) -> io::Result<Space>;
+}
+
+/// An open file of a [`Disk`].
+pub trait DiskFile: Send + Sync {
+    /// Fills `buffer`, or fails with [`io::ErrorKind::UnexpectedEof`].
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
+    /// Writes all `parts`, one after the other. After a failure any prefix may be written.
+    fn write_at(&self, parts: &[&[u8]], offset: u64) -> io::Result<()>;
+    /// The file's length.
+    fn size(&self) -> io::Result<u64>;
+    /// Cuts the file.
+    fn truncate(&self, size: u64) -> io::Result<()>;
+    /// Makes the content durable.
+    fn sync(&self) -> io::Result<()>;
+
+    /// Gives the space of a range back without changing the length.
+    fn punch(&self, _range: Range<u64>) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Makes this empty file share all blocks of `original`.
+    fn reflink(&self, _original: &File) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// The room on a disk, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    /// Its size.
+    pub total: u64,
+    /// What this process may still fill.
+    pub free: u64,
+}

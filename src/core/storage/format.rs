@@ -1,0 +1,69 @@
+//! The store's format version, which is checked before anything else is touched.
+
+use std::{io, path::Path};
+
+use super::disk::Disk;
+use crate::{Error, ErrorKind, Result};
+
+/// The version of the on-disk format that this program writes, and the newest that it reads.
+pub const FORMAT_VERSION: u32 = 1;
+
+pub(super) const FILE: &str = "format";
+pub(super) const DRAFT: &str = "format.new";
+const PREFIX: &str = "sandfs store format ";
+
+/// Fails if the folder holds a store that this program cannot read. Writes nothing.
+pub fn check_format(dir: &Path) -> Result<()> {
+    match std::fs::read(dir.join(FILE)) {
+        Ok(text) => accept(&text),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(cause) => Err(Error::disk(FILE, cause)),
+    }
+}
+
+pub(super) fn check(disk: &dyn Disk) -> Result<()> {
+    accept(&read_file(disk, FILE).map_err(|cause| Error::disk(FILE, cause))?)
+}
+
+pub(super) fn read_file(disk: &dyn Disk, name: &str) -> io::Result<Vec<u8>> {
+    let file = disk.open(name)?;
+    let mut bytes = vec![0; file.size()? as usize];
+    file.read_at(&mut bytes, 0)?;
+    Ok(bytes)
+}
+
+/// The line stands twice, so that one damaged byte neither shuts the store nor changes its version.
+fn accept(text: &[u8]) -> Result<()> {
+    let ours = line();
+    if text.starts_with(ours.as_bytes()) || text.ends_with(ours.as_bytes()) {
+        return Ok(());
+    }
+    let text = String::from_utf8_lossy(text);
+    match text.lines().find_map(|line| line.strip_prefix(PREFIX)?.parse::<u32>().ok()) {
+        Some(found) if found > FORMAT_VERSION => Err(Error::new(
+            ErrorKind::NewerFormat,
+            format!(
+                "the store has format {found}, and this sandfs reads up to format \
+                 {FORMAT_VERSION}; upgrade sandfs"
+            ),
+        )),
+        _ => Err(Error::damaged("the file \"format\" names no known version")),
+    }
+}
+
+fn line() -> String {
+    format!("{PREFIX}{FORMAT_VERSION}\n")
+}
+
+/// The last step of making a store.
+pub(super) fn write(disk: &dyn Disk) -> Result<()> {
+    let steps = || {
+        let file = disk.create(DRAFT)?;
+        file.write_at(&[line().repeat(2).as_bytes()], 0)?;
+        file.sync()?;
+        disk.sync_names()?;
+        disk.rename(DRAFT, FILE)?;
+        disk.sync_names()
+    };
+    steps().map_err(|cause| Error::disk(FILE, cause))
+}

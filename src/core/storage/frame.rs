@@ -1,0 +1,88 @@
+//! A checksummed frame: length, CRC-32, payload. Records, catalogs and tables are all framed.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorKind, Result};
+
+pub(super) const HEADER: usize = 8;
+
+/// A checksum that also covers where the bytes belong, so that misplaced ones fail it.
+pub(super) fn checksum(address: u64, bytes: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(!(address ^ (address >> 32)) as u32);
+    hasher.update(bytes);
+    hasher.finalize()
+}
+
+/// Frames `value` for the place `address`.
+pub(super) fn seal(address: u64, value: &impl Serialize) -> Result<Vec<u8>> {
+    let mut frame = encode_onto(vec![0; HEADER], value)?;
+    let len = u32::try_from(frame.len() - HEADER).map_err(|_| ErrorKind::TooLarge)?;
+    let crc = checksum(address, &frame[HEADER..]);
+    frame[..4].copy_from_slice(&len.to_le_bytes());
+    frame[4..HEADER].copy_from_slice(&crc.to_le_bytes());
+    Ok(frame)
+}
+
+/// The length of the whole frame that starts with `bytes`.
+pub(super) fn len(bytes: &[u8]) -> Option<u64> {
+    Some(u64::from(u32::from_le_bytes(*bytes.first_chunk()?)) + HEADER as u64)
+}
+
+fn payload(address: u64, bytes: &[u8]) -> Option<&[u8]> {
+    let payload = bytes.get(HEADER..usize::try_from(len(bytes)?).ok()?)?;
+    (bytes[4..HEADER] == checksum(address, payload).to_le_bytes()).then_some(payload)
+}
+
+/// Whether `bytes` start with a frame that passes its checksum.
+pub(super) fn is_whole(address: u64, bytes: &[u8]) -> bool {
+    payload(address, bytes).is_some()
+}
+
+/// The value in the frame at the start of `bytes`, if the frame is whole.
+pub(super) fn open<'a, T: Deserialize<'a>>(address: u64, bytes: &'a [u8]) -> Option<T> {
+    postcard::from_bytes(payload(address, bytes)?).ok()
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    encode_onto(Vec::new(), value)
+}
+
+pub(crate) fn encode_onto(mut buffer: Vec<u8>, value: &impl Serialize) -> Result<Vec<u8>> {
+    buffer.reserve(256);
+    postcard::to_extend(value, buffer)
+        .map_err(|cause| Error::new(ErrorKind::Invalid, format!("cannot encode: {cause}")))
+}
+
+/// The values that stand one after the other in a record's body.
+pub(crate) fn decode_all<'a, T: Deserialize<'a>>(
+    mut body: &'a [u8],
+) -> impl Iterator<Item = Result<T>> {
+    std::iter::from_fn(move || {
+        let next = Some(std::mem::take(&mut body)).filter(|bytes| !bytes.is_empty())?;
+        let (value, rest) = match postcard::take_from_bytes(next) {
+            Ok(decoded) => decoded,
+            Err(cause) => return Some(Err(Error::damaged(format!("a record is wrong: {cause}")))),
+        };
+        body = rest;
+        Some(Ok(value))
+    })
+}
+
+/// Encodes values into bodies of about 64 KiB.
+pub(crate) fn batches(
+    values: impl Iterator<Item = impl Serialize>,
+) -> impl Iterator<Item = Result<Vec<u8>>> {
+    let mut values = values.fuse();
+    std::iter::from_fn(move || {
+        let mut body = Vec::new();
+        while body.len() < 64 << 10
+            && let Some(value) = values.next()
+        {
+            body = match encode_onto(body, &value) {
+                Ok(body) => body,
+                Err(error) => return Some(Err(error)),
+            };
+        }
+        (!body.is_empty()).then_some(Ok(body))
+    })
+}

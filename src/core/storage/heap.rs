@@ -1,0 +1,253 @@
+//! An append-only address space, kept in segment files. An address never changes its meaning.
+
+use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
+
+use parking_lot::{Mutex, RwLock};
+use quick_cache::sync::Cache;
+
+use super::{disk::Disk, segment::Segment};
+use crate::{Error, ErrorKind, Result};
+
+/// The most segment files that a heap keeps open for reading.
+const OPEN_FILES: usize = 128;
+
+pub(crate) struct Heap {
+    disk: Arc<dyn Disk>,
+    prefix: &'static str,
+    segment_size: u64,
+    /// Whether the segment that starts at each address is packed.
+    segments: RwLock<BTreeMap<u64, bool>>,
+    open: Cache<u64, Arc<Segment>>,
+    tail: Mutex<Tail>,
+}
+
+#[derive(Default)]
+struct Tail {
+    end: u64,
+    active: Option<Arc<Segment>>,
+    unsynced: BTreeMap<u64, Arc<Segment>>,
+    new_names: bool,
+}
+
+impl Heap {
+    pub fn new(disk: Arc<dyn Disk>, prefix: &'static str, segment_size: u64) -> Self {
+        let open = Cache::new(OPEN_FILES);
+        Self { disk, prefix, segment_size, segments: RwLock::default(), open, tail: Mutex::default() }
+    }
+
+    /// Takes in the segments among `names`, and clears away what an interrupted sweep left.
+    pub fn adopt(&self, names: &[String]) -> Result<()> {
+        let mut segments = self.segments.write();
+        for name in names {
+            let Some(rest) = name.strip_prefix(self.prefix) else { continue };
+            let (start, suffix) = rest.split_once('.').unwrap_or((rest, ""));
+            match (u64::from_str_radix(start, 16), suffix) {
+                (Ok(_), "new") => self.remove_file(name)?,
+                (Ok(start), "" | "pack") => {
+                    if segments.insert(start, suffix == "pack").is_some() {
+                        segments.insert(start, true);
+                        self.remove_file(&self.name(start, false))?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn name(&self, start: u64, packed: bool) -> String {
+        format!("{}{start:016x}{}", self.prefix, if packed { ".pack" } else { "" })
+    }
+
+    fn remove_file(&self, name: &str) -> Result<()> {
+        self.disk.remove(name).map_err(|cause| Error::disk(name, cause))
+    }
+
+    /// The segment that `address` would be in.
+    pub(super) fn segment(&self, address: u64) -> Result<Arc<Segment>> {
+        let segments = self.segments.read();
+        let Some((&start, &packed)) = segments.range(..=address).next_back() else {
+            return Err(Error::damaged(format_args!("no {}* file has {address:#x}", self.prefix)));
+        };
+        self.open.get_or_insert_with(&start, || {
+            let name = self.name(start, packed);
+            let file = self.disk.open(&name).map_err(|cause| Error::disk(&name, cause))?;
+            Ok(Arc::new(match packed {
+                true => Segment::packed(name, start, file)?,
+                false => Segment::plain(name, start, file),
+            }))
+        })
+    }
+
+    /// The first address that has not been given out.
+    pub fn end(&self) -> u64 {
+        self.tail.lock().end
+    }
+
+    /// Appends `payload`, then the bytes that `trailer` makes from the payload's address.
+    pub fn append(
+        &self,
+        payload: &[u8],
+        trailer: impl FnOnce(u64) -> Result<Vec<u8>>,
+    ) -> Result<Range<u64>> {
+        let mut tail = self.tail.lock();
+        let address = tail.end;
+        let trailer = trailer(address)?;
+        let segment = match &tail.active {
+            Some(active) if address - active.start < self.segment_size => active.clone(),
+            _ => {
+                let segment = self.create(address)?;
+                self.register(&mut tail, &segment);
+                tail.active.insert(segment).clone()
+            }
+        };
+        let position = address - segment.start;
+        if let Err(cause) = segment.file.write_at(&[payload, &trailer], position) {
+            // Only tidies up: the next append writes over whatever is left.
+            let _ = segment.file.truncate(position);
+            return Err(Error::disk(&segment.name, cause));
+        }
+        tail.end += (payload.len() + trailer.len()) as u64;
+        tail.unsynced.entry(segment.start).or_insert(segment);
+        Ok(address..tail.end)
+    }
+
+    fn create(&self, start: u64) -> Result<Arc<Segment>> {
+        let name = self.name(start, false);
+        let file = self.disk.create(&name).map_err(|cause| Error::disk(&name, cause))?;
+        Ok(Arc::new(Segment::plain(name, start, file)))
+    }
+
+    fn register(&self, tail: &mut Tail, segment: &Arc<Segment>) {
+        self.segments.write().insert(segment.start, false);
+        self.open.insert(segment.start, segment.clone());
+        tail.new_names = true;
+    }
+
+    /// A new file for `len` addresses, which the caller fills and syncs. One that is abandoned is
+    /// garbage like any other.
+    pub(super) fn reserve(&self, len: u64) -> Result<Arc<Segment>> {
+        let mut tail = self.tail.lock();
+        tail.active = None;
+        let segment = self.create(tail.end)?;
+        tail.end += len;
+        self.register(&mut tail, &segment);
+        Ok(segment)
+    }
+
+    /// Ends the active segment, so that every address below the result can be swept.
+    pub fn seal(&self) -> u64 {
+        let mut tail = self.tail.lock();
+        tail.active = None;
+        tail.end
+    }
+
+    /// Makes all that was appended durable. The caller keeps other syncs out.
+    pub fn sync(&self) -> Result<()> {
+        let (segments, new_names) = {
+            let mut tail = self.tail.lock();
+            (mem::take(&mut tail.unsynced), mem::take(&mut tail.new_names))
+        };
+        for segment in segments.values() {
+            segment.file.sync().map_err(|cause| Error::disk(&segment.name, cause))?;
+        }
+        if new_names { self.sync_names() } else { Ok(()) }
+    }
+
+    fn sync_names(&self) -> Result<()> {
+        self.disk.sync_names().map_err(|cause| Error::disk("the folder", cause))
+    }
+
+    /// After a restart: drops every address from `end` on, and has the next sync cover what the
+    /// process before wrote from `durable` on.
+    pub fn resume(&self, durable: u64, end: u64) -> Result<()> {
+        let beyond = self.segments.write().split_off(&end);
+        for (start, packed) in beyond {
+            self.open.remove(&start);
+            self.remove_file(&self.name(start, packed))?;
+        }
+        let segments = self.segments.read().clone();
+        let first = segments.range(..=durable).next_back().map_or(0, |(&start, _)| start);
+        let mut tail = self.tail.lock();
+        for (&start, _) in segments.range(first..).filter(|&(_, &packed)| !packed) {
+            let segment = self.segment(start)?;
+            if start + segment.size()? > end {
+                segment.file.truncate(end - start).map_err(|e| Error::disk(&segment.name, e))?;
+            }
+            tail.unsynced.insert(start, segment);
+        }
+        (tail.end, tail.new_names) = (end, true);
+        Ok(())
+    }
+
+    /// The length of all files.
+    pub fn size(&self) -> Result<u64> {
+        let starts: Vec<u64> = self.segments.read().keys().copied().collect();
+        starts.into_iter().map(|start| self.segment(start)?.size()).sum()
+    }
+
+    /// Frees the addresses below `boundary` that no range of `live` covers. A segment is removed
+    /// when all of it is dead, and packed when a quarter is.
+    pub fn sweep(&self, mut live: Vec<Range<u64>>, boundary: u64) -> Result<()> {
+        live.retain(|range| range.start < boundary);
+        live.sort_unstable_by_key(|range| range.start);
+        let segments: Vec<(u64, bool)> =
+            self.segments.read().range(..boundary).map(|(&start, &p)| (start, p)).collect();
+        let mut partly_live = Vec::new();
+        for (start, packed) in segments.into_iter().rev() {
+            let ranges = join(live.split_off(live.partition_point(|range| range.start < start)));
+            if ranges.is_empty() {
+                self.segments.write().remove(&start);
+                self.open.remove(&start);
+                self.remove_file(&self.name(start, packed))?;
+            } else {
+                let bytes: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+                partly_live.push((bytes, start, ranges));
+            }
+        }
+        // The smallest first: on a full disk each one makes room for the next.
+        partly_live.sort_unstable_by_key(|&(bytes, ..)| bytes);
+        for (bytes, start, ranges) in partly_live {
+            let segment = self.segment(start)?;
+            if bytes < segment.held()? / 4 * 3 {
+                match self.pack(&segment, &ranges) {
+                    Err(e) if e.kind() == ErrorKind::NoSpace => segment.punch_around(&ranges)?,
+                    other => other?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn pack(&self, segment: &Segment, live: &[Range<u64>]) -> Result<()> {
+        let draft = format!("{}.new", self.name(segment.start, false));
+        let name = self.name(segment.start, true);
+        if let Err(error) = segment.pack_into(&*self.disk, &draft, live) {
+            let _ = self.disk.remove(&draft);
+            return Err(error);
+        }
+        {
+            let mut segments = self.segments.write();
+            self.disk.rename(&draft, &name).map_err(|cause| Error::disk(&name, cause))?;
+            segments.insert(segment.start, true);
+            self.open.remove(&segment.start);
+        }
+        if segment.name != name {
+            self.sync_names()?;
+            self.remove_file(&segment.name)?;
+        }
+        Ok(())
+    }
+}
+
+/// Joins sorted ranges that touch or overlap.
+fn join(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+    ranges
+}

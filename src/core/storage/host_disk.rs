@@ -1,0 +1,116 @@
+//! The store's seam on real files: in a folder, or nameless in the temporary folder.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    disk::{Disk, DiskFile, Space},
+    unix,
+};
+use crate::{Error, ErrorKind, Result};
+
+/// The name of the file whose lock keeps other processes out.
+pub(super) const LOCK: &str = "lock";
+
+pub(super) struct FolderDisk {
+    dir: PathBuf,
+    _lock: File,
+}
+
+impl FolderDisk {
+    pub fn open(dir: &Path) -> Result<Self> {
+        let failed = |cause: io::Error| {
+            Error::new(ErrorKind::Io, format!("cannot open the store {}: {cause}", dir.display()))
+        };
+        fs::create_dir_all(dir).map_err(failed)?;
+        let lock = File::create(dir.join(LOCK)).map_err(failed)?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Self { dir: dir.into(), _lock: lock }),
+            Err(TryLockError::Error(cause)) => Err(failed(cause)),
+            Err(TryLockError::WouldBlock) => {
+                let message = format!("the store {} is open in another process", dir.display());
+                Err(Error::new(ErrorKind::Busy, message))
+            }
+        }
+    }
+}
+
+impl Disk for FolderDisk {
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(Arc::new(File::options().read(true).write(true).open(self.dir.join(name))?))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        let mut options = File::options();
+        options.read(true).write(true).create(true).truncate(true);
+        Ok(Arc::new(options.open(self.dir.join(name))?))
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.dir.join(from), self.dir.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.dir.join(name))
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        fs::read_dir(&self.dir)?.map(|entry| entry.map(name)).collect()
+    }
+
+    fn sync_names(&self) -> io::Result<()> {
+        File::open(&self.dir)?.sync_all()
+    }
+
+    fn space(&self) -> io::Result<Space> {
+        unix::space(&self.dir)
+    }
+}
+
+/// Files that the system frees when the process ends, however it ends.
+#[derive(Default)]
+pub(super) struct ScratchDisk(Mutex<HashMap<String, Arc<dyn DiskFile>>>);
+
+impl Disk for ScratchDisk {
+    fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        self.0.lock().get(name).cloned().ok_or_else(|| io::ErrorKind::NotFound.into())
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
+        let file = Arc::new(tempfile::tempfile()?);
+        self.0.lock().insert(name.into(), file.clone());
+        Ok(file)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        let mut files = self.0.lock();
+        let file = files.remove(from).ok_or(io::ErrorKind::NotFound)?;
+        files.insert(to.into(), file);
+        Ok(())
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        self.0.lock().remove(name);
+        Ok(())
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        Ok(self.0.lock().keys().cloned().collect())
+    }
+
+    fn sync_names(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn space(&self) -> io::Result<Space> {
+        unix::space(&tempfile::env::temp_dir())
+    }
+}

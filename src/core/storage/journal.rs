@@ -1,0 +1,193 @@
+//! The log: one ordered stream of records for the whole store, each linked to the one before it
+//! in its own chain. A state is the address of a record, so a fork on disk is one more record.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    blob::Blob,
+    catalog::{About, Action, Catalog, Chain, ChainId, Record, Span, Usage},
+    frame,
+    heap::Heap,
+};
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) struct Journal {
+    pub log: Heap,
+    pub(super) books: Mutex<Books>,
+    /// The store's counter of node numbers, which every record saves.
+    numbers: Arc<AtomicU64>,
+    /// The tags of the last changes before the store was opened.
+    pub(super) earlier_tags: HashSet<u64>,
+}
+
+pub(super) struct Books {
+    pub catalog: Catalog,
+    names: HashMap<String, ChainId>,
+}
+
+/// The edits of one operation.
+#[derive(Default)]
+pub(crate) struct Entry<'a> {
+    pub body: &'a [u8],
+    pub blobs: Vec<Blob>,
+    pub tag: Option<u64>,
+}
+
+impl Journal {
+    pub(super) fn new(log: Heap, catalog: Catalog, numbers: Arc<AtomicU64>) -> Self {
+        let named = |(&id, chain): (_, &Chain)| Some((chain.about.as_ref()?.name.clone(), id));
+        let names = catalog.chains.iter().filter_map(named).collect();
+        let earlier_tags = catalog.tags.iter().copied().collect();
+        Self { log, books: Mutex::new(Books { catalog, names }), numbers, earlier_tags }
+    }
+
+    fn write(
+        &self,
+        catalog: &mut Catalog,
+        previous: Option<Span>,
+        action: Action,
+        Entry { body, blobs, tag }: Entry<'_>,
+    ) -> Result<Span> {
+        let next_number = self.numbers.load(Relaxed);
+        let record = Record { previous, blobs, next_number, tag, action, body };
+        let range = self.log.append(&[], |address| frame::seal(address, &record))?;
+        let span = Span { address: range.start, len: range.end - range.start };
+        catalog.apply(span, &record);
+        Ok(span)
+    }
+
+    pub fn chain(&self, id: ChainId) -> Result<Chain> {
+        chain(&self.books.lock().catalog, id).cloned()
+    }
+
+    pub fn chains(&self) -> imbl::OrdMap<ChainId, Chain> {
+        self.books.lock().catalog.chains.clone()
+    }
+
+    pub fn find(&self, name: &str) -> Option<ChainId> {
+        self.books.lock().names.get(name).copied()
+    }
+
+    /// Adds a record to a chain, whose state then holds `bytes` of content.
+    pub fn extend(&self, id: ChainId, bytes: Usage, entry: Entry<'_>) -> Result<(Span, Chain)> {
+        let catalog = &mut self.books.lock().catalog;
+        let head = chain(catalog, id)?.head;
+        let span = self.write(catalog, head, Action::Extend { id, bytes }, entry)?;
+        Ok((span, chain(catalog, id)?.clone()))
+    }
+
+    /// Starts a chain that goes on from the head of `parent`, or from nothing.
+    pub fn start(
+        &self,
+        parent: Option<ChainId>,
+        about: Option<About>,
+        bytes: Usage,
+        body: &[u8],
+    ) -> Result<(ChainId, Span)> {
+        let Books { catalog, names } = &mut *self.books.lock();
+        let name = about.as_ref().map(|about| about.name.clone());
+        if let Some(name) = name.as_ref().filter(|&name| names.contains_key(name)) {
+            let message = format!("a workspace named {name} exists already; choose another name");
+            return Err(Error::new(ErrorKind::Exists, message));
+        }
+        let mut new = parent.map_or(Ok(Chain::default()), |id| chain(catalog, id).cloned())?;
+        (new.origin, new.about, new.bytes) = (new.head, about.map(Arc::new), bytes);
+        new.inherited += new.own;
+        let (id, previous) = (catalog.next_chain, new.head);
+        let action = Action::Start { id, chain: Box::new(new) };
+        let span = self.write(catalog, previous, action, Entry { body, ..Entry::default() })?;
+        names.extend(name.map(|name| (name, id)));
+        Ok((id, span))
+    }
+
+    pub fn describe(&self, id: ChainId, change: impl FnOnce(&mut About)) -> Result<()> {
+        let catalog = &mut self.books.lock().catalog;
+        let mut about = chain(catalog, id)?.about.clone().ok_or(ErrorKind::Invalid)?;
+        change(Arc::make_mut(&mut about));
+        self.write(catalog, None, Action::Describe { id, about }, Entry::default()).map(drop)
+    }
+
+    pub fn remove(&self, id: ChainId) -> Result<()> {
+        let Books { catalog, names } = &mut *self.books.lock();
+        let about = chain(catalog, id)?.about.clone();
+        self.write(catalog, None, Action::Remove { id }, Entry::default())?;
+        about.and_then(|about| names.remove(&about.name));
+        Ok(())
+    }
+
+    /// The body of a record, and the record before it.
+    pub fn read(&self, span: Span) -> Result<(Vec<u8>, Option<Span>)> {
+        let segment = self.log.segment(span.address)?;
+        let mut bytes = vec![0; span.len as usize];
+        segment.read(&mut bytes, span.address)?;
+        match frame::open::<Record<'_>>(span.address, &bytes) {
+            Some(record) => Ok((record.body.to_vec(), record.previous)),
+            None => Err(Error::damaged(format_args!(
+                "{} fails its checksum at {:#x}",
+                segment.name, span.address
+            ))),
+        }
+    }
+
+    /// The bodies of a chain, oldest first, from the newest record that `known` has a value for.
+    pub fn read_back<T>(
+        &self,
+        mut next: Option<Span>,
+        known: impl Fn(Span) -> Option<T>,
+    ) -> Result<(Option<T>, Bodies)> {
+        let (mut start, mut bodies) = (None, Vec::new());
+        while let Some(span) = next {
+            start = known(span);
+            if start.is_some() {
+                break;
+            }
+            let (body, previous) = self.read(span)?;
+            bodies.push((span, body));
+            next = previous;
+        }
+        bodies.reverse();
+        Ok((start, bodies))
+    }
+
+    /// Replaces a chain up to the record `upto` with `saved`, the same state in fewer edits.
+    /// Writers wait only while the records that they added meanwhile are carried over.
+    pub fn fold(
+        &self,
+        id: ChainId,
+        upto: Option<Span>,
+        saved: impl Iterator<Item = Result<Vec<u8>>>,
+    ) -> Result<()> {
+        let (mut previous, mut saved_len) = (None, 0);
+        let mut add = |catalog: &mut Catalog, body: &[u8]| {
+            let entry = Entry { body, ..Entry::default() };
+            let span = self.write(catalog, previous, Action::None, entry)?;
+            (previous, saved_len) = (Some(span), saved_len + span.len);
+            Ok::<_, Error>(())
+        };
+        for body in saved {
+            let body = body?;
+            add(&mut self.books.lock().catalog, &body)?;
+        }
+        let catalog = &mut self.books.lock().catalog;
+        let head = chain(catalog, id)?.head;
+        for (_, body) in self.read_back(head, |span| (Some(span) == upto).then_some(()))?.1 {
+            add(catalog, &body)?;
+        }
+        let action = Action::Fold { id, saved: saved_len };
+        self.write(catalog, previous, action, Entry::default()).map(drop)
+    }
+}
+
+pub(crate) type Bodies = Vec<(Span, Vec<u8>)>;
+
+fn chain(catalog: &Catalog, id: ChainId) -> Result<&Chain> {
+    catalog.chains.get(&id).ok_or_else(Error::deleted)
+}

@@ -1,0 +1,69 @@
+//! Opening a store: the saved catalog, then each later record up to the first that is not whole.
+
+use super::{
+    catalog::{self, Catalog, Record, Span},
+    disk::Disk,
+    format, frame,
+    heap::Heap,
+    host_disk,
+};
+use crate::{Error, ErrorKind, Result};
+
+/// Numbers below this one are the root and the directory cookies of `.` and `..`.
+pub(super) const FIRST_NUMBER: u64 = 3;
+/// More numbers than are given out in the second that a power cut can lose.
+const LOST_NUMBERS: u64 = 1 << 20;
+
+/// Brings both heaps to the last state that is whole, and returns its catalog.
+pub(super) fn recover(disk: &dyn Disk, log: &Heap, data: &Heap) -> Result<Catalog> {
+    let names = disk.list().map_err(|cause| Error::disk("the folder", cause))?;
+    if !names.iter().any(|name| name == format::FILE) {
+        initialise(disk, &names)?;
+    }
+    format::check(disk)?;
+    let mut catalog = Catalog::load(disk)?;
+    log.adopt(&names)?;
+    data.adopt(&names)?;
+
+    let (log_durable, data_durable) = (catalog.log_end, catalog.data_end);
+    loop {
+        match take_next_record(&mut catalog, log, data) {
+            Ok(()) => {}
+            Err(error) if error.kind() == ErrorKind::Damaged => break,
+            // The record may be whole, so a disk that cannot be read must not cut it off.
+            Err(error) => return Err(error),
+        }
+    }
+    log.resume(log_durable, catalog.log_end)?;
+    data.resume(data_durable, catalog.data_end)?;
+    if !catalog.closed {
+        catalog.next_number += LOST_NUMBERS;
+    }
+    catalog.closed = false;
+    Ok(catalog)
+}
+
+fn initialise(disk: &dyn Disk, names: &[String]) -> Result<()> {
+    let harmless = [host_disk::LOCK, format::DRAFT, catalog::FILES[0], catalog::FILES[1]];
+    if let Some(name) = names.iter().find(|name| !harmless.contains(&name.as_str())) {
+        return Err(Error::damaged(format_args!("it holds {name:?} but no file \"format\"")));
+    }
+    let empty = Catalog { closed: true, next_number: FIRST_NUMBER, next_chain: 1, ..<_>::default() };
+    empty.save(disk)?;
+    format::write(disk)
+}
+
+fn take_next_record(catalog: &mut Catalog, log: &Heap, data: &Heap) -> Result<()> {
+    let address = catalog.log_end;
+    let segment = log.segment(address)?;
+    let mut header = [0; frame::HEADER];
+    segment.read(&mut header, address)?;
+    let left = (segment.start + segment.size()?).saturating_sub(address);
+    let len = frame::len(&header).filter(|&len| len <= left).ok_or(ErrorKind::Damaged)?;
+    let mut bytes = vec![0; len as usize];
+    segment.read(&mut bytes, address)?;
+    let record: Record<'_> = frame::open(address, &bytes).ok_or(ErrorKind::Damaged)?;
+    record.blobs.iter().try_for_each(|&blob| data.verify_blob(blob))?;
+    catalog.apply(Span { address, len }, &record);
+    Ok(())
+}

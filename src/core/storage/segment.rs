@@ -1,0 +1,127 @@
+//! One file of a heap: as it was appended, or packed down to its live ranges.
+
+use std::{ops::Range, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    disk::{Disk, DiskFile},
+    frame,
+};
+use crate::{Error, Result};
+
+/// Addresses that a packed segment still holds. Their bytes follow each other in the file.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Run {
+    address: u64,
+    len: u64,
+    position: u64,
+}
+
+pub(super) struct Segment {
+    pub name: String,
+    pub start: u64,
+    pub file: Arc<dyn DiskFile>,
+    /// `None` while each address is at its own distance from `start`.
+    runs: Option<Vec<Run>>,
+}
+
+impl Segment {
+    pub fn plain(name: String, start: u64, file: Arc<dyn DiskFile>) -> Self {
+        Self { name, start, file, runs: None }
+    }
+
+    /// A packed file is its runs, their table twice, and the table's length twice: the table
+    /// serves many workspaces, so one damaged byte must not lose it.
+    pub fn packed(name: String, start: u64, file: Arc<dyn DiskFile>) -> Result<Self> {
+        let mut segment = Self::plain(name, start, file);
+        let footer = segment.size()?.saturating_sub(16);
+        let mut lengths = [[0; 8]; 2];
+        segment.read_file(lengths.as_flattened_mut(), footer)?;
+        for (len, copy) in lengths.into_iter().flat_map(|len| [(len, 1), (len, 2)]) {
+            let len = u64::from_le_bytes(len);
+            let Some(position) = footer.checked_sub(len.saturating_mul(copy)) else { continue };
+            let mut table = vec![0; len as usize];
+            segment.read_file(&mut table, position)?;
+            segment.runs = frame::open(start, &table);
+            if segment.runs.is_some() {
+                return Ok(segment);
+            }
+        }
+        Err(Error::damaged(format_args!("the table of {} fails its checksum", segment.name)))
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        self.file.size().map_err(|cause| Error::disk(&self.name, cause))
+    }
+
+    /// The bytes of addresses that the file holds.
+    pub fn held(&self) -> Result<u64> {
+        match &self.runs {
+            Some(runs) => Ok(runs.iter().map(|run| run.len).sum()),
+            None => self.size(),
+        }
+    }
+
+    pub fn read(&self, buffer: &mut [u8], address: u64) -> Result<()> {
+        self.read_file(buffer, self.position(address, buffer.len() as u64)?)
+    }
+
+    fn read_file(&self, buffer: &mut [u8], position: u64) -> Result<()> {
+        self.file.read_at(buffer, position).map_err(|cause| Error::disk(&self.name, cause))
+    }
+
+    fn position(&self, address: u64, len: u64) -> Result<u64> {
+        let Some(runs) = &self.runs else { return Ok(address - self.start) };
+        runs[..runs.partition_point(|run| run.address <= address)]
+            .last()
+            .filter(|run| address + len <= run.address + run.len)
+            .map(|run| run.position + (address - run.address))
+            .ok_or_else(|| Error::damaged(format_args!("{} lacks {address:#x}", self.name)))
+    }
+
+    /// Writes the sorted ranges `live` to the file `name` as a packed segment, durably.
+    pub fn pack_into(&self, disk: &dyn Disk, name: &str, live: &[Range<u64>]) -> Result<()> {
+        const BATCH: usize = 1 << 20;
+        let failed = |cause| Error::disk(name, cause);
+        let file = disk.create(name).map_err(failed)?;
+        let (mut runs, mut batch, mut written) = (Vec::new(), Vec::new(), 0);
+        for range in live {
+            let position = written + batch.len() as u64;
+            runs.push(Run { address: range.start, len: range.end - range.start, position });
+            for address in range.clone().step_by(BATCH) {
+                let filled = batch.len();
+                batch.resize(filled + (range.end - address).min(BATCH as u64) as usize, 0);
+                self.read(&mut batch[filled..], address)?;
+                if batch.len() >= BATCH {
+                    file.write_at(&[&batch], written).map_err(failed)?;
+                    written += batch.len() as u64;
+                    batch.clear();
+                }
+            }
+        }
+        let table = frame::seal(self.start, &runs)?;
+        let len = (table.len() as u64).to_le_bytes();
+        file.write_at(&[&batch, &table, &table, &len, &len], written).map_err(failed)?;
+        file.sync().map_err(failed)
+    }
+
+    /// Frees the blocks between the sorted ranges `live`, where the disk can. Needs no room.
+    pub fn punch_around(&self, live: &[Range<u64>]) -> Result<()> {
+        let mut from = 0;
+        let punch = |from: u64, to: u64| {
+            let blocks = from.next_multiple_of(4096)..to / 4096 * 4096;
+            if !blocks.is_empty() {
+                let _ = self.file.punch(blocks);
+            }
+        };
+        for range in live {
+            let len = range.end - range.start;
+            let position = self.position(range.start, len)?;
+            punch(from, position);
+            from = position + len;
+        }
+        punch(from, self.held()?);
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! A folder of saved workspaces.
+
+mod gc;
+mod keeper;
+mod upkeep;
+
+use std::{
+    path::Path,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+pub use self::gc::Collected;
+pub(crate) use self::keeper::Keeper;
+use crate::{
+    Disk, Error, ErrorKind, NewMapping, Result, SourceOpener, Timestamp, Workspace, blocking, quote,
+    storage::{self, About, Chain, ChainId, Journal, Storage},
+    workspace::first_state,
+};
+
+pub(crate) const MAX_WORKSPACE_NAME: usize = 128;
+
+/// Saved workspaces, which share content with their forks. One process at a time can open it.
+///
+/// A change reaches the operating system before its call returns, and the disk within about a
+/// second. Only the workspaces in use are loaded.
+#[derive(Clone)]
+pub struct Store(Arc<Keeper>);
+
+/// Settings for [`Store::open_on`].
+#[derive(Clone, Copy, Debug)]
+pub struct StoreOptions {
+    /// Whether threads sync, fold and collect by themselves. They do by default.
+    pub background: bool,
+    /// The size at which a new file is begun. 64 MiB by default.
+    pub segment_size: u64,
+}
+
+impl Default for StoreOptions {
+    fn default() -> Self {
+        Self { background: true, segment_size: storage::SEGMENT_SIZE }
+    }
+}
+
+/// What is known of a saved workspace without loading it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkspaceInfo {
+    /// Never given to another workspace of the store.
+    pub id: u64,
+    /// Its name.
+    pub name: String,
+    /// The name of the workspace that it was forked from, which may be gone.
+    pub parent: Option<String>,
+    /// When it was made or forked.
+    pub created: Timestamp,
+    /// The labels of its sources.
+    pub sources: Vec<String>,
+    /// See [`Workspace::bytes`].
+    pub bytes: u64,
+    /// What [`Store::set_note`] saved. A fork starts with none.
+    pub note: Bytes,
+}
+
+/// Fails unless `name` can name a workspace, and so also a folder and an NFS share.
+pub fn check_workspace_name(name: &str) -> Result<()> {
+    let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | '+');
+    let rule = if name.is_empty() || name.len() > MAX_WORKSPACE_NAME {
+        format!("use 1 to {MAX_WORKSPACE_NAME} bytes")
+    } else if name.starts_with(['-', '.']) || !name.chars().all(is_plain) {
+        "use letters, digits, \"_\" and \"+\", and after the first also \"-\" and \".\"".into()
+    } else {
+        return Ok(());
+    };
+    let message = format!("'{}' cannot name a workspace; {rule}", quote(name.as_bytes()));
+    Err(Error::new(ErrorKind::Invalid, message))
+}
+
+fn info(id: ChainId, chain: &Chain) -> Option<WorkspaceInfo> {
+    let About { name, parent, created, sources, note } = About::clone(chain.about.as_ref()?);
+    let (sources, bytes) = (sources.to_vec(), chain.bytes.live);
+    Some(WorkspaceInfo { id, name, parent, created, sources, bytes, note })
+}
+
+impl Store {
+    /// Opens or makes the store in `dir`, and recovers it after a crash. Blocks.
+    pub fn open(dir: impl AsRef<Path>, opener: impl SourceOpener) -> Result<Self> {
+        Self::open_on(storage::folder_disk(dir.as_ref())?, opener, StoreOptions::default())
+    }
+
+    /// Like [`Self::open`], on any disk.
+    pub fn open_on(
+        disk: Arc<dyn Disk>,
+        opener: impl SourceOpener,
+        options: StoreOptions,
+    ) -> Result<Self> {
+        let storage = Storage::open(disk, Arc::new(opener), options.segment_size)?;
+        let keeper = Keeper::new(storage, options.background);
+        keeper.start_clock()?;
+        Ok(Self(keeper))
+    }
+
+    fn journal(&self) -> Result<&Journal> {
+        self.0.journal()
+    }
+
+    /// Every workspace, sorted by name.
+    pub fn list(&self) -> Vec<WorkspaceInfo> {
+        let chains = self.journal().map(Journal::chains).unwrap_or_default();
+        let mut all: Vec<_> = chains.iter().filter_map(|(&id, chain)| info(id, chain)).collect();
+        all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        all
+    }
+
+    /// The workspace of this name.
+    pub fn info(&self, name: &str) -> Result<WorkspaceInfo> {
+        let found = self.journal()?.find(name).and_then(|id| self.info_by_id(id).ok());
+        found.ok_or_else(|| {
+            let message = format!("there is no workspace named {}", quote(name.as_bytes()));
+            Error::new(ErrorKind::NotFound, message)
+        })
+    }
+
+    /// The workspace with this [id](Workspace::id).
+    pub fn info_by_id(&self, id: u64) -> Result<WorkspaceInfo> {
+        info(id, &self.journal()?.chain(id)?).ok_or_else(Error::deleted)
+    }
+
+    /// Makes a workspace. No source is listed, unless another is mapped inside it.
+    pub async fn create(&self, name: &str, mappings: Vec<NewMapping>) -> Result<Workspace> {
+        check_workspace_name(name)?;
+        let (storage, _guard) = (&self.0.storage, self.0.storage.epoch.enter());
+        storage.room.claim(4096)?;
+        let (mut state, body) = first_state(self.0.new_generation()?, mappings).await?;
+        let (created, sources) = (Timestamp::now(), state.labels()?);
+        let about = About { name: name.into(), parent: None, created, sources, note: Bytes::new() };
+        storage.check_writable()?;
+        let (id, span) = self.journal()?.start(None, Some(about), state.tree.bytes, &body)?;
+        state.at = Some(span);
+        let state = Arc::new(state);
+        self.0.witness(&state);
+        match self.0.register(id, state)? {
+            Some(workspace) => Ok(workspace),
+            None => self.0.workspace(id).await,
+        }
+    }
+
+    /// The workspace of this name, which is loaded if nothing has it in use.
+    pub async fn workspace(&self, name: &str) -> Result<Workspace> {
+        self.0.workspace(self.info(name)?.id).await
+    }
+
+    /// The workspace with this [id](Workspace::id).
+    pub async fn workspace_by_id(&self, id: u64) -> Result<Workspace> {
+        self.0.workspace(id).await
+    }
+
+    /// Saves a few bytes with a workspace, for the program that keeps the store.
+    pub fn set_note(&self, id: u64, note: Bytes) -> Result<()> {
+        let journal = self.journal()?;
+        self.0.storage.insist(|| journal.describe(id, |about| about.note = note.clone()))
+    }
+
+    /// Deletes a workspace with all its changes, even a damaged one. Its forks stay whole.
+    pub fn delete(&self, id: u64) -> Result<()> {
+        let journal = self.journal()?;
+        let chain = journal.chain(id)?;
+        chain.about.as_ref().ok_or_else(Error::deleted)?;
+        self.0.storage.insist(|| journal.remove(id))?;
+        if let Some(workspace) = self.0.loaded(id) {
+            workspace.0.deleted.store(true, Relaxed);
+        }
+        let freed = [chain.bytes.live, chain.bytes.base, chain.saved, chain.own];
+        self.0.after_write(freed.into_iter().fold(0, u64::saturating_add), false);
+        Ok(())
+    }
+
+    /// Returns once all that was written before would survive a power cut.
+    pub async fn sync(&self) -> Result<()> {
+        let storage = self.0.storage.clone();
+        blocking(move || storage.sync()).await
+    }
+
+    /// Frees what no workspace refers to. Other operations go on meanwhile.
+    pub async fn gc(&self) -> Result<Collected> {
+        let keeper = self.0.clone();
+        blocking(move || keeper.collect()).await
+    }
+
+    /// Ends the background threads, syncs, and refuses later writes. Blocks. The folder is free
+    /// for another process once the store and all its workspaces are dropped.
+    pub fn close(self) -> Result<()> {
+        self.0.stop_threads();
+        self.0.storage.close()
+    }
+}

@@ -1,0 +1,147 @@
+//! A file's content as an extent map: ranges of the store, ranges of a source's file, and holes.
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+use crate::{Ino, SourceMeta, Version, storage::Blob};
+
+/// What holds an extent's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Backing {
+    Stored(Blob),
+    Source(Ino, Version),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    pub backing: Backing,
+    /// Where in the backing it starts.
+    pub offset: u64,
+    pub len: u64,
+}
+
+impl Extent {
+    pub fn whole(blob: Blob) -> Self {
+        Self { backing: Backing::Stored(blob), offset: 0, len: blob.len }
+    }
+
+    fn skip(self, count: u64) -> Self {
+        Self { offset: self.offset + count, len: self.len - count, ..self }
+    }
+
+    fn stored_len(self) -> u64 {
+        if matches!(self.backing, Backing::Stored(_)) { self.len } else { 0 }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Content {
+    pub size: u64,
+    /// The bytes that are not holes, and those of them that are in the store.
+    pub used: u64,
+    pub stored: u64,
+    /// The extent at position 0. Most files have no other, and an empty map allocates nothing.
+    first: Option<Extent>,
+    pub later: OrdMap<u64, Extent>,
+}
+
+impl Content {
+    /// One version of a source's file: its pin, or else the source itself.
+    pub fn of_source(ino: Ino, meta: &SourceMeta, pin: Option<Blob>) -> Self {
+        let backing = pin.map_or(Backing::Source(ino, meta.version), Backing::Stored);
+        let mut content = Self::default();
+        content.write(0, Extent { backing, offset: 0, len: meta.size });
+        content
+    }
+
+    pub fn first(&self) -> Option<Extent> {
+        self.first
+    }
+
+    /// The last extent that starts at or before `position`.
+    fn before(&self, position: u64) -> Option<(u64, Extent)> {
+        let later = self.later.get_prev(&position).map(|(&start, &extent)| (start, extent));
+        later.or(self.first.map(|extent| (0, extent)))
+    }
+
+    /// What starts at `position`, and its length: the rest of an extent, or a hole.
+    pub fn piece(&self, position: u64) -> (u64, Option<Extent>) {
+        match self.before(position) {
+            Some((start, extent)) if position - start < extent.len => {
+                let rest = extent.skip(position - start);
+                (rest.len, Some(rest))
+            }
+            _ => {
+                let end = self.later.get_next(&position).map_or(self.size, |(&start, _)| start);
+                (end.saturating_sub(position), None)
+            }
+        }
+    }
+
+    pub fn write(&mut self, position: u64, extent: Extent) {
+        if extent.len > 0 {
+            self.clear(position, position + extent.len);
+            self.set(position, Some(extent));
+            self.size = self.size.max(position + extent.len);
+        }
+    }
+
+    pub fn resize(&mut self, size: u64) {
+        if size == 0 {
+            *self = Self::default();
+        } else if size < self.size {
+            self.clear(size, self.size);
+        }
+        self.size = size;
+    }
+
+    /// Makes a hole of a range that is not empty.
+    fn clear(&mut self, from: u64, to: u64) {
+        while let Some((start, extent)) = self.before(to - 1)
+            && start + extent.len > from
+        {
+            if start + extent.len > to {
+                self.set(to, Some(extent.skip(to - start)));
+            }
+            self.set(start, (start < from).then(|| Extent { len: from - start, ..extent }));
+        }
+    }
+
+    fn set(&mut self, start: u64, new: Option<Extent>) {
+        let old = match new {
+            _ if start == 0 => std::mem::replace(&mut self.first, new),
+            Some(extent) => self.later.insert(start, extent),
+            None => self.later.remove(&start),
+        };
+        self.used = self.used - old.map_or(0, |e| e.len) + new.map_or(0, |e| e.len);
+        self.stored =
+            self.stored - old.map_or(0, Extent::stored_len) + new.map_or(0, Extent::stored_len);
+    }
+}
+
+#[test]
+fn agrees_with_a_vector_of_bytes() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let (mut content, mut model) = (Content::default(), Vec::new());
+    for address in 0..3000 {
+        let (position, len) = (random.usize(..80), random.usize(1..30));
+        if random.u8(..8) == 0 {
+            content.resize(position as u64);
+            model.resize(position, None);
+        } else {
+            content.write(position as u64, Extent::whole(Blob { address, len: len as u64 }));
+            model.resize(model.len().max(position + len), None);
+            (0..len).for_each(|i| model[position + i] = Some((address, i as u64)));
+        }
+        let mut found = Vec::new();
+        while (found.len() as u64) < content.size {
+            let (len, extent) = content.piece(found.len() as u64);
+            found.extend((0..len).map(|i| match extent? {
+                Extent { backing: Backing::Stored(b), offset, .. } => Some((b.address, offset + i)),
+                _ => None,
+            }));
+        }
+        assert_eq!(found, model);
+        assert_eq!(content.stored, model.iter().flatten().count() as u64);
+    }
+}

@@ -1,0 +1,53 @@
+//! The tree: persistent maps of changed nodes over the source index, and the operations on them.
+//!
+//! Nothing here waits. An operation that needs something of a source stops and says what; its
+//! caller fetches that with no lock held, and runs the operation again.
+
+mod by_path;
+mod content;
+mod files;
+mod mapping;
+mod names;
+mod node;
+mod read;
+mod state;
+mod txn;
+mod view;
+mod walk;
+
+pub(crate) use self::{
+    content::{Backing, Content, Extent},
+    node::{Body, Dir, Entry, Link, Meta, Node, Place},
+    state::{Edit, Layer, NodeEdit, Side, Slot, State, Tree},
+    txn::{Bases, Txn},
+    view::View,
+    walk::{Last, Walk},
+};
+pub use self::{
+    files::MAX_FILE_SIZE,
+    names::{MAX_LINKS, MAX_TARGET, NewNode, Shape},
+};
+use crate::{Error, ErrorKind, Ino, index::Want};
+
+/// Why an operation did not finish.
+pub(crate) enum Stop {
+    /// It needs the listing of this source directory.
+    Listing(Ino),
+    /// It needs the basis of these files.
+    Bases(Vec<Ino>, Want),
+    Failed(Error),
+}
+
+pub(crate) type Step<T> = Result<T, Stop>;
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<ErrorKind> for Stop {
+    fn from(kind: ErrorKind) -> Self {
+        Self::Failed(kind.into())
+    }
+}

@@ -1,0 +1,170 @@
+//! A node of the overlay.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+use super::Content;
+use crate::{Attr, Ino, Kind, Name, Owner, SourceMeta, Timestamp, Version, index::Found};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Node {
+    pub meta: Meta,
+    /// Its names. The root has none, and neither has a file that is only held.
+    pub places: Vec<Place>,
+    pub body: Body,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Meta {
+    pub mode: u32,
+    pub owner: Option<Owner>,
+    pub atime: Timestamp,
+    pub mtime: Timestamp,
+    pub ctime: Timestamp,
+    /// In a file that follows its source: the version there to which the times above apply.
+    pub version: Version,
+    /// The number of hidden names that keep it alive.
+    pub held: u32,
+    /// Tells a repeated exclusive creation from a second one.
+    pub verifier: Option<u64>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub dir: Ino,
+    pub name: Name,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Body {
+    /// A file with whatever content its source has under the same number.
+    Follows,
+    File(Content),
+    Dir(Dir),
+    Symlink(Arc<[u8]>),
+    Special(Kind, (u32, u32)),
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Dir {
+    /// The source directory whose entries show wherever `names` has nothing.
+    pub lower: Option<Ino>,
+    pub names: OrdMap<Name, Entry>,
+    /// The links among `names`, by cookie.
+    pub order: OrdMap<u64, Name>,
+    pub subdirs: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Entry {
+    Link(Link),
+    /// Hides the source's entry.
+    Removed,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Link {
+    pub ino: Ino,
+    pub cookie: u64,
+    pub is_dir: bool,
+}
+
+impl Dir {
+    pub fn set(&mut self, name: Name, entry: Option<Entry>) {
+        let old = match entry {
+            Some(entry) => self.names.insert(name.clone(), entry),
+            None => self.names.remove(&name),
+        };
+        if let Some(Entry::Link(link)) = old {
+            self.order.remove(&link.cookie);
+            self.subdirs -= u32::from(link.is_dir);
+        }
+        if let Some(Entry::Link(link)) = entry {
+            self.order.insert(link.cookie, name);
+            self.subdirs += u32::from(link.is_dir);
+        }
+    }
+}
+
+impl Meta {
+    pub fn new(mode: u32, time: Timestamp, version: Version) -> Self {
+        let (atime, mtime, ctime) = (time, time, time);
+        Self { mode, owner: None, atime, mtime, ctime, version, held: 0, verifier: None }
+    }
+
+    pub fn of_source(source: &SourceMeta) -> Self {
+        let plain = Self::new(source.mode & 0o7777, source.mtime, source.version);
+        Self { owner: source.owner, ctime: source.ctime, ..plain }
+    }
+
+    /// Takes the times of `source`, if that is another version than the one they were set for.
+    pub fn following(self, source: &SourceMeta) -> Self {
+        if source.version == self.version {
+            return self;
+        }
+        let ctime = source.ctime.after(self.ctime);
+        Self { mtime: source.mtime, ctime, version: source.version, ..self }
+    }
+}
+
+impl Node {
+    /// A source's entry, untouched, at `places`.
+    pub fn of_source(found: &Found, places: Vec<Place>) -> Self {
+        let source = found.meta();
+        let body = match source.kind {
+            Kind::File => Body::Follows,
+            Kind::Dir => Body::Dir(Dir { lower: Some(found.ino), ..Dir::default() }),
+            Kind::Symlink => Body::Symlink(source.target.clone().unwrap_or_default()),
+            kind => Body::Special(kind, source.device),
+        };
+        Self { meta: Meta::of_source(source), places, body }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.body {
+            Body::Follows | Body::File(_) => Kind::File,
+            Body::Dir(_) => Kind::Dir,
+            Body::Symlink(_) => Kind::Symlink,
+            Body::Special(kind, _) => kind,
+        }
+    }
+
+    /// The bytes of its content that are in the store.
+    pub fn stored(&self) -> u64 {
+        if let Body::File(content) = &self.body { content.stored } else { 0 }
+    }
+
+    /// `source` is the entry that it follows, if it follows one.
+    pub fn attr(&self, ino: Ino, source: Option<&Found>) -> Attr {
+        let meta = source.map_or(self.meta, |found| self.meta.following(found.meta()));
+        let (size, used) = match &self.body {
+            Body::Follows => source.map_or((0, 0), |found| (found.meta().size, found.meta().size)),
+            Body::File(content) => (content.size, content.used),
+            Body::Dir(_) => (4096, 4096),
+            Body::Symlink(target) => (target.len() as u64, 0),
+            Body::Special(..) => (0, 0),
+        };
+        let links = match &self.body {
+            Body::Dir(Dir { lower: Some(_), .. }) => 1,
+            Body::Dir(dir) => 2 + dir.subdirs,
+            _ => (self.places.len() as u32 + meta.held).max(1),
+        };
+        Attr {
+            ino,
+            kind: self.kind(),
+            mode: meta.mode,
+            owner: meta.owner,
+            links,
+            size,
+            used,
+            device: if let Body::Special(_, device) = self.body { device } else { (0, 0) },
+            atime: meta.atime,
+            mtime: meta.mtime,
+            ctime: meta.ctime,
+            version: meta.version,
+            revision: source.map_or(0, |found| found.facts.revision),
+        }
+    }
+}

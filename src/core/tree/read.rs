@@ -1,0 +1,123 @@
+//! Reading that may wait for a source or the disk. The caller holds a guard, and no lock.
+
+use bytes::Bytes;
+
+use super::{Backing, Content, Extent, Link, Place, Step, Stop, View};
+use crate::{
+    Attr, Error, ErrorKind, Ino, Result,
+    index::{Index, Purpose},
+    storage::CHUNK,
+};
+
+impl View<'_> {
+    /// Runs `step` until it has had every listing that it needs.
+    pub async fn settle<T>(&self, mut step: impl FnMut() -> Step<T>) -> Result<T> {
+        loop {
+            let dir = match step() {
+                Ok(value) => return Ok(value),
+                Err(Stop::Listing(dir)) => dir,
+                Err(Stop::Failed(error)) => return Err(error),
+                Err(Stop::Bases(..)) => return Err(ErrorKind::Invalid.into()),
+            };
+            self.index.list(dir).await?;
+        }
+    }
+
+    /// Lists every directory under `top`, so that [`Self::descendants`] does not stop.
+    pub async fn list_all(&self, top: Ino) -> Result<()> {
+        let mut dirs = vec![top];
+        while let Some(dir) = dirs.pop() {
+            let dir = self.settle(|| self.dir(dir)).await?;
+            dirs.extend(dir.after(0).filter(|(_, link)| link.is_dir).map(|(_, link)| link.ino));
+        }
+        Ok(())
+    }
+
+    /// Every entry under `top`, each directory before what it holds.
+    pub fn descendants(&self, top: Ino) -> Step<Vec<(Place, Link)>> {
+        let (mut dirs, mut all) = (vec![top], Vec::new());
+        while let Some(dir) = dirs.pop() {
+            for (name, link) in self.dir(dir)?.all() {
+                dirs.extend(link.is_dir.then_some(link.ino));
+                all.push((Place { dir, name }, link));
+            }
+        }
+        Ok(all)
+    }
+
+    /// Like [`Self::attr`], but asks the source about a file that follows it. Should the source
+    /// fail, the last description stands, and reading the file tells why.
+    pub async fn fresh_attr(&self, ino: Ino) -> Result<Attr> {
+        let Some(mut found) = self.followed(ino)? else { return self.attr(ino) };
+        let _ = self.index.restat(&mut found).await;
+        self.attr_at(&found)
+    }
+
+    /// A range of a file, with the attributes of the one version that it belongs to.
+    pub async fn read(
+        &self,
+        ino: Ino,
+        offset: u64,
+        len: u64,
+        purpose: Purpose,
+    ) -> Result<(Bytes, Attr)> {
+        if let Some(mut found) = self.followed(ino)? {
+            let bytes = self.index.read(&mut found, offset, len, purpose).await?;
+            return Ok((bytes, self.attr_at(&found)?));
+        }
+        Ok((self.content(ino)?.read(self.index, offset, len).await?, self.attr(ino)?))
+    }
+}
+
+impl Extent {
+    async fn read(self, index: &Index, len: u64) -> Result<Bytes> {
+        match self.backing {
+            Backing::Stored(blob) => index.storage.data.read_blob(blob, self.offset, len),
+            Backing::Source(ino, version) => index.read_version(ino, version, self.offset, len).await,
+        }
+    }
+}
+
+impl Content {
+    pub async fn read(&self, index: &Index, offset: u64, len: u64) -> Result<Bytes> {
+        let len = self.size.saturating_sub(offset).min(len);
+        if let (1.., Some(extent)) = (len, self.piece(offset).1)
+            && extent.len >= len
+        {
+            return extent.read(index, len).await;
+        }
+        let mut bytes = Vec::new();
+        if !usize::try_from(len).is_ok_and(|len| bytes.try_reserve_exact(len).is_ok()) {
+            let message = format!("{len} bytes do not fit in memory; read a range");
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        }
+        while let rest @ 1.. = len - bytes.len() as u64 {
+            match self.piece(offset + bytes.len() as u64) {
+                (len, Some(extent)) => bytes.extend_from_slice(&extent.read(index, len.min(rest)).await?),
+                (len, None) => bytes.resize(bytes.len() + len.min(rest) as usize, 0),
+            }
+        }
+        Ok(bytes.into())
+    }
+
+    /// Whether both hold the same bytes. Reads only the ranges that they do not share.
+    pub async fn equals(&self, index: &Index, other: &Self, other_index: &Index) -> Result<bool> {
+        let mut position = 0;
+        while self.size == other.size && position < self.size {
+            let ((ours, a), (theirs, b)) = (self.piece(position), other.piece(position));
+            let start = |extent: Extent| (extent.backing, extent.offset);
+            let is_comparable = std::ptr::eq(&*index.storage, &*other_index.storage);
+            let mut len = ours.min(theirs);
+            if a.map(start) != b.map(start) || (a.is_some() && !is_comparable) {
+                // Files that differ mostly do so early.
+                len = len.min(CHUNK).min(position.max(4096).saturating_mul(4));
+                let ours = self.read(index, position, len).await?;
+                if ours != other.read(other_index, position, len).await? {
+                    return Ok(false);
+                }
+            }
+            position += len;
+        }
+        Ok(self.size == other.size)
+    }
+}

@@ -1,0 +1,114 @@
+//! One atomic change: edits made to a private copy of a state, to be saved as one record.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::{Edit, Meta, Node, NodeEdit, Side, Slot, State, Step, View};
+use crate::{
+    Ino, Result, Timestamp, Transition,
+    index::Basis,
+    storage::{self, Blob, Storage},
+};
+
+/// The bases that were fetched for an operation so far.
+pub(crate) type Bases = HashMap<Ino, Basis>;
+
+pub(crate) struct Txn<'a> {
+    pub state: State,
+    /// The layer that operations read and change.
+    pub side: Side,
+    pub now: Timestamp,
+    pub(super) bases: &'a Bases,
+    /// The edits so far, encoded.
+    pub body: Vec<u8>,
+    /// The content written for them.
+    pub blobs: Vec<Blob>,
+    /// The live nodes that they changed, some more than once.
+    pub touched: Vec<Ino>,
+    /// Whether they refer to stored content that the state did not refer to before.
+    pub imports: bool,
+    /// Whether they may use the disk's last room.
+    pub frees: bool,
+}
+
+impl<'a> Txn<'a> {
+    pub fn new(state: State, bases: &'a Bases) -> Self {
+        Self {
+            state,
+            side: Side::Live,
+            now: Timestamp::now(),
+            bases,
+            body: Vec::new(),
+            blobs: Vec::new(),
+            touched: Vec::new(),
+            imports: false,
+            frees: false,
+        }
+    }
+
+    pub fn view(&self) -> View<'_> {
+        self.state.view(self.side)
+    }
+
+    pub fn storage(&self) -> &Storage {
+        &self.state.index.storage
+    }
+
+    pub fn push(&mut self, edit: Edit) -> Result<()> {
+        if self.storage().journal.is_some() {
+            self.body = storage::encode_onto(std::mem::take(&mut self.body), &edit)?;
+        }
+        if let Edit::Slot(Side::Live, ino, _) | Edit::Node(Side::Live, ino, _) = edit
+            && self.touched.last() != Some(&ino)
+        {
+            self.touched.push(ino);
+        }
+        self.state.tree.apply(edit)
+    }
+
+    pub fn put(&mut self, ino: Ino, node: Node) -> Result<()> {
+        self.push(Edit::Slot(self.side, ino, Some(Slot(Some(Arc::new(node))))))
+    }
+
+    /// Changes a node, which is first copied into the overlay if the index alone has it.
+    pub fn edit(&mut self, ino: Ino, edit: NodeEdit) -> Result<()> {
+        if self.view().own(ino)?.is_none() {
+            let node = self.view().node(ino)?.into_owned();
+            self.put(ino, node)?;
+        }
+        self.push(Edit::Node(self.side, ino, edit))
+    }
+
+    /// Makes a node's number stale.
+    pub fn discard(&mut self, ino: Ino) -> Result<()> {
+        let tombstone = self.state.index.find(ino).is_ok().then_some(Slot(None));
+        self.push(Edit::Slot(self.side, ino, tombstone))
+    }
+
+    /// Moves a node's ctime, then lets `change` alter the rest.
+    pub fn stamp(&mut self, ino: Ino, change: impl FnOnce(&mut Meta)) -> Result<()> {
+        let mut meta = self.view().node(ino)?.meta;
+        if let Some(found) = self.view().followed(ino)? {
+            meta = meta.following(found.meta());
+        }
+        meta.ctime = self.now.after(meta.ctime);
+        change(&mut meta);
+        self.edit(ino, NodeEdit::Meta(meta))
+    }
+
+    /// Marks a change of content or entries.
+    pub fn modified(&mut self, ino: Ino) -> Result<()> {
+        let version = self.storage().new_version();
+        self.stamp(ino, |meta| (meta.mtime, meta.version) = (meta.ctime, version))
+    }
+
+    /// Runs `operation`, and gives the attributes of `ino` around it.
+    pub fn watching<T>(
+        &mut self,
+        ino: Ino,
+        operation: impl FnOnce(&mut Self) -> Step<T>,
+    ) -> Step<(T, Transition)> {
+        let before = self.view().attr(ino)?;
+        let value = operation(self)?;
+        Ok((value, Transition { before, after: self.view().attr(ino)? }))
+    }
+}

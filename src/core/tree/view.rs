@@ -1,0 +1,192 @@
+//! Reading one layer over the index, without waiting for anything.
+
+use std::{borrow::Cow, iter, sync::Arc};
+
+use imbl::ordmap::DiffItem;
+
+use super::{Body, Content, Dir, Entry, Layer, Link, Node, Place, Step, Stop};
+use crate::{
+    Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath,
+    index::{Found, Index, Listed, Listing},
+};
+
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    pub layer: &'a Layer,
+    pub index: &'a Index,
+}
+
+/// A directory with the source's listing that shows through it.
+pub(crate) struct OpenDir<'a> {
+    overlay: Option<&'a Dir>,
+    pub listing: Option<Arc<Listing>>,
+}
+
+impl<'a> View<'a> {
+    /// The node in the overlay; `None` if the index alone has it.
+    pub fn own(&self, ino: Ino) -> Result<Option<&'a Node>> {
+        match self.layer.get(&ino) {
+            Some(slot) => Ok(Some(slot.0.as_deref().ok_or(ErrorKind::Stale)?)),
+            None => Ok(None),
+        }
+    }
+
+    pub fn node(&self, ino: Ino) -> Result<Cow<'a, Node>> {
+        if let Some(node) = self.own(ino)? {
+            return Ok(Cow::Borrowed(node));
+        }
+        let found = self.index.find(ino)?;
+        let (home, name) = found.home().ok_or(ErrorKind::Stale)?;
+        // Only the root shows a source directory that has another number than its own.
+        let is_top = home == found.root.ino && self.lower(Ino::ROOT) == Some(home);
+        let place = Place { dir: if is_top { Ino::ROOT } else { home }, name: name.clone() };
+        Ok(Cow::Owned(Node::of_source(&found, vec![place])))
+    }
+
+    /// The source directory that shows through `dir`.
+    pub fn lower(&self, dir: Ino) -> Option<Ino> {
+        match self.own(dir).ok()? {
+            Some(Node { body: Body::Dir(dir), .. }) => dir.lower,
+            Some(_) => None,
+            None => Some(dir),
+        }
+    }
+
+    /// The source's file, if `ino` is a file that follows one.
+    pub fn followed(&self, ino: Ino) -> Result<Option<Found>> {
+        match self.own(ino)? {
+            Some(Node { body: Body::Follows, .. }) | None => {
+                Ok(Some(self.index.find(ino)?).filter(|found| found.meta().kind == Kind::File))
+            }
+            Some(_) => Ok(None),
+        }
+    }
+
+    pub fn attr(&self, ino: Ino) -> Result<Attr> {
+        match self.own(ino)? {
+            Some(Node { body: Body::Follows, .. }) | None => self.attr_at(&self.index.find(ino)?),
+            Some(node) => Ok(node.attr(ino, None)),
+        }
+    }
+
+    /// The attributes of a node that follows `found`, for the version that `found` describes.
+    pub fn attr_at(&self, found: &Found) -> Result<Attr> {
+        Ok(match self.own(found.ino)? {
+            Some(node) => node.attr(found.ino, Some(found)),
+            None => Node::of_source(found, Vec::new()).attr(found.ino, Some(found)),
+        })
+    }
+
+    /// A file's extents. One that follows its source stands for the version last seen.
+    pub fn content(&self, ino: Ino) -> Result<Cow<'a, Content>> {
+        match self.own(ino)? {
+            Some(Node { body: Body::File(content), .. }) => Ok(Cow::Borrowed(content)),
+            _ => match self.followed(ino)? {
+                Some(found) => {
+                    let pin = found.pin_of(found.meta().version);
+                    Ok(Cow::Owned(Content::of_source(ino, found.meta(), pin)))
+                }
+                None if self.attr(ino)?.kind == Kind::Dir => Err(ErrorKind::IsDir.into()),
+                None => Err(crate::Error::new(ErrorKind::Invalid, "it is not a regular file")),
+            },
+        }
+    }
+
+    pub fn target(&self, ino: Ino) -> Result<Arc<[u8]>> {
+        match &self.node(ino)?.body {
+            Body::Symlink(target) => Ok(target.clone()),
+            _ => Err(crate::Error::new(ErrorKind::Invalid, "it is not a symbolic link")),
+        }
+    }
+
+    pub fn dir(&self, ino: Ino) -> Step<OpenDir<'a>> {
+        let (overlay, lower) = match self.own(ino)? {
+            Some(Node { body: Body::Dir(dir), .. }) => (Some(dir), dir.lower),
+            Some(_) => return Err(ErrorKind::NotDir.into()),
+            None => (None, Some(ino)),
+        };
+        let Some(lower) = lower else { return Ok(OpenDir { overlay, listing: None }) };
+        match self.index.listing(lower) {
+            listing @ Some(_) => Ok(OpenDir { overlay, listing }),
+            None if self.index.find(lower)?.meta().kind == Kind::Dir => Err(Stop::Listing(lower)),
+            None => Err(ErrorKind::NotDir.into()),
+        }
+    }
+
+    pub fn lookup(&self, dir: Ino, name: &Name) -> Step<Option<Link>> {
+        Ok(self.dir(dir)?.get(name))
+    }
+
+    /// The directory above; the root's is the root.
+    pub fn parent(&self, dir: Ino) -> Result<Ino> {
+        Ok(self.node(dir)?.places.first().map_or(Ino::ROOT, |place| place.dir))
+    }
+
+    /// The places from a node's first name up to the root.
+    pub fn climb(self, ino: Ino) -> impl Iterator<Item = Place> + 'a {
+        let place = move |ino| self.node(ino).ok()?.places.first().cloned();
+        iter::successors(place(ino), move |below| place(below.dir))
+    }
+
+    /// The nodes that are not the same in both layers, and perhaps some that are equal.
+    pub fn differing<'b>(self, other: View<'b>) -> Vec<Ino> {
+        let ino = |item| match item {
+            DiffItem::Add(&ino, _) | DiffItem::Remove(&ino, _) => ino,
+            DiffItem::Update { new: (&ino, _), .. } => ino,
+        };
+        self.layer.diff(other.layer).map(ino).collect()
+    }
+
+    /// A path of the node, if it has one.
+    pub fn path(&self, ino: Ino) -> Option<WorkspacePath> {
+        let places: Vec<Place> = self.climb(ino).collect();
+        (places.last().map_or(ino, |top| top.dir) == Ino::ROOT)
+            .then(|| places.into_iter().rev().map(|place| place.name).collect())
+    }
+}
+
+impl Listed {
+    fn link(&self) -> Link {
+        Link { ino: self.ino, cookie: self.ino.0, is_dir: self.meta.kind == Kind::Dir }
+    }
+}
+
+impl OpenDir<'_> {
+    fn entry(&self, name: &Name) -> Option<Entry> {
+        self.overlay?.names.get(name).copied()
+    }
+
+    pub fn get(&self, name: &Name) -> Option<Link> {
+        match self.entry(name) {
+            Some(Entry::Link(link)) => Some(link),
+            Some(Entry::Removed) => None,
+            None => self.listing.as_ref()?.find(name).map(Listed::link),
+        }
+    }
+
+    /// The entries whose cookies are greater than `cookie`, in the order of their cookies.
+    pub fn after(&self, cookie: u64) -> impl Iterator<Item = (&Name, Link)> {
+        let listed = self.listing.iter().flat_map(move |listing| listing.after(cookie));
+        let mut listed = listed.map(|entry| (&entry.name, entry.link())).peekable();
+        let later = (std::ops::Bound::Excluded(cookie), std::ops::Bound::Unbounded);
+        let added = self.overlay.iter().flat_map(move |dir| dir.order.range(later));
+        let mut added = added.filter_map(|(_, name)| Some((name, self.get(name)?))).peekable();
+        iter::from_fn(move || {
+            loop {
+                let limit = added.peek().map_or(u64::MAX, |(_, link)| link.cookie);
+                match listed.next_if(|(_, link)| link.cookie < limit) {
+                    Some((name, _)) if self.entry(name).is_some() => {}
+                    next => return next.or_else(|| added.next()),
+                }
+            }
+        })
+    }
+
+    pub fn all(&self) -> Vec<(Name, Link)> {
+        self.after(0).map(|(name, link)| (name.clone(), link)).collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.overlay.is_none_or(|dir| dir.order.is_empty()) && self.after(0).next().is_none()
+    }
+}

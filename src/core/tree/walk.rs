@@ -1,0 +1,101 @@
+//! From a path to a node. Symlinks resolve inside the workspace, with its root as `/`.
+
+use super::{NewNode, Place, Shape, Step, Txn, View};
+use crate::{Error, ErrorKind, Ino, Kind, Name, Result, WorkspacePath};
+
+const MAX_SYMLINKS: usize = 40;
+
+/// What to do with a symlink at the end of a path.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Last {
+    Follow,
+    Keep,
+}
+
+/// Where a path leads.
+pub(crate) enum Walk {
+    /// The place is `None` for the root.
+    Found(Ino, Option<Place>),
+    /// The first entry that is missing, and the names that follow it.
+    Missing(Place, Vec<Name>),
+}
+
+impl Walk {
+    pub fn ino(&self) -> Result<Ino> {
+        match self {
+            Self::Found(ino, _) => Ok(*ino),
+            Self::Missing(..) => Err(ErrorKind::NotFound.into()),
+        }
+    }
+
+    /// The entry that the path names, present or not, in a directory that exists.
+    pub fn place(self) -> Result<Place> {
+        match self {
+            Self::Found(_, Some(place)) => Ok(place),
+            Self::Found(_, None) => {
+                Err(Error::new(ErrorKind::Invalid, "the root cannot be moved, replaced or removed"))
+            }
+            Self::Missing(place, rest) if rest.is_empty() => Ok(place),
+            Self::Missing(..) => Err(ErrorKind::NotFound.into()),
+        }
+    }
+}
+
+impl View<'_> {
+    pub fn walk(&self, path: &WorkspacePath, last: Last) -> Step<Walk> {
+        // The next name is at the end, and `None` stands for `..`.
+        let mut ahead: Vec<Option<Name>> = path.names().rev().map(Some).collect();
+        let (mut ino, mut place, mut symlinks) = (Ino::ROOT, None, 0);
+        while let Some(next) = ahead.pop() {
+            let dir = self.dir(ino)?;
+            let Some(name) = next else {
+                ino = self.parent(ino)?;
+                place = self.climb(ino).next();
+                continue;
+            };
+            let Some(link) = dir.get(&name) else {
+                let rest = ahead.into_iter().rev().collect::<Option<_>>();
+                return Ok(Walk::Missing(Place { dir: ino, name }, rest.ok_or(ErrorKind::NotFound)?));
+            };
+            let may_follow = !link.is_dir && (last == Last::Follow || !ahead.is_empty());
+            if !may_follow || self.attr(link.ino)?.kind != Kind::Symlink {
+                (ino, place) = (link.ino, Some(Place { dir: ino, name }));
+                continue;
+            }
+            symlinks += 1;
+            if symlinks > MAX_SYMLINKS {
+                return Err(ErrorKind::Loop.into());
+            }
+            let target = self.target(link.ino)?;
+            if target.starts_with(b"/") {
+                (ino, place) = (Ino::ROOT, None);
+            }
+            for part in target.rsplit(|&byte| byte == b'/').filter(|p| !matches!(*p, b"" | b".")) {
+                ahead.push(if part == b".." { None } else { Some(Name::new(part)?) });
+            }
+        }
+        Ok(Walk::Found(ino, place))
+    }
+
+    /// The node at a path in which no name is followed as a symlink.
+    pub fn at(&self, path: &WorkspacePath) -> Step<Option<Ino>> {
+        let (mut ino, mut is_dir) = (Ino::ROOT, true);
+        for name in path.names() {
+            let found = if is_dir { self.lookup(ino, &name)? } else { None };
+            let Some(link) = found else { return Ok(None) };
+            (ino, is_dir) = (link.ino, link.is_dir);
+        }
+        Ok(Some(ino))
+    }
+}
+
+impl Txn<'_> {
+    /// Makes the directories that are missing above the end of a walk.
+    pub fn make_parents(&mut self, walk: Walk) -> Step<Walk> {
+        let Walk::Missing(mut place, rest) = walk else { return Ok(walk) };
+        for name in rest {
+            place = Place { dir: self.create(&place, &NewNode::from(Shape::Dir))?, name };
+        }
+        Ok(Walk::Missing(place, Vec::new()))
+    }
+}

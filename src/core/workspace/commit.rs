@@ -1,0 +1,116 @@
+//! Runs an operation on the present state, fetches what it stops for, and saves its edits.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use parking_lot::RwLockUpgradableReadGuard;
+
+use super::Workspace;
+use crate::{
+    ErrorKind, Ino, Result, blocking,
+    index::Index,
+    storage::Entry,
+    tree::{Bases, State, Step, Stop, Txn},
+};
+
+/// Less garbage than this is not worth a collection while a writer waits.
+const WORTH_COLLECTING: u64 = 256 << 10;
+
+pub(super) async fn fetch(index: &Index, stop: Stop, bases: &mut Bases) -> Result<()> {
+    match stop {
+        Stop::Failed(error) => return Err(error),
+        Stop::Listing(dir) => drop(index.list(dir).await?),
+        Stop::Bases(files, want) => {
+            for ino in files {
+                bases.insert(ino, index.basis(ino, want).await?);
+            }
+        }
+    }
+    Ok(())
+}
+
+impl Workspace {
+    /// Makes one atomic change, and returns its result and the nodes that it touched.
+    /// `operation` may run several times, under a lock, so it must not wait or have other effects.
+    pub(crate) async fn transact<T>(
+        &self,
+        tag: Option<u64>,
+        mut operation: impl FnMut(&mut Txn<'_>) -> Step<T>,
+    ) -> Result<(T, Vec<Ino>)> {
+        let outcome = self.persevere(tag, &mut operation).await;
+        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace)
+            && self.storage().churn.load(Relaxed) >= WORTH_COLLECTING
+        {
+            let keeper = self.0.keeper.clone();
+            if blocking(move || keeper.collect()).await.is_ok() {
+                return self.persevere(tag, &mut operation).await;
+            }
+        }
+        outcome
+    }
+
+    async fn persevere<T>(
+        &self,
+        tag: Option<u64>,
+        operation: &mut impl FnMut(&mut Txn<'_>) -> Step<T>,
+    ) -> Result<(T, Vec<Ino>)> {
+        let _guard = self.storage().epoch.enter();
+        let (mut bases, mut generation) = (Bases::new(), None);
+        loop {
+            let (index, stop) = {
+                let present = self.0.state.upgradable_read();
+                self.check_present()?;
+                if generation.replace(present.index.id) != Some(present.index.id) {
+                    bases.clear();
+                }
+                let mut txn = Txn::new(State::clone(&present), &bases);
+                match operation(&mut txn) {
+                    Ok(value) => return Ok((value, self.commit(present, txn, tag)?)),
+                    Err(stop) => {
+                        let wasted = txn.blobs.iter().map(|blob| blob.len).sum();
+                        self.storage().churn.fetch_add(wasted, Relaxed);
+                        (present.index.clone(), stop)
+                    }
+                }
+            };
+            fetch(&index, stop, &mut bases).await?;
+        }
+    }
+
+    fn commit(
+        &self,
+        present: RwLockUpgradableReadGuard<'_, Arc<State>>,
+        txn: Txn<'_>,
+        tag: Option<u64>,
+    ) -> Result<Vec<Ino>> {
+        let (Txn { mut state, body, blobs, touched, imports, frees, .. }, keeper) =
+            (txn, &self.0.keeper);
+        let storage = self.storage();
+        let written: u64 = blobs.iter().map(|blob| blob.len).sum();
+        let mut garbage = (present.tree.bytes.live + written).saturating_sub(state.tree.bytes.live);
+        let mut is_long = false;
+        if let Some(journal) = &storage.journal
+            && !body.is_empty()
+        {
+            let entry = || Entry { body: &body, blobs: blobs.clone(), tag };
+            let append = || journal.extend(self.0.id, state.tree.bytes, entry());
+            let (span, chain) = if frees {
+                storage.insist(append)?
+            } else {
+                storage.check_writable()?;
+                storage.room.claim(body.len() as u64)?;
+                append()?
+            };
+            (state.at, is_long) = (Some(span), chain.is_long());
+            garbage += span.len;
+        }
+        let state = Arc::new(state);
+        if imports {
+            keeper.witness(&state);
+        }
+        let old = std::mem::replace(&mut *RwLockUpgradableReadGuard::upgrade(present), state);
+        drop(old);
+        self.0.written.fetch_add(written, Relaxed);
+        keeper.after_write(garbage, is_long);
+        Ok(touched)
+    }
+}

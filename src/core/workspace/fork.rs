@@ -1,0 +1,87 @@
+//! Forking: a new workspace that starts from the same state.
+
+use std::sync::Arc;
+
+use super::Workspace;
+use crate::{
+    ErrorKind, Result, Timestamp, blocking, check_workspace_name,
+    storage::{About, Journal},
+    store::MAX_WORKSPACE_NAME,
+    tree::{Bases, State, Txn},
+};
+
+impl Workspace {
+    /// A new workspace with this one's present state. Neither sees the other's later writes.
+    /// Costs the same whatever the workspace holds. The fork of a saved workspace is saved too,
+    /// under the first free name of the form `NAME-1`.
+    pub async fn fork(&self) -> Result<Self> {
+        let Some(journal) = &self.storage().journal else { return self.fork_unsaved().await };
+        let about = journal.chain(self.0.id)?.about.ok_or(ErrorKind::Invalid)?;
+        let stem = &about.name[..about.name.floor_char_boundary(MAX_WORKSPACE_NAME - 11)];
+        for name in (1..u32::MAX).map(|number| format!("{stem}-{number}")) {
+            if journal.find(&name).is_none() {
+                match self.fork_as(&name).await {
+                    Err(error) if error.kind() == ErrorKind::Exists => {}
+                    outcome => return outcome,
+                }
+            }
+        }
+        Err(ErrorKind::Exists.into())
+    }
+
+    /// Like [`Self::fork`], under a name that must be free. An unsaved workspace has no use for it.
+    pub async fn fork_as(&self, name: &str) -> Result<Self> {
+        check_workspace_name(name)?;
+        let Some(journal) = &self.storage().journal else { return self.fork_unsaved().await };
+        self.flush_all().await?;
+        if journal.chain(self.0.id)?.is_long() {
+            // Else every fork would inherit the backlog, and fold a copy of its own.
+            let parent = self.clone();
+            let _ = blocking(move || parent.0.keeper.fold_if(&parent, |chain| chain.is_long())).await;
+        }
+        let (id, state) = self.fork_saved(journal, name)?;
+        match self.0.keeper.register(id, state)? {
+            Some(fork) => Ok(fork),
+            None => self.0.keeper.workspace(id).await,
+        }
+    }
+
+    async fn fork_unsaved(&self) -> Result<Self> {
+        self.flush_all().await?;
+        let present = self.0.state.read();
+        let state = match present.tree.held.is_empty() {
+            true => present.clone(),
+            false => Arc::new(without_held(&present)?.0),
+        };
+        self.0.keeper.witness(&state);
+        Ok(self.0.keeper.register_unsaved(state))
+    }
+
+    fn fork_saved(&self, journal: &Journal, name: &str) -> Result<(u64, Arc<State>)> {
+        let present = self.0.state.upgradable_read();
+        let parent = journal.chain(self.0.id)?.about.ok_or(ErrorKind::Invalid)?;
+        let about = About {
+            name: name.into(),
+            parent: Some(parent.name.clone()),
+            created: Timestamp::now(),
+            sources: parent.sources.clone(),
+            note: Default::default(),
+        };
+        let (mut state, body) = without_held(&present)?;
+        self.storage().check_writable()?;
+        self.storage().room.claim(4096)?;
+        let (id, span) = journal.start(Some(self.0.id), Some(about), state.tree.bytes, &body)?;
+        state.at = Some(span);
+        let state = Arc::new(state);
+        self.0.keeper.witness(&state);
+        Ok((id, state))
+    }
+}
+
+/// The state without the files that only a client of this workspace keeps, and the edits to it.
+fn without_held(state: &State) -> Result<(State, Vec<u8>)> {
+    let bases = Bases::new();
+    let mut txn = Txn::new(state.clone(), &bases);
+    txn.release_all()?;
+    Ok((txn.state, txn.body))
+}

@@ -1,0 +1,80 @@
+//! Keeps a mount's cache true while the workspace is also used by path.
+
+use std::{collections::BTreeSet, io, sync::Arc};
+
+use async_trait::async_trait;
+
+use super::Workspace;
+use crate::{
+    Error, ErrorKind, Ino, Result, WorkspacePath,
+    tree::{Last, Step, Txn, Walk},
+};
+
+/// The cache that an operating system keeps for its mount of a workspace.
+///
+/// No lock is held during a call, which may use the workspace through the mount.
+#[async_trait]
+pub trait KernelCache: Send + Sync + 'static {
+    /// Has the mount write out all data that it still holds.
+    async fn flush_all(&self) -> io::Result<()>;
+
+    /// For each path in turn, has the mount write out what it holds of that node, then read its
+    /// attributes again. No path leads through a symlink, and one that is missing is no error.
+    async fn revalidate(&self, paths: Vec<WorkspacePath>) -> io::Result<()>;
+}
+
+fn failed(cause: io::Error) -> Error {
+    let timed_out = cause.kind() == io::ErrorKind::TimedOut;
+    let kind = if timed_out { ErrorKind::TimedOut } else { ErrorKind::Io };
+    Error::new(kind, format!("cannot get the mount's latest writes: {cause}"))
+}
+
+impl Workspace {
+    /// Names the cache to keep true while this workspace is loaded.
+    pub fn set_kernel_cache(&self, cache: Option<Arc<dyn KernelCache>>) {
+        *self.0.kernel.write() = cache;
+    }
+
+    fn kernel(&self) -> Option<Arc<dyn KernelCache>> {
+        self.0.kernel.read().clone()
+    }
+
+    /// Takes in what programs have written in the mount to files that are still open.
+    pub async fn flush_all(&self) -> Result<()> {
+        match self.kernel() {
+            Some(cache) => cache.flush_all().await.map_err(failed),
+            None => Ok(()),
+        }
+    }
+
+    /// Like [`Self::flush_all`], for one file.
+    pub(crate) async fn flush(&self, path: &WorkspacePath, last: Last) -> Result<()> {
+        let Some(cache) = self.kernel() else { return Ok(()) };
+        let state = self.state()?;
+        let view = state.live();
+        match view.settle(|| view.walk(path, last)).await? {
+            Walk::Found(ino, _) => cache.revalidate(Vec::from_iter(view.path(ino))).await,
+            Walk::Missing(..) => Ok(()),
+        }
+        .map_err(failed)
+    }
+
+    /// Makes a change that does not come from the mount, and returns once the mount shows it.
+    pub(crate) async fn change<T>(
+        &self,
+        operation: impl FnMut(&mut Txn<'_>) -> Step<T>,
+    ) -> Result<T> {
+        let (value, touched) = self.transact(None, operation).await?;
+        self.show(touched).await;
+        Ok(value)
+    }
+
+    async fn show(&self, touched: Vec<Ino>) {
+        let (Some(cache), Ok(state)) = (self.kernel(), self.state()) else { return };
+        // Sorted, a directory comes before what is in it.
+        let paths: BTreeSet<_> = touched.into_iter().filter_map(|i| state.live().path(i)).collect();
+        if let Err(cause) = cache.revalidate(paths.into_iter().collect()).await {
+            tracing::warn!("the mount may show old attributes until a file is opened: {cause}");
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! A workspace: the present state behind a lock, and what can be done with it.
+
+mod commit;
+mod fork;
+mod kernel;
+mod mapping;
+mod nodes;
+mod paths;
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::RwLock;
+
+pub(crate) use self::mapping::first_state;
+pub use self::{
+    kernel::KernelCache,
+    mapping::{Mapping, NewMapping},
+    nodes::{DirEntry, DirPage, Nodes},
+    paths::WriteOptions,
+};
+use crate::{
+    Error, Result, Space, blocking,
+    index::Index,
+    storage::{ChainId, Guard, Storage},
+    store::Keeper,
+    tree::{Bases, State, Tree, Txn},
+};
+
+/// Sources placed at paths, and a copy-on-write overlay of every write, rename and deletion.
+///
+/// A clone is another handle to the same workspace; [`Workspace::fork`] makes an independent
+/// one. Each operation is atomic, and none holds a lock while it waits for a source.
+#[derive(Clone)]
+pub struct Workspace(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub id: ChainId,
+    pub keeper: Arc<Keeper>,
+    /// A writer holds the upgradable lock, so readers wait only while the pointer is replaced.
+    pub state: RwLock<Arc<State>>,
+    pub deleted: AtomicBool,
+    /// The content written through this value.
+    pub written: AtomicU64,
+    kernel: RwLock<Option<Arc<dyn KernelCache>>>,
+}
+
+impl Inner {
+    pub fn new(keeper: &Arc<Keeper>, id: ChainId, state: Arc<State>) -> Self {
+        Self {
+            id,
+            keeper: keeper.clone(),
+            state: RwLock::new(state),
+            deleted: AtomicBool::new(false),
+            written: AtomicU64::new(0),
+            kernel: RwLock::new(None),
+        }
+    }
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.keeper.unload(self);
+    }
+}
+
+impl Workspace {
+    /// An empty workspace that lives in this process alone. What is written to it and its forks
+    /// goes to nameless files in the temporary folder.
+    pub fn new() -> Self {
+        let keeper = Keeper::new(Storage::scratch(), true);
+        let state = State { tree: Tree::default(), index: Index::unsaved(&keeper.storage), at: None };
+        let bases = Bases::new();
+        let mut txn = Txn::new(state, &bases);
+        txn.plant().expect("an unsaved state takes any root");
+        keeper.register_unsaved(Arc::new(txn.state))
+    }
+
+    /// Tells this workspace from all others that its store, or its family of forks, ever had.
+    pub fn id(&self) -> u64 {
+        self.0.id
+    }
+
+    /// The size of the content that it has in the store, shared with other forks or not.
+    pub fn bytes(&self) -> u64 {
+        self.0.state.read().tree.bytes.live
+    }
+
+    /// The room on the disk that takes its writes.
+    pub fn space(&self) -> Result<Space> {
+        self.storage().space()
+    }
+
+    /// Returns once all that was written before would survive a power cut.
+    pub async fn sync(&self) -> Result<()> {
+        let storage = self.0.keeper.storage.clone();
+        blocking(move || storage.sync()).await
+    }
+
+    /// The operations by node number, for a file server.
+    pub fn nodes(&self) -> Nodes<'_> {
+        Nodes::new(self)
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.0.keeper.storage
+    }
+
+    fn check_present(&self) -> Result<()> {
+        if self.0.deleted.load(Relaxed) { Err(Error::deleted()) } else { Ok(()) }
+    }
+
+    /// The present state, for what reads no stored content.
+    pub(crate) fn state(&self) -> Result<Arc<State>> {
+        self.check_present()?;
+        Ok(self.0.state.read().clone())
+    }
+
+    /// The present state, whose content stays readable while the guard is held.
+    pub(crate) fn guarded_state(&self) -> Result<(Guard, Arc<State>)> {
+        let guard = self.storage().epoch.enter();
+        Ok((guard, self.state()?))
+    }
+}
+
+impl Default for Workspace {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Workspace").field(&self.0.id).finish()
+    }
+}

@@ -1,0 +1,211 @@
+//! The operations by node number, as a file server needs them. Permissions are the server's job.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use crate::{
+    Attr, ErrorKind, Ino, Name, NewNode, Result, SetAttr, Timestamp, Transition,
+    index::Purpose,
+    tree::{Place, Step, Txn},
+};
+
+/// One name in a directory.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DirEntry {
+    /// The name.
+    pub name: Name,
+    /// Resumes a listing after this entry, for good. Always greater than 2.
+    pub cookie: u64,
+    /// The node that it names, as last seen.
+    pub attr: Attr,
+}
+
+/// Part of a directory at one instant.
+#[derive(Clone, Debug)]
+pub struct DirPage {
+    /// The directory itself.
+    pub dir: Attr,
+    /// Entries in the order of their cookies.
+    pub entries: Vec<DirEntry>,
+    /// Whether no entry follows.
+    pub end: bool,
+}
+
+/// A workspace, addressed by node number. A number that is gone gives [`ErrorKind::Stale`].
+#[derive(Clone, Copy)]
+pub struct Nodes<'a> {
+    workspace: &'a Workspace,
+    tag: Option<u64>,
+}
+
+fn place(dir: Ino, name: &Name) -> Place {
+    Place { dir, name: name.clone() }
+}
+
+impl<'a> Nodes<'a> {
+    pub(super) fn new(workspace: &'a Workspace) -> Self {
+        Self { workspace, tag: None }
+    }
+
+    /// Saves `tag` with each change, for [`Self::was_done`].
+    pub fn tagged(self, tag: u64) -> Self {
+        Self { tag: Some(tag), ..self }
+    }
+
+    /// Whether a change with this tag was among the last before the store was opened. A server
+    /// that was killed can so tell a call that it carried out but did not answer.
+    pub fn was_done(self) -> bool {
+        self.tag.is_some_and(|tag| self.workspace.storage().was_done(tag))
+    }
+
+    async fn change<T>(self, operation: impl FnMut(&mut Txn<'_>) -> Step<T>) -> Result<T> {
+        Ok(self.workspace.transact(self.tag, operation).await?.0)
+    }
+
+    async fn change_dir(
+        self,
+        dir: Ino,
+        operation: impl Fn(&mut Txn<'_>) -> Step<()>,
+    ) -> Result<Transition> {
+        Ok(self.change(|txn| txn.watching(dir, &operation)).await?.1)
+    }
+
+    /// A node's attributes as last seen. Never waits.
+    pub fn attr(self, ino: Ino) -> Result<Attr> {
+        self.workspace.state()?.live().attr(ino)
+    }
+
+    /// A node's attributes, for which a file that follows a mutable source is looked at there.
+    pub async fn fresh_attr(self, ino: Ino) -> Result<Attr> {
+        self.workspace.state()?.live().fresh_attr(ino).await
+    }
+
+    /// The node that has `name` in `dir`, also if the name is [held](Self::hold).
+    pub async fn lookup(self, dir: Ino, name: &Name) -> Result<Ino> {
+        let state = self.workspace.state()?;
+        if let Some(&ino) = state.tree.held.get(&place(dir, name)) {
+            return Ok(ino);
+        }
+        let view = state.live();
+        Ok(view.settle(|| view.lookup(dir, name)).await?.ok_or(ErrorKind::NotFound)?.ino)
+    }
+
+    /// The directory above `dir`. The root's is the root.
+    pub fn parent(self, dir: Ino) -> Result<Ino> {
+        self.workspace.state()?.live().parent(dir)
+    }
+
+    /// The entries after `cookie`, or from the start with 0, for as long as `fits` accepts their
+    /// names. Finding the start costs O(log n).
+    pub async fn read_dir(
+        self,
+        dir: Ino,
+        cookie: u64,
+        mut fits: impl FnMut(&Name) -> bool,
+    ) -> Result<DirPage> {
+        let state = self.workspace.state()?;
+        let view = state.live();
+        let open = view.settle(|| view.dir(dir)).await?;
+        let mut page = DirPage { dir: view.attr(dir)?, entries: Vec::new(), end: false };
+        for (name, link) in open.after(cookie) {
+            if !fits(name) {
+                return Ok(page);
+            }
+            let (name, attr) = (name.clone(), view.attr(link.ino)?);
+            page.entries.push(DirEntry { name, cookie: link.cookie, attr });
+        }
+        Ok(DirPage { end: true, ..page })
+    }
+
+    /// Up to `len` bytes from `offset`, with the attributes of the version that they belong to.
+    pub async fn read(self, ino: Ino, offset: u64, len: u64) -> Result<(Bytes, Attr)> {
+        let (_guard, state) = self.workspace.guarded_state()?;
+        state.live().read(ino, offset, len, Purpose::Use).await
+    }
+
+    /// A symlink's target.
+    pub fn read_link(self, ino: Ino) -> Result<Arc<[u8]>> {
+        self.workspace.state()?.live().target(ino)
+    }
+
+    /// Writes all of `bytes` at `offset`. The first write to a host file waits for its pin.
+    pub async fn write(self, ino: Ino, offset: u64, bytes: &[u8]) -> Result<Transition> {
+        Ok(self.change(|txn| txn.watching(ino, |txn| txn.write(ino, offset, bytes))).await?.1)
+    }
+
+    /// Sets attributes, unless `guard` is given and rejects the node's ctime.
+    pub async fn set_attr(
+        self,
+        ino: Ino,
+        set: SetAttr,
+        guard: Option<&(dyn Fn(Timestamp) -> bool + Sync)>,
+    ) -> Result<Transition> {
+        let operation = |txn: &mut Txn<'_>| {
+            let ctime = txn.view().attr(ino)?.ctime;
+            if guard.is_some_and(|accepts| !accepts(ctime)) {
+                return Err(ErrorKind::GuardFailed.into());
+            }
+            txn.watching(ino, |txn| txn.set_attr(ino, set))
+        };
+        Ok(self.change(operation).await?.1)
+    }
+
+    /// Makes a node, and returns it with the change to `dir`.
+    pub async fn create(self, dir: Ino, name: &Name, new: &NewNode) -> Result<(Attr, Transition)> {
+        self.change(|txn| {
+            txn.watching(dir, |txn| {
+                let ino = txn.create(&place(dir, name), new)?;
+                Ok(txn.view().attr(ino)?)
+            })
+        })
+        .await
+    }
+
+    /// Gives a node one more name, and returns it with the change to `dir`.
+    pub async fn link(self, ino: Ino, dir: Ino, name: &Name) -> Result<(Attr, Transition)> {
+        self.change(|txn| {
+            txn.watching(dir, |txn| {
+                txn.link(ino, &place(dir, name))?;
+                Ok(txn.view().attr(ino)?)
+            })
+        })
+        .await
+    }
+
+    /// Removes a name of anything but a directory.
+    pub async fn unlink(self, dir: Ino, name: &Name) -> Result<Transition> {
+        self.change_dir(dir, |txn| txn.remove(&place(dir, name), false)).await
+    }
+
+    /// Removes an empty directory. Held names do not count.
+    pub async fn rmdir(self, dir: Ino, name: &Name) -> Result<Transition> {
+        self.change_dir(dir, |txn| txn.remove(&place(dir, name), true)).await
+    }
+
+    /// Renames as POSIX does, in O(1) for a directory too. Returns the changes to both directories.
+    pub async fn rename(self, from: (Ino, &Name), to: (Ino, &Name)) -> Result<[Transition; 2]> {
+        let (from, to) = (place(from.0, from.1), place(to.0, to.1));
+        let rename = |txn: &mut Txn<'_>| txn.watching(to.dir, |txn| txn.rename(&from, &to));
+        let (((), to_dir), from_dir) = self.change(|txn| txn.watching(from.dir, rename)).await?;
+        Ok([from_dir, to_dir])
+    }
+
+    /// Removes a file's name, but keeps the file for a client that has it open. It can be looked
+    /// up as `held`, and is in no listing, change or fork.
+    pub async fn hold(self, dir: Ino, name: &Name, held: &Name) -> Result<Transition> {
+        self.change_dir(dir, |txn| txn.hold(&place(dir, name), &place(dir, held))).await
+    }
+
+    /// Drops a held name, even of a directory that is gone. Returns whether there was one.
+    pub async fn release(self, dir: Ino, held: &Name) -> Result<bool> {
+        self.change(|txn| Ok(txn.release(&place(dir, held))?)).await
+    }
+
+    /// Drops all held names, once their client has gone.
+    pub async fn release_all(self) -> Result<()> {
+        self.change(|txn| Ok(txn.release_all()?)).await
+    }
+}

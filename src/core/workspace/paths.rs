@@ -1,0 +1,220 @@
+//! The operations by path. Symlinks resolve inside the workspace, and errors name the path.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::{DirEntry, Workspace};
+use crate::{
+    Attr, ErrorKind, Ino, IntoPath, Kind, NewNode, Result, SetAttr, Shape, Version,
+    WorkspacePath,
+    index::Purpose,
+    tree::{Last, State, Txn, Walk},
+};
+
+/// How [`Workspace::write_with`] writes.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct WriteOptions {
+    /// Writes only if the file exists and has this version.
+    pub expected_version: Option<Version>,
+    /// Makes the missing directories above the file.
+    pub parents: bool,
+    /// Adds to the end, where the default replaces the content.
+    pub append: bool,
+    /// The permission bits. By default a file keeps its own, and a new one gets 0644.
+    pub mode: Option<u32>,
+}
+
+/// Has the error of `work` name `path`.
+async fn naming<T>(path: &WorkspacePath, work: impl Future<Output = Result<T>>) -> Result<T> {
+    work.await.map_err(|error| error.at(path))
+}
+
+impl State {
+    pub(crate) async fn resolve(&self, path: &WorkspacePath, last: Last) -> Result<Ino> {
+        let view = self.live();
+        view.settle(|| view.walk(path, last)).await?.ino()
+    }
+}
+
+impl Workspace {
+    /// The attributes of what `path` leads to.
+    pub async fn stat(&self, path: impl IntoPath) -> Result<Attr> {
+        let path = path.into_path()?;
+        self.describe(&path, Last::Follow).await.map_err(|error| error.at(&path))
+    }
+
+    /// Like [`Self::stat`], but describes a symlink itself.
+    pub async fn lstat(&self, path: impl IntoPath) -> Result<Attr> {
+        let path = path.into_path()?;
+        self.describe(&path, Last::Keep).await.map_err(|error| error.at(&path))
+    }
+
+    async fn describe(&self, path: &WorkspacePath, last: Last) -> Result<Attr> {
+        self.flush(path, last).await?;
+        let state = self.state()?;
+        state.live().fresh_attr(state.resolve(path, last).await?).await
+    }
+
+    /// Whether `path` leads to anything. A symlink that leads nowhere does not.
+    pub async fn exists(&self, path: impl IntoPath) -> Result<bool> {
+        let path = path.into_path()?;
+        match self.state()?.resolve(&path, Last::Follow).await {
+            Ok(_) => Ok(true),
+            Err(error) => match error.kind() {
+                ErrorKind::NotFound | ErrorKind::NotDir | ErrorKind::Loop => Ok(false),
+                _ => Err(error.at(&path)),
+            },
+        }
+    }
+
+    /// A directory's entries, sorted by name.
+    pub async fn list(&self, dir: impl IntoPath) -> Result<Vec<DirEntry>> {
+        let dir = &dir.into_path()?;
+        naming(dir, async {
+            let ino = self.state()?.resolve(dir, Last::Follow).await?;
+            let mut entries = self.nodes().read_dir(ino, 0, |_| true).await?.entries;
+            entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+            Ok(entries)
+        })
+        .await
+    }
+
+    /// A whole file.
+    pub async fn read(&self, path: impl IntoPath) -> Result<Bytes> {
+        Ok(self.read_range(path, 0, u64::MAX).await?.0)
+    }
+
+    /// Up to `len` bytes from `offset`, with the attributes of the version that they belong to.
+    /// A source is asked for that range alone.
+    pub async fn read_range(
+        &self,
+        path: impl IntoPath,
+        offset: u64,
+        len: u64,
+    ) -> Result<(Bytes, Attr)> {
+        let path = &path.into_path()?;
+        naming(path, async {
+            self.flush(path, Last::Follow).await?;
+            let (_guard, state) = self.guarded_state()?;
+            let ino = state.resolve(path, Last::Follow).await?;
+            state.live().read(ino, offset, len, Purpose::Use).await
+        })
+        .await
+    }
+
+    /// A symlink's target.
+    pub async fn read_link(&self, path: impl IntoPath) -> Result<Arc<[u8]>> {
+        let path = &path.into_path()?;
+        naming(path, async {
+            let state = self.state()?;
+            state.live().target(state.resolve(path, Last::Keep).await?)
+        })
+        .await
+    }
+
+    /// Makes or replaces a file, with the directories above it, and returns its new version.
+    pub async fn write(&self, path: impl IntoPath, bytes: impl AsRef<[u8]>) -> Result<Version> {
+        let options = WriteOptions { parents: true, ..WriteOptions::default() };
+        self.write_with(path, bytes.as_ref(), options).await
+    }
+
+    /// Writes a file in one step, and returns its new version.
+    pub async fn write_with(
+        &self,
+        path: impl IntoPath,
+        bytes: &[u8],
+        options: WriteOptions,
+    ) -> Result<Version> {
+        let path = &path.into_path()?;
+        naming(path, async {
+            self.flush(path, Last::Follow).await?;
+            self.change(|txn| txn.write_file(path, bytes, options)).await
+        })
+        .await
+    }
+
+    /// Sets the attributes of what `path` leads to.
+    pub async fn set_attr(&self, path: impl IntoPath, set: SetAttr) -> Result<()> {
+        let path = &path.into_path()?;
+        naming(path, async {
+            self.flush(path, Last::Follow).await?;
+            self.change(|txn| txn.set_attr(txn.view().walk(path, Last::Follow)?.ino()?, set)).await
+        })
+        .await
+    }
+
+    /// Makes a directory. With `parents` it also makes those above, and accepts one that exists.
+    pub async fn mkdir(&self, path: impl IntoPath, parents: bool) -> Result<()> {
+        let path = path.into_path()?;
+        let make = |txn: &mut Txn<'_>| {
+            let last = if parents { Last::Follow } else { Last::Keep };
+            let place = match txn.view().walk(&path, last)? {
+                Walk::Found(ino, _) if parents && txn.view().attr(ino)?.kind == Kind::Dir => {
+                    return Ok(());
+                }
+                Walk::Found(..) => return Err(ErrorKind::Exists.into()),
+                walk if parents => txn.make_parents(walk)?.place()?,
+                walk => walk.place()?,
+            };
+            txn.create(&place, &Shape::Dir.into()).map(drop)
+        };
+        self.change(make).await.map_err(|error| error.at(&path))
+    }
+
+    /// Makes a symlink at `path`. The target is kept as given, and need not exist.
+    pub async fn symlink(&self, target: impl AsRef<[u8]>, path: impl IntoPath) -> Result<()> {
+        let (path, new) = (path.into_path()?, NewNode::from(Shape::Symlink(target.as_ref().into())));
+        let make = |txn: &mut Txn<'_>| txn.create(&txn.place_of(&path)?, &new).map(drop);
+        self.change(make).await.map_err(|error| error.at(&path))
+    }
+
+    /// Gives the node at `existing` the second name `new`.
+    pub async fn hard_link(&self, existing: impl IntoPath, new: impl IntoPath) -> Result<()> {
+        let (existing, new) = (existing.into_path()?, new.into_path()?);
+        let link = |txn: &mut Txn<'_>| txn.link(txn.node_at(&existing)?, &txn.place_of(&new)?);
+        self.change(link).await.map_err(|error| error.at(&new))
+    }
+
+    /// Removes a file, a symlink or an empty directory; with `recursive`, any directory.
+    pub async fn remove(&self, path: impl IntoPath, recursive: bool) -> Result<()> {
+        let path = &path.into_path()?;
+        naming(path, async {
+            if recursive {
+                self.list_all(path).await?;
+            }
+            self.change(|txn| txn.remove_at(&txn.place_of(path)?, recursive)).await
+        })
+        .await
+    }
+
+    /// Moves an entry as POSIX's `rename` does: `to` is its new path, and is replaced.
+    pub async fn rename(&self, from: impl IntoPath, to: impl IntoPath) -> Result<()> {
+        let (from, to) = (from.into_path()?, to.into_path()?);
+        let rename = |txn: &mut Txn<'_>| {
+            txn.node_at(&from)?;
+            txn.rename(&txn.place_of(&from)?, &txn.place_of(&to)?)
+        };
+        self.change(rename).await.map_err(|error| error.at(&to))
+    }
+
+    /// Copies a file over `to`, or a directory or symlink to the new path `to`. Content is
+    /// shared, not copied, but a host file is first pinned.
+    pub async fn copy(&self, from: impl IntoPath, to: impl IntoPath) -> Result<()> {
+        let (from, to) = (from.into_path()?, to.into_path()?);
+        self.flush_all().await?;
+        self.list_all(&from).await.map_err(|error| error.at(&from))?;
+        let copy = |txn: &mut Txn<'_>| txn.copy(txn.node_at(&from)?, &to);
+        self.change(copy).await.map_err(|error| error.at(&to))
+    }
+
+    async fn list_all(&self, path: &WorkspacePath) -> Result<()> {
+        let state = self.state()?;
+        let top = state.resolve(path, Last::Keep).await?;
+        match state.live().attr(top)?.kind {
+            Kind::Dir => state.live().list_all(top).await,
+            _ => Ok(()),
+        }
+    }
+}
