@@ -28,7 +28,9 @@ impl Default for Opener {
 impl SourceOpener for Opener {
     fn open(&self, spec: &SourceSpec) -> io::Result<Arc<dyn Source>> {
         Ok(match spec.kind.as_str() {
-            FolderSource::KIND => Arc::new(FolderSource::restore(&spec.data, self.terrain.clone())?),
+            FolderSource::KIND => {
+                Arc::new(FolderSource::restore(&spec.data, self.terrain.clone())?)
+            }
             MemorySource::KIND => Arc::new(MemorySource::restore(&spec.data)?),
             kind => {
                 let message = format!("this sandfs has no source of kind {kind:?}; upgrade sandfs");

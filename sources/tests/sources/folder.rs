@@ -212,5 +212,8 @@ async fn a_read_beside_a_writer_has_the_size_that_it_reports() {
 async fn owners_are_reported_to_root_alone() {
     let (_scratch, root) = folder(&["f"]);
     let meta = FolderSource::open(&root).unwrap().stat(&path("f")).await.unwrap();
-    assert_eq!(meta.owner.map(|owner| owner.uid), rustix::process::geteuid().is_root().then_some(0));
+    assert_eq!(
+        meta.owner.map(|owner| owner.uid),
+        rustix::process::geteuid().is_root().then_some(0)
+    );
 }

@@ -34,7 +34,8 @@ async fn the_root_is_an_empty_directory_or_one_file() {
 
 #[test]
 fn a_spec_that_makes_no_sense_is_refused() {
-    for (kind, said) in [("tape", "upgrade"), ("memory", "cannot be read"), ("folder", "absolute")] {
+    for (kind, said) in [("tape", "upgrade"), ("memory", "cannot be read"), ("folder", "absolute")]
+    {
         let spec = SourceSpec { kind: kind.into(), data: "junk".into() };
         let error = Opener::default().open(&spec).err().unwrap();
         assert!(error.to_string().contains(said), "{error}");

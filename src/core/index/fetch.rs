@@ -111,7 +111,8 @@ impl Index {
 
     pub fn note_read(&self, found: &Found, version: Version) {
         if found.is_following() && found.facts.first_read.is_none() {
-            let _ = self.learn(found.ino, None, |facts| _ = facts.first_read.get_or_insert(version));
+            let _ =
+                self.learn(found.ino, None, |facts| _ = facts.first_read.get_or_insert(version));
         }
     }
 

@@ -10,13 +10,13 @@ use std::sync::{Arc, OnceLock, atomic::Ordering::Relaxed};
 
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 
-use self::{gate::Gates, known::Edit};
 pub(crate) use self::{
     fetch::Purpose,
     known::{Facts, Found, Known, Root},
     listing::{Listed, Listing},
     pin::{Basis, Want},
 };
+use self::{gate::Gates, known::Edit};
 use crate::{
     Error, ErrorKind, Ino, Kind, Pinning, Result, Source, WorkspacePath,
     storage::{self, Blob, ChainId, Entry, Journal, Storage, Usage},
@@ -126,7 +126,8 @@ impl Index {
         let Some(journal) = &self.storage.journal else { return Ok(()) };
         let body = &storage::encode(edit)?;
         let entry = || Entry { body, blobs: Vec::from_iter(new), tag: None };
-        let (span, _) = self.storage.insist(|| journal.extend(self.id, Usage::default(), entry()))?;
+        let (span, _) =
+            self.storage.insist(|| journal.extend(self.id, Usage::default(), entry()))?;
         if matches!(edit, Edit::Facts(..)) {
             self.storage.churn.fetch_add(span.len, Relaxed);
         }

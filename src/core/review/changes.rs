@@ -78,11 +78,18 @@ impl Delta {
         let shown = |item: Option<Item>| item.filter(|item| !item.is_full);
         let (kind, item) = match (shown(self.before), shown(self.after)) {
             (Some(_), Some(after)) => (ChangeKind::Modified, after),
-            (_, after) if is_dir(self.before) && is_dir(self.after) => (ChangeKind::Modified, after?),
+            (_, after) if is_dir(self.before) && is_dir(self.after) => {
+                (ChangeKind::Modified, after?)
+            }
             (None, Some(after)) => (ChangeKind::Added, after),
             (before, None) => (ChangeKind::Deleted, before?),
         };
-        Some(Change { kind, path: self.path.clone(), file_type: item.attr.kind, renamed_from: None })
+        Some(Change {
+            kind,
+            path: self.path.clone(),
+            file_type: item.attr.kind,
+            renamed_from: None,
+        })
     }
 }
 
@@ -103,7 +110,9 @@ impl Workspace {
     pub async fn changes(&self, query: &ChangeQuery) -> Result<Changes> {
         self.flush_all().await?;
         let other = match &query.since {
-            Some(other) => other.flush_all().await.and_then(|()| other.guarded_state()).map(Some)?,
+            Some(other) => {
+                other.flush_all().await.and_then(|()| other.guarded_state()).map(Some)?
+            }
             None => None,
         };
         let (_guard, state) = self.guarded_state()?;
@@ -114,7 +123,8 @@ impl Workspace {
 
         let ino = |item: Option<Item>| item.map(|item| item.attr.ino);
         let vacated = deltas.iter().filter(|delta| ino(delta.before) != ino(delta.after));
-        let vacated: HashMap<_, _> = vacated.map(|delta| (ino(delta.before), &delta.path)).collect();
+        let vacated: HashMap<_, _> =
+            vacated.map(|delta| (ino(delta.before), &delta.path)).collect();
         let (mut found, mut ignores) = (Changes::default(), Ignores::new(state.live()));
         for delta in &deltas {
             let Some(mut change) = delta.change() else { continue };

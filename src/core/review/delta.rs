@@ -102,7 +102,9 @@ pub(crate) async fn same_content(views: [View<'_>; 2], [a, b]: [Attr; 2]) -> Res
             let (ours, theirs) = (views[0].content(a.ino)?, views[1].content(b.ino)?);
             match ours.equals(views[0].index, &theirs, views[1].index).await {
                 // What can no longer be read cannot be shown to be the same.
-                Err(error) if matches!(error.kind(), ErrorKind::SourceChanged | ErrorKind::Denied) => {
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::SourceChanged | ErrorKind::Denied) =>
+                {
                     false
                 }
                 outcome => outcome?,

@@ -22,7 +22,8 @@ impl Rules {
     fn ignore(&self, path: &WorkspacePath, is_dir: bool) -> bool {
         let verdict = |file: &Arc<(WorkspacePath, Gitignore)>| {
             let below = path.strip_prefix(&file.0)?;
-            let found = file.1.matched(Path::new(&*String::from_utf8_lossy(below.relative())), is_dir);
+            let found =
+                file.1.matched(Path::new(&*String::from_utf8_lossy(below.relative())), is_dir);
             (!found.is_none()).then_some(found.is_ignore())
         };
         self.all || self.files.iter().rev().find_map(verdict).unwrap_or(false)
@@ -53,10 +54,13 @@ impl<'a> Ignores<'a> {
         let above = std::iter::successors(Some(dir.clone()), WorkspacePath::parent);
         let unknown: Vec<_> = above.take_while(|dir| !self.dirs.contains_key(dir)).collect();
         for dir in unknown.into_iter().rev() {
-            let mut rules = dir.parent().and_then(|up| self.dirs.get(&up).cloned()).unwrap_or_default();
+            let mut rules =
+                dir.parent().and_then(|up| self.dirs.get(&up).cloned()).unwrap_or_default();
             rules.all = !dir.is_root() && rules.ignore(&dir, true);
             if !rules.all {
-                rules.files.extend(self.read(&dir).await?.map(|file| Arc::new((dir.clone(), file))));
+                rules
+                    .files
+                    .extend(self.read(&dir).await?.map(|file| Arc::new((dir.clone(), file))));
             }
             self.dirs.insert(dir, rules);
         }

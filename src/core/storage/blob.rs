@@ -58,8 +58,9 @@ impl Heap {
             segment.read(&mut buffer[split..], sums.start)?;
         }
         let (bytes, expected) = buffer.split_at(split);
-        let mut pairs = block_sums(blocks.start, bytes).zip(expected.chunks(4));
-        if let Some(block) = pairs.position(|(found, expected)| found != expected) {
+        let wrong =
+            block_sums(blocks.start, bytes).zip(expected.chunks(4)).position(|(a, b)| a != b);
+        if let Some(block) = wrong {
             let address = blocks.start + block as u64 * BLOCK;
             let name = &segment.name;
             return Err(Error::damaged(format_args!("{name} fails its checksum at {address:#x}")));

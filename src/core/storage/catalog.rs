@@ -55,13 +55,27 @@ pub(super) enum Action {
     /// Nothing: it is part of a fold that a later record completes.
     None,
     /// It becomes the head of a chain, whose state then holds `bytes` of content.
-    Extend { id: ChainId, bytes: Usage },
+    Extend {
+        id: ChainId,
+        bytes: Usage,
+    },
     /// It becomes the head of a chain that now starts with a saved state of `saved` bytes.
-    Fold { id: ChainId, saved: u64 },
+    Fold {
+        id: ChainId,
+        saved: u64,
+    },
     /// It starts a chain, and is its head.
-    Start { id: ChainId, chain: Box<Chain> },
-    Describe { id: ChainId, about: Arc<About> },
-    Remove { id: ChainId },
+    Start {
+        id: ChainId,
+        chain: Box<Chain>,
+    },
+    Describe {
+        id: ChainId,
+        about: Arc<About>,
+    },
+    Remove {
+        id: ChainId,
+    },
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -32,7 +32,14 @@ struct Tail {
 impl Heap {
     pub fn new(disk: Arc<dyn Disk>, prefix: &'static str, segment_size: u64) -> Self {
         let open = Cache::new(OPEN_FILES);
-        Self { disk, prefix, segment_size, segments: RwLock::default(), open, tail: Mutex::default() }
+        Self {
+            disk,
+            prefix,
+            segment_size,
+            segments: RwLock::default(),
+            open,
+            tail: Mutex::default(),
+        }
     }
 
     /// Takes in the segments among `names`, and clears away what an interrupted sweep left.
@@ -44,7 +51,8 @@ impl Heap {
             match (u64::from_str_radix(start, 16), suffix) {
                 (Ok(_), "new") => self.remove_file(name)?,
                 (Ok(start), "" | "pack") => {
-                    if segments.insert(start, suffix == "pack").is_some() {
+                    let is_twice = segments.insert(start, suffix == "pack").is_some();
+                    if is_twice {
                         segments.insert(start, true);
                         self.remove_file(&self.name(start, false))?;
                     }

@@ -48,7 +48,8 @@ fn initialise(disk: &dyn Disk, names: &[String]) -> Result<()> {
     if let Some(name) = names.iter().find(|name| !harmless.contains(&name.as_str())) {
         return Err(Error::damaged(format_args!("it holds {name:?} but no file \"format\"")));
     }
-    let empty = Catalog { closed: true, next_number: FIRST_NUMBER, next_chain: 1, ..<_>::default() };
+    let empty =
+        Catalog { closed: true, next_number: FIRST_NUMBER, next_chain: 1, ..<_>::default() };
     empty.save(disk)?;
     format::write(disk)
 }

@@ -155,7 +155,8 @@ impl Keeper {
             state.inspect(|state| marks.state(state));
         }
         for index in marks.generations.values() {
-            index.forget_pins(|pin| pin.address >= data_end || marks.whole.contains(&pin.address))?;
+            index
+                .forget_pins(|pin| pin.address >= data_end || marks.whole.contains(&pin.address))?;
         }
         storage.epoch.outwait()?;
 

@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 pub use self::gc::Collected;
 pub(crate) use self::keeper::Keeper;
 use crate::{
-    Disk, Error, ErrorKind, NewMapping, Result, SourceOpener, Timestamp, Workspace, blocking, quote,
+    Disk, Error, ErrorKind, NewMapping, Result, SourceOpener, Timestamp, Workspace, blocking,
+    quote,
     storage::{self, About, Chain, ChainId, Journal, Storage},
     workspace::first_state,
 };

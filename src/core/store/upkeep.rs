@@ -114,12 +114,15 @@ impl Keeper {
         let measure = || (self.storage.size().unwrap_or(0), written);
         let (size, then) = *schedule.size.get_or_insert_with(measure);
         let size = size + written.saturating_sub(then);
-        ran_out.load(Relaxed) || garbage > BUSY_GARBAGE.max(size / 2) || (is_idle && garbage > size / 3)
+        ran_out.load(Relaxed)
+            || garbage > BUSY_GARBAGE.max(size / 2)
+            || (is_idle && garbage > size / 3)
     }
 
     fn call_janitor(self: &Arc<Self>, collect: bool) {
         let mut janitor = self.upkeep.janitor.lock();
-        if self.upkeep.enabled.load(Relaxed) && janitor.as_ref().is_none_or(JoinHandle::is_finished) {
+        if self.upkeep.enabled.load(Relaxed) && janitor.as_ref().is_none_or(JoinHandle::is_finished)
+        {
             let keeper = self.clone();
             let work = move || if collect { keeper.collect_unasked() } else { keeper.fold_long() };
             *janitor = thread::Builder::new().name("sandfs-janitor".into()).spawn(work).ok();

@@ -16,7 +16,12 @@ impl Txn<'_> {
         Ok(self.view().walk(path, Last::Keep)?.place()?)
     }
 
-    pub fn write_file(&mut self, path: &WorkspacePath, bytes: &[u8], how: WriteOptions) -> Step<Version> {
+    pub fn write_file(
+        &mut self,
+        path: &WorkspacePath,
+        bytes: &[u8],
+        how: WriteOptions,
+    ) -> Step<Version> {
         let walk = self.view().walk(path, Last::Follow)?;
         let (mut actual, mut end) = (None, 0);
         if let Walk::Found(ino, _) = walk {
@@ -54,7 +59,9 @@ impl Txn<'_> {
         let kind = self.view().attr(from)?.kind;
         let last = if kind == Kind::File { Last::Follow } else { Last::Keep };
         let place = match self.view().walk(to, last)? {
-            Walk::Found(target, _) if kind == Kind::File => return self.share_content(from, target),
+            Walk::Found(target, _) if kind == Kind::File => {
+                return self.share_content(from, target);
+            }
             Walk::Found(..) => return Err(ErrorKind::Exists.into()),
             missing => missing.place()?,
         };

@@ -93,7 +93,8 @@ impl Txn<'_> {
                 dir = match self.view().lookup(dir, &place.name)? {
                     Some(link) => link.ino,
                     None => {
-                        let free = way.get(depth).copied().filter(|&i| self.view().attr(i).is_err());
+                        let free =
+                            way.get(depth).copied().filter(|&i| self.view().attr(i).is_err());
                         let ino = free.unwrap_or_else(|| Ino(self.storage().numbers(1)));
                         self.put(ino, self.plain_dir(vec![place.clone()]))?;
                         self.set_entry(&place, Some(self.new_link(ino, true)))?;

@@ -60,8 +60,8 @@ impl Txn<'_> {
 
     pub fn create(&mut self, place: &Place, new: &NewNode) -> Step<Ino> {
         if let Some(link) = self.view().lookup(place.dir, &place.name)? {
-            let is_repeat = new.verifier.is_some()
-                && self.view().node(link.ino)?.meta.verifier == new.verifier;
+            let is_repeat =
+                new.verifier.is_some() && self.view().node(link.ino)?.meta.verifier == new.verifier;
             return if is_repeat { Ok(link.ino) } else { Err(ErrorKind::Exists.into()) };
         }
         let (mode, body) = self.body_for(place, &new.shape)?;

@@ -73,7 +73,9 @@ impl Extent {
     async fn read(self, index: &Index, len: u64) -> Result<Bytes> {
         match self.backing {
             Backing::Stored(blob) => index.storage.data.read_blob(blob, self.offset, len),
-            Backing::Source(ino, version) => index.read_version(ino, version, self.offset, len).await,
+            Backing::Source(ino, version) => {
+                index.read_version(ino, version, self.offset, len).await
+            }
         }
     }
 }
@@ -93,7 +95,9 @@ impl Content {
         }
         while let rest @ 1.. = len - bytes.len() as u64 {
             match self.piece(offset + bytes.len() as u64) {
-                (len, Some(extent)) => bytes.extend_from_slice(&extent.read(index, len.min(rest)).await?),
+                (len, Some(extent)) => {
+                    bytes.extend_from_slice(&extent.read(index, len.min(rest)).await?)
+                }
                 (len, None) => bytes.resize(bytes.len() + len.min(rest) as usize, 0),
             }
         }

@@ -97,7 +97,8 @@ pub(crate) enum NodeEdit {
 impl Tree {
     pub fn apply(&mut self, edit: Edit) -> Result<()> {
         let misfit = |ino: Ino| Error::damaged(format_args!("a record misfits node {}", ino.0));
-        let stored = |slot: Option<&Slot>| slot.and_then(|s| s.0.as_ref()).map_or(0, |n| n.stored());
+        let stored =
+            |slot: Option<&Slot>| slot.and_then(|s| s.0.as_ref()).map_or(0, |n| n.stored());
         match edit {
             Edit::Slot(side, ino, slot) => {
                 let after = stored(slot.as_ref());

@@ -55,7 +55,10 @@ impl View<'_> {
             };
             let Some(link) = dir.get(&name) else {
                 let rest = ahead.into_iter().rev().collect::<Option<_>>();
-                return Ok(Walk::Missing(Place { dir: ino, name }, rest.ok_or(ErrorKind::NotFound)?));
+                return Ok(Walk::Missing(
+                    Place { dir: ino, name },
+                    rest.ok_or(ErrorKind::NotFound)?,
+                ));
             };
             let may_follow = !link.is_dir && (last == Last::Follow || !ahead.is_empty());
             if !may_follow || self.attr(link.ino)?.kind != Kind::Symlink {

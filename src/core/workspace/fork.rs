@@ -37,7 +37,8 @@ impl Workspace {
         if journal.chain(self.0.id)?.is_long() {
             // Else every fork would inherit the backlog, and fold a copy of its own.
             let parent = self.clone();
-            let _ = blocking(move || parent.0.keeper.fold_if(&parent, |chain| chain.is_long())).await;
+            let _ =
+                blocking(move || parent.0.keeper.fold_if(&parent, |chain| chain.is_long())).await;
         }
         let (id, state) = self.fork_saved(journal, name)?;
         match self.0.keeper.register(id, state)? {

@@ -65,7 +65,8 @@ pub(crate) async fn first_state(
 ) -> Result<(State, Vec<u8>)> {
     let (roots, mut bases) = (take_in(&index, mappings).await?, Bases::new());
     loop {
-        let mut txn = Txn::new(State { tree: Tree::default(), index: index.clone(), at: None }, &bases);
+        let mut txn =
+            Txn::new(State { tree: Tree::default(), index: index.clone(), at: None }, &bases);
         txn.plant()?;
         match place(&mut txn, &roots) {
             Ok(()) => return Ok((txn.state, txn.body)),
@@ -102,7 +103,9 @@ impl Workspace {
         let roots = take_in(&index, mappings).await?;
         self.change(|txn| match txn.state.index.id == index.id {
             true => place(txn, &roots),
-            false => Err(Error::new(ErrorKind::Busy, "it was refreshed meanwhile; try again").into()),
+            false => {
+                Err(Error::new(ErrorKind::Busy, "it was refreshed meanwhile; try again").into())
+            }
         })
         .await?;
         self.describe_sources()
@@ -112,7 +115,8 @@ impl Workspace {
         let Some(journal) = &self.storage().journal else { return Ok(()) };
         let present = self.0.state.upgradable_read();
         let sources = present.labels()?;
-        self.storage().insist(|| journal.describe(self.0.id, |about| about.sources = sources.clone()))
+        self.storage()
+            .insist(|| journal.describe(self.0.id, |about| about.sources = sources.clone()))
     }
 
     /// The mappings, sorted by path.

@@ -74,7 +74,8 @@ impl Workspace {
     /// goes to nameless files in the temporary folder.
     pub fn new() -> Self {
         let keeper = Keeper::new(Storage::scratch(), true);
-        let state = State { tree: Tree::default(), index: Index::unsaved(&keeper.storage), at: None };
+        let state =
+            State { tree: Tree::default(), index: Index::unsaved(&keeper.storage), at: None };
         let bases = Bases::new();
         let mut txn = Txn::new(state, &bases);
         txn.plant().expect("an unsaved state takes any root");

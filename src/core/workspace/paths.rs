@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{DirEntry, Workspace};
 use crate::{
-    Attr, ErrorKind, Ino, IntoPath, Kind, NewNode, Result, SetAttr, Shape, Version,
-    WorkspacePath,
+    Attr, ErrorKind, Ino, IntoPath, Kind, NewNode, Result, SetAttr, Shape, Version, WorkspacePath,
     index::Purpose,
     tree::{Last, State, Txn, Walk},
 };
@@ -165,7 +164,8 @@ impl Workspace {
 
     /// Makes a symlink at `path`. The target is kept as given, and need not exist.
     pub async fn symlink(&self, target: impl AsRef<[u8]>, path: impl IntoPath) -> Result<()> {
-        let (path, new) = (path.into_path()?, NewNode::from(Shape::Symlink(target.as_ref().into())));
+        let (path, new) =
+            (path.into_path()?, NewNode::from(Shape::Symlink(target.as_ref().into())));
         let make = |txn: &mut Txn<'_>| txn.create(&txn.place_of(&path)?, &new).map(drop);
         self.change(make).await.map_err(|error| error.at(&path))
     }
