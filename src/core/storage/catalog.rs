@@ -175,23 +175,24 @@ impl Catalog {
     pub fn load(disk: &dyn Disk) -> Result<Self> {
         let mut copies = Vec::new();
         for name in FILES {
-            match read_file(disk, name) {
-                Ok(bytes) => copies.extend(frame::open::<Self>(0, &bytes)),
-                Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
-                Err(cause) => return Err(Error::disk(name, cause)),
-            }
+            copies.extend(read_copy(disk, name)?.and_then(|bytes| frame::open::<Self>(0, &bytes)));
         }
         let newest = copies.into_iter().max_by_key(|copy| copy.serial);
         newest.ok_or_else(|| Error::damaged("catalog.a and catalog.b both fail their checksums"))
     }
 
     /// Overwrites one copy after the other, which needs no new room unless the catalog grew.
-    /// A copy that is not whole goes first, so that one always is.
-    pub fn save(&self, disk: &dyn Disk) -> Result<()> {
+    /// One is whole and durable at every instant. `is_settled` says that the last save succeeded;
+    /// after any other, a copy can look whole and not yet be on the disk.
+    pub fn save(&self, disk: &dyn Disk, is_settled: bool) -> Result<()> {
         let bytes = frame::seal(0, self)?;
         let mut names = FILES;
-        if !read_file(disk, names[1]).is_ok_and(|old| frame::is_whole(0, &old)) {
+        if !read_copy(disk, names[1])?.is_some_and(|old| frame::is_whole(0, &old)) {
             names.reverse();
+        }
+        if !is_settled && read_copy(disk, names[1])?.is_some() {
+            let outcome = disk.open(names[1]).and_then(|file| file.sync());
+            outcome.map_err(|cause| Error::disk(names[1], cause))?;
         }
         for name in names {
             let steps = || {
@@ -208,5 +209,12 @@ impl Catalog {
             steps().map_err(|cause| Error::disk(name, cause))?;
         }
         Ok(())
+    }
+}
+
+fn read_copy(disk: &dyn Disk, name: &str) -> Result<Option<Vec<u8>>> {
+    match read_file(disk, name) {
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some).map_err(|cause| Error::disk(name, cause)),
     }
 }

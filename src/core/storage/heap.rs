@@ -54,6 +54,8 @@ impl Heap {
                     let is_twice = segments.insert(start, suffix == "pack").is_some();
                     if is_twice {
                         segments.insert(start, true);
+                        // A process that was killed may have left the packed name unsynced.
+                        self.sync_names()?;
                         self.remove_file(&self.name(start, false))?;
                     }
                 }

@@ -21,7 +21,7 @@ pub(super) const LOCK: &str = "lock";
 
 pub(super) struct FolderDisk {
     dir: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl FolderDisk {
@@ -29,10 +29,10 @@ impl FolderDisk {
         let failed = |cause: io::Error| {
             Error::new(ErrorKind::Io, format!("cannot open the store {}: {cause}", dir.display()))
         };
-        fs::create_dir_all(dir).map_err(failed)?;
+        create_durably(&std::path::absolute(dir).map_err(failed)?).map_err(failed)?;
         let lock = File::create(dir.join(LOCK)).map_err(failed)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { dir: dir.into(), _lock: lock }),
+            Ok(()) => Ok(Self { dir: dir.into(), lock }),
             Err(TryLockError::Error(cause)) => Err(failed(cause)),
             Err(TryLockError::WouldBlock) => {
                 let message = format!("the store {} is open in another process", dir.display());
@@ -40,6 +40,20 @@ impl FolderDisk {
             }
         }
     }
+}
+
+impl Drop for FolderDisk {
+    fn drop(&mut self) {
+        // Closing is not enough: a child that is being started has a copy of the descriptor.
+        let _ = self.lock.unlock();
+    }
+}
+
+/// Makes a folder and those above it, so that a power cut keeps their names.
+fn create_durably(dir: &Path) -> io::Result<()> {
+    let missing = dir.ancestors().take_while(|dir| !dir.exists()).count();
+    fs::create_dir_all(dir)?;
+    dir.ancestors().skip(1).take(missing).try_for_each(|above| File::open(above)?.sync_all())
 }
 
 impl Disk for FolderDisk {

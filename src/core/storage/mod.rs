@@ -56,7 +56,7 @@ pub(crate) struct Storage {
     pub churn: AtomicU64,
     numbers: Arc<AtomicU64>,
     versions: AtomicU64,
-    /// The end of the log at the last sync. Held while one runs.
+    /// The end of the log at the last sync, if that succeeded. Held while one runs.
     synced: Mutex<Option<u64>>,
     /// Why nothing more may be written.
     refusal: OnceLock<Error>,
@@ -170,7 +170,7 @@ impl Storage {
         }
         catalog.next_number = catalog.next_number.max(self.numbers.load(Relaxed));
         (catalog.closed, catalog.churn) = (closed, self.churn.load(Relaxed));
-        self.room.insist(|| catalog.save(&*self.disk))?;
+        self.room.insist(|| catalog.save(&*self.disk, synced.take().is_some()))?;
         *synced = Some(catalog.log_end);
         Ok(())
     }

@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// Numbers below this one are the root and the directory cookies of `.` and `..`.
 pub(super) const FIRST_NUMBER: u64 = 3;
-/// More numbers than are given out in the second that a power cut can lose.
+/// More node numbers or chains than are given out in the second that a power cut can lose.
 const LOST_NUMBERS: u64 = 1 << 20;
 
 /// Brings both heaps to the last state that is whole, and returns its catalog.
@@ -38,6 +38,7 @@ pub(super) fn recover(disk: &dyn Disk, log: &Heap, data: &Heap) -> Result<Catalo
     data.resume(data_durable, catalog.data_end)?;
     if !catalog.closed {
         catalog.next_number += LOST_NUMBERS;
+        catalog.next_chain += LOST_NUMBERS;
     }
     catalog.closed = false;
     Ok(catalog)
@@ -50,7 +51,7 @@ fn initialise(disk: &dyn Disk, names: &[String]) -> Result<()> {
     }
     let empty =
         Catalog { closed: true, next_number: FIRST_NUMBER, next_chain: 1, ..<_>::default() };
-    empty.save(disk)?;
+    empty.save(disk, false)?;
     format::write(disk)
 }
 

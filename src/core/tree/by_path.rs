@@ -2,18 +2,20 @@
 
 use std::collections::HashMap;
 
-use super::{Body, Last, NewNode, Place, Shape, Step, Txn, Walk};
+use super::{Body, Last, NewNode, Place, Shape, Step, Stop, Txn, Walk};
 use crate::{
     Error, ErrorKind, Ino, Kind, SetAttr, Version, WorkspacePath, WriteOptions, index::Want,
 };
 
 impl Txn<'_> {
     pub fn node_at(&self, path: &WorkspacePath) -> Step<Ino> {
-        Ok(self.view().walk(path, Last::Keep)?.ino().map_err(|error| error.at(path))?)
+        let find = || Ok(self.view().walk(path, Last::Keep)?.ino()?);
+        find().map_err(|stop: Stop| stop.at(path))
     }
 
     pub fn place_of(&self, path: &WorkspacePath) -> Step<Place> {
-        Ok(self.view().walk(path, Last::Keep)?.place()?)
+        let find = || Ok(self.view().walk(path, Last::Keep)?.place()?);
+        find().map_err(|stop: Stop| stop.at(path))
     }
 
     pub fn write_file(
@@ -68,7 +70,7 @@ impl Txn<'_> {
         if kind != Kind::Dir {
             return self.copy_node(from, &place).map(drop);
         }
-        if place.dir == from || self.view().climb(place.dir).any(|up| up.dir == from) {
+        if self.view().is_within(place.dir, from) {
             let message = "a directory cannot be copied into itself";
             return Err(Error::new(ErrorKind::Invalid, message).into());
         }

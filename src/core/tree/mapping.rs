@@ -37,10 +37,7 @@ impl Txn<'_> {
             if taken && !self.is_replaceable(at)? {
                 return refuse("the workspace has changes there; move them away first");
             }
-            self.map_below(at, root).map_err(|stop| match stop {
-                Stop::Failed(error) => error.at(at).into(),
-                other => other,
-            })?;
+            self.map_below(at, root).map_err(|stop| stop.at(at))?;
         }
         Ok(self.push(Edit::Mapping(at.clone(), Some(root.ino)))?)
     }
@@ -53,8 +50,7 @@ impl Txn<'_> {
         }
         let is_inside = |view: super::View<'_>, other: Ino| {
             let places = view.node(other).map(|node| node.places.clone()).unwrap_or_default();
-            let is_below = |dir| dir == ino || view.climb(dir).any(|up| up.dir == ino);
-            other == ino || places.iter().any(|place| is_below(place.dir))
+            other == ino || places.iter().any(|place| view.is_within(place.dir, ino))
         };
         let touched = base.differing(live);
         Ok(base.at(at)? == Some(ino)

@@ -27,7 +27,7 @@ pub use self::{
     files::MAX_FILE_SIZE,
     names::{MAX_LINKS, MAX_TARGET, NewNode, Shape},
 };
-use crate::{Error, ErrorKind, Ino, index::Want};
+use crate::{Error, ErrorKind, Ino, WorkspacePath, index::Want};
 
 /// Why an operation did not finish.
 pub(crate) enum Stop {
@@ -39,6 +39,13 @@ pub(crate) enum Stop {
 }
 
 pub(crate) type Step<T> = Result<T, Stop>;
+
+impl Stop {
+    /// Has a failure name `path`.
+    fn at(self, path: &WorkspacePath) -> Self {
+        if let Self::Failed(error) = self { error.at(path).into() } else { self }
+    }
+}
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {

@@ -155,13 +155,14 @@ impl Txn<'_> {
         if replaced.is_some_and(|other| other.ino == link.ino) {
             return Ok(());
         }
-        if link.is_dir
-            && (to.dir == link.ino || self.view().climb(to.dir).any(|up| up.dir == link.ino))
-        {
+        if link.is_dir && self.view().is_within(to.dir, link.ino) {
             let message = "a directory cannot be moved into itself";
             return Err(Error::new(ErrorKind::Invalid, message).into());
         }
         if let Some(other) = replaced {
+            if other.is_dir && self.view().is_within(from.dir, other.ino) {
+                return Err(ErrorKind::NotEmpty.into());
+            }
             self.check_removable(other, link.is_dir)?;
             self.unname(other.ino, to)?;
         }

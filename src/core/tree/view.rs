@@ -128,6 +128,11 @@ impl<'a> View<'a> {
         iter::successors(place(ino), move |below| place(below.dir))
     }
 
+    /// Whether the directory `dir` is `top`, or lies under it.
+    pub fn is_within(self, dir: Ino, top: Ino) -> bool {
+        dir == top || self.climb(dir).any(|up| up.dir == top)
+    }
+
     /// The nodes that are not the same in both layers, and perhaps some that are equal.
     pub fn differing<'b>(self, other: View<'b>) -> Vec<Ino> {
         let ino = |item| match item {

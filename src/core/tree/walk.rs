@@ -12,6 +12,14 @@ pub(crate) enum Last {
     Keep,
 }
 
+/// One part of a path or of a symlink's target.
+enum Part {
+    Name(Name),
+    Up,
+    /// Ends a target such as `dir/`, which only a directory satisfies.
+    Here,
+}
+
 /// Where a path leads.
 pub(crate) enum Walk {
     /// The place is `None` for the root.
@@ -43,18 +51,23 @@ impl Walk {
 
 impl View<'_> {
     pub fn walk(&self, path: &WorkspacePath, last: Last) -> Step<Walk> {
-        // The next name is at the end, and `None` stands for `..`.
-        let mut ahead: Vec<Option<Name>> = path.names().rev().map(Some).collect();
+        // The next part is at the end.
+        let mut ahead: Vec<Part> = path.names().rev().map(Part::Name).collect();
         let (mut ino, mut place, mut symlinks) = (Ino::ROOT, None, 0);
         while let Some(next) = ahead.pop() {
             let dir = self.dir(ino)?;
-            let Some(name) = next else {
-                ino = self.parent(ino)?;
-                place = self.climb(ino).next();
-                continue;
+            let name = match next {
+                Part::Name(name) => name,
+                Part::Here => continue,
+                Part::Up => {
+                    ino = self.parent(ino)?;
+                    place = self.climb(ino).next();
+                    continue;
+                }
             };
             let Some(link) = dir.get(&name) else {
-                let rest = ahead.into_iter().rev().collect::<Option<_>>();
+                let named = |part| if let Part::Name(name) = part { Some(name) } else { None };
+                let rest = ahead.into_iter().rev().map(named).collect::<Option<_>>();
                 return Ok(Walk::Missing(
                     Place { dir: ino, name },
                     rest.ok_or(ErrorKind::NotFound)?,
@@ -73,8 +86,11 @@ impl View<'_> {
             if target.starts_with(b"/") {
                 (ino, place) = (Ino::ROOT, None);
             }
+            if ahead.is_empty() && (target.ends_with(b"/") || target.ends_with(b"/.")) {
+                ahead.push(Part::Here);
+            }
             for part in target.rsplit(|&byte| byte == b'/').filter(|p| !matches!(*p, b"" | b".")) {
-                ahead.push(if part == b".." { None } else { Some(Name::new(part)?) });
+                ahead.push(if part == b".." { Part::Up } else { Part::Name(Name::new(part)?) });
             }
         }
         Ok(Walk::Found(ino, place))

@@ -54,8 +54,10 @@ impl Workspace {
             true => present.clone(),
             false => Arc::new(without_held(&present)?.0),
         };
+        // In this order, so that a collection that begins in between finds the fork.
+        let fork = self.0.keeper.register_unsaved(state.clone());
         self.0.keeper.witness(&state);
-        Ok(self.0.keeper.register_unsaved(state))
+        Ok(fork)
     }
 
     fn fork_saved(&self, journal: &Journal, name: &str) -> Result<(u64, Arc<State>)> {

@@ -193,8 +193,9 @@ impl Workspace {
     pub async fn rename(&self, from: impl IntoPath, to: impl IntoPath) -> Result<()> {
         let (from, to) = (from.into_path()?, to.into_path()?);
         let rename = |txn: &mut Txn<'_>| {
+            let places = (txn.place_of(&from)?, txn.place_of(&to)?);
             txn.node_at(&from)?;
-            txn.rename(&txn.place_of(&from)?, &txn.place_of(&to)?)
+            txn.rename(&places.0, &places.1)
         };
         self.change(rename).await.map_err(|error| error.at(&to))
     }
