@@ -1,0 +1,84 @@
+//! Accepts connections, and decides who gets in.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use tokio::{
+    net::{TcpListener, TcpStream, UdpSocket},
+    sync::Semaphore,
+    task::JoinSet,
+};
+
+use crate::{
+    Server, connection, peer,
+    rpc::{self, Origin},
+};
+
+/// The most connections to one listener. Further ones are closed at once.
+pub const MAX_CONNECTIONS: usize = 512;
+
+/// Whom a listener is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Door {
+    /// Sockets of this machine that belong to the server's owner or to root.
+    Loopback,
+    /// Anyone, but only to shares that were mounted with a ticket.
+    Tickets,
+    /// Anyone, and only to ask for the port of NFS and MOUNT.
+    Portmap {
+        /// The answer.
+        port: u16,
+    },
+}
+
+impl Server {
+    /// Serves a listener. Dropping the future closes it and its connections.
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, door: Door) {
+        let (places, mut connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), JoinSet::new());
+        loop {
+            let (stream, peer) = match listener.accept().await {
+                Ok(accepted) => accepted,
+                Err(cause) => {
+                    tracing::warn!("cannot accept a connection: {cause}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
+            };
+            while connections.try_join_next().is_some() {}
+            let Ok(place) = places.clone().try_acquire_owned() else {
+                tracing::warn!("refused {peer}: there are {MAX_CONNECTIONS} connections already");
+                continue;
+            };
+            let server = self.clone();
+            connections.spawn(async move {
+                if door != Door::Loopback || server.admits(&stream, peer).await {
+                    connection::serve(server, Origin { door, address: peer.ip() }, stream).await;
+                }
+                drop(place);
+            });
+        }
+    }
+
+    async fn admits(&self, stream: &TcpStream, peer: SocketAddr) -> bool {
+        let Ok(local) = stream.local_addr() else { return false };
+        match tokio::task::spawn_blocking(move || peer::user(peer, local)).await {
+            Ok(Some(uid)) if uid == 0 || uid == self.owner.uid => return true,
+            Ok(Some(uid)) => tracing::warn!("refused {peer}: its socket belongs to user {uid}"),
+            _ => tracing::debug!("refused {peer}: its socket is gone"),
+        }
+        false
+    }
+
+    /// Answers portmap's datagrams with `port`, until the future is dropped.
+    pub async fn serve_portmap(self: Arc<Self>, socket: UdpSocket, port: u16) {
+        let mut buffer = [0; 1024];
+        loop {
+            let Ok((len, peer)) = socket.recv_from(&mut buffer).await else { continue };
+            let origin = Origin { door: Door::Portmap { port }, address: peer.ip() };
+            let call = Bytes::copy_from_slice(&buffer[..len]);
+            if let Some(reply) = rpc::answer(self.clone(), origin, call).await {
+                let _ = socket.send_to(&reply.head, peer).await;
+            }
+        }
+    }
+}

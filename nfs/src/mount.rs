@@ -1,0 +1,95 @@
+//! Version 3 of MOUNT: from a path to the first handle.
+
+use nfsserve::nfs::nfsstat3::{self, NFS3ERR_ACCES, NFS3ERR_IO, NFS3ERR_NOENT, NFS3ERR_NOTDIR};
+use sandfs_core::{ErrorKind, Ino, Kind, Name, Timestamp};
+
+use crate::{
+    Door, OVERVIEW, TICKET_MARK,
+    handle::{HANDLE_LEN, Mint, Route},
+    rpc::{self, AUTH_SYS, Call, Refusal},
+    wire::Reply,
+};
+
+pub(crate) const PROGRAM: u32 = 100_005;
+const NULL: u32 = 0;
+const MNT: u32 = 1;
+const DUMP: u32 = 2;
+const UMNT: u32 = 3;
+const UMNTALL: u32 = 4;
+const EXPORT: u32 = 5;
+const MAX_PATH: usize = 1024;
+
+pub(crate) async fn serve(mut call: Call<'_>) -> Result<Reply, Refusal> {
+    let mut reply = rpc::accepted(call.xid);
+    match call.procedure {
+        NULL | UMNTALL => {}
+        UMNT => _ = call.args.opaque(MAX_PATH)?,
+        DUMP => _ = reply.bool(false),
+        MNT => {
+            let path = call.args.opaque(MAX_PATH)?;
+            match mount(&call, path).await {
+                Ok(handle) => reply.u32(0).opaque(&handle).u32(1).u32(AUTH_SYS),
+                // MOUNT gives these errors the numbers that NFS does.
+                Err(status) => reply.put(&status),
+            };
+        }
+        EXPORT => {
+            if call.origin.door == Door::Loopback {
+                let all = call.server.plain_shares(0);
+                for share in all.filter(|share| call.server.serves(&call.caller, share.options())) {
+                    reply.bool(true).opaque(format!("/{}", share.name).as_bytes()).bool(false);
+                }
+            }
+            reply.bool(false);
+        }
+        _ => return Err(Refusal::Procedure),
+    }
+    Ok(reply)
+}
+
+/// The path is `/`, `/NAME` or `/NAME/a/folder`, with a ticket after the name if one is needed.
+async fn mount(call: &Call<'_>, path: &[u8]) -> Result<[u8; HANDLE_LEN], nfsstat3> {
+    let (server, is_known) = (call.server, call.origin.door == Door::Loopback);
+    let mut parts = path.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
+    let first = String::from_utf8_lossy(parts.next().unwrap_or_default());
+    let (name, ticket) =
+        first.split_once(TICKET_MARK).map_or((&*first, None), |(n, t)| (n, Some(t)));
+    let share = match name {
+        "" => Some(server.overview.clone()),
+        name => server.share_named(name.as_bytes()),
+    };
+    // A stranger does not learn which names exist.
+    let share = share.ok_or(if is_known { NFS3ERR_NOENT } else { NFS3ERR_ACCES })?;
+    let options = share.options();
+    if !server.serves(&call.caller, options) {
+        return Err(NFS3ERR_ACCES);
+    }
+    let ticket = match ticket {
+        Some(text) => server
+            .amend(share.id, |record| {
+                record.spend(text, Timestamp::now()).ok_or_else(|| ErrorKind::Denied.into())
+            })
+            .map_err(|_| NFS3ERR_ACCES)?,
+        None if is_known && !options.ticket => 0,
+        None => return Err(NFS3ERR_ACCES),
+    };
+    let route = Route { by_overview: share.id == OVERVIEW, ticket };
+    let mint = Mint::new(server, share, route).ok_or(NFS3ERR_ACCES)?;
+    let mut ino = Ino::ROOT;
+    for part in parts {
+        let found = async {
+            let workspace = server.workspace(&mint.share).await?;
+            let nodes = workspace.nodes();
+            nodes.attr(nodes.lookup(ino, &Name::new(part)?).await?)
+        };
+        ino = match found.await {
+            Ok(attr) if attr.kind == Kind::Dir => attr.ino,
+            Ok(_) => return Err(NFS3ERR_NOTDIR),
+            Err(error) if matches!(error.kind(), ErrorKind::Source | ErrorKind::Damaged) => {
+                return Err(NFS3ERR_IO);
+            }
+            Err(_) => return Err(NFS3ERR_NOENT),
+        };
+    }
+    Ok(mint.handle(ino))
+}

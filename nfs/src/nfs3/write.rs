@@ -1,0 +1,62 @@
+//! The procedures that change one node.
+
+use nfsserve::nfs::{nfsstat3::NFS3ERR_INVAL, nfstime3};
+use sandfs_core::{SetAttr, Timestamp};
+
+use super::{
+    Failure, Job, Outcome,
+    attrs::wire_time,
+    permit::{WRITE, require},
+};
+use crate::MAX_IO;
+
+const UNSTABLE: u32 = 0;
+const FILE_SYNC: u32 = 2;
+
+impl Job<'_> {
+    pub async fn set_attr(&mut self) -> Outcome {
+        let args = &mut self.call.args;
+        let asked = args.asked()?;
+        let expected: Option<nfstime3> = if args.u32()? == 0 { None } else { Some(args.fixed()?) };
+        let attr = self.nodes.attr(self.ino)?;
+        if self.nodes.was_done() {
+            self.reply.put(&self.teller.unchanged(&attr));
+            return Ok(());
+        }
+        let guard = |ctime: Timestamp| {
+            let parts = |time: nfstime3| (time.seconds, time.nseconds);
+            expected.is_none_or(|expected| parts(expected) == parts(wire_time(ctime)))
+        };
+        let set = self.permit_set(&attr, &asked)?;
+        let change = self.nodes.set_attr(self.ino, set, Some(&guard)).await?;
+        self.reply.put(&self.teller.wcc(&change));
+        Ok(())
+    }
+
+    /// Returns whether the reply calls the write stable.
+    pub async fn write(&mut self) -> Result<bool, Failure> {
+        let args = &mut self.call.args;
+        let (offset, count, how) = (args.u64()?, args.u32()?, args.u32()?);
+        let bytes = args.opaque(MAX_IO as usize)?;
+        require(count as usize == bytes.len() && how <= FILE_SYNC, NFS3ERR_INVAL)?;
+        let attr = self.nodes.attr(self.ino)?;
+        self.permit_content(&attr, WRITE)?;
+        if let mode @ Some(_) = self.mode_for_writing(&attr) {
+            self.nodes.set_attr(self.ino, SetAttr { mode, ..SetAttr::default() }, None).await?;
+        }
+        let change = self.nodes.write(self.ino, offset, bytes).await?;
+        // Without `sync` a COMMIT would add nothing, so the client is spared it.
+        let is_stable = how != UNSTABLE || !self.options.sync;
+        self.reply.put(&self.teller.wcc(&change)).u32(count);
+        self.reply.u32(if is_stable { FILE_SYNC } else { UNSTABLE });
+        self.reply.u64(self.call.server.write_verifier);
+        Ok(is_stable)
+    }
+
+    pub fn commit(&mut self) -> Outcome {
+        let (_offset, _count) = (self.call.args.u64()?, self.call.args.u32()?);
+        let attr = self.nodes.attr(self.ino)?;
+        self.reply.put(&self.teller.unchanged(&attr)).u64(self.call.server.write_verifier);
+        Ok(())
+    }
+}
