@@ -1,0 +1,32 @@
+//! `sandfs create`
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use super::list;
+use crate::cli::{Context, flags::SourceFlags, output};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The new workspace's name
+    name: String,
+    /// The folder to show at its root [default: none, so it starts empty]
+    source: Option<OsString>,
+    #[command(flatten)]
+    sources: SourceFlags,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let root = self.source.map(|word| cx.source(&word)).transpose()?;
+        if !self.sources.create(cx, &self.name, root, true)? {
+            output::note(format_args!("{} exists already, and keeps its changes", self.name));
+        }
+        match cx.json {
+            true => output::json(list::entry_of(cx, &self.name)?)?,
+            false => output::lines([&self.name])?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! `sandfs daemon`
+
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use serde_json::json;
+
+use crate::{
+    cli::{Context, output},
+    daemon::{
+        Client, Greeting,
+        process::{helper, launch, serve, supervise},
+    },
+};
+
+#[derive(clap::Subcommand)]
+pub(in crate::cli) enum Action {
+    /// Start it in the background, if it does not run
+    Start(Port),
+    /// Unmount everything, and stop it once all is on the disk
+    Stop,
+    /// Say whether it runs
+    Status,
+    /// Run it in the foreground, as under a service manager
+    Run {
+        #[command(flatten)]
+        port: Port,
+        #[arg(long, hide = true)]
+        detached: bool,
+    },
+    #[command(hide = true)]
+    Serve,
+    #[command(hide = true)]
+    Helper,
+}
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Port {
+    /// Serve NFS on this port from now on [default: the last one, at first a free one]
+    #[arg(long)]
+    port: Option<u16>,
+}
+
+fn report(cx: &Context, greeting: Option<&Greeting>) -> Result<()> {
+    let text = match greeting {
+        _ if cx.json => {
+            let version = greeting.map_or(env!("CARGO_PKG_VERSION"), |g| &g.version);
+            let (pid, port) = (greeting.map(|g| g.pid), greeting.map(|g| g.port));
+            let status =
+                json!({ "running": pid.is_some(), "pid": pid, "port": port, "version": version });
+            return Ok(output::json(status)?);
+        }
+        Some(Greeting { pid, port, version, .. }) => {
+            format!("running: process {pid}, port {port}, version {version}")
+        }
+        None => "not running".into(),
+    };
+    Ok(output::lines([text])?)
+}
+
+fn stop(cx: &mut Context) -> Result<()> {
+    let (home, places) = (cx.home()?, cx.places()?);
+    if !places.is_empty() {
+        // Unmounting needs a daemon, though of any version.
+        cx.client()?;
+        cx.client = None;
+        cx.detach(&places, false).context("the daemon goes on")?;
+    }
+    match Client::connect(&home, Client::PATIENCE)? {
+        Some(client) => client.stop()?,
+        None => output::note("the daemon is not running"),
+    }
+    Ok(())
+}
+
+impl Action {
+    pub fn run(self, cx: &mut Context) -> Result<ExitCode> {
+        match self {
+            Self::Start(Port { port }) => {
+                let client = launch::start(&cx.home()?, port)?;
+                report(cx, Some(client.greeting()))?;
+            }
+            Self::Stop => stop(cx)?,
+            Self::Status => {
+                let client = Client::connect(&cx.home()?, Client::PATIENCE)?;
+                report(cx, client.as_ref().map(Client::greeting))?;
+            }
+            Self::Run { port, detached } => supervise::run(&cx.home()?, port.port, detached)?,
+            Self::Serve => return Ok(serve::run(&cx.home()?)?),
+            Self::Helper => helper::run(),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,44 @@
+//! `sandfs delete`
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use crate::{
+    cli::Context,
+    daemon::request::{CheckUnchanged, Delete},
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspaces. Those that are mounted are unmounted first
+    #[arg(value_name = "WS", required = true)]
+    workspaces: Vec<OsString>,
+    /// Delete even one that has changes, which are lost
+    #[arg(long)]
+    force: bool,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        cx.client()?;
+        let mut names = Vec::new();
+        // All are checked before any is touched.
+        for word in &self.workspaces {
+            let name = cx.workspace(word)?;
+            if !self.force {
+                cx.ask(CheckUnchanged { name: name.clone() })?;
+            }
+            names.push(name);
+        }
+        names.sort_unstable();
+        names.dedup();
+        for name in names {
+            cx.detach_workspace(&name)?;
+            cx.ask(Delete { name: name.clone(), force: self.force })?;
+            // The folder that `export` made for its mount command, if that is empty.
+            let _ = std::fs::remove_dir(cx.home()?.mount_dir(&name));
+        }
+        Ok(())
+    }
+}

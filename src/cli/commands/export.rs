@@ -1,0 +1,93 @@
+//! `sandfs export`
+
+use std::{ffi::OsString, path::Path};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{
+    cli::{
+        Context,
+        flags::{self, NamingFlags, ShareFlags},
+        output,
+    },
+    daemon::{
+        cannot,
+        request::{Delete, Export, Offer, Share},
+        shown,
+    },
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// A folder, or a workspace
+    #[arg(value_name = "SOURCE|WS")]
+    subject: OsString,
+    #[command(flatten)]
+    naming: NamingFlags,
+    #[command(flatten)]
+    share: ShareFlags,
+}
+
+pub(super) fn describe(share: &Share, dir: &Path) -> Value {
+    json!({
+        "name": share.name,
+        "host": share.ip(),
+        "port": share.address.port(),
+        "path": share.path(),
+        "mount_options": share.mount_options(),
+        "mount_command": share.mount_command(dir),
+        "url": share.url(),
+    })
+}
+
+/// Exports, and says which options the share keeps that were not asked for.
+pub(super) fn export(
+    cx: &mut Context,
+    name: Option<&str>,
+    offer: Offer,
+    for_mount: bool,
+) -> Result<Share> {
+    let share = cx.ask(Export { name: name.map(String::from), offer, for_mount })?;
+    let asked = flags::words(Offer { listen: offer.listen.and(share.offer.listen), ..offer });
+    let mut kept = flags::words(share.offer);
+    kept.retain(|word| !asked.contains(word));
+    if let Some(name) = name.filter(|_| !kept.is_empty()) {
+        output::note(format_args!("{name} keeps {} until it is unexported", kept.join(" ")));
+    }
+    Ok(share)
+}
+
+/// Takes back a workspace that a failed command has just made. One with changes stays.
+pub(super) fn take_back(cx: &mut Context, name: &str) {
+    let _ = cx.ask(Delete { name: name.into(), force: false });
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let subject = cx.subject(&self.subject)?;
+        let name = self.naming.name(&subject, None)?;
+        let is_new = self.naming.provide(cx, subject, &name)?;
+        let share = export(cx, Some(&name), self.share.offer(), false);
+        if share.is_err() && is_new {
+            take_back(cx, &name);
+        }
+        let share = share?;
+
+        let (dir, table) = (cx.home()?.mount_dir(&name), cx.table()?);
+        if !table.mounts.iter().any(|mount| mount.dir == dir) {
+            std::fs::create_dir_all(&dir).map_err(cannot(format!("make {}", shown(&dir))))?;
+        }
+        if let Some(mount) = table.windows(&name).first().filter(|_| share.ticket.is_none()) {
+            output::note(format_args!(
+                "{name} is mounted at {} already; a second mount would not share its locks",
+                shown(&mount.dir)
+            ));
+        }
+        match cx.json {
+            true => output::json(describe(&share, &dir))?,
+            false => output::lines([share.mount_command(&dir)])?,
+        }
+        Ok(())
+    }
+}

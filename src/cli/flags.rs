@@ -1,0 +1,146 @@
+//! Options that several commands share.
+
+use std::{
+    ffi::{OsStr, OsString},
+    net::{IpAddr, SocketAddr},
+    os::unix::ffi::OsStrExt,
+};
+
+use anyhow::{Result, bail};
+use sandfs_core::{Pinning, WorkspacePath, quote};
+use sandfs_nfs::ShareOptions;
+
+use super::{
+    Usage,
+    context::{Context, Subject},
+};
+use crate::daemon::request::{Create, Offer, SourceAt, SourceName};
+
+/// What a new workspace is made of.
+#[derive(clap::Args)]
+pub(super) struct SourceFlags {
+    /// Also show SOURCE, a folder or one file, at the path AT
+    #[arg(long, value_name = "AT=SOURCE")]
+    map: Vec<OsString>,
+    /// Never copy a host file into the store. For data that nobody changes
+    #[arg(long)]
+    no_pin: bool,
+}
+
+fn split_mapping(word: &OsStr) -> Result<(WorkspacePath, &OsStr)> {
+    let bytes = word.as_bytes();
+    let Some(sign) = bytes.iter().position(|&byte| byte == b'=') else {
+        bail!(Usage(format!("--map takes AT=SOURCE, such as docs=./manual, not {}", quote(bytes))));
+    };
+    Ok((WorkspacePath::new(&bytes[..sign])?, OsStr::from_bytes(&bytes[sign + 1..])))
+}
+
+impl SourceFlags {
+    /// Makes the workspace `name`, or with `reuse` finds it again. Returns whether it is new.
+    pub fn create(
+        &self,
+        cx: &mut Context,
+        name: &str,
+        root: Option<SourceName>,
+        reuse: bool,
+    ) -> Result<bool> {
+        let mut sources: Vec<SourceAt> = Vec::from_iter(root.map(|it| (WorkspacePath::root(), it)));
+        for word in &self.map {
+            let (at, source) = split_mapping(word)?;
+            sources.push((at, cx.source(source)?));
+        }
+        let pinning = self.no_pin.then_some(Pinning::Never);
+        cx.ask(Create { name: name.into(), sources, pinning, reuse })
+    }
+
+    pub fn refuse_for(&self, name: &str) -> Result<()> {
+        if self.map.is_empty() && !self.no_pin {
+            return Ok(());
+        }
+        bail!(Usage(format!("{name} exists already, and these options are for a new workspace")))
+    }
+}
+
+/// `SOURCE|WS`, with all that a source needs to become a workspace.
+#[derive(clap::Args)]
+pub(super) struct NamingFlags {
+    /// The name of a new workspace [default: that of its mount folder, else of its source]
+    #[arg(long)]
+    name: Option<String>,
+    #[command(flatten)]
+    sources: SourceFlags,
+}
+
+impl NamingFlags {
+    /// The name that the workspace has or will have.
+    pub fn name(&self, subject: &Subject, default: Option<String>) -> Result<String> {
+        match (subject, &self.name) {
+            (Subject::Workspace(name), Some(given)) if given != name => {
+                bail!(Usage(format!(
+                    "{name} has a name; for a copy under another, use \"sandfs fork\""
+                )))
+            }
+            (Subject::Workspace(name), _) => self.sources.refuse_for(name).map(|()| name.clone()),
+            (Subject::Source(_, own), given) => {
+                Ok(given.clone().or(default).unwrap_or(own.clone()))
+            }
+        }
+    }
+
+    /// Sees to it that the workspace exists. Returns whether it is new.
+    pub fn provide(&self, cx: &mut Context, subject: Subject, name: &str) -> Result<bool> {
+        match subject {
+            Subject::Workspace(_) => Ok(false),
+            Subject::Source(source, _) => self.sources.create(cx, name, Some(source), true),
+        }
+    }
+}
+
+/// How a workspace is offered.
+#[derive(clap::Args)]
+pub(super) struct ShareFlags {
+    /// Refuse every change
+    #[arg(long)]
+    read_only: bool,
+    /// Answer fsync, close and each change of names only once it is on the disk
+    #[arg(long)]
+    sync: bool,
+    /// Serve other users too, as file modes allow
+    #[arg(long)]
+    allow_other: bool,
+    /// Let a client mount only with a ticket, which works once
+    #[arg(long)]
+    ticket: bool,
+    /// Also serve on IP or IP:PORT, to clients with a ticket, such as a virtual machine
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// Answer portmap on port 111, for clients that cannot be given a port
+    #[arg(long)]
+    portmap: bool,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let bare = text.trim_matches(['[', ']']).parse().map(|ip: IpAddr| (ip, 0).into());
+    text.parse().or(bare).map_err(|_| "give an IP address, such as 192.168.122.1 or 0.0.0.0:2049")
+}
+
+impl ShareFlags {
+    pub fn offer(&self) -> Offer {
+        let Self { read_only, sync, allow_other, ticket, listen, portmap } = *self;
+        Offer { options: ShareOptions { read_only, sync, allow_other, ticket }, listen, portmap }
+    }
+}
+
+/// The flags that ask for `offer`.
+pub(super) fn words(Offer { options, listen, portmap }: Offer) -> Vec<String> {
+    let ShareOptions { read_only, sync, allow_other, ticket } = options;
+    let switches = [
+        (read_only, "--read-only"),
+        (sync, "--sync"),
+        (allow_other, "--allow-other"),
+        (ticket, "--ticket"),
+        (portmap, "--portmap"),
+    ];
+    let on = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, word)| word.to_owned());
+    on.chain(listen.map(|address| format!("--listen {address}"))).collect()
+}

@@ -1,0 +1,35 @@
+//! One daemon for each home: its processes, its control socket, and the system's mounts of it.
+
+mod client;
+mod frame;
+mod home;
+pub mod mounts;
+pub(crate) mod process;
+pub mod request;
+mod service;
+
+use std::{fmt, io, os::unix::ffi::OsStrExt, path::Path};
+
+use sandfs_core::{Error, ErrorKind, quote};
+
+pub use self::{client::Client, frame::Greeting, home::Home};
+
+/// A host path, safe for a terminal.
+pub(crate) fn shown(path: &Path) -> String {
+    quote(path.as_os_str().as_bytes()).into_owned()
+}
+
+/// Turns a failed system call into "cannot `action`: why".
+pub(crate) fn cannot<E: Into<io::Error>>(action: impl fmt::Display) -> impl FnOnce(E) -> Error {
+    move |cause| {
+        let cause = cause.into();
+        let kind = match cause.kind() {
+            io::ErrorKind::NotFound => ErrorKind::NotFound,
+            io::ErrorKind::PermissionDenied => ErrorKind::Denied,
+            io::ErrorKind::StorageFull => ErrorKind::NoSpace,
+            io::ErrorKind::ResourceBusy | io::ErrorKind::AddrInUse => ErrorKind::Busy,
+            _ => ErrorKind::Io,
+        };
+        Error::new(kind, format!("cannot {action}: {cause}"))
+    }
+}

@@ -1,0 +1,127 @@
+//! Mounting a share on a folder.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use sandfs_core::{Error, ErrorKind, Result};
+
+use super::{
+    Located, MountTable, links,
+    root_step::RootStep,
+    support::{GET_NFS_CLIENT, WITHOUT_MOUNT, has_nfs_client},
+};
+use crate::daemon::{
+    Client, Home, cannot,
+    request::{MountsChanged, Revoke, Share},
+    shown,
+};
+
+/// A folder that was found fit to mount a share on.
+pub struct MountPoint {
+    /// Its path, without symlinks.
+    pub dir: PathBuf,
+    /// Whether the share is there already, or will be once it is exported.
+    is_done: bool,
+}
+
+fn no_client() -> Error {
+    let message = format!("this kernel has no NFS client; {GET_NFS_CLIENT}. {WITHOUT_MOUNT}");
+    Error::new(ErrorKind::Io, message)
+}
+
+impl MountPoint {
+    /// Checks that the workspace `name`, or with `None` the share `/`, can go on `dir`.
+    pub fn check(home: &Home, name: Option<&str>, dir: &Path) -> Result<Self> {
+        let refuse = |why: String| {
+            Err(Error::new(ErrorKind::Exists, format!("cannot mount on {}: {why}", shown(dir))))
+        };
+        let table = MountTable::read(home)?;
+        // A link whose mount has gone, as after a reboot, is in the way of nothing.
+        let is_dead =
+            |link: &links::Link| !table.folders(&link.name).iter().any(|m| m.dir == link.target);
+        let spot = Self::spot(&table, dir)?;
+        let dead = links::all(home).into_iter().filter(|link| link.dir == spot && is_dead(link));
+        dead.into_iter().try_for_each(|link| link.remove())?;
+        match table.locate(dir)? {
+            Located::Overview(dir) if name.is_none() => Ok(Self { dir, is_done: true }),
+            Located::Overview(_) => refuse("all workspaces are mounted there".into()),
+            Located::Inside { name: there, path, .. } if !path.is_root() => {
+                refuse(format!("it lies in the workspace {there}; choose a folder outside"))
+            }
+            Located::Inside { name: there, .. } if Some(&*there) == name => {
+                Ok(Self { dir: spot, is_done: true })
+            }
+            Located::Inside { name: there, .. } => refuse(format!(
+                "that is the place of {there}; unmount it, or choose another folder"
+            )),
+            Located::Outside(real) => match fs::read_dir(&real).map(|mut all| all.next().is_none())
+            {
+                Ok(false) => {
+                    refuse("the mount would hide its files; choose an empty folder".into())
+                }
+                Err(cause) if cause.kind() != io::ErrorKind::NotFound => refuse(cause.to_string()),
+                // Root tries anyway: a container cannot see the modules that its host can load.
+                _ if !rustix::process::geteuid().is_root() && !has_nfs_client() => Err(no_client()),
+                _ => Ok(Self { dir: real, is_done: false }),
+            },
+        }
+    }
+
+    /// The path of `dir` with every symlink resolved but its own.
+    pub(super) fn spot(table: &MountTable, dir: &Path) -> Result<PathBuf> {
+        let dir = std::path::absolute(dir).map_err(cannot(format!("find {}", shown(dir))))?;
+        let Some((parent, name)) = dir.parent().zip(dir.file_name()) else { return Ok(dir) };
+        Ok(match table.locate(parent)? {
+            Located::Outside(parent) | Located::Overview(parent) => parent.join(name),
+            Located::Inside { .. } => dir,
+        })
+    }
+
+    /// Makes the folder and mounts `share` on it. `program` is the `sandfs` command, for sudo.
+    pub fn attach(&self, client: &mut Client, share: &Share, program: &Path) -> Result<()> {
+        let mut is_spent = false;
+        let outcome = if self.is_done {
+            Ok(())
+        } else {
+            self.place(client.home(), share, program, &mut is_spent)
+        };
+        if let Some(ticket) = share.ticket.clone().filter(|_| !is_spent) {
+            let was_used = client.ask(Revoke { name: share.name.clone(), ticket })?;
+            if let Some(error) = outcome.as_ref().err().filter(|_| was_used) {
+                let why = "its ticket had been used, so all that it let in was shut out; try again";
+                return Err(Error::new(ErrorKind::Denied, format!("{error}: {why}")));
+            }
+        }
+        outcome?;
+        client.ask(MountsChanged { names: Vec::new() })
+    }
+
+    fn place(&self, home: &Home, share: &Share, program: &Path, is_spent: &mut bool) -> Result<()> {
+        let (dir, table) = (self.dir.clone(), MountTable::read(home)?);
+        let missing: Vec<&Path> = self.dir.ancestors().take_while(|dir| !dir.exists()).collect();
+        fs::create_dir_all(&dir).map_err(cannot(format!("make {}", shown(&dir))))?;
+        // Locks and caches do not span mounts, so a share that has one gets no second.
+        let outcome = match (&share.name, table.overviews().next()) {
+            (None, Some(all)) => RootStep::Bind { from: all.dir.clone(), dir }.take(program),
+            (Some(name), _) if let Some(own) = table.own_mount(name) => {
+                RootStep::Bind { from: own.dir.clone(), dir }.take(program)
+            }
+            (Some(name), Some(all)) if !share.offer.options.ticket => {
+                match rustix::process::geteuid().is_root() {
+                    true => RootStep::Bind { from: all.dir.join(name), dir }.run(),
+                    false => links::make(home, name, &all.dir.join(name), &dir),
+                }
+            }
+            _ => {
+                let (device, options) = (share.device(), share.managed_options());
+                let read_only = share.offer.options.read_only;
+                let outcome = RootStep::Mount { read_only, device, dir, options }.take(program);
+                *is_spent = outcome.is_ok();
+                outcome.map_err(|error| if has_nfs_client() { error } else { no_client() })
+            }
+        };
+        outcome.inspect_err(|_| missing.iter().for_each(|dir| _ = fs::remove_dir(dir)))
+    }
+}

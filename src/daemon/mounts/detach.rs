@@ -1,0 +1,83 @@
+//! Where workspaces show, and taking them away from there. Works with no daemon.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use sandfs_core::{Error, ErrorKind, Result, quote};
+
+use super::{MountPoint, MountTable, links, root_step::RootStep};
+use crate::daemon::{Home, shown};
+
+/// A mount, or a symlink that stands in for one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// Where it is.
+    pub dir: PathBuf,
+    /// The workspace; `None` for the share `/`.
+    pub name: Option<String>,
+    /// Where a symlink leads.
+    pub target: Option<PathBuf>,
+}
+
+impl Place {
+    /// Whether this is what `dir` names.
+    pub fn is_at(&self, table: &MountTable, dir: &Path) -> bool {
+        MountPoint::spot(table, dir).is_ok_and(|spot| spot == self.dir)
+    }
+}
+
+/// The mounts of a home, then the symlinks that lead into one.
+pub fn places(home: &Home, table: &MountTable) -> Vec<Place> {
+    let mounts = table.mounts.iter();
+    let mounts = mounts.map(|m| Place { dir: m.dir.clone(), name: m.name.clone(), target: None });
+    let is_live =
+        |link: &links::Link| table.overviews().any(|m| link.target.parent() == Some(&m.dir));
+    let links = links::all(home).into_iter().filter(is_live);
+    let links = links.map(|l| Place { dir: l.dir, name: Some(l.name), target: Some(l.target) });
+    mounts.chain(links).collect()
+}
+
+/// Takes a place away, with the symlinks that lead into it. With `force`, programs that still
+/// use it do not hold that up. `program` is the `sandfs` command, for sudo.
+pub fn detach(home: &Home, place: &Place, force: bool, program: &Path) -> Result<()> {
+    let dir = &place.dir;
+    if place.target.is_none() {
+        RootStep::Unmount { force, dir: dir.clone() }.take(program).map_err(|error| {
+            let users = users(dir);
+            if users.is_empty() && error.kind() != ErrorKind::Busy {
+                return error;
+            }
+            let by =
+                if users.is_empty() { String::new() } else { format!(" by {}", users.join(", ")) };
+            let message = format!(
+                "cannot unmount {}: it is busy, in use{by}; close or leave it there, or use \
+                 \"sandfs unmount --force\"",
+                shown(dir)
+            );
+            Error::new(ErrorKind::Busy, message)
+        })?;
+    }
+    let is_gone = |link: &links::Link| link.dir == *dir || link.target.parent() == Some(dir);
+    links::all(home).into_iter().filter(is_gone).try_for_each(|link| link.remove())
+}
+
+/// Some of the processes that have a file or their folder under `dir`.
+fn users(dir: &Path) -> Vec<String> {
+    let entries =
+        |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten().map(|e| e.path());
+    let describe = |process: PathBuf| {
+        let pid: u32 = process.file_name()?.to_str()?.parse().ok()?;
+        let mut held = ["cwd", "exe"]
+            .map(|name| process.join(name))
+            .into_iter()
+            .chain(entries(process.join("fd")));
+        held.find(|link| fs::read_link(link).is_ok_and(|path| path.starts_with(dir)))?;
+        let name = fs::read(process.join("comm")).ok()?;
+        (pid != std::process::id()).then(|| (pid, quote(name.trim_ascii_end()).into_owned()))
+    };
+    let found: BTreeSet<_> = entries("/proc".into()).filter_map(describe).collect();
+    found.into_iter().take(5).map(|(pid, name)| format!("{name} (process {pid})")).collect()
+}

@@ -1,0 +1,100 @@
+//! The serving process's view of the table of mounts, which it keeps current.
+
+use std::{
+    collections::HashMap,
+    ffi::OsString,
+    fs::File,
+    path::Path,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::{Mutex, RwLock};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use sandfs_core::Result;
+use sandfs_sources::{Ground, Terrain};
+
+use super::table::{MOUNTINFO, MountTable, rows};
+use crate::daemon::{Home, cannot};
+
+/// File systems that can say at once whether they have something at hand.
+const LOCAL: [&str; 8] = ["ext4", "xfs", "btrfs", "f2fs", "bcachefs", "zfs", "tmpfs", "overlay"];
+
+pub(crate) struct MountWatch {
+    home: Home,
+    table: RwLock<Arc<MountTable>>,
+    grounds: RwLock<HashMap<OsString, Ground>>,
+    /// Tells of a change since it was last polled. Held while the table is read.
+    probe: Mutex<File>,
+    on_change: OnceLock<Box<dyn Fn() + Send + Sync>>,
+}
+
+fn open_probe() -> Result<File> {
+    File::open(MOUNTINFO).map_err(cannot("watch the table of mounts"))
+}
+
+fn has_changed(probe: &File, wait: Option<&Timespec>) -> bool {
+    poll(&mut [PollFd::new(probe, PollFlags::PRI)], wait) != Ok(0)
+}
+
+impl MountWatch {
+    pub fn new(home: &Home) -> Result<Arc<Self>> {
+        let (table, grounds, on_change) = Default::default();
+        let watch =
+            Self { home: home.clone(), table, grounds, probe: open_probe()?.into(), on_change };
+        watch.reload()?;
+        Ok(Arc::new(watch))
+    }
+
+    /// Keeps the table current from now on, and calls `on_change` when the home's mounts change.
+    pub fn follow(self: &Arc<Self>, on_change: impl Fn() + Send + Sync + 'static) -> Result<()> {
+        let _ = self.on_change.set(Box::new(on_change));
+        let (watch, bell) = (self.clone(), open_probe()?);
+        let run = move || {
+            loop {
+                watch.catch_up();
+                has_changed(&bell, None);
+            }
+        };
+        let thread = std::thread::Builder::new().name("sandfs-mounts".into()).spawn(run);
+        thread.map(drop).map_err(cannot("start a thread"))
+    }
+
+    pub fn catch_up(&self) {
+        let probe = self.probe.lock();
+        if has_changed(&probe, Some(&Timespec::default()))
+            && let Err(error) = self.reload()
+        {
+            tracing::warn!("{error}");
+        }
+    }
+
+    fn reload(&self) -> Result<()> {
+        let rows = rows()?;
+        let table = Arc::new(MountTable::among(&rows, &self.home.addresses()));
+        let ground =
+            |kind: &str| if LOCAL.contains(&kind) { Ground::Local } else { Ground::Unknown };
+        let own = table.mounts.iter().map(|mount| &*mount.dir).chain([self.home.dir()]);
+        *self.grounds.write() =
+            (rows.iter().map(|row| (row.dir.clone().into(), ground(&row.kind))))
+                .chain(own.map(|dir| (dir.into(), Ground::Skipped)))
+                .collect();
+        let old = std::mem::replace(&mut *self.table.write(), table.clone());
+        if let Some(on_change) = self.on_change.get().filter(|_| old != table) {
+            on_change();
+        }
+        Ok(())
+    }
+
+    pub fn table(&self) -> Arc<MountTable> {
+        self.table.read().clone()
+    }
+}
+
+impl Terrain for MountWatch {
+    fn at(&self, path: &Path) -> Ground {
+        let grounds = self.grounds.read();
+        let above = path.ancestors().filter_map(|dir| grounds.get(dir.as_os_str()).copied());
+        let nearest_unless_skipped = |near, far| if far == Ground::Skipped { far } else { near };
+        above.reduce(nearest_unless_skipped).unwrap_or(Ground::Unknown)
+    }
+}

@@ -1,0 +1,39 @@
+//! Starts a daemon that outlives the command.
+
+use std::{io::Read, process::Stdio};
+
+use sandfs_core::{Error, ErrorKind, Result};
+
+use super::{START_LOCK, relayed, role};
+use crate::daemon::{Client, Home, cannot};
+
+/// Returns once a daemon serves `home`, on `port` if one is given.
+pub(crate) fn start(home: &Home, port: Option<u16>) -> Result<Client> {
+    home.prepare()?;
+    let lock = home.lock_file(START_LOCK)?;
+    lock.lock().map_err(cannot("wait for the daemon to start"))?;
+    if let Some(client) = Client::connect(home, Client::PATIENCE)? {
+        let present = client.greeting().port;
+        if port.is_some_and(|port| port != present) {
+            let message =
+                format!("the daemon runs on port {present}; first \"sandfs daemon stop\"");
+            return Err(Error::new(ErrorKind::Busy, message));
+        }
+        return Ok(client);
+    }
+    // A pipe that the daemon inherited would never end, and a file would keep its mount busy.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    let mut command = role(home, &["daemon", "run", "--detached"]);
+    command.args(port.map(|port| format!("--port={port}")));
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut supervisor = command.spawn().map_err(cannot("start the daemon"))?;
+    // It closes the pipe when it serves, or says why it cannot.
+    let mut complaint = Vec::new();
+    if let Some(mut pipe) = supervisor.stderr.take() {
+        pipe.read_to_end(&mut complaint).map_err(cannot("hear from the daemon"))?;
+    }
+    match Client::connect(home, Client::PATIENCE)? {
+        Some(client) => Ok(client),
+        None => Err(relayed(&complaint, supervisor.wait().map_err(cannot("start the daemon"))?)),
+    }
+}

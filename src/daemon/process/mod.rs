@@ -1,0 +1,60 @@
+//! The daemon's processes. A supervisor holds the sockets and keeps one serving process running,
+//! so that mounts only pause when that dies. Helpers make its system calls on its own mounts.
+
+pub(crate) mod helper;
+pub(crate) mod launch;
+mod log;
+pub(crate) mod serve;
+pub(crate) mod supervise;
+
+use std::{
+    path::PathBuf,
+    process::{Command, ExitStatus},
+};
+
+use sandfs_core::{Error, ErrorKind, Result};
+
+use super::{Home, cannot};
+
+/// Held by the supervisor for as long as it lives.
+const DAEMON_LOCK: &str = "daemon.lock";
+/// Held while a daemon is being started, so that two commands that race start one.
+const START_LOCK: &str = "start.lock";
+
+/// This very program, also after an upgrade has replaced its file.
+pub(crate) fn program() -> PathBuf {
+    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into())
+}
+
+/// Runs one of this program's roles, in a folder that keeps no mount busy.
+fn role(home: &Home, args: &[&str]) -> Command {
+    let mut command = Command::new(program());
+    command.args(args).env("SANDFS_HOME", home.dir()).current_dir("/");
+    command
+}
+
+/// The error that another `sandfs` process printed before it failed.
+pub(crate) fn relayed(stderr: &[u8], status: ExitStatus) -> Error {
+    let text = String::from_utf8_lossy(stderr);
+    match text.trim().trim_start_matches("sandfs: ") {
+        "" => Error::new(ErrorKind::Io, format!("a process of sandfs ended with {status}")),
+        text => Error::new(ErrorKind::Io, text),
+    }
+}
+
+/// Waits until a supervisor that was told to stop has gone.
+pub(super) fn await_end(home: &Home) -> Result<()> {
+    let lock = home.lock_file(DAEMON_LOCK)?;
+    // Not a blocking lock: another command may have started the next daemon by now.
+    for _ in 0..1000 {
+        if lock.try_lock_shared().is_ok() {
+            break;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+    Ok(())
+}
+
+fn runtime(mut builder: tokio::runtime::Builder) -> Result<tokio::runtime::Runtime> {
+    builder.enable_all().build().map_err(cannot("start the daemon's threads"))
+}

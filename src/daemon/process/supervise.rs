@@ -1,0 +1,173 @@
+//! The supervisor: holds the sockets, and starts the serving process again when it dies.
+
+use std::{
+    fs::{self, File},
+    io,
+    net::{Ipv4Addr, SocketAddr, TcpListener},
+    os::{fd::OwnedFd, unix::net::UnixListener},
+    process::{ExitStatus, Stdio},
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use sandfs_core::{Error, ErrorKind, Result};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    signal::unix::{self, SignalKind},
+};
+
+use super::{DAEMON_LOCK, log, relayed, role, runtime, serve::READY};
+use crate::daemon::{Client, Home, cannot, mounts::MountTable, shown};
+
+/// Below the ports that the system hands to outgoing connections.
+const PORTS: std::ops::Range<u16> = 20_000..32_000;
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// Listens on `address`, or with port 0 on a free one that is likely to be free next time too.
+pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let mut tries = if address.port() == 0 { 100 } else { 1 };
+    loop {
+        let port = if address.port() == 0 { fastrand::u16(PORTS) } else { address.port() };
+        tries -= 1;
+        match TcpListener::bind((address.ip(), port)) {
+            Err(cause) if cause.kind() == io::ErrorKind::AddrInUse && tries > 0 => {}
+            other => return other,
+        }
+    }
+}
+
+fn nfs_listener(home: &Home, port: Option<u16>) -> Result<TcpListener> {
+    let mut addresses = home.addresses();
+    let remembered = addresses.first().map(SocketAddr::port);
+    if port.is_some_and(|port| Some(port) != remembered)
+        && let Some(mount) = MountTable::read(home)?.mounts.first()
+    {
+        let message = format!("{} needs the old port; unmount it first", shown(&mount.dir));
+        return Err(Error::new(ErrorKind::Busy, message));
+    }
+    let port = port.or(remembered).unwrap_or(0);
+    let listener = listen((Ipv4Addr::LOCALHOST, port).into()).map_err(|cause| {
+        let message = format!(
+            "cannot serve on port {port}: {cause}; free it, or choose another with \
+             \"sandfs daemon start --port N\""
+        );
+        Error::new(ErrorKind::Busy, message)
+    })?;
+    let address = listener.local_addr().map_err(cannot("listen"))?;
+    addresses.splice(..addresses.len().min(1), [address]);
+    home.set_addresses(&addresses)?;
+    Ok(listener)
+}
+
+fn claim(home: &Home) -> Result<File> {
+    let lock = home.lock_file(DAEMON_LOCK)?;
+    // A daemon that is just stopping needs a moment.
+    for _ in 0..500 {
+        if let Some(client) = Client::connect(home, Client::PATIENCE)? {
+            let message = format!("a daemon runs already, as process {}", client.greeting().pid);
+            return Err(Error::new(ErrorKind::Busy, message));
+        }
+        if lock.try_lock().is_ok() {
+            return Ok(lock);
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    let message = format!("a daemon has the home but does not answer; see {}", shown(&home.log()));
+    Err(Error::new(ErrorKind::Busy, message))
+}
+
+/// Serves `home` until the daemon is stopped. Once it serves, a `detached` one closes stderr.
+pub(crate) fn run(home: &Home, port: Option<u16>, detached: bool) -> Result<()> {
+    if detached {
+        rustix::process::setsid().map_err(cannot("leave the terminal"))?;
+    }
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    std::env::set_current_dir("/").map_err(cannot("leave the folder"))?;
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    home.prepare()?;
+    let _lock = claim(home)?;
+    log::start(home);
+    let nfs = nfs_listener(home, port)?.into();
+    let _ = fs::remove_file(home.socket());
+    let control = home.with_socket(|path| UnixListener::bind(path));
+    let control = control.map_err(cannot("make the control socket"))?.into();
+    runtime(tokio::runtime::Builder::new_current_thread())?.block_on(async {
+        let signal = |kind| unix::signal(kind).map_err(cannot("catch signals"));
+        let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let (has_served, is_stopping) = (false, false);
+        Supervisor { home, control, nfs, signals, detached, has_served, is_stopping }.run().await
+    })
+}
+
+struct Supervisor<'a> {
+    home: &'a Home,
+    control: OwnedFd,
+    nfs: OwnedFd,
+    signals: [unix::Signal; 2],
+    detached: bool,
+    has_served: bool,
+    is_stopping: bool,
+}
+
+async fn stop_signal([terminate, interrupt]: &mut [unix::Signal; 2]) {
+    tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+}
+
+impl Supervisor<'_> {
+    async fn run(&mut self) -> Result<()> {
+        let mut pause = Duration::ZERO;
+        loop {
+            let (began, mut said) = (Instant::now(), Vec::new());
+            let outcome = self.watch_one(&mut said).await;
+            let error = match outcome {
+                Ok(status) if status.success() || self.is_stopping => return Ok(()),
+                Ok(status) => relayed(said.join("\n").as_bytes(), status),
+                Err(cause) => cannot("run the serving process")(cause),
+            };
+            if !self.has_served || !self.home.socket().exists() {
+                return Err(error);
+            }
+            tracing::warn!("starting the serving process again: {error}");
+            // One that was killed has said nothing, and is replaced without delay.
+            let is_failing = !said.is_empty() && began.elapsed() < LONGEST_PAUSE;
+            let first = Duration::from_millis(10);
+            pause = if is_failing { (pause * 2).clamp(first, LONGEST_PAUSE) } else { first };
+            tokio::select! {
+                () = tokio::time::sleep(pause) => {}
+                () = stop_signal(&mut self.signals) => return Ok(()),
+            }
+        }
+    }
+
+    /// Runs one serving process to its end. Its sockets are its stdin and stdout.
+    async fn watch_one(&mut self, said: &mut Vec<String>) -> io::Result<ExitStatus> {
+        let mut command = tokio::process::Command::from(role(self.home, &["daemon", "serve"]));
+        command.stdin(self.control.try_clone()?).stdout(self.nfs.try_clone()?);
+        let mut child = command.stderr(Stdio::piped()).process_group(0).spawn()?;
+        let pipe = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut lines = BufReader::new(pipe).lines();
+        loop {
+            tokio::select! {
+                line = lines.next_line() => match line {
+                    Ok(Some(line)) if line == READY => self.announce()?,
+                    Ok(Some(line)) if said.len() < 100 => said.push(line),
+                    Ok(Some(_)) => {}
+                    _ => return child.wait().await,
+                },
+                () = stop_signal(&mut self.signals) => {
+                    self.is_stopping = true;
+                    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
+                        let _ = kill_process(pid, Signal::TERM);
+                    }
+                }
+            }
+        }
+    }
+
+    fn announce(&mut self) -> io::Result<()> {
+        if !std::mem::replace(&mut self.has_served, true) && self.detached {
+            rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,45 @@
+//! Keeps the kernel's cache of a workspace true, through a helper process.
+
+use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, sync::Arc};
+
+use async_trait::async_trait;
+use sandfs_core::{KernelCache, WorkspacePath};
+
+use crate::daemon::{
+    mounts::MountWatch,
+    process::helper::{Chore, Helpers},
+};
+
+/// So many paths go to a helper at once, and share one time limit.
+const BATCH: usize = 1024;
+
+pub(super) struct MountCache {
+    pub name: String,
+    pub watch: Arc<MountWatch>,
+    pub helpers: Arc<Helpers>,
+}
+
+#[async_trait]
+impl KernelCache for MountCache {
+    async fn flush_all(&self) -> io::Result<()> {
+        for window in self.watch.table().windows(&self.name) {
+            self.helpers.run(&Chore::Flush(window.dir.into())).await?;
+        }
+        Ok(())
+    }
+
+    async fn revalidate(&self, paths: Vec<WorkspacePath>) -> io::Result<()> {
+        for window in self.watch.table().windows(&self.name) {
+            let on_host = |path: &WorkspacePath| {
+                let below = path.strip_prefix(&window.top)?;
+                Some(window.dir.join(OsStr::from_bytes(below.relative())).into())
+            };
+            for batch in paths.chunks(BATCH) {
+                self.helpers
+                    .run(&Chore::Revalidate(batch.iter().filter_map(on_host).collect()))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! Carries out requests on a home's store and shares.
+
+mod cache;
+mod files;
+mod listeners;
+mod notes;
+mod shares;
+mod workspaces;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use async_trait::async_trait;
+use sandfs_core::{Error, ErrorKind, Owner, Result, Store, Workspace, WorkspaceInfo};
+use sandfs_nfs::{Backend, OVERVIEW, Server, ShareOptions, ShareRecord};
+use sandfs_sources::Opener;
+
+use self::{cache::MountCache, listeners::Listeners, notes::Notes};
+use super::{Home, mounts::MountWatch, process::helper::Helpers};
+
+pub(crate) struct Service {
+    shelf: Arc<Shelf>,
+    server: Arc<Server>,
+    /// The loopback address.
+    address: SocketAddr,
+    /// Held while a share begins, changes or ends.
+    listeners: tokio::sync::Mutex<Listeners>,
+}
+
+/// What requests and the NFS server both take workspaces from.
+struct Shelf {
+    store: Store,
+    notes: Notes,
+    watch: Arc<MountWatch>,
+    helpers: Arc<Helpers>,
+}
+
+#[async_trait]
+impl Backend for Shelf {
+    async fn open(&self, id: u64) -> Result<Workspace> {
+        let workspace = self.store.workspace_by_id(id).await?;
+        workspace.set_kernel_cache(Some(Arc::new(self.cache(self.store.info_by_id(id)?.name))));
+        Ok(workspace)
+    }
+
+    fn save(&self, id: u64, record: &ShareRecord) -> Result<()> {
+        self.notes.change(id, |note| note.record = Some(record.clone()))
+    }
+
+    fn mounted_at(&self, name: &str) -> Option<Vec<u8>> {
+        Some(self.watch.table().own_mount(name)?.dir.as_os_str().as_encoded_bytes().to_vec())
+    }
+}
+
+impl Shelf {
+    fn cache(&self, name: String) -> MountCache {
+        MountCache { name, watch: self.watch.clone(), helpers: self.helpers.clone() }
+    }
+}
+
+impl Service {
+    /// Opens the store, and offers again every share that it had.
+    pub async fn open(home: &Home, address: SocketAddr) -> Result<Self> {
+        let watch = MountWatch::new(home)?;
+        let store = Store::open(home.store(), Opener::new(watch.clone()))?;
+        let (notes, helpers) = (Notes::new(home, &store), Arc::new(Helpers::new(home)));
+        let shelf = Arc::new(Shelf { store, notes, watch, helpers });
+        let overview = match shelf.notes.get(OVERVIEW).record {
+            Some(record) => record,
+            None => {
+                let record = ShareRecord::new(ShareOptions::default())?;
+                shelf.save(OVERVIEW, &record).map(|()| record)?
+            }
+        };
+        let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let server = Server::new(Owner { uid, gid }, overview, shelf.clone());
+        let mut listeners = Listeners::new(home, &server, address);
+        let ids = shelf.store.list().into_iter().map(|info| (info.id, info.name));
+        for (id, name) in ids.chain([(OVERVIEW, String::new())]) {
+            let note = shelf.notes.get(id);
+            if let Err(error) = listeners.want(id, note.reach) {
+                tracing::error!("{error}");
+            }
+            if let Some(record) = note.record.filter(|_| id != OVERVIEW) {
+                server.restore(id, &name, record);
+            }
+        }
+        let told = server.clone();
+        shelf.watch.follow(move || told.overview_changed())?;
+        Ok(Self { shelf, server, address, listeners: listeners.into() })
+    }
+
+    pub fn server(&self) -> Arc<Server> {
+        self.server.clone()
+    }
+
+    /// Takes in every mount and unmount that happened before this call.
+    pub fn look_at_mounts(&self) {
+        self.shelf.watch.catch_up();
+    }
+
+    pub fn is_mounted(&self) -> bool {
+        !self.shelf.watch.table().mounts.is_empty()
+    }
+
+    /// Returns once all is on the disk. Later writes fail.
+    pub async fn close(&self) -> Result<()> {
+        self.listeners.lock().await.close().await;
+        self.shelf.store.clone().close()
+    }
+
+    fn info(&self, name: &str) -> Result<WorkspaceInfo> {
+        self.shelf.store.info(name).map_err(|error| {
+            Error::new(ErrorKind::NotFound, format!("{error}; see \"sandfs list\""))
+        })
+    }
+
+    async fn workspace(&self, name: &str) -> Result<Workspace> {
+        self.shelf.open(self.info(name)?.id).await
+    }
+}

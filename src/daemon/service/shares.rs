@@ -1,0 +1,120 @@
+//! Requests that begin and end shares.
+
+use sandfs_core::{KernelCache, Result};
+use sandfs_nfs::{OVERVIEW, ShareOptions};
+
+use super::{
+    Service,
+    notes::{Note, Reach},
+};
+use crate::daemon::{cannot, process::helper::Chore, request::*};
+
+impl Offer {
+    /// Both offers together. An address that is asked for again keeps the port that it was given.
+    fn and(self, new: Self) -> Self {
+        let (a, b) = (self.options, new.options);
+        let options = ShareOptions {
+            read_only: a.read_only || b.read_only,
+            sync: a.sync || b.sync,
+            allow_other: a.allow_other || b.allow_other,
+            ticket: a.ticket || b.ticket,
+        };
+        Self { options, listen: new.listen.or(self.listen), portmap: self.portmap || new.portmap }
+    }
+}
+
+impl Service {
+    fn share_id(&self, name: Option<&str>) -> Result<u64> {
+        name.map_or(Ok(OVERVIEW), |name| Ok(self.info(name)?.id))
+    }
+
+    pub async fn export(&self, Export { name, offer: asked, for_mount }: Export) -> Result<Share> {
+        let mut listeners = self.listeners.lock().await;
+        let id = self.share_id(name.as_deref())?;
+        let old = self.shelf.notes.get(id);
+        let is_mounted = self.shelf.watch.table().mounts.iter().any(|mount| mount.name == name);
+        let is_fresh = old.record.is_none() || (old.for_mount && !is_mounted);
+        let offer = old.offer().filter(|_| !is_fresh).unwrap_or_default().and(asked);
+        let reach = listeners.want(id, Reach { listen: offer.listen, portmap: offer.portmap })?;
+        self.shelf.notes.change(id, |note| {
+            let is_plain = old.offer() == Some(Offer::default());
+            (note.reach, note.for_mount) =
+                (reach, for_mount && (is_fresh || is_plain || old.for_mount));
+        })?;
+        self.server.export(id, name.as_deref().unwrap_or_default(), offer.options)?;
+        let elsewhere = reach.listen.filter(|_| !for_mount && asked.listen.is_some());
+        let needs_ticket = offer.options.ticket || elsewhere.is_some();
+        let ticket = needs_ticket.then(|| self.server.issue_ticket(id)).transpose()?;
+        drop(listeners);
+        self.show_shares().await;
+        let offer = Offer { listen: reach.listen, ..offer };
+        Ok(Share { name, address: elsewhere.unwrap_or(self.address), offer, ticket })
+    }
+
+    pub async fn unexport(&self, Unexport { name }: Unexport) -> Result<()> {
+        let id = self.info(&name)?.id;
+        if self.server.options(id).is_none() {
+            return Ok(());
+        }
+        let cache = self.shelf.cache(name.clone());
+        cache.flush_all().await.map_err(cannot("get the mount's latest writes"))?;
+        self.end_share(id, || self.shelf.notes.change(id, |note| *note = Note::default())).await?;
+        self.release_held(&name).await;
+        self.shelf.store.sync().await
+    }
+
+    /// Ends a share, with `forget` as the step that makes this last.
+    pub(super) async fn end_share(
+        &self,
+        id: u64,
+        forget: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let mut listeners = self.listeners.lock().await;
+        let name = self.shelf.store.info_by_id(id)?.name;
+        self.server.unexport(id);
+        if let Err(error) = forget() {
+            let record = self.shelf.notes.get(id).record;
+            record.into_iter().for_each(|record| self.server.restore(id, &name, record));
+            return Err(error);
+        }
+        let _ = listeners.want(id, Reach::default());
+        drop(listeners);
+        self.show_shares().await;
+        Ok(())
+    }
+
+    pub async fn revoke(&self, Revoke { name, ticket }: Revoke) -> Result<bool> {
+        self.server.revoke_ticket(self.share_id(name.as_deref())?, &ticket)
+    }
+
+    pub async fn mounts_changed(&self, MountsChanged { names }: MountsChanged) -> Result<()> {
+        for name in names {
+            let Ok(info) = self.info(&name) else { continue };
+            let is_remote = Note::decode(&info.note).reach.listen.is_some();
+            if !is_remote && self.shelf.watch.table().windows(&name).is_empty() {
+                self.release_held(&name).await;
+            }
+        }
+        self.show_shares().await;
+        self.shelf.store.sync().await
+    }
+
+    /// Frees the removed files that a client which has gone still had open.
+    async fn release_held(&self, name: &str) {
+        if let Err(error) = async { self.workspace(name).await?.nodes().release_all().await }.await
+        {
+            tracing::warn!("cannot free the open files of {name}: {error}");
+        }
+    }
+
+    /// Has each mount of `/` forget which workspaces it has seen or missed.
+    pub(super) async fn show_shares(&self) {
+        let table = self.shelf.watch.table();
+        let dirs: Vec<_> = table.overviews().map(|mount| mount.dir.clone().into()).collect();
+        if !dirs.is_empty()
+            && let Err(cause) = self.shelf.helpers.run(&Chore::Revalidate(dirs)).await
+        {
+            tracing::warn!("a mount of all workspaces may list old names: {cause}");
+        }
+    }
+}

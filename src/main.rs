@@ -1,0 +1,5 @@
+//! The `sandfs` command.
+
+fn main() -> std::process::ExitCode {
+    sandfs::cli::main()
+}
