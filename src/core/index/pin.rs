@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Found, Index, Purpose, fetch::changed};
+use super::{
+    Found, Index, Purpose,
+    fetch::{changed, limited},
+};
 use crate::{
     ErrorKind, Ino, Pinning, Result, SourceMeta, blocking,
     storage::{Blob, CHUNK, LargeBlob},
@@ -95,7 +98,8 @@ impl Index {
         self.storage.check_writable()?;
         let SourceMeta { size, version, .. } = *found.meta();
         let copy = Arc::new(LargeBlob::new(&self.storage, size)?);
-        let cloned = match self.source(found)?.host_file(&found.path()).await {
+        let (source, path) = (self.source(found)?, found.path());
+        let cloned = match limited(source, async { Ok(source.host_file(&path).await) }).await? {
             Some(original) => {
                 let copy = copy.clone();
                 blocking(move || copy.reflink(&original)).await?

@@ -122,7 +122,8 @@ impl Workspace {
         let deltas = deltas(views, &query.paths).await?;
 
         let ino = |item: Option<Item>| item.map(|item| item.attr.ino);
-        let vacated = deltas.iter().filter(|delta| ino(delta.before) != ino(delta.after));
+        let comparable = deltas.iter().filter(|_| before.is_related(state.live()));
+        let vacated = comparable.filter(|delta| ino(delta.before) != ino(delta.after));
         let vacated: HashMap<_, _> =
             vacated.map(|delta| (ino(delta.before), &delta.path)).collect();
         let (mut found, mut ignores) = (Changes::default(), Ignores::new(state.live()));

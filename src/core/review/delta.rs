@@ -57,7 +57,7 @@ pub(crate) async fn deltas(views: [View<'_>; 2], within: &[WorkspacePath]) -> Re
         let attrs = [attr(0)?, attr(1)?];
         let dirs = attrs.map(|attr| attr.filter(|attr| attr.kind == Kind::Dir).map(|a| a.ino));
         let is_one_dir = matches!(dirs, [Some(a), Some(b)]
-            if a == b && views[0].lower(a) == views[1].lower(b));
+            if a == b && views[0].is_related(views[1]) && views[0].lower(a) == views[1].lower(b));
         let trail = dirs[0].and_then(|dir| trails.get(&dir)).filter(|_| is_one_dir);
         let differs = match attrs {
             [Some(a), Some(b)] => a.mode != b.mode || !same_content(views, [a, b]).await?,

@@ -1,8 +1,8 @@
 //! Which new paths a workspace's `.gitignore` files ignore.
 
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use gix_ignore::glob::{Pattern, pattern::Case, wildmatch::Mode};
 
 use crate::{Kind, Name, Result, WorkspacePath, index::Purpose, tree::View};
 
@@ -15,16 +15,20 @@ struct Rules {
     /// Whether the directory itself is ignored, which nothing below can take back.
     all: bool,
     /// The files that apply, outermost first, each with its directory.
-    files: Vec<Arc<(WorkspacePath, Gitignore)>>,
+    files: Vec<Arc<(WorkspacePath, Vec<Pattern>)>>,
 }
 
 impl Rules {
     fn ignore(&self, path: &WorkspacePath, is_dir: bool) -> bool {
-        let verdict = |file: &Arc<(WorkspacePath, Gitignore)>| {
+        let verdict = |file: &Arc<(WorkspacePath, Vec<Pattern>)>| {
             let below = path.strip_prefix(&file.0)?;
-            let found =
-                file.1.matched(Path::new(&*String::from_utf8_lossy(below.relative())), is_dir);
-            (!found.is_none()).then_some(found.is_ignore())
+            let below = below.relative();
+            let name_start = below.iter().rposition(|&byte| byte == b'/').map(|slash| slash + 1);
+            let (case, mode) = (Case::Sensitive, Mode::NO_MATCH_SLASH_LITERAL);
+            let found = file.1.iter().rfind(|rule| {
+                rule.matches_repo_relative_path(below.into(), name_start, Some(is_dir), case, mode)
+            });
+            Some(!found?.is_negative())
         };
         self.all || self.files.iter().rev().find_map(verdict).unwrap_or(false)
     }
@@ -68,7 +72,7 @@ impl<'a> Ignores<'a> {
     }
 
     /// A file that cannot be read ignores nothing, and neither does a line that makes no sense.
-    async fn read(&self, dir: &WorkspacePath) -> Result<Option<Gitignore>> {
+    async fn read(&self, dir: &WorkspacePath) -> Result<Option<Vec<Pattern>>> {
         let (view, path) = (self.view, dir.join(&Name::new(".gitignore")?));
         let Some(ino) = view.settle(|| view.at(&path)).await? else { return Ok(None) };
         if !view.attr(ino).is_ok_and(|attr| attr.kind == Kind::File && attr.size <= MAX_RULES) {
@@ -77,25 +81,6 @@ impl<'a> Ignores<'a> {
         let Ok((bytes, _)) = view.read(ino, 0, MAX_RULES, Purpose::Internal).await else {
             return Ok(None);
         };
-        let mut builder = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').lines() {
-            let _ = builder.add_line(None, &literal_braces(line));
-        }
-        Ok(builder.build().ok())
+        Ok(Some(gix_ignore::parse(&bytes, false).map(|(rule, ..)| rule).collect()))
     }
-}
-
-/// The library reads `{a,b}` as a choice, where git takes it as it stands.
-fn literal_braces(line: &str) -> String {
-    let (mut out, mut escaped, mut in_class) = (String::new(), false, false);
-    for c in line.chars() {
-        match c {
-            '{' | '}' if !escaped && !in_class => out.push('\\'),
-            '[' | ']' if !escaped => in_class = c == '[',
-            _ => {}
-        }
-        escaped = c == '\\' && !escaped;
-        out.push(c);
-    }
-    out
 }

@@ -94,6 +94,11 @@ pub(crate) struct Chain {
 }
 
 impl Chain {
+    /// The length of all its records.
+    pub fn size(&self) -> u64 {
+        self.saved + self.inherited + self.own
+    }
+
     /// Whether replaying costs clearly more than loading a saved state. Inherited records count
     /// for half, or all forks of a nearly due parent would fold.
     pub fn is_long(&self) -> bool {
@@ -113,6 +118,8 @@ pub(crate) struct About {
     pub parent: Option<String>,
     pub created: Timestamp,
     pub sources: Arc<[String]>,
+    /// Tells `delete` whether a generation of the index has lost its last workspace.
+    pub generation: ChainId,
     pub note: Bytes,
 }
 

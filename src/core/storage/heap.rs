@@ -1,6 +1,6 @@
 //! An append-only address space, kept in segment files. An address never changes its meaning.
 
-use std::{collections::BTreeMap, mem, ops::Range, sync::Arc};
+use std::{collections::BTreeMap, io, mem, ops::Range, sync::Arc};
 
 use parking_lot::{Mutex, RwLock};
 use quick_cache::sync::Cache;
@@ -192,8 +192,12 @@ impl Heap {
 
     /// The length of all files.
     pub fn size(&self) -> Result<u64> {
-        let starts: Vec<u64> = self.segments.read().keys().copied().collect();
-        starts.into_iter().map(|start| self.segment(start)?.size()).sum()
+        let size = |name: String| match self.disk.open(&name).and_then(|file| file.size()) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(0),
+            outcome => outcome.map_err(|cause| Error::disk(&name, cause)),
+        };
+        let segments = self.segments.read().clone();
+        segments.into_iter().map(|(start, packed)| size(self.name(start, packed))).sum()
     }
 
     /// Frees the addresses below `boundary` that no range of `live` covers. A segment is removed
@@ -218,15 +222,24 @@ impl Heap {
         // The smallest first: on a full disk each one makes room for the next.
         partly_live.sort_unstable_by_key(|&(bytes, ..)| bytes);
         for (bytes, start, ranges) in partly_live {
-            let segment = self.segment(start)?;
-            if bytes < segment.held()? / 4 * 3 {
-                match self.pack(&segment, &ranges) {
-                    Err(e) if e.kind() == ErrorKind::NoSpace => segment.punch_around(&ranges)?,
-                    other => other?,
-                }
+            match self.shrink(start, bytes, &ranges) {
+                // It stays as it is, for what can still be read from it.
+                Err(error) if error.kind() == ErrorKind::Damaged => tracing::warn!("{error}"),
+                outcome => outcome?,
             }
         }
         Ok(())
+    }
+
+    fn shrink(&self, start: u64, live_bytes: u64, live: &[Range<u64>]) -> Result<()> {
+        let segment = self.segment(start)?;
+        if live_bytes >= segment.held()? / 4 * 3 {
+            return Ok(());
+        }
+        match self.pack(&segment, live) {
+            Err(error) if error.kind() == ErrorKind::NoSpace => segment.punch_around(live),
+            outcome => outcome,
+        }
     }
 
     fn pack(&self, segment: &Segment, live: &[Range<u64>]) -> Result<()> {

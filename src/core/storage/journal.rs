@@ -16,6 +16,7 @@ use super::{
     catalog::{About, Action, Catalog, Chain, ChainId, Record, Span, Usage},
     frame,
     heap::Heap,
+    segment::Window,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -124,12 +125,11 @@ impl Journal {
     }
 
     /// The body of a record, and the record before it.
-    pub fn read(&self, span: Span) -> Result<(Vec<u8>, Option<Span>)> {
+    pub fn read<'a>(&self, span: Span, window: &'a mut Window) -> Result<(&'a [u8], Option<Span>)> {
         let segment = self.log.segment(span.address)?;
-        let mut bytes = vec![0; span.len as usize];
-        segment.read(&mut bytes, span.address)?;
-        match frame::open::<Record<'_>>(span.address, &bytes) {
-            Some(record) => Ok((record.body.to_vec(), record.previous)),
+        let bytes = window.read(&segment, span.address, span.len)?;
+        match frame::open::<Record<'_>>(span.address, bytes) {
+            Some(record) => Ok((record.body, record.previous)),
             None => Err(Error::damaged(format_args!(
                 "{} fails its checksum at {:#x}",
                 segment.name, span.address
@@ -143,14 +143,14 @@ impl Journal {
         mut next: Option<Span>,
         known: impl Fn(Span) -> Option<T>,
     ) -> Result<(Option<T>, Bodies)> {
-        let (mut start, mut bodies) = (None, Vec::new());
+        let (mut start, mut bodies, mut window) = (None, Vec::new(), Window::default());
         while let Some(span) = next {
             start = known(span);
             if start.is_some() {
                 break;
             }
-            let (body, previous) = self.read(span)?;
-            bodies.push((span, body));
+            let (body, previous) = self.read(span, &mut window)?;
+            bodies.push((span, body.to_vec()));
             next = previous;
         }
         bodies.reverse();

@@ -33,6 +33,7 @@ pub(crate) use self::{
     epoch::Guard,
     frame::{batches, decode_all, encode, encode_onto},
     journal::{Entry, Journal},
+    segment::Window,
 };
 pub use self::{
     disk::{Disk, DiskFile, Space},

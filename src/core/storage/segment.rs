@@ -26,6 +26,41 @@ pub(super) struct Segment {
     runs: Option<Vec<Run>>,
 }
 
+/// The bytes that were read last, for a reader that goes backwards as a chain of records does.
+/// It grows while the records lie close together, so that a long chain takes few reads.
+#[derive(Default)]
+pub(crate) struct Window {
+    segment: Option<Arc<Segment>>,
+    position: u64,
+    bytes: Vec<u8>,
+}
+
+impl Window {
+    const SIZES: Range<u64> = 16 << 10..1 << 20;
+
+    pub(super) fn read(&mut self, segment: &Arc<Segment>, address: u64, len: u64) -> Result<&[u8]> {
+        let start = segment.position(address, len)?;
+        let (end, held) = (start + len, self.bytes.len() as u64);
+        let is_same = self.segment.as_ref().is_some_and(|ours| Arc::ptr_eq(ours, segment));
+        if !is_same || start < self.position || end > self.position + held {
+            let is_near = is_same && start.abs_diff(self.position) < held;
+            let size = if is_near { held * 4 } else { 0 };
+            let size = size.clamp(Self::SIZES.start, Self::SIZES.end);
+            // A bad sector under the records of other chains must not fail this one.
+            self.fill(segment, start.min(end.saturating_sub(size))..end)
+                .or_else(|_| self.fill(segment, start..end))?;
+        }
+        Ok(&self.bytes[(start - self.position) as usize..][..len as usize])
+    }
+
+    fn fill(&mut self, segment: &Arc<Segment>, positions: Range<u64>) -> Result<()> {
+        let mut bytes = vec![0; (positions.end - positions.start) as usize];
+        segment.read_file(&mut bytes, positions.start)?;
+        *self = Self { segment: Some(segment.clone()), position: positions.start, bytes };
+        Ok(())
+    }
+}
+
 impl Segment {
     pub fn plain(name: String, start: u64, file: Arc<dyn DiskFile>) -> Self {
         Self { name, start, file, runs: None }

@@ -8,7 +8,7 @@
 use std::{
     collections::{BTreeMap, HashSet},
     ops::Range,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
 };
 
 use imbl::{OrdMap, ordmap::DiffItem};
@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Keeper;
 use crate::{
-    ErrorKind, Result,
+    Error, ErrorKind, Result,
     index::Index,
-    storage::{Chain, ChainId, Journal},
+    storage::{Blob, Chain, ChainId, Journal, Window},
     tree::{Backing, Body, Content, Extent, Layer, Slot, State},
 };
 
@@ -70,6 +70,13 @@ impl Marks {
         }
     }
 
+    fn pins(&mut self) {
+        for index in self.generations.values().cloned().collect::<Vec<_>>() {
+            let facts = index.known().facts;
+            facts.values().filter_map(|f| f.pin).for_each(|pin| self.extent(Extent::whole(pin.1)));
+        }
+    }
+
     fn extent(&mut self, extent: Extent) {
         if let Backing::Stored(blob) = extent.backing {
             self.ranges.extend(blob.footprint(extent.offset, extent.len));
@@ -88,6 +95,26 @@ fn unless_deleted<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
+/// What finds no room for its record is kept until the next collection.
+fn unless_full<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NoSpace => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Nobody can tell what a damaged workspace refers to, so nothing is freed while it exists.
+fn advise(error: Error, journal: &Journal, id: ChainId) -> Error {
+    match journal.chain(id).ok().and_then(|chain| chain.about) {
+        Some(about) if error.kind() == ErrorKind::Damaged => {
+            let name = &about.name;
+            let advice = format!("nothing is freed that {name} might need, so delete {name} first");
+            Error::new(ErrorKind::Damaged, format!("{error}; {advice}"))
+        }
+        _ => error,
+    }
+}
+
 impl Keeper {
     /// Blocks. The caller holds no guard.
     pub fn collect(self: &Arc<Self>) -> Result<Collected> {
@@ -97,7 +124,13 @@ impl Keeper {
         let outcome = self.fold_wasteful().and_then(|()| {
             let churn = self.storage.churn.swap(0, Relaxed);
             self.storage.room.ran_out.store(false, Relaxed);
-            self.mark_and_sweep().inspect_err(|_| _ = self.storage.churn.fetch_add(churn, Relaxed))
+            let outcome = match self.mark_and_sweep() {
+                Err(error) if error.kind() == ErrorKind::Damaged => {
+                    self.rewrite_damaged().and_then(|()| self.mark_and_sweep())
+                }
+                outcome => outcome,
+            };
+            outcome.inspect_err(|_| _ = self.storage.churn.fetch_add(churn, Relaxed))
         });
         *self.witnessed.lock() = None;
         self.states.clear();
@@ -119,18 +152,35 @@ impl Keeper {
         }
     }
 
-    /// A fold that finds no room is left out.
+    fn loaded_generations(&self) -> Vec<Arc<Index>> {
+        self.generations.lock().values().filter_map(Weak::upgrade).collect()
+    }
+
+    /// A fold that cannot be made is left out.
     fn fold_wasteful(self: &Arc<Self>) -> Result<()> {
         let Some(journal) = &self.storage.journal else { return Ok(()) };
         let is_due = |id| journal.chain(id).is_ok_and(|chain| chain.is_wasteful());
         for id in self.workspace_ids().into_iter().filter(|&id| is_due(id)) {
-            if let Some(workspace) = unless_deleted(self.load(id))? {
-                let _ = self.fold_if(&workspace, Chain::is_wasteful);
-            }
+            let _ = self.load(id).and_then(|loaded| self.fold_if(&loaded, Chain::is_wasteful));
         }
-        let loaded: Vec<_> = self.generations.lock().values().filter_map(|g| g.upgrade()).collect();
-        for index in loaded.into_iter().filter(|index| is_due(index.id)) {
+        for index in self.loaded_generations().into_iter().filter(|index| is_due(index.id)) {
             let _ = self.prepare_fold(&journal.chain(index.id)?).and_then(|()| index.fold(journal));
+        }
+        Ok(())
+    }
+
+    /// Saves again what is damaged on disk and still whole in memory.
+    fn rewrite_damaged(&self) -> Result<()> {
+        let Some(journal) = &self.storage.journal else { return Ok(()) };
+        let is_damaged = |chain: &Chain| journal.read_back(chain.head, |_| None::<()>).is_err();
+        for workspace in self.loaded_ids().into_iter().filter_map(|id| self.loaded(id)) {
+            unless_deleted(self.fold_if(&workspace, is_damaged))?;
+        }
+        for index in self.loaded_generations() {
+            let chain = journal.chain(index.id)?;
+            if is_damaged(&chain) {
+                self.prepare_fold(&chain).and_then(|()| index.fold(journal))?;
+            }
         }
         Ok(())
     }
@@ -147,7 +197,7 @@ impl Keeper {
         let (mut marks, chains) = (Marks::default(), journal.map(Journal::chains));
         for id in self.workspace_ids() {
             let workspace = match journal {
-                Some(_) => unless_deleted(self.load(id))?,
+                Some(journal) => unless_deleted(self.load(id).map_err(|e| advise(e, journal, id)))?,
                 None => self.loaded(id),
             };
             // Waits for a fork that is being taken, which is then witnessed.
@@ -155,17 +205,16 @@ impl Keeper {
             state.inspect(|state| marks.state(state));
         }
         for index in marks.generations.values() {
-            index
-                .forget_pins(|pin| pin.address >= data_end || marks.whole.contains(&pin.address))?;
+            let is_wanted =
+                |pin: Blob| pin.address >= data_end || marks.whole.contains(&pin.address);
+            unless_full(index.forget_pins(is_wanted))?;
         }
+        marks.pins();
         storage.epoch.outwait()?;
 
         let witnessed = self.witnessed.lock().take();
         witnessed.iter().flatten().for_each(|state| marks.state(state));
-        for index in marks.generations.values().cloned().collect::<Vec<_>>() {
-            let facts = index.known().facts;
-            facts.values().filter_map(|f| f.pin).for_each(|pin| marks.extent(Extent::whole(pin.1)));
-        }
+        marks.pins();
         if let Some((journal, mut chains)) = journal.zip(chains) {
             for id in self.remove_unused_generations(journal, &chains, &marks)? {
                 chains.remove(&id);
@@ -189,17 +238,18 @@ impl Keeper {
         loaded.retain(|_, index| index.strong_count() > 0);
         let is_used = |id| marks.generations.contains_key(id) || loaded.contains_key(id);
         let unused = chains.iter().filter(|(id, chain)| chain.about.is_none() && !is_used(*id));
-        unused.map(|(&id, _)| self.storage.insist(|| journal.remove(id)).map(|()| id)).collect()
+        let remove = |id| unless_full(self.storage.insist(|| journal.remove(id)).map(|()| id));
+        unused.filter_map(|(&id, _)| remove(id).transpose()).collect()
     }
 }
 
 /// The records of all chains.
 fn reachable(journal: &Journal, chains: &OrdMap<ChainId, Chain>) -> Result<Vec<Range<u64>>> {
-    let mut records = HashSet::new();
-    for chain in chains.values() {
+    let (mut records, mut window) = (HashSet::new(), Window::default());
+    for (&id, chain) in chains {
         let mut next = chain.head;
         while let Some(span) = next.filter(|&span| records.insert(span)) {
-            next = journal.read(span)?.1;
+            next = journal.read(span, &mut window).map_err(|error| advise(error, journal, id))?.1;
         }
     }
     Ok(records.into_iter().map(|span| span.address..span.address + span.len).collect())

@@ -175,7 +175,7 @@ impl Keeper {
 
     pub(super) fn prepare_fold(&self, chain: &Chain) -> Result<()> {
         self.storage.check_writable()?;
-        self.storage.room.claim(chain.saved + chain.inherited + chain.own)?;
+        self.storage.room.claim(chain.size())?;
         self.storage.churn.fetch_add(chain.saved, Relaxed);
         Ok(())
     }

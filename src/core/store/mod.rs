@@ -79,7 +79,7 @@ pub fn check_workspace_name(name: &str) -> Result<()> {
 }
 
 fn info(id: ChainId, chain: &Chain) -> Option<WorkspaceInfo> {
-    let About { name, parent, created, sources, note } = About::clone(chain.about.as_ref()?);
+    let About { name, parent, created, sources, note, .. } = About::clone(chain.about.as_ref()?);
     let (sources, bytes) = (sources.to_vec(), chain.bytes.live);
     Some(WorkspaceInfo { id, name, parent, created, sources, bytes, note })
 }
@@ -134,8 +134,14 @@ impl Store {
         let (storage, _guard) = (&self.0.storage, self.0.storage.epoch.enter());
         storage.room.claim(4096)?;
         let (mut state, body) = first_state(self.0.new_generation()?, mappings).await?;
-        let (created, sources) = (Timestamp::now(), state.labels()?);
-        let about = About { name: name.into(), parent: None, created, sources, note: Bytes::new() };
+        let about = About {
+            name: name.into(),
+            parent: None,
+            created: Timestamp::now(),
+            sources: state.labels()?,
+            generation: state.index.id,
+            note: Bytes::new(),
+        };
         storage.check_writable()?;
         let (id, span) = self.journal()?.start(None, Some(about), state.tree.bytes, &body)?;
         state.at = Some(span);
@@ -167,12 +173,15 @@ impl Store {
     pub fn delete(&self, id: u64) -> Result<()> {
         let journal = self.journal()?;
         let chain = journal.chain(id)?;
-        chain.about.as_ref().ok_or_else(Error::deleted)?;
+        let generation = chain.about.as_ref().ok_or_else(Error::deleted)?.generation;
         self.0.storage.insist(|| journal.remove(id))?;
         if let Some(workspace) = self.0.loaded(id) {
             workspace.0.deleted.store(true, Relaxed);
         }
-        let freed = [chain.bytes.live, chain.bytes.base, chain.saved, chain.own];
+        let chains = journal.chains();
+        let is_shared = chains.values().flat_map(|c| &c.about).any(|a| a.generation == generation);
+        let index = chains.get(&generation).filter(|_| !is_shared).map_or(0, Chain::size);
+        let freed = [chain.bytes.live, chain.bytes.base, chain.size(), index];
         self.0.after_write(freed.into_iter().fold(0, u64::saturating_add), false);
         Ok(())
     }
@@ -183,7 +192,8 @@ impl Store {
         blocking(move || storage.sync()).await
     }
 
-    /// Frees what no workspace refers to. Other operations go on meanwhile.
+    /// Frees what no workspace refers to. Other operations go on meanwhile. While the records of
+    /// a workspace are damaged nothing is freed, and the error names that workspace.
     pub async fn gc(&self) -> Result<Collected> {
         let keeper = self.0.clone();
         blocking(move || keeper.collect()).await

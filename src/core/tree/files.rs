@@ -41,10 +41,13 @@ impl Txn<'_> {
         let base = self.state.view(Side::Base);
         let Ok(fixed) = base.attr(ino) else { return Ok(Some(basis)) };
         let follows = base.followed(ino)?.is_some();
-        if basis.moved_on || (!follows && fixed.version != basis.meta.version) {
+        let is_same = fixed.version == basis.meta.version;
+        // An earlier change, such as a move, may have fixed the base without its bytes.
+        let gains_pin = is_same && basis.pin.is_some() && base.node(ino)?.stored() == 0;
+        if basis.moved_on || (!follows && !is_same) {
             self.push(Edit::UnsafeBase(ino, true))?;
         }
-        if follows && found.root.mutable {
+        if (follows || gains_pin) && found.root.mutable {
             let side = std::mem::replace(&mut self.side, Side::Base);
             self.stop_following(ino, &basis)?;
             self.side = side;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Body, Content, Dir, Edit, Entry, Link, Meta, Node, NodeEdit, Place, Step, Txn};
+use super::{Body, Content, Dir, Edit, Entry, Link, Meta, Node, NodeEdit, Place, Side, Step, Txn};
 use crate::{Error, ErrorKind, Ino, Kind, MAX_DEPTH, Result, SetAttr, index::Want};
 
 /// The most names that one file can have.
@@ -119,9 +119,13 @@ impl Txn<'_> {
 
     /// Takes one name from a node, which goes with its last.
     fn unname(&mut self, ino: Ino, place: &Place) -> Step<()> {
-        self.fix_base(ino, Want::SmallText)?;
         let node = self.view().node(ino)?;
-        if node.places.len() == 1 && node.meta.held == 0 {
+        let (is_last, is_held) = (node.places.len() == 1, node.meta.held > 0);
+        let base = self.state.view(Side::Base).node(ino);
+        if is_last || base.is_ok_and(|node| node.places.contains(place)) {
+            self.fix_base(ino, Want::SmallText)?;
+        }
+        if is_last && !is_held {
             return Ok(self.discard(ino)?);
         }
         self.edit(ino, NodeEdit::RemovePlace(place.clone()))?;

@@ -133,6 +133,11 @@ impl<'a> View<'a> {
         dir == top || self.climb(dir).any(|up| up.dir == top)
     }
 
+    /// Whether a number stands for the same node in both, as it does within one store.
+    pub fn is_related(self, other: View<'_>) -> bool {
+        Arc::ptr_eq(&self.index.storage, &other.index.storage)
+    }
+
     /// The nodes that are not the same in both layers, and perhaps some that are equal.
     pub fn differing<'b>(self, other: View<'b>) -> Vec<Ino> {
         let ino = |item| match item {

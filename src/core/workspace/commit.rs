@@ -63,11 +63,18 @@ impl Workspace {
                     bases.clear();
                 }
                 let mut txn = Txn::new(State::clone(&present), &bases);
-                match operation(&mut txn) {
-                    Ok(value) => return Ok((value, self.commit(present, txn, tag)?)),
+                let outcome = operation(&mut txn);
+                let written = txn.blobs.iter().map(|blob| blob.len).sum();
+                let waste = || _ = self.storage().churn.fetch_add(written, Relaxed);
+                match outcome {
+                    Ok(value) => {
+                        return Ok((
+                            value,
+                            self.commit(present, txn, tag).inspect_err(|_| waste())?,
+                        ));
+                    }
                     Err(stop) => {
-                        let wasted = txn.blobs.iter().map(|blob| blob.len).sum();
-                        self.storage().churn.fetch_add(wasted, Relaxed);
+                        waste();
                         (present.index.clone(), stop)
                     }
                 }

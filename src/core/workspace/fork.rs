@@ -68,6 +68,7 @@ impl Workspace {
             parent: Some(parent.name.clone()),
             created: Timestamp::now(),
             sources: parent.sources.clone(),
+            generation: present.index.id,
             note: Default::default(),
         };
         let (mut state, body) = without_held(&present)?;

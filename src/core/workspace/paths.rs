@@ -148,11 +148,14 @@ impl Workspace {
     pub async fn mkdir(&self, path: impl IntoPath, parents: bool) -> Result<()> {
         let path = path.into_path()?;
         let make = |txn: &mut Txn<'_>| {
-            let last = if parents { Last::Follow } else { Last::Keep };
-            let place = match txn.view().walk(&path, last)? {
-                Walk::Found(ino, _) if parents && txn.view().attr(ino)?.kind == Kind::Dir => {
-                    return Ok(());
-                }
+            let view = txn.view();
+            if parents
+                && let Walk::Found(ino, _) = view.walk(&path, Last::Follow)?
+                && view.attr(ino)?.kind == Kind::Dir
+            {
+                return Ok(());
+            }
+            let place = match view.walk(&path, Last::Keep)? {
                 Walk::Found(..) => return Err(ErrorKind::Exists.into()),
                 walk if parents => txn.make_parents(walk)?.place()?,
                 walk => walk.place()?,

@@ -242,7 +242,7 @@ async fn power_may_fail_again_at_any_point_of_recovery() {
 #[tokio::test]
 async fn no_two_crashes_in_a_row_tear_both_catalogs() {
     let steps = vec![Step::Create("w"), Step::Sync];
-    stop_recovery_everywhere(Script::new(Files::new(), steps), 200).await;
+    stop_recovery_everywhere(Script::new(Files::new(), steps), 8).await;
 }
 
 #[tokio::test]

@@ -1,10 +1,21 @@
 //! The core through its public interface. Every random choice is seeded.
 
+mod concurrency;
+mod contents;
 mod crashes;
+mod damage;
+mod directories;
+mod fixture;
+mod full_disk;
+mod kernel;
+mod mappings;
 mod model;
+mod pins;
 mod probe;
 mod real_dir;
+mod review;
 mod sim_disk;
+mod space;
 
 use std::{collections::BTreeMap, fmt::Debug, path::Path};
 

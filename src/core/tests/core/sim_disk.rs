@@ -13,8 +13,8 @@ use parking_lot::{Mutex, MutexGuard};
 use sandfs_core::{Disk, DiskFile, Result, SourceOpener, Space, Store, StoreOptions};
 
 const BLOCK: usize = 4096;
-/// The pieces into which a power cut tears a write.
-const SECTOR: usize = 8;
+/// How many pieces a power cut tears a write into.
+const PIECES: usize = 12;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -63,8 +63,9 @@ impl Inode {
             match change {
                 _ if random.f64() < keep => change.apply(&mut self.durable),
                 Change::Write(at, bytes) if random.bool() => {
-                    for (i, piece) in bytes.chunks(SECTOR).enumerate().filter(|_| random.bool()) {
-                        Change::Write(at + i * SECTOR, piece.into()).apply(&mut self.durable);
+                    let len = bytes.len().div_ceil(PIECES);
+                    for (i, piece) in bytes.chunks(len).enumerate().filter(|_| random.bool()) {
+                        Change::Write(at + i * len, piece.into()).apply(&mut self.durable);
                     }
                 }
                 _ => {}

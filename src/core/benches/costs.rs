@@ -1,0 +1,196 @@
+//! What forks, small writes and history cost: `cargo bench -p sandfs-core`.
+//!
+//! It needs a little over 2 GiB in the temporary folder, and fails if a target is missed.
+
+use std::{
+    error::Error,
+    fs,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use sandfs_core::{Store, Workspace};
+use sandfs_sources::Opener;
+use tempfile::TempDir;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+
+const KIB: f64 = 1024.0;
+const MIB: usize = 1 << 20;
+
+#[derive(Default)]
+struct Table {
+    has_missed: bool,
+}
+
+impl Table {
+    fn row(&mut self, what: &str, value: f64, unit: &str, limit: Option<f64>) {
+        let is_missed = limit.is_some_and(|limit| value >= limit);
+        let target = limit.map(|limit| format!("under {limit} {unit}")).unwrap_or_default();
+        let verdict = if is_missed { "  MISSED" } else { "" };
+        println!("{what:<62} {value:>9.2} {unit:<4} {target}{verdict}");
+        self.has_missed |= is_missed;
+    }
+}
+
+struct Home {
+    store: Store,
+    dir: TempDir,
+}
+
+impl Home {
+    fn open(dir: TempDir) -> Result<Self> {
+        Ok(Self { store: Store::open(&dir, Opener::default())?, dir })
+    }
+
+    fn close(self) -> Result<TempDir> {
+        self.store.close()?;
+        Ok(self.dir)
+    }
+
+    /// The length of all files, once they are synced.
+    async fn size(&self) -> Result<f64> {
+        self.store.sync().await?;
+        // A collection may remove a file meanwhile.
+        let sizes = fs::read_dir(&self.dir)?.filter_map(|entry| entry.ok()?.metadata().ok());
+        Ok(sizes.map(|meta| meta.len() as f64).sum())
+    }
+
+    /// The size once no fold or collection is due, so that none falls into a measurement.
+    async fn settled_size(&self) -> Result<f64> {
+        self.store.gc().await?;
+        self.size().await
+    }
+}
+
+fn noise(len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::fill(&mut bytes);
+    bytes
+}
+
+fn median_micros(mut times: Vec<Duration>) -> f64 {
+    times.sort_unstable();
+    times[times.len() / 2].as_secs_f64() * 1e6
+}
+
+async fn change_files(workspace: &Workspace, count: usize) -> Result {
+    for i in 0..count {
+        workspace.write(format!("{}/{i}", i % 100), i.to_string()).await?;
+    }
+    Ok(())
+}
+
+async fn forks(table: &mut Table, changed: usize) -> Result {
+    let (workspace, mut times) = (Workspace::new(), Vec::new());
+    change_files(&workspace, changed).await?;
+    for _ in 0..101 {
+        let (mut forks, began) = (Vec::with_capacity(1000), Instant::now());
+        for _ in 0..1000 {
+            forks.push(workspace.fork().await?);
+        }
+        times.push(began.elapsed());
+    }
+    let what = format!("in-memory fork, {changed} changed files");
+    table.row(&what, median_micros(times) / 1000.0, "µs", Some(1.0));
+
+    let home = Home::open(TempDir::new()?)?;
+    let workspace = home.store.create("w", Vec::new()).await?;
+    change_files(&workspace, changed).await?;
+    let before = home.settled_size().await?;
+    workspace.fork().await?;
+    let what = format!("saved fork, {changed} changed files");
+    table.row(&what, (home.size().await? - before) / KIB, "KiB", Some(64.0));
+    Ok(())
+}
+
+async fn one_byte(table: &mut Table) -> Result {
+    let home = Home::open(TempDir::new()?)?;
+    let (workspace, chunk) = (home.store.create("w", Vec::new()).await?, noise(MIB));
+    workspace.write("big", "").await?;
+    let ino = workspace.stat("big").await?.ino;
+    for offset in (0..2 << 30).step_by(MIB) {
+        workspace.nodes().write(ino, offset, &chunk).await?;
+    }
+    let before = home.settled_size().await?;
+    workspace.fork().await?.nodes().write(ino, (1 << 30) + 5, b"x").await?;
+    let added = (home.size().await? - before) / KIB;
+    table.row("fork, and one byte written to a changed 2 GiB file", added, "KiB", Some(KIB));
+    Ok(())
+}
+
+/// The same 1,000 writes, to one workspace or each to a fork of the one before.
+async fn history(table: &mut Table, forks: bool) -> Result {
+    let mut home = Home::open(TempDir::new()?)?;
+    let mut tip = home.store.create("w", Vec::new()).await?;
+    for i in 0..1000 {
+        if forks {
+            tip = tip.fork_as(&format!("w{i}")).await?;
+        }
+        tip.write(i.to_string(), noise(100)).await?;
+    }
+    let (id, mut opens, mut reads) = (tip.id(), Vec::new(), Vec::new());
+    drop(tip);
+    for _ in 0..21 {
+        home = Home::open(home.close()?)?;
+        let began = Instant::now();
+        let tip = home.store.workspace_by_id(id).await?;
+        opens.push(began.elapsed());
+        let began = Instant::now();
+        for i in 0..1000 {
+            tip.read(i.to_string()).await?;
+        }
+        reads.push(began.elapsed());
+    }
+    let what = if forks { "the end of a chain of 1,000 forks" } else { "one workspace" };
+    table.row(&format!("open {what}, 1,000 files"), median_micros(opens), "µs", None);
+    table.row(&format!("read a file of {what}"), median_micros(reads) / 1000.0, "µs", None);
+    Ok(())
+}
+
+/// The store's size over its live data, once it has been left alone, and after `gc`.
+async fn churn(
+    table: &mut Table,
+    what: &str,
+    work: impl AsyncFn(&Store, &Workspace) -> Result,
+) -> Result {
+    let home = Home::open(TempDir::new()?)?;
+    let workspace = home.store.create("w", Vec::new()).await?;
+    for i in 0..64 {
+        workspace.write(i.to_string(), noise(64 << 10)).await?;
+    }
+    work(&home.store, &workspace).await?;
+    let live = workspace.bytes() as f64;
+    tokio::time::sleep(Duration::from_secs(6)).await;
+    let (alone, collected) = (home.size().await? / live, home.settled_size().await? / live);
+    table.row(&format!("store/live, {what}, 6 s later"), alone, "x", Some(2.0));
+    table.row(&format!("store/live, {what}, after gc"), collected, "x", Some(2.0));
+    Ok(())
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let table = &mut Table::default();
+    forks(table, 0).await?;
+    forks(table, 50_000).await?;
+    one_byte(table).await?;
+    history(table, false).await?;
+    history(table, true).await?;
+    churn(table, "10,000 rewrites", async |_, workspace| {
+        for _ in 0..10_000 {
+            workspace.write("0", noise(64 << 10)).await?;
+        }
+        Ok(())
+    })
+    .await?;
+    churn(table, "1,000 times fork, write, delete", async |store, workspace| {
+        for _ in 0..1000 {
+            let fork = workspace.fork().await?;
+            fork.write("0", noise(64 << 10)).await?;
+            store.delete(fork.id())?;
+        }
+        Ok(())
+    })
+    .await?;
+    Ok(if table.has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}

@@ -1,0 +1,109 @@
+//! A store that was written earlier, and is kept in `tests/fixtures/format-1`.
+//!
+//! Until format 1 is released it may change, and this writes the fixture again:
+//!
+//! ```text
+//! SANDFS_WRITE_FIXTURE=1 cargo test -p sandfs-core --test core fixture
+//! ```
+//!
+//! A released format keeps its fixture for good, and the next one gets a folder of its own.
+
+use std::{fs, path::Path};
+
+use sandfs_core::{Ino, Kind, SetAttr, SetTime, Shape, Store, Timestamp};
+use sandfs_sources::{MemoryEntry, MemorySource, Opener};
+use tempfile::TempDir;
+
+use crate::{Files, changes, create, files, name, sim_disk::SimDisk, write_at};
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+const TIME: Timestamp = Timestamp(1_700_000_000_123_456_789);
+
+/// The files of a store whose process was killed, so that its last records are not in the catalog.
+async fn write_store() -> Files {
+    let source = MemorySource::new([
+        ("README", MemoryEntry::from("read me")),
+        ("old", "old".into()),
+        ("src/main", MemoryEntry::Executable("0123456789".into())),
+    ]);
+    let disk = SimDisk::default();
+    let store = disk.store(Opener::default()).unwrap();
+    let parent = create(&store, "parent", source.unwrap()).await;
+    for round in 0..50 {
+        parent.write("notes", format!("draft {round}")).await.unwrap();
+    }
+    write_at(&parent, "src/main", 4, b"ab").await.unwrap();
+    parent.remove("old", false).await.unwrap();
+    parent.hard_link("notes", "src/notes").await.unwrap();
+    parent.symlink("README", "link").await.unwrap();
+    store.delete(create(&store, "deleted", crate::memory(&[])).await.id()).unwrap();
+    store.gc().await.unwrap();
+
+    let fork = parent.fork_as("fork").await.unwrap();
+    store.set_note(fork.id(), "a note".into()).unwrap();
+    fork.rename("src", "lib").await.unwrap();
+    fork.copy("notes", "sparse").await.unwrap();
+    store.sync().await.unwrap();
+    write_at(&fork, "sparse", 12, b"end").await.unwrap();
+    let set = SetAttr { mode: Some(0o600), mtime: Some(SetTime::To(TIME)), ..<_>::default() };
+    fork.set_attr("README", set).await.unwrap();
+    let device = Shape::Special(Kind::CharDevice, (1, 3)).into();
+    fork.nodes().tagged(77).create(Ino::ROOT, &name("null"), &device).await.unwrap();
+    fork.write("open", "held").await.unwrap();
+    fork.nodes().hold(Ino::ROOT, &name("open"), &name(".nfs1")).await.unwrap();
+    disk.files().into_iter().filter(|(name, _)| name != "reserve").collect()
+}
+
+fn texts<const N: usize>(files: [(&str, &str); N]) -> Files {
+    files.into_iter().map(|(path, text)| (path.into(), text.into())).collect()
+}
+
+#[tokio::test]
+async fn a_store_of_format_1_opens() {
+    if std::env::var_os("SANDFS_WRITE_FIXTURE").is_some() {
+        let _ = fs::remove_dir_all(FOLDER);
+        fs::create_dir_all(FOLDER).unwrap();
+        for (name, bytes) in write_store().await {
+            fs::write(Path::new(FOLDER).join(name), bytes).unwrap();
+        }
+    }
+    let (copy, mut packed) = (TempDir::new().unwrap(), 0);
+    for entry in fs::read_dir(FOLDER).unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+        packed += usize::from(entry.path().extension().is_some_and(|suffix| suffix == "pack"));
+    }
+    assert_eq!(packed, 2);
+    let store = Store::open(&copy, Opener::default()).unwrap();
+    let listed = store.list().into_iter().map(|w| (w.name, w.parent, w.sources, w.note));
+    assert_eq!(
+        format!("{:?}", listed.collect::<Vec<_>>()),
+        r#"[("fork", Some("parent"), ["memory"], b"a note"), ("parent", None, ["memory"], b"")]"#
+    );
+
+    let parent = store.workspace("parent").await.unwrap();
+    let [readme, notes, main] = ["read me", "draft 49", "0123ab6789"];
+    assert_eq!(
+        files(&parent).await.unwrap(),
+        texts([("README", readme), ("notes", notes), ("src/main", main), ("src/notes", notes)])
+    );
+    let changed = ["A /link", "A /notes", "D /old", "M /src/main", "A /src/notes"];
+    assert_eq!(changes(&parent).await, changed);
+
+    let fork = store.workspace("fork").await.unwrap();
+    let mut expected = texts([("README", readme), ("notes", notes), ("lib/main", main)]);
+    expected.extend(texts([("lib/notes", notes), ("sparse", "draft 49\0\0\0\0end")]));
+    assert_eq!(files(&fork).await.unwrap(), expected);
+    let stat = async |path| fork.stat(path).await.unwrap();
+    assert_eq!(stat("lib/main").await, parent.stat("src/main").await.unwrap());
+    assert_eq!((stat("lib/main").await.mode, stat("notes").await.links), (0o755, 2));
+    assert_eq!((stat("link").await.mode, stat("link").await.mtime), (0o600, TIME));
+    assert_eq!((stat("null").await.device, stat("sparse").await.used), ((1, 3), 11));
+    let held = fork.nodes().lookup(Ino::ROOT, &name(".nfs1")).await.unwrap();
+    assert_eq!(fork.nodes().read(held, 0, 9).await.unwrap().0, "held");
+    assert!(fork.nodes().tagged(77).was_done() && !fork.nodes().tagged(78).was_done());
+
+    fork.write("new", "new").await.unwrap();
+    store.gc().await.unwrap();
+    expected.extend(texts([("new", "new")]));
+    assert_eq!(files(&fork).await.unwrap(), expected);
+}
