@@ -62,23 +62,37 @@ fn random_data(random: &mut Rng) -> Data {
     })
 }
 
-fn random_op(random: &mut Rng) -> Op {
+/// Mostly a path that exists, or one just below it, so that most operations have an effect.
+fn likely_path(random: &mut Rng, tree: &Tree, is_new: bool) -> String {
+    let fits = |(path, item): &(&String, &Item)| {
+        !is_new || (item.kind != Kind::File && path.matches('/').count() < 4)
+    };
+    let paths: Vec<_> = tree.iter().filter(fits).map(|(path, _)| path).collect();
+    match random.choice(paths).filter(|_| random.u8(..4) > 0) {
+        Some(dir) if is_new => format!("{dir}{}", &random_path(random)[..2]),
+        Some(path) => path.clone(),
+        None => random_path(random),
+    }
+}
+
+fn random_op(random: &mut Rng, tree: &Tree) -> Op {
     const TARGETS: [&str; 8] = ["a", "b", "c/a", "../a", "../b/c", "/c", "..", "a/."];
-    let (path, other, data) = (random_path(random), random_path(random), random_data(random));
+    let (path, other) = (likely_path(random, tree, false), likely_path(random, tree, true));
+    let data = random_data(random);
     match random.u8(..25) {
         0 => Op::Read(path),
-        1..=3 => Op::Write(path, data),
+        1..=3 => Op::Write(other, data),
         4 => Op::Append(path, data),
         5 | 6 => Op::WriteAt(path, random.u64(..12_000), data),
         7 => Op::Truncate(path, [0, 5, 4096, 9000, 20_000][random.usize(..5)]),
         8 => Op::Chmod(path, [0o700, 0o755][random.usize(..2)]),
-        9..=12 => Op::Mkdir(path),
-        13 => Op::Rmdir(path),
-        14 => Op::Unlink(path),
-        15 => Op::RemoveAll(path),
-        16..=19 => Op::Rename(path, other),
-        20 | 21 => Op::Link(path, other),
-        22 => Op::Symlink(TARGETS[random.usize(..TARGETS.len())], path),
+        9..=11 => Op::Mkdir(other),
+        12 => Op::Rmdir(path),
+        13 => Op::Unlink(path),
+        14 => Op::RemoveAll(path),
+        15..=18 => Op::Rename(path, other),
+        19..=21 => Op::Link(path, other),
+        22 => Op::Symlink(TARGETS[random.usize(..TARGETS.len())], other),
         _ => Op::Copy(path, other),
     }
 }
@@ -261,7 +275,7 @@ async fn agree(seed: u64, open: impl Fn() -> Store) {
                 assert_eq!(found, difference(&other.real.tree(), &twins[chosen].real.tree()));
             }
             _ => {
-                let op = random_op(random);
+                let op = random_op(random, &twins[chosen].real.tree());
                 let expected = twins[chosen].real.run(&op).map(Data).map_err(|e| error_kind(&e));
                 println!("seed {seed}, step {step}, {}: {op:?}: {expected:?}", twins[chosen].name);
                 match (run(&workspace, &op).await, expected) {
