@@ -12,6 +12,8 @@ use sandfs_core::{Error, ErrorKind, Result};
 
 use super::{Greeting, Home, cannot, frame, process, request::Request, shown};
 
+const ATTEMPTS: usize = 10;
+
 /// Asks a daemon one thing at a time, and blocks for each answer.
 pub struct Client {
     home: Home,
@@ -46,24 +48,28 @@ impl Client {
     pub fn connect(home: &Home, patience: Duration) -> Result<Option<Self>> {
         use io::ErrorKind::*;
         let failed = || cannot(format!("reach the daemon of {}", shown(home.dir())));
-        let stream = match home.with_socket(|path| UnixStream::connect(path)) {
-            Err(e) if matches!(e.kind(), NotFound | NotADirectory | ConnectionRefused) => {
-                return Ok(None);
+        // A process that ends before it greets is followed by another, or its socket closes.
+        for _ in 0..ATTEMPTS {
+            let stream = match home.with_socket(|path| UnixStream::connect(path)) {
+                Err(e) if matches!(e.kind(), NotFound | NotADirectory | ConnectionRefused) => {
+                    return Ok(None);
+                }
+                other => other.map_err(failed())?,
+            };
+            stream.set_read_timeout(Some(patience)).map_err(failed())?;
+            let (mut stream, mut line) = (BufReader::new(stream), String::new());
+            match stream.by_ref().take(256).read_line(&mut line) {
+                Ok(1..) => {}
+                Err(e) if matches!(e.kind(), WouldBlock | TimedOut) => {
+                    return Err(lost(home, &format!("did not answer in {} s", patience.as_secs())));
+                }
+                _ => continue,
             }
-            other => other.map_err(failed())?,
-        };
-        stream.set_read_timeout(Some(patience)).map_err(failed())?;
-        let (mut stream, mut line) = (BufReader::new(stream), String::new());
-        match stream.by_ref().take(256).read_line(&mut line) {
-            Ok(1..) => {}
-            Err(e) if matches!(e.kind(), WouldBlock | TimedOut) => {
-                return Err(lost(home, &format!("did not answer in {} s", patience.as_secs())));
-            }
-            _ => return Ok(None),
+            stream.get_ref().set_read_timeout(None).map_err(failed())?;
+            let greeting = Greeting::parse(&line).ok_or_else(|| lost(home, "makes no sense"))?;
+            return Ok(Some(Self { home: home.clone(), stream, greeting }));
         }
-        stream.get_ref().set_read_timeout(None).map_err(failed())?;
-        let greeting = Greeting::parse(&line).ok_or_else(|| lost(home, "makes no sense"))?;
-        Ok(Some(Self { home: home.clone(), stream, greeting }))
+        Err(lost(home, "keeps ending before it answers"))
     }
 
     /// The home that the daemon serves.

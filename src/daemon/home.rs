@@ -72,14 +72,19 @@ impl Home {
 
     /// Makes the home if need be, and sees to it that no other user can reach what it holds.
     pub(crate) fn prepare(&self) -> Result<()> {
-        sandfs_core::check_format(&self.store())?;
-        let unusable = || cannot(format!("use {} as the home", shown(&self.0)));
+        if self.store().is_dir() {
+            sandfs_core::check_format(&self.store())?;
+        }
+        let unusable = |cause| {
+            let error = cannot::<io::Error>(format!("use {} as the home", shown(&self.0)))(cause);
+            Error::new(error.kind(), format!("{error}; set SANDFS_HOME to a folder of your own"))
+        };
         let me = rustix::process::geteuid().as_raw();
         for (dir, is_secret) in
             [(self.0.clone(), false), (self.0.join(RUN), true), (self.store(), true)]
         {
-            DirBuilder::new().recursive(true).mode(0o700).create(&dir).map_err(unusable())?;
-            let found = fs::metadata(&dir).map_err(unusable())?;
+            DirBuilder::new().recursive(true).mode(0o700).create(&dir).map_err(unusable)?;
+            let found = fs::metadata(&dir).map_err(unusable)?;
             if found.uid() != me {
                 let (dir, owner) = (shown(&dir), found.uid());
                 let message = format!(
@@ -89,7 +94,7 @@ impl Home {
                 return Err(Error::new(ErrorKind::Denied, message));
             }
             if is_secret && found.mode() & 0o077 != 0 {
-                fs::set_permissions(&dir, fs::Permissions::from_mode(0o700)).map_err(unusable())?;
+                fs::set_permissions(&dir, fs::Permissions::from_mode(0o700)).map_err(unusable)?;
             }
         }
         Ok(())

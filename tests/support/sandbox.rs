@@ -1,0 +1,262 @@
+//! A temporary folder with a home of its own, in which the real command runs.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use sandfs::daemon::{Client, Home, mounts::MountTable, request::WriteFile};
+use sandfs_core::{WorkspacePath, WriteOptions};
+use serde_json::Value;
+
+use super::{Remote, eventually};
+
+/// A user, whose group has the same number.
+#[derive(Clone, Copy)]
+pub struct User(pub u32);
+
+/// Two users that every Debian system has.
+pub const DAEMON: User = User(1);
+pub const NOBODY: User = User(65534);
+
+/// How a command ended.
+#[derive(Debug, PartialEq)]
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        let status = output.status.code().unwrap_or(-1);
+        Self { status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
+/// Dropping it unmounts what is left, stops the daemon and removes the folder.
+///
+/// A `line` is the command's arguments, with spaces between them. In expected output, `$DIR`
+/// stands for the folder.
+pub struct Sandbox {
+    /// Where commands run. It has no symlinks.
+    pub dir: PathBuf,
+    /// `$SANDFS_HOME`, by default `home` in the folder.
+    pub home: PathBuf,
+    program: PathBuf,
+    user: Option<User>,
+}
+
+pub fn signal(pid: u32, signal: Signal) {
+    kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let dir = tempfile::tempdir().unwrap().keep().canonicalize().unwrap();
+        fs::set_permissions(&dir, fs::Permissions::from_mode(0o755)).unwrap();
+        let (home, program) = (dir.join("home"), env!("CARGO_BIN_EXE_sandfs").into());
+        Self { dir, home, program, user: None }
+    }
+
+    /// With the folder `project`: `README.md`, `src/main.py` and `src/lib/util.py`.
+    pub fn with_project() -> Self {
+        let sandbox = Self::new();
+        sandbox.write("project/README.md", "readme\n");
+        sandbox.write("project/src/main.py", "main\n");
+        sandbox.write("project/src/lib/util.py", "util\n");
+        sandbox
+    }
+
+    /// Gives the folder to `user`, who runs all commands from now on. Needs root.
+    pub fn owned_by(mut self, user: User) -> Self {
+        // The user may have no way into the folder of the build.
+        let (program, id) = (self.program.display(), user.0);
+        self.sh(&format!("mkdir -p bin; cp '{program}' bin/; chown -R {id}:{id} ."));
+        (self.program, self.user) = (self.path("bin/sandfs"), Some(user));
+        self
+    }
+
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.dir.join(path)
+    }
+
+    /// Writes a host file, with the folders above it.
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        let path = self.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(path)).unwrap()
+    }
+
+    /// Any program, as the sandbox's user, with the command and the folder `bin` on its path.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let first = [self.path("bin"), self.program.parent().unwrap().into()];
+        let rest = std::env::var_os("PATH").unwrap_or_default();
+        let path = std::env::join_paths(first.into_iter().chain(std::env::split_paths(&rest)));
+        let mut command = Command::new(program);
+        command.current_dir(&self.dir).stdin(Stdio::null()).env("PATH", path.unwrap());
+        command.env("HOME", &self.dir).env("SANDFS_HOME", &self.home).env("LC_ALL", "C");
+        if let Some(User(id)) = self.user {
+            command.uid(id).gid(id);
+        }
+        command
+    }
+
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = self.program(&self.program);
+        command.args(line.split_whitespace());
+        command
+    }
+
+    pub fn run(&self, line: &str) -> Ran {
+        Ran::of(&mut self.command(line))
+    }
+
+    /// Asserts all that the command says.
+    #[track_caller]
+    pub fn check(&self, line: &str, status: i32, stdout: &str, stderr: &str) {
+        let expected = Ran { status, stdout: self.expand(stdout), stderr: self.expand(stderr) };
+        assert_eq!(self.run(line), expected, "sandfs {line}");
+    }
+
+    /// Asserts success with nothing on stderr, and returns stdout.
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> String {
+        let ran = self.run(line);
+        assert!(ran.status == 0 && ran.stderr.is_empty(), "sandfs {line}: {ran:#?}");
+        ran.stdout
+    }
+
+    /// Asserts success under `--json`, and returns the result.
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        let ran = self.run(&format!("--json {line}"));
+        assert_eq!(ran.status, 0, "sandfs {line}: {ran:#?}");
+        serde_json::from_str(&ran.stdout).unwrap()
+    }
+
+    /// Asserts status 1, no result, and an error that holds each of `phrases`.
+    #[track_caller]
+    pub fn fails(&self, line: &str, phrases: &[&str]) {
+        let ran = self.run(line);
+        let says_all = phrases.iter().all(|phrase| ran.stderr.contains(&self.expand(phrase)));
+        let is_error = ran.status == 1 && ran.stdout.is_empty() && ran.stderr.contains("sandfs: ");
+        assert!(is_error && says_all, "sandfs {line} should fail with {phrases:?}: {ran:#?}");
+    }
+
+    pub fn expand(&self, text: &str) -> String {
+        text.replace("$DIR", self.dir.to_str().unwrap())
+    }
+
+    /// A bash script that ends at the first command that fails.
+    pub fn script(&self, script: &str) -> Command {
+        let mut command = self.program("bash");
+        let trap = r#"trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR"#;
+        command.args(["-Eeuo", "pipefail", "-c", &format!("{trap}; {script}")]);
+        command
+    }
+
+    /// Asserts that a [script](Self::script) succeeds, and returns its stdout.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let Ran { status, stdout, stderr } = Ran::of(&mut self.script(script));
+        assert_eq!(status, 0, "{script}\n--- stdout\n{stdout}\n--- stderr\n{stderr}");
+        stdout
+    }
+
+    /// The names of all workspaces, with spaces between them.
+    pub fn names(&self) -> String {
+        let all = self.json("list");
+        let names = all.as_array().unwrap().iter().map(|one| one["name"].as_str().unwrap());
+        names.collect::<Vec<_>>().join(" ")
+    }
+
+    /// A connection to the control socket of a daemon that runs.
+    #[track_caller]
+    pub fn client(&self) -> Client {
+        self.connect().expect("a daemon runs")
+    }
+
+    fn connect(&self) -> Option<Client> {
+        Client::connect(&Home::at(&self.home).ok()?, Client::PATIENCE).ok()?
+    }
+
+    /// Writes a workspace's file, with the folders above it, over the control socket.
+    #[track_caller]
+    pub fn put(&self, name: &str, path: impl AsRef<[u8]>, content: impl AsRef<[u8]>) {
+        let (path, bytes) = (WorkspacePath::new(path.as_ref()).unwrap(), content.as_ref().to_vec());
+        let options = WriteOptions { parents: true, ..WriteOptions::default() };
+        let request = WriteFile { name: name.into(), path, bytes: bytes.into(), options };
+        self.client().ask(request).unwrap();
+    }
+
+    /// Runs `export` with these arguments, and mounts the share with a userspace client.
+    #[track_caller]
+    pub fn remote(&self, line: &str) -> Remote {
+        Remote::mount(&self.json(&format!("export {line}"))).unwrap()
+    }
+
+    /// The serving process.
+    pub fn server(&self) -> u32 {
+        self.client().greeting().pid
+    }
+
+    pub fn supervisor(&self) -> u32 {
+        self.server_status("PPid") as u32
+    }
+
+    /// A number that the kernel tells about the serving process, such as `VmHWM` in KiB.
+    pub fn server_status(&self, key: &str) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.server())).unwrap();
+        let value = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
+        value.unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    }
+
+    /// Kills the serving process, and waits for the next.
+    pub fn kill_server(&self) {
+        let old = self.server();
+        signal(old, Signal::KILL);
+        eventually("another process serves", || self.server() != old);
+    }
+
+    /// Kills the supervisor and the serving process.
+    pub fn kill_daemon(&self) {
+        [self.supervisor(), self.server()].into_iter().for_each(|pid| signal(pid, Signal::KILL));
+        eventually("the daemon is gone", || self.connect().is_none());
+    }
+
+    fn mounts(&self) -> Vec<PathBuf> {
+        let table = Home::at(&self.home).and_then(|home| MountTable::read(&home));
+        table.unwrap_or_default().mounts.into_iter().map(|mount| mount.dir).collect()
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = fs::read_to_string(self.home.join("daemon.log")).unwrap_or_default();
+            log.lines().rev().take(20).for_each(|line| eprintln!("log, latest first: {line}"));
+        }
+        for dir in self.mounts().iter().rev() {
+            self.run("daemon start");
+            let _ = rustix::mount::unmount(dir, rustix::mount::UnmountFlags::DETACH);
+        }
+        if let Some(client) = self.connect() {
+            let _ = client.stop();
+        }
+        if self.mounts().is_empty() {
+            let _ = fs::remove_dir_all(&self.dir);
+        }
+    }
+}
