@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use rustix::net::sockopt::set_socket_linger;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -49,8 +50,12 @@ pub(crate) async fn serve(server: Arc<Server>, origin: Origin, stream: TcpStream
         Err(cause) => tracing::debug!("lost a connection from {}: {cause}", origin.address),
         Ok(()) => {}
     }
-    // They go on, so that the client finds their replies when it asks again.
-    connection.waiting.detach_all();
+    let Connection { stream, mut waiting, .. } = connection;
+    let _ = set_socket_linger(&stream, None);
+    drop(stream);
+    // They go on, so that the client finds their replies when it asks again. The connection
+    // keeps its place meanwhile, which bounds how many there can be.
+    while waiting.join_next().await.is_some() {}
 }
 
 fn invalid(message: impl Into<String>) -> io::Error {
@@ -64,6 +69,9 @@ impl Connection {
 
     async fn run(&mut self) -> io::Result<()> {
         self.stream.set_nodelay(true)?;
+        // Should this process die, the connection is reset. Linux then connects again at once,
+        // where after an orderly close it waits for up to 3 s.
+        set_socket_linger(&self.stream, Some(Duration::ZERO))?;
         let mut is_open = true;
         loop {
             self.start_calls().await?;

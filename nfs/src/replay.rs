@@ -33,7 +33,10 @@ struct Kept {
 pub(crate) fn tag(call: &Call<'_>) -> u64 {
     let (mut hasher, args) = (SipHasher13::new(), call.args.0);
     (call.origin.address, call.xid, call.procedure, call.caller.uid, args.len()).hash(&mut hasher);
-    hasher.write(&args[..args.len().min(1024)]);
+    // Every byte counts, or a write could pass for another. A payload takes the faster sum.
+    let (head, payload) = args.split_at(args.len().min(1024));
+    hasher.write(head);
+    hasher.write_u32(crc32fast::hash(payload));
     hasher.finish()
 }
 

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, RwLock};
 use sandfs_core::{Error, ErrorKind, Owner, Result, Timestamp, Workspace};
 
-use crate::{ShareOptions, ShareRecord, replay::Replays, rpc::Caller, share::Share};
+use crate::{ShareOptions, ShareRecord, handle::Route, replay::Replays, rpc::Caller, share::Share};
 
 /// The id of the share `/`, which no workspace has.
 pub const OVERVIEW: u64 = 0;
@@ -162,6 +162,12 @@ impl Server {
 
     pub(crate) async fn workspace(&self, share: &Share) -> Result<Workspace> {
         share.workspace.get_or_try_init(|| self.backend.open(share.id)).await.cloned()
+    }
+
+    /// A share's own options, and under `/` also those of that share.
+    pub(crate) fn options_on(&self, share: &Share, route: Route) -> ShareOptions {
+        let own = share.options();
+        if route.by_overview { own.and(self.overview.options()) } else { own }
     }
 
     pub(crate) fn serves(&self, caller: &Caller, options: ShareOptions) -> bool {

@@ -25,6 +25,18 @@ pub struct ShareOptions {
     pub ticket: bool,
 }
 
+impl ShareOptions {
+    /// Each option that either has.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            read_only: self.read_only || other.read_only,
+            sync: self.sync || other.sync,
+            allow_other: self.allow_other || other.allow_other,
+            ticket: self.ticket || other.ticket,
+        }
+    }
+}
+
 /// What signs the handles of the mounts that came in one way.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Key {

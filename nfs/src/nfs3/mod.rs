@@ -73,6 +73,12 @@ impl Procedure {
         )
     }
 
+    /// Whether it tells no more than `stat` and `df` do of a closed folder. Every user of the
+    /// machine meets a mount point, and Linux turns a refusal of these into ESTALE.
+    fn only_describes(self) -> bool {
+        matches!(self, Self::GetAttr | Self::FsStat | Self::FsInfo | Self::PathConf)
+    }
+
     /// How many optional attributes a reply has that fails.
     fn attributes_on_failure(self) -> usize {
         match self {
@@ -143,13 +149,8 @@ async fn run(
     tag: Option<u64>,
     reply: &mut Reply,
 ) -> Outcome {
-    let (server, mut options) = (call.server, mint.share.options());
-    if mint.route.by_overview {
-        let above = server.overview.options();
-        options.read_only |= above.read_only;
-        options.sync |= above.sync;
-    }
-    if !server.serves(&call.caller, options) {
+    let (server, options) = (call.server, call.server.options_on(&mint.share, mint.route));
+    if !server.serves(&call.caller, options) && !procedure.only_describes() {
         return Err(NFS3ERR_ACCES.into());
     }
     let teller = Teller { mint, owner: server.owner };

@@ -127,7 +127,7 @@ pub(super) async fn serve(
 async fn lookup(call: &Call<'_>, route: Route, name: &[u8]) -> Result<Details, Failure> {
     let server = call.server;
     let share = server.share_named(name).filter(|s| !s.options().ticket).ok_or(NFS3ERR_NOENT)?;
-    require(server.serves(&call.caller, share.options()), NFS3ERR_ACCES)?;
+    require(server.serves(&call.caller, server.options_on(&share, route)), NFS3ERR_ACCES)?;
     let attr = match elsewhere(call, &share) {
         Some(target) => attr(server, Some(&target)),
         None => server.workspace(&share).await?.nodes().attr(Ino::ROOT)?,

@@ -1,7 +1,7 @@
 //! Requests that begin and end shares.
 
-use sandfs_core::{KernelCache, Result};
-use sandfs_nfs::{OVERVIEW, ShareOptions};
+use sandfs_core::Result;
+use sandfs_nfs::OVERVIEW;
 
 use super::{
     Service,
@@ -12,13 +12,7 @@ use crate::daemon::{cannot, process::helper::Chore, request::*};
 impl Offer {
     /// Both offers together. An address that is asked for again keeps the port that it was given.
     fn and(self, new: Self) -> Self {
-        let (a, b) = (self.options, new.options);
-        let options = ShareOptions {
-            read_only: a.read_only || b.read_only,
-            sync: a.sync || b.sync,
-            allow_other: a.allow_other || b.allow_other,
-            ticket: a.ticket || b.ticket,
-        };
+        let options = self.options.and(new.options);
         Self { options, listen: new.listen.or(self.listen), portmap: self.portmap || new.portmap }
     }
 }
@@ -28,9 +22,23 @@ impl Service {
         name.map_or(Ok(OVERVIEW), |name| Ok(self.info(name)?.id))
     }
 
+    /// Takes in what programs have written in a share's mounts, while it still can.
+    async fn flush(&self, name: Option<&str>) -> Result<()> {
+        let table = self.shelf.watch.table();
+        let all = || table.overviews().cloned().collect();
+        for mount in name.map_or_else(all, |name| table.windows(name)) {
+            let flushed = self.shelf.helpers.run(&Chore::Flush(mount.dir.into())).await;
+            flushed.map_err(cannot("get the mount's latest writes"))?;
+        }
+        Ok(())
+    }
+
     pub async fn export(&self, Export { name, offer: asked, for_mount }: Export) -> Result<Share> {
-        let mut listeners = self.listeners.lock().await;
         let id = self.share_id(name.as_deref())?;
+        if asked.options.read_only {
+            self.flush(name.as_deref()).await?;
+        }
+        let mut listeners = self.listeners.lock().await;
         let old = self.shelf.notes.get(id);
         let is_mounted = self.shelf.watch.table().mounts.iter().any(|mount| mount.name == name);
         let is_fresh = old.record.is_none() || (old.for_mount && !is_mounted);
@@ -56,8 +64,7 @@ impl Service {
         if self.server.options(id).is_none() {
             return Ok(());
         }
-        let cache = self.shelf.cache(name.clone());
-        cache.flush_all().await.map_err(cannot("get the mount's latest writes"))?;
+        self.flush(Some(&name)).await?;
         self.end_share(id, || self.shelf.notes.change(id, |note| *note = Note::default())).await?;
         self.release_held(&name).await;
         self.shelf.store.sync().await

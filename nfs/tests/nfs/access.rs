@@ -1,0 +1,193 @@
+//! Who gets in, how far, and what a stranger learns.
+
+use std::{net::UdpSocket, time::Duration};
+
+use sandfs_nfs::{Door, ShareOptions};
+use sandfs_sources::MemorySource;
+
+use crate::{
+    client::*,
+    rig::{Rig, owner},
+};
+
+fn exports(client: &mut Client) -> Vec<String> {
+    let reply = client.exchange(&client.encode_to([mount::PROGRAM, 3, 5], &Void));
+    let all = unpack::<mount::exports>(result(&reply)).0;
+    all.iter().map(|export| String::from_utf8(export.ex_dir.0.to_vec()).unwrap()).collect()
+}
+
+#[test]
+fn mount_finds_a_share_or_a_folder_of_one() {
+    let rig = Rig::new();
+    let mut client = rig.mount("/w");
+    assert_eq!(client.mnt("//w/dir/"), client.find("dir"));
+    assert_eq!(client.mnt("/w/base"), Err(NFS3ERR_NOTDIR));
+    for path in ["/none", "/w/none", "/w/..", "/..", "/w/dir/../.."] {
+        assert_eq!(client.mnt(path), Err(NFS3ERR_NOENT), "{path}");
+    }
+    assert_eq!(exports(&mut client), ["/w"]);
+    let path = Opaque::borrowed(b"/w");
+    for (procedure, expected) in [(0, &[][..]), (2, &[0; 4]), (3, &[]), (4, &[])] {
+        let reply = client.exchange(&client.encode_to([mount::PROGRAM, 3, procedure], &path));
+        assert_eq!(result(&reply), expected);
+    }
+}
+
+#[test]
+fn no_name_leads_out_of_the_share() {
+    let rig = Rig::new();
+    let mut client = rig.mount("/w");
+    assert_eq!(client.find("dir/../../../."), Ok(client.root.clone()));
+    for name in ["", "dir/inner", "../x", "a\0b"] {
+        let found = client.ask(LOOKUP3args { what: client.top(name) }).err();
+        assert_eq!([found, client.create(client.top(name)).err()], [Some(NFS3ERR_INVAL); 2]);
+    }
+    for name in [".", ".."] {
+        assert_eq!(client.mkdir(client.top(name)), Err(NFS3ERR_EXIST));
+        assert!(client.ask(RMDIR3args { object: client.top(name) }).is_err());
+        assert!(client.ask(RENAME3args { from: client.top("dir"), to: client.top(name) }).is_err());
+    }
+    assert_eq!(client.create(client.top(&"n".repeat(256))), Err(NFS3ERR_NAMETOOLONG));
+    assert!(rig.changes().is_empty());
+}
+
+#[test]
+fn a_handle_with_any_bit_changed_is_refused() {
+    let rig = Rig::new();
+    rig.export(rig.workspace.id() ^ 4, "other", MemorySource::new([("file", "")]).unwrap());
+    let mut client = rig.mount("/w");
+    let real = client.find("base").unwrap().data.into_owned();
+    assert!(real.len() <= NFS3_FHSIZE);
+    let mut status = |data| client.attr(&nfs_fh3 { data: Opaque::owned(data) }).err();
+    for bit in 0..real.len() * 8 {
+        let mut forged = real.clone();
+        forged[bit / 8] ^= 1 << (bit % 8);
+        assert_eq!(status(forged), Some(NFS3ERR_STALE), "bit {bit}");
+    }
+    for wrong in [Vec::new(), real[..real.len() - 1].to_vec(), [&real[..], &[0]].concat()] {
+        assert_eq!(status(wrong), Some(NFS3ERR_BADHANDLE));
+    }
+}
+
+#[test]
+fn every_procedure_finds_a_handle_stale_after_unexport() {
+    let rig = Rig::new();
+    let mut client = rig.mount("/w");
+    let calls = client.one_of_each();
+    rig.server.unexport(rig.workspace.id());
+    rig.server.export(rig.workspace.id(), "w", ShareOptions::default()).unwrap();
+    assert!(calls.iter().all(|call| client.status(call) == NFS3ERR_STALE));
+}
+
+#[test]
+fn another_user_sees_a_mount_as_a_folder_that_is_closed_to_them() {
+    let rig = Rig::new();
+    let mut client = rig.mount("/w");
+    let calls = client.one_of_each();
+    client.uid = owner() + 1;
+    assert_eq!(client.mnt("/w"), Err(NFS3ERR_ACCES));
+    assert!(exports(&mut client).is_empty());
+    for mut call in calls {
+        call[40..48].copy_from_slice(&bytes(&[client.uid; 2]));
+        let expected = if matches!(number(&call), 1 | 18..=20) { NFS3_OK } else { NFS3ERR_ACCES };
+        assert_eq!(client.status(&call), expected, "procedure {}", number(&call));
+    }
+}
+
+#[test]
+fn the_owner_uses_a_file_whatever_its_mode_and_others_as_it_allows() {
+    let rig = Rig::with(ShareOptions { allow_other: true, ..ShareOptions::default() });
+    let (mut own, mut other) = (rig.mount("/w"), rig.connect());
+    other.uid = owner() + 1;
+    let file = own.find("base").unwrap();
+    for (bits, may_read, may_write) in
+        [(0, false, false), (0o001, true, false), (0o004, true, false), (0o002, false, true)]
+    {
+        own.set(&file, mode(bits)).unwrap();
+        assert_eq!(own.ask(ACCESS3args { object: file.clone(), access: 0x3f }).unwrap().access, 0);
+        own.set(&file, sattr3 { size: Nfs3Option::Some(0), ..sattr3::default() }).unwrap();
+        own.write(&file, 0, b"own").unwrap();
+        assert_eq!(own.read(&file, 0, 9).unwrap(), b"own");
+        let allowed = (other.read(&file, 0, 9).is_ok(), other.write(&file, 0, b"x").is_ok());
+        assert_eq!(allowed, (may_read, may_write), "mode {bits:o}");
+    }
+    assert_eq!(other.set(&file, mode(0o777)).err(), Some(NFS3ERR_PERM));
+}
+
+#[test]
+fn a_read_only_share_refuses_every_change() {
+    let rig = Rig::with(ShareOptions { read_only: true, ..ShareOptions::default() });
+    for path in ["/w", "/"] {
+        let mut client = rig.mount(path);
+        client.root = client.find(if path == "/" { "w" } else { "" }).unwrap();
+        for call in client.one_of_each() {
+            assert_eq!(client.status(&call) == NFS3ERR_ROFS, is_change(&call));
+        }
+        let access = client.ask(ACCESS3args { object: client.root.clone(), access: 0x3f });
+        assert_eq!(access.unwrap().access, ACCESS3_READ | ACCESS3_LOOKUP);
+    }
+    assert!(rig.changes().is_empty());
+}
+
+#[test]
+fn a_ticket_works_once_and_revoking_it_ends_only_its_own_handles() {
+    let rig = Rig::with(ShareOptions { ticket: true, ..ShareOptions::default() });
+    let (mut client, id) = (rig.connect(), rig.workspace.id());
+    let tickets = [(); 2].map(|()| rig.server.issue_ticket(id).unwrap());
+    for path in ["/w", "/w~", &format!("/w~{}", "0".repeat(32)), &format!("/~{}", tickets[0])] {
+        assert_eq!(client.mnt(path), Err(NFS3ERR_ACCES), "{path}");
+    }
+    assert!(exports(&mut client).is_empty());
+    assert_eq!(rig.mount("/").find("w"), Err(NFS3ERR_NOENT));
+
+    let [first, second] =
+        tickets.clone().map(|ticket| client.mnt(&format!("/w~{ticket}")).unwrap());
+    let rig = rig.after_kill();
+    let mut client = rig.connect();
+    assert_eq!(client.mnt(&format!("/w~{}", tickets[0])), Err(NFS3ERR_ACCES));
+    assert!(rig.server.revoke_ticket(id, &tickets[0]).unwrap());
+    assert_eq!(
+        [client.attr(&first).err(), client.attr(&second).err()],
+        [Some(NFS3ERR_STALE), None]
+    );
+}
+
+#[test]
+fn a_listener_for_tickets_tells_a_stranger_nothing_and_takes_no_other_handle() {
+    let rig = Rig::new();
+    let mut stranger = Client::connect(rig.listen(Door::Tickets));
+    assert_eq!(["/w", "/none", "/"].map(|path| stranger.mnt(path).err()), [Some(NFS3ERR_ACCES); 3]);
+    assert!(exports(&mut stranger).is_empty());
+    assert_eq!(stranger.attr(&rig.mount("/w").root).err(), Some(NFS3ERR_STALE));
+    let ticket = rig.server.issue_ticket(rig.workspace.id()).unwrap();
+    stranger.root = stranger.mnt(&format!("/w~{ticket}")).unwrap();
+    assert!(stranger.find("dir/inner").is_ok());
+}
+
+#[test]
+fn portmap_tells_the_port_over_tcp_and_udp_and_serves_nothing_else() {
+    let rig = Rig::new();
+    let mut client = Client::connect(rig.listen(Door::Portmap { port: 2049 }));
+    let socket = rig.runtime.block_on(tokio::net::UdpSocket::bind("127.0.0.1:0")).unwrap();
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
+    udp.connect(socket.local_addr().unwrap()).unwrap();
+    udp.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    rig.runtime.spawn(rig.server.clone().serve_portmap(socket, 2049));
+    udp.send(b"no call").unwrap();
+
+    let (tcp, lock_manager) = (6, 100_021);
+    for (program, protocol, port) in [
+        (PROGRAM, tcp, 2049),
+        (mount::PROGRAM, tcp, 2049),
+        (PROGRAM, 17, 0),
+        (lock_manager, tcp, 0),
+    ] {
+        let head = client.encode_to([100_000, 2, 3], &Void);
+        let (call, mut datagram) = ([head, bytes(&[program, 3, protocol, 0])].concat(), [0; 99]);
+        udp.send(&call).unwrap();
+        let (len, reply) = (udp.recv(&mut datagram).unwrap(), client.exchange(&call));
+        assert_eq!((&datagram[..len], words(result(&reply))), (&reply[..], vec![port]));
+    }
+    let reply = client.exchange(&client.encode_to([mount::PROGRAM, 3, 5], &Void));
+    assert_eq!(words(&reply[20..]), [1]);
+}
