@@ -83,7 +83,8 @@ impl Context {
         let outcome =
             places.iter().rev().try_for_each(|p| mounts::detach(&home, p, force, &program()));
         if let Some(client) = self.client.as_mut().filter(|_| !places.is_empty()) {
-            let names = places.iter().filter_map(|place| place.name.clone()).collect();
+            // After `force`, programs may still have removed files open, which must stay.
+            let names = places.iter().filter(|_| !force).filter_map(|p| p.name.clone()).collect();
             client.ask(MountsChanged { names })?;
         }
         Ok(outcome?)
