@@ -23,7 +23,9 @@ const START_LOCK: &str = "start.lock";
 
 /// This very program, also after an upgrade has replaced its file.
 pub(crate) fn program() -> PathBuf {
-    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into())
+    // Not `self`, which under sudo would be sudo.
+    let running = || format!("/proc/{}/exe", std::process::id()).into();
+    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(running)
 }
 
 /// Runs one of this program's roles, in a folder that keeps no mount busy.

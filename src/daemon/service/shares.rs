@@ -7,7 +7,7 @@ use super::{
     Service,
     notes::{Note, Reach},
 };
-use crate::daemon::{cannot, process::helper::Chore, request::*};
+use crate::daemon::{cannot, mounts::Mount, process::helper::Chore, request::*};
 
 impl Offer {
     /// Both offers together. An address that is asked for again keeps the port that it was given.
@@ -22,11 +22,15 @@ impl Service {
         name.map_or(Ok(OVERVIEW), |name| Ok(self.info(name)?.id))
     }
 
+    /// The ways into the kernel's caches of a workspace, or with no name of the share `/`.
+    fn windows(&self, name: Option<&str>) -> Vec<Mount> {
+        let table = self.shelf.watch.table();
+        name.map_or_else(|| table.overviews().cloned().collect(), |name| table.windows(name))
+    }
+
     /// Takes in what programs have written in a share's mounts, while it still can.
     async fn flush(&self, name: Option<&str>) -> Result<()> {
-        let table = self.shelf.watch.table();
-        let all = || table.overviews().cloned().collect();
-        for mount in name.map_or_else(all, |name| table.windows(name)) {
+        for mount in self.windows(name) {
             let flushed = self.shelf.helpers.run(&Chore::Flush(mount.dir.into())).await;
             flushed.map_err(cannot("get the mount's latest writes"))?;
         }
@@ -40,8 +44,8 @@ impl Service {
         }
         let mut listeners = self.listeners.lock().await;
         let old = self.shelf.notes.get(id);
-        let is_mounted = self.shelf.watch.table().mounts.iter().any(|mount| mount.name == name);
-        let is_fresh = old.record.is_none() || (old.for_mount && !is_mounted);
+        let is_fresh =
+            old.record.is_none() || (old.for_mount && self.windows(name.as_deref()).is_empty());
         let offer = old.offer().filter(|_| !is_fresh).unwrap_or_default().and(asked);
         let reach = listeners.want(id, Reach { listen: offer.listen, portmap: offer.portmap })?;
         self.shelf.notes.change(id, |note| {
@@ -98,7 +102,7 @@ impl Service {
         for name in names {
             let Ok(info) = self.info(&name) else { continue };
             let is_remote = Note::decode(&info.note).reach.listen.is_some();
-            if !is_remote && self.shelf.watch.table().windows(&name).is_empty() {
+            if !is_remote && self.windows(Some(&name)).is_empty() {
                 self.release_held(&name).await;
             }
         }
