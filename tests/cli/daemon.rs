@@ -97,6 +97,14 @@ fn a_daemon_of_another_build_is_told_of_and_can_be_stopped() {
 }
 
 #[test]
+fn a_daemon_whose_program_was_removed_still_starts_its_server_again() {
+    let sb = Sandbox::new();
+    sb.sh("cp $(command -v sandfs) copy; ./copy create a; rm copy");
+    sb.kill_server();
+    assert_eq!(sb.names(), "a");
+}
+
+#[test]
 fn the_next_command_replaces_a_daemon_that_was_killed_whole() {
     let sb = Sandbox::with_project();
     let share = sb.json("export ./project");

@@ -6,5 +6,6 @@ mod support;
 mod bad_input;
 mod changes;
 mod daemon;
+mod memory;
 mod shares;
 mod workspaces;

@@ -15,7 +15,7 @@ use std::{
 
 pub use self::{
     remote::Remote,
-    sandbox::{DAEMON, NOBODY, Ran, Sandbox, User, signal},
+    sandbox::{DAEMON, NOBODY, ROOT, Ran, Sandbox, User, signal},
 };
 
 /// Waits for what is bound to happen. The limit only keeps a failing test from hanging.

@@ -19,9 +19,22 @@ use super::{Remote, eventually};
 #[derive(Clone, Copy)]
 pub struct User(pub u32);
 
+pub const ROOT: User = User(0);
 /// Two users that every Debian system has.
 pub const DAEMON: User = User(1);
 pub const NOBODY: User = User(65534);
+
+/// `same A B` asserts that two words are equal, `refuses TEXT COMMAND...` that a command fails
+/// and says TEXT.
+const PRELUDE: &str = r#"
+trap 'echo "failed: $BASH_COMMAND" >&2' ERR
+same() { [[ $1 == "$2" ]] || { echo "got '$1', not '$2'" >&2; return 1; }; }
+refuses() {
+  local said
+  if said=$(trap - ERR; "${@:2}" 2>&1) || [[ $said != *"$1"* ]]; then
+    echo "'${*:2}' should fail with '$1', and said '$said'" >&2; return 1
+  fi
+}"#;
 
 /// How a command ended.
 #[derive(Debug, PartialEq)]
@@ -37,6 +50,14 @@ impl Ran {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let status = output.status.code().unwrap_or(-1);
         Self { status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+
+    /// Asserts status 0, and returns stdout.
+    #[track_caller]
+    pub fn success(self) -> String {
+        let Self { status, stdout, stderr } = self;
+        assert!(status == 0, "status {status}\n--- stdout\n{stdout}\n--- stderr\n{stderr}");
+        stdout
     }
 }
 
@@ -159,20 +180,23 @@ impl Sandbox {
         text.replace("$DIR", self.dir.to_str().unwrap())
     }
 
-    /// A bash script that ends at the first command that fails.
+    /// A bash script that ends at the first command that fails, with the functions of [`PRELUDE`].
     pub fn script(&self, script: &str) -> Command {
         let mut command = self.program("bash");
-        let trap = r#"trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR"#;
-        command.args(["-Eeuo", "pipefail", "-c", &format!("{trap}; {script}")]);
+        command.args(["-Eeuo", "pipefail", "-c", &format!("{PRELUDE}\n{script}")]);
         command
     }
 
     /// Asserts that a [script](Self::script) succeeds, and returns its stdout.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        let Ran { status, stdout, stderr } = Ran::of(&mut self.script(script));
-        assert_eq!(status, 0, "{script}\n--- stdout\n{stdout}\n--- stderr\n{stderr}");
-        stdout
+        Ran::of(&mut self.script(script)).success()
+    }
+
+    /// Like [`Self::sh`], as another user. Needs root.
+    #[track_caller]
+    pub fn sh_as(&self, User(id): User, script: &str) -> String {
+        Ran::of(self.script(script).uid(id).gid(id)).success()
     }
 
     /// The names of all workspaces, with spaces between them.

@@ -1,0 +1,125 @@
+//! What goes through another door shows in the mount when the call returns, and the reverse.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::{FileExt, MetadataExt},
+};
+
+use sandfs::daemon::request::{ReadFile, Remove, Rename, WriteFile};
+use sandfs_core::{ErrorKind, WorkspacePath, WriteOptions};
+
+use crate::{Holder, mounted, remount, support::Sandbox};
+
+fn path(text: &str) -> WorkspacePath {
+    WorkspacePath::new(text).unwrap()
+}
+
+/// Changes the workspace `ws`, which is at `dir`, after the kernel has cached each thing concerned.
+fn changes_show_at_once(sb: &Sandbox, dir: &str) {
+    let (at, name) = (|path: &str| sb.path(dir).join(path), || String::from("ws"));
+    let list = |path: &str| sb.sh(&format!("cd {dir}/{path}; echo *"));
+    let open = File::open(at("README.md")).unwrap();
+    fs::hard_link(at("README.md"), at("link")).unwrap();
+    for round in 0..20 {
+        let (text, mut found) = (format!("round {round:02}"), [0; 8]);
+        let before = fs::metadata(at("link")).unwrap();
+        sb.put("ws", "README.md", &text);
+        let after = fs::metadata(at("link")).unwrap();
+        assert!(after.size() == 8 && after.modified().unwrap() > before.modified().unwrap());
+        open.read_exact_at(&mut found, 0).unwrap();
+        assert_eq!((&found[..], &sb.read(at("README.md"))), (text.as_bytes(), &text));
+    }
+
+    assert!(!at("src/deep").exists() && list("src") == "lib main.py\n");
+    sb.put("ws", "src/deep/er/new", "new");
+    assert!(at("src/deep/er/new").exists() && list("src") == "deep lib main.py\n");
+
+    assert!(at("src/lib/util.py").exists() && !at("moved").exists());
+    sb.client().ask(Rename { name: name(), from: path("src/lib"), to: path("moved") }).unwrap();
+    assert!(!at("src/lib/util.py").exists() && at("moved/util.py").exists());
+
+    assert_eq!(sb.read(at("src/main.py")), "main\n");
+    let (from, to) = (path("src/deep/er/new"), path("src/main.py"));
+    sb.client().ask(Rename { name: name(), from, to }).unwrap();
+    assert_eq!(fs::metadata(at("src/main.py")).unwrap().size(), 3);
+
+    sb.client().ask(Remove { name: name(), path: path("src"), recursive: true }).unwrap();
+    sb.client().ask(Remove { name: name(), path: path("README.md"), recursive: false }).unwrap();
+    assert!(!at("src/main.py").exists() && list("") == "link moved\n");
+    assert_eq!(fs::metadata(at("link")).unwrap().nlink(), 1);
+}
+
+#[test]
+fn a_change_from_another_door_shows_in_a_mount() {
+    changes_show_at_once(&mounted(), "ws");
+}
+
+#[test]
+fn a_change_from_another_door_shows_in_a_mount_of_all() {
+    let sb = Sandbox::with_project();
+    sb.sh("sandfs mount --all all; sandfs fork ./project ws");
+    changes_show_at_once(&sb, "all/ws");
+}
+
+/// No process is started while data is buffered: its copy of the descriptor would flush that.
+#[test]
+fn buffered_writes_come_before_a_call_through_another_door() {
+    let sb = mounted();
+    let (mut client, name) = (sb.client(), || String::from("ws"));
+    let read = ReadFile { name: name(), path: path("README.md"), offset: 0, len: 100 };
+    let file = File::options().write(true).open(sb.path("ws/README.md")).unwrap();
+
+    file.write_all_at(b"READ", 0).unwrap();
+    let (content, attr) = client.ask(read.clone()).unwrap();
+    assert_eq!(content, "READme\n");
+
+    file.write_all_at(b"ME", 4).unwrap();
+    let options = WriteOptions { expected_version: Some(attr.version), ..WriteOptions::default() };
+    let write = WriteFile { name: name(), path: path("README.md"), bytes: "last".into(), options };
+    let refusal = client.ask(write).unwrap_err();
+    assert!(matches!(refusal.kind(), ErrorKind::VersionMismatch { .. }), "{refusal}");
+
+    file.write_all_at(b"lost", 0).unwrap();
+    sb.put("ws", "README.md", "last");
+    drop(file);
+    remount(&sb);
+    assert_eq!(sb.read("ws/README.md"), "last");
+}
+
+#[test]
+fn a_fork_has_what_programs_have_written_and_not_closed() {
+    let sb = mounted();
+    let holder = Holder::new(&sb);
+    sb.ok("fork ws ./fork");
+    holder.close();
+    assert_eq!(sb.read("fork/new"), "buffered");
+}
+
+#[test]
+fn a_share_that_turns_read_only_first_takes_what_was_written() {
+    let sb = mounted();
+    let holder = Holder::new(&sb);
+    sb.json("export ws --read-only");
+    holder.close();
+    assert_eq!(sb.json("status ws")["bytes"], 8);
+}
+
+#[test]
+fn a_fork_taken_while_sqlite_writes_is_whole() {
+    for mode in ["delete", "wal"] {
+        let sb = mounted();
+        sb.sh(&format!(
+            "sqlite3 ws/db 'pragma journal_mode = {mode}; create table t(n, b); create index i on t(b)'
+             step='begin; insert into t values(1, randomblob(9000)), (-1, randomblob(90)); commit;'
+             while [[ ! -e stop ]]; do /bin/echo \"$step\"; done | sqlite3 -bail ws/db &
+             trap 'touch stop; wait' EXIT
+             for n in 1 2 3 4; do
+               sandfs fork ws ./fork-$n
+               same $(sqlite3 fork-$n/db 'pragma integrity_check') ok
+               same $(sqlite3 fork-$n/db 'select total(n) from t') 0.0
+             done
+             count() {{ sqlite3 $1/db 'select count(*) from t'; }}
+             (($(count fork-4) > $(count fork-1)))"
+        ));
+    }
+}

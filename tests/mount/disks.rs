@@ -1,0 +1,131 @@
+//! Homes on disks of their own: full, without power, and with reflinks.
+
+use std::{
+    fs::{self, File},
+    io::{ErrorKind, Write},
+    path::PathBuf,
+};
+
+use rustix::{
+    mount::{UnmountFlags, unmount},
+    process::Signal,
+};
+use serde_json::json;
+
+use crate::{
+    remount,
+    support::{Sandbox, noise, signal},
+};
+
+/// A file system in an image. It must be dropped after the sandbox that uses it.
+struct Disk(Sandbox);
+
+impl Disk {
+    fn new(mkfs: &str, size: &str) -> Self {
+        let place = Sandbox::new();
+        place.sh(&format!("truncate -s {size} image; {mkfs} -q image; mkdir top; mount image top"));
+        Self(place)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path("top").join(name)
+    }
+
+    /// [`Sandbox::with_project`], with its home here.
+    fn sandbox(&self) -> Sandbox {
+        let mut sb = Sandbox::with_project();
+        sb.home = self.path("home");
+        sb
+    }
+
+    fn used(&self) -> u64 {
+        self.0.sh("sync -f top; df -B1 --output=used top | tail -1").trim().parse().unwrap()
+    }
+
+    /// Ends the daemon and the mounts, and keeps only what has reached the disk.
+    fn cut_power(&self, sb: &Sandbox, mounts: &[&str]) {
+        let processes = [sb.supervisor(), sb.server()];
+        processes.into_iter().for_each(|pid| signal(pid, Signal::KILL));
+        self.0.sh("cp --sparse=always image after");
+        mounts.iter().for_each(|dir| unmount(sb.path(dir), UnmountFlags::DETACH).unwrap());
+        self.0.sh("umount --lazy top; mv after image; mount image top");
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        let _ = unmount(self.0.path("top"), UnmountFlags::DETACH);
+    }
+}
+
+#[test]
+fn after_a_reboot_list_is_truthful_and_mount_brings_a_workspace_back() {
+    let disk = Disk::new("mkfs.ext4", "64M");
+    let sb = disk.sandbox();
+    sb.sh("sandfs mount ./project ws/a; sandfs fork ws/a ws/b
+           echo one > ws/a/new; echo two > ws/b/new; sandfs unmount b");
+    disk.cut_power(&sb, &["ws/a"]);
+    sb.check("daemon status", 0, "not running\n", "");
+    let all = sb.json("list");
+    assert_eq!([&all[0]["mounts"], &all[1]["mounts"]], [&json!([]); 2]);
+    sb.sh("sandfs mount a ws/a; sandfs mount b ws/b");
+    assert_eq!([sb.read("ws/a/new"), sb.read("ws/b/new")], ["one\n", "two\n"]);
+}
+
+#[test]
+fn with_sync_a_closed_file_and_its_name_survive_a_power_cut() {
+    let disk = Disk::new("mkfs.ext4", "64M");
+    let (sb, content) = (disk.sandbox(), noise(1, 3 << 20));
+    sb.ok("mount ./project ./ws --sync");
+    fs::write(sb.path("ws/draft"), &content).unwrap();
+    fs::rename(sb.path("ws/draft"), sb.path("ws/saved")).unwrap();
+    disk.cut_power(&sb, &["ws"]);
+    sb.ok("mount ws ./ws");
+    assert!(fs::read(sb.path("ws/saved")).unwrap() == content);
+}
+
+#[test]
+fn a_full_disk_fails_the_write_and_loses_nothing_earlier() {
+    const SIZE: usize = 20_000;
+    let disk = Disk::new("mkfs.ext4 -m 0", "16M");
+    let sb = disk.sandbox();
+    sb.ok("mount ./project ./ws");
+    let save = |number: u64| {
+        let mut file = File::create(sb.path(format!("ws/{number}")))?;
+        file.write_all(&noise(number, SIZE))?;
+        file.sync_all()
+    };
+    let (saved, error) = (0..2000).find_map(|n| Some((n, save(n).err()?))).expect("it fills");
+    assert!(error.kind() == ErrorKind::StorageFull && saved > 300, "{error} after {saved}");
+    sb.sh("refuses 'No space left' cp /bin/bash ws/closed");
+
+    // Another program takes the last of the room.
+    disk.0.sh(
+        "for size in 64k 1k; do refuses 'No space' dd if=/dev/zero of=top/$size bs=$size; done",
+    );
+    sb.kill_daemon();
+    remount(&sb);
+    for number in 0..saved {
+        assert!(fs::read(sb.path(format!("ws/{number}"))).unwrap() == noise(number, SIZE));
+    }
+    sb.sh("rm ws/0; sandfs delete ws --force; sandfs gc
+           sandfs mount ./project ./ws; cp /bin/bash ws/fits");
+}
+
+#[test]
+fn on_btrfs_a_pin_takes_no_room() {
+    let disk = Disk::new("mkfs.btrfs", "256M");
+    let (sb, mut content) = (disk.sandbox(), noise(1, 32 << 20));
+    fs::create_dir(disk.path("data")).unwrap();
+    fs::write(disk.path("data/big"), &content).unwrap();
+    assert_eq!(sb.json("check")["reflinks"]["ok"], true);
+    sb.ok(&format!("mount {} ./ws", disk.path("data").display()));
+
+    let before = disk.used();
+    sb.sh("printf x >> ws/big");
+    assert!(disk.used() < before + (2 << 20));
+    fs::write(disk.path("data/big"), "the user's own edit").unwrap();
+    remount(&sb);
+    content.push(b'x');
+    assert!(fs::read(sb.path("ws/big")).unwrap() == content);
+}
