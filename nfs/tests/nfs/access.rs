@@ -114,6 +114,22 @@ fn the_owner_uses_a_file_whatever_its_mode_and_others_as_it_allows() {
     assert_eq!(other.set(&file, mode(0o777)).err(), Some(NFS3ERR_PERM));
 }
 
+/// Linux checks this itself, so no test in a mount would notice if the server did not.
+#[test]
+fn in_a_sticky_directory_another_user_takes_only_their_own() {
+    let rig = Rig::with(ShareOptions { allow_other: true, ..ShareOptions::default() });
+    let mut client = rig.mount("/w");
+    client.set(&client.root.clone(), mode(0o1777)).unwrap();
+    client.uid = owner() + 1;
+    client.create(client.top("own")).unwrap();
+    assert_eq!(client.ask(REMOVE3args { object: client.top("base") }).err(), Some(NFS3ERR_PERM));
+    for (from, to) in [("base", "taken"), ("own", "base")] {
+        let args = RENAME3args { from: client.top(from), to: client.top(to) };
+        assert_eq!(client.ask(args).err(), Some(NFS3ERR_PERM));
+    }
+    client.ask(REMOVE3args { object: client.top("own") }).unwrap();
+}
+
 #[test]
 fn a_read_only_share_refuses_every_change() {
     let rig = Rig::with(ShareOptions { read_only: true, ..ShareOptions::default() });
