@@ -41,13 +41,12 @@ fn start_status_and_stop_tell_the_truth() {
 
 #[test]
 fn commands_that_race_start_one_daemon() {
-    let sb = &Sandbox::with_project();
-    let shares: Vec<_> = std::thread::scope(|scope| {
-        let racers = [(); 12].map(|()| scope.spawn(|| sb.ok("export ./project")));
-        racers.map(|racer| racer.join().unwrap()).into()
-    });
-    assert!(shares.iter().all(|share| *share == shares[0]));
-    assert_eq!(sb.read("home/daemon.log").matches("serving").count(), 1);
+    for _ in 0..10 {
+        let sb = Sandbox::with_project();
+        let said = sb.sh("for _ in {1..12}; do sandfs export ./project 2>&1 & done; wait");
+        assert_eq!(said, sb.ok("export project").repeat(12));
+        assert_eq!(sb.read("home/daemon.log").matches("serving").count(), 1);
+    }
 }
 
 #[test]
