@@ -6,7 +6,11 @@
 
 mod attr;
 mod error;
+mod follow;
+mod history;
 mod index;
+mod land;
+mod merge;
 mod path;
 mod quote;
 mod review;
@@ -18,9 +22,19 @@ mod workspace;
 
 pub use attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, Version};
 pub use error::{Error, ErrorKind, Result};
+pub use follow::{RefreshOptions, Refreshed};
+pub use history::{LogEntry, MAX_STEP_BYTES, MAX_STEPS, OpenStep, Snapshot};
+pub use land::{
+    Applied, ApplyOptions, Deed, Destination, Draft, Progress, PullOptions, Seal, Site, Strategy,
+    Transferred,
+};
+pub use merge::{Conflict, ConflictKind, Merged, Resolution};
 pub use path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath};
 pub use quote::quote;
-pub use review::{Change, ChangeKind, ChangeQuery, Changes, Scope};
+pub use review::{
+    Attempt, Change, ChangeKind, ChangeQuery, Changes, Comparison, Diff, DiffOptions, FileDiff,
+    Origin, Overlap, Scope,
+};
 pub use source::{Pinning, Source, SourceMeta, SourceOpener, SourceSpec};
 pub use storage::{Disk, DiskFile, FORMAT_VERSION, Space, check_format};
 pub use store::{Collected, Store, StoreOptions, WorkspaceInfo, check_workspace_name};

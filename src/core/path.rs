@@ -1,6 +1,6 @@
 //! Names and paths, validated once.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, ops::Bound, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -126,6 +126,25 @@ impl WorkspacePath {
             parent.pop();
             parent
         })
+    }
+
+    /// This path, and then each one above it up to the root.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), Self::parent)
+    }
+
+    /// `below`, taken from this path as its root.
+    pub fn append(&self, below: &Self) -> Self {
+        self.names().chain(below.names()).collect()
+    }
+
+    /// The paths under this one, as bounds in their order.
+    pub(crate) fn below(&self) -> (Bound<Self>, Bound<Self>) {
+        let with = |byte| Self([&self.0[..], &[byte]].concat());
+        match self.is_root() {
+            true => (Bound::Excluded(self.clone()), Bound::Unbounded),
+            false => (Bound::Excluded(with(b'/')), Bound::Excluded(with(b'/' + 1))),
+        }
     }
 
     /// This path with one more name.

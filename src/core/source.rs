@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, Name, Owner, Timestamp, Version, WorkspacePath};
+use crate::{Destination, Kind, Name, Owner, Timestamp, Version, WorkspacePath};
 
 /// A read-only tree, read only where it is touched.
 ///
@@ -18,6 +18,11 @@ use crate::{Kind, Name, Owner, Timestamp, Version, WorkspacePath};
 pub trait Source: Send + Sync + 'static {
     /// How users name this source, such as a folder's path. Holds no secret.
     fn label(&self) -> String;
+
+    /// How users name one of its paths. For a file of this machine that is its absolute path.
+    fn address(&self, path: &WorkspacePath) -> Vec<u8> {
+        [self.label().as_bytes(), b":", path.as_bytes()].concat()
+    }
 
     /// What a [`SourceOpener`] needs to open this source again. With `None`, the default, the
     /// source lives in this process alone and a saved workspace refuses it.
@@ -53,6 +58,11 @@ pub trait Source: Send + Sync + 'static {
 
     /// The open file, if it is on this machine's disks and so might be pinned by reflink.
     async fn host_file(&self, _path: &WorkspacePath) -> Option<File> {
+        None
+    }
+
+    /// How to write where this source reads, if changes can be applied there.
+    fn destination(&self) -> Option<&dyn Destination> {
         None
     }
 }
@@ -125,4 +135,6 @@ pub enum Pinning {
     OnWrite,
     /// Never. Should a written file change in the source, its unwritten ranges are lost.
     Never,
+    /// All of them at once, for a view that moves only when it is refreshed.
+    Frozen,
 }

@@ -23,7 +23,7 @@ const ALWAYS: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW);
 /// Does not wait for a writer if a fifo has taken the file's place.
 const READING: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 
-static IS_ROOT: LazyLock<bool> = LazyLock::new(|| rustix::process::geteuid().is_root());
+pub(super) static IS_ROOT: LazyLock<bool> = LazyLock::new(|| rustix::process::geteuid().is_root());
 
 pub(super) fn path_bytes(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
@@ -33,7 +33,7 @@ pub(super) fn path_from_bytes(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+pub(super) fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
     match fs::openat2(CWD, path, flags | ALWAYS, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
         // A kernel before 5.6, a system call filter, or a path longer than PATH_MAX.
         Err(Errno::NOSYS | Errno::PERM | Errno::NAMETOOLONG) => open_stepwise(path, flags),

@@ -1,10 +1,14 @@
 //! A folder, or one file, of this machine.
 
+mod destination;
 #[cfg(target_os = "linux")]
 #[path = "linux.rs"]
 mod host;
 mod read;
 mod resolve;
+#[cfg(target_os = "linux")]
+#[path = "linux_write.rs"]
+mod write;
 
 use std::{
     fmt,
@@ -17,7 +21,8 @@ use std::{
 use async_trait::async_trait;
 use bytes::Bytes;
 use sandfs_core::{
-    Error, ErrorKind, Kind, Name, Result, Source, SourceMeta, SourceSpec, WorkspacePath, quote,
+    Destination, Error, ErrorKind, Kind, Name, Result, Source, SourceMeta, SourceSpec,
+    WorkspacePath, quote,
 };
 
 use crate::{AnyTerrain, Ground, Terrain};
@@ -78,12 +83,16 @@ impl FolderSource {
         &self.root
     }
 
-    /// The host path of `path`, and whether it is on a local disk.
-    fn locate(&self, path: &WorkspacePath) -> io::Result<(PathBuf, bool)> {
-        let host_path = match path.is_root() {
+    fn host_path(&self, path: &WorkspacePath) -> PathBuf {
+        match path.is_root() {
             true => self.root.clone(),
             false => self.root.join(host::path_from_bytes(path.relative())),
-        };
+        }
+    }
+
+    /// The host path of `path`, and whether it is on a local disk.
+    fn locate(&self, path: &WorkspacePath) -> io::Result<(PathBuf, bool)> {
+        let host_path = self.host_path(path);
         match self.terrain.at(&host_path) {
             Ground::Skipped => Err(naming(&host_path, io::ErrorKind::NotFound.into())),
             ground => Ok((host_path, ground == Ground::Local)),
@@ -108,6 +117,14 @@ impl Source for FolderSource {
         Some(SourceSpec { kind: Self::KIND.into(), data })
     }
 
+    fn address(&self, path: &WorkspacePath) -> Vec<u8> {
+        host::path_bytes(&self.host_path(path)).to_vec()
+    }
+
+    fn destination(&self) -> Option<&dyn Destination> {
+        Some(self)
+    }
+
     fn is_mutable(&self) -> bool {
         true
     }
@@ -122,6 +139,10 @@ impl Source for FolderSource {
 
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
         let terrain = self.terrain.clone();
+        // It was listed before something was mounted on it, and shows as the empty folder it was.
+        if !dir.is_root() && terrain.at(&self.host_path(dir)) == Ground::Skipped {
+            return Ok(Vec::new());
+        }
         off_thread(self.locate(dir)?.0, move |dir| {
             host::list(dir, |entry| terrain.at(entry) != Ground::Skipped)
         })

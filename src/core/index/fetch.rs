@@ -4,8 +4,10 @@ use std::{io, sync::Arc};
 
 use bytes::Bytes;
 
-use super::{Found, Index, Listed, Listing, known::Edit};
-use crate::{Error, ErrorKind, Ino, Kind, Result, Source, SourceMeta, Version};
+use super::{Cover, Facts, Found, Index, Listed, Listing, known::Edit};
+use crate::{
+    Error, ErrorKind, Ino, Kind, Name, Result, Source, SourceMeta, Version, WorkspacePath,
+};
 
 /// Why a file is read.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,7 +18,7 @@ pub(crate) enum Purpose {
     Internal,
 }
 
-pub(super) async fn limited<T>(
+pub(crate) async fn limited<T>(
     source: &dyn Source,
     call: impl Future<Output = io::Result<T>>,
 ) -> Result<T> {
@@ -45,7 +47,7 @@ pub(super) fn changed(found: &Found) -> Error {
 }
 
 impl Index {
-    pub(super) fn source<'a>(&self, found: &'a Found) -> Result<&'a dyn Source> {
+    pub fn source<'a>(&self, found: &'a Found) -> Result<&'a dyn Source> {
         let root = &found.root;
         if let Some(source) = root.source.get() {
             return Ok(&**source);
@@ -68,18 +70,23 @@ impl Index {
                 return Ok(Ok(listing));
             }
             let entries = source.list(&path).await?;
-            Ok(self.number(&found, entries))
+            let listing = self.number((Cover::Whole, dir, found.root.ino), path.clone(), entries);
+            Ok(listing.and_then(|it| self.add(vec![Edit::Listing(it.clone())]).map(|()| it)))
         };
         limited(source, work).await?
     }
 
-    fn number(&self, dir: &Found, mut all: Vec<(crate::Name, SourceMeta)>) -> Result<Arc<Listing>> {
+    /// Gives the entries of the directory at `path` their numbers, in the order of their names.
+    pub(super) fn number(
+        &self,
+        (cover, dir, root): (Cover, Ino, Ino),
+        path: WorkspacePath,
+        mut all: Vec<(Name, SourceMeta)>,
+    ) -> Result<Arc<Listing>> {
         all.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let numbered = (self.storage.numbers(all.len() as u64)..).zip(all);
         let entries = numbered.map(|(ino, (name, meta))| Listed { ino: Ino(ino), name, meta });
-        let listing = Arc::new(Listing::new(dir.ino, dir.root.ino, dir.path(), entries.collect())?);
-        self.add(Edit::Listing(listing.clone()))?;
-        Ok(listing)
+        Ok(Arc::new(Listing::new(cover, dir, root, path, entries.collect())?))
     }
 
     /// Asks the source what a file is now.
@@ -110,9 +117,13 @@ impl Index {
     }
 
     pub fn note_read(&self, found: &Found, version: Version) {
-        if found.is_following() && found.facts.first_read.is_none() {
-            let _ =
-                self.learn(found.ino, None, |facts| _ = facts.first_read.get_or_insert(version));
+        let is_first = |facts: &Facts| facts.first_read.is_none() || facts.is_assumed;
+        if found.is_following() && is_first(&found.facts) {
+            let _ = self.learn(found.ino, None, |facts| {
+                if is_first(facts) {
+                    (facts.first_read, facts.is_assumed) = (Some(version), false);
+                }
+            });
         }
     }
 
@@ -143,6 +154,9 @@ impl Index {
                 }
                 return Ok(bytes);
             }
+        }
+        if found.facts.frozen && found.meta().size == 0 {
+            return Ok(Bytes::new());
         }
         let pin = found.pin_of(found.meta().version).ok_or_else(|| changed(found))?;
         self.storage.data.read_blob(pin, offset.min(pin.len), due(found.meta()))

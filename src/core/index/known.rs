@@ -1,11 +1,11 @@
-//! What one generation of the index knows, and the edits that add to it.
+//! What an index knows, and the edits that add to it.
 
 use std::sync::{Arc, OnceLock};
 
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use super::Listing;
+use super::{Cover, Listing};
 use crate::{
     Ino, Name, Pinning, Source, SourceMeta, SourceSpec, Version, WorkspacePath, storage::Blob,
 };
@@ -33,6 +33,12 @@ pub(crate) struct Facts {
     pub revision: u32,
     /// The first version whose content was read.
     pub first_read: Option<Version>,
+    /// Whether `first_read` is only what a writer may remember, so that a real read replaces it.
+    pub is_assumed: bool,
+    /// A hash of the content that had this version.
+    pub digest: Option<(Version, [u8; 20])>,
+    /// Tells this entry's content from an earlier one's to which the source gave the same version.
+    pub salt: u64,
     /// A copy in the store, for the next fork that needs one. It does not keep the copy alive.
     pub pin: Option<(Version, Blob)>,
     /// Whether the file has stopped following its source, and keeps `pin` alive after all.
@@ -44,6 +50,9 @@ pub(super) enum Edit {
     Root(Arc<Root>),
     Listing(Arc<Listing>),
     Facts(Ino, Facts),
+    /// Drops the listing of a directory, and what is known of its entries.
+    Unlist(Ino),
+    Uproot(Ino),
 }
 
 #[derive(Clone, Default)]
@@ -52,6 +61,8 @@ pub(crate) struct Known {
     pub listings: OrdMap<Ino, Arc<Listing>>,
     /// The directory that lists each run of numbers, by the run's first.
     homes: OrdMap<Ino, Ino>,
+    /// The listings of each path in each source.
+    by_path: OrdSet<(Ino, WorkspacePath, Ino)>,
     pub facts: OrdMap<Ino, Facts>,
 }
 
@@ -64,7 +75,20 @@ impl Known {
                 for run in listing.entries.chunk_by(|a, b| a.ino.0 + 1 == b.ino.0) {
                     self.homes.insert(run[0].ino, listing.dir);
                 }
+                self.by_path.insert((listing.root, listing.path.clone(), listing.dir));
                 self.listings.insert(listing.dir, listing);
+            }
+            Edit::Unlist(dir) => {
+                let Some(listing) = self.listings.remove(&dir) else { return };
+                self.by_path.remove(&(listing.root, listing.path.clone(), dir));
+                for entry in &listing.entries {
+                    self.homes.remove(&entry.ino);
+                    self.facts.remove(&entry.ino);
+                }
+            }
+            Edit::Uproot(ino) => {
+                self.roots.remove(&ino);
+                self.facts.remove(&ino);
             }
         }
     }
@@ -75,6 +99,20 @@ impl Known {
         let listings = self.listings.values().cloned().map(Edit::Listing);
         let facts = self.facts.iter().map(|(&ino, facts)| Edit::Facts(ino, facts.clone()));
         roots.chain(listings).chain(facts)
+    }
+
+    /// Every entry that stands for `path` in the source `root`.
+    pub fn entries_at(&self, root: Ino, path: &WorkspacePath) -> Vec<Ino> {
+        let dir = path.parent().unwrap_or_else(WorkspacePath::root);
+        let all = self.by_path.range((root, dir.clone(), Ino(0))..=(root, dir, Ino(u64::MAX)));
+        let entry = |(.., dir): &(Ino, WorkspacePath, Ino)| {
+            let listing = self.listings.get(dir)?;
+            match path.name() {
+                Some(name) => listing.find(&name),
+                None => listing.entries.first().filter(|_| listing.cover == Cover::Top),
+            }
+        };
+        all.filter_map(entry).map(|entry| entry.ino).chain(path.is_root().then_some(root)).collect()
     }
 
     pub fn find(&self, ino: Ino) -> Option<Found> {
@@ -106,17 +144,26 @@ impl Found {
         self.listed.as_ref().map_or(&self.root.meta, |(listing, i)| &listing.entries[*i].meta)
     }
 
-    /// The source directory that lists it, and its name there.
+    /// The source directory through which it shows by itself, and its name there.
     pub fn home(&self) -> Option<(Ino, &Name)> {
-        self.listed.as_ref().map(|(listing, i)| (listing.dir, &listing.entries[*i].name))
+        let (listing, i) =
+            self.listed.as_ref().filter(|(listing, _)| listing.cover == Cover::Whole)?;
+        Some((listing.dir, &listing.entries[*i].name))
     }
 
     /// Its path in the source.
     pub fn path(&self) -> WorkspacePath {
         match &self.listed {
-            Some((listing, i)) => listing.path.join(&listing.entries[*i].name),
-            None => WorkspacePath::root(),
+            Some((listing, i)) if listing.cover != Cover::Top => {
+                listing.path.join(&listing.entries[*i].name)
+            }
+            _ => WorkspacePath::root(),
         }
+    }
+
+    /// The version that a workspace took it for when the entry was made, or was frozen.
+    pub fn first_meta(&self) -> &SourceMeta {
+        if self.facts.frozen { self.meta() } else { self.listed_meta() }
     }
 
     /// Whether the source may hold something else by now.

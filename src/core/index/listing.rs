@@ -1,4 +1,4 @@
-//! One source directory as it was first read, with a number for each entry.
+//! Entries of one source directory as they were read, each with a number.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +12,21 @@ pub(crate) struct Listed {
     pub meta: SourceMeta,
 }
 
+/// What a listing stands for.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Cover {
+    /// All of a directory, which shows through every node that has `dir` as its lower.
+    Whole,
+    /// Some entries of a directory, looked at again. Each shows only where a node follows it.
+    Loose,
+    /// Like `Loose`, for the top of a source that is one file. Its one name means nothing.
+    Top,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Listing {
+    pub cover: Cover,
+    /// The directory's entry, or for loose entries a number of their own.
     pub dir: Ino,
     pub root: Ino,
     /// The directory's path in its source.
@@ -25,7 +38,13 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    pub fn new(dir: Ino, root: Ino, path: WorkspacePath, mut entries: Vec<Listed>) -> Result<Self> {
+    pub fn new(
+        cover: Cover,
+        dir: Ino,
+        root: Ino,
+        path: WorkspacePath,
+        mut entries: Vec<Listed>,
+    ) -> Result<Self> {
         entries.sort_unstable_by_key(|entry| entry.ino);
         let count = u32::try_from(entries.len()).map_err(|_| ErrorKind::TooLarge)?;
         let name = |&position: &u32| &entries[position as usize].name;
@@ -35,7 +54,7 @@ impl Listing {
             let message = format!("the source lists {} twice", path.join(name(&pair[0])));
             return Err(Error::new(ErrorKind::Source, message));
         }
-        Ok(Self { dir, root, path, entries, by_name })
+        Ok(Self { cover, dir, root, path, entries, by_name })
     }
 
     pub fn find(&self, name: &Name) -> Option<&Listed> {

@@ -4,6 +4,7 @@ mod fetch;
 mod gate;
 mod known;
 mod listing;
+mod loose;
 mod pin;
 
 use std::sync::{Arc, OnceLock, atomic::Ordering::Relaxed};
@@ -11,9 +12,9 @@ use std::sync::{Arc, OnceLock, atomic::Ordering::Relaxed};
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 
 pub(crate) use self::{
-    fetch::Purpose,
+    fetch::{Purpose, limited},
     known::{Facts, Found, Known, Root},
-    listing::{Listed, Listing},
+    listing::{Cover, Listed, Listing},
     pin::{Basis, Want},
 };
 use self::{gate::Gates, known::Edit};
@@ -22,7 +23,7 @@ use crate::{
     storage::{self, Blob, ChainId, Entry, Journal, Storage, Usage},
 };
 
-/// One generation of the index. What it has listed stays as it was listed.
+/// The index of one family of forks. What it has listed stays as it was listed.
 pub(crate) struct Index {
     pub id: ChainId,
     pub storage: Arc<Storage>,
@@ -93,20 +94,30 @@ impl Index {
         }
         let (ino, mutable) = (Ino(self.storage.numbers(1)), source.is_mutable());
         let source = OnceLock::from(source);
-        self.add(Edit::Root(Arc::new(Root { ino, label, spec, mutable, pinning, meta, source })))?;
+        let root = Root { ino, label, spec, mutable, pinning, meta, source };
+        self.add(vec![Edit::Root(Arc::new(root))])?;
+        if pinning == Pinning::Frozen {
+            self.freeze_all(ino).await?;
+        }
         self.find(ino)
     }
 
-    /// Saves an edit before anyone can see it, so that no number is known that a restart loses.
-    fn add(&self, edit: Edit) -> Result<()> {
+    /// Saves edits before anyone can see them, so that no number is known that a restart loses.
+    fn add(&self, edits: Vec<Edit>) -> Result<()> {
         let known = self.known.upgradable_read();
-        self.save(&edit, None)?;
-        RwLockUpgradableReadGuard::upgrade(known).apply(edit);
+        self.save(&edits, None)?;
+        let mut known = RwLockUpgradableReadGuard::upgrade(known);
+        edits.into_iter().for_each(|edit| known.apply(edit));
         Ok(())
     }
 
     /// Changes what is known of a file. That holds in this process even if it cannot be saved.
-    fn learn(&self, ino: Ino, new: Option<Blob>, change: impl FnOnce(&mut Facts)) -> Result<()> {
+    pub fn learn(
+        &self,
+        ino: Ino,
+        new: Option<Blob>,
+        change: impl FnOnce(&mut Facts),
+    ) -> Result<()> {
         let known = self.known.upgradable_read();
         let before = known.facts.get(&ino).cloned().unwrap_or_default();
         let mut facts = before.clone();
@@ -114,21 +125,23 @@ impl Index {
         if facts == before {
             return Ok(());
         }
-        let saved = self.save(&Edit::Facts(ino, facts.clone()), new);
+        let saved = self.save(&[Edit::Facts(ino, facts.clone())], new);
         if saved.is_err() {
-            facts.pin = before.pin;
+            (facts.pin, facts.frozen) = (before.pin, before.frozen);
         }
         RwLockUpgradableReadGuard::upgrade(known).apply(Edit::Facts(ino, facts));
         saved
     }
 
-    fn save(&self, edit: &Edit, new: Option<Blob>) -> Result<()> {
-        let Some(journal) = &self.storage.journal else { return Ok(()) };
-        let body = &storage::encode(edit)?;
+    fn save(&self, edits: &[Edit], new: Option<Blob>) -> Result<()> {
+        let Some(journal) = self.storage.journal.as_ref().filter(|_| !edits.is_empty()) else {
+            return Ok(());
+        };
+        let body = &edits.iter().try_fold(Vec::new(), storage::encode_onto)?;
         let entry = || Entry { body, blobs: Vec::from_iter(new), tag: None };
         let (span, _) =
             self.storage.insist(|| journal.extend(self.id, Usage::default(), entry()))?;
-        if matches!(edit, Edit::Facts(..)) {
+        if !matches!(edits, [Edit::Listing(listing)] if listing.cover == Cover::Whole) {
             self.storage.churn.fetch_add(span.len, Relaxed);
         }
         Ok(())

@@ -7,7 +7,7 @@ use super::{
     fetch::{changed, limited},
 };
 use crate::{
-    ErrorKind, Ino, Pinning, Result, SourceMeta, blocking,
+    ErrorKind, Ino, Kind, Pinning, Result, SourceMeta, blocking,
     storage::{Blob, CHUNK, LargeBlob},
 };
 
@@ -24,13 +24,16 @@ pub(crate) enum Want {
     SmallText,
     /// Its fingerprint, and its bytes if that is cheap. Never fails.
     Small,
-    /// Its bytes.
+    /// Its bytes, unless its mapping pins nothing.
     All,
+    /// Its bytes, whatever its mapping says.
+    Always,
 }
 
 /// The version of a source's file that a change starts from.
 #[derive(Clone)]
 pub(crate) struct Basis {
+    pub entry: Ino,
     pub want: Want,
     pub meta: SourceMeta,
     pub pin: Option<Blob>,
@@ -43,7 +46,7 @@ impl Basis {
     pub fn known(found: &Found, want: Want) -> Self {
         let meta = found.meta().clone();
         let moved_on = found.facts.first_read.is_some_and(|first| first != meta.version);
-        Self { want, pin: found.pin_of(meta.version), meta, moved_on }
+        Self { entry: found.ino, want, pin: found.pin_of(meta.version), meta, moved_on }
     }
 }
 
@@ -59,17 +62,58 @@ impl Index {
                 Err(e) if e.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
                     attempts += 1;
                 }
-                Err(error) if want == Want::All => return Err(error),
+                Err(error) if want >= Want::All => return Err(error),
                 _ => return Ok(Basis::known(&found, want)),
             }
         }
+    }
+
+    /// Has a file show `meta` from now on, with `pin` as its content, unless it is frozen already.
+    pub fn freeze(&self, ino: Ino, meta: &SourceMeta, pin: Option<Blob>) -> Result<()> {
+        let found = self.find(ino)?;
+        if found.meta().kind != Kind::File || (pin.is_none() && meta.size > 0) {
+            return Ok(());
+        }
+        self.learn(ino, None, |facts| {
+            if !facts.frozen {
+                let seen = (meta != found.listed_meta()).then(|| Box::new(meta.clone()));
+                facts.revision += u32::from(seen != facts.seen);
+                (facts.seen, facts.frozen) = (seen, true);
+                facts.pin = pin.map(|pin| (meta.version, pin));
+            }
+        })
+    }
+
+    /// Lists, pins and freezes all that is at or under an entry.
+    pub async fn freeze_all(&self, top: Ino) -> Result<()> {
+        let mut ahead = vec![top];
+        while let Some(ino) = ahead.pop() {
+            let found = self.find(ino)?;
+            let failed =
+                |error: crate::Error| error.within(format!("cannot freeze {}", found.path()));
+            match found.meta().kind {
+                _ if !found.root.mutable => {}
+                Kind::Dir => {
+                    ahead.extend(
+                        self.list(ino).await.map_err(failed)?.entries.iter().map(|e| e.ino),
+                    );
+                }
+                Kind::File => {
+                    let basis = self.basis(ino, Want::Always).await.map_err(failed)?;
+                    self.freeze(ino, &basis.meta, basis.pin)?;
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     async fn pin(&self, found: &mut Found, want: Want) -> Result<()> {
         self.restat(found).await?;
         let SourceMeta { size, version, .. } = *found.meta();
         let needless = size == 0 || found.pin_of(version).is_some() || !found.is_following();
-        if needless || found.root.pinning == Pinning::Never || (size > SMALL && want != Want::All) {
+        let is_declined = found.root.pinning == Pinning::Never && want != Want::Always;
+        if needless || is_declined || (size > SMALL && want < Want::All) {
             return Ok(());
         }
         let blob = if size >= LARGE {

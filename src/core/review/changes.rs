@@ -1,16 +1,20 @@
 //! The list of changed paths.
 
-use std::collections::HashMap;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    delta::{Delta, Item, deltas},
+    delta::{Delta, Filter, Item, deltas},
     ignore::{Ignores, is_in_git},
 };
 use crate::{
     Error, ErrorKind, Kind, Result, Workspace, WorkspacePath,
-    tree::{Side, View},
+    storage::Guard,
+    tree::{Side, State, View},
 };
 
 /// How a path differs.
@@ -45,7 +49,7 @@ pub enum Scope {
     Everything,
     /// All but those in `.git`.
     WithIgnored,
-    /// Neither those in `.git`, nor new paths that the workspace's `.gitignore` files ignore.
+    /// Neither those in `.git`, nor new files that the workspace's `.gitignore` files ignore.
     Reviewable,
 }
 
@@ -93,7 +97,7 @@ impl Delta {
     }
 }
 
-async fn check_filters(views: [View<'_>; 2], paths: &[WorkspacePath]) -> Result<()> {
+pub(crate) async fn check_filters(views: [View<'_>; 2], paths: &[WorkspacePath]) -> Result<()> {
     for path in paths {
         let [a, b] = views;
         if b.settle(|| b.at(path)).await?.is_none() && a.settle(|| a.at(path)).await?.is_none() {
@@ -104,45 +108,94 @@ async fn check_filters(views: [View<'_>; 2], paths: &[WorkspacePath]) -> Result<
     Ok(())
 }
 
-impl Workspace {
-    /// The paths that differ. Costs O(changes), whatever the size of the tree. A file that is
-    /// written back to its bytes and mode is no change; times and owners never are one.
-    pub async fn changes(&self, query: &ChangeQuery) -> Result<Changes> {
-        self.flush_all().await?;
-        let other = match &query.since {
-            Some(other) => {
-                other.flush_all().await.and_then(|()| other.guarded_state()).map(Some)?
-            }
-            None => None,
-        };
-        let (_guard, state) = self.guarded_state()?;
-        let before = other.as_ref().map_or(state.view(Side::Base), |(_, other)| other.live());
-        let views = [before, state.live()];
-        check_filters(views, &query.paths).await?;
-        let deltas = deltas(views, &query.paths).await?;
+/// The differences that count, sorted by path.
+#[derive(Default)]
+pub(crate) struct Selection {
+    /// With the change that users see; `None` for a directory that others imply.
+    pub entries: Vec<(Delta, Option<Change>)>,
+    pub ignored: u64,
+    pub in_git: u64,
+}
 
+impl Selection {
+    pub async fn new(views: [View<'_>; 2], filter: &Filter, scope: Scope) -> Result<Self> {
+        let deltas = deltas(views, filter).await?;
         let ino = |item: Option<Item>| item.map(|item| item.attr.ino);
-        let comparable = deltas.iter().filter(|_| before.is_related(state.live()));
+        let comparable = deltas.iter().filter(|_| views[0].is_related(views[1]));
         let vacated = comparable.filter(|delta| ino(delta.before) != ino(delta.after));
         let vacated: HashMap<_, _> =
-            vacated.map(|delta| (ino(delta.before), &delta.path)).collect();
-        let (mut found, mut ignores) = (Changes::default(), Ignores::new(state.live()));
-        for delta in &deltas {
-            let Some(mut change) = delta.change() else { continue };
+            vacated.map(|delta| (ino(delta.before), delta.path.clone())).collect();
+        let (mut found, mut ignores) = (Self::default(), Ignores::new(views[1]));
+        let mut implied = HashSet::new();
+        // From the end, so that a directory comes after what is in it.
+        for delta in deltas.into_iter().rev() {
+            let is_left_out = scope != Scope::Everything && is_in_git(&delta.path);
+            let Some(mut change) = delta.change() else {
+                let is_chmod = delta.before.is_some() && delta.after.is_some() && !is_left_out;
+                if is_chmod || implied.contains(&delta.path) {
+                    found.entries.push((delta, None));
+                }
+                continue;
+            };
             if change.kind != ChangeKind::Deleted && ino(delta.before) != ino(delta.after) {
-                change.renamed_from = vacated.get(&ino(delta.after)).copied().cloned();
+                change.renamed_from = vacated.get(&ino(delta.after)).cloned();
             }
-            if query.scope != Scope::Everything && is_in_git(&change.path) {
+            // A file that was moved is not new. Leaving it out would leave only its deletion.
+            let is_new = change.kind == ChangeKind::Added && change.renamed_from.is_none();
+            if is_left_out {
                 found.in_git += 1;
-            } else if query.scope == Scope::Reviewable
-                && change.kind == ChangeKind::Added
+            } else if scope == Scope::Reviewable
+                && is_new
                 && ignores.ignores(&change.path, change.file_type == Kind::Dir).await?
             {
                 found.ignored += 1;
             } else {
-                found.changes.push(change);
+                let _ = delta.path.ancestors().skip(1).all(|dir| implied.insert(dir));
+                found.entries.push((delta, Some(change)));
             }
         }
+        found.entries.reverse();
         Ok(found)
+    }
+
+    pub fn changes(&self) -> Changes {
+        let changes = self.entries.iter().filter_map(|(_, change)| change.clone()).collect();
+        Changes { changes, ignored: self.ignored, in_git: self.in_git }
+    }
+}
+
+/// The two states that a query compares, whose content stays readable.
+pub(crate) struct Sides {
+    _guards: [Option<Guard>; 2],
+    since: Option<Arc<State>>,
+    pub state: Arc<State>,
+}
+
+impl Sides {
+    pub fn views(&self) -> [View<'_>; 2] {
+        let base = self.state.view(Side::Base);
+        [self.since.as_ref().map_or(base, |other| other.live()), self.state.live()]
+    }
+}
+
+impl Workspace {
+    pub(crate) async fn select(&self, query: &ChangeQuery) -> Result<(Sides, Selection)> {
+        self.flush_all().await?;
+        let other = match &query.since {
+            Some(other) => Some(other.flush_all().await.and_then(|()| other.guarded_state())?),
+            None => None,
+        };
+        let ((guard, state), (other_guard, since)) = (self.guarded_state()?, other.unzip());
+        let sides = Sides { _guards: [Some(guard), other_guard], since, state };
+        check_filters(sides.views(), &query.paths).await?;
+        let filter = Filter::within(&query.paths);
+        let selection = Selection::new(sides.views(), &filter, query.scope).await?;
+        Ok((sides, selection))
+    }
+
+    /// The paths that differ. Costs O(changes), whatever the size of the tree. A file that is
+    /// written back to its bytes and mode is no change; times and owners never are one.
+    pub async fn changes(&self, query: &ChangeQuery) -> Result<Changes> {
+        Ok(self.select(query).await?.1.changes())
     }
 }

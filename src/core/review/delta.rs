@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use crate::{
     Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath,
+    merge::Incoming,
     tree::{Place, View},
 };
 
@@ -21,6 +22,18 @@ pub(crate) struct Delta {
     pub path: WorkspacePath,
     pub before: Option<Item>,
     pub after: Option<Item>,
+}
+
+impl Delta {
+    /// The same, as a merge takes it.
+    pub async fn incoming(&self, [before, after]: [View<'_>; 2]) -> Result<Incoming> {
+        let new = match self.after {
+            Some(item) => Some(after.fresh_leaf(item.attr.ino).await?),
+            None => None,
+        };
+        let old = self.before.map(|item| before.leaf(item.attr.ino)).transpose()?;
+        Ok(Incoming::new(self.path.clone(), old, new))
+    }
 }
 
 /// For each directory, the names that lead to a touched node in either view.
@@ -41,16 +54,41 @@ fn trails(views: [View<'_>; 2]) -> HashMap<Ino, BTreeSet<Name>> {
     trails
 }
 
-/// The differences at or under one of `within`, or with none given all, sorted by path.
-pub(crate) async fn deltas(views: [View<'_>; 2], within: &[WorkspacePath]) -> Result<Vec<Delta>> {
-    let is_wanted = |path: &WorkspacePath| within.iter().any(|filter| path.starts_with(filter));
-    let leads_on = |path: &WorkspacePath| within.iter().any(|filter| filter.starts_with(path));
+/// Which paths to look at.
+#[derive(Default)]
+pub(crate) struct Filter {
+    /// Only what is at or under one of these, unless there is none.
+    within: BTreeSet<WorkspacePath>,
+    /// Nothing at or under one of these.
+    except: BTreeSet<WorkspacePath>,
+}
+
+impl Filter {
+    pub fn within(paths: &[WorkspacePath]) -> Self {
+        Self { within: paths.iter().cloned().collect(), ..Self::default() }
+    }
+
+    pub fn except(paths: &[WorkspacePath]) -> Self {
+        Self { except: paths.iter().cloned().collect(), ..Self::default() }
+    }
+
+    pub fn wants(&self, path: &WorkspacePath) -> bool {
+        self.within.is_empty() || path.ancestors().any(|above| self.within.contains(&above))
+    }
+
+    fn leads_on(&self, path: &WorkspacePath) -> bool {
+        self.within.range(path.below()).next().is_some()
+    }
+}
+
+/// The differences that `filter` wants, sorted by path.
+pub(crate) async fn deltas(views: [View<'_>; 2], filter: &Filter) -> Result<Vec<Delta>> {
     let trails = trails(views);
     let mut found = Vec::new();
     let mut ahead = vec![(WorkspacePath::root(), [Some(Ino::ROOT); 2])];
     while let Some((path, inos)) = ahead.pop() {
-        let is_wanted = within.is_empty() || is_wanted(&path);
-        if !is_wanted && !leads_on(&path) {
+        let is_wanted = filter.wants(&path);
+        if filter.except.contains(&path) || (!is_wanted && !filter.leads_on(&path)) {
             continue;
         }
         let attr = |side: usize| inos[side].map(|ino| views[side].attr(ino)).transpose();

@@ -55,7 +55,7 @@ impl<'a> Ignores<'a> {
         if name.as_bytes().starts_with(b"._") || name.as_bytes() == b".DS_Store" {
             return Ok(true);
         }
-        let above = std::iter::successors(Some(dir.clone()), WorkspacePath::parent);
+        let above = dir.ancestors();
         let unknown: Vec<_> = above.take_while(|dir| !self.dirs.contains_key(dir)).collect();
         for dir in unknown.into_iter().rev() {
             let mut rules =

@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, sync::Arc};
 
 use bytes::Bytes;
-use imbl::OrdMap;
+use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use super::{blob::Blob, disk::Disk, format::read_file, frame};
@@ -76,6 +76,11 @@ pub(super) enum Action {
     Remove {
         id: ChainId,
     },
+    /// Adds to the points, or takes from them.
+    Points {
+        spans: Vec<Span>,
+        keep: bool,
+    },
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -138,6 +143,8 @@ pub(super) struct Catalog {
     pub churn: u64,
     pub tags: VecDeque<u64>,
     pub chains: OrdMap<ChainId, Chain>,
+    /// The states that were forked or merged, for as long as a later merge may start from them.
+    pub points: OrdSet<Span>,
 }
 
 impl Catalog {
@@ -167,6 +174,7 @@ impl Catalog {
             Action::Start { id, chain } => {
                 self.next_chain = self.next_chain.max(id + 1);
                 let chain = Chain { head: Some(span), own: span.len, ..Chain::clone(chain) };
+                self.points.extend(chain.origin);
                 self.chains.insert(*id, chain);
             }
             Action::Describe { id, about } => {
@@ -175,6 +183,8 @@ impl Catalog {
                 }
             }
             Action::Remove { id } => drop(self.chains.remove(id)),
+            Action::Points { spans, keep: true } => self.points.extend(spans.iter().copied()),
+            Action::Points { spans, .. } => spans.iter().for_each(|s| _ = self.points.remove(s)),
         }
     }
 

@@ -43,10 +43,6 @@ pub(super) fn open<'a, T: Deserialize<'a>>(address: u64, bytes: &'a [u8]) -> Opt
     postcard::from_bytes(payload(address, bytes)?).ok()
 }
 
-pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    encode_onto(Vec::new(), value)
-}
-
 pub(crate) fn encode_onto(mut buffer: Vec<u8>, value: &impl Serialize) -> Result<Vec<u8>> {
     buffer.reserve(256);
     postcard::to_extend(value, buffer)

@@ -85,10 +85,10 @@ impl Journal {
         Ok((span, chain(catalog, id)?.clone()))
     }
 
-    /// Starts a chain that goes on from the head of `parent`, or from nothing.
+    /// Starts a chain that goes on from a record of a parent, or from nothing.
     pub fn start(
         &self,
-        parent: Option<ChainId>,
+        parent: Option<(ChainId, Option<Span>)>,
         about: Option<About>,
         bytes: Usage,
         body: &[u8],
@@ -99,14 +99,27 @@ impl Journal {
             let message = format!("a workspace named {name} exists already; choose another name");
             return Err(Error::new(ErrorKind::Exists, message));
         }
-        let mut new = parent.map_or(Ok(Chain::default()), |id| chain(catalog, id).cloned())?;
-        (new.origin, new.about, new.bytes) = (new.head, about.map(Arc::new), bytes);
+        let mut new = parent.map_or(Ok(Chain::default()), |p| chain(catalog, p.0).cloned())?;
+        (new.origin, new.about, new.bytes) = (parent.and_then(|p| p.1), about.map(Arc::new), bytes);
         new.inherited += new.own;
-        let (id, previous) = (catalog.next_chain, new.head);
+        let (id, previous) = (catalog.next_chain, new.origin);
         let action = Action::Start { id, chain: Box::new(new) };
         let span = self.write(catalog, previous, action, Entry { body, ..Entry::default() })?;
         names.extend(name.map(|name| (name, id)));
         Ok((id, span))
+    }
+
+    pub fn points(&self) -> imbl::OrdSet<Span> {
+        self.books.lock().catalog.points.clone()
+    }
+
+    pub fn set_points(&self, mut spans: Vec<Span>, keep: bool) -> Result<()> {
+        let catalog = &mut self.books.lock().catalog;
+        spans.retain(|span| catalog.points.contains(span) != keep);
+        if spans.is_empty() {
+            return Ok(());
+        }
+        self.write(catalog, None, Action::Points { spans, keep }, Entry::default()).map(drop)
     }
 
     pub fn describe(&self, id: ChainId, change: impl FnOnce(&mut About)) -> Result<()> {

@@ -31,7 +31,7 @@ pub(crate) use self::{
     blob::{Blob, CHUNK, LargeBlob},
     catalog::{About, Chain, ChainId, Span, Usage},
     epoch::Guard,
-    frame::{batches, decode_all, encode, encode_onto},
+    frame::{batches, decode_all, encode_onto},
     journal::{Entry, Journal},
     segment::Window,
 };

@@ -1,25 +1,25 @@
 //! Collection: marks what workspaces refer to and sweeps the rest, while they stay in use.
 //!
-//! Only addresses from before the start are swept. Such content can reach a state later in two
+//! Only addresses and index entries from before the start are swept. Such content can reach a state later in two
 //! ways: from another state, by a fork or an import, or from a pin in the index. The first is
 //! witnessed, and pins are either marked or forgotten. After a wait for the operations that began
 //! earlier, nothing that is unmarked can be reached.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::HashSet,
     ops::Range,
     sync::{Arc, Weak, atomic::Ordering::Relaxed},
 };
 
-use imbl::{OrdMap, ordmap::DiffItem};
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use super::Keeper;
+use super::{Keeper, marks::Marks, points::Lineages};
 use crate::{
-    Error, ErrorKind, Result,
+    Error, ErrorKind, Ino, Result,
     index::Index,
-    storage::{Blob, Chain, ChainId, Journal, Window},
-    tree::{Backing, Body, Content, Extent, Layer, Slot, State},
+    storage::{Blob, Chain, ChainId, Journal, Span, Window},
+    tree::{Moment, State},
 };
 
 /// The length of the store's files around a collection, in bytes.
@@ -29,62 +29,6 @@ pub struct Collected {
     pub before: u64,
     /// After it.
     pub after: u64,
-}
-
-#[derive(Default)]
-struct Marks {
-    ranges: HashSet<Range<u64>>,
-    /// The blobs that some file has whole.
-    whole: HashSet<u64>,
-    /// The layers marked last. Forks share most of theirs, so only differences are gone through.
-    last: [Layer; 2],
-    generations: BTreeMap<ChainId, Arc<Index>>,
-}
-
-fn content(slot: &Slot) -> Option<&Content> {
-    if let Body::File(content) = &slot.0.as_ref()?.body { Some(content) } else { None }
-}
-
-/// The values of `new` that `old` lacks, each with the one that it replaces.
-fn additions<'a, K: Ord, V: PartialEq>(
-    old: &'a OrdMap<K, V>,
-    new: &'a OrdMap<K, V>,
-) -> impl Iterator<Item = (Option<&'a V>, &'a V)> {
-    old.diff(new).filter_map(|item| match item {
-        DiffItem::Add(_, new) => Some((None, new)),
-        DiffItem::Update { old, new } => Some((Some(old.1), new.1)),
-        DiffItem::Remove(..) => None,
-    })
-}
-
-impl Marks {
-    fn state(&mut self, state: &State) {
-        self.generations.insert(state.index.id, state.index.clone());
-        let layers = [state.tree.base.clone(), state.tree.live.clone()];
-        let (last, none) = (std::mem::replace(&mut self.last, layers.clone()), OrdMap::new());
-        for (old, new) in last.iter().zip(&layers).flat_map(|(old, new)| additions(old, new)) {
-            let Some(new) = content(new) else { continue };
-            let old = old.and_then(content).map_or(&none, |old| &old.later);
-            let later = additions(old, &new.later).map(|(_, &extent)| extent);
-            new.first().into_iter().chain(later).for_each(|extent| self.extent(extent));
-        }
-    }
-
-    fn pins(&mut self) {
-        for index in self.generations.values().cloned().collect::<Vec<_>>() {
-            let facts = index.known().facts;
-            facts.values().filter_map(|f| f.pin).for_each(|pin| self.extent(Extent::whole(pin.1)));
-        }
-    }
-
-    fn extent(&mut self, extent: Extent) {
-        if let Backing::Stored(blob) = extent.backing {
-            self.ranges.extend(blob.footprint(extent.offset, extent.len));
-            if extent.len == blob.len {
-                self.whole.insert(blob.address);
-            }
-        }
-    }
 }
 
 /// A workspace that is deleted meanwhile needs nothing.
@@ -192,39 +136,92 @@ impl Keeper {
             let _no_fold_straddles = self.folding.lock();
             (storage.data.seal(), journal.map_or(0, |journal| journal.log.seal()))
         };
+        let (newest, points) = (Ino(storage.numbers(0)), journal.map(Journal::points));
         storage.epoch.outwait()?;
 
         let (mut marks, chains) = (Marks::default(), journal.map(Journal::chains));
+        let mut lineages = Lineages::default();
         for id in self.workspace_ids() {
+            let advised =
+                |error| journal.map_or(Error::clone(&error), |journal| advise(error, journal, id));
             let workspace = match journal {
-                Some(journal) => unless_deleted(self.load(id).map_err(|e| advise(e, journal, id)))?,
+                Some(_) => unless_deleted(self.load(id).map_err(advised))?,
                 None => self.loaded(id),
             };
             // Waits for a fork that is being taken, which is then witnessed.
-            let state = workspace.map(|workspace| workspace.0.state.upgradable_read().clone());
-            state.inspect(|state| marks.state(state));
+            if let Some(state) = workspace.map(|it| it.0.state.upgradable_read().clone()) {
+                self.mark_with_history(&state, &mut marks).map_err(advised)?;
+                lineages.add(id, &state);
+            }
         }
-        for index in marks.generations.values() {
+        let views: Vec<_> = self.views.lock().iter().filter_map(Weak::upgrade).collect();
+        views.iter().for_each(|view| marks.in_use(&view.state.read()));
+        if let Some((journal, points)) = journal.zip(points) {
+            let witnessed = self.witnessed.lock().clone();
+            let spare = lineages.spare(points, witnessed.iter().flatten());
+            unless_full(storage.insist(|| journal.set_points(spare.clone(), false)))?;
+        }
+        self.mark_points(&mut marks)?;
+        for index in marks.indexes.values() {
             let is_wanted =
                 |pin: Blob| pin.address >= data_end || marks.whole.contains(&pin.address);
             unless_full(index.forget_pins(is_wanted))?;
         }
-        marks.pins();
+        marks.pins(false);
         storage.epoch.outwait()?;
 
         let witnessed = self.witnessed.lock().take();
-        witnessed.iter().flatten().for_each(|state| marks.state(state));
-        marks.pins();
+        witnessed.iter().flatten().for_each(|state| marks.in_use(state));
+        self.mark_points(&mut marks)?;
+        for (index, unfollowed) in marks.unfollowed() {
+            let mut spare = unfollowed.into_iter();
+            unless_full(
+                spare.try_for_each(|ino| index.learn(ino, None, |facts| facts.pin = None)),
+            )?;
+            unless_full(index.drop_unused(&marks.entries, newest))?;
+        }
+        marks.pins(true);
         if let Some((journal, mut chains)) = journal.zip(chains) {
             for id in self.remove_unused_generations(journal, &chains, &marks)? {
                 chains.remove(&id);
             }
-            let records = reachable(journal, &chains)?;
+            let records = reachable(journal, &chains, &marks.heads)?;
             // No power cut may now lead back to a state that needs what is swept.
             storage.sync()?;
             journal.log.sweep(records, log_end)?;
         }
         storage.data.sweep(marks.ranges.into_iter().collect(), data_end)
+    }
+
+    fn mark_with_history(&self, state: &State, marks: &mut Marks) -> Result<()> {
+        for taken in state.tree.history.snapshots.values() {
+            self.mark_moment(&taken.moment, marks)?;
+        }
+        marks.state(state);
+        Ok(())
+    }
+
+    fn mark_moment(&self, moment: &Moment, marks: &mut Marks) -> Result<()> {
+        if moment.at.is_none_or(|at| marks.heads.insert(at)) {
+            marks.past(&*self.recall(moment)?);
+        }
+        Ok(())
+    }
+
+    /// A point that is damaged is given up, and a merge then starts from an earlier one.
+    fn mark_points(&self, marks: &mut Marks) -> Result<()> {
+        let Some(journal) = &self.storage.journal else { return Ok(()) };
+        for at in journal.points() {
+            match self.mark_moment(&Moment { order: at.address, at: Some(at), state: None }, marks)
+            {
+                Err(error) if error.kind() == ErrorKind::Damaged => {
+                    marks.heads.remove(&at);
+                    self.storage.insist(|| journal.set_points(vec![at], false))?;
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
     }
 
     fn remove_unused_generations(
@@ -236,18 +233,22 @@ impl Keeper {
         self.states.clear();
         let mut loaded = self.generations.lock();
         loaded.retain(|_, index| index.strong_count() > 0);
-        let is_used = |id| marks.generations.contains_key(id) || loaded.contains_key(id);
+        let is_used = |id| marks.indexes.contains_key(id) || loaded.contains_key(id);
         let unused = chains.iter().filter(|(id, chain)| chain.about.is_none() && !is_used(*id));
         let remove = |id| unless_full(self.storage.insist(|| journal.remove(id)).map(|()| id));
         unused.filter_map(|(&id, _)| remove(id).transpose()).collect()
     }
 }
 
-/// The records of all chains.
-fn reachable(journal: &Journal, chains: &OrdMap<ChainId, Chain>) -> Result<Vec<Range<u64>>> {
+/// The records of all chains, and those that lead to `heads`.
+fn reachable(
+    journal: &Journal,
+    chains: &OrdMap<ChainId, Chain>,
+    heads: &HashSet<Span>,
+) -> Result<Vec<Range<u64>>> {
     let (mut records, mut window) = (HashSet::new(), Window::default());
-    for (&id, chain) in chains {
-        let mut next = chain.head;
+    let chains = chains.iter().map(|(&id, chain)| (id, chain.head));
+    for (id, mut next) in chains.chain(heads.iter().map(|&head| (0, Some(head)))) {
         while let Some(span) = next.filter(|&span| records.insert(span)) {
             next = journal.read(span, &mut window).map_err(|error| advise(error, journal, id))?.1;
         }

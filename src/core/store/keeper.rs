@@ -14,7 +14,7 @@ use crate::{
     Error, ErrorKind, Result, Workspace, blocking,
     index::Index,
     storage::{self, Chain, ChainId, Journal, Span, Storage},
-    tree::{State, Tree},
+    tree::{Moment, State, Tree},
     workspace::Inner,
 };
 
@@ -24,6 +24,9 @@ const SPARE_STATES: usize = 32;
 pub(crate) struct Keeper {
     pub storage: Arc<Storage>,
     workspaces: DashMap<ChainId, Weak<Inner>>,
+    pub(super) views: Mutex<Vec<Weak<Inner>>>,
+    /// Held while changes are written to a source.
+    pub applying: tokio::sync::Mutex<()>,
     pub(super) generations: Mutex<HashMap<ChainId, Weak<Index>>>,
     /// Spares a reload between two commands, and lets forks that are loaded share their memory.
     pub(super) states: Cache<Span, Arc<State>>,
@@ -41,6 +44,8 @@ impl Keeper {
         Arc::new(Self {
             storage: Arc::new(storage),
             workspaces: DashMap::new(),
+            views: Mutex::default(),
+            applying: Default::default(),
             generations: Mutex::default(),
             states: Cache::new(SPARE_STATES),
             loading: Mutex::default(),
@@ -97,6 +102,7 @@ impl Keeper {
         self.workspaces.remove_if(&inner.id, |_, weak| weak.strong_count() == 0);
         let state = inner.state.read();
         match state.at {
+            _ if inner.past.is_some() => {}
             Some(_) if inner.deleted.load(Relaxed) => {}
             Some(at) => self.states.insert(at, state.clone()),
             None => self.after_write(inner.written.load(Relaxed), false),
@@ -119,23 +125,44 @@ impl Keeper {
             }
             let chain = self.journal()?.chain(id)?;
             let name = &chain.about.as_ref().ok_or_else(Error::deleted)?.name;
-            let state = self.replay(&chain).map_err(|e| e.within(format!("cannot open {name}")))?;
+            let state = self
+                .replay(chain.head, chain.origin)
+                .map_err(|e| e.within(format!("cannot open {name}")))?;
             if let Some(workspace) = self.register(id, state)? {
                 return Ok(workspace);
             }
         }
     }
 
-    fn replay(&self, chain: &Chain) -> Result<Arc<State>> {
-        let (start, bodies) = self.journal()?.read_back(chain.head, |at| self.states.get(&at))?;
+    /// The state of an earlier moment. Blocks. The caller holds a guard.
+    pub fn recall(&self, moment: &Moment) -> Result<Arc<State>> {
+        let (None, Some(at)) = (&moment.state, moment.at) else {
+            return moment.state.clone().ok_or_else(|| ErrorKind::Stale.into());
+        };
+        let _turn = self.loading.lock();
+        let state = self.replay(Some(at), None)?;
+        self.states.insert(at, state.clone());
+        Ok(state)
+    }
+
+    /// Has collections spare an earlier state for as long as `view` is in use.
+    pub fn register_view(&self, view: &Workspace) {
+        let mut views = self.views.lock();
+        views.retain(|view| view.strong_count() > 0);
+        views.push(Arc::downgrade(&view.0));
+    }
+
+    /// Also keeps the state at `origin`, which other forks start from too.
+    fn replay(&self, head: Option<Span>, origin: Option<Span>) -> Result<Arc<State>> {
+        let (start, bodies) = self.journal()?.read_back(head, |at| self.states.get(&at))?;
         let mut tree = start.as_ref().map_or_else(Tree::default, |state| state.tree.clone());
         for (at, body) in bodies {
             storage::decode_all(&body).try_for_each(|edit| tree.apply(edit?))?;
-            if Some(at) == chain.origin {
+            if Some(at) == origin {
                 self.states.insert(at, self.state(tree.clone(), Some(at))?);
             }
         }
-        self.state(tree, chain.head)
+        self.state(tree, head)
     }
 
     fn state(&self, tree: Tree, at: Option<Span>) -> Result<Arc<State>> {

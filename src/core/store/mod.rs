@@ -2,6 +2,8 @@
 
 mod gc;
 mod keeper;
+mod marks;
+mod points;
 mod upkeep;
 
 use std::{

@@ -88,7 +88,7 @@ impl Txn<'_> {
     fn copy_node(&mut self, from: Ino, place: &Place) -> Step<Ino> {
         let node = self.view().node(from)?;
         let shape = match &node.body {
-            Body::Follows | Body::File(_) => Shape::File,
+            Body::Follows(_) | Body::File(_) => Shape::File,
             Body::Dir(_) => Shape::Dir,
             Body::Symlink(target) => Shape::Symlink(target.clone()),
             &Body::Special(kind, device) => Shape::Special(kind, device),

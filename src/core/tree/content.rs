@@ -43,19 +43,33 @@ pub(crate) struct Content {
     /// The extent at position 0. Most files have no other, and an empty map allocates nothing.
     first: Option<Extent>,
     pub later: OrdMap<u64, Extent>,
+    /// The source's entry that it began as.
+    pub origin: Option<Ino>,
 }
 
 impl Content {
     /// One version of a source's file: its pin, or else the source itself.
     pub fn of_source(ino: Ino, meta: &SourceMeta, pin: Option<Blob>) -> Self {
         let backing = pin.map_or(Backing::Source(ino, meta.version), Backing::Stored);
-        let mut content = Self::default();
+        let mut content = Self { origin: Some(ino), ..Self::default() };
         content.write(0, Extent { backing, offset: 0, len: meta.size });
         content
     }
 
     pub fn first(&self) -> Option<Extent> {
         self.first
+    }
+
+    /// Every extent with its position.
+    pub fn extents(&self) -> impl Iterator<Item = (u64, Extent)> {
+        let later = self.later.iter().map(|(&start, &extent)| (start, extent));
+        self.first.map(|extent| (0, extent)).into_iter().chain(later)
+    }
+
+    /// The blob that holds exactly this content, if one does.
+    pub fn as_blob(&self) -> Option<Blob> {
+        let Backing::Stored(blob) = self.first?.backing else { return None };
+        (self.first == Some(Extent::whole(blob)) && blob.len == self.size).then_some(blob)
     }
 
     /// The last extent that starts at or before `position`.

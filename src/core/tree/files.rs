@@ -30,17 +30,21 @@ impl Txn<'_> {
     /// The basis of a file that follows its source; `None` for any other node.
     fn basis(&mut self, ino: Ino, want: Want) -> Step<Option<(Found, Basis)>> {
         let Some(found) = self.view().followed(ino)? else { return Ok(None) };
-        let basis = self.known_basis(&found, want).ok_or_else(|| Stop::Bases(vec![ino], want))?;
+        let basis =
+            self.known_basis(&found, want).ok_or_else(|| Stop::Bases(vec![found.ino], want))?;
         self.imports |= basis.pin.is_some();
         Ok(Some((found, basis)))
     }
 
     /// Records the version of a source's file that the change about to be made starts from.
-    pub(super) fn fix_base(&mut self, ino: Ino, want: Want) -> Step<Option<Basis>> {
+    pub fn fix_base(&mut self, ino: Ino, want: Want) -> Step<Option<Basis>> {
+        if !self.is_change() {
+            return Ok(None);
+        }
         let Some((found, basis)) = self.basis(ino, want)? else { return Ok(None) };
         let base = self.state.view(Side::Base);
-        let Ok(fixed) = base.attr(ino) else { return Ok(Some(basis)) };
-        let follows = base.followed(ino)?.is_some();
+        let Ok(fixed) = base.node(ino).map(|node| node.meta) else { return Ok(Some(basis)) };
+        let follows = base.followed(ino)?.is_some_and(|other| other.ino == found.ino);
         let is_same = fixed.version == basis.meta.version;
         // An earlier change, such as a move, may have fixed the base without its bytes.
         let gains_pin = is_same && basis.pin.is_some() && base.node(ino)?.stored() == 0;
@@ -62,7 +66,7 @@ impl Txn<'_> {
             true => Meta::of_source(&basis.meta),
             false => node.meta.following(&basis.meta),
         };
-        node.body = Body::File(Content::of_source(ino, &basis.meta, basis.pin));
+        node.body = Body::File(Content::of_source(basis.entry, &basis.meta, basis.pin));
         self.put(ino, node)
     }
 
@@ -112,7 +116,7 @@ impl Txn<'_> {
         match self.basis(from, Want::All)? {
             Some((found, basis)) => {
                 self.state.index.note_read(&found, basis.meta.version);
-                let content = Content::of_source(from, &basis.meta, basis.pin);
+                let content = Content::of_source(found.ino, &basis.meta, basis.pin);
                 self.edit(to, NodeEdit::Body(Body::File(content)))?;
             }
             None => self.push(Edit::Share(from, to))?,

@@ -1,6 +1,6 @@
 //! Placing a source in the tree. Both layers get it, so it is no change.
 
-use super::{Body, Dir, Edit, Link, Meta, Node, NodeEdit, Place, Side, Step, Stop, Txn};
+use super::{Body, Dir, Edit, Layer, Meta, Node, NodeEdit, Place, Side, Step, Stop, Txn};
 use crate::{Error, ErrorKind, Ino, Kind, Result, WorkspacePath, index::Found};
 
 impl Txn<'_> {
@@ -15,12 +15,12 @@ impl Txn<'_> {
         Ok(())
     }
 
-    fn plain_dir(&self, places: Vec<Place>) -> Node {
+    pub(super) fn plain_dir(&self, places: Vec<Place>) -> Node {
         let meta = Meta::new(0o755, self.now, self.storage().new_version());
         Node { meta, places, body: Body::Dir(Dir::default()) }
     }
 
-    /// Shows the source `root` at `at`, in place of whatever unchanged entry was there.
+    /// Shows the source `root` at `at`, in place of whatever entry was there.
     pub fn map(&mut self, at: &WorkspacePath, root: &Found) -> Step<()> {
         let refuse = |why: &str| Err(Error::new(ErrorKind::Exists, why).at(at).into());
         let mappings = &self.state.tree.mappings;
@@ -34,27 +34,58 @@ impl Txn<'_> {
             if taken && mappings.keys().any(|other| other.starts_with(at)) {
                 return refuse("another source is mapped below it; map the outer one first");
             }
-            if taken && !self.is_replaceable(at)? {
-                return refuse("the workspace has changes there; move them away first");
-            }
             self.map_below(at, root).map_err(|stop| stop.at(at))?;
         }
         Ok(self.push(Edit::Mapping(at.clone(), Some(root.ino)))?)
     }
 
-    fn is_replaceable(&self, at: &WorkspacePath) -> Step<bool> {
-        let (base, live) = (self.state.view(Side::Base), self.state.live());
-        let Some(ino) = live.at(at)? else { return Ok(true) };
-        if live.attr(ino)?.kind == Kind::Dir && live.lower(ino).is_none() {
-            return Ok(live.dir(ino)?.is_empty() && base.at(at)?.is_none());
-        }
-        let is_inside = |view: super::View<'_>, other: Ino| {
-            let places = view.node(other).map(|node| node.places.clone()).unwrap_or_default();
-            other == ino || places.iter().any(|place| view.is_within(place.dir, ino))
+    /// Fails if anything at or under `at` was touched since the live layer was `checked`.
+    pub fn check_untouched(&self, at: &WorkspacePath, checked: &Layer) -> Step<()> {
+        let live = self.state.live();
+        let earlier = super::View { layer: checked, ..live };
+        let Some(top) = live.at(at)? else { return Ok(()) };
+        let is_inside = |view: super::View<'_>, ino: Ino| {
+            let places = view.node(ino).map(|node| node.places.clone()).unwrap_or_default();
+            ino == top || places.iter().any(|place| view.is_within(place.dir, top))
         };
-        let touched = base.differing(live);
-        Ok(base.at(at)? == Some(ino)
-            && !touched.into_iter().any(|other| is_inside(base, other) || is_inside(live, other)))
+        let touched = earlier.differing(live);
+        if touched.into_iter().any(|ino| is_inside(earlier, ino) || is_inside(live, ino)) {
+            let message = "it is being written to; try again once that has ended";
+            return Err(Error::new(ErrorKind::Busy, message).at(at).into());
+        }
+        Ok(())
+    }
+
+    /// Takes the source at `at` out of both layers, all but the ways to sources inside it.
+    pub fn unmap(&mut self, at: &WorkspacePath) -> Step<()> {
+        self.push(Edit::Mapping(at.clone(), None))?;
+        self.is_rebase = true;
+        let mappings = self.state.tree.mappings.clone();
+        for side in [Side::Base, Side::Live] {
+            self.side = side;
+            if at.is_root() {
+                let names = self.view().dir(Ino::ROOT).map(|dir| dir.all()).unwrap_or_default();
+                for (name, _) in names {
+                    self.prune(&at.join(&name))?;
+                }
+                self.edit(Ino::ROOT, NodeEdit::Body(Body::Dir(Dir::default())))?;
+                self.modified(Ino::ROOT)?;
+            }
+            // With the directories that were made to lead to it.
+            let mut next = Some(at.clone()).filter(|at| !at.is_root());
+            while let Some(path) = next {
+                self.prune(&path)?;
+                next = path.parent().filter(|dir| {
+                    let is_mapped = dir.ancestors().any(|above| mappings.contains_key(&above));
+                    let view = self.view();
+                    let is_empty = |ino| view.dir(ino).is_ok_and(|dir| dir.is_empty());
+                    !dir.is_root()
+                        && !is_mapped
+                        && matches!(view.at(dir), Ok(Some(ino)) if is_empty(ino))
+                });
+            }
+        }
+        Ok(())
     }
 
     fn map_root(&mut self, root: &Found) -> Step<()> {
@@ -81,6 +112,7 @@ impl Txn<'_> {
     fn map_below(&mut self, at: &WorkspacePath, root: &Found) -> Step<()> {
         // The directories on the way, whose numbers the base then takes if they are free there.
         let mut way = Vec::new();
+        self.is_rebase = true;
         for side in [Side::Live, Side::Base] {
             self.side = side;
             let mut dir = Ino::ROOT;
@@ -100,9 +132,7 @@ impl Txn<'_> {
                 way.push(dir);
             }
             let place = Place { dir, name: at.name().ok_or(ErrorKind::Invalid)? };
-            if let Some(covered) = self.view().lookup(dir, &place.name)? {
-                self.known_subtree(covered).into_iter().try_for_each(|ino| self.discard(ino))?;
-            }
+            self.prune(at)?;
             let node = Node::of_source(root, vec![place.clone()]);
             let link = self.new_link(root.ino, node.kind() == Kind::Dir);
             self.put(root.ino, node)?;
@@ -110,17 +140,5 @@ impl Txn<'_> {
         }
         self.side = Side::Live;
         Ok(())
-    }
-
-    /// A node and all under it that has a number so far.
-    fn known_subtree(&self, top: Link) -> Vec<Ino> {
-        let (mut ahead, mut all) = (vec![top], Vec::new());
-        while let Some(link) = ahead.pop() {
-            all.push(link.ino);
-            if let Ok(dir) = self.view().dir(link.ino) {
-                ahead.extend(dir.after(0).map(|(_, link)| link));
-            }
-        }
-        all
     }
 }

@@ -6,10 +6,13 @@
 mod by_path;
 mod content;
 mod files;
+mod graft;
+mod leaf;
 mod mapping;
 mod names;
 mod node;
 mod read;
+mod records;
 mod state;
 mod txn;
 mod view;
@@ -17,7 +20,9 @@ mod walk;
 
 pub(crate) use self::{
     content::{Backing, Content, Extent},
+    leaf::{Leaf, Leaves},
     node::{Body, Dir, Entry, Link, Meta, Node, Place},
+    records::{ApplyRecord, Dispute, History, HistoryEdit, Moment, Taken},
     state::{Edit, Layer, NodeEdit, Side, Slot, State, Tree},
     txn::{Bases, Txn},
     view::View,
@@ -42,7 +47,7 @@ pub(crate) type Step<T> = Result<T, Stop>;
 
 impl Stop {
     /// Has a failure name `path`.
-    fn at(self, path: &WorkspacePath) -> Self {
+    pub fn at(self, path: &WorkspacePath) -> Self {
         if let Self::Failed(error) = self { error.at(path).into() } else { self }
     }
 }

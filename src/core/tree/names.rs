@@ -118,9 +118,10 @@ impl Txn<'_> {
     }
 
     /// Takes one name from a node, which goes with its last.
-    fn unname(&mut self, ino: Ino, place: &Place) -> Step<()> {
+    pub(super) fn unname(&mut self, ino: Ino, place: &Place) -> Step<()> {
         let node = self.view().node(ino)?;
-        let (is_last, is_held) = (node.places.len() == 1, node.meta.held > 0);
+        let (is_last, is_held) =
+            (node.places.len() == 1, node.meta.held > 0 && self.side == Side::Live);
         let base = self.state.view(Side::Base).node(ino);
         if is_last || base.is_ok_and(|node| node.places.contains(place)) {
             self.fix_base(ino, Want::SmallText)?;
@@ -192,6 +193,7 @@ impl Txn<'_> {
     pub fn hold(&mut self, place: &Place, held: &Place) -> Step<()> {
         let link = self.existing(place)?;
         self.release(held)?;
+        self.is_step = true;
         self.stamp(link.ino, |meta| meta.held += 1)?;
         self.push(Edit::Held(held.clone(), Some(link.ino)))?;
         self.remove(place, false)
@@ -200,7 +202,7 @@ impl Txn<'_> {
     /// Drops a hidden name, if there is one. Its directory may be gone.
     pub fn release(&mut self, held: &Place) -> Result<bool> {
         let Some(&ino) = self.state.tree.held.get(held) else { return Ok(false) };
-        self.frees = true;
+        (self.frees, self.is_step) = (true, false);
         self.push(Edit::Held(held.clone(), None))?;
         let node = self.view().node(ino)?;
         if node.places.is_empty() && node.meta.held == 1 {

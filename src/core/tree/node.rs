@@ -39,8 +39,8 @@ pub(crate) struct Place {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Body {
-    /// A file with whatever content its source has under the same number.
-    Follows,
+    /// A file with whatever content this entry of a source has.
+    Follows(Ino),
     File(Content),
     Dir(Dir),
     Symlink(Arc<[u8]>),
@@ -69,6 +69,17 @@ pub(crate) struct Link {
     pub ino: Ino,
     pub cookie: u64,
     pub is_dir: bool,
+}
+
+impl Body {
+    pub fn kind(&self) -> Kind {
+        match *self {
+            Self::Follows(_) | Self::File(_) => Kind::File,
+            Self::Dir(_) => Kind::Dir,
+            Self::Symlink(_) => Kind::Symlink,
+            Self::Special(kind, _) => kind,
+        }
+    }
 }
 
 impl Dir {
@@ -114,7 +125,7 @@ impl Node {
     pub fn of_source(found: &Found, places: Vec<Place>) -> Self {
         let source = found.meta();
         let body = match source.kind {
-            Kind::File => Body::Follows,
+            Kind::File => Body::Follows(found.ino),
             Kind::Dir => Body::Dir(Dir { lower: Some(found.ino), ..Dir::default() }),
             Kind::Symlink => Body::Symlink(source.target.clone().unwrap_or_default()),
             kind => Body::Special(kind, source.device),
@@ -123,12 +134,7 @@ impl Node {
     }
 
     pub fn kind(&self) -> Kind {
-        match self.body {
-            Body::Follows | Body::File(_) => Kind::File,
-            Body::Dir(_) => Kind::Dir,
-            Body::Symlink(_) => Kind::Symlink,
-            Body::Special(kind, _) => kind,
-        }
+        self.body.kind()
     }
 
     /// The bytes of its content that are in the store.
@@ -140,7 +146,9 @@ impl Node {
     pub fn attr(&self, ino: Ino, source: Option<&Found>) -> Attr {
         let meta = source.map_or(self.meta, |found| self.meta.following(found.meta()));
         let (size, used) = match &self.body {
-            Body::Follows => source.map_or((0, 0), |found| (found.meta().size, found.meta().size)),
+            Body::Follows(_) => {
+                source.map_or((0, 0), |found| (found.meta().size, found.meta().size))
+            }
             Body::File(content) => (content.size, content.used),
             Body::Dir(_) => (4096, 4096),
             Body::Symlink(target) => (target.len() as u64, 0),
@@ -163,7 +171,7 @@ impl Node {
             atime: meta.atime,
             mtime: meta.mtime,
             ctime: meta.ctime,
-            version: meta.version,
+            version: Version(meta.version.0 ^ source.map_or(0, |found| found.facts.salt)),
             revision: source.map_or(0, |found| found.facts.revision),
         }
     }

@@ -50,7 +50,7 @@ impl View<'_> {
     pub async fn fresh_attr(&self, ino: Ino) -> Result<Attr> {
         let Some(mut found) = self.followed(ino)? else { return self.attr(ino) };
         let _ = self.index.restat(&mut found).await;
-        self.attr_at(&found)
+        self.attr_at(ino, &found)
     }
 
     /// A range of a file, with the attributes of the one version that it belongs to.
@@ -63,7 +63,7 @@ impl View<'_> {
     ) -> Result<(Bytes, Attr)> {
         if let Some(mut found) = self.followed(ino)? {
             let bytes = self.index.read(&mut found, offset, len, purpose).await?;
-            return Ok((bytes, self.attr_at(&found)?));
+            return Ok((bytes, self.attr_at(ino, &found)?));
         }
         Ok((self.content(ino)?.read(self.index, offset, len).await?, self.attr(ino)?))
     }

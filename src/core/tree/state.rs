@@ -5,7 +5,7 @@ use std::sync::Arc;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Entry, Extent, Meta, Node, Place, View};
+use super::{Body, Dispute, Entry, Extent, History, HistoryEdit, Meta, Moment, Node, Place, View};
 use crate::{
     Error, Ino, Name, Result, WorkspacePath,
     index::Index,
@@ -46,6 +46,12 @@ pub(crate) struct Tree {
     /// Names that keep removed files alive for a client. No listing shows them.
     pub held: OrdMap<Place, Ino>,
     pub bytes: Usage,
+    /// The stored bytes that the live layer has let go of so far.
+    pub released: u64,
+    pub disputes: OrdMap<WorkspacePath, Arc<Dispute>>,
+    /// For each other workspace, the latest state of it that went into this one.
+    pub lineage: OrdMap<ChainId, Moment>,
+    pub history: History,
 }
 
 /// A tree with the index that it rests on.
@@ -80,6 +86,12 @@ pub(crate) enum Edit {
     Mapping(WorkspacePath, Option<Ino>),
     UnsafeBase(Ino, bool),
     Held(Place, Option<Ino>),
+    /// Gives the base the very node that the live layer has, which makes comparing them free.
+    Mirror(Ino),
+    Released(u64),
+    Dispute(WorkspacePath, Option<Arc<Dispute>>),
+    Lineage(ChainId, Option<Moment>),
+    History(HistoryEdit),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -103,15 +115,19 @@ impl Tree {
             Edit::Slot(side, ino, slot) => {
                 let after = stored(slot.as_ref());
                 let old = put(self.layer(side), ino, slot);
-                self.count(side, stored(old.as_ref()), after);
+                self.count(side, stored(old.as_ref()), after, after);
             }
             Edit::Node(side, ino, edit) => {
                 let node = self.layer(side).get_mut(&ino).and_then(|slot| slot.0.as_mut());
                 let node = Arc::make_mut(node.ok_or_else(|| misfit(ino))?);
                 let before = node.stored();
+                let (written, is_new) = match edit {
+                    NodeEdit::Write(_, extent) => (extent.len, false),
+                    _ => (0, matches!(edit, NodeEdit::Body(_))),
+                };
                 node.apply(edit).ok_or_else(|| misfit(ino))?;
                 let after = node.stored();
-                self.count(side, before, after);
+                self.count(side, before, after, if is_new { after } else { written });
             }
             Edit::Share(from, to) => {
                 let node = self.live.get(&from).and_then(|slot| slot.0.as_ref());
@@ -123,6 +139,13 @@ impl Tree {
             Edit::UnsafeBase(ino, true) => drop(self.unsafe_bases.insert(ino)),
             Edit::UnsafeBase(ino, false) => drop(self.unsafe_bases.remove(&ino)),
             Edit::Held(place, ino) => drop(put(&mut self.held, place, ino)),
+            Edit::Mirror(ino) => {
+                self.apply(Edit::Slot(Side::Base, ino, self.live.get(&ino).cloned()))?
+            }
+            Edit::Released(bytes) => self.released = bytes,
+            Edit::Dispute(path, dispute) => drop(put(&mut self.disputes, path, dispute)),
+            Edit::Lineage(id, moment) => drop(put(&mut self.lineage, id, moment)),
+            Edit::History(edit) => self.history.apply(edit),
         }
         Ok(())
     }
@@ -131,26 +154,42 @@ impl Tree {
         if side == Side::Base { &mut self.base } else { &mut self.live }
     }
 
-    fn count(&mut self, side: Side, before: u64, after: u64) {
+    /// A node's stored bytes went from `before` to `after`, of which `new` are new.
+    fn count(&mut self, side: Side, before: u64, after: u64, new: u64) {
+        if side == Side::Live {
+            self.released =
+                self.released.saturating_add(before.saturating_sub(after.saturating_sub(new)));
+        }
         let bytes = if side == Side::Base { &mut self.bytes.base } else { &mut self.bytes.live };
         *bytes = bytes.saturating_sub(before).saturating_add(after);
     }
 
     /// The edits that build this tree from nothing.
     pub fn edits(&self) -> impl Iterator<Item = Edit> {
-        let layers = [(Side::Base, &self.base), (Side::Live, &self.live)].into_iter();
-        let slots = layers.flat_map(|(side, layer)| {
-            layer.iter().map(move |(&ino, slot)| Edit::Slot(side, ino, Some(slot.clone())))
+        let live =
+            self.live.iter().map(|(&ino, slot)| Edit::Slot(Side::Live, ino, Some(slot.clone())));
+        let base = self.base.iter().map(|(&ino, slot)| match self.live.get(&ino) == Some(slot) {
+            true => Edit::Mirror(ino),
+            false => Edit::Slot(Side::Base, ino, Some(slot.clone())),
         });
         std::iter::once(Edit::Generation(self.generation))
             .chain(self.mappings.iter().map(|(at, &root)| Edit::Mapping(at.clone(), Some(root))))
             .chain(self.unsafe_bases.iter().map(|&ino| Edit::UnsafeBase(ino, true)))
             .chain(self.held.iter().map(|(place, &ino)| Edit::Held(place.clone(), Some(ino))))
-            .chain(slots)
+            .chain(live)
+            .chain(base)
+            .chain([Edit::Released(self.released)])
+            .chain(self.disputes.iter().map(|(at, it)| Edit::Dispute(at.clone(), Some(it.clone()))))
+            .chain(self.lineage.iter().map(|(&id, moment)| Edit::Lineage(id, Some(moment.clone()))))
+            .chain(self.history.edits().map(Edit::History))
     }
 }
 
-fn put<K: Ord + Clone, V: Clone>(map: &mut OrdMap<K, V>, key: K, value: Option<V>) -> Option<V> {
+pub(super) fn put<K: Ord + Clone, V: Clone>(
+    map: &mut OrdMap<K, V>,
+    key: K,
+    value: Option<V>,
+) -> Option<V> {
     match value {
         Some(value) => map.insert(key, value),
         None => map.remove(&key),

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{Edit, Meta, Node, NodeEdit, Side, Slot, State, Step, View};
 use crate::{
-    Ino, Result, Timestamp, Transition,
+    Ino, Kind, Result, Timestamp, Transition,
     index::Basis,
     storage::{self, Blob, Storage},
 };
@@ -28,6 +28,12 @@ pub(crate) struct Txn<'a> {
     pub imports: bool,
     /// Whether they may use the disk's last room.
     pub frees: bool,
+    /// Whether any of them is to the tree, and not just to what is recorded about it.
+    pub is_edited: bool,
+    /// Whether `undo` takes them back.
+    pub is_step: bool,
+    /// Whether they bring in what a source did, so that the caller sets the base itself.
+    pub is_rebase: bool,
 }
 
 impl<'a> Txn<'a> {
@@ -42,11 +48,19 @@ impl<'a> Txn<'a> {
             touched: Vec::new(),
             imports: false,
             frees: false,
+            is_edited: false,
+            is_step: true,
+            is_rebase: false,
         }
     }
 
     pub fn view(&self) -> View<'_> {
         self.state.view(self.side)
+    }
+
+    /// Whether an edit now makes the workspace differ from its base.
+    pub(super) fn is_change(&self) -> bool {
+        self.side == Side::Live && !self.is_rebase
     }
 
     pub fn storage(&self) -> &Storage {
@@ -62,6 +76,7 @@ impl<'a> Txn<'a> {
         {
             self.touched.push(ino);
         }
+        self.is_edited |= !matches!(edit, Edit::History(_));
         self.state.tree.apply(edit)
     }
 
@@ -73,6 +88,13 @@ impl<'a> Txn<'a> {
     pub fn edit(&mut self, ino: Ino, edit: NodeEdit) -> Result<()> {
         if self.view().own(ino)?.is_none() {
             let node = self.view().node(ino)?.into_owned();
+            if self.is_change()
+                && node.kind() == Kind::File
+                && !self.state.tree.base.contains_key(&ino)
+            {
+                // Else a later chmod in the source would make this copy's mode look like a change.
+                self.push(Edit::Slot(Side::Base, ino, Some(Slot(Some(Arc::new(node.clone()))))))?;
+            }
             self.put(ino, node)?;
         }
         self.push(Edit::Node(self.side, ino, edit))
@@ -80,7 +102,8 @@ impl<'a> Txn<'a> {
 
     /// Makes a node's number stale.
     pub fn discard(&mut self, ino: Ino) -> Result<()> {
-        let tombstone = self.state.index.find(ino).is_ok().then_some(Slot(None));
+        let tombstone =
+            self.state.index.find(ino).is_ok_and(|it| it.home().is_some()).then_some(Slot(None));
         self.push(Edit::Slot(self.side, ino, tombstone))
     }
 

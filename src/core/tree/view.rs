@@ -52,28 +52,35 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The entry of a node that the index alone has.
+    fn listed(&self, ino: Ino) -> Result<Found> {
+        Ok(Some(self.index.find(ino)?).filter(|it| it.home().is_some()).ok_or(ErrorKind::Stale)?)
+    }
+
     /// The source's file, if `ino` is a file that follows one.
     pub fn followed(&self, ino: Ino) -> Result<Option<Found>> {
         match self.own(ino)? {
-            Some(Node { body: Body::Follows, .. }) | None => {
-                Ok(Some(self.index.find(ino)?).filter(|found| found.meta().kind == Kind::File))
-            }
+            Some(&Node { body: Body::Follows(entry), .. }) => self.index.find(entry).map(Some),
             Some(_) => Ok(None),
+            None => Ok(Some(self.listed(ino)?).filter(|found| found.meta().kind == Kind::File)),
         }
     }
 
     pub fn attr(&self, ino: Ino) -> Result<Attr> {
         match self.own(ino)? {
-            Some(Node { body: Body::Follows, .. }) | None => self.attr_at(&self.index.find(ino)?),
+            Some(&Node { body: Body::Follows(entry), .. }) => {
+                self.attr_at(ino, &self.index.find(entry)?)
+            }
             Some(node) => Ok(node.attr(ino, None)),
+            None => self.attr_at(ino, &self.listed(ino)?),
         }
     }
 
     /// The attributes of a node that follows `found`, for the version that `found` describes.
-    pub fn attr_at(&self, found: &Found) -> Result<Attr> {
-        Ok(match self.own(found.ino)? {
-            Some(node) => node.attr(found.ino, Some(found)),
-            None => Node::of_source(found, Vec::new()).attr(found.ino, Some(found)),
+    pub fn attr_at(&self, ino: Ino, found: &Found) -> Result<Attr> {
+        Ok(match self.own(ino)? {
+            Some(node) => node.attr(ino, Some(found)),
+            None => Node::of_source(found, Vec::new()).attr(ino, Some(found)),
         })
     }
 
@@ -84,7 +91,7 @@ impl<'a> View<'a> {
             _ => match self.followed(ino)? {
                 Some(found) => {
                     let pin = found.pin_of(found.meta().version);
-                    Ok(Cow::Owned(Content::of_source(ino, found.meta(), pin)))
+                    Ok(Cow::Owned(Content::of_source(found.ino, found.meta(), pin)))
                 }
                 None if self.attr(ino)?.kind == Kind::Dir => Err(ErrorKind::IsDir.into()),
                 None => Err(crate::Error::new(ErrorKind::Invalid, "it is not a regular file")),

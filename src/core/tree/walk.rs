@@ -96,6 +96,17 @@ impl View<'_> {
         Ok(Walk::Found(ino, place))
     }
 
+    /// `path` with every symlink in it resolved. Its end may be missing.
+    pub fn real_path(&self, path: &WorkspacePath) -> Step<WorkspacePath> {
+        let (place, rest) = match self.walk(path, Last::Follow)? {
+            Walk::Found(_, None) => return Ok(WorkspacePath::root()),
+            Walk::Found(_, Some(place)) => (place, Vec::new()),
+            Walk::Missing(place, rest) => (place, rest),
+        };
+        let dir = self.path(place.dir).ok_or(ErrorKind::Stale)?;
+        Ok(dir.names().chain([place.name]).chain(rest).collect())
+    }
+
     /// The node at a path in which no name is followed as a symlink.
     pub fn at(&self, path: &WorkspacePath) -> Step<Option<Ino>> {
         let (mut ino, mut is_dir) = (Ino::ROOT, true);

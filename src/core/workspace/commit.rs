@@ -36,32 +36,38 @@ impl Workspace {
         tag: Option<u64>,
         mut operation: impl FnMut(&mut Txn<'_>) -> Step<T>,
     ) -> Result<(T, Vec<Ino>)> {
-        let outcome = self.persevere(tag, &mut operation).await;
-        if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace)
-            && self.storage().churn.load(Relaxed) >= WORTH_COLLECTING
-        {
+        let mut outcome = self.persevere(tag, &mut operation).await;
+        // A full disk takes back the garbage first, and then what only `undo` still needs.
+        for forgets in [false, true] {
+            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace) {
+                break;
+            }
+            if forgets && self.undo_bytes() >= WORTH_COLLECTING {
+                let _ = self.forget_steps().await;
+            }
             let keeper = self.0.keeper.clone();
-            if blocking(move || keeper.collect()).await.is_ok() {
-                return self.persevere(tag, &mut operation).await;
+            if self.storage().churn.load(Relaxed) >= WORTH_COLLECTING
+                && blocking(move || keeper.collect()).await.is_ok()
+            {
+                outcome = self.persevere(tag, &mut operation).await;
             }
         }
         outcome
     }
 
-    async fn persevere<T>(
+    /// Like [`Self::transact`], for a caller that holds a guard and so cannot wait for a collection.
+    pub(crate) async fn persevere<T>(
         &self,
         tag: Option<u64>,
         operation: &mut impl FnMut(&mut Txn<'_>) -> Step<T>,
     ) -> Result<(T, Vec<Ino>)> {
         let _guard = self.storage().epoch.enter();
-        let (mut bases, mut generation) = (Bases::new(), None);
+        self.check_current()?;
+        let mut bases = Bases::new();
         loop {
             let (index, stop) = {
                 let present = self.0.state.upgradable_read();
                 self.check_present()?;
-                if generation.replace(present.index.id) != Some(present.index.id) {
-                    bases.clear();
-                }
                 let mut txn = Txn::new(State::clone(&present), &bases);
                 let outcome = operation(&mut txn);
                 let written = txn.blobs.iter().map(|blob| blob.len).sum();
@@ -86,14 +92,18 @@ impl Workspace {
     fn commit(
         &self,
         present: RwLockUpgradableReadGuard<'_, Arc<State>>,
-        txn: Txn<'_>,
+        mut txn: Txn<'_>,
         tag: Option<u64>,
     ) -> Result<Vec<Ino>> {
+        let is_step = txn.is_step && txn.is_edited;
+        if is_step {
+            self.record_step(&present, &mut txn)?;
+        }
         let (Txn { mut state, body, blobs, touched, imports, frees, .. }, keeper) =
             (txn, &self.0.keeper);
         let storage = self.storage();
         let written: u64 = blobs.iter().map(|blob| blob.len).sum();
-        let mut garbage = (present.tree.bytes.live + written).saturating_sub(state.tree.bytes.live);
+        let mut garbage = state.tree.released - present.tree.released;
         let mut is_long = false;
         if let Some(journal) = &storage.journal
             && !body.is_empty()
@@ -109,6 +119,9 @@ impl Workspace {
             };
             (state.at, is_long) = (Some(span), chain.is_long());
             garbage += span.len;
+        }
+        if is_step {
+            self.0.steps.lock().wrote();
         }
         let state = Arc::new(state);
         if imports {

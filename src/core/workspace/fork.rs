@@ -7,7 +7,7 @@ use crate::{
     ErrorKind, Result, Timestamp, blocking, check_workspace_name,
     storage::{About, Journal},
     store::MAX_WORKSPACE_NAME,
-    tree::{Bases, State, Txn},
+    tree::{Bases, Edit, HistoryEdit, Moment, State, Txn},
 };
 
 impl Workspace {
@@ -32,9 +32,13 @@ impl Workspace {
     /// Like [`Self::fork`], under a name that must be free. An unsaved workspace has no use for it.
     pub async fn fork_as(&self, name: &str) -> Result<Self> {
         check_workspace_name(name)?;
+        self.fork_named(name).await
+    }
+
+    pub(crate) async fn fork_named(&self, name: &str) -> Result<Self> {
         let Some(journal) = &self.storage().journal else { return self.fork_unsaved().await };
         self.flush_all().await?;
-        if journal.chain(self.0.id)?.is_long() {
+        if self.0.past.is_none() && journal.chain(self.0.id)?.is_long() {
             // Else every fork would inherit the backlog, and fold a copy of its own.
             let parent = self.clone();
             let _ =
@@ -50,10 +54,7 @@ impl Workspace {
     async fn fork_unsaved(&self) -> Result<Self> {
         self.flush_all().await?;
         let present = self.0.state.read();
-        let state = match present.tree.held.is_empty() {
-            true => present.clone(),
-            false => Arc::new(without_held(&present)?.0),
-        };
+        let state = Arc::new(self.offspring(&present, &self.point(&present)?)?.0);
         // In this order, so that a collection that begins in between finds the fork.
         let fork = self.0.keeper.register_unsaved(state.clone());
         self.0.keeper.witness(&state);
@@ -61,31 +62,36 @@ impl Workspace {
     }
 
     fn fork_saved(&self, journal: &Journal, name: &str) -> Result<(u64, Arc<State>)> {
-        let present = self.0.state.upgradable_read();
+        let (_guard, present) = (self.storage().epoch.enter(), self.0.state.upgradable_read());
         let parent = journal.chain(self.0.id)?.about.ok_or(ErrorKind::Invalid)?;
         let about = About {
             name: name.into(),
             parent: Some(parent.name.clone()),
             created: Timestamp::now(),
-            sources: parent.sources.clone(),
+            sources: if self.0.past.is_some() { present.labels()? } else { parent.sources.clone() },
             generation: present.index.id,
             note: Default::default(),
         };
-        let (mut state, body) = without_held(&present)?;
+        let point = self.point(&present)?;
+        let (mut state, body) = self.offspring(&present, &point)?;
         self.storage().check_writable()?;
         self.storage().room.claim(4096)?;
-        let (id, span) = journal.start(Some(self.0.id), Some(about), state.tree.bytes, &body)?;
+        let (id, span) =
+            journal.start(Some((self.0.id, point.at)), Some(about), state.tree.bytes, &body)?;
         state.at = Some(span);
         let state = Arc::new(state);
         self.0.keeper.witness(&state);
         Ok((id, state))
     }
-}
 
-/// The state without the files that only a client of this workspace keeps, and the edits to it.
-fn without_held(state: &State) -> Result<(State, Vec<u8>)> {
-    let bases = Bases::new();
-    let mut txn = Txn::new(state.clone(), &bases);
-    txn.release_all()?;
-    Ok((txn.state, txn.body))
+    /// The first state of a fork, and the edits to it. It has no history, and none of the files
+    /// that only a client of this workspace keeps.
+    fn offspring(&self, state: &State, point: &Moment) -> Result<(State, Vec<u8>)> {
+        let bases = Bases::new();
+        let mut txn = Txn::new(state.clone(), &bases);
+        txn.release_all()?;
+        txn.push(Edit::History(HistoryEdit::Clear))?;
+        txn.descend_from(self.0.id, point)?;
+        Ok((txn.state, txn.body))
+    }
 }

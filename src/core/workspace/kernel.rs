@@ -69,6 +69,16 @@ impl Workspace {
         Ok(value)
     }
 
+    /// Like [`Self::change`], for a caller that holds a guard.
+    pub(crate) async fn change_guarded<T>(
+        &self,
+        mut operation: impl FnMut(&mut Txn<'_>) -> Step<T>,
+    ) -> Result<T> {
+        let (value, touched) = self.persevere(None, &mut operation).await?;
+        self.show(touched).await;
+        Ok(value)
+    }
+
     async fn show(&self, touched: Vec<Ino>) {
         let (Some(cache), Ok(state)) = (self.kernel(), self.state()) else { return };
         // Sorted, a directory comes before what is in it.

@@ -1,14 +1,15 @@
 //! Mappings: sources placed at paths.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Workspace, commit::fetch};
 use crate::{
-    Error, ErrorKind, IntoPath, Pinning, Result, Source, SourceSpec, WorkspacePath,
+    Error, ErrorKind, IntoPath, Kind, Pinning, Result, Source, SourceSpec, WorkspacePath,
     index::{Found, Index},
-    tree::{Bases, State, Step, Tree, Txn},
+    review::{Delta, Filter, deltas},
+    tree::{Bases, Layer, Side, State, Step, Tree, Txn},
 };
 
 /// A source to place at a path.
@@ -54,8 +55,26 @@ async fn take_in(index: &Index, mut mappings: Vec<NewMapping>) -> Result<Roots> 
     Ok(roots)
 }
 
-fn place(txn: &mut Txn<'_>, roots: &Roots) -> Step<()> {
+/// `checked` is the live layer in which the paths had no changes.
+fn place(txn: &mut Txn<'_>, roots: &Roots, checked: &Layer) -> Step<()> {
+    let covering = roots.iter().filter(|(at, _)| !at.is_root());
+    covering.into_iter().try_for_each(|(at, _)| txn.check_untouched(at, checked))?;
     roots.iter().try_for_each(|(at, root)| txn.map(at, root))
+}
+
+/// Fails if a change lies at or under one of `paths`. A new empty directory right there may.
+async fn check_unchanged(state: &State, paths: &[WorkspacePath]) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let found = deltas([state.view(Side::Base), state.live()], &Filter::within(paths)).await?;
+    let is_spot = |delta: &&Delta| {
+        let is_dir = delta.after.is_some_and(|item| item.attr.kind == Kind::Dir);
+        is_dir && delta.before.is_none() && paths.contains(&delta.path)
+    };
+    let message = "the workspace has a change there; apply it, move it away or undo it first";
+    let change = found.iter().find(|delta| !is_spot(delta));
+    change.map_or(Ok(()), |delta| Err(Error::new(ErrorKind::Exists, message).at(&delta.path)))
 }
 
 /// The state of a new workspace, and the edits that build it.
@@ -68,7 +87,8 @@ pub(crate) async fn first_state(
         let mut txn =
             Txn::new(State { tree: Tree::default(), index: index.clone(), at: None }, &bases);
         txn.plant()?;
-        match place(&mut txn, &roots) {
+        let empty = txn.state.tree.live.clone();
+        match place(&mut txn, &roots, &empty) {
             Ok(()) => return Ok((txn.state, txn.body)),
             Err(stop) => fetch(&index, stop, &mut bases).await?,
         }
@@ -98,17 +118,42 @@ impl Workspace {
 
     /// Places several sources in one step: all of them, or none.
     pub async fn map_all(&self, mappings: Vec<NewMapping>) -> Result<()> {
-        self.flush_all().await?;
-        let index = self.state()?.index.clone();
-        let roots = take_in(&index, mappings).await?;
-        self.change(|txn| match txn.state.index.id == index.id {
-            true => place(txn, &roots),
-            false => {
-                Err(Error::new(ErrorKind::Busy, "it was refreshed meanwhile; try again").into())
-            }
+        let (_turn, _step) = self.command("map").await?;
+        let (_guard, state) = self.guarded_state()?;
+        let paths = mappings.iter().map(|mapping| mapping.at.clone()).filter(|at| !at.is_root());
+        check_unchanged(&state, &Vec::from_iter(paths)).await?;
+        let roots = take_in(&state.index, mappings).await?;
+        self.change_guarded(|txn| {
+            txn.imports = true;
+            place(txn, &roots, &state.tree.live)
         })
         .await?;
         self.describe_sources()
+    }
+
+    /// Takes the sources at `paths` away, and shows again what they covered. Fails if the
+    /// workspace has changes there, or another source inside one.
+    pub async fn unmap(&self, paths: &[WorkspacePath]) -> Result<()> {
+        let (_turn, _step) = self.command("unmap").await?;
+        let (_guard, state) = self.guarded_state()?;
+        let (mappings, paths) = (&state.tree.mappings, BTreeSet::from_iter(paths.iter().cloned()));
+        if let Some(at) = paths.iter().find(|at| !mappings.contains_key(*at)) {
+            return Err(Error::new(ErrorKind::NotFound, "no source is mapped there").at(at));
+        }
+        let is_inside = |at: &WorkspacePath| at.ancestors().any(|above| paths.contains(&above));
+        if let Some(inner) = mappings.keys().find(|at| !paths.contains(at) && is_inside(at)) {
+            let message = "this source lies inside one that is to go; unmap it too";
+            return Err(Error::new(ErrorKind::NotEmpty, message).at(inner));
+        }
+        let paths = Vec::from_iter(paths);
+        check_unchanged(&state, &paths).await?;
+        self.change_guarded(|txn| {
+            paths.iter().try_for_each(|at| txn.check_untouched(at, &state.tree.live))?;
+            paths.iter().rev().try_for_each(|at| txn.unmap(at))
+        })
+        .await?;
+        self.describe_sources()?;
+        self.uncover(&paths).await
     }
 
     pub(crate) fn describe_sources(&self) -> Result<()> {

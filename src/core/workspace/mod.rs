@@ -15,7 +15,7 @@ use std::{
     },
 };
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::mapping::first_state;
 pub use self::{
@@ -25,11 +25,12 @@ pub use self::{
     paths::WriteOptions,
 };
 use crate::{
-    Error, Result, Space, blocking,
+    Error, ErrorKind, Result, Space, blocking,
+    history::Steps,
     index::Index,
     storage::{ChainId, Guard, Storage},
     store::Keeper,
-    tree::{Bases, State, Tree, Txn},
+    tree::{Bases, Moment, State, Tree, Txn},
 };
 
 /// Sources placed at paths, and a copy-on-write overlay of every write, rename and deletion.
@@ -47,6 +48,11 @@ pub(crate) struct Inner {
     pub deleted: AtomicBool,
     /// The content written through this value.
     pub written: AtomicU64,
+    /// The snapshot that this value shows, in one that can only be read.
+    pub past: Option<Moment>,
+    pub steps: Mutex<Steps>,
+    /// Held by an operation that plans on one state and must find the base unmoved afterwards.
+    pub turn: tokio::sync::Mutex<()>,
     kernel: RwLock<Option<Arc<dyn KernelCache>>>,
 }
 
@@ -58,6 +64,9 @@ impl Inner {
             state: RwLock::new(state),
             deleted: AtomicBool::new(false),
             written: AtomicU64::new(0),
+            past: None,
+            steps: Mutex::default(),
+            turn: Default::default(),
             kernel: RwLock::new(None),
         }
     }
@@ -120,6 +129,17 @@ impl Workspace {
     pub(crate) fn state(&self) -> Result<Arc<State>> {
         self.check_present()?;
         Ok(self.0.state.read().clone())
+    }
+
+    /// Fails for the view of a snapshot.
+    pub(crate) fn check_current(&self) -> Result<()> {
+        let message = "a snapshot can only be read; fork it, or restore it";
+        self.0.past.as_ref().map_or(Ok(()), |_| Err(Error::new(ErrorKind::NotPermitted, message)))
+    }
+
+    /// Its name, if it is saved.
+    pub fn name(&self) -> Option<String> {
+        Some(self.storage().journal.as_ref()?.chain(self.0.id).ok()?.about?.name.clone())
     }
 
     /// The present state, whose content stays readable while the guard is held.

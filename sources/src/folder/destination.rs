@@ -1,0 +1,90 @@
+//! A folder as a place that changes are written to.
+
+use std::{fs::File, io, path::PathBuf};
+
+use async_trait::async_trait;
+use sandfs_core::{Deed, Destination, Draft, Kind, Site, WorkspacePath};
+
+use super::{FolderSource, host, naming, write};
+
+impl FolderSource {
+    /// The host path of a directory. For a source that is one file, the root is the one around it.
+    fn dir(&self, dir: &WorkspacePath) -> io::Result<PathBuf> {
+        let mut path = self.locate(dir)?.0;
+        if dir.is_root() && !host::stat(&path).is_ok_and(|meta| meta.kind == Kind::Dir) {
+            path.pop();
+        }
+        Ok(path)
+    }
+
+    fn draft(&self, draft: &Draft) -> io::Result<PathBuf> {
+        Ok(self.dir(&draft.dir)?.join(host::path_from_bytes(draft.name.as_bytes())))
+    }
+
+    /// Blocks.
+    fn carry_out(&self, deed: &Deed) -> io::Result<()> {
+        let host_path = |path: &WorkspacePath| self.locate(path).map(|(path, _)| path);
+        let subject = match deed {
+            Deed::Sync { .. } => self.root.clone(),
+            Deed::Write { draft, .. }
+            | Deed::Symlink { draft, .. }
+            | Deed::Special { draft, .. }
+            | Deed::Discard { draft } => self.draft(draft)?,
+            Deed::Install { path, .. }
+            | Deed::Remove { path, .. }
+            | Deed::MakeDir { path, .. }
+            | Deed::RemoveDir { path }
+            | Deed::SetMode { path, .. } => host_path(path)?,
+        };
+        let outcome = match deed {
+            Deed::Write { is_new, offset, bytes, seal, .. } => {
+                write::write(&subject, *is_new, *offset, bytes).and_then(|file| {
+                    let Some(seal) = seal else { return Ok(()) };
+                    write::seal(
+                        &file,
+                        seal,
+                        seal.like.as_ref().map(host_path).transpose()?.as_deref(),
+                    )
+                })
+            }
+            Deed::Symlink { target, .. } => write::symlink(&subject, target),
+            Deed::Special { kind, mode, .. } => write::special(&subject, *kind, *mode),
+            Deed::Discard { .. } => write::discard(&subject),
+            Deed::Install { draft, replaces, .. } => {
+                write::install(&self.draft(draft)?, &subject, *replaces)
+            }
+            Deed::Remove { version, .. } => write::remove(&subject, *version),
+            Deed::MakeDir { mode, .. } => write::make_dir(&subject, *mode),
+            Deed::RemoveDir { .. } => write::remove_dir(&subject),
+            Deed::SetMode { mode, .. } => write::set_mode(&subject, *mode),
+            Deed::Sync { dirs, all } => write::sync(
+                &dirs.iter().map(|dir| self.dir(dir)).collect::<io::Result<Vec<_>>>()?,
+                *all,
+            ),
+        };
+        outcome.map_err(|cause| naming(&subject, cause))
+    }
+}
+
+#[async_trait]
+impl Destination for FolderSource {
+    async fn perform(&self, deed: Deed) -> io::Result<()> {
+        let folder = self.clone();
+        tokio::task::spawn_blocking(move || folder.carry_out(&deed)).await?
+    }
+
+    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<Site> {
+        let (folder, dir) = (self.clone(), dir.clone());
+        tokio::task::spawn_blocking(move || {
+            let dir = folder.dir(&dir)?;
+            write::inspect(&dir).map_err(|cause| naming(&dir, cause))
+        })
+        .await?
+    }
+
+    async fn reflink(&self, draft: &Draft, original: File) -> bool {
+        let (folder, draft) = (self.clone(), draft.clone());
+        let work = move || write::reflink(&folder.draft(&draft)?, &original);
+        matches!(tokio::task::spawn_blocking(work).await, Ok(Ok(())))
+    }
+}

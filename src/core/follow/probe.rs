@@ -1,0 +1,135 @@
+//! What the sources have now at given paths of a workspace.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use imbl::OrdMap;
+
+use crate::{
+    Error, ErrorKind, Ino, Kind, Name, Result, SourceMeta, Timestamp, WorkspacePath,
+    index::{Found, Index, limited},
+    tree::{Body, Dir, Leaf, Leaves, Meta, State},
+};
+
+/// The root of the source at each path of a workspace.
+pub(crate) type Targets = OrdMap<WorkspacePath, Ino>;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Probe<'a> {
+    pub index: &'a Index,
+    pub targets: &'a Targets,
+}
+
+/// Descriptions by the workspace's paths.
+pub(super) type Metas = BTreeMap<WorkspacePath, SourceMeta>;
+
+fn if_present<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::SourceChanged => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl<'a> Probe<'a> {
+    /// A workspace's own sources.
+    pub fn of(state: &'a State) -> Self {
+        Self { index: &state.index, targets: &state.tree.mappings }
+    }
+
+    /// The root of the source that has `path`, and the path there.
+    pub fn locate(&self, path: &WorkspacePath) -> Result<Option<(Found, WorkspacePath)>> {
+        let found = path
+            .ancestors()
+            .find_map(|at| Some((*self.targets.get(&at)?, path.strip_prefix(&at)?)));
+        found.map(|(root, below)| Ok((self.index.find(root)?, below))).transpose()
+    }
+
+    pub fn has_source_below(&self, path: &WorkspacePath) -> bool {
+        self.targets.range(path.below()).next().is_some()
+    }
+
+    pub async fn stat(&self, path: &WorkspacePath) -> Result<Option<SourceMeta>> {
+        let Some((root, below)) = self.locate(path)? else { return Ok(None) };
+        let source = self.index.source(&root)?;
+        let meta =
+            if_present(limited(source, source.stat(&below)).await).map_err(|e| e.at(path))?;
+        // A disk that is not mounted must not look like a folder whose files were all deleted.
+        if below.is_root()
+            && root.meta().kind == Kind::Dir
+            && meta.as_ref().is_none_or(|it| it.kind != Kind::Dir)
+        {
+            let message = format!("the source {} is gone; put it back", root.root.label);
+            return Err(Error::new(ErrorKind::Source, message));
+        }
+        Ok(meta)
+    }
+
+    /// A directory's entries, without those that another source covers.
+    pub async fn list(&self, dir: &WorkspacePath) -> Result<Vec<(Name, SourceMeta)>> {
+        let Some((root, below)) = self.locate(dir)? else { return Ok(Vec::new()) };
+        let source = self.index.source(&root)?;
+        let entries =
+            if_present(limited(source, source.list(&below)).await).map_err(|e| e.at(dir))?;
+        let mut entries = entries.unwrap_or_default();
+        if self.has_source_below(dir) {
+            entries.retain(|(name, _)| !self.targets.contains_key(&dir.join(name)));
+        }
+        Ok(entries)
+    }
+
+    /// Gives each description a new entry in the index.
+    pub(super) fn leaves(&self, metas: Metas) -> Result<Leaves> {
+        let (mut paths, mut sightings) = (Vec::new(), Vec::new());
+        for (path, meta) in metas {
+            let (root, below) = self.locate(&path)?.ok_or(ErrorKind::Stale)?;
+            sightings.push((root.ino, below, meta));
+            paths.push(path);
+        }
+        Ok(paths
+            .into_iter()
+            .zip(self.index.sight(&sightings)?.iter().map(Leaf::of_entry))
+            .collect())
+    }
+
+    /// What is at `paths` and above them, and in the directories `opened`. Costs one call for
+    /// each, whatever else their directories hold.
+    pub async fn around(
+        &self,
+        paths: impl Iterator<Item = &WorkspacePath>,
+        opened: impl Iterator<Item = &WorkspacePath>,
+    ) -> Result<Leaves> {
+        let mut wanted = BTreeSet::new();
+        paths.for_each(|path| _ = path.ancestors().all(|above| wanted.insert(above)));
+        let (mut metas, mut ways) = (Metas::new(), Vec::new());
+        let is_dir = |metas: &Metas, path: &WorkspacePath| {
+            metas.get(path).is_some_and(|it| it.kind == Kind::Dir)
+        };
+        for path in wanted {
+            if self.targets.contains_key(&path)
+                || path.parent().is_some_and(|up| is_dir(&metas, &up))
+            {
+                metas.extend(self.stat(&path).await?.map(|meta| (path, meta)));
+            } else if path.is_root()
+                || (self.has_source_below(&path) && self.locate(&path)?.is_none())
+            {
+                ways.push(path);
+            }
+        }
+        for dir in opened.filter(|dir| is_dir(&metas, dir)).collect::<Vec<_>>() {
+            for (name, meta) in self.list(dir).await? {
+                metas.entry(dir.join(&name)).or_insert(meta);
+            }
+        }
+        // Directories of no source, which only lead to one.
+        let meta = Meta::new(0o755, Timestamp::now(), Default::default());
+        let way = Leaf { ino: Ino(0), meta, body: Body::Dir(Dir::default()) };
+        let mut leaves = self.leaves(metas)?;
+        leaves.extend(ways.into_iter().map(|path| (path, way.clone())));
+        Ok(leaves)
+    }
+
+    /// What is at `paths`.
+    pub async fn only(&self, paths: &[WorkspacePath]) -> Result<Leaves> {
+        let mut around = self.around(paths.iter(), std::iter::empty()).await?;
+        Ok(paths.iter().filter_map(|path| around.remove_entry(path)).collect())
+    }
+}

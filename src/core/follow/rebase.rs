@@ -1,0 +1,235 @@
+//! Moves a workspace's base onto what its sources have, and merges that into its own changes.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use super::Probe;
+use crate::{
+    Conflict, Pinning, Result, Workspace, WorkspacePath,
+    index::{Index, Want},
+    merge::{ATTEMPTS, Clash, Incoming, Plan, Rules, is_overtaken, sample},
+    tree::{Body, Dispute, Edit, Leaf, Side, State, Step, Txn, View},
+};
+
+/// What a writer may still have in mind of a file that follows its source anew.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Memory {
+    /// Nothing: a user asked for the new version.
+    Reset,
+    /// What it read before, as nobody told it of the new version.
+    Earlier,
+    /// The new version, which it wrote itself.
+    Own,
+}
+
+#[derive(Default)]
+pub(crate) struct Rebased {
+    pub conflicts: Vec<Conflict>,
+    /// Whether the base got a directory without its entries, because the workspace had one too.
+    pub is_partial: bool,
+}
+
+/// Pins the new entries of mappings that are frozen.
+pub(crate) async fn freeze(index: &Index, leaves: impl Iterator<Item = &Leaf>) -> Result<()> {
+    for entry in leaves.filter_map(Leaf::entry).collect::<Vec<_>>() {
+        if index.find(entry)?.root.pinning == Pinning::Frozen {
+            index.freeze_all(entry).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Whether `path` is at or under one of `tops`.
+fn is_under(tops: &HashSet<WorkspacePath>, path: &WorkspacePath) -> bool {
+    !tops.is_empty() && path.ancestors().any(|above| tops.contains(&above))
+}
+
+impl Txn<'_> {
+    /// Puts a leaf in the base, under the number of the live node at `twin` if it can.
+    pub(crate) fn graft_base(
+        &mut self,
+        path: &WorkspacePath,
+        leaf: &Leaf,
+        twin: &WorkspacePath,
+    ) -> Step<()> {
+        let live = self.state.live();
+        let twin = live.at(twin)?.map(|ino| live.leaf(ino)).transpose()?;
+        let twin = twin.filter(|twin| twin.kind() == leaf.kind());
+        let wanted = Leaf { ino: twin.as_ref().map_or(leaf.ino, |twin| twin.ino), ..leaf.clone() };
+        let ino = self.graft(path, &wanted, false)?;
+        let is_alike = |twin: &Leaf| {
+            (twin.ino, twin.entry(), twin.meta.mode) == (ino, leaf.entry(), leaf.meta.mode)
+        };
+        if matches!(leaf.body, Body::Follows(_))
+            && twin.as_ref().is_some_and(is_alike)
+            && self.state.live().node(ino)?.places == self.view().node(ino)?.places
+        {
+            self.push(Edit::Mirror(ino))?;
+        }
+        Ok(())
+    }
+}
+
+/// What the base is to have for each incoming change, of those that met no conflict.
+async fn base_steps<'a>(
+    state: &State,
+    plan: &Plan,
+    incoming: &'a [Incoming],
+) -> Result<Vec<(&'a Incoming, Option<Leaf>)>> {
+    let clashed: HashSet<_> = plan.clashes.iter().flat_map(Clash::paths).collect();
+    let held =
+        incoming.iter().filter(|one| is_under(&clashed, &one.path)).map(|one| one.origin.clone());
+    let held: BTreeSet<_> =
+        held.chain(state.tree.disputes.values().flat_map(|it| it.paths.clone())).collect();
+    let (mut steps, mut whole) = (Vec::new(), HashSet::new());
+    for one in incoming.iter().filter(|one| !held.contains(&one.origin)) {
+        let is_needed = || {
+            held.range(one.origin.below()).next().is_some()
+                || Probe::of(state).has_source_below(&one.origin)
+        };
+        if is_under(&whole, &one.origin)
+            || (!one.after.as_ref().is_some_and(Leaf::is_dir) && is_needed())
+        {
+            continue;
+        }
+        let taken = plan.steps.get(&one.path).and_then(Option::as_ref);
+        let is_taken = |after: &Leaf| taken.is_some_and(|taken| taken.entry() == after.entry());
+        let has_one_name =
+            |leaf: &Leaf| state.live().node(leaf.ino).is_ok_and(|it| it.places.len() == 1);
+        let leaf = match &one.after {
+            Some(after) if is_taken(after) && plan.ours.get(&one.path).is_none_or(has_one_name) => {
+                whole.extend(after.is_dir().then(|| one.origin.clone()));
+                Some(after.clone())
+            }
+            Some(after) => Some(after.fixed(&state.index, Want::Small).await?.hollow()),
+            None => None,
+        };
+        steps.push((one, leaf));
+    }
+    Ok(steps)
+}
+
+impl Workspace {
+    /// The caller holds the workspace's turn and a guard. `incoming` is sorted, and `ancestor` is
+    /// the view that it was taken against. With [`Memory::Earlier`] nobody asked for it, so it
+    /// merges no lines, saves no conflict and is no step.
+    pub(crate) async fn rebase(
+        &self,
+        ancestor: View<'_>,
+        mut incoming: Vec<Incoming>,
+        memory: Memory,
+    ) -> Result<Rebased> {
+        let state = self.state()?;
+        let disputed: HashSet<_> =
+            state.tree.disputes.values().flat_map(|it| it.paths.clone()).collect();
+        incoming.retain(|one| !is_under(&disputed, &one.origin));
+        if incoming.is_empty() {
+            return Ok(Rebased::default());
+        }
+        freeze(&state.index, incoming.iter().filter_map(|one| one.after.as_ref())).await?;
+        let mut attempts = 1;
+        loop {
+            match self.rebase_round(ancestor, incoming.clone(), memory).await {
+                Err(error) if is_overtaken(&error) && attempts < ATTEMPTS => attempts += 1,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn rebase_round(
+        &self,
+        ancestor: View<'_>,
+        mut incoming: Vec<Incoming>,
+        memory: Memory,
+    ) -> Result<Rebased> {
+        let (state, is_asked) = (self.state()?, memory != Memory::Earlier);
+        let index = &*state.index;
+        let ours = sample(ancestor, state.live(), &mut incoming).await?;
+        let rules = Rules { lines: is_asked, strict: true, from_source: true, markers: false };
+        let plan = Plan::new(index, rules, &incoming, ours).await?;
+        let steps = base_steps(&state, &plan, &incoming).await?;
+        for (one, leaf) in &steps {
+            let Some(Leaf { body: Body::Follows(entry), meta, .. }) = leaf else { continue };
+            let earlier = one.before.as_ref().and_then(|leaf| index.find(leaf.entry()?).ok());
+            let remembered = match memory {
+                Memory::Reset => None,
+                Memory::Earlier => earlier.and_then(|found| found.facts.first_read),
+                Memory::Own => Some(meta.version),
+            };
+            index.learn(*entry, None, |facts| {
+                (facts.first_read, facts.is_assumed) = (remembered, remembered.is_some())
+            })?;
+        }
+        let clashes = if is_asked { &plan.clashes[..] } else { &[] };
+        let disputes = source_disputes(&state, clashes).await?;
+        self.change_guarded(|txn| {
+            (txn.is_rebase, txn.is_step, txn.imports) = (true, is_asked, true);
+            txn.carry_out(&plan, &incoming)?;
+            txn.side = Side::Base;
+            // First, so that a node that moved finds its number free.
+            for (one, _) in
+                steps.iter().rev().filter(|(_, leaf)| !leaf.as_ref().is_some_and(Leaf::is_dir))
+            {
+                txn.prune(&one.origin)?;
+            }
+            for (one, leaf) in &steps {
+                leaf.iter().try_for_each(|leaf| txn.graft_base(&one.origin, leaf, &one.path))?;
+            }
+            Ok(txn.record(&disputes)?)
+        })
+        .await?;
+        let is_hollowed = |(one, leaf): &(&Incoming, Option<Leaf>)| {
+            let is_new = !one.before.as_ref().is_some_and(Leaf::is_dir);
+            is_new && leaf.as_ref().is_some_and(|leaf| leaf.is_dir() && leaf.entry().is_none())
+        };
+        let conflicts = disputes.iter().map(|dispute| dispute.conflict.clone()).collect();
+        Ok(Rebased { conflicts, is_partial: steps.iter().any(is_hollowed) })
+    }
+
+    /// Saves conflicts with the sources, seen from the workspace. The caller holds a guard.
+    pub(crate) async fn record_conflicts(&self, clashes: &[Clash]) -> Result<()> {
+        let disputes = source_disputes(&*self.state()?, clashes).await?;
+        self.change_guarded(|txn| {
+            txn.is_step = false;
+            Ok(txn.record(&disputes)?)
+        })
+        .await
+    }
+
+    /// Shows what the sources have at paths where a mapping no longer covers them.
+    pub(crate) async fn uncover(&self, paths: &[WorkspacePath]) -> Result<()> {
+        let state = self.state()?;
+        let found =
+            Probe::of(&state).only(paths).await?.into_iter().filter(|(path, _)| !path.is_root());
+        let incoming = found.map(|(path, leaf)| Incoming::new(path, None, Some(leaf))).collect();
+        self.rebase(state.view(Side::Base), incoming, Memory::Reset).await.map(drop)
+    }
+}
+
+impl Txn<'_> {
+    pub(crate) fn record(&mut self, disputes: &[Arc<Dispute>]) -> Result<()> {
+        self.imports |= !disputes.is_empty();
+        disputes
+            .iter()
+            .try_for_each(|it| self.push(Edit::Dispute(it.conflict.path.clone(), Some(it.clone()))))
+    }
+}
+
+/// Each keeps the version that conflicted, so that choosing ours overrides that one and no later.
+async fn source_disputes(state: &State, clashes: &[Clash]) -> Result<Vec<Arc<Dispute>>> {
+    let all: Vec<_> = clashes.iter().flat_map(Clash::paths).collect();
+    let (found, mut disputes) = (Probe::of(state).only(&all).await?, Vec::new());
+    freeze(&state.index, found.values()).await?;
+    for clash in clashes {
+        let (paths, mut theirs) = (clash.paths(), crate::tree::Leaves::new());
+        for (path, leaf) in paths.iter().filter_map(|path| found.get_key_value(path)) {
+            theirs.insert(path.clone(), leaf.fixed(&state.index, Want::Small).await?);
+        }
+        let conflict =
+            Conflict { path: clash.path.clone(), kind: clash.kind, with: None, has_markers: false };
+        disputes.push(Arc::new(Dispute { conflict, paths, ours: None, theirs }));
+    }
+    Ok(disputes)
+}

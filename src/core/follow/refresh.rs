@@ -1,0 +1,120 @@
+//! `refresh`: taking in what the sources have done.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Memory, Probe, survey::Survey};
+use crate::{
+    Change, ChangeKind, Conflict, Kind, Result, Workspace, WorkspacePath,
+    merge::Incoming,
+    tree::{Leaf, Side},
+};
+
+/// How [`Workspace::refresh`] looks. By default it goes through every directory listed so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct RefreshOptions {
+    /// Also hashes each file, to find an edit that left its size and times as they were.
+    pub verify: bool,
+    /// For a watcher: leaves the files that the workspace has changed alone, and is no step.
+    pub unattended: bool,
+    /// Looks only at these directories' own entries.
+    pub dirs: Option<Vec<WorkspacePath>>,
+}
+
+/// What [`Workspace::refresh`] found.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Refreshed {
+    /// What the sources added, changed and removed, sorted by path.
+    pub changes: Vec<Change>,
+    /// Where that conflicts with the workspace's own changes, which stay as they are.
+    pub conflicts: Vec<Conflict>,
+    /// Each directory that was looked at, with its [address](crate::Source::address).
+    pub dirs: Vec<(WorkspacePath, Vec<u8>)>,
+}
+
+type Report = BTreeMap<WorkspacePath, (ChangeKind, Kind)>;
+
+/// Names the files in a new directory, of which the workspace itself lists nothing yet.
+async fn report_new_dir(probe: Probe<'_>, top: &WorkspacePath, report: &mut Report) {
+    let mut ahead = vec![(top.clone(), Kind::Dir)];
+    while let Some((path, kind)) = ahead.pop() {
+        let entries = if kind == Kind::Dir {
+            probe.list(&path).await.unwrap_or_default()
+        } else {
+            Vec::new()
+        };
+        ahead.extend(entries.iter().map(|(name, meta)| (path.join(name), meta.kind)));
+        if entries.is_empty() {
+            report.entry(path).or_insert((ChangeKind::Added, kind));
+        }
+    }
+}
+
+async fn report(probe: Probe<'_>, incoming: Vec<&Incoming>, report: &mut Report) {
+    // From the end, so that a directory comes after what is in it.
+    for Incoming { origin: path, before, after, .. } in incoming.into_iter().rev() {
+        let is_implied = |leaf: &Leaf| leaf.is_dir() && report.range(path.below()).next().is_some();
+        let before = before.as_ref().filter(|leaf| !is_implied(leaf));
+        let change = match (before, after) {
+            (Some(before), Some(after)) if before.is_dir() || !after.is_dir() => {
+                (ChangeKind::Modified, after.kind())
+            }
+            (None, Some(after)) if is_implied(after) => continue,
+            (before, Some(after)) if after.is_dir() => {
+                let deleted = before.map(|file| (ChangeKind::Deleted, file.kind()));
+                report.extend(deleted.map(|change| (path.clone(), change)));
+                report_new_dir(probe, path, report).await;
+                continue;
+            }
+            (_, Some(after)) => (ChangeKind::Added, after.kind()),
+            (Some(before), None) => (ChangeKind::Deleted, before.kind()),
+            (None, None) => continue,
+        };
+        report.insert(path.clone(), change);
+    }
+}
+
+impl Workspace {
+    /// Lists again what this workspace's sources have listed so far, and takes in what changed,
+    /// as one step. A file that both changed is merged by its lines. Forks are not affected.
+    pub async fn refresh(&self, options: &RefreshOptions) -> Result<Refreshed> {
+        self.check_current()?;
+        let (_turn, _step) = match options.unattended {
+            true => (self.0.turn.lock().await, None),
+            false => self.command("refresh").await.map(|(turn, step)| (turn, Some(step)))?,
+        };
+        let _guard = self.storage().epoch.enter();
+        let memory = if options.unattended { Memory::Earlier } else { Memory::Reset };
+        let (mut found, mut changes) = (Refreshed::default(), Report::new());
+        // A directory that both sides made takes one more round for what is in it.
+        for _ in 0..crate::MAX_DEPTH {
+            let mut state = self.state()?;
+            let mut survey = Survey::run(&state, options).await?;
+            if options.unattended && survey.has_news() {
+                // What a mount still holds must not land on top of the new version.
+                self.flush_all().await?;
+                drop(survey);
+                state = self.state()?;
+                survey = Survey::run(&state, options).await?;
+            }
+            let (probe, incoming) = (Probe::of(&state), survey.incoming()?);
+            let news = incoming.iter().filter(|one| !survey.thawed.contains(&one.origin));
+            report(probe, news.collect(), &mut changes).await;
+            found.dirs.clear();
+            for dir in survey.dirs {
+                if let Some((root, below)) = probe.locate(&dir)? {
+                    found.dirs.push((dir, state.index.source(&root)?.address(&below)));
+                }
+            }
+            let rebased = self.rebase(state.view(Side::Base), incoming, memory).await?;
+            found.conflicts.extend(rebased.conflicts);
+            if !rebased.is_partial {
+                break;
+            }
+        }
+        let change =
+            |(path, (kind, file_type))| Change { kind, path, file_type, renamed_from: None };
+        Ok(Refreshed { changes: changes.into_iter().map(change).collect(), ..found })
+    }
+}

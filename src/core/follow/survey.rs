@@ -1,0 +1,197 @@
+//! Finds where the sources differ from a workspace's base, in the directories listed so far.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use sha1::{Digest, Sha1};
+
+use super::{Probe, RefreshOptions, probe::Metas};
+use crate::{
+    ErrorKind, Ino, Kind, Name, Pinning, Result, SourceMeta, WorkspacePath,
+    index::{Found, Index},
+    merge::Incoming,
+    storage::CHUNK,
+    tree::{Body, Content, Leaf, Side, State, View},
+};
+
+pub(super) struct Survey<'a> {
+    state: &'a State,
+    base: View<'a>,
+    probe: Probe<'a>,
+    options: &'a RefreshOptions,
+    /// Each path that differs, with what the base has there, and in `after` what the source has.
+    before: BTreeMap<WorkspacePath, Option<Leaf>>,
+    after: Metas,
+    /// Paths whose files only go back to following their source.
+    pub thawed: BTreeSet<WorkspacePath>,
+    /// Paths whose content changed under the same version.
+    unannounced: BTreeSet<WorkspacePath>,
+    /// The directories that were looked at.
+    pub dirs: Vec<WorkspacePath>,
+}
+
+async fn digest(index: &Index, content: &Content) -> Result<[u8; 20]> {
+    let mut hasher = Sha1::new();
+    for offset in (0..content.size).step_by(CHUNK as usize) {
+        hasher.update(content.read(index, offset, CHUNK).await?);
+    }
+    Ok(hasher.finalize().into())
+}
+
+impl<'a> Survey<'a> {
+    pub async fn run(state: &'a State, options: &'a RefreshOptions) -> Result<Self> {
+        let (before, after, thawed, unannounced, dirs) = Default::default();
+        let (base, probe) = (state.view(Side::Base), Probe::of(state));
+        let mut survey =
+            Self { state, base, probe, options, before, after, thawed, unannounced, dirs };
+        let mut ahead = Vec::new();
+        for at in options.dirs.clone().unwrap_or_else(|| probe.targets.keys().cloned().collect()) {
+            let is_mutable = probe.locate(&at)?.is_some_and(|(root, _)| root.root.mutable);
+            if let (true, Ok(Some(ino))) = (is_mutable, base.at(&at)) {
+                let meta = probe.stat(&at).await?;
+                survey.compare(at, Some(ino), meta, &mut ahead).await?;
+            }
+        }
+        while let Some((path, dir, is_there)) = ahead.pop() {
+            let Ok(known) = base.dir(dir).map(|dir| dir.all()) else { continue };
+            let mut entries = BTreeMap::<Name, (Option<Ino>, Option<SourceMeta>)>::new();
+            if is_there {
+                entries.extend(
+                    probe.list(&path).await?.into_iter().map(|(n, meta)| (n, (None, Some(meta)))),
+                );
+                survey.dirs.push(path.clone());
+            }
+            for (name, link) in known {
+                entries.entry(name).or_default().0 = Some(link.ino);
+            }
+            let mut below = Vec::new();
+            for (name, (ino, meta)) in entries {
+                let path = path.join(&name);
+                if !probe.targets.contains_key(&path) {
+                    survey.compare(path, ino, meta, &mut below).await?;
+                }
+            }
+            ahead.extend(
+                below.into_iter().filter(|(.., is_there)| options.dirs.is_none() || !is_there),
+            );
+        }
+        Ok(survey)
+    }
+
+    /// Adds a directory of the base to `ahead`, with whether the source still has it.
+    async fn compare(
+        &mut self,
+        path: WorkspacePath,
+        ino: Option<Ino>,
+        meta: Option<SourceMeta>,
+        ahead: &mut Vec<(WorkspacePath, Ino, bool)>,
+    ) -> Result<()> {
+        let index = self.probe.index;
+        let old = ino.map(|ino| self.base.leaf(ino)?.as_first_seen(index)).transpose()?;
+        let is_dir = meta.as_ref().is_some_and(|meta| meta.kind == Kind::Dir);
+        if let Some(dir) = old.as_ref().filter(|old| old.is_dir()) {
+            ahead.push((path.clone(), dir.ino, is_dir));
+            if !is_dir && self.probe.has_source_below(&path) {
+                return Ok(());
+            }
+        }
+        let is_ours = match &old {
+            Some(old) => matches!(old.body, Body::File(_)),
+            None => matches!(self.state.live().at(&path), Ok(Some(_))) && !is_dir,
+        };
+        if self.options.unattended && is_ours {
+            return Ok(());
+        }
+        if let Some((old, meta)) = old.as_ref().zip(meta.as_ref())
+            && !self.differs(&path, old, meta).await?
+        {
+            return Ok(());
+        }
+        self.after.extend(meta.map(|meta| (path.clone(), meta)));
+        self.before.insert(path, old);
+        Ok(())
+    }
+
+    async fn differs(
+        &mut self,
+        path: &WorkspacePath,
+        old: &Leaf,
+        meta: &SourceMeta,
+    ) -> Result<bool> {
+        let found = self.base.followed(old.ino)?;
+        let mode = match &found {
+            Some(found) if self.base.own(old.ino)?.is_none() => found.first_meta().mode,
+            _ => old.meta.mode,
+        };
+        let differs = match &old.body {
+            _ if old.kind() != meta.kind || mode != meta.mode => true,
+            Body::Follows(_) | Body::File(_) => old.meta.version != meta.version,
+            Body::Symlink(target) => Some(target) != meta.target.as_ref(),
+            Body::Special(_, device) => *device != meta.device,
+            Body::Dir(_) => false,
+        };
+        if differs || meta.kind != Kind::File {
+            return Ok(differs);
+        }
+        if self.options.verify && self.has_other_bytes(path, old, found.as_ref(), meta).await? {
+            return Ok(self.unannounced.insert(path.clone()));
+        }
+        let is_held_back =
+            |found: &Found| found.facts.frozen && found.root.pinning != Pinning::Frozen;
+        Ok(found.as_ref().is_some_and(is_held_back) && self.thawed.insert(path.clone()))
+    }
+
+    /// Hashes the source's file, to compare it with the base's copy or else with its last hash.
+    async fn has_other_bytes(
+        &self,
+        path: &WorkspacePath,
+        old: &Leaf,
+        found: Option<&Found>,
+        meta: &SourceMeta,
+    ) -> Result<bool> {
+        let (index, mut hasher) = (self.probe.index, Sha1::new());
+        let (root, below) = self.probe.locate(path)?.ok_or(ErrorKind::Stale)?;
+        let source = index.source(&root)?;
+        for offset in (0..meta.size).step_by(CHUNK as usize) {
+            match crate::index::limited(source, source.read(&below, offset, CHUNK as usize)).await {
+                Ok((bytes, now)) if now.version == meta.version => hasher.update(bytes),
+                Err(error) if error.kind() == ErrorKind::Denied => return Ok(false),
+                Err(error) if error.kind() != ErrorKind::SourceChanged => {
+                    return Err(error.at(path));
+                }
+                _ => return Ok(true),
+            }
+        }
+        let (now, copy) = (<[u8; 20]>::from(hasher.finalize()), old.content(index)?);
+        if copy.stored == copy.size {
+            return Ok(digest(index, &copy).await? != now);
+        }
+        let Some(found) = found else { return Ok(false) };
+        match found.facts.digest.filter(|(version, _)| *version == meta.version) {
+            Some((_, earlier)) => Ok(earlier != now),
+            None => index
+                .learn(found.ino, None, |it| it.digest = Some((meta.version, now)))
+                .map(|()| false),
+        }
+    }
+
+    pub fn has_news(&self) -> bool {
+        !self.before.is_empty()
+    }
+
+    /// What came in, sorted by path.
+    pub fn incoming(&self) -> Result<Vec<Incoming>> {
+        let (index, mut after) = (self.probe.index, self.probe.leaves(self.after.clone())?);
+        for entry in self.unannounced.iter().filter_map(|path| after.get(path)?.entry()) {
+            index.learn(entry, None, |facts| facts.salt = index.storage.new_version().0)?;
+        }
+        let one = |(path, before): (&WorkspacePath, &Option<Leaf>)| {
+            let is_unsafe =
+                before.as_ref().is_some_and(|it| self.state.tree.unsafe_bases.contains(&it.ino));
+            Incoming {
+                is_unsafe,
+                ..Incoming::new(path.clone(), before.clone(), after.remove(path))
+            }
+        };
+        Ok(self.before.iter().map(one).collect())
+    }
+}

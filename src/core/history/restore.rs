@@ -1,0 +1,132 @@
+//! Going back to a snapshot, as one more step forward.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use imbl::{OrdMap, ordmap::DiffItem};
+
+use crate::{
+    Error, ErrorKind, Ino, Result, Snapshot, Workspace,
+    tree::{Bases, Body, Edit, Node, Side, Slot, State, Taken, Txn},
+};
+
+/// The keys at which two maps differ, with what `wanted` has there.
+fn differences<K: Ord + Clone, V: Clone>(
+    present: &OrdMap<K, V>,
+    wanted: &OrdMap<K, V>,
+    is_same: impl Fn(&V, &V) -> bool,
+) -> Vec<(K, Option<V>)> {
+    let keys: BTreeSet<&K> = present.keys().chain(wanted.keys()).collect();
+    let differs =
+        |key: &&K| !present.get(*key).zip(wanted.get(*key)).is_some_and(|(a, b)| is_same(a, b));
+    keys.into_iter().filter(differs).map(|key| (key.clone(), wanted.get(key).cloned())).collect()
+}
+
+/// Every change moves a node's ctime, so this finds the nodes that only a replay made differ.
+fn is_same(a: &Node, b: &Node) -> bool {
+    let entry = |node: &Node| if let Body::Follows(entry) = node.body { Some(entry) } else { None };
+    let marks = |node: &Node| (node.meta.ctime, node.meta.version, node.meta.mode, entry(node));
+    marks(a) == marks(b) && a.places == b.places && a.stored() == b.stored()
+}
+
+impl Txn<'_> {
+    fn restore(&mut self, past: &State) -> Result<()> {
+        (self.imports, self.is_rebase, self.is_edited) = (true, true, true);
+        let present = self.state.clone();
+        for ino in present.live().differing(past.live()) {
+            self.restore_node(ino, &present, past)?;
+        }
+        let (now, then) = (&present.tree, &past.tree);
+        for ino in present.view(Side::Base).differing(past.view(Side::Base)) {
+            let nodes =
+                [now, then].map(|tree| tree.base.get(&ino).and_then(|slot| slot.0.as_ref()));
+            if !matches!(nodes, [Some(a), Some(b)] if is_same(a, b)) {
+                self.push(Edit::Slot(Side::Base, ino, then.base.get(&ino).cloned()))?;
+            }
+        }
+        for item in now.mappings.diff(&then.mappings) {
+            let (DiffItem::Add(at, _)
+            | DiffItem::Remove(at, _)
+            | DiffItem::Update { new: (at, _), .. }) = item;
+            self.push(Edit::Mapping(at.clone(), then.mappings.get(at).copied()))?;
+        }
+        for ino in now.unsafe_bases.clone().symmetric_difference(then.unsafe_bases.clone()) {
+            self.push(Edit::UnsafeBase(ino, then.unsafe_bases.contains(&ino)))?;
+        }
+        for (path, dispute) in differences(&now.disputes, &then.disputes, Arc::ptr_eq) {
+            self.push(Edit::Dispute(path, dispute))?;
+        }
+        for (id, moment) in differences(&now.lineage, &then.lineage, |a, b| a.order == b.order) {
+            self.push(Edit::Lineage(id, moment))?;
+        }
+        Ok(())
+    }
+
+    /// Its times move on, so that no cache or build takes it for unchanged.
+    fn restore_node(&mut self, ino: Ino, present: &State, past: &State) -> Result<()> {
+        let (old, wanted) = (present.live().node(ino).ok(), past.live().node(ino).ok());
+        let held = old.as_ref().map_or(0, |node| node.meta.held);
+        let mut node = match (&old, wanted) {
+            (Some(old), Some(wanted)) if is_same(old, &wanted) => return Ok(()),
+            (_, Some(wanted)) => wanted.into_owned(),
+            // A client still has it open.
+            (Some(old), None) if held > 0 => Node { places: Vec::new(), ..Node::clone(old) },
+            (_, None) => {
+                return self.push(Edit::Slot(Side::Live, ino, past.tree.live.get(&ino).cloned()));
+            }
+        };
+        if let Body::Follows(entry) = node.body {
+            node.meta = node.meta.following(past.index.find(entry)?.meta());
+        }
+        let shown = present.live().attr(ino).ok();
+        node.meta.held = held;
+        node.meta.ctime = self.now.after(shown.map_or(node.meta.ctime, |attr| attr.ctime));
+        if shown.is_none_or(|attr| attr.version != node.meta.version) {
+            node.meta.mtime = node.meta.ctime;
+        }
+        self.push(Edit::Slot(Side::Live, ino, Some(Slot(Some(Arc::new(node))))))
+    }
+}
+
+impl Workspace {
+    /// Brings back the files, mappings and conflicts of the snapshot with this name or number.
+    /// That is a step, so it can be undone. No source is written.
+    pub async fn restore(&self, label: &str) -> Result<Snapshot> {
+        let _command = self.command(format!("restore {label}")).await?;
+        self.go_back(|state| state.tree.history.find(label)).await
+    }
+
+    /// Takes back the last `count` steps, and returns the snapshot from before them. That is a
+    /// step too, so the next `undo` takes it back.
+    pub async fn undo(&self, count: usize) -> Result<Snapshot> {
+        let _command = self.command("undo").await?;
+        self.go_back(|state| {
+            let all = state.tree.history.snapshots.values().rev();
+            let steps: Vec<_> = all.filter(|taken| taken.about.name.is_none()).collect();
+            let message = match steps.len() {
+                0 => "there is nothing to undo".into(),
+                known => {
+                    format!("cannot go back {count} steps; the number that is kept is {known}")
+                }
+            };
+            let found = count.checked_sub(1).and_then(|index| steps.get(index));
+            found.map(|&taken| taken.clone()).ok_or(Error::new(ErrorKind::NotFound, message))
+        })
+        .await
+    }
+
+    async fn go_back(&self, pick: impl FnOnce(&State) -> Result<Arc<Taken>>) -> Result<Snapshot> {
+        let (_guard, present) = self.guarded_state()?;
+        let taken = pick(&present)?;
+        let (past, bases) = (self.recall(&taken.moment).await?, Bases::new());
+        let past = {
+            let mut scratch = Txn::new(State::clone(&past), &bases);
+            scratch.release_all()?;
+            scratch.state
+        };
+        self.change_guarded(|txn| Ok(txn.restore(&past)?)).await?;
+        if present.tree.mappings != past.tree.mappings {
+            self.describe_sources()?;
+        }
+        Ok(taken.about.clone())
+    }
+}

@@ -1,0 +1,168 @@
+//! Snapshots: frozen states that can be read, forked and restored.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, ErrorKind, Result, Timestamp, Workspace, blocking, check_workspace_name, quote,
+    tree::{Edit, History, HistoryEdit, Moment, State, Taken, Txn},
+    workspace::Inner,
+};
+
+/// A frozen state of a workspace. Files that it has not changed follow their source here too.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// Counts a workspace's snapshots from 1, and names this one.
+    pub number: u64,
+    /// `None` for an automatic one, which expires.
+    pub name: Option<String>,
+    /// When it was taken.
+    pub time: Timestamp,
+    /// For an automatic one, the step that came after it.
+    pub step: String,
+    /// See [`Workspace::bytes`].
+    pub bytes: u64,
+}
+
+impl Snapshot {
+    /// Its name, or else its number.
+    pub fn label(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.number.to_string())
+    }
+}
+
+impl History {
+    pub(super) fn find(&self, label: &str) -> Result<Arc<Taken>> {
+        let found = match label.parse::<u64>() {
+            Ok(number) => self.snapshots.get(&number),
+            Err(_) => self.snapshots.values().find(|it| it.about.name.as_deref() == Some(label)),
+        };
+        found.cloned().ok_or_else(|| {
+            let label = quote(label.as_bytes());
+            let message = format!("there is no snapshot {label}; list the snapshots to see which");
+            Error::new(ErrorKind::NotFound, message)
+        })
+    }
+}
+
+impl Workspace {
+    /// How to find `state` again. It is the present one, and the caller keeps writers out.
+    pub(crate) fn moment(&self, state: &State, with_lineage: bool) -> Result<Moment> {
+        if let Some(past) = self.0.past.as_ref().filter(|past| past.at.is_some()) {
+            return Ok(past.clone());
+        }
+        if let Some(journal) = &self.storage().journal {
+            let at = journal.chain(self.0.id)?.head;
+            return Ok(Moment { order: at.map_or(0, |at| at.address), at, state: None });
+        }
+        // Else each state would keep all earlier ones in memory.
+        let mut state = state.clone();
+        state.tree.history = History::default();
+        if !with_lineage {
+            state.tree.lineage.clear();
+        }
+        let order =
+            self.0.past.as_ref().map_or_else(|| self.storage().numbers(1), |past| past.order);
+        Ok(Moment { order, at: None, state: Some(Arc::new(state)) })
+    }
+
+    /// The caller holds a guard.
+    pub(crate) async fn recall(&self, moment: &Moment) -> Result<Arc<State>> {
+        if let Some(state) = &moment.state {
+            return Ok(state.clone());
+        }
+        let (keeper, moment) = (self.0.keeper.clone(), moment.clone());
+        blocking(move || keeper.recall(&moment)).await
+    }
+
+    pub(super) fn add_snapshot(
+        &self,
+        state: &State,
+        txn: &mut Txn<'_>,
+        name: Option<String>,
+        step: String,
+    ) -> Result<Snapshot> {
+        let (number, tree) = (txn.state.tree.history.count + 1, &state.tree);
+        let about = Snapshot { number, name, time: txn.now, step, bytes: tree.bytes.live };
+        let moment = self.moment(state, true)?;
+        let taken = Taken { about: about.clone(), moment, released: tree.released };
+        txn.push(Edit::History(HistoryEdit::Snapshot(number, Some(Arc::new(taken)))))?;
+        Ok(about)
+    }
+
+    /// Keeps the present state until it is deleted, under `name` or else under one like `s7`.
+    /// Costs the same whatever the workspace holds, and returns once all is on the disk.
+    pub async fn snapshot(&self, name: Option<&str>) -> Result<Snapshot> {
+        if let Some(name) = name
+            && (check_workspace_name(name).is_err() || name.parse::<u64>().is_ok())
+        {
+            let name = quote(name.as_bytes());
+            let rule = "use letters, digits, \"-\", \"_\" and \".\", and begin with a letter";
+            let message = format!("'{name}' cannot name a snapshot; {rule}");
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        self.flush_all().await?;
+        let take = |txn: &mut Txn<'_>| {
+            let history = &txn.state.tree.history;
+            let is_free = |name: &String| history.find(name).is_err();
+            let name = match name {
+                Some(name) => Some(name.to_owned()).filter(is_free).ok_or_else(|| {
+                    let message =
+                        format!("a snapshot named {name} exists already; choose another name");
+                    Error::new(ErrorKind::Exists, message)
+                })?,
+                None => {
+                    (history.count + 1..).map(|n| format!("s{n}")).find(is_free).unwrap_or_default()
+                }
+            };
+            self.0.steps.lock().end_burst();
+            Ok(self.add_snapshot(&txn.state.clone(), txn, Some(name), String::new())?)
+        };
+        let (snapshot, _) = self.transact(None, take).await?;
+        self.sync().await.map(|()| snapshot)
+    }
+
+    /// The snapshots, named and automatic, oldest first. A fork begins with none.
+    pub fn snapshots(&self) -> Result<Vec<Snapshot>> {
+        self.check_current()?;
+        Ok(self.state()?.tree.history.snapshots.values().map(|it| it.about.clone()).collect())
+    }
+
+    /// The snapshot with this name or number.
+    pub fn find_snapshot(&self, label: &str) -> Result<Snapshot> {
+        self.check_current()?;
+        Ok(self.state()?.tree.history.find(label)?.about.clone())
+    }
+
+    /// Deletes the snapshot with this name or number. Forks of it stay whole.
+    pub async fn delete_snapshot(&self, label: &str) -> Result<()> {
+        let delete = |txn: &mut Txn<'_>| {
+            let Snapshot { number, bytes, .. } = txn.state.tree.history.find(label)?.about;
+            txn.frees = true;
+            Ok(txn.drop_snapshot(number, bytes)?)
+        };
+        self.transact(None, delete).await.map(drop)
+    }
+
+    /// The snapshot with this name or number, as a workspace that can be read and forked.
+    pub async fn at(&self, label: &str) -> Result<Self> {
+        self.check_current()?;
+        let (_guard, present) = self.guarded_state()?;
+        let moment = present.tree.history.find(label)?.moment.clone();
+        let (keeper, state) = (&self.0.keeper, self.recall(&moment).await?);
+        let mut inner = Inner::new(keeper, self.0.id, state.clone());
+        inner.past = Some(moment);
+        let view = Self(Arc::new(inner));
+        keeper.register_view(&view);
+        keeper.witness(&state);
+        Ok(view)
+    }
+
+    /// A saved fork of a snapshot under the name `NAME@SNAPSHOT`, which no other can have, for a
+    /// server that needs a workspace of its own to offer.
+    pub async fn stand_in(&self, label: &str) -> Result<Self> {
+        let name = format!("{}@{label}", self.name().unwrap_or_default());
+        self.at(label).await?.fork_named(&name).await
+    }
+}

@@ -1,0 +1,216 @@
+//! `apply`: merges a workspace's changes with what a folder has now, and writes the result there.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Progress, journal::leaves, work::Writer};
+use crate::{
+    Changes, Conflict, ConflictKind, Error, ErrorKind, Kind, Pinning, Result, Scope, Source,
+    Workspace, WorkspacePath,
+    follow::{Memory, Probe, Targets},
+    merge::{Clash, Incoming, Plan, Rules},
+    review::{Filter, Selection, check_filters},
+    tree::{ApplyRecord, HistoryEdit, Leaf, Side, State},
+};
+
+/// How often an apply starts again when the folder changes before anything was put in place.
+pub(super) const ATTEMPTS: usize = 3;
+pub(super) const RULES: Rules =
+    Rules { lines: true, strict: true, markers: false, from_source: false };
+
+/// What [`Workspace::apply`] writes, and where.
+#[derive(Clone, Default)]
+pub struct ApplyOptions {
+    /// A folder that stands for the workspace's root, in place of its sources. The workspace then
+    /// keeps its changes, and no conflict is saved.
+    pub to: Option<Arc<dyn Source>>,
+    /// Only what is at or under one of these, unless there is none.
+    pub paths: Vec<WorkspacePath>,
+    /// Includes new files that `.gitignore` files ignore. `.git` is never applied.
+    pub with_ignored: bool,
+    /// Only says what it would do.
+    pub dry_run: bool,
+    /// Counts the bytes that are written.
+    pub progress: Progress,
+}
+
+/// What an apply, or its undoing, did to the folder.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Applied {
+    /// What it changed there, and how many changes it left out.
+    pub changes: Changes,
+    /// The files in which it kept edits that were made there meanwhile.
+    pub merged: Vec<WorkspacePath>,
+    /// Deleted directories that stay, for files that only the folder has.
+    pub kept: Vec<WorkspacePath>,
+    /// If there is any, nothing was written.
+    pub conflicts: Vec<Conflict>,
+}
+
+impl Applied {
+    pub(super) fn of(plan: &Plan) -> Self {
+        let conflict = |clash: &Clash| Conflict {
+            path: clash.path.clone(),
+            kind: clash.kind.mirrored(),
+            with: None,
+            has_markers: false,
+        };
+        if !plan.clashes.is_empty() {
+            return Self {
+                conflicts: plan.clashes.iter().map(conflict).collect(),
+                ..Self::default()
+            };
+        }
+        let changes = Changes { changes: plan.changes(), ..Changes::default() };
+        let kept = plan.kept.iter().rev().cloned().collect();
+        Self { changes, merged: plan.merged.clone(), kept, conflicts: Vec::new() }
+    }
+}
+
+/// The chosen changes, with the new directories above them.
+async fn outgoing(state: &State, selection: &Selection) -> Result<Vec<Incoming>> {
+    let (base, live) = (state.view(Side::Base), state.live());
+    let mut paths: BTreeSet<_> =
+        selection.entries.iter().map(|(delta, _)| delta.path.clone()).collect();
+    let mut all = Vec::new();
+    for (delta, _) in &selection.entries {
+        let mut one = delta.incoming([base, live]).await?;
+        one.is_unsafe =
+            one.before.as_ref().is_some_and(|it| state.tree.unsafe_bases.contains(&it.ino));
+        // A base that still follows its source has moved on with it, and the workspace has not.
+        one.before = one.before.map(|leaf| leaf.as_first_seen(&state.index)).transpose()?;
+        for dir in delta.path.ancestors().skip(1).filter(|_| delta.after.is_some()) {
+            if !paths.insert(dir.clone()) {
+                break;
+            }
+            let before = base.leaf_at(&dir).await?;
+            if !before.as_ref().is_some_and(Leaf::is_dir) {
+                all.push(Incoming::new(dir.clone(), before, live.leaf_at(&dir).await?));
+            }
+        }
+        all.push(one);
+    }
+    all.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    Ok(all)
+}
+
+impl Workspace {
+    /// Writes the changes to the source folders, merged with what was done there meanwhile.
+    ///
+    /// With any conflict it touches nothing, and the conflicts stay until [`Self::resolve`].
+    /// Each file is replaced in one step, and what it held is kept: forks go on seeing that, and
+    /// [`Self::undo_apply`] puts it back. Afterwards the applied paths are no longer changes.
+    pub async fn apply(&self, options: &ApplyOptions) -> Result<Applied> {
+        let _command = self.command("apply").await?;
+        let _alone = self.0.keeper.applying.lock().await;
+        let (_guard, state) = self.guarded_state()?;
+        check_filters([state.view(Side::Base), state.live()], &options.paths).await?;
+        let (targets, is_blank) = match &options.to {
+            None => (state.tree.mappings.clone(), false),
+            Some(folder) => {
+                let targets = folder_target(&state, folder.clone()).await?;
+                let probe = Probe { index: &state.index, targets: &targets };
+                let is_blank = probe.list(&WorkspacePath::root()).await?.is_empty();
+                (targets, is_blank)
+            }
+        };
+        let mut attempts = 1;
+        loop {
+            match self.apply_round(options, &targets, is_blank).await {
+                Err(error) if error.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
+                    attempts += 1
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn apply_round(
+        &self,
+        options: &ApplyOptions,
+        targets: &Targets,
+        is_blank: bool,
+    ) -> Result<Applied> {
+        let (state, is_home) = (self.state()?, options.to.is_none());
+        let filter = Filter::within(&options.paths);
+        let open = state.tree.disputes.values().filter(|it| is_home || it.conflict.with.is_some());
+        let is_chosen = |path: &WorkspacePath| {
+            filter.wants(path) || options.paths.iter().any(|it| it.starts_with(path))
+        };
+        let conflicts: Vec<_> = open
+            .filter(|it| it.paths.iter().any(is_chosen))
+            .map(|it| it.conflict.clone())
+            .collect();
+        if !conflicts.is_empty() {
+            return Ok(Applied { conflicts, ..Applied::default() });
+        }
+        let scope = if options.with_ignored { Scope::WithIgnored } else { Scope::Reviewable };
+        let selection =
+            Selection::new([state.view(Side::Base), state.live()], &filter, scope).await?;
+        let mut incoming = outgoing(&state, &selection).await?;
+        if is_blank {
+            // An empty folder is no copy of the source from which everything was deleted.
+            incoming.iter_mut().for_each(|one| (one.before, one.is_unsafe) = (None, false));
+        }
+        let mut writer =
+            Writer::new(Probe { index: &state.index, targets }, &options.progress, true);
+        let plan = writer.plan(&mut incoming, RULES, false).await?;
+        let mut applied = Applied::of(&plan);
+        (applied.changes.ignored, applied.changes.in_git) = (selection.ignored, selection.in_git);
+        if !plan.clashes.is_empty() {
+            if is_home && !options.dry_run {
+                let is_lasting =
+                    |it: &&Clash| !matches!(it.kind, ConflictKind::BadName | ConflictKind::Device);
+                let lasting = plan.clashes.iter().filter(is_lasting);
+                let lasting: Vec<_> =
+                    lasting.map(|it| Clash { kind: it.kind.mirrored(), ..it.clone() }).collect();
+                self.record_conflicts(&lasting).await?;
+            }
+            return Ok(applied);
+        }
+        let mut tasks = writer.tasks(&plan).await?;
+        if options.dry_run {
+            return Ok(applied);
+        }
+        let history = &state.tree.history;
+        if !tasks.is_empty() || history.drafts.is_some() {
+            writer.pin(&plan, &mut tasks).await?;
+            let is_continued =
+                |it: &&ApplyRecord| history.drafts.is_some() && it.is_home == is_home;
+            let [before, after] = leaves(&tasks, history.applied.as_deref().filter(is_continued));
+            let record = ApplyRecord { targets: targets.clone(), is_home, before, after };
+            self.land(&mut writer, &tasks, Arc::new(record), &plan.blobs).await?;
+        }
+        if is_home {
+            let settled = self.settle(&state, &incoming).await;
+            let advice =
+                "the folder was written, but the workspace still lists the changes; apply again";
+            settled.map_err(|error| Error::new(ErrorKind::Io, format!("{advice} ({error})")))?;
+        }
+        if self.is_applying()? {
+            self.journal(vec![HistoryEdit::Drafts(None)], &[]).await?;
+        }
+        self.sync().await.map(|()| applied)
+    }
+
+    /// Has the applied paths follow their sources again. `state` is what was applied.
+    async fn settle(&self, state: &State, applied: &[Incoming]) -> Result<()> {
+        let paths: Vec<_> = applied.iter().map(|one| one.path.clone()).collect();
+        let mut found = Probe::of(state).only(&paths).await?;
+        let back = |one: &Incoming| {
+            Incoming::new(one.path.clone(), one.after.clone(), found.remove(&one.path))
+        };
+        self.flush_all().await?;
+        self.rebase(state.live(), applied.iter().map(back).collect(), Memory::Own).await.map(drop)
+    }
+}
+
+/// A folder as the one destination of a whole workspace.
+pub(super) async fn folder_target(state: &State, folder: Arc<dyn Source>) -> Result<Targets> {
+    let root = state.index.add_root(folder, Pinning::OnWrite).await?;
+    if root.meta().kind != Kind::Dir {
+        return Err(Error::new(ErrorKind::NotDir, format!("{} is not a folder", root.root.label)));
+    }
+    Ok(Targets::unit(WorkspacePath::root(), root.ino))
+}

@@ -1,0 +1,89 @@
+//! The contract with a place that changes are written to.
+
+use std::{fs::File, io, sync::Arc};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{Kind, Name, Timestamp, Version, WorkspacePath};
+
+/// The writing side of a [`Source`](crate::Source), with the same paths.
+///
+/// No method follows a symlink or removes anything recursively. What to write, in which order,
+/// and what to do about a conflict is the workspace's business.
+#[async_trait]
+pub trait Destination: Send + Sync {
+    /// Does one thing. A path that does not hold what the deed expects is left as it is, with
+    /// [`io::ErrorKind::AlreadyExists`].
+    async fn perform(&self, deed: Deed) -> io::Result<()>;
+
+    /// What can be made in an existing directory.
+    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<Site>;
+
+    /// Makes a draft that shares all blocks of `original`, and returns whether the disk could.
+    async fn reflink(&self, _draft: &Draft, _original: File) -> bool {
+        false
+    }
+}
+
+/// A file under a temporary name, in a directory on the disk that it is meant for. Where the
+/// source is a single file, the root stands for the directory that holds it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "a directory and a name in it")]
+pub struct Draft {
+    pub dir: WorkspacePath,
+    pub name: Name,
+}
+
+/// What finishes a draft of a regular file.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seal {
+    /// Its length. What was not written is a hole.
+    pub size: u64,
+    /// Its permission bits.
+    pub mode: u32,
+    /// Its time, if that is not to be the present.
+    pub mtime: Option<Timestamp>,
+    /// The file that it will replace, whose owner and extended attributes it keeps.
+    pub like: Option<WorkspacePath>,
+    /// Whether it must be on the disk when the call returns.
+    pub is_durable: bool,
+}
+
+/// One change to a [`Destination`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each variant's text describes its fields")]
+pub enum Deed {
+    /// Writes to a draft of a regular file, which `is_new` makes first and `seal` finishes.
+    Write { draft: Draft, is_new: bool, offset: u64, bytes: Bytes, seal: Option<Seal> },
+    /// Makes a draft of a symlink.
+    Symlink { draft: Draft, target: Arc<[u8]> },
+    /// Makes a draft of a fifo or a socket.
+    Special { draft: Draft, kind: Kind, mode: u32 },
+    /// Removes a draft, if it is there.
+    Discard { draft: Draft },
+    /// Renames a draft to `path`, which holds the version `replaces`, or nothing.
+    Install { draft: Draft, path: WorkspacePath, replaces: Option<Version> },
+    /// Removes anything but a directory, if it has this version or is gone already.
+    Remove { path: WorkspacePath, version: Version },
+    /// Makes a directory, unless there is one.
+    MakeDir { path: WorkspacePath, mode: u32 },
+    /// Removes a directory, if it is empty or gone already.
+    RemoveDir { path: WorkspacePath },
+    /// Sets the permission bits of anything but a symlink.
+    SetMode { path: WorkspacePath, mode: u32 },
+    /// Makes the names in these directories durable, and with `all` everything on their disks.
+    Sync { dirs: Vec<WorkspacePath>, all: bool },
+}
+
+/// What a directory of a [`Destination`] allows.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Site {
+    /// Whether names can be added and removed.
+    pub is_writable: bool,
+    /// Whether names that differ only in letter case are one name.
+    pub folds_case: bool,
+    /// Whether it reserves the names and characters that Windows does.
+    pub is_windows: bool,
+}

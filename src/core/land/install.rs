@@ -1,0 +1,114 @@
+//! Puts drafts in place and removes what is to go, each only if it is still as it was planned on.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::{
+    Deed, Draft,
+    stage::FEW,
+    work::{Task, Writer, moved},
+};
+use crate::{ErrorKind, Ino, Kind, Result, Version, WorkspacePath, merge::same, tree::Leaf};
+
+impl Writer<'_> {
+    /// Fails unless the path still holds what it did, and returns its version now. A file that
+    /// has a second name gets a new version when that is replaced, so the bytes decide.
+    pub async fn check_again(&self, task: &Task) -> Result<Option<Version>> {
+        let now = self.probe.stat(&task.path).await?;
+        let is_same = match (&task.before, &now) {
+            (Some(old), Some(now)) if old.is_dir() => now.kind == Kind::Dir,
+            (Some(old), Some(now)) if old.meta.version == now.version || task.is_chmod() => true,
+            (Some(old), Some(now)) if now.mode == old.meta.mode => {
+                let found =
+                    self.probe.index.sight(&[(task.root.ino, task.below.clone(), now.clone())])?;
+                same(self.probe.index, old, &Leaf::of_entry(&found[0]), true).await?
+            }
+            (old, now) => old.is_none() && now.is_none(),
+        };
+        if is_same { Ok(now.map(|now| now.version)) } else { Err(moved(&task.path)) }
+    }
+
+    /// Does a deed that expects the version of what it replaces.
+    async fn replace(&self, task: &Task, old: &Leaf, deed: impl Fn(Version) -> Deed) -> Result<()> {
+        match self.perform(task, deed(old.meta.version)).await {
+            Err(error) if error.kind() == ErrorKind::SourceChanged => {
+                self.perform(task, deed(self.check_again(task).await?.ok_or(error)?)).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn remove(&self, task: &Task) -> Result<()> {
+        let path = || task.below.clone();
+        match &task.before {
+            Some(old) if !old.is_dir() => {
+                self.replace(task, old, |version| Deed::Remove { path: path(), version }).await
+            }
+            _ => match self.perform(task, Deed::RemoveDir { path: path() }).await {
+                // Something was put in it meanwhile, and stays.
+                Err(error) if error.kind() == ErrorKind::NotEmpty && task.after.is_none() => Ok(()),
+                outcome => outcome,
+            },
+        }
+    }
+
+    /// Changes the destination. What is new comes before what goes, so a moved file is never absent.
+    pub async fn install(&self, tasks: &[Task]) -> Result<()> {
+        let retyped: HashSet<_> = tasks
+            .iter()
+            .filter(|it| it.removes() && it.after.is_some())
+            .map(|it| &it.path)
+            .collect();
+        let is_in_the_way = |task: &&Task| {
+            !retyped.is_empty() && task.path.ancestors().any(|it| retyped.contains(&it))
+        };
+        let (early, late): (Vec<_>, Vec<_>) =
+            tasks.iter().rev().filter(|it| it.removes()).partition(is_in_the_way);
+        for task in early {
+            self.remove(task).await?;
+        }
+        for task in tasks.iter().filter(|task| !task.is_chmod()) {
+            let path = || task.below.clone();
+            let install = |draft: &Draft, replaces| Deed::Install {
+                draft: draft.clone(),
+                path: path(),
+                replaces,
+            };
+            match (&task.after, &task.draft, task.before.as_ref().filter(|_| !task.removes())) {
+                (None, ..) => {}
+                (Some(dir), None, _) => {
+                    self.perform(task, Deed::MakeDir { path: path(), mode: dir.meta.mode | 0o700 })
+                        .await?
+                }
+                (_, Some(draft), Some(old)) => {
+                    self.replace(task, old, |it| install(draft, Some(it))).await?
+                }
+                (_, Some(draft), None) => self.perform(task, install(draft, None)).await?,
+            }
+        }
+        for task in late {
+            self.remove(task).await?;
+        }
+        for task in tasks.iter().rev() {
+            let is_due =
+                |new: &&Leaf| task.is_chmod() || (new.is_dir() && new.meta.mode & 0o700 != 0o700);
+            if let Some(new) = task.after.as_ref().filter(is_due) {
+                self.perform(task, Deed::SetMode { path: task.below.clone(), mode: new.meta.mode })
+                    .await?;
+            }
+        }
+        self.sync(tasks, tasks.len() > FEW).await
+    }
+
+    pub async fn sync(&self, tasks: &[Task], all: bool) -> Result<()> {
+        let mut dirs = BTreeMap::<Ino, (&Task, BTreeSet<WorkspacePath>)>::new();
+        for task in tasks.iter().filter(|_| self.is_apply) {
+            let (_, dirs) = dirs.entry(task.root.ino).or_insert((task, BTreeSet::new()));
+            dirs.insert(task.below.parent().unwrap_or_else(WorkspacePath::root));
+            dirs.extend(task.draft.as_ref().map(|draft| draft.dir.clone()));
+        }
+        for (task, dirs) in dirs.into_values() {
+            self.perform(task, Deed::Sync { dirs: Vec::from_iter(dirs), all }).await?;
+        }
+        Ok(())
+    }
+}

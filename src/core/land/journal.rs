@@ -1,0 +1,128 @@
+//! Carries out the tasks of an apply or its undoing so that a crash at any point loses nothing.
+//!
+//! What is overwritten is pinned, and the pins and the plan are durable, before the first write.
+
+use std::{collections::HashMap, sync::Arc};
+
+use super::work::{Task, Writer, drafts};
+use crate::{
+    Error, ErrorKind, Ino, Kind, Result, Workspace,
+    index::Want,
+    merge::Plan,
+    storage::Blob,
+    tree::{ApplyRecord, Body, Content, Edit, History, HistoryEdit, Leaves},
+};
+
+impl Writer<'_> {
+    /// Has each task hold its content by itself, whatever happens to the destination.
+    pub async fn pin(&self, plan: &Plan, tasks: &mut [Task]) -> Result<()> {
+        let index = self.probe.index;
+        for task in tasks.iter_mut().filter(|task| !task.is_chmod()) {
+            let Some(old) = task.before.as_mut().filter(|old| old.kind() == Kind::File) else {
+                continue;
+            };
+            let entry = old.entry().ok_or(ErrorKind::Stale)?;
+            if let Some(&blob) = plan.proven.get(&entry) {
+                old.body = Body::File(Content::of_source(
+                    entry,
+                    index.find(entry)?.listed_meta(),
+                    Some(blob),
+                ));
+                continue;
+            }
+            *old = old.fixed(index, Want::Always).await.map_err(|error| error.at(&task.path))?;
+            if old.content(index).is_ok_and(|content| content.stored < content.size) {
+                return Err(super::work::moved(&task.path));
+            }
+        }
+        for task in tasks.iter_mut().filter(|task| task.draft.is_some()) {
+            if let Some(new) = task.after.as_mut().filter(|new| new.kind() == Kind::File) {
+                new.body = Body::File(
+                    new.content(index).map_err(|error| error.at(&task.path))?.into_owned(),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Has every workspace that follows a file which is about to change keep what it sees.
+    async fn freeze(&self, tasks: &[Task]) -> Result<()> {
+        let (index, mut twins) = (self.probe.index, HashMap::<Ino, Vec<Ino>>::new());
+        let known = index.known();
+        for task in tasks {
+            let Some(old) = task.before.as_ref().filter(|old| old.kind() == Kind::File) else {
+                continue;
+            };
+            let content = old.fixed(index, Want::Small).await?.content(index)?.into_owned();
+            let own = index.find(content.origin.ok_or(ErrorKind::Stale)?)?;
+            let roots = twins.entry(task.root.ino).or_insert_with(|| index.twins(&task.root));
+            let entries = roots.iter().flat_map(|&root| known.entries_at(root, &task.below));
+            // A new mode is undone through the entry that was just made, so that goes on following.
+            for entry in entries.filter(|&entry| entry != own.ino || !task.is_chmod()) {
+                index.freeze(entry, own.listed_meta(), content.as_blob())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What the tasks' paths hold before and after, on top of what an unfinished apply recorded.
+pub(super) fn leaves(tasks: &[Task], unfinished: Option<&ApplyRecord>) -> [Leaves; 2] {
+    let mut sides = unfinished.map(|it| [it.before.clone(), it.after.clone()]).unwrap_or_default();
+    for task in tasks {
+        for (side, leaf) in sides.iter_mut().zip([&task.before, &task.after]) {
+            side.remove(&task.path);
+            side.extend(leaf.clone().map(|leaf| (task.path.clone(), leaf.hollow())));
+        }
+    }
+    sides
+}
+
+impl Workspace {
+    pub(super) async fn journal(&self, edits: Vec<HistoryEdit>, blobs: &[Blob]) -> Result<()> {
+        self.change_guarded(|txn| {
+            txn.imports = true;
+            txn.blobs.extend(blobs);
+            Ok(edits.iter().try_for_each(|edit| txn.push(Edit::History(edit.clone())))?)
+        })
+        .await
+    }
+
+    /// Saves `record`, and writes the tasks, which are pinned. The apply counts as unfinished
+    /// until the caller says otherwise, unless this fails with the destination untouched.
+    pub(super) async fn land(
+        &self,
+        writer: &mut Writer<'_>,
+        tasks: &[Task],
+        record: Arc<ApplyRecord>,
+        blobs: &[Blob],
+    ) -> Result<()> {
+        let History { applied, drafts: earlier, .. } = self.state()?.tree.history.clone();
+        writer.discard(earlier.as_deref().unwrap_or_default()).await?;
+        let drafts: Arc<[_]> = drafts(tasks).into();
+        let begin =
+            vec![HistoryEdit::Applied(Some(record)), HistoryEdit::Drafts(Some(drafts.clone()))];
+        self.journal(begin, blobs).await?;
+        self.sync().await?;
+        let staged = async { writer.stage(tasks).await.map(|()| &*writer)?.freeze(tasks).await };
+        if let Err(error) = staged.await {
+            writer.discard(&drafts).await?;
+            self.journal(vec![HistoryEdit::Applied(applied), HistoryEdit::Drafts(earlier)], &[])
+                .await?;
+            return Err(error);
+        }
+        let Err(error) = writer.install(tasks).await else { return Ok(()) };
+        let _ = writer.discard(&drafts).await;
+        let advice =
+            "only some files were written, each of them whole: apply again, or undo the apply";
+        let kind =
+            if error.kind() == ErrorKind::Denied { ErrorKind::Denied } else { ErrorKind::Io };
+        Err(Error::new(kind, format!("{error}; {advice}")))
+    }
+
+    /// Whether an apply, or its undoing, was cut off. Applying again finishes it, and undoing
+    /// takes it back.
+    pub fn is_applying(&self) -> Result<bool> {
+        Ok(self.0.past.is_none() && self.state()?.tree.history.drafts.is_some())
+    }
+}

@@ -1,0 +1,144 @@
+//! Copies files out of a workspace, with no mount.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Progress,
+    apply::folder_target,
+    work::{Writer, drafts},
+};
+use crate::{
+    Conflict, ConflictKind, Error, ErrorKind, Ino, IntoPath, Kind, Result, Source, Workspace,
+    WorkspacePath,
+    follow::Probe,
+    merge::{Incoming, Rules},
+    tree::{Body, Last, Leaf, View},
+};
+
+/// How a file that the workspace has not changed is written out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Strategy {
+    /// It shares the original's blocks where the disk can, and is else copied.
+    #[default]
+    Reflink,
+    /// It is copied.
+    Copy,
+    /// It becomes a symlink to the original, so that writing to it changes the source.
+    Symlink,
+}
+
+/// How [`Workspace::pull`] writes.
+#[derive(Clone, Debug, Default)]
+pub struct PullOptions {
+    /// For the files that the workspace has not changed.
+    pub strategy: Strategy,
+    /// Replaces files that are there with other content. By default those fail the whole call.
+    pub overwrite: bool,
+    /// Counts the bytes that are written.
+    pub progress: Progress,
+}
+
+/// What was copied in or out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transferred {
+    /// Everything but directories.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// How many of them share their blocks with the original.
+    pub reflinked: u64,
+}
+
+/// A node and all under it, as they are to be at `to`.
+async fn gather(
+    view: View<'_>,
+    top: Ino,
+    to: WorkspacePath,
+    strategy: Strategy,
+) -> Result<Vec<Incoming>> {
+    let (mut ahead, mut all) = (vec![(to, top)], Vec::new());
+    while let Some((path, ino)) = ahead.pop() {
+        let mut leaf = view.fresh_leaf(ino).await?;
+        if leaf.is_dir() {
+            let dir = view.settle(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
+            ahead.extend(dir.after(0).map(|(name, link)| (path.join(name), link.ino)));
+        } else if let Some(found) =
+            view.followed(ino)?.filter(|it| strategy == Strategy::Symlink && it.is_following())
+        {
+            let address = view.index.source(&found)?.address(&found.path());
+            if address.starts_with(b"/") && leaf.meta.mode == found.meta().mode {
+                leaf = Leaf { body: Body::Symlink(address.into()), ..leaf }.with_mode(0o777);
+            }
+        }
+        all.push(Incoming::new(path, None, Some(leaf)));
+    }
+    Ok(all)
+}
+
+impl Workspace {
+    /// Copies the file or directory at `path` to the path `to` of `folder`, with modes and times.
+    /// A directory that is there keeps its other files. Each file appears whole or not at all.
+    pub async fn pull(
+        &self,
+        path: impl IntoPath,
+        folder: Arc<dyn Source>,
+        to: impl IntoPath,
+        options: &PullOptions,
+    ) -> Result<Transferred> {
+        let (path, to) = (path.into_path()?, to.into_path()?);
+        self.flush_all().await?;
+        let (_guard, state) = self.guarded_state()?;
+        let top = state.resolve(&path, Last::Keep).await.map_err(|error| error.at(&path))?;
+        let mut incoming = gather(state.live(), top, to, options.strategy).await?;
+        let targets = folder_target(&state, folder.clone()).await?;
+        let mut writer =
+            Writer::new(Probe { index: &state.index, targets: &targets }, &options.progress, false);
+        writer.reflinks = options.strategy == Strategy::Reflink;
+        let plan = writer.plan(&mut incoming, Rules::default(), options.overwrite).await?;
+        if let Some(clash) = plan.clashes.first() {
+            let (path, kind) = (clash.path.clone(), clash.kind);
+            let why = match kind {
+                ConflictKind::BothAdded => {
+                    "it exists with other content; move it away, or force this".into()
+                }
+                _ => Conflict { path, kind, with: None, has_markers: false }.to_string(),
+            };
+            let address = folder.address(&clash.path);
+            let message =
+                format!("cannot write {}: {why}; nothing was written", crate::quote(&address));
+            return Err(Error::new(ErrorKind::Exists, message));
+        }
+        let tasks = writer.tasks(&plan).await?;
+        if let Err(error) =
+            async { writer.stage(&tasks).await.map(|()| &writer)?.install(&tasks).await }.await
+        {
+            let _ = writer.discard(&drafts(&tasks)).await;
+            return Err(error);
+        }
+        let files =
+            tasks.iter().filter_map(|task| task.after.as_ref()).filter(|leaf| !leaf.is_dir());
+        let size = |leaf: &Leaf| {
+            if leaf.kind() == Kind::File {
+                leaf.content(&state.index).map_or(0, |it| it.size)
+            } else {
+                0
+            }
+        };
+        Ok(Transferred {
+            files: files.clone().count() as u64,
+            bytes: files.map(size).sum(),
+            reflinked: writer.reflinked,
+        })
+    }
+
+    /// Copies the whole workspace into `folder`. See [`Self::pull`].
+    pub async fn materialize(
+        &self,
+        folder: Arc<dyn Source>,
+        options: &PullOptions,
+    ) -> Result<Transferred> {
+        self.pull("/", folder, "/", options).await
+    }
+}

@@ -1,0 +1,130 @@
+//! Writes the drafts of new content, which leaves every real name as it is.
+
+use bytes::Bytes;
+
+use super::{
+    Deed, Draft, Seal,
+    work::{Task, Writer},
+};
+use crate::{
+    Kind, Result,
+    storage::CHUNK,
+    tree::{Backing, Body, Content, Leaf},
+};
+
+/// Up to so many drafts are synced one by one. For more, syncing their whole disk is faster.
+pub(super) const FEW: usize = 128;
+
+impl Writer<'_> {
+    /// Makes every draft, and then sees whether the destination is still as it was planned on.
+    pub async fn stage(&mut self, tasks: &[Task]) -> Result<()> {
+        let index = self.probe.index;
+        let files =
+            tasks.iter().filter(|task| task.draft.is_some()).filter_map(|task| task.after.as_ref());
+        files
+            .filter_map(|leaf| leaf.content(index).ok())
+            .for_each(|it| self.progress.expect(it.size));
+        let is_few = tasks.len() <= FEW;
+        for task in tasks {
+            let Some((draft, leaf)) = task.draft.clone().zip(task.after.as_ref()) else { continue };
+            match leaf.body {
+                Body::Symlink(ref target) => {
+                    self.perform(task, Deed::Symlink { draft, target: target.clone() }).await?
+                }
+                Body::Special(kind, _) => {
+                    self.perform(task, Deed::Special { draft, kind, mode: leaf.meta.mode }).await?
+                }
+                _ => self
+                    .stage_file(task, draft, leaf, is_few)
+                    .await
+                    .map_err(|error| error.at(&task.path))?,
+            }
+        }
+        if !is_few {
+            self.sync(tasks, true).await?;
+        }
+        for task in tasks.iter().filter(|_| self.is_apply) {
+            self.check_again(task).await?;
+        }
+        Ok(())
+    }
+
+    async fn stage_file(
+        &mut self,
+        task: &Task,
+        draft: Draft,
+        leaf: &Leaf,
+        is_few: bool,
+    ) -> Result<()> {
+        let index = self.probe.index;
+        let content = leaf.content(index)?;
+        let mut seal = Some(Seal {
+            size: content.size,
+            mode: leaf.meta.mode,
+            mtime: (!self.is_apply).then_some(leaf.meta.mtime),
+            like: task
+                .before
+                .as_ref()
+                .filter(|old| old.kind() == Kind::File)
+                .map(|_| task.below.clone()),
+            is_durable: self.is_apply && is_few,
+        });
+        let is_cloned = self.reflink(task, &draft, leaf, &content).await?;
+        let (mut offset, mut is_new) = (if is_cloned { content.size } else { 0 }, !is_cloned);
+        self.progress.advance(offset);
+        while seal.is_some() {
+            let (len, bytes) = match content.piece(offset) {
+                (hole, None) if hole == 0 || hole >= CHUNK => (hole, Bytes::new()),
+                _ => content.read(index, offset, CHUNK).await.map(|it| (it.len() as u64, it))?,
+            };
+            let bytes = if bytes.iter().all(|&byte| byte == 0) { Bytes::new() } else { bytes };
+            let seal = seal.take_if(|seal| offset + len >= seal.size);
+            self.perform(task, Deed::Write { draft: draft.clone(), is_new, offset, bytes, seal })
+                .await?;
+            self.progress.advance(len);
+            (offset, is_new) = (offset + len, false);
+        }
+        Ok(())
+    }
+
+    /// Makes the draft from the host file that has the very same version, where the disk can.
+    async fn reflink(
+        &mut self,
+        task: &Task,
+        draft: &Draft,
+        leaf: &Leaf,
+        content: &Content,
+    ) -> Result<bool> {
+        let index = self.probe.index;
+        let is_whole = |version| {
+            content.first().is_some_and(|it| {
+                it.len == content.size
+                    && matches!(it.backing, Backing::Source(_, v) if v == version)
+            })
+        };
+        let Some(found) = content
+            .origin
+            .filter(|_| self.reflinks && content.size > 0)
+            .and_then(|it| index.find(it).ok())
+        else {
+            return Ok(false);
+        };
+        let version = found.meta().version;
+        if self.unclonable.contains(&found.root.ino)
+            || (version != leaf.meta.version && !is_whole(version))
+        {
+            return Ok(false);
+        }
+        let (source, path) = (index.source(&found)?, found.path());
+        let Some(original) = source.host_file(&path).await else { return Ok(false) };
+        if !self.destination(&task.root, &task.path)?.reflink(draft, original).await {
+            self.unclonable.insert(found.root.ino);
+            return Ok(false);
+        }
+        if source.stat(&path).await.is_ok_and(|now| now.version == version) {
+            self.reflinked += 1;
+            return Ok(true);
+        }
+        self.perform(task, Deed::Discard { draft: draft.clone() }).await.map(|()| false)
+    }
+}

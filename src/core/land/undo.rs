@@ -1,0 +1,122 @@
+//! Takes the last apply back, with the checks of an apply.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use super::{
+    Applied, Progress,
+    apply::{ATTEMPTS, RULES},
+    work::Writer,
+};
+use crate::{
+    Error, ErrorKind, Result, Workspace, WorkspacePath,
+    follow::Probe,
+    index::Want,
+    merge::{Incoming, same},
+    tree::{ApplyRecord, Edit, HistoryEdit, Leaf, Side},
+};
+
+impl ApplyRecord {
+    fn paths(&self) -> BTreeSet<&WorkspacePath> {
+        self.before.keys().chain(self.after.keys()).collect()
+    }
+}
+
+impl Workspace {
+    /// Puts back what the last apply overwrote, also one that was cut off, and keeps the edits
+    /// made in the folder since. With any conflict it touches nothing. Afterwards the workspace
+    /// has its changes again.
+    pub async fn undo_apply(&self, dry_run: bool, progress: &Progress) -> Result<Applied> {
+        let _command = self.command("apply --undo").await?;
+        let _alone = self.0.keeper.applying.lock().await;
+        let (_guard, state) = self.guarded_state()?;
+        let record = state.tree.history.applied.clone();
+        let record =
+            record.ok_or_else(|| Error::new(ErrorKind::NotFound, "there is no apply to undo"))?;
+        let back = |path: &WorkspacePath| {
+            Incoming::new(
+                path.clone(),
+                record.after.get(path).cloned(),
+                record.before.get(path).cloned(),
+            )
+        };
+        let mut incoming: Vec<_> = record.paths().into_iter().map(back).collect();
+        let mut writer =
+            Writer::new(Probe { index: &state.index, targets: &record.targets }, progress, true);
+        if !dry_run {
+            // They would keep a directory from going.
+            writer.discard(state.tree.history.drafts.as_deref().unwrap_or_default()).await?;
+        }
+        let mut attempts = 1;
+        loop {
+            match self.undo_round(&mut writer, &mut incoming, &record, dry_run).await {
+                Err(error) if error.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
+                    attempts += 1
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn undo_round(
+        &self,
+        writer: &mut Writer<'_>,
+        incoming: &mut [Incoming],
+        record: &Arc<ApplyRecord>,
+        dry_run: bool,
+    ) -> Result<Applied> {
+        let plan = writer.plan(incoming, RULES, false).await?;
+        if plan.clashes.is_empty() {
+            let mut tasks = writer.tasks(&plan).await?;
+            if !dry_run {
+                writer.pin(&plan, &mut tasks).await?;
+                self.land(writer, &tasks, record.clone(), &[]).await?;
+                self.unsettle(record).await?;
+                self.sync().await?;
+            }
+        }
+        Ok(Applied::of(&plan))
+    }
+
+    /// Moves the base back wherever it is still what the apply made it, and forgets the apply.
+    async fn unsettle(&self, record: &ApplyRecord) -> Result<()> {
+        let state = self.state()?;
+        let (base, mut paths) = (state.view(Side::Base), Vec::new());
+        for path in record.paths().into_iter().filter(|_| record.is_home) {
+            let is_applied = match (base.leaf_at(path).await?, record.after.get(path)) {
+                (Some(now), Some(after)) => same(&state.index, &now, after, false).await?,
+                (now, after) => now.is_none() && after.is_none(),
+            };
+            paths.extend(is_applied.then_some(path));
+        }
+        self.change_guarded(|txn| {
+            txn.imports = true;
+            let files =
+                paths.iter().filter_map(|path| txn.view().at(path).ok()?).collect::<Vec<_>>();
+            txn.require_bases(files.iter().copied(), Want::Small)?;
+            for ino in files {
+                if txn.view().followed(ino)?.is_some_and(|found| found.facts.frozen) {
+                    txn.own_content(ino, Want::Small)?;
+                }
+            }
+            (txn.side, txn.is_rebase) = (Side::Base, true);
+            for path in
+                paths.iter().rev().filter(|path| !record.before.get(path).is_some_and(Leaf::is_dir))
+            {
+                let view = txn.view();
+                // A directory stays for the files that the folder has got since.
+                if view
+                    .at(path)?
+                    .is_none_or(|ino| view.dir(ino).ok().is_none_or(|dir| dir.is_empty()))
+                {
+                    txn.prune(path)?;
+                }
+            }
+            for (path, leaf) in paths.iter().filter_map(|path| record.before.get_key_value(path)) {
+                txn.graft_base(path, leaf, path)?;
+            }
+            txn.push(Edit::History(HistoryEdit::Applied(None)))?;
+            Ok(txn.push(Edit::History(HistoryEdit::Drafts(None)))?)
+        })
+        .await
+    }
+}

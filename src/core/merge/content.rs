@@ -1,0 +1,95 @@
+//! Comparing two files, and merging three by their lines.
+
+use bytes::Bytes;
+use diffy::{ConflictStyle, IncompleteHunkStyle, MergeOptions};
+use imara_diff::{Algorithm, Diff, InternedInput};
+
+use crate::{
+    Error, ErrorKind, Result, blocking,
+    index::Index,
+    tree::{Body, Leaf},
+};
+
+/// The largest file that is merged by lines.
+const MAX_TEXT: u64 = 64 << 20;
+/// The most lines that one side may add and remove. The merge takes time by the square of that.
+const MAX_EDITS: u32 = 50_000;
+
+/// As git judges it.
+pub(crate) fn is_text(start: &[u8]) -> bool {
+    !start[..start.len().min(8000)].contains(&0)
+}
+
+/// `None` for content that its source no longer has, or does not give out.
+fn if_readable<T>(outcome: Result<T>) -> Result<Option<T>> {
+    use ErrorKind::{Denied, SourceChanged, Stale};
+    let is_lost = |error: &Error| matches!(error.kind(), SourceChanged | Denied | Stale);
+    outcome.map(Some).or_else(|error| if is_lost(&error) { Ok(None) } else { Err(error) })
+}
+
+/// Whether two leaves have the same kind, and the same bytes, target or device. With `strict`,
+/// stored bytes are compared with a source's even if the source gives them the same version.
+pub(crate) async fn same(index: &Index, a: &Leaf, b: &Leaf, strict: bool) -> Result<bool> {
+    let is_stored = |leaf: &Leaf| matches!(&leaf.body, Body::File(content) if content.stored > 0);
+    let is_doubtful = strict && is_stored(a) != is_stored(b);
+    let has_one_version = a.meta.version == b.meta.version;
+    Ok(match (&a.body, &b.body) {
+        _ if a.kind() != b.kind() => false,
+        (Body::Symlink(a), Body::Symlink(b)) => a == b,
+        (Body::Special(_, a), Body::Special(_, b)) => a == b,
+        _ if a.is_dir() || (has_one_version && !is_doubtful) => true,
+        _ => {
+            let equal = async { a.content(index)?.equals(index, &*b.content(index)?, index).await };
+            if_readable(equal.await)?.unwrap_or(has_one_version)
+        }
+    })
+}
+
+async fn text(index: &Index, leaf: &Leaf) -> Result<Option<Bytes>> {
+    let read = async {
+        let content = leaf.content(index)?;
+        let is_fit = content.size <= MAX_TEXT && is_text(&content.read(index, 0, 8000).await?);
+        Ok(if is_fit { Some(content.read(index, 0, MAX_TEXT).await?) } else { None })
+    };
+    match leaf.body {
+        Body::Follows(_) | Body::File(_) => Ok(if_readable(read.await)?.flatten()),
+        _ => Ok(None),
+    }
+}
+
+/// The merged text, as `Err` if it has conflict markers; `None` if the three are not all text.
+pub(super) async fn merge_lines(
+    index: &Index,
+    ancestor: Option<&Leaf>,
+    ours: &Leaf,
+    theirs: &Leaf,
+) -> Result<Option<Result<Vec<u8>, Vec<u8>>>> {
+    let ancestor = match ancestor {
+        Some(leaf) => text(index, leaf).await?,
+        None => Some(Bytes::new()),
+    };
+    let Some(ancestor) = ancestor else { return Ok(None) };
+    let Some(ours) = text(index, ours).await? else { return Ok(None) };
+    let Some(theirs) = text(index, theirs).await? else { return Ok(None) };
+    blocking(move || {
+        let edits = |side: &[u8]| {
+            let diff = Diff::compute(Algorithm::Myers, &InternedInput::new(&ancestor[..], side));
+            diff.count_additions() + diff.count_removals()
+        };
+        let mut options = MergeOptions::new();
+        options.set_conflict_style(ConflictStyle::Merge);
+        options.set_incomplete_hunk_style(IncompleteHunkStyle::Git);
+        let is_fit = edits(&ours).max(edits(&theirs)) <= MAX_EDITS;
+        Ok(is_fit.then(|| options.merge_bytes(&ancestor, &ours, &theirs)))
+    })
+    .await
+}
+
+/// Whether a file still has a line with which a merge opens or closes a conflict.
+pub(super) async fn has_markers(index: &Index, leaf: &Leaf) -> Result<bool> {
+    let is_marker =
+        |line: &[u8]| matches!(line.trim_ascii_end(), b"<<<<<<< ours" | b">>>>>>> theirs");
+    Ok(text(index, leaf)
+        .await?
+        .is_some_and(|text| text.split(|&byte| byte == b'\n').any(is_marker)))
+}

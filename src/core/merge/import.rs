@@ -1,0 +1,61 @@
+//! Takes leaves over from a workspace that is no fork of ours, and so has an index of its own.
+
+use std::{collections::HashMap, sync::Arc};
+
+use crate::{
+    Ino, Kind, Result,
+    index::Index,
+    storage::{Blob, CHUNK},
+    tree::{Backing, Body, Content, Extent, Leaf},
+};
+
+pub(super) struct Importer<'a> {
+    from: &'a Index,
+    to: &'a Index,
+    numbers: HashMap<Ino, Ino>,
+    /// The content that was copied.
+    pub blobs: Vec<Blob>,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(from: &'a Index, to: &'a Index) -> Self {
+        Self { from, to, numbers: HashMap::new(), blobs: Vec::new() }
+    }
+
+    /// A leaf that is only compared is not `needed`. What its source alone has is then not
+    /// fetched, and its version must do.
+    pub async fn leaf(&mut self, leaf: Option<Leaf>, needed: bool) -> Result<Option<Leaf>> {
+        let Some(mut leaf) = leaf else { return Ok(None) };
+        if std::ptr::eq(self.from, self.to) {
+            return Ok(Some(leaf));
+        }
+        leaf.ino = *self.numbers.entry(leaf.ino).or_insert_with(|| Ino(self.to.storage.numbers(1)));
+        if leaf.kind() != Kind::File {
+            return Ok(Some(leaf));
+        }
+        let (old, mut new) = (leaf.content(self.from)?.into_owned(), Content::default());
+        let is_one_store = Arc::ptr_eq(&self.from.storage, &self.to.storage);
+        for (position, extent) in old.extents() {
+            match extent.backing {
+                Backing::Stored(_) if is_one_store => new.write(position, extent),
+                Backing::Source(_, version) if !needed && old.size > CHUNK => {
+                    new.write(
+                        position,
+                        Extent { backing: Backing::Source(Ino(0), version), ..extent },
+                    );
+                }
+                _ => {
+                    let end = position + extent.len;
+                    for at in (position..end).step_by(CHUNK as usize) {
+                        let bytes = old.read(self.from, at, CHUNK.min(end - at)).await?;
+                        let blob = self.to.storage.write_blob(&bytes)?;
+                        self.blobs.push(blob);
+                        new.write(at, Extent::whole(blob));
+                    }
+                }
+            }
+        }
+        new.resize(old.size);
+        Ok(Some(Leaf { body: Body::File(new), ..leaf }))
+    }
+}

@@ -1,0 +1,22 @@
+//! Three-way merging. One algorithm serves `merge`, `refresh`, `apply` and its undoing: each only
+//! says what came in, and what is there on its own side.
+
+mod conflict;
+mod content;
+mod import;
+mod plan;
+mod resolve;
+mod sample;
+mod three_way;
+mod workspaces;
+
+pub use self::{
+    conflict::{Conflict, ConflictKind},
+    resolve::Resolution,
+    workspaces::Merged,
+};
+pub(crate) use self::{
+    content::{is_text, same},
+    plan::{Clash, Incoming, Plan, Rules},
+    sample::{ATTEMPTS, is_overtaken, sample},
+};

@@ -1,0 +1,113 @@
+//! What goes into a merge, and the steps that come out of it.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::ConflictKind;
+use crate::{
+    Change, ChangeKind, Ino, WorkspacePath,
+    storage::Blob,
+    tree::{Leaf, Leaves},
+};
+
+/// One path that the other side changed.
+#[derive(Clone)]
+pub(crate) struct Incoming {
+    /// Its path on the other side and in the ancestor.
+    pub origin: WorkspacePath,
+    /// Its path on our side, which may have moved it or a directory above it.
+    pub path: WorkspacePath,
+    pub before: Option<Leaf>,
+    pub after: Option<Leaf>,
+    /// Whether `after` may rest on something older than `before`.
+    pub is_unsafe: bool,
+    /// Whether our side moved it, and the other side's move or deletion would undo that.
+    pub is_moved: bool,
+}
+
+impl Incoming {
+    pub fn new(path: WorkspacePath, before: Option<Leaf>, after: Option<Leaf>) -> Self {
+        Self { origin: path.clone(), path, before, after, is_unsafe: false, is_moved: false }
+    }
+
+    /// Whether it takes a directory away, so that the merge must know all that is in ours.
+    pub fn ends_dir(&self) -> bool {
+        self.before.as_ref().is_some_and(Leaf::is_dir)
+            && !self.after.as_ref().is_some_and(Leaf::is_dir)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Rules {
+    /// Whether files that both changed are merged by their lines.
+    pub lines: bool,
+    /// Whether lines that conflict are written between markers.
+    pub markers: bool,
+    /// Whether a version that a source reports is no proof of equal bytes.
+    pub strict: bool,
+    /// Whether the other side is the source, which our files follow again wherever they can.
+    pub from_source: bool,
+}
+
+/// A conflict, seen from our side.
+#[derive(Clone)]
+pub(crate) struct Clash {
+    pub path: WorkspacePath,
+    pub kind: ConflictKind,
+    /// The other end of a move.
+    pub also: Option<WorkspacePath>,
+    pub has_markers: bool,
+}
+
+impl Clash {
+    pub fn new(path: &WorkspacePath, kind: ConflictKind) -> Self {
+        Self { path: path.clone(), kind, also: None, has_markers: false }
+    }
+
+    pub fn paths(&self) -> Vec<WorkspacePath> {
+        [&self.path].into_iter().chain(&self.also).cloned().collect()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Plan {
+    /// What our side has at each path concerned, above it, and in each directory that is to go.
+    pub ours: Leaves,
+    /// What is to be there instead.
+    pub steps: BTreeMap<WorkspacePath, Option<Leaf>>,
+    pub clashes: Vec<Clash>,
+    /// The files that were merged by their lines, and the content written for them.
+    pub merged: Vec<WorkspacePath>,
+    pub blobs: Vec<Blob>,
+    /// The directories that the other side deleted, and that stay for what ours has in them.
+    pub kept: Vec<WorkspacePath>,
+    /// Entries of a source that were found to have the bytes of a blob.
+    pub proven: HashMap<Ino, Blob>,
+}
+
+impl Plan {
+    /// What is at a path once the steps are taken.
+    pub fn result(&self, path: &WorkspacePath) -> Option<&Leaf> {
+        self.steps.get(path).map_or_else(|| self.ours.get(path), Option::as_ref)
+    }
+
+    /// The steps as users see them, to whom a directory is implied by what is in it.
+    pub fn changes(&self) -> Vec<Change> {
+        let vacated = self.steps.iter().filter(|(_, new)| new.is_none());
+        let vacated: HashMap<_, _> =
+            vacated.filter_map(|(path, _)| Some((self.ours.get(path)?.ino, path))).collect();
+        let change = |(path, new): (&WorkspacePath, &Option<Leaf>)| {
+            let is_implied = self.steps.range(path.below()).next().is_some();
+            let shown = |leaf: &&Leaf| !(leaf.is_dir() && is_implied);
+            let (kind, leaf) = match (self.ours.get(path).filter(shown), new.as_ref().filter(shown))
+            {
+                (Some(_), Some(new)) => (ChangeKind::Modified, new),
+                (None, Some(new)) => (ChangeKind::Added, new),
+                (old, None) => (ChangeKind::Deleted, old?),
+            };
+            let from = vacated.get(&leaf.ino).filter(|_| kind == ChangeKind::Added);
+            let (path, renamed_from) = (path.clone(), from.copied().cloned());
+            Some(Change { kind, path, file_type: leaf.kind(), renamed_from })
+        };
+        self.steps.iter().filter_map(change).collect()
+    }
+}

@@ -1,0 +1,97 @@
+//! Ending conflicts.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Conflict, content::has_markers};
+use crate::{
+    Error, ErrorKind, Result, Workspace, WorkspacePath,
+    follow::{self, Probe},
+    tree::{Dispute, Edit, Leaves, Side, Step, Txn},
+};
+
+/// Which side of a conflict stays. A side is always a whole file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Resolution {
+    /// The workspace's own. Against a folder, the next apply then overwrites what conflicted.
+    Ours,
+    /// The merged workspace's, or the folder's.
+    Theirs,
+    /// What the workspace has now, put right by hand.
+    Done,
+}
+
+impl Txn<'_> {
+    /// Has `paths` hold `leaves` and nothing else.
+    fn replace(&mut self, paths: &[WorkspacePath], leaves: &Leaves) -> Step<()> {
+        for path in paths {
+            if self.side == Side::Base || leaves.get(path).is_none_or(|leaf| leaf.is_dir()) {
+                self.prune(path)?;
+            }
+        }
+        for (path, leaf) in leaves {
+            match self.side {
+                Side::Base => self.graft_base(path, leaf, path)?,
+                Side::Live => _ = self.graft(path, leaf, true)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// `source` is what the folder has now, for a conflict that ends with its side.
+    fn resolve(&mut self, dispute: &Dispute, how: Resolution, source: &Leaves) -> Step<()> {
+        let paths = &dispute.paths;
+        self.is_rebase = dispute.conflict.with.is_none();
+        let (live, base) = match (self.is_rebase, how) {
+            (false, Resolution::Ours) => (dispute.ours.as_ref(), None),
+            (false, Resolution::Theirs) => (Some(&dispute.theirs), None),
+            (false, Resolution::Done) => (None, None),
+            (true, Resolution::Theirs) => (Some(source), Some(source)),
+            (true, _) => (None, Some(&dispute.theirs)),
+        };
+        for (side, leaves) in [(Side::Live, live), (Side::Base, base)] {
+            self.side = side;
+            leaves.map_or(Ok(()), |leaves| self.replace(paths, leaves))?;
+        }
+        self.side = Side::Live;
+        Ok(self.push(Edit::Dispute(dispute.conflict.path.clone(), None))?)
+    }
+}
+
+impl Workspace {
+    /// Ends the conflicts at or under `paths` in one step, and returns them.
+    pub async fn resolve(&self, paths: &[WorkspacePath], how: Resolution) -> Result<Vec<Conflict>> {
+        let _command = self.command("resolve").await?;
+        let (_guard, state) = self.guarded_state()?;
+        let is_named =
+            |dispute: &Dispute, path| dispute.paths.iter().any(|it| it.starts_with(path));
+        let all = &state.tree.disputes;
+        if let Some(path) = paths.iter().find(|path| !all.values().any(|it| is_named(it, path))) {
+            return Err(Error::new(ErrorKind::NotFound, "there is no conflict there").at(path));
+        }
+        let mut chosen: Vec<(&Arc<Dispute>, Leaves)> = Vec::new();
+        // The innermost first, as a directory's side replaces all that is in it.
+        for dispute in all.values().rev().filter(|it| paths.iter().any(|path| is_named(it, path))) {
+            let (Conflict { path, with, .. }, mut source) = (&dispute.conflict, Leaves::new());
+            if how == Resolution::Done
+                && dispute.conflict.has_markers
+                && let Some(leaf) = state.live().leaf_at(path).await?
+                && has_markers(&state.index, &leaf).await?
+            {
+                let message = "it still has conflict markers; edit them out, or choose one side";
+                return Err(Error::new(ErrorKind::Invalid, message).at(path));
+            }
+            if how == Resolution::Theirs && with.is_none() {
+                source = Probe::of(&state).only(&dispute.paths).await?;
+                follow::freeze(&state.index, source.values()).await?;
+            }
+            chosen.push((dispute, source));
+        }
+        self.change_guarded(|txn| {
+            chosen.iter().try_for_each(|(dispute, source)| txn.resolve(dispute, how, source))
+        })
+        .await?;
+        Ok(chosen.iter().rev().map(|(dispute, _)| dispute.conflict.clone()).collect())
+    }
+}

@@ -1,0 +1,225 @@
+//! Merging another workspace into this one.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ATTEMPTS, Conflict, Incoming, Plan, Rules, import::Importer, is_overtaken, sample};
+use crate::{
+    Changes, Error, ErrorKind, Result, Scope, Workspace, WorkspacePath,
+    index::Want,
+    review::{Delta, Filter, Selection},
+    tree::{Dispute, Edit, Leaves, Moment, Side, State, View},
+};
+
+/// What a merge did.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Merged {
+    /// What it changed, and how many of the other's changes it left out.
+    pub changes: Changes,
+    /// The files that it merged by their lines.
+    pub merged: Vec<WorkspacePath>,
+    /// What it could not merge. They stay until [`Workspace::resolve`].
+    pub conflicts: Vec<Conflict>,
+    /// Whether it did nothing, because `conflicts` from before were in its way.
+    pub is_blocked: bool,
+}
+
+/// What `theirs` did at a path since `ancestor`.
+async fn incoming(ancestor: View<'_>, theirs: &State, delta: &Delta) -> Result<Incoming> {
+    let (live, base) = (theirs.live(), theirs.view(Side::Base));
+    let mut one = delta.incoming([ancestor, live]).await?;
+    let began = base.leaf_at(&delta.path).await?.filter(|leaf| !leaf.is_dir());
+    one.is_unsafe = began.as_ref().is_some_and(|leaf| theirs.tree.unsafe_bases.contains(&leaf.ino));
+    let Some(before) = &one.before else { return Ok(one) };
+    // A file that follows its source may have moved on from what their change began with.
+    if ancestor.followed(before.ino)?.is_some_and(|found| found.is_following())
+        && let Some(began) = began.filter(|leaf| leaf.entry().is_none())
+    {
+        one.before = Some(began);
+    }
+    let entry = one.before.as_ref().and_then(|leaf| leaf.entry());
+    if let Some(after) = one.after.as_ref().filter(|after| after.entry() != entry) {
+        one.after = Some(after.fixed(&theirs.index, Want::All).await?);
+    }
+    Ok(one)
+}
+
+/// Every change that `theirs` made since `ancestor`, or with none since its own base.
+async fn their_changes(
+    ancestor: Option<&State>,
+    theirs: &State,
+    scope: Scope,
+) -> Result<(Vec<Incoming>, Changes)> {
+    let (base, mut parts) = (theirs.view(Side::Base), Vec::new());
+    match ancestor {
+        None => parts.push((base, Filter::default())),
+        Some(ancestor) => {
+            // To map or unmap a source changes no file, least of all deletes one.
+            let (old, new) = (&ancestor.tree.mappings, &theirs.tree.mappings);
+            let remapped = old.keys().chain(new.keys()).filter(|at| old.get(*at) != new.get(*at));
+            let remapped: Vec<_> = remapped.cloned().collect();
+            parts.extend((!remapped.is_empty()).then(|| (base, Filter::within(&remapped))));
+            parts.push((ancestor.live(), Filter::except(&remapped)));
+        }
+    }
+    let (mut all, mut left_out) = (Vec::new(), Changes::default());
+    for (before, filter) in parts {
+        let selection = Selection::new([before, theirs.live()], &filter, scope).await?;
+        left_out.ignored += selection.ignored;
+        left_out.in_git += selection.in_git;
+        for (delta, _) in &selection.entries {
+            all.push(incoming(before, theirs, delta).await.map_err(|e| e.at(&delta.path))?);
+        }
+    }
+    Ok((all, left_out))
+}
+
+impl Workspace {
+    /// Brings in what `other` changed since the last state that both have, as one step.
+    ///
+    /// Files that both changed are merged by their lines. Lines that conflict are written between
+    /// markers; at any other conflict this workspace's side stays in place. `other` is only read.
+    pub async fn merge(&self, other: &Self, scope: Scope) -> Result<Merged> {
+        let is_related = Arc::ptr_eq(&self.0.keeper, &other.0.keeper);
+        if is_related && other.0.id == self.0.id && other.0.past.is_none() {
+            return Err(Error::new(ErrorKind::Invalid, "a workspace cannot be merged into itself"));
+        }
+        let name = other.name().unwrap_or("the other workspace".into());
+        let _command = self.command(format!("merge {name}")).await?;
+        other.flush_all().await?;
+        let _guards = (self.storage().epoch.enter(), other.storage().epoch.enter());
+        let (theirs, point) = {
+            other.state()?;
+            let present = other.0.state.upgradable_read();
+            (present.clone(), other.point(&present)?)
+        };
+        if let Some(open) = theirs.tree.conflicts().iter().find(|it| it.has_markers) {
+            let message = format!("{name} has conflict markers in this file; resolve that first");
+            return Err(Error::new(ErrorKind::Invalid, message).at(&open.path));
+        }
+        let ours = self.state()?;
+        let ancestor = self.common_ancestor(&ours, (other.0.id, &point, &theirs));
+        let ancestor = match ancestor.filter(|_| is_related) {
+            Some(moment) => Some(self.recall(&moment).await?),
+            None => None,
+        };
+        let ancestor = ancestor.as_deref().filter(|state| state.index.id == theirs.index.id);
+        let (mut incoming, left_out) = their_changes(ancestor, &theirs, scope).await?;
+        let mut importer = Importer::new(&theirs.index, &ours.index);
+        for one in &mut incoming {
+            one.before =
+                importer.leaf(one.before.take(), false).await.map_err(|e| e.at(&one.path))?;
+            one.after = importer.leaf(one.after.take(), true).await.map_err(|e| e.at(&one.path))?;
+        }
+        let before = ancestor.map_or(theirs.view(Side::Base), State::live);
+        let point = (is_related && other.0.id != self.0.id).then_some((other.0.id, point));
+        let round = Round { name, before, theirs: &theirs, point, blobs: importer.blobs };
+        let mut attempts = 1;
+        loop {
+            match self.merge_round(&round, incoming.clone()).await {
+                Err(error) if is_overtaken(&error) && attempts < ATTEMPTS => attempts += 1,
+                outcome => {
+                    let mut merged = outcome?;
+                    merged.changes = Changes { changes: merged.changes.changes, ..left_out };
+                    return Ok(merged);
+                }
+            }
+        }
+    }
+
+    async fn merge_round(&self, round: &Round<'_>, mut incoming: Vec<Incoming>) -> Result<Merged> {
+        let state = self.state()?;
+        let ours = sample(round.before, state.live(), &mut incoming).await?;
+        let touched: BTreeSet<_> = incoming.iter().map(|one| one.path.clone()).collect();
+        let is_touched = |path: &WorkspacePath| {
+            touched.contains(path) || touched.range(path.below()).next().is_some()
+        };
+        let open = state.tree.disputes.values().filter(|it| it.paths.iter().any(is_touched));
+        let conflicts: Vec<_> = open.map(|dispute| dispute.conflict.clone()).collect();
+        if !conflicts.is_empty() {
+            return Ok(Merged { conflicts, is_blocked: true, ..Merged::default() });
+        }
+        // Only `apply` is held up by an unsafe base, so here the doubt is just passed on.
+        let doubted = incoming
+            .iter_mut()
+            .filter_map(|one| std::mem::take(&mut one.is_unsafe).then(|| one.origin.clone()));
+        let doubted: Vec<_> = doubted.collect();
+        let rules = Rules { lines: true, markers: true, ..Rules::default() };
+        let plan = Plan::new(&state.index, rules, &incoming, ours).await?;
+        let disputes = round.disputes(&state, &plan, &incoming).await?;
+        self.change_guarded(|txn| {
+            txn.imports = true;
+            txn.carry_out(&plan, &incoming)?;
+            txn.blobs.extend(&round.blobs);
+            for path in &doubted {
+                if let Some(ino) = txn.state.view(Side::Base).at(path)? {
+                    txn.push(Edit::UnsafeBase(ino, true))?;
+                }
+            }
+            txn.record(&disputes)?;
+            txn.is_step = txn.is_edited;
+            if let Some((id, point)) = &round.point {
+                if let Some((journal, at)) = self.storage().journal.as_ref().zip(point.at) {
+                    journal.set_points(vec![at], true)?;
+                    self.0.keeper.witness(round.theirs);
+                }
+                txn.descend_from(*id, point)?;
+            }
+            Ok(())
+        })
+        .await?;
+        let conflicts = disputes.iter().map(|dispute| dispute.conflict.clone()).collect();
+        let changes = Changes { changes: plan.changes(), ..Changes::default() };
+        Ok(Merged { changes, merged: plan.merged, conflicts, is_blocked: false })
+    }
+}
+
+/// What stays the same when a merge plans anew.
+struct Round<'a> {
+    name: String,
+    before: View<'a>,
+    theirs: &'a Arc<State>,
+    point: Option<(u64, Moment)>,
+    blobs: Vec<crate::storage::Blob>,
+}
+
+impl Round<'_> {
+    async fn disputes(
+        &self,
+        state: &State,
+        plan: &Plan,
+        incoming: &[Incoming],
+    ) -> Result<Vec<Arc<Dispute>>> {
+        let afters = incoming.iter().filter_map(|one| Some((one.path.clone(), one.after.clone()?)));
+        let afters: Leaves = afters.filter(|_| !plan.clashes.is_empty()).collect();
+        let incoming_paths: HashSet<_> = incoming.iter().map(|one| &one.path).collect();
+        let mut disputes = Vec::new();
+        for clash in &plan.clashes {
+            let mut paths = clash.paths();
+            // Where only our side moved it, its old path is no part of the conflict.
+            paths.retain(|path| *path == clash.path || incoming_paths.contains(path));
+            let under =
+                |path| afters.get_key_value(path).into_iter().chain(afters.range(path.below()));
+            let theirs = paths.iter().flat_map(under).map(|(at, leaf)| (at.clone(), leaf.clone()));
+            let mut ours = clash.has_markers.then(Leaves::new);
+            for (path, leaf) in paths.iter().filter_map(|path| plan.ours.get_key_value(path)) {
+                if let Some(ours) = &mut ours {
+                    ours.insert(path.clone(), leaf.fixed(&state.index, Want::All).await?);
+                }
+            }
+            let (with, theirs) = (Some(self.name.clone()), theirs.collect());
+            let conflict = Conflict {
+                path: clash.path.clone(),
+                kind: clash.kind,
+                with,
+                has_markers: clash.has_markers,
+            };
+            disputes.push(Arc::new(Dispute { conflict, paths, ours, theirs }));
+        }
+        Ok(disputes)
+    }
+}

@@ -1,0 +1,95 @@
+//! What a state records beside its nodes: its snapshots, its conflicts and its last apply.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Leaves, State, state::put};
+use crate::{Conflict, Draft, Ino, Snapshot, WorkspacePath, storage::Span};
+
+/// An earlier state: a record to replay in a saved workspace, and else the state itself.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Moment {
+    /// Greater for a later one, across all workspaces.
+    pub order: u64,
+    pub at: Option<Span>,
+    #[serde(skip)]
+    pub state: Option<Arc<State>>,
+}
+
+/// A snapshot with its state.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Taken {
+    pub about: Snapshot,
+    pub moment: Moment,
+    /// The state's count of released bytes.
+    pub released: u64,
+}
+
+/// A conflict, with what each way of resolving it puts at its paths.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Dispute {
+    pub conflict: Conflict,
+    /// Its own path, and the other end of a rename.
+    pub paths: Vec<WorkspacePath>,
+    /// `None` if the workspace's side was left in place.
+    pub ours: Option<Leaves>,
+    pub theirs: Leaves,
+}
+
+/// What an apply does to its destination, saved before it does any of it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ApplyRecord {
+    /// The root of the source that each part of the workspace goes to.
+    pub targets: OrdMap<WorkspacePath, Ino>,
+    /// Whether those are the workspace's own mappings.
+    pub is_home: bool,
+    /// What the paths that it touches held, and what they are to hold.
+    pub before: Leaves,
+    pub after: Leaves,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct History {
+    pub snapshots: OrdMap<u64, Arc<Taken>>,
+    /// The number of the last snapshot, which may be gone.
+    pub count: u64,
+    pub applied: Option<Arc<ApplyRecord>>,
+    /// While an apply or its undoing is unfinished: the drafts that it may have left, by root.
+    pub drafts: Option<Arc<[(Ino, Draft)]>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum HistoryEdit {
+    Snapshot(u64, Option<Arc<Taken>>),
+    Applied(Option<Arc<ApplyRecord>>),
+    Drafts(Option<Arc<[(Ino, Draft)]>>),
+    Clear,
+}
+
+impl History {
+    pub(super) fn apply(&mut self, edit: HistoryEdit) {
+        match edit {
+            HistoryEdit::Snapshot(number, taken) => {
+                self.count = self.count.max(number);
+                put(&mut self.snapshots, number, taken);
+            }
+            HistoryEdit::Applied(record) => self.applied = record,
+            HistoryEdit::Drafts(drafts) => self.drafts = drafts,
+            HistoryEdit::Clear => *self = Self::default(),
+        }
+    }
+
+    /// The edits that build this from nothing.
+    pub(super) fn edits(&self) -> impl Iterator<Item = HistoryEdit> {
+        let snapshots = self.snapshots.iter();
+        [
+            HistoryEdit::Snapshot(self.count, None),
+            HistoryEdit::Applied(self.applied.clone()),
+            HistoryEdit::Drafts(self.drafts.clone()),
+        ]
+        .into_iter()
+        .chain(snapshots.map(|(&number, taken)| HistoryEdit::Snapshot(number, Some(taken.clone()))))
+    }
+}
