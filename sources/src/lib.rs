@@ -4,8 +4,10 @@ mod folder;
 mod memory;
 mod opener;
 mod terrain;
+mod watch;
 
 pub use folder::FolderSource;
 pub use memory::{MemoryEntry, MemorySource};
 pub use opener::Opener;
 pub use terrain::{AnyTerrain, Ground, Terrain};
+pub use watch::FolderWatch;

@@ -7,13 +7,13 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use sandfs_core::{ErrorKind, WorkspacePath, quote};
+use sandfs_core::{ErrorKind, Snapshot, WorkspacePath, quote};
 
 use crate::daemon::{
     Client, Home,
     mounts::{self, Located, MountTable, Place},
     process::program,
-    request::{Describe, MountsChanged, Request, SourceName, Summary},
+    request::{Describe, MountsChanged, Request, Snapshots, SourceName, Summary},
     shown,
 };
 
@@ -90,14 +90,50 @@ impl Context {
         Ok(outcome?)
     }
 
-    /// Unmounts a workspace wherever it is.
-    pub fn detach_workspace(&mut self, name: &str) -> Result<()> {
+    /// Unmounts a workspace wherever it is, and `with_snapshots` those too.
+    pub fn detach_workspace(&mut self, name: &str, with_snapshots: bool) -> Result<()> {
         let mut places = self.places()?;
-        places.retain(|place| place.name.as_deref() == Some(name));
+        let is_it = |other: &str| {
+            other == name || (with_snapshots && other.split('@').next() == Some(name))
+        };
+        places.retain(|place| place.name.as_deref().is_some_and(is_it));
         self.detach(&places, false)
     }
 
+    /// The name `NAME@SNAPSHOT`, if that is what a word stands for.
+    fn snapshot(&mut self, word: &OsStr) -> Result<Option<String>> {
+        let bytes = word.as_bytes();
+        let Some(sign) = bytes.iter().rposition(|&byte| byte == b'@') else { return Ok(None) };
+        let (owner, label) =
+            (OsStr::from_bytes(&bytes[..sign]), String::from_utf8_lossy(&bytes[sign + 1..]));
+        let name = match self.table()?.locate(owner.as_ref()) {
+            _ if label.contains('/') => return Ok(None),
+            _ if !is_path(owner) => self.named(owner)?.name,
+            Ok(Located::Inside { name, path, .. }) if path.is_root() || owner == "." => name,
+            _ => return Ok(None),
+        };
+        let given = format!("{name}@{label}");
+        // One that is exported is there even after it has expired.
+        if self.client()?.ask(Describe { name: given.clone() }).is_ok() {
+            return Ok(Some(given));
+        }
+        Ok(Some(format!("{name}@{}", self.find_snapshot(&name, &label)?.label())))
+    }
+
+    pub fn find_snapshot(&mut self, name: &str, label: &str) -> Result<Snapshot> {
+        let mut all = self.ask(Snapshots { name: name.into() })?.into_iter();
+        all.find(|it| it.label() == label || it.number.to_string() == label).ok_or_else(|| {
+            anyhow!(
+                "{name} has no snapshot {}; see \"sandfs snapshots {name}\"",
+                quote(label.as_bytes())
+            )
+        })
+    }
+
     pub fn subject(&mut self, word: &OsStr) -> Result<Subject> {
+        if let Some(name) = self.snapshot(word)? {
+            return Ok(Subject::Workspace(name));
+        }
         if !is_path(word) {
             return Ok(Subject::Workspace(self.named(word)?.name));
         }
@@ -149,11 +185,23 @@ impl Context {
         }
     }
 
+    /// A host path that is read or written once, which may lie in a mount.
+    pub fn host_path(&mut self, path: &Path) -> Result<SourceName> {
+        Ok(SourceName::Folder(match self.table()?.locate(path)? {
+            Located::Outside(path) => path.into(),
+            _ => std::path::absolute(path)?.into(),
+        }))
+    }
+
     /// Paths of the workspace `name`: as they lead into its mount from here, else from its root.
     pub fn paths(&mut self, name: &str, words: &[PathBuf]) -> Result<Vec<WorkspacePath>> {
         let table = if words.is_empty() { MountTable::default() } else { self.table()? };
         let path = |word: &PathBuf| match table.locate(word) {
-            Ok(Located::Inside { name: there, path, .. }) if there == name => Ok(path),
+            Ok(Located::Inside { name: there, path, .. })
+                if name.split('@').next() == there.split('@').next() =>
+            {
+                Ok(path)
+            }
             _ => Ok(WorkspacePath::new(word.as_os_str().as_bytes())?),
         };
         words.iter().map(path).collect()

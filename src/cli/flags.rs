@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use sandfs_core::{Pinning, WorkspacePath, quote};
+use sandfs_core::{Pinning, Scope, WorkspacePath, quote};
 use sandfs_nfs::ShareOptions;
 
 use super::{
@@ -22,12 +22,42 @@ pub(super) struct SourceFlags {
     /// Also show SOURCE, a folder or one file, at the path AT
     #[arg(long, value_name = "AT=SOURCE")]
     map: Vec<OsString>,
-    /// Never copy a host file into the store. For data that nobody changes
+    #[command(flatten)]
+    pinning: PinFlags,
+}
+
+/// When a source's files are copied into the store.
+#[derive(clap::Args)]
+pub(super) struct PinFlags {
+    /// Copy the whole folder into the store now, for a view that moves only when it is refreshed
+    #[arg(long, conflicts_with = "no_pin")]
+    frozen: bool,
+    /// Do not copy a host file at its first write. For data that nobody changes
     #[arg(long)]
     no_pin: bool,
 }
 
-fn split_mapping(word: &OsStr) -> Result<(WorkspacePath, &OsStr)> {
+impl PinFlags {
+    pub fn pinning(&self) -> Option<Pinning> {
+        self.frozen.then_some(Pinning::Frozen).or(self.no_pin.then_some(Pinning::Never))
+    }
+}
+
+/// Which new files count as changes.
+#[derive(clap::Args)]
+pub(super) struct ScopeFlag {
+    /// Include new files that .gitignore files ignore
+    #[arg(long)]
+    pub all: bool,
+}
+
+impl ScopeFlag {
+    pub fn scope(&self) -> Scope {
+        if self.all { Scope::WithIgnored } else { Scope::Reviewable }
+    }
+}
+
+pub(super) fn split_mapping(word: &OsStr) -> Result<(WorkspacePath, &OsStr)> {
     let bytes = word.as_bytes();
     let Some(sign) = bytes.iter().position(|&byte| byte == b'=') else {
         bail!(Usage(format!("--map takes AT=SOURCE, such as docs=./manual, not {}", quote(bytes))));
@@ -49,12 +79,12 @@ impl SourceFlags {
             let (at, source) = split_mapping(word)?;
             sources.push((at, cx.source(source)?));
         }
-        let pinning = self.no_pin.then_some(Pinning::Never);
+        let pinning = self.pinning.pinning();
         cx.ask(Create { name: name.into(), sources, pinning, reuse })
     }
 
     pub fn refuse_for(&self, name: &str) -> Result<()> {
-        if self.map.is_empty() && !self.no_pin {
+        if self.map.is_empty() && self.pinning.pinning().is_none() {
             return Ok(());
         }
         bail!(Usage(format!("{name} exists already, and these options are for a new workspace")))

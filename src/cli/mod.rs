@@ -3,7 +3,9 @@
 mod commands;
 mod context;
 mod flags;
+mod meter;
 mod output;
+mod report;
 
 use std::{io, process::ExitCode};
 
@@ -12,13 +14,15 @@ use clap::Parser;
 use self::{commands::Command, context::Context};
 
 const AFTER_HELP: &str = "\
-WS is a workspace's name, or a path at or inside its mount. SOURCE is a folder, written with a
-\"/\" or as \".\". Workspaces are saved in $SANDFS_HOME, by default ~/.local/share/sandfs.
+WS is a workspace's name, or a path at or inside its mount, and WS@SNAPSHOT an earlier state.
+SOURCE is a folder, written with a \"/\" or as \".\". Workspaces are saved in $SANDFS_HOME, by default
+~/.local/share/sandfs. Exit status: 0 done, 1 failed, 2 wrong usage, 3 conflicts.
 
 Example:
-  sandfs mount ./project ws/base    # a copy-on-write view; ./project is never written
+  sandfs mount ./project ws/base    # a copy-on-write view; ./project stays as it is
   sandfs fork ws/base ws/try        # an independent attempt, whatever the size
-  sandfs changes ws/try";
+  sandfs diff ws/try                # what was done there
+  sandfs apply ws/try               # write it to ./project, merged with your own edits";
 
 /// Copy-on-write workspaces for agents and ordinary programs, mounted over loopback NFS.
 #[derive(Parser)]
@@ -36,6 +40,11 @@ struct Cli {
 #[error("{0}")]
 struct Usage(String);
 
+/// The command found conflicts, and says what to do about them.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Conflicts(String);
+
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Cli { json, command } = Cli::parse();
@@ -46,6 +55,12 @@ pub fn main() -> ExitCode {
             return ExitCode::SUCCESS;
         }
         output::note(format_args!("sandfs: {error:#}"));
-        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        ExitCode::from(if error.is::<Usage>() {
+            2
+        } else if error.is::<Conflicts>() {
+            3
+        } else {
+            1
+        })
     })
 }

@@ -63,6 +63,15 @@ pub(super) fn relative(path: &WorkspacePath) -> String {
     if path.is_root() { ".".into() } else { quote(path.relative()).into_owned() }
 }
 
+/// A line of a file, with all that a terminal would act on escaped, but for tabs.
+pub(super) fn harmless(line: &str) -> String {
+    let escape = |c: char| match c {
+        '\t' | '"' | '\\' => c.to_string(),
+        _ => quote(c.encode_utf8(&mut [0; 4]).as_bytes()).trim_matches('"').to_owned(),
+    };
+    line.chars().map(escape).collect()
+}
+
 /// Sets `key` to a path, and where that is not UTF-8 also `key_base64`.
 pub(super) fn set_path(object: &mut Value, key: &str, path: &[u8]) {
     object[key] = String::from_utf8_lossy(path).into();

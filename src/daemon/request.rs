@@ -1,11 +1,13 @@
-//! What a [`Client`](super::Client) can ask. A `name` is that of a saved workspace.
+//! What a [`Client`](super::Client) can ask. A `name` is that of a saved workspace, or where it
+//! is only read also `NAME@SNAPSHOT`.
 
 use std::{ffi::OsString, net::SocketAddr};
 
 use bytes::Bytes;
 use sandfs_core::{
-    Attr, Changes, Collected, Mapping, Pinning, Result, Scope, Timestamp, Version, WorkspacePath,
-    WriteOptions,
+    Applied, Attr, Changes, Collected, Comparison, Conflict, Diff, DiffOptions, LogEntry, Mapping,
+    Merged, Origin, Pinning, RefreshOptions, Refreshed, Resolution, Result, Scope, Snapshot,
+    Strategy, Timestamp, Transferred, Version, WorkspacePath, WriteOptions,
 };
 use sandfs_nfs::ShareOptions;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -74,10 +76,10 @@ requests! {
     List {} => list -> Vec<Summary>;
     /// One workspace.
     Describe { name: String } => describe -> Summary;
-    /// A workspace's mappings.
-    Mappings { name: String } => mappings -> Vec<Mapping>;
-    /// Frees the space that no workspace needs.
-    Collect {} => collect -> Collected;
+    /// What a workspace is made of, and what waits to be done in it.
+    Examine { name: String } => examine -> Condition;
+    /// Frees the space that no workspace needs, with `drops_undo` not even for `undo`.
+    Collect { drops_undo: bool } => collect -> Collected;
 
     /// Offers a workspace over NFS, or with no name the share `/`. Options add to those that the
     /// share has. With `for_mount` they last only until it is next mounted afresh.
@@ -89,9 +91,66 @@ requests! {
     /// Says that these workspaces were mounted or unmounted. Returns once all is on the disk.
     MountsChanged { names: Vec<String> } => mounts_changed -> ();
 
-    /// What differs from the mappings, or from the workspace `since`, at or under `paths`.
-    ListChanges { name: String, since: Option<String>, paths: Vec<WorkspacePath>, scope: Scope }
-        => changes -> Changes;
+    /// The paths that differ.
+    ListChanges { query: Query } => changes -> Changes;
+    /// The same, as a patch.
+    MakeDiff { query: Query, options: DiffOptions } => diff -> Diff;
+    /// Several workspaces side by side.
+    Compare { names: Vec<String>, scope: Scope } => compare -> Comparison;
+    /// The originals of the files at or under `paths`.
+    Origins { name: String, paths: Vec<WorkspacePath> } => origins -> Vec<Origin>;
+
+    /// Merges `others` in turn, as one step. Stops at one that earlier conflicts block.
+    Merge { name: String, others: Vec<String>, scope: Scope } => merge -> Vec<Merged>;
+    /// Ends conflicts.
+    Resolve { name: String, paths: Vec<WorkspacePath>, how: Resolution }
+        => resolve -> Vec<Conflict>;
+    /// Writes the changes to the sources, or to the folder `to`.
+    Apply {
+        name: String,
+        to: Option<SourceName>,
+        paths: Vec<WorkspacePath>,
+        with_ignored: bool,
+        dry_run: bool,
+        meter: Meter,
+    } => apply -> Applied;
+    /// Takes the last apply back.
+    UndoApply { name: String, dry_run: bool, meter: Meter } => undo_apply -> Applied;
+    /// Takes in what the sources have done.
+    Refresh { name: String, options: RefreshOptions } => refresh -> Refreshed;
+    /// Places sources, all or none.
+    Map { name: String, sources: Vec<SourceAt>, pinning: Pinning } => map -> ();
+    /// Takes sources away.
+    Unmap { name: String, paths: Vec<WorkspacePath> } => unmap -> ();
+    /// Copies `path` out, to the path `to` of `folder`.
+    Pull {
+        name: String,
+        path: WorkspacePath,
+        folder: SourceName,
+        to: WorkspacePath,
+        strategy: Strategy,
+        overwrite: bool,
+        meter: Meter,
+    } => pull -> Transferred;
+    /// Copies a file or a folder in, to `path`.
+    Push { name: String, source: SourceName, path: WorkspacePath, meter: Meter }
+        => push -> Transferred;
+    /// The bytes that the request with this meter has done and has in all, while it runs.
+    ReadMeter { meter: Meter } => read_meter -> Option<(u64, u64)>;
+
+    /// Keeps the present state, under `label` if one is given.
+    TakeSnapshot { name: String, label: Option<String> } => snapshot -> Snapshot;
+    /// The snapshots, oldest first.
+    Snapshots { name: String } => snapshots -> Vec<Snapshot>;
+    /// Goes back to the snapshot with this name or number.
+    Restore { name: String, label: String } => restore -> Snapshot;
+    /// Takes back the last `count` steps.
+    Undo { name: String, count: usize } => undo -> Snapshot;
+    /// The latest steps, newest first.
+    Log { name: String, limit: usize } => log -> Vec<LogEntry>;
+
+    /// What `path` leads to; `None` if nothing.
+    Stat { name: String, path: WorkspacePath } => stat -> Option<Attr>;
     /// Up to `len` bytes of a file from `offset`.
     ReadFile { name: String, path: WorkspacePath, offset: u64, len: u64 }
         => read_file -> (Bytes, Attr);
@@ -113,6 +172,30 @@ pub enum SourceName {
 
 /// A source and the path at which a workspace shows it.
 pub type SourceAt = (WorkspacePath, SourceName);
+
+/// A number of the client's choosing, by which another connection can follow a long request.
+pub type Meter = u64;
+
+/// What differs in a workspace from its mappings, or from the workspace `since`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "as in the core's `ChangeQuery`")]
+pub struct Query {
+    pub name: String,
+    pub since: Option<String>,
+    pub paths: Vec<WorkspacePath>,
+    pub scope: Scope,
+}
+
+/// What only loading a workspace tells.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Condition {
+    /// Its mappings.
+    pub mappings: Vec<Mapping>,
+    /// The conflicts that wait to be resolved.
+    pub conflicts: Vec<Conflict>,
+    /// Whether an apply was cut off.
+    pub is_applying: bool,
+}
 
 /// How and where a share is offered.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

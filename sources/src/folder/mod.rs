@@ -182,3 +182,8 @@ fn naming(path: &Path, cause: io::Error) -> io::Error {
 fn shown(path: &Path) -> String {
     quote(host::path_bytes(path)).into_owned()
 }
+
+/// The path that a folder source's [address](Source::address) stands for.
+pub(crate) fn host_path_of(address: &[u8]) -> &Path {
+    host::path_from_bytes(address)
+}

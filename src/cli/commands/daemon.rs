@@ -9,7 +9,7 @@ use crate::{
     cli::{Context, output},
     daemon::{
         Client, Greeting,
-        process::{helper, launch, serve, supervise},
+        process::{folder, helper, launch, serve, supervise},
     },
 };
 
@@ -32,6 +32,8 @@ pub(in crate::cli) enum Action {
     Serve,
     #[command(hide = true)]
     Helper,
+    #[command(hide = true)]
+    Folder { path: std::path::PathBuf },
 }
 
 #[derive(clap::Args)]
@@ -88,6 +90,7 @@ impl Action {
             Self::Run { port, detached } => supervise::run(&cx.home()?, port.port, detached)?,
             Self::Serve => return Ok(serve::run(&cx.home()?)?),
             Self::Helper => helper::run(),
+            Self::Folder { path } => folder::run(&path)?,
         }
         Ok(ExitCode::SUCCESS)
     }

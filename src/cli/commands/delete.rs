@@ -11,7 +11,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The workspaces. Those that are mounted are unmounted first
+    /// The workspaces, or WS@SNAPSHOT for a snapshot. Those that are mounted are unmounted first
     #[arg(value_name = "WS", required = true)]
     workspaces: Vec<OsString>,
     /// Delete even one that has changes, which are lost
@@ -31,10 +31,11 @@ impl Args {
             }
             names.push(name);
         }
-        names.sort_unstable();
+        // A snapshot goes before its workspace.
+        names.sort_unstable_by(|a, b| b.cmp(a));
         names.dedup();
         for name in names {
-            cx.detach_workspace(&name)?;
+            cx.detach_workspace(&name, true)?;
             cx.ask(Delete { name: name.clone(), force: self.force })?;
             // The folder that `export` made for its mount command, if that is empty.
             let _ = std::fs::remove_dir(cx.home()?.mount_dir(&name));

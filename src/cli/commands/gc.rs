@@ -9,8 +9,8 @@ use crate::{
     daemon::request::Collect,
 };
 
-pub(super) fn run(cx: &mut Context) -> Result<()> {
-    let Collected { before, after } = cx.ask(Collect {})?;
+pub(super) fn run(cx: &mut Context, drops_undo: bool) -> Result<()> {
+    let Collected { before, after } = cx.ask(Collect { drops_undo })?;
     let freed = before.saturating_sub(after);
     if cx.json {
         return Ok(output::json(json!({ "before": before, "after": after, "freed": freed }))?);

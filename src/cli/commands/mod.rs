@@ -1,17 +1,34 @@
 //! One file for each command.
 
+mod apply;
 mod changes;
 mod check;
+mod compare;
 mod create;
 mod daemon;
 mod delete;
+mod diff;
 mod export;
 mod fork;
 mod gc;
 mod list;
+mod log;
+mod map;
+mod mapping;
+mod materialize;
+mod merge;
 mod mount;
+mod pull;
+mod push;
+mod refresh;
+mod resolve;
+mod restore;
+mod snapshot;
+mod snapshots;
 mod status;
+mod undo;
 mod unexport;
+mod unmap;
 mod unmount;
 
 use std::process::ExitCode;
@@ -32,6 +49,40 @@ pub(super) enum Command {
     Fork(fork::Args),
     /// List the paths that a workspace added, modified or deleted
     Changes(changes::Args),
+    /// Show the changes as a patch that git apply takes
+    Diff(diff::Args),
+    /// Put attempts side by side: files, lines and overlaps
+    Compare(compare::Args),
+    /// Bring other workspaces' changes into one
+    Merge(merge::Args),
+    /// End conflicts
+    Resolve(resolve::Args),
+    /// Write the changes to the source folders, merged with what was done there meanwhile
+    Apply(apply::Args),
+    /// Keep a workspace's present state
+    Snapshot(snapshot::Args),
+    /// List a workspace's snapshots
+    Snapshots(snapshots::Args),
+    /// Go back to a snapshot, which can be undone
+    Restore(restore::Args),
+    /// Take back the last step; a second undo takes back the first
+    Undo(undo::Args),
+    /// List a workspace's latest steps
+    Log(log::Args),
+    /// Take in what was added, changed and removed in the source folders
+    Refresh(refresh::Args),
+    /// Show more folders or files in a workspace
+    Map(map::Args),
+    /// Take folders or files out of a workspace
+    Unmap(unmap::Args),
+    /// List the original that each file began as
+    Mapping(mapping::Args),
+    /// Copy a file or a folder out of a workspace
+    Pull(pull::Args),
+    /// Copy a file or a folder into a workspace
+    Push(push::Args),
+    /// Copy a whole workspace into a folder
+    Materialize(materialize::Args),
     /// Make a workspace without serving it
     Create(create::Args),
     /// Serve a workspace over NFS, and print the command that mounts it
@@ -45,7 +96,11 @@ pub(super) enum Command {
     /// Delete workspaces; their forks stay whole
     Delete(delete::Args),
     /// Free the space that no workspace needs, which also happens by itself
-    Gc,
+    Gc {
+        /// Also drop every automatic snapshot, and so free what only undo needs
+        #[arg(long)]
+        drop_undo: bool,
+    },
     /// Start, stop or ask about the daemon, which other commands start by themselves
     #[command(subcommand)]
     Daemon(daemon::Action),
@@ -67,13 +122,30 @@ impl Command {
             Self::Unmount(args) => args.run(cx)?,
             Self::Fork(args) => args.run(cx)?,
             Self::Changes(args) => args.run(cx)?,
+            Self::Diff(args) => args.run(cx)?,
+            Self::Compare(args) => args.run(cx)?,
+            Self::Merge(args) => args.run(cx)?,
+            Self::Resolve(args) => args.run(cx)?,
+            Self::Apply(args) => args.run(cx)?,
+            Self::Snapshot(args) => args.run(cx)?,
+            Self::Snapshots(args) => args.run(cx)?,
+            Self::Restore(args) => args.run(cx)?,
+            Self::Undo(args) => args.run(cx)?,
+            Self::Log(args) => args.run(cx)?,
+            Self::Refresh(args) => args.run(cx)?,
+            Self::Map(args) => args.run(cx)?,
+            Self::Unmap(args) => args.run(cx)?,
+            Self::Mapping(args) => args.run(cx)?,
+            Self::Pull(args) => args.run(cx)?,
+            Self::Push(args) => args.run(cx)?,
+            Self::Materialize(args) => args.run(cx)?,
             Self::Create(args) => args.run(cx)?,
             Self::Export(args) => args.run(cx)?,
             Self::Unexport(args) => args.run(cx)?,
             Self::List => list::run(cx)?,
             Self::Status(args) => args.run(cx)?,
             Self::Delete(args) => args.run(cx)?,
-            Self::Gc => gc::run(cx)?,
+            Self::Gc { drop_undo } => gc::run(cx, drop_undo)?,
             Self::Daemon(action) => return action.run(cx),
             Self::Check => check::run(cx)?,
             Self::Completions { shell } => {

@@ -35,7 +35,7 @@ pub(in crate::cli) struct Args {
     #[arg(required_unless_present = "all")]
     dir: Option<PathBuf>,
     /// Make one mount in which every exported workspace is a folder, so that forks need no sudo
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["subject", "name", "map", "no_pin"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["subject", "name", "map", "frozen", "no_pin"])]
     all: Option<PathBuf>,
     #[command(flatten)]
     naming: NamingFlags,

@@ -6,11 +6,14 @@ use anyhow::Result;
 use sandfs_core::{ChangeKind, Scope};
 use serde_json::json;
 
-use super::{changes::kind_name, list::Whereabouts};
+use super::list::Whereabouts;
 use crate::{
-    cli::{Context, flags, output},
+    cli::{
+        Context, flags, output,
+        report::{self, kind_name},
+    },
     daemon::{
-        request::{Describe, ListChanges, Mappings},
+        request::{Condition, Describe, Examine, ListChanges, Query, Summary},
         shown,
     },
 };
@@ -25,10 +28,19 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let (since, paths, scope) = (None, Vec::new(), Scope::Reviewable);
-        let found = cx.ask(ListChanges { name: name.clone(), since, paths, scope })?;
-        let mappings = cx.ask(Mappings { name: name.clone() })?;
-        let (summary, whereabouts) = (cx.ask(Describe { name })?, Whereabouts::read(cx)?);
+        let query = Query { name: name.clone(), scope: Scope::Reviewable, ..Query::default() };
+        let found = cx.ask(ListChanges { query })?;
+        let Condition { mappings, conflicts, is_applying } =
+            cx.ask(Examine { name: name.clone() })?;
+        let summary = cx.ask(Describe { name: name.clone() }).or_else(|error| {
+            let Some((owner, _)) = name.split_once('@') else { return Err(error) };
+            Ok(Summary {
+                name: name.clone(),
+                offer: None,
+                ..cx.ask(Describe { name: owner.into() })?
+            })
+        })?;
+        let whereabouts = Whereabouts::read(cx)?;
         let kinds = [ChangeKind::Added, ChangeKind::Modified, ChangeKind::Deleted].map(|kind| {
             (
                 kind_name(kind),
@@ -48,6 +60,8 @@ impl Args {
             entry["mappings"] = mappings.iter().map(describe).collect();
             entry["options"] = summary.offer.map(flags::words).unwrap_or_default().into();
             entry["changes"] = counts.collect();
+            entry["conflicts"] = conflicts.iter().map(report::conflict).collect();
+            entry["unfinished_apply"] = is_applying.into();
             return Ok(output::json(entry)?);
         }
         let counts = counts.filter(|(_, count)| *count > 0);
@@ -62,6 +76,14 @@ impl Args {
         rows.push(("exported", exported.unwrap_or("no".into())));
         rows.extend(whereabouts.of(&summary).iter().map(|dir| ("mounted at", shown(dir))));
         rows.push(("changes", if counts.is_empty() { "none".into() } else { counts.join(", ") }));
+        rows.extend(
+            conflicts
+                .iter()
+                .map(|it| ("conflict", format!("{}: {it}", output::relative(&it.path)))),
+        );
+        rows.extend(
+            is_applying.then(|| ("apply", "was cut off; apply again, or apply --undo".into())),
+        );
         rows.push(("stored", output::size(summary.bytes)));
         let rows: Vec<_> = rows.into_iter().map(|(label, text)| [label.into(), text]).collect();
         Ok(output::lines(output::table(&rows))?)

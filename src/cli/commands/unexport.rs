@@ -17,7 +17,7 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         cx.client()?;
         let name = cx.workspace(&self.workspace)?;
-        cx.detach_workspace(&name)?;
+        cx.detach_workspace(&name, false)?;
         cx.ask(Unexport { name })
     }
 }

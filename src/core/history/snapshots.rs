@@ -129,12 +129,6 @@ impl Workspace {
         Ok(self.state()?.tree.history.snapshots.values().map(|it| it.about.clone()).collect())
     }
 
-    /// The snapshot with this name or number.
-    pub fn find_snapshot(&self, label: &str) -> Result<Snapshot> {
-        self.check_current()?;
-        Ok(self.state()?.tree.history.find(label)?.about.clone())
-    }
-
     /// Deletes the snapshot with this name or number. Forks of it stay whole.
     pub async fn delete_snapshot(&self, label: &str) -> Result<()> {
         let delete = |txn: &mut Txn<'_>| {

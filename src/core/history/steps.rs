@@ -73,7 +73,7 @@ impl Tree {
 }
 
 impl Txn<'_> {
-    pub(super) fn drop_snapshot(&mut self, number: u64, bytes: u64) -> Result<()> {
+    pub(crate) fn drop_snapshot(&mut self, number: u64, bytes: u64) -> Result<()> {
         self.storage().churn.fetch_add(bytes, Relaxed);
         self.push(Edit::History(HistoryEdit::Snapshot(number, None)))
     }

@@ -194,24 +194,25 @@ impl Round<'_> {
         plan: &Plan,
         incoming: &[Incoming],
     ) -> Result<Vec<Arc<Dispute>>> {
-        let afters = incoming.iter().filter_map(|one| Some((one.path.clone(), one.after.clone()?)));
-        let afters: Leaves = afters.filter(|_| !plan.clashes.is_empty()).collect();
+        let (mut afters, mut disputes) = (Leaves::new(), Vec::new());
+        for one in incoming.iter().filter(|_| !plan.clashes.is_empty()) {
+            afters.extend(one.after.clone().map(|leaf| (one.path.clone(), leaf)));
+        }
         let incoming_paths: HashSet<_> = incoming.iter().map(|one| &one.path).collect();
-        let mut disputes = Vec::new();
         for clash in &plan.clashes {
             let mut paths = clash.paths();
             // Where only our side moved it, its old path is no part of the conflict.
             paths.retain(|path| *path == clash.path || incoming_paths.contains(path));
-            let under =
-                |path| afters.get_key_value(path).into_iter().chain(afters.range(path.below()));
-            let theirs = paths.iter().flat_map(under).map(|(at, leaf)| (at.clone(), leaf.clone()));
-            let mut ours = clash.has_markers.then(Leaves::new);
-            for (path, leaf) in paths.iter().filter_map(|path| plan.ours.get_key_value(path)) {
-                if let Some(ours) = &mut ours {
+            let (mut ours, mut theirs) = (clash.has_markers.then(Leaves::new), Leaves::new());
+            for path in &paths {
+                let found =
+                    afters.get_key_value(path).into_iter().chain(afters.range(path.below()));
+                theirs.extend(found.map(|(at, leaf)| (at.clone(), leaf.clone())));
+                if let Some((ours, leaf)) = ours.as_mut().zip(plan.ours.get(path)) {
                     ours.insert(path.clone(), leaf.fixed(&state.index, Want::All).await?);
                 }
             }
-            let (with, theirs) = (Some(self.name.clone()), theirs.collect());
+            let with = Some(self.name.clone());
             let conflict = Conflict {
                 path: clash.path.clone(),
                 kind: clash.kind,

@@ -16,10 +16,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Keeper, marks::Marks, points::Lineages};
 use crate::{
-    Error, ErrorKind, Ino, Result,
+    Error, ErrorKind, Ino, Result, Workspace,
     index::Index,
     storage::{Blob, Chain, ChainId, Journal, Span, Window},
-    tree::{Moment, State},
+    tree::{Bases, Moment, State, Taken, Txn},
 };
 
 /// The length of the store's files around a collection, in bytes.
@@ -50,13 +50,14 @@ fn unless_full<T>(outcome: Result<T>) -> Result<Option<T>> {
 /// Nobody can tell what a damaged workspace refers to, so nothing is freed while it exists.
 fn advise(error: Error, journal: &Journal, id: ChainId) -> Error {
     match journal.chain(id).ok().and_then(|chain| chain.about) {
-        Some(about) if error.kind() == ErrorKind::Damaged => {
-            let name = &about.name;
-            let advice = format!("nothing is freed that {name} might need, so delete {name} first");
-            Error::new(ErrorKind::Damaged, format!("{error}; {advice}"))
-        }
+        Some(about) if error.kind() == ErrorKind::Damaged => advice(&error, &about.name),
         _ => error,
     }
+}
+
+fn advice(error: &Error, name: &str) -> Error {
+    let advice = format!("nothing is freed that {name} might need, so delete {name} first");
+    Error::new(ErrorKind::Damaged, format!("{error}; {advice}"))
 }
 
 impl Keeper {
@@ -142,17 +143,16 @@ impl Keeper {
         let (mut marks, chains) = (Marks::default(), journal.map(Journal::chains));
         let mut lineages = Lineages::default();
         for id in self.workspace_ids() {
-            let advised =
-                |error| journal.map_or(Error::clone(&error), |journal| advise(error, journal, id));
             let workspace = match journal {
-                Some(_) => unless_deleted(self.load(id).map_err(advised))?,
+                Some(journal) => unless_deleted(self.load(id).map_err(|e| advise(e, journal, id)))?,
                 None => self.loaded(id),
             };
+            let Some(workspace) = workspace else { continue };
             // Waits for a fork that is being taken, which is then witnessed.
-            if let Some(state) = workspace.map(|it| it.0.state.upgradable_read().clone()) {
-                self.mark_with_history(&state, &mut marks).map_err(advised)?;
-                lineages.add(id, &state);
-            }
+            let state = workspace.0.state.upgradable_read().clone();
+            self.mark_snapshots(&workspace, &state, &mut marks)?;
+            marks.state(&state);
+            lineages.add(id, &state);
         }
         let views: Vec<_> = self.views.lock().iter().filter_map(Weak::upgrade).collect();
         views.iter().for_each(|view| marks.in_use(&view.state.read()));
@@ -193,17 +193,36 @@ impl Keeper {
         storage.data.sweep(marks.ranges.into_iter().collect(), data_end)
     }
 
-    fn mark_with_history(&self, state: &State, marks: &mut Marks) -> Result<()> {
-        for taken in state.tree.history.snapshots.values() {
-            self.mark_moment(&taken.moment, marks)?;
+    /// An automatic snapshot that is damaged expires. A named one is for its user to give up.
+    fn mark_snapshots(
+        &self,
+        workspace: &Workspace,
+        state: &State,
+        marks: &mut Marks,
+    ) -> Result<()> {
+        for Taken { about, moment, .. } in state.tree.history.snapshots.values().map(|it| &**it) {
+            match (self.mark_moment(moment, marks), &about.name) {
+                (Err(error), None) if error.kind() == ErrorKind::Damaged => {
+                    tracing::warn!("dropping an automatic snapshot: {error}");
+                    let mut expire = |txn: &mut Txn<'_>| Ok(txn.drop_snapshot(about.number, 0)?);
+                    workspace.attempt(None, &mut expire, &Bases::new()).map_err(|_| error)?;
+                }
+                (Err(error), Some(name)) if error.kind() == ErrorKind::Damaged => {
+                    return Err(advice(
+                        &error,
+                        &format!("{}@{name}", workspace.name().unwrap_or_default()),
+                    ));
+                }
+                (outcome, _) => outcome?,
+            }
         }
-        marks.state(state);
         Ok(())
     }
 
     fn mark_moment(&self, moment: &Moment, marks: &mut Marks) -> Result<()> {
-        if moment.at.is_none_or(|at| marks.heads.insert(at)) {
+        if moment.at.is_none_or(|at| !marks.heads.contains(&at)) {
             marks.past(&*self.recall(moment)?);
+            marks.heads.extend(moment.at);
         }
         Ok(())
     }
@@ -215,7 +234,6 @@ impl Keeper {
             match self.mark_moment(&Moment { order: at.address, at: Some(at), state: None }, marks)
             {
                 Err(error) if error.kind() == ErrorKind::Damaged => {
-                    marks.heads.remove(&at);
                     self.storage.insist(|| journal.set_points(vec![at], false))?;
                 }
                 outcome => outcome?,

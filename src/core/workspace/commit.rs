@@ -65,28 +65,30 @@ impl Workspace {
         self.check_current()?;
         let mut bases = Bases::new();
         loop {
-            let (index, stop) = {
-                let present = self.0.state.upgradable_read();
-                self.check_present()?;
-                let mut txn = Txn::new(State::clone(&present), &bases);
-                let outcome = operation(&mut txn);
-                let written = txn.blobs.iter().map(|blob| blob.len).sum();
-                let waste = || _ = self.storage().churn.fetch_add(written, Relaxed);
-                match outcome {
-                    Ok(value) => {
-                        return Ok((
-                            value,
-                            self.commit(present, txn, tag).inspect_err(|_| waste())?,
-                        ));
-                    }
-                    Err(stop) => {
-                        waste();
-                        (present.index.clone(), stop)
-                    }
+            match self.attempt(tag, operation, &bases) {
+                Ok(done) => return Ok(done),
+                Err(stop) => {
+                    let index = self.0.state.read().index.clone();
+                    fetch(&index, stop, &mut bases).await?;
                 }
-            };
-            fetch(&index, stop, &mut bases).await?;
+            }
         }
+    }
+
+    /// Runs `operation` once, and saves its edits unless it stops.
+    pub(crate) fn attempt<T>(
+        &self,
+        tag: Option<u64>,
+        operation: &mut impl FnMut(&mut Txn<'_>) -> Step<T>,
+        bases: &Bases,
+    ) -> Step<(T, Vec<Ino>)> {
+        let present = self.0.state.upgradable_read();
+        self.check_present()?;
+        let mut txn = Txn::new(State::clone(&present), bases);
+        let outcome = operation(&mut txn);
+        let written = txn.blobs.iter().map(|blob| blob.len).sum();
+        let outcome = outcome.and_then(|value| Ok((value, self.commit(present, txn, tag)?)));
+        outcome.inspect_err(|_| _ = self.storage().churn.fetch_add(written, Relaxed))
     }
 
     fn commit(

@@ -83,7 +83,7 @@ impl Share {
 
 /// One word for a shell, with nothing in it that a terminal would act on.
 fn shell_word(bytes: &[u8]) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "/._-+:~".contains(c);
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-+:~@".contains(c);
     match str::from_utf8(bytes) {
         Ok(text) if text.chars().all(is_plain) && !text.contains(":~") => text.into(),
         Ok(text) if !text.chars().any(char::is_control) => {

@@ -1,6 +1,7 @@
 //! The daemon's processes. A supervisor holds the sockets and keeps one serving process running,
 //! so that mounts only pause when that dies. Helpers make its system calls on its own mounts.
 
+pub(crate) mod folder;
 pub(crate) mod helper;
 pub(crate) mod launch;
 mod log;

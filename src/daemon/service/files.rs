@@ -1,19 +1,19 @@
-//! Requests about what one workspace holds. Each is one call of the core.
+//! Requests about single files. Each is one call of the core.
 
 use bytes::Bytes;
-use sandfs_core::{Attr, ChangeQuery, Changes, Result, Version};
+use sandfs_core::{Attr, Result, Version};
 
 use super::Service;
 use crate::daemon::request::*;
 
 impl Service {
-    pub async fn changes(&self, request: ListChanges) -> Result<Changes> {
-        let ListChanges { name, since, paths, scope } = request;
-        let since = match since {
-            Some(other) => Some(self.workspace(&other).await?),
-            None => None,
-        };
-        self.workspace(&name).await?.changes(&ChangeQuery { since, paths, scope }).await
+    pub async fn stat(&self, Stat { name, path }: Stat) -> Result<Option<Attr>> {
+        let workspace = self.workspace(&name).await?;
+        if workspace.exists(&path).await? {
+            workspace.stat(&path).await.map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     pub async fn read_file(&self, request: ReadFile) -> Result<(Bytes, Attr)> {

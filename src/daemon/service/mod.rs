@@ -2,20 +2,23 @@
 
 mod cache;
 mod files;
+mod history;
+mod landing;
 mod listeners;
 mod notes;
+mod review;
 mod shares;
+mod sources;
 mod workspaces;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 
 use async_trait::async_trait;
-use sandfs_core::{Error, ErrorKind, Owner, Result, Store, Workspace, WorkspaceInfo};
+use sandfs_core::{Error, ErrorKind, Owner, Progress, Result, Store, Workspace, WorkspaceInfo};
 use sandfs_nfs::{Backend, OVERVIEW, Server, ShareOptions, ShareRecord};
-use sandfs_sources::Opener;
 
-use self::{cache::MountCache, listeners::Listeners, notes::Notes};
-use super::{Home, mounts::MountWatch, process::helper::Helpers};
+use self::{cache::MountCache, listeners::Listeners, notes::Notes, sources::Sources};
+use super::{Home, mounts::MountWatch, process::helper::Helpers, request::Meter};
 
 pub(crate) struct Service {
     shelf: Arc<Shelf>,
@@ -24,6 +27,8 @@ pub(crate) struct Service {
     address: SocketAddr,
     /// Held while a share begins, changes or ends.
     listeners: tokio::sync::Mutex<Listeners>,
+    sources: Sources,
+    meters: parking_lot::Mutex<HashMap<Meter, Progress>>,
 }
 
 /// What requests and the NFS server both take workspaces from.
@@ -61,7 +66,8 @@ impl Service {
     /// Opens the store, and offers again every share that it had.
     pub async fn open(home: &Home, address: SocketAddr) -> Result<Self> {
         let watch = MountWatch::new(home)?;
-        let store = Store::open(home.store(), Opener::new(watch.clone()))?;
+        let sources = Sources { home: home.clone(), watch: watch.clone() };
+        let store = Store::open(home.store(), sources.clone())?;
         let (notes, helpers) = (Notes::new(home, &store), Arc::new(Helpers::new(home)));
         let shelf = Arc::new(Shelf { store, notes, watch, helpers });
         let overview = match shelf.notes.get(OVERVIEW).record {
@@ -86,7 +92,14 @@ impl Service {
         }
         let told = server.clone();
         shelf.watch.follow(move || told.overview_changed())?;
-        Ok(Self { shelf, server, address, listeners: listeners.into() })
+        Ok(Self {
+            shelf,
+            server,
+            address,
+            listeners: listeners.into(),
+            sources,
+            meters: Default::default(),
+        })
     }
 
     pub fn server(&self) -> Arc<Server> {
@@ -115,6 +128,9 @@ impl Service {
     }
 
     async fn workspace(&self, name: &str) -> Result<Workspace> {
-        self.shelf.open(self.info(name)?.id).await
+        match name.split_once('@') {
+            Some((name, label)) => self.shelf.open(self.info(name)?.id).await?.at(label).await,
+            None => self.shelf.open(self.info(name)?.id).await,
+        }
     }
 }

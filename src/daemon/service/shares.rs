@@ -37,7 +37,14 @@ impl Service {
         Ok(())
     }
 
-    pub async fn export(&self, Export { name, offer: asked, for_mount }: Export) -> Result<Share> {
+    pub async fn export(
+        &self,
+        Export { name, offer: mut asked, for_mount }: Export,
+    ) -> Result<Share> {
+        if let Some(name) = name.as_ref().filter(|name| name.contains('@')) {
+            self.provide_stand_in(name).await?;
+            asked.options.read_only = true;
+        }
         let id = self.share_id(name.as_deref())?;
         if asked.options.read_only {
             self.flush(name.as_deref()).await?;
@@ -64,6 +71,9 @@ impl Service {
     }
 
     pub async fn unexport(&self, Unexport { name }: Unexport) -> Result<()> {
+        if name.contains('@') {
+            return self.drop_stand_ins(|other| other == name).await.map(drop);
+        }
         let id = self.info(&name)?.id;
         if self.server.options(id).is_none() {
             return Ok(());

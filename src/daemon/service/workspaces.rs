@@ -1,13 +1,10 @@
 //! Requests that make, describe and delete workspaces.
 
-use std::{path::Path, sync::Arc};
-
 use sandfs_core::{
-    ChangeQuery, Collected, Error, ErrorKind, Mapping, NewMapping, Pinning, Result, Source,
-    WorkspaceInfo, check_workspace_name,
+    ChangeQuery, Collected, Error, ErrorKind, Mapping, NewMapping, Result, WorkspaceInfo,
+    check_workspace_name,
 };
 use sandfs_nfs::ShareOptions;
-use sandfs_sources::FolderSource;
 
 use super::{Service, notes::Note};
 use crate::daemon::request::*;
@@ -28,22 +25,8 @@ fn taken(info: &WorkspaceInfo) -> Error {
 }
 
 impl Service {
-    async fn open_sources(
-        &self,
-        sources: Vec<SourceAt>,
-        pinning: Pinning,
-    ) -> Result<Vec<NewMapping>> {
-        let terrain = self.shelf.watch.clone();
-        let open = move |(at, SourceName::Folder(path))| {
-            let folder = FolderSource::open_in(Path::new(&path), terrain.clone())?;
-            Ok(NewMapping { at, source: Arc::new(folder) as Arc<dyn Source>, pinning })
-        };
-        let opened = tokio::task::spawn_blocking(move || sources.into_iter().map(open).collect());
-        opened.await.map_err(|cause| Error::new(ErrorKind::Io, cause.to_string()))?
-    }
-
     pub async fn create(&self, Create { name, sources, pinning, reuse }: Create) -> Result<bool> {
-        let wanted = self.open_sources(sources, pinning.unwrap_or_default()).await?;
+        let wanted = self.sources.mappings(sources, pinning.unwrap_or_default()).await?;
         if self.info(&name).is_err() {
             match self.shelf.store.create(&name, wanted.clone()).await {
                 // Another command was faster.
@@ -99,10 +82,20 @@ impl Service {
     }
 
     pub async fn check_unchanged(&self, CheckUnchanged { name }: CheckUnchanged) -> Result<()> {
+        if name.contains('@') {
+            return Ok(());
+        }
         self.info(&name)?;
-        let found = async { self.workspace(&name).await?.changes(&ChangeQuery::default()).await };
+        let found = async {
+            let workspace = self.workspace(&name).await?;
+            Ok::<_, Error>((
+                workspace.changes(&ChangeQuery::default()).await?,
+                workspace.is_applying()?,
+            ))
+        };
         let problem = match found.await {
-            Ok(mut found) => {
+            Ok((_, true)) => "an apply was cut off, and only it can finish or undo that".into(),
+            Ok((mut found, _)) => {
                 // git rewrites its index even when it is only asked for the status.
                 found.changes.retain(|change| !change.path.as_bytes().ends_with(b"/.git/index"));
                 match &found.changes[..] {
@@ -121,10 +114,18 @@ impl Service {
     }
 
     pub async fn delete(&self, Delete { name, force }: Delete) -> Result<()> {
+        if let Some((owner, label)) = name.split_once('@') {
+            let had_stand_in = self.drop_stand_ins(|other| other == name).await?;
+            return match self.workspace(owner).await?.delete_snapshot(label).await {
+                Err(error) if error.kind() == ErrorKind::NotFound && had_stand_in => Ok(()),
+                outcome => outcome,
+            };
+        }
         let id = self.info(&name)?.id;
         if !force {
-            self.check_unchanged(CheckUnchanged { name }).await?;
+            self.check_unchanged(CheckUnchanged { name: name.clone() }).await?;
         }
+        self.drop_stand_ins(|other| other.split('@').next() == Some(&name)).await?;
         self.end_share(id, || self.shelf.store.delete(id)).await
     }
 
@@ -136,11 +137,16 @@ impl Service {
         self.info(&name).map(summary)
     }
 
-    pub async fn mappings(&self, Mappings { name }: Mappings) -> Result<Vec<Mapping>> {
-        self.workspace(&name).await?.mappings()
+    pub async fn examine(&self, Examine { name }: Examine) -> Result<Condition> {
+        let workspace = self.workspace(&name).await?;
+        let (mappings, conflicts) = (workspace.mappings()?, workspace.conflicts()?);
+        Ok(Condition { mappings, conflicts, is_applying: workspace.is_applying()? })
     }
 
-    pub async fn collect(&self, _: Collect) -> Result<Collected> {
+    pub async fn collect(&self, Collect { drops_undo }: Collect) -> Result<Collected> {
+        for info in self.shelf.store.list().into_iter().filter(|_| drops_undo) {
+            self.shelf.store.workspace_by_id(info.id).await?.forget_steps().await?;
+        }
         self.shelf.store.gc().await
     }
 }

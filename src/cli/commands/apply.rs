@@ -1,0 +1,111 @@
+//! `sandfs apply`
+
+use std::{ffi::OsString, path::PathBuf};
+
+use anyhow::{Result, bail};
+use sandfs_core::{Applied, Conflict, ConflictKind};
+use serde_json::json;
+
+use crate::{
+    cli::{Conflicts, Context, flags::ScopeFlag, output, report},
+    daemon::{
+        cannot,
+        request::{Apply, UndoApply},
+        shown,
+    },
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// Write to this copy of the source instead. The workspace keeps its changes
+    #[arg(long, value_name = "DIR")]
+    to: Option<PathBuf>,
+    /// Only say what would be written
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    scope: ScopeFlag,
+    /// Put back what the last apply overwrote, and keep later edits
+    #[arg(long, conflicts_with_all = ["to", "all", "paths"])]
+    undo: bool,
+    /// Only what is at or under these paths
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = cx.workspace(&self.workspace)?;
+        let applied = self.ask(cx, &name)?;
+        if cx.json {
+            output::json(json!({
+                "changes": report::changes(&applied.changes.changes),
+                "merged": report::paths(&applied.merged),
+                "kept": report::paths(&applied.kept),
+                "conflicts": report::conflicts(&applied.conflicts),
+                "dry_run": self.dry_run,
+            }))?;
+        } else {
+            output::lines(report::change_lines(&applied.changes.changes))?;
+        }
+        report::show_conflicts(cx, &applied.conflicts)?;
+        report::note_left_out(&applied.changes);
+        for path in &applied.merged {
+            output::note(format_args!(
+                "{}: merged with the edits in the folder",
+                output::relative(path)
+            ));
+        }
+        for path in &applied.kept {
+            output::note(format_args!(
+                "{}: stays, for files that were not deleted here",
+                output::relative(path)
+            ));
+        }
+        if !applied.conflicts.is_empty() {
+            let count = output::count(applied.conflicts.len() as u64, "conflict");
+            bail!(Conflicts(format!(
+                "nothing was written, because of {count}; {}",
+                self.advice(&name, &applied.conflicts)
+            )));
+        }
+        if applied.changes.changes.is_empty() {
+            output::note("the folder has all of it already");
+        } else if self.dry_run {
+            output::note("nothing was written, as this is a dry run");
+        }
+        Ok(())
+    }
+
+    fn ask(&self, cx: &mut Context, name: &str) -> Result<Applied> {
+        let (name, dry_run) = (name.to_owned(), self.dry_run);
+        if self.undo {
+            return cx.ask_metered(|meter| UndoApply { name, dry_run, meter });
+        }
+        if let Some(dir) = self.to.as_ref().filter(|_| !dry_run) {
+            std::fs::create_dir_all(dir).map_err(cannot(format!("make {}", shown(dir))))?;
+        }
+        let to = self.to.as_ref().map(|dir| cx.host_path(dir)).transpose()?;
+        let (paths, with_ignored) = (cx.paths(&name, &self.paths)?, self.scope.all);
+        cx.ask_metered(|meter| Apply { name, to, paths, with_ignored, dry_run, meter })
+    }
+
+    fn advice(&self, name: &str, conflicts: &[Conflict]) -> String {
+        let is_saved =
+            |it: &Conflict| !matches!(it.kind, ConflictKind::BadName | ConflictKind::Device);
+        if self.undo {
+            "take those edits back in the folder, or move the files away".into()
+        } else if conflicts.iter().any(|it| it.with.is_some()) {
+            report::how_to_resolve(name)
+        } else if self.to.is_some() || !conflicts.iter().any(is_saved) {
+            "put those paths right, or name only the others after \"--\"".into()
+        } else if self.dry_run {
+            "an apply would save them, to be resolved".into()
+        } else {
+            report::how_to_resolve(name)
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! `sandfs map`
+
+use std::{ffi::OsString, os::unix::ffi::OsStrExt};
+
+use anyhow::{Result, bail};
+
+use crate::{
+    cli::{
+        Context, Usage,
+        flags::{PinFlags, split_mapping},
+    },
+    daemon::request::Map,
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// A path in the workspace and the folder or file to show there; more pairs may follow
+    #[arg(value_name = "AT SOURCE", required = true)]
+    words: Vec<OsString>,
+    #[command(flatten)]
+    pinning: PinFlags,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = cx.workspace(&self.workspace)?;
+        let mut sources = Vec::new();
+        if self.words.iter().all(|word| word.as_bytes().contains(&b'=')) {
+            for word in &self.words {
+                let (at, source) = split_mapping(word)?;
+                sources.push((at, cx.source(source)?));
+            }
+        } else if let (pairs, []) = self.words.as_chunks() {
+            let paths =
+                cx.paths(&name, &pairs.iter().map(|[at, _]| at.into()).collect::<Vec<_>>())?;
+            for (at, [_, source]) in paths.into_iter().zip(pairs) {
+                sources.push((at, cx.source(source)?));
+            }
+        } else {
+            bail!(Usage("give each path its source, as in: sandfs map WS docs ./manual".into()));
+        }
+        cx.ask(Map { name, sources, pinning: self.pinning.pinning().unwrap_or_default() })
+    }
+}

@@ -1,0 +1,73 @@
+//! `sandfs mapping`
+
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
+use sandfs_core::{Origin, quote};
+use serde_json::{Value, json};
+
+use crate::{
+    cli::{Context, output},
+    daemon::{
+        request::{Origins, SourceName},
+        shown,
+    },
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// Go from each original to where the workspace has it
+    #[arg(long)]
+    reverse: bool,
+    /// Only what is at or under these paths, which with --reverse are those of originals
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+fn describe(origin: &Origin) -> Value {
+    let mut object = json!({});
+    output::set_path(&mut object, "path", origin.path.as_bytes());
+    output::set_path(&mut object, "original", &origin.original);
+    object
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = cx.workspace(&self.workspace)?;
+        let paths = if self.reverse { Vec::new() } else { cx.paths(&name, &self.paths)? };
+        let mut all = cx.ask(Origins { name: name.clone(), paths })?;
+        if self.reverse {
+            let is_under = |it: &Origin, top: &OsString| {
+                Path::new(OsStr::from_bytes(&it.original)).starts_with(top)
+            };
+            let mut tops = Vec::new();
+            for path in &self.paths {
+                let SourceName::Folder(top) = cx.host_path(path)?;
+                if !all.iter().any(|it| is_under(it, &top)) {
+                    bail!("no file of {name} began as {}", shown(path));
+                }
+                tops.push(top);
+            }
+            all.retain(|it| tops.is_empty() || tops.iter().any(|top| is_under(it, top)));
+            all.sort_by(|a, b| a.original.cmp(&b.original));
+        }
+        if cx.json {
+            return Ok(output::json(all.iter().map(describe).collect::<Value>())?);
+        }
+        Ok(output::lines(all.iter().map(|it| {
+            let (path, original) = (output::relative(&it.path), quote(&it.original));
+            if self.reverse {
+                format!("{original} -> {path}")
+            } else {
+                format!("{path} -> {original}")
+            }
+        }))?)
+    }
+}

@@ -1,0 +1,52 @@
+//! `sandfs materialize`
+
+use std::{ffi::OsString, path::PathBuf};
+
+use anyhow::Result;
+use sandfs_core::{Strategy, WorkspacePath};
+
+use super::pull::pull;
+use crate::cli::{Context, output};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// The folder to fill, which is made if it is missing
+    dir: PathBuf,
+    /// How to write the files that the workspace has not changed
+    #[arg(long, value_enum, default_value = "reflink")]
+    strategy: Way,
+    /// Replace files that are there with other content
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Way {
+    /// Share the blocks of the original where the disk can, else copy
+    Reflink,
+    /// Always copy
+    Copy,
+    /// Link to the original
+    Symlink,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = cx.workspace(&self.workspace)?;
+        let strategy = match self.strategy {
+            Way::Reflink => Strategy::Reflink,
+            Way::Copy => Strategy::Copy,
+            Way::Symlink => Strategy::Symlink,
+        };
+        pull(cx, name, WorkspacePath::root(), &self.dir, strategy, self.force)?;
+        if strategy == Strategy::Symlink {
+            output::note(
+                "unchanged files are links to their originals, so writing to one changes the source",
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,62 @@
+//! `sandfs pull`
+
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Result;
+use sandfs_core::{Strategy, WorkspacePath};
+
+use crate::{
+    cli::{Context, report},
+    daemon::{request::Pull, shown},
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// A file or a folder of the workspace
+    path: PathBuf,
+    /// Where to put it. Into a folder that exists it goes under its own name
+    #[arg(default_value = ".")]
+    dest: PathBuf,
+    /// Replace files that are there with other content
+    #[arg(long)]
+    force: bool,
+}
+
+/// Copies `path` to exactly `dest`, with the folders above that.
+pub(super) fn pull(
+    cx: &mut Context,
+    name: String,
+    path: WorkspacePath,
+    dest: &Path,
+    strategy: Strategy,
+    overwrite: bool,
+) -> Result<()> {
+    let whole = std::path::absolute(dest)?;
+    let above = whole.ancestors().skip(usize::from(!path.is_root())).find(|dir| dir.is_dir());
+    let above = above.unwrap_or(Path::new("/"));
+    let to = WorkspacePath::new(whole.strip_prefix(above)?.as_os_str().as_bytes())?;
+    let folder = cx.host_path(above)?;
+    let done =
+        cx.ask_metered(|meter| Pull { name, path, folder, to, strategy, overwrite, meter })?;
+    Ok(report::transferred(cx, done, shown(dest))?)
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = cx.workspace(&self.workspace)?;
+        let path = cx.paths(&name, &[self.path])?.remove(0);
+        let mut dest = self.dest;
+        let is_folder = dest.is_dir() || dest.as_os_str().as_bytes().ends_with(b"/");
+        if let Some(own) = path.name().filter(|_| is_folder) {
+            dest.push(OsStr::from_bytes(own.as_bytes()));
+        }
+        pull(cx, name, path, &dest, Strategy::default(), self.force)
+    }
+}

@@ -1,0 +1,48 @@
+//! `sandfs push`
+
+use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::PathBuf};
+
+use anyhow::Result;
+use sandfs_core::{Kind, Name, WorkspacePath};
+
+use crate::{
+    cli::{Context, output, report},
+    daemon::request::{Push, Stat},
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// A file or a folder of this machine. Written as DIR/. it is what the folder holds
+    file: PathBuf,
+    /// Where to put it. Into a folder that exists it goes under its own name [default: the root]
+    path: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = cx.workspace(&self.workspace)?;
+        let mut path =
+            cx.paths(&name, self.path.as_slice())?.pop().unwrap_or_else(WorkspacePath::root);
+        let is_folder = self.path.is_some_and(|path| path.as_os_str().as_bytes().ends_with(b"/"))
+            || cx
+                .ask(Stat { name: name.clone(), path: path.clone() })?
+                .is_some_and(|it| it.kind == Kind::Dir);
+        let own = self
+            .file
+            .file_name()
+            .filter(|_| is_folder && !self.file.as_os_str().as_bytes().ends_with(b"/."));
+        let own = own.map(|own| Name::new(own.as_bytes())).transpose()?;
+        // So that pushing a folder to its own name twice does not nest it.
+        if let Some(own) =
+            own.filter(|own| !self.file.is_dir() || path.name().as_ref() != Some(own))
+        {
+            path = path.join(&own);
+        }
+        let source = cx.host_path(&self.file)?;
+        let done = cx.ask_metered(|meter| Push { name, source, path: path.clone(), meter })?;
+        Ok(report::transferred(cx, done, output::relative(&path))?)
+    }
+}

@@ -1,0 +1,35 @@
+//! `sandfs restore`
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use crate::{
+    cli::{Context, output, report},
+    daemon::request::Restore,
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// Its name or number, as "sandfs snapshots" lists them
+    snapshot: String,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = cx.workspace(&self.workspace)?;
+        let label = self.snapshot.strip_prefix(&format!("{name}@")).unwrap_or(&self.snapshot);
+        let label = cx.find_snapshot(&name, label)?.label();
+        let snapshot = cx.ask(Restore { name: name.clone(), label: label.clone() })?;
+        match cx.json {
+            true => output::json(report::snapshot(&snapshot))?,
+            false => output::lines([format_args!(
+                "{name} is as it was at {label}; \"sandfs undo {name}\" takes that back"
+            )])?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,40 @@
+//! `sandfs undo`
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use crate::{
+    cli::{Context, output, report},
+    daemon::request::Undo,
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// How many of the steps that "sandfs log" lists to take back
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    steps: u16,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = cx.workspace(&self.workspace)?;
+        let snapshot = cx.ask(Undo { name: name.clone(), count: self.steps.into() })?;
+        if snapshot.step == "apply" {
+            output::note(format_args!(
+                "the folder stays as it is; \"sandfs apply {name} --undo\" puts its files back"
+            ));
+        }
+        let (number, step) = (snapshot.number, &snapshot.step);
+        match cx.json {
+            true => output::json(report::snapshot(&snapshot))?,
+            false => {
+                output::lines([format_args!("{name} is as it was before step {number} ({step})")])?
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,25 @@
+//! `sandfs unmap`
+
+use std::{ffi::OsString, path::PathBuf};
+
+use anyhow::Result;
+
+use crate::{cli::Context, daemon::request::Unmap};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// Where the sources are, as "sandfs status" lists them
+    #[arg(value_name = "AT", required = true)]
+    paths: Vec<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = cx.workspace(&self.workspace)?;
+        let paths = cx.paths(&name, &self.paths)?;
+        cx.ask(Unmap { name, paths })
+    }
+}

@@ -1,0 +1,133 @@
+//! How commands show changes, conflicts and snapshots.
+
+use std::io;
+
+use clap::builder::styling::AnsiColor;
+use sandfs_core::{
+    Change, ChangeKind, Changes, Conflict, ConflictKind, Kind, Snapshot, Transferred, WorkspacePath,
+};
+use serde_json::{Value, json};
+
+use super::{Context, output};
+
+pub(super) fn kind_name(kind: ChangeKind) -> &'static str {
+    match kind {
+        ChangeKind::Added => "added",
+        ChangeKind::Modified => "modified",
+        ChangeKind::Deleted => "deleted",
+    }
+}
+
+pub(super) fn change(change: &Change) -> Value {
+    let mut object = json!({ "kind": kind_name(change.kind) });
+    output::set_path(&mut object, "path", change.path.as_bytes());
+    object["type"] = json!(match change.file_type {
+        Kind::File => "file",
+        Kind::Dir => "dir",
+        Kind::Symlink => "symlink",
+        _ => "other",
+    });
+    if let Some(from) = &change.renamed_from {
+        output::set_path(&mut object, "renamed_from", from.as_bytes());
+    }
+    object
+}
+
+pub(super) fn changes(all: &[Change]) -> Value {
+    all.iter().map(change).collect()
+}
+
+pub(super) fn paths<'a>(paths: impl IntoIterator<Item = &'a WorkspacePath>) -> Value {
+    paths.into_iter().map(|path| String::from_utf8_lossy(path.as_bytes())).collect()
+}
+
+/// Such as `M src/app.py`.
+pub(super) fn change_lines(changes: &[Change]) -> impl Iterator<Item = String> {
+    let [added, modified, deleted] =
+        [AnsiColor::Green, AnsiColor::Yellow, AnsiColor::Red].map(output::colour);
+    changes.iter().map(move |change| {
+        let (letter, style) = match change.kind {
+            ChangeKind::Added => ('A', added),
+            ChangeKind::Modified => ('M', modified),
+            ChangeKind::Deleted => ('D', deleted),
+        };
+        format!("{style}{letter}{style:#} {}", output::relative(&change.path))
+    })
+}
+
+pub(super) fn note_left_out(&Changes { ignored, in_git, .. }: &Changes) {
+    if ignored > 0 {
+        let files = output::count(ignored, "ignored file");
+        output::note(format_args!("left out {files}; --all includes ignored files"));
+    }
+    if in_git > 0 {
+        output::note(format_args!("left out {} in .git", output::count(in_git, "change")));
+    }
+}
+
+pub(super) fn conflict(conflict: &Conflict) -> Value {
+    let mut object = json!({});
+    output::set_path(&mut object, "path", conflict.path.as_bytes());
+    object["kind"] = json!(match conflict.kind {
+        ConflictKind::BothChanged => "both_changed",
+        ConflictKind::BothAdded => "both_added",
+        ConflictKind::DeletedHere => "deleted_here",
+        ConflictKind::DeletedThere => "deleted_there",
+        ConflictKind::BothMoved => "both_moved",
+        ConflictKind::FileAndDirectory => "file_and_directory",
+        ConflictKind::StaleRead => "stale_read",
+        ConflictKind::BadName => "bad_name",
+        ConflictKind::Device => "device",
+    });
+    object["with"] = json!(conflict.with);
+    object["markers"] = conflict.has_markers.into();
+    object["reason"] = conflict.to_string().into();
+    object
+}
+
+pub(super) fn conflicts(all: &[Conflict]) -> Value {
+    all.iter().map(conflict).collect()
+}
+
+/// Lists conflicts as `C path` among the results, and gives their reasons as notes.
+pub(super) fn show_conflicts(cx: &Context, conflicts: &[Conflict]) -> io::Result<()> {
+    let style = output::colour(AnsiColor::Magenta);
+    let line = |it: &Conflict| format!("{style}C{style:#} {}", output::relative(&it.path));
+    output::lines(conflicts.iter().filter(|_| !cx.json).map(line))?;
+    for conflict in conflicts {
+        let markers = if conflict.has_markers { "; it has both between markers" } else { "" };
+        output::note(format_args!("{}: {conflict}{markers}", output::relative(&conflict.path)));
+    }
+    Ok(())
+}
+
+pub(super) fn how_to_resolve(name: &str) -> String {
+    format!(
+        "see \"sandfs diff {name} -- PATH\", then \"sandfs resolve {name} --ours|--theirs|--done PATH\""
+    )
+}
+
+pub(super) fn snapshot(snapshot: &Snapshot) -> Value {
+    json!({
+        "number": snapshot.number,
+        "name": snapshot.name,
+        "automatic": snapshot.name.is_none(),
+        "created": output::time(snapshot.time),
+        "before": Some(&snapshot.step).filter(|step| !step.is_empty()),
+        "bytes": snapshot.bytes,
+    })
+}
+
+pub(super) fn transferred(
+    cx: &Context,
+    done: Transferred,
+    to: impl std::fmt::Display,
+) -> io::Result<()> {
+    let Transferred { files, bytes, reflinked } = done;
+    if cx.json {
+        return output::json(json!({ "files": files, "bytes": bytes, "reflinked": reflinked }));
+    }
+    let shared = if reflinked > 0 { format!(", {reflinked} by reflink") } else { String::new() };
+    let (files, bytes) = (output::count(files, "file"), output::size(bytes));
+    output::lines([format_args!("copied {files} ({bytes}{shared}) to {to}")])
+}

@@ -1,0 +1,69 @@
+//! Opens the sources that requests name, and those that workspaces have saved.
+
+use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path, sync::Arc};
+
+use sandfs_core::{
+    Error, ErrorKind, NewMapping, Pinning, Result, Source, SourceOpener, SourceSpec,
+};
+use sandfs_sources::{FolderSource, Opener};
+
+use crate::daemon::{
+    Home,
+    mounts::{Located, MountWatch},
+    process::folder::MountedFolder,
+    request::{SourceAt, SourceName},
+};
+
+#[derive(Clone)]
+pub(super) struct Sources {
+    pub home: Home,
+    pub watch: Arc<MountWatch>,
+}
+
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|cause| Error::new(ErrorKind::Io, cause.to_string()))?
+}
+
+impl Sources {
+    fn folder(&self, SourceName::Folder(path): &SourceName) -> Result<Arc<dyn Source>> {
+        Ok(Arc::new(FolderSource::open_in(path, self.watch.clone())?))
+    }
+
+    pub async fn mappings(
+        &self,
+        sources: Vec<SourceAt>,
+        pinning: Pinning,
+    ) -> Result<Vec<NewMapping>> {
+        let this = self.clone();
+        let open = move |(at, name)| Ok(NewMapping { at, source: this.folder(&name)?, pinning });
+        off_thread(move || sources.into_iter().map(open).collect()).await
+    }
+
+    /// A folder or a file for one operation, which unlike a mapped one may lie in a mount.
+    pub async fn passing(&self, name: SourceName) -> Result<Arc<dyn Source>> {
+        let this = self.clone();
+        off_thread(move || {
+            let SourceName::Folder(path) = &name;
+            match this.watch.table().locate(Path::new(path))? {
+                Located::Outside(_) => this.folder(&name),
+                _ => Ok(Arc::new(MountedFolder::new(&this.home, path.into()))),
+            }
+        })
+        .await
+    }
+}
+
+impl SourceOpener for Sources {
+    fn open(&self, spec: &SourceSpec) -> io::Result<Arc<dyn Source>> {
+        match spec.kind.as_str() {
+            MountedFolder::KIND => {
+                Ok(Arc::new(MountedFolder::new(&self.home, OsStr::from_bytes(&spec.data).into())))
+            }
+            _ => Opener::new(self.watch.clone()).open(spec),
+        }
+    }
+}
