@@ -109,6 +109,9 @@ impl Args {
             output::lines(stat(&diff.files))?;
         } else {
             print(&diff.files)?;
+            if !self.binary && diff.files.iter().any(|file| file.sizes.is_some()) {
+                output::note("files that are not text are only named; --binary carries them");
+            }
             let unsaid = diff.files.iter().filter(|file| file.patch.is_empty()).count() as u64;
             if unsaid > 0 {
                 let changes = output::count(unsaid, "change");

@@ -6,7 +6,7 @@ use sha1::{Digest, Sha1};
 
 use super::{Probe, RefreshOptions, probe::Metas};
 use crate::{
-    ErrorKind, Ino, Kind, Name, Pinning, Result, SourceMeta, WorkspacePath,
+    ErrorKind, Ino, Kind, Name, Pinning, Result, SourceMeta, Version, WorkspacePath,
     index::{Found, Index},
     merge::Incoming,
     storage::CHUNK,
@@ -23,8 +23,8 @@ pub(super) struct Survey<'a> {
     after: Metas,
     /// Paths whose files only go back to following their source.
     pub thawed: BTreeSet<WorkspacePath>,
-    /// Paths whose content changed under the same version.
-    unannounced: BTreeSet<WorkspacePath>,
+    /// Paths whose content changed under the same version, with its hash.
+    unannounced: BTreeMap<WorkspacePath, (Version, [u8; 20])>,
     /// The directories that were looked at.
     pub dirs: Vec<WorkspacePath>,
 }
@@ -133,7 +133,7 @@ impl<'a> Survey<'a> {
             return Ok(differs);
         }
         if self.options.verify && self.has_other_bytes(path, old, found.as_ref(), meta).await? {
-            return Ok(self.unannounced.insert(path.clone()));
+            return Ok(true);
         }
         let is_held_back =
             |found: &Found| found.facts.frozen && found.root.pinning != Pinning::Frozen;
@@ -142,7 +142,7 @@ impl<'a> Survey<'a> {
 
     /// Hashes the source's file, to compare it with the base's copy or else with its last hash.
     async fn has_other_bytes(
-        &self,
+        &mut self,
         path: &WorkspacePath,
         old: &Leaf,
         found: Option<&Found>,
@@ -162,16 +162,16 @@ impl<'a> Survey<'a> {
             }
         }
         let (now, copy) = (<[u8; 20]>::from(hasher.finalize()), old.content(index)?);
-        if copy.stored == copy.size {
-            return Ok(digest(index, &copy).await? != now);
-        }
-        let Some(found) = found else { return Ok(false) };
-        match found.facts.digest.filter(|(version, _)| *version == meta.version) {
-            Some((_, earlier)) => Ok(earlier != now),
-            None => index
-                .learn(found.ino, None, |it| it.digest = Some((meta.version, now)))
-                .map(|()| false),
-        }
+        let earlier = match found.and_then(|found| found.facts.digest) {
+            _ if copy.stored == copy.size => digest(index, &copy).await?,
+            Some((version, earlier)) if version == meta.version => earlier,
+            _ => {
+                let note = |found: &Found| index.learn(found.ino, None, |it| it.digest = Some((meta.version, now)));
+                return found.map_or(Ok(()), note).map(|()| false);
+            }
+        };
+        self.unannounced.extend((earlier != now).then(|| (path.clone(), (meta.version, now))));
+        Ok(earlier != now)
     }
 
     pub fn has_news(&self) -> bool {
@@ -181,8 +181,10 @@ impl<'a> Survey<'a> {
     /// What came in, sorted by path.
     pub fn incoming(&self) -> Result<Vec<Incoming>> {
         let (index, mut after) = (self.probe.index, self.probe.leaves(self.after.clone())?);
-        for entry in self.unannounced.iter().filter_map(|path| after.get(path)?.entry()) {
-            index.learn(entry, None, |facts| facts.salt = index.storage.new_version().0)?;
+        for (path, &digest) in &self.unannounced {
+            let entry = after.get(path).and_then(Leaf::entry).ok_or(ErrorKind::Stale)?;
+            let salt = index.storage.new_version().0;
+            index.learn(entry, None, |facts| (facts.salt, facts.digest) = (salt, Some(digest)))?;
         }
         let one = |(path, before): (&WorkspacePath, &Option<Leaf>)| {
             let is_unsafe =

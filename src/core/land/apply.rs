@@ -121,6 +121,10 @@ impl Workspace {
                 Err(error) if error.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
                     attempts += 1
                 }
+                Err(error) if error.kind() == ErrorKind::SourceChanged => {
+                    let message = format!("{error}; nothing was written: refresh, and apply again");
+                    return Err(Error::new(error.kind(), message));
+                }
                 outcome => return outcome,
             }
         }

@@ -10,7 +10,7 @@ use crate::{
     index::Want,
     merge::Plan,
     storage::Blob,
-    tree::{ApplyRecord, Body, Content, Edit, History, HistoryEdit, Leaves},
+    tree::{ApplyRecord, Body, Content, Edit, History, HistoryEdit, Leaf, Leaves},
 };
 
 impl Writer<'_> {
@@ -68,14 +68,16 @@ impl Writer<'_> {
 
 /// What the tasks' paths hold before and after, on top of what an unfinished apply recorded.
 pub(super) fn leaves(tasks: &[Task], unfinished: Option<&ApplyRecord>) -> [Leaves; 2] {
-    let mut sides = unfinished.map(|it| [it.before.clone(), it.after.clone()]).unwrap_or_default();
+    let [mut before, mut after] =
+        unfinished.map(|it| [it.before.clone(), it.after.clone()]).unwrap_or_default();
     for task in tasks {
-        for (side, leaf) in sides.iter_mut().zip([&task.before, &task.after]) {
-            side.remove(&task.path);
-            side.extend(leaf.clone().map(|leaf| (task.path.clone(), leaf.hollow())));
-        }
+        let entry = |leaf: &Option<Leaf>| Some((task.path.clone(), leaf.clone()?.hollow()));
+        // Where there is nothing now, the unfinished apply may have removed something.
+        before.extend(entry(&task.before));
+        after.remove(&task.path);
+        after.extend(entry(&task.after));
     }
-    sides
+    [before, after]
 }
 
 impl Workspace {
@@ -104,7 +106,11 @@ impl Workspace {
             vec![HistoryEdit::Applied(Some(record)), HistoryEdit::Drafts(Some(drafts.clone()))];
         self.journal(begin, blobs).await?;
         self.sync().await?;
-        let staged = async { writer.stage(tasks).await.map(|()| &*writer)?.freeze(tasks).await };
+        let staged = async {
+            writer.stage(tasks).await?;
+            writer.freeze(tasks).await?;
+            self.sync().await
+        };
         if let Err(error) = staged.await {
             writer.discard(&drafts).await?;
             self.journal(vec![HistoryEdit::Applied(applied), HistoryEdit::Drafts(earlier)], &[])

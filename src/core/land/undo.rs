@@ -43,6 +43,10 @@ impl Workspace {
         let mut writer =
             Writer::new(Probe { index: &state.index, targets: &record.targets }, progress, true);
         if !dry_run {
+            for path in record.paths().into_iter().filter(|_| record.is_home) {
+                // What is listed now stays in view, whatever comes back to the folder.
+                state.live().leaf_at(path).await?;
+            }
             // They would keep a directory from going.
             writer.discard(state.tree.history.drafts.as_deref().unwrap_or_default()).await?;
         }
@@ -80,13 +84,19 @@ impl Workspace {
     /// Moves the base back wherever it is still what the apply made it, and forgets the apply.
     async fn unsettle(&self, record: &ApplyRecord) -> Result<()> {
         let state = self.state()?;
-        let (base, mut paths) = (state.view(Side::Base), Vec::new());
+        let (base, mut paths, mut modes) = (state.view(Side::Base), Vec::new(), Vec::new());
         for path in record.paths().into_iter().filter(|_| record.is_home) {
-            let is_applied = match (base.leaf_at(path).await?, record.after.get(path)) {
-                (Some(now), Some(after)) => same(&state.index, &now, after, false).await?,
-                (now, after) => now.is_none() && after.is_none(),
-            };
-            paths.extend(is_applied.then_some(path));
+            let (now, before) = (base.leaf_at(path).await?, record.before.get(path));
+            match (now, record.after.get(path)) {
+                // Only of a file whose mode alone changed does the record keep no content.
+                (Some(now), Some(after)) if after.entry().is_some() => {
+                    let before = before.filter(|_| now.meta.mode == after.meta.mode);
+                    modes.extend(before.map(|before| (now.ino, before.meta.mode)));
+                }
+                (Some(now), Some(after)) if same(&state.index, &now, after, false).await? => paths.push(path),
+                (None, None) => paths.push(path),
+                _ => {}
+            }
         }
         self.change_guarded(|txn| {
             txn.imports = true;
@@ -114,6 +124,7 @@ impl Workspace {
             for (path, leaf) in paths.iter().filter_map(|path| record.before.get_key_value(path)) {
                 txn.graft_base(path, leaf, path)?;
             }
+            modes.iter().try_for_each(|&(ino, mode)| txn.stamp(ino, |meta| meta.mode = mode))?;
             txn.push(Edit::History(HistoryEdit::Applied(None)))?;
             Ok(txn.push(Edit::History(HistoryEdit::Drafts(None)))?)
         })

@@ -1,14 +1,12 @@
 //! Ending conflicts.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
 use super::{Conflict, content::has_markers};
 use crate::{
     Error, ErrorKind, Result, Workspace, WorkspacePath,
     follow::{self, Probe},
-    tree::{Dispute, Edit, Leaves, Side, Step, Txn},
+    tree::{Dispute, Edit, Leaves, Side, Step, Txn, View},
 };
 
 /// Which side of a conflict stays. A side is always a whole file.
@@ -59,6 +57,23 @@ impl Txn<'_> {
     }
 }
 
+/// The files and directories at or under `tops` that only follow something which is gone.
+async fn ghosts(view: View<'_>, tops: &[WorkspacePath]) -> Result<Vec<WorkspacePath>> {
+    let (mut ahead, mut found) = (tops.to_vec(), Vec::new());
+    while let Some(path) = ahead.pop() {
+        let Some(leaf) = view.leaf_at(&path).await? else { continue };
+        let outcome = match view.followed(leaf.ino)? {
+            Some(mut entry) => view.index.restat(&mut entry).await,
+            None if leaf.is_dir() => view.settle(|| view.dir(leaf.ino)).await.map(|dir| {
+                ahead.extend(dir.after(0).map(|(name, _)| path.join(name)));
+            }),
+            None => Ok(()),
+        };
+        found.extend(outcome.is_err_and(|error| error.kind() == ErrorKind::SourceChanged).then_some(path));
+    }
+    Ok(found)
+}
+
 impl Workspace {
     /// Ends the conflicts at or under `paths` in one step, and returns them.
     pub async fn resolve(&self, paths: &[WorkspacePath], how: Resolution) -> Result<Vec<Conflict>> {
@@ -70,7 +85,7 @@ impl Workspace {
         if let Some(path) = paths.iter().find(|path| !all.values().any(|it| is_named(it, path))) {
             return Err(Error::new(ErrorKind::NotFound, "there is no conflict there").at(path));
         }
-        let mut chosen: Vec<(&Arc<Dispute>, Leaves)> = Vec::new();
+        let (mut chosen, mut gone) = (Vec::new(), Vec::new());
         // The innermost first, as a directory's side replaces all that is in it.
         for dispute in all.values().rev().filter(|it| paths.iter().any(|path| is_named(it, path))) {
             let (Conflict { path, with, .. }, mut source) = (&dispute.conflict, Leaves::new());
@@ -85,10 +100,15 @@ impl Workspace {
             if how == Resolution::Theirs && with.is_none() {
                 source = Probe::of(&state).only(&dispute.paths).await?;
                 follow::freeze(&state.index, source.values()).await?;
+            } else if with.is_none() {
+                // Else they would count as new files, which have no content to apply.
+                gone.extend(ghosts(state.live(), &dispute.paths).await?);
             }
             chosen.push((dispute, source));
         }
         self.change_guarded(|txn| {
+            txn.is_rebase = true;
+            gone.iter().try_for_each(|path| txn.prune(path))?;
             chosen.iter().try_for_each(|(dispute, source)| txn.resolve(dispute, how, source))
         })
         .await?;

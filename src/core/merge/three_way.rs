@@ -138,23 +138,17 @@ impl Merger<'_> {
                 _ => Verdict::Ours,
             },
             (Some(_), None, Some(theirs)) if theirs.is_dir() => Verdict::New(theirs.clone()),
-            (Some(ancestor), None, Some(theirs)) => {
-                match self.is_untouched(ancestor, theirs).await? {
-                    true => Verdict::Ours,
-                    false => Verdict::Clash(ConflictKind::DeletedHere, None),
-                }
-            }
-            (_, Some(ours), theirs) if ours.is_dir() => match theirs {
-                Some(file) if !file.is_dir() => {
-                    Verdict::Clash(ConflictKind::FileAndDirectory, None)
-                }
-                _ => Verdict::Ours,
+            (_, Some(ours), theirs) if ours.is_dir() && theirs.as_ref().is_none_or(Leaf::is_dir) => Verdict::Ours,
+            (Some(ancestor), ours, Some(theirs)) if ours.as_ref().is_none_or(Leaf::is_dir) => match ours {
+                _ if self.is_untouched(ancestor, theirs).await? => Verdict::Ours,
+                None => Verdict::Clash(ConflictKind::DeletedHere, None),
+                Some(_) => Verdict::Clash(ConflictKind::FileAndDirectory, None),
             },
-            (ancestor, Some(ours), Some(theirs)) if !theirs.is_dir() => {
+            (ancestor, Some(ours), Some(theirs)) if !ours.is_dir() && !theirs.is_dir() => {
                 self.merge(ancestor, ours, theirs, one).await?
             }
-            (None, Some(_), Some(_)) => Verdict::Clash(ConflictKind::FileAndDirectory, None),
             (Some(ancestor), Some(ours), _) => return self.replace_file(one, ancestor, ours).await,
+            _ => Verdict::Clash(ConflictKind::FileAndDirectory, None),
         };
         self.settle(one, verdict);
         Ok(())
@@ -292,6 +286,9 @@ impl Merger<'_> {
             _ => return Ok(Verdict::Clash(kind, None)),
         };
         let leaf = self.store(ours, &text)?.with_mode(mode.unwrap_or(ours.meta.mode));
+        if self.same(&leaf, ours).await? {
+            return Ok(keep);
+        }
         self.plan.merged.extend(is_clean.then(|| one.path.clone()));
         Ok(if is_clean { Verdict::New(leaf) } else { Verdict::Clash(kind, Some(leaf)) })
     }

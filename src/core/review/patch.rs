@@ -80,7 +80,8 @@ impl Patch {
             let _ = writeln!(self.text, "index {}..{}\nGIT binary patch", ids[0], ids[1]);
             [after, before].into_iter().for_each(|content| literal(&mut self.text, content));
         } else {
-            // With the last word as git has it, `git apply` refuses where it would else skip the file.
+            // With an index line and this wording `git apply` refuses, where it would else skip it.
+            self.text.extend_from_slice(b"index 0000000..0000000\n");
             let [a, b] = labels;
             let [before, after] = [old, new].map(|side| side.map_or(0, |blob| blob.size));
             let _ = writeln!(

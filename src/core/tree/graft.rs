@@ -87,12 +87,13 @@ impl Txn<'_> {
             if in_place && is_alone && old.kind == Kind::File && leaf.kind() == Kind::File {
                 self.fix_base(ino, Want::SmallText)?;
                 self.edit(ino, NodeEdit::Body(leaf.body.clone()))?;
-                let follows = matches!(leaf.body, Body::Follows(_)) && self.is_rebase;
+                let found = self.view().followed(ino)?.filter(|_| self.is_rebase);
+                let salt = found.as_ref().map_or(0, |found| found.facts.salt);
                 self.stamp(ino, |meta| {
-                    meta.mtime = match follows && mtime != old.mtime {
-                        true => mtime,
-                        false if old.version == version && !follows => old.mtime,
-                        false => meta.ctime,
+                    meta.mtime = match found {
+                        _ if old.version.0 == version.0 ^ salt => old.mtime,
+                        Some(_) if salt == 0 && mtime != old.mtime => mtime,
+                        _ => meta.ctime,
                     };
                     (meta.mode, meta.owner, meta.version) = (mode, owner, version);
                 })?;

@@ -74,6 +74,7 @@ async fn distant_edits_of_both_sides_are_kept_again_and_again() {
     assert_eq!(applied.merged, [path("f")]);
 
     scene.host.write("f", lines(&[(1, "agent"), (100, "again")]));
+    refresh(&scene.ws).await;
     let read = text(&scene.ws, "f").await;
     scene.ws.write("f", read.replace("agent", "twice")).await.unwrap();
     scene.lands(&[("f", &lines(&[(1, "twice"), (100, "again")]))]).await;

@@ -45,7 +45,7 @@ async fn the_text_of_a_patch() {
     chmod(ws, "run", 0o755).await;
     let expected = "diff --git a/a b b/a b\n--- a/a b\t\n+++ b/a b\t\n@@ -1,5 +1,5 @@\n 1\n-2\n+two\n 3\n 4\n 5\n\
         @@ -97,4 +97,4 @@\n 97\n 98\n 99\n-100\n+end\n\\ No newline at end of file\n\
-        diff --git a/bin b/bin\nBinary files a/bin (2 bytes) and b/bin (4 bytes) differ\n\
+        diff --git a/bin b/bin\nindex 0000000..0000000\nBinary files a/bin (2 bytes) and b/bin (4 bytes) differ\n\
         diff --git a/old b/new\nsimilarity index 100%\nrename from old\nrename to new\n\
         diff --git a/run b/run\nold mode 100644\nnew mode 100755\n";
     assert_eq!(String::from_utf8(patch(ws, false).await).unwrap(), expected);

@@ -157,7 +157,7 @@ async fn automatic_snapshots_expire_by_count_and_by_size() {
             ws.copy("seed", format!("d/{copy}")).await.unwrap();
         }
     }
-    assert_eq!(ws.snapshots().unwrap().len(), 1 + 5);
+    assert_eq!(ws.snapshots().unwrap().len(), 1 + 4);
 }
 
 #[tokio::test]
