@@ -108,6 +108,13 @@ impl Error {
         self
     }
 
+    /// Adds the next step to the message.
+    pub(crate) fn advised(mut self, advice: &str) -> Self {
+        let problem = self.0.message.take().unwrap_or_else(|| self.0.kind.to_string());
+        self.0.message = Some(format!("{problem}; {advice}"));
+        self
+    }
+
     pub(crate) fn within(self, context: impl fmt::Display) -> Self {
         Self::new(self.kind(), format!("{context}: {self}"))
     }

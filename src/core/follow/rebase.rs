@@ -7,7 +7,7 @@ use std::{
 
 use super::Probe;
 use crate::{
-    Conflict, Pinning, Result, Workspace, WorkspacePath,
+    Conflict, Kind, Pinning, Result, Workspace, WorkspacePath,
     index::{Index, Want},
     merge::{ATTEMPTS, Clash, Incoming, Plan, Rules, is_overtaken, sample},
     tree::{Body, Dispute, Edit, Leaf, Side, State, Step, Txn, View},
@@ -47,6 +47,18 @@ fn is_under(tops: &HashSet<WorkspacePath>, path: &WorkspacePath) -> bool {
 }
 
 impl Txn<'_> {
+    /// Removes a file that was moved and still follows a source's file which is gone.
+    fn lay_ghost(&mut self, one: &Incoming) -> Step<()> {
+        let is_gone = one.after.as_ref().is_none_or(|after| after.kind() != Kind::File);
+        let Some(before) = one.before.as_ref().filter(|_| is_gone) else { return Ok(()) };
+        while let Some(path) = self.view().whereabouts(before.ino)
+            && self.view().followed(before.ino)?.is_some_and(|found| found.is_following())
+        {
+            self.prune(&path)?;
+        }
+        Ok(())
+    }
+
     /// Puts a leaf in the base, under the number of the live node at `twin` if it can.
     pub(crate) fn graft_base(
         &mut self,
@@ -167,6 +179,7 @@ impl Workspace {
         self.change_guarded(|txn| {
             (txn.is_rebase, txn.is_step, txn.imports) = (true, is_asked, true);
             txn.carry_out(&plan, &incoming)?;
+            steps.iter().try_for_each(|(one, _)| txn.lay_ghost(one))?;
             txn.side = Side::Base;
             // First, so that a node that moved finds its number free.
             for (one, _) in

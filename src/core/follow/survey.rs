@@ -166,7 +166,9 @@ impl<'a> Survey<'a> {
             _ if copy.stored == copy.size => digest(index, &copy).await?,
             Some((version, earlier)) if version == meta.version => earlier,
             _ => {
-                let note = |found: &Found| index.learn(found.ino, None, |it| it.digest = Some((meta.version, now)));
+                let note = |found: &Found| {
+                    index.learn(found.ino, None, |it| it.digest = Some((meta.version, now)))
+                };
                 return found.map_or(Ok(()), note).map(|()| false);
             }
         };

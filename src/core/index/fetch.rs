@@ -18,6 +18,11 @@ pub(crate) enum Purpose {
     Internal,
 }
 
+fn is_gone(cause: &io::Error) -> bool {
+    use io::ErrorKind::{IsADirectory, NotADirectory, NotFound};
+    matches!(cause.kind(), NotFound | NotADirectory | IsADirectory)
+}
+
 pub(crate) async fn limited<T>(
     source: &dyn Source,
     call: impl Future<Output = io::Result<T>>,
@@ -27,10 +32,9 @@ pub(crate) async fn limited<T>(
         return Err(Error::new(ErrorKind::TimedOut, message));
     };
     outcome.map_err(|cause| {
-        use io::ErrorKind as Io;
         let kind = match cause.kind() {
-            Io::NotFound | Io::NotADirectory | Io::IsADirectory => ErrorKind::SourceChanged,
-            Io::PermissionDenied => ErrorKind::Denied,
+            _ if is_gone(&cause) => ErrorKind::SourceChanged,
+            io::ErrorKind::PermissionDenied => ErrorKind::Denied,
             _ => ErrorKind::Source,
         };
         let message = match kind {
@@ -69,7 +73,14 @@ impl Index {
             if let Some(listing) = self.listing(dir) {
                 return Ok(Ok(listing));
             }
-            let entries = source.list(&path).await?;
+            let entries = match source.list(&path).await {
+                // Its files follow the source, and so went with it. A whole source that is gone
+                // is more likely a disk that is not mounted.
+                Err(cause) if is_gone(&cause) && found.root.mutable && !path.is_root() => {
+                    source.stat(&WorkspacePath::root()).await.map(|_| Vec::new())
+                }
+                outcome => outcome,
+            }?;
             let listing = self.number((Cover::Whole, dir, found.root.ino), path.clone(), entries);
             Ok(listing.and_then(|it| self.add(vec![Edit::Listing(it.clone())]).map(|()| it)))
         };

@@ -122,8 +122,8 @@ impl Workspace {
                     attempts += 1
                 }
                 Err(error) if error.kind() == ErrorKind::SourceChanged => {
-                    let message = format!("{error}; nothing was written: refresh, and apply again");
-                    return Err(Error::new(error.kind(), message));
+                    let advice = "nothing was written: try again, or if it is lost remove it here";
+                    return Err(error.advised(advice));
                 }
                 outcome => return outcome,
             }

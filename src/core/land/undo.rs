@@ -93,7 +93,9 @@ impl Workspace {
                     let before = before.filter(|_| now.meta.mode == after.meta.mode);
                     modes.extend(before.map(|before| (now.ino, before.meta.mode)));
                 }
-                (Some(now), Some(after)) if same(&state.index, &now, after, false).await? => paths.push(path),
+                (Some(now), Some(after)) if same(&state.index, &now, after, false).await? => {
+                    paths.push(path)
+                }
                 (None, None) => paths.push(path),
                 _ => {}
             }

@@ -57,19 +57,20 @@ impl Txn<'_> {
     }
 }
 
-/// The files and directories at or under `tops` that only follow something which is gone.
+/// The files at or under `tops` that only follow a source's file which is gone.
 async fn ghosts(view: View<'_>, tops: &[WorkspacePath]) -> Result<Vec<WorkspacePath>> {
     let (mut ahead, mut found) = (tops.to_vec(), Vec::new());
     while let Some(path) = ahead.pop() {
         let Some(leaf) = view.leaf_at(&path).await? else { continue };
-        let outcome = match view.followed(leaf.ino)? {
-            Some(mut entry) => view.index.restat(&mut entry).await,
-            None if leaf.is_dir() => view.settle(|| view.dir(leaf.ino)).await.map(|dir| {
-                ahead.extend(dir.after(0).map(|(name, _)| path.join(name)));
-            }),
-            None => Ok(()),
-        };
-        found.extend(outcome.is_err_and(|error| error.kind() == ErrorKind::SourceChanged).then_some(path));
+        if let Some(mut entry) = view.followed(leaf.ino)? {
+            let outcome = view.index.restat(&mut entry).await;
+            found.extend(
+                outcome.is_err_and(|it| it.kind() == ErrorKind::SourceChanged).then_some(path),
+            );
+        } else if leaf.is_dir() {
+            let dir = view.settle(|| view.dir(leaf.ino)).await?;
+            ahead.extend(dir.after(0).map(|(name, _)| path.join(name)));
+        }
     }
     Ok(found)
 }

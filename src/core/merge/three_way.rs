@@ -138,12 +138,18 @@ impl Merger<'_> {
                 _ => Verdict::Ours,
             },
             (Some(_), None, Some(theirs)) if theirs.is_dir() => Verdict::New(theirs.clone()),
-            (_, Some(ours), theirs) if ours.is_dir() && theirs.as_ref().is_none_or(Leaf::is_dir) => Verdict::Ours,
-            (Some(ancestor), ours, Some(theirs)) if ours.as_ref().is_none_or(Leaf::is_dir) => match ours {
-                _ if self.is_untouched(ancestor, theirs).await? => Verdict::Ours,
-                None => Verdict::Clash(ConflictKind::DeletedHere, None),
-                Some(_) => Verdict::Clash(ConflictKind::FileAndDirectory, None),
-            },
+            (_, Some(ours), theirs)
+                if ours.is_dir() && theirs.as_ref().is_none_or(Leaf::is_dir) =>
+            {
+                Verdict::Ours
+            }
+            (Some(ancestor), ours, Some(theirs)) if ours.as_ref().is_none_or(Leaf::is_dir) => {
+                match ours {
+                    _ if self.is_untouched(ancestor, theirs).await? => Verdict::Ours,
+                    None => Verdict::Clash(ConflictKind::DeletedHere, None),
+                    Some(_) => Verdict::Clash(ConflictKind::FileAndDirectory, None),
+                }
+            }
             (ancestor, Some(ours), Some(theirs)) if !ours.is_dir() && !theirs.is_dir() => {
                 self.merge(ancestor, ours, theirs, one).await?
             }

@@ -23,7 +23,7 @@ fn lines_of(tree: &Tree) -> Lines {
 }
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SANDFS_MODEL_SEEDS").map_or(40, |count| count.parse().unwrap())
+    0..std::env::var("SANDFS_MODEL_SEEDS").map_or(60, |count| count.parse().unwrap())
 }
 
 #[derive(Clone, Copy)]
@@ -203,6 +203,20 @@ async fn agent(model: &mut Model, scene: &Scene) {
     }
 }
 
+/// Applies, after giving up each file that the workspace only moved and the user then deleted.
+async fn apply_what_is_left(scene: &Scene) -> Applied {
+    loop {
+        let stamps = scene.host.stamps();
+        let error = match scene.ws.apply(&ApplyOptions::default()).await {
+            Ok(applied) => return applied,
+            Err(error) => error,
+        };
+        let lost = error.path().unwrap_or_else(|| panic!("{error}"));
+        assert!(scene.ws.read(lost).await.is_err() && scene.host.stamps() == stamps, "{error}");
+        scene.ws.remove(lost, false).await.unwrap();
+    }
+}
+
 #[tokio::test]
 async fn apply_keeps_both_sides_or_reports_a_conflict_and_touches_nothing() {
     let (mut landed, mut refused) = (0, 0);
@@ -230,17 +244,7 @@ async fn apply_keeps_both_sides_or_reports_a_conflict_and_touches_nothing() {
             }
             model.buffer = None;
             let (stamps, before) = (scene.host.stamps(), scene.host.tree());
-            let mut applied = scene.ws.apply(&ApplyOptions::default()).await;
-            if applied
-                .as_ref()
-                .is_err_and(|error| error.kind() == sandfs_core::ErrorKind::SourceChanged)
-            {
-                // The workspace moved a directory that the user deleted before it was ever listed.
-                assert_eq!(scene.host.stamps(), stamps);
-                refresh(&scene.ws).await;
-                applied = scene.ws.apply(&ApplyOptions::default()).await;
-            }
-            let mut applied = applied.unwrap();
+            let mut applied = apply_what_is_left(&scene).await;
             println!("apply: {} {}", listed(&applied.changes.changes), clashes(&applied.conflicts));
             if applied.conflicts.is_empty() {
                 landed += 1;
@@ -253,7 +257,7 @@ async fn apply_keeps_both_sides_or_reports_a_conflict_and_touches_nothing() {
                 let how = if model.random.bool() { Resolution::Ours } else { Resolution::Theirs };
                 println!("resolve {} {how:?}", conflict.path);
                 scene.ws.resolve(std::slice::from_ref(&conflict.path), how).await.unwrap();
-                applied = apply(&scene.ws).await;
+                applied = apply_what_is_left(&scene).await;
                 println!(
                     "apply: {} {}",
                     listed(&applied.changes.changes),
