@@ -3,9 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod arranging;
 mod bad_input;
 mod changes;
 mod daemon;
+mod history;
+mod landing;
 mod memory;
 mod shares;
 mod workspaces;

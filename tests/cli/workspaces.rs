@@ -45,7 +45,10 @@ fn status_counts_changes_and_names_mappings_and_options() {
     remote.remove("README.md").unwrap();
 
     let status = sb.json("status project");
-    assert_eq!(keys(&status), format!("{ENTRY} mappings options changes"));
+    assert_eq!(
+        keys(&status),
+        format!("{ENTRY} mappings options changes conflicts unfinished_apply")
+    );
     assert_eq!(status["mappings"][1], json!({ "source": sb.path("manual"), "path": "/docs" }));
     assert_eq!(status["options"], json!(["--sync"]));
     let counts = json!({ "added": 0, "modified": 1, "deleted": 1, "ignored": 0, "in_git": 0 });

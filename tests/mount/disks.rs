@@ -129,3 +129,39 @@ fn on_btrfs_a_pin_takes_no_room() {
     content.push(b'x');
     assert!(fs::read(sb.path("ws/big")).unwrap() == content);
 }
+
+#[test]
+fn files_go_in_and_out_by_reflink() {
+    let disk = Disk::new("mkfs.btrfs", "512M");
+    let sb = disk.sandbox();
+    fs::create_dir(disk.path("data")).unwrap();
+    fs::write(disk.path("data/big"), noise(3, 32 << 20)).unwrap();
+    sb.sh(&format!(
+        r#"cd '{}'
+        used() {{ sync -f .; df --output=used -m . | tail -1; }}
+        before=$(used)
+        sandfs create a ./data
+        sandfs materialize a out | grep -q '1 by reflink'
+        sandfs pull a big one
+        sandfs push a out/big pushed
+        (( $(used) - before < 16 ))
+        sandfs materialize a copied --strategy copy
+        (( $(used) - before > 60 ))
+        for file in out/big one copied/big copied/pushed; do cmp data/big $file; done"#,
+        disk.path("").display()
+    ));
+}
+
+#[test]
+fn names_that_fat_cannot_hold_are_conflicts() {
+    let disk = Disk::new("fat() { mkfs.vfat \"$2\"; }; fat", "16M");
+    fs::write(disk.path("Readme"), "user").unwrap();
+    let sb = Sandbox::new();
+    sb.ok(&format!("create a {}", disk.path("").display()));
+    ["README", "aux.c", "fine"].into_iter().for_each(|name| sb.put("a", name, "agent"));
+    let ran = sb.run("apply a");
+    assert_eq!((ran.status, &*ran.stdout), (3, "C README\nC aux.c\n"));
+    sb.check("apply a -- fine", 0, "A fine\n", "");
+    let read = |name| fs::read_to_string(disk.path(name)).unwrap();
+    assert_eq!([read("Readme"), read("fine")], ["user", "agent"]);
+}

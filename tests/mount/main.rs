@@ -10,6 +10,7 @@ mod conformance;
 mod differences;
 mod disks;
 mod kills;
+mod landing;
 mod main_job;
 mod overview;
 mod tools;

@@ -139,10 +139,6 @@ impl Source for FolderSource {
 
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
         let terrain = self.terrain.clone();
-        // It was listed before something was mounted on it, and shows as the empty folder it was.
-        if !dir.is_root() && terrain.at(&self.host_path(dir)) == Ground::Skipped {
-            return Ok(Vec::new());
-        }
         off_thread(self.locate(dir)?.0, move |dir| {
             host::list(dir, |entry| terrain.at(entry) != Ground::Skipped)
         })

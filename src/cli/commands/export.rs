@@ -52,7 +52,7 @@ pub(super) fn export(
     let asked = flags::words(Offer { listen: offer.listen.and(share.offer.listen), ..offer });
     let mut kept = flags::words(share.offer);
     kept.retain(|word| !asked.contains(word));
-    if let Some(name) = name.filter(|_| !kept.is_empty()) {
+    if let Some(name) = name.filter(|name| !kept.is_empty() && !name.contains('@')) {
         output::note(format_args!("{name} keeps {} until it is unexported", kept.join(" ")));
     }
     Ok(share)

@@ -1,6 +1,6 @@
 //! Setting what a path holds, whatever was there. No symlink is followed.
 
-use super::{Body, Leaf, Meta, Node, NodeEdit, Place, Side, Step, Txn};
+use super::{Leaf, Meta, Node, NodeEdit, Place, Side, Step, Txn};
 use crate::{ErrorKind, Ino, Kind, WorkspacePath, index::Want};
 
 impl Txn<'_> {

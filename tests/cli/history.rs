@@ -1,0 +1,63 @@
+//! `snapshot`, `snapshots`, `restore`, `undo`, `log`, and `WS@SNAPSHOT`.
+
+use serde_json::json;
+
+use crate::support::{Sandbox, keys};
+
+#[test]
+fn snapshots_are_listed_compared_forked_and_restored() {
+    let sb = Sandbox::with_project();
+    sb.ok("create a ./project");
+    sb.fails("undo a", &["nothing to undo"]);
+    sb.put("a", "one", "1\n");
+    sb.check("snapshot a good", 0, "good\n", "");
+    sb.fails("snapshot a good", &["exists already"]);
+    sb.put("a", "two", "2\n");
+    sb.check("changes a --since a@good", 0, "A two\n", "");
+    sb.check("changes a@2", 0, "A one\n", "");
+    sb.check("diff a@good a --stat", 0, "two  +1 -0\n1 file changed, +1 -0\n", "");
+    sb.ok("fork a@good b");
+    sb.check("changes b", 0, "A one\n", "");
+    assert_eq!(sb.json("status a@good")["changes"]["added"], 1);
+    sb.fails("changes a@typo", &["a has no snapshot typo", "sandfs snapshots a"]);
+    sb.fails("push a@good ./project", &["can only be read"]);
+
+    sb.check(
+        "restore a good",
+        0,
+        "a is as it was at good; \"sandfs undo a\" takes that back\n",
+        "",
+    );
+    sb.check("undo a", 0, "a is as it was before step 4 (restore good)\n", "");
+    sb.check("changes a", 0, "A one\nA two\n", "");
+    let log = sb.sh("sandfs log a -n 4 | sed -E 's/20[0-9T:-]+Z/TIME/'");
+    let expected = "5  TIME  undo\n    A two\n4  TIME  restore good\n    D two\n\
+                    3  TIME  writes\n    A two\n2  TIME  snapshot good\n";
+    assert_eq!(log, expected);
+    assert_eq!(keys(&sb.json("log a")[0]), "number time step changes");
+    assert_eq!(keys(&sb.json("snapshots a")[0]), "number name automatic created before bytes");
+
+    sb.ok("gc --drop-undo");
+    assert_eq!(sb.json("snapshots a").as_array().unwrap().len(), 1);
+    sb.ok("delete a@good");
+    assert_eq!((sb.json("snapshots a"), sb.names()), (json!([]), "a b".into()));
+}
+
+#[test]
+fn a_snapshot_is_exported_read_only_until_it_or_its_workspace_goes() {
+    let sb = Sandbox::with_project();
+    for ending in ["unexport a@old", "delete a@old", "delete a --force"] {
+        sb.sh("sandfs delete a --force 2>/dev/null || true; sandfs create a ./project");
+        sb.put("a", "one", ending);
+        sb.ok("snapshot a old");
+        sb.put("a", "one", "later");
+        sb.ok("export a@old");
+        sb.kill_server();
+        let url = sb.json("export a@old")["url"].as_str().unwrap().replace('?', "/one?");
+        assert_eq!(sb.sh(&format!("nfs-cat '{url}'")), ending);
+        let mut remote = sb.remote("a@old");
+        assert!(remote.write("new", "x").is_err());
+        sb.ok(ending);
+        assert!(remote.find("one").is_err() && !sb.names().contains('@'));
+    }
+}
