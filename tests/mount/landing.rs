@@ -44,7 +44,7 @@ fn merges_applies_and_refreshes_show_in_the_mount() {
         touch later; cd ../../..
         same "$(grep -x '[a-z]*' project/list | xargs)" "ws try user"
         same "$(stat -c %s ws/list) $(sandfs changes ws)" "$(stat -c %s project/list) A deep/er/later"
-        same "$(<try/README.md) $(tail -1 try/list)" "readme user"
+        same "$(<try/README.md) $(tail -1 try/list)" "readme 100"
         [[ ! -e ws/added ]]; echo x > project/added; rm project/README.md
         sandfs refresh ws
         [[ -e ws/added && ! -e ws/README.md ]]"#);

@@ -6,8 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
-use sandfs_core::{Strategy, WorkspacePath};
+use anyhow::{Result, anyhow};
+use sandfs_core::{Error, ErrorKind, Strategy, WorkspacePath};
 
 use crate::{
     cli::{Context, report},
@@ -43,8 +43,11 @@ pub(super) fn pull(
     let above = above.unwrap_or(Path::new("/"));
     let to = WorkspacePath::new(whole.strip_prefix(above)?.as_os_str().as_bytes())?;
     let folder = cx.host_path(above)?;
-    let done =
-        cx.ask_metered(|meter| Pull { name, path, folder, to, strategy, overwrite, meter })?;
+    let done = cx.ask_metered(|meter| Pull { name, path, folder, to, strategy, overwrite, meter });
+    let done = done.map_err(|error| match error.downcast_ref().map(Error::kind) {
+        Some(ErrorKind::Exists) => anyhow!("{error}; move it away, or add --force"),
+        _ => error,
+    })?;
     Ok(report::transferred(cx, done, shown(dest))?)
 }
 

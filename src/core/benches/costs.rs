@@ -1,6 +1,8 @@
-//! What forks, small writes and history cost: `cargo bench -p sandfs-core`.
+//! What forks, small writes and history cost: `cargo bench -p sandfs-core --bench costs`.
 //!
 //! It needs a little over 2 GiB in the temporary folder, and fails if a target is missed.
+
+mod table;
 
 use std::{
     error::Error,
@@ -13,25 +15,12 @@ use sandfs_core::{Store, Workspace};
 use sandfs_sources::Opener;
 use tempfile::TempDir;
 
+use self::table::{Table, median_micros};
+
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 const KIB: f64 = 1024.0;
 const MIB: usize = 1 << 20;
-
-#[derive(Default)]
-struct Table {
-    has_missed: bool,
-}
-
-impl Table {
-    fn row(&mut self, what: &str, value: f64, unit: &str, limit: Option<f64>) {
-        let is_missed = limit.is_some_and(|limit| value >= limit);
-        let target = limit.map(|limit| format!("under {limit} {unit}")).unwrap_or_default();
-        let verdict = if is_missed { "  MISSED" } else { "" };
-        println!("{what:<62} {value:>9.2} {unit:<4} {target}{verdict}");
-        self.has_missed |= is_missed;
-    }
-}
 
 struct Home {
     store: Store,
@@ -67,11 +56,6 @@ fn noise(len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::fill(&mut bytes);
     bytes
-}
-
-fn median_micros(mut times: Vec<Duration>) -> f64 {
-    times.sort_unstable();
-    times[times.len() / 2].as_secs_f64() * 1e6
 }
 
 async fn change_files(workspace: &Workspace, count: usize) -> Result {

@@ -64,11 +64,12 @@ async fn gather(
         if leaf.is_dir() {
             let dir = view.settle(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
             ahead.extend(dir.after(0).map(|(name, link)| (path.join(name), link.ino)));
-        } else if let Some(found) =
-            view.followed(ino)?.filter(|it| strategy == Strategy::Symlink && it.is_following())
-        {
+        } else if let Some(found) = view.followed(ino)?.filter(|found| found.is_following()) {
+            // The copy may be edited and pushed back.
+            view.index.note_read(&found, found.meta().version);
             let address = view.index.source(&found)?.address(&found.path());
-            if address.starts_with(b"/") && leaf.meta.mode == found.meta().mode {
+            let is_plain = address.starts_with(b"/") && leaf.meta.mode == found.meta().mode;
+            if strategy == Strategy::Symlink && is_plain {
                 leaf = Leaf { body: Body::Symlink(address.into()), ..leaf }.with_mode(0o777);
             }
         }
@@ -99,16 +100,19 @@ impl Workspace {
         let plan = writer.plan(&mut incoming, Rules::default(), options.overwrite).await?;
         if let Some(clash) = plan.clashes.first() {
             let (path, kind) = (clash.path.clone(), clash.kind);
-            let why = match kind {
+            let (kind, why) = match kind {
                 ConflictKind::BothAdded => {
-                    "it exists with other content; move it away, or force this".into()
+                    (ErrorKind::Exists, "it exists with other content".into())
                 }
-                _ => Conflict { path, kind, with: None, has_markers: false }.to_string(),
+                _ => (
+                    ErrorKind::Invalid,
+                    Conflict { path, kind, with: None, has_markers: false }.to_string(),
+                ),
             };
             let address = folder.address(&clash.path);
             let message =
-                format!("cannot write {}: {why}; nothing was written", crate::quote(&address));
-            return Err(Error::new(ErrorKind::Exists, message));
+                format!("nothing was written, because of {}: {why}", crate::quote(&address));
+            return Err(Error::new(kind, message));
         }
         let tasks = writer.tasks(&plan).await?;
         if let Err(error) =

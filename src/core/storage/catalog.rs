@@ -13,7 +13,7 @@ pub(super) const FILES: [&str; 2] = ["catalog.a", "catalog.b"];
 /// How many tags of the latest changes are kept across a restart.
 const TAGS: usize = 256;
 
-/// Names a chain: a workspace, or a generation of the source index. Never reused in a store.
+/// Names a chain: a workspace, or a source index. Never reused in a store.
 pub(crate) type ChainId = u64;
 
 /// Where a record lies in the log.
@@ -94,7 +94,7 @@ pub(crate) struct Chain {
     pub inherited: u64,
     pub own: u64,
     pub bytes: Usage,
-    /// `None` for a generation of the index.
+    /// `None` for an index.
     pub about: Option<Arc<About>>,
 }
 
@@ -123,8 +123,8 @@ pub(crate) struct About {
     pub parent: Option<String>,
     pub created: Timestamp,
     pub sources: Arc<[String]>,
-    /// Tells `delete` whether a generation of the index has lost its last workspace.
-    pub generation: ChainId,
+    /// Tells `delete` whether an index has lost its last workspace.
+    pub index: ChainId,
     pub note: Bytes,
 }
 

@@ -97,8 +97,8 @@ impl Keeper {
         }
     }
 
-    fn loaded_generations(&self) -> Vec<Arc<Index>> {
-        self.generations.lock().values().filter_map(Weak::upgrade).collect()
+    fn loaded_indexes(&self) -> Vec<Arc<Index>> {
+        self.indexes.lock().values().filter_map(Weak::upgrade).collect()
     }
 
     /// A fold that cannot be made is left out.
@@ -108,7 +108,7 @@ impl Keeper {
         for id in self.workspace_ids().into_iter().filter(|&id| is_due(id)) {
             let _ = self.load(id).and_then(|loaded| self.fold_if(&loaded, Chain::is_wasteful));
         }
-        for index in self.loaded_generations().into_iter().filter(|index| is_due(index.id)) {
+        for index in self.loaded_indexes().into_iter().filter(|index| is_due(index.id)) {
             let _ = self.prepare_fold(&journal.chain(index.id)?).and_then(|()| index.fold(journal));
         }
         Ok(())
@@ -121,7 +121,7 @@ impl Keeper {
         for workspace in self.loaded_ids().into_iter().filter_map(|id| self.loaded(id)) {
             unless_deleted(self.fold_if(&workspace, is_damaged))?;
         }
-        for index in self.loaded_generations() {
+        for index in self.loaded_indexes() {
             let chain = journal.chain(index.id)?;
             if is_damaged(&chain) {
                 self.prepare_fold(&chain).and_then(|()| index.fold(journal))?;
@@ -182,7 +182,7 @@ impl Keeper {
         }
         marks.pins(true);
         if let Some((journal, mut chains)) = journal.zip(chains) {
-            for id in self.remove_unused_generations(journal, &chains, &marks)? {
+            for id in self.remove_unused_indexes(journal, &chains, &marks)? {
                 chains.remove(&id);
             }
             let records = reachable(journal, &chains, &marks.heads)?;
@@ -242,14 +242,14 @@ impl Keeper {
         Ok(())
     }
 
-    fn remove_unused_generations(
+    fn remove_unused_indexes(
         &self,
         journal: &Journal,
         chains: &OrdMap<ChainId, Chain>,
         marks: &Marks,
     ) -> Result<Vec<ChainId>> {
         self.states.clear();
-        let mut loaded = self.generations.lock();
+        let mut loaded = self.indexes.lock();
         loaded.retain(|_, index| index.strong_count() > 0);
         let is_used = |id| marks.indexes.contains_key(id) || loaded.contains_key(id);
         let unused = chains.iter().filter(|(id, chain)| chain.about.is_none() && !is_used(*id));

@@ -1,4 +1,4 @@
-//! Knows which workspaces and generations are loaded, and loads and folds them.
+//! Knows which workspaces and indexes are loaded, and loads and folds them.
 
 use std::{
     collections::HashMap,
@@ -27,7 +27,7 @@ pub(crate) struct Keeper {
     pub(super) views: Mutex<Vec<Weak<Inner>>>,
     /// Held while changes are written to a source.
     pub applying: tokio::sync::Mutex<()>,
-    pub(super) generations: Mutex<HashMap<ChainId, Weak<Index>>>,
+    pub(super) indexes: Mutex<HashMap<ChainId, Weak<Index>>>,
     /// Spares a reload between two commands, and lets forks that are loaded share their memory.
     pub(super) states: Cache<Span, Arc<State>>,
     /// Held during a load, a fold and a collection.
@@ -46,7 +46,7 @@ impl Keeper {
             workspaces: DashMap::new(),
             views: Mutex::default(),
             applying: Default::default(),
-            generations: Mutex::default(),
+            indexes: Mutex::default(),
             states: Cache::new(SPARE_STATES),
             loading: Mutex::default(),
             folding: Mutex::default(),
@@ -166,23 +166,23 @@ impl Keeper {
     }
 
     fn state(&self, tree: Tree, at: Option<Span>) -> Result<Arc<State>> {
-        Ok(Arc::new(State { index: self.generation(tree.generation)?, tree, at }))
+        Ok(Arc::new(State { index: self.index(tree.index)?, tree, at }))
     }
 
     /// The caller holds `loading`, so no other thread loads the same one.
-    fn generation(&self, id: ChainId) -> Result<Arc<Index>> {
-        if let Some(index) = self.generations.lock().get(&id).and_then(Weak::upgrade) {
+    fn index(&self, id: ChainId) -> Result<Arc<Index>> {
+        if let Some(index) = self.indexes.lock().get(&id).and_then(Weak::upgrade) {
             return Ok(index);
         }
         let index = Index::load(&self.storage, self.journal()?, id)?;
-        self.generations.lock().insert(id, Arc::downgrade(&index));
+        self.indexes.lock().insert(id, Arc::downgrade(&index));
         Ok(index)
     }
 
-    pub fn new_generation(&self) -> Result<Arc<Index>> {
-        let mut generations = self.generations.lock();
+    pub fn new_index(&self) -> Result<Arc<Index>> {
+        let mut indexes = self.indexes.lock();
         let index = Index::create(&self.storage)?;
-        generations.insert(index.id, Arc::downgrade(&index));
+        indexes.insert(index.id, Arc::downgrade(&index));
         Ok(index)
     }
 

@@ -135,13 +135,13 @@ impl Store {
         check_workspace_name(name)?;
         let (storage, _guard) = (&self.0.storage, self.0.storage.epoch.enter());
         storage.room.claim(4096)?;
-        let (mut state, body) = first_state(self.0.new_generation()?, mappings).await?;
+        let (mut state, body) = first_state(self.0.new_index()?, mappings).await?;
         let about = About {
             name: name.into(),
             parent: None,
             created: Timestamp::now(),
             sources: state.labels()?,
-            generation: state.index.id,
+            index: state.index.id,
             note: Bytes::new(),
         };
         storage.check_writable()?;
@@ -175,15 +175,15 @@ impl Store {
     pub fn delete(&self, id: u64) -> Result<()> {
         let journal = self.journal()?;
         let chain = journal.chain(id)?;
-        let generation = chain.about.as_ref().ok_or_else(Error::deleted)?.generation;
+        let index = chain.about.as_ref().ok_or_else(Error::deleted)?.index;
         self.0.storage.insist(|| journal.remove(id))?;
         if let Some(workspace) = self.0.loaded(id) {
             workspace.0.deleted.store(true, Relaxed);
         }
         let chains = journal.chains();
-        let is_shared = chains.values().flat_map(|c| &c.about).any(|a| a.generation == generation);
-        let index = chains.get(&generation).filter(|_| !is_shared).map_or(0, Chain::size);
-        let freed = [chain.bytes.live, chain.bytes.base, chain.size(), index];
+        let is_shared = chains.values().flat_map(|c| &c.about).any(|a| a.index == index);
+        let listed = chains.get(&index).filter(|_| !is_shared).map_or(0, Chain::size);
+        let freed = [chain.bytes.live, chain.bytes.base, chain.size(), listed];
         self.0.after_write(freed.into_iter().fold(0, u64::saturating_add), false);
         Ok(())
     }

@@ -6,7 +6,7 @@ use crate::{Error, ErrorKind, Ino, Kind, Result, WorkspacePath, index::Found};
 impl Txn<'_> {
     /// Gives a new state its empty root.
     pub fn plant(&mut self) -> Result<()> {
-        self.push(Edit::Generation(self.state.index.id))?;
+        self.push(Edit::Index(self.state.index.id))?;
         let root = self.plain_dir(Vec::new());
         for side in [Side::Base, Side::Live] {
             self.side = side;

@@ -36,7 +36,7 @@ pub(crate) enum Side {
 
 #[derive(Clone, Default)]
 pub(crate) struct Tree {
-    pub generation: ChainId,
+    pub index: ChainId,
     /// The root of the source at each path.
     pub mappings: OrdMap<WorkspacePath, Ino>,
     pub base: Layer,
@@ -82,7 +82,7 @@ pub(crate) enum Edit {
     Node(Side, Ino, NodeEdit),
     /// Gives the second file the content of the first.
     Share(Ino, Ino),
-    Generation(ChainId),
+    Index(ChainId),
     Mapping(WorkspacePath, Option<Ino>),
     UnsafeBase(Ino, bool),
     Held(Place, Option<Ino>),
@@ -134,7 +134,7 @@ impl Tree {
                 let body = node.ok_or_else(|| misfit(from))?.body.clone();
                 self.apply(Edit::Node(Side::Live, to, NodeEdit::Body(body)))?;
             }
-            Edit::Generation(id) => self.generation = id,
+            Edit::Index(id) => self.index = id,
             Edit::Mapping(at, root) => drop(put(&mut self.mappings, at, root)),
             Edit::UnsafeBase(ino, true) => drop(self.unsafe_bases.insert(ino)),
             Edit::UnsafeBase(ino, false) => drop(self.unsafe_bases.remove(&ino)),
@@ -172,7 +172,7 @@ impl Tree {
             true => Edit::Mirror(ino),
             false => Edit::Slot(Side::Base, ino, Some(slot.clone())),
         });
-        std::iter::once(Edit::Generation(self.generation))
+        std::iter::once(Edit::Index(self.index))
             .chain(self.mappings.iter().map(|(at, &root)| Edit::Mapping(at.clone(), Some(root))))
             .chain(self.unsafe_bases.iter().map(|&ino| Edit::UnsafeBase(ino, true)))
             .chain(self.held.iter().map(|(place, &ino)| Edit::Held(place.clone(), Some(ino))))

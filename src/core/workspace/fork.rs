@@ -69,7 +69,7 @@ impl Workspace {
             parent: Some(parent.name.clone()),
             created: Timestamp::now(),
             sources: if self.0.past.is_some() { present.labels()? } else { parent.sources.clone() },
-            generation: present.index.id,
+            index: present.index.id,
             note: Default::default(),
         };
         let point = self.point(&present)?;

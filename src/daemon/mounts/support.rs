@@ -18,5 +18,6 @@ pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
 
 pub(crate) const GET_NFS_CLIENT: &str = "load it with \"sudo modprobe nfsv3\" (for a container, on its host), or boot a kernel that has it";
 
-pub(crate) const WITHOUT_MOUNT: &str = "These need no mount: create, fork, changes, and export, \
-    whose share a virtual machine or a userspace client such as nfs-ls can use";
+pub(crate) const WITHOUT_MOUNT: &str = "These need no mount: create, fork, push, pull, \
+    materialize, changes, diff, merge, apply, and export, whose share a virtual machine or a \
+    userspace client such as nfs-ls can use";

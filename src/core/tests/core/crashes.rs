@@ -42,7 +42,7 @@ impl Script {
         Self { base, steps, source }
     }
 
-    /// Pins, forks, folds, packs a segment twice, and drops a generation of the index.
+    /// Pins, forks, folds, packs a segment twice, and drops an index.
     fn busy() -> Self {
         use Step::*;
         let base = ["a", "b", "dir/c"].into_iter().zip(0..);

@@ -110,9 +110,14 @@ async fn a_conflict_touches_nothing_and_stays_until_it_is_resolved() {
 
 #[tokio::test]
 async fn a_write_of_what_was_read_before_the_users_edit_never_erases_it() {
-    for how in ["in place", "by rename", "deleted", "watched", "under a moved directory"] {
+    for how in ["in place", "by rename", "deleted", "watched", "pulled", "under a moved directory"]
+    {
         let scene = Scene::new(&[("d/f", &lines(&[]))]).await;
-        let (ws, stale) = (&scene.ws, text(&scene.ws, "d/f").await.replace("\n2\n", "\nagent\n"));
+        let (ws, copy, stale) = (&scene.ws, Folder::with(&[]), lines(&[(2, "agent")]));
+        match how {
+            "pulled" => _ = ws.pull("d/f", copy.source(), "f", &Default::default()).await.unwrap(),
+            _ => _ = text(ws, "d/f").await,
+        }
         if how == "under a moved directory" {
             ws.rename("d", "backup").await.unwrap();
         }

@@ -1,6 +1,7 @@
 //! Reviewing, merging and applying, on real folders. Every random choice is seeded.
 
 mod apply;
+mod collecting;
 mod diff;
 mod history;
 mod kills;

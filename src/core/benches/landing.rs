@@ -1,0 +1,118 @@
+//! What reviewing and landing cost: `cargo bench -p sandfs-core --bench landing`.
+//!
+//! It makes a million files in the temporary folder, and fails if a target is missed.
+
+mod table;
+
+use std::{
+    error::Error,
+    fs,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use sandfs_core::{
+    ApplyOptions, ChangeQuery, DiffOptions, Kind, NewMapping, Scope, Store, Workspace,
+};
+use sandfs_sources::{FolderSource, Opener};
+use tempfile::TempDir;
+
+use self::table::{Table, median_micros};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+
+const OPERATIONS: [&str; 4] = ["changes", "diff", "merge", "apply"];
+/// Only so many files have content. The rest are empty, which no operation here can tell.
+const EDITED: usize = 50_000;
+
+/// A hundred entries in each directory, whatever the number of files.
+fn name(file: usize) -> String {
+    format!("{}/{}/{}", file / 10_000, file / 100 % 100, file % 100)
+}
+
+fn text(first: usize, last: usize) -> String {
+    format!("{first}\n{}{last}\n", "an unchanged line\n".repeat(20))
+}
+
+/// A folder, and a workspace that has listed all of it.
+struct Tree {
+    base: Workspace,
+    _dirs: [TempDir; 2],
+    store: Store,
+}
+
+impl Tree {
+    async fn new(files: usize) -> Result<Self> {
+        let dirs = [TempDir::new()?, TempDir::new()?];
+        for file in 0..files {
+            let path = dirs[0].path().join(name(file));
+            if file % 100 == 0 {
+                fs::create_dir_all(path.parent().ok_or("no parent")?)?;
+            }
+            fs::write(path, if file < EDITED { text(0, 0) } else { String::new() })?;
+        }
+        rustix::fs::syncfs(fs::File::open(&dirs[0])?)?;
+        let store = Store::open(&dirs[1], Opener::default())?;
+        let base = store
+            .create("base", vec![NewMapping::new("/", FolderSource::open(&dirs[0])?)?])
+            .await?;
+        let mut ahead = vec![String::new()];
+        while let Some(dir) = ahead.pop() {
+            let below =
+                base.list(&dir).await?.into_iter().filter(|entry| entry.attr.kind == Kind::Dir);
+            ahead.extend(below.map(|entry| format!("{dir}/{}", entry.name)));
+        }
+        Ok(Self { base, _dirs: dirs, store })
+    }
+
+    /// Two forks edit both ends of the same `count` files, which are merged and then applied.
+    /// Afterwards all is as before.
+    async fn round(&self, count: usize) -> Result<[Duration; 4]> {
+        let (ours, theirs) = (self.base.fork().await?, self.base.fork().await?);
+        for file in 0..count {
+            ours.write(name(file), text(1, 0)).await?;
+            theirs.write(name(file), text(0, 1)).await?;
+        }
+        self.store.gc().await?;
+        let (query, mut marks) = (ChangeQuery::default(), vec![Instant::now()]);
+        let mut done = |found: usize| {
+            marks.push(Instant::now());
+            if found == count { Ok(()) } else { Err(format!("{found} files, not {count}")) }
+        };
+        done(ours.changes(&query).await?.changes.len())?;
+        done(ours.diff(&query, DiffOptions::default()).await?.files.len())?;
+        done(ours.merge(&theirs, Scope::Reviewable).await?.merged.len())?;
+        done(ours.apply(&ApplyOptions::default()).await?.changes.changes.len())?;
+        ours.undo_apply(false, &Default::default()).await?;
+        self.base.refresh(&Default::default()).await?;
+        [ours, theirs].iter().try_for_each(|fork| self.store.delete(fork.id()))?;
+        Ok(std::array::from_fn(|i| marks[i + 1] - marks[i]))
+    }
+
+    /// The median milliseconds of each operation.
+    async fn measure(&self, count: usize, rounds: usize) -> Result<[f64; 4]> {
+        let mut all = Vec::new();
+        for _ in 0..rounds {
+            all.push(self.round(count).await?);
+        }
+        Ok(std::array::from_fn(|i| median_micros(all.iter().map(|times| times[i]).collect()) / 1e3))
+    }
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let mut table = Table::default();
+    let small = Tree::new(10_000).await?.measure(100, 5).await?;
+    let tree = Tree::new(1_000_000).await?;
+    let large = tree.measure(100, 5).await?;
+    let (some, many) = (tree.measure(5_000, 3).await?, tree.measure(50_000, 1).await?);
+    for (i, operation) in OPERATIONS.into_iter().enumerate() {
+        table.row(&format!("{operation}, 100 of 10,000 files"), small[i], "ms", None);
+        table.row(&format!("{operation}, 100 of 1,000,000 files"), large[i], "ms", None);
+        table.row("  against the small tree", large[i] / small[i], "x", Some(2.0));
+        table.row(&format!("{operation}, 5,000 files"), some[i], "ms", None);
+        table.row(&format!("{operation}, 50,000 files"), many[i], "ms", None);
+        table.row("  for each file, against 5,000", many[i] / some[i] / 10.0, "x", Some(2.0));
+    }
+    Ok(if table.has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
