@@ -160,6 +160,8 @@ impl Context {
 
     /// The name of the workspace that a user gave as `WS`.
     pub fn workspace(&mut self, word: &OsStr) -> Result<String> {
+        // From here on a look inside a mount cannot hang.
+        self.client()?;
         match self.subject(word)? {
             Subject::Workspace(name) => Ok(name),
             Subject::Source(..) => bail!(

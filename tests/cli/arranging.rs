@@ -66,3 +66,12 @@ fn a_frozen_workspace_does_not_follow_its_folder() {
         same "$(cat then now | xargs)" "readme later"
         same "$(sandfs refresh frozen)" "M README.md""#);
 }
+
+#[test]
+fn a_terminal_gets_a_progress_bar_while_the_daemon_is_busy() {
+    let sb = Sandbox::new();
+    sb.sh("mkdir many; (cd many; seq 20000 | xargs touch; truncate -s 1G hole); sandfs create a");
+    let shown =
+        sb.sh("TERM=xterm script -qec 'stty cols 80 rows 24; sandfs push a many' /dev/null");
+    assert!(shown.contains(" of 1.00 GiB") && shown.contains("copied 20001 files"), "{shown:?}");
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Sandbox, keys};
+use crate::support::{Sandbox, keys, noise};
 
 #[test]
 fn snapshots_are_listed_compared_forked_and_restored() {
@@ -60,4 +60,15 @@ fn a_snapshot_is_exported_read_only_until_it_or_its_workspace_goes() {
         sb.ok(ending);
         assert!(remote.find("one").is_err() && !sb.names().contains('@'));
     }
+}
+
+#[test]
+fn gc_says_what_undo_keeps_and_frees_it_on_request() {
+    let sb = Sandbox::with_project();
+    sb.write("project/old", noise(1, 3 << 20));
+    sb.write("new", noise(2, 2 << 20));
+    sb.sh("sandfs create a ./project; sandfs push a new old; sandfs apply a");
+    assert!(sb.ok("gc").ends_with("of which --drop-undo would free about 2.0 MiB\n"));
+    assert!(sb.json("gc --drop-undo")["after"].as_u64().unwrap() < 64 << 10);
+    sb.fails("apply a --undo", &["no apply to undo"]);
 }

@@ -21,7 +21,6 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        cx.client()?;
         let mut names = Vec::new();
         // All are checked before any is touched.
         for word in &self.workspaces {

@@ -97,7 +97,7 @@ pub(super) enum Command {
     Delete(delete::Args),
     /// Free the space that no workspace needs, which also happens by itself
     Gc {
-        /// Also drop every automatic snapshot, and so free what only undo needs
+        /// Also free what only undo and apply --undo need
         #[arg(long)]
         drop_undo: bool,
     },

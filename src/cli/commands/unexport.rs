@@ -15,7 +15,6 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        cx.client()?;
         let name = cx.workspace(&self.workspace)?;
         cx.detach_workspace(&name, false)?;
         cx.ask(Unexport { name })

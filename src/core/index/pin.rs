@@ -70,7 +70,8 @@ impl Index {
 
     /// Has a file show `meta` from now on, with `pin` as its content, unless it is frozen already.
     pub fn freeze(&self, ino: Ino, meta: &SourceMeta, pin: Option<Blob>) -> Result<()> {
-        let found = self.find(ino)?;
+        // An entry that a collection has just dropped shows nowhere.
+        let Ok(found) = self.find(ino) else { return Ok(()) };
         if found.meta().kind != Kind::File || (pin.is_none() && meta.size > 0) {
             return Ok(());
         }

@@ -15,6 +15,8 @@ use crate::{
 /// Up to so many drafts are synced one by one. For more, syncing their whole disk is faster.
 pub(super) const FEW: usize = 128;
 
+const SET_ID: u32 = 0o6000;
+
 impl Writer<'_> {
     /// Makes every draft, and then sees whether the destination is still as it was planned on.
     pub async fn stage(&mut self, tasks: &[Task]) -> Result<()> {
@@ -58,9 +60,12 @@ impl Writer<'_> {
     ) -> Result<()> {
         let index = self.probe.index;
         let content = leaf.content(index)?;
+        // The file will be the folder owner's, whose rights another user must not hand out.
+        let owner = task.before.as_ref().and_then(|old| old.meta.owner);
+        let is_given_away = leaf.meta.owner.is_some() && leaf.meta.owner != owner;
         let mut seal = Some(Seal {
             size: content.size,
-            mode: leaf.meta.mode,
+            mode: leaf.meta.mode & !(if is_given_away { SET_ID } else { 0 }),
             mtime: (!self.is_apply).then_some(leaf.meta.mtime),
             like: task
                 .before

@@ -61,6 +61,21 @@ impl Workspace {
         }
     }
 
+    /// Gives up undoing the last apply, so that a collection frees what it overwrote. One that
+    /// was cut off is kept.
+    pub async fn forget_apply(&self) -> Result<()> {
+        let _turn = self.0.turn.lock().await;
+        let history = self.state()?.tree.history.clone();
+        if history.applied.is_none() || history.drafts.is_some() {
+            return Ok(());
+        }
+        self.change(|txn| {
+            txn.frees = true;
+            Ok(txn.push(Edit::History(HistoryEdit::Applied(None)))?)
+        })
+        .await
+    }
+
     async fn undo_round(
         &self,
         writer: &mut Writer<'_>,

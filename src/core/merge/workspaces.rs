@@ -117,7 +117,7 @@ impl Workspace {
         }
         let before = ancestor.map_or(theirs.view(Side::Base), State::live);
         let point = (is_related && other.0.id != self.0.id).then_some((other.0.id, point));
-        let round = Round { name, before, theirs: &theirs, point, blobs: importer.blobs };
+        let round = Round { name, before, point, blobs: importer.blobs };
         let mut attempts = 1;
         loop {
             match self.merge_round(&round, incoming.clone()).await {
@@ -165,7 +165,6 @@ impl Workspace {
             if let Some((id, point)) = &round.point {
                 if let Some((journal, at)) = self.storage().journal.as_ref().zip(point.at) {
                     journal.set_points(vec![at], true)?;
-                    self.0.keeper.witness(round.theirs);
                 }
                 txn.descend_from(*id, point)?;
             }
@@ -182,7 +181,6 @@ impl Workspace {
 struct Round<'a> {
     name: String,
     before: View<'a>,
-    theirs: &'a Arc<State>,
     point: Option<(u64, Moment)>,
     blobs: Vec<crate::storage::Blob>,
 }

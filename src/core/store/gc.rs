@@ -29,6 +29,8 @@ pub struct Collected {
     pub before: u64,
     /// After it.
     pub after: u64,
+    /// About how much of that only automatic snapshots keep.
+    pub for_undo: u64,
 }
 
 /// A workspace that is deleted meanwhile needs nothing.
@@ -79,13 +81,13 @@ impl Keeper {
         });
         *self.witnessed.lock() = None;
         self.states.clear();
-        outcome.map_err(|error| error.within("cannot free space"))?;
+        let for_undo = outcome.map_err(|error| error.within("cannot free space"))?;
         if self.storage.journal.is_some() {
             self.storage.room.restock();
         }
         let after = self.storage.size()?;
         self.upkeep.measured(after, self.storage.written());
-        Ok(Collected { before, after })
+        Ok(Collected { before, after, for_undo: for_undo.min(after) })
     }
 
     fn workspace_ids(&self) -> Vec<ChainId> {
@@ -130,7 +132,8 @@ impl Keeper {
         Ok(())
     }
 
-    fn mark_and_sweep(self: &Arc<Self>) -> Result<()> {
+    /// Returns about how much content only automatic snapshots keep.
+    fn mark_and_sweep(self: &Arc<Self>) -> Result<u64> {
         let (storage, journal) = (&self.storage, self.storage.journal.as_ref());
         *self.witnessed.lock() = Some(Vec::new());
         let (data_end, log_end) = {
@@ -141,7 +144,7 @@ impl Keeper {
         storage.epoch.outwait()?;
 
         let (mut marks, chains) = (Marks::default(), journal.map(Journal::chains));
-        let mut lineages = Lineages::default();
+        let (mut lineages, mut for_undo) = (Lineages::default(), 0u64);
         for id in self.workspace_ids() {
             let workspace = match journal {
                 Some(journal) => unless_deleted(self.load(id).map_err(|e| advise(e, journal, id)))?,
@@ -153,6 +156,7 @@ impl Keeper {
             self.mark_snapshots(&workspace, &state, &mut marks)?;
             marks.state(&state);
             lineages.add(id, &state);
+            for_undo = for_undo.saturating_add(workspace.undo_bytes());
         }
         let views: Vec<_> = self.views.lock().iter().filter_map(Weak::upgrade).collect();
         views.iter().for_each(|view| marks.in_use(&view.state.read()));
@@ -190,7 +194,7 @@ impl Keeper {
             storage.sync()?;
             journal.log.sweep(records, log_end)?;
         }
-        storage.data.sweep(marks.ranges.into_iter().collect(), data_end)
+        storage.data.sweep(marks.ranges.into_iter().collect(), data_end).map(|()| for_undo)
     }
 
     /// An automatic snapshot that is damaged expires. A named one is for its user to give up.

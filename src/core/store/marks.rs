@@ -85,7 +85,7 @@ impl Marks {
         };
         self.hidden.entry(index.id).or_insert_with(frozen).retain(|ino| {
             let is_covered = tree.base.contains_key(ino) && tree.live.contains_key(ino);
-            is_covered || index.find(*ino).is_ok_and(|found| found.home().is_none())
+            is_covered || !index.find(*ino).is_ok_and(|found| found.home().is_some())
         });
         self.entries.extend(tree.mappings.values());
         for dispute in tree.disputes.values() {

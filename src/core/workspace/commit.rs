@@ -126,7 +126,8 @@ impl Workspace {
             self.0.steps.lock().wrote();
         }
         let state = Arc::new(state);
-        if imports {
+        // A state with no new record imports nothing, and a fold may have freed its old one.
+        if imports && (state.at.is_none() || state.at != present.at) {
             keeper.witness(&state);
         }
         let old = std::mem::replace(&mut *RwLockUpgradableReadGuard::upgrade(present), state);

@@ -145,7 +145,9 @@ impl Service {
 
     pub async fn collect(&self, Collect { drops_undo }: Collect) -> Result<Collected> {
         for info in self.shelf.store.list().into_iter().filter(|_| drops_undo) {
-            self.shelf.store.workspace_by_id(info.id).await?.forget_steps().await?;
+            let workspace = self.shelf.store.workspace_by_id(info.id).await?;
+            workspace.forget_steps().await?;
+            workspace.forget_apply().await?;
         }
         self.shelf.store.gc().await
     }

@@ -326,6 +326,22 @@ async fn modes_attributes_and_second_names_survive() {
 }
 
 #[tokio::test]
+async fn another_users_program_does_not_become_set_uid_for_the_folders_owner() {
+    let scene = Scene::new(&[]).await;
+    for (name, owner) in
+        [("own", None), ("other", Some(sandfs_core::Owner { uid: 4242, gid: 4242 }))]
+    {
+        scene.ws.write(name, "x").await.unwrap();
+        scene
+            .ws
+            .set_attr(name, SetAttr { mode: Some(0o4755), owner, ..Default::default() })
+            .await
+            .unwrap();
+    }
+    scene.lands(&[("own", "4755 x"), ("other", "755 x")]).await;
+}
+
+#[tokio::test]
 async fn to_another_folder_merges_there_and_leaves_the_changes() {
     let scene = Scene::new(&[("f", &lines(&[])), ("gone", "1")]).await;
     scene.ws.write("f", lines(&[(1, "agent")])).await.unwrap();

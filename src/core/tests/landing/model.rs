@@ -199,8 +199,41 @@ async fn agent(model: &mut Model, scene: &Scene) {
             model.buffer = side.read(name).await.map(|text| (name, text));
         }
         (None, 2) => println!("refresh: {}", refresh(&scene.ws).await),
+        (None, 3) => attempt(model, scene).await,
+        (None, 4) => {
+            let paths = vec![path(NAMES[model.random.usize(..NAMES.len())])];
+            let applied =
+                scene.ws.apply(&ApplyOptions { paths: paths.clone(), ..Default::default() }).await;
+            println!(
+                "apply {paths:?}: {:?}",
+                applied.map(|it| (listed(&it.changes.changes), clashes(&it.conflicts)))
+            );
+        }
         _ => model.work(side).await,
     }
+}
+
+/// Work in a fork, with the user working too. It is merged back unless that has a conflict.
+async fn attempt(model: &mut Model, scene: &Scene) {
+    let (fork, before) = (scene.ws.fork().await.unwrap(), model.alive.clone());
+    println!("fork");
+    model.work(Side::Workspace(&fork)).await;
+    model.work(Side::Workspace(&fork)).await;
+    let tried: Lines = model.alive.difference(&before).cloned().collect();
+    model.work(Side::Host(&scene.host)).await;
+    let steps = scene.ws.snapshots().unwrap().last().map(|it| it.number);
+    let merged = scene.ws.merge(&fork, Scope::Everything).await;
+    println!(
+        "merge: {:?}",
+        merged.as_ref().map(|it| (listed(&it.changes.changes), clashes(&it.conflicts)))
+    );
+    if !merged.is_ok_and(|it| it.conflicts.is_empty()) {
+        if scene.ws.snapshots().unwrap().last().map(|it| it.number) != steps {
+            scene.ws.undo(1).await.unwrap();
+        }
+        model.alive.retain(|line| !tried.contains(line));
+    }
+    scene.store.delete(fork.id()).unwrap();
 }
 
 /// Applies, after giving up each file that the workspace only moved and the user then deleted.
