@@ -9,6 +9,7 @@ use sandfs_core::{
 use serde_json::{Value, json};
 
 use super::{Context, output};
+use crate::daemon::request::Snapshots;
 
 pub(super) fn kind_name(kind: ChangeKind) -> &'static str {
     match kind {
@@ -101,10 +102,30 @@ pub(super) fn show_conflicts(cx: &Context, conflicts: &[Conflict]) -> io::Result
     Ok(())
 }
 
-pub(super) fn how_to_resolve(name: &str) -> String {
-    format!(
-        "see \"sandfs diff {name} -- PATH\", then \"sandfs resolve {name} --ours|--theirs|--done PATH\""
-    )
+pub(super) fn how_to_resolve(name: &str, conflicts: &[Conflict]) -> String {
+    let resolve = format!("\"sandfs resolve {name} --ours|--theirs|--done PATH\"");
+    match conflicts.iter().any(|conflict| conflict.with.is_none()) {
+        true => format!(
+            "compare each file with the folder's own, then {resolve}. After --ours or --done, the \
+             next apply replaces the folder's whole file"
+        ),
+        false => format!("see \"sandfs diff {name} -- PATH\", then {resolve}"),
+    }
+}
+
+/// Says so if going back to `snapshot` passes an apply, which it does not take back.
+pub(super) fn note_applies_since(
+    cx: &mut Context,
+    name: &str,
+    snapshot: &Snapshot,
+) -> anyhow::Result<()> {
+    let all = cx.ask(Snapshots { name: name.into() })?;
+    if all.iter().any(|it| it.number >= snapshot.number && it.step == "apply") {
+        output::note(format_args!(
+            "the folder keeps what was applied since; \"sandfs apply {name} --undo\" puts its files back"
+        ));
+    }
+    Ok(())
 }
 
 pub(super) fn snapshot(snapshot: &Snapshot) -> Value {

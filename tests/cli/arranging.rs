@@ -53,6 +53,7 @@ fn files_go_in_and_out_as_cp_would_take_them() {
         sandfs materialize a whole; diff -r whole/src out/src
         sandfs materialize a links --strategy symlink
         same "$(readlink links/README.md)" "$PWD/project/README.md"
+        refuses "never replaces a file" sandfs materialize a project --strategy symlink --force
         refuses "belongs to sandfs itself" sandfs materialize a "$SANDFS_HOME/store""#);
 }
 

@@ -78,8 +78,9 @@ fn a_conflict_with_the_folder_exits_3_until_it_is_resolved() {
     assert_eq!((refreshed.status, &*refreshed.stdout), (0, "M README.md\nC README.md\n"));
     sb.kill_daemon();
     let said = "README.md: changed both here and in the folder\n\
-                sandfs: nothing was written, because of 1 conflict; see \"sandfs diff a -- PATH\", \
-                then \"sandfs resolve a --ours|--theirs|--done PATH\"\n";
+                sandfs: nothing was written, because of 1 conflict; compare each file with the \
+                folder's own, then \"sandfs resolve a --ours|--theirs|--done PATH\". After --ours or \
+                --done, the next apply replaces the folder's whole file\n";
     sb.check("apply a", 3, "C README.md\n", said);
     assert_eq!(sb.read("project/README.md"), "user\n");
     assert!(
@@ -91,6 +92,7 @@ fn a_conflict_with_the_folder_exits_3_until_it_is_resolved() {
     sb.check("resolve a --ours README.md", 0, "resolved README.md\n", "");
     sb.ok("apply a");
     assert_eq!(sb.read("project/README.md"), "agent\n");
+    assert!(sb.run("restore a 1").stderr.contains("the folder keeps what was applied since"));
 }
 
 #[test]

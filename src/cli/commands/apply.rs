@@ -52,6 +52,9 @@ impl Args {
             output::lines(report::change_lines(&applied.changes.changes))?;
         }
         report::show_conflicts(cx, &applied.conflicts)?;
+        if let Some(folder) = &applied.elsewhere {
+            output::note(format_args!("the last apply went to {folder}"));
+        }
         report::note_left_out(&applied.changes);
         for path in &applied.merged {
             output::note(format_args!(
@@ -97,15 +100,18 @@ impl Args {
         let is_saved =
             |it: &Conflict| !matches!(it.kind, ConflictKind::BadName | ConflictKind::Device);
         if self.undo {
-            "take those edits back in the folder, or move the files away".into()
+            "the folder changed there after the apply: take that back, or move the files away"
+                .into()
         } else if conflicts.iter().any(|it| it.with.is_some()) {
-            report::how_to_resolve(name)
-        } else if self.to.is_some() || !conflicts.iter().any(is_saved) {
+            report::how_to_resolve(name, conflicts)
+        } else if self.to.is_some() {
+            "--to needs an empty folder or a copy of the source: put those paths right there".into()
+        } else if !conflicts.iter().any(is_saved) {
             "put those paths right, or name only the others after \"--\"".into()
         } else if self.dry_run {
             "an apply would save them, to be resolved".into()
         } else {
-            report::how_to_resolve(name)
+            report::how_to_resolve(name, conflicts)
         }
     }
 }

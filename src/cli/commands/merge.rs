@@ -35,6 +35,7 @@ impl Args {
         let waiting = &others[rounds.iter().filter(|round| !round.is_blocked).count()..];
         let (mut all, mut merged, mut conflicts) =
             (sandfs_core::Changes::default(), Vec::new(), Vec::new());
+        let from_sources: u64 = rounds.iter().map(|round| round.from_sources).sum();
         for round in rounds {
             all.changes.extend(round.changes.changes);
             (all.ignored, all.in_git) =
@@ -59,6 +60,12 @@ impl Args {
         }
         report::show_conflicts(cx, &conflicts)?;
         report::note_left_out(&all);
+        if from_sources > 0 {
+            let paths = output::count(from_sources, "path");
+            output::note(format_args!(
+                "left out {paths} that a refresh or an apply had settled with the folder; \"sandfs refresh {name}\" takes in what that has now"
+            ));
+        }
         if !conflicts.is_empty() {
             let count = output::count(conflicts.len() as u64, "conflict");
             let rest = match waiting {
@@ -67,10 +74,10 @@ impl Args {
             };
             bail!(Conflicts(format!(
                 "{name} has {count}; {}{rest}",
-                report::how_to_resolve(&name)
+                report::how_to_resolve(&name, &conflicts)
             )));
         }
-        if all.changes.is_empty() {
+        if all.changes.is_empty() && from_sources + all.ignored == 0 {
             output::note(format_args!("{name} has all of it already"));
         }
         Ok(())

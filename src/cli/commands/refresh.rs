@@ -64,7 +64,7 @@ impl Args {
         if !found.conflicts.is_empty() {
             output::note(format_args!(
                 "{name} keeps its own side for now; {}",
-                report::how_to_resolve(name)
+                report::how_to_resolve(name, &found.conflicts)
             ));
         }
         Ok(())

@@ -24,6 +24,7 @@ impl Args {
         let label = self.snapshot.strip_prefix(&format!("{name}@")).unwrap_or(&self.snapshot);
         let label = cx.find_snapshot(&name, label)?.label();
         let snapshot = cx.ask(Restore { name: name.clone(), label: label.clone() })?;
+        report::note_applies_since(cx, &name, &snapshot)?;
         match cx.json {
             true => output::json(report::snapshot(&snapshot))?,
             false => output::lines([format_args!(

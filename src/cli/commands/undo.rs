@@ -23,11 +23,7 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let snapshot = cx.ask(Undo { name: name.clone(), count: self.steps.into() })?;
-        if snapshot.step == "apply" {
-            output::note(format_args!(
-                "the folder stays as it is; \"sandfs apply {name} --undo\" puts its files back"
-            ));
-        }
+        report::note_applies_since(cx, &name, &snapshot)?;
         let (number, step) = (snapshot.number, &snapshot.step);
         match cx.json {
             true => output::json(report::snapshot(&snapshot))?,

@@ -11,5 +11,5 @@ mod survey;
 pub use self::refresh::{RefreshOptions, Refreshed};
 pub(crate) use self::{
     probe::{Probe, Targets},
-    rebase::{Memory, freeze},
+    rebase::{Occasion, freeze},
 };

@@ -7,21 +7,30 @@ use std::{
 
 use super::Probe;
 use crate::{
-    Conflict, Kind, Pinning, Result, Workspace, WorkspacePath,
+    Conflict, Kind, Pinning, Result, Version, Workspace, WorkspacePath,
     index::{Index, Want},
-    merge::{ATTEMPTS, Clash, Incoming, Plan, Rules, is_overtaken, sample},
+    merge::{ATTEMPTS, Clash, Incoming, Plan, Rules, is_overtaken, same, sample},
     tree::{Body, Dispute, Edit, Leaf, Side, State, Step, Txn, View},
 };
 
-/// What a writer may still have in mind of a file that follows its source anew.
+/// Why a workspace moves onto its sources.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Memory {
-    /// Nothing: a user asked for the new version.
-    Reset,
-    /// What it read before, as nobody told it of the new version.
-    Earlier,
-    /// The new version, which it wrote itself.
-    Own,
+pub(crate) enum Occasion {
+    Asked,
+    /// By a watcher, which merges no lines, saves no conflict and makes no step.
+    Unattended,
+    /// It has just written to them.
+    Applied,
+}
+
+/// The version that a writer may have in mind until it reads a file that follows anew.
+async fn remembered(index: &Index, one: &Incoming, occasion: Occasion) -> Result<Option<Version>> {
+    let (Some(before), Some(after)) = (&one.before, &one.after) else { return Ok(None) };
+    Ok(match occasion {
+        Occasion::Applied if same(index, before, after, false).await? => Some(after.meta.version),
+        Occasion::Applied => Some(before.meta.version),
+        _ => before.entry().and_then(|entry| index.find(entry).ok()?.facts.first_read),
+    })
 }
 
 #[derive(Default)]
@@ -125,13 +134,12 @@ async fn base_steps<'a>(
 
 impl Workspace {
     /// The caller holds the workspace's turn and a guard. `incoming` is sorted, and `ancestor` is
-    /// the view that it was taken against. With [`Memory::Earlier`] nobody asked for it, so it
-    /// merges no lines, saves no conflict and is no step.
+    /// the view that it was taken against.
     pub(crate) async fn rebase(
         &self,
         ancestor: View<'_>,
         mut incoming: Vec<Incoming>,
-        memory: Memory,
+        occasion: Occasion,
     ) -> Result<Rebased> {
         let state = self.state()?;
         let disputed: HashSet<_> =
@@ -143,7 +151,7 @@ impl Workspace {
         freeze(&state.index, incoming.iter().filter_map(|one| one.after.as_ref())).await?;
         let mut attempts = 1;
         loop {
-            match self.rebase_round(ancestor, incoming.clone(), memory).await {
+            match self.rebase_round(ancestor, incoming.clone(), occasion).await {
                 Err(error) if is_overtaken(&error) && attempts < ATTEMPTS => attempts += 1,
                 outcome => return outcome,
             }
@@ -154,22 +162,17 @@ impl Workspace {
         &self,
         ancestor: View<'_>,
         mut incoming: Vec<Incoming>,
-        memory: Memory,
+        occasion: Occasion,
     ) -> Result<Rebased> {
-        let (state, is_asked) = (self.state()?, memory != Memory::Earlier);
+        let (state, is_asked) = (self.state()?, occasion != Occasion::Unattended);
         let index = &*state.index;
         let ours = sample(ancestor, state.live(), &mut incoming).await?;
         let rules = Rules { lines: is_asked, strict: true, from_source: true, markers: false };
         let plan = Plan::new(index, rules, &incoming, ours).await?;
         let steps = base_steps(&state, &plan, &incoming).await?;
         for (one, leaf) in &steps {
-            let Some(Leaf { body: Body::Follows(entry), meta, .. }) = leaf else { continue };
-            let earlier = one.before.as_ref().and_then(|leaf| index.find(leaf.entry()?).ok());
-            let remembered = match memory {
-                Memory::Reset => None,
-                Memory::Earlier => earlier.and_then(|found| found.facts.first_read),
-                Memory::Own => Some(meta.version),
-            };
+            let Some(Leaf { body: Body::Follows(entry), .. }) = leaf else { continue };
+            let remembered = remembered(index, one, occasion).await?;
             index.learn(*entry, None, |facts| {
                 (facts.first_read, facts.is_assumed) = (remembered, remembered.is_some())
             })?;
@@ -217,7 +220,7 @@ impl Workspace {
         let found =
             Probe::of(&state).only(paths).await?.into_iter().filter(|(path, _)| !path.is_root());
         let incoming = found.map(|(path, leaf)| Incoming::new(path, None, Some(leaf))).collect();
-        self.rebase(state.view(Side::Base), incoming, Memory::Reset).await.map(drop)
+        self.rebase(state.view(Side::Base), incoming, Occasion::Asked).await.map(drop)
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Memory, Probe, survey::Survey};
+use super::{Occasion, Probe, survey::Survey};
 use crate::{
     Change, ChangeKind, Conflict, Kind, Result, Workspace, WorkspacePath,
     merge::Incoming,
@@ -85,7 +85,7 @@ impl Workspace {
             false => self.command("refresh").await.map(|(turn, step)| (turn, Some(step)))?,
         };
         let _guard = self.storage().epoch.enter();
-        let memory = if options.unattended { Memory::Earlier } else { Memory::Reset };
+        let occasion = if options.unattended { Occasion::Unattended } else { Occasion::Asked };
         let (mut found, mut changes) = (Refreshed::default(), Report::new());
         // A directory that both sides made takes one more round for what is in it.
         for _ in 0..crate::MAX_DEPTH {
@@ -107,7 +107,7 @@ impl Workspace {
                     found.dirs.push((dir, state.index.source(&root)?.address(&below)));
                 }
             }
-            let rebased = self.rebase(state.view(Side::Base), incoming, memory).await?;
+            let rebased = self.rebase(state.view(Side::Base), incoming, occasion).await?;
             found.conflicts.extend(rebased.conflicts);
             if !rebased.is_partial {
                 break;

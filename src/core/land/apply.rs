@@ -8,7 +8,7 @@ use super::{Progress, journal::leaves, work::Writer};
 use crate::{
     Changes, Conflict, ConflictKind, Error, ErrorKind, Kind, Pinning, Result, Scope, Source,
     Workspace, WorkspacePath,
-    follow::{Memory, Probe, Targets},
+    follow::{Occasion, Probe, Targets},
     merge::{Clash, Incoming, Plan, Rules},
     review::{Filter, Selection, check_filters},
     tree::{ApplyRecord, HistoryEdit, Leaf, Side, State},
@@ -46,6 +46,8 @@ pub struct Applied {
     pub kept: Vec<WorkspacePath>,
     /// If there is any, nothing was written.
     pub conflicts: Vec<Conflict>,
+    /// For the undoing of an apply to another folder than the sources: that folder.
+    pub elsewhere: Option<String>,
 }
 
 impl Applied {
@@ -64,7 +66,7 @@ impl Applied {
         }
         let changes = Changes { changes: plan.changes(), ..Changes::default() };
         let kept = plan.kept.iter().rev().cloned().collect();
-        Self { changes, merged: plan.merged.clone(), kept, conflicts: Vec::new() }
+        Self { changes, merged: plan.merged.clone(), kept, ..Self::default() }
     }
 }
 
@@ -206,7 +208,9 @@ impl Workspace {
             Incoming::new(one.path.clone(), one.after.clone(), found.remove(&one.path))
         };
         self.flush_all().await?;
-        self.rebase(state.live(), applied.iter().map(back).collect(), Memory::Own).await.map(drop)
+        self.rebase(state.live(), applied.iter().map(back).collect(), Occasion::Applied)
+            .await
+            .map(drop)
     }
 }
 

@@ -89,6 +89,10 @@ impl Workspace {
         options: &PullOptions,
     ) -> Result<Transferred> {
         let (path, to) = (path.into_path()?, to.into_path()?);
+        if options.overwrite && options.strategy == Strategy::Symlink {
+            let message = "a link never replaces a file, which might be its own original; use an empty folder";
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
         self.flush_all().await?;
         let (_guard, state) = self.guarded_state()?;
         let top = state.resolve(&path, Last::Keep).await.map_err(|error| error.at(&path))?;

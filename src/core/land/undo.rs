@@ -1,11 +1,14 @@
 //! Takes the last apply back, with the checks of an apply.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use super::{
     Applied, Progress,
     apply::{ATTEMPTS, RULES},
-    work::Writer,
+    work::{Task, Writer},
 };
 use crate::{
     Error, ErrorKind, Result, Workspace, WorkspacePath,
@@ -88,18 +91,27 @@ impl Workspace {
             let mut tasks = writer.tasks(&plan).await?;
             if !dry_run {
                 writer.pin(&plan, &mut tasks).await?;
-                self.land(writer, &tasks, record.clone(), &[]).await?;
-                self.unsettle(record).await?;
+                self.land(writer, &tasks, record.clone(), &plan.blobs).await?;
+                self.unsettle(record, &tasks).await?;
                 self.sync().await?;
             }
         }
-        Ok(Applied::of(&plan))
+        let root = record.targets.values().next().filter(|_| !record.is_home);
+        let elsewhere = root.map(|&root| writer.probe.index.find(root)).transpose()?;
+        Ok(Applied {
+            elsewhere: elsewhere.map(|found| found.root.label.clone()),
+            ..Applied::of(&plan)
+        })
     }
 
     /// Moves the base back wherever it is still what the apply made it, and forgets the apply.
-    async fn unsettle(&self, record: &ApplyRecord) -> Result<()> {
+    async fn unsettle(&self, record: &ApplyRecord, tasks: &[Task]) -> Result<()> {
         let state = self.state()?;
         let (base, mut paths, mut modes) = (state.view(Side::Base), Vec::new(), Vec::new());
+        let (mut restored, tasks) = (
+            record.before.clone(),
+            HashMap::<_, _>::from_iter(tasks.iter().map(|it| (&it.path, it))),
+        );
         for path in record.paths().into_iter().filter(|_| record.is_home) {
             let (now, before) = (base.leaf_at(path).await?, record.before.get(path));
             match (now, record.after.get(path)) {
@@ -112,6 +124,17 @@ impl Workspace {
                     paths.push(path)
                 }
                 (None, None) => paths.push(path),
+                // It had followed a later edit, which the folder has kept.
+                (Some(now), _) => {
+                    let Some(Task { before: Some(old), after: Some(new), .. }) = tasks.get(path)
+                    else {
+                        continue;
+                    };
+                    if !now.is_dir() && now.meta.version == old.meta.version {
+                        restored.insert(path.clone(), new.clone());
+                        paths.push(path);
+                    }
+                }
                 _ => {}
             }
         }
@@ -127,7 +150,7 @@ impl Workspace {
             }
             (txn.side, txn.is_rebase) = (Side::Base, true);
             for path in
-                paths.iter().rev().filter(|path| !record.before.get(path).is_some_and(Leaf::is_dir))
+                paths.iter().rev().filter(|path| !restored.get(path).is_some_and(Leaf::is_dir))
             {
                 let view = txn.view();
                 // A directory stays for the files that the folder has got since.
@@ -138,7 +161,7 @@ impl Workspace {
                     txn.prune(path)?;
                 }
             }
-            for (path, leaf) in paths.iter().filter_map(|path| record.before.get_key_value(path)) {
+            for (path, leaf) in paths.iter().filter_map(|path| restored.get_key_value(path)) {
                 txn.graft_base(path, leaf, path)?;
             }
             modes.iter().try_for_each(|&(ino, mode)| txn.stamp(ino, |meta| meta.mode = mode))?;

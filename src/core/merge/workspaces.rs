@@ -7,10 +7,12 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{ATTEMPTS, Conflict, Incoming, Plan, Rules, import::Importer, is_overtaken, sample};
+use super::{
+    ATTEMPTS, Conflict, Incoming, Plan, Rules, import::Importer, is_overtaken, same, sample,
+};
 use crate::{
     Changes, Error, ErrorKind, Result, Scope, Workspace, WorkspacePath,
-    index::Want,
+    index::{Index, Want},
     review::{Delta, Filter, Selection},
     tree::{Dispute, Edit, Leaves, Moment, Side, State, View},
 };
@@ -24,6 +26,9 @@ pub struct Merged {
     pub merged: Vec<WorkspacePath>,
     /// What it could not merge. They stay until [`Workspace::resolve`].
     pub conflicts: Vec<Conflict>,
+    /// How many paths it left out because the other has them from its sources, by a refresh or
+    /// an apply. A refresh brings them here too.
+    pub from_sources: u64,
     /// Whether it did nothing, because `conflicts` from before were in its way.
     pub is_blocked: bool,
 }
@@ -48,12 +53,47 @@ async fn incoming(ancestor: View<'_>, theirs: &State, delta: &Delta) -> Result<I
     Ok(one)
 }
 
-/// Every change that `theirs` made since `ancestor`, or with none since its own base.
+async fn agree(index: &Index, [a, b]: [View<'_>; 2], path: &WorkspacePath) -> Result<bool> {
+    Ok(match (a.leaf_at(path).await?, b.leaf_at(path).await?) {
+        (Some(a), Some(b)) => a.meta.mode == b.meta.mode && same(index, &a, &b, false).await?,
+        (a, b) => a.is_none() && b.is_none(),
+    })
+}
+
+/// Whether `theirs` differs from `ancestor` at `path` only because its base has moved. As a change
+/// of ours, an apply would force that on a source which may have moved on again.
+async fn is_from_source(ancestor: &State, theirs: &State, path: &WorkspacePath) -> Result<bool> {
+    let (index, base) = (&*theirs.index, theirs.view(Side::Base));
+    Ok(!agree(index, [ancestor.view(Side::Base), base], path).await?
+        && agree(index, [base, theirs.live()], path).await?)
+}
+
+/// The ignored files of `theirs` that `ours` lacks, which an earlier merge may have left out.
+async fn ignored_earlier(
+    ours: &State,
+    theirs: &State,
+    known: &[Incoming],
+) -> Result<Vec<Incoming>> {
+    let (views, filter) = ([theirs.view(Side::Base), theirs.live()], Filter::default());
+    let mut seen: HashSet<_> = known.iter().map(|one| one.path.clone()).collect();
+    let reviewable = Selection::new(views, &filter, Scope::Reviewable).await?.entries;
+    seen.extend(reviewable.into_iter().map(|(delta, _)| delta.path));
+    let mut all = Vec::new();
+    for (delta, _) in Selection::new(views, &filter, Scope::WithIgnored).await?.entries {
+        if !seen.contains(&delta.path) && ours.live().leaf_at(&delta.path).await?.is_none() {
+            all.push(delta.incoming(views).await?);
+        }
+    }
+    Ok(all)
+}
+
+/// Every change that `theirs` made since `ancestor`, or with none since its own base, and what
+/// was left out.
 async fn their_changes(
     ancestor: Option<&State>,
     theirs: &State,
     scope: Scope,
-) -> Result<(Vec<Incoming>, Changes)> {
+) -> Result<(Vec<Incoming>, Merged)> {
     let (base, mut parts) = (theirs.view(Side::Base), Vec::new());
     match ancestor {
         None => parts.push((base, Filter::default())),
@@ -66,12 +106,18 @@ async fn their_changes(
             parts.push((ancestor.live(), Filter::except(&remapped)));
         }
     }
-    let (mut all, mut left_out) = (Vec::new(), Changes::default());
+    let (mut all, mut left_out) = (Vec::new(), Merged::default());
     for (before, filter) in parts {
         let selection = Selection::new([before, theirs.live()], &filter, scope).await?;
-        left_out.ignored += selection.ignored;
-        left_out.in_git += selection.in_git;
-        for (delta, _) in &selection.entries {
+        left_out.changes.ignored += selection.ignored;
+        left_out.changes.in_git += selection.in_git;
+        for (delta, change) in &selection.entries {
+            if let Some(ancestor) = ancestor
+                && is_from_source(ancestor, theirs, &delta.path).await?
+            {
+                left_out.from_sources += u64::from(change.is_some());
+                continue;
+            }
             all.push(incoming(before, theirs, delta).await.map_err(|e| e.at(&delta.path))?);
         }
     }
@@ -109,6 +155,10 @@ impl Workspace {
         };
         let ancestor = ancestor.as_deref().filter(|state| state.index.id == theirs.index.id);
         let (mut incoming, left_out) = their_changes(ancestor, &theirs, scope).await?;
+        if scope != Scope::Reviewable && ours.tree.lineage.contains_key(&other.0.id) && is_related {
+            let more = ignored_earlier(&ours, &theirs, &incoming).await?;
+            incoming.extend(more);
+        }
         let mut importer = Importer::new(&theirs.index, &ours.index);
         for one in &mut incoming {
             one.before =
@@ -124,8 +174,9 @@ impl Workspace {
                 Err(error) if is_overtaken(&error) && attempts < ATTEMPTS => attempts += 1,
                 outcome => {
                     let mut merged = outcome?;
-                    merged.changes = Changes { changes: merged.changes.changes, ..left_out };
-                    return Ok(merged);
+                    merged.changes =
+                        Changes { changes: merged.changes.changes, ..left_out.changes };
+                    return Ok(Merged { from_sources: left_out.from_sources, ..merged });
                 }
             }
         }
@@ -173,7 +224,7 @@ impl Workspace {
         .await?;
         let conflicts = disputes.iter().map(|dispute| dispute.conflict.clone()).collect();
         let changes = Changes { changes: plan.changes(), ..Changes::default() };
-        Ok(Merged { changes, merged: plan.merged, conflicts, is_blocked: false })
+        Ok(Merged { changes, merged: plan.merged, conflicts, ..Merged::default() })
     }
 }
 

@@ -126,7 +126,7 @@ impl Selection {
         let vacated: HashMap<_, _> =
             vacated.map(|delta| (ino(delta.before), delta.path.clone())).collect();
         let (mut found, mut ignores) = (Self::default(), Ignores::new(views[1]));
-        let mut implied = HashSet::new();
+        let (mut implied, mut moved_into_git) = (HashSet::new(), HashSet::new());
         // From the end, so that a directory comes after what is in it.
         for delta in deltas.into_iter().rev() {
             let is_left_out = scope != Scope::Everything && is_in_git(&delta.path);
@@ -144,6 +144,7 @@ impl Selection {
             let is_new = change.kind == ChangeKind::Added && change.renamed_from.is_none();
             if is_left_out {
                 found.in_git += 1;
+                moved_into_git.extend(change.renamed_from);
             } else if scope == Scope::Reviewable
                 && is_new
                 && ignores.ignores(&change.path, change.file_type == Kind::Dir).await?
@@ -154,6 +155,12 @@ impl Selection {
                 found.entries.push((delta, Some(change)));
             }
         }
+        // Else it would be deleted from the one place, and not written to the other.
+        let count = found.entries.len();
+        found
+            .entries
+            .retain(|(delta, _)| delta.after.is_some() || !moved_into_git.contains(&delta.path));
+        found.in_git += (count - found.entries.len()) as u64;
         found.entries.reverse();
         Ok(found)
     }

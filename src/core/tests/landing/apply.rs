@@ -81,6 +81,28 @@ async fn distant_edits_of_both_sides_are_kept_again_and_again() {
     scene.host.write("f", lines(&[(1, "twice"), (50, "later"), (100, "again")]));
     undo(&scene).await;
     assert_eq!(scene.host.read("f"), lines(&[(1, "agent"), (50, "later"), (100, "again")]));
+    scene.lands(&[("f", &lines(&[(1, "twice"), (50, "later"), (100, "again")]))]).await;
+}
+
+#[tokio::test]
+async fn an_edit_that_an_apply_merged_is_not_erased_by_a_writer_that_never_saw_it() {
+    let scene = Scene::new(&[("f", &lines(&[])), ("plain", "0")]).await;
+    for word in ["first", "second"] {
+        scene.ws.write("f", lines(&[(1, word)])).await.unwrap();
+        scene.ws.write("plain", word).await.unwrap();
+        if word == "first" {
+            scene.host.write("f", lines(&[(100, "user")]));
+            apply(&scene.ws).await;
+        }
+    }
+    scene.refuses("/f StaleRead").await;
+}
+
+#[tokio::test]
+async fn a_file_that_was_moved_into_git_stays_where_it_was() {
+    let scene = Scene::new(&[(".git/HEAD", "main"), ("f", "1")]).await;
+    scene.ws.rename("f", ".git/f").await.unwrap();
+    assert_eq!((apply(&scene.ws).await.changes.in_git, scene.host.read("f")), (2, "1".into()));
 }
 
 #[tokio::test]
@@ -110,8 +132,15 @@ async fn a_conflict_touches_nothing_and_stays_until_it_is_resolved() {
 
 #[tokio::test]
 async fn a_write_of_what_was_read_before_the_users_edit_never_erases_it() {
-    for how in ["in place", "by rename", "deleted", "watched", "pulled", "under a moved directory"]
-    {
+    for how in [
+        "in place",
+        "by rename",
+        "deleted",
+        "watched",
+        "refreshed",
+        "pulled",
+        "under a moved directory",
+    ] {
         let scene = Scene::new(&[("d/f", &lines(&[]))]).await;
         let (ws, copy, stale) = (&scene.ws, Folder::with(&[]), lines(&[(2, "agent")]));
         match how {
@@ -122,8 +151,9 @@ async fn a_write_of_what_was_read_before_the_users_edit_never_erases_it() {
             ws.rename("d", "backup").await.unwrap();
         }
         scene.host.write("d/f", lines(&[(100, "user")]));
-        if how == "watched" {
-            ws.refresh(&RefreshOptions { unattended: true, ..Default::default() }).await.unwrap();
+        if matches!(how, "watched" | "refreshed") {
+            let options = RefreshOptions { unattended: how == "watched", ..Default::default() };
+            ws.refresh(&options).await.unwrap();
         }
         match how {
             "by rename" => {

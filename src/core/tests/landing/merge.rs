@@ -186,6 +186,21 @@ async fn unmapping_in_a_fork_deletes_nothing_and_ignored_files_stay_out() {
     }
     let found = merge(&scene.ws, &a).await.changes;
     assert_eq!((listed(&found.changes), found.ignored, found.in_git), ("A new".into(), 1, 1));
+    let again = scene.ws.merge(&a, Scope::WithIgnored).await.unwrap();
+    assert_eq!(listed(&again.changes.changes), "A x.log");
+}
+
+#[tokio::test]
+async fn what_the_other_side_only_refreshed_is_no_change_to_apply() {
+    let scene = Scene::new(&[("f", "1"), ("g", "2")]).await;
+    let a = scene.ws.fork().await.unwrap();
+    a.write("g", "a").await.unwrap();
+    fs::rename(scene.host.at("f"), scene.host.at("away")).unwrap();
+    refresh(&a).await;
+    fs::rename(scene.host.at("away"), scene.host.at("f")).unwrap();
+    let merged = merge(&scene.ws, &a).await;
+    assert_eq!((listed(&merged.changes.changes), merged.from_sources), ("M g".into(), 2));
+    scene.lands(&[("f", "1"), ("g", "a")]).await;
 }
 
 #[tokio::test]
