@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     ErrorKind, Ino, Kind, Pinning, Result, SourceMeta, blocking,
+    merge::is_text,
     storage::{Blob, CHUNK, LargeBlob},
 };
 
@@ -124,7 +125,7 @@ impl Index {
             if found.meta().version != version {
                 return Err(changed(found));
             }
-            if want == Want::SmallText && bytes.iter().take(8000).any(|&byte| byte == 0) {
+            if want == Want::SmallText && !is_text(&bytes) {
                 return Ok(());
             }
             self.storage.write_blob(&bytes)?

@@ -10,8 +10,8 @@ use crate::{
     tree::{Body, Leaf},
 };
 
-/// The largest file that is merged by lines.
-const MAX_TEXT: u64 = 64 << 20;
+/// The largest file that is compared or merged by lines.
+pub(crate) const MAX_TEXT: u64 = 64 << 20;
 /// The most lines that one side may add and remove. The merge takes time by the square of that.
 const MAX_EDITS: u32 = 50_000;
 

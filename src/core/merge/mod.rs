@@ -16,7 +16,7 @@ pub use self::{
     workspaces::Merged,
 };
 pub(crate) use self::{
-    content::{is_text, same},
+    content::{MAX_TEXT, is_text, same},
     plan::{Clash, Incoming, Plan, Rules},
     sample::{ATTEMPTS, is_overtaken, sample},
 };

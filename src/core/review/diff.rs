@@ -11,11 +11,12 @@ use super::{
     patch::{Blob, Patch},
 };
 use crate::{
-    Error, ErrorKind, Kind, Result, Workspace, WorkspacePath, blocking, merge::is_text, tree::View,
+    Error, ErrorKind, Kind, Result, Workspace, WorkspacePath, blocking,
+    merge::{MAX_TEXT, is_text},
+    tree::View,
 };
 
-/// The largest file that is compared by lines, and that a binary patch carries.
-const MAX_TEXT: u64 = 64 << 20;
+/// The largest file that a binary patch carries.
 const MAX_BINARY: u64 = 1 << 30;
 
 /// How [`Workspace::diff`] writes.
