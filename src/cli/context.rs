@@ -7,13 +7,13 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use sandfs_core::{ErrorKind, Snapshot, WorkspacePath, quote};
+use sandfs_core::{Actor, Door, ErrorKind, Snapshot, WorkspacePath, quote};
 
 use crate::daemon::{
     Client, Home,
     mounts::{self, Located, MountTable, Place},
     process::program,
-    request::{Describe, MountsChanged, Request, Snapshots, SourceName, Summary},
+    request::{Describe, Introduce, MountsChanged, Request, Snapshots, SourceName, Summary},
     shown,
 };
 
@@ -46,6 +46,12 @@ pub(super) fn name_after(path: &Path) -> String {
     }
 }
 
+/// Whom the log is to name, if the user has said.
+pub(super) fn client_name() -> Option<String> {
+    let name = std::env::var_os("SANDFS_CLIENT").filter(|name| !name.is_empty())?;
+    Some(name.to_string_lossy().into_owned())
+}
+
 impl Context {
     pub fn new(json: bool) -> Self {
         Self { json, home: None, client: None }
@@ -60,7 +66,15 @@ impl Context {
     pub fn client(&mut self) -> Result<&mut Client> {
         let client = match self.client.take() {
             Some(client) => client,
-            None => Client::open(&self.home()?, &program())?,
+            None => {
+                let mut client = Client::open(&self.home()?, &program())?;
+                if let Some(name) = client_name() {
+                    client.ask(Introduce {
+                        actor: Actor { door: Door::Command, client: name.into() },
+                    })?;
+                }
+                client
+            }
         };
         Ok(self.client.insert(client))
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use sandfs_core::{Pinning, Scope, WorkspacePath, quote};
+use sandfs_core::{Globs, Pinning, Scope, WorkspacePath, quote};
 use sandfs_nfs::ShareOptions;
 
 use super::{
@@ -40,6 +40,27 @@ pub(super) struct PinFlags {
 impl PinFlags {
     pub fn pinning(&self) -> Option<Pinning> {
         self.frozen.then_some(Pinning::Frozen).or(self.no_pin.then_some(Pinning::Never))
+    }
+}
+
+/// The parts of a policy, but for `--read-only`, which `serve` also takes with no glob.
+#[derive(clap::Args)]
+pub(super) struct PolicyFlags {
+    /// Let these files only be made and added to
+    #[arg(long, value_name = "GLOB")]
+    append_only: Vec<String>,
+    /// Make these paths seem not to exist
+    #[arg(long, value_name = "GLOB")]
+    hide: Vec<String>,
+    /// Hide all but these paths
+    #[arg(long, value_name = "GLOB")]
+    allow: Vec<String>,
+}
+
+impl PolicyFlags {
+    pub fn globs(self, read_only: Vec<String>) -> Globs {
+        let Self { append_only, hide, allow } = self;
+        Globs { read_only, append_only, hide, allow }
     }
 }
 

@@ -3,12 +3,12 @@
 use std::{
     fmt::Display,
     io::{self, BufWriter, IsTerminal, Write},
-    time::{Duration, UNIX_EPOCH},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use clap::builder::styling::{AnsiColor, Style};
-use sandfs_core::{Timestamp, WorkspacePath, quote};
+use sandfs_core::{Timestamp, quote};
+pub(super) use sandfs_mcp::report::{count, relative, set_path, size};
 use serde_json::Value;
 
 pub(super) fn note(text: impl Display) {
@@ -42,25 +42,13 @@ pub(super) fn colour(colour: AnsiColor) -> Style {
     if io::stdout().is_terminal() && !is_refused { colour.on_default() } else { Style::new() }
 }
 
-pub(super) fn size(bytes: u64) -> String {
-    let power = (bytes.max(1).ilog2() / 10) as usize;
-    let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power];
-    format!("{:.*} {unit}", power.min(1), bytes as f64 / (1u64 << (10 * power)) as f64)
+pub(super) fn system_time(time: Timestamp) -> SystemTime {
+    UNIX_EPOCH + Duration::from_nanos(time.0.max(0) as u64)
 }
 
 /// RFC 3339, in UTC.
 pub(super) fn time(time: Timestamp) -> String {
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_nanos(time.0.max(0) as u64))
-        .to_string()
-}
-
-pub(super) fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// A path as plain output gives it.
-pub(super) fn relative(path: &WorkspacePath) -> String {
-    if path.is_root() { ".".into() } else { quote(path.relative()).into_owned() }
+    humantime::format_rfc3339_seconds(system_time(time)).to_string()
 }
 
 /// A line of a file, with all that a terminal would act on escaped, but for tabs.
@@ -70,17 +58,4 @@ pub(super) fn harmless(line: &str) -> String {
         _ => quote(c.encode_utf8(&mut [0; 4]).as_bytes()).trim_matches('"').to_owned(),
     };
     line.chars().map(escape).collect()
-}
-
-/// Sets `key` to a path, and where that is not UTF-8 also `key_base64`.
-pub(super) fn set_path(object: &mut Value, key: &str, path: &[u8]) {
-    object[key] = String::from_utf8_lossy(path).into();
-    if str::from_utf8(path).is_err() {
-        object[format!("{key}_base64")] = BASE64_STANDARD.encode(path).into();
-    }
-}
-
-#[test]
-fn sizes_take_the_largest_unit_that_fits() {
-    assert_eq!([0, 1023, 1536, u64::MAX].map(size), ["0 B", "1023 B", "1.5 KiB", "16.0 EiB"]);
 }

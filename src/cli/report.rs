@@ -4,34 +4,17 @@ use std::io;
 
 use clap::builder::styling::AnsiColor;
 use sandfs_core::{
-    Change, ChangeKind, Changes, Conflict, ConflictKind, Kind, Snapshot, Transferred, WorkspacePath,
+    Change, ChangeKind, Changes, Conflict, ConflictKind, Globs, Snapshot, Transferred,
+    WorkspacePath,
 };
+pub(super) use sandfs_mcp::report::change;
 use serde_json::{Value, json};
 
 use super::{Context, output};
 use crate::daemon::request::Snapshots;
 
-pub(super) fn kind_name(kind: ChangeKind) -> &'static str {
-    match kind {
-        ChangeKind::Added => "added",
-        ChangeKind::Modified => "modified",
-        ChangeKind::Deleted => "deleted",
-    }
-}
-
-pub(super) fn change(change: &Change) -> Value {
-    let mut object = json!({ "kind": kind_name(change.kind) });
-    output::set_path(&mut object, "path", change.path.as_bytes());
-    object["type"] = json!(match change.file_type {
-        Kind::File => "file",
-        Kind::Dir => "dir",
-        Kind::Symlink => "symlink",
-        _ => "other",
-    });
-    if let Some(from) = &change.renamed_from {
-        output::set_path(&mut object, "renamed_from", from.as_bytes());
-    }
-    object
+pub(super) fn policy(policy: &Globs) -> Value {
+    policy.lists().into_iter().map(|(flag, globs)| (flag.replace('-', "_"), globs)).collect()
 }
 
 pub(super) fn changes(all: &[Change]) -> Value {
@@ -47,16 +30,22 @@ pub(super) fn change_lines(changes: &[Change]) -> impl Iterator<Item = String> {
     let [added, modified, deleted] =
         [AnsiColor::Green, AnsiColor::Yellow, AnsiColor::Red].map(output::colour);
     changes.iter().map(move |change| {
-        let (letter, style) = match change.kind {
-            ChangeKind::Added => ('A', added),
-            ChangeKind::Modified => ('M', modified),
-            ChangeKind::Deleted => ('D', deleted),
+        let style = match change.kind {
+            ChangeKind::Added => added,
+            ChangeKind::Modified => modified,
+            ChangeKind::Deleted => deleted,
         };
-        format!("{style}{letter}{style:#} {}", output::relative(&change.path))
+        format!("{style}{}{style:#} {}", change.kind.letter(), output::relative(&change.path))
     })
 }
 
-pub(super) fn note_left_out(&Changes { ignored, in_git, .. }: &Changes) {
+pub(super) fn note_left_out(&Changes { ignored, in_git, hidden, .. }: &Changes) {
+    if hidden > 0 {
+        output::note(format_args!(
+            "left out {} that the policy hides",
+            output::count(hidden, "change")
+        ));
+    }
     if ignored > 0 {
         let files = output::count(ignored, "ignored file");
         output::note(format_args!("left out {files}; --all includes ignored files"));

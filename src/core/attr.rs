@@ -29,6 +29,18 @@ pub enum Kind {
     BlockDevice,
 }
 
+impl Kind {
+    /// What JSON and the APIs call it: `file`, `dir`, `symlink` or `other`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Dir => "dir",
+            Self::Symlink => "symlink",
+            _ => "other",
+        }
+    }
+}
+
 /// Nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Timestamp(pub i64);
@@ -63,6 +75,17 @@ pub struct Version(pub u64);
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}", self.0)
+    }
+}
+
+impl std::str::FromStr for Version {
+    type Err = crate::Error;
+    fn from_str(text: &str) -> crate::Result<Self> {
+        u64::from_str_radix(text, 16).ok().filter(|_| text.len() == 16).map(Self).ok_or_else(|| {
+            let text = crate::quote(text.as_bytes());
+            let message = format!("'{text}' is no version; give one as a read or a write told it");
+            crate::Error::new(crate::ErrorKind::Invalid, message)
+        })
     }
 }
 
@@ -116,7 +139,7 @@ pub struct Transition {
 }
 
 /// A new value for a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SetTime {
     /// The time of the operation.
     Now,
@@ -125,7 +148,7 @@ pub enum SetTime {
 }
 
 /// Attributes to set. `None` leaves one as it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetAttr {
     /// Permission bits.
     pub mode: Option<u32>,

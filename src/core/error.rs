@@ -37,6 +37,8 @@ pub enum ErrorKind {
     NotPermitted,
     #[error("permission denied")]
     Denied,
+    #[error("a policy refuses this")]
+    Policy,
     #[error("it no longer exists")]
     Stale,
     #[error("the node changed since its attributes were read")]
@@ -108,10 +110,14 @@ impl Error {
         self
     }
 
+    /// The message without the path.
+    pub fn problem(&self) -> String {
+        self.0.message.clone().unwrap_or_else(|| self.0.kind.to_string())
+    }
+
     /// Adds the next step to the message.
-    pub(crate) fn advised(mut self, advice: &str) -> Self {
-        let problem = self.0.message.take().unwrap_or_else(|| self.0.kind.to_string());
-        self.0.message = Some(format!("{problem}; {advice}"));
+    pub fn advised(mut self, advice: &str) -> Self {
+        self.0.message = Some(format!("{}; {advice}", self.problem()));
         self
     }
 

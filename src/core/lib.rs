@@ -12,39 +12,50 @@ mod index;
 mod land;
 mod merge;
 mod path;
+mod policy;
 mod quote;
 mod review;
+mod search;
 mod source;
 mod storage;
 mod store;
+mod text;
+mod trail;
 mod tree;
 mod workspace;
 
 pub use attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, Version};
 pub use error::{Error, ErrorKind, Result};
 pub use follow::{RefreshOptions, Refreshed};
-pub use history::{LogEntry, MAX_STEP_BYTES, MAX_STEPS, OpenStep, Snapshot};
+pub use history::{MAX_STEP_BYTES, MAX_STEPS, OpenStep, Restored, Snapshot};
 pub use land::{
     Applied, ApplyOptions, Deed, Destination, Draft, Progress, PullOptions, Seal, Site, Strategy,
     Transferred,
 };
 pub use merge::{Conflict, ConflictKind, Merged, Resolution};
 pub use path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath};
-pub use quote::quote;
+pub use policy::{Globs, Policy, Protection};
+pub use quote::{quote, unquote};
 pub use review::{
     Attempt, Change, ChangeKind, ChangeQuery, Changes, Comparison, Diff, DiffOptions, FileDiff,
     Origin, Overlap, Scope,
 };
-pub use source::{Pinning, Source, SourceMeta, SourceOpener, SourceSpec};
+pub use search::{Entries, Grep, GrepQuery, Hit, TreeEntry, TreeQuery};
+pub use source::{
+    Caller, Pinning, Source, SourceMeta, SourceOpener, SourceSpec, caller, with_caller,
+};
 pub use storage::{Disk, DiskFile, FORMAT_VERSION, Space, check_format};
 pub use store::{Collected, Store, StoreOptions, WorkspaceInfo, check_workspace_name};
+pub use text::{Decoder, Encoding, TextStyle};
+pub use trail::{Feed, Log, LogEntry, LogQuery};
 pub use tree::{MAX_FILE_SIZE, MAX_LINKS, MAX_TARGET, NewNode, Shape};
 pub use workspace::{
-    DirEntry, DirPage, KernelCache, Mapping, NewMapping, Nodes, Workspace, WriteOptions,
+    Actor, DirEntry, DirPage, Door, FileOp, KernelCache, Mapping, NewMapping, Nodes, OpenFile,
+    Rehearsal, Workspace, WriteOptions,
 };
 
 /// Runs work that waits for the disk on a thread that may block.
-async fn blocking<T: Send + 'static>(
+pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work)

@@ -2,6 +2,10 @@
 
 use std::{borrow::Cow, fmt::Write};
 
+/// The characters that are escaped by a letter, and those letters.
+const ESCAPED: &str = "\x07\x08\t\n\x0b\x0c\r\"\\";
+const LETTERS: &[u8] = b"abtnvfr\"\\";
+
 /// Makes a name safe for a terminal or a patch, with git's C-style quoting.
 ///
 /// Printable UTF-8 stays as it is. A name with a control character, a quote, a backslash or
@@ -15,8 +19,8 @@ pub fn quote(name: &[u8]) -> Cow<'_, str> {
     let mut out = String::from('"');
     for chunk in name.utf8_chunks() {
         for c in chunk.valid().chars() {
-            match "\x07\x08\t\n\x0b\x0c\r\"\\".find(c) {
-                Some(i) => out.extend(['\\', char::from(b"abtnvfr\"\\"[i])]),
+            match ESCAPED.find(c) {
+                Some(i) => out.extend(['\\', char::from(LETTERS[i])]),
                 None if needs_escape(c) => octal(&mut out, c.encode_utf8(&mut [0; 4]).as_bytes()),
                 None => out.push(c),
             }
@@ -25,6 +29,24 @@ pub fn quote(name: &[u8]) -> Cow<'_, str> {
     }
     out.push('"');
     out.into()
+}
+
+/// The name that [`quote`] or git wrote at the start of `text`, and what follows it. `None` if no
+/// quoted name is there.
+pub fn unquote(text: &str) -> Option<(Vec<u8>, &str)> {
+    let (mut rest, mut name) = (text.strip_prefix('"')?, Vec::new());
+    loop {
+        let (plain, special) = rest.split_at(rest.find(['"', '\\'])?);
+        name.extend(plain.as_bytes());
+        let Some(escape) = special.strip_prefix('\\') else { return Some((name, &special[1..])) };
+        let (byte, len) = match LETTERS.iter().position(|it| escape.as_bytes().first() == Some(it))
+        {
+            Some(index) => (ESCAPED.as_bytes()[index], 1),
+            None => (u8::from_str_radix(escape.get(..3)?, 8).ok()?, 3),
+        };
+        name.push(byte);
+        rest = &escape[len..];
+    }
 }
 
 fn needs_escape(c: char) -> bool {
@@ -43,4 +65,11 @@ fn escapes_only_what_is_unsafe() {
     assert_eq!(quote("née 1.txt".as_bytes()), "née 1.txt");
     assert_eq!(quote(b"a\nb\x1b[0m\"\\\xff"), r#""a\nb\033[0m\"\\\377""#);
     assert_eq!(quote("a\u{202e}b".as_bytes()), r#""a\342\200\256b""#);
+}
+
+#[test]
+fn what_is_quoted_reads_back() {
+    let name: Vec<u8> = (1..=255).chain("é\u{202e}".bytes()).collect();
+    assert_eq!(unquote(&format!("{} rest", quote(&name))), Some((name, " rest")));
+    assert_eq!(["plain", "\"open", "\"\\9\""].map(unquote), [None, None, None]);
 }

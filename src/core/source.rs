@@ -1,6 +1,6 @@
 //! The contract between a workspace and the read-only trees that it maps.
 
-use std::{fs::File, io, sync::Arc, time::Duration};
+use std::{any::Any, fs::File, io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -137,4 +137,21 @@ pub enum Pinning {
     Never,
     /// All of them at once, for a view that moves only when it is refreshed.
     Frozen,
+}
+
+/// What a front end tells its own sources about the operation that needs them.
+pub type Caller = Arc<dyn Any + Send + Sync>;
+
+tokio::task_local! {
+    static CALLER: Option<Caller>;
+}
+
+/// Runs an operation so that [`caller`] gives `value` in every call that it makes to a source.
+pub fn with_caller<F: Future>(value: Option<Caller>, work: F) -> impl Future<Output = F::Output> {
+    CALLER.scope(value, work)
+}
+
+/// See [`with_caller`].
+pub fn caller() -> Option<Caller> {
+    CALLER.try_with(Clone::clone).ok().flatten()
 }

@@ -93,9 +93,11 @@ impl Client {
         }
         frame::send(self.stream.get_mut(), &request.into_any())
             .and_then(|()| frame::receive(&mut self.stream))
-            .map_err(|_| {
-                lost(&self.home, "ended before it answered, so the step may be done or not")
-            })?
+            .map_err(|_| unanswered(&self.home))?
+    }
+
+    pub(super) fn into_stream(self) -> UnixStream {
+        self.stream.into_inner()
     }
 
     /// Ends the daemon, and returns once all is on the disk and the home is free. Mounts that
@@ -107,6 +109,10 @@ impl Client {
         process::await_end(&self.home)?;
         if complaint.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Io, complaint)) }
     }
+}
+
+pub(super) fn unanswered(home: &Home) -> Error {
+    lost(home, "ended before it answered, so the step may be done or not")
 }
 
 fn lost(home: &Home, what: &str) -> Error {

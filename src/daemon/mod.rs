@@ -4,15 +4,23 @@ mod client;
 mod frame;
 mod home;
 pub mod mounts;
+mod pool;
 pub(crate) mod process;
 pub mod request;
 mod service;
+mod session;
 
 use std::{fmt, io, os::unix::ffi::OsStrExt, path::Path};
 
 use sandfs_core::{Error, ErrorKind, quote};
 
-pub use self::{client::Client, frame::Greeting, home::Home};
+pub use self::{
+    client::Client,
+    frame::Greeting,
+    home::Home,
+    pool::{Connection, Pool},
+    session::Session,
+};
 
 /// A host path, safe for a terminal.
 pub(crate) fn shown(path: &Path) -> String {

@@ -1,33 +1,41 @@
 //! What a [`Client`](super::Client) can ask. A `name` is that of a saved workspace, or where it
-//! is only read also `NAME@SNAPSHOT`.
+//! is only read also `NAME@SNAPSHOT`. A request that a session carries out itself also takes an
+//! [exact name](Summary::exact_name), or that of a workspace that was [lent](Session::lend).
 
 use std::{ffi::OsString, net::SocketAddr};
 
 use bytes::Bytes;
 use sandfs_core::{
-    Applied, Attr, Changes, Collected, Comparison, Conflict, Diff, DiffOptions, LogEntry, Mapping,
-    Merged, Origin, Pinning, RefreshOptions, Refreshed, Resolution, Result, Scope, Snapshot,
-    Strategy, Timestamp, Transferred, Version, WorkspacePath, WriteOptions,
+    Actor, Applied, Attr, Changes, Collected, Comparison, Conflict, Diff, DiffOptions, DirEntry,
+    Entries, FileOp, Globs, Grep, GrepQuery, Log, LogEntry, LogQuery, Mapping, Merged, Origin,
+    Pinning, RefreshOptions, Refreshed, Resolution, Restored, Result, Scope, Snapshot, Strategy,
+    Timestamp, Transferred, TreeQuery, Version, WorkspacePath,
 };
+use sandfs_mcp::{Answer, Profile, Script, ScriptOutput, ToolCall};
 use sandfs_nfs::ShareOptions;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{frame, service::Service};
+use super::{Session, frame};
 
 /// Something that the daemon does.
-pub trait Request {
+pub trait Request: Send + 'static {
     /// What it answers.
-    type Reply: Serialize + DeserializeOwned;
+    type Reply: Serialize + DeserializeOwned + Send + 'static;
+
+    /// Carries it out in this process.
+    fn run(self, session: &mut Session) -> impl Future<Output = Result<Self::Reply>> + Send;
 
     #[doc(hidden)]
     fn into_any(self) -> AnyRequest;
 }
 
-/// Declares each request with its fields, the method of [`Service`] for it, and its reply.
+/// Declares each request with its fields, its reply, and the method for it: one of the daemon's
+/// service after `home`, and one of the session after `own`.
 macro_rules! requests {
     ($(
         $(#[$doc:meta])*
-        $name:ident { $($field:ident: $type:ty),* $(,)? } => $method:ident -> $reply:ty;
+        $name:ident { $($field:ident: $type:ty),* $(,)? }
+            => $place:ident.$method:ident -> $reply:ty;
     )*) => {
         $(
             $(#[$doc])*
@@ -37,6 +45,9 @@ macro_rules! requests {
 
             impl Request for $name {
                 type Reply = $reply;
+                async fn run(self, session: &mut Session) -> Result<$reply> {
+                    session.$place()?.$method(self).await
+                }
                 fn into_any(self) -> AnyRequest {
                     AnyRequest::$name(self)
                 }
@@ -49,12 +60,9 @@ macro_rules! requests {
 
         impl AnyRequest {
             /// Carries the request out, and encodes its reply.
-            pub(super) async fn run(self, service: &Service) -> std::io::Result<Vec<u8>> {
+            pub(super) async fn run(self, session: &mut Session) -> std::io::Result<Vec<u8>> {
                 match self {
-                    $(Self::$name(request) => {
-                        let reply: Result<$reply> = service.$method(request).await;
-                        frame::encode(&reply)
-                    })*
+                    $(Self::$name(request) => frame::encode(&Box::pin(request.run(session)).await),)*
                 }
             }
         }
@@ -62,49 +70,52 @@ macro_rules! requests {
 }
 
 requests! {
+    /// Says whom the log is to name for later requests.
+    Introduce { actor: Actor } => own.introduce -> ();
+
     /// Makes a workspace. With `reuse`, one that has this name and these sources is found instead.
     /// Answers whether it is new.
     Create { name: String, sources: Vec<SourceAt>, pinning: Option<Pinning>, reuse: bool }
-        => create -> bool;
+        => home.create -> bool;
     /// Forks a workspace under each of `names`, or under none if one is taken.
-    Fork { name: String, names: Vec<String> } => fork -> ();
+    Fork { name: String, names: Vec<String> } => home.fork -> ();
     /// Fails if a workspace has changes that deleting it would lose.
-    CheckUnchanged { name: String } => check_unchanged -> ();
+    CheckUnchanged { name: String } => home.check_unchanged -> ();
     /// Deletes a workspace; one that has changes only with `force`.
-    Delete { name: String, force: bool } => delete -> ();
+    Delete { name: String, force: bool } => home.delete -> ();
     /// Every workspace, sorted by name.
-    List {} => list -> Vec<Summary>;
+    List {} => home.list -> Vec<Summary>;
     /// One workspace.
-    Describe { name: String } => describe -> Summary;
+    Describe { name: String } => home.describe -> Summary;
     /// What a workspace is made of, and what waits to be done in it.
-    Examine { name: String } => examine -> Condition;
+    Examine { name: String } => own.examine -> Condition;
     /// Frees the space that no workspace needs, with `drops_undo` not even for `undo`.
-    Collect { drops_undo: bool } => collect -> Collected;
+    Collect { drops_undo: bool } => home.collect -> Collected;
 
     /// Offers a workspace over NFS, or with no name the share `/`. Options add to those that the
     /// share has. With `for_mount` they last only until it is next mounted afresh.
-    Export { name: Option<String>, offer: Offer, for_mount: bool } => export -> Share;
+    Export { name: Option<String>, offer: Offer, for_mount: bool } => home.export -> Share;
     /// Ends a share, and makes its handles stale.
-    Unexport { name: String } => unexport -> ();
+    Unexport { name: String } => home.unexport -> ();
     /// Ends a ticket and all that was mounted with it. Answers whether it had been used.
-    Revoke { name: Option<String>, ticket: String } => revoke -> bool;
+    Revoke { name: Option<String>, ticket: String } => home.revoke -> bool;
     /// Says that these workspaces were mounted or unmounted. Returns once all is on the disk.
-    MountsChanged { names: Vec<String> } => mounts_changed -> ();
+    MountsChanged { names: Vec<String> } => home.mounts_changed -> ();
 
     /// The paths that differ.
-    ListChanges { query: Query } => changes -> Changes;
+    ListChanges { query: Query } => own.changes -> Changes;
     /// The same, as a patch.
-    MakeDiff { query: Query, options: DiffOptions } => diff -> Diff;
+    MakeDiff { query: Query, options: DiffOptions } => own.diff -> Diff;
     /// Several workspaces side by side.
-    Compare { names: Vec<String>, scope: Scope } => compare -> Comparison;
+    Compare { names: Vec<String>, scope: Scope } => own.compare -> Comparison;
     /// The originals of the files at or under `paths`.
-    Origins { name: String, paths: Vec<WorkspacePath> } => origins -> Vec<Origin>;
+    Origins { name: String, paths: Vec<WorkspacePath> } => own.origins -> Vec<Origin>;
 
     /// Merges `others` in turn, as one step. Stops at one that earlier conflicts block.
-    Merge { name: String, others: Vec<String>, scope: Scope } => merge -> Vec<Merged>;
+    Merge { name: String, others: Vec<String>, scope: Scope } => own.merge -> Vec<Merged>;
     /// Ends conflicts.
     Resolve { name: String, paths: Vec<WorkspacePath>, how: Resolution }
-        => resolve -> Vec<Conflict>;
+        => own.resolve -> Vec<Conflict>;
     /// Writes the changes to the sources, or to the folder `to`.
     Apply {
         name: String,
@@ -113,15 +124,15 @@ requests! {
         with_ignored: bool,
         dry_run: bool,
         meter: Meter,
-    } => apply -> Applied;
+    } => own.apply -> Applied;
     /// Takes the last apply back.
-    UndoApply { name: String, dry_run: bool, meter: Meter } => undo_apply -> Applied;
+    UndoApply { name: String, dry_run: bool, meter: Meter } => own.undo_apply -> Applied;
     /// Takes in what the sources have done.
-    Refresh { name: String, options: RefreshOptions } => refresh -> Refreshed;
+    Refresh { name: String, options: RefreshOptions } => own.refresh -> Refreshed;
     /// Places sources, all or none.
-    Map { name: String, sources: Vec<SourceAt>, pinning: Pinning } => map -> ();
+    Map { name: String, sources: Vec<SourceAt>, pinning: Pinning } => own.map -> ();
     /// Takes sources away.
-    Unmap { name: String, paths: Vec<WorkspacePath> } => unmap -> ();
+    Unmap { name: String, paths: Vec<WorkspacePath> } => own.unmap -> ();
     /// Copies `path` out, to the path `to` of `folder`.
     Pull {
         name: String,
@@ -131,36 +142,60 @@ requests! {
         strategy: Strategy,
         overwrite: bool,
         meter: Meter,
-    } => pull -> Transferred;
+    } => own.pull -> Transferred;
     /// Copies a file or a folder in, to `path`.
     Push { name: String, source: SourceName, path: WorkspacePath, meter: Meter }
-        => push -> Transferred;
+        => own.push -> Transferred;
     /// The bytes that the request with this meter has done and has in all, while it runs.
-    ReadMeter { meter: Meter } => read_meter -> Option<(u64, u64)>;
+    ReadMeter { meter: Meter } => home.read_meter -> Option<(u64, u64)>;
 
     /// Keeps the present state, under `label` if one is given.
-    TakeSnapshot { name: String, label: Option<String> } => snapshot -> Snapshot;
+    TakeSnapshot { name: String, label: Option<String> } => own.snapshot -> Snapshot;
     /// The snapshots, oldest first.
-    Snapshots { name: String } => snapshots -> Vec<Snapshot>;
+    Snapshots { name: String } => own.snapshots -> Vec<Snapshot>;
     /// Goes back to the snapshot with this name or number.
-    Restore { name: String, label: String } => restore -> Snapshot;
+    Restore { name: String, label: String } => own.restore -> Restored;
     /// Takes back the last `count` steps.
-    Undo { name: String, count: usize } => undo -> Snapshot;
-    /// The latest steps, newest first.
-    Log { name: String, limit: usize } => log -> Vec<LogEntry>;
+    Undo { name: String, count: usize } => own.undo -> Restored;
+    /// Makes all changes one step, until [`EndStep`] or the end of the connection.
+    BeginStep { name: String, label: String } => own.begin_step -> ();
+    /// Ends that step. Unless it `keeps` the changes, another step takes them back.
+    EndStep { keeps: bool } => own.end_step -> ();
+    /// What was done. With `follows`, [`Next`] gives the later entries.
+    ReadLog { name: String, query: LogQuery, follows: bool } => own.log -> Log;
+    /// Has [`Next`] give each change from now on.
+    Watch { name: String } => own.watch -> ();
+    /// Waits for entries.
+    Next {} => own.next -> Vec<LogEntry>;
 
-    /// What `path` leads to; `None` if nothing.
-    Stat { name: String, path: WorkspacePath } => stat -> Option<Attr>;
+    /// Describes what is at `path`, or if it `follows` symlinks what that leads to.
+    Stat { name: String, path: WorkspacePath, follows: bool } => own.stat -> Attr;
     /// Up to `len` bytes of a file from `offset`.
     ReadFile { name: String, path: WorkspacePath, offset: u64, len: u64 }
-        => read_file -> (Bytes, Attr);
-    /// Writes a file in one step.
-    WriteFile { name: String, path: WorkspacePath, bytes: Bytes, options: WriteOptions }
-        => write_file -> Version;
-    /// Removes an entry; a directory that holds something only if `recursive`.
-    Remove { name: String, path: WorkspacePath, recursive: bool } => remove -> ();
-    /// Moves an entry.
-    Rename { name: String, from: WorkspacePath, to: WorkspacePath } => rename -> ();
+        => own.read_file -> (Bytes, Attr);
+    /// A symlink's target.
+    ReadLink { name: String, path: WorkspacePath } => own.read_link -> Vec<u8>;
+    /// A directory's entries.
+    ListDir { name: String, path: WorkspacePath } => own.list_dir -> Vec<DirEntry>;
+    /// The entries under a directory.
+    Find { name: String, query: TreeQuery } => own.find -> Entries;
+    /// The lines that match.
+    Search { name: String, query: GrepQuery } => own.search -> Grep;
+    /// Changes files, all or none. Answers with the version after each write.
+    Perform { name: String, ops: Vec<FileOp> } => own.perform -> Vec<Version>;
+
+    /// Takes the globs in `lift`, or if it `clears` all, from the policy, and adds those in `add`.
+    ChangePolicy { name: String, clears: bool, lift: Globs, add: Globs }
+        => own.change_policy -> Globs;
+    /// Carries out an agent's call.
+    CallTool { name: String, profile: Profile, call: ToolCall } => own.call_tool -> Answer;
+    /// Runs the built-in shell. If it `goes_on`, it starts where the connection's last one ended.
+    RunScript { name: String, script: Script, goes_on: bool } => own.run_script -> ScriptOutput;
+}
+
+/// A workspace's own name, from a name in a request.
+pub fn plain_name(name: &str) -> &str {
+    name.split(['#', '@']).next().unwrap_or(name)
 }
 
 /// A source, as a user names it.
@@ -195,6 +230,8 @@ pub struct Condition {
     pub conflicts: Vec<Conflict>,
     /// Whether an apply was cut off.
     pub is_applying: bool,
+    /// Its policy.
+    pub policy: Globs,
 }
 
 /// How and where a share is offered.
@@ -211,18 +248,29 @@ pub struct Offer {
 /// What is known of a workspace without loading it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
+    /// Never given to another workspace of the home.
+    pub id: u64,
     /// Its name.
     pub name: String,
     /// The workspace that it was forked from.
     pub parent: Option<String>,
     /// The labels of its sources.
     pub sources: Vec<String>,
+    /// Its policy.
+    pub policy: Globs,
     /// How it is exported, if it is.
     pub offer: Option<Offer>,
     /// The size of its content in the store, shared with forks or not.
     pub bytes: u64,
     /// When it was made.
     pub created: Timestamp,
+}
+
+impl Summary {
+    /// A name that no later workspace answers to, should this one be deleted.
+    pub fn exact_name(&self) -> String {
+        format!("{}#{}", self.name, self.id)
+    }
 }
 
 /// All that a client needs to mount a share.

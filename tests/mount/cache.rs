@@ -5,8 +5,8 @@ use std::{
     os::unix::fs::{FileExt, MetadataExt},
 };
 
-use sandfs::daemon::request::{ReadFile, Remove, Rename, WriteFile};
-use sandfs_core::{ErrorKind, WorkspacePath, WriteOptions};
+use sandfs::daemon::request::{Perform, ReadFile};
+use sandfs_core::{ErrorKind, FileOp, WorkspacePath, WriteOptions};
 
 use crate::{Holder, mounted, remount, support::Sandbox};
 
@@ -35,16 +35,20 @@ fn changes_show_at_once(sb: &Sandbox, dir: &str) {
     assert!(at("src/deep/er/new").exists() && list("src") == "deep lib main.py\n");
 
     assert!(at("src/lib/util.py").exists() && !at("moved").exists());
-    sb.client().ask(Rename { name: name(), from: path("src/lib"), to: path("moved") }).unwrap();
+    sb.perform(
+        &name(),
+        FileOp::Rename { from: path("src/lib"), to: path("moved"), replaces: true },
+    )
+    .unwrap();
     assert!(!at("src/lib/util.py").exists() && at("moved/util.py").exists());
 
     assert_eq!(sb.read(at("src/main.py")), "main\n");
     let (from, to) = (path("src/deep/er/new"), path("src/main.py"));
-    sb.client().ask(Rename { name: name(), from, to }).unwrap();
+    sb.perform(&name(), FileOp::Rename { from, to, replaces: true }).unwrap();
     assert_eq!(fs::metadata(at("src/main.py")).unwrap().size(), 3);
 
-    sb.client().ask(Remove { name: name(), path: path("src"), recursive: true }).unwrap();
-    sb.client().ask(Remove { name: name(), path: path("README.md"), recursive: false }).unwrap();
+    sb.perform(&name(), FileOp::Remove { path: path("src"), recursive: true }).unwrap();
+    sb.perform(&name(), FileOp::Remove { path: path("README.md"), recursive: false }).unwrap();
     assert!(!at("src/main.py").exists() && list("") == "link moved\n");
     assert_eq!(fs::metadata(at("link")).unwrap().nlink(), 1);
 }
@@ -75,8 +79,8 @@ fn buffered_writes_come_before_a_call_through_another_door() {
 
     file.write_all_at(b"ME", 4).unwrap();
     let options = WriteOptions { expected_version: Some(attr.version), ..WriteOptions::default() };
-    let write = WriteFile { name: name(), path: path("README.md"), bytes: "last".into(), options };
-    let refusal = client.ask(write).unwrap_err();
+    let write = FileOp::Write { path: path("README.md"), bytes: "last".into(), options };
+    let refusal = client.ask(Perform { name: name(), ops: vec![write] }).unwrap_err();
     assert!(matches!(refusal.kind(), ErrorKind::VersionMismatch { .. }), "{refusal}");
 
     file.write_all_at(b"lost", 0).unwrap();

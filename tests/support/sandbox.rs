@@ -9,8 +9,8 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
-use sandfs::daemon::{Client, Home, mounts::MountTable, request::WriteFile};
-use sandfs_core::{WorkspacePath, WriteOptions};
+use sandfs::daemon::{Client, Home, mounts::MountTable, request::Perform};
+use sandfs_core::{FileOp, WorkspacePath, WriteOptions};
 use serde_json::Value;
 
 use super::{Remote, eventually};
@@ -221,8 +221,11 @@ impl Sandbox {
     pub fn put(&self, name: &str, path: impl AsRef<[u8]>, content: impl AsRef<[u8]>) {
         let (path, bytes) = (WorkspacePath::new(path.as_ref()).unwrap(), content.as_ref().to_vec());
         let options = WriteOptions { parents: true, ..WriteOptions::default() };
-        let request = WriteFile { name: name.into(), path, bytes: bytes.into(), options };
-        self.client().ask(request).unwrap();
+        self.perform(name, FileOp::Write { path, bytes: bytes.into(), options }).unwrap();
+    }
+
+    pub fn perform(&self, name: &str, op: FileOp) -> sandfs_core::Result<()> {
+        self.client().ask(Perform { name: name.into(), ops: vec![op] }).map(drop)
     }
 
     /// Runs `export` with these arguments, and mounts the share with a userspace client.

@@ -14,10 +14,12 @@ pub(super) struct Teller {
     pub mint: Mint,
     /// Owns the nodes that have no owner of their own.
     pub owner: Owner,
+    /// No ctime is earlier, so that a client asks again what a new policy lets it see and do.
+    pub since: Timestamp,
 }
 
 /// The wire has no time before 1970 or after 2106.
-pub(super) fn wire_time(time: Timestamp) -> nfstime3 {
+fn wire_time(time: Timestamp) -> nfstime3 {
     let (seconds, nseconds) = time.split();
     nfstime3 { seconds: seconds.clamp(0, u32::MAX.into()) as u32, nseconds }
 }
@@ -25,6 +27,10 @@ pub(super) fn wire_time(time: Timestamp) -> nfstime3 {
 impl Teller {
     pub fn owner_of(&self, attr: &Attr) -> Owner {
         attr.owner.unwrap_or(self.owner)
+    }
+
+    pub fn ctime(&self, ctime: Timestamp) -> nfstime3 {
+        wire_time(ctime.max(self.since))
     }
 
     pub fn attr(&self, attr: &Attr) -> fattr3 {
@@ -50,7 +56,7 @@ impl Teller {
             fileid: self.mint.file_id(attr.ino),
             atime: wire_time(attr.atime),
             mtime: wire_time(attr.mtime),
-            ctime: wire_time(attr.ctime),
+            ctime: self.ctime(attr.ctime),
         }
     }
 
@@ -59,7 +65,7 @@ impl Teller {
     }
 
     pub fn wcc(&self, Transition { before, after }: &Transition) -> wcc_data {
-        let (mtime, ctime) = (wire_time(before.mtime), wire_time(before.ctime));
+        let (mtime, ctime) = (wire_time(before.mtime), self.ctime(before.ctime));
         let before = pre_op_attr::attributes(wcc_attr { size: before.size, mtime, ctime });
         wcc_data { before, after: self.post_op(after) }
     }

@@ -11,7 +11,7 @@ mod status;
 mod write;
 
 use nfsserve::nfs::nfsstat3::{NFS3_OK, NFS3ERR_ACCES, NFS3ERR_ROFS, NFS3ERR_XDEV};
-use sandfs_core::{Ino, Nodes};
+use sandfs_core::{Actor, Door, Ino, Nodes, Timestamp};
 
 use self::{
     attrs::Teller,
@@ -153,14 +153,19 @@ async fn run(
     if !server.serves(&call.caller, options) && !procedure.only_describes() {
         return Err(NFS3ERR_ACCES.into());
     }
-    let teller = Teller { mint, owner: server.owner };
+    let mut teller = Teller { mint, owner: server.owner, since: Timestamp::default() };
     if teller.mint.share.id == OVERVIEW || ino == overview::LINK {
         return overview::serve(call, procedure, &teller, ino, reply).await;
     }
     if options.read_only && procedure.changes() {
         return Err(NFS3ERR_ROFS.into());
     }
-    let workspace = server.workspace(&teller.mint.share).await?;
+    let mut workspace = server.workspace(&teller.mint.share).await?;
+    teller.since = workspace.policy_time();
+    if procedure.changes() || procedure == Procedure::Read {
+        let client = format!("uid {}", call.caller.uid).into();
+        workspace = workspace.acting(Actor { door: Door::Nfs, client });
+    }
     let nodes = match tag {
         // Writing the same bytes again after a restart does no harm.
         Some(tag) if procedure != Procedure::Write => workspace.nodes().tagged(tag),

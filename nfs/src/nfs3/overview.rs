@@ -9,7 +9,7 @@ use nfsserve::nfs::{
     },
     post_op_attr,
 };
-use sandfs_core::{Attr, Ino, Kind, Space, Version};
+use sandfs_core::{Attr, Ino, Kind, Space, Version, Workspace};
 
 use super::{
     Failure, Outcome, Procedure,
@@ -30,7 +30,9 @@ use crate::{
 pub(super) const LINK: Ino = Ino(0);
 
 fn teller(server: &Server, share: Arc<Share>, route: Route) -> Result<Teller, Failure> {
-    Ok(Teller { mint: Mint::new(server, share, route).ok_or(NFS3ERR_STALE)?, owner: server.owner })
+    let since = share.workspace.get().map(Workspace::policy_time).unwrap_or_default();
+    let mint = Mint::new(server, share, route).ok_or(NFS3ERR_STALE)?;
+    Ok(Teller { mint, owner: server.owner, since })
 }
 
 /// The target of a workspace's symlink, which would mean nothing on another machine.

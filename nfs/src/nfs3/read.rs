@@ -4,7 +4,7 @@ use nfsserve::nfs::{
     FSF_CANSETTIME, FSF_HOMOGENEOUS, FSF_LINK, FSF_SYMLINK, fsinfo3, nfsstat3::NFS3ERR_IO,
     nfstime3, post_op_attr,
 };
-use sandfs_core::{Attr, Ino, Kind, MAX_FILE_SIZE, MAX_LINKS, MAX_NAME, Name, Space};
+use sandfs_core::{Attr, Ino, Kind, MAX_FILE_SIZE, MAX_LINKS, MAX_NAME, Name, Protection, Space};
 
 use super::{
     Failure, Job, Outcome, Procedure, overview,
@@ -67,7 +67,9 @@ impl Job<'_> {
     pub fn access(&mut self) -> Outcome {
         let (asked, attr) = (self.call.args.u32()?, self.nodes.attr(self.ino)?);
         // Writing to a fifo, socket or device changes nothing in the share.
-        let is_frozen = self.options.read_only && matches!(attr.kind, Kind::File | Kind::Dir);
+        let is_frozen = matches!(attr.kind, Kind::File | Kind::Dir)
+            && (self.options.read_only
+                || self.nodes.protection(self.ino) >= Some(Protection::ReadOnly));
         let rights = self.rights(&attr) & !(if is_frozen { WRITE } else { 0 });
         let grants = match attr.kind {
             Kind::Dir => [

@@ -41,7 +41,7 @@ impl From<Error> for Failure {
             ErrorKind::TooLarge => NFS3ERR_FBIG,
             ErrorKind::TooManyLinks => NFS3ERR_MLINK,
             ErrorKind::NotPermitted => NFS3ERR_PERM,
-            ErrorKind::Denied => NFS3ERR_ACCES,
+            ErrorKind::Denied | ErrorKind::Policy => NFS3ERR_ACCES,
             ErrorKind::Stale => NFS3ERR_STALE,
             ErrorKind::GuardFailed | ErrorKind::VersionMismatch { .. } => NFS3ERR_NOT_SYNC,
             ErrorKind::NoSpace => NFS3ERR_NOSPC,

@@ -5,7 +5,6 @@ use sandfs_core::{SetAttr, Timestamp};
 
 use super::{
     Failure, Job, Outcome,
-    attrs::wire_time,
     permit::{WRITE, require},
 };
 use crate::MAX_IO;
@@ -25,7 +24,7 @@ impl Job<'_> {
         }
         let guard = |ctime: Timestamp| {
             let parts = |time: nfstime3| (time.seconds, time.nseconds);
-            expected.is_none_or(|expected| parts(expected) == parts(wire_time(ctime)))
+            expected.is_none_or(|expected| parts(expected) == parts(self.teller.ctime(ctime)))
         };
         let set = self.permit_set(&attr, &asked)?;
         let change = self.nodes.set_attr(self.ino, set, Some(&guard)).await?;

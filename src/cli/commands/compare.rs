@@ -33,9 +33,7 @@ fn sharers<'a>(names: &'a [String], overlap: &Overlap) -> Vec<&'a str> {
 fn describe(names: &[String], found: &Comparison) -> Value {
     let attempt = |(name, attempt): (&String, &Attempt)| {
         let mut object = json!({ "name": name, "files": attempt.changes.changes.len() });
-        KINDS
-            .into_iter()
-            .for_each(|kind| object[report::kind_name(kind)] = count(attempt, kind).into());
+        KINDS.into_iter().for_each(|kind| object[kind.name()] = count(attempt, kind).into());
         (object["lines_added"], object["lines_removed"]) =
             (attempt.added.into(), attempt.removed.into());
         object

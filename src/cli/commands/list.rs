@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::{
-    cli::{Context, output},
+    cli::{Context, output, report},
     daemon::{
         mounts::{MountTable, Place},
         request::{Describe, List, Summary},
@@ -38,6 +38,7 @@ impl Whereabouts {
             "mounts": self.of(summary).iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>(),
             "bytes": summary.bytes,
             "created": output::time(summary.created),
+            "policy": report::policy(&summary.policy),
         })
     }
 }
@@ -56,7 +57,8 @@ pub(super) fn run(cx: &mut Context) -> Result<()> {
         return Ok(());
     }
     let or_dash = |text: String| if text.is_empty() { "-".into() } else { text };
-    let mut rows = vec![["NAME", "PARENT", "STORED", "MOUNTED AT", "SOURCES"].map(String::from)];
+    let mut rows =
+        vec![["NAME", "PARENT", "STORED", "MOUNTED AT", "SOURCES", ""].map(String::from)];
     for one in &all {
         let dirs: Vec<String> = whereabouts.of(one).iter().map(|dir| shown(dir)).collect();
         let place = if dirs.is_empty() && one.offer.is_some() {
@@ -65,7 +67,12 @@ pub(super) fn run(cx: &mut Context) -> Result<()> {
             dirs.join(", ")
         };
         let (parent, stored) = (one.parent.clone().unwrap_or_default(), output::size(one.bytes));
-        rows.push([one.name.clone(), parent, stored, place, one.sources.join(", ")].map(or_dash));
+        let [name, parent, stored, place, sources] =
+            [one.name.clone(), parent, stored, place, one.sources.join(", ")].map(or_dash);
+        rows.push([name, parent, stored, place, sources, one.policy.to_string()]);
+        if !one.policy.is_empty() {
+            rows[0][5] = "POLICY".into();
+        }
     }
     Ok(output::lines(output::table(&rows))?)
 }

@@ -1,68 +1,126 @@
 //! `sandfs log`
 
-use std::ffi::OsString;
+use std::{ffi::OsString, io, time::Duration};
 
 use anyhow::Result;
-use sandfs_core::LogEntry;
-use serde_json::Value;
+use sandfs_core::{ErrorKind, Log, LogEntry, LogQuery, Timestamp};
+use serde_json::{Value, json};
 
 use crate::{
     cli::{Context, output, report},
-    daemon::request::Log,
+    daemon::{
+        Client,
+        request::{Next, ReadLog},
+    },
 };
 
-/// How many paths of a step are shown.
-const PATHS: usize = 5;
+/// How many paths of an entry are shown.
+const PATHS: usize = 10;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// How many steps and snapshots to list
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
-    limit: usize,
-}
-
-fn step(entry: &LogEntry) -> String {
-    entry
-        .snapshot
-        .name
-        .as_ref()
-        .map_or(entry.snapshot.step.clone(), |name| format!("snapshot {name}"))
+    /// Also list the files that were read. A mount tells only of reads that its cache cannot answer
+    #[arg(long)]
+    reads: bool,
+    /// Only the latest N entries
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+    /// List every path of an entry, and not just the first ten
+    #[arg(long)]
+    all_paths: bool,
+    /// Go on with entries as they are made. With --json each is one line
+    #[arg(short, long)]
+    follow: bool,
 }
 
 fn describe(entry: &LogEntry) -> Value {
-    serde_json::json!({
-        "number": entry.snapshot.number,
-        "time": output::time(entry.snapshot.time),
-        "step": step(entry),
+    json!({
+        "number": entry.number,
+        "time": humantime::format_rfc3339_micros(output::system_time(entry.time)).to_string(),
+        "duration_ms": entry.duration.as_micros() as f64 / 1e3,
+        "door": entry.actor.door.to_string(),
+        "client": *entry.actor.client,
+        "step": entry.step,
         "changes": report::changes(&entry.changes),
+        "reads": report::paths(&entry.reads),
+        "refused": entry.refused,
     })
 }
 
-fn lines(entry: &LogEntry) -> Vec<String> {
-    let (number, time) = (entry.snapshot.number, output::time(entry.snapshot.time));
-    let more = entry.changes.len().saturating_sub(PATHS);
-    let paths = report::change_lines(&entry.changes)
-        .take(PATHS)
-        .chain((more > 0).then(|| format!("and {more} more")));
-    [format!("{number}  {time}  {}", step(entry))]
-        .into_iter()
-        .chain(paths.map(|line| format!("    {line}")))
-        .collect()
+fn duration(duration: Duration) -> String {
+    match duration.as_secs_f64() {
+        seconds if seconds < 1.0 => format!("{:.1} ms", seconds * 1e3),
+        seconds => format!("{seconds:.1} s"),
+    }
 }
 
 impl Args {
-    pub fn run(self, cx: &mut Context) -> Result<()> {
-        let name = cx.workspace(&self.workspace)?;
-        let entries = cx.ask(Log { name: name.clone(), limit: self.limit })?;
-        if cx.json {
-            return Ok(output::json(entries.iter().map(describe).collect::<Value>())?);
+    fn lines(&self, entry: &LogEntry) -> Vec<String> {
+        let (number, time) =
+            (entry.number.map_or("-".into(), |it| it.to_string()), output::time(entry.time));
+        let who = format!("{} {}", entry.actor.door, entry.actor.client);
+        let head = format!(
+            "{number}  {time}  {}  {}  {}",
+            who.trim_end(),
+            entry.step,
+            duration(entry.duration)
+        );
+        let reads = entry.reads.iter().map(|path| format!("R {}", output::relative(path)));
+        let refused = entry.refused.iter().map(|why| format!("refused {}", output::harmless(why)));
+        let mut paths: Vec<_> =
+            refused.chain(report::change_lines(&entry.changes)).chain(reads).collect();
+        if paths.len() > PATHS + 1 && !self.all_paths {
+            let more = paths.drain(PATHS..).count();
+            paths.push(format!("and {more} more; --all-paths lists them"));
         }
-        if entries.is_empty() {
+        [output::harmless(&head)]
+            .into_iter()
+            .chain(paths.iter().map(|it| format!("    {it}")))
+            .collect()
+    }
+
+    fn print(&self, entries: &[LogEntry], is_json: bool) -> io::Result<()> {
+        match (is_json, self.follow) {
+            (true, true) => output::lines(entries.iter().map(describe)),
+            (true, false) => output::json(entries.iter().map(describe).collect::<Value>()),
+            _ => output::lines(entries.iter().flat_map(|entry| self.lines(entry))),
+        }
+    }
+
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let (name, reads) = (cx.workspace(&self.workspace)?, self.reads);
+        let request = |limit| ReadLog {
+            name: name.clone(),
+            query: LogQuery { limit, reads },
+            follows: self.follow,
+        };
+        let Log { mut entries, damaged, .. } = cx.ask(request(self.limit))?;
+        if damaged > 0 {
+            let records = output::count(damaged as u64, "record");
+            output::note(format_args!("left out {records} that a crash or the disk has damaged"));
+        } else if entries.is_empty() && !cx.json && !self.follow {
             output::note(format_args!("{name} has no steps yet"));
         }
-        Ok(output::lines(entries.iter().flat_map(lines))?)
+        let mut seen = Timestamp::now();
+        loop {
+            self.print(&entries, cx.json)?;
+            if !self.follow {
+                return Ok(());
+            }
+            seen = entries.iter().map(|entry| entry.time).fold(seen, Timestamp::max);
+            entries = match cx.ask(Next {}).map_err(|error| error.downcast::<sandfs_core::Error>())
+            {
+                Ok(entries) => entries,
+                Err(Ok(error)) if error.kind() == ErrorKind::Io => {
+                    // The daemon has ended. One that was stopped is not started again.
+                    cx.client = Some(Client::connect(&cx.home()?, Client::PATIENCE)?.ok_or(error)?);
+                    cx.ask(request(None))?.entries.into_iter().filter(|it| it.time > seen).collect()
+                }
+                Err(error) => return Err(error.map_or_else(|other| other, Into::into)),
+            };
+        }
     }
 }

@@ -18,11 +18,14 @@ mod mapping;
 mod materialize;
 mod merge;
 mod mount;
+mod policy;
 mod pull;
 mod push;
 mod refresh;
 mod resolve;
 mod restore;
+mod serve;
+mod sh;
 mod snapshot;
 mod snapshots;
 mod status;
@@ -67,8 +70,14 @@ pub(super) enum Command {
     Restore(restore::Args),
     /// Take back the last step; a second undo takes back the first
     Undo(undo::Args),
-    /// List a workspace's latest steps
+    /// List what was done in a workspace, by whom and through which door
     Log(log::Args),
+    /// Give an agent file tools and a shell on a workspace, over MCP
+    Serve(serve::Args),
+    /// Run the built-in shell in a workspace: no mount, and no program of this machine
+    Sh(sh::Args),
+    /// Make paths read-only, append-only or hidden, or show which are
+    Policy(policy::Args),
     /// Take in what was added, changed and removed in the source folders
     Refresh(refresh::Args),
     /// Show more folders or files in a workspace
@@ -132,6 +141,9 @@ impl Command {
             Self::Restore(args) => args.run(cx)?,
             Self::Undo(args) => args.run(cx)?,
             Self::Log(args) => args.run(cx)?,
+            Self::Serve(args) => args.run(cx)?,
+            Self::Sh(args) => return args.run(cx),
+            Self::Policy(args) => args.run(cx)?,
             Self::Refresh(args) => args.run(cx)?,
             Self::Map(args) => args.run(cx)?,
             Self::Unmap(args) => args.run(cx)?,

@@ -28,8 +28,8 @@ impl Args {
             cx.paths(&name, self.path.as_slice())?.pop().unwrap_or_else(WorkspacePath::root);
         let is_folder = self.path.is_some_and(|path| path.as_os_str().as_bytes().ends_with(b"/"))
             || cx
-                .ask(Stat { name: name.clone(), path: path.clone() })?
-                .is_some_and(|it| it.kind == Kind::Dir);
+                .ask(Stat { name: name.clone(), path: path.clone(), follows: true })
+                .is_ok_and(|it| it.kind == Kind::Dir);
         let own = self
             .file
             .file_name()

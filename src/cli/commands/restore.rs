@@ -23,7 +23,7 @@ impl Args {
         let name = cx.workspace(&self.workspace)?;
         let label = self.snapshot.strip_prefix(&format!("{name}@")).unwrap_or(&self.snapshot);
         let label = cx.find_snapshot(&name, label)?.label();
-        let snapshot = cx.ask(Restore { name: name.clone(), label: label.clone() })?;
+        let snapshot = cx.ask(Restore { name: name.clone(), label: label.clone() })?.snapshot;
         report::note_applies_since(cx, &name, &snapshot)?;
         match cx.json {
             true => output::json(report::snapshot(&snapshot))?,

@@ -8,10 +8,7 @@ use serde_json::json;
 
 use super::list::Whereabouts;
 use crate::{
-    cli::{
-        Context, flags, output,
-        report::{self, kind_name},
-    },
+    cli::{Context, flags, output, report},
     daemon::{
         request::{Condition, Describe, Examine, ListChanges, Query, Summary},
         shown,
@@ -30,7 +27,7 @@ impl Args {
         let name = cx.workspace(&self.workspace)?;
         let query = Query { name: name.clone(), scope: Scope::Reviewable, ..Query::default() };
         let found = cx.ask(ListChanges { query })?;
-        let Condition { mappings, conflicts, is_applying } =
+        let Condition { mappings, conflicts, is_applying, policy } =
             cx.ask(Examine { name: name.clone() })?;
         let summary = cx.ask(Describe { name: name.clone() }).or_else(|error| {
             let Some((owner, _)) = name.split_once('@') else { return Err(error) };
@@ -42,13 +39,13 @@ impl Args {
         })?;
         let whereabouts = Whereabouts::read(cx)?;
         let kinds = [ChangeKind::Added, ChangeKind::Modified, ChangeKind::Deleted].map(|kind| {
-            (
-                kind_name(kind),
-                found.changes.iter().filter(|change| change.kind == kind).count() as u64,
-            )
+            (kind.name(), found.changes.iter().filter(|change| change.kind == kind).count() as u64)
         });
-        let counts =
-            kinds.into_iter().chain([("ignored", found.ignored), ("in_git", found.in_git)]);
+        let counts = kinds.into_iter().chain([
+            ("ignored", found.ignored),
+            ("in_git", found.in_git),
+            ("hidden", found.hidden),
+        ]);
 
         if cx.json {
             let mut entry = whereabouts.entry(&summary);
@@ -73,6 +70,7 @@ impl Args {
         rows.extend(summary.parent.clone().map(|parent| ("forked from", parent)));
         rows.push(("created", output::time(summary.created)));
         rows.extend(mappings.iter().map(|m| ("source", format!("{} at {}", m.label, m.at))));
+        rows.extend((!policy.is_empty()).then(|| ("policy", policy.to_string())));
         rows.push(("exported", exported.unwrap_or("no".into())));
         rows.extend(whereabouts.of(&summary).iter().map(|dir| ("mounted at", shown(dir))));
         rows.push(("changes", if counts.is_empty() { "none".into() } else { counts.join(", ") }));

@@ -22,7 +22,7 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let snapshot = cx.ask(Undo { name: name.clone(), count: self.steps.into() })?;
+        let snapshot = cx.ask(Undo { name: name.clone(), count: self.steps.into() })?.snapshot;
         report::note_applies_since(cx, &name, &snapshot)?;
         let (number, step) = (snapshot.number, &snapshot.step);
         match cx.json {

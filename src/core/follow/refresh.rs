@@ -81,8 +81,8 @@ impl Workspace {
     pub async fn refresh(&self, options: &RefreshOptions) -> Result<Refreshed> {
         self.check_current()?;
         let (_turn, _step) = match options.unattended {
-            true => (self.0.turn.lock().await, None),
-            false => self.command("refresh").await.map(|(turn, step)| (turn, Some(step)))?,
+            true => (self.0.turn.lock().await, self.call("refresh")),
+            false => self.command("refresh").await?,
         };
         let _guard = self.storage().epoch.enter();
         let occasion = if options.unattended { Occasion::Unattended } else { Occasion::Asked };

@@ -1,14 +1,13 @@
 //! A workspace's earlier states: snapshots, the steps between them, and common ancestors.
 
 mod lineage;
-mod log;
 mod restore;
 mod snapshots;
 mod steps;
 
-pub(crate) use self::steps::Steps;
+pub(crate) use self::steps::{Opened, Steps};
 pub use self::{
-    log::LogEntry,
+    restore::Restored,
     snapshots::Snapshot,
     steps::{MAX_STEP_BYTES, MAX_STEPS, OpenStep},
 };

@@ -3,11 +3,21 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use imbl::{OrdMap, ordmap::DiffItem};
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, ErrorKind, Ino, Result, Snapshot, Workspace,
+    Error, ErrorKind, Ino, Result, Snapshot, Workspace, WorkspacePath,
     tree::{Bases, Body, Edit, Node, Side, Slot, State, Taken, Txn},
 };
+
+/// Where a restore or an undo went back to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Restored {
+    /// The snapshot.
+    pub snapshot: Snapshot,
+    /// For a guest: the paths that stay as they were because a policy protects them.
+    pub kept: Vec<WorkspacePath>,
+}
 
 /// The keys at which two maps differ, with what `wanted` has there.
 fn differences<K: Ord + Clone, V: Clone>(
@@ -90,14 +100,14 @@ impl Txn<'_> {
 impl Workspace {
     /// Brings back the files, mappings and conflicts of the snapshot with this name or number.
     /// That is a step, so it can be undone. No source is written.
-    pub async fn restore(&self, label: &str) -> Result<Snapshot> {
+    pub async fn restore(&self, label: &str) -> Result<Restored> {
         let _command = self.command(format!("restore {label}")).await?;
         self.go_back(|state| state.tree.history.find(label)).await
     }
 
     /// Takes back the last `count` steps, and returns the snapshot from before them. That is a
     /// step too, so the next `undo` takes it back.
-    pub async fn undo(&self, count: usize) -> Result<Snapshot> {
+    pub async fn undo(&self, count: usize) -> Result<Restored> {
         let _command = self.command("undo").await?;
         self.go_back(|state| {
             let all = state.tree.history.snapshots.values().rev();
@@ -114,19 +124,69 @@ impl Workspace {
         .await
     }
 
-    async fn go_back(&self, pick: impl FnOnce(&State) -> Result<Arc<Taken>>) -> Result<Snapshot> {
+    /// Like [`Self::restore`], for a [checkpoint](Self::checkpoint) of this workspace.
+    pub async fn return_to(&self, checkpoint: &Self, label: &str) -> Result<()> {
+        if checkpoint.0.id != self.0.id || !Arc::ptr_eq(&checkpoint.0.keeper, &self.0.keeper) {
+            return Err(Error::new(ErrorKind::Invalid, "that is a state of another workspace"));
+        }
+        let _command = self.command(label).await?;
+        let (_guard, present) = self.guarded_state()?;
+        self.put_back(&present, &*checkpoint.state()?).await.map(drop)
+    }
+
+    async fn go_back(&self, pick: impl FnOnce(&State) -> Result<Arc<Taken>>) -> Result<Restored> {
         let (_guard, present) = self.guarded_state()?;
         let taken = pick(&present)?;
-        let (past, bases) = (self.recall(&taken.moment).await?, Bases::new());
+        let kept = self.put_back(&present, &*self.recall(&taken.moment).await?).await?;
+        Ok(Restored { snapshot: taken.about.clone(), kept })
+    }
+
+    async fn put_back(&self, present: &State, past: &State) -> Result<Vec<WorkspacePath>> {
+        let (past, bases) = (past.clone(), Bases::new());
         let past = {
-            let mut scratch = Txn::new(State::clone(&past), &bases);
+            let mut scratch = Txn::new(past, &bases);
             scratch.release_all()?;
             scratch.state
         };
+        let is_remapped = present.tree.mappings != past.tree.mappings;
+        if self.limits().is_some() {
+            if is_remapped {
+                let message =
+                    "sources were mapped or unmapped since; only the owner can go so far back";
+                return Err(Error::new(ErrorKind::Policy, message));
+            }
+            return self.put_back_unprotected(&past).await;
+        }
         self.change_guarded(|txn| Ok(txn.restore(&past)?)).await?;
-        if present.tree.mappings != past.tree.mappings {
+        if is_remapped {
             self.describe_sources()?;
         }
-        Ok(taken.about.clone())
+        Ok(Vec::new())
+    }
+
+    async fn put_back_unprotected(&self, past: &State) -> Result<Vec<WorkspacePath>> {
+        const ATTEMPTS: usize = 10;
+        for _ in 0..ATTEMPTS {
+            let present = self.state()?;
+            let (kept, rules) =
+                (self.protected_changes(&present, past).await?, self.seen(&present).rules);
+            let restore = |txn: &mut Txn<'_>| {
+                let later = txn.state.live().differing(present.live());
+                let is_protected = |ino| {
+                    [&txn.state, &*present].iter().any(|it| self.seen(it).verdict(ino).is_some())
+                };
+                if later.into_iter().any(is_protected) {
+                    return Ok(false);
+                }
+                txn.restore(past)?;
+                txn.keep(&kept).map(|()| true)
+            };
+            if self.change_guarded(restore).await? {
+                let paths = kept.into_iter().map(|it| it.path);
+                return Ok(paths.filter(|path| !rules.hides(path, false)).collect());
+            }
+        }
+        let message = "protected files are being written; try again once that has ended";
+        Err(Error::new(ErrorKind::Busy, message))
     }
 }

@@ -103,6 +103,7 @@ impl Workspace {
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         self.flush_all().await?;
+        let _call = self.call(name.map_or("snapshot".into(), |name| format!("snapshot {name}")));
         let take = |txn: &mut Txn<'_>| {
             let history = &txn.state.tree.history;
             let is_free = |name: &String| history.find(name).is_err();
@@ -144,13 +145,28 @@ impl Workspace {
         self.check_current()?;
         let (_guard, present) = self.guarded_state()?;
         let moment = present.tree.history.find(label)?.moment.clone();
-        let (keeper, state) = (&self.0.keeper, self.recall(&moment).await?);
-        let mut inner = Inner::new(keeper, self.0.id, state.clone());
+        let mut state = State::clone(&*self.recall(&moment).await?);
+        // What is hidden now must not show in the past.
+        state.tree.policy = present.tree.policy.clone();
+        Ok(self.frozen(moment, Arc::new(state)))
+    }
+
+    /// The present state, as a workspace that can be read, forked and [returned to](Self::return_to).
+    /// Unlike a snapshot it is not saved, and lasts until it is dropped.
+    pub async fn checkpoint(&self) -> Result<Self> {
+        self.flush_all().await?;
+        let _guard = self.guarded_state()?;
+        let present = self.0.state.upgradable_read();
+        Ok(self.frozen(self.moment(&present, true)?, present.clone()))
+    }
+
+    fn frozen(&self, moment: Moment, state: Arc<State>) -> Self {
+        let mut inner = Inner::new(&self.0.keeper, self.0.id, state.clone());
         inner.past = Some(moment);
-        let view = Self(Arc::new(inner));
-        keeper.register_view(&view);
-        keeper.witness(&state);
-        Ok(view)
+        let view = Self(Arc::new(inner), self.1.clone());
+        self.0.keeper.register_view(&view);
+        self.0.keeper.witness(&state);
+        view
     }
 
     /// A saved fork of a snapshot under the name `NAME@SNAPSHOT`, which no other can have, for a

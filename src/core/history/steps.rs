@@ -1,11 +1,14 @@
 //! Steps: what one `undo` takes back. Each begins with an automatic snapshot.
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use tokio::{sync::MutexGuard, time::Instant};
 
 use crate::{
-    Result, Workspace,
+    Result, Timestamp, Workspace,
     tree::{Edit, HistoryEdit, State, Tree, Txn},
 };
 
@@ -16,43 +19,67 @@ pub const MAX_STEP_BYTES: u64 = 256 << 20;
 /// A write after so long a pause begins a step.
 const QUIET: Duration = Duration::from_secs(2);
 
+/// A step or a call that has begun.
+pub(crate) struct Opened {
+    pub id: u64,
+    pub label: String,
+    pub time: Timestamp,
+    pub began: std::time::Instant,
+    /// For a call, the role of the handle that makes it.
+    role: Option<usize>,
+}
+
+impl Opened {
+    pub fn is_call(&self) -> bool {
+        self.role.is_some()
+    }
+}
+
+/// The step that a change belongs to.
+#[derive(Clone, Copy)]
+pub(crate) struct Current {
+    /// Its automatic snapshot.
+    pub number: u64,
+    /// `None` for a burst.
+    opened: Option<u64>,
+    last_write: Instant,
+}
+
 /// Where a workspace stands between its steps.
 #[derive(Default)]
 pub(crate) struct Steps {
-    /// How many [`OpenStep`]s there are.
-    open: usize,
-    /// The label of the open step, until its first change.
-    label: Option<String>,
-    /// The last write of a burst.
-    last: Option<Instant>,
+    /// Outermost first.
+    open: Vec<Arc<Opened>>,
+    count: u64,
+    current: Option<Current>,
 }
 
 impl Steps {
-    /// The label of the step that a change begins now, if it begins one.
-    fn due(&self) -> Option<&str> {
-        let is_quiet = || self.open == 0 && self.last.is_none_or(|last| last.elapsed() >= QUIET);
-        self.label.as_deref().or_else(|| is_quiet().then_some("writes"))
+    fn find(&self, role: Option<usize>) -> Option<&Arc<Opened>> {
+        self.open.iter().find(|it| it.role == role)
     }
 
-    pub fn wrote(&mut self) {
-        (self.label, self.last) = (None, (self.open == 0).then(Instant::now));
+    /// The call that a role is in, or else the open step.
+    pub fn innermost(&self, role: usize) -> Option<Arc<Opened>> {
+        self.find(Some(role)).or(self.find(None)).cloned()
+    }
+
+    pub fn wrote(&mut self, step: Current) {
+        self.current = Some(step);
     }
 
     pub fn end_burst(&mut self) {
-        self.last = None;
+        self.current.take_if(|it| it.opened.is_none());
     }
 }
 
-/// Makes all changes one step until it is dropped. See [`Workspace::step`].
-pub struct OpenStep(Workspace);
+/// Makes changes one step until it is dropped. See [`Workspace::step`] and [`Workspace::call`].
+pub struct OpenStep(Workspace, Arc<Opened>);
 
 impl Drop for OpenStep {
     fn drop(&mut self) {
-        let mut steps = self.0.0.steps.lock();
-        steps.open -= 1;
-        if steps.open == 0 {
-            steps.label = None;
-        }
+        self.0.0.steps.lock().open.retain(|it| it.id != self.1.id);
+        self.0.note_end(&self.1);
     }
 }
 
@@ -80,15 +107,25 @@ impl Txn<'_> {
 }
 
 impl Workspace {
-    /// Begins a step that lasts until the result is dropped, and that [`Self::log`] shows as
-    /// `label`. One that begins inside another joins it, and one with no change leaves no trace.
+    /// Begins a step that takes in every change, through any door, until the result is dropped.
+    /// One that begins inside another joins it, and one with no change leaves no trace.
     pub fn step(&self, label: impl Into<String>) -> OpenStep {
-        let mut steps = self.0.steps.lock();
-        if steps.open == 0 {
-            steps.label = Some(label.into());
-        }
-        steps.open += 1;
-        OpenStep(self.clone())
+        self.open_step(label.into(), None)
+    }
+
+    /// Like [`Self::step`], but only for what this handle and its clones do. The log has one entry
+    /// for its changes, and one for its reads.
+    pub fn call(&self, label: impl Into<String>) -> OpenStep {
+        self.open_step(label.into(), Some(self.role_id()))
+    }
+
+    fn open_step(&self, label: String, role: Option<usize>) -> OpenStep {
+        let (mut steps, time, began) =
+            (self.0.steps.lock(), Timestamp::now(), std::time::Instant::now());
+        steps.count += 1;
+        let opened = Arc::new(Opened { id: steps.count, label, time, began, role });
+        steps.open.push(opened.clone());
+        OpenStep(self.clone(), opened)
     }
 
     /// Begins an operation that plans on the present state, once others of its kind have ended.
@@ -100,13 +137,24 @@ impl Workspace {
         let turn = self.0.turn.lock().await;
         // First, so that what a mount still held is no part of this step.
         self.flush_all().await?;
-        Ok((turn, self.step(label)))
+        Ok((turn, self.call(label)))
     }
 
-    /// If `txn` begins a step, has it save the state `before`, and expire older ones.
-    pub(crate) fn record_step(&self, before: &State, txn: &mut Txn<'_>) -> Result<()> {
-        let Some(label) = self.0.steps.lock().due().map(String::from) else { return Ok(()) };
-        self.add_snapshot(before, txn, None, label)?;
+    /// The step of `txn`. If it begins one, has it save the state `before`, and expire older ones.
+    pub(crate) fn record_step(&self, before: &State, txn: &mut Txn<'_>) -> Result<Current> {
+        let (open, current) = {
+            let steps = self.0.steps.lock();
+            (steps.find(None).or(steps.find(Some(self.role_id()))).cloned(), steps.current)
+        };
+        let (opened, last_write) = (open.as_ref().map(|it| it.id), Instant::now());
+        let goes_on = |it: &Current| {
+            it.opened == opened && (opened.is_some() || last_write - it.last_write < QUIET)
+        };
+        if let Some(current) = current.filter(goes_on) {
+            return Ok(Current { last_write, ..current });
+        }
+        let label = open.map_or("writes".into(), |it| it.label.clone());
+        let number = self.add_snapshot(before, txn, None, label)?.number;
         let mut total = 0u64;
         for (count, (number, bytes)) in txn.state.tree.clone().undo_costs().enumerate() {
             total = total.saturating_add(bytes);
@@ -114,7 +162,7 @@ impl Workspace {
                 txn.drop_snapshot(number, bytes)?;
             }
         }
-        Ok(())
+        Ok(Current { number, opened, last_write })
     }
 
     /// About how much content only automatic snapshots keep.

@@ -152,8 +152,8 @@ impl Workspace {
             return Ok(Applied { conflicts, ..Applied::default() });
         }
         let scope = if options.with_ignored { Scope::WithIgnored } else { Scope::Reviewable };
-        let selection =
-            Selection::new([state.view(Side::Base), state.live()], &filter, scope).await?;
+        let views = [state.view(Side::Base), self.seen(&state)];
+        let selection = Selection::new(views, &filter, scope).await?;
         let mut incoming = outgoing(&state, &selection).await?;
         if is_blank {
             // An empty folder is no copy of the source from which everything was deleted.
@@ -164,6 +164,7 @@ impl Workspace {
         let plan = writer.plan(&mut incoming, RULES, false).await?;
         let mut applied = Applied::of(&plan);
         (applied.changes.ignored, applied.changes.in_git) = (selection.ignored, selection.in_git);
+        applied.changes.hidden = selection.hidden;
         if !plan.clashes.is_empty() {
             if is_home && !options.dry_run {
                 let is_lasting =

@@ -58,12 +58,13 @@ async fn gather(
     to: WorkspacePath,
     strategy: Strategy,
 ) -> Result<Vec<Incoming>> {
-    let (mut ahead, mut all) = (vec![(to, top)], Vec::new());
+    let from = view.path(top).ok_or(ErrorKind::Stale)?;
+    let (mut ahead, mut all) = (vec![(from.clone(), top)], Vec::new());
     while let Some((path, ino)) = ahead.pop() {
         let mut leaf = view.fresh_leaf(ino).await?;
         if leaf.is_dir() {
             let dir = view.settle(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
-            ahead.extend(dir.after(0).map(|(name, link)| (path.join(name), link.ino)));
+            ahead.extend(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)));
         } else if let Some(found) = view.followed(ino)?.filter(|found| found.is_following()) {
             // The copy may be edited and pushed back.
             view.index.note_read(&found, found.meta().version);
@@ -73,7 +74,8 @@ async fn gather(
                 leaf = Leaf { body: Body::Symlink(address.into()), ..leaf }.with_mode(0o777);
             }
         }
-        all.push(Incoming::new(path, None, Some(leaf)));
+        let below = path.strip_prefix(&from).ok_or(ErrorKind::Stale)?;
+        all.push(Incoming::new(to.append(&below), None, Some(leaf)));
     }
     Ok(all)
 }
@@ -95,8 +97,9 @@ impl Workspace {
         }
         self.flush_all().await?;
         let (_guard, state) = self.guarded_state()?;
-        let top = state.resolve(&path, Last::Keep).await.map_err(|error| error.at(&path))?;
-        let mut incoming = gather(state.live(), top, to, options.strategy).await?;
+        let view = self.seen(&state);
+        let top = view.resolve(&path, Last::Keep).await.map_err(|error| error.at(&path))?;
+        let mut incoming = gather(view, top, to, options.strategy).await?;
         let targets = folder_target(&state, folder.clone()).await?;
         let mut writer =
             Writer::new(Probe { index: &state.index, targets: &targets }, &options.progress, false);

@@ -53,7 +53,7 @@ impl Workspace {
         let _command = self.command(format!("push {path}")).await?;
         let (_guard, state) = self.guarded_state()?;
         let leaves = take_in(&state.index, source, progress).await?;
-        let view = state.live();
+        let view = self.seen(&state);
         let top = view.settle(|| view.real_path(&path)).await.map_err(|error| error.at(&path))?;
         let leaves: Leaves =
             leaves.into_iter().map(|(below, leaf)| (top.append(&below), leaf)).collect();
@@ -61,12 +61,17 @@ impl Workspace {
             view.leaf_at(path).await?;
         }
         self.change_guarded(|txn| {
+            self.police(txn);
             let mut replaced = Vec::new();
             for (path, leaf) in &leaves {
-                let Some(old) = txn.view().at(path)?.map(|ino| txn.view().leaf(ino)).transpose()?
-                else {
-                    continue;
-                };
+                let view = txn.view();
+                let old = view.at(path)?.map(|ino| view.leaf(ino)).transpose()?;
+                match &old {
+                    Some(old) if !old.is_dir() => txn.permit_change(old.ino, || false)?,
+                    Some(old) if old.meta.mode == leaf.meta.mode || path.is_root() => {}
+                    _ => view.rules.permit_new(path, leaf.is_dir())?,
+                }
+                let Some(old) = old else { continue };
                 match (old.is_dir(), leaf.is_dir()) {
                     (true, false) => return Err(Error::from(ErrorKind::IsDir).at(path).into()),
                     (false, true) => return Err(Error::from(ErrorKind::NotDir).at(path).into()),

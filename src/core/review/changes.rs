@@ -28,6 +28,26 @@ pub enum ChangeKind {
     Deleted,
 }
 
+impl ChangeKind {
+    /// What JSON and the APIs call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Modified => "modified",
+            Self::Deleted => "deleted",
+        }
+    }
+
+    /// What a list of changes calls it.
+    pub fn letter(self) -> char {
+        match self {
+            Self::Added => 'A',
+            Self::Modified => 'M',
+            Self::Deleted => 'D',
+        }
+    }
+}
+
 /// One path that differs. A directory counts only where it is empty.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Change {
@@ -73,6 +93,8 @@ pub struct Changes {
     pub ignored: u64,
     /// How many were left out as part of a `.git`.
     pub in_git: u64,
+    /// How many were left out because a policy hides them.
+    pub hidden: u64,
 }
 
 impl Delta {
@@ -100,7 +122,9 @@ impl Delta {
 pub(crate) async fn check_filters(views: [View<'_>; 2], paths: &[WorkspacePath]) -> Result<()> {
     for path in paths {
         let [a, b] = views;
-        if b.settle(|| b.at(path)).await?.is_none() && a.settle(|| a.at(path)).await?.is_none() {
+        let is_missing =
+            b.settle(|| b.at(path)).await?.is_none() && a.settle(|| a.at(path)).await?.is_none();
+        if is_missing || b.rules.hides(path, true) {
             let message = "the path matches nothing; give it from the workspace's root";
             return Err(Error::new(ErrorKind::NotFound, message).at(path));
         }
@@ -115,9 +139,11 @@ pub(crate) struct Selection {
     pub entries: Vec<(Delta, Option<Change>)>,
     pub ignored: u64,
     pub in_git: u64,
+    pub hidden: u64,
 }
 
 impl Selection {
+    /// What the second view's rules hide is left out.
     pub async fn new(views: [View<'_>; 2], filter: &Filter, scope: Scope) -> Result<Self> {
         let deltas = deltas(views, filter).await?;
         let ino = |item: Option<Item>| item.map(|item| item.attr.ino);
@@ -126,10 +152,13 @@ impl Selection {
         let vacated: HashMap<_, _> =
             vacated.map(|delta| (ino(delta.before), delta.path.clone())).collect();
         let (mut found, mut ignores) = (Self::default(), Ignores::new(views[1]));
-        let (mut implied, mut moved_into_git) = (HashSet::new(), HashSet::new());
+        let (mut implied, mut moved_away, rules) = (HashSet::new(), HashSet::new(), views[1].rules);
         // From the end, so that a directory comes after what is in it.
         for delta in deltas.into_iter().rev() {
-            let is_left_out = scope != Scope::Everything && is_in_git(&delta.path);
+            let items = [delta.before, delta.after].into_iter().flatten();
+            let is_dir = items.into_iter().all(|item| item.attr.kind == Kind::Dir);
+            let is_hidden = rules.hides(&delta.path, is_dir);
+            let is_left_out = is_hidden || (scope != Scope::Everything && is_in_git(&delta.path));
             let Some(mut change) = delta.change() else {
                 let is_chmod = delta.before.is_some() && delta.after.is_some() && !is_left_out;
                 if is_chmod || implied.contains(&delta.path) {
@@ -143,14 +172,15 @@ impl Selection {
             // A file that was moved is not new. Leaving it out would leave only its deletion.
             let is_new = change.kind == ChangeKind::Added && change.renamed_from.is_none();
             if is_left_out {
-                found.in_git += 1;
-                moved_into_git.extend(change.renamed_from);
+                *(if is_hidden { &mut found.hidden } else { &mut found.in_git }) += 1;
+                moved_away.extend(change.renamed_from);
             } else if scope == Scope::Reviewable
                 && is_new
                 && ignores.ignores(&change.path, change.file_type == Kind::Dir).await?
             {
                 found.ignored += 1;
             } else {
+                change.renamed_from.take_if(|from| rules.hides(from, is_dir));
                 let _ = delta.path.ancestors().skip(1).all(|dir| implied.insert(dir));
                 found.entries.push((delta, Some(change)));
             }
@@ -159,15 +189,16 @@ impl Selection {
         let count = found.entries.len();
         found
             .entries
-            .retain(|(delta, _)| delta.after.is_some() || !moved_into_git.contains(&delta.path));
-        found.in_git += (count - found.entries.len()) as u64;
+            .retain(|(delta, _)| delta.after.is_some() || !moved_away.contains(&delta.path));
+        let reason = if found.hidden > 0 { &mut found.hidden } else { &mut found.in_git };
+        *reason += (count - found.entries.len()) as u64;
         found.entries.reverse();
         Ok(found)
     }
 
     pub fn changes(&self) -> Changes {
         let changes = self.entries.iter().filter_map(|(_, change)| change.clone()).collect();
-        Changes { changes, ignored: self.ignored, in_git: self.in_git }
+        Changes { changes, ignored: self.ignored, in_git: self.in_git, hidden: self.hidden }
     }
 }
 
@@ -176,12 +207,13 @@ pub(crate) struct Sides {
     _guards: [Option<Guard>; 2],
     since: Option<Arc<State>>,
     pub state: Arc<State>,
+    workspace: Workspace,
 }
 
 impl Sides {
     pub fn views(&self) -> [View<'_>; 2] {
         let base = self.state.view(Side::Base);
-        [self.since.as_ref().map_or(base, |other| other.live()), self.state.live()]
+        [self.since.as_ref().map_or(base, |other| other.live()), self.workspace.seen(&self.state)]
     }
 }
 
@@ -193,7 +225,8 @@ impl Workspace {
             None => None,
         };
         let ((guard, state), (other_guard, since)) = (self.guarded_state()?, other.unzip());
-        let sides = Sides { _guards: [Some(guard), other_guard], since, state };
+        let sides =
+            Sides { _guards: [Some(guard), other_guard], since, state, workspace: self.clone() };
         check_filters(sides.views(), &query.paths).await?;
         let filter = Filter::within(&query.paths);
         let selection = Selection::new(sides.views(), &filter, query.scope).await?;

@@ -18,4 +18,5 @@ pub use self::{
 pub(crate) use self::{
     changes::{Selection, check_filters},
     delta::{Delta, Filter, deltas},
+    ignore::{Ignores, is_in_git},
 };

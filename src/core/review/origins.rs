@@ -43,19 +43,19 @@ impl Workspace {
     /// moves, copies and edits. New files have none. Lists every directory that it goes through.
     pub async fn origins(&self, paths: &[WorkspacePath]) -> Result<Vec<Origin>> {
         let (_guard, state) = self.guarded_state()?;
-        let (view, mut all) = (state.live(), Vec::new());
+        let (view, mut all) = (self.seen(&state), Vec::new());
         let mut ahead =
             Vec::from_iter(paths.is_empty().then(|| (WorkspacePath::root(), Ino::ROOT)));
         for path in paths {
             ahead.push((
                 path.clone(),
-                state.resolve(path, Last::Keep).await.map_err(|e| e.at(path))?,
+                view.resolve(path, Last::Keep).await.map_err(|e| e.at(path))?,
             ));
         }
         while let Some((path, ino)) = ahead.pop() {
             if view.attr(ino)?.kind == Kind::Dir {
                 let dir = view.settle(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
-                ahead.extend(dir.after(0).map(|(name, link)| (path.join(name), link.ino)));
+                ahead.extend(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)));
             } else if let Some(original) = state.original(ino, &path).await? {
                 all.push(Origin { path, original });
             }

@@ -7,7 +7,7 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use super::{blob::Blob, disk::Disk, format::read_file, frame};
-use crate::{Error, Result, Timestamp};
+use crate::{Error, Globs, Result, Timestamp};
 
 pub(super) const FILES: [&str; 2] = ["catalog.a", "catalog.b"];
 /// How many tags of the latest changes are kept across a restart.
@@ -123,6 +123,7 @@ pub(crate) struct About {
     pub parent: Option<String>,
     pub created: Timestamp,
     pub sources: Arc<[String]>,
+    pub policy: Globs,
     /// Tells `delete` whether an index has lost its last workspace.
     pub index: ChainId,
     pub note: Bytes,

@@ -25,7 +25,7 @@ pub(super) fn check(disk: &dyn Disk) -> Result<()> {
     accept(&read_file(disk, FILE).map_err(|cause| Error::disk(FILE, cause))?)
 }
 
-pub(super) fn read_file(disk: &dyn Disk, name: &str) -> io::Result<Vec<u8>> {
+pub(crate) fn read_file(disk: &dyn Disk, name: &str) -> io::Result<Vec<u8>> {
     let file = disk.open(name)?;
     let mut bytes = vec![0; file.size()? as usize];
     file.read_at(&mut bytes, 0)?;

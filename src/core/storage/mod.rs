@@ -31,6 +31,7 @@ pub(crate) use self::{
     blob::{Blob, CHUNK, LargeBlob},
     catalog::{About, Chain, ChainId, Span, Usage},
     epoch::Guard,
+    format::read_file,
     frame::{batches, decode_all, encode_onto},
     journal::{Entry, Journal},
     segment::Window,
@@ -46,7 +47,7 @@ pub(crate) const SEGMENT_SIZE: u64 = 64 << 20;
 
 /// What all workspaces of one store, or one in-process family of forks, have in common.
 pub(crate) struct Storage {
-    disk: Arc<dyn Disk>,
+    pub disk: Arc<dyn Disk>,
     pub data: Heap,
     pub room: Room,
     pub epoch: Epoch,

@@ -69,17 +69,22 @@ impl Keeper {
     }
 
     pub fn loaded(&self, id: ChainId) -> Option<Workspace> {
-        self.workspaces.get(&id)?.upgrade().map(Workspace)
+        self.workspaces.get(&id)?.upgrade().map(|inner| Workspace(inner, None))
     }
 
     pub(super) fn loaded_ids(&self) -> Vec<ChainId> {
         self.workspaces.iter().map(|entry| *entry.key()).collect()
     }
 
+    pub(super) fn flush_trails(&self) {
+        let loaded = self.loaded_ids().into_iter().filter_map(|id| self.loaded(id));
+        loaded.for_each(|workspace| workspace.0.flush_trail());
+    }
+
     pub fn register_unsaved(self: &Arc<Self>, state: Arc<State>) -> Workspace {
         let inner = Arc::new(Inner::new(self, self.storage.numbers(1), state));
         self.workspaces.insert(inner.id, Arc::downgrade(&inner));
-        Workspace(inner)
+        Workspace(inner, None)
     }
 
     /// The one live value of a saved workspace; `None` if there is none and `state` is outdated.
@@ -88,21 +93,21 @@ impl Keeper {
         if let Entry::Occupied(present) = &entry
             && let Some(inner) = present.get().upgrade()
         {
-            return Ok(Some(Workspace(inner)));
+            return Ok(Some(Workspace(inner, None)));
         }
         if self.journal()?.chain(id)?.head != state.at {
             return Ok(None);
         }
         let inner = Arc::new(Inner::new(self, id, state));
         entry.insert(Arc::downgrade(&inner));
-        Ok(Some(Workspace(inner)))
+        Ok(Some(Workspace(inner, None)))
     }
 
     pub fn unload(self: &Arc<Self>, inner: &Inner) {
         self.workspaces.remove_if(&inner.id, |_, weak| weak.strong_count() == 0);
         let state = inner.state.read();
         match state.at {
-            _ if inner.past.is_some() => {}
+            _ if inner.past.is_some() || inner.real.is_some() => {}
             Some(_) if inner.deleted.load(Relaxed) => {}
             Some(at) => self.states.insert(at, state.clone()),
             None => self.after_write(inner.written.load(Relaxed), false),

@@ -17,9 +17,10 @@ use serde::{Deserialize, Serialize};
 pub use self::gc::Collected;
 pub(crate) use self::keeper::Keeper;
 use crate::{
-    Disk, Error, ErrorKind, NewMapping, Result, SourceOpener, Timestamp, Workspace, blocking,
-    quote,
+    Disk, Error, ErrorKind, Globs, NewMapping, Result, SourceOpener, Timestamp, Workspace,
+    blocking, quote,
     storage::{self, About, Chain, ChainId, Journal, Storage},
+    trail::{remove_volumes, sweep_volumes},
     workspace::first_state,
 };
 
@@ -60,6 +61,8 @@ pub struct WorkspaceInfo {
     pub created: Timestamp,
     /// The labels of its sources.
     pub sources: Vec<String>,
+    /// Its policy.
+    pub policy: Globs,
     /// See [`Workspace::bytes`].
     pub bytes: u64,
     /// What [`Store::set_note`] saved. A fork starts with none.
@@ -81,9 +84,10 @@ pub fn check_workspace_name(name: &str) -> Result<()> {
 }
 
 fn info(id: ChainId, chain: &Chain) -> Option<WorkspaceInfo> {
-    let About { name, parent, created, sources, note, .. } = About::clone(chain.about.as_ref()?);
+    let About { name, parent, created, sources, policy, note, .. } =
+        About::clone(chain.about.as_ref()?);
     let (sources, bytes) = (sources.to_vec(), chain.bytes.live);
-    Some(WorkspaceInfo { id, name, parent, created, sources, bytes, note })
+    Some(WorkspaceInfo { id, name, parent, created, sources, policy, bytes, note })
 }
 
 impl Store {
@@ -99,6 +103,7 @@ impl Store {
         options: StoreOptions,
     ) -> Result<Self> {
         let storage = Storage::open(disk, Arc::new(opener), options.segment_size)?;
+        sweep_volumes(&storage);
         let keeper = Keeper::new(storage, options.background);
         keeper.start_clock()?;
         Ok(Self(keeper))
@@ -141,6 +146,7 @@ impl Store {
             parent: None,
             created: Timestamp::now(),
             sources: state.labels()?,
+            policy: Globs::default(),
             index: state.index.id,
             note: Bytes::new(),
         };
@@ -179,7 +185,9 @@ impl Store {
         self.0.storage.insist(|| journal.remove(id))?;
         if let Some(workspace) = self.0.loaded(id) {
             workspace.0.deleted.store(true, Relaxed);
+            workspace.0.end_trail();
         }
+        remove_volumes(&self.0.storage, id);
         let chains = journal.chains();
         let is_shared = chains.values().flat_map(|c| &c.about).any(|a| a.index == index);
         let listed = chains.get(&index).filter(|_| !is_shared).map_or(0, Chain::size);
@@ -205,6 +213,7 @@ impl Store {
     /// for another process once the store and all its workspaces are dropped.
     pub fn close(self) -> Result<()> {
         self.0.stop_threads();
+        self.0.flush_trails();
         self.0.storage.close()
     }
 }

@@ -66,6 +66,7 @@ impl Keeper {
                 && let Some(keeper) = keeper.upgrade()
             {
                 let began = Instant::now();
+                keeper.flush_trails();
                 let outcome = keeper.storage.sync();
                 if let Some(error) = outcome.as_ref().err().filter(|_| !failing) {
                     tracing::error!("cannot sync the store: {error}");

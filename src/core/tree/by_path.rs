@@ -27,6 +27,7 @@ impl Txn<'_> {
         let walk = self.view().walk(path, Last::Follow)?;
         let (mut actual, mut end) = (None, 0);
         if let Walk::Found(ino, _) = walk {
+            self.permit_change(ino, || true)?;
             end = self.own_content(ino, if how.append { Want::All } else { Want::SmallText })?;
             actual = Some(self.view().attr(ino)?.version);
         }
@@ -48,8 +49,9 @@ impl Txn<'_> {
     }
 
     pub fn remove_at(&mut self, place: &Place, recursive: bool) -> Step<()> {
-        let top = self.view().lookup(place.dir, &place.name)?.ok_or(ErrorKind::NotFound)?;
+        let top = self.existing(place)?;
         if top.is_dir && recursive {
+            self.permit_uprooting(place, top)?;
             let all = self.view().descendants(top.ino)?;
             self.require_bases(all.iter().map(|(_, link)| link.ino), Want::SmallText)?;
             all.iter().rev().try_for_each(|(place, link)| self.remove(place, link.is_dir))?;
@@ -74,7 +76,8 @@ impl Txn<'_> {
             let message = "a directory cannot be copied into itself";
             return Err(Error::new(ErrorKind::Invalid, message).into());
         }
-        let all = self.view().descendants(from)?;
+        let mut all = self.view().descendants(from)?;
+        all.retain(|(place, link)| !self.view().hides(place, link.is_dir));
         self.require_bases(all.iter().map(|(_, link)| link.ino), Want::All)?;
         let mut copies = HashMap::from([(from, self.copy_node(from, &place)?)]);
         for (Place { dir, name }, link) in all {

@@ -86,7 +86,11 @@ impl Txn<'_> {
         if bytes.is_empty() {
             return Ok(self.view().content(ino).map(drop)?);
         }
+        let range = (offset, offset + bytes.len() as u64);
+        self.permit_change(ino, || true)?;
         self.own_content(ino, Want::All)?;
+        let is_vacant = |content: &Content| content.gaps(range.0, range.1) == [range];
+        self.permit_change(ino, || self.view().content(ino).is_ok_and(|it| is_vacant(&it)))?;
         self.frees = false;
         for (position, part) in (offset..).step_by(PART).zip(bytes.chunks(PART)) {
             let blob = self.storage().write_blob(part)?;
@@ -100,7 +104,9 @@ impl Txn<'_> {
         if size > MAX_FILE_SIZE {
             return Err(ErrorKind::TooLarge.into());
         }
+        self.permit_change(ino, || true)?;
         let old = self.own_content(ino, if size == 0 { Want::SmallText } else { Want::All })?;
+        self.permit_change(ino, || size >= old)?;
         self.frees = size < old;
         self.edit(ino, NodeEdit::Resize(size))?;
         Ok(self.modified(ino)?)
@@ -112,7 +118,8 @@ impl Txn<'_> {
             return Err(Error::new(ErrorKind::Invalid, "a file cannot be copied to itself").into());
         }
         self.view().content(from)?;
-        self.own_content(to, Want::SmallText)?;
+        let old = self.own_content(to, Want::SmallText)?;
+        self.permit_change(to, || old == 0)?;
         match self.basis(from, Want::All)? {
             Some((found, basis)) => {
                 self.state.index.note_read(&found, basis.meta.version);
@@ -125,6 +132,7 @@ impl Txn<'_> {
     }
 
     pub fn set_attr(&mut self, ino: Ino, set: SetAttr) -> Step<()> {
+        self.permit_change(ino, || true)?;
         if let Some(size) = set.size {
             self.resize(ino, size)?;
         }

@@ -96,7 +96,11 @@ impl Txn<'_> {
         for side in [Side::Base, Side::Live] {
             self.side = side;
             for (name, _) in self.view().dir(Ino::ROOT)?.all() {
-                let listing = self.state.index.listing(root.ino).ok_or(Stop::Listing(root.ino))?;
+                let listing = self
+                    .state
+                    .index
+                    .listing(root.ino)
+                    .ok_or_else(|| Stop::Listings(vec![root.ino]))?;
                 if listing.find(&name).is_some() {
                     let message = format!("both the workspace and the source have /{name}");
                     return Err(Error::new(ErrorKind::Exists, message).into());

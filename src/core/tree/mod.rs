@@ -25,7 +25,7 @@ pub(crate) use self::{
     records::{ApplyRecord, Dispute, History, HistoryEdit, Moment, Taken},
     state::{Edit, Layer, NodeEdit, Side, Slot, State, Tree},
     txn::{Bases, Txn},
-    view::View,
+    view::{OpenDir, View},
     walk::{Last, Walk},
 };
 pub use self::{
@@ -36,8 +36,8 @@ use crate::{Error, ErrorKind, Ino, WorkspacePath, index::Want};
 
 /// Why an operation did not finish.
 pub(crate) enum Stop {
-    /// It needs the listing of this source directory.
-    Listing(Ino),
+    /// It needs the listings of these source directories.
+    Listings(Vec<Ino>),
     /// It needs the basis of these files.
     Bases(Vec<Ino>, Want),
     Failed(Error),

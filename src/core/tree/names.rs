@@ -41,8 +41,11 @@ impl From<Shape> for NewNode {
 }
 
 impl Txn<'_> {
-    fn existing(&self, place: &Place) -> Step<Link> {
-        Ok(self.view().lookup(place.dir, &place.name)?.ok_or(ErrorKind::NotFound)?)
+    pub(super) fn existing(&self, place: &Place) -> Step<Link> {
+        let found = self.view().lookup(place.dir, &place.name)?;
+        Ok(found
+            .filter(|link| !self.view().hides(place, link.is_dir))
+            .ok_or(ErrorKind::NotFound)?)
     }
 
     /// Sets an entry, and leaves the places of the nodes concerned to the caller.
@@ -58,8 +61,18 @@ impl Txn<'_> {
         Link { ino, cookie: self.storage().numbers(1), is_dir }
     }
 
+    /// What has a name that is wanted for something new. A hidden entry is refused, not reported.
+    fn occupant(&self, place: &Place, for_dir: bool) -> Step<Option<Link>> {
+        let found = self.view().lookup(place.dir, &place.name)?;
+        match found {
+            Some(link) if !self.view().hides(place, link.is_dir) => {}
+            _ => self.permit_new(place, found.map_or(for_dir, |link| link.is_dir))?,
+        }
+        Ok(found)
+    }
+
     pub fn create(&mut self, place: &Place, new: &NewNode) -> Step<Ino> {
-        if let Some(link) = self.view().lookup(place.dir, &place.name)? {
+        if let Some(link) = self.occupant(place, matches!(new.shape, Shape::Dir))? {
             let is_repeat =
                 new.verifier.is_some() && self.view().node(link.ino)?.meta.verifier == new.verifier;
             return if is_repeat { Ok(link.ino) } else { Err(ErrorKind::Exists.into()) };
@@ -102,9 +115,10 @@ impl Txn<'_> {
 
     pub fn link(&mut self, ino: Ino, place: &Place) -> Step<()> {
         let attr = self.view().attr(ino)?;
-        if self.view().lookup(place.dir, &place.name)?.is_some() {
+        if self.occupant(place, false)?.is_some() {
             return Err(ErrorKind::Exists.into());
         }
+        self.permit_change(ino, || false)?;
         if attr.kind == Kind::Dir {
             let message = "a directory cannot have a hard link";
             return Err(Error::new(ErrorKind::NotPermitted, message).into());
@@ -148,6 +162,7 @@ impl Txn<'_> {
     /// Removes an empty directory, or else anything but a directory.
     pub fn remove(&mut self, place: &Place, as_dir: bool) -> Step<()> {
         let link = self.existing(place)?;
+        self.permit_loss(place, link.is_dir)?;
         self.check_removable(link, as_dir)?;
         self.unname(link.ino, place)?;
         self.frees = true;
@@ -164,7 +179,9 @@ impl Txn<'_> {
             let message = "a directory cannot be moved into itself";
             return Err(Error::new(ErrorKind::Invalid, message).into());
         }
+        self.permit_move(from, to, link)?;
         if let Some(other) = replaced {
+            self.permit_loss(to, other.is_dir)?;
             if other.is_dir && self.view().is_within(from.dir, other.ino) {
                 return Err(ErrorKind::NotEmpty.into());
             }

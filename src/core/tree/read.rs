@@ -2,9 +2,9 @@
 
 use bytes::Bytes;
 
-use super::{Backing, Content, Extent, Link, Place, Step, Stop, View};
+use super::{Backing, Content, Extent, Last, Link, Place, Step, Stop, View};
 use crate::{
-    Attr, Error, ErrorKind, Ino, Result,
+    Attr, Error, ErrorKind, Ino, Result, WorkspacePath,
     index::{Index, Purpose},
     storage::CHUNK,
 };
@@ -13,36 +13,40 @@ impl View<'_> {
     /// Runs `step` until it has had every listing that it needs.
     pub async fn settle<T>(&self, mut step: impl FnMut() -> Step<T>) -> Result<T> {
         loop {
-            let dir = match step() {
+            let dirs = match step() {
                 Ok(value) => return Ok(value),
-                Err(Stop::Listing(dir)) => dir,
+                Err(Stop::Listings(dirs)) => dirs,
                 Err(Stop::Failed(error)) => return Err(error),
                 Err(Stop::Bases(..)) => return Err(ErrorKind::Invalid.into()),
             };
-            self.index.list(dir).await?;
+            for dir in dirs {
+                self.index.list(dir).await?;
+            }
         }
     }
 
-    /// Lists every directory under `top`, so that [`Self::descendants`] does not stop.
-    pub async fn list_all(&self, top: Ino) -> Result<()> {
-        let mut dirs = vec![top];
-        while let Some(dir) = dirs.pop() {
-            let dir = self.settle(|| self.dir(dir)).await?;
-            dirs.extend(dir.after(0).filter(|(_, link)| link.is_dir).map(|(_, link)| link.ino));
-        }
-        Ok(())
+    /// The node that a path leads to.
+    pub async fn resolve(&self, path: &WorkspacePath, last: Last) -> Result<Ino> {
+        self.settle(|| self.walk(path, last)).await?.ino()
     }
 
-    /// Every entry under `top`, each directory before what it holds.
+    /// Every entry under `top`, each directory before what it holds. Stops once for each level.
     pub fn descendants(&self, top: Ino) -> Step<Vec<(Place, Link)>> {
-        let (mut dirs, mut all) = (vec![top], Vec::new());
+        let (mut dirs, mut all, mut unlisted) = (vec![top], Vec::new(), Vec::new());
         while let Some(dir) = dirs.pop() {
-            for (name, link) in self.dir(dir)?.all() {
+            let entries = match self.dir(dir) {
+                Err(Stop::Listings(more)) => {
+                    unlisted.extend(more);
+                    continue;
+                }
+                open => open?.all(),
+            };
+            for (name, link) in entries {
                 dirs.extend(link.is_dir.then_some(link.ino));
                 all.push((Place { dir, name }, link));
             }
         }
-        Ok(all)
+        if unlisted.is_empty() { Ok(all) } else { Err(Stop::Listings(unlisted)) }
     }
 
     /// Like [`Self::attr`], but asks the source about a file that follows it. Should the source

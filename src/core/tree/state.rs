@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Body, Dispute, Entry, Extent, History, HistoryEdit, Meta, Moment, Node, Place, View};
 use crate::{
-    Error, Ino, Name, Result, WorkspacePath,
+    Error, Ino, Name, Policy, Result, Timestamp, WorkspacePath,
     index::Index,
     storage::{ChainId, Span, Usage},
 };
@@ -52,6 +52,9 @@ pub(crate) struct Tree {
     /// For each other workspace, the latest state of it that went into this one.
     pub lineage: OrdMap<ChainId, Moment>,
     pub history: History,
+    pub policy: Policy,
+    /// When the policy last changed.
+    pub policy_time: Timestamp,
 }
 
 /// A tree with the index that it rests on.
@@ -66,7 +69,7 @@ pub(crate) struct State {
 impl State {
     pub fn view(&self, side: Side) -> View<'_> {
         let layer = if side == Side::Base { &self.tree.base } else { &self.tree.live };
-        View { layer, index: &self.index }
+        View { layer, index: &self.index, rules: Default::default() }
     }
 
     pub fn live(&self) -> View<'_> {
@@ -92,6 +95,7 @@ pub(crate) enum Edit {
     Dispute(WorkspacePath, Option<Arc<Dispute>>),
     Lineage(ChainId, Option<Moment>),
     History(HistoryEdit),
+    Policy(Policy, Timestamp),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -145,6 +149,7 @@ impl Tree {
             Edit::Released(bytes) => self.released = bytes,
             Edit::Dispute(path, dispute) => drop(put(&mut self.disputes, path, dispute)),
             Edit::Lineage(id, moment) => drop(put(&mut self.lineage, id, moment)),
+            Edit::Policy(policy, time) => (self.policy, self.policy_time) = (policy, time),
             Edit::History(edit) => self.history.apply(edit),
         }
         Ok(())
@@ -178,7 +183,10 @@ impl Tree {
             .chain(self.held.iter().map(|(place, &ino)| Edit::Held(place.clone(), Some(ino))))
             .chain(live)
             .chain(base)
-            .chain([Edit::Released(self.released)])
+            .chain([
+                Edit::Released(self.released),
+                Edit::Policy(self.policy.clone(), self.policy_time),
+            ])
             .chain(self.disputes.iter().map(|(at, it)| Edit::Dispute(at.clone(), Some(it.clone()))))
             .chain(self.lineage.iter().map(|(&id, moment)| Edit::Lineage(id, Some(moment.clone()))))
             .chain(self.history.edits().map(Edit::History))

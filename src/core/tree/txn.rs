@@ -4,8 +4,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{Edit, Meta, Node, NodeEdit, Side, Slot, State, Step, View};
 use crate::{
-    Ino, Kind, Result, Timestamp, Transition,
+    Ino, Kind, Policy, Result, Timestamp, Transition,
     index::Basis,
+    policy::Rules,
     storage::{self, Blob, Storage},
 };
 
@@ -34,6 +35,8 @@ pub(crate) struct Txn<'a> {
     pub is_step: bool,
     /// Whether they bring in what a source did, so that the caller sets the base itself.
     pub is_rebase: bool,
+    /// If policies bind them: the one that holds beside the state's own.
+    pub limits: Option<Policy>,
 }
 
 impl<'a> Txn<'a> {
@@ -51,11 +54,13 @@ impl<'a> Txn<'a> {
             is_edited: false,
             is_step: true,
             is_rebase: false,
+            limits: None,
         }
     }
 
     pub fn view(&self) -> View<'_> {
-        self.state.view(self.side)
+        let rules = self.limits.as_ref().map(|it| Rules::new(&self.state.tree.policy, Some(it)));
+        View { rules: rules.unwrap_or_default(), ..self.state.view(self.side) }
     }
 
     /// Whether an edit now makes the workspace differ from its base.

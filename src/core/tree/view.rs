@@ -8,12 +8,15 @@ use super::{Body, Content, Dir, Entry, Layer, Link, Node, Place, Step, Stop};
 use crate::{
     Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath,
     index::{Found, Index, Listed, Listing},
+    policy::Rules,
 };
 
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     pub layer: &'a Layer,
     pub index: &'a Index,
+    /// The policies that a walk along a path obeys. Nothing else here heeds them.
+    pub rules: Rules<'a>,
 }
 
 /// A directory with the source's listing that shows through it.
@@ -115,7 +118,9 @@ impl<'a> View<'a> {
         let Some(lower) = lower else { return Ok(OpenDir { overlay, listing: None }) };
         match self.index.listing(lower) {
             listing @ Some(_) => Ok(OpenDir { overlay, listing }),
-            None if self.index.find(lower)?.meta().kind == Kind::Dir => Err(Stop::Listing(lower)),
+            None if self.index.find(lower)?.meta().kind == Kind::Dir => {
+                Err(Stop::Listings(vec![lower]))
+            }
             None => Err(ErrorKind::NotDir.into()),
         }
     }

@@ -1,6 +1,6 @@
 //! From a path to a node. Symlinks resolve inside the workspace, with its root as `/`.
 
-use super::{NewNode, Place, Shape, Step, Txn, View};
+use super::{Link, NewNode, Place, Shape, Step, Txn, View};
 use crate::{Error, ErrorKind, Ino, Kind, Name, Result, WorkspacePath};
 
 const MAX_SYMLINKS: usize = 40;
@@ -65,7 +65,11 @@ impl View<'_> {
                     continue;
                 }
             };
-            let Some(link) = dir.get(&name) else {
+            let is_shown = |link: &Link| {
+                !self.rules.hides_anything()
+                    || !self.hides(&Place { dir: ino, name: name.clone() }, link.is_dir)
+            };
+            let Some(link) = dir.get(&name).filter(is_shown) else {
                 let named = |part| if let Part::Name(name) = part { Some(name) } else { None };
                 let rest = ahead.into_iter().rev().map(named).collect::<Option<_>>();
                 return Ok(Walk::Missing(

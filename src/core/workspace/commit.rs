@@ -18,7 +18,11 @@ const WORTH_COLLECTING: u64 = 256 << 10;
 pub(super) async fn fetch(index: &Index, stop: Stop, bases: &mut Bases) -> Result<()> {
     match stop {
         Stop::Failed(error) => return Err(error),
-        Stop::Listing(dir) => drop(index.list(dir).await?),
+        Stop::Listings(dirs) => {
+            for dir in dirs {
+                index.list(dir).await?;
+            }
+        }
         Stop::Bases(files, want) => {
             for ino in files {
                 bases.insert(ino, index.basis(ino, want).await?);
@@ -39,7 +43,9 @@ impl Workspace {
         let mut outcome = self.persevere(tag, &mut operation).await;
         // A full disk takes back the garbage first, and then what only `undo` still needs.
         for forgets in [false, true] {
-            if !outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace) {
+            // A rehearsal holds a guard, for which a collection would wait.
+            let is_full = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace);
+            if !is_full || self.0.real.is_some() {
                 break;
             }
             if forgets && self.undo_bytes() >= WORTH_COLLECTING {
@@ -68,6 +74,11 @@ impl Workspace {
             match self.attempt(tag, operation, &bases) {
                 Ok(done) => return Ok(done),
                 Err(stop) => {
+                    if let Stop::Failed(error) = &stop
+                        && error.kind() == ErrorKind::Policy
+                    {
+                        self.note_refusal(error);
+                    }
                     let index = self.0.state.read().index.clone();
                     fetch(&index, stop, &mut bases).await?;
                 }
@@ -97,10 +108,13 @@ impl Workspace {
         mut txn: Txn<'_>,
         tag: Option<u64>,
     ) -> Result<Vec<Ino>> {
-        let is_step = txn.is_step && txn.is_edited;
-        if is_step {
-            self.record_step(&present, &mut txn)?;
+        if self.0.real.is_some() {
+            self.storage().churn.fetch_add(txn.blobs.iter().map(|blob| blob.len).sum(), Relaxed);
+            *RwLockUpgradableReadGuard::upgrade(present) = Arc::new(txn.state);
+            return Ok(Vec::new());
         }
+        let is_step = txn.is_step && txn.is_edited;
+        let step = is_step.then(|| self.record_step(&present, &mut txn)).transpose()?;
         let (Txn { mut state, body, blobs, touched, imports, frees, .. }, keeper) =
             (txn, &self.0.keeper);
         let storage = self.storage();
@@ -122,9 +136,10 @@ impl Workspace {
             (state.at, is_long) = (Some(span), chain.is_long());
             garbage += span.len;
         }
-        if is_step {
-            self.0.steps.lock().wrote();
+        if let Some(step) = step {
+            self.0.steps.lock().wrote(step);
         }
+        self.note_changes([&present, &state], &touched, step.map(|step| step.number));
         let state = Arc::new(state);
         // A state with no new record imports nothing, and a fold may have freed its old one.
         if imports && (state.at.is_none() || state.at != present.at) {

@@ -45,10 +45,11 @@ impl Workspace {
                 blocking(move || parent.0.keeper.fold_if(&parent, |chain| chain.is_long())).await;
         }
         let (id, state) = self.fork_saved(journal, name)?;
-        match self.0.keeper.register(id, state)? {
-            Some(fork) => Ok(fork),
-            None => self.0.keeper.workspace(id).await,
-        }
+        let fork = match self.0.keeper.register(id, state)? {
+            Some(fork) => fork,
+            None => self.0.keeper.workspace(id).await?,
+        };
+        Ok(Self(fork.0, self.1.clone()))
     }
 
     async fn fork_unsaved(&self) -> Result<Self> {
@@ -58,7 +59,7 @@ impl Workspace {
         // In this order, so that a collection that begins in between finds the fork.
         let fork = self.0.keeper.register_unsaved(state.clone());
         self.0.keeper.witness(&state);
-        Ok(fork)
+        Ok(Self(fork.0, self.1.clone()))
     }
 
     fn fork_saved(&self, journal: &Journal, name: &str) -> Result<(u64, Arc<State>)> {
@@ -69,6 +70,7 @@ impl Workspace {
             parent: Some(parent.name.clone()),
             created: Timestamp::now(),
             sources: if self.0.past.is_some() { present.labels()? } else { parent.sources.clone() },
+            policy: present.tree.policy.globs(),
             index: present.index.id,
             note: Default::default(),
         };
@@ -91,6 +93,10 @@ impl Workspace {
         let mut txn = Txn::new(state.clone(), &bases);
         txn.release_all()?;
         txn.push(Edit::History(HistoryEdit::Clear))?;
+        if self.0.past.is_some() {
+            // The record of a snapshot has the policy of its time.
+            txn.push(Edit::Policy(state.tree.policy.clone(), state.tree.policy_time))?;
+        }
         txn.descend_from(self.0.id, point)?;
         Ok((txn.state, txn.body))
     }

@@ -15,6 +15,11 @@ use crate::{
 /// No lock is held during a call, which may use the workspace through the mount.
 #[async_trait]
 pub trait KernelCache: Send + Sync + 'static {
+    /// Whether there is a mount now. If not, nothing else is called.
+    fn is_in_use(&self) -> bool {
+        true
+    }
+
     /// Has the mount write out all data that it still holds.
     async fn flush_all(&self) -> io::Result<()>;
 
@@ -36,7 +41,7 @@ impl Workspace {
     }
 
     fn kernel(&self) -> Option<Arc<dyn KernelCache>> {
-        self.0.kernel.read().clone()
+        self.0.kernel.read().clone().filter(|cache| cache.is_in_use())
     }
 
     /// Takes in what programs have written in the mount to files that are still open.
@@ -51,7 +56,7 @@ impl Workspace {
     pub(crate) async fn flush(&self, path: &WorkspacePath, last: Last) -> Result<()> {
         let Some(cache) = self.kernel() else { return Ok(()) };
         let state = self.state()?;
-        let view = state.live();
+        let view = self.seen(&state);
         match view.settle(|| view.walk(path, last)).await? {
             Walk::Found(ino, _) => cache.revalidate(Vec::from_iter(view.path(ino))).await,
             Walk::Missing(..) => Ok(()),
@@ -80,10 +85,18 @@ impl Workspace {
     }
 
     async fn show(&self, touched: Vec<Ino>) {
-        let (Some(cache), Ok(state)) = (self.kernel(), self.state()) else { return };
-        // Sorted, a directory comes before what is in it.
-        let paths: BTreeSet<_> = touched.into_iter().filter_map(|i| state.live().path(i)).collect();
-        if let Err(cause) = cache.revalidate(paths.into_iter().collect()).await {
+        self.show_paths(|| {
+            let state = self.0.state.read().clone();
+            let paths = touched.into_iter().filter_map(|ino| state.live().path(ino));
+            BTreeSet::from_iter(paths).into_iter().collect()
+        })
+        .await
+    }
+
+    /// Returns once the mount shows `paths` as they are. Each directory comes before its entries.
+    pub(crate) async fn show_paths(&self, paths: impl FnOnce() -> Vec<WorkspacePath>) {
+        let Some(cache) = self.kernel() else { return };
+        if let Err(cause) = cache.revalidate(paths()).await {
             tracing::warn!("the mount may show old attributes until a file is opened: {cause}");
         }
     }

@@ -156,12 +156,13 @@ impl Workspace {
         self.uncover(&paths).await
     }
 
+    /// Brings what `list` shows of a saved workspace up to date.
     pub(crate) fn describe_sources(&self) -> Result<()> {
         let Some(journal) = &self.storage().journal else { return Ok(()) };
         let present = self.0.state.upgradable_read();
-        let sources = present.labels()?;
-        self.storage()
-            .insist(|| journal.describe(self.0.id, |about| about.sources = sources.clone()))
+        let now = (present.labels()?, present.tree.policy.globs());
+        let describe = || journal.describe(self.0.id, |it| (it.sources, it.policy) = now.clone());
+        self.storage().insist(describe)
     }
 
     /// The mappings, sorted by path.

@@ -1,16 +1,20 @@
 //! A workspace: the present state behind a lock, and what can be done with it.
 
+mod batch;
 mod commit;
 mod fork;
 mod kernel;
 mod mapping;
 mod nodes;
+mod open;
 mod paths;
+mod rehearsal;
+mod role;
 
 use std::{
     fmt,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
@@ -19,10 +23,14 @@ use parking_lot::{Mutex, RwLock};
 
 pub(crate) use self::mapping::first_state;
 pub use self::{
+    batch::FileOp,
     kernel::KernelCache,
     mapping::{Mapping, NewMapping},
     nodes::{DirEntry, DirPage, Nodes},
+    open::OpenFile,
     paths::WriteOptions,
+    rehearsal::Rehearsal,
+    role::{Actor, Door},
 };
 use crate::{
     Error, ErrorKind, Result, Space, blocking,
@@ -30,6 +38,7 @@ use crate::{
     index::Index,
     storage::{ChainId, Guard, Storage},
     store::Keeper,
+    trail::Trail,
     tree::{Bases, Moment, State, Tree, Txn},
 };
 
@@ -38,7 +47,7 @@ use crate::{
 /// A clone is another handle to the same workspace; [`Workspace::fork`] makes an independent
 /// one. Each operation is atomic, and none holds a lock while it waits for a source.
 #[derive(Clone)]
-pub struct Workspace(pub(crate) Arc<Inner>);
+pub struct Workspace(pub(crate) Arc<Inner>, pub(crate) Option<Arc<role::Role>>);
 
 pub(crate) struct Inner {
     pub id: ChainId,
@@ -50,7 +59,10 @@ pub(crate) struct Inner {
     pub written: AtomicU64,
     /// The snapshot that this value shows, in one that can only be read.
     pub past: Option<Moment>,
+    /// The workspace that this value is a private copy of, in a [`Rehearsal`].
+    pub real: Option<Arc<Inner>>,
     pub steps: Mutex<Steps>,
+    pub trail: OnceLock<Box<Mutex<Trail>>>,
     /// Held by an operation that plans on one state and must find the base unmoved afterwards.
     pub turn: tokio::sync::Mutex<()>,
     kernel: RwLock<Option<Arc<dyn KernelCache>>>,
@@ -65,7 +77,9 @@ impl Inner {
             deleted: AtomicBool::new(false),
             written: AtomicU64::new(0),
             past: None,
+            real: None,
             steps: Mutex::default(),
+            trail: OnceLock::new(),
             turn: Default::default(),
             kernel: RwLock::new(None),
         }
@@ -74,6 +88,9 @@ impl Inner {
 
 impl Drop for Inner {
     fn drop(&mut self) {
+        if self.keeper.storage.journal.is_some() {
+            self.flush_trail();
+        }
         self.keeper.unload(self);
     }
 }

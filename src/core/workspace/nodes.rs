@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Workspace;
 use crate::{
-    Attr, ErrorKind, Ino, Name, NewNode, Result, SetAttr, Timestamp, Transition,
+    Attr, ErrorKind, Ino, Name, NewNode, Protection, Result, SetAttr, Timestamp, Transition,
     index::Purpose,
-    tree::{Place, Step, Txn},
+    tree::{Place, State, Step, Txn},
 };
 
 /// One name in a directory.
@@ -61,8 +61,25 @@ impl<'a> Nodes<'a> {
         self.tag.is_some_and(|tag| self.workspace.storage().was_done(tag))
     }
 
-    async fn change<T>(self, operation: impl FnMut(&mut Txn<'_>) -> Step<T>) -> Result<T> {
-        Ok(self.workspace.transact(self.tag, operation).await?.0)
+    async fn change<T>(self, mut operation: impl FnMut(&mut Txn<'_>) -> Step<T>) -> Result<T> {
+        let policed = |txn: &mut Txn<'_>| {
+            self.workspace.police(txn);
+            operation(txn)
+        };
+        Ok(self.workspace.transact(self.tag, policed).await?.0)
+    }
+
+    /// The present state, unless a policy hides `ino` in it.
+    fn showing(self, ino: Ino) -> Result<Arc<State>> {
+        let state = self.workspace.state()?;
+        self.workspace.seen(&state).check_shown(ino)?;
+        Ok(state)
+    }
+
+    /// How the policies protect a node, by the strictest of its names.
+    pub fn protection(self, ino: Ino) -> Option<Protection> {
+        let state = self.workspace.state().ok()?;
+        self.workspace.seen(&state).verdict(ino).map(|(verdict, _)| verdict.protection)
     }
 
     async fn change_dir(
@@ -75,12 +92,12 @@ impl<'a> Nodes<'a> {
 
     /// A node's attributes as last seen. Never waits.
     pub fn attr(self, ino: Ino) -> Result<Attr> {
-        self.workspace.state()?.live().attr(ino)
+        self.showing(ino)?.live().attr(ino)
     }
 
     /// A node's attributes, for which a file that follows a mutable source is looked at there.
     pub async fn fresh_attr(self, ino: Ino) -> Result<Attr> {
-        self.workspace.state()?.live().fresh_attr(ino).await
+        self.showing(ino)?.live().fresh_attr(ino).await
     }
 
     /// The node that has `name` in `dir`, also if the name is [held](Self::hold).
@@ -89,8 +106,10 @@ impl<'a> Nodes<'a> {
         if let Some(&ino) = state.tree.held.get(&place(dir, name)) {
             return Ok(ino);
         }
-        let view = state.live();
-        Ok(view.settle(|| view.lookup(dir, name)).await?.ok_or(ErrorKind::NotFound)?.ino)
+        let view = self.workspace.seen(&state);
+        let found = view.settle(|| view.lookup(dir, name)).await?;
+        let shown = found.filter(|link| !view.hides(&place(dir, name), link.is_dir));
+        Ok(shown.ok_or(ErrorKind::NotFound)?.ino)
     }
 
     /// The directory above `dir`. The root's is the root.
@@ -106,11 +125,15 @@ impl<'a> Nodes<'a> {
         cookie: u64,
         mut fits: impl FnMut(&Name) -> bool,
     ) -> Result<DirPage> {
-        let state = self.workspace.state()?;
-        let view = state.live();
+        let state = self.showing(dir)?;
+        let view = self.workspace.seen(&state);
+        let path = view.rules.hides_anything().then(|| view.path(dir)).flatten();
         let open = view.settle(|| view.dir(dir)).await?;
         let mut page = DirPage { dir: view.attr(dir)?, entries: Vec::new(), end: false };
         for (name, link) in open.after(cookie) {
+            if path.as_ref().is_some_and(|path| view.rules.hides(&path.join(name), link.is_dir)) {
+                continue;
+            }
             if !fits(name) {
                 return Ok(page);
             }
@@ -122,17 +145,22 @@ impl<'a> Nodes<'a> {
 
     /// Up to `len` bytes from `offset`, with the attributes of the version that they belong to.
     pub async fn read(self, ino: Ino, offset: u64, len: u64) -> Result<(Bytes, Attr)> {
-        let (_guard, state) = self.workspace.guarded_state()?;
+        let (_guard, state) = (self.workspace.storage().epoch.enter(), self.showing(ino)?);
+        self.workspace.note_read(ino, || state.live().path(ino));
         state.live().read(ino, offset, len, Purpose::Use).await
     }
 
     /// A symlink's target.
     pub fn read_link(self, ino: Ino) -> Result<Arc<[u8]>> {
-        self.workspace.state()?.live().target(ino)
+        self.showing(ino)?.live().target(ino)
     }
 
     /// Writes all of `bytes` at `offset`. The first write to a host file waits for its pin.
     pub async fn write(self, ino: Ino, offset: u64, bytes: &[u8]) -> Result<Transition> {
+        if self.protection(ino) == Some(Protection::AppendOnly) {
+            let _guard = self.workspace.storage().epoch.enter();
+            return self.workspace.write_append_only(ino, offset, bytes).await;
+        }
         Ok(self.change(|txn| txn.watching(ino, |txn| txn.write(ino, offset, bytes))).await?.1)
     }
 

@@ -5,12 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{DirEntry, Workspace};
-use crate::{
-    Attr, ErrorKind, Ino, IntoPath, Kind, NewNode, Result, SetAttr, Shape, Version, WorkspacePath,
-    index::Purpose,
-    tree::{Last, State, Txn, Walk},
-};
+use super::{DirEntry, FileOp, Workspace};
+use crate::{Attr, ErrorKind, IntoPath, Result, SetAttr, Version, WorkspacePath, tree::Last};
 
 /// How [`Workspace::write_with`] writes.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -30,13 +26,6 @@ async fn naming<T>(path: &WorkspacePath, work: impl Future<Output = Result<T>>) 
     work.await.map_err(|error| error.at(path))
 }
 
-impl State {
-    pub(crate) async fn resolve(&self, path: &WorkspacePath, last: Last) -> Result<Ino> {
-        let view = self.live();
-        view.settle(|| view.walk(path, last)).await?.ino()
-    }
-}
-
 impl Workspace {
     /// The attributes of what `path` leads to.
     pub async fn stat(&self, path: impl IntoPath) -> Result<Attr> {
@@ -53,13 +42,13 @@ impl Workspace {
     async fn describe(&self, path: &WorkspacePath, last: Last) -> Result<Attr> {
         self.flush(path, last).await?;
         let state = self.state()?;
-        state.live().fresh_attr(state.resolve(path, last).await?).await
+        state.live().fresh_attr(self.seen(&state).resolve(path, last).await?).await
     }
 
     /// Whether `path` leads to anything. A symlink that leads nowhere does not.
     pub async fn exists(&self, path: impl IntoPath) -> Result<bool> {
         let path = path.into_path()?;
-        match self.state()?.resolve(&path, Last::Follow).await {
+        match self.seen(&*self.state()?).resolve(&path, Last::Follow).await {
             Ok(_) => Ok(true),
             Err(error) => match error.kind() {
                 ErrorKind::NotFound | ErrorKind::NotDir | ErrorKind::Loop => Ok(false),
@@ -72,7 +61,7 @@ impl Workspace {
     pub async fn list(&self, dir: impl IntoPath) -> Result<Vec<DirEntry>> {
         let dir = &dir.into_path()?;
         naming(dir, async {
-            let ino = self.state()?.resolve(dir, Last::Follow).await?;
+            let ino = self.seen(&*self.state()?).resolve(dir, Last::Follow).await?;
             let mut entries = self.nodes().read_dir(ino, 0, |_| true).await?.entries;
             entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
             Ok(entries)
@@ -93,14 +82,7 @@ impl Workspace {
         offset: u64,
         len: u64,
     ) -> Result<(Bytes, Attr)> {
-        let path = &path.into_path()?;
-        naming(path, async {
-            self.flush(path, Last::Follow).await?;
-            let (_guard, state) = self.guarded_state()?;
-            let ino = state.resolve(path, Last::Follow).await?;
-            state.live().read(ino, offset, len, Purpose::Use).await
-        })
-        .await
+        self.open(path).await?.read(offset, len).await
     }
 
     /// A symlink's target.
@@ -108,7 +90,7 @@ impl Workspace {
         let path = &path.into_path()?;
         naming(path, async {
             let state = self.state()?;
-            state.live().target(state.resolve(path, Last::Keep).await?)
+            state.live().target(self.seen(&state).resolve(path, Last::Keep).await?)
         })
         .await
     }
@@ -126,99 +108,51 @@ impl Workspace {
         bytes: &[u8],
         options: WriteOptions,
     ) -> Result<Version> {
-        let path = &path.into_path()?;
-        naming(path, async {
-            self.flush(path, Last::Follow).await?;
-            self.change(|txn| txn.write_file(path, bytes, options)).await
-        })
-        .await
+        let op = FileOp::Write { path: path.into_path()?, bytes, options };
+        Ok(self.perform(&[op]).await?.pop().unwrap_or_default())
+    }
+
+    async fn perform_one(&self, op: FileOp) -> Result<()> {
+        self.perform(&[op]).await.map(drop)
     }
 
     /// Sets the attributes of what `path` leads to.
     pub async fn set_attr(&self, path: impl IntoPath, set: SetAttr) -> Result<()> {
-        let path = &path.into_path()?;
-        naming(path, async {
-            self.flush(path, Last::Follow).await?;
-            self.change(|txn| txn.set_attr(txn.view().walk(path, Last::Follow)?.ino()?, set)).await
-        })
-        .await
+        self.perform_one(FileOp::SetAttr { path: path.into_path()?, set }).await
     }
 
     /// Makes a directory. With `parents` it also makes those above, and accepts one that exists.
     pub async fn mkdir(&self, path: impl IntoPath, parents: bool) -> Result<()> {
-        let path = path.into_path()?;
-        let make = |txn: &mut Txn<'_>| {
-            let view = txn.view();
-            if parents
-                && let Walk::Found(ino, _) = view.walk(&path, Last::Follow)?
-                && view.attr(ino)?.kind == Kind::Dir
-            {
-                return Ok(());
-            }
-            let place = match view.walk(&path, Last::Keep)? {
-                Walk::Found(..) => return Err(ErrorKind::Exists.into()),
-                walk if parents => txn.make_parents(walk)?.place()?,
-                walk => walk.place()?,
-            };
-            txn.create(&place, &Shape::Dir.into()).map(drop)
-        };
-        self.change(make).await.map_err(|error| error.at(&path))
+        self.perform_one(FileOp::Mkdir { path: path.into_path()?, parents }).await
     }
 
     /// Makes a symlink at `path`. The target is kept as given, and need not exist.
     pub async fn symlink(&self, target: impl AsRef<[u8]>, path: impl IntoPath) -> Result<()> {
-        let (path, new) =
-            (path.into_path()?, NewNode::from(Shape::Symlink(target.as_ref().into())));
-        let make = |txn: &mut Txn<'_>| txn.create(&txn.place_of(&path)?, &new).map(drop);
-        self.change(make).await.map_err(|error| error.at(&path))
+        let target = Bytes::copy_from_slice(target.as_ref());
+        self.perform_one(FileOp::Symlink { target, path: path.into_path()? }).await
     }
 
     /// Gives the node at `existing` the second name `new`.
     pub async fn hard_link(&self, existing: impl IntoPath, new: impl IntoPath) -> Result<()> {
         let (existing, new) = (existing.into_path()?, new.into_path()?);
-        let link = |txn: &mut Txn<'_>| txn.link(txn.node_at(&existing)?, &txn.place_of(&new)?);
-        self.change(link).await.map_err(|error| error.at(&new))
+        self.perform_one(FileOp::HardLink { existing, new }).await
     }
 
     /// Removes a file, a symlink or an empty directory; with `recursive`, any directory.
     pub async fn remove(&self, path: impl IntoPath, recursive: bool) -> Result<()> {
-        let path = &path.into_path()?;
-        naming(path, async {
-            if recursive {
-                self.list_all(path).await?;
-            }
-            self.change(|txn| txn.remove_at(&txn.place_of(path)?, recursive)).await
-        })
-        .await
+        self.perform_one(FileOp::Remove { path: path.into_path()?, recursive }).await
     }
 
     /// Moves an entry as POSIX's `rename` does: `to` is its new path, and is replaced.
     pub async fn rename(&self, from: impl IntoPath, to: impl IntoPath) -> Result<()> {
         let (from, to) = (from.into_path()?, to.into_path()?);
-        let rename = |txn: &mut Txn<'_>| {
-            let places = (txn.place_of(&from)?, txn.place_of(&to)?);
-            txn.node_at(&from)?;
-            txn.rename(&places.0, &places.1)
-        };
-        self.change(rename).await.map_err(|error| error.at(&to))
+        self.perform_one(FileOp::Rename { from, to, replaces: true }).await
     }
 
     /// Copies a file over `to`, or a directory or symlink to the new path `to`. Content is
     /// shared, not copied, but a host file is first pinned.
     pub async fn copy(&self, from: impl IntoPath, to: impl IntoPath) -> Result<()> {
         let (from, to) = (from.into_path()?, to.into_path()?);
-        self.flush_all().await?;
-        self.list_all(&from).await.map_err(|error| error.at(&from))?;
-        let copy = |txn: &mut Txn<'_>| txn.copy(txn.node_at(&from)?, &to);
-        self.change(copy).await.map_err(|error| error.at(&to))
-    }
-
-    async fn list_all(&self, path: &WorkspacePath) -> Result<()> {
-        let state = self.state()?;
-        let top = state.resolve(path, Last::Keep).await?;
-        match state.live().attr(top)?.kind {
-            Kind::Dir => state.live().list_all(top).await,
-            _ => Ok(()),
-        }
+        self.perform_one(FileOp::Copy { from, to, replaces: true }).await
     }
 }

@@ -10,17 +10,19 @@ use std::{
 };
 
 use rustix::process::{Resource, getrlimit, setrlimit};
-use sandfs_core::Result;
+use sandfs_core::{Actor, Result};
 use sandfs_nfs::Door;
 use tokio::{
-    io::AsyncWriteExt,
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, UnixListener, UnixStream},
     signal::unix::{SignalKind, signal},
     sync::mpsc,
 };
 
 use super::{log, runtime};
-use crate::daemon::{Greeting, Home, cannot, frame, request::AnyRequest, service::Service};
+use crate::daemon::{
+    Greeting, Home, Session, cannot, frame, request::AnyRequest, service::Service,
+};
 
 /// The line on stderr that tells the supervisor that the store is open.
 pub(super) const READY: &str = "ready";
@@ -45,6 +47,10 @@ pub(crate) fn run(home: &Home) -> Result<ExitCode> {
     // Whatever a panic left half done, a new process starts from the journal.
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!("{panic}");
+        if std::thread::current().name() == Some(sandfs_mcp::SHELL_THREAD) {
+            // A script has changed nothing but its own copy.
+            return;
+        }
         let _ = writeln!(io::stderr(), "{panic}");
         std::process::abort()
     }));
@@ -113,13 +119,27 @@ async fn converse(
     stop: mpsc::Sender<UnixStream>,
 ) -> io::Result<()> {
     stream.write_all(greeting.to_string().as_bytes()).await?;
+    let client = format!("uid {}", stream.peer_cred()?.uid()).into();
+    let actor = Actor { door: sandfs_core::Door::Command, client };
+    let (mut session, presence) =
+        Session::new(Some(service.clone()), service.sources.clone(), actor);
+    let mut stream = BufReader::new(stream);
     loop {
         let body = frame::receive_body(&mut stream).await?;
         if body.is_empty() {
-            return stop.send(stream).await.map_err(io::Error::other);
+            return stop.send(stream.into_inner()).await.map_err(io::Error::other);
         }
         service.look_at_mounts();
-        let reply = frame::decode::<AnyRequest>(&body)?.run(&service).await?;
+        let mut work = std::pin::pin!(frame::decode::<AnyRequest>(&body)?.run(&mut session));
+        // A client sends nothing while it waits, so this ends only if it has gone.
+        let reply = tokio::select! {
+            biased;
+            reply = &mut work => reply?,
+            _ = stream.fill_buf() => {
+                drop(presence);
+                return work.await.map(drop);
+            }
+        };
         stream.write_all(&reply).await?;
     }
 }

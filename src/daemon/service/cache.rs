@@ -21,6 +21,11 @@ pub(super) struct MountCache {
 
 #[async_trait]
 impl KernelCache for MountCache {
+    fn is_in_use(&self) -> bool {
+        let table = self.watch.table();
+        table.mounts.iter().any(|mount| mount.name.as_ref().is_none_or(|name| *name == self.name))
+    }
+
     async fn flush_all(&self) -> io::Result<()> {
         for window in self.watch.table().windows(&self.name) {
             self.helpers.run(&Chore::Flush(window.dir.into())).await?;

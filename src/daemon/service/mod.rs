@@ -1,14 +1,10 @@
 //! Carries out requests on a home's store and shares.
 
 mod cache;
-mod files;
-mod history;
-mod landing;
 mod listeners;
 mod notes;
-mod review;
 mod shares;
-mod sources;
+mod stand_ins;
 mod workspaces;
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc};
@@ -17,8 +13,14 @@ use async_trait::async_trait;
 use sandfs_core::{Error, ErrorKind, Owner, Progress, Result, Store, Workspace, WorkspaceInfo};
 use sandfs_nfs::{Backend, OVERVIEW, Server, ShareOptions, ShareRecord};
 
-use self::{cache::MountCache, listeners::Listeners, notes::Notes, sources::Sources};
-use super::{Home, mounts::MountWatch, process::helper::Helpers, request::Meter};
+use self::{cache::MountCache, listeners::Listeners, notes::Notes};
+use super::{
+    Home,
+    mounts::MountWatch,
+    process::helper::Helpers,
+    request::{Meter, ReadMeter, plain_name},
+    session::Sources,
+};
 
 pub(crate) struct Service {
     shelf: Arc<Shelf>,
@@ -27,8 +29,8 @@ pub(crate) struct Service {
     address: SocketAddr,
     /// Held while a share begins, changes or ends.
     listeners: tokio::sync::Mutex<Listeners>,
-    sources: Sources,
-    meters: parking_lot::Mutex<HashMap<Meter, Progress>>,
+    pub sources: Sources,
+    pub meters: parking_lot::Mutex<HashMap<Meter, Progress>>,
 }
 
 /// What requests and the NFS server both take workspaces from.
@@ -127,10 +129,24 @@ impl Service {
         })
     }
 
-    async fn workspace(&self, name: &str) -> Result<Workspace> {
-        match name.split_once('@') {
-            Some((name, label)) => self.shelf.open(self.info(name)?.id).await?.at(label).await,
-            None => self.shelf.open(self.info(name)?.id).await,
+    pub async fn workspace(&self, name: &str) -> Result<Workspace> {
+        if let Some((name, label)) = name.split_once('@') {
+            return self.shelf.open(self.info(name)?.id).await?.at(label).await;
         }
+        match name
+            .split_once('#')
+            .map(|(_, id)| id.parse().map(|id| self.shelf.store.info_by_id(id)))
+        {
+            None => self.shelf.open(self.info(name)?.id).await,
+            Some(Ok(Ok(info))) => self.shelf.open(info.id).await,
+            Some(_) => {
+                let message = format!("the workspace {} was deleted", plain_name(name));
+                Err(Error::new(ErrorKind::Stale, message))
+            }
+        }
+    }
+
+    pub async fn read_meter(&self, ReadMeter { meter }: ReadMeter) -> Result<Option<(u64, u64)>> {
+        Ok(self.meters.lock().get(&meter).map(Progress::get))
     }
 }

@@ -10,8 +10,17 @@ use super::{Service, notes::Note};
 use crate::daemon::request::*;
 
 fn summary(info: WorkspaceInfo) -> Summary {
-    let WorkspaceInfo { name, parent, created, sources, bytes, note, .. } = info;
-    Summary { name, parent, sources, offer: Note::decode(&note).offer(), bytes, created }
+    let WorkspaceInfo { id, name, parent, created, sources, policy, bytes, note } = info;
+    Summary {
+        id,
+        name,
+        parent,
+        sources,
+        policy,
+        offer: Note::decode(&note).offer(),
+        bytes,
+        created,
+    }
 }
 
 fn taken(info: &WorkspaceInfo) -> Error {
@@ -99,6 +108,7 @@ impl Service {
                 // git rewrites its index even when it is only asked for the status.
                 found.changes.retain(|change| !change.path.as_bytes().ends_with(b"/.git/index"));
                 match &found.changes[..] {
+                    [] if found.hidden > 0 => "it has changes that its policy hides".into(),
                     [] => return Ok(()),
                     [only] => format!("it has a change that is not applied ({})", only.path),
                     all => format!(
@@ -135,12 +145,6 @@ impl Service {
 
     pub async fn describe(&self, Describe { name }: Describe) -> Result<Summary> {
         self.info(&name).map(summary)
-    }
-
-    pub async fn examine(&self, Examine { name }: Examine) -> Result<Condition> {
-        let workspace = self.workspace(&name).await?;
-        let (mappings, conflicts) = (workspace.mappings()?, workspace.conflicts()?);
-        Ok(Condition { mappings, conflicts, is_applying: workspace.is_applying()? })
     }
 
     pub async fn collect(&self, Collect { drops_undo }: Collect) -> Result<Collected> {

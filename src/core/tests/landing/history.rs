@@ -8,15 +8,8 @@ use sandfs_sources::MemorySource;
 use crate::*;
 
 async fn log(workspace: &Workspace) -> Vec<String> {
-    let entries = workspace.log(usize::MAX).await.unwrap();
-    let line = |it: &sandfs_core::LogEntry| {
-        format!(
-            "{}: {}",
-            it.snapshot.name.as_ref().unwrap_or(&it.snapshot.step),
-            listed(&it.changes)
-        )
-    };
-    entries.iter().map(line).collect()
+    let entries = workspace.log(Default::default()).await.unwrap().entries;
+    entries.iter().rev().map(|it| format!("{}: {}", it.step, listed(&it.changes))).collect()
 }
 
 #[tokio::test]
@@ -86,7 +79,7 @@ async fn a_step_is_a_command_or_a_burst_that_ends_in_two_quiet_seconds() {
     ws.write("f", "").await.unwrap();
     let expected = [
         "writes: A f",
-        "mark: ",
+        "snapshot mark: ",
         "writes: A e",
         "tidy: D a, D b",
         "writes: A d",

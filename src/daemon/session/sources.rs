@@ -2,9 +2,7 @@
 
 use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
-use sandfs_core::{
-    Error, ErrorKind, NewMapping, Pinning, Result, Source, SourceOpener, SourceSpec,
-};
+use sandfs_core::{NewMapping, Pinning, Result, Source, SourceOpener, SourceSpec, blocking};
 use sandfs_sources::{FolderSource, Opener};
 
 use crate::daemon::{
@@ -15,17 +13,9 @@ use crate::daemon::{
 };
 
 #[derive(Clone)]
-pub(super) struct Sources {
+pub(crate) struct Sources {
     pub home: Home,
     pub watch: Arc<MountWatch>,
-}
-
-async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|cause| Error::new(ErrorKind::Io, cause.to_string()))?
 }
 
 impl Sources {
@@ -40,13 +30,13 @@ impl Sources {
     ) -> Result<Vec<NewMapping>> {
         let this = self.clone();
         let open = move |(at, name)| Ok(NewMapping { at, source: this.folder(&name)?, pinning });
-        off_thread(move || sources.into_iter().map(open).collect()).await
+        blocking(move || sources.into_iter().map(open).collect()).await
     }
 
     /// A folder or a file for one operation, which unlike a mapped one may lie in a mount.
     pub async fn passing(&self, name: SourceName) -> Result<Arc<dyn Source>> {
         let this = self.clone();
-        off_thread(move || {
+        blocking(move || {
             let SourceName::Folder(path) = &name;
             match this.watch.table().locate(Path::new(path))? {
                 Located::Outside(_) => this.folder(&name),

@@ -4,10 +4,10 @@ use sandfs_core::{
     Applied, ApplyOptions, Conflict, Merged, Progress, PullOptions, Refreshed, Result, Transferred,
 };
 
-use super::Service;
+use super::Session;
 use crate::daemon::request::*;
 
-impl Service {
+impl Session {
     /// Lets other connections follow `work` while it runs.
     async fn metered<T>(
         &self,
@@ -15,21 +15,25 @@ impl Service {
         progress: &Progress,
         work: impl Future<Output = T>,
     ) -> T {
-        self.meters.lock().insert(meter, progress.clone());
+        let Some(service) = &self.service else { return work.await };
+        service.meters.lock().insert(meter, progress.clone());
         let outcome = work.await;
-        self.meters.lock().remove(&meter);
+        service.meters.lock().remove(&meter);
         outcome
     }
 
-    pub async fn read_meter(&self, ReadMeter { meter }: ReadMeter) -> Result<Option<(u64, u64)>> {
-        Ok(self.meters.lock().get(&meter).map(Progress::get))
-    }
-
-    pub async fn merge(&self, Merge { name, others, scope }: Merge) -> Result<Vec<Merged>> {
+    pub(crate) async fn merge(
+        &mut self,
+        Merge { name, others, scope }: Merge,
+    ) -> Result<Vec<Merged>> {
         let (workspace, mut all) = (self.workspace(&name).await?, Vec::<Merged>::new());
         let sides = self.workspaces(&others).await?;
         workspace.flush_all().await?;
-        let _step = workspace.step(format!("merge {}", others.join(" ")));
+        let shown = |name: &String| {
+            format!("{}{}", plain_name(name), name.find('@').map_or("", |sign| &name[sign..]))
+        };
+        let _call =
+            workspace.call(format!("merge {}", Vec::from_iter(others.iter().map(shown)).join(" ")));
         for other in sides {
             if all.last().is_none_or(|last| !last.is_blocked) {
                 all.push(workspace.merge(&other, scope).await?);
@@ -38,11 +42,14 @@ impl Service {
         Ok(all)
     }
 
-    pub async fn resolve(&self, Resolve { name, paths, how }: Resolve) -> Result<Vec<Conflict>> {
+    pub(crate) async fn resolve(
+        &mut self,
+        Resolve { name, paths, how }: Resolve,
+    ) -> Result<Vec<Conflict>> {
         self.workspace(&name).await?.resolve(&paths, how).await
     }
 
-    pub async fn apply(&self, request: Apply) -> Result<Applied> {
+    pub(crate) async fn apply(&mut self, request: Apply) -> Result<Applied> {
         let Apply { name, to, paths, with_ignored, dry_run, meter } = request;
         let to = match to {
             Some(folder) => Some(self.sources.passing(folder).await?),
@@ -50,30 +57,34 @@ impl Service {
         };
         let options =
             ApplyOptions { to, paths, with_ignored, dry_run, progress: Progress::default() };
-        self.metered(meter, &options.progress, self.workspace(&name).await?.apply(&options)).await
+        let workspace = self.workspace(&name).await?;
+        self.metered(meter, &options.progress, workspace.apply(&options)).await
     }
 
-    pub async fn undo_apply(
-        &self,
+    pub(crate) async fn undo_apply(
+        &mut self,
         UndoApply { name, dry_run, meter }: UndoApply,
     ) -> Result<Applied> {
         let (workspace, progress) = (self.workspace(&name).await?, Progress::default());
         self.metered(meter, &progress, workspace.undo_apply(dry_run, &progress)).await
     }
 
-    pub async fn refresh(&self, Refresh { name, options }: Refresh) -> Result<Refreshed> {
+    pub(crate) async fn refresh(
+        &mut self,
+        Refresh { name, options }: Refresh,
+    ) -> Result<Refreshed> {
         self.workspace(&name).await?.refresh(&options).await
     }
 
-    pub async fn map(&self, Map { name, sources, pinning }: Map) -> Result<()> {
+    pub(crate) async fn map(&mut self, Map { name, sources, pinning }: Map) -> Result<()> {
         self.workspace(&name).await?.map_all(self.sources.mappings(sources, pinning).await?).await
     }
 
-    pub async fn unmap(&self, Unmap { name, paths }: Unmap) -> Result<()> {
+    pub(crate) async fn unmap(&mut self, Unmap { name, paths }: Unmap) -> Result<()> {
         self.workspace(&name).await?.unmap(&paths).await
     }
 
-    pub async fn pull(&self, request: Pull) -> Result<Transferred> {
+    pub(crate) async fn pull(&mut self, request: Pull) -> Result<Transferred> {
         let Pull { name, path, folder, to, strategy, overwrite, meter } = request;
         let (workspace, folder) =
             (self.workspace(&name).await?, self.sources.passing(folder).await?);
@@ -81,7 +92,10 @@ impl Service {
         self.metered(meter, &options.progress, workspace.pull(&path, folder, &to, &options)).await
     }
 
-    pub async fn push(&self, Push { name, source, path, meter }: Push) -> Result<Transferred> {
+    pub(crate) async fn push(
+        &mut self,
+        Push { name, source, path, meter }: Push,
+    ) -> Result<Transferred> {
         let (workspace, source) =
             (self.workspace(&name).await?, self.sources.passing(source).await?);
         let progress = Progress::default();

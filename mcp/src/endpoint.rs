@@ -1,0 +1,119 @@
+//! The protocol's side: what a client is told, and how its calls reach a backend.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    },
+    service::{RequestContext, ServerInitializeError},
+};
+use sandfs_core::{Error, ErrorKind, Result};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::{Answer, Profile, ToolCall, tools};
+
+/// Gets calls to a [`Toolbox`](crate::Toolbox).
+#[async_trait]
+pub trait Backend: Send + Sync + 'static {
+    /// Carries out a call. Several run at once, and one that is cancelled is dropped.
+    async fn call(&self, call: ToolCall) -> Result<Answer>;
+}
+
+/// An MCP server for one workspace.
+#[derive(Clone)]
+pub struct Endpoint {
+    backend: Arc<dyn Backend>,
+    tools: Arc<[Tool]>,
+    instructions: String,
+    client: Option<String>,
+}
+
+impl Endpoint {
+    /// `client` is whom the log names, in place of what clients call themselves.
+    pub fn new(backend: Arc<dyn Backend>, profile: &Profile, client: Option<String>) -> Self {
+        let root = profile.prefix.as_ref().map_or("/".into(), ToString::to_string);
+        let changes = match profile.read_only {
+            true => "They can only be read.",
+            false => {
+                "Changes stay in it until its owner applies them, and undo takes one call back."
+            }
+        };
+        let instructions = format!(
+            "The files are in a sandbox whose root is {root}; relative paths start there. {changes}"
+        );
+        Self { backend, tools: tools::catalog(profile.read_only).into(), instructions, client }
+    }
+
+    /// Serves one client, with a message on each line, until its input ends.
+    pub async fn serve_stream(
+        self,
+        input: impl AsyncRead + Send + Unpin + 'static,
+        output: impl AsyncWrite + Send + Unpin + 'static,
+    ) -> Result<()> {
+        let failed = |cause: &dyn std::fmt::Display| {
+            Error::new(ErrorKind::Io, format!("the MCP client cannot be served: {cause}"))
+        };
+        match self.serve((input, output)).await {
+            Ok(running) => running.waiting().await.map(drop).map_err(|cause| failed(&cause)),
+            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(cause) => Err(failed(&cause)),
+        }
+    }
+}
+
+impl From<Answer> for CallToolResult {
+    fn from(Answer { text, json, image, is_error }: Answer) -> Self {
+        let has_image = image.is_some();
+        let image =
+            image.map(|(kind, bytes)| ContentBlock::image(BASE64_STANDARD.encode(bytes), kind));
+        let content = image.into_iter().chain([ContentBlock::text(text)]).collect();
+        let mut result = if is_error { Self::error(content) } else { Self::success(content) };
+        // A client that prefers the JSON would show no picture.
+        result.structured_content = serde_json::from_str(&json).ok().filter(|_| !has_image);
+        result
+    }
+}
+
+impl ServerHandler for Endpoint {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("sandfs", env!("CARGO_PKG_VERSION")))
+            .with_instructions(&self.instructions)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.tools.to_vec()))
+    }
+
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        self.tools.iter().find(|tool| tool.name == name).cloned()
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let own_name = || Some(context.client_info()?.name.chars().take(100).collect());
+        let call = ToolCall {
+            tool: request.name.into_owned(),
+            arguments: serde_json::Value::from(request.arguments.unwrap_or_default()).to_string(),
+            client: self.client.clone().or_else(own_name).unwrap_or_default(),
+        };
+        tokio::select! {
+            answer = self.backend.call(call) => {
+                Ok(CallToolResult::from(answer.unwrap_or_else(Answer::from)).into())
+            }
+            () = context.ct.cancelled() => Err(ErrorData::internal_error("cancelled", None)),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Streamable HTTP, for clients that have the token and are no web page of another site.
+
+use std::{
+    convert::Infallible,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, combinators::BoxBody};
+use hyper::{
+    Request, Response, StatusCode, body::Incoming, header, http::uri::Authority,
+    server::conn::http1, service::service_fn,
+};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rmcp::transport::streamable_http_server::{
+    StreamableHttpServerConfig, StreamableHttpService, session::local::LocalSessionManager,
+};
+use sandfs_core::{Error, ErrorKind, Result};
+use subtle::ConstantTimeEq;
+use tokio::{net::TcpListener, task::JoinSet};
+
+use crate::Endpoint;
+
+const PATH: &str = "/mcp";
+const MAX_REQUEST: usize = 128 << 20;
+
+type Reply = Response<BoxBody<Bytes, Infallible>>;
+
+/// The secret that a client sends as `Authorization: Bearer TOKEN`.
+#[derive(Clone)]
+pub struct Token(Arc<str>);
+
+impl Token {
+    /// A token that was chosen, or with `None` a random one.
+    pub fn new(text: Option<&str>) -> Result<Self> {
+        let Some(text) = text else {
+            let mut bytes = [0; 16];
+            getrandom::fill(&mut bytes).map_err(|cause| {
+                Error::new(ErrorKind::Io, format!("cannot make a token: {cause}"))
+            })?;
+            return Ok(Self(format!("{:032x}", u128::from_le_bytes(bytes)).into()));
+        };
+        if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let message = "a token is one or more ASCII characters, with no space";
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
+        Ok(Self(text.into()))
+    }
+
+    /// Its text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// Where a client on this machine finds an endpoint that listens on `address`.
+pub fn url_of(mut address: SocketAddr) -> String {
+    match address.ip() {
+        IpAddr::V4(ip) if ip.is_unspecified() => address.set_ip([127, 0, 0, 1].into()),
+        IpAddr::V6(ip) if ip.is_unspecified() => {
+            address.set_ip(std::net::Ipv6Addr::LOCALHOST.into())
+        }
+        _ => {}
+    }
+    format!("http://{address}{PATH}")
+}
+
+struct Gate {
+    token: Token,
+    hosts: Vec<String>,
+}
+
+impl Gate {
+    /// Whether `authority` is a name that no other site can have pointed here.
+    fn is_ours(&self, authority: &str, local: IpAddr) -> bool {
+        let Ok(authority) = authority.parse::<Authority>() else { return false };
+        let host = authority.host().trim_matches(['[', ']']);
+        host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip == local.to_canonical())
+            || self.hosts.iter().any(|name| name.eq_ignore_ascii_case(host))
+    }
+
+    fn refusal(
+        &self,
+        request: &Request<Incoming>,
+        local: IpAddr,
+    ) -> Option<(StatusCode, &'static str)> {
+        let text = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
+        let is_origin_ours = |origin: &str| {
+            let parts = origin.split_once("://").filter(|it| matches!(it.0, "http" | "https"));
+            parts.is_some_and(|(_, authority)| self.is_ours(authority, local))
+        };
+        let bearer = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+        let token =
+            bearer.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map_or("", |it| it.1.trim());
+        Some(if !text(header::HOST).is_some_and(|host| self.is_ours(host, local)) {
+            (
+                StatusCode::FORBIDDEN,
+                "this server does not go by that Host; name it with --allow-host",
+            )
+        } else if !text(header::ORIGIN).is_none_or(is_origin_ours) {
+            (StatusCode::FORBIDDEN, "pages of that Origin may not call; name it with --allow-host")
+        } else if request.uri().path().trim_end_matches('/') != PATH {
+            (StatusCode::NOT_FOUND, "the endpoint is /mcp")
+        } else if !bool::from(token.as_bytes().ct_eq(self.token.0.as_bytes())) {
+            (StatusCode::UNAUTHORIZED, "send the server's token as \"Authorization: Bearer TOKEN\"")
+        } else {
+            return None;
+        })
+    }
+}
+
+fn refuse((status, why): (StatusCode, &'static str)) -> Reply {
+    let mut reply = Response::new(Full::from(format!("{why}\n")).boxed());
+    *reply.status_mut() = status;
+    if status == StatusCode::UNAUTHORIZED {
+        reply
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, header::HeaderValue::from_static("Bearer"));
+    }
+    reply
+}
+
+impl Endpoint {
+    /// Serves any number of clients at `/mcp` until it is dropped. They may call it by its own
+    /// address, by `localhost`, or by one of `hosts`.
+    pub async fn serve_http(self, listener: TcpListener, token: Token, mut hosts: Vec<String>) {
+        hosts.push("localhost".into());
+        let gate = Arc::new(Gate { token, hosts });
+        let config = StreamableHttpServerConfig::default()
+            .disable_allowed_hosts()
+            .with_json_response(true)
+            .with_max_request_body_bytes(MAX_REQUEST);
+        let _sessions_end = config.cancellation_token.clone().drop_guard();
+        let mut sessions = LocalSessionManager::default();
+        // An agent may think, or wait for its user, for a long time.
+        sessions.session_config.keep_alive = Some(Duration::from_secs(24 * 3600));
+        let service =
+            StreamableHttpService::new(move || Ok(self.clone()), Arc::new(sessions), config);
+        let mut connections = JoinSet::new();
+        loop {
+            while connections.try_join_next().is_some() {}
+            let accepted =
+                listener.accept().await.and_then(|(it, _)| Ok((it.local_addr()?.ip(), it)));
+            let Ok((local, stream)) = accepted else {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+                continue;
+            };
+            let (gate, service) = (gate.clone(), service.clone());
+            let answer = service_fn(move |request| {
+                let (refusal, service) = (gate.refusal(&request, local), service.clone());
+                async move {
+                    Ok::<_, Infallible>(match refusal {
+                        Some(refusal) => refuse(refusal),
+                        None => service.handle(request).await,
+                    })
+                }
+            });
+            let _ = stream.set_nodelay(true);
+            connections.spawn(
+                http1::Builder::new()
+                    .timer(TokioTimer::new())
+                    .serve_connection(TokioIo::new(stream), answer),
+            );
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! File tools for a model, and a shell that needs no mount, over a sandfs workspace.
+//!
+//! A [`Toolbox`] carries out calls where the workspace is. An [`Endpoint`] speaks MCP to a client,
+//! over a byte stream or HTTP, and hands each call to a [`Backend`], which may be in another process.
+
+mod answer;
+mod endpoint;
+mod http;
+mod places;
+pub mod report;
+mod shell;
+mod text;
+mod toolbox;
+mod tools;
+
+pub use answer::Answer;
+pub use endpoint::{Backend, Endpoint};
+pub use http::{Token, url_of};
+pub use places::Window;
+pub use shell::{SHELL_THREAD, Script, ScriptOutput, Shell};
+pub use toolbox::{Profile, ToolCall, Toolbox};

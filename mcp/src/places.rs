@@ -1,0 +1,120 @@
+//! From the paths that a model writes to those of the workspace, and back.
+
+use sandfs_core::{Error, ErrorKind, Kind, Name, Result, Workspace, WorkspacePath, quote, unquote};
+use serde_json::Value;
+use unicode_normalization::UnicodeNormalization;
+
+use crate::{answer::invalid, report};
+
+/// A path of this machine, and the path of the workspace that shows there.
+pub type Window = (WorkspacePath, WorkspacePath);
+
+#[derive(Clone, Default)]
+pub(crate) struct Places {
+    /// Where the root is said to be.
+    pub prefix: Option<WorkspacePath>,
+    /// The mounts.
+    pub windows: Vec<Window>,
+}
+
+/// Text as [`quote`] may have written it.
+pub(crate) fn unquoted(text: &str) -> Vec<u8> {
+    match unquote(text) {
+        Some((name, "")) if text.contains('\\') => name,
+        _ => text.into(),
+    }
+}
+
+impl Places {
+    /// The path that `text` stands for, if it is one of this machine that the workspace shows.
+    pub async fn behind(&self, ws: &Workspace, path: &WorkspacePath) -> Option<WorkspacePath> {
+        if let Some(below) = self.prefix.as_ref().and_then(|prefix| path.strip_prefix(prefix)) {
+            return Some(below);
+        }
+        let folders = ws.mappings().ok()?.into_iter().filter_map(|it| {
+            let label = Some(unquoted(&it.label)).filter(|label| label.starts_with(b"/"))?;
+            Some((WorkspacePath::new(label).ok()?, it.at))
+        });
+        let (outer, inner) = (self.windows.iter().cloned().chain(folders))
+            .filter(|(outer, _)| path.starts_with(outer) && !outer.is_root())
+            .max_by_key(|(outer, _)| outer.as_bytes().len())?;
+        let behind = inner.append(&path.strip_prefix(&outer)?);
+        // A source at /app may have a folder app of its own.
+        let has = async |path: &WorkspacePath| ws.exists(path).await.unwrap_or(false);
+        (!has(&outer).await || (!has(path).await && has(&behind).await)).then_some(behind)
+    }
+
+    pub async fn resolve(&self, ws: &Workspace, text: &str) -> Result<WorkspacePath> {
+        if text.is_empty() {
+            return Err(invalid("the path is empty; the root is \".\""));
+        }
+        let bytes = unquoted(text);
+        let path = WorkspacePath::new(&bytes)?;
+        let behind = if bytes.starts_with(b"/") { self.behind(ws, &path).await } else { None };
+        Ok(behind.unwrap_or(path))
+    }
+
+    pub fn outward(&self, path: &WorkspacePath) -> WorkspacePath {
+        self.prefix.as_ref().map_or_else(|| path.clone(), |prefix| prefix.append(path))
+    }
+
+    /// A path for an answer's text.
+    pub fn show(&self, path: &WorkspacePath) -> String {
+        match self.prefix {
+            Some(_) => self.outward(path).to_string(),
+            None => report::relative(path),
+        }
+    }
+
+    /// A path for an answer's JSON, in a form that can be given back.
+    pub fn json(&self, path: &WorkspacePath) -> Value {
+        let path = self.outward(path);
+        str::from_utf8(path.as_bytes()).map_or_else(|_| quote(path.as_bytes()), Into::into).into()
+    }
+
+    /// Has an error about a missing path name the nearest one that exists.
+    pub async fn explain(&self, ws: &Workspace, error: Error) -> Error {
+        let Some(path) = error.path() else { return error };
+        let problem = error.problem();
+        let advice = match error.kind() {
+            ErrorKind::NotFound => match nearest(ws, path).await {
+                Some(near) => format!("; did you mean {}?", self.show(&near)),
+                None if problem.contains(';') => String::new(),
+                None => "; find it with glob or list".into(),
+            },
+            _ => String::new(),
+        };
+        Error::new(error.kind(), format!("{}: {problem}{advice}", self.show(path)))
+    }
+}
+
+/// A name without what the eye misses: case, how accents are stored, and the kind of space.
+fn folded(name: &Name) -> String {
+    String::from_utf8_lossy(name.as_bytes()).nfkc().collect::<String>().to_lowercase()
+}
+
+/// A path that exists, and differs from `path` only a little in some of its names.
+async fn nearest(ws: &Workspace, path: &WorkspacePath) -> Option<WorkspacePath> {
+    let mut found = WorkspacePath::root();
+    for name in path.names() {
+        if ws.lstat(&found.join(&name)).await.is_ok() {
+            found = found.join(&name);
+            continue;
+        }
+        let wanted = folded(&name);
+        let likeness = |other: &Name| {
+            let other = folded(other);
+            let stem = |text: &str| text.rsplit_once('.').map_or(text, |it| it.0).to_owned();
+            let by_stem =
+                if stem(&other) == stem(&wanted) && !other.starts_with('.') { 0.7 } else { 0.0 };
+            strsim::normalized_damerau_levenshtein(&other, &wanted).max(by_stem)
+        };
+        let is_last = found.names().count() + 1 == path.names().count();
+        let entries = ws.list(&found).await.ok()?.into_iter();
+        let entries = entries.filter(|it| is_last || it.attr.kind != Kind::File);
+        let scored = entries.map(|it| (likeness(&it.name), it.name));
+        let (_, best) = scored.filter(|it| it.0 >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0))?;
+        found = found.join(&best);
+    }
+    Some(found).filter(|found| found != path)
+}

@@ -1,0 +1,124 @@
+//! Finds where a file's hunks fit. Their lines must match exactly, but may have moved.
+
+use std::ops::Range;
+
+use sandfs_core::Result;
+
+use super::{Document, unified::Hunk};
+use crate::answer::invalid;
+
+/// A file's lines without their LF, and where each starts. The last start is the end.
+struct Lines<'a> {
+    text: &'a str,
+    lines: Vec<&'a str>,
+    starts: Vec<usize>,
+}
+
+impl<'a> Lines<'a> {
+    fn new(text: &'a str) -> Self {
+        let (lines, mut starts) = (Vec::from_iter(text.split_terminator('\n')), vec![0]);
+        for line in &lines {
+            starts.push((starts[starts.len() - 1] + line.len() + 1).min(text.len()));
+        }
+        Self { text, lines, starts }
+    }
+
+    /// The index of the line at which `old` stands.
+    fn find(&self, old: &[&str], expected: Option<usize>) -> Result<usize, String> {
+        let fits = |&at: &usize| self.lines.get(at..).is_some_and(|rest| rest.starts_with(old));
+        if let Some(at) = expected.or(self.lines.is_empty().then_some(0)).filter(fits) {
+            return Ok(at);
+        }
+        if old.is_empty() {
+            return Err("has no context, and no line number that the file has".into());
+        }
+        match (0..self.lines.len()).filter(fits).collect::<Vec<_>>()[..] {
+            [at] => Ok(at),
+            [] => Err(self.mismatch(old)),
+            ref all => {
+                let some: Vec<_> = all.iter().take(5).map(|at| (at + 1).to_string()).collect();
+                let (count, some) = (all.len(), some.join(", "));
+                Err(format!("fits {count} places (lines {some}); give its line, or more context"))
+            }
+        }
+    }
+
+    /// Where the hunk comes nearest to fitting.
+    fn mismatch(&self, old: &[&str]) -> String {
+        let run = |at: usize| self.lines[at..].iter().zip(old).take_while(|(a, b)| a == b).count();
+        let best = (0..self.lines.len()).rev().map(|at| (run(at), at)).max_by_key(|it| it.0);
+        let short = |line: &str| format!("{:?}", &line[..line.floor_char_boundary(200)]);
+        match best.filter(|it| it.0 > 0) {
+            None => format!("does not fit: no line is {}; read the file again", short(old[0])),
+            Some((len, at)) => {
+                let found = self.lines.get(at + len).map_or("past the end".into(), |it| short(it));
+                let (number, wanted) = (at + len + 1, short(old[len]));
+                format!("does not fit: line {number} is {found}, not {wanted}; read the file again")
+            }
+        }
+    }
+
+    fn place(
+        &self,
+        [old, new]: [&str; 2],
+        at: Option<usize>,
+    ) -> Result<(usize, Range<usize>, String), String> {
+        let wanted: Vec<&str> = old.split_terminator('\n').collect();
+        let at = self.find(&wanted, at)?;
+        let (range, mut new) = (self.starts[at]..self.starts[at + wanted.len()], new.to_owned());
+        let is_at_end = range.end == self.text.len();
+        let is_open = |text: &str| !text.is_empty() && !text.ends_with('\n');
+        if is_at_end && is_open(self.text) && !is_open(old) {
+            // The patch overlooks that the file has no final newline, and so must not add one.
+            new = format!(
+                "{}{}",
+                if old.is_empty() { "\n" } else { "" },
+                new.strip_suffix('\n').unwrap_or(&new)
+            );
+        } else if !is_at_end && is_open(&new) {
+            return Err("says that the file ends where it does not; read the file again".into());
+        }
+        Ok((at, range, new))
+    }
+}
+
+fn placed(text: &str, hunks: &[Hunk], is_exact: bool) -> Result<Vec<(Range<usize>, String)>> {
+    let (lines, mut all, mut drift) = (Lines::new(text), Vec::new(), 0);
+    for (index, hunk) in hunks.iter().enumerate() {
+        let sides = hunk.sides.each_ref().map(|side| {
+            let is_first = hunk.starts.is_some_and(|starts| starts[0] <= 1) && !text.is_empty();
+            let side = side.strip_prefix('\u{feff}').filter(|_| is_first).unwrap_or(side);
+            if is_exact { side.to_owned() } else { side.replace("\r\n", "\n") }
+        });
+        let stated = hunk.starts.map(|starts| starts[0].saturating_sub(1));
+        let expected =
+            stated.filter(|_| !text.is_empty()).map(|it| it.saturating_add_signed(drift));
+        let found = lines.place([&sides[0], &sides[1]], expected);
+        let (at, range, new) = found.map_err(|why| invalid(format!("hunk {} {why}", index + 1)))?;
+        drift = stated.map_or(drift, |stated| at.wrapping_sub(stated) as isize);
+        all.push((range, new));
+    }
+    all.sort_by_key(|(range, _)| (range.start, range.end));
+    match all.windows(2).any(|pair| pair[0].0.end > pair[1].0.start) {
+        true => Err(invalid("two hunks overlap; join them into one")),
+        false => Ok(all),
+    }
+}
+
+impl Document {
+    /// Applies all hunks, or none. Hunks with CRs are taken as they are if they fit so.
+    pub(super) fn apply(&mut self, hunks: &[Hunk]) -> Result<()> {
+        let has_cr = hunks.iter().flat_map(|hunk| &hunk.sides).any(|side| side.contains('\r'));
+        let exact = has_cr.then(|| self.text(true));
+        let exact = exact.and_then(|text| Some((placed(&text, hunks, true).ok()?, text, true)));
+        let (found, text, is_exact) = match exact {
+            Some(found) => found,
+            None => {
+                let text = self.text(false);
+                (placed(&text, hunks, false)?, text, false)
+            }
+        };
+        let found: Vec<_> = found.iter().map(|(range, new)| (range.clone(), &**new)).collect();
+        self.replace(&text, is_exact, &found)
+    }
+}

@@ -1,0 +1,11 @@
+//! Changing text so that every byte stays that was not meant to change.
+
+mod document;
+mod hunks;
+mod patch;
+mod unified;
+
+pub(crate) use self::{
+    document::{Document, MAX_DOCUMENT, describe_style},
+    patch::{PatchOptions, Patched, apply_patch},
+};

@@ -1,0 +1,165 @@
+//! Applies a unified diff to the files of a rehearsal.
+
+use sandfs_core::{
+    Change, ChangeKind, Error, ErrorKind, FileOp, Kind, Rehearsal, Result, SetAttr, Workspace,
+    WorkspacePath, WriteOptions,
+};
+
+use super::{
+    Document, MAX_DOCUMENT,
+    unified::{FilePatch, parse},
+};
+use crate::{answer::invalid, places::Places, report};
+
+const SYMLINK: u32 = 0o120000;
+
+pub(crate) struct PatchOptions<'a> {
+    pub places: &'a Places,
+    /// What the patch's names start from.
+    pub dir: WorkspacePath,
+    /// How many leading directories to take from them. By default git's `a/` and `b/`.
+    pub strip: Option<usize>,
+    /// The one file to patch, whatever the patch calls it.
+    pub target: Option<WorkspacePath>,
+    pub reverse: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Patched {
+    pub changes: Vec<Change>,
+    /// How many hunks have other counts in their headers than lines in their bodies.
+    pub miscounted: usize,
+}
+
+impl Document {
+    /// The file at `path`, with its version.
+    pub async fn load(ws: &Workspace, path: &WorkspacePath) -> Result<(Self, sandfs_core::Attr)> {
+        let (bytes, attr) = ws.read_range(path, 0, MAX_DOCUMENT).await?;
+        if attr.size > MAX_DOCUMENT {
+            let (size, most) = (report::size(attr.size), report::size(MAX_DOCUMENT));
+            let message = format!("it has {size}, and only files of up to {most} can be edited");
+            return Err(Error::new(ErrorKind::TooLarge, message).at(path));
+        }
+        Ok((Self::new(bytes).map_err(|error| error.at(path))?, attr))
+    }
+}
+
+impl PatchOptions<'_> {
+    async fn paths(&self, ws: &Workspace, file: &FilePatch) -> Result<[Option<WorkspacePath>; 2]> {
+        let is_prefixed = |name: &Vec<u8>| name.starts_with(b"a/") || name.starts_with(b"b/");
+        let has_prefixes =
+            file.names.iter().flatten().all(is_prefixed) && file.names[0] != file.names[1];
+        let strip = match file.keeps_old {
+            Some(_) => 0,
+            None => self.strip.unwrap_or(has_prefixes.into()),
+        };
+        let mut paths = [None, None];
+        for (path, name) in paths.iter_mut().zip(&file.names) {
+            let Some(name) = name else { continue };
+            let rest =
+                name.splitn(strip.saturating_add(1), |&byte| byte == b'/').last().unwrap_or(name);
+            *path = Some(match &self.target {
+                Some(target) => target.clone(),
+                None if rest.starts_with(b"/") => {
+                    let path = WorkspacePath::new(rest)?;
+                    self.places.behind(ws, &path).await.unwrap_or(path)
+                }
+                None => WorkspacePath::new([self.dir.as_bytes(), b"/", rest].concat())?,
+            });
+        }
+        // As from "diff -u app.py.orig app.py": two names for one file.
+        if let ([Some(old), Some(new)], None) = (&mut paths, file.keeps_old) {
+            let is_new = ws.exists(&*new).await? || !ws.exists(&*old).await?;
+            if is_new { *old = new.clone() } else { *new = old.clone() }
+        }
+        Ok(paths)
+    }
+}
+
+async fn apply_file(
+    scene: &Rehearsal,
+    file: &FilePatch,
+    [mut old, new]: [Option<WorkspacePath>; 2],
+) -> Result<Change> {
+    let ws = scene.view();
+    let path =
+        new.clone().or(old.clone()).ok_or_else(|| invalid("a file in the patch has no name"))?;
+    let only_adds = !file.hunks.is_empty() && file.hunks.iter().all(|it| it.sides[0].is_empty());
+    if only_adds && old == new && !ws.exists(&path).await? {
+        old = None;
+    }
+    if old != new && new.is_some() && ws.lstat(&path).await.is_ok() {
+        let message = "the patch makes this file, and it exists; patch it, or delete it first";
+        return Err(Error::new(ErrorKind::Exists, message));
+    }
+    let mut ops = Vec::new();
+    if let Some(dir) = new.as_ref().filter(|_| old != new).and_then(WorkspacePath::parent) {
+        ops.push(FileOp::Mkdir { path: dir, parents: true });
+    }
+    if let Some((from, to)) = old.clone().zip(new.clone()).filter(|(from, to)| from != to) {
+        ops.push(match file.keeps_old {
+            Some(true) => FileOp::Copy { from, to, replaces: false },
+            _ => FileOp::Rename { from, to, replaces: false },
+        });
+    }
+    let is_link = file.modes.contains(&Some(SYMLINK));
+    let mut document = match &old {
+        Some(old) if is_link => Document::new(&*ws.read_link(old).await?)?,
+        Some(old) if !file.hunks.is_empty() => Document::load(ws, old).await?.0,
+        _ => Document::new([])?,
+    };
+    document.apply(&file.hunks)?;
+    let remove = FileOp::Remove { path: path.clone(), recursive: false };
+    if new.is_none() {
+        if !file.hunks.is_empty() && !document.text(true).is_empty() {
+            return Err(invalid(
+                "the patch deletes it, but it has more lines; use delete if that is meant",
+            ));
+        }
+        ops.push(remove);
+    } else if is_link {
+        ops.extend(old.is_some().then_some(remove));
+        ops.push(FileOp::Symlink { target: document.bytes.into(), path: path.clone() });
+    } else {
+        if old.is_none() || !file.hunks.is_empty() {
+            let (bytes, options) = (document.bytes.into(), WriteOptions::default());
+            ops.push(FileOp::Write { path: path.clone(), bytes, options });
+        }
+        if let Some(mode) = file.modes[1].filter(|_| file.modes[0] != file.modes[1]) {
+            let set = SetAttr { mode: Some(mode & 0o777), ..SetAttr::default() };
+            ops.push(FileOp::SetAttr { path: path.clone(), set });
+        }
+    }
+    scene.perform(ops).await?;
+    let kind = match (&old, &new) {
+        (_, None) => ChangeKind::Deleted,
+        (old, new) if old == new => ChangeKind::Modified,
+        _ => ChangeKind::Added,
+    };
+    let renamed_from = old.filter(|_| file.keeps_old == Some(false));
+    Ok(Change {
+        kind,
+        path,
+        file_type: if is_link { Kind::Symlink } else { Kind::File },
+        renamed_from,
+    })
+}
+
+/// After a failure `scene` holds a part of the patch, and is to be dropped.
+pub(crate) async fn apply_patch(
+    scene: &Rehearsal,
+    patch: &str,
+    options: &PatchOptions<'_>,
+) -> Result<Patched> {
+    let mut patched = Patched::default();
+    for mut file in parse(patch)? {
+        if options.reverse {
+            file.reverse();
+        }
+        let paths = options.paths(scene.view(), &file).await?;
+        let path = paths.iter().flatten().last().cloned().unwrap_or_else(WorkspacePath::root);
+        patched.changes.push(apply_file(scene, &file, paths).await.map_err(|it| it.at(&path))?);
+        patched.miscounted += file.hunks.iter().filter(|hunk| hunk.is_miscounted).count();
+    }
+    Ok(patched)
+}

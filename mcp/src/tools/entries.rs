@@ -1,0 +1,91 @@
+//! The tools `move`, `copy` and `delete`.
+
+use sandfs_core::{ErrorKind, FileOp, Result, WorkspacePath};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Context;
+use crate::Answer;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Ends {
+    from: String,
+    /// The whole new path, or a folder to put it in if it ends with /
+    to: String,
+    /// Replace a file that is there
+    overwrite: Option<bool>,
+}
+
+/// Move or rename a file or a folder. Makes the folders above it.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Move(Ends);
+
+/// Copy a file or a whole folder. Makes the folders above it.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Copy(Ends);
+
+/// Delete a file or a folder.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Delete {
+    path: String,
+    /// Needed for a folder that is not empty
+    recursive: Option<bool>,
+}
+
+impl Ends {
+    async fn run(
+        self,
+        cx: &mut Context<'_>,
+        verb: &str,
+        op: fn(WorkspacePath, WorkspacePath, bool) -> FileOp,
+    ) -> Result<Answer> {
+        let (from, mut to) = (cx.path(&self.from).await?, cx.path(&self.to).await?);
+        if let Some(name) = from.name().filter(|_| self.to.ends_with('/') || to.is_root()) {
+            to = to.join(&name);
+        }
+        let above =
+            FileOp::Mkdir { path: to.parent().unwrap_or_else(WorkspacePath::root), parents: true };
+        let ops = [above, op(from.clone(), to.clone(), self.overwrite.unwrap_or(false))];
+        cx.ws.perform(&ops).await.map_err(|error| match error.kind() {
+            ErrorKind::Exists | ErrorKind::IsDir | ErrorKind::NotEmpty => error.advised(
+                "set overwrite to replace a file, or end \"to\" with / to go into a folder",
+            ),
+            _ => error,
+        })?;
+        let text = format!("{verb} {} to {}", cx.places.show(&from), cx.places.show(&to));
+        Ok(Answer::new(
+            text,
+            json!({ "from": cx.places.json(&from), "to": cx.places.json(&to) }),
+            &[],
+        ))
+    }
+}
+
+impl Move {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+        self.0.run(cx, "moved", |from, to, replaces| FileOp::Rename { from, to, replaces }).await
+    }
+}
+
+impl Copy {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+        self.0.run(cx, "copied", |from, to, replaces| FileOp::Copy { from, to, replaces }).await
+    }
+}
+
+impl Delete {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+        let path = cx.path(&self.path).await?;
+        cx.ws.remove(&path, self.recursive.unwrap_or(false)).await.map_err(|error| match error
+            .kind()
+        {
+            ErrorKind::NotEmpty => error.advised("set recursive to delete all that it holds"),
+            _ => error,
+        })?;
+        let text = format!("deleted {}", cx.places.show(&path));
+        Ok(Answer::new(text, json!({ "path": cx.places.json(&path) }), &[]))
+    }
+}

@@ -1,0 +1,101 @@
+//! The tool `grep`.
+
+use sandfs_core::{GrepQuery, Hit, Result};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Context, find::passed_over};
+use crate::{Answer, answer::Page, report};
+
+const LIMIT: usize = 100;
+const WIDTH: usize = 400;
+const MAX_CONTEXT: usize = 40;
+
+/// Search file contents with a regular expression (ripgrep's syntax), giving path:line:text.
+/// Skips binary files, and .git and what .gitignore ignores unless named.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Grep {
+    pattern: String,
+    /// A folder or a file (default: the root)
+    path: Option<String>,
+    /// Only such files, as "*.py" or "src/**/*.rs"; or all but "!*.md"
+    glob: Option<String>,
+    /// Lines to show around each match
+    context: Option<usize>,
+    ignore_case: Option<bool>,
+    /// Take pattern as plain text
+    literal: Option<bool>,
+    /// Only each file's first match
+    first_only: Option<bool>,
+    /// The most matches (default 100)
+    limit: Option<usize>,
+    /// Matches to skip
+    offset: Option<usize>,
+    include_ignored: Option<bool>,
+}
+
+fn text(hit: &Hit) -> String {
+    match hit.is_cut {
+        true => format!("[from column {}] {} [cut]", hit.column, hit.text),
+        false => hit.text.clone(),
+    }
+}
+
+impl Grep {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+        let files =
+            cx.files(self.path.as_deref(), self.glob.as_deref(), self.include_ignored).await?;
+        let (offset, context) =
+            (self.offset.unwrap_or(0), self.context.unwrap_or(0).min(MAX_CONTEXT));
+        let query = GrepQuery {
+            literal: self.literal.unwrap_or(false),
+            ignore_case: self.ignore_case.unwrap_or(false),
+            first_only: self.first_only.unwrap_or(false),
+            context,
+            limit: Some(offset.saturating_add(self.limit.unwrap_or(LIMIT).clamp(1, 2000))),
+            width: Some(WIDTH),
+            ..GrepQuery::new(self.pattern, files)
+        };
+        let found = cx.ws.grep(&query).await?;
+        let (hits, mut page, mut last) = (&found.hits, Page::default(), None::<&Hit>);
+        for (index, hit) in hits.iter().enumerate().filter(|(_, hit)| hit.is_match).skip(offset) {
+            let is_near = |other: &&Hit| {
+                !other.is_match
+                    && other.path == hit.path
+                    && other.line.abs_diff(hit.line) <= context as u64
+            };
+            let before = hits[..index].iter().rev().take_while(is_near).count();
+            let after = hits[index + 1..].iter().take_while(is_near).count();
+            let (shown, mut lines) = (cx.places.show(&hit.path), Vec::new());
+            for near in &hits[index - before..=index + after] {
+                let gap = last
+                    .map(|it| (it.path == near.path).then(|| near.line.saturating_sub(it.line)));
+                match gap {
+                    Some(Some(0)) => continue,
+                    None | Some(Some(1)) => {}
+                    _ => lines.extend((context > 0).then(|| "--".to_owned())),
+                }
+                let sign = if near.is_match { ':' } else { '-' };
+                lines.push(format!("{shown}{sign}{}{sign}{}", near.line, text(near)));
+                last = Some(near);
+            }
+            let mut item =
+                json!({ "path": cx.places.json(&hit.path), "line": hit.line, "text": text(hit) });
+            if context > 0 {
+                item["before"] = hits[index - before..index].iter().map(text).collect::<Value>();
+                item["after"] = hits[index + 1..=index + after].iter().map(text).collect::<Value>();
+            }
+            if !page.push(&lines.join("\n"), item) {
+                break;
+            }
+        }
+        let mut notes = passed_over(found.ignored, &found.failures);
+        if page.items.is_empty() {
+            let (text, binary) = (report::count(found.searched, "text file"), found.binary);
+            notes.insert(0, format!("searched {text}, and skipped {binary} binary"));
+        }
+        Ok(page.answer("matches", offset, found.is_cut, notes))
+    }
+}

@@ -1,0 +1,98 @@
+//! The tools `snapshot`, `restore` and `undo`.
+
+use sandfs_core::{ChangeQuery, Error, ErrorKind, Restored, Result, Workspace, quote};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Context, review::change_page};
+use crate::Answer;
+
+/// Save the present state of all files, to restore it or compare with it later. Costs nothing.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Snapshot {
+    /// Letters, digits, "-", "_" and "." (default: one is made up)
+    name: Option<String>,
+}
+
+/// Put all files back as they were at a snapshot. undo takes that back.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Restore {
+    /// The snapshot
+    #[serde(alias = "snapshot")]
+    name: String,
+}
+
+/// Take back the last call that changed files, whoever made it. That is a step too, so a second
+/// undo brings the change back; to go further, give steps.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Undo {
+    /// How many steps (default 1)
+    steps: Option<usize>,
+}
+
+/// Has an error about a missing snapshot name those that there are.
+pub(crate) fn with_snapshots(ws: &Workspace, label: &str, error: Error) -> Error {
+    let all = ws.snapshots().unwrap_or_default();
+    if error.kind() != ErrorKind::NotFound || error.path().is_some() {
+        return error;
+    }
+    let names: Vec<_> = all.into_iter().rev().filter_map(|it| it.name).take(20).collect();
+    let others = if names.is_empty() {
+        "none was taken".into()
+    } else {
+        format!("there are {}", names.join(", "))
+    };
+    Error::new(
+        ErrorKind::NotFound,
+        format!("there is no snapshot {}; {others}", quote(label.as_bytes())),
+    )
+}
+
+impl Snapshot {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+        let name = cx.ws.snapshot(self.name.as_deref().filter(|it| !it.is_empty())).await?.label();
+        Ok(Answer::new(format!("took the snapshot {name}"), json!({ "name": name }), &[]))
+    }
+}
+
+/// Says what going back from `before` has changed.
+async fn report(cx: &mut Context<'_>, before: Workspace, done: Restored) -> Result<Answer> {
+    let query = ChangeQuery { since: Some(before), ..ChangeQuery::default() };
+    let changes = cx.ws.changes(&query).await.map(|it| it.changes).unwrap_or_default();
+    let page = change_page(&cx.places, &changes[..changes.len().min(100)]);
+    let head = match &done.snapshot.name {
+        Some(name) => format!("restored {name}"),
+        None => {
+            format!("went back to before step {} ({})", done.snapshot.number, done.snapshot.step)
+        }
+    };
+    let more = changes.len() - page.items.len();
+    let mut notes = Vec::from_iter((more > 0).then(|| format!("and {more} more")));
+    if !done.kept.is_empty() {
+        let some: Vec<_> = done.kept.iter().take(10).map(|path| cx.places.show(path)).collect();
+        notes.push(format!("a policy kept {} as they were: {}", done.kept.len(), some.join(", ")));
+    }
+    let json = json!({ "snapshot": done.snapshot.label(), "changes": page.items });
+    Ok(Answer::new(format!("{head}\n{}", page.text), json, &notes))
+}
+
+impl Restore {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+        let before = cx.ws.checkpoint().await?;
+        let done =
+            cx.ws.restore(&self.name).await.map_err(|e| with_snapshots(&cx.ws, &self.name, e))?;
+        report(cx, before, done).await
+    }
+}
+
+impl Undo {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+        let before = cx.ws.checkpoint().await?;
+        let done = cx.ws.undo(self.steps.unwrap_or(1)).await?;
+        report(cx, before, done).await
+    }
+}

@@ -1,0 +1,51 @@
+//! The tool `patch`.
+
+use sandfs_core::{ErrorKind, Result, WorkspacePath};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{ATTEMPTS, Context, review::change_page};
+use crate::{
+    Answer, report,
+    text::{PatchOptions, Patched, apply_patch},
+};
+
+/// Apply a unified diff, as git diff writes it, to any number of files: all or none. It can also
+/// add, delete and rename files. Context must match exactly; line numbers need not.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Patch {
+    patch: String,
+}
+
+impl Patch {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+        let (places, dir) = (&cx.places, WorkspacePath::root());
+        let options = PatchOptions { places, dir, strip: None, target: None, reverse: false };
+        let mut attempts = 1;
+        let Patched { changes, miscounted } = loop {
+            let scene = cx.ws.rehearse().await?;
+            let patched = apply_patch(&scene, &self.patch, &options).await;
+            let patched = patched.map_err(|error| error.advised("no file was changed"))?;
+            match scene.land().await {
+                Err(e) if e.kind() == ErrorKind::GuardFailed && attempts < ATTEMPTS => {
+                    attempts += 1
+                }
+                landed => break landed.map(|()| patched)?,
+            }
+        };
+        let mut page = change_page(places, &changes);
+        let mut notes = Vec::new();
+        if miscounted > 0 {
+            let hunks = report::count(miscounted as u64, "hunk");
+            notes.push(format!(
+                "{hunks} had wrong counts in the header, and went by the lines given"
+            ));
+        }
+        if let more @ 1.. = changes.len() - page.items.len() {
+            notes.push(format!("and {more} more"));
+        }
+        let json = serde_json::json!({ "changes": std::mem::take(&mut page.items) });
+        Ok(Answer::new(page.text, json, &notes))
+    }
+}

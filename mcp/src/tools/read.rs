@@ -1,0 +1,256 @@
+//! The tool `read`.
+
+use bytes::Bytes;
+use sandfs_core::{Attr, Decoder, ErrorKind, OpenFile, Result, TextStyle, WorkspacePath};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::{
+    Answer,
+    answer::{MAX_OUTPUT, invalid},
+    report,
+    text::describe_style,
+};
+
+const FIRST_PART: u64 = 64 << 10;
+const PART: u64 = 1 << 20;
+const LINES: u64 = 2000;
+/// The most bytes of a line, unless that one line is asked for.
+const WIDTH: usize = 2000;
+/// As base64 it is the 5 MB that models take.
+const MAX_IMAGE: u64 = 3_750_000;
+
+/// Read a text file as numbered lines, or view an image. Also gives the file's version.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Read {
+    path: String,
+    /// The first line, from 1. Negative counts from the end
+    offset: Option<i64>,
+    /// The most lines (default 2000)
+    limit: Option<u64>,
+    /// Start the first line at this character, to go on in a long one
+    column: Option<u64>,
+}
+
+/// A media type, by how a file starts.
+fn sniff(head: &[u8]) -> Option<&'static str> {
+    let known: [(&[u8], &str); 9] = [
+        (b"\x89PNG\r\n\x1a\n", "image/png"),
+        (b"\xff\xd8\xff", "image/jpeg"),
+        (b"GIF87a", "image/gif"),
+        (b"GIF89a", "image/gif"),
+        (b"%PDF-", "application/pdf"),
+        (b"PK\x03\x04", "application/zip"),
+        (b"\x1f\x8b", "application/gzip"),
+        (b"\x7fELF", "application/x-executable"),
+        (b"SQLite format 3\0", "application/vnd.sqlite3"),
+    ];
+    let is_webp = head.starts_with(b"RIFF") && head.get(8..12) == Some(b"WEBP");
+    known
+        .iter()
+        .find(|it| head.starts_with(it.0))
+        .map(|it| it.1)
+        .or(is_webp.then_some("image/webp"))
+}
+
+/// A file's text in parts.
+struct Parts {
+    file: OpenFile,
+    decoder: Decoder,
+    head: Option<Bytes>,
+    offset: u64,
+    size: u64,
+}
+
+impl Parts {
+    async fn next(&mut self) -> Result<Option<String>> {
+        let part = match self.head.take() {
+            Some(head) => head,
+            None if self.offset >= self.size => return Ok(None),
+            None => self.file.read(self.offset, PART).await?.0,
+        };
+        self.offset += part.len() as u64;
+        if self.offset > FIRST_PART {
+            // A long file is no reason to keep other calls waiting.
+            tokio::task::yield_now().await;
+        }
+        Ok(Some(self.decoder.feed(&part, self.offset >= self.size)))
+    }
+
+    async fn count_lines(mut self) -> Result<u64> {
+        let (mut count, mut is_open) = (0, false);
+        while let Some(part) = self.next().await? {
+            count += line_ends(&part);
+            is_open = if part.is_empty() { is_open } else { !part.ends_with('\n') };
+        }
+        Ok(count + u64::from(is_open))
+    }
+}
+
+fn line_ends(text: &str) -> u64 {
+    text.bytes().filter(|&byte| byte == b'\n').count() as u64
+}
+
+/// Gathers the wanted lines, and never holds more of one than it shows.
+#[derive(Default)]
+struct Excerpt {
+    first: u64,
+    limit: u64,
+    /// The characters to pass over in the first line, and the most bytes to keep of a line.
+    skip: u64,
+    width: usize,
+    /// The number of the line that comes now, and what is kept of it.
+    number: u64,
+    line: String,
+    is_open: bool,
+    is_cut: bool,
+    lines: Vec<(String, bool)>,
+    used: usize,
+    /// Whether something follows the lines that fitted.
+    has_more: bool,
+}
+
+impl Excerpt {
+    fn is_full(&self) -> bool {
+        self.lines.len() as u64 >= self.limit || self.used + self.width / 2 > MAX_OUTPUT
+    }
+
+    fn end_line(&mut self) {
+        if self.number >= self.first {
+            let mut line = std::mem::take(&mut self.line);
+            if line.ends_with('\r') && !self.is_cut {
+                line.pop();
+            }
+            self.used += line.len() + 8;
+            self.lines.push((line, self.is_cut));
+            (self.skip, self.width, self.is_cut) = (0, WIDTH, false);
+        }
+        (self.number, self.is_open) = (self.number + 1, false);
+    }
+
+    fn feed(&mut self, part: &str) {
+        let ends = if self.number < self.first { line_ends(part) } else { u64::MAX };
+        if self.number.saturating_add(ends) < self.first && !part.is_empty() {
+            (self.number, self.is_open) = (self.number + ends, !part.ends_with('\n'));
+            return;
+        }
+        for piece in part.split_inclusive('\n') {
+            if !self.is_open && self.is_full() {
+                self.has_more = true;
+                return;
+            }
+            let mut text = piece.strip_suffix('\n').unwrap_or(piece);
+            if self.number >= self.first && !self.is_cut {
+                let mut chars = text.chars();
+                self.skip -= chars.by_ref().take(self.skip as usize).count() as u64;
+                text = chars.as_str();
+                let kept = text.floor_char_boundary(self.width - self.line.len());
+                self.line += &text[..kept];
+                self.is_cut = !matches!(&text[kept..], "" | "\r");
+            }
+            self.is_open = true;
+            if piece.ends_with('\n') {
+                self.end_line();
+            }
+        }
+    }
+}
+
+impl Read {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+        let path = cx.path(&self.path).await?;
+        let mut attempts = 1;
+        loop {
+            match self.read(cx, &path).await {
+                Err(e) if e.kind() == ErrorKind::SourceChanged && attempts < 3 => attempts += 1,
+                Err(e) if e.kind() == ErrorKind::IsDir => return Err(e.advised("use list")),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn read(&self, cx: &mut Context<'_>, path: &WorkspacePath) -> Result<Answer> {
+        let mut file = cx.ws.open(path).await?;
+        let (head, attr) = file.read(0, FIRST_PART).await?;
+        let (version, size) = (attr.version.to_string(), attr.size);
+        let json = json!({ "path": cx.places.json(path), "version": version, "size": size });
+        let style =
+            TextStyle::of(&head).filter(|_| sniff(&head).is_none_or(|it| it == "image/gif"));
+        let Some(style) = style else { return binary(file, &head, attr, json).await };
+        let parts = || {
+            let (file, head) = (file.clone(), Some(head.clone()));
+            Parts { file, decoder: Decoder::new(style), head, offset: 0, size }
+        };
+        let first = match self.offset.unwrap_or(1) {
+            back @ ..0 => (parts().count_lines().await? + 1).saturating_sub(back.unsigned_abs()),
+            first => first as u64,
+        };
+        let (first, limit) = (first.max(1), self.limit.unwrap_or(LINES).max(1));
+        let skip = self.column.unwrap_or(1).saturating_sub(1);
+        let width = if limit == 1 || self.column.is_some() { MAX_OUTPUT - WIDTH } else { WIDTH };
+        let mut excerpt = Excerpt { first, limit, skip, width, number: 1, ..Excerpt::default() };
+        let mut parts = parts();
+        while !excerpt.has_more
+            && let Some(part) = parts.next().await?
+        {
+            excerpt.feed(&part);
+            // The rest of a huge last line is not worth waiting for.
+            if excerpt.is_cut && excerpt.lines.len() as u64 + 1 == limit && parts.offset < size {
+                excerpt.has_more = true;
+            }
+        }
+        let lacks_newline = excerpt.is_open && !excerpt.has_more;
+        if excerpt.is_open {
+            excerpt.end_line();
+        }
+        if excerpt.lines.is_empty() && first > 1 {
+            let lines = report::count(excerpt.number - 1, "line");
+            return Err(invalid(format!("it has only {lines}; give a smaller offset")).at(path));
+        }
+        let mut facts = vec![format!("version {version}")];
+        facts.extend(describe_style(style, &head, head.len() as u64 == size));
+        facts.extend(lacks_newline.then(|| "no final newline".into()));
+        Ok(answer(&excerpt, skip, facts.join(", "), json))
+    }
+}
+
+fn answer(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> Answer {
+    let (first, mut text, mut content, mut cut) =
+        (excerpt.first, String::new(), String::new(), None);
+    for (number, (line, is_cut)) in (first..).zip(&excerpt.lines) {
+        let mark = if *is_cut { " [cut]" } else { "" };
+        text += &format!("{number:>6}\t{line}{mark}\n");
+        content.extend([line, mark, "\n"]);
+        let column = || line.chars().count() as u64 + 1 + if number == first { skip } else { 0 };
+        cut = cut.or(is_cut.then(|| (number, column())));
+    }
+    let next = first + excerpt.lines.len() as u64;
+    let extent = match excerpt.has_more {
+        _ if excerpt.lines.is_empty() => "the file is empty".into(),
+        true => format!("lines {first}-{}; go on with offset={next}", next - 1),
+        false => format!("lines {first}-{0} of {0}", next - 1),
+    };
+    let mut notes = vec![format!("{extent}; {facts}")];
+    notes.extend(cut.map(|(line, column)| {
+        format!("long lines are cut; go on in one with offset={line} limit=1 column={column}")
+    }));
+    (json["offset"], json["content"]) = (first.into(), content.into());
+    json["next_offset"] = excerpt.has_more.then_some(next).into();
+    json["total_lines"] = (!excerpt.has_more).then_some(next - 1).into();
+    Answer::new(text, json, &notes)
+}
+
+async fn binary(mut file: OpenFile, head: &[u8], attr: Attr, mut json: Value) -> Result<Answer> {
+    let media_type = sniff(head).unwrap_or("application/octet-stream");
+    (json["binary"], json["media_type"]) = (true.into(), media_type.into());
+    let facts = format!("{media_type}, {}, version {}", report::size(attr.size), attr.version);
+    if media_type.starts_with("image/") && attr.size <= MAX_IMAGE {
+        let image = Some((media_type.into(), file.read(0, MAX_IMAGE).await?.0));
+        return Ok(Answer { image, ..Answer::new(String::new(), json, &[facts]) });
+    }
+    let note = format!("a binary file, not shown: {facts}; shell has xxd, strings, tar and unzip");
+    Ok(Answer::new(String::new(), json, &[note]))
+}

@@ -1,0 +1,69 @@
+//! The tool `shell`.
+
+use std::time::Duration;
+
+use sandfs_core::{Result, TextStyle};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::Context;
+use crate::{Answer, Script, answer::MAX_OUTPUT, report};
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+
+/// Run a bash script over the files, with built-in commands only: no real programs, no network.
+/// Has pipes, redirection, heredocs, globs, ls, tree, cat, head, tail, wc, stat, du, find, grep, rg,
+/// sed, awk, sort, xargs, diff, patch, cp, mv, rm, mkdir, jq, yq, tomlq, csv, tar, zip and unzip, and
+/// status, snapshot, restore and diff-snap. Each call starts at the root, with an empty /tmp.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Shell {
+    #[serde(alias = "command")]
+    script: String,
+}
+
+/// The start and the end of output, which is where it tells the most.
+fn bounded(bytes: &[u8], room: usize, notes: &mut Vec<String>) -> String {
+    if bytes.contains(&0) && TextStyle::of(bytes).is_none() && bytes.len() > 1000 {
+        notes.push(format!(
+            "{} of binary output left out; pipe it to xxd",
+            report::size(bytes.len() as u64)
+        ));
+        return String::new();
+    }
+    let text = TextStyle::default().decode(bytes);
+    if text.len() <= room {
+        return text.into_owned();
+    }
+    let ends = [room * 3 / 4, text.len() - room / 4].map(|end| text.floor_char_boundary(end));
+    let size = report::size((ends[1] - ends[0]) as u64);
+    notes.push(format!(
+        "{size} left out; narrow it with head or grep, or write it to a file and read that"
+    ));
+    format!("{}\n[...]\n{}", &text[..ends[0]], &text[ends[1]..])
+}
+
+impl Shell {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+        let script = Script { text: self.script, time_limit: TIME_LIMIT, ..Script::default() };
+        let mut shell = crate::Shell::with(cx.places.clone(), cx.read_only);
+        let output = shell.run(&cx.ws, script, &mut cx.given_up).await?;
+        let mut notes = Vec::new();
+        let stderr = bounded(&output.stderr, MAX_OUTPUT / 4, &mut notes);
+        let stdout = bounded(&output.stdout, MAX_OUTPUT - stderr.len(), &mut notes);
+        notes.extend((output.status != 0).then(|| format!("exit status {}", output.status)));
+        let mut text = stdout.clone();
+        if !stderr.is_empty() {
+            text +=
+                if text.is_empty() || text.ends_with('\n') { "[stderr]\n" } else { "\n[stderr]\n" };
+            text += &stderr;
+        }
+        notes.extend((text.is_empty() && notes.is_empty()).then(|| "no output".into()));
+        Ok(Answer::new(
+            text,
+            json!({ "stdout": stdout, "stderr": stderr, "exit_code": output.status }),
+            &notes,
+        ))
+    }
+}

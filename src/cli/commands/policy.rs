@@ -1,0 +1,60 @@
+//! `sandfs policy`
+
+use std::ffi::OsString;
+
+use anyhow::{Result, bail};
+use sandfs_core::{Globs, quote};
+
+use crate::{
+    cli::{Context, flags::PolicyFlags, output, report},
+    daemon::request::{ChangePolicy, Examine},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+As in a .gitignore, a glob without a \"/\" matches at any depth, and one that matches a folder covers
+all in it. Quote it, so that your shell leaves it alone. Each flag can be repeated, and adds to the
+policy. Without any, the policy is shown.")]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// Refuse every change to these paths
+    #[arg(long, value_name = "GLOB")]
+    read_only: Vec<String>,
+    #[command(flatten)]
+    others: PolicyFlags,
+    /// Take this glob out of the policy
+    #[arg(long, value_name = "GLOB")]
+    lift: Vec<String>,
+    /// Start from no policy
+    #[arg(long)]
+    clear: bool,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = cx.workspace(&self.workspace)?;
+        let mut policy = cx.ask(Examine { name: name.clone() })?.policy;
+        let has = |glob: &String| policy.lists().iter().any(|(_, globs)| globs.contains(glob));
+        if let Some(glob) = self.lift.iter().find(|glob| !has(glob)) {
+            let glob = quote(glob.as_bytes());
+            bail!("the policy of {name} has no glob {glob}; see \"sandfs policy {name}\"");
+        }
+        let (add, mut lift) = (self.others.globs(self.read_only), Globs::default());
+        lift.lists_mut().into_iter().for_each(|list| list.clone_from(&self.lift));
+        if self.clear || !add.is_empty() || !lift.is_empty() {
+            policy = cx.ask(ChangePolicy { name: name.clone(), clears: self.clear, lift, add })?;
+        }
+        if cx.json {
+            return Ok(output::json(report::policy(&policy))?);
+        }
+        if policy.is_empty() {
+            output::note(format_args!("{name} has no policy"));
+        }
+        let rows = policy.lists().into_iter().flat_map(|(flag, globs)| {
+            globs.iter().map(move |glob| [flag.to_owned(), quote(glob.as_bytes()).into_owned()])
+        });
+        Ok(output::lines(output::table(&rows.collect::<Vec<_>>()))?)
+    }
+}

@@ -1,0 +1,126 @@
+//! `sandfs sh`
+
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal, Read, Write},
+    process::ExitCode,
+    sync::mpsc::{RecvTimeoutError, channel},
+    time::Duration,
+};
+
+use anyhow::{Result, anyhow, bail};
+use sandfs_mcp::{Script, ScriptOutput};
+
+use crate::{
+    cli::{Context, output},
+    daemon::request::RunScript,
+};
+
+const MAX_INPUT: u64 = 64 << 20;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Without -c it reads a script from stdin, or on a terminal asks for one line after another. Beside
+bash's language and the usual file commands it has status, snapshot, restore and diff-snap; \"help\"
+lists them all. Each script is one step, and shows in the workspace when it ends.")]
+pub(in crate::cli) struct Args {
+    /// The workspace
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// The script. It can read what is piped in
+    #[arg(short = 'c', value_name = "SCRIPT", allow_hyphen_values = true)]
+    script: Option<String>,
+    /// Give the script no input
+    #[arg(short = 'n', long, requires = "script")]
+    no_stdin: bool,
+    /// Give up after so many seconds, with nothing changed
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: u32,
+    /// The script's $1, $2 and so on
+    #[arg(last = true, value_name = "ARG")]
+    args: Vec<String>,
+}
+
+/// All of stdin, since a script may run more than once.
+fn input() -> Result<Vec<u8>> {
+    let ((_reading, ended), mut bytes) = (channel::<()>(), Vec::new());
+    std::thread::spawn(move || {
+        if ended.recv_timeout(Duration::from_secs(2)) == Err(RecvTimeoutError::Timeout) {
+            output::note("waiting for the end of stdin; with -n a script gets none");
+        }
+    });
+    if io::stdin().take(MAX_INPUT + 1).read_to_end(&mut bytes)? as u64 > MAX_INPUT {
+        bail!("the shell takes up to {} of input; use \"sandfs push\"", output::size(MAX_INPUT));
+    }
+    Ok(bytes)
+}
+
+/// Byte for byte, except to a terminal, which must not act on what a file holds.
+fn relay(mut to: impl Write + IsTerminal, bytes: &[u8]) -> io::Result<()> {
+    if !to.is_terminal() {
+        return to.write_all(bytes).and_then(|()| to.flush());
+    }
+    let text = String::from_utf8_lossy(bytes);
+    text.lines().try_for_each(|line| writeln!(to, "{}", output::harmless(line)))
+}
+
+impl Args {
+    fn execute(
+        &self,
+        cx: &mut Context,
+        name: &str,
+        text: String,
+        stdin: Vec<u8>,
+    ) -> Result<ScriptOutput> {
+        let (args, time_limit) = (self.args.clone(), Duration::from_secs(self.timeout.into()));
+        let script = Script { text, args, stdin: stdin.into(), time_limit };
+        let ended = cx.ask(RunScript { name: name.into(), script, goes_on: true })?;
+        if cx.json {
+            let mut result = serde_json::json!({ "exit_code": ended.status });
+            output::set_path(&mut result, "stdout", &ended.stdout);
+            output::set_path(&mut result, "stderr", &ended.stderr);
+            output::json(result)?;
+        } else {
+            relay(io::stdout().lock(), &ended.stdout)?;
+            relay(io::stderr().lock(), &ended.stderr)?;
+        }
+        Ok(ended)
+    }
+
+    fn converse(&self, cx: &mut Context, name: &str) -> Result<i32> {
+        let (mut last, mut text) =
+            (ScriptOutput { dir: "/".into(), ..<_>::default() }, String::new());
+        while !last.has_exited {
+            let prompt = format!("{name}:{}$ ", output::harmless(&last.dir));
+            write!(io::stderr(), "{}", if text.is_empty() { &prompt } else { "> " })?;
+            if io::stdin().read_line(&mut text)? == 0 {
+                output::note("");
+                break;
+            }
+            if Script::is_whole(&text) {
+                match self.execute(cx, name, std::mem::take(&mut text), Vec::new()) {
+                    Ok(ended) => last = ended,
+                    Err(error) => output::note(format_args!("sandfs: {error:#}")),
+                }
+            }
+        }
+        Ok(last.status)
+    }
+
+    pub fn run(self, cx: &mut Context) -> Result<ExitCode> {
+        let (name, is_terminal) = (cx.workspace(&self.workspace)?, io::stdin().is_terminal());
+        let status = match self.script.clone() {
+            None if is_terminal => self.converse(cx, &name)?,
+            None => {
+                let text =
+                    String::from_utf8(input()?).map_err(|_| anyhow!("the script is not UTF-8"))?;
+                self.execute(cx, &name, text, Vec::new())?.status
+            }
+            Some(text) => {
+                let stdin = if is_terminal || self.no_stdin { Vec::new() } else { input()? };
+                self.execute(cx, &name, text, stdin)?.status
+            }
+        };
+        Ok(ExitCode::from(status as u8))
+    }
+}

@@ -1,0 +1,123 @@
+//! Policies: globs that make paths read-only, append-only or hidden.
+
+mod operations;
+mod permit;
+mod rules;
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+pub use self::rules::Protection;
+pub(crate) use self::rules::Rules;
+use crate::{Error, Result, WorkspacePath, search::Patterns};
+
+/// The globs of a [`Policy`].
+///
+/// As in a `.gitignore`, one without a `/` matches a name at any depth, any other starts at the
+/// root, and what holds for a directory holds for all in it. The strictest one that matches counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Globs {
+    /// These cannot be made, changed, moved or removed.
+    pub read_only: Vec<String>,
+    /// These can be made and added to, but lose no byte and no name.
+    pub append_only: Vec<String>,
+    /// These seem not to exist, and cannot be made.
+    pub hide: Vec<String>,
+    /// Unless there is none, all else is hidden but the directories that can lead to these.
+    pub allow: Vec<String>,
+}
+
+impl Globs {
+    /// Each list with the name of its flag.
+    pub fn lists(&self) -> [(&'static str, &[String]); 4] {
+        [
+            ("read-only", &self.read_only),
+            ("append-only", &self.append_only),
+            ("hide", &self.hide),
+            ("allow", &self.allow),
+        ]
+    }
+
+    /// The lists, in the order of [`Self::lists`].
+    pub fn lists_mut(&mut self) -> [&mut Vec<String>; 4] {
+        [&mut self.read_only, &mut self.append_only, &mut self.hide, &mut self.allow]
+    }
+
+    /// Whether they restrict nothing.
+    pub fn is_empty(&self) -> bool {
+        self.lists().iter().all(|(_, globs)| globs.is_empty())
+    }
+
+    /// The glob that stands for `path` alone. It must be UTF-8.
+    pub fn literal(path: &WorkspacePath) -> String {
+        globset::escape(&String::from_utf8_lossy(path.as_bytes()).replace('\\', r"\\"))
+    }
+}
+
+/// Such as `read-only *.lock, hide .env`.
+impl fmt::Display for Globs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rules = self.lists().into_iter().flat_map(|(flag, globs)| {
+            globs.iter().map(move |glob| format!("{flag} {}", crate::quote(glob.as_bytes())))
+        });
+        f.write_str(&rules.collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// [`Globs`] that were found valid. A clone costs a pointer.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(into = "Globs", try_from = "Globs")]
+pub struct Policy(Option<Arc<Compiled>>);
+
+struct Compiled {
+    globs: Globs,
+    read_only: Patterns,
+    append_only: Patterns,
+    hide: Patterns,
+    allow: Patterns,
+}
+
+impl Policy {
+    /// Fails for a glob that makes no sense, and names it.
+    pub fn new(mut globs: Globs) -> Result<Self> {
+        for list in globs.lists_mut() {
+            let mut seen = std::collections::HashSet::new();
+            list.retain(|glob| seen.insert(glob.clone()));
+        }
+        if globs.is_empty() {
+            return Ok(Self(None));
+        }
+        Ok(Self(Some(Arc::new(Compiled {
+            read_only: Patterns::trees(&globs.read_only)?,
+            append_only: Patterns::trees(&globs.append_only)?,
+            hide: Patterns::trees(&globs.hide)?,
+            allow: Patterns::trees(&globs.allow)?,
+            globs,
+        }))))
+    }
+
+    /// What it was made of.
+    pub fn globs(&self) -> Globs {
+        self.0.as_ref().map(|compiled| compiled.globs.clone()).unwrap_or_default()
+    }
+}
+
+impl From<Policy> for Globs {
+    fn from(policy: Policy) -> Self {
+        policy.globs()
+    }
+}
+
+impl TryFrom<Globs> for Policy {
+    type Error = Error;
+    fn try_from(globs: Globs) -> Result<Self> {
+        Self::new(globs)
+    }
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Policy").field(&self.globs()).finish()
+    }
+}

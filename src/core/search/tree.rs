@@ -1,0 +1,185 @@
+//! Going through a directory and all under it, in the order of names.
+
+use serde::{Deserialize, Serialize};
+
+use super::Patterns;
+use crate::{
+    Attr, Error, ErrorKind, Kind, Protection, Result, Workspace, WorkspacePath,
+    review::{Ignores, is_in_git},
+    tree::{Last, Link, View},
+};
+
+/// Which entries [`Workspace::tree`] gives.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TreeQuery {
+    /// The directory to go through, or one file.
+    pub path: WorkspacePath,
+    /// Only what this matches from `path`. One that starts with `!` leaves its matches out.
+    pub glob: Option<String>,
+    /// Whether a glob without a `/` matches a name at any depth, as for ripgrep and git.
+    pub floats: bool,
+    /// Gives only directories, or only all else.
+    pub dirs: Option<bool>,
+    /// How many levels to go down.
+    pub depth: Option<usize>,
+    /// Passes over `.git` and what `.gitignore` files ignore, unless `path` or the start of the
+    /// glob names it.
+    pub skips_ignored: bool,
+    /// The most entries to give.
+    pub limit: Option<usize>,
+}
+
+impl TreeQuery {
+    /// All that is under `path`.
+    pub fn under(path: WorkspacePath) -> Self {
+        let (glob, floats, dirs, depth, skips_ignored, limit) = Default::default();
+        Self { path, glob, floats, dirs, depth, skips_ignored, limit }
+    }
+}
+
+/// One entry of a tree.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TreeEntry {
+    /// Its path.
+    pub path: WorkspacePath,
+    /// Its attributes as last seen. A symlink is described, and not followed.
+    pub attr: Attr,
+    /// How the policies protect it.
+    pub protection: Option<Protection>,
+}
+
+/// The answer to a [`TreeQuery`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Entries {
+    /// In the order of their names, each directory before what it holds.
+    pub entries: Vec<TreeEntry>,
+    /// Whether the limit left some out.
+    pub is_cut: bool,
+    /// How many files and directories were passed over as ignored.
+    pub ignored: u64,
+    /// Why some directories could not be listed.
+    pub failures: Vec<Error>,
+}
+
+/// Gives the entries of a [`TreeQuery`] one by one, and lists no more than it must.
+pub(super) struct Walker<'a> {
+    view: View<'a>,
+    /// The path that was asked for, and where it really is.
+    top: (WorkspacePath, WorkspacePath),
+    /// With whether it leaves out.
+    glob: Option<(Patterns, bool)>,
+    /// What the glob names letter for letter, which is never passed over as ignored.
+    named: WorkspacePath,
+    depth: usize,
+    ignores: Option<Ignores<'a>>,
+    /// The next is last, each with its depth.
+    ahead: Vec<(WorkspacePath, Link, usize)>,
+    pub ignored: u64,
+    pub failures: Vec<Error>,
+}
+
+impl<'a> Walker<'a> {
+    pub async fn new(view: View<'a>, query: &TreeQuery) -> Result<Self> {
+        let find = async {
+            let attr = view.attr(view.resolve(&query.path, Last::Follow).await?)?;
+            Ok::<_, Error>((attr, view.settle(|| view.real_path(&query.path)).await?))
+        };
+        let (attr, real) = find.await.map_err(|error| error.at(&query.path))?;
+        let (mut glob, mut named) = (None, real.clone());
+        if let Some(text) = &query.glob {
+            let rest = text.strip_prefix('!');
+            glob = Some((Patterns::paths(rest.unwrap_or(text), query.floats)?, rest.is_some()));
+            let parts = text.split('/').take_while(|it| !it.contains(['*', '?', '[', '{', '!']));
+            named = real.append(&WorkspacePath::new(parts.collect::<Vec<_>>().join("/"))?);
+        }
+        let is_dir = attr.kind == Kind::Dir;
+        let mut ignores = query.skips_ignored.then(|| Ignores::new(view));
+        if let Some(rules) = &mut ignores
+            && (is_in_git(&named) || (!named.is_root() && rules.ignores(&named, true).await?))
+        {
+            ignores = None;
+        }
+        Ok(Self {
+            view,
+            ahead: vec![(real.clone(), Link { ino: attr.ino, cookie: 0, is_dir }, 0)],
+            top: (query.path.clone(), real),
+            glob,
+            named,
+            depth: query.depth.unwrap_or(usize::MAX),
+            ignores,
+            ignored: 0,
+            failures: Vec::new(),
+        })
+    }
+
+    async fn is_ignored(&mut self, path: &WorkspacePath, is_dir: bool) -> Result<bool> {
+        match &mut self.ignores {
+            Some(_) if self.named.starts_with(path) => Ok(false),
+            Some(ignores) => Ok(is_in_git(path) || ignores.ignores(path, is_dir).await?),
+            None => Ok(false),
+        }
+    }
+
+    async fn enter(&mut self, path: &WorkspacePath, link: Link, depth: usize) -> Result<()> {
+        let (view, first) = (self.view, self.ahead.len());
+        match view.settle(|| view.dir(link.ino)).await {
+            Ok(dir) => self.ahead.extend(view.shown(&dir, path).map(|it| (it.0, it.1, depth + 1))),
+            Err(error) if depth > 0 && error.kind() == ErrorKind::Denied => {
+                self.failures.push(error.at(path));
+            }
+            Err(error) => return Err(error.at(path)),
+        }
+        self.ahead[first..].sort_unstable_by(|a, b| b.0.cmp(&a.0));
+        Ok(())
+    }
+
+    /// The next entry's path as it was asked for, and its link.
+    pub async fn next(&mut self) -> Result<Option<(WorkspacePath, Link)>> {
+        while let Some((path, link, depth)) = self.ahead.pop() {
+            let below = path.strip_prefix(&self.top.1).ok_or(ErrorKind::Stale)?;
+            let (is_wanted, leads_on) = match &self.glob {
+                _ if depth == 0 => (!link.is_dir, true),
+                None => (true, true),
+                Some((glob, true)) => (!glob.matches(&below), !glob.matches(&below)),
+                Some((glob, false)) => {
+                    (glob.matches(&below), link.is_dir && glob.may_match_below(&below))
+                }
+            };
+            let leads_on = leads_on && link.is_dir && depth < self.depth;
+            if (is_wanted || leads_on) && self.is_ignored(&path, link.is_dir).await? {
+                self.ignored += 1;
+                continue;
+            }
+            if leads_on {
+                self.enter(&path, link, depth).await?;
+            }
+            if is_wanted {
+                let (asked, real) = &self.top;
+                return Ok(Some((if asked == real { path } else { asked.append(&below) }, link)));
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Workspace {
+    /// The entries under a directory. It follows no symlink, and lists only where a match can be.
+    pub async fn tree(&self, query: &TreeQuery) -> Result<Entries> {
+        self.flush_all().await?;
+        let (_guard, state) = self.guarded_state()?;
+        let view = self.seen(&state);
+        let (mut walker, mut found) = (Walker::new(view, query).await?, Entries::default());
+        while let Some((path, Link { ino, is_dir, .. })) = walker.next().await? {
+            if query.dirs.is_some_and(|wanted| wanted != is_dir) {
+                continue;
+            }
+            if Some(found.entries.len()) == query.limit {
+                found.is_cut = true;
+                break;
+            }
+            let protection = view.verdict(ino).map(|(verdict, _)| verdict.protection);
+            found.entries.push(TreeEntry { path, attr: view.attr(ino)?, protection });
+        }
+        Ok(Entries { ignored: walker.ignored, failures: walker.failures, ..found })
+    }
+}

@@ -1,0 +1,50 @@
+//! Reading a file in parts.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::Workspace;
+use crate::{
+    Attr, Error, ErrorKind, Ino, IntoPath, Result, WorkspacePath,
+    index::Purpose,
+    storage::Guard,
+    tree::{Last, State},
+};
+
+/// A file as it was when it was opened. It holds up collections, so it is for one operation.
+#[derive(Clone)]
+pub struct OpenFile {
+    pub(crate) state: Arc<State>,
+    pub(crate) ino: Ino,
+    pub(crate) path: WorkspacePath,
+    pub(crate) purpose: Purpose,
+    pub(crate) first: Option<Attr>,
+    pub(crate) _guard: Guard,
+}
+
+impl OpenFile {
+    /// Up to `len` bytes from `offset`, with the file's attributes. Fails with
+    /// [`ErrorKind::SourceChanged`] if they would be of another version than the earlier ones.
+    pub async fn read(&mut self, offset: u64, len: u64) -> Result<(Bytes, Attr)> {
+        let found = self.state.live().read(self.ino, offset, len, self.purpose).await;
+        let (bytes, attr) = found.map_err(|error| error.at(&self.path))?;
+        if self.first.get_or_insert(attr).version != attr.version {
+            let message = "it changed in its source while it was read; try again";
+            return Err(Error::new(ErrorKind::SourceChanged, message).at(&self.path));
+        }
+        Ok((bytes, attr))
+    }
+}
+
+impl Workspace {
+    /// Opens what `path` leads to. Later writes to the workspace do not show in it.
+    pub async fn open(&self, path: impl IntoPath) -> Result<OpenFile> {
+        let path = path.into_path()?;
+        self.flush(&path, Last::Follow).await.map_err(|error| error.at(&path))?;
+        let (_guard, state) = self.guarded_state()?;
+        let ino = self.seen(&state).resolve(&path, Last::Follow).await.map_err(|e| e.at(&path))?;
+        self.note_read(ino, || Some(path.clone()));
+        Ok(OpenFile { state, ino, path, purpose: Purpose::Use, first: None, _guard })
+    }
+}

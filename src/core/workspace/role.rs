@@ -1,0 +1,106 @@
+//! Who uses a handle, and what it may see.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use crate::{
+    Policy,
+    policy::Rules,
+    tree::{State, Txn, View},
+};
+
+/// A way into a workspace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Door {
+    /// A Rust program.
+    #[default]
+    Library,
+    /// The `sandfs` command.
+    Command,
+    /// A mount, or another NFS client.
+    Nfs,
+    /// An MCP tool.
+    Mcp,
+    /// The built-in shell.
+    Shell,
+    /// The Python package.
+    Python,
+}
+
+impl fmt::Display for Door {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Library => "library",
+            Self::Command => "command",
+            Self::Nfs => "nfs",
+            Self::Mcp => "mcp",
+            Self::Shell => "shell",
+            Self::Python => "python",
+        })
+    }
+}
+
+/// Whom the log names for what a handle does.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Actor {
+    /// How they came in.
+    pub door: Door,
+    /// What they call themselves, which nothing proves.
+    pub client: Arc<str>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Role {
+    actor: Actor,
+    /// For a guest, the policy that holds beside the workspace's own.
+    limits: Option<Policy>,
+}
+
+impl Workspace {
+    fn with_role(&self, change: impl FnOnce(&mut Role)) -> Self {
+        let mut role = self.1.as_deref().cloned().unwrap_or_default();
+        change(&mut role);
+        Self(self.0.clone(), Some(Arc::new(role)))
+    }
+
+    /// A handle for `actor`. What it does is no part of another handle's [call](Self::call).
+    pub fn acting(&self, actor: Actor) -> Self {
+        self.with_role(|role| role.actor = actor)
+    }
+
+    /// A handle for a guest, such as an agent, whom `limits` bind beside the workspace's policy.
+    /// A guest's restore leaves protected paths alone, and cannot bring back a mapping.
+    pub fn for_guest(&self, limits: Policy) -> Self {
+        self.with_role(|role| role.limits = Some(limits))
+    }
+
+    /// Who uses this handle.
+    pub fn actor(&self) -> Actor {
+        self.1.as_ref().map(|role| role.actor.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn is_for(&self, actor: &Actor) -> bool {
+        self.1.as_ref().map_or_else(|| *actor == Actor::default(), |role| role.actor == *actor)
+    }
+
+    /// The same for a handle and its clones.
+    pub(crate) fn role_id(&self) -> usize {
+        self.1.as_ref().map_or(0, |role| Arc::as_ptr(role) as usize)
+    }
+
+    pub(crate) fn limits(&self) -> Option<&Policy> {
+        self.1.as_ref()?.limits.as_ref()
+    }
+
+    /// The live layer as this handle sees it.
+    pub(crate) fn seen<'a>(&'a self, state: &'a State) -> View<'a> {
+        View { rules: Rules::new(&state.tree.policy, self.limits()), ..state.live() }
+    }
+
+    /// Has the policies bind an operation.
+    pub(crate) fn police(&self, txn: &mut Txn<'_>) {
+        txn.limits = Some(self.limits().cloned().unwrap_or_default());
+    }
+}

@@ -1,0 +1,103 @@
+//! Connections to a home's daemon, for a program that asks several things at once.
+
+use std::path::PathBuf;
+
+use parking_lot::Mutex;
+use sandfs_core::{Actor, Result};
+use tokio::{
+    io::{AsyncWriteExt, BufReader},
+    net::UnixStream,
+    sync::Semaphore,
+};
+
+use super::{
+    Client, Home, cannot,
+    client::unanswered,
+    frame,
+    request::{Introduce, Request},
+};
+
+/// The most requests that are under way at once, and the most connections that are kept.
+const MAX_BUSY: usize = 128;
+const MAX_IDLE: usize = 16;
+
+/// One connection. The daemon keeps a step, a feed or a shell for as long as it lasts.
+pub struct Connection {
+    home: Home,
+    stream: BufReader<UnixStream>,
+}
+
+impl Connection {
+    async fn receive<R: Request>(&mut self) -> Result<R::Reply> {
+        let body = frame::receive_body(&mut self.stream).await;
+        body.and_then(|body| frame::decode(&body)).map_err(|_| unanswered(&self.home))?
+    }
+
+    /// Has the daemon carry out a request. If this is dropped early, the connection is of no use.
+    pub async fn ask<R: Request>(&mut self, request: R) -> Result<R::Reply> {
+        let message = frame::encode(&request.into_any()).map_err(cannot("send so much at once"))?;
+        self.stream.write_all(&message).await.map_err(|_| unanswered(&self.home))?;
+        self.receive::<R>().await
+    }
+}
+
+/// Connects as often as it must, also to a daemon that has started again, and starts one if none
+/// runs. A request that is dropped early is carried out whole or not at all.
+pub struct Pool {
+    home: Home,
+    program: PathBuf,
+    actor: Actor,
+    idle: Mutex<Vec<Connection>>,
+    places: Semaphore,
+}
+
+impl Pool {
+    /// `program` is the `sandfs` command, and `actor` whom the log names.
+    pub fn new(home: Home, program: PathBuf, actor: Actor) -> Self {
+        Self { home, program, actor, idle: Mutex::default(), places: Semaphore::new(MAX_BUSY) }
+    }
+
+    /// The home that the daemon serves.
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    /// A new connection, for the caller alone.
+    pub async fn connect(&self) -> Result<Connection> {
+        let (home, program, actor) = (self.home.clone(), self.program.clone(), self.actor.clone());
+        let stream = sandfs_core::blocking(move || {
+            let mut client = Client::open(&home, &program)?;
+            client.ask(Introduce { actor }).map(|()| client.into_stream())
+        });
+        let stream = stream.await?;
+        let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream));
+        let stream = BufReader::new(stream.map_err(cannot("reach the daemon"))?);
+        Ok(Connection { home: self.home.clone(), stream })
+    }
+
+    /// Has the daemon carry out a request.
+    pub async fn ask<R: Request>(&self, request: R) -> Result<R::Reply> {
+        let message = frame::encode(&request.into_any()).map_err(cannot("send so much at once"))?;
+        let _place = self.places.acquire().await;
+        let mut connection = loop {
+            let idle = self.idle.lock().pop();
+            let is_new = idle.is_none();
+            let mut connection = match idle {
+                Some(connection) => connection,
+                None => self.connect().await?,
+            };
+            // A daemon that has ended takes none of it, so it is safe to send again.
+            match connection.stream.write_all(&message).await {
+                Ok(()) => break connection,
+                Err(_) if is_new => return Err(unanswered(&self.home)),
+                Err(_) => {}
+            }
+        };
+        let reply = connection.receive::<R>().await;
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE {
+            idle.push(connection);
+        }
+        reply
+    }
+}

@@ -1,0 +1,40 @@
+//! A snapshot is exported through a read-only fork of it.
+
+use sandfs_core::{ErrorKind, Globs, Result};
+
+use super::Service;
+
+impl Service {
+    pub(super) async fn provide_stand_in(&self, name: &str) -> Result<()> {
+        let Some((owner, label)) = name.split_once('@').filter(|_| self.info(name).is_err()) else {
+            return Ok(());
+        };
+        match self.workspace(owner).await?.stand_in(label).await {
+            Err(error) if error.kind() != ErrorKind::Exists => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives the exported snapshots of `owner` its new policy.
+    pub async fn share_policy(&self, owner: &str, globs: &Globs) -> Result<()> {
+        let mut all = self.shelf.store.list();
+        all.retain(|info| info.name.split_once('@').is_some_and(|it| it.0 == owner));
+        for info in all {
+            sandfs_nfs::Backend::open(&*self.shelf, info.id)
+                .await?
+                .set_policy(globs.clone())
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Ends the shares of the snapshots whose names are wanted. Returns whether there were any.
+    pub(super) async fn drop_stand_ins(&self, is_wanted: impl Fn(&str) -> bool) -> Result<bool> {
+        let mut all = self.shelf.store.list();
+        all.retain(|info| info.name.contains('@') && is_wanted(&info.name));
+        for info in &all {
+            self.end_share(info.id, || self.shelf.store.delete(info.id)).await?;
+        }
+        Ok(!all.is_empty())
+    }
+}

@@ -1,0 +1,47 @@
+//! Requests about what workspaces have changed. Each is one call of the core.
+
+use sandfs_core::{ChangeQuery, Changes, Comparison, Diff, Origin, Result, Workspace};
+
+use super::Session;
+use crate::daemon::request::*;
+
+impl Session {
+    async fn query(
+        &mut self,
+        Query { name, since, paths, scope }: Query,
+    ) -> Result<(Workspace, ChangeQuery)> {
+        let since = self.workspaces(since.as_slice()).await?.pop();
+        Ok((self.workspace(&name).await?, ChangeQuery { since, paths, scope }))
+    }
+
+    pub(crate) async fn examine(&mut self, Examine { name }: Examine) -> Result<Condition> {
+        let workspace = self.workspace(&name).await?;
+        let (mappings, conflicts) = (workspace.mappings()?, workspace.conflicts()?);
+        let (is_applying, policy) = (workspace.is_applying()?, workspace.policy().globs());
+        Ok(Condition { mappings, conflicts, is_applying, policy })
+    }
+
+    pub(crate) async fn changes(&mut self, ListChanges { query }: ListChanges) -> Result<Changes> {
+        let (workspace, query) = self.query(query).await?;
+        workspace.changes(&query).await
+    }
+
+    pub(crate) async fn diff(&mut self, MakeDiff { query, options }: MakeDiff) -> Result<Diff> {
+        let (workspace, query) = self.query(query).await?;
+        workspace.diff(&query, options).await
+    }
+
+    pub(crate) async fn compare(
+        &mut self,
+        Compare { names, scope }: Compare,
+    ) -> Result<Comparison> {
+        Workspace::compare(&mut self.workspaces(&names).await?, scope).await
+    }
+
+    pub(crate) async fn origins(
+        &mut self,
+        Origins { name, paths }: Origins,
+    ) -> Result<Vec<Origin>> {
+        self.workspace(&name).await?.origins(&paths).await
+    }
+}

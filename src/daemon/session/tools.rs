@@ -1,0 +1,61 @@
+//! Requests for agents: their tools, their shell, and the policy that binds them.
+
+use sandfs_core::{Actor, Door, Globs, Policy, Result, WorkspacePath};
+use sandfs_mcp::{Answer, ScriptOutput, Shell, Toolbox, Window};
+
+use super::Session;
+use crate::daemon::request::*;
+
+impl Session {
+    /// Every place where the workspace is mounted.
+    fn windows(&self, name: &str) -> Vec<Window> {
+        let (name, table) = (plain_name(name), self.sources.watch.table());
+        let own = table.mounts.iter().filter(|mount| mount.name.as_deref() == Some(name)).cloned();
+        let window = |mount: crate::daemon::mounts::Mount| {
+            Some((WorkspacePath::new(mount.dir.as_os_str().as_encoded_bytes()).ok()?, mount.top))
+        };
+        own.chain(table.folders(name)).filter_map(window).collect()
+    }
+
+    pub(crate) async fn call_tool(
+        &mut self,
+        CallTool { name, profile, call }: CallTool,
+    ) -> Result<Answer> {
+        let windows = self.windows(&name);
+        let toolbox = match self.toolbox.take().filter(|it| (&it.0, &it.1) == (&name, &profile)) {
+            Some((.., toolbox)) => toolbox,
+            None => Toolbox::new(&self.workspace(&name).await?, profile.clone())?,
+        };
+        let answer = toolbox.call(call, windows, self.abandoned()).await;
+        self.toolbox = Some((name, profile, toolbox));
+        Ok(answer)
+    }
+
+    pub(crate) async fn run_script(&mut self, request: RunScript) -> Result<ScriptOutput> {
+        let RunScript { name, script, goes_on } = request;
+        let actor = Actor { door: Door::Shell, ..self.actor.clone() };
+        let workspace = self.workspace(&name).await?.acting(actor).for_guest(Policy::default());
+        if !goes_on {
+            self.shell = Shell::default();
+        }
+        self.shell.set_windows(self.windows(&name));
+        let (_call, abandoned) = (workspace.call("shell"), self.abandoned());
+        self.shell.run(&workspace, script, abandoned).await
+    }
+
+    pub(crate) async fn change_policy(&mut self, request: ChangePolicy) -> Result<Globs> {
+        let ChangePolicy { name, clears, lift, add } = request;
+        let change = |globs: &mut Globs| {
+            let lifted = lift.lists().into_iter().zip(add.lists());
+            for (list, ((_, lifted), (_, added))) in globs.lists_mut().into_iter().zip(lifted) {
+                list.retain(|glob| !clears && !lifted.contains(glob));
+                list.extend_from_slice(added);
+            }
+        };
+        let globs = self.workspace(&name).await?.change_policy(change).await?;
+        if let Some(service) = &self.service {
+            service.share_policy(plain_name(&name), &globs).await?;
+        }
+        Ok(globs)
+    }
+}
