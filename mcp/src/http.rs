@@ -55,6 +55,15 @@ impl Token {
     }
 }
 
+/// An address as users write it: `IP:PORT`, an IP alone for any free port, or a loopback port.
+pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse();
+    let local = port.map(|port: u16| (std::net::Ipv4Addr::LOCALHOST, port).into());
+    let bare = text.trim_matches(['[', ']']).parse().map(|ip: IpAddr| (ip, 0).into());
+    let parsed = text.parse().ok().or(local.ok()).or(bare.ok());
+    parsed.ok_or("give a port, or an IP address such as 192.168.122.1 or 127.0.0.1:8000")
+}
+
 /// Where a client on this machine finds an endpoint that listens on `address`.
 pub fn url_of(mut address: SocketAddr) -> String {
     match address.ip() {

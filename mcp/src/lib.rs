@@ -15,7 +15,7 @@ mod tools;
 
 pub use answer::Answer;
 pub use endpoint::{Backend, Endpoint};
-pub use http::{Token, url_of};
+pub use http::{Token, listen_address, url_of};
 pub use places::Window;
 pub use shell::{SHELL_THREAD, Script, ScriptOutput, Shell};
 pub use toolbox::{Profile, ToolCall, Toolbox};

@@ -1,8 +1,8 @@
 //! The words and the JSON that the tools and the command have in common.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use sandfs_core::{Change, WorkspacePath, quote};
-use serde_json::{Value, json};
+use sandfs_core::{WorkspacePath, quote};
+use serde_json::Value;
 
 /// Such as `1.5 KiB`.
 pub fn size(bytes: u64) -> String {
@@ -27,17 +27,6 @@ pub fn set_path(object: &mut Value, key: &str, path: &[u8]) {
     if str::from_utf8(path).is_err() {
         object[format!("{key}_base64")] = BASE64_STANDARD.encode(path).into();
     }
-}
-
-/// A change as JSON.
-pub fn change(change: &Change) -> Value {
-    let mut object = json!({ "kind": change.kind.name() });
-    set_path(&mut object, "path", change.path.as_bytes());
-    object["type"] = change.file_type.name().into();
-    if let Some(from) = &change.renamed_from {
-        set_path(&mut object, "renamed_from", from.as_bytes());
-    }
-    object
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::daemon::{
     Client, Home,
     mounts::{self, Located, MountTable, Place},
     process::program,
-    request::{Describe, Introduce, MountsChanged, Request, Snapshots, SourceName, Summary},
+    request::{Describe, Introduce, Request, Snapshots, SourceName, Summary},
     shown,
 };
 
@@ -93,25 +93,12 @@ impl Context {
 
     /// Unmounts places, the latest first, and returns once all is on the disk.
     pub fn detach(&mut self, places: &[Place], force: bool) -> Result<()> {
-        let home = self.home()?;
-        let outcome =
-            places.iter().rev().try_for_each(|p| mounts::detach(&home, p, force, &program()));
-        if let Some(client) = self.client.as_mut().filter(|_| !places.is_empty()) {
-            // After `force`, programs may still have removed files open, which must stay.
-            let names = places.iter().filter(|_| !force).filter_map(|p| p.name.clone()).collect();
-            client.ask(MountsChanged { names })?;
-        }
-        Ok(outcome?)
+        Ok(mounts::detach_all(&self.home()?, self.client.as_mut(), places, force)?)
     }
 
     /// Unmounts a workspace wherever it is, and `with_snapshots` those too.
     pub fn detach_workspace(&mut self, name: &str, with_snapshots: bool) -> Result<()> {
-        let mut places = self.places()?;
-        let is_it = |other: &str| {
-            other == name || (with_snapshots && other.split('@').next() == Some(name))
-        };
-        places.retain(|place| place.name.as_deref().is_some_and(is_it));
-        self.detach(&places, false)
+        Ok(mounts::detach_workspace(self.client()?, name, with_snapshots)?)
     }
 
     /// The name `NAME@SNAPSHOT`, if that is what a word stands for.

@@ -2,7 +2,7 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    net::{IpAddr, SocketAddr},
+    net::SocketAddr,
     os::unix::ffi::OsStrExt,
 };
 
@@ -163,16 +163,11 @@ pub(super) struct ShareFlags {
     #[arg(long)]
     ticket: bool,
     /// Also serve on IP or IP:PORT, to clients with a ticket, such as a virtual machine
-    #[arg(long, value_name = "ADDR", value_parser = address)]
+    #[arg(long, value_name = "ADDR", value_parser = sandfs_mcp::listen_address)]
     listen: Option<SocketAddr>,
     /// Answer portmap on port 111, for clients that cannot be given a port
     #[arg(long)]
     portmap: bool,
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let bare = text.trim_matches(['[', ']']).parse().map(|ip: IpAddr| (ip, 0).into());
-    text.parse().or(bare).map_err(|_| "give an IP address, such as 192.168.122.1 or 0.0.0.0:2049")
 }
 
 impl ShareFlags {

@@ -4,10 +4,8 @@ use std::io;
 
 use clap::builder::styling::AnsiColor;
 use sandfs_core::{
-    Change, ChangeKind, Changes, Conflict, ConflictKind, Globs, Snapshot, Transferred,
-    WorkspacePath,
+    Change, ChangeKind, Changes, Conflict, Globs, Snapshot, Transferred, WorkspacePath,
 };
-pub(super) use sandfs_mcp::report::change;
 use serde_json::{Value, json};
 
 use super::{Context, output};
@@ -15,6 +13,16 @@ use crate::daemon::request::Snapshots;
 
 pub(super) fn policy(policy: &Globs) -> Value {
     policy.lists().into_iter().map(|(flag, globs)| (flag.replace('-', "_"), globs)).collect()
+}
+
+pub(super) fn change(change: &Change) -> Value {
+    let mut object = json!({ "kind": change.kind.name() });
+    output::set_path(&mut object, "path", change.path.as_bytes());
+    object["type"] = change.file_type.name().into();
+    if let Some(from) = &change.renamed_from {
+        output::set_path(&mut object, "renamed_from", from.as_bytes());
+    }
+    object
 }
 
 pub(super) fn changes(all: &[Change]) -> Value {
@@ -58,17 +66,7 @@ pub(super) fn note_left_out(&Changes { ignored, in_git, hidden, .. }: &Changes) 
 pub(super) fn conflict(conflict: &Conflict) -> Value {
     let mut object = json!({});
     output::set_path(&mut object, "path", conflict.path.as_bytes());
-    object["kind"] = json!(match conflict.kind {
-        ConflictKind::BothChanged => "both_changed",
-        ConflictKind::BothAdded => "both_added",
-        ConflictKind::DeletedHere => "deleted_here",
-        ConflictKind::DeletedThere => "deleted_there",
-        ConflictKind::BothMoved => "both_moved",
-        ConflictKind::FileAndDirectory => "file_and_directory",
-        ConflictKind::StaleRead => "stale_read",
-        ConflictKind::BadName => "bad_name",
-        ConflictKind::Device => "device",
-    });
+    object["kind"] = conflict.kind.name().into();
     object["with"] = json!(conflict.with);
     object["markers"] = conflict.has_markers.into();
     object["reason"] = conflict.to_string().into();

@@ -113,6 +113,8 @@ pub struct Attr {
     pub links: u32,
     /// The length of a file, or of a symlink's target.
     pub size: u64,
+    /// Whether `size` is 0 only because its source has not told it yet, as a stat makes it do.
+    pub is_unsized: bool,
     /// The bytes of `size` that are not holes.
     pub used: u64,
     /// The major and minor number of a device.

@@ -215,6 +215,12 @@ pub trait IntoPath: Send {
     fn into_path(self) -> Result<WorkspacePath>;
 }
 
+impl IntoPath for WorkspacePath {
+    fn into_path(self) -> Result<WorkspacePath> {
+        Ok(self)
+    }
+}
+
 impl IntoPath for &WorkspacePath {
     fn into_path(self) -> Result<WorkspacePath> {
         Ok(self.clone())

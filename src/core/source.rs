@@ -78,6 +78,9 @@ pub struct SourceMeta {
     pub owner: Option<Owner>,
     /// A file's exact length.
     pub size: u64,
+    /// A mutable source may leave a file's size out, as 0, from a listing and from a read of a
+    /// part. Its [`Source::stat`] must then find it.
+    pub is_unsized: bool,
     /// The last change of content.
     pub mtime: Timestamp,
     /// The last change of any kind.
@@ -103,6 +106,7 @@ impl SourceMeta {
             mode: 0o755,
             owner: None,
             size: 0,
+            is_unsized: false,
             mtime: time,
             ctime: time,
             version: Version::default(),

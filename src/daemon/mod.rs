@@ -3,6 +3,7 @@
 mod client;
 mod frame;
 mod home;
+mod local;
 pub mod mounts;
 mod pool;
 pub(crate) mod process;
@@ -18,7 +19,9 @@ pub use self::{
     client::Client,
     frame::Greeting,
     home::Home,
+    local::Local,
     pool::{Connection, Pool},
+    process::{program, set_program},
     session::Session,
 };
 

@@ -2,14 +2,14 @@
 //! is only read also `NAME@SNAPSHOT`. A request that a session carries out itself also takes an
 //! [exact name](Summary::exact_name), or that of a workspace that was [lent](Session::lend).
 
-use std::{ffi::OsString, net::SocketAddr};
+use std::{ffi::OsString, net::SocketAddr, path::Path, time::Duration};
 
 use bytes::Bytes;
 use sandfs_core::{
     Actor, Applied, Attr, Changes, Collected, Comparison, Conflict, Diff, DiffOptions, DirEntry,
     Entries, FileOp, Globs, Grep, GrepQuery, Log, LogEntry, LogQuery, Mapping, Merged, Origin,
-    Pinning, RefreshOptions, Refreshed, Resolution, Restored, Result, Scope, Snapshot, Strategy,
-    Timestamp, Transferred, TreeQuery, Version, WorkspacePath,
+    Pinning, RefreshOptions, Refreshed, Resolution, Restored, Result, Scope, Snapshot, SourceSpec,
+    Strategy, Timestamp, Transferred, TreeQuery, Version, WorkspacePath,
 };
 use sandfs_mcp::{Answer, Profile, Script, ScriptOutput, ToolCall};
 use sandfs_nfs::ShareOptions;
@@ -79,6 +79,8 @@ requests! {
         => home.create -> bool;
     /// Forks a workspace under each of `names`, or under none if one is taken.
     Fork { name: String, names: Vec<String> } => home.fork -> ();
+    /// Forks a workspace under the name `to`, or else under the first free one like `NAME-1`.
+    ForkOne { name: String, to: Option<String> } => home.fork_one -> Summary;
     /// Fails if a workspace has changes that deleting it would lose.
     CheckUnchanged { name: String } => home.check_unchanged -> ();
     /// Deletes a workspace; one that has changes only with `force`.
@@ -151,6 +153,10 @@ requests! {
 
     /// Keeps the present state, under `label` if one is given.
     TakeSnapshot { name: String, label: Option<String> } => own.snapshot -> Snapshot;
+    /// Deletes the snapshot with this name or number, in an unsaved workspace.
+    DropSnapshot { name: String, label: String } => own.drop_snapshot -> ();
+    /// Returns once all that was written would survive a power cut.
+    Flush { name: String } => own.flush -> ();
     /// The snapshots, oldest first.
     Snapshots { name: String } => own.snapshots -> Vec<Snapshot>;
     /// Goes back to the snapshot with this name or number.
@@ -165,8 +171,8 @@ requests! {
     ReadLog { name: String, query: LogQuery, follows: bool } => own.log -> Log;
     /// Has [`Next`] give each change from now on.
     Watch { name: String } => own.watch -> ();
-    /// Waits for entries.
-    Next {} => own.next -> Vec<LogEntry>;
+    /// Waits for entries, with `patience` no longer than that.
+    Next { patience: Option<Duration> } => own.next -> Vec<LogEntry>;
 
     /// Describes what is at `path`, or if it `follows` symlinks what that leads to.
     Stat { name: String, path: WorkspacePath, follows: bool } => own.stat -> Attr;
@@ -203,6 +209,21 @@ pub fn plain_name(name: &str) -> &str {
 pub enum SourceName {
     /// A folder or a file of this machine, by its absolute path.
     Folder(OsString),
+    /// Any source, in the form in which it is saved.
+    Saved(SourceSpec),
+}
+
+/// The nearest folder that exists on the way to `dest`, and the rest of the way. That is never
+/// empty, unless `dest` may be the folder itself.
+pub fn split_destination(
+    dest: &Path,
+    may_be_folder: bool,
+) -> Result<(std::path::PathBuf, WorkspacePath)> {
+    let whole = std::path::absolute(dest).map_err(super::cannot("find the destination"))?;
+    let above = whole.ancestors().skip(usize::from(!may_be_folder)).find(|dir| dir.is_dir());
+    let above = above.unwrap_or(Path::new("/"));
+    let rest = whole.strip_prefix(above).unwrap_or(&whole).as_os_str().as_encoded_bytes();
+    Ok((above.into(), WorkspacePath::new(rest)?))
 }
 
 /// A source and the path at which a workspace shows it.
@@ -232,6 +253,8 @@ pub struct Condition {
     pub is_applying: bool,
     /// Its policy.
     pub policy: Globs,
+    /// The size of its content in the store, shared with forks or not.
+    pub bytes: u64,
 }
 
 /// How and where a share is offered.

@@ -1,4 +1,5 @@
-//! The commands that know of the workspace, and a `patch` that keeps bytes as the tool does.
+//! The commands that know of the workspace, and those that take the place of the library's, which
+//! would lose bytes or links.
 
 use std::{path::Path, sync::Arc};
 
@@ -9,7 +10,11 @@ use bashkit::{
 };
 use sandfs_core::{ChangeQuery, DiffOptions, Result, Scope, TextStyle, Workspace, WorkspacePath};
 
-use super::{files::parse, stage::Stage};
+use super::{
+    archives::{Tar, Unzip, Zip},
+    files::Files,
+    names::{failed, parse},
+};
 use crate::{
     answer::invalid,
     report,
@@ -18,7 +23,13 @@ use crate::{
 };
 
 #[derive(Parser)]
-#[command(multicall = true)]
+#[command(
+    multicall = true,
+    override_usage = "COMMAND [ARG...]",
+    after_help = "\
+Beside these there are bash's own commands and the usual ones for files and text. \"compgen -b\" lists
+them all, and most take --help. No program of this machine can be started."
+)]
 enum Line {
     /// List the changed paths, and the policy
     Status,
@@ -37,6 +48,14 @@ enum Line {
     },
     /// Apply a unified diff, all or none
     Patch(Patch),
+    /// Make a hard link, or a symlink
+    Ln(Ln),
+    /// Make, list or unpack a tar archive, plain or with gzip
+    Tar(Tar),
+    /// Make or add to a zip archive
+    Zip(Zip),
+    /// List or unpack a zip archive
+    Unzip(Unzip),
 }
 
 #[derive(clap::Args)]
@@ -64,47 +83,67 @@ struct Patch {
     patch_file: Option<String>,
 }
 
-struct Command(&'static str, Arc<Stage>);
+#[derive(clap::Args)]
+struct Ln {
+    #[arg(short, long)]
+    symbolic: bool,
+    /// Replace what is there
+    #[arg(short, long)]
+    force: bool,
+    /// Take a symlink to a folder for a file
+    #[arg(short, long)]
+    no_dereference: bool,
+    /// The targets, and then the new name or a folder
+    #[arg(required = true)]
+    names: Vec<String>,
+}
 
-pub(super) fn add(builder: BashBuilder, stage: &Arc<Stage>) -> BashBuilder {
-    let names = ["status", "snapshot", "snapshots", "restore", "diff-snap", "patch"];
-    names
-        .into_iter()
-        .fold(builder, |it, name| it.builtin(name, Box::new(Command(name, stage.clone()))))
+struct Command(String, Arc<Files>);
+
+pub(super) fn add(builder: BashBuilder, files: &Arc<Files>) -> BashBuilder {
+    let all = <Line as clap::CommandFactory>::command();
+    let names = all.get_subcommands().map(|it| it.get_name()).chain(["help"]);
+    names.fold(builder, |it, name| it.builtin(name, Box::new(Command(name.into(), files.clone()))))
 }
 
 #[async_trait]
 impl Builtin for Command {
     async fn execute(&self, cx: BuiltinContext<'_>) -> bashkit::Result<ExecResult> {
-        let words = [self.0].into_iter().chain(cx.args.iter().map(String::as_str));
+        let mut words = [std::slice::from_ref(&self.0), cx.args].concat();
+        if let Some(first) = words.get_mut(1).filter(|_| self.0 == "tar") {
+            *first = Tar::modernised(first);
+        }
         Ok(match Line::try_parse_from(words) {
             Err(help) if !help.use_stderr() => ExecResult::ok(help.to_string()),
             Err(usage) => ExecResult::err(usage.to_string(), 2),
             Ok(line) => match self.run(line, &cx).await {
                 Ok(output) => ExecResult::ok_bytes(output),
+                Err(error) if error.kind() == sandfs_core::ErrorKind::TooLarge => {
+                    ExecResult::err(format!("{}: {}\n", self.0, self.1.stage.spoil(error)), 1)
+                }
                 Err(error) => ExecResult::err(format!("{}: {error}\n", self.0), 1),
             },
         })
     }
 }
 
-fn lines(lines: impl IntoIterator<Item = String>) -> Vec<u8> {
+pub(super) fn lines(lines: impl IntoIterator<Item = String>) -> Vec<u8> {
     lines.into_iter().flat_map(|line| (line + "\n").into_bytes()).collect()
 }
 
 impl Command {
     async fn path(&self, dir: &Path, word: &str) -> Result<WorkspacePath> {
         let path = parse(&dir.join(word))?;
-        Ok(self.1.places.behind(&self.1.real, &path).await.unwrap_or(path))
+        Ok(self.1.stage.places.behind(&self.1.stage.real, &path).await.unwrap_or(path))
     }
 
     async fn at(&self, label: Option<String>) -> Result<Option<Workspace>> {
-        let (real, Some(label)) = (&self.1.real, label) else { return Ok(None) };
+        let (real, Some(label)) = (&self.1.stage.real, label) else { return Ok(None) };
         real.at(&label).await.map(Some).map_err(|error| with_snapshots(real, &label, error))
     }
 
     async fn run(&self, line: Line, cx: &BuiltinContext<'_>) -> Result<Vec<u8>> {
-        let (stage, real) = (&self.1, &self.1.real);
+        let (stage, real) = (&self.1.stage, &self.1.stage.real);
         let mut query = ChangeQuery { scope: Scope::Reviewable, ..ChangeQuery::default() };
         Ok(match line {
             Line::Status => {
@@ -141,17 +180,46 @@ impl Command {
                 later.diff(&query, DiffOptions::default()).await?.patch()
             }
             Line::Patch(patch) => self.patch(patch, cx).await?,
+            Line::Ln(ln) => self.link(ln, cx).await.map(|()| Vec::new())?,
+            Line::Tar(tar) => tar.run(cx).await?,
+            Line::Zip(zip) => zip.run(cx).await?,
+            Line::Unzip(unzip) => unzip.run(cx).await?,
         })
     }
 
+    async fn link(&self, mut args: Ln, cx: &BuiltinContext<'_>) -> Result<()> {
+        let last = if args.names.len() > 1 { args.names.pop() } else { None }.unwrap_or(".".into());
+        let (fs, end) = (&*cx.fs, cx.cwd.join(&last));
+        let found = if args.no_dereference { fs.lstat(&end).await } else { fs.stat(&end).await };
+        let is_dir = found.is_ok_and(|it| it.file_type.is_dir());
+        if args.names.len() > 1 && !is_dir {
+            return Err(invalid(format!("{last} is not a folder")));
+        }
+        for target in args.names.iter().map(Path::new) {
+            let new =
+                target.file_name().filter(|_| is_dir).map_or(end.clone(), |name| end.join(name));
+            let (existing, name) = (cx.cwd.join(target), new.to_string_lossy().into_owned());
+            if !args.symbolic {
+                fs.lstat(&existing).await.map_err(failed(&target.to_string_lossy()))?;
+            }
+            let is_taken = fs.lstat(&new).await.is_ok_and(|it| !it.file_type.is_dir());
+            if args.force && is_taken && parse(&existing)? != parse(&new)? {
+                fs.remove(&new, false).await.map_err(failed(&name))?;
+            }
+            let made = if args.symbolic {
+                fs.symlink(target, &new).await
+            } else {
+                self.1.hard_link(&existing, &new).await
+            };
+            made.map_err(failed(&name))?;
+        }
+        Ok(())
+    }
+
     async fn patch(&self, args: Patch, cx: &BuiltinContext<'_>) -> Result<Vec<u8>> {
-        let (stage, dir) = (&self.1, cx.cwd.join(args.directory.as_deref().unwrap_or(".")));
+        let (stage, dir) = (&self.1.stage, cx.cwd.join(args.directory.as_deref().unwrap_or(".")));
         let bytes = match args.input.or(args.patch_file).filter(|name| name != "-") {
-            Some(name) => cx
-                .fs
-                .read_file(&dir.join(&name))
-                .await
-                .map_err(|e| invalid(format!("{name}: {e}")))?,
+            Some(name) => cx.fs.read_file(&dir.join(&name)).await.map_err(failed(&name))?,
             None => cx.stdin.map(|stdin| stdin.as_bytes().to_vec()).unwrap_or_default(),
         };
         let target = match &args.file {
@@ -165,6 +233,7 @@ impl Command {
         let patched = apply_patch(&scene, &TextStyle::default().decode(&bytes), &options).await?;
         if !args.dry_run {
             stage.perform(scene.into_changes()).await?;
+            patched.changes.iter().for_each(|change| stage.trust(&change.path));
         }
         let verb = if args.dry_run { "checking" } else { "patching" };
         let changes = patched.changes.iter().filter(|_| !args.silent);

@@ -1,7 +1,6 @@
 //! The file system that a script sees: the workspace, and in memory `/tmp` and `/dev`.
 
 use std::{
-    io,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, SystemTime, UNIX_EPOCH},
@@ -15,29 +14,19 @@ use sandfs_core::{
     WriteOptions,
 };
 
-use super::{MAX_FILE, stage::Stage};
+use super::{
+    MAX_FILE,
+    names::{io_error, parse, to_bytes, to_text},
+    stage::Stage,
+};
 
 type Result<T> = bashkit::Result<T>;
 
 pub(super) struct Files {
-    stage: Arc<Stage>,
+    pub stage: Arc<Stage>,
     scratch: InMemoryFs,
     /// The folders that are in `scratch`, because the workspace has none of their name.
     scratch_dirs: Vec<WorkspacePath>,
-}
-
-pub(super) fn io_error(error: Error) -> bashkit::Error {
-    use io::ErrorKind as Io;
-    let (kind, text) = match error.kind() {
-        ErrorKind::NotFound => (Io::NotFound, "No such file or directory".into()),
-        ErrorKind::Exists => (Io::AlreadyExists, "File exists".into()),
-        ErrorKind::NotDir => (Io::NotADirectory, "Not a directory".into()),
-        ErrorKind::IsDir => (Io::IsADirectory, "Is a directory".into()),
-        ErrorKind::NotEmpty => (Io::DirectoryNotEmpty, "Directory not empty".into()),
-        // The library puts its own words in the place of a kind that it knows.
-        _ => (Io::Other, error.problem()),
-    };
-    io::Error::new(kind, text).into()
 }
 
 fn metadata(attr: &Attr, protection: Option<Protection>) -> Metadata {
@@ -56,11 +45,6 @@ fn metadata(attr: &Attr, protection: Option<Protection>) -> Metadata {
         modified: time(attr.mtime),
         created: time(attr.ctime),
     }
-}
-
-/// A script's path, in which `..` stops at the root.
-pub(super) fn parse(path: &Path) -> sandfs_core::Result<WorkspacePath> {
-    WorkspacePath::new(bashkit::normalize_path(path).as_os_str().as_encoded_bytes())
 }
 
 impl Files {
@@ -136,6 +120,13 @@ impl Files {
         Ok(())
     }
 
+    pub async fn hard_link(&self, existing: &Path, new: &Path) -> Result<()> {
+        match (self.locate(existing).await?, self.locate(new).await?) {
+            (Some(existing), Some(new)) => self.perform(FileOp::HardLink { existing, new }).await,
+            _ => Err(std::io::Error::other("/tmp has no hard links; use cp").into()),
+        }
+    }
+
     async fn set(&self, path: WorkspacePath, set: SetAttr) -> Result<()> {
         self.perform(FileOp::SetAttr { path, set }).await
     }
@@ -184,7 +175,7 @@ impl FileSystem for Files {
         let Some(path) = self.locate(at).await? else { return self.scratch.read_dir(at).await };
         let view = self.stage.view().await.map_err(io_error)?;
         let entry = |it: sandfs_core::DirEntry| DirEntry {
-            name: String::from_utf8_lossy(it.name.as_bytes()).into_owned(),
+            name: to_text(it.name.as_bytes()),
             metadata: metadata(&it.attr, view.nodes().protection(it.attr.ino)),
         };
         Ok(view.list(&path).await.map_err(io_error)?.into_iter().map(entry).collect())
@@ -220,14 +211,25 @@ impl FileSystem for Files {
         let Some(path) = self.locate(at).await? else {
             return self.scratch.symlink(target, at).await;
         };
-        let target = Bytes::copy_from_slice(target.as_os_str().as_encoded_bytes());
-        self.perform(FileOp::Symlink { target, path }).await
+        let (stage, mut bytes) = (&self.stage, to_bytes(&target.to_string_lossy()));
+        // No other door knows the prefix, and a link to a source's own path would leave the sandbox.
+        if let Some(whole) = parse(target).ok().filter(|_| bytes.starts_with(b"/"))
+            && let Some(inner) = stage.places.behind(&stage.real, &whole).await
+        {
+            bytes = [
+                &b"../".repeat(path.names().count().saturating_sub(1))[..],
+                b"./",
+                inner.relative(),
+            ]
+            .concat();
+        }
+        self.perform(FileOp::Symlink { target: bytes.into(), path }).await
     }
 
     async fn read_link(&self, at: &Path) -> Result<PathBuf> {
         let Some(path) = self.locate(at).await? else { return self.scratch.read_link(at).await };
         let target = self.stage.view().await.map_err(io_error)?.read_link(&path).await;
-        Ok(String::from_utf8_lossy(&target.map_err(io_error)?).into_owned().into())
+        Ok(to_text(&target.map_err(io_error)?).into())
     }
 
     async fn chmod(&self, at: &Path, mode: u32) -> Result<()> {

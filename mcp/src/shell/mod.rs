@@ -1,7 +1,9 @@
 //! The built-in shell: bashkit, over a rehearsal that lands when the script has ended.
 
+mod archives;
 mod commands;
 mod files;
+mod names;
 mod stage;
 
 use std::{
@@ -147,7 +149,7 @@ impl Shell {
             let stage = Arc::new(Stage::new(ws, self.places.clone(), self.read_only).await?);
             let files = Arc::new(Files::new(stage.clone()).await);
             let ended = tokio::select! {
-                ended = self.attempt(&stage, &files, &script) => ended,
+                ended = self.attempt(&files, &script) => ended,
                 () = &mut given_up => Err(Error::new(ErrorKind::Io, "the script was cancelled")),
             };
             let error = match stage.finish(ended).await {
@@ -177,17 +179,14 @@ impl Shell {
         }
     }
 
-    async fn attempt(
-        &self,
-        stage: &Arc<Stage>,
-        files: &Arc<Files>,
-        script: &Script,
-    ) -> Result<Ended> {
+    async fn attempt(&self, files: &Arc<Files>, script: &Script) -> Result<Ended> {
         let (home, limit) =
             (self.places.outward(&sandfs_core::WorkspacePath::root()), script.time_limit);
         let home = String::from_utf8_lossy(home.as_bytes()).into_owned();
         let has_exited = Arc::new(std::sync::atomic::AtomicBool::new(false));
-        let exits = has_exited.clone();
+        let (exits, stage) = (has_exited.clone(), files.stage.clone());
+        stage.note_input(None, script.text.as_bytes());
+        stage.note_input(None, &script.stdin);
         let builder = Bash::builder()
             .fs(files.clone())
             .rootfs(false)
@@ -197,11 +196,15 @@ impl Shell {
             .limits(limits(limit))
             .session_limits(SessionLimits::unlimited())
             .builtin_filter(|name| !LEFT_OUT.contains(&name))
+            .before_tool(Box::new(move |event| {
+                stage.note_command(&event.name);
+                bashkit::hooks::HookAction::Continue(event)
+            }))
             .on_exit(Box::new(move |event| {
                 exits.store(true, Relaxed);
                 bashkit::hooks::HookAction::Continue(event)
             }));
-        let mut bash = commands::add(builder, stage).build();
+        let mut bash = commands::add(builder, files).build();
         self.state.iter().for_each(|state| bash.restore_shell_state(state));
         let _cancel = Cancel(bash.cancellation_token());
         let mut options = ExecOptions::new().positional(script.args.clone());

@@ -1,10 +1,13 @@
 //! One run of a script: its rehearsal, and what forbids that to land.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
+};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use sandfs_core::{Error, ErrorKind, FileOp, Rehearsal, Result, Workspace, WorkspacePath};
+use sandfs_core::{Error, ErrorKind, FileOp, Rehearsal, Result, Version, Workspace, WorkspacePath};
 
 use super::MAX_FILE;
 use crate::{places::Places, report};
@@ -23,14 +26,26 @@ pub(super) struct Stage {
     /// A failure after which the rest of the script might destroy what it could not read or write.
     spoiled: Mutex<Option<Error>>,
     written: AtomicU64,
-    /// A file that was read, and is not UTF-8.
-    foreign: Mutex<Option<WorkspacePath>>,
-    has_read_replacement: AtomicBool,
+    /// The inputs that are not UTF-8, with the versions of those that are files.
+    foreign: Mutex<HashMap<Option<WorkspacePath>, Version>>,
+    /// How many replacement characters the inputs have of their own.
+    replacements: AtomicUsize,
+    /// Whether the script means to change encodings.
+    converts: AtomicBool,
     has_landed: AtomicBool,
 }
 
-fn has_replacement(bytes: &[u8]) -> bool {
-    !bytes.is_ascii() && bytes.windows(3).any(|window| window == REPLACEMENT)
+fn replacements(bytes: &[u8]) -> usize {
+    if bytes.is_ascii() { 0 } else { bytes.windows(3).filter(|it| *it == REPLACEMENT).count() }
+}
+
+fn lossy(input: Option<&WorkspacePath>) -> Error {
+    let problem =
+        "is not UTF-8, and the script would lose its other bytes; use edit or patch, or iconv";
+    match input {
+        Some(path) => Error::new(ErrorKind::Invalid, format!("it {problem}")).at(path),
+        None => Error::new(ErrorKind::Invalid, format!("the input {problem}")),
+    }
 }
 
 fn over() -> Error {
@@ -39,7 +54,7 @@ fn over() -> Error {
 
 impl Stage {
     pub async fn new(real: &Workspace, places: Places, read_only: bool) -> Result<Self> {
-        let (spoiled, written, foreign, has_read_replacement, has_landed) = Default::default();
+        let (spoiled, written, foreign, replacements, converts, has_landed) = Default::default();
         let (scene, real) = (Some(real.rehearse().await?).into(), real.clone());
         Ok(Self {
             real,
@@ -49,7 +64,8 @@ impl Stage {
             spoiled,
             written,
             foreign,
-            has_read_replacement,
+            replacements,
+            converts,
             has_landed,
         })
     }
@@ -87,13 +103,21 @@ impl Stage {
         if view.stat(path).await?.size > MAX_FILE {
             return Err(self.too_large(path));
         }
-        let bytes = view.read(path).await.map_err(|error| self.judge(error))?;
-        if str::from_utf8(&bytes).is_err() {
-            self.foreign.lock().get_or_insert(path.clone());
-        } else if has_replacement(&bytes) {
-            self.has_read_replacement.store(true, Relaxed);
-        }
+        let (bytes, attr) = view.read_range(path, 0, u64::MAX).await.map_err(|e| self.judge(e))?;
+        self.note_input(Some((path, attr.version)), &bytes);
         Ok(bytes)
+    }
+
+    pub fn note_input(&self, file: Option<(&WorkspacePath, Version)>, bytes: &[u8]) {
+        self.replacements.fetch_add(replacements(bytes), Relaxed);
+        if str::from_utf8(bytes).is_err() {
+            let (path, version) = file.unzip();
+            self.foreign.lock().insert(path.cloned(), version.unwrap_or_default());
+        }
+    }
+
+    pub fn note_command(&self, name: &str) {
+        self.converts.fetch_or(name == "iconv", Relaxed);
     }
 
     /// Several commands decode what they read, and so would damage a file in Latin-1 or UTF-16.
@@ -101,16 +125,33 @@ impl Stage {
         if bytes.len() as u64 > MAX_FILE {
             return Err(self.too_large(path));
         }
-        if let Some(foreign) = self.foreign.lock().as_ref()
-            && !self.has_read_replacement.load(Relaxed)
-            && has_replacement(bytes)
-            && str::from_utf8(bytes).is_ok()
-        {
-            let message =
-                "it is not UTF-8, and the script would lose its other bytes; use edit or patch";
-            return Err(self.spoil(Error::new(ErrorKind::Invalid, message).at(foreign)));
+        let foreign = self.foreign.lock().keys().next().cloned();
+        match foreign.filter(|_| replacements(bytes) > self.replacements.load(Relaxed)) {
+            Some(input) if str::from_utf8(bytes).is_ok() => Err(self.spoil(lossy(input.as_ref()))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Others take such a file for binary, and pass on none of it.
+    async fn check_replaced(&self, view: &Workspace) -> Result<()> {
+        let read = std::mem::take(&mut *self.foreign.lock());
+        for (path, version) in read.into_iter().filter(|_| !self.converts.load(Relaxed)) {
+            if let Some(path) = &path
+                && view
+                    .stat(path)
+                    .await
+                    .is_ok_and(|attr| attr.version != version && attr.size <= MAX_FILE)
+                && view.read(path).await.is_ok_and(|bytes| str::from_utf8(&bytes).is_ok())
+            {
+                return Err(lossy(Some(path)));
+            }
         }
         Ok(())
+    }
+
+    /// For changes that keep encodings by themselves.
+    pub fn trust(&self, path: &WorkspacePath) {
+        self.foreign.lock().remove(&Some(path.clone()));
     }
 
     pub async fn perform(&self, ops: Vec<FileOp>) -> Result<()> {
@@ -128,7 +169,9 @@ impl Stage {
 
     async fn land(&self, scene: Option<Rehearsal>) -> Result<()> {
         self.spoiled.lock().clone().map_or(Ok(()), Err)?;
-        scene.ok_or_else(over)?.land().await
+        let scene = scene.ok_or_else(over)?;
+        self.check_replaced(scene.view()).await?;
+        scene.land().await
     }
 
     /// Lands what was done so far, runs `work` on the real workspace, and goes on from there.

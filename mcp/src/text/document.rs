@@ -111,6 +111,14 @@ impl Document {
         self.units(self.style.bom, is_exact).map(|(c, _)| c).collect()
     }
 
+    /// Adds or removes the byte order mark of UTF-8. That of UTF-16 stays.
+    pub(super) fn set_mark(&mut self, has_mark: bool) {
+        if self.style.encoding == Encoding::Utf8 {
+            let mark = if has_mark { "\u{feff}" } else { "" };
+            self.bytes.splice(..std::mem::replace(&mut self.style.bom, mark.len()), mark.bytes());
+        }
+    }
+
     fn encode(&self, c: char, out: &mut Vec<u8>) -> Result<()> {
         let units = c.encode_utf16(&mut [0; 2]).to_vec().into_iter();
         match self.style.encoding {

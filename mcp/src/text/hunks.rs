@@ -48,13 +48,20 @@ impl<'a> Lines<'a> {
         let run = |at: usize| self.lines[at..].iter().zip(old).take_while(|(a, b)| a == b).count();
         let best = (0..self.lines.len()).rev().map(|at| (run(at), at)).max_by_key(|it| it.0);
         let short = |line: &str| format!("{:?}", &line[..line.floor_char_boundary(200)]);
+        let differing = |at: usize, index: usize| {
+            let found = self.lines.get(at).map_or("past the end".into(), |it| short(it));
+            format!(
+                "does not fit: line {} is {found}, not {}; read the file again",
+                at + 1,
+                short(old[index])
+            )
+        };
         match best.filter(|it| it.0 > 0) {
-            None => format!("does not fit: no line is {}; read the file again", short(old[0])),
-            Some((len, at)) => {
-                let found = self.lines.get(at + len).map_or("past the end".into(), |it| short(it));
-                let (number, wanted) = (at + len + 1, short(old[len]));
-                format!("does not fit: line {number} is {found}, not {wanted}; read the file again")
-            }
+            None => match self.lines.iter().position(|line| line.trim() == old[0].trim()) {
+                Some(at) => differing(at, 0),
+                None => format!("does not fit: no line is {}; read the file again", short(old[0])),
+            },
+            Some((len, at)) => differing(at + len, len),
         }
     }
 
@@ -119,6 +126,12 @@ impl Document {
             }
         };
         let found: Vec<_> = found.iter().map(|(range, new)| (range.clone(), &**new)).collect();
-        self.replace(&text, is_exact, &found)
+        self.replace(&text, is_exact, &found)?;
+        let first = hunks.iter().find(|it| it.starts.is_some_and(|starts| starts[0] <= 1));
+        match first.map(|hunk| hunk.sides.each_ref().map(|side| side.starts_with('\u{feff}'))) {
+            Some([had, has]) if had != has && !text.is_empty() => self.set_mark(has),
+            _ => {}
+        }
+        Ok(())
     }
 }

@@ -34,7 +34,7 @@ pub(crate) struct Patched {
 impl Document {
     /// The file at `path`, with its version.
     pub async fn load(ws: &Workspace, path: &WorkspacePath) -> Result<(Self, sandfs_core::Attr)> {
-        let (bytes, attr) = ws.read_range(path, 0, MAX_DOCUMENT).await?;
+        let (bytes, attr) = ws.open(path).await?.read(0, MAX_DOCUMENT).await?;
         if attr.size > MAX_DOCUMENT {
             let (size, most) = (report::size(attr.size), report::size(MAX_DOCUMENT));
             let message = format!("it has {size}, and only files of up to {most} can be edited");
@@ -105,13 +105,13 @@ async fn apply_file(
     let is_link = file.modes.contains(&Some(SYMLINK));
     let mut document = match &old {
         Some(old) if is_link => Document::new(&*ws.read_link(old).await?)?,
-        Some(old) if !file.hunks.is_empty() => Document::load(ws, old).await?.0,
+        Some(old) if !file.hunks.is_empty() || new.is_none() => Document::load(ws, old).await?.0,
         _ => Document::new([])?,
     };
     document.apply(&file.hunks)?;
     let remove = FileOp::Remove { path: path.clone(), recursive: false };
     if new.is_none() {
-        if !file.hunks.is_empty() && !document.text(true).is_empty() {
+        if !document.text(true).is_empty() {
             return Err(invalid(
                 "the patch deletes it, but it has more lines; use delete if that is meant",
             ));
@@ -158,8 +158,26 @@ pub(crate) async fn apply_patch(
         }
         let paths = options.paths(scene.view(), &file).await?;
         let path = paths.iter().flatten().last().cloned().unwrap_or_else(WorkspacePath::root);
+        let vacated = paths[0].clone().filter(|_| paths[0] != paths[1]);
         patched.changes.push(apply_file(scene, &file, paths).await.map_err(|it| it.at(&path))?);
+        // As git and patch do, it takes away the folders that it has emptied.
+        let mappings = scene.view().mappings()?;
+        for dir in Vec::from_iter(vacated.iter().flat_map(|path| path.ancestors().skip(1))) {
+            let is_kept = options.dir.starts_with(&dir) || mappings.iter().any(|it| it.at == dir);
+            let is_empty = !is_kept && scene.view().list(&dir).await.is_ok_and(|it| it.is_empty());
+            let is_plain =
+                is_empty && scene.view().lstat(&dir).await.is_ok_and(|it| it.kind == Kind::Dir);
+            if !is_plain
+                || scene
+                    .perform(vec![FileOp::Remove { path: dir, recursive: false }])
+                    .await
+                    .is_err()
+            {
+                break;
+            }
+        }
         patched.miscounted += file.hunks.iter().filter(|hunk| hunk.is_miscounted).count();
     }
+    patched.changes.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(patched)
 }

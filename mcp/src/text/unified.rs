@@ -26,6 +26,8 @@ pub(super) struct FilePatch {
     pub keeps_old: Option<bool>,
     pub hunks: Vec<Hunk>,
     is_git: bool,
+    /// For each side, whether its time is the one that `diff -N` gives a missing file.
+    is_timeless: [bool; 2],
 }
 
 impl FilePatch {
@@ -42,8 +44,7 @@ impl FilePatch {
 /// A name in a header, without the time that may follow it. `None` for `/dev/null`.
 fn name(text: &str) -> Option<Vec<u8>> {
     let plain = || text.split('\t').next().unwrap_or_default().trim_end().into();
-    let is_epoch = text.contains("\t1970-01-01 00:00:00");
-    Some(unquote(text).map_or_else(plain, |it| it.0)).filter(|it| it != b"/dev/null" && !is_epoch)
+    Some(unquote(text).map_or_else(plain, |it| it.0)).filter(|it| it != b"/dev/null")
 }
 
 /// The names after `diff --git`. Where they differ, later headers give them again.
@@ -128,6 +129,12 @@ fn hunk(lines: &[&str]) -> (Hunk, usize) {
 }
 
 impl FilePatch {
+    fn missing_side(&self) -> Option<usize> {
+        (0..2).find(|&side| {
+            self.is_timeless[side] && self.hunks.iter().all(|it| it.sides[side].is_empty())
+        })
+    }
+
     /// Takes in one of git's extended headers.
     fn note(&mut self, line: &str) {
         let mode = || u32::from_str_radix(line.rsplit(' ').next()?, 8).ok();
@@ -144,6 +151,31 @@ impl FilePatch {
             }
             _ => {}
         }
+    }
+}
+
+/// All of one diff starts from the same files, so what is copied, deleted or renamed must go first.
+/// A series of diffs, in which a file comes up again, stays in its order.
+fn order(files: &mut [FilePatch]) {
+    let plain = |file: &FilePatch, side: usize| {
+        let name = file.names[side].as_deref()?;
+        let rest = name.splitn(2, |&byte| byte == b'/').last().filter(|_| file.keeps_old.is_none());
+        Some(rest.unwrap_or(name).to_vec())
+    };
+    let mut made = std::collections::HashSet::new();
+    let is_series = files.iter().any(|file| {
+        let builds_on =
+            file.keeps_old != Some(true) && plain(file, 0).is_some_and(|it| made.contains(&it));
+        made.extend(
+            plain(file, 1)
+                .filter(|_| file.keeps_old.is_some() || file.names[0].is_some() || !file.is_git),
+        );
+        builds_on
+    });
+    if !is_series {
+        files.sort_by_key(|file| {
+            (file.keeps_old != Some(true), file.names[1].is_some(), file.keeps_old.is_none())
+        });
     }
 }
 
@@ -169,7 +201,12 @@ pub(super) fn parse(patch: &str) -> Result<Vec<FilePatch>> {
             match open {
                 Some(file) if file.keeps_old.is_some() => {}
                 Some(file) => file.names = names,
-                None => files.push(FilePatch { names, ..<_>::default() }),
+                None => {
+                    let is_epoch =
+                        |it: &str| it.contains("\t1970-01-01 ") || it.contains("\t1969-12-31 ");
+                    let is_timeless = [line, lines[at + 1]].map(is_epoch);
+                    files.push(FilePatch { names, is_timeless, ..<_>::default() });
+                }
             }
             len = 2;
             if !lines.get(at + 2).is_some_and(|next| next.starts_with("@@")) {
@@ -194,6 +231,10 @@ pub(super) fn parse(patch: &str) -> Result<Vec<FilePatch>> {
         }
         at += len;
     }
+    for (side, file) in files.iter_mut().flat_map(|it| it.missing_side().zip(Some(it))) {
+        file.names[side] = None;
+    }
+    order(&mut files);
     match files.is_empty() {
         true => Err(invalid(
             "that is no unified diff; each file needs \"--- a/PATH\", \"+++ b/PATH\", and hunks \

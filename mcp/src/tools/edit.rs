@@ -75,7 +75,9 @@ impl Replacement {
         // Whoever writes a CR knows the line ends, and may mean to change them.
         let exact =
             (self.old.contains('\r') || self.new.contains('\r')).then(|| document.text(true));
-        let exact = exact.filter(|text| text.contains(&self.old));
+        let splits_end =
+            |text: &str| self.old.starts_with('\n') && text.contains(&format!("\r{}", self.old));
+        let exact = exact.filter(|text| text.contains(&self.old) && !splits_end(text));
         let is_exact = exact.is_some();
         let [old, new] = [&self.old, &self.new]
             .map(|text| if is_exact { text.clone() } else { text.replace("\r\n", "\n") });

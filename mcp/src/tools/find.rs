@@ -98,7 +98,7 @@ impl List {
         for TreeEntry { path, attr, protection } in entries {
             let mut line = cx.shown_entry(&path, attr.kind);
             let mut item = json!({ "path": cx.places.json(&path), "type": attr.kind.name() });
-            if attr.kind == Kind::File {
+            if attr.kind == Kind::File && !attr.is_unsized {
                 line += &format!("  {}", report::size(attr.size));
                 item["size"] = attr.size.into();
             } else if attr.kind == Kind::Symlink {

@@ -80,12 +80,11 @@ fn describe<T: JsonSchema>(name: &'static str, effect: Effect, read_only: bool) 
 }
 
 fn arguments<T: DeserializeOwned>(tool: &str, json: &str) -> Result<T> {
-    let parse = || {
-        let mut all: Map<String, Value> = serde_json::from_str(json)?;
-        all.retain(|_, value| !value.is_null());
-        serde_json::from_value(all.into())
-    };
-    parse().map_err(|cause| invalid(format!("wrong arguments for {tool}: {cause}")))
+    let wrong =
+        |cause: &dyn std::fmt::Display| invalid(format!("wrong arguments for {tool}: {cause}"));
+    let mut all: Map<String, Value> = serde_json::from_str(json).map_err(|cause| wrong(&cause))?;
+    all.retain(|_, value| !value.is_null());
+    serde_path_to_error::deserialize(Value::from(all)).map_err(|cause| wrong(&cause))
 }
 
 macro_rules! tools {

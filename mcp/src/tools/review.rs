@@ -42,9 +42,11 @@ pub(super) struct Diff {
 }
 
 fn item(places: &Places, change: &Change) -> serde_json::Value {
-    let path = places.outward(&change.path);
-    let renamed_from = change.renamed_from.as_ref().map(|from| places.outward(from));
-    report::change(&Change { path, renamed_from, ..*change })
+    let mut item = json!({ "kind": change.kind.name(), "path": places.json(&change.path), "type": change.file_type.name() });
+    if let Some(from) = &change.renamed_from {
+        item["renamed_from"] = places.json(from);
+    }
+    item
 }
 
 pub(super) fn change_page(places: &Places, changes: &[Change]) -> Page {

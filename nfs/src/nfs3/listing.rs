@@ -94,7 +94,10 @@ impl Job<'_> {
         let found = self.nodes.read_dir(self.ino, cookie, fits).await?;
 
         let (teller, mint) = (&self.teller, &self.teller.mint);
-        let details = |attr| may_search.then(|| (teller.post_op(&attr), mint.handle(attr.ino)));
+        // For a file whose size is not known yet, the client must look it up.
+        let details = |attr: sandfs_core::Attr| {
+            (may_search && !attr.is_unsized).then(|| (teller.post_op(&attr), mint.handle(attr.ino)))
+        };
         self.reply.put(&teller.post_op(&found.dir)).u64(0);
         for (cookie, name) in dots {
             if name == b".." && self.ino == Ino::ROOT && mint.route.by_overview {

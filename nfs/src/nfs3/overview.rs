@@ -54,6 +54,7 @@ fn attr(server: &Server, target: Option<&[u8]>) -> Attr {
         owner: None,
         links: 1,
         size,
+        is_unsized: false,
         used: 0,
         device: (0, 0),
         atime: time,

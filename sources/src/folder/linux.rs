@@ -179,6 +179,7 @@ fn meta_of(stat: &Stat) -> SourceMeta {
         mode: stat.st_mode as u32 & 0o7777,
         owner: IS_ROOT.then_some(Owner { uid: stat.st_uid, gid: stat.st_gid }),
         size,
+        is_unsized: false,
         mtime,
         ctime,
         version: Version(SipHasher13::new_with_keys(0, 1).hash(identity.as_flattened())),

@@ -1,9 +1,8 @@
 //! `sandfs export`
 
-use std::{ffi::OsString, path::Path};
+use std::ffi::OsString;
 
 use anyhow::Result;
-use serde_json::{Value, json};
 
 use crate::{
     cli::{
@@ -27,18 +26,6 @@ pub(in crate::cli) struct Args {
     naming: NamingFlags,
     #[command(flatten)]
     share: ShareFlags,
-}
-
-pub(super) fn describe(share: &Share, dir: &Path) -> Value {
-    json!({
-        "name": share.name,
-        "host": share.ip(),
-        "port": share.address.port(),
-        "path": share.path(),
-        "mount_options": share.mount_options(),
-        "mount_command": share.mount_command(dir),
-        "url": share.url(),
-    })
 }
 
 /// Exports, and says which options the share keeps that were not asked for.
@@ -85,7 +72,7 @@ impl Args {
             ));
         }
         match cx.json {
-            true => output::json(describe(&share, &dir))?,
+            true => output::json(share.describe(&dir))?,
             false => output::lines([share.mount_command(&dir)])?,
         }
         Ok(())

@@ -111,7 +111,9 @@ impl Args {
                 return Ok(());
             }
             seen = entries.iter().map(|entry| entry.time).fold(seen, Timestamp::max);
-            entries = match cx.ask(Next {}).map_err(|error| error.downcast::<sandfs_core::Error>())
+            entries = match cx
+                .ask(Next { patience: None })
+                .map_err(|error| error.downcast::<sandfs_core::Error>())
             {
                 Ok(entries) => entries,
                 Err(Ok(error)) if error.kind() == ErrorKind::Io => {

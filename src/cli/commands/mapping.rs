@@ -49,7 +49,7 @@ impl Args {
             };
             let mut tops = Vec::new();
             for path in &self.paths {
-                let SourceName::Folder(top) = cx.host_path(path)?;
+                let SourceName::Folder(top) = cx.host_path(path)? else { continue };
                 if !all.iter().any(|it| is_under(it, &top)) {
                     bail!("no file of {name} began as {}", shown(path));
                 }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, bail};
 
-use super::export::{describe, export, take_back};
+use super::export::{export, take_back};
 use crate::{
     cli::{
         Context,
@@ -64,7 +64,7 @@ impl Args {
             }
         };
         if cx.json {
-            let mut described = describe(&share, &point.dir);
+            let mut described = share.describe(&point.dir);
             output::set_path(&mut described, "dir", point.dir.as_os_str().as_encoded_bytes());
             return Ok(output::json(described)?);
         }

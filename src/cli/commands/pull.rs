@@ -11,7 +11,10 @@ use sandfs_core::{Error, ErrorKind, Strategy, WorkspacePath};
 
 use crate::{
     cli::{Context, report},
-    daemon::{request::Pull, shown},
+    daemon::{
+        request::{Pull, split_destination},
+        shown,
+    },
 };
 
 #[derive(clap::Args)]
@@ -38,11 +41,8 @@ pub(super) fn pull(
     strategy: Strategy,
     overwrite: bool,
 ) -> Result<()> {
-    let whole = std::path::absolute(dest)?;
-    let above = whole.ancestors().skip(usize::from(!path.is_root())).find(|dir| dir.is_dir());
-    let above = above.unwrap_or(Path::new("/"));
-    let to = WorkspacePath::new(whole.strip_prefix(above)?.as_os_str().as_bytes())?;
-    let folder = cx.host_path(above)?;
+    let (above, to) = split_destination(dest, path.is_root())?;
+    let folder = cx.host_path(&above)?;
     let done = cx.ask_metered(|meter| Pull { name, path, folder, to, strategy, overwrite, meter });
     let done = done.map_err(|error| match error.downcast_ref().map(Error::kind) {
         Some(ErrorKind::Exists) => anyhow!("{error}; move it away, or add --force"),

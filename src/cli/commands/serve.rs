@@ -1,15 +1,11 @@
 //! `sandfs serve`
 
-use std::{
-    ffi::OsString,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
-    sync::Arc,
-};
+use std::{ffi::OsString, net::SocketAddr, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
 use sandfs_core::{Actor, WorkspacePath};
-use sandfs_mcp::{Answer, Backend, Endpoint, Profile, Token, ToolCall, url_of};
+use sandfs_mcp::{Answer, Backend, Endpoint, Profile, Token, ToolCall, listen_address, url_of};
 use serde_json::json;
 
 use crate::{
@@ -42,7 +38,7 @@ pub(in crate::cli) struct Args {
     subject: Option<OsString>,
     /// Serve /mcp on PORT or IP:PORT, to clients with the token in $SANDFS_MCP_TOKEN, or else
     /// with one that is printed. Port 0 picks a free one
-    #[arg(long, value_name = "ADDR", value_parser = address)]
+    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
     http: Option<SocketAddr>,
     /// Also answer to this name in Host and Origin, such as host.docker.internal
     #[arg(long, value_name = "NAME", requires = "http")]
@@ -60,14 +56,6 @@ pub(in crate::cli) struct Args {
     prefix: Option<String>,
     #[command(flatten)]
     naming: NamingFlags,
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse();
-    let local = port.map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
-    let bare = text.parse().map(|ip: IpAddr| (ip, 0).into());
-    let parsed = text.parse().ok().or(local.ok()).or(bare.ok());
-    parsed.ok_or("give a port, or an address such as 127.0.0.1:8000")
 }
 
 /// The tools run in the daemon, beside the mounts and all other agents.

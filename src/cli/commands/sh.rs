@@ -22,7 +22,7 @@ const MAX_INPUT: u64 = 64 << 20;
 #[command(after_help = "\
 Without -c it reads a script from stdin, or on a terminal asks for one line after another. Beside
 bash's language and the usual file commands it has status, snapshot, restore and diff-snap; \"help\"
-lists them all. Each script is one step, and shows in the workspace when it ends.")]
+tells more. Each script is one step, and shows in the workspace when it ends.")]
 pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]

@@ -27,7 +27,7 @@ impl Args {
         let name = cx.workspace(&self.workspace)?;
         let query = Query { name: name.clone(), scope: Scope::Reviewable, ..Query::default() };
         let found = cx.ask(ListChanges { query })?;
-        let Condition { mappings, conflicts, is_applying, policy } =
+        let Condition { mappings, conflicts, is_applying, policy, .. } =
             cx.ask(Examine { name: name.clone() })?;
         let summary = cx.ask(Describe { name: name.clone() }).or_else(|error| {
             let Some((owner, _)) = name.split_once('@') else { return Err(error) };

@@ -35,6 +35,7 @@ pub(crate) async fn limited<T>(
         let kind = match cause.kind() {
             _ if is_gone(&cause) => ErrorKind::SourceChanged,
             io::ErrorKind::PermissionDenied => ErrorKind::Denied,
+            io::ErrorKind::TimedOut => ErrorKind::TimedOut,
             _ => ErrorKind::Source,
         };
         let message = match kind {
@@ -114,7 +115,7 @@ impl Index {
         if meta.kind != Kind::File {
             return Err(changed(found));
         }
-        if meta != *found.meta() {
+        if meta != *found.meta() && !(meta.is_unsized && meta.version == found.meta().version) {
             let seen = Some(Box::new(meta));
             // Reading goes on when the disk is full.
             let _ = self.learn(found.ino, None, |facts| {
@@ -151,7 +152,7 @@ impl Index {
             let source = self.source(found)?;
             let asked = usize::try_from(len).unwrap_or(usize::MAX);
             let (bytes, meta) = limited(source, source.read(&found.path(), offset, asked)).await?;
-            if bytes.len() as u64 != due(&meta) {
+            if bytes.len() as u64 != due(&meta) && !meta.is_unsized {
                 let message = format!("the source gave {} bytes of {}", bytes.len(), due(&meta));
                 return Err(Error::new(ErrorKind::Source, message));
             }

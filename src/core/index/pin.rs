@@ -23,7 +23,7 @@ const ATTEMPTS: usize = 3;
 pub(crate) enum Want {
     /// Its fingerprint, and its bytes if a diff could show them. Never fails.
     SmallText,
-    /// Its fingerprint, and its bytes if that is cheap. Never fails.
+    /// Its fingerprint, and its bytes if that is cheap. Fails only for want of its size.
     Small,
     /// Its bytes, unless its mapping pins nothing.
     All,
@@ -63,7 +63,12 @@ impl Index {
                 Err(e) if e.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
                     attempts += 1;
                 }
-                Err(error) if want >= Want::All => return Err(error),
+                // Taken for empty, a file that is only moved would lose its content.
+                Err(error)
+                    if want >= Want::All || (want == Want::Small && found.meta().is_unsized) =>
+                {
+                    return Err(error);
+                }
                 _ => return Ok(Basis::known(&found, want)),
             }
         }

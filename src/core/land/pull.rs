@@ -53,6 +53,7 @@ pub struct Transferred {
 
 /// A node and all under it, as they are to be at `to`.
 async fn gather(
+    reader: &Workspace,
     view: View<'_>,
     top: Ino,
     to: WorkspacePath,
@@ -73,6 +74,9 @@ async fn gather(
             if strategy == Strategy::Symlink && is_plain {
                 leaf = Leaf { body: Body::Symlink(address.into()), ..leaf }.with_mode(0o777);
             }
+        }
+        if leaf.kind() == Kind::File {
+            reader.note_read(ino, || Some(path.clone()));
         }
         let below = path.strip_prefix(&from).ok_or(ErrorKind::Stale)?;
         all.push(Incoming::new(to.append(&below), None, Some(leaf)));
@@ -99,7 +103,7 @@ impl Workspace {
         let (_guard, state) = self.guarded_state()?;
         let view = self.seen(&state);
         let top = view.resolve(&path, Last::Keep).await.map_err(|error| error.at(&path))?;
-        let mut incoming = gather(view, top, to, options.strategy).await?;
+        let mut incoming = gather(self, view, top, to, options.strategy).await?;
         let targets = folder_target(&state, folder.clone()).await?;
         let mut writer =
             Writer::new(Probe { index: &state.index, targets: &targets }, &options.progress, false);

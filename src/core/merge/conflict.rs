@@ -30,6 +30,21 @@ pub enum ConflictKind {
 }
 
 impl ConflictKind {
+    /// What JSON and the APIs call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BothChanged => "both_changed",
+            Self::BothAdded => "both_added",
+            Self::DeletedHere => "deleted_here",
+            Self::DeletedThere => "deleted_there",
+            Self::BothMoved => "both_moved",
+            Self::FileAndDirectory => "file_and_directory",
+            Self::StaleRead => "stale_read",
+            Self::BadName => "bad_name",
+            Self::Device => "device",
+        }
+    }
+
     /// The same conflict, seen from the other side.
     pub(crate) fn mirrored(self) -> Self {
         match self {

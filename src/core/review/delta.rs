@@ -92,7 +92,13 @@ pub(crate) async fn deltas(views: [View<'_>; 2], filter: &Filter) -> Result<Vec<
             continue;
         }
         let attr = |side: usize| inos[side].map(|ino| views[side].attr(ino)).transpose();
-        let attrs = [attr(0)?, attr(1)?];
+        let mut attrs = [attr(0)?, attr(1)?];
+        for (view, attr) in views.iter().zip(&mut attrs).filter(|_| inos[0] != inos[1]) {
+            if let Some(attr) = attr.as_mut().filter(|attr| attr.is_unsized) {
+                // One that cannot be read is still a change.
+                *attr = view.fresh_attr(attr.ino).await.unwrap_or(*attr);
+            }
+        }
         let dirs = attrs.map(|attr| attr.filter(|attr| attr.kind == Kind::Dir).map(|a| a.ino));
         let is_one_dir = matches!(dirs, [Some(a), Some(b)]
             if a == b && views[0].is_related(views[1]) && views[0].lower(a) == views[1].lower(b));

@@ -71,7 +71,7 @@ impl Feed {
     /// that was kept for a reader who fell too far behind.
     pub async fn next(&mut self) -> Result<Vec<LogEntry>> {
         let mut entries = Vec::new();
-        if self.entries.recv_many(&mut entries, 1024).await > 0 {
+        if self.entries.recv_many(&mut entries, FEED).await > 0 {
             return Ok(entries);
         }
         self.workspace.state()?;

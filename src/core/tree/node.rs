@@ -166,6 +166,7 @@ impl Node {
             owner: meta.owner,
             links,
             size,
+            is_unsized: source.is_some_and(|found| found.meta().is_unsized),
             used,
             device: if let Body::Special(_, device) = self.body { device } else { (0, 0) },
             atime: meta.atime,

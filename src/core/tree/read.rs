@@ -50,10 +50,14 @@ impl View<'_> {
     }
 
     /// Like [`Self::attr`], but asks the source about a file that follows it. Should the source
-    /// fail, the last description stands, and reading the file tells why.
+    /// fail, the last description stands if it has a size, and reading the file tells why.
     pub async fn fresh_attr(&self, ino: Ino) -> Result<Attr> {
         let Some(mut found) = self.followed(ino)? else { return self.attr(ino) };
-        let _ = self.index.restat(&mut found).await;
+        if let Err(error) = self.index.restat(&mut found).await
+            && found.meta().is_unsized
+        {
+            return Err(error);
+        }
         self.attr_at(ino, &found)
     }
 

@@ -96,7 +96,9 @@ impl Workspace {
     /// Returns once the mount shows `paths` as they are. Each directory comes before its entries.
     pub(crate) async fn show_paths(&self, paths: impl FnOnce() -> Vec<WorkspacePath>) {
         let Some(cache) = self.kernel() else { return };
-        if let Err(cause) = cache.revalidate(paths()).await {
+        let paths = paths();
+        // In a task of its own, so that a caller who gives up leaves no cache untrue.
+        if let Ok(Err(cause)) = tokio::spawn(async move { cache.revalidate(paths).await }).await {
             tracing::warn!("the mount may show old attributes until a file is opened: {cause}");
         }
     }

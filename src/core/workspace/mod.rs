@@ -113,6 +113,11 @@ impl Workspace {
         self.0.id
     }
 
+    /// Whether both are handles to one workspace, or to one view of a snapshot.
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// The size of the content that it has in the store, shared with other forks or not.
     pub fn bytes(&self) -> u64 {
         self.0.state.read().tree.bytes.live

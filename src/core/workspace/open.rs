@@ -27,6 +27,19 @@ impl OpenFile {
     /// Up to `len` bytes from `offset`, with the file's attributes. Fails with
     /// [`ErrorKind::SourceChanged`] if they would be of another version than the earlier ones.
     pub async fn read(&mut self, offset: u64, len: u64) -> Result<(Bytes, Attr)> {
+        if self.first.is_none() && self.state.live().attr(self.ino)?.is_unsized {
+            self.state.live().fresh_attr(self.ino).await.map_err(|error| error.at(&self.path))?;
+        }
+        self.read_part(offset, len).await
+    }
+
+    /// Its size as last seen. Never waits.
+    pub fn size(&self) -> u64 {
+        self.state.live().attr(self.ino).map_or(0, |attr| attr.size)
+    }
+
+    /// Like [`Self::read`], but leaves a size unknown that its source has left out.
+    pub async fn read_part(&mut self, offset: u64, len: u64) -> Result<(Bytes, Attr)> {
         let found = self.state.live().read(self.ino, offset, len, self.purpose).await;
         let (bytes, attr) = found.map_err(|error| error.at(&self.path))?;
         if self.first.get_or_insert(attr).version != attr.version {

@@ -82,7 +82,7 @@ impl Workspace {
         offset: u64,
         len: u64,
     ) -> Result<(Bytes, Attr)> {
-        self.open(path).await?.read(offset, len).await
+        self.open(path).await?.read_part(offset, len).await
     }
 
     /// A symlink's target.

@@ -55,8 +55,8 @@ impl Rehearsal {
         self.done.into_inner()
     }
 
-    /// Makes the changes for all, or none of them. Fails with [`ErrorKind::GuardFailed`] if a
-    /// file that they replace, move or remove has been changed since the rehearsal began.
+    /// Makes the changes for all, or none of them. Fails with [`ErrorKind::GuardFailed`] if
+    /// something that they replace, move or remove has been changed since the rehearsal began.
     pub async fn land(&self) -> Result<()> {
         let ops = std::mem::take(&mut *self.done.lock());
         let mut at_stake = Vec::new();
@@ -76,7 +76,12 @@ impl Rehearsal {
         }
         let check = |txn: &crate::tree::Txn<'_>| {
             for &(path, last) in &at_stake {
-                if mark(self.start.live(), path, last)? != mark(txn.state.live(), path, last)? {
+                let is_dir = |ino| txn.view().attr(ino).is_ok_and(|it| it.kind == Kind::Dir);
+                let is_stirred = txn.view().at(path)?.is_some_and(is_dir)
+                    && txn.check_untouched(path, &self.start.tree.live).is_err();
+                if is_stirred
+                    || mark(self.start.live(), path, last)? != mark(txn.state.live(), path, last)?
+                {
                     let message = "someone else changed it meanwhile; try again";
                     return Err(Error::new(ErrorKind::GuardFailed, message).at(path).into());
                 }

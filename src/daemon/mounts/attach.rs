@@ -23,7 +23,7 @@ pub struct MountPoint {
     /// Its path, without symlinks.
     pub dir: PathBuf,
     /// Whether the share is there already, or will be once it is exported.
-    is_done: bool,
+    pub(super) is_done: bool,
 }
 
 fn no_client() -> Error {
@@ -31,12 +31,14 @@ fn no_client() -> Error {
     Error::new(ErrorKind::Io, message)
 }
 
+/// Has a failure to mount name the likeliest cause.
+pub(super) fn explained(outcome: Result<()>) -> Result<()> {
+    outcome.map_err(|error| if has_nfs_client() { error } else { no_client() })
+}
+
 impl MountPoint {
     /// Checks that the workspace `name`, or with `None` the share `/`, can go on `dir`.
     pub fn check(home: &Home, name: Option<&str>, dir: &Path) -> Result<Self> {
-        let refuse = |why: String| {
-            Err(Error::new(ErrorKind::Exists, format!("cannot mount on {}: {why}", shown(dir))))
-        };
         let table = MountTable::read(home)?;
         // A link whose mount has gone, as after a reboot, is in the way of nothing.
         let is_dead =
@@ -44,6 +46,13 @@ impl MountPoint {
         let spot = Self::spot(&table, dir)?;
         let dead = links::all(home).into_iter().filter(|link| link.dir == spot && is_dead(link));
         dead.into_iter().try_for_each(|link| link.remove())?;
+        Self::check_in(&table, name, dir)
+    }
+
+    pub(super) fn check_in(table: &MountTable, name: Option<&str>, dir: &Path) -> Result<Self> {
+        let refuse = |why: String| {
+            Err(Error::new(ErrorKind::Exists, format!("cannot mount on {}: {why}", shown(dir))))
+        };
         match table.locate(dir)? {
             Located::Overview(dir) if name.is_none() => Ok(Self { dir, is_done: true }),
             Located::Overview(_) => refuse("all workspaces are mounted there".into()),
@@ -51,7 +60,7 @@ impl MountPoint {
                 refuse(format!("it lies in the workspace {there}; choose a folder outside"))
             }
             Located::Inside { name: there, .. } if Some(&*there) == name => {
-                Ok(Self { dir: spot, is_done: true })
+                Ok(Self { dir: Self::spot(table, dir)?, is_done: true })
             }
             Located::Inside { name: there, .. } => refuse(format!(
                 "that is the place of {there}; unmount it, or choose another folder"
@@ -115,11 +124,9 @@ impl MountPoint {
                 }
             }
             _ => {
-                let (device, options) = (share.device(), share.managed_options());
-                let read_only = share.offer.options.read_only;
-                let outcome = RootStep::Mount { read_only, device, dir, options }.take(program);
+                let outcome = share.root_step(dir).take(program);
                 *is_spent = outcome.is_ok();
-                outcome.map_err(|error| if has_nfs_client() { error } else { no_client() })
+                explained(outcome)
             }
         };
         outcome.inspect_err(|_| missing.iter().for_each(|dir| _ = fs::remove_dir(dir)))

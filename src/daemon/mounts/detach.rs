@@ -9,7 +9,11 @@ use std::{
 use sandfs_core::{Error, ErrorKind, Result, quote};
 
 use super::{MountPoint, MountTable, links, root_step::RootStep};
-use crate::daemon::{Home, shown};
+use crate::daemon::{
+    Client, Home, program,
+    request::{MountsChanged, plain_name},
+    shown,
+};
 
 /// A mount, or a symlink that stands in for one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,9 +44,34 @@ pub fn places(home: &Home, table: &MountTable) -> Vec<Place> {
     mounts.chain(links).collect()
 }
 
+/// Takes places away, the latest first, and with a `client` returns once all is on the disk.
+pub fn detach_all(
+    home: &Home,
+    client: Option<&mut Client>,
+    places: &[Place],
+    force: bool,
+) -> Result<()> {
+    let outcome = places.iter().rev().try_for_each(|place| detach(home, place, force, &program()));
+    if let Some(client) = client.filter(|_| !places.is_empty()) {
+        // After `force`, programs may still have removed files open, which must stay.
+        let names = places.iter().filter(|_| !force).filter_map(|it| it.name.clone()).collect();
+        client.ask(MountsChanged { names })?;
+    }
+    outcome
+}
+
+/// Unmounts a workspace wherever it is, and `with_snapshots` those too.
+pub fn detach_workspace(client: &mut Client, name: &str, with_snapshots: bool) -> Result<()> {
+    let home = client.home().clone();
+    let mut all = places(&home, &MountTable::read(&home)?);
+    let is_it = |other: &str| other == name || (with_snapshots && plain_name(other) == name);
+    all.retain(|place| place.name.as_deref().is_some_and(is_it));
+    detach_all(&home, Some(client), &all, false)
+}
+
 /// Takes a place away, with the symlinks that lead into it. With `force`, programs that still
 /// use it do not hold that up. `program` is the `sandfs` command, for sudo.
-pub fn detach(home: &Home, place: &Place, force: bool, program: &Path) -> Result<()> {
+fn detach(home: &Home, place: &Place, force: bool, program: &Path) -> Result<()> {
     let dir = &place.dir;
     if place.target.is_none() {
         RootStep::Unmount { force, dir: dir.clone() }.take(program).map_err(|error| {

@@ -2,6 +2,7 @@
 
 mod attach;
 mod detach;
+mod lease;
 mod links;
 mod recipe;
 pub(crate) mod root_step;
@@ -9,9 +10,10 @@ pub(crate) mod support;
 mod table;
 mod watch;
 
-pub(crate) use self::watch::MountWatch;
 pub use self::{
     attach::MountPoint,
-    detach::{Place, detach, places},
+    detach::{Place, detach_all, detach_workspace, places},
+    lease::Lease,
     table::{Located, Mount, MountTable},
 };
+pub(crate) use self::{lease::guard_port, watch::MountWatch};

@@ -2,11 +2,12 @@
 
 use std::{
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use sandfs_nfs::{MAX_IO, TICKET_MARK};
 
+use super::root_step::RootStep;
 use crate::daemon::request::Share;
 
 /// Seconds for which a client trusts attributes: long where the daemon refreshes them itself.
@@ -40,7 +41,7 @@ impl Share {
         }
     }
 
-    pub(super) fn device(&self) -> String {
+    fn device(&self) -> String {
         let host = if self.ip() == Ipv4Addr::LOCALHOST { "localhost".into() } else { self.host() };
         format!("{host}:{}", self.path())
     }
@@ -55,9 +56,10 @@ impl Share {
         )
     }
 
-    /// The options for mount(2), which takes the flags apart.
-    pub(super) fn managed_options(&self) -> String {
-        self.options(MANAGED)
+    /// The step that mounts it on `dir`, for a server that keeps the kernel's cache true.
+    pub(super) fn root_step(&self, dir: PathBuf) -> RootStep {
+        let (read_only, options) = (self.offer.options.read_only, self.options(MANAGED));
+        RootStep::Mount { read_only, device: self.device(), dir, options }
     }
 
     /// The options for a mount that a user makes.
@@ -72,6 +74,28 @@ impl Share {
         let (device, dir) = (shell_word(self.device().as_bytes()), dir.as_os_str());
         let (options, dir) = (self.mount_options(), shell_word(dir.as_encoded_bytes()));
         format!("{sudo}mount -t nfs -o {options} {device} {dir}")
+    }
+
+    /// The same, after a command that makes `dir`.
+    pub fn mkdir_and_mount_command(&self, dir: &Path) -> String {
+        format!(
+            "mkdir -p {} && {}",
+            shell_word(dir.as_os_str().as_encoded_bytes()),
+            self.mount_command(dir)
+        )
+    }
+
+    /// What `export --json` prints, with a command that mounts it at `dir`.
+    pub fn describe(&self, dir: &Path) -> serde_json::Value {
+        serde_json::json!({
+            "name": self.name,
+            "host": self.ip(),
+            "port": self.address.port(),
+            "path": self.path(),
+            "mount_options": self.mount_options(),
+            "mount_command": self.mount_command(dir),
+            "url": self.url(),
+        })
     }
 
     /// The share as libnfs names it.

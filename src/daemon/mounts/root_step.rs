@@ -14,6 +14,7 @@ use rustix::{
 use sandfs_core::{Error, ErrorKind, Result};
 
 use super::{
+    lease::Guard,
     support::{WITHOUT_MOUNT, find_program},
     table::rows,
 };
@@ -41,27 +42,37 @@ pub(crate) enum RootStep {
         force: bool,
         dir: PathBuf,
     },
+    Guard(Guard),
 }
 
 impl RootStep {
     /// Takes the step as root: here, or in the `sandfs` command at `program` under sudo.
     pub fn take(&self, program: &Path) -> Result<()> {
         if rustix::process::geteuid().is_root() {
-            return self.run();
+            self.run()
+        } else {
+            self.take_apart(program, true)
         }
-        let Some(sudo) = find_program("sudo") else {
+    }
+
+    /// Takes the step in a process of its own, under sudo if it `needs_root` and this is not.
+    pub fn take_apart(&self, program: &Path, needs_root: bool) -> Result<()> {
+        let needs_sudo = needs_root && !rustix::process::geteuid().is_root();
+        let first = if needs_sudo { find_program("sudo") } else { Some(program.into()) };
+        let Some(first) = first else {
             let message =
                 format!("this step needs root, and sudo is not installed. {WITHOUT_MOUNT}");
             return Err(Error::new(ErrorKind::Denied, message));
         };
-        let mut command = Command::new(sudo);
-        command.arg(program).arg("root-step").args(self.args()).current_dir("/");
-        let output = command.stdin(Stdio::inherit()).output().map_err(cannot("run sudo"))?;
+        let mut command = Command::new(&first);
+        command.args(needs_sudo.then_some(program)).arg("root-step").args(self.args());
+        let output = command.current_dir("/").stdin(Stdio::inherit()).output();
+        let output = output.map_err(cannot(format!("run {}", shown(&first))))?;
         if output.status.success() {
             return Ok(());
         }
         let error = process::relayed(&output.stderr, output.status);
-        match output.stderr.windows(8).any(|text| text == b"sandfs: ") {
+        match !needs_sudo || output.stderr.windows(8).any(|text| text == b"sandfs: ") {
             true => Err(error),
             false => Err(Error::new(
                 ErrorKind::Denied,
@@ -78,6 +89,7 @@ impl RootStep {
                 let words = vec![device.into(), dir.into(), options.into()];
                 ("mount", read_only.then_some("--read-only"), words)
             }
+            Self::Guard(guard) => return guard.words(),
             Self::Bind { from, dir } => ("bind", None, vec![from.into(), dir.into()]),
             Self::Unmount { force, dir } => {
                 ("unmount", force.then_some("--force"), vec![dir.into()])
@@ -96,6 +108,7 @@ impl RootStep {
                 cap_dirty_memory(dir);
                 Ok(())
             }
+            Self::Guard(guard) => guard.run(),
             Self::Bind { from, dir } => mount::mount_bind(from, dir).map_err(mount_failed(dir)),
             Self::Unmount { force, dir } => {
                 let mut flags = UnmountFlags::NOFOLLOW;

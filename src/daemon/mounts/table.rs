@@ -57,7 +57,7 @@ pub(super) fn rows() -> Result<Vec<Row>> {
 }
 
 impl Row {
-    fn option<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+    pub fn option<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
         self.options.split(',').find_map(|option| option.strip_prefix(key)?.parse().ok())
     }
 

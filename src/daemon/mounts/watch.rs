@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     ffi::OsString,
     fs::File,
+    net::SocketAddr,
     path::Path,
     sync::{Arc, OnceLock},
 };
@@ -21,6 +22,7 @@ const LOCAL: [&str; 8] = ["ext4", "xfs", "btrfs", "f2fs", "bcachefs", "zfs", "tm
 
 pub(crate) struct MountWatch {
     home: Home,
+    addresses: Box<dyn Fn() -> Vec<SocketAddr> + Send + Sync>,
     table: RwLock<Arc<MountTable>>,
     grounds: RwLock<HashMap<OsString, Ground>>,
     /// Tells of a change since it was last polled. Held while the table is read.
@@ -38,9 +40,24 @@ fn has_changed(probe: &File, wait: Option<&Timespec>) -> bool {
 
 impl MountWatch {
     pub fn new(home: &Home) -> Result<Arc<Self>> {
-        let (table, grounds, on_change) = Default::default();
-        let watch =
-            Self { home: home.clone(), table, grounds, probe: open_probe()?.into(), on_change };
+        let served = home.clone();
+        Self::of(home, move || served.addresses())
+    }
+
+    /// For the mounts of a server at `addresses`.
+    pub fn of(
+        home: &Home,
+        addresses: impl Fn() -> Vec<SocketAddr> + Send + Sync + 'static,
+    ) -> Result<Arc<Self>> {
+        let ((table, grounds, on_change), probe) = (Default::default(), open_probe()?.into());
+        let watch = Self {
+            home: home.clone(),
+            addresses: Box::new(addresses),
+            table,
+            grounds,
+            probe,
+            on_change,
+        };
         watch.reload()?;
         Ok(Arc::new(watch))
     }
@@ -70,7 +87,7 @@ impl MountWatch {
 
     fn reload(&self) -> Result<()> {
         let rows = rows()?;
-        let table = Arc::new(MountTable::among(&rows, &self.home.addresses()));
+        let table = Arc::new(MountTable::among(&rows, &(self.addresses)()));
         let ground =
             |kind: &str| if LOCAL.contains(&kind) { Ground::Local } else { Ground::Unknown };
         let own = table.mounts.iter().map(|mount| &*mount.dir).chain([self.home.dir()]);

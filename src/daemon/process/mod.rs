@@ -11,6 +11,7 @@ pub(crate) mod supervise;
 use std::{
     path::PathBuf,
     process::{Command, ExitStatus},
+    sync::OnceLock,
 };
 
 use sandfs_core::{Error, ErrorKind, Result};
@@ -22,8 +23,19 @@ const DAEMON_LOCK: &str = "daemon.lock";
 /// Held while a daemon is being started, so that two commands that race start one.
 const START_LOCK: &str = "start.lock";
 
-/// This very program, also after an upgrade has replaced its file.
-pub(crate) fn program() -> PathBuf {
+static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+
+/// Names the `sandfs` command, in a process that is another program. The first call counts.
+pub fn set_program(path: PathBuf) {
+    let _ = PROGRAM.set(path);
+}
+
+/// The `sandfs` command. Unless one was named it is this very program, also after an upgrade has
+/// replaced its file.
+pub fn program() -> PathBuf {
+    if let Some(named) = PROGRAM.get() {
+        return named.clone();
+    }
     // Not `self`, which under sudo would be sudo.
     let running = || format!("/proc/{}/exe", std::process::id()).into();
     std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or_else(running)

@@ -13,7 +13,7 @@ use crate::daemon::{
 /// So many paths go to a helper at once, and share one time limit.
 const BATCH: usize = 1024;
 
-pub(super) struct MountCache {
+pub(crate) struct MountCache {
     pub name: String,
     pub watch: Arc<MountWatch>,
     pub helpers: Arc<Helpers>,

@@ -13,7 +13,8 @@ use async_trait::async_trait;
 use sandfs_core::{Error, ErrorKind, Owner, Progress, Result, Store, Workspace, WorkspaceInfo};
 use sandfs_nfs::{Backend, OVERVIEW, Server, ShareOptions, ShareRecord};
 
-use self::{cache::MountCache, listeners::Listeners, notes::Notes};
+pub(super) use self::cache::MountCache;
+use self::{listeners::Listeners, notes::Notes};
 use super::{
     Home,
     mounts::MountWatch,

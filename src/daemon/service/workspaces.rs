@@ -90,6 +90,20 @@ impl Service {
         outcome
     }
 
+    pub async fn fork_one(&self, ForkOne { name, to }: ForkOne) -> Result<Summary> {
+        let stem = plain_name(&name);
+        let numbered =
+            (1u64..).map(|number| format!("{}-{number}", &stem[..stem.floor_char_boundary(100)]));
+        let mut free = numbered.filter(|name| self.shelf.store.info(name).is_err());
+        loop {
+            let new = to.clone().or_else(|| free.next()).unwrap_or_default();
+            match self.fork(Fork { name: name.clone(), names: vec![new.clone()] }).await {
+                Err(error) if error.kind() == ErrorKind::Exists && to.is_none() => {}
+                outcome => return outcome.and_then(|()| self.info(&new)).map(summary),
+            }
+        }
+    }
+
     pub async fn check_unchanged(&self, CheckUnchanged { name }: CheckUnchanged) -> Result<()> {
         if name.contains('@') {
             return Ok(());

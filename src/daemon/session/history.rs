@@ -1,5 +1,7 @@
 //! Requests about earlier states, steps and the log.
 
+use std::time::Duration;
+
 use sandfs_core::{
     Error, ErrorKind, Log, LogEntry, OpenStep, Restored, Result, Snapshot, Workspace,
 };
@@ -75,11 +77,25 @@ impl Session {
         Ok(())
     }
 
-    pub(crate) async fn next(&mut self, _: Next) -> Result<Vec<LogEntry>> {
+    pub(crate) async fn next(&mut self, Next { patience }: Next) -> Result<Vec<LogEntry>> {
         let abandoned = self.abandoned();
         tokio::select! {
+            biased;
             entries = self.feed.as_mut().ok_or_else(|| out_of_turn("feed"))?.next() => entries,
-            () = abandoned => Ok(Vec::new()),
+            _ = tokio::time::timeout(patience.unwrap_or(Duration::MAX), abandoned) => Ok(Vec::new()),
         }
+    }
+
+    pub(crate) async fn drop_snapshot(
+        &mut self,
+        DropSnapshot { name, label }: DropSnapshot,
+    ) -> Result<()> {
+        self.workspace(&name).await?.delete_snapshot(&label).await
+    }
+
+    pub(crate) async fn flush(&mut self, Flush { name }: Flush) -> Result<()> {
+        let workspace = self.workspace(&name).await?;
+        workspace.flush_all().await?;
+        workspace.sync().await
     }
 }

@@ -18,7 +18,7 @@ impl Session {
         let workspace = self.workspace(&name).await?;
         let (mappings, conflicts) = (workspace.mappings()?, workspace.conflicts()?);
         let (is_applying, policy) = (workspace.is_applying()?, workspace.policy().globs());
-        Ok(Condition { mappings, conflicts, is_applying, policy })
+        Ok(Condition { mappings, conflicts, is_applying, policy, bytes: workspace.bytes() })
     }
 
     pub(crate) async fn changes(&mut self, ListChanges { query }: ListChanges) -> Result<Changes> {
@@ -35,7 +35,7 @@ impl Session {
         &mut self,
         Compare { names, scope }: Compare,
     ) -> Result<Comparison> {
-        Workspace::compare(&mut self.workspaces(&names).await?, scope).await
+        Workspace::compare(&self.workspaces(&names).await?, scope).await
     }
 
     pub(crate) async fn origins(

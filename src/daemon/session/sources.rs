@@ -6,7 +6,7 @@ use sandfs_core::{NewMapping, Pinning, Result, Source, SourceOpener, SourceSpec,
 use sandfs_sources::{FolderSource, Opener};
 
 use crate::daemon::{
-    Home,
+    Home, cannot,
     mounts::{Located, MountWatch},
     process::folder::MountedFolder,
     request::{SourceAt, SourceName},
@@ -19,8 +19,13 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    fn folder(&self, SourceName::Folder(path): &SourceName) -> Result<Arc<dyn Source>> {
-        Ok(Arc::new(FolderSource::open_in(path, self.watch.clone())?))
+    fn source(&self, name: &SourceName) -> Result<Arc<dyn Source>> {
+        match name {
+            SourceName::Folder(path) => {
+                Ok(Arc::new(FolderSource::open_in(path, self.watch.clone())?))
+            }
+            SourceName::Saved(spec) => self.open(spec).map_err(cannot("open the source")),
+        }
     }
 
     pub async fn mappings(
@@ -29,7 +34,7 @@ impl Sources {
         pinning: Pinning,
     ) -> Result<Vec<NewMapping>> {
         let this = self.clone();
-        let open = move |(at, name)| Ok(NewMapping { at, source: this.folder(&name)?, pinning });
+        let open = move |(at, name)| Ok(NewMapping { at, source: this.source(&name)?, pinning });
         blocking(move || sources.into_iter().map(open).collect()).await
     }
 
@@ -37,9 +42,9 @@ impl Sources {
     pub async fn passing(&self, name: SourceName) -> Result<Arc<dyn Source>> {
         let this = self.clone();
         blocking(move || {
-            let SourceName::Folder(path) = &name;
+            let SourceName::Folder(path) = &name else { return this.source(&name) };
             match this.watch.table().locate(Path::new(path))? {
-                Located::Outside(_) => this.folder(&name),
+                Located::Outside(_) => this.source(&name),
                 _ => Ok(Arc::new(MountedFolder::new(&this.home, path.into()))),
             }
         })

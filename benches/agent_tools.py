@@ -1,15 +1,9 @@
 """Times a small `read` over both transports, and `grep` beside ripgrep on the plain folder.
 
-Usage: python benches/mcp.py [PROGRAM]
+Usage: python benches/agent_tools.py [PROGRAM]
 
 It needs the `mcp` package, and `rg` on the PATH.
 """
-
-import sys
-
-# This file's folder comes first on the path, where it would hide the package of the same name.
-if not sys.flags.safe_path:
-    del sys.path[0]
 
 import argparse
 import asyncio

@@ -1,0 +1,81 @@
+"""Copy-on-write workspaces for AI agents.
+
+Place any data in a workspace without copying it, fork that for each attempt, and then review,
+merge and apply what changed. `AsyncWorkspace` is the main class, and `Workspace` its blocking twin.
+"""
+
+import atexit
+import os
+
+from sandfs import _bridge, _native
+from sandfs._changes import Subscription
+from sandfs._native import AsyncWorkspace, Workspace
+from sandfs._scopes import McpServer, Scope
+from sandfs._types import (
+    Applied,
+    Attempt,
+    Change,
+    ChangeEvent,
+    Comparison,
+    Completed,
+    Conflict,
+    ConflictEntry,
+    DirEntry,
+    DirSource,
+    LogEntry,
+    Mapped,
+    Match,
+    MemorySource,
+    Merged,
+    Origin,
+    Overlap,
+    Policy,
+    Refreshed,
+    Share,
+    Snapshot,
+    Source,
+    Stat,
+    Status,
+    Transferred,
+    VersionMismatch,
+)
+
+__version__: str = _native.VERSION
+__all__ = [
+    "Applied",
+    "AsyncWorkspace",
+    "Attempt",
+    "Change",
+    "ChangeEvent",
+    "Comparison",
+    "Completed",
+    "Conflict",
+    "ConflictEntry",
+    "DirEntry",
+    "DirSource",
+    "LogEntry",
+    "Mapped",
+    "Match",
+    "McpServer",
+    "MemorySource",
+    "Merged",
+    "Origin",
+    "Overlap",
+    "Policy",
+    "Refreshed",
+    "Scope",
+    "Share",
+    "Snapshot",
+    "Source",
+    "Stat",
+    "Status",
+    "Subscription",
+    "Transferred",
+    "VersionMismatch",
+    "Workspace",
+]
+
+atexit.register(_native.before_exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_native.after_fork)
+    os.register_at_fork(after_in_child=_bridge.after_fork)

@@ -1,0 +1,180 @@
+"""Runs the methods of a Python source, and checks what they give.
+
+Plain methods run on daemon threads of Python's own. One that hangs so holds up neither the
+interpreter's exit, as in an executor, nor a native frame, which the exit would abort in.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import os
+import queue
+import threading
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import Future
+from typing import Any, Optional
+
+from sandfs._types import DirEntry
+
+Reply = Callable[[object, Optional[BaseException]], None]
+Loop = asyncio.AbstractEventLoop
+
+#: Seconds after which a thread with nothing to do ends, and a silent loop is taken for blocked.
+IDLE = 10.0
+STALLED = 0.5
+
+
+class _Workers:
+    """As many threads as there are jobs at once, and the event loop that sandfs owns."""
+
+    def __init__(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._lock = threading.Lock()
+        self._loop: Loop | None = None
+
+    def submit(self, job: Callable[[], None]) -> None:
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._work, name="sandfs-source", daemon=True).start()
+        self._jobs.put(job)
+
+    def _work(self) -> None:
+        while True:
+            try:
+                self._jobs.get(timeout=IDLE)()
+                self._idle.release()
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+
+    def loop(self) -> Loop:
+        with self._lock:
+            if self._loop is None:
+                self._loop = loop = asyncio.new_event_loop()
+                threading.Thread(target=loop.run_forever, name="sandfs-loop", daemon=True).start()
+            return self._loop
+
+
+_workers = _Workers()
+
+
+def after_fork() -> None:
+    global _workers
+    _workers = _Workers()
+
+
+def own_loop() -> Loop:
+    return _workers.loop()
+
+
+def _listing(path: str, entries: object) -> list[tuple[str, bool, int | None, bool]]:
+    if isinstance(entries, (str, bytes, dict)) or not isinstance(entries, Iterable):
+        raise TypeError(f"the listing of {path!r} is {type(entries).__name__}, not DirEntry items")
+    found: dict[str, tuple[str, bool, int | None, bool]] = {}
+    for entry in entries:
+        what = f"the listing of {path!r} has {entry!r}"
+        if not isinstance(entry, DirEntry) or not isinstance(entry.name, str):
+            raise TypeError(f"{what}; give a sandfs.DirEntry whose name is a str")
+        if entry.name in ("", ".", "..") or "/" in entry.name or "\0" in entry.name:
+            raise ValueError(f"{what}; a name has no slash or NUL, and is not empty, '.' or '..'")
+        if len(os.fsencode(entry.name)) > 255:
+            raise ValueError(f"{what}; a name has at most 255 bytes")
+        if entry.name in found:
+            raise ValueError(f"{what} twice; give each name once")
+        if entry.kind not in ("file", "dir"):
+            raise ValueError(f"{what}; a kind is 'file' or 'dir'")
+        if entry.size is not None and not (type(entry.size) is int and 0 <= entry.size < 1 << 63):
+            raise ValueError(f"{what}; a size is None or a number of bytes")
+        is_dir = entry.kind == "dir"
+        found[entry.name] = (
+            entry.name,
+            is_dir,
+            None if is_dir else entry.size,
+            bool(entry.executable),
+        )
+    return list(found.values())
+
+
+def _content(value: object, most: int | None) -> bytes:
+    if not isinstance(value, (str, bytes, bytearray, memoryview)):
+        raise TypeError(f"it gave {type(value).__name__}, not bytes or str")
+    content = value.encode() if isinstance(value, str) else bytes(value)
+    if most is not None and len(content) > most:
+        raise ValueError(f"it gave {len(content)} bytes where {most} were asked for")
+    return content
+
+
+class Bridge:
+    """One mounted source."""
+
+    def __init__(self, source: object, loop: Loop | None, timeout: float) -> None:
+        self.label = type(source).__name__
+        for method in ("list", "read"):
+            if isinstance(source, type) or not callable(getattr(source, method, None)):
+                raise TypeError(f"{source!r} is no source: give an object with a method {method}")
+        if loop is not None and not isinstance(loop, asyncio.AbstractEventLoop):
+            raise TypeError(f"loop is an event loop, not {type(loop).__name__}")
+        self.has_ranges = callable(getattr(source, "read_range", None))
+        self._source, self._loop, self._timeout = source, loop, timeout
+
+    def start(
+        self,
+        name: str,
+        path: str,
+        span: list[int],
+        awaiting: Loop | None,
+        may_block: bool,
+        reply: Reply,
+    ) -> None:
+        """Begins a call, and has `reply` called with what it gives or raises."""
+        method = getattr(self._source, name)
+
+        def check(value: object) -> object:
+            if name == "list":
+                return _listing(path, value)
+            return _content(value, span[1] if span else None)
+
+        async def finish(begun: Awaitable[object] | None) -> object:
+            # The native side has given up by then. This only stops the work.
+            return check(await asyncio.wait_for(begun or method(path, *span), self._timeout * 1.5))
+
+        def relay(done: Future[object]) -> None:
+            error = asyncio.CancelledError() if done.cancelled() else done.exception()
+            reply(None if error else done.result(), error)
+
+        def schedule(begun: Awaitable[object] | None) -> None:
+            borrowed = awaiting if awaiting and awaiting.is_running() else None
+            call = asyncio.run_coroutine_threadsafe(
+                finish(begun), self._loop or borrowed or own_loop()
+            )
+            call.add_done_callback(relay)
+            if borrowed and may_block and self._loop is None:
+                rescue = _rescue(call, borrowed, lambda: finish(None), reply)
+                asyncio.run_coroutine_threadsafe(rescue, own_loop())
+
+        def run() -> None:
+            try:
+                value: Any = method(path, *span)
+                if inspect.isawaitable(value):
+                    return schedule(value)
+                reply(check(value), None)
+            except BaseException as error:
+                reply(None, error)
+
+        if inspect.iscoroutinefunction(method):
+            schedule(None)
+        else:
+            _workers.submit(run)
+
+
+async def _rescue(
+    call: Future[object], loop: Loop, again: Callable[[], Awaitable[object]], reply: Reply
+) -> None:
+    """Makes a call once more, here, if its loop stalls: that may be blocked on this very call."""
+    while not call.done():
+        pulse = threading.Event()
+        loop.call_soon_threadsafe(pulse.set)
+        await asyncio.sleep(STALLED)
+        if not pulse.is_set() and not call.done():
+            return reply(await again(), None)

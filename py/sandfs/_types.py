@@ -1,0 +1,310 @@
+"""What workspaces take, give and raise. Paths start with "/", and times are seconds since 1970."""
+
+from __future__ import annotations
+
+import dataclasses
+import errno
+import json
+import os
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, Union
+
+AnyPath = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
+Content = Union[str, bytes, bytearray, memoryview]
+Kind = Literal["file", "dir", "symlink", "other"]
+
+
+@dataclass(frozen=True)
+class DirEntry:
+    """One name in a folder. A source lists files and folders, and may leave a size out."""
+
+    name: str
+    kind: Kind = "file"
+    size: int | None = None
+    executable: bool = False
+
+
+class Source(Protocol):
+    """A read-only tree. Its paths start with "/", and each method may be `async def`.
+
+    It may also have `read_range(path, offset, length)`, which gives fewer bytes only at the end of
+    a file. Each folder and file is asked for once, and again by `refresh`.
+    """
+
+    def list(self, path: str, /) -> Iterable[DirEntry] | Awaitable[Iterable[DirEntry]]:
+        """The entries of a folder."""
+
+    def read(self, path: str, /) -> Content | Awaitable[Content]:
+        """A whole file."""
+
+
+@dataclass(frozen=True)
+class DirSource:
+    """A folder, or one file, of this machine. Only `apply` writes to it.
+
+    With `frozen` all of it is copied at once, for a view that moves only by `refresh`. Without
+    `pin` a file is not copied at its first write, which is for data that nobody changes.
+    """
+
+    path: AnyPath
+    frozen: bool = False
+    pin: bool = True
+
+    def __post_init__(self) -> None:
+        if not os.fspath(self.path):
+            raise ValueError('the path is empty; the present folder is "."')
+        object.__setattr__(self, "path", os.path.join(os.getcwd(), os.fsdecode(self.path)))
+
+
+@dataclass(frozen=True, repr=False)
+class MemorySource:
+    """Files by their paths, as they are when it is mounted. Text is stored as UTF-8."""
+
+    files: Mapping[str, Content]
+
+    def __repr__(self) -> str:
+        return f"<sandfs.MemorySource of {len(self.files)} files>"
+
+
+@dataclass(frozen=True)
+class Stat:
+    """What is at a path. No other content is ever given the same `version`."""
+
+    kind: Kind
+    size: int
+    version: str
+    executable: bool
+    mode: int
+    mtime_ns: int
+    inode: int
+    links: int
+
+
+@dataclass(frozen=True)
+class Match:
+    """A line without its end. `matched` is false for one that is only context."""
+
+    path: str
+    line: int
+    text: str
+    matched: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    """One path that differs. A folder counts only where it is empty."""
+
+    kind: Literal["added", "modified", "deleted"]
+    path: str
+    type: Kind
+    renamed_from: str | None
+
+
+@dataclass(frozen=True)
+class ChangeEvent(Change):
+    """A change as it happens. Every folder counts, and one that was moved stands for all in it."""
+
+    time: float
+    door: str
+    client: str
+    step: str
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    """What one client did in one step. `number` is that of the snapshot from before it."""
+
+    number: int | None
+    time: float
+    duration: float
+    door: str
+    client: str
+    step: str
+    changes: list[Change]
+    reads: list[str]
+    refused: list[str]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A frozen state. An automatic one has no name, expires, and is from `before` a step."""
+
+    number: int
+    name: str | None
+    time: float
+    before: str | None
+
+
+@dataclass(frozen=True)
+class ConflictEntry:
+    """A path that two sides changed. `other` is a workspace, or `None` for the source."""
+
+    path: str
+    kind: str
+    reason: str
+    other: str | None
+    markers: bool
+
+
+@dataclass(frozen=True)
+class Merged:
+    """What a merge changed, and the files that it `merged` by their lines."""
+
+    changes: list[Change]
+    merged: list[str]
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What was written to a folder. `kept` are deleted folders that stay, for the user's files."""
+
+    changes: list[Change]
+    merged: list[str]
+    kept: list[str]
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    """What the sources had done, and where that conflicts with the workspace."""
+
+    changes: list[Change]
+    conflicts: list[ConflictEntry]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One workspace's changes, and the lines that they add and remove."""
+
+    changes: list[Change]
+    added: int
+    removed: int
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """A path that several attempts changed. They go by their positions."""
+
+    path: str
+    attempts: list[int]
+    identical: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Workspaces side by side, in the order in which they were given."""
+
+    attempts: list[Attempt]
+    overlaps: list[Overlap]
+
+
+@dataclass(frozen=True)
+class Transferred:
+    """What was copied in or out."""
+
+    files: int
+    bytes: int
+    reflinked: int
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A file, and the source's file that it began as."""
+
+    path: str
+    original: str
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """A source, and the path that it is mounted at."""
+
+    path: str
+    source: str
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The globs that protect paths. Unless `allow` is empty, all else is hidden."""
+
+    read_only: list[str]
+    append_only: list[str]
+    hide: list[str]
+    allow: list[str]
+
+
+@dataclass(frozen=True)
+class Status:
+    """A workspace at a glance. `changes` leaves out `.git`, and `ignored` new files."""
+
+    name: str | None
+    parent: str | None
+    mappings: list[Mapped]
+    changes: list[Change]
+    ignored: int
+    conflicts: list[ConflictEntry]
+    policy: Policy
+    exported: bool
+    bytes: int
+    unfinished_apply: bool
+
+
+@dataclass(frozen=True)
+class Completed:
+    """How a script ended. Bytes that are not UTF-8 come as `surrogateescape` gives them."""
+
+    returncode: int
+    stdout: str
+    stderr: str
+
+
+@dataclass(frozen=True)
+class Share(Mapping[str, Any]):
+    """How to mount a workspace: the fields of `sandfs export --json`, as attributes and as keys."""
+
+    name: str
+    host: str
+    port: int
+    path: str
+    mount_options: str
+    mount_command: str
+    url: str
+
+    def __getitem__(self, key: str) -> Any:
+        return dataclasses.asdict(self)[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dataclasses.asdict(self))
+
+    def __len__(self) -> int:
+        return len(dataclasses.fields(self))
+
+
+def share_of(text: str) -> Share:
+    return Share(**json.loads(text))
+
+
+class VersionMismatch(OSError):
+    """A file was not written because it has changed. `actual` is `None` if it is gone."""
+
+    def __init__(self, path: str, expected: str, actual: str | None) -> None:
+        message = f"the file changed since version {expected} was read; read it again"
+        super().__init__(errno.ESTALE, message, path)
+        self.path, self.expected, self.actual = path, expected, actual
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.path, self.expected, self.actual)
+
+
+class Conflict(Exception):
+    """Two sides changed the same `paths`. `conflicts` says how."""
+
+    def __init__(self, conflicts: list[ConflictEntry], outcome: str) -> None:
+        super().__init__(conflicts, outcome)
+        self.conflicts = conflicts
+        self.paths = [conflict.path for conflict in conflicts]
+
+    def __str__(self) -> str:
+        shown = [f"{conflict.path!r}: {conflict.reason}" for conflict in self.conflicts[:5]]
+        more = [f"and {len(self.paths) - 5} more"] if len(self.paths) > 5 else []
+        return "; ".join([*shown, *more, self.args[1]])

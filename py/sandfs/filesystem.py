@@ -1,0 +1,191 @@
+"""Workspaces as an fsspec file system, for pandas, pyarrow and the like. It needs `fsspec`."""
+
+from __future__ import annotations
+
+import errno
+import os
+import posixpath
+from datetime import datetime, timezone
+from typing import Any
+
+from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
+
+from sandfs import AsyncWorkspace, Workspace
+from sandfs._types import AnyPath
+
+__all__ = ["SandfsFile", "SandfsFileSystem"]
+
+#: A file up to this size appears whole when it is closed. A larger one is written in parts.
+WHOLE = 256 << 20
+TYPES = {"file": "file", "dir": "directory", "symlink": "link", "other": "other"}
+
+
+class SandfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
+    """The saved workspaces of a home, as `sandfs://NAME/path`, or one `workspace` as `/path`."""
+
+    protocol = "sandfs"
+    cachable = False
+
+    def __init__(
+        self,
+        workspace: Workspace | AsyncWorkspace | None = None,
+        home: AnyPath | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        self._workspace = workspace.blocking if workspace is not None else None
+        self._home = home
+
+    @classmethod
+    def _strip_protocol(cls, path: Any) -> Any:
+        stripped = super()._strip_protocol(path)
+        return stripped if isinstance(stripped, list) else stripped.lstrip("/")
+
+    def _locate(self, path: str) -> tuple[Workspace, str]:
+        path = self._strip_protocol(path)
+        if self._workspace is not None:
+            return self._workspace, "/" + path
+        name, _, rest = path.partition("/")
+        if not name:
+            raise IsADirectoryError(
+                errno.EISDIR, "name a workspace, as in sandfs://NAME/path", path
+            )
+        return Workspace.open(name, home=self._home), "/" + rest
+
+    def _is_top(self, path: str) -> bool:
+        return self._workspace is None and not self._strip_protocol(path)
+
+    def info(self, path: str, **_: Any) -> dict[str, Any]:
+        name = self._strip_protocol(path)
+        if self._is_top(path):
+            return {"name": name, "type": "directory", "size": 0}
+        workspace, inner = self._locate(path)
+        try:
+            stat = workspace.stat(inner)
+        except NotADirectoryError as error:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from error
+        size = stat.size if stat.kind == "file" else 0
+        found = {"name": name, "type": TYPES[stat.kind], "size": size}
+        return {**found, "mode": stat.mode, "mtime": stat.mtime_ns / 1e9, "version": stat.version}
+
+    def ls(self, path: str, detail: bool = True, **_: Any) -> list[Any]:
+        top = self._strip_protocol(path)
+        if self._is_top(path):
+            entries = [(name, "dir", 0) for name in Workspace.names(home=self._home)]
+        elif (found := self.info(path))["type"] != "directory":
+            return [found if detail else top]
+        else:
+            workspace, inner = self._locate(path)
+            entries = [
+                (it.name, it.kind, it.size or 0)
+                if not detail or it.kind == "dir" or it.size is not None
+                else self._resolved(workspace, inner, it.name)
+                for it in workspace.list(inner)
+            ]
+        return [
+            {"name": posixpath.join(top, name), "type": TYPES[kind], "size": size}
+            if detail
+            else posixpath.join(top, name)
+            for name, kind, size in entries
+        ]
+
+    @staticmethod
+    def _resolved(workspace: Workspace, folder: str, name: str) -> tuple[str, str, int]:
+        """A file of unknown size, or a symlink, which counts as a file if it leads to one."""
+        path = posixpath.join(folder, name)
+        stat = workspace.stat(path, follow_symlinks=workspace.exists(path))
+        return (name, "file", stat.size) if stat.kind == "file" else (name, "other", 0)
+
+    def modified(self, path: str) -> datetime:
+        return datetime.fromtimestamp(self.info(path).get("mtime", 0), timezone.utc)
+
+    def ukey(self, path: str) -> str:
+        return str(self.info(path).get("version"))
+
+    def cat_file(
+        self, path: str, start: int | None = None, end: int | None = None, **_: Any
+    ) -> bytes:
+        workspace, inner = self._locate(path)
+        if (start or 0) < 0 or (end or 0) < 0:
+            start, end, _step = slice(start, end).indices(workspace.stat(inner).size)
+        return workspace.read(
+            inner, start or 0, None if end is None else max(0, end - (start or 0))
+        )
+
+    def pipe_file(self, path: str, value: bytes, mode: str = "overwrite", **_: Any) -> None:
+        self._check_mode(path, mode == "create")
+        workspace, inner = self._locate(path)
+        workspace.write(inner, value)
+
+    def _check_mode(self, path: str, is_exclusive: bool) -> None:
+        if is_exclusive and self.exists(path):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), path)
+
+    def mkdir(self, path: str, create_parents: bool = True, **_: Any) -> None:
+        self._check_mode(path, True)
+        workspace, inner = self._locate(path)
+        workspace.mkdir(inner, parents=create_parents)
+
+    def makedirs(self, path: str, exist_ok: bool = False) -> None:
+        self._check_mode(path, not exist_ok)
+        if not self._is_top(path):
+            workspace, inner = self._locate(path)
+            workspace.mkdir(inner, parents=True)
+
+    def rmdir(self, path: str) -> None:
+        if self.info(path)["type"] != "directory":
+            raise NotADirectoryError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), path)
+        self._rm(path)
+
+    def _rm(self, path: str) -> None:
+        workspace, inner = self._locate(path)
+        workspace.remove(inner)
+
+    def cp_file(self, path1: str, path2: str, **_: Any) -> None:
+        if self.info(path1)["type"] == "directory":
+            return self.makedirs(path2, exist_ok=True)
+        (source, old), (target, new) = self._locate(path1), self._locate(path2)
+        if source.name != target.name or source.stat(old, follow_symlinks=False).kind != "file":
+            target.write(new, source.read(old), mode=source.stat(old).mode)
+        else:
+            target.mkdir(posixpath.dirname(new), parents=True)
+            target.copy(old, new)
+
+    def _open(self, path: str, mode: str = "rb", **options: Any) -> SandfsFile:
+        self._check_mode(path, "x" in mode)
+        return SandfsFile(self, path, mode, **options)
+
+
+class SandfsFile(AbstractBufferedFile):  # type: ignore[misc]
+    """An open file. Reading one that was changed since it was opened raises `OSError`."""
+
+    def __init__(self, fs: SandfsFileSystem, path: str, mode: str = "rb", **options: Any) -> None:
+        self._workspace, self._inner = fs._locate(path)
+        self._adds = "a" in mode
+        self._unsent = b""
+        super().__init__(fs, path, mode, **options)
+        if mode == "rb" and self.details["type"] == "directory":
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        content = self._workspace.read(self._inner, start, max(0, end - start))
+        if self._workspace.stat(self._inner).version != self.details["version"]:
+            raise OSError(
+                errno.ESTALE, "the file changed while it was read; open it again", self.path
+            )
+        return content
+
+    def _upload_chunk(self, final: bool = False) -> bool:
+        if not final and not (self.autocommit and self.buffer.tell() >= WHOLE):
+            return False
+        self._unsent = self.buffer.getvalue()
+        if self.autocommit:
+            self.commit()
+        return True
+
+    def commit(self) -> None:
+        (self._workspace.append if self._adds else self._workspace.write)(self._inner, self._unsent)
+        self._adds, self._unsent = True, b""
+
+    def discard(self) -> None:
+        self._unsent = b""

@@ -1,0 +1,81 @@
+//! From the core's errors to Python's.
+
+use std::fmt;
+
+use pyo3::{exceptions::PyValueError, prelude::*};
+use sandfs_core::{Error, ErrorKind};
+
+use crate::results::{make, text};
+
+/// What a Python source raised, with its text, which is so known without the GIL.
+#[derive(Debug)]
+pub struct SourceFailure(pub PyErr, pub String);
+
+impl fmt::Display for SourceFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.1)
+    }
+}
+
+impl std::error::Error for SourceFailure {}
+
+/// The name of its `errno`; `None` for a wrong argument.
+fn errno(error: &Error) -> Option<&'static str> {
+    use ErrorKind::*;
+    let is_gone = || error.io_cause().is_some_and(|it| it.kind() == std::io::ErrorKind::NotFound);
+    Some(match error.kind() {
+        Invalid => return None,
+        NotFound => "ENOENT",
+        SourceChanged if is_gone() => "ENOENT",
+        Exists => "EEXIST",
+        NotDir => "ENOTDIR",
+        IsDir => "EISDIR",
+        NotEmpty => "ENOTEMPTY",
+        NameTooLong => "ENAMETOOLONG",
+        TooLarge => "EFBIG",
+        TooManyLinks => "EMLINK",
+        Loop => "ELOOP",
+        NotPermitted => "EPERM",
+        Denied | Policy => "EACCES",
+        Stale | GuardFailed | VersionMismatch { .. } => "ESTALE",
+        NoSpace => "ENOSPC",
+        Busy => "EBUSY",
+        SourceChanged | Source | TimedOut | Damaged | NewerFormat | Io => "EIO",
+    })
+}
+
+fn exception(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
+    let Some(errno) = errno(error) else { return Ok(PyValueError::new_err(error.to_string())) };
+    let path = error.path().map(|path| text(py, path.as_bytes())).transpose()?;
+    if let ErrorKind::VersionMismatch { expected, actual } = error.kind() {
+        let versions = (path, expected.to_string(), actual.map(|it| it.to_string()));
+        return make(py, "VersionMismatch", versions).map(PyErr::from_value);
+    }
+    let class = if error.kind() == ErrorKind::TimedOut { "TimeoutError" } else { "OSError" };
+    let (class, errno) =
+        (py.import("builtins")?.getattr(class)?, py.import("errno")?.getattr(errno)?);
+    Ok(PyErr::from_value(match path {
+        Some(path) => class.call1((errno, error.problem(), path))?,
+        None => class.call1((errno, error.problem()))?,
+    }))
+}
+
+pub fn raised(py: Python<'_>, error: Error) -> PyErr {
+    let raised = exception(py, &error).unwrap_or_else(|other| other);
+    let cause = error.io_cause().and_then(|cause| cause.get_ref()?.downcast_ref::<SourceFailure>());
+    if let Some(SourceFailure(cause, _)) = cause {
+        raised.set_cause(py, Some(cause.clone_ref(py)));
+    }
+    raised
+}
+
+/// For what is checked before a call begins.
+pub trait OrRaise<T> {
+    fn or_raise(self, py: Python<'_>) -> PyResult<T>;
+}
+
+impl<T> OrRaise<T> for sandfs_core::Result<T> {
+    fn or_raise(self, py: Python<'_>) -> PyResult<T> {
+        self.map_err(|error| raised(py, error))
+    }
+}

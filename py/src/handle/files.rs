@@ -1,0 +1,335 @@
+//! The methods about files. In this process they go straight to the core.
+
+use bytes::Bytes;
+use pyo3::{prelude::*, types::PyBytes};
+use sandfs::daemon::request::*;
+use sandfs_core::{
+    Attr, DirEntry, ErrorKind, FileOp, GrepQuery, Result, SetAttr, SetTime, Timestamp, TreeQuery,
+    Version, WorkspacePath, WriteOptions,
+};
+
+use super::Handle;
+use crate::{
+    arguments::{Data, Path, Text},
+    call::{Object, hop},
+    errors::{OrRaise, raised},
+    place::Place,
+    results::{none, shown, text},
+};
+
+/// More than this is not copied while the GIL is held.
+const SMALL: u64 = 256 << 10;
+/// The most of a saved workspace's file that one request brings.
+const PART: u64 = 64 << 20;
+
+impl Place {
+    async fn read(self, path: WorkspacePath, offset: u64, len: u64) -> Result<Bytes> {
+        let Self::Here(workspace, _) = &self else {
+            return Box::pin(self.read_saved(path, offset, len)).await;
+        };
+        let mut file = workspace.open(path).await?;
+        if len > SMALL && file.size() > SMALL {
+            hop().await;
+        }
+        Ok(file.read_part(offset, len).await?.0)
+    }
+
+    /// Starts again if the file changes between two parts.
+    async fn read_saved(&self, path: WorkspacePath, offset: u64, len: u64) -> Result<Bytes> {
+        let (mut all, mut version) = (Vec::new(), None);
+        loop {
+            let (offset, left) = (offset.saturating_add(all.len() as u64), len - all.len() as u64);
+            let (part, attr) = self
+                .ask(|name| ReadFile { name, path: path.clone(), offset, len: left.min(PART) })
+                .await?;
+            let is_last = left <= PART || (part.len() as u64) < PART;
+            match version.replace(attr.version) {
+                None if is_last => return Ok(part),
+                Some(old) if old != attr.version => (all, version) = (Vec::new(), None),
+                _ if is_last => return Ok([all, part.into()].concat().into()),
+                _ => all.extend(part),
+            }
+        }
+    }
+
+    async fn stat(self, path: WorkspacePath, follows: bool) -> Result<Attr> {
+        match &self {
+            Self::Here(workspace, _) if follows => workspace.stat(path).await,
+            Self::Here(workspace, _) => workspace.lstat(path).await,
+            Self::Saved(..) => Box::pin(self.ask(|name| Stat { name, path, follows })).await,
+        }
+    }
+
+    async fn exists(self, path: WorkspacePath) -> Result<bool> {
+        if let Self::Here(workspace, _) = &self {
+            return workspace.exists(path).await;
+        }
+        match self.stat(path, true).await {
+            Err(e)
+                if matches!(
+                    e.kind(),
+                    ErrorKind::NotFound | ErrorKind::NotDir | ErrorKind::Loop
+                ) =>
+            {
+                Ok(false)
+            }
+            found => found.map(|_| true),
+        }
+    }
+
+    async fn list(self, path: WorkspacePath) -> Result<Vec<DirEntry>> {
+        match &self {
+            Self::Here(workspace, _) => workspace.list(path).await,
+            Self::Saved(..) => self.ask(|name| ListDir { name, path }).await,
+        }
+    }
+
+    async fn perform(self, op: FileOp) -> Result<Option<Version>> {
+        let Self::Here(workspace, _) = &self else {
+            return Ok(Box::pin(self.ask(|name| Perform { name, ops: vec![op] })).await?.pop());
+        };
+        let is_large = match &op {
+            FileOp::Write { bytes, .. } => bytes.len() as u64 > SMALL,
+            op => matches!(op, FileOp::Copy { .. } | FileOp::Remove { recursive: true, .. }),
+        };
+        if is_large {
+            hop().await;
+        }
+        Ok(workspace.perform(&[op]).await?.pop())
+    }
+}
+
+impl Handle {
+    fn perform<'py>(&self, py: Python<'py>, op: FileOp) -> Object<'py> {
+        self.run(py, |place| place.perform(op), shown)
+    }
+
+    fn put<'py>(
+        &self,
+        py: Python<'py>,
+        path: Path,
+        data: Data,
+        expected: Option<String>,
+        options: WriteOptions,
+    ) -> Object<'py> {
+        let expected_version = expected.map(|it| it.parse()).transpose().or_raise(py)?;
+        let options = WriteOptions { expected_version, parents: true, ..options };
+        self.perform(py, FileOp::Write { path: path.0, bytes: data.0, options })
+    }
+
+    fn set<'py>(&self, py: Python<'py>, path: Path, set: SetAttr) -> Object<'py> {
+        self.perform(py, FileOp::SetAttr { path: path.0, set })
+    }
+}
+
+#[pymethods]
+impl Handle {
+    /// A file's bytes, or up to `length` of them from `offset`. A source is asked for that alone.
+    #[pyo3(signature = (path, offset=0, length=None))]
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        path: Path,
+        offset: u64,
+        length: Option<u64>,
+    ) -> Object<'py> {
+        self.run(py, |place| place.read(path.0, offset, length.unwrap_or(u64::MAX)), shown)
+    }
+
+    /// A file's text. Line ends stay as they are.
+    #[pyo3(signature = (path, encoding=None, errors=None))]
+    fn read_text<'py>(
+        &self,
+        py: Python<'py>,
+        path: Path,
+        encoding: Option<String>,
+        errors: Option<String>,
+    ) -> Object<'py> {
+        self.run(
+            py,
+            |place| place.read(path.0, 0, u64::MAX),
+            move |py, bytes| {
+                let how =
+                    (encoding.as_deref().unwrap_or("utf-8"), errors.as_deref().unwrap_or("strict"));
+                PyBytes::new(py, &bytes).call_method1(pyo3::intern!(py, "decode"), how)
+            },
+        )
+    }
+
+    /// Makes or replaces a file, with the folders above it, and returns its new version. Text is
+    /// stored as UTF-8. Raises `VersionMismatch` unless the file has `expected_version`.
+    #[pyo3(signature = (path, data, *, expected_version=None, mode=None))]
+    fn write<'py>(
+        &self,
+        py: Python<'py>,
+        path: Path,
+        data: Data,
+        expected_version: Option<String>,
+        mode: Option<u32>,
+    ) -> Object<'py> {
+        self.put(py, path, data, expected_version, WriteOptions { mode, ..WriteOptions::default() })
+    }
+
+    /// Like `write`, but adds to the end.
+    #[pyo3(signature = (path, data, *, expected_version=None))]
+    fn append<'py>(
+        &self,
+        py: Python<'py>,
+        path: Path,
+        data: Data,
+        expected_version: Option<String>,
+    ) -> Object<'py> {
+        self.put(
+            py,
+            path,
+            data,
+            expected_version,
+            WriteOptions { append: true, ..WriteOptions::default() },
+        )
+    }
+
+    /// Describes a path. A file whose source left its size out is read once for that.
+    #[pyo3(signature = (path, *, follow_symlinks=true))]
+    fn stat<'py>(&self, py: Python<'py>, path: Path, follow_symlinks: bool) -> Object<'py> {
+        self.run(py, |place| place.stat(path.0, follow_symlinks), shown)
+    }
+
+    /// Whether a path leads to anything.
+    fn exists<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
+        self.run(py, |place| place.exists(path.0), shown)
+    }
+
+    /// A folder's entries, sorted by name.
+    #[pyo3(signature = (path=Path::root()))]
+    fn list<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
+        self.run(py, |place| place.list(path.0), shown)
+    }
+
+    /// The paths that a glob such as `src/**/*.py` matches from `path`. With `skip_ignored`, not
+    /// those in `.git` or that a `.gitignore` ignores.
+    #[pyo3(signature = (pattern, path=Path::root(), *, skip_ignored=false, limit=None))]
+    fn glob<'py>(
+        &self,
+        py: Python<'py>,
+        pattern: String,
+        path: Path,
+        skip_ignored: bool,
+        limit: Option<usize>,
+    ) -> Object<'py> {
+        let dirs = pattern.ends_with('/').then_some(true);
+        let query = TreeQuery {
+            glob: Some(pattern),
+            dirs,
+            skips_ignored: skip_ignored,
+            limit,
+            ..TreeQuery::under(path.0)
+        };
+        self.ask(
+            py,
+            |name| Find { name, query },
+            |py, mut found| match found.failures.pop() {
+                Some(error) => Err(raised(py, error)),
+                None => shown(py, Vec::from_iter(found.entries.into_iter().map(|it| it.path))),
+            },
+        )
+    }
+
+    /// The lines of text files that a regular expression matches, in ripgrep's syntax. `glob`
+    /// narrows the files as it does for ripgrep, and `context` adds the lines around.
+    #[pyo3(signature = (pattern, path=Path::root(), *, glob=None, ignore_case=false, literal=false, context=0, skip_ignored=false, limit=None))]
+    #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
+    fn grep<'py>(
+        &self,
+        py: Python<'py>,
+        pattern: String,
+        path: Path,
+        glob: Option<String>,
+        ignore_case: bool,
+        literal: bool,
+        context: u16,
+        skip_ignored: bool,
+        limit: Option<usize>,
+    ) -> Object<'py> {
+        let files = TreeQuery {
+            glob,
+            floats: true,
+            skips_ignored: skip_ignored,
+            ..TreeQuery::under(path.0)
+        };
+        let query = GrepQuery {
+            ignore_case,
+            literal,
+            context: context.into(),
+            limit,
+            ..GrepQuery::new(pattern, files)
+        };
+        self.ask(
+            py,
+            |name| Search { name, query },
+            |py, mut found| match found.failures.pop() {
+                Some(error) => Err(raised(py, error)),
+                None => shown(py, found.hits),
+            },
+        )
+    }
+
+    /// Makes a folder. With `parents` it also makes those above, and accepts one that exists.
+    #[pyo3(signature = (path, parents=false))]
+    fn mkdir<'py>(&self, py: Python<'py>, path: Path, parents: bool) -> Object<'py> {
+        self.perform(py, FileOp::Mkdir { path: path.0, parents })
+    }
+
+    /// Removes a file, a symlink or an empty folder; with `recursive`, any folder.
+    #[pyo3(signature = (path, recursive=false))]
+    fn remove<'py>(&self, py: Python<'py>, path: Path, recursive: bool) -> Object<'py> {
+        self.perform(py, FileOp::Remove { path: path.0, recursive })
+    }
+
+    /// Copies a file over `dst`, or a folder to the new path `dst`. No content is copied.
+    fn copy<'py>(&self, py: Python<'py>, src: Path, dst: Path) -> Object<'py> {
+        self.perform(py, FileOp::Copy { from: src.0, to: dst.0, replaces: true })
+    }
+
+    /// Moves a file or a folder as `os.replace` does: `dst` is its whole new path.
+    #[pyo3(name = "move")]
+    fn rename<'py>(&self, py: Python<'py>, src: Path, dst: Path) -> Object<'py> {
+        self.perform(py, FileOp::Rename { from: src.0, to: dst.0, replaces: true })
+    }
+
+    /// Makes a symlink at `path`. It resolves inside the workspace, never on this machine.
+    fn symlink<'py>(&self, py: Python<'py>, target: Text, path: Path) -> Object<'py> {
+        self.perform(py, FileOp::Symlink { target: target.0.into(), path: path.0 })
+    }
+
+    /// A symlink's target.
+    fn read_link<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
+        self.ask(py, |name| ReadLink { name, path: path.0 }, |py, target| text(py, &target))
+    }
+
+    /// Gives the file at `existing` the second name `path`.
+    fn hard_link<'py>(&self, py: Python<'py>, existing: Path, path: Path) -> Object<'py> {
+        self.perform(py, FileOp::HardLink { existing: existing.0, new: path.0 })
+    }
+
+    /// Sets the permission bits.
+    fn chmod<'py>(&self, py: Python<'py>, path: Path, mode: u32) -> Object<'py> {
+        self.set(py, path, SetAttr { mode: Some(mode), ..SetAttr::default() })
+    }
+
+    /// Cuts a file to `size` bytes, or extends it with zeros.
+    fn truncate<'py>(&self, py: Python<'py>, path: Path, size: u64) -> Object<'py> {
+        self.set(py, path, SetAttr { size: Some(size), ..SetAttr::default() })
+    }
+
+    /// Sets the time of last modification, by default to now.
+    #[pyo3(signature = (path, mtime_ns=None))]
+    fn utime<'py>(&self, py: Python<'py>, path: Path, mtime_ns: Option<i64>) -> Object<'py> {
+        let mtime = Some(mtime_ns.map_or(SetTime::Now, |time| SetTime::To(Timestamp(time))));
+        self.set(py, path, SetAttr { mtime, ..SetAttr::default() })
+    }
+
+    /// Returns once all that was written to a saved workspace would survive a power cut.
+    fn sync<'py>(&self, py: Python<'py>) -> Object<'py> {
+        self.ask(py, |name| Flush { name }, none)
+    }
+}

@@ -1,0 +1,211 @@
+//! Making, finding, forking, closing and deleting workspaces.
+
+use std::sync::{Arc, atomic::Ordering::Relaxed};
+
+use pyo3::{IntoPyObjectExt, exceptions::PyTypeError, prelude::*, types::PyType};
+use sandfs::daemon::{Client, Home, mounts, program, request::*};
+use sandfs_core::{Result, WorkspacePath, blocking};
+
+use super::{AsyncWorkspace, Backing, Handle, mappings::Given};
+use crate::{
+    arguments::{HostPath, Label},
+    call::{Object, drive},
+    errors::OrRaise,
+    place::{Place, Saved},
+    process::{Process, find_program},
+    results::none,
+};
+
+/// What a class method needs: whether it is to be awaited, and the home.
+fn setting(
+    class: &Bound<'_, PyType>,
+    home: Option<HostPath>,
+) -> PyResult<(bool, Home, &'static Process)> {
+    find_program(class.py())?;
+    let home = home.map_or_else(Home::from_env, |dir| Home::at(dir.0)).or_raise(class.py())?;
+    Ok((class.is_subclass_of::<AsyncWorkspace>()?, home, Process::current()?))
+}
+
+impl Saved {
+    /// Unmounts it wherever it is, and `with_snapshots` those too.
+    pub(super) async fn detach(&self, with_snapshots: bool) -> Result<()> {
+        let (home, name) = (self.home.clone(), self.shown());
+        blocking(move || {
+            mounts::detach_workspace(&mut Client::open(&home, &program())?, &name, with_snapshots)
+        })
+        .await
+    }
+}
+
+impl Place {
+    async fn fork(self, to: Option<String>) -> Result<Self> {
+        Ok(match self {
+            Self::Here(workspace, process) => Self::Here(workspace.fork().await?, process),
+            Self::Saved(ref saved, process) => {
+                let summary = Box::pin(self.ask(|name| ForkOne { name, to })).await?;
+                Self::Saved(Saved::of(saved.home.clone(), &summary), process)
+            }
+        })
+    }
+
+    pub(super) async fn at(self, label: String) -> Result<Self> {
+        Ok(match self {
+            Self::Here(workspace, process) => Self::Here(workspace.at(&label).await?, process),
+            Self::Saved(saved, process) => {
+                let name = format!("{}@{label}", saved.name);
+                let past = Self::Saved(Arc::new(Saved { home: saved.home.clone(), name }), process);
+                past.ask(|name| Examine { name }).await.map(|_| past)?
+            }
+        })
+    }
+}
+
+async fn open(home: Home, process: &'static Process, name: String) -> Result<Place> {
+    let (name, label) = name.split_once('@').map_or((&*name, None), |it| (it.0, Some(it.1)));
+    let summary = process.pool(&home).ask(Describe { name: name.into() }).await?;
+    let place = Place::Saved(Saved::of(home, &summary), process);
+    if let Some(label) = label { place.at(label.into()).await } else { Ok(place) }
+}
+
+fn wrapped(
+    is_async: bool,
+    name: Option<String>,
+) -> impl for<'a> FnOnce(Python<'a>, Place) -> Object<'a> {
+    move |py, place| Backing::of(place, name).into_object(py, is_async)
+}
+
+#[pymethods]
+impl Handle {
+    /// Makes a saved workspace, with `source` at its root. The same source under the same name
+    /// finds the same workspace again, with its changes; any other clash raises `FileExistsError`.
+    #[classmethod]
+    #[pyo3(signature = (name, source=None, *, home=None))]
+    fn create<'py>(
+        class: &Bound<'py, PyType>,
+        name: String,
+        source: Option<Bound<'py, PyAny>>,
+        home: Option<HostPath>,
+    ) -> Object<'py> {
+        let (is_async, home, process) = setting(class, home)?;
+        let source = source.map(|source| Given::of(&source)?.savable()).transpose()?;
+        let pinning = source.as_ref().and_then(|it| it.1);
+        let sources = Vec::from_iter(source.map(|it| (WorkspacePath::root(), it.0)));
+        let work = async move {
+            process
+                .pool(&home)
+                .ask(Create { name: name.clone(), sources, pinning, reuse: true })
+                .await?;
+            open(home, process, name).await
+        };
+        drive(class.py(), is_async, work, wrapped(is_async, None))
+    }
+
+    /// Finds a saved workspace, or as `NAME@SNAPSHOT` an earlier state of one.
+    #[classmethod]
+    #[pyo3(signature = (name, *, home=None))]
+    fn open<'py>(class: &Bound<'py, PyType>, name: String, home: Option<HostPath>) -> Object<'py> {
+        let (is_async, home, process) = setting(class, home)?;
+        drive(class.py(), is_async, open(home, process, name), wrapped(is_async, None))
+    }
+
+    /// The names of all saved workspaces, sorted.
+    #[classmethod]
+    #[pyo3(signature = (*, home=None))]
+    fn names<'py>(class: &Bound<'py, PyType>, home: Option<HostPath>) -> Object<'py> {
+        let (is_async, home, process) = setting(class, home)?;
+        let work = async move { process.pool(&home).ask(List {}).await };
+        drive(class.py(), is_async, work, |py, all| {
+            Vec::from_iter(all.into_iter().map(|it| it.name)).into_bound_py_any(py)
+        })
+    }
+
+    /// Frees the space that no saved workspace needs, and returns how many bytes that were. With
+    /// `drop_undo`, also what only `undo` needs.
+    #[classmethod]
+    #[pyo3(signature = (*, drop_undo=false, home=None))]
+    fn gc<'py>(class: &Bound<'py, PyType>, drop_undo: bool, home: Option<HostPath>) -> Object<'py> {
+        let (is_async, home, process) = setting(class, home)?;
+        let work = async move { process.pool(&home).ask(Collect { drops_undo: drop_undo }).await };
+        drive(class.py(), is_async, work, |py, it| {
+            it.before.saturating_sub(it.after).into_bound_py_any(py)
+        })
+    }
+
+    /// A new workspace with this one's present state, at the same cost whatever it holds. Neither
+    /// sees the other's later writes. The fork of a saved one is saved, by default as `NAME-1`.
+    #[pyo3(signature = (name=None))]
+    fn fork<'py>(&self, py: Python<'py>, name: Option<String>) -> Object<'py> {
+        let to = name.clone();
+        self.run(py, |place| place.fork(to), wrapped(self.is_async, name))
+    }
+
+    /// A snapshot, as a workspace that can be read and forked.
+    fn at<'py>(&self, py: Python<'py>, snapshot: Label) -> Object<'py> {
+        self.run(py, |place| place.at(snapshot.0), wrapped(self.is_async, None))
+    }
+
+    /// Ends this handle. A workspace in this process is then gone, with its share, but its forks
+    /// stay whole. A saved one stays as it is.
+    pub(super) fn close<'py>(&self, py: Python<'py>) -> Object<'py> {
+        let ending = match self.backing() {
+            Backing::Here(own, _) => own.take().zip(own.process.local_if_used()),
+            Backing::Saved(_, is_closed) => {
+                is_closed.store(true, Relaxed);
+                None
+            }
+            Backing::Twin(_) => None,
+        };
+        let work = async move {
+            let Some((workspace, local)) = ending else { return Ok(()) };
+            local.unexport(&workspace).await
+        };
+        drive(py, self.is_async, work, none)
+    }
+
+    /// Deletes a saved workspace, after unmounting it. One with changes that are not applied needs
+    /// `force`. For a workspace in this process it is the same as `close`.
+    #[pyo3(signature = (*, force=false))]
+    fn delete<'py>(&self, py: Python<'py>, force: bool) -> Object<'py> {
+        let Place::Saved(saved, process) = self.place()? else { return self.close(py) };
+        let work = async move {
+            let (name, pool) =
+                (saved.summary(process).await.map(|_| saved.shown())?, process.pool(&saved.home));
+            if !force {
+                let checked = pool.ask(CheckUnchanged { name: name.clone() }).await;
+                let in_python = |it: sandfs_core::Error| {
+                    sandfs_core::Error::new(
+                        it.kind(),
+                        it.problem().replace("add --force", "pass force=True"),
+                    )
+                };
+                checked.map_err(in_python)?;
+            }
+            saved.detach(true).await?;
+            pool.ask(Delete { name, force }).await
+        };
+        drive(py, self.is_async, work, none)
+    }
+
+    /// A saved workspace can be pickled, to be opened in another process.
+    fn __reduce__<'py>(&self, py: Python<'py>) -> Object<'py> {
+        let Place::Saved(saved, _) = self.place()? else {
+            return Err(PyTypeError::new_err(
+                "a workspace in this process cannot be pickled; save one with create",
+            ));
+        };
+        let reopen = py.get_type::<Self>().getattr("_reopen")?;
+        (reopen, (saved.home.dir(), &saved.name, self.is_async)).into_bound_py_any(py)
+    }
+
+    #[classmethod]
+    fn _reopen<'py>(
+        class: &Bound<'py, PyType>,
+        home: HostPath,
+        name: String,
+        is_async: bool,
+    ) -> Object<'py> {
+        let home = setting(class, Some(home))?.1;
+        Backing::Saved(Arc::new(Saved { home, name }), false.into())
+            .into_object(class.py(), is_async)
+    }
+}
