@@ -2,10 +2,10 @@ from asyncio import AbstractEventLoop
 from builtins import list as _List
 from collections.abc import Callable, Coroutine, Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeVar, final
+from typing import Any, Literal, TypeVar, final, type_check_only
 
 from _typeshed import MaybeNone
-from typing_extensions import Self, TypeAlias, disjoint_base
+from typing_extensions import Self, TypeAlias
 
 from sandfs._changes import Subscription
 from sandfs._scopes import McpServer, Scope
@@ -38,7 +38,6 @@ from sandfs._types import (
 __all__ = [
     "VERSION",
     "AsyncWorkspace",
-    "BaseWorkspace",
     "Feed",
     "Held",
     "Workspace",
@@ -70,8 +69,9 @@ class Feed:
     def take(self) -> _List[LogEntry] | None: ...
     def close(self) -> None: ...
 
-@disjoint_base
-class BaseWorkspace:
+# At run time this is `_Handle`, which has every method once, for both kinds of call.
+@type_check_only
+class _Common:
     @property
     def name(self) -> str | None: ...
     @property
@@ -88,7 +88,7 @@ class BaseWorkspace:
         self, callback: Callable[[ChangeEvent], object] | None = None
     ) -> Subscription: ...
 
-class Workspace(BaseWorkspace):
+class Workspace(_Common):
     def __new__(cls, *, name: str | None = None) -> Self: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *_args: object) -> None: ...
@@ -180,22 +180,22 @@ class Workspace(BaseWorkspace):
     def policy(self) -> Policy: ...
     def changes(
         self,
-        since: BaseWorkspace | _Label | None = None,
+        since: _Common | _Label | None = None,
         *,
         paths: _Paths | None = None,
         skip_ignored: bool = False,
     ) -> _List[Change]: ...
     def diff(
         self,
-        since: BaseWorkspace | _Label | None = None,
+        since: _Common | _Label | None = None,
         *,
         paths: _Paths | None = None,
         include_ignored: bool = False,
         binary: bool = False,
         context: int = 3,
     ) -> str: ...
-    def compare(self, *others: BaseWorkspace, include_ignored: bool = False) -> Comparison: ...
-    def merge(self, *others: BaseWorkspace, include_ignored: bool = False) -> Merged: ...
+    def compare(self, *others: _Common, include_ignored: bool = False) -> Comparison: ...
+    def merge(self, *others: _Common, include_ignored: bool = False) -> Merged: ...
     def conflicts(self) -> _List[ConflictEntry]: ...
     def resolve(
         self, paths: _Paths, how: Literal["ours", "theirs", "done"]
@@ -252,7 +252,7 @@ class Workspace(BaseWorkspace):
         self, script: str, *args: str, stdin: Content | None = None, timeout: float = 60.0
     ) -> Completed: ...
 
-class AsyncWorkspace(BaseWorkspace):
+class AsyncWorkspace(_Common):
     def __new__(cls, *, name: str | None = None) -> Self: ...
     def __aenter__(self) -> _Call[Self]: ...
     def __aexit__(self, *_args: object) -> _Call[None]: ...
@@ -344,24 +344,22 @@ class AsyncWorkspace(BaseWorkspace):
     def policy(self) -> _Call[Policy]: ...
     def changes(
         self,
-        since: BaseWorkspace | _Label | None = None,
+        since: _Common | _Label | None = None,
         *,
         paths: _Paths | None = None,
         skip_ignored: bool = False,
     ) -> _Call[_List[Change]]: ...
     def diff(
         self,
-        since: BaseWorkspace | _Label | None = None,
+        since: _Common | _Label | None = None,
         *,
         paths: _Paths | None = None,
         include_ignored: bool = False,
         binary: bool = False,
         context: int = 3,
     ) -> _Call[str]: ...
-    def compare(
-        self, *others: BaseWorkspace, include_ignored: bool = False
-    ) -> _Call[Comparison]: ...
-    def merge(self, *others: BaseWorkspace, include_ignored: bool = False) -> _Call[Merged]: ...
+    def compare(self, *others: _Common, include_ignored: bool = False) -> _Call[Comparison]: ...
+    def merge(self, *others: _Common, include_ignored: bool = False) -> _Call[Merged]: ...
     def conflicts(self) -> _Call[_List[ConflictEntry]]: ...
     def resolve(
         self, paths: _Paths, how: Literal["ours", "theirs", "done"]

@@ -18,7 +18,7 @@ use pyo3::prelude::*;
 mod _native {
     #[pymodule_export]
     use crate::{
-        handle::{AsyncWorkspace, Handle, Workspace},
+        handle::{AsyncWorkspace, Workspace},
         held::{Feed, Held},
         process::{after_fork, before_exit},
     };

@@ -193,7 +193,7 @@ impl Handle {
                 "a workspace in this process cannot be pickled; save one with create",
             ));
         };
-        let reopen = py.get_type::<Self>().getattr("_reopen")?;
+        let reopen = py.get_type::<super::Workspace>().getattr("_reopen")?;
         (reopen, (saved.home.dir(), &saved.name, self.is_async)).into_bound_py_any(py)
     }
 

@@ -35,7 +35,7 @@ enum Backing {
 }
 
 /// What `Workspace` and `AsyncWorkspace` have in common, which is every method.
-#[pyclass(frozen, subclass, weakref, name = "BaseWorkspace", module = "sandfs")]
+#[pyclass(frozen, subclass, weakref, name = "_Handle", module = "sandfs._native")]
 pub struct Handle {
     backing: Backing,
     is_async: bool,
