@@ -30,11 +30,14 @@ fn snapshots_are_listed_compared_forked_and_restored() {
     );
     sb.check("undo a", 0, "a is as it was before step 4 (restore good)\n", "");
     sb.check("changes a", 0, "A one\nA two\n", "");
-    let log = sb.sh("sandfs log a -n 4 | sed -E 's/20[0-9T:-]+Z/TIME/'");
-    let expected = "5  TIME  undo\n    A two\n4  TIME  restore good\n    D two\n\
-                    3  TIME  writes\n    A two\n2  TIME  snapshot good\n";
+    let log = sb.sh(
+        "sandfs log a -n 4 | sed -E 's/20[0-9T:-]+Z  command uid [0-9]+  //; s/  [0-9.]+ m?s$//'",
+    );
+    let expected = "-  snapshot good\n3  writes\n    A two\n\
+                    4  restore good\n    D two\n5  undo\n    A two\n";
     assert_eq!(log, expected);
-    assert_eq!(keys(&sb.json("log a")[0]), "number time step changes");
+    let fields = "number time duration_ms door client step changes reads refused";
+    assert_eq!(keys(&sb.json("log a")[0]), fields);
     assert_eq!(keys(&sb.json("snapshots a")[0]), "number name automatic created before bytes");
 
     sb.ok("gc --drop-undo");

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::{Sandbox, keys, noise};
 
-const ENTRY: &str = "name parent sources exported mounts bytes created";
+const ENTRY: &str = "name parent sources exported mounts bytes created policy";
 
 #[test]
 fn create_and_list_describe_a_workspace() {
@@ -28,6 +28,7 @@ fn create_and_list_describe_a_workspace() {
     let mut b = sb.json("list")[1].take();
     assert!(humantime::parse_rfc3339(b["created"].take().as_str().unwrap()).is_ok());
     let expected = json!({
+        "policy": { "read_only": [], "append_only": [], "hide": [], "allow": [] },
         "name": "b", "parent": "a", "sources": [sb.path("project")], "exported": true,
         "mounts": [], "bytes": 5, "created": null,
     });
@@ -51,7 +52,8 @@ fn status_counts_changes_and_names_mappings_and_options() {
     );
     assert_eq!(status["mappings"][1], json!({ "source": sb.path("manual"), "path": "/docs" }));
     assert_eq!(status["options"], json!(["--sync"]));
-    let counts = json!({ "added": 0, "modified": 1, "deleted": 1, "ignored": 0, "in_git": 0 });
+    let counts =
+        json!({ "added": 0, "modified": 1, "deleted": 1, "ignored": 0, "in_git": 0, "hidden": 0 });
     assert_eq!(status["changes"], counts);
     let text = sb.ok("status project");
     assert!(text.contains("exported  yes --sync\nchanges   1 modified, 1 deleted\n"), "{text}");

@@ -45,7 +45,7 @@ fn unmount_works_when_no_daemon_can_start() {
     let sb = mounted();
     sb.sh("ls -R ws");
     sb.kill_daemon();
-    sb.write("home/store/format", "sandfs store format 99\n");
+    sb.write("home/store/format", "sandfs store format 99\n".repeat(2));
     sb.fails("changes ws/src", &["format 99"]);
     let ran = sb.run("unmount ws/src");
     assert!(ran.status == 0 && ran.stderr.contains("unmounting without the daemon"), "{ran:?}");

@@ -34,32 +34,34 @@ pub(crate) fn read_file(disk: &dyn Disk, name: &str) -> io::Result<Vec<u8>> {
 
 /// The line stands twice, so that one damaged byte neither shuts the store nor changes its version.
 fn accept(text: &[u8]) -> Result<()> {
-    let ours = line();
+    let ours = line(FORMAT_VERSION);
     if text.starts_with(ours.as_bytes()) || text.ends_with(ours.as_bytes()) {
         return Ok(());
     }
     let text = String::from_utf8_lossy(text);
     match text.lines().find_map(|line| line.strip_prefix(PREFIX)?.parse::<u32>().ok()) {
-        Some(found) if found > FORMAT_VERSION => Err(Error::new(
-            ErrorKind::NewerFormat,
-            format!(
-                "the store has format {found}, and this sandfs reads up to format \
+        Some(found) if found > FORMAT_VERSION && text.starts_with(&line(found).repeat(2)) => {
+            Err(Error::new(
+                ErrorKind::NewerFormat,
+                format!(
+                    "the store has format {found}, and this sandfs reads up to format \
                  {FORMAT_VERSION}; upgrade sandfs"
-            ),
-        )),
+                ),
+            ))
+        }
         _ => Err(Error::damaged("the file \"format\" names no known version")),
     }
 }
 
-fn line() -> String {
-    format!("{PREFIX}{FORMAT_VERSION}\n")
+fn line(version: u32) -> String {
+    format!("{PREFIX}{version}\n")
 }
 
 /// The last step of making a store.
 pub(super) fn write(disk: &dyn Disk) -> Result<()> {
     let steps = || {
         let file = disk.create(DRAFT)?;
-        file.write_at(&[line().repeat(2).as_bytes()], 0)?;
+        file.write_at(&[line(FORMAT_VERSION).repeat(2).as_bytes()], 0)?;
         file.sync()?;
         disk.sync_names()?;
         disk.rename(DRAFT, FILE)?;

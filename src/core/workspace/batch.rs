@@ -138,8 +138,10 @@ impl Txn<'_> {
             }
             FileOp::Remove { path, recursive } => self.remove_at(&self.place_of(path)?, *recursive),
             FileOp::Rename { from, to, .. } => {
+                let old = self.place_of(from).map_err(|stop| stop.at(from))?;
+                let new = self.place_of(to)?;
                 self.node_at(from)?;
-                self.rename(&self.place_of(from)?, &self.place_of(to)?)
+                self.rename(&old, &new)
             }
             FileOp::Copy { from, to, .. } => self.copy(self.node_at(from)?, to),
         }

@@ -10,7 +10,7 @@
 
 use std::{fs, path::Path};
 
-use sandfs_core::{Ino, Kind, SetAttr, SetTime, Shape, Store, Timestamp};
+use sandfs_core::{Globs, Ino, Kind, LogQuery, Scope, SetAttr, SetTime, Shape, Store, Timestamp};
 use sandfs_sources::{MemoryEntry, MemorySource, Opener};
 use tempfile::TempDir;
 
@@ -18,6 +18,18 @@ use crate::{Files, changes, create, files, name, sim_disk::SimDisk, write_at};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 const TIME: Timestamp = Timestamp(1_700_000_000_123_456_789);
+
+/// A workspace `lived` with a named snapshot, a conflict, a policy and a log.
+async fn write_history(store: &Store) {
+    let lived = create(store, "lived", crate::memory(&[("f", "base\n"), ("key", "k")])).await;
+    let other = lived.fork_as("other").await.unwrap();
+    other.write("f", "theirs\n").await.unwrap();
+    lived.write("f", "ours\n").await.unwrap();
+    lived.snapshot(Some("good")).await.unwrap();
+    lived.merge(&other, Scope::default()).await.unwrap();
+    lived.set_policy(Globs { hide: vec!["key".into()], ..<_>::default() }).await.unwrap();
+    store.delete(other.id()).unwrap();
+}
 
 /// The files of a store whose process was killed, so that its last records are not in the catalog.
 async fn write_store() -> Files {
@@ -37,6 +49,7 @@ async fn write_store() -> Files {
     parent.hard_link("notes", "src/notes").await.unwrap();
     parent.symlink("README", "link").await.unwrap();
     store.delete(create(&store, "deleted", crate::memory(&[])).await.id()).unwrap();
+    write_history(&store).await;
     store.gc().await.unwrap();
 
     let fork = parent.fork_as("fork").await.unwrap();
@@ -77,8 +90,15 @@ async fn a_store_of_format_1_opens() {
     let listed = store.list().into_iter().map(|w| (w.name, w.parent, w.sources, w.note));
     assert_eq!(
         format!("{:?}", listed.collect::<Vec<_>>()),
-        r#"[("fork", Some("parent"), ["memory"], b"a note"), ("parent", None, ["memory"], b"")]"#
+        r#"[("fork", Some("parent"), ["memory"], b"a note"), ("lived", None, ["memory"], b""), ("parent", None, ["memory"], b"")]"#
     );
+
+    let lived = store.workspace("lived").await.unwrap();
+    assert_eq!(lived.at("good").await.unwrap().read("f").await.unwrap(), "ours\n");
+    assert_eq!(lived.conflicts().unwrap()[0].path.to_string(), "/f");
+    assert_eq!(files(&lived).await.unwrap().into_keys().collect::<Vec<_>>(), ["f"]);
+    let log = lived.log(LogQuery::default()).await.unwrap().entries;
+    assert!(log.iter().any(|entry| entry.step == "merge other"), "{log:?}");
 
     let parent = store.workspace("parent").await.unwrap();
     let [readme, notes, main] = ["read me", "draft 49", "0123ab6789"];

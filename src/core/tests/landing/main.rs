@@ -7,10 +7,12 @@ mod history;
 mod kills;
 mod merge;
 mod model;
+mod policy;
 mod refresh;
 #[path = "../core/sim_disk.rs"]
 #[allow(dead_code, reason = "the store's own tests use the rest")]
 mod sim_disk;
+mod trail;
 mod transfer;
 mod wrapped;
 
