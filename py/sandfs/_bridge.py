@@ -7,6 +7,7 @@ interpreter's exit, as in an executor, nor a native frame, which the exit would 
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import inspect
 import os
 import queue
@@ -52,8 +53,15 @@ class _Workers:
         with self._lock:
             if self._loop is None:
                 self._loop = loop = asyncio.new_event_loop()
-                threading.Thread(target=loop.run_forever, name="sandfs-loop", daemon=True).start()
+                threading.Thread(target=_run, args=[loop], name="sandfs-loop", daemon=True).start()
             return self._loop
+
+
+def _run(loop: Loop) -> None:
+    """A task that raises one of these two stops its loop, which all other sources still need."""
+    while True:
+        with contextlib.suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 _workers = _Workers()

@@ -38,11 +38,12 @@ class SandfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
+        """Keeps a leading slash as it was given: pyarrow wants names to start as it spelt them."""
         stripped = super()._strip_protocol(path)
-        return stripped if isinstance(stripped, list) else stripped.lstrip("/")
+        return stripped or ("/" if path == "/" else stripped)
 
     def _locate(self, path: str) -> tuple[Workspace, str]:
-        path = self._strip_protocol(path)
+        path = self._strip_protocol(path).lstrip("/")
         if self._workspace is not None:
             return self._workspace, "/" + path
         name, _, rest = path.partition("/")
@@ -53,7 +54,7 @@ class SandfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
         return Workspace.open(name, home=self._home), "/" + rest
 
     def _is_top(self, path: str) -> bool:
-        return self._workspace is None and not self._strip_protocol(path)
+        return self._workspace is None and not self._strip_protocol(path).lstrip("/")
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
         name = self._strip_protocol(path)

@@ -1,0 +1,137 @@
+"""The fsspec file system: fsspec's own suite, pandas and pyarrow."""
+
+import errno
+import pickle
+import subprocess
+
+import fsspec
+import pandas
+import pyarrow
+import pyarrow.dataset
+import pytest
+import sandfs
+from fsspec.tests import abstract
+from sandfs import _program
+from sandfs.filesystem import SandfsFileSystem
+
+FRAME = pandas.DataFrame({"part": ["a", "a", "b"], "value": [1, 2, 3]})
+
+
+@pytest.fixture(autouse=True)
+def registered():
+    if "sandfs" not in fsspec.available_protocols():
+        fsspec.register_implementation("sandfs", SandfsFileSystem)
+
+
+@pytest.fixture(scope="module")
+def suite_home(tmp_path_factory):
+    """One daemon for the suite's many short tests."""
+    home = tmp_path_factory.mktemp("suite") / "home"
+    yield home
+    subprocess.run([_program.find(), "daemon", "stop"], env={"SANDFS_HOME": home}, check=True)
+
+
+class Suite(
+    abstract.AbstractFixtures,
+    abstract.AbstractCopyTests,
+    abstract.AbstractGetTests,
+    abstract.AbstractPutTests,
+    abstract.AbstractOpenTests,
+    abstract.AbstractPipeTests,
+):
+    pass
+
+
+class TestByName(Suite):
+    @pytest.fixture
+    def fs(self, suite_home):
+        ws = sandfs.Workspace.create("ws", home=suite_home)
+        yield fsspec.filesystem("sandfs", home=suite_home)
+        ws.delete(force=True)
+
+    @pytest.fixture
+    def fs_path(self):
+        return "sandfs://ws"
+
+    @pytest.fixture
+    def fs_sanitize_path(self):
+        return SandfsFileSystem._strip_protocol
+
+
+class TestOverAWorkspace(Suite):
+    @pytest.fixture
+    def fs(self):
+        return fsspec.filesystem("sandfs", workspace=sandfs.Workspace())
+
+    @pytest.fixture
+    def fs_path(self):
+        return "/"
+
+    @pytest.fixture
+    def fs_sanitize_path(self):
+        return SandfsFileSystem._strip_protocol
+
+
+def test_pandas(plain):
+    top, options = ("sandfs://ws", None) if plain.saved else ("sandfs://", {"workspace": plain})
+    FRAME.to_csv(f"{top}/out/t.csv", index=False, storage_options=options)
+    assert plain.read_text("/out/t.csv") == "part,value\na,1\na,2\nb,3\n"
+    assert pandas.read_csv(f"{top}/out/t.csv", storage_options=options).equals(FRAME)
+    FRAME.to_parquet(f"{top}/t.parquet", storage_options=options)
+    assert pandas.read_parquet(f"{top}/t.parquet", storage_options=options).equals(FRAME)
+    FRAME.to_parquet(f"{top}/set", partition_cols=["part"], storage_options=options)
+    assert sorted(pandas.read_parquet(f"{top}/set", storage_options=options).value) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("slash", ["", "/"])
+def test_a_partitioned_dataset(plain, slash):
+    fs, top = (SandfsFileSystem(), "ws/set") if plain.saved else (SandfsFileSystem(plain), "set")
+    top = slash + top
+    table, options = pyarrow.Table.from_pandas(FRAME), {"filesystem": fs, "format": "parquet"}
+    pyarrow.dataset.write_dataset(
+        table, top, partitioning=["part"], partitioning_flavor="hive", **options
+    )
+    assert [it.name for it in plain.list("/set")] == ["part=a", "part=b"]
+    dataset = pyarrow.dataset.dataset(top, partitioning="hive", **options)
+    found = dataset.to_table(filter=pyarrow.dataset.field("part") == "a")
+    assert found["value"].to_pylist() == [1, 2]
+
+
+def test_open_files(plain):
+    fs = SandfsFileSystem(plain.aio)
+    with fs.open("/a", "wb", block_size=4) as file:
+        file.write(b"0123456789")
+        assert not plain.exists("/a")
+    with fs.open("/a", "a") as file:
+        file.write("end")
+    assert fs.cat_file("/a", -5, -1) == b"89en"
+    with pytest.raises(KeyError), fs.transaction:
+        with fs.open("/lost", "wb") as file:
+            file.write(b"x")
+        raise KeyError
+    assert not fs.exists("/lost")
+    with fs.open("/a", cache_type="none") as file:
+        assert file.read(2) == b"01"
+        plain.write("/a", "something else")
+        with pytest.raises(OSError) as raised:
+            file.read(2)
+    assert raised.value.errno == errno.ESTALE
+
+
+def test_the_top_lists_workspaces(project):
+    sandfs.Workspace.create("a", project)
+    other = sandfs.Workspace.create("b")
+    fs = pickle.loads(pickle.dumps(fsspec.filesystem("sandfs")))
+    assert fs.ls("sandfs://", detail=False) == ["a", "b"]
+    fs.copy("sandfs://a/README.md", "sandfs://b/copy")
+    assert other.read("/copy") == b"readme\n"
+    assert not fs.exists("sandfs://none/a")
+
+
+def test_a_python_source_has_true_sizes(files):
+    ws = sandfs.Workspace()
+    ws.mount("/s", files({"/a": "12345", "/d/b": "12"}))
+    fs = SandfsFileSystem(ws)
+    assert fs.du("/s") == 7
+    assert fs.find("/") == fs.glob("/**/[ab]") == ["/s/a", "/s/d/b"]
+    assert fs.find("") == fs.glob("sandfs://**/[ab]") == ["s/a", "s/d/b"]
