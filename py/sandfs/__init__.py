@@ -13,7 +13,9 @@ from sandfs._native import AsyncWorkspace, Workspace
 from sandfs._scopes import McpServer, Scope
 from sandfs._types import (
     Applied,
+    ArchiveSource,
     Attempt,
+    BucketSource,
     Change,
     ChangeEvent,
     Comparison,
@@ -22,6 +24,7 @@ from sandfs._types import (
     ConflictEntry,
     DirEntry,
     DirSource,
+    GitSource,
     LogEntry,
     Mapped,
     Match,
@@ -30,6 +33,7 @@ from sandfs._types import (
     Origin,
     Overlap,
     Policy,
+    Prefetched,
     Refreshed,
     Share,
     Snapshot,
@@ -43,8 +47,10 @@ from sandfs._types import (
 __version__: str = _native.VERSION
 __all__ = [
     "Applied",
+    "ArchiveSource",
     "AsyncWorkspace",
     "Attempt",
+    "BucketSource",
     "Change",
     "ChangeEvent",
     "Comparison",
@@ -53,6 +59,7 @@ __all__ = [
     "ConflictEntry",
     "DirEntry",
     "DirSource",
+    "GitSource",
     "LogEntry",
     "Mapped",
     "Match",
@@ -62,6 +69,7 @@ __all__ = [
     "Origin",
     "Overlap",
     "Policy",
+    "Prefetched",
     "Refreshed",
     "Scope",
     "Share",

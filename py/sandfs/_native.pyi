@@ -12,6 +12,8 @@ from sandfs._scopes import McpServer, Scope
 from sandfs._types import (
     AnyPath,
     Applied,
+    ArchiveSource,
+    BucketSource,
     Change,
     ChangeEvent,
     Comparison,
@@ -20,12 +22,14 @@ from sandfs._types import (
     Content,
     DirEntry,
     DirSource,
+    GitSource,
     LogEntry,
     Match,
     MemorySource,
     Merged,
     Origin,
     Policy,
+    Prefetched,
     Refreshed,
     Share,
     Snapshot,
@@ -50,7 +54,7 @@ _Call: TypeAlias = Coroutine[Any, Any, _T]
 _Globs: TypeAlias = str | Iterable[str] | None
 _Label: TypeAlias = Snapshot | str | int
 _Paths: TypeAlias = AnyPath | Iterable[AnyPath]
-_Savable: TypeAlias = AnyPath | DirSource | MemorySource
+_Savable: TypeAlias = AnyPath | DirSource | GitSource | BucketSource | ArchiveSource | MemorySource
 
 VERSION: str
 
@@ -168,7 +172,8 @@ class Workspace(_Common):
     ) -> None: ...
     def unmount(self, path: AnyPath) -> None: ...
     def mapping(self, paths: _Paths | None = None) -> _List[Origin]: ...
-    def refresh(self, *, verify: bool = False) -> Refreshed: ...
+    def refresh(self, *, verify: bool = False, rev: str | None = None) -> Refreshed: ...
+    def prefetch(self, paths: _Paths | None = None) -> Prefetched: ...
     def set_policy(
         self,
         *,
@@ -204,6 +209,8 @@ class Workspace(_Common):
         self,
         *,
         to: AnyPath | None = None,
+        branch: str | None = None,
+        message: str | None = None,
         paths: _Paths | None = None,
         include_ignored: bool = False,
         dry_run: bool = False,
@@ -332,7 +339,8 @@ class AsyncWorkspace(_Common):
     ) -> _Call[None]: ...
     def unmount(self, path: AnyPath) -> _Call[None]: ...
     def mapping(self, paths: _Paths | None = None) -> _Call[_List[Origin]]: ...
-    def refresh(self, *, verify: bool = False) -> _Call[Refreshed]: ...
+    def refresh(self, *, verify: bool = False, rev: str | None = None) -> _Call[Refreshed]: ...
+    def prefetch(self, paths: _Paths | None = None) -> _Call[Prefetched]: ...
     def set_policy(
         self,
         *,
@@ -368,6 +376,8 @@ class AsyncWorkspace(_Common):
         self,
         *,
         to: AnyPath | None = None,
+        branch: str | None = None,
+        message: str | None = None,
         paths: _Paths | None = None,
         include_ignored: bool = False,
         dry_run: bool = False,

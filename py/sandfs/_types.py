@@ -6,6 +6,7 @@ import dataclasses
 import errno
 import json
 import os
+import re
 from collections.abc import Awaitable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Union
@@ -39,6 +40,12 @@ class Source(Protocol):
         """A whole file."""
 
 
+def _absolute(path: AnyPath) -> str:
+    if not os.fspath(path):
+        raise ValueError('the path is empty; the present folder is "."')
+    return os.path.join(os.getcwd(), os.fsdecode(path))
+
+
 @dataclass(frozen=True)
 class DirSource:
     """A folder, or one file, of this machine. Only `apply` writes to it.
@@ -52,9 +59,58 @@ class DirSource:
     pin: bool = True
 
     def __post_init__(self) -> None:
-        if not os.fspath(self.path):
-            raise ValueError('the path is empty; the present folder is "."')
-        object.__setattr__(self, "path", os.path.join(os.getcwd(), os.fsdecode(self.path)))
+        object.__setattr__(self, "path", _absolute(self.path))
+
+
+@dataclass(frozen=True, repr=False)
+class GitSource:
+    """The commit that `rev` stands for when it is mounted, in a repository at a path or a URL.
+
+    At "/" it has a `.git` of its own. `frozen` and `pin` are as for a `DirSource`.
+    """
+
+    repo: AnyPath
+    rev: str = "HEAD"
+    frozen: bool = False
+    pin: bool = True
+
+    def __post_init__(self) -> None:
+        is_url = isinstance(self.repo, str) and re.match("[^/:]{2,}:", self.repo)
+        object.__setattr__(self, "repo", self.repo if is_url else _absolute(self.repo))
+
+    def __repr__(self) -> str:
+        public = re.sub("://[^/]*@", "://", os.fsdecode(self.repo))
+        return f"GitSource(repo={public!r}, rev={self.rev!r})"
+
+
+@dataclass(frozen=True)
+class BucketSource:
+    """`s3://BUCKET/PREFIX`, `gs://…` or `az://…`, by the variables that are set when it is mounted.
+
+    `frozen` and `pin` are as for a `DirSource`.
+    """
+
+    url: str
+    frozen: bool = False
+    pin: bool = True
+
+
+@dataclass(frozen=True)
+class ArchiveSource:
+    """A zip file, or a tar file that is plain or compressed with gzip or zstd.
+
+    `frozen` and `pin` are as for a `DirSource`.
+    """
+
+    path: AnyPath
+    frozen: bool = False
+    pin: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", _absolute(self.path))
+
+
+Outside = (DirSource, GitSource, BucketSource, ArchiveSource)
 
 
 @dataclass(frozen=True, repr=False)
@@ -157,11 +213,15 @@ class Merged:
 
 @dataclass(frozen=True)
 class Applied:
-    """What was written to a folder. `kept` are deleted folders that stay, for the user's files."""
+    """What was written to a source. `kept` are deleted folders that stay, for the user's files.
+
+    `commit` is the latest one of a new branch.
+    """
 
     changes: list[Change]
     merged: list[str]
     kept: list[str]
+    commit: str | None
 
 
 @dataclass(frozen=True)
@@ -208,6 +268,14 @@ class Transferred:
 
 
 @dataclass(frozen=True)
+class Prefetched:
+    """What the sources supply under the paths, whether the cache had it already or not."""
+
+    files: int
+    bytes: int
+
+
+@dataclass(frozen=True)
 class Origin:
     """A file, and the source's file that it began as."""
 
@@ -247,6 +315,7 @@ class Status:
     exported: bool
     bytes: int
     unfinished_apply: bool
+    warnings: list[str]
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,7 @@ async fn gather(mut line: Line, unread: watch::Sender<Unread>) {
         let is_last = unread.borrow().is_closing;
         let patience = Some(if is_last { Duration::ZERO } else { PATIENCE });
         match line.ask(Next { patience }).await {
+            Err(error) if error.kind() == ErrorKind::Stale => break Ok(()),
             Err(error) => break Err(error),
             Ok(entries) if entries.is_empty() => {}
             Ok(entries) => unread.send_modify(|it| it.entries.extend(entries)),

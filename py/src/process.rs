@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use pyo3::{exceptions::PyRuntimeError, prelude::*};
 use sandfs::daemon::{Home, Local, Pool, program, set_program};
 use sandfs_core::{Actor, Door, Result};
+use sandfs_sources::Environment;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::source::Contents;
@@ -30,6 +31,8 @@ pub struct Process {
     pub contents: Contents,
     /// Whether a thread may block on a workspace that its event loop uses too.
     pub may_block: AtomicBool,
+    /// As it was at first. Only a thread with the GIL may read the present one.
+    environment: Environment,
     local: OnceLock<Local>,
     pools: Mutex<HashMap<PathBuf, Arc<Pool>>>,
     is_exiting: AtomicBool,
@@ -49,8 +52,19 @@ impl Process {
         let client = client.unwrap_or_else(|| format!("pid {}", std::process::id())).into();
         let (may_block, local, pools, is_exiting, attached) = Default::default();
         let (actor, contents) = (Actor { door: Door::Python, client }, Contents::default());
-        let process =
-            Self { depth, runtime, actor, contents, may_block, local, pools, is_exiting, attached };
+        let environment = Environment::current();
+        let process = Self {
+            depth,
+            runtime,
+            actor,
+            contents,
+            may_block,
+            environment,
+            local,
+            pools,
+            is_exiting,
+            attached,
+        };
         Ok(slot.get_or_init(|| Box::leak(Box::new(process))))
     }
 
@@ -75,7 +89,14 @@ impl Process {
     }
 
     pub fn pool(&self, home: &Home) -> Arc<Pool> {
-        let new = || Arc::new(Pool::new(home.clone(), program(), self.actor.clone()));
+        let new = || {
+            Arc::new(Pool::new(
+                home.clone(),
+                program(),
+                self.actor.clone(),
+                self.environment.clone(),
+            ))
+        };
         self.pools.lock().entry(home.dir().into()).or_insert_with(new).clone()
     }
 

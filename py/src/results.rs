@@ -9,8 +9,9 @@ use pyo3::{
 };
 use sandfs_core::{
     Applied, Attr, Change, Conflict, DirEntry, Globs, Hit, Kind, LogEntry, Mapping, Origin,
-    Snapshot, Timestamp, Transferred, Version, WorkspacePath,
+    Refreshed, Snapshot, Timestamp, Transferred, Version, WorkspacePath,
 };
+use sandfs_sources::Branch;
 
 use crate::call::Object;
 
@@ -106,10 +107,13 @@ forms! {
         let (changes, reads) = (it.changes.show(py)?, it.reads.show(py)?);
         make(py, "LogEntry", (it.number, time, duration, door, &*it.actor.client, &it.step, changes, reads, &it.refused))
     };
-    Applied: |it, py| {
-        refuse_conflicts(py, &it.conflicts, "nothing was written")?;
-        make(py, "Applied", (it.changes.changes.show(py)?, it.merged.show(py)?, it.kept.show(py)?))
+    Applied: |it, py| Branch { applied: it.clone(), ..Branch::default() }.show(py);
+    Branch: |it, py| {
+        let Applied { changes, merged, kept, conflicts, .. } = &it.applied;
+        refuse_conflicts(py, conflicts, "nothing was written")?;
+        make(py, "Applied", (changes.changes.show(py)?, merged.show(py)?, kept.show(py)?, &it.commit))
     };
+    Refreshed: |it, py| make(py, "Refreshed", (it.changes.show(py)?, it.conflicts.show(py)?));
     Transferred: |it, py| make(py, "Transferred", (it.files, it.bytes, it.reflinked));
     Origin: |it, py| make(py, "Origin", (it.path.show(py)?, text(py, &it.original)?));
     Mapping: |it, py| make(py, "Mapped", (it.at.show(py)?, &it.label));

@@ -78,12 +78,8 @@ def test_an_iterator_ends_with_its_workspace(plain):
     ended = threading.Event()
 
     def drain():
-        try:
-            list(events)
-        except OSError:
-            pass
-        finally:
-            ended.set()
+        list(events)
+        ended.set()
 
     threading.Thread(target=drain, daemon=True).start()
     plain.delete(force=True)

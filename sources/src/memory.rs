@@ -14,6 +14,8 @@ use sandfs_core::{
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
+use crate::contract::{self, check_dir, failure, missing, span};
+
 /// What a [`MemorySource`] holds at one path. Text and bytes convert to [`MemoryEntry::File`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MemoryEntry {
@@ -61,13 +63,10 @@ impl MemorySource {
         Self::build(Timestamp::now(), entries)
     }
 
-    pub(crate) fn restore(saved: &[u8]) -> io::Result<Self> {
-        let invalid = |cause: &dyn std::fmt::Display| {
-            let message = format!("the saved memory source cannot be read: {cause}");
-            io::Error::new(io::ErrorKind::InvalidData, message)
-        };
-        let (made, entries) = postcard::from_bytes(saved).map_err(|cause| invalid(&cause))?;
-        Self::build(made, entries).map_err(|cause| invalid(&cause))
+    pub(crate) fn restore(spec: &SourceSpec) -> io::Result<Self> {
+        let (made, entries) = contract::restore(spec)?;
+        Self::build(made, entries)
+            .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))
     }
 
     fn build(made: Timestamp, mut entries: BTreeMap<WorkspacePath, MemoryEntry>) -> Result<Self> {
@@ -99,7 +98,7 @@ impl MemorySource {
     }
 
     fn node(&self, path: &WorkspacePath) -> io::Result<&(MemoryEntry, SourceMeta)> {
-        self.nodes.get(path).ok_or_else(|| failure(path, io::ErrorKind::NotFound))
+        self.nodes.get(path).ok_or_else(|| missing(path))
     }
 }
 
@@ -120,10 +119,6 @@ fn describe(entry: &MemoryEntry, made: Timestamp) -> SourceMeta {
     }
 }
 
-fn failure(path: &WorkspacePath, kind: io::ErrorKind) -> io::Error {
-    io::Error::new(kind, format!("{path} in the memory source: {kind}"))
-}
-
 #[async_trait]
 impl Source for MemorySource {
     fn label(&self) -> String {
@@ -132,8 +127,7 @@ impl Source for MemorySource {
 
     fn spec(&self) -> Option<SourceSpec> {
         let entries: BTreeMap<_, _> = self.nodes.iter().map(|(at, node)| (at, &node.0)).collect();
-        let data = postcard::to_stdvec(&(self.made, entries)).ok()?;
-        Some(SourceSpec { kind: Self::KIND.into(), data: data.into() })
+        contract::save(Self::KIND, &(self.made, entries))
     }
 
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
@@ -141,10 +135,8 @@ impl Source for MemorySource {
     }
 
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
-        match self.node(dir)?.0 {
-            MemoryEntry::Dir => Ok(self.listings.get(dir).cloned().unwrap_or_default()),
-            _ => Err(failure(dir, io::ErrorKind::NotADirectory)),
-        }
+        check_dir(dir, self.node(dir)?.1.kind)?;
+        Ok(self.listings.get(dir).cloned().unwrap_or_default())
     }
 
     async fn read(
@@ -155,9 +147,8 @@ impl Source for MemorySource {
     ) -> io::Result<(Bytes, SourceMeta)> {
         match self.node(path)? {
             (MemoryEntry::File(content) | MemoryEntry::Executable(content), meta) => {
-                let start = offset.min(meta.size) as usize;
-                let end = start.saturating_add(len).min(content.len());
-                Ok((content.slice(start..end), meta.clone()))
+                let range = span(meta.size, offset, len);
+                Ok((content.slice(range.start as usize..range.end as usize), meta.clone()))
             }
             (MemoryEntry::Dir, _) => Err(failure(path, io::ErrorKind::IsADirectory)),
             (MemoryEntry::Symlink(_), _) => Err(failure(path, io::ErrorKind::InvalidInput)),

@@ -8,12 +8,14 @@ use std::{
 
 use anyhow::{Result, anyhow, bail};
 use sandfs_core::{Actor, Door, ErrorKind, Snapshot, WorkspacePath, quote};
+use sandfs_sources::Environment;
 
+use super::{output, source_word};
 use crate::daemon::{
     Client, Home,
     mounts::{self, Located, MountTable, Place},
     process::program,
-    request::{Describe, Introduce, Request, Snapshots, SourceName, Summary},
+    request::{Describe, Examine, Introduce, Lend, Request, Snapshots, SourceName, Summary},
     shown,
 };
 
@@ -68,6 +70,7 @@ impl Context {
             Some(client) => client,
             None => {
                 let mut client = Client::open(&self.home()?, &program())?;
+                client.ask(Lend { environment: Environment::current() })?;
                 if let Some(name) = client_name() {
                     client.ask(Introduce {
                         actor: Actor { door: Door::Command, client: name.into() },
@@ -132,6 +135,9 @@ impl Context {
     }
 
     pub fn subject(&mut self, word: &OsStr) -> Result<Subject> {
+        if let Some((source, name)) = source_word::parse(word)? {
+            return Ok(Subject::Source(source, name));
+        }
         if let Some(name) = self.snapshot(word)? {
             return Ok(Subject::Workspace(name));
         }
@@ -165,15 +171,21 @@ impl Context {
         self.client()?;
         match self.subject(word)? {
             Subject::Workspace(name) => Ok(name),
-            Subject::Source(..) => bail!(
+            Subject::Source(SourceName::Folder(_), _) => bail!(
                 "no workspace is mounted at {}; give one by its name, see \"sandfs list\"",
                 quote(word.as_bytes())
             ),
+            Subject::Source(..) => {
+                bail!("that is a source; first make a workspace of it with \"sandfs create\"")
+            }
         }
     }
 
     /// The source that a user gave as `SOURCE`, where a workspace will not do.
     pub fn source(&mut self, word: &OsStr) -> Result<SourceName> {
+        if let Some((source, _)) = source_word::parse(word)? {
+            return Ok(source);
+        }
         if !is_path(word) {
             let (name, path) = (quote(word.as_bytes()), shown(&Path::new(".").join(word)));
             bail!(
@@ -186,6 +198,16 @@ impl Context {
                 bail!("{} is in the workspace {name}; use \"sandfs fork\"", quote(word.as_bytes()))
             }
         }
+    }
+
+    /// Tells what the workspace's sources have had to leave out.
+    pub fn note_warnings(&mut self, name: &str) -> Result<()> {
+        let all = self.ask(Examine { name: name.into() })?.warnings;
+        all.iter().take(10).for_each(|text| output::note(format_args!("warning: {text}")));
+        if all.len() > 10 {
+            output::note(format_args!("\"sandfs status {name}\" lists {} more", all.len() - 10));
+        }
+        Ok(())
     }
 
     /// A host path that is read or written once, which may lie in a mount.

@@ -19,7 +19,7 @@ use crate::daemon::request::{Create, Offer, SourceAt, SourceName};
 /// What a new workspace is made of.
 #[derive(clap::Args)]
 pub(super) struct SourceFlags {
-    /// Also show SOURCE, a folder or one file, at the path AT
+    /// Also show SOURCE, which may be one file, at the path AT
     #[arg(long, value_name = "AT=SOURCE")]
     map: Vec<OsString>,
     #[command(flatten)]
@@ -29,7 +29,7 @@ pub(super) struct SourceFlags {
 /// When a source's files are copied into the store.
 #[derive(clap::Args)]
 pub(super) struct PinFlags {
-    /// Copy the whole folder into the store now, for a view that moves only when it is refreshed
+    /// Copy the whole source into the store now, for a view that moves only when it is refreshed
     #[arg(long, conflicts_with = "no_pin")]
     frozen: bool,
     /// Do not copy a host file at its first write. For data that nobody changes
@@ -101,7 +101,8 @@ impl SourceFlags {
             sources.push((at, cx.source(source)?));
         }
         let pinning = self.pinning.pinning();
-        cx.ask(Create { name: name.into(), sources, pinning, reuse })
+        let is_new = cx.ask(Create { name: name.into(), sources, pinning, reuse })?;
+        cx.note_warnings(name).map(|()| is_new)
     }
 
     pub fn refuse_for(&self, name: &str) -> Result<()> {

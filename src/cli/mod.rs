@@ -6,6 +6,7 @@ mod flags;
 mod meter;
 mod output;
 mod report;
+mod source_word;
 
 use std::{io, process::ExitCode};
 
@@ -15,7 +16,8 @@ use self::{commands::Command, context::Context};
 
 const AFTER_HELP: &str = "\
 WS is a workspace's name, or a path at or inside its mount, and WS@SNAPSHOT an earlier state.
-SOURCE is a folder, written with a \"/\" or as \".\". Workspaces are saved in $SANDFS_HOME, by default
+SOURCE is a folder, written with a \"/\" or as \".\", git:PATH_OR_URL[@REV], s3://BUCKET/PREFIX (also
+gs:// and az://) or archive:FILE. Workspaces are saved in $SANDFS_HOME, by default
 ~/.local/share/sandfs. Exit status: 0 done, 1 failed, 2 wrong usage, 3 conflicts.
 
 Example:

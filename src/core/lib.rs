@@ -26,13 +26,14 @@ mod workspace;
 
 pub use attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, Version};
 pub use error::{Error, ErrorKind, Result};
-pub use follow::{RefreshOptions, Refreshed};
+pub use follow::{Prefetched, RefreshOptions, Refreshed};
 pub use history::{MAX_STEP_BYTES, MAX_STEPS, OpenStep, Restored, Snapshot};
+pub use index::MAX_WARNINGS;
 pub use land::{
     Applied, ApplyOptions, Deed, Destination, Draft, Progress, PullOptions, Seal, Site, Strategy,
     Transferred,
 };
-pub use merge::{Conflict, ConflictKind, Merged, Resolution};
+pub use merge::{Conflict, ConflictKind, Merged, Resolution, merge_text};
 pub use path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath};
 pub use policy::{Globs, Policy, Protection};
 pub use quote::{quote, unquote};

@@ -36,6 +36,12 @@ pub trait Source: Send + Sync + 'static {
         false
     }
 
+    /// Whether what it has listed could be lost or replaced, though it is not mutable. If so, the
+    /// workspace keeps to the listed versions until a refresh, and pins what it writes to.
+    fn is_perishable(&self) -> bool {
+        false
+    }
+
     /// How long one call may take. A minute by default.
     fn time_limit(&self) -> Duration {
         Duration::from_secs(60)
@@ -55,6 +61,29 @@ pub trait Source: Send + Sync + 'static {
         offset: u64,
         len: usize,
     ) -> io::Result<(Bytes, SourceMeta)>;
+
+    /// Like [`Source::read`], of the version that was listed. `None` if that is gone.
+    async fn read_listed(
+        &self,
+        path: &WorkspacePath,
+        listed: &SourceMeta,
+        offset: u64,
+        len: usize,
+    ) -> io::Result<Option<Bytes>> {
+        let (bytes, meta) = self.read(path, offset, len).await?;
+        Ok((meta.version == listed.version).then_some(bytes))
+    }
+
+    /// Says that all under `path` is about to be read, for a source that can fetch it at once.
+    async fn expect_reads(&self, _path: &WorkspacePath) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// What users should know of the entries described since the last call, such as those that
+    /// were left out.
+    fn take_warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
 
     /// The open file, if it is on this machine's disks and so might be pinned by reflink.
     async fn host_file(&self, _path: &WorkspacePath) -> Option<File> {
@@ -85,7 +114,8 @@ pub struct SourceMeta {
     pub mtime: Timestamp,
     /// The last change of any kind.
     pub ctime: Timestamp,
-    /// A fingerprint. Files with the same one have the same content, across all sources.
+    /// A fingerprint. Files with the same one have the same content, across all sources. A
+    /// directory of a perishable source may have one for all that is under it.
     pub version: Version,
     /// Where a symlink points.
     pub target: Option<Arc<[u8]>>,
@@ -131,7 +161,7 @@ pub trait SourceOpener: Send + Sync + 'static {
     fn open(&self, spec: &SourceSpec) -> io::Result<Arc<dyn Source>>;
 }
 
-/// When the files of a mutable source are copied into the store.
+/// When the files of a mutable or perishable source are copied into the store.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Pinning {
     /// At the first write or copy.

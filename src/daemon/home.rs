@@ -66,6 +66,10 @@ impl Home {
         self.0.join("store")
     }
 
+    pub(crate) fn cache(&self) -> PathBuf {
+        self.0.join("cache")
+    }
+
     pub(crate) fn run_file(&self, name: &str) -> PathBuf {
         self.0.join(RUN).join(name)
     }

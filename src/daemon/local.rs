@@ -53,7 +53,7 @@ impl Local {
         let known = address.clone();
         let watch = MountWatch::of(&home, move || Vec::from_iter(known.get().copied()))?;
         let (helpers, (server, shares)) = (Arc::new(Helpers::new(&home)), Default::default());
-        Ok(Self { sources: Sources { home, watch }, address, server, shares, helpers })
+        Ok(Self { sources: Sources::new(home, watch)?, address, server, shares, helpers })
     }
 
     /// A session, to [lend](Session::lend) workspaces to. Dropping the second result says that

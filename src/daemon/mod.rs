@@ -39,6 +39,7 @@ pub(crate) fn cannot<E: Into<io::Error>>(action: impl fmt::Display) -> impl FnOn
             io::ErrorKind::PermissionDenied => ErrorKind::Denied,
             io::ErrorKind::StorageFull => ErrorKind::NoSpace,
             io::ErrorKind::ResourceBusy | io::ErrorKind::AddrInUse => ErrorKind::Busy,
+            io::ErrorKind::InvalidInput => ErrorKind::Invalid,
             _ => ErrorKind::Io,
         };
         Error::new(kind, format!("cannot {action}: {cause}"))

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use parking_lot::Mutex;
 use sandfs_core::{Actor, Result};
+use sandfs_sources::Environment;
 use tokio::{
     io::{AsyncWriteExt, BufReader},
     net::UnixStream,
@@ -14,7 +15,7 @@ use super::{
     Client, Home, cannot,
     client::unanswered,
     frame,
-    request::{Introduce, Request},
+    request::{Introduce, Lend, Request},
 };
 
 /// The most requests that are under way at once, and the most connections that are kept.
@@ -47,14 +48,17 @@ pub struct Pool {
     home: Home,
     program: PathBuf,
     actor: Actor,
+    environment: Environment,
     idle: Mutex<Vec<Connection>>,
     places: Semaphore,
 }
 
 impl Pool {
-    /// `program` is the `sandfs` command, and `actor` whom the log names.
-    pub fn new(home: Home, program: PathBuf, actor: Actor) -> Self {
-        Self { home, program, actor, idle: Mutex::default(), places: Semaphore::new(MAX_BUSY) }
+    /// `program` is the `sandfs` command, `actor` whom the log names, and `environment` where
+    /// sources find their credentials.
+    pub fn new(home: Home, program: PathBuf, actor: Actor, environment: Environment) -> Self {
+        let (idle, places) = (Mutex::default(), Semaphore::new(MAX_BUSY));
+        Self { home, program, actor, environment, idle, places }
     }
 
     /// The home that the daemon serves.
@@ -65,8 +69,10 @@ impl Pool {
     /// A new connection, for the caller alone.
     pub async fn connect(&self) -> Result<Connection> {
         let (home, program, actor) = (self.home.clone(), self.program.clone(), self.actor.clone());
+        let environment = self.environment.clone();
         let stream = sandfs_core::blocking(move || {
             let mut client = Client::open(&home, &program)?;
+            client.ask(Lend { environment })?;
             client.ask(Introduce { actor }).map(|()| client.into_stream())
         });
         let stream = stream.await?;

@@ -8,11 +8,12 @@ use bytes::Bytes;
 use sandfs_core::{
     Actor, Applied, Attr, Changes, Collected, Comparison, Conflict, Diff, DiffOptions, DirEntry,
     Entries, FileOp, Globs, Grep, GrepQuery, Log, LogEntry, LogQuery, Mapping, Merged, Origin,
-    Pinning, RefreshOptions, Refreshed, Resolution, Restored, Result, Scope, Snapshot, SourceSpec,
-    Strategy, Timestamp, Transferred, TreeQuery, Version, WorkspacePath,
+    Pinning, Prefetched, RefreshOptions, Refreshed, Resolution, Restored, Result, Scope, Snapshot,
+    SourceSpec, Strategy, Timestamp, Transferred, TreeQuery, Version, WorkspacePath,
 };
 use sandfs_mcp::{Answer, Profile, Script, ScriptOutput, ToolCall};
 use sandfs_nfs::ShareOptions;
+use sandfs_sources::{Branch, BranchOptions, Environment, Moved};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Session, frame};
@@ -72,6 +73,8 @@ macro_rules! requests {
 requests! {
     /// Says whom the log is to name for later requests.
     Introduce { actor: Actor } => own.introduce -> ();
+    /// Offers credentials to sources that lack their own, as all do after a restart.
+    Lend { environment: Environment } => own.lend_keys -> ();
 
     /// Makes a workspace. With `reuse`, one that has this name and these sources is found instead.
     /// Answers whether it is new.
@@ -127,10 +130,19 @@ requests! {
         dry_run: bool,
         meter: Meter,
     } => own.apply -> Applied;
+    /// Commits the changes to a new branch of the repository at the root.
+    ApplyToBranch { name: String, options: BranchOptions, environment: Environment }
+        => own.apply_to_branch -> Branch;
     /// Takes the last apply back.
     UndoApply { name: String, dry_run: bool, meter: Meter } => own.undo_apply -> Applied;
     /// Takes in what the sources have done.
     Refresh { name: String, options: RefreshOptions } => own.refresh -> Refreshed;
+    /// Moves its git source to another commit.
+    MoveToRevision { name: String, revision: String, environment: Environment }
+        => own.move_to_revision -> Moved;
+    /// Reads what the sources supply under `paths` into their cache. Answers with its limit too.
+    Prefetch { name: String, paths: Vec<WorkspacePath>, meter: Meter }
+        => own.prefetch -> (Prefetched, u64);
     /// Places sources, all or none.
     Map { name: String, sources: Vec<SourceAt>, pinning: Pinning } => own.map -> ();
     /// Takes sources away.
@@ -206,11 +218,18 @@ pub fn plain_name(name: &str) -> &str {
 
 /// A source, as a user names it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "each variant's text describes its fields")]
 pub enum SourceName {
     /// A folder or a file of this machine, by its absolute path.
     Folder(OsString),
     /// Any source, in the form in which it is saved.
     Saved(SourceSpec),
+    /// A commit of the repository at an absolute path or a URL.
+    Git { repository: OsString, revision: String, environment: Environment },
+    /// A prefix of a bucket.
+    Bucket { url: String, environment: Environment },
+    /// A zip or tar file, by its absolute path.
+    Archive(OsString),
 }
 
 /// The nearest folder that exists on the way to `dest`, and the rest of the way. That is never
@@ -255,6 +274,8 @@ pub struct Condition {
     pub policy: Globs,
     /// The size of its content in the store, shared with forks or not.
     pub bytes: u64,
+    /// What its sources have had to leave out so far.
+    pub warnings: Vec<String>,
 }
 
 /// How and where a share is offered.

@@ -3,6 +3,7 @@
 use pyo3::{exceptions::PyValueError, prelude::*};
 use sandfs::daemon::request::*;
 use sandfs_core::{DiffOptions, Resolution, Result, Scope, Strategy, blocking};
+use sandfs_sources::{BranchOptions, Environment};
 
 use super::Handle;
 use crate::{
@@ -189,18 +190,35 @@ impl Handle {
         self.ask(py, |name| Resolve { name, paths, how }, shown)
     }
 
-    /// Writes the changes to the source folders, or to the folder `to`, merged with what was done
+    /// Writes the changes to the sources, or to the folder `to`, merged with what was done
     /// there meanwhile. Raises `Conflict`, with nothing written, where it would lose any of that.
-    #[pyo3(signature = (*, to=None, paths=None, include_ignored=false, dry_run=false))]
+    ///
+    /// With `branch` they become a commit with `message` on that new branch of the repository at
+    /// the root, after the commits that were made inside.
+    #[pyo3(signature = (*, to=None, branch=None, message=None, paths=None, include_ignored=false, dry_run=false))]
+    #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn apply<'py>(
         &self,
         py: Python<'py>,
         to: Option<HostPath>,
+        branch: Option<String>,
+        message: Option<String>,
         paths: Option<Several<Path>>,
         include_ignored: bool,
         dry_run: bool,
     ) -> Object<'py> {
         let (paths, with_ignored) = (filter(paths)?, include_ignored);
+        if (branch.is_some() && to.is_some()) || (branch.is_none() && message.is_some()) {
+            return Err(PyValueError::new_err("give either to, or branch with its message"));
+        }
+        if let Some(branch) = branch {
+            let message = message.unwrap_or_else(|| {
+                format!("Apply the changes of {}", self.name().as_deref().unwrap_or("a workspace"))
+            });
+            let options = BranchOptions { branch, message, paths, with_ignored, dry_run };
+            let environment = Environment::current();
+            return self.ask(py, |name| ApplyToBranch { name, options, environment }, shown);
+        }
         let work = async move |place: Place| {
             if let Some(dir) = to.as_ref().map(|it| it.0.clone()).filter(|_| !dry_run) {
                 provide(dir).await?;
@@ -300,6 +318,7 @@ impl Handle {
                     is_exported,
                     it.bytes,
                     it.is_applying,
+                    it.warnings,
                 ),
             )
         })

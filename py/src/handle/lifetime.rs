@@ -148,7 +148,9 @@ impl Handle {
     /// stay whole. A saved one stays as it is.
     pub(super) fn close<'py>(&self, py: Python<'py>) -> Object<'py> {
         let ending = match self.backing() {
-            Backing::Here(own, _) => own.take().zip(own.process.local_if_used()),
+            Backing::Here(own, _) => {
+                own.take().inspect(|it| it.end_feeds()).zip(own.process.local_if_used())
+            }
             Backing::Saved(_, is_closed) => {
                 is_closed.store(true, Relaxed);
                 None

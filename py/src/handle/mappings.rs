@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyString};
 use sandfs::daemon::request::*;
 use sandfs_core::{Globs, NewMapping, Pinning, RefreshOptions, Result, Source, WorkspacePath};
-use sandfs_sources::MemorySource;
+use sandfs_sources::{Environment, MemorySource};
 
 use super::Handle;
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
     call::Object,
     errors::OrRaise,
     place::{Place, to_its_end},
-    results::{Shown, class, make, none, shown},
+    results::{class, make, none, shown},
     source::PythonSource,
 };
 
@@ -23,6 +23,25 @@ pub(super) enum Given<'py> {
     Object(Bound<'py, PyAny>),
 }
 
+fn name_of(source: &Bound<'_, PyAny>) -> PyResult<SourceName> {
+    let is = |name| source.is_instance(&class(source.py(), name)?);
+    let path = |field| source.getattr(field)?.extract::<std::ffi::OsString>();
+    let text = |field| source.getattr(field)?.extract();
+    Ok(if is("GitSource")? {
+        SourceName::Git {
+            repository: path("repo")?,
+            revision: text("rev")?,
+            environment: Environment::current(),
+        }
+    } else if is("BucketSource")? {
+        SourceName::Bucket { url: text("url")?, environment: Environment::current() }
+    } else if is("ArchiveSource")? {
+        SourceName::Archive(path("path")?)
+    } else {
+        source.getattr("path")?.extract::<HostPath>()?.into()
+    })
+}
+
 impl<'py> Given<'py> {
     pub fn of(source: &Bound<'py, PyAny>) -> PyResult<Self> {
         let py = source.py();
@@ -30,11 +49,11 @@ impl<'py> Given<'py> {
         if source.is_instance_of::<PyString>() || source.hasattr("__fspath__")? {
             return Ok(Self::Named(source.extract::<HostPath>()?.into(), None));
         }
-        if source.is_instance(&class(py, "DirSource")?)? {
+        if source.is_instance(&class(py, "Outside")?)? {
             let pinning = flag("frozen")?
                 .then_some(Pinning::Frozen)
                 .or((!flag("pin")?).then_some(Pinning::Never));
-            return Ok(Self::Named(source.getattr("path")?.extract::<HostPath>()?.into(), pinning));
+            return Ok(Self::Named(name_of(source)?, pinning));
         }
         if !source.is_instance(&class(py, "MemorySource")?)? {
             return Ok(Self::Object(source.clone()));
@@ -89,7 +108,8 @@ impl Handle {
     /// Places a source at `path`, without reading any of it. This is a mapping, never a mount of
     /// the system: for that, see `mounted`.
     ///
-    /// `source` is a `DirSource` or its path, a `MemorySource`, or any object that is a `Source`.
+    /// `source` is a `DirSource` or its path, a `GitSource`, `BucketSource`, `ArchiveSource` or
+    /// `MemorySource`, or any object that is a `Source`.
     /// Such an object gets at most `max_concurrency` calls at once, each with `timeout` seconds.
     /// Its `async` methods run on `loop`, by default on that of the `await` which needs them, and
     /// for a share or a blocking call on one that sandfs owns.
@@ -156,13 +176,29 @@ impl Handle {
 
     /// Takes in what the sources have added, changed and removed, merged with the workspace's own
     /// changes. With `verify`, contents are compared where times and sizes show nothing.
-    #[pyo3(signature = (*, verify=false))]
-    fn refresh<'py>(&self, py: Python<'py>, verify: bool) -> Object<'py> {
-        let options = RefreshOptions { verify, ..RefreshOptions::default() };
+    /// With `rev`, its git source moves to that commit.
+    #[pyo3(signature = (*, verify=false, rev=None))]
+    fn refresh<'py>(&self, py: Python<'py>, verify: bool, rev: Option<String>) -> Object<'py> {
+        let Some(revision) = rev else {
+            let options = RefreshOptions { verify, ..RefreshOptions::default() };
+            return self.ask(py, |name| Refresh { name, options }, shown);
+        };
+        let environment = Environment::current();
         self.ask(
             py,
-            |name| Refresh { name, options },
-            |py, it| make(py, "Refreshed", (it.changes.show(py)?, it.conflicts.show(py)?)),
+            |name| MoveToRevision { name, revision, environment },
+            |py, it| shown(py, it.refreshed),
+        )
+    }
+
+    /// Fetches what the sources supply at or under `paths` into the cache, ahead of need.
+    #[pyo3(signature = (paths=None))]
+    fn prefetch<'py>(&self, py: Python<'py>, paths: Option<Several<Path>>) -> Object<'py> {
+        let paths = filter(paths)?;
+        self.ask(
+            py,
+            |name| Prefetch { name, paths, meter: 0 },
+            |py, (it, _)| make(py, "Prefetched", (it.files, it.bytes)),
         )
     }
 

@@ -194,5 +194,5 @@ pub(super) fn inspect(dir: &Path) -> io::Result<Site> {
     let is_windows = WINDOWS_DISKS.contains(&(fs::fstatfs(&dir)?.f_type as u32));
     let folds_case = fs::ioctl_getflags(&dir).is_ok_and(|flags| flags.bits() & CASEFOLD != 0);
     let is_writable = fs::accessat(&dir, ".", Access::WRITE_OK, AtFlags::EACCESS).is_ok();
-    Ok(Site { is_writable, folds_case: folds_case || is_windows, is_windows })
+    Ok(Site { is_writable, folds_case: folds_case || is_windows, is_windows, needs_text: false })
 }

@@ -5,7 +5,7 @@ mod destination;
 #[path = "linux.rs"]
 mod host;
 mod read;
-mod resolve;
+pub(crate) mod resolve;
 #[cfg(target_os = "linux")]
 #[path = "linux_write.rs"]
 mod write;
@@ -76,6 +76,10 @@ impl FolderSource {
             return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
         Ok(Self { root, terrain })
+    }
+
+    pub(crate) fn saved_path(spec: &SourceSpec) -> PathBuf {
+        host::path_from_bytes(&spec.data).to_owned()
     }
 
     /// The absolute path of the source, without symlinks.

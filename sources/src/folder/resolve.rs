@@ -12,7 +12,7 @@ const MAX_SYMLINKS: usize = 40;
 
 /// Like [`fs::canonicalize`], but asks `terrain` before each step: a symlink may lead into a
 /// mount that this process serves.
-pub(super) fn canonical(path: &Path, terrain: &dyn Terrain) -> io::Result<PathBuf> {
+pub(crate) fn canonical(path: &Path, terrain: &dyn Terrain) -> io::Result<PathBuf> {
     let refusal = |message: String| io::Error::new(io::ErrorKind::InvalidInput, message);
     let (mut done, mut rest, mut symlinks) = (PathBuf::new(), std::path::absolute(path)?, 0);
     loop {

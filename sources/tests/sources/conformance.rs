@@ -5,13 +5,17 @@ use std::{
     io::ErrorKind,
     os::unix::fs::{PermissionsExt, symlink},
     path::Path,
+    process::Command,
     sync::Arc,
 };
 
 use sandfs_core::{Kind, Source, SourceOpener};
-use sandfs_sources::{FolderSource, MemoryEntry, MemorySource, Opener};
+use sandfs_sources::{
+    ArchiveSource, BucketSource, Environment, FolderSource, GitSource, MemoryEntry, MemorySource,
+    Opener,
+};
 
-use crate::{LocalDisk, names, path};
+use crate::{LocalDisk, names, path, s3};
 
 fn large() -> Vec<u8> {
     (0..3_000_000u32).map(|i| (i % 251) as u8).collect()
@@ -31,7 +35,7 @@ fn tree() -> Vec<(&'static str, MemoryEntry)> {
     ]
 }
 
-fn write_tree(root: &Path) -> &Path {
+pub fn write_tree(root: &Path) -> &Path {
     for (name, entry) in tree() {
         let at = root.join(name);
         let file = |content, mode| {
@@ -62,9 +66,68 @@ fn local_folder(scratch: &Path) -> impl Source {
     FolderSource::open_in(write_tree(scratch), Arc::new(LocalDisk)).unwrap()
 }
 
+/// Runs a script in the tree, with git's settings left out.
+fn pack(scratch: &Path, script: &str) {
+    let mut shell = Command::new("sh");
+    shell.args(["-ec", script]).current_dir(write_tree(&scratch.join("tree")));
+    shell.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("LC_ALL", "C.UTF-8");
+    assert!(shell.status().unwrap().success(), "{script}");
+}
+
+/// git has no empty directory but for a submodule.
+const COMMIT: &str = "git init -q -b main; git add .
+    git update-index --add --cacheinfo 160000,1234567890123456789012345678901234567890,empty
+    git -c user.name=a -c user.email=a@example.com commit -qm one
+    git config uploadpack.allowFilter true";
+
+fn git_at(scratch: &Path, scheme: &str) -> GitSource {
+    pack(scratch, COMMIT);
+    let place = format!("{scheme}{}/tree", scratch.display());
+    GitSource::open(place.as_ref(), "main", false, &Environment::default(), &Opener::default())
+        .unwrap()
+}
+
+fn local_git(scratch: &Path) -> impl Source {
+    git_at(scratch, "")
+}
+
+fn remote_git(scratch: &Path) -> impl Source {
+    git_at(scratch, "file://")
+}
+
+fn archive(scratch: &Path, script: &str) -> ArchiveSource {
+    pack(scratch, script);
+    ArchiveSource::open(scratch.join("it.x"), &Opener::default()).unwrap()
+}
+
+fn tar(scratch: &Path) -> impl Source {
+    archive(scratch, "tar cf ../it.x .")
+}
+
+fn tar_gzip(scratch: &Path) -> impl Source {
+    archive(scratch, "tar czf ../it.x .")
+}
+
+fn tar_zstd(scratch: &Path) -> impl Source {
+    archive(scratch, "tar --zstd -cf ../it.x .")
+}
+
+fn zip(scratch: &Path) -> impl Source {
+    archive(scratch, "zip -qry ../it.x .")
+}
+
+fn bucket(_: &Path) -> impl Source {
+    BucketSource::open("s3://test/tree", s3::server(), &Opener::default()).unwrap()
+}
+
+/// A bucket has neither symlinks nor modes.
+fn has_links(source: &dyn Source) -> bool {
+    !BucketSource::is_url(&source.label())
+}
+
 async fn lists_each_entry_once(source: &dyn Source) {
     let top = ["a.txt", "b.txt", "bin", "blank", "deep", "empty", "to-deep", "to-file"];
-    assert_eq!(names(source, "/").await, top);
+    assert_eq!(names(source, "/").await, top[..if has_links(source) { 8 } else { 6 }]);
     assert_eq!(names(source, "deep").await, ["er", "e\u{301} \u{202f}.md"]);
     assert!(names(source, "empty").await.is_empty());
 }
@@ -83,16 +146,19 @@ async fn stat_and_read_agree_with_the_listing(source: &dyn Source) {
             seen += 1;
         }
     }
-    assert_eq!(seen, 12);
+    assert_eq!(seen, if has_links(source) { 12 } else { 10 });
 }
 
 async fn describes_kinds_modes_and_sizes(source: &dyn Source) {
     let stat = async |at| source.stat(&path(at)).await.unwrap();
-    let (file, script, link) = (stat("a.txt").await, stat("bin/run").await, stat("to-deep").await);
+    let file = stat("a.txt").await;
     assert_eq!((file.kind, file.mode, file.size, file.target), (Kind::File, 0o644, 6, None));
-    assert_eq!(script.mode, 0o755);
-    assert_eq!((link.kind, link.size), (Kind::Symlink, 4));
-    assert_eq!(link.target.as_deref(), Some(&b"deep"[..]));
+    if has_links(source) {
+        let (script, link) = (stat("bin/run").await, stat("to-deep").await);
+        assert_eq!(script.mode, 0o755);
+        assert_eq!((link.kind, link.size), (Kind::Symlink, 4));
+        assert_eq!(link.target.as_deref(), Some(&b"deep"[..]));
+    }
     assert_eq!(stat("/").await.kind, Kind::Dir);
     assert_ne!(file.version, stat("b.txt").await.version);
 }
@@ -127,13 +193,19 @@ async fn the_wrong_kind_is_refused(source: &dyn Source) {
     let list = async |at| source.list(&path(at)).await.unwrap_err().kind();
     let read = async |at| source.read(&path(at), 0, 1).await.unwrap_err().kind();
     assert_eq!(list("a.txt").await, ErrorKind::NotADirectory);
-    assert_eq!(list("to-deep").await, ErrorKind::NotADirectory);
     assert_eq!(read("deep").await, ErrorKind::IsADirectory);
-    assert_eq!(read("to-file").await, ErrorKind::InvalidInput);
+    if has_links(source) {
+        assert_eq!(list("to-deep").await, ErrorKind::NotADirectory);
+        assert_eq!(read("to-file").await, ErrorKind::InvalidInput);
+    }
 }
 
 async fn opens_again_from_its_spec(source: &dyn Source) {
-    let again = Opener::default().open(&source.spec().unwrap()).unwrap();
+    let opener = Opener::default();
+    if BucketSource::is_url(&source.label()) {
+        opener.lend(s3::server());
+    }
+    let again = opener.open(&source.spec().unwrap()).unwrap();
     assert_eq!((again.label(), again.spec()), (source.label(), source.spec()));
     assert_eq!(again.is_mutable(), source.is_mutable());
     lists_each_entry_once(&*again).await;
@@ -164,4 +236,4 @@ macro_rules! suite {
     )*};
 }
 
-suite!(memory, folder, local_folder);
+suite!(memory, folder, local_folder, local_git, remote_git, tar, tar_gzip, tar_zstd, zip, bucket);

@@ -11,7 +11,7 @@ use std::{
 
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use sandfs_core::{ErrorKind, Kind, Source, SourceOpener};
-use sandfs_sources::{FolderSource, Ground, Opener, Terrain};
+use sandfs_sources::{Cache, FolderSource, Ground, Opener, Terrain};
 use tempfile::TempDir;
 
 use crate::{LocalDisk, names, path};
@@ -143,7 +143,7 @@ async fn a_skipped_place_does_not_exist() {
         false => Ground::Local,
     }));
     let spec = FolderSource::open_in(&root, terrain.clone()).unwrap().spec().unwrap();
-    let source = Opener::new(terrain.clone()).open(&spec).unwrap();
+    let source = Opener::new(terrain.clone(), Cache::default()).open(&spec).unwrap();
     assert_eq!(names(&*source, "/").await, ["kept"]);
     for error in [
         source.stat(&path("mount")).await.unwrap_err(),

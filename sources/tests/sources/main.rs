@@ -3,6 +3,7 @@
 mod conformance;
 mod folder;
 mod memory;
+mod s3;
 
 use std::path::Path;
 

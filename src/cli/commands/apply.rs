@@ -3,14 +3,15 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::{Result, bail};
-use sandfs_core::{Applied, Conflict, ConflictKind};
+use sandfs_core::{Applied, Conflict, ConflictKind, quote};
+use sandfs_sources::{Branch, BranchOptions, Environment};
 use serde_json::json;
 
 use crate::{
     cli::{Conflicts, Context, flags::ScopeFlag, output, report},
     daemon::{
         cannot,
-        request::{Apply, UndoApply},
+        request::{Apply, ApplyToBranch, UndoApply},
         shown,
     },
 };
@@ -23,6 +24,13 @@ pub(in crate::cli) struct Args {
     /// Write to this copy of the source instead. The workspace keeps its changes
     #[arg(long, value_name = "DIR")]
     to: Option<PathBuf>,
+    /// Commit to this new branch of the source repository instead, with the commits that were made
+    /// inside. The workspace keeps its changes
+    #[arg(long, value_name = "B", conflicts_with_all = ["to", "undo"])]
+    branch: Option<String>,
+    /// The message of that commit [default: "Apply the changes of WS"]
+    #[arg(short, long, requires = "branch")]
+    message: Option<String>,
     /// Only say what would be written
     #[arg(long)]
     dry_run: bool,
@@ -39,7 +47,10 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let applied = self.ask(cx, &name)?;
+        let Branch { applied, commit, carried } = match &self.branch {
+            Some(branch) => self.commit(cx, &name, branch)?,
+            None => Branch { applied: self.ask(cx, &name)?, ..Branch::default() },
+        };
         if cx.json {
             output::json(json!({
                 "changes": report::changes(&applied.changes.changes),
@@ -47,6 +58,8 @@ impl Args {
                 "kept": report::paths(&applied.kept),
                 "conflicts": report::conflicts(&applied.conflicts),
                 "dry_run": self.dry_run,
+                "branch": self.branch,
+                "commit": commit,
             }))?;
         } else {
             output::lines(report::change_lines(&applied.changes.changes))?;
@@ -58,7 +71,7 @@ impl Args {
         report::note_left_out(&applied.changes);
         for path in &applied.merged {
             output::note(format_args!(
-                "{}: merged with the edits in the folder",
+                "{}: merged with the edits in the source",
                 output::relative(path)
             ));
         }
@@ -75,12 +88,30 @@ impl Args {
                 self.advice(&name, &applied.conflicts)
             )));
         }
-        if applied.changes.changes.is_empty() {
+        if let Some((branch, commit)) = self.branch.as_ref().zip(commit) {
+            let inside = format!(", with {} from inside", output::count(carried, "commit"));
+            let inside = if carried > 0 { &inside } else { "" };
+            output::note(format_args!(
+                "made the branch {} at {commit}{inside}",
+                quote(branch.as_bytes())
+            ));
+        } else if applied.changes.changes.is_empty() && self.branch.is_none() {
             output::note("the folder has all of it already");
         } else if self.dry_run {
             output::note("nothing was written, as this is a dry run");
         }
         Ok(())
+    }
+
+    fn commit(&self, cx: &mut Context, name: &str, branch: &str) -> Result<Branch> {
+        let options = BranchOptions {
+            branch: branch.into(),
+            message: self.message.clone().unwrap_or(format!("Apply the changes of {name}")),
+            paths: cx.paths(name, &self.paths)?,
+            with_ignored: self.scope.all,
+            dry_run: self.dry_run,
+        };
+        cx.ask(ApplyToBranch { name: name.into(), options, environment: Environment::current() })
     }
 
     fn ask(&self, cx: &mut Context, name: &str) -> Result<Applied> {
@@ -101,6 +132,9 @@ impl Args {
             |it: &Conflict| !matches!(it.kind, ConflictKind::BadName | ConflictKind::Device);
         if self.undo {
             "the folder changed there after the apply: take that back, or move the files away"
+                .into()
+        } else if conflicts.iter().any(|it| it.with.as_deref() == Some(Branch::OTHER_SIDE)) {
+            "commit your own edits of those files first, or name only the others after \"--\""
                 .into()
         } else if conflicts.iter().any(|it| it.with.is_some()) {
             report::how_to_resolve(name, conflicts)

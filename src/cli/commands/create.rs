@@ -11,7 +11,7 @@ use crate::cli::{Context, flags::SourceFlags, output};
 pub(in crate::cli) struct Args {
     /// The new workspace's name
     name: String,
-    /// The folder to show at its root [default: none, so it starts empty]
+    /// What to show at its root: a folder, git:REPO[@REV], s3://BUCKET/PREFIX or archive:FILE [default: none, so it starts empty]
     source: Option<OsString>,
     #[command(flatten)]
     sources: SourceFlags,

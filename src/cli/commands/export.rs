@@ -19,7 +19,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// A folder, or a workspace
+    /// A folder, git:REPO[@REV], s3://BUCKET/PREFIX or archive:FILE; or a workspace
     #[arg(value_name = "SOURCE|WS")]
     subject: OsString,
     #[command(flatten)]

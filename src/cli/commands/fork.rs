@@ -23,7 +23,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// A workspace, or a folder
+    /// A workspace, or a source
     #[arg(value_name = "SOURCE|WS")]
     from: OsString,
     /// The fork's name, or a folder to mount it on, which is written with a "/"

@@ -17,7 +17,7 @@ pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// A path in the workspace and the folder or file to show there; more pairs may follow
+    /// A path in the workspace and the source or file to show there; more pairs may follow
     #[arg(value_name = "AT SOURCE", required = true)]
     words: Vec<OsString>,
     #[command(flatten)]
@@ -42,6 +42,8 @@ impl Args {
         } else {
             bail!(Usage("give each path its source, as in: sandfs map WS docs ./manual".into()));
         }
-        cx.ask(Map { name, sources, pinning: self.pinning.pinning().unwrap_or_default() })
+        let pinning = self.pinning.pinning().unwrap_or_default();
+        cx.ask(Map { name: name.clone(), sources, pinning })?;
+        cx.note_warnings(&name)
     }
 }

@@ -19,6 +19,7 @@ mod materialize;
 mod merge;
 mod mount;
 mod policy;
+mod prefetch;
 mod pull;
 mod push;
 mod refresh;
@@ -44,7 +45,7 @@ use crate::daemon::mounts::root_step::RootStep;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// Mount a folder as a copy-on-write workspace, or mount a saved workspace
+    /// Mount a source as a copy-on-write workspace, or mount a saved workspace
     Mount(mount::Args),
     /// Unmount a workspace; its changes stay saved
     Unmount(unmount::Args),
@@ -60,7 +61,7 @@ pub(super) enum Command {
     Merge(merge::Args),
     /// End conflicts
     Resolve(resolve::Args),
-    /// Write the changes to the source folders, merged with what was done there meanwhile
+    /// Write the changes to the sources, merged with what was done there meanwhile
     Apply(apply::Args),
     /// Keep a workspace's present state
     Snapshot(snapshot::Args),
@@ -78,11 +79,13 @@ pub(super) enum Command {
     Sh(sh::Args),
     /// Make paths read-only, append-only or hidden, or show which are
     Policy(policy::Args),
-    /// Take in what was added, changed and removed in the source folders
+    /// Take in what was added, changed and removed in the sources
     Refresh(refresh::Args),
-    /// Show more folders or files in a workspace
+    /// Fetch now what will be read later from a repository, a bucket or an archive
+    Prefetch(prefetch::Args),
+    /// Show more sources in a workspace
     Map(map::Args),
-    /// Take folders or files out of a workspace
+    /// Take sources out of a workspace
     Unmap(unmap::Args),
     /// List the original that each file began as
     Mapping(mapping::Args),
@@ -145,6 +148,7 @@ impl Command {
             Self::Sh(args) => return args.run(cx),
             Self::Policy(args) => args.run(cx)?,
             Self::Refresh(args) => args.run(cx)?,
+            Self::Prefetch(args) => args.run(cx)?,
             Self::Map(args) => args.run(cx)?,
             Self::Unmap(args) => args.run(cx)?,
             Self::Mapping(args) => args.run(cx)?,

@@ -28,7 +28,7 @@ use crate::{
     override_usage = "sandfs mount [OPTIONS] <SOURCE|WS> <DIR>\n       sandfs mount --all <DIR>"
 )]
 pub(in crate::cli) struct Args {
-    /// A folder, or a workspace
+    /// A folder, git:REPO[@REV], s3://BUCKET/PREFIX or archive:FILE; or a workspace
     #[arg(value_name = "SOURCE|WS", required_unless_present = "all")]
     subject: Option<OsString>,
     /// Where to mount it: an empty folder, or one to be made

@@ -4,14 +4,14 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use sandfs_core::{ChangeKind, RefreshOptions, Refreshed};
-use sandfs_sources::FolderWatch;
+use sandfs_sources::{Environment, FolderWatch};
 use serde_json::{Value, json};
 
 use crate::{
     cli::{Context, output, report},
     daemon::{
         Client,
-        request::{Describe, Refresh},
+        request::{Describe, MoveToRevision, Refresh},
     },
 };
 
@@ -26,6 +26,9 @@ pub(in crate::cli) struct Args {
     /// Go on until interrupted, and take in each change as it happens
     #[arg(long)]
     watch: bool,
+    /// Move its git source to this branch, tag or commit
+    #[arg(long, value_name = "REV", conflicts_with_all = ["verify", "watch"])]
+    rev: Option<String>,
 }
 
 fn describe(found: &Refreshed) -> Value {
@@ -43,7 +46,19 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let options = RefreshOptions { verify: self.verify, ..RefreshOptions::default() };
-        let found = cx.ask(Refresh { name: name.clone(), options })?;
+        let found = match self.rev.clone() {
+            None => cx.ask(Refresh { name: name.clone(), options })?,
+            Some(revision) => {
+                let environment = Environment::current();
+                let moved = cx.ask(MoveToRevision { name: name.clone(), revision, environment })?;
+                if let Some(label) = moved.snapshot {
+                    output::note(format_args!(
+                        "what was committed inside is now plain changes; {name}@{label} keeps the old .git"
+                    ));
+                }
+                moved.refreshed
+            }
+        };
         self.show(cx, &name, &found)?;
         if self.watch {
             return self.follow(cx, &name);

@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
 use sandfs_core::{Actor, WorkspacePath};
 use sandfs_mcp::{Answer, Backend, Endpoint, Profile, Token, ToolCall, listen_address, url_of};
+use sandfs_sources::Environment;
 use serde_json::json;
 
 use crate::{
@@ -33,7 +34,7 @@ pub(in crate::cli) struct Args {
     /// Speak the Model Context Protocol, on stdin and stdout unless --http is given
     #[arg(long, required = true)]
     mcp: bool,
-    /// A folder, or a workspace
+    /// A folder, git:REPO[@REV], s3://BUCKET/PREFIX or archive:FILE; or a workspace
     #[arg(value_name = "SOURCE|WS")]
     subject: Option<OsString>,
     /// Serve /mcp on PORT or IP:PORT, to clients with the token in $SANDFS_MCP_TOKEN, or else
@@ -96,7 +97,7 @@ impl Args {
         let (owner, label) = name.split_at(name.find('@').unwrap_or(name.len()));
         let exact = cx.ask(Describe { name: owner.into() })?.exact_name() + label;
         let profile = Profile { read_only: profile.read_only || !label.is_empty(), ..profile };
-        let pool = Pool::new(cx.home()?, program(), Actor::default());
+        let pool = Pool::new(cx.home()?, program(), Actor::default(), Environment::current());
         let daemon = Daemon { pool, name: exact, profile: profile.clone() };
         let endpoint = Endpoint::new(Arc::new(daemon), &profile, client_name());
         cx.client = None;

@@ -27,7 +27,7 @@ impl Args {
         let name = cx.workspace(&self.workspace)?;
         let query = Query { name: name.clone(), scope: Scope::Reviewable, ..Query::default() };
         let found = cx.ask(ListChanges { query })?;
-        let Condition { mappings, conflicts, is_applying, policy, .. } =
+        let Condition { mappings, conflicts, is_applying, policy, warnings, .. } =
             cx.ask(Examine { name: name.clone() })?;
         let summary = cx.ask(Describe { name: name.clone() }).or_else(|error| {
             let Some((owner, _)) = name.split_once('@') else { return Err(error) };
@@ -59,6 +59,7 @@ impl Args {
             entry["changes"] = counts.collect();
             entry["conflicts"] = conflicts.iter().map(report::conflict).collect();
             entry["unfinished_apply"] = is_applying.into();
+            entry["warnings"] = warnings.into();
             return Ok(output::json(entry)?);
         }
         let counts = counts.filter(|(_, count)| *count > 0);
@@ -82,6 +83,7 @@ impl Args {
         rows.extend(
             is_applying.then(|| ("apply", "was cut off; apply again, or apply --undo".into())),
         );
+        rows.extend(warnings.into_iter().map(|text| ("warning", text)));
         rows.push(("stored", output::size(summary.bytes)));
         let rows: Vec<_> = rows.into_iter().map(|(label, text)| [label.into(), text]).collect();
         Ok(output::lines(output::table(&rows))?)

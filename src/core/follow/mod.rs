@@ -3,6 +3,7 @@
 //! The index is never rewritten. What is new in a source gets loose entries, and goes into both
 //! the base and the live layer of that one workspace.
 
+mod prefetch;
 mod probe;
 mod rebase;
 mod refresh;
@@ -13,3 +14,4 @@ pub(crate) use self::{
     probe::{Probe, Targets},
     rebase::{Occasion, freeze},
 };
+pub use prefetch::Prefetched;

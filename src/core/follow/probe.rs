@@ -69,6 +69,7 @@ impl<'a> Probe<'a> {
         let source = self.index.source(&root)?;
         let entries =
             if_present(limited(source, source.list(&below)).await).map_err(|e| e.at(dir))?;
+        self.index.keep_warnings(root.ino, source)?;
         let mut entries = entries.unwrap_or_default();
         if self.has_source_below(dir) {
             entries.retain(|(name, _)| !self.targets.contains_key(&dir.join(name)));

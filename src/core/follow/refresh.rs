@@ -1,14 +1,15 @@
 //! `refresh`: taking in what the sources have done.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Occasion, Probe, survey::Survey};
 use crate::{
-    Change, ChangeKind, Conflict, Kind, Result, Workspace, WorkspacePath,
+    Change, ChangeKind, Conflict, Error, ErrorKind, Kind, Name, Result, Source, Workspace,
+    WorkspacePath,
     merge::Incoming,
-    tree::{Leaf, Side},
+    tree::{Edit, Leaf, Side, Txn},
 };
 
 /// How [`Workspace::refresh`] looks. By default it goes through every directory listed so far.
@@ -84,6 +85,50 @@ impl Workspace {
             true => (self.0.turn.lock().await, self.call("refresh")),
             false => self.command("refresh").await?,
         };
+        self.take_in(options).await
+    }
+
+    /// Puts another source in place of the one mapped at `at`, and refreshes, as one step. The
+    /// entry `renewed` of its top is not merged: it becomes the new source's, whatever it held.
+    pub async fn move_to(
+        &self,
+        at: &WorkspacePath,
+        source: Arc<dyn Source>,
+        renewed: Option<Name>,
+    ) -> Result<Refreshed> {
+        let _command = self.command("refresh").await?;
+        let ((_guard, state), options) = (self.guarded_state()?, RefreshOptions::default());
+        let unmapped = || Error::new(ErrorKind::NotFound, "no source is mapped there").at(at);
+        let old = state.index.find(*state.tree.mappings.get(at).ok_or_else(unmapped)?)?;
+        if let Some(open) = state.tree.disputes.values().find(|it| it.conflict.with.is_none()) {
+            let message = "it has a conflict with the present source; resolve that first";
+            return Err(Error::new(ErrorKind::Busy, message).at(&open.conflict.path));
+        }
+        let root = state.index.add_root(source, old.root.pinning).await?.ino;
+        let targets = state.tree.mappings.update(at.clone(), root);
+        let probe = Probe { index: &state.index, targets: &targets };
+        let renewed = probe.only(&Vec::from_iter(renewed.map(|name| at.join(&name)))).await?;
+        let switch = |txn: &mut Txn<'_>| {
+            (txn.is_rebase, txn.imports) = (true, true);
+            txn.push(Edit::Mapping(at.clone(), Some(root)))?;
+            for side in [Side::Base, Side::Live] {
+                txn.side = side;
+                renewed
+                    .iter()
+                    .try_for_each(|(path, leaf)| txn.graft(path, leaf, false).map(drop))?;
+            }
+            Ok(())
+        };
+        // A source that cannot be reached fails here, with nothing changed.
+        probe.list(at).await?;
+        self.change_guarded(switch).await?;
+        self.describe_sources()?;
+        let advice = "the workspace has moved in part; refresh it again";
+        self.take_in(&options).await.map_err(|error| error.advised(advice))
+    }
+
+    /// The caller holds the workspace's turn.
+    async fn take_in(&self, options: &RefreshOptions) -> Result<Refreshed> {
         let _guard = self.storage().epoch.enter();
         let occasion = if options.unattended { Occasion::Unattended } else { Occasion::Asked };
         let (mut found, mut changes) = (Refreshed::default(), Report::new());

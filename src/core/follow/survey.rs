@@ -10,7 +10,7 @@ use crate::{
     index::{Found, Index},
     merge::Incoming,
     storage::CHUNK,
-    tree::{Body, Content, Leaf, Side, State, View},
+    tree::{Body, Content, Dir, Leaf, Side, State, View},
 };
 
 pub(super) struct Survey<'a> {
@@ -45,8 +45,8 @@ impl<'a> Survey<'a> {
             Self { state, base, probe, options, before, after, thawed, unannounced, dirs };
         let mut ahead = Vec::new();
         for at in options.dirs.clone().unwrap_or_else(|| probe.targets.keys().cloned().collect()) {
-            let is_mutable = probe.locate(&at)?.is_some_and(|(root, _)| root.root.mutable);
-            if let (true, Ok(Some(ino))) = (is_mutable, base.at(&at)) {
+            let can_change = probe.locate(&at)?.is_some_and(|(root, _)| root.root.perishable);
+            if let (true, Ok(Some(ino))) = (can_change, base.at(&at)) {
                 let meta = probe.stat(&at).await?;
                 survey.compare(at, Some(ino), meta, &mut ahead).await?;
             }
@@ -89,6 +89,15 @@ impl<'a> Survey<'a> {
         let old = ino.map(|ino| self.base.leaf(ino)?.as_first_seen(index)).transpose()?;
         let is_dir = meta.as_ref().is_some_and(|meta| meta.kind == Kind::Dir);
         if let Some(dir) = old.as_ref().filter(|old| old.is_dir()) {
+            if let (Body::Dir(Dir { lower: Some(lower), .. }), Some(meta)) =
+                (&self.base.node(dir.ino)?.body, &meta)
+            {
+                // Listed later, it would show the entries of a source that has been replaced.
+                let lower = index.find(*lower)?;
+                if is_dir && !lower.root.mutable && lower.meta().version != meta.version {
+                    index.list(lower.ino).await.map_err(|error| error.at(&path))?;
+                }
+            }
             ahead.push((path.clone(), dir.ino, is_dir));
             if !is_dir && self.probe.has_source_below(&path) {
                 return Ok(());

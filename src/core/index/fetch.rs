@@ -77,12 +77,14 @@ impl Index {
             let entries = match source.list(&path).await {
                 // Its files follow the source, and so went with it. A whole source that is gone
                 // is more likely a disk that is not mounted.
-                Err(cause) if is_gone(&cause) && found.root.mutable && !path.is_root() => {
+                Err(cause) if is_gone(&cause) && found.root.perishable && !path.is_root() => {
                     source.stat(&WorkspacePath::root()).await.map(|_| Vec::new())
                 }
                 outcome => outcome,
             }?;
-            let listing = self.number((Cover::Whole, dir, found.root.ino), path.clone(), entries);
+            let listing = self.keep_warnings(found.root.ino, source).and_then(|()| {
+                self.number((Cover::Whole, dir, found.root.ino), path.clone(), entries)
+            });
             Ok(listing.and_then(|it| self.add(vec![Edit::Listing(it.clone())]).map(|()| it)))
         };
         limited(source, work).await?
@@ -148,18 +150,30 @@ impl Index {
         purpose: Purpose,
     ) -> Result<Bytes> {
         let due = |meta: &SourceMeta| meta.size.saturating_sub(offset).min(len);
-        if !found.facts.frozen {
+        let asked = usize::try_from(len).unwrap_or(usize::MAX);
+        let check = |bytes: &Bytes, meta: &SourceMeta| {
+            if bytes.len() as u64 == due(meta) || meta.is_unsized {
+                return Ok(());
+            }
+            let message = format!("the source gave {} bytes of {}", bytes.len(), due(meta));
+            Err(Error::new(ErrorKind::Source, message))
+        };
+        if !found.root.mutable
+            && !found.facts.frozen
+            && found.pin_of(found.meta().version).is_none()
+        {
+            let (source, path) = (self.source(found)?, found.path());
+            let read = limited(source, source.read_listed(&path, found.meta(), offset, asked));
+            let bytes =
+                read.await?.ok_or_else(|| changed(found).advised("refresh the workspace"))?;
+            return check(&bytes, found.meta()).map(|()| bytes);
+        }
+        if found.is_following() {
             let source = self.source(found)?;
-            let asked = usize::try_from(len).unwrap_or(usize::MAX);
             let (bytes, meta) = limited(source, source.read(&found.path(), offset, asked)).await?;
-            if bytes.len() as u64 != due(&meta) && !meta.is_unsized {
-                let message = format!("the source gave {} bytes of {}", bytes.len(), due(&meta));
-                return Err(Error::new(ErrorKind::Source, message));
-            }
+            check(&bytes, &meta)?;
             let version = meta.version;
-            if found.root.mutable {
-                self.observe(found, meta)?;
-            }
+            self.observe(found, meta)?;
             if version == found.meta().version {
                 if purpose == Purpose::Use {
                     self.note_read(found, version);

@@ -17,6 +17,8 @@ pub(crate) struct Root {
     pub label: String,
     pub spec: Option<SourceSpec>,
     pub mutable: bool,
+    /// Whether it is mutable or perishable, and so has its files pinned and can be refreshed.
+    pub perishable: bool,
     pub pinning: Pinning,
     pub meta: SourceMeta,
     #[serde(skip)]
@@ -53,6 +55,8 @@ pub(super) enum Edit {
     /// Drops the listing of a directory, and what is known of its entries.
     Unlist(Ino),
     Uproot(Ino),
+    /// A warning of the source with this root.
+    Warn(Ino, String),
 }
 
 #[derive(Clone, Default)]
@@ -64,6 +68,7 @@ pub(crate) struct Known {
     /// The listings of each path in each source.
     by_path: OrdSet<(Ino, WorkspacePath, Ino)>,
     pub facts: OrdMap<Ino, Facts>,
+    pub warnings: OrdMap<Ino, OrdSet<String>>,
 }
 
 impl Known {
@@ -86,8 +91,10 @@ impl Known {
                     self.facts.remove(&entry.ino);
                 }
             }
+            Edit::Warn(root, text) => drop(self.warnings.entry(root).or_default().insert(text)),
             Edit::Uproot(ino) => {
                 self.roots.remove(&ino);
+                self.warnings.remove(&ino);
                 self.facts.remove(&ino);
             }
         }
@@ -98,7 +105,10 @@ impl Known {
         let roots = self.roots.values().cloned().map(Edit::Root);
         let listings = self.listings.values().cloned().map(Edit::Listing);
         let facts = self.facts.iter().map(|(&ino, facts)| Edit::Facts(ino, facts.clone()));
-        roots.chain(listings).chain(facts)
+        let warnings = self.warnings.iter().flat_map(|(&root, texts)| {
+            texts.iter().map(move |text| Edit::Warn(root, text.clone()))
+        });
+        roots.chain(listings).chain(facts).chain(warnings)
     }
 
     /// Every entry that stands for `path` in the source `root`.
@@ -169,6 +179,11 @@ impl Found {
     /// Whether the source may hold something else by now.
     pub fn is_following(&self) -> bool {
         self.root.mutable && !self.facts.frozen
+    }
+
+    /// Whether only a pin would keep its content.
+    pub fn is_perishable(&self) -> bool {
+        self.root.perishable && !self.facts.frozen
     }
 
     /// The store's copy of `version`.

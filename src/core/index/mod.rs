@@ -23,6 +23,9 @@ use crate::{
     storage::{self, Blob, ChainId, Entry, Journal, Storage, Usage},
 };
 
+/// The most warnings that are kept of one source.
+pub const MAX_WARNINGS: usize = 100;
+
 /// The index of one family of forks. What it has listed stays as it was listed.
 pub(crate) struct Index {
     pub id: ChainId,
@@ -93,13 +96,27 @@ impl Index {
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         let (ino, mutable) = (Ino(self.storage.numbers(1)), source.is_mutable());
-        let source = OnceLock::from(source);
-        let root = Root { ino, label, spec, mutable, pinning, meta, source };
+        let (perishable, opened) =
+            (mutable || source.is_perishable(), OnceLock::from(source.clone()));
+        let root = Root { ino, label, spec, mutable, perishable, pinning, meta, source: opened };
         self.add(vec![Edit::Root(Arc::new(root))])?;
+        self.keep_warnings(ino, &*source)?;
         if pinning == Pinning::Frozen {
             self.freeze_all(ino).await?;
         }
         self.find(ino)
+    }
+
+    /// Saves what the source with this root has to say, since its listings are not read twice.
+    pub fn keep_warnings(&self, root: Ino, source: &dyn Source) -> Result<()> {
+        let told = source.take_warnings();
+        if told.is_empty() {
+            return Ok(());
+        }
+        let kept = self.known.read().warnings.get(&root).cloned().unwrap_or_default();
+        let new = told.into_iter().filter(|text| !kept.contains(text));
+        let room = MAX_WARNINGS.saturating_sub(kept.len());
+        self.add(new.take(room).map(|text| Edit::Warn(root, text)).collect())
     }
 
     /// Saves edits before anyone can see them, so that no number is known that a restart loses.

@@ -1,4 +1,4 @@
-//! Pins: copies of a mutable source's files in the store, taken before a workspace builds on them.
+//! Pins: copies of a source's files in the store, taken before a workspace builds on them.
 
 use std::sync::Arc;
 
@@ -99,7 +99,7 @@ impl Index {
             let failed =
                 |error: crate::Error| error.within(format!("cannot freeze {}", found.path()));
             match found.meta().kind {
-                _ if !found.root.mutable => {}
+                _ if !found.root.perishable => {}
                 Kind::Dir => {
                     ahead.extend(
                         self.list(ino).await.map_err(failed)?.entries.iter().map(|e| e.ino),
@@ -118,7 +118,7 @@ impl Index {
     async fn pin(&self, found: &mut Found, want: Want) -> Result<()> {
         self.restat(found).await?;
         let SourceMeta { size, version, .. } = *found.meta();
-        let needless = size == 0 || found.pin_of(version).is_some() || !found.is_following();
+        let needless = size == 0 || found.pin_of(version).is_some() || !found.is_perishable();
         let is_declined = found.root.pinning == Pinning::Never && want != Want::Always;
         if needless || is_declined || (size > SMALL && want < Want::All) {
             return Ok(());

@@ -86,4 +86,6 @@ pub struct Site {
     pub folds_case: bool,
     /// Whether it reserves the names and characters that Windows does.
     pub is_windows: bool,
+    /// Whether a name must be UTF-8, with no control character.
+    pub needs_text: bool,
 }

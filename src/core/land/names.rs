@@ -21,6 +21,10 @@ fn is_reserved_on_windows(name: &Name) -> bool {
         || name.iter().any(|byte| *byte < 32 || br#"<>:"\|?*"#.contains(byte))
 }
 
+fn is_text(name: &Name) -> bool {
+    str::from_utf8(name.as_bytes()).is_ok_and(|text| !text.contains(char::is_control))
+}
+
 fn folded(name: &Name) -> String {
     String::from_utf8_lossy(name.as_bytes()).to_uppercase().to_lowercase()
 }
@@ -54,6 +58,7 @@ impl Writer<'_> {
             }
             let is_bad = |name: &&Name| {
                 (site.is_windows && is_reserved_on_windows(name))
+                    || (site.needs_text && !is_text(name))
                     || (site.folds_case
                         && spellings.get(&folded(name)).is_some_and(|all| all.len() > 1))
             };

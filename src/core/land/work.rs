@@ -100,10 +100,11 @@ impl<'a> Writer<'a> {
         path: &WorkspacePath,
     ) -> Result<&'b dyn Destination> {
         self.probe.index.source(root)?.destination().ok_or_else(|| {
-            let message = format!(
-                "{} cannot be written; pull the file, or name the other paths",
-                root.root.label
-            );
+            let label = &root.root.label;
+            let way =
+                if label.starts_with("git:") { "apply with --branch" } else { "apply with --to" };
+            let message =
+                format!("{label} cannot be written; {way}, pull the file, or name the other paths");
             Error::new(ErrorKind::NotPermitted, message).at(path)
         })
     }

@@ -71,18 +71,23 @@ pub(super) async fn merge_lines(
     let Some(ancestor) = ancestor else { return Ok(None) };
     let Some(ours) = text(index, ours).await? else { return Ok(None) };
     let Some(theirs) = text(index, theirs).await? else { return Ok(None) };
-    blocking(move || {
-        let edits = |side: &[u8]| {
-            let diff = Diff::compute(Algorithm::Myers, &InternedInput::new(&ancestor[..], side));
-            diff.count_additions() + diff.count_removals()
-        };
-        let mut options = MergeOptions::new();
-        options.set_conflict_style(ConflictStyle::Merge);
-        options.set_incomplete_hunk_style(IncompleteHunkStyle::Git);
-        let is_fit = edits(&ours).max(edits(&theirs)) <= MAX_EDITS;
-        Ok(is_fit.then(|| options.merge_bytes(&ancestor, &ours, &theirs)))
-    })
-    .await
+    blocking(move || Ok(merge_text(&ancestor, &ours, &theirs))).await
+}
+
+/// Merges by lines. The text is `Err` if it has conflict markers, and `None` if the three are
+/// not all text, or are too large or too different.
+pub fn merge_text(ancestor: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Result<Vec<u8>, Vec<u8>>> {
+    let edits = |side: &[u8]| {
+        let diff = Diff::compute(Algorithm::Myers, &InternedInput::new(ancestor, side));
+        diff.count_additions() + diff.count_removals()
+    };
+    let mut options = MergeOptions::new();
+    options.set_conflict_style(ConflictStyle::Merge);
+    options.set_incomplete_hunk_style(IncompleteHunkStyle::Git);
+    let is_fit =
+        [ancestor, ours, theirs].iter().all(|it| is_text(it) && it.len() as u64 <= MAX_TEXT)
+            && edits(ours).max(edits(theirs)) <= MAX_EDITS;
+    is_fit.then(|| options.merge_bytes(ancestor, ours, theirs))
 }
 
 /// Whether a file still has a line with which a merge opens or closes a conflict.

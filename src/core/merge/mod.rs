@@ -20,3 +20,4 @@ pub(crate) use self::{
     plan::{Clash, Incoming, Plan, Rules},
     sample::{ATTEMPTS, is_overtaken, sample},
 };
+pub use content::merge_text;

@@ -67,7 +67,7 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// Waits for the next entries. Fails once the workspace is deleted, or after the last entry
+    /// Waits for the next entries. Fails once the workspace is gone, or after the last entry
     /// that was kept for a reader who fell too far behind.
     pub async fn next(&mut self) -> Result<Vec<LogEntry>> {
         let mut entries = Vec::new();
@@ -75,6 +75,9 @@ impl Feed {
             return Ok(entries);
         }
         self.workspace.state()?;
+        if self.workspace.0.trail().has_ended {
+            return Err(Error::new(ErrorKind::Stale, "the workspace was closed"));
+        }
         let message = format!("over {FEED} changes waited to be read, so later ones were missed");
         Err(Error::new(ErrorKind::Busy, message))
     }

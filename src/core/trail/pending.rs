@@ -44,6 +44,7 @@ pub(crate) struct Trail {
     pub(super) watchers: Vec<mpsc::Sender<LogEntry>>,
     /// Each gets every entry as it is written, and those of reads if its flag is set.
     pub(super) followers: Vec<(mpsc::Sender<LogEntry>, bool)>,
+    pub(super) has_ended: bool,
 }
 
 impl Trail {
@@ -147,12 +148,18 @@ impl Workspace {
     }
 
     /// Notes an operation that led from one state to the other, as part of the step `number`.
-    pub(crate) fn note_changes(&self, states: [&State; 2], touched: &[Ino], number: Option<u64>) {
+    /// Returns what its watchers are to be told, if it has any.
+    pub(crate) fn note_changes(
+        &self,
+        states: [&State; 2],
+        touched: &[Ino],
+        number: Option<u64>,
+    ) -> Option<LogEntry> {
         let changes = Tally::of(states.map(State::live), touched).into_changes();
         let is_call =
             || self.0.steps.lock().innermost(self.role_id()).is_some_and(|it| it.is_call());
         if changes.is_empty() && number.is_none() && !is_call() {
-            return;
+            return None;
         }
         let mut news = None;
         let is_watched = !changes.is_empty() && !self.0.trail().watchers.is_empty();
@@ -166,8 +173,18 @@ impl Workspace {
             pending.changes.extend(changes);
             true
         });
-        if let Some(news) = news {
-            self.0.trail().watchers.retain(|watcher| watcher.try_send(news.clone()).is_ok());
+        news
+    }
+
+    pub(crate) fn tell_watchers(&self, news: &LogEntry) {
+        self.0.trail().watchers.retain(|watcher| watcher.try_send(news.clone()).is_ok());
+    }
+
+    /// Ends every feed after what it has been given, for an unsaved workspace that its owner is
+    /// done with. A feed would otherwise keep it for ever.
+    pub fn end_feeds(&self) {
+        if let Some(trail) = self.0.trail.get().filter(|_| self.0.past.is_none()) {
+            *trail.lock() = Trail { has_ended: true, ..Trail::default() };
         }
     }
 

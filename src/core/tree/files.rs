@@ -15,7 +15,7 @@ impl Txn<'_> {
     fn known_basis(&self, found: &Found, want: Want) -> Option<Basis> {
         match self.bases.get(&found.ino) {
             Some(basis) if basis.want >= want => Some(basis.clone()),
-            _ => (!found.is_following()).then(|| Basis::known(found, want)),
+            _ => (!found.is_perishable()).then(|| Basis::known(found, want)),
         }
     }
 
@@ -51,7 +51,7 @@ impl Txn<'_> {
         if basis.moved_on || (!follows && !is_same) {
             self.push(Edit::UnsafeBase(ino, true))?;
         }
-        if (follows || gains_pin) && found.root.mutable {
+        if (follows || gains_pin) && found.root.perishable {
             let side = std::mem::replace(&mut self.side, Side::Base);
             self.stop_following(ino, &basis)?;
             self.side = side;

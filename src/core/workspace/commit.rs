@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use parking_lot::RwLockUpgradableReadGuard;
+use parking_lot::{RwLockUpgradableReadGuard, RwLockWriteGuard};
 
 use super::Workspace;
 use crate::{
@@ -139,14 +139,18 @@ impl Workspace {
         if let Some(step) = step {
             self.0.steps.lock().wrote(step);
         }
-        self.note_changes([&present, &state], &touched, step.map(|step| step.number));
+        let news = self.note_changes([&present, &state], &touched, step.map(|step| step.number));
         let state = Arc::new(state);
         // A state with no new record imports nothing, and a fold may have freed its old one.
         if imports && (state.at.is_none() || state.at != present.at) {
             keeper.witness(&state);
         }
-        let old = std::mem::replace(&mut *RwLockUpgradableReadGuard::upgrade(present), state);
-        drop(old);
+        let mut present = RwLockUpgradableReadGuard::upgrade(present);
+        let old = std::mem::replace(&mut *present, state);
+        // A watcher can read what it is told of, and is told before the next writer's turn.
+        let turn = RwLockWriteGuard::downgrade_to_upgradable(present);
+        news.inspect(|news| self.tell_watchers(news));
+        drop((turn, old));
         self.0.written.fetch_add(written, Relaxed);
         keeper.after_write(garbage, is_long);
         Ok(touched)

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Workspace, commit::fetch};
@@ -9,7 +10,7 @@ use crate::{
     Error, ErrorKind, IntoPath, Kind, Pinning, Result, Source, SourceSpec, WorkspacePath,
     index::{Found, Index},
     review::{Delta, Filter, deltas},
-    tree::{Bases, Layer, Side, State, Step, Tree, Txn},
+    tree::{Bases, Body, Layer, Side, State, Step, Tree, Txn},
 };
 
 /// A source to place at a path.
@@ -163,6 +164,30 @@ impl Workspace {
         let now = (present.labels()?, present.tree.policy.globs());
         let describe = || journal.describe(self.0.id, |it| (it.sources, it.policy) = now.clone());
         self.storage().insist(describe)
+    }
+
+    /// What the sources have warned of so far, each after its source's name.
+    pub fn warnings(&self) -> Result<Vec<String>> {
+        let (state, mut all) = (self.state()?, BTreeSet::new());
+        let known = state.index.known();
+        for root in state.tree.mappings.values().filter_map(|root| known.roots.get(root)) {
+            let texts = known.warnings.get(&root.ino).into_iter().flatten();
+            all.extend(texts.map(|text| format!("{}: {text}", root.label)));
+        }
+        Ok(Vec::from_iter(all))
+    }
+
+    /// A file's bytes or a symlink's target as it was before the workspace changed it, with its
+    /// kind and mode. `None` if the path held neither. Policies do not apply.
+    pub async fn read_original(&self, path: &WorkspacePath) -> Result<Option<(Bytes, Kind, u32)>> {
+        let (_guard, state) = self.guarded_state()?;
+        let Some(leaf) = state.view(Side::Base).leaf_at(path).await? else { return Ok(None) };
+        let bytes = match &leaf.body {
+            Body::Symlink(target) => Bytes::copy_from_slice(target),
+            Body::Dir(_) | Body::Special(..) => return Ok(None),
+            _ => leaf.content(&state.index)?.read(&state.index, 0, u64::MAX).await?,
+        };
+        Ok(Some((bytes, leaf.kind(), leaf.meta.mode)))
     }
 
     /// The mappings, sorted by path.

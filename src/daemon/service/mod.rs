@@ -69,7 +69,7 @@ impl Service {
     /// Opens the store, and offers again every share that it had.
     pub async fn open(home: &Home, address: SocketAddr) -> Result<Self> {
         let watch = MountWatch::new(home)?;
-        let sources = Sources { home: home.clone(), watch: watch.clone() };
+        let sources = Sources::new(home.clone(), watch.clone())?;
         let store = Store::open(home.store(), sources.clone())?;
         let (notes, helpers) = (Notes::new(home, &store), Arc::new(Helpers::new(home)));
         let shelf = Arc::new(Shelf { store, notes, watch, helpers });
@@ -131,20 +131,20 @@ impl Service {
     }
 
     pub async fn workspace(&self, name: &str) -> Result<Workspace> {
-        if let Some((name, label)) = name.split_once('@') {
-            return self.shelf.open(self.info(name)?.id).await?.at(label).await;
-        }
-        match name
+        let (name, label) = name.split_once('@').map_or((name, None), |it| (it.0, Some(it.1)));
+        let exact = name
             .split_once('#')
-            .map(|(_, id)| id.parse().map(|id| self.shelf.store.info_by_id(id)))
-        {
-            None => self.shelf.open(self.info(name)?.id).await,
-            Some(Ok(Ok(info))) => self.shelf.open(info.id).await,
+            .map(|(_, id)| id.parse().map(|id| self.shelf.store.info_by_id(id)));
+        let info = match exact {
+            None => self.info(name)?,
+            Some(Ok(Ok(info))) => info,
             Some(_) => {
                 let message = format!("the workspace {} was deleted", plain_name(name));
-                Err(Error::new(ErrorKind::Stale, message))
+                return Err(Error::new(ErrorKind::Stale, message));
             }
-        }
+        };
+        let workspace = self.shelf.open(info.id).await?;
+        if let Some(label) = label { workspace.at(label).await } else { Ok(workspace) }
     }
 
     pub async fn read_meter(&self, ReadMeter { meter }: ReadMeter) -> Result<Option<(u64, u64)>> {

@@ -28,8 +28,12 @@ fn taken(info: &WorkspaceInfo) -> Error {
         [] => String::new(),
         sources => format!(" (of {})", sources.join(", ")),
     };
+    let or = match info.sources.iter().any(|label| label.starts_with("git:")) {
+        true => ", or move it to another commit with \"sandfs refresh --rev\"",
+        false => "",
+    };
     let message =
-        format!("a workspace named {} exists already{of}; choose another name", info.name);
+        format!("a workspace named {} exists already{of}; choose another name{or}", info.name);
     Error::new(ErrorKind::Exists, message)
 }
 

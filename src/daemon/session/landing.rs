@@ -1,8 +1,10 @@
 //! Requests that bring changes together, and move them between a workspace and folders.
 
 use sandfs_core::{
-    Applied, ApplyOptions, Conflict, Merged, Progress, PullOptions, Refreshed, Result, Transferred,
+    Applied, ApplyOptions, Conflict, Merged, Prefetched, Progress, PullOptions, Refreshed, Result,
+    Transferred,
 };
+use sandfs_sources::{Branch, Moved};
 
 use super::Session;
 use crate::daemon::request::*;
@@ -61,6 +63,13 @@ impl Session {
         self.metered(meter, &options.progress, workspace.apply(&options)).await
     }
 
+    pub(crate) async fn apply_to_branch(&mut self, request: ApplyToBranch) -> Result<Branch> {
+        let ApplyToBranch { name, options, environment } = request;
+        let workspace = self.workspace(&name).await?;
+        sandfs_sources::apply_to_branch(&workspace, options, &environment, &self.sources.opener)
+            .await
+    }
+
     pub(crate) async fn undo_apply(
         &mut self,
         UndoApply { name, dry_run, meter }: UndoApply,
@@ -74,6 +83,24 @@ impl Session {
         Refresh { name, options }: Refresh,
     ) -> Result<Refreshed> {
         self.workspace(&name).await?.refresh(&options).await
+    }
+
+    pub(crate) async fn move_to_revision(&mut self, request: MoveToRevision) -> Result<Moved> {
+        let MoveToRevision { name, revision, environment } = request;
+        let workspace = self.workspace(&name).await?;
+        sandfs_sources::move_to_revision(&workspace, &revision, &environment, &self.sources.opener)
+            .await
+    }
+
+    pub(crate) async fn prefetch(&mut self, request: Prefetch) -> Result<(Prefetched, u64)> {
+        let (workspace, progress) = (self.workspace(&request.name).await?, Progress::default());
+        let work = self.metered(request.meter, &progress, async {
+            tokio::select! {
+                done = workspace.prefetch(&request.paths, &progress) => done,
+                () = self.abandoned() => Ok(Prefetched::default()),
+            }
+        });
+        Ok((work.await?, self.sources.opener.cache().limit()))
     }
 
     pub(crate) async fn map(&mut self, Map { name, sources, pinning }: Map) -> Result<()> {

@@ -14,7 +14,10 @@ use sandfs_mcp::{Profile, Shell, Toolbox};
 use tokio::sync::watch;
 
 pub(crate) use self::sources::Sources;
-use super::{request::Introduce, service::Service};
+use super::{
+    request::{Introduce, Lend},
+    service::Service,
+};
 
 /// What lasts from one request of a client to the next.
 pub struct Session {
@@ -63,6 +66,11 @@ impl Session {
 
     pub(super) async fn introduce(&mut self, Introduce { actor }: Introduce) -> Result<()> {
         self.actor = actor;
+        Ok(())
+    }
+
+    pub(super) async fn lend_keys(&mut self, Lend { environment }: Lend) -> Result<()> {
+        self.sources.opener.lend(&environment);
         Ok(())
     }
 

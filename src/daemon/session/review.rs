@@ -18,7 +18,8 @@ impl Session {
         let workspace = self.workspace(&name).await?;
         let (mappings, conflicts) = (workspace.mappings()?, workspace.conflicts()?);
         let (is_applying, policy) = (workspace.is_applying()?, workspace.policy().globs());
-        Ok(Condition { mappings, conflicts, is_applying, policy, bytes: workspace.bytes() })
+        let (bytes, warnings) = (workspace.bytes(), workspace.warnings()?);
+        Ok(Condition { mappings, conflicts, is_applying, policy, bytes, warnings })
     }
 
     pub(crate) async fn changes(&mut self, ListChanges { query }: ListChanges) -> Result<Changes> {

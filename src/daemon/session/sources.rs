@@ -2,8 +2,11 @@
 
 use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path, sync::Arc};
 
-use sandfs_core::{NewMapping, Pinning, Result, Source, SourceOpener, SourceSpec, blocking};
-use sandfs_sources::{FolderSource, Opener};
+use sandfs_core::{
+    Error, ErrorKind, NewMapping, Pinning, Result, Source, SourceOpener, SourceSpec, WorkspacePath,
+    blocking, quote,
+};
+use sandfs_sources::{ArchiveSource, BucketSource, Cache, FolderSource, GitSource, Opener};
 
 use crate::daemon::{
     Home, cannot,
@@ -12,20 +15,60 @@ use crate::daemon::{
     request::{SourceAt, SourceName},
 };
 
+const DEFAULT_CACHE: u64 = 10 << 30;
+
 #[derive(Clone)]
 pub(crate) struct Sources {
     pub home: Home,
     pub watch: Arc<MountWatch>,
+    pub opener: Opener,
+}
+
+/// A number of bytes, such as `500M` or `1.5GiB`.
+fn parse_size(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_uppercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.strip_suffix("IB").or(unit.strip_suffix('B')).unwrap_or(unit);
+    let power = ["", "K", "M", "G", "T"].iter().position(|it| *it == unit)?;
+    let number = number.trim().parse::<f64>().ok().filter(|it| *it >= 0.0)?;
+    Some((number * (1u64 << (10 * power)) as f64) as u64)
+}
+
+fn cache_limit() -> Result<u64> {
+    let Some(text) = std::env::var_os("SANDFS_CACHE_SIZE").filter(|it| !it.is_empty()) else {
+        return Ok(DEFAULT_CACHE);
+    };
+    text.to_str().and_then(parse_size).ok_or_else(|| {
+        let message = format!(
+            "SANDFS_CACHE_SIZE is {}; give a size such as 500M or 20G",
+            quote(text.as_encoded_bytes())
+        );
+        Error::new(ErrorKind::Invalid, message)
+    })
 }
 
 impl Sources {
-    fn source(&self, name: &SourceName) -> Result<Arc<dyn Source>> {
-        match name {
-            SourceName::Folder(path) => {
-                Ok(Arc::new(FolderSource::open_in(path, self.watch.clone())?))
+    pub fn new(home: Home, watch: Arc<MountWatch>) -> Result<Self> {
+        let opener = Opener::new(watch.clone(), Cache::new(home.cache(), cache_limit()?));
+        Ok(Self { home, watch, opener })
+    }
+
+    fn source(&self, name: &SourceName, is_root: bool) -> Result<Arc<dyn Source>> {
+        let opener = &self.opener;
+        Ok(match name {
+            SourceName::Folder(path) => Arc::new(FolderSource::open_in(path, self.watch.clone())?),
+            SourceName::Saved(spec) => self.open(spec).map_err(cannot("open the source"))?,
+            SourceName::Git { repository, revision, environment } => {
+                let source = GitSource::open(repository, revision, is_root, environment, opener);
+                Arc::new(source.map_err(cannot("use the repository"))?)
             }
-            SourceName::Saved(spec) => self.open(spec).map_err(cannot("open the source")),
-        }
+            SourceName::Bucket { url, environment } => Arc::new(
+                BucketSource::open(url, environment, opener).map_err(cannot("use the bucket"))?,
+            ),
+            SourceName::Archive(path) => {
+                Arc::new(ArchiveSource::open(path, opener).map_err(cannot("use the archive"))?)
+            }
+        })
     }
 
     pub async fn mappings(
@@ -34,7 +77,9 @@ impl Sources {
         pinning: Pinning,
     ) -> Result<Vec<NewMapping>> {
         let this = self.clone();
-        let open = move |(at, name)| Ok(NewMapping { at, source: this.source(&name)?, pinning });
+        let open = move |(at, name): (WorkspacePath, _)| {
+            Ok(NewMapping { source: this.source(&name, at.is_root())?, at, pinning })
+        };
         blocking(move || sources.into_iter().map(open).collect()).await
     }
 
@@ -42,9 +87,9 @@ impl Sources {
     pub async fn passing(&self, name: SourceName) -> Result<Arc<dyn Source>> {
         let this = self.clone();
         blocking(move || {
-            let SourceName::Folder(path) = &name else { return this.source(&name) };
+            let SourceName::Folder(path) = &name else { return this.source(&name, false) };
             match this.watch.table().locate(Path::new(path))? {
-                Located::Outside(_) => this.source(&name),
+                Located::Outside(_) => this.source(&name, false),
                 _ => Ok(Arc::new(MountedFolder::new(&this.home, path.into()))),
             }
         })
@@ -58,7 +103,14 @@ impl SourceOpener for Sources {
             MountedFolder::KIND => {
                 Ok(Arc::new(MountedFolder::new(&self.home, OsStr::from_bytes(&spec.data).into())))
             }
-            _ => Opener::new(self.watch.clone()).open(spec),
+            _ => self.opener.open(spec),
         }
     }
+}
+
+#[test]
+fn sizes_are_read_as_people_write_them() {
+    let sizes = ["0", "4096", "500M", "500 mb", "1.5GiB", "2T"].map(parse_size);
+    assert_eq!(sizes, [0, 4096, 500 << 20, 500 << 20, 3 << 29, 2 << 40].map(Some));
+    assert_eq!(["-1", "G", "ten", "1,5G", "5X", "1e3"].map(parse_size), [None; 6]);
 }

@@ -91,7 +91,7 @@ async fn an_append_only_file_takes_whole_pages_in_any_order_but_loses_no_byte() 
 #[tokio::test]
 async fn only_what_is_allowed_shows_with_the_ways_to_it() {
     let scene = Scene::new(&FILES).await;
-    let guest = scene.ws.for_guest(Policy::new(globs(["", "", "", "b/c h"])).unwrap());
+    let guest = scene.ws.for_guest(Policy::new(globs(["", "", "", "b/c /h"])).unwrap());
     assert_eq!(view(&guest).await, tree(&[("b/c/.env", "S"), ("h", "h")]));
     refused(guest.write("b/g", "x").await);
     refused(guest.remove("b", true).await);

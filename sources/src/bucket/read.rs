@@ -1,0 +1,95 @@
+//! Ranged reads of one version of an object, with read-ahead.
+
+use std::{io, ops::Range, sync::Arc};
+
+use bytes::Bytes;
+use object_store::{Error, GetOptions, path::Path};
+use parking_lot::Mutex;
+use sandfs_core::SourceMeta;
+use tokio::runtime::Handle;
+
+use super::{Bucket, client::if_found};
+use crate::cache::Key;
+
+/// How much a miss fetches at first, and at most while a reader goes on.
+const FIRST: u64 = 1 << 20;
+const MOST: u64 = 16 << 20;
+
+/// The range that was last fetched of each object in use. Its lock joins concurrent misses.
+pub(super) struct Runs(quick_cache::sync::Cache<Key, Arc<Mutex<Range<u64>>>>);
+
+impl Default for Runs {
+    fn default() -> Self {
+        Self(quick_cache::sync::Cache::new(256))
+    }
+}
+
+/// How much to fetch from `start`, after `last` was.
+fn reach(last: &Range<u64>, start: u64) -> u64 {
+    let len = last.end - last.start;
+    // A kernel sends its own reads ahead, and not in order.
+    let goes_on = (last.end..=last.end + len).contains(&start);
+    if goes_on { (len * 2).clamp(FIRST, MOST) } else { FIRST }
+}
+
+impl Bucket {
+    /// `None` if the object is no longer the listed one.
+    async fn get(
+        &self,
+        key: &Path,
+        listed: &SourceMeta,
+        range: &Range<u64>,
+    ) -> io::Result<Option<Bytes>> {
+        let is_listed = |object: &_| self.describe(object).version == listed.version;
+        let request = |it: Arc<super::service::Connection>| async move {
+            let options = GetOptions { range: Some(range.clone().into()), ..GetOptions::default() };
+            match if_found(it.store.get_opts(key, options).await)? {
+                Some(found) if is_listed(&found.meta) => found.bytes().await.map(Some),
+                _ => Ok::<_, Error>(None),
+            }
+        };
+        match self.client.ask(request).await {
+            // An object that has become shorter no longer has the range.
+            Err(error) if error.to_string().contains("Range") => match self.client.head(key).await?
+            {
+                Some(object) if is_listed(&object) => Err(error),
+                _ => Ok(None),
+            },
+            outcome => outcome,
+        }
+    }
+
+    /// Blocks. `None` if the version is gone from the bucket, and the range is not in the cache.
+    pub(super) fn read(
+        &self,
+        key: &Path,
+        listed: &SourceMeta,
+        range: Range<u64>,
+    ) -> io::Result<Option<Bytes>> {
+        let (cache, identity) = (self.client.opener.cache(), self.client.address.identity());
+        let content = Key::of(&[
+            identity.as_bytes(),
+            key.as_ref().as_bytes(),
+            &listed.version.0.to_le_bytes(),
+        ]);
+        let mut is_gone = false;
+        let outcome = cache.range(content, range, |start| {
+            let run =
+                self.runs.0.get_or_insert_with(&content, || Ok::<_, io::Error>(Arc::default()))?;
+            let mut last = run.lock();
+            if let Some(block) = cache.block(content, start) {
+                return Ok(block);
+            }
+            let wanted = start..listed.size.min(start + reach(&last, start));
+            let fetched = Handle::current().block_on(self.get(key, listed, &wanted))?;
+            is_gone = fetched.is_none();
+            let bytes = fetched
+                .filter(|it| it.len() as u64 == wanted.end - start)
+                .ok_or(io::ErrorKind::UnexpectedEof)?;
+            cache.put_blocks(content, start, &bytes);
+            *last = wanted;
+            Ok(bytes)
+        });
+        if is_gone { Ok(None) } else { outcome.map(Some) }
+    }
+}

@@ -1,0 +1,107 @@
+//! Sits between object_store and the network, for two things that it does not do.
+//!
+//! It fails a whole listing for one key that is no path, so such keys are taken out first. And it
+//! cannot complete a multipart upload on a condition.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::{HeaderName, HeaderValue, Method, header::CONTENT_LENGTH};
+use object_store::{
+    ClientOptions,
+    client::{
+        HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService,
+        ReqwestConnector,
+    },
+};
+use sandfs_core::Name;
+
+use crate::warnings::Warnings;
+
+/// The elements of a listing that stand for one entry, each with the element that names it.
+const ENTRIES: [(&str, &str); 4] =
+    [("Contents", "Key"), ("CommonPrefixes", "Prefix"), ("Blob", "Name"), ("BlobPrefix", "Name")];
+
+tokio::task_local! {
+    /// A header for the request that completes an upload.
+    pub(super) static CONDITION: Option<(HeaderName, HeaderValue)>;
+}
+
+/// Whether a key, or a prefix with its last slash, can be a path.
+pub(super) fn is_fit(key: &str) -> bool {
+    let parts = key.strip_suffix('/').unwrap_or(key).split('/');
+    parts.map(Name::new).all(|name| name.is_ok()) && !key.contains(|c: char| c.is_ascii_control())
+}
+
+/// What lies before, inside and after the first element `tag`. Text in XML holds no `<`.
+fn element<'a>(xml: &'a str, tag: &str) -> Option<(&'a str, &'a str, &'a str)> {
+    let (before, rest) = xml.split_once(&format!("<{tag}>"))?;
+    let (inside, after) = rest.split_once(&format!("</{tag}>"))?;
+    Some((before, inside, after))
+}
+
+fn sift(mut xml: String, warnings: &Warnings) -> String {
+    for (tag, naming) in ENTRIES {
+        let (mut kept, mut rest) = (String::new(), &xml[..]);
+        while let Some((before, entry, after)) = element(rest, tag) {
+            let raw = element(entry, naming).map_or("", |found| found.1);
+            match quick_xml::escape::unescape(raw) {
+                Ok(key) if is_fit(&key) => kept += &rest[..rest.len() - after.len()],
+                key => {
+                    warnings.left_out(
+                        key.as_deref().unwrap_or(raw).as_bytes(),
+                        "no path can stand for that key",
+                    );
+                    kept += before;
+                }
+            }
+            rest = after;
+        }
+        xml = kept + rest;
+    }
+    xml
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Sieve(pub Arc<Warnings>);
+
+#[derive(Debug)]
+struct Sifting(HttpClient, Arc<Warnings>);
+
+impl HttpConnector for Sieve {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        Ok(HttpClient::new(Sifting(ReqwestConnector::default().connect(options)?, self.0.clone())))
+    }
+}
+
+#[async_trait]
+impl HttpService for Sifting {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let query = request.uri().query().unwrap_or_default();
+        let is_listing = query.split('&').any(|pair| matches!(pair, "list-type=2" | "comp=list"));
+        if request.method() == Method::POST && query.starts_with("uploadId=") {
+            request.headers_mut().extend(CONDITION.try_with(Clone::clone).ok().flatten());
+        }
+        let response = self.0.execute(request).await?;
+        if !is_listing || !response.status().is_success() {
+            return Ok(response);
+        }
+        let (mut head, body) = response.into_parts();
+        let xml = String::from_utf8_lossy(&body.bytes().await?).into_owned();
+        head.headers.remove(CONTENT_LENGTH);
+        Ok(HttpResponse::from_parts(head, sift(xml, &self.1).into()))
+    }
+}
+
+#[test]
+fn keys_that_are_no_paths_leave_a_listing() {
+    let blob = |tag, name| format!("<{tag}><Name>{name}</Name></{tag}>");
+    let good = blob("Blob", "a&amp;b") + &blob("BlobPrefix", "d/");
+    let bad = blob("BlobPrefix", "p//") + &blob("Blob", "../x") + &blob("Blob", "a&#x1;");
+    let warnings = Warnings::default();
+    assert_eq!(
+        sift(format!("<Blobs>{bad}{good}</Blobs>"), &warnings),
+        format!("<Blobs>{good}</Blobs>")
+    );
+    assert_eq!(warnings.take().len(), 3);
+}

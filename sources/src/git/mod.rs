@@ -1,0 +1,292 @@
+//! A commit of a local or remote git repository, as a tree.
+
+mod branch;
+mod commit;
+mod dot_git;
+mod index;
+mod inside;
+mod objects;
+mod program;
+mod remote;
+mod revision;
+mod target;
+
+use std::{
+    ffi::{OsStr, OsString},
+    io,
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use gix::ObjectId;
+use parking_lot::Mutex;
+use sandfs_core::{Name, Source, SourceMeta, SourceSpec, Timestamp, WorkspacePath, quote};
+use serde::{Deserialize, Serialize};
+
+pub use self::{
+    branch::{Branch, BranchOptions, apply_to_branch},
+    remote::is_url,
+    revision::{Moved, move_to_revision},
+};
+use self::{
+    commit::{Commit, LFS_NOTE},
+    dot_git::{DotGit, quoted},
+    objects::Objects,
+    remote::Remote,
+};
+use crate::{
+    Environment, Opener,
+    contract::{self, check_dir, check_file, off_thread, span, trouble},
+    folder::resolve::canonical,
+    warnings::Warnings,
+};
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Saved {
+    /// An absolute path, or a URL without its password.
+    repository: OsString,
+    commit: String,
+    /// If it has a `.git`: the settings that are particular to that.
+    dot_git: Option<String>,
+}
+
+/// One commit of a repository.
+#[derive(Clone)]
+pub struct GitSource(Arc<Inner>);
+
+struct Inner {
+    saved: Saved,
+    opener: Opener,
+    dot_git: Option<DotGit>,
+    commit: Mutex<Option<Arc<Commit>>>,
+    warnings: Arc<Warnings>,
+}
+
+fn url_of(repository: &OsStr) -> Option<&str> {
+    repository.to_str().filter(|text| is_url(text))
+}
+
+/// Where `git fetch` inside goes, and who commits there if only the original says so.
+fn own_settings(origin: &str, objects: &Objects) -> String {
+    let mut text = format!(
+        "[remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n[user]\n",
+        quoted(origin)
+    );
+    for key in ["name", "email"] {
+        let local = objects.local.as_ref().map(|it| it.to_thread_local());
+        let value = local.and_then(|it| {
+            Some(it.config_snapshot().string(format!("user.{key}").as_str())?.to_string())
+        });
+        text.extend(value.map(|value| format!("\t{key} = {}\n", quoted(&value))));
+    }
+    text
+}
+
+impl Inner {
+    fn commit(&self) -> io::Result<Arc<Commit>> {
+        let (mut known, Saved { repository, commit, .. }) = (self.commit.lock(), &self.saved);
+        if let Some(commit) = &*known {
+            return Ok(commit.clone());
+        }
+        let objects = match url_of(repository) {
+            Some(url) => {
+                let id = ObjectId::from_hex(commit.as_bytes()).map_err(trouble)?;
+                Objects::of_remote(Remote::new(url, None, &self.opener), id, &self.opener)
+            }
+            None => Objects::of_local(repository.as_ref(), commit, None, &self.opener)?,
+        };
+        Ok(known.insert(Arc::new(Commit::new(objects, self.warnings.clone())?)).clone())
+    }
+
+    fn dot_git(&self, path: &WorkspacePath) -> Option<&DotGit> {
+        let top = path.relative().split(|&byte| byte == b'/').next();
+        self.dot_git.as_ref().filter(|_| top == Some(dot_git::NAME.as_bytes()))
+    }
+
+    fn stat(&self, commit: &Commit, path: &WorkspacePath) -> io::Result<SourceMeta> {
+        if let Some(dot_git) = self.dot_git(path) {
+            return dot_git.stat(commit, path);
+        }
+        let entry = commit.find(path)?;
+        commit.describe(entry, &commit.sizes([entry].iter())?)
+    }
+
+    fn list(&self, commit: &Commit, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
+        if let Some(dot_git) = self.dot_git(dir) {
+            return dot_git.list(commit, dir);
+        }
+        check_dir(dir, self.stat(commit, dir)?.kind)?;
+        let mut entries = commit.list(commit.find(dir)?)?;
+        if dir.is_root() && self.dot_git.is_some() {
+            let name = Name::new(dot_git::NAME).map_err(trouble)?;
+            entries.push((name.clone(), self.stat(commit, &dir.join(&name))?));
+        }
+        Ok(entries)
+    }
+
+    fn read(
+        &self,
+        commit: &Commit,
+        path: &WorkspacePath,
+        size: u64,
+        offset: u64,
+        len: usize,
+    ) -> io::Result<Bytes> {
+        match self.dot_git(path) {
+            Some(dot_git) => dot_git.read(commit, path, span(size, offset, len)),
+            None => commit.objects.read(commit.find(path)?.id, size, span(size, offset, len)),
+        }
+    }
+}
+
+impl GitSource {
+    pub(crate) const KIND: &str = "git";
+
+    /// The commit that `revision` stands for now in `repository`, a path or a URL. `with_dot_git`
+    /// adds a `.git` in which git works. Blocks, and for a URL fetches the commit's trees.
+    pub fn open(
+        repository: &OsStr,
+        revision: &str,
+        with_dot_git: bool,
+        environment: &Environment,
+        opener: &Opener,
+    ) -> io::Result<Self> {
+        if revision.is_empty() || revision.starts_with('-') || revision.contains(char::is_control) {
+            return Err(io::Error::other(format!(
+                "'{}' is no revision; give a branch, a tag or a commit's id",
+                quote(revision.as_bytes())
+            )));
+        }
+        let (repository, objects) = match url_of(repository) {
+            Some(url) => {
+                let remote = Remote::new(url, Some(environment), opener);
+                let (id, name) = remote.resolve(revision)?;
+                let (url, mut objects) =
+                    (remote.url.clone(), Objects::of_remote(remote, id, opener));
+                objects.name = name;
+                (OsString::from(url), objects)
+            }
+            None => {
+                let named = |cause| {
+                    io::Error::other(format!("{}: {cause}", quote(repository.as_encoded_bytes())))
+                };
+                let path = canonical(Path::new(repository), opener.terrain()).map_err(named)?;
+                (
+                    path.clone().into(),
+                    Objects::of_local(&path, revision, Some(environment), opener)?,
+                )
+            }
+        };
+        let dot_git = with_dot_git.then(|| own_settings(&repository.to_string_lossy(), &objects));
+        let source =
+            Self::at(Saved { repository, commit: objects.commit.to_string(), dot_git }, opener);
+        let commit = Commit::new(objects, source.0.warnings.clone())?;
+        if commit.objects.remote.is_none()
+            && let Ok(attributes) =
+                commit.find(&WorkspacePath::new(".gitattributes").map_err(trouble)?)
+            && attributes.is_blob()
+            && String::from_utf8_lossy(&commit.objects.blob(attributes.id)?).contains("filter=lfs")
+        {
+            commit.warnings.add(LFS_NOTE);
+        }
+        // git tells an edit by its size and its second, which so must not be the commit's.
+        let age = Timestamp::now().0.saturating_sub(commit.time.0);
+        if with_dot_git && (0..1_000_000_000).contains(&age) {
+            std::thread::sleep(Duration::from_nanos(1_000_000_000 - age as u64));
+        }
+        *source.0.commit.lock() = Some(Arc::new(commit));
+        Ok(source)
+    }
+
+    pub(crate) fn restore(spec: &SourceSpec, opener: &Opener) -> io::Result<Self> {
+        Ok(Self::at(contract::restore(spec)?, opener))
+    }
+
+    fn at(saved: Saved, opener: &Opener) -> Self {
+        let (dot_git, (commit, warnings)) =
+            (saved.dot_git.clone().map(DotGit::new), Default::default());
+        Self(Arc::new(Inner { saved, opener: opener.clone(), dot_git, commit, warnings }))
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        path: &WorkspacePath,
+        work: impl FnOnce(&Inner, &Commit, &WorkspacePath) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let (inner, path) = (self.0.clone(), path.clone());
+        off_thread(move || work(&inner, &*inner.commit()?, &path)).await
+    }
+}
+
+#[async_trait]
+impl Source for GitSource {
+    fn label(&self) -> String {
+        format!("git:{}@{}", self.0.saved.repository.display(), self.0.saved.commit)
+    }
+
+    fn spec(&self) -> Option<SourceSpec> {
+        contract::save(Self::KIND, &self.0.saved)
+    }
+
+    fn is_perishable(&self) -> bool {
+        true
+    }
+
+    /// A server that is silent is given up much sooner. This is for fetching all files.
+    fn time_limit(&self) -> Duration {
+        Duration::from_secs(30 * 60)
+    }
+
+    async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
+        self.with(path, Inner::stat).await
+    }
+
+    async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
+        self.with(dir, Inner::list).await
+    }
+
+    async fn read(
+        &self,
+        path: &WorkspacePath,
+        offset: u64,
+        len: usize,
+    ) -> io::Result<(Bytes, SourceMeta)> {
+        self.with(path, move |inner, commit, path| {
+            let meta = inner.stat(commit, path)?;
+            check_file(path, meta.kind)?;
+            Ok((inner.read(commit, path, meta.size, offset, len)?, meta))
+        })
+        .await
+    }
+
+    async fn read_listed(
+        &self,
+        path: &WorkspacePath,
+        listed: &SourceMeta,
+        offset: u64,
+        len: usize,
+    ) -> io::Result<Option<Bytes>> {
+        let size = listed.size;
+        self.with(path, move |inner, commit, path| {
+            inner.read(commit, path, size, offset, len).map(Some)
+        })
+        .await
+    }
+
+    async fn expect_reads(&self, path: &WorkspacePath) -> io::Result<()> {
+        self.with(path, |inner, commit, path| {
+            if commit.objects.remote.is_some() && inner.dot_git(path).is_none() {
+                commit.sizes(commit.walk(commit.find(path)?)?.iter().map(|it| &it.1))?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    fn take_warnings(&self) -> Vec<String> {
+        self.0.warnings.take()
+    }
+}

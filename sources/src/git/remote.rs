@@ -1,0 +1,238 @@
+//! Fetches from a server and pushes to it, each time through a new empty repository.
+
+use std::{fs, io};
+
+use gix::{ObjectId, Repository, hash::Kind as Hash};
+use tempfile::TempDir;
+
+use super::{GitSource, program::Git};
+use crate::{Environment, Opener, contract::trouble};
+
+/// Where the keyring has a URL with its password.
+const FULL_URL: &str = "SANDFS_GIT_URL";
+const REFUSALS: [&str; 6] = [
+    "Authentication failed",
+    "could not read Username",
+    "could not read Password",
+    "Permission denied",
+    "error: 401",
+    "error: 403",
+];
+
+/// Whether git takes this for a URL, or for ssh's `host:path`.
+pub fn is_url(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(before, _)| before.len() > 1 && !before.contains('/'))
+}
+
+/// A URL without what may be a secret in it. ssh needs its user, which is none.
+fn public(url: &str) -> (String, Option<&str>) {
+    let Some((scheme, rest)) = url.split_once("://") else { return (url.into(), None) };
+    let authority = rest.split('/').next().unwrap_or_default();
+    let Some((user, _)) = authority.rsplit_once('@') else { return (url.into(), None) };
+    let secret = user.split_once(':').map(|it| it.1);
+    let rest = &rest[user.len() + 1..];
+    match scheme.contains("ssh") {
+        true => {
+            (format!("{scheme}://{}@{rest}", user.split(':').next().unwrap_or_default()), secret)
+        }
+        false => (format!("{scheme}://{rest}"), secret.or(Some(user))),
+    }
+}
+
+/// An empty bare repository that goes when it is dropped.
+pub(super) struct Scratch(pub TempDir);
+
+impl Scratch {
+    pub fn new(opener: &Opener, hash: Hash) -> io::Result<Self> {
+        let dir = opener.cache().scratch()?;
+        let fill = || {
+            ["objects/info", "objects/pack", "refs"]
+                .iter()
+                .try_for_each(|it| fs::create_dir_all(dir.path().join(it)))?;
+            fs::write(dir.path().join("HEAD"), "ref: refs/heads/none\n")?;
+            fs::write(
+                dir.path().join("config"),
+                super::dot_git::format_settings(hash) + "[core]\n\tbare = true\n",
+            )
+        };
+        fill().map_err(trouble)?;
+        Ok(Self(dir))
+    }
+
+    pub fn open(&self) -> io::Result<Repository> {
+        let mut repository = super::objects::open(self.0.path())?.to_thread_local();
+        repository.objects.refresh_never();
+        Ok(repository)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Remote {
+    /// Without a password.
+    pub url: String,
+    opener: Opener,
+}
+
+fn is_refusal_of_id(error: &io::Error) -> bool {
+    ["unadvertised object", "dumb http"].iter().any(|sign| error.to_string().contains(sign))
+}
+
+impl Remote {
+    /// Has the keyring keep `environment`, and the password of `url`.
+    pub fn new(url: &str, environment: Option<&Environment>, opener: &Opener) -> Self {
+        let (keyring, remote) =
+            (opener.keyring(), Self { url: public(url).0, opener: opener.clone() });
+        let earlier = keyring.candidates(&remote.url, GitSource::KIND).into_iter().next();
+        if let Some(environment) = environment.or(earlier.as_ref().filter(|_| remote.url != url)) {
+            let full =
+                earlier.as_ref().and_then(|it| it.get(FULL_URL)).filter(|_| remote.url == url);
+            keyring.keep(&remote.url, &environment.with(FULL_URL, full.unwrap_or(url)));
+        }
+        remote
+    }
+
+    fn run(&self, scratch: &Scratch, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
+        let mut callers = self.opener.keyring().candidates(&self.url, GitSource::KIND);
+        callers.extend(callers.is_empty().then(Environment::current));
+        let mut outcome = Ok(Vec::new());
+        for caller in callers {
+            let url =
+                caller.get(FULL_URL).filter(|it| public(it).0 == self.url).unwrap_or(&self.url);
+            let git = Git::new(scratch.0.path(), &caller, self.opener.terrain())
+                .set("remote.origin.url", url);
+            let mut is_refused = false;
+            outcome = git.run(args, input.into()).map_err(|error| {
+                let text = error.to_string().replace(url, &self.url);
+                let text = public(url)
+                    .1
+                    .filter(|it| !it.is_empty())
+                    .map_or(text.clone(), |it| text.replace(it, "***"));
+                is_refused = REFUSALS.iter().any(|sign| text.contains(sign));
+                let advice =
+                    if is_refused { "; give git a credential helper or an ssh agent" } else { "" };
+                io::Error::new(error.kind(), format!("{}: {text}{advice}", self.url))
+            });
+            if !is_refused {
+                break;
+            }
+        }
+        outcome
+    }
+
+    fn fetch(&self, hash: Hash, options: &[&str], wants: &str) -> io::Result<Scratch> {
+        let scratch = Scratch::new(&self.opener, hash)?;
+        let fixed = [
+            "fetch",
+            "origin",
+            "--progress",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--recurse-submodules=no",
+            "--stdin",
+        ];
+        self.run(&scratch, &[&fixed, options].concat(), wants.as_bytes()).map(|_| scratch)
+    }
+
+    fn fetch_history(&self, hash: Hash, filter: &[&str]) -> io::Result<Scratch> {
+        self.fetch(
+            hash,
+            filter,
+            "+refs/heads/*:refs/heads/*\n+refs/tags/*:refs/tags/*\n+HEAD:refs/heads/none\n",
+        )
+    }
+
+    /// The commit that a revision stands for now, and its ref if it is one.
+    pub fn resolve(&self, revision: &str) -> io::Result<(ObjectId, Option<String>)> {
+        if let Ok(id) = ObjectId::from_hex(revision.as_bytes()) {
+            return Ok((id, None));
+        }
+        let peeled = format!("{revision}^{{}}");
+        let scratch = Scratch::new(&self.opener, Hash::Sha1)?;
+        let listed =
+            self.run(&scratch, &["ls-remote", "--", "origin", revision, &peeled, "HEAD"], b"")?;
+        let listed = String::from_utf8_lossy(&listed);
+        let refs: Vec<_> = listed.lines().filter_map(|line| line.split_once('\t')).collect();
+        let find =
+            |name: &str| ObjectId::from_hex(refs.iter().find(|it| it.1 == name)?.0.as_bytes()).ok();
+        for name in ["", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"]
+            .map(|it| format!("{it}{revision}"))
+        {
+            if let Some(id) = find(&format!("{name}^{{}}")).or(find(&name)) {
+                return Ok((id, Some(name)));
+            }
+        }
+        let needs_history =
+            revision.contains(['~', '^', ':']) || revision.bytes().all(|it| it.is_ascii_hexdigit());
+        match find("HEAD").filter(|_| needs_history) {
+            Some(head) => {
+                let scratch = self.fetch_history(head.kind(), &["--filter=tree:0"])?;
+                Ok((super::objects::resolve(&scratch.open()?, &self.url, revision)?, None))
+            }
+            None => Err(super::objects::no_revision(&self.url, revision)),
+        }
+    }
+
+    /// A commit with its trees, and with its files if asked for or if the server has no filters.
+    pub fn fetch_commit(
+        &self,
+        id: ObjectId,
+        name: Option<&str>,
+        with_files: bool,
+    ) -> io::Result<Scratch> {
+        let filter: &[&str] = if with_files { &[] } else { &["--filter=blob:none"] };
+        let shallow = |want: &str| {
+            self.fetch(
+                id.kind(),
+                &[filter, &["--depth=1"]].concat(),
+                &format!("{want}:refs/wanted\n"),
+            )
+        };
+        // An old server gives out only what a ref points at.
+        let by_name = |error| name.map_or(Err(error), shallow);
+        match shallow(&id.to_string())
+            .or_else(|error| if is_refusal_of_id(&error) { by_name(error) } else { Err(error) })
+        {
+            Err(error) if is_refusal_of_id(&error) => self.fetch_history(id.kind(), filter),
+            outcome => outcome,
+        }
+    }
+
+    /// Files of the commit `of`, in one request.
+    pub fn fetch_blobs(&self, ids: &[ObjectId], of: ObjectId) -> io::Result<(Scratch, bool)> {
+        match self.fetch(of.kind(), &[], &String::from_iter(ids.iter().map(|id| format!("{id}\n"))))
+        {
+            Err(error) if is_refusal_of_id(&error) => {
+                Ok((self.fetch_commit(of, None, true)?, true))
+            }
+            outcome => Ok((outcome?, false)),
+        }
+    }
+
+    pub fn has_branch(&self, scratch: &Scratch, name: &str) -> io::Result<bool> {
+        Ok(!self.run(scratch, &["ls-remote", "--", "origin", name], b"")?.is_empty())
+    }
+
+    /// Makes the ref `name` there, unless it has one.
+    pub fn push(&self, from: &Scratch, id: ObjectId, name: &str) -> io::Result<()> {
+        let (lease, what) = (format!("--force-with-lease={name}:"), format!("{id}:{name}"));
+        let args = [
+            "push",
+            "--progress",
+            "--no-thin",
+            "--no-follow-tags",
+            "--recurse-submodules=no",
+            &lease,
+            "origin",
+            &what,
+        ];
+        self.run(from, &args, b"").map(drop)
+    }
+}
+
+#[test]
+fn a_password_leaves_its_url() {
+    assert_eq!(public("https://me:p@ss@host/a@b"), ("https://host/a@b".into(), Some("p@ss")));
+    assert_eq!(public("https://token@host/r"), ("https://host/r".into(), Some("token")));
+    assert_eq!(public("ssh://git@host/r"), ("ssh://git@host/r".into(), None));
+    assert_eq!(public("git@host:r"), ("git@host:r".into(), None));
+}

@@ -1,0 +1,86 @@
+//! `prefetch`: reading ahead of need, so that the sources' caches hold it.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Ino, Kind, Progress, Result, Workspace, WorkspacePath,
+    index::{Purpose, limited},
+    storage::CHUNK,
+    tree::{Body, Dir, Last, View},
+};
+
+/// How many listings or files are under way at once.
+const AT_ONCE: usize = 16;
+
+/// What [`Workspace::prefetch`] went through, whether it was cached already or not.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Prefetched {
+    /// The files that a source supplies.
+    pub files: u64,
+    /// Their size.
+    pub bytes: u64,
+}
+
+type Entry = (WorkspacePath, Ino);
+
+async fn announce(view: View<'_>, top: Ino) -> Result<()> {
+    let Body::Dir(Dir { lower: Some(lower), .. }) = view.node(top)?.body else { return Ok(()) };
+    let found = view.index.find(lower)?;
+    let source = view.index.source(&found)?;
+    limited(source, source.expect_reads(&found.path())).await
+}
+
+async fn entries(view: View<'_>, (path, ino): Entry) -> Result<Vec<Entry>> {
+    let dir = view.settle(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
+    Ok(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)).collect())
+}
+
+async fn read(view: View<'_>, (path, ino): Entry, progress: &Progress) -> Result<()> {
+    for offset in (0..view.attr(ino)?.size).step_by(CHUNK as usize) {
+        let chunk = view.read(ino, offset, CHUNK, Purpose::Internal).await;
+        progress.advance(chunk.map_err(|error| error.at(&path))?.0.len() as u64);
+    }
+    Ok(())
+}
+
+impl Workspace {
+    /// Lists and reads all that the sources supply at or under `paths`, or with none everywhere.
+    /// No content goes into the store.
+    pub async fn prefetch(
+        &self,
+        paths: &[WorkspacePath],
+        progress: &Progress,
+    ) -> Result<Prefetched> {
+        let (_guard, state) = self.guarded_state()?;
+        let (view, root) = (self.seen(&state), [WorkspacePath::root()]);
+        let (mut level, mut files, mut total) = (Vec::new(), Vec::new(), Prefetched::default());
+        for path in if paths.is_empty() { &root } else { paths } {
+            let ino = view.resolve(path, Last::Follow).await.map_err(|error| error.at(path))?;
+            announce(view, ino).await.map_err(|error| error.at(path))?;
+            level.push((view.path(ino).unwrap_or(path.clone()), ino));
+        }
+        let mut seen = std::collections::HashSet::new();
+        while !level.is_empty() {
+            let mut listings = Vec::new();
+            for (path, ino) in level.into_iter().filter(|(_, ino)| seen.insert(*ino)) {
+                let attr = view.attr(ino)?;
+                if attr.kind == Kind::Dir {
+                    if state.tree.mappings.contains_key(&path) {
+                        announce(view, ino).await.map_err(|error| error.at(&path))?;
+                    }
+                    listings.push(entries(view, (path, ino)));
+                } else if view.followed(ino)?.is_some() {
+                    progress.expect(attr.size);
+                    total = Prefetched { files: total.files + 1, bytes: total.bytes + attr.size };
+                    files.push(read(view, (path, ino), progress));
+                }
+            }
+            level = stream::iter(listings).buffered(AT_ONCE).try_concat().await?;
+            // Of a repository's own files only those that are named are worth their time.
+            level.retain(|(path, _)| path.name().is_none_or(|name| name.as_bytes() != b".git"));
+            stream::iter(files.drain(..)).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+        }
+        Ok(total)
+    }
+}
