@@ -46,7 +46,7 @@ impl Endpoint {
         let instructions = format!(
             "The files are in a sandbox whose root is {root}; relative paths start there. {changes}"
         );
-        Self { backend, tools: tools::catalog(profile.read_only).into(), instructions, client }
+        Self { backend, tools: tools::catalog(profile).into(), instructions, client }
     }
 
     /// Serves one client, with a message on each line, until its input ends.

@@ -1,10 +1,12 @@
 //! One agent's tools on one workspace.
 
+use std::ffi::OsString;
+
 use sandfs_core::{Actor, Door, Globs, Policy, Result, Workspace, WorkspacePath};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Window,
+    Answer, Runner, Window,
     places::Places,
     tools::{self, Context},
 };
@@ -20,6 +22,8 @@ pub struct Profile {
     pub allows_git: bool,
     /// Where the workspace's root is said to be, such as `/mnt`.
     pub prefix: Option<WorkspacePath>,
+    /// Offers `run`, whose programs get these variables.
+    pub run_with: Option<Vec<(OsString, OsString)>>,
 }
 
 impl Profile {
@@ -58,17 +62,18 @@ impl Toolbox {
     }
 
     /// Carries out a call as one step. `windows` are the workspace's mounts, whose paths it then
-    /// understands. A script gives up, with nothing changed, when `given_up` ends.
+    /// understands. A script or a program gives up, with nothing changed, when `given_up` ends.
     pub async fn call(
         &self,
         ToolCall { tool, arguments, client }: ToolCall,
         windows: Vec<Window>,
+        runner: &dyn Runner,
         given_up: impl Future<Output = ()> + Send,
     ) -> Answer {
         let ws = self.workspace.acting(Actor { door: Door::Mcp, client: client.into() });
         let places = Places { prefix: self.profile.prefix.clone(), windows };
         let given_up = Box::pin(given_up);
-        let mut cx = Context { ws, places, read_only: self.profile.read_only, given_up };
+        let mut cx = Context { ws, places, profile: &self.profile, runner, given_up };
         match tools::call(&mut cx, &tool, &arguments).await {
             Ok(answer) => answer,
             Err(error) => cx.places.explain(&cx.ws, error).await.into(),

@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use rustix::net::sockopt::set_socket_linger;
+use socket2::SockRef;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -51,7 +51,7 @@ pub(crate) async fn serve(server: Arc<Server>, origin: Origin, stream: TcpStream
         Ok(()) => {}
     }
     let Connection { stream, mut waiting, .. } = connection;
-    let _ = set_socket_linger(&stream, None);
+    let _ = SockRef::from(&stream).set_linger(None);
     drop(stream);
     // They go on, so that the client finds their replies when it asks again. The connection
     // keeps its place meanwhile, which bounds how many there can be.
@@ -71,7 +71,7 @@ impl Connection {
         self.stream.set_nodelay(true)?;
         // Should this process die, the connection is reset. Linux then connects again at once,
         // where after an orderly close it waits for up to 3 s.
-        set_socket_linger(&self.stream, Some(Duration::ZERO))?;
+        SockRef::from(&self.stream).set_linger(Some(Duration::ZERO))?;
         let mut is_open = true;
         loop {
             self.start_calls().await?;

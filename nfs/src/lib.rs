@@ -8,6 +8,7 @@ mod handle;
 mod listen;
 mod mount;
 mod nfs3;
+#[cfg(target_os = "linux")]
 mod peer;
 mod portmap;
 mod record;
@@ -22,3 +23,7 @@ pub use listen::{Door, MAX_CONNECTIONS};
 pub use record::{MAX_IO, MAX_RECORD};
 pub use server::{Backend, OVERVIEW, Server};
 pub use share::{ShareOptions, ShareRecord, TICKET_LIFE, TICKET_MARK};
+
+/// On macOS, a chmod to this mode changes nothing, and so only has the client take the node's
+/// attributes anew. One to the mode that it has cached could undo another door's.
+pub const NUDGE: u32 = 0o1000;

@@ -10,7 +10,7 @@ use tokio::{
 };
 
 use crate::{
-    Server, connection, peer,
+    Server, connection,
     rpc::{self, Origin},
 };
 
@@ -20,7 +20,8 @@ pub const MAX_CONNECTIONS: usize = 512;
 /// Whom a listener is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Door {
-    /// Sockets of this machine that belong to the server's owner or to root.
+    /// Sockets of this machine that belong to the server's owner or to root. Elsewhere than on
+    /// Linux, none.
     Loopback,
     /// Anyone, but only to shares that were mounted with a ticket.
     Tickets,
@@ -29,6 +30,19 @@ pub enum Door {
         /// The answer.
         port: u16,
     },
+}
+
+impl Door {
+    /// For this machine's own clients. Only Linux tells whose a socket is.
+    pub const LOCAL: Self = if cfg!(target_os = "linux") { Self::Loopback } else { Self::Tickets };
+}
+
+#[cfg(target_os = "linux")]
+use crate::peer::user;
+
+#[cfg(not(target_os = "linux"))]
+fn user(_peer: SocketAddr, _local: SocketAddr) -> Option<u32> {
+    None
 }
 
 impl Server {
@@ -61,7 +75,7 @@ impl Server {
 
     async fn admits(&self, stream: &TcpStream, peer: SocketAddr) -> bool {
         let Ok(local) = stream.local_addr() else { return false };
-        match tokio::task::spawn_blocking(move || peer::user(peer, local)).await {
+        match tokio::task::spawn_blocking(move || user(peer, local)).await {
             Ok(Some(uid)) if uid == 0 || uid == self.owner.uid => return true,
             Ok(Some(uid)) => tracing::warn!("refused {peer}: its socket belongs to user {uid}"),
             _ => tracing::debug!("refused {peer}: its socket is gone"),

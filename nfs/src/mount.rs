@@ -52,8 +52,9 @@ async fn mount(call: &Call<'_>, path: &[u8]) -> Result<[u8; HANDLE_LEN], nfsstat
     let (server, is_known) = (call.server, call.origin.door == Door::Loopback);
     let mut parts = path.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
     let first = String::from_utf8_lossy(parts.next().unwrap_or_default());
-    let (name, ticket) =
-        first.split_once(TICKET_MARK).map_or((&*first, None), |(n, t)| (n, Some(t)));
+    // What follows a second mark is for whoever reads the client's table of mounts.
+    let mut marked = first.split(TICKET_MARK);
+    let (name, ticket) = (marked.next().unwrap_or_default(), marked.next());
     let share = match name {
         "" => Some(server.overview.clone()),
         name => server.share_named(name.as_bytes()),

@@ -30,6 +30,7 @@ from sandfs._types import (
     Origin,
     Policy,
     Prefetched,
+    Ran,
     Refreshed,
     Share,
     Snapshot,
@@ -252,12 +253,28 @@ class Workspace(_Common):
         hide: _Globs = None,
         allow: _Globs = None,
         allow_git: bool = False,
+        allow_run: bool = False,
         prefix: AnyPath | None = None,
         allow_hosts: _Globs = None,
     ) -> McpServer | MaybeNone: ...
     def shell(
         self, script: str, *args: str, stdin: Content | None = None, timeout: float = 60.0
     ) -> Completed: ...
+    def run(
+        self,
+        command: Iterable[AnyPath],
+        *,
+        stdin: Content | None = None,
+        timeout: float | None = None,
+        cwd: AnyPath | None = None,
+        env: dict[str, str] | dict[str, str | None] | None = None,
+        ephemeral: bool = False,
+        via: Literal["nfs", "overlay", "copy"] | None = None,
+        at: AnyPath | None = None,
+        bind: _Paths | None = None,
+        network: bool = True,
+        as_root: bool = False,
+    ) -> Ran: ...
 
 class AsyncWorkspace(_Common):
     def __new__(cls, *, name: str | None = None) -> Self: ...
@@ -421,9 +438,25 @@ class AsyncWorkspace(_Common):
         hide: _Globs = None,
         allow: _Globs = None,
         allow_git: bool = False,
+        allow_run: bool = False,
         prefix: AnyPath | None = None,
         allow_hosts: _Globs = None,
     ) -> _Call[McpServer | MaybeNone]: ...
     def shell(
         self, script: str, *args: str, stdin: Content | None = None, timeout: float = 60.0
     ) -> _Call[Completed]: ...
+    def run(
+        self,
+        command: Iterable[AnyPath],
+        *,
+        stdin: Content | None = None,
+        timeout: float | None = None,
+        cwd: AnyPath | None = None,
+        env: dict[str, str] | dict[str, str | None] | None = None,
+        ephemeral: bool = False,
+        via: Literal["nfs", "overlay", "copy"] | None = None,
+        at: AnyPath | None = None,
+        bind: _Paths | None = None,
+        network: bool = True,
+        as_root: bool = False,
+    ) -> _Call[Ran]: ...

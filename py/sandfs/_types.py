@@ -328,6 +328,19 @@ class Completed:
 
 
 @dataclass(frozen=True)
+class Ran(Completed):
+    """How a program ended; `returncode` is negative for a signal.
+
+    `conflicts` are with what others wrote meanwhile, and `refused` what a policy did not keep.
+    """
+
+    via: Literal["nfs", "overlay", "copy"]
+    conflicts: list[ConflictEntry]
+    refused: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
 class Share(Mapping[str, Any]):
     """How to mount a workspace: the fields of `sandfs export --json`, as attributes and as keys."""
 
@@ -363,6 +376,17 @@ class VersionMismatch(OSError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.path, self.expected, self.actual)
+
+
+class TimedOut(TimeoutError):
+    """A program was ended by its time limit, after it had printed `stdout` and `stderr`."""
+
+    def __init__(self, stdout: str, stderr: str) -> None:
+        super().__init__(errno.ETIMEDOUT, "the command's time ran out")
+        self.stdout, self.stderr = stdout, stderr
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.stdout, self.stderr)
 
 
 class Conflict(Exception):

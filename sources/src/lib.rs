@@ -18,7 +18,7 @@ pub use archive::ArchiveSource;
 pub use bucket::BucketSource;
 pub use cache::Cache;
 pub use environment::Environment;
-pub use folder::FolderSource;
+pub use folder::{FolderSource, describe_host};
 pub use git::{Branch, BranchOptions, GitSource, Moved, apply_to_branch, is_url, move_to_revision};
 pub use memory::{MemoryEntry, MemorySource};
 pub use opener::Opener;

@@ -70,7 +70,7 @@ impl FolderWatch {
         self.due = Instant::now() + RESCAN.max(began.elapsed() * REST);
         let mut dirs = HashMap::<PathBuf, Vec<WorkspacePath>>::new();
         for (dir, address) in &found.dirs {
-            dirs.entry(host_path_of(address).to_owned()).or_default().push(dir.clone());
+            dirs.entry(host_path_of(address)).or_default().push(dir.clone());
         }
         let old = std::mem::replace(&mut self.dirs, dirs);
         let Some(watcher) = &mut self.watcher else { return };

@@ -2,12 +2,11 @@
 
 use std::{
     ffi::OsStr,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
+    path::{Path, PathBuf, is_separator},
 };
 
 use anyhow::{Result, anyhow, bail};
-use sandfs_core::{Actor, Door, ErrorKind, Snapshot, WorkspacePath, quote};
+use sandfs_core::{Actor, Door, ErrorKind, Snapshot, WorkspacePath, os_str, quote};
 use sandfs_sources::Environment;
 
 use super::{output, source_word};
@@ -34,7 +33,24 @@ pub(super) enum Subject {
 
 /// Whether a word is a path of this machine, and not a name.
 pub(super) fn is_path(word: &OsStr) -> bool {
-    word.as_bytes().contains(&b'/') || word == "." || word == ".."
+    let bytes = word.as_encoded_bytes();
+    let is_drive = cfg!(windows) && matches!(bytes, [_, b':']);
+    bytes.iter().any(|&byte| is_separator(byte.into())) || word == "." || word == ".." || is_drive
+}
+
+/// Whether a path is written as a folder's, with a separator and then only `rest` at its end.
+pub(super) fn ends_as_folder(path: &Path, rest: &str) -> bool {
+    path.to_string_lossy().strip_suffix(rest).is_some_and(|it| it.ends_with(is_separator))
+}
+
+/// Where to mount. To Windows a bare `Z:` would be some folder on that drive.
+pub(super) fn mount_place(word: &Path) -> std::io::Result<PathBuf> {
+    match word.as_os_str().as_encoded_bytes() {
+        [letter, b':'] if cfg!(windows) => {
+            Ok(format!("{}:\\", letter.to_ascii_uppercase() as char).into())
+        }
+        _ => std::path::absolute(word),
+    }
 }
 
 /// A name that a workspace can have, as near as can be to that of a folder.
@@ -106,12 +122,12 @@ impl Context {
 
     /// The name `NAME@SNAPSHOT`, if that is what a word stands for.
     fn snapshot(&mut self, word: &OsStr) -> Result<Option<String>> {
-        let bytes = word.as_bytes();
+        let bytes = word.as_encoded_bytes();
         let Some(sign) = bytes.iter().rposition(|&byte| byte == b'@') else { return Ok(None) };
         let (owner, label) =
-            (OsStr::from_bytes(&bytes[..sign]), String::from_utf8_lossy(&bytes[sign + 1..]));
+            (&*os_str(&bytes[..sign]), String::from_utf8_lossy(&bytes[sign + 1..]));
         let name = match self.table()?.locate(owner.as_ref()) {
-            _ if label.contains('/') => return Ok(None),
+            _ if label.contains(is_separator) => return Ok(None),
             _ if !is_path(owner) => self.named(owner)?.name,
             Ok(Located::Inside { name, path, .. }) if path.is_root() || owner == "." => name,
             _ => return Ok(None),
@@ -144,7 +160,8 @@ impl Context {
         if !is_path(word) {
             return Ok(Subject::Workspace(self.named(word)?.name));
         }
-        match self.table()?.locate(word.as_ref())? {
+        let path = if cfg!(windows) { mount_place(word.as_ref())? } else { word.into() };
+        match self.table()?.locate(&path)? {
             Located::Inside { name, .. } => Ok(Subject::Workspace(name)),
             Located::Outside(path) => {
                 let name = name_after(&path);
@@ -160,7 +177,7 @@ impl Context {
             if error.kind() != ErrorKind::NotFound || !Path::new(word).is_dir() {
                 return error.into();
             }
-            let (name, path) = (quote(word.as_bytes()), shown(&Path::new(".").join(word)));
+            let (name, path) = (quote(word.as_encoded_bytes()), shown(&Path::new(".").join(word)));
             anyhow!("there is no workspace named {name}; for the folder, write {path}")
         })
     }
@@ -173,7 +190,7 @@ impl Context {
             Subject::Workspace(name) => Ok(name),
             Subject::Source(SourceName::Folder(_), _) => bail!(
                 "no workspace is mounted at {}; give one by its name, see \"sandfs list\"",
-                quote(word.as_bytes())
+                quote(word.as_encoded_bytes())
             ),
             Subject::Source(..) => {
                 bail!("that is a source; first make a workspace of it with \"sandfs create\"")
@@ -187,15 +204,18 @@ impl Context {
             return Ok(source);
         }
         if !is_path(word) {
-            let (name, path) = (quote(word.as_bytes()), shown(&Path::new(".").join(word)));
+            let (name, path) = (quote(word.as_encoded_bytes()), shown(&Path::new(".").join(word)));
             bail!(
-                "{name} is no source; for a folder write {path}, for a workspace use \"sandfs fork\""
+                "{name} is no source; for a folder write {path}, for an archive archive:{name}, for a workspace use \"sandfs fork\""
             );
         }
         match self.subject(word)? {
             Subject::Source(source, _) => Ok(source),
             Subject::Workspace(name) => {
-                bail!("{} is in the workspace {name}; use \"sandfs fork\"", quote(word.as_bytes()))
+                bail!(
+                    "{} is in the workspace {name}; use \"sandfs fork\"",
+                    quote(word.as_encoded_bytes())
+                )
             }
         }
     }
@@ -227,7 +247,7 @@ impl Context {
             {
                 Ok(path)
             }
-            _ => Ok(WorkspacePath::new(word.as_os_str().as_bytes())?),
+            _ => Ok(WorkspacePath::from_host(word)?),
         };
         words.iter().map(path).collect()
     }

@@ -3,7 +3,6 @@
 use std::{
     ffi::{OsStr, OsString},
     net::SocketAddr,
-    os::unix::ffi::OsStrExt,
 };
 
 use anyhow::{Result, bail};
@@ -78,12 +77,12 @@ impl ScopeFlag {
     }
 }
 
-pub(super) fn split_mapping(word: &OsStr) -> Result<(WorkspacePath, &OsStr)> {
-    let bytes = word.as_bytes();
+pub(super) fn split_mapping(word: &OsStr) -> Result<(WorkspacePath, OsString)> {
+    let bytes = word.as_encoded_bytes();
     let Some(sign) = bytes.iter().position(|&byte| byte == b'=') else {
         bail!(Usage(format!("--map takes AT=SOURCE, such as docs=./manual, not {}", quote(bytes))));
     };
-    Ok((WorkspacePath::new(&bytes[..sign])?, OsStr::from_bytes(&bytes[sign + 1..])))
+    Ok((WorkspacePath::new(&bytes[..sign])?, sandfs_core::os_str(&bytes[sign + 1..]).into_owned()))
 }
 
 impl SourceFlags {
@@ -98,7 +97,7 @@ impl SourceFlags {
         let mut sources: Vec<SourceAt> = Vec::from_iter(root.map(|it| (WorkspacePath::root(), it)));
         for word in &self.map {
             let (at, source) = split_mapping(word)?;
-            sources.push((at, cx.source(source)?));
+            sources.push((at, cx.source(&source)?));
         }
         let pinning = self.pinning.pinning();
         let is_new = cx.ask(Create { name: name.into(), sources, pinning, reuse })?;
@@ -137,6 +136,11 @@ impl NamingFlags {
                 Ok(given.clone().or(default).unwrap_or(own.clone()))
             }
         }
+    }
+
+    /// Whether `subject` is a source, and no name was asked for its workspace.
+    pub fn is_nameless(&self, subject: &Subject) -> bool {
+        matches!(subject, Subject::Source(..)) && self.name.is_none()
     }
 
     /// Sees to it that the workspace exists. Returns whether it is new.

@@ -23,6 +23,7 @@ gs:// and az://) or archive:FILE. Workspaces are saved in $SANDFS_HOME, by defau
 Example:
   sandfs mount ./project ws/base    # a copy-on-write view; ./project stays as it is
   sandfs fork ws/base ws/try        # an independent attempt, whatever the size
+  sandfs run try -- make test       # any command there; this needs no mount
   sandfs diff ws/try                # what was done there
   sandfs apply ws/try               # write it to ./project, merged with your own edits";
 

@@ -1,12 +1,9 @@
 //! The words for a git commit, a bucket and an archive. Reading one touches no file.
 
-use std::{
-    ffi::OsStr,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::{ffi::OsStr, path::PathBuf};
 
 use anyhow::{Result, bail};
+use sandfs_core::os_str;
 use sandfs_sources::{BucketSource, Environment, is_url};
 
 use super::{Usage, context::name_after};
@@ -16,7 +13,10 @@ const ARCHIVE_ENDINGS: [&str; 7] = [".gz", ".zst", ".tgz", ".tzst", ".tar", ".zi
 
 /// The repository and the revision of what follows `git:`.
 fn split_revision(text: &[u8]) -> (&[u8], Option<&[u8]>) {
-    let last_part = text.iter().rposition(|byte| b"/:".contains(byte)).map_or(0, |at| at + 1);
+    let last_part = text
+        .iter()
+        .rposition(|byte| std::path::is_separator((*byte).into()) || *byte == b':')
+        .map_or(0, |at| at + 1);
     let at_sign = || Some(last_part + text[last_part..].iter().position(|&byte| byte == b'@')?);
     match text.iter().position(|&byte| byte == b'#').or_else(at_sign) {
         Some(sign) => (&text[..sign], Some(&text[sign + 1..])),
@@ -26,9 +26,9 @@ fn split_revision(text: &[u8]) -> (&[u8], Option<&[u8]>) {
 
 /// No shell expands a `~` in the middle of a word.
 fn absolute(bytes: &[u8]) -> Result<PathBuf> {
-    let path = Path::new(OsStr::from_bytes(bytes));
+    let path = PathBuf::from(&os_str(bytes));
     let at_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
-    Ok(std::path::absolute(at_home.map_or(path.into(), |(rest, home)| home.join(rest)))?)
+    Ok(std::path::absolute(at_home.map_or(path.clone(), |(rest, home)| home.join(rest)))?)
 }
 
 /// The name of a workspace after the last part of a path or a URL, less its `endings`.
@@ -37,7 +37,9 @@ fn name_of(place: &OsStr, endings: &[&str]) -> String {
     let stem = endings
         .iter()
         .fold(text.trim_end_matches('/'), |it, end| it.strip_suffix(end).unwrap_or(it));
-    name_after(stem.trim_end_matches('/').rsplit(['/', ':', '@']).next().unwrap_or(stem).as_ref())
+    name_after(
+        stem.trim_end_matches('/').rsplit(['/', '\\', ':', '@']).next().unwrap_or(stem).as_ref(),
+    )
 }
 
 fn git(text: &[u8]) -> Result<(SourceName, String)> {
@@ -46,7 +48,7 @@ fn git(text: &[u8]) -> Result<(SourceName, String)> {
         bail!(Usage("name the repository, as in git:. or git:https://HOST/PATH@main".into()));
     }
     let repository = match str::from_utf8(place).is_ok_and(is_url) {
-        true => OsStr::from_bytes(place).to_owned(),
+        true => os_str(place).into_owned(),
         false => absolute(place)?.into(),
     };
     let revision = revision.map_or("HEAD".into(), String::from_utf8_lossy).into_owned();
@@ -56,7 +58,7 @@ fn git(text: &[u8]) -> Result<(SourceName, String)> {
 
 /// The source that a word names and a name that suits it, unless it is a folder or a workspace.
 pub(super) fn parse(word: &OsStr) -> Result<Option<(SourceName, String)>> {
-    let bytes = word.as_bytes();
+    let bytes = word.as_encoded_bytes();
     let scheme = word.to_string_lossy().split_once("://").map(|it| it.0.to_owned());
     Ok(Some(if scheme.as_deref() == Some("git") {
         git(bytes)?
@@ -85,6 +87,7 @@ pub(super) fn parse(word: &OsStr) -> Result<Option<(SourceName, String)>> {
     }))
 }
 
+#[cfg(unix)]
 #[test]
 fn words_give_their_place_revision_and_name() {
     let read = |word: &str| match parse(word.as_ref()).unwrap().unwrap() {

@@ -8,8 +8,10 @@ mod attr;
 mod error;
 mod follow;
 mod history;
+mod host;
 mod index;
 mod land;
+mod loan;
 mod merge;
 mod path;
 mod policy;
@@ -28,11 +30,13 @@ pub use attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, 
 pub use error::{Error, ErrorKind, Result};
 pub use follow::{Prefetched, RefreshOptions, Refreshed};
 pub use history::{MAX_STEP_BYTES, MAX_STEPS, OpenStep, Restored, Snapshot};
+pub use host::os_str;
 pub use index::MAX_WARNINGS;
 pub use land::{
     Applied, ApplyOptions, Deed, Destination, Draft, Progress, PullOptions, Seal, Site, Strategy,
     Transferred,
 };
+pub use loan::{Left, Loan, Outline, Piece, Returned};
 pub use merge::{Conflict, ConflictKind, Merged, Resolution, merge_text};
 pub use path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath};
 pub use policy::{Globs, Policy, Protection};

@@ -2,7 +2,6 @@
 
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
-    os::unix::net::UnixStream,
     path::Path,
     process::{Command, Stdio},
     time::Duration,
@@ -10,14 +9,14 @@ use std::{
 
 use sandfs_core::{Error, ErrorKind, Result};
 
-use super::{Greeting, Home, cannot, frame, process, request::Request, shown};
+use super::{Greeting, Home, cannot, control, frame, process, request::Request, shown, system};
 
 const ATTEMPTS: usize = 10;
 
 /// Asks a daemon one thing at a time, and blocks for each answer.
 pub struct Client {
     home: Home,
-    stream: BufReader<UnixStream>,
+    stream: BufReader<control::Stream>,
     greeting: Greeting,
 }
 
@@ -37,7 +36,9 @@ impl Client {
         }
         let mut start = Command::new(program);
         start.args(["daemon", "start"]).env("SANDFS_HOME", home.dir()).stdin(Stdio::null());
-        let output = start.output().map_err(cannot(format!("run {}", shown(program))))?;
+        let output = system::detached(&mut start)
+            .output()
+            .map_err(cannot(format!("run {}", shown(program))))?;
         if !output.status.success() {
             return Err(process::relayed(&output.stderr, output.status));
         }
@@ -50,13 +51,13 @@ impl Client {
         let failed = || cannot(format!("reach the daemon of {}", shown(home.dir())));
         // A process that ends before it greets is followed by another, or its socket closes.
         for _ in 0..ATTEMPTS {
-            let stream = match home.with_socket(|path| UnixStream::connect(path)) {
+            let stream = match control::connect(home) {
                 Err(e) if matches!(e.kind(), NotFound | NotADirectory | ConnectionRefused) => {
                     return Ok(None);
                 }
                 other => other.map_err(failed())?,
             };
-            stream.set_read_timeout(Some(patience)).map_err(failed())?;
+            control::set_patience(&stream, Some(patience)).map_err(failed())?;
             let (mut stream, mut line) = (BufReader::new(stream), String::new());
             match stream.by_ref().take(256).read_line(&mut line) {
                 Ok(1..) => {}
@@ -65,7 +66,7 @@ impl Client {
                 }
                 _ => continue,
             }
-            stream.get_ref().set_read_timeout(None).map_err(failed())?;
+            control::set_patience(stream.get_ref(), None).map_err(failed())?;
             let greeting = Greeting::parse(&line).ok_or_else(|| lost(home, "makes no sense"))?;
             return Ok(Some(Self { home: home.clone(), stream, greeting }));
         }
@@ -94,10 +95,6 @@ impl Client {
         frame::send(self.stream.get_mut(), &request.into_any())
             .and_then(|()| frame::receive(&mut self.stream))
             .map_err(|_| unanswered(&self.home))?
-    }
-
-    pub(super) fn into_stream(self) -> UnixStream {
-        self.stream.into_inner()
     }
 
     /// Ends the daemon, and returns once all is on the disk and the home is free. Mounts that

@@ -2,35 +2,31 @@
 
 use std::{
     env,
-    fs::{self, DirBuilder, File},
+    fs::{self, File},
     io::{self, Write},
     net::SocketAddr,
-    os::{
-        fd::AsRawFd,
-        unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt},
-    },
     path::{Path, PathBuf},
 };
 
 use sandfs_core::{Error, ErrorKind, Result};
 
-use super::{cannot, shown};
+use super::{cannot, shown, system};
 
 /// Holds the control socket and the locks. Only the owner can enter it.
 const RUN: &str = "run";
 const ADDRESSES: &str = "addresses";
-/// Shorter than any system's limit on the path of a socket.
-const MAX_SOCKET_PATH: usize = 100;
 
 /// Where one user's workspaces are saved.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
 impl Home {
-    /// `$SANDFS_HOME`, else `sandfs` in `$XDG_DATA_HOME` or `~/.local/share`.
+    /// `$SANDFS_HOME`, else `sandfs` in `$XDG_DATA_HOME` or `~/.local/share`, on Windows in
+    /// `%LOCALAPPDATA%`.
     pub fn from_env() -> Result<Self> {
         let given = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let data = given("XDG_DATA_HOME").filter(|dir| dir.is_absolute());
+        let data = given(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_DATA_HOME" })
+            .filter(|dir| dir.is_absolute());
         let data = data.or_else(|| Some(env::home_dir()?.join(".local/share")));
         match given("SANDFS_HOME").or(data.map(|dir| dir.join("sandfs"))) {
             Some(dir) => Self::at(dir),
@@ -43,7 +39,7 @@ impl Home {
     /// The home in `dir`, which is made when its daemon first starts.
     pub fn at(dir: impl AsRef<Path>) -> Result<Self> {
         let dir = dir.as_ref();
-        let absolute = fs::canonicalize(dir).or_else(|_| std::path::absolute(dir));
+        let absolute = dunce::canonicalize(dir).or_else(|_| std::path::absolute(dir));
         absolute.map(Self).map_err(cannot(format!("find the home {}", shown(dir))))
     }
 
@@ -70,6 +66,10 @@ impl Home {
         self.0.join("cache")
     }
 
+    pub(crate) fn runs(&self) -> PathBuf {
+        self.0.join("commands")
+    }
+
     pub(crate) fn run_file(&self, name: &str) -> PathBuf {
         self.0.join(RUN).join(name)
     }
@@ -83,22 +83,17 @@ impl Home {
             let error = cannot::<io::Error>(format!("use {} as the home", shown(&self.0)))(cause);
             Error::new(error.kind(), format!("{error}; set SANDFS_HOME to a folder of your own"))
         };
-        let me = rustix::process::geteuid().as_raw();
         for (dir, is_secret) in
             [(self.0.clone(), false), (self.0.join(RUN), true), (self.store(), true)]
         {
-            DirBuilder::new().recursive(true).mode(0o700).create(&dir).map_err(unusable)?;
-            let found = fs::metadata(&dir).map_err(unusable)?;
-            if found.uid() != me {
-                let (dir, owner) = (shown(&dir), found.uid());
+            system::private_dirs(&dir).map_err(unusable)?;
+            if let Some(owner) = system::secure(&dir, is_secret).map_err(unusable)? {
+                let dir = shown(&dir);
                 let message = format!(
                     "{dir} belongs to user {owner}; run sandfs as that user, or set SANDFS_HOME to \
                      a folder of your own"
                 );
                 return Err(Error::new(ErrorKind::Denied, message));
-            }
-            if is_secret && found.mode() & 0o077 != 0 {
-                fs::set_permissions(&dir, fs::Permissions::from_mode(0o700)).map_err(unusable)?;
             }
         }
         Ok(())
@@ -108,19 +103,14 @@ impl Home {
         self.run_file("control")
     }
 
-    /// Binds or connects to the control socket, however long its path is.
-    pub(crate) fn with_socket<T>(&self, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
-        let path = self.socket();
-        if path.as_os_str().len() <= MAX_SOCKET_PATH {
-            return open(&path);
-        }
-        let dir = File::open(self.0.join(RUN))?;
-        open(Path::new(&format!("/proc/self/fd/{}/control", dir.as_raw_fd())))
-    }
-
     pub(crate) fn lock_file(&self, name: &str) -> Result<File> {
         let path = self.run_file(name);
-        File::create(&path).map_err(cannot(format!("open {}", shown(&path))))
+        File::options()
+            .create(true)
+            .truncate(false)
+            .write(true)
+            .open(&path)
+            .map_err(cannot(format!("open {}", shown(&path))))
     }
 
     /// Where the daemon serves NFS, or did when it last ran. The loopback address comes first.
@@ -145,7 +135,7 @@ impl Home {
             draft.write_all(bytes)?;
             draft.as_file().sync_all()?;
             draft.persist(&path)?;
-            File::open(self.0.join(RUN))?.sync_all()
+            system::sync_names(&self.0.join(RUN))
         };
         steps().map_err(cannot::<io::Error>(format!("write {}", shown(&path))))
     }

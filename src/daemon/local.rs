@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
-use sandfs_core::{Actor, Error, Owner, Result, Workspace, check_workspace_name};
+use sandfs_core::{Actor, Error, Result, Workspace, check_workspace_name};
 use sandfs_nfs::{Backend, Door, Server, ShareOptions, ShareRecord};
 use tokio::sync::{OnceCell, watch};
 
@@ -16,8 +16,10 @@ use super::{
     mounts::{MountWatch, guard_port},
     process::{helper::Helpers, supervise::listen},
     request::{Offer, Share},
+    run::{Job, Outcome, Runs, execute},
     service::MountCache,
-    session::Sources,
+    session::{Launcher, Sources},
+    system,
 };
 
 /// The exported workspaces with their names. A share's id is its position, from 1.
@@ -39,6 +41,7 @@ impl Backend for Shares {
 /// Carries out requests on unsaved workspaces, and serves them over NFS from the first export on.
 pub struct Local {
     sources: Sources,
+    runs: Arc<Runs>,
     address: Arc<OnceLock<SocketAddr>>,
     server: OnceCell<Arc<Server>>,
     shares: Arc<Shares>,
@@ -49,18 +52,35 @@ impl Local {
     /// Opens no socket and starts no thread.
     pub fn new() -> Result<Self> {
         let home = Home::from_env().or_else(|_| Home::at(std::env::temp_dir().join("sandfs")))?;
+        Self::at(home)
+    }
+
+    /// The same, with its cache and its commands' files in `home`.
+    pub fn at(home: Home) -> Result<Self> {
         let address = Arc::new(OnceLock::new());
         let known = address.clone();
         let watch = MountWatch::of(&home, move || Vec::from_iter(known.get().copied()))?;
         let (helpers, (server, shares)) = (Arc::new(Helpers::new(&home)), Default::default());
-        Ok(Self { sources: Sources::new(home, watch)?, address, server, shares, helpers })
+        let sources = Sources::new(home, watch)?;
+        Ok(Self { runs: Runs::new(sources.clone()), sources, address, server, shares, helpers })
     }
 
     /// A session, to [lend](Session::lend) workspaces to. Dropping the second result says that
     /// nobody waits for its answers any more.
     pub fn session(&self, actor: Actor) -> (Session, watch::Sender<()>) {
         self.look_at_mounts();
-        Session::new(None, self.sources.clone(), actor)
+        Session::new(None, self.runs.clone(), actor)
+    }
+
+    /// Runs a command in an unsaved workspace. See [`execute`].
+    pub async fn run(&self, workspace: &Workspace, job: &Job) -> Result<Outcome> {
+        self.look_at_mounts();
+        execute(
+            &self.sources.home,
+            &(&Launcher { service: None, runs: self.runs.clone() }, workspace),
+            job,
+        )
+        .await
     }
 
     /// Takes in every mount and unmount that happened before this call.
@@ -75,13 +95,17 @@ impl Local {
             Ok((listener.local_addr()?, tokio::net::TcpListener::from_std(listener)?))
         };
         let (address, listener) = open().map_err(cannot::<std::io::Error>("listen"))?;
-        let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
         let overview = ShareRecord::new(ShareOptions::default())?;
-        let server = Server::new(Owner { uid, gid }, overview, self.shares.clone());
+        let server = Server::new(system::owner(), overview, self.shares.clone());
         sandfs_core::blocking(move || guard_port(address.port())).await?;
         let _ = self.address.set(address);
         self.sources.watch.follow(|| ())?;
-        tokio::spawn(server.clone().serve(listener, Door::Loopback));
+        tokio::spawn(server.clone().serve(listener, Door::LOCAL));
+        if cfg!(windows) {
+            // Its client finds the port in no other way. Others can do without.
+            let _ =
+                super::service::serve_portmap(&server, address).map(|mut tasks| tasks.detach_all());
+        }
         Ok(server)
     }
 
@@ -127,7 +151,9 @@ impl Local {
         let (id, name) = (position as u64 + 1, shares[position].as_ref().map(|it| it.0.clone()));
         let options = server.options(id).unwrap_or_default().and(options);
         server.export(id, name.as_deref().unwrap_or_default(), options)?;
-        let ticket = options.ticket.then(|| server.issue_ticket(id)).transpose()?;
+        let ticket = (options.ticket || Door::LOCAL == Door::Tickets)
+            .then(|| server.issue_ticket(id))
+            .transpose()?;
         let address = *self.address.get().ok_or_else(|| Error::from(sandfs_core::ErrorKind::Io))?;
         Ok(Share { name, address, offer: Offer { options, ..Offer::default() }, ticket })
     }

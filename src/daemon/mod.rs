@@ -1,6 +1,9 @@
 //! One daemon for each home: its processes, its control socket, and the system's mounts of it.
 
 mod client;
+#[cfg_attr(unix, path = "control/unix.rs")]
+#[cfg_attr(windows, path = "control/windows.rs")]
+mod control;
 mod frame;
 mod home;
 mod local;
@@ -8,10 +11,14 @@ pub mod mounts;
 mod pool;
 pub(crate) mod process;
 pub mod request;
+pub mod run;
 mod service;
 mod session;
+#[cfg_attr(unix, path = "system/unix.rs")]
+#[cfg_attr(windows, path = "system/windows.rs")]
+pub(crate) mod system;
 
-use std::{fmt, io, os::unix::ffi::OsStrExt, path::Path};
+use std::{fmt, io, path::Path};
 
 use sandfs_core::{Error, ErrorKind, quote};
 
@@ -27,7 +34,11 @@ pub use self::{
 
 /// A host path, safe for a terminal.
 pub(crate) fn shown(path: &Path) -> String {
-    quote(path.as_os_str().as_bytes()).into_owned()
+    let bytes = path.as_os_str().as_encoded_bytes();
+    // A backslash is no reason to quote where every path has one.
+    let is_plain = cfg!(windows)
+        && bytes.split(|&byte| byte == b'\\').all(|part| quote(part).len() == part.len());
+    if is_plain { path.display().to_string() } else { quote(bytes).into_owned() }
 }
 
 /// Turns a failed system call into "cannot `action`: why".

@@ -6,15 +6,14 @@ use parking_lot::Mutex;
 use sandfs_core::{Actor, Result};
 use sandfs_sources::Environment;
 use tokio::{
-    io::{AsyncWriteExt, BufReader},
-    net::UnixStream,
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     sync::Semaphore,
 };
 
 use super::{
-    Client, Home, cannot,
+    Client, Greeting, Home, cannot,
     client::unanswered,
-    frame,
+    control, frame,
     request::{Introduce, Lend, Request},
 };
 
@@ -25,7 +24,7 @@ const MAX_IDLE: usize = 16;
 /// One connection. The daemon keeps a step, a feed or a shell for as long as it lasts.
 pub struct Connection {
     home: Home,
-    stream: BufReader<UnixStream>,
+    stream: BufReader<control::AsyncStream>,
 }
 
 impl Connection {
@@ -48,7 +47,7 @@ pub struct Pool {
     home: Home,
     program: PathBuf,
     actor: Actor,
-    environment: Environment,
+    environment: Mutex<Environment>,
     idle: Mutex<Vec<Connection>>,
     places: Semaphore,
 }
@@ -58,7 +57,7 @@ impl Pool {
     /// sources find their credentials.
     pub fn new(home: Home, program: PathBuf, actor: Actor, environment: Environment) -> Self {
         let (idle, places) = (Mutex::default(), Semaphore::new(MAX_BUSY));
-        Self { home, program, actor, environment, idle, places }
+        Self { home, program, actor, environment: environment.into(), idle, places }
     }
 
     /// The home that the daemon serves.
@@ -66,19 +65,39 @@ impl Pool {
         &self.home
     }
 
+    /// Offers other credentials, now and to every later daemon.
+    pub async fn lend(&self, environment: Environment) -> Result<()> {
+        let is_new =
+            std::mem::replace(&mut *self.environment.lock(), environment.clone()) != environment;
+        if is_new { self.ask(Lend { environment }).await } else { Ok(()) }
+    }
+
+    /// A connection to a daemon that runs, and greets as one of this version does.
+    async fn reach(&self) -> Option<Connection> {
+        let (mut stream, mut line) =
+            (BufReader::new(control::connect_async(&self.home).ok()?), String::new());
+        tokio::time::timeout(Client::PATIENCE, stream.read_line(&mut line)).await.ok()?.ok()?;
+        Greeting::parse(&line)?
+            .is_compatible()
+            .then(|| Connection { home: self.home.clone(), stream })
+    }
+
     /// A new connection, for the caller alone.
     pub async fn connect(&self) -> Result<Connection> {
-        let (home, program, actor) = (self.home.clone(), self.program.clone(), self.actor.clone());
-        let environment = self.environment.clone();
-        let stream = sandfs_core::blocking(move || {
-            let mut client = Client::open(&home, &program)?;
-            client.ask(Lend { environment })?;
-            client.ask(Introduce { actor }).map(|()| client.into_stream())
-        });
-        let stream = stream.await?;
-        let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream));
-        let stream = BufReader::new(stream.map_err(cannot("reach the daemon"))?);
-        Ok(Connection { home: self.home.clone(), stream })
+        let introduce = Introduce { actor: self.actor.clone() };
+        let mut connection = match self.reach().await {
+            Some(connection) => connection,
+            None => {
+                // This starts one, or says what is wrong with it.
+                let (home, program, request) =
+                    (self.home.clone(), self.program.clone(), introduce.clone());
+                sandfs_core::blocking(move || Client::open(&home, &program)?.ask(request)).await?;
+                self.reach().await.ok_or_else(|| unanswered(&self.home))?
+            }
+        };
+        let environment = self.environment.lock().clone();
+        connection.ask(Lend { environment }).await?;
+        connection.ask(introduce).await.map(|()| connection)
     }
 
     /// Has the daemon carry out a request.

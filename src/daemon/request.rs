@@ -8,15 +8,18 @@ use bytes::Bytes;
 use sandfs_core::{
     Actor, Applied, Attr, Changes, Collected, Comparison, Conflict, Diff, DiffOptions, DirEntry,
     Entries, FileOp, Globs, Grep, GrepQuery, Log, LogEntry, LogQuery, Mapping, Merged, Origin,
-    Pinning, Prefetched, RefreshOptions, Refreshed, Resolution, Restored, Result, Scope, Snapshot,
-    SourceSpec, Strategy, Timestamp, Transferred, TreeQuery, Version, WorkspacePath,
+    Pinning, Prefetched, RefreshOptions, Refreshed, Resolution, Restored, Result, Returned, Scope,
+    Snapshot, SourceSpec, Strategy, Timestamp, Transferred, TreeQuery, Version, WorkspacePath,
 };
 use sandfs_mcp::{Answer, Profile, Script, ScriptOutput, ToolCall};
 use sandfs_nfs::ShareOptions;
 use sandfs_sources::{Branch, BranchOptions, Environment, Moved};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Session, frame};
+use super::{
+    Session, frame,
+    run::{Stage, Terms, Unfit},
+};
 
 /// Something that the daemon does.
 pub trait Request: Send + 'static {
@@ -207,6 +210,10 @@ requests! {
         => own.change_policy -> Globs;
     /// Carries out an agent's call.
     CallTool { name: String, profile: Profile, call: ToolCall } => own.call_tool -> Answer;
+    /// Gets a workspace ready for a command, as part of [`execute`](super::run::execute).
+    BeginRun { name: String, terms: Terms } => own.begin_run -> Result<Stage, Unfit>;
+    /// Takes back what that command wrote.
+    EndRun { id: String } => own.end_run -> Returned;
     /// Runs the built-in shell. If it `goes_on`, it starts where the connection's last one ended.
     RunScript { name: String, script: Script, goes_on: bool } => own.run_script -> ScriptOutput;
 }
@@ -241,8 +248,7 @@ pub fn split_destination(
     let whole = std::path::absolute(dest).map_err(super::cannot("find the destination"))?;
     let above = whole.ancestors().skip(usize::from(!may_be_folder)).find(|dir| dir.is_dir());
     let above = above.unwrap_or(Path::new("/"));
-    let rest = whole.strip_prefix(above).unwrap_or(&whole).as_os_str().as_encoded_bytes();
-    Ok((above.into(), WorkspacePath::new(rest)?))
+    Ok((above.into(), WorkspacePath::from_host(whole.strip_prefix(above).unwrap_or(&whole))?))
 }
 
 /// A source and the path at which a workspace shows it.

@@ -48,7 +48,7 @@ fn attempts_are_reviewed_merged_and_applied() {
     sb.sh("cp -r project copy; cd copy; sandfs diff base --binary | git apply");
     sb.write("project/list", "1\n2\nthree\n4\n5\n");
     let (before, merged) =
-        (fingerprint(&sb.path("project")), "list: merged with the edits in the folder\n");
+        (fingerprint(&sb.path("project")), "list: merged with the edits in the source\n");
     sb.check(
         "apply base --dry-run",
         0,

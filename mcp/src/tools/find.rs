@@ -106,7 +106,7 @@ impl List {
                 line += &format!(" -> {}", quote(&target));
                 report::set_path(&mut item, "target", &target);
             }
-            if let Some(protection) = protection.filter(|_| !cx.read_only) {
+            if let Some(protection) = protection.filter(|_| !cx.profile.read_only) {
                 line += &format!("  ({})", protection.name());
                 item["policy"] = protection.name().into();
             }

@@ -8,6 +8,7 @@ pub(crate) mod history;
 mod patch;
 mod read;
 mod review;
+pub(crate) mod run;
 mod shell;
 mod write;
 
@@ -19,7 +20,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{Answer, answer::invalid, places::Places};
+use crate::{Answer, Profile, Runner, answer::invalid, places::Places};
 
 /// How often a change is worked out again because another came first. Each time one of them won.
 const ATTEMPTS: usize = 1000;
@@ -28,7 +29,8 @@ const ATTEMPTS: usize = 1000;
 pub(crate) struct Context<'a> {
     pub ws: Workspace,
     pub places: Places,
-    pub read_only: bool,
+    pub profile: &'a Profile,
+    pub runner: &'a dyn Runner,
     pub given_up: Pin<Box<dyn Future<Output = ()> + Send + 'a>>,
 }
 
@@ -45,6 +47,8 @@ enum Effect {
     Replaces,
     /// It replaces, but is of use on a workspace that can only be read too.
     Depends,
+    /// It can do what a program can, also beyond the workspace.
+    Runs,
 }
 
 fn version(text: Option<&str>) -> Result<Option<Version>> {
@@ -73,8 +77,8 @@ fn describe<T: JsonSchema>(name: &'static str, effect: Effect, read_only: bool) 
     simplify(&mut schema);
     let mut schema = schema.as_object().cloned().unwrap_or_default();
     let description = schema.shift_remove("description").unwrap_or_default();
-    let only_reads = effect == Effect::Reads || read_only;
-    let hints = ToolAnnotations::new().read_only(only_reads).open_world(false);
+    let only_reads = effect == Effect::Reads || (read_only && effect != Effect::Runs);
+    let hints = ToolAnnotations::new().read_only(only_reads).open_world(effect == Effect::Runs);
     Tool::new(name, description.as_str().unwrap_or_default().to_owned(), Arc::new(schema))
         .annotate(hints.destructive(!only_reads && effect != Effect::Adds))
 }
@@ -89,20 +93,24 @@ fn arguments<T: DeserializeOwned>(tool: &str, json: &str) -> Result<T> {
 
 macro_rules! tools {
     ($($name:literal: $type:ty, $effect:ident;)*) => {
-        fn is_offered(effect: Effect, read_only: bool) -> bool {
-            !read_only || matches!(effect, Effect::Reads | Effect::Depends)
+        fn is_offered(effect: Effect, profile: &Profile) -> bool {
+            match effect {
+                Effect::Runs => profile.run_with.is_some(),
+                _ => !profile.read_only || matches!(effect, Effect::Reads | Effect::Depends),
+            }
         }
 
         /// The tools as a client is told of them.
-        pub(crate) fn catalog(read_only: bool) -> Vec<Tool> {
-            let all = [$((Effect::$effect, describe::<$type>($name, Effect::$effect, read_only))),*];
-            all.into_iter().filter(|it| is_offered(it.0, read_only)).map(|it| it.1).collect()
+        pub(crate) fn catalog(profile: &Profile) -> Vec<Tool> {
+            let all = [$((Effect::$effect, describe::<$type>($name, Effect::$effect, profile.read_only))),*];
+            all.into_iter().filter(|it| is_offered(it.0, profile)).map(|it| it.1).collect()
         }
 
         pub(crate) async fn call(cx: &mut Context<'_>, tool: &str, json: &str) -> Result<Answer> {
             match tool {
-                $($name if !is_offered(Effect::$effect, cx.read_only) => {
-                    let message = format!("the workspace is served read-only, so there is no {tool}");
+                $($name if !is_offered(Effect::$effect, cx.profile) => {
+                    let how = if Effect::$effect == Effect::Runs { "without --allow-run" } else { "read-only" };
+                    let message = format!("the workspace is served {how}, so there is no {tool}");
                     Err(Error::new(ErrorKind::Policy, message))
                 }
                 $name => {
@@ -110,7 +118,8 @@ macro_rules! tools {
                     Box::pin(arguments.run(cx)).await
                 })*
                 _ => {
-                    let (tool, all) = (quote(tool.as_bytes()), [$($name),*].join(", "));
+                    let all = Vec::from_iter(catalog(cx.profile).into_iter().map(|it| it.name));
+                    let (tool, all) = (quote(tool.as_bytes()), all.join(", "));
                     Err(invalid(format!("there is no tool {tool}; there are {all}")))
                 }
             }
@@ -135,4 +144,5 @@ tools! {
     "restore": history::Restore, Replaces;
     "undo": history::Undo, Replaces;
     "shell": shell::Shell, Depends;
+    "run": run::Run, Runs;
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use sandfs_core::{Result, TextStyle};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Context;
 use crate::{Answer, Script, answer::MAX_OUTPUT, report};
@@ -47,23 +47,29 @@ fn bounded(bytes: &[u8], room: usize, notes: &mut Vec<String>) -> String {
 impl Shell {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
         let script = Script { text: self.script, time_limit: TIME_LIMIT, ..Script::default() };
-        let mut shell = crate::Shell::with(cx.places.clone(), cx.read_only);
+        let mut shell = crate::Shell::with(cx.places.clone(), cx.profile.read_only);
         let output = shell.run(&cx.ws, script, &mut cx.given_up).await?;
-        let mut notes = Vec::new();
-        let stderr = bounded(&output.stderr, MAX_OUTPUT / 4, &mut notes);
-        let stdout = bounded(&output.stdout, MAX_OUTPUT - stderr.len(), &mut notes);
-        notes.extend((output.status != 0).then(|| format!("exit status {}", output.status)));
-        let mut text = stdout.clone();
-        if !stderr.is_empty() {
-            text +=
-                if text.is_empty() || text.ends_with('\n') { "[stderr]\n" } else { "\n[stderr]\n" };
-            text += &stderr;
-        }
-        notes.extend((text.is_empty() && notes.is_empty()).then(|| "no output".into()));
-        Ok(Answer::new(
-            text,
-            json!({ "stdout": stdout, "stderr": stderr, "exit_code": output.status }),
-            &notes,
-        ))
+        Ok(answer([&output.stdout, &output.stderr], output.status, json!({}), Vec::new()))
     }
+}
+
+/// What a script or a program printed and how it ended, beside what `json` and `notes` say.
+pub(super) fn answer(
+    [stdout, stderr]: [&[u8]; 2],
+    status: i32,
+    mut json: Value,
+    mut notes: Vec<String>,
+) -> Answer {
+    let stderr = bounded(stderr, MAX_OUTPUT / 4, &mut notes);
+    let stdout = bounded(stdout, MAX_OUTPUT - stderr.len(), &mut notes);
+    notes.extend((status != 0).then(|| format!("exit status {status}")));
+    let mut text = stdout.clone();
+    if !stderr.is_empty() {
+        text += if text.is_empty() || text.ends_with('\n') { "[stderr]\n" } else { "\n[stderr]\n" };
+        text += &stderr;
+    }
+    notes.extend((text.is_empty() && notes.is_empty()).then(|| "no output".into()));
+    (json["stdout"], json["stderr"], json["exit_code"]) =
+        (stdout.into(), stderr.into(), status.into());
+    Answer::new(text, json, &notes)
 }

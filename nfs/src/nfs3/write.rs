@@ -7,7 +7,7 @@ use super::{
     Failure, Job, Outcome,
     permit::{WRITE, require},
 };
-use crate::MAX_IO;
+use crate::{MAX_IO, NUDGE};
 
 const UNSTABLE: u32 = 0;
 const FILE_SYNC: u32 = 2;
@@ -27,6 +27,11 @@ impl Job<'_> {
             expected.is_none_or(|expected| parts(expected) == parts(self.teller.ctime(ctime)))
         };
         let set = self.permit_set(&attr, &asked)?;
+        if cfg!(target_os = "macos") && set == (SetAttr { mode: Some(NUDGE), ..SetAttr::default() })
+        {
+            self.reply.put(&self.teller.unchanged(&attr));
+            return Ok(());
+        }
         let change = self.nodes.set_attr(self.ino, set, Some(&guard)).await?;
         self.reply.put(&self.teller.wcc(&change));
         Ok(())

@@ -5,6 +5,7 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 use pyo3::{IntoPyObjectExt, exceptions::PyTypeError, prelude::*, types::PyType};
 use sandfs::daemon::{Client, Home, mounts, program, request::*};
 use sandfs_core::{Result, WorkspacePath, blocking};
+use sandfs_sources::Environment;
 
 use super::{AsyncWorkspace, Backing, Handle, mappings::Given};
 use crate::{
@@ -60,7 +61,13 @@ impl Place {
     }
 }
 
-async fn open(home: Home, process: &'static Process, name: String) -> Result<Place> {
+async fn open(
+    home: Home,
+    process: &'static Process,
+    name: String,
+    environment: Environment,
+) -> Result<Place> {
+    process.pool(&home).lend(environment).await?;
     let (name, label) = name.split_once('@').map_or((&*name, None), |it| (it.0, Some(it.1)));
     let summary = process.pool(&home).ask(Describe { name: name.into() }).await?;
     let place = Place::Saved(Saved::of(home, &summary), process);
@@ -88,6 +95,7 @@ impl Handle {
     ) -> Object<'py> {
         let (is_async, home, process) = setting(class, home)?;
         let source = source.map(|source| Given::of(&source)?.savable()).transpose()?;
+        let environment = Environment::current();
         let pinning = source.as_ref().and_then(|it| it.1);
         let sources = Vec::from_iter(source.map(|it| (WorkspacePath::root(), it.0)));
         let work = async move {
@@ -95,7 +103,7 @@ impl Handle {
                 .pool(&home)
                 .ask(Create { name: name.clone(), sources, pinning, reuse: true })
                 .await?;
-            open(home, process, name).await
+            open(home, process, name, environment).await
         };
         drive(class.py(), is_async, work, wrapped(is_async, None))
     }
@@ -105,7 +113,12 @@ impl Handle {
     #[pyo3(signature = (name, *, home=None))]
     fn open<'py>(class: &Bound<'py, PyType>, name: String, home: Option<HostPath>) -> Object<'py> {
         let (is_async, home, process) = setting(class, home)?;
-        drive(class.py(), is_async, open(home, process, name), wrapped(is_async, None))
+        drive(
+            class.py(),
+            is_async,
+            open(home, process, name, Environment::current()),
+            wrapped(is_async, None),
+        )
     }
 
     /// The names of all saved workspaces, sorted.

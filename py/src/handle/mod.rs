@@ -5,6 +5,7 @@ mod history;
 mod landing;
 mod lifetime;
 mod mappings;
+mod running;
 mod serving;
 
 use std::sync::{

@@ -4,7 +4,10 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use async_trait::async_trait;
 use pyo3::{IntoPyObjectExt, exceptions::PyValueError, prelude::*};
-use sandfs::daemon::{mounts::Lease, request::*};
+use sandfs::daemon::{
+    mounts::{Lease, System},
+    request::*,
+};
 use sandfs_core::{Error, ErrorKind, Result, blocking};
 use sandfs_mcp::{
     Answer, Backend, Endpoint, Profile, Script, Token, ToolCall, listen_address, url_of,
@@ -118,7 +121,7 @@ impl Handle {
                     std::env::temp_dir().join(format!("sandfs-{}-{name}", std::process::id()))
                 }
             };
-            let mut described = share.describe(&dir);
+            let mut described = share.describe(System::THIS, &dir);
             described["mount_command"] = share.mkdir_and_mount_command(&dir).into();
             Ok(described.to_string())
         };
@@ -162,8 +165,9 @@ impl Handle {
     /// running `McpServer`; without, it serves stdin and stdout until they end.
     ///
     /// `read_only` is true for all paths, or globs. It and the other policy arguments bind these
-    /// agents alone. `token` is by default `$SANDFS_MCP_TOKEN`, or else made up.
-    #[pyo3(signature = (http=None, *, token=None, read_only=None, append_only=None, hide=None, allow=None, allow_git=false, prefix=None, allow_hosts=None))]
+    /// agents alone. `allow_run` offers real programs, as `run` has them.
+    /// `token` is by default `$SANDFS_MCP_TOKEN`, or else made up.
+    #[pyo3(signature = (http=None, *, token=None, read_only=None, append_only=None, hide=None, allow=None, allow_git=false, allow_run=false, prefix=None, allow_hosts=None))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn serve_mcp<'py>(
         &self,
@@ -175,6 +179,7 @@ impl Handle {
         hide: Option<Several<String>>,
         allow: Option<Several<String>>,
         allow_git: bool,
+        allow_run: bool,
         prefix: Option<Path>,
         allow_hosts: Option<Several<String>>,
     ) -> Object<'py> {
@@ -185,9 +190,11 @@ impl Handle {
             limits,
             read_only: whole == Some(true),
             allows_git: allow_git,
+            run_with: allow_run.then(sandfs_mcp::variables_for_run),
             prefix: prefix.map(|it| it.0),
         };
         profile.policy().or_raise(py)?;
+        allow_run.then(|| find_program(py)).transpose()?;
         let endpoint =
             Endpoint::new(Arc::new(Tools(self.place()?, profile.clone())), &profile, None);
         let Some(http) = http else {

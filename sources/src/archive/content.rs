@@ -147,6 +147,8 @@ pub(super) struct Contents {
     cursors: Mutex<Vec<Cursor<Stream>>>,
     /// Held while a compressed tar is unpacked, so that readers share one pass.
     unpacking: Mutex<()>,
+    /// For large stored members of a zip, by their start: how far the checksum has come, and it.
+    sums: Mutex<std::collections::HashMap<u64, (u64, crc32fast::Hasher)>>,
 }
 
 impl Contents {
@@ -161,8 +163,8 @@ impl Contents {
             }
             _ => Packing::Plain,
         };
-        let (cursors, unpacking) = Default::default();
-        Ok(Self { file: Arc::new(file), key, packing, cursors, unpacking })
+        let (cursors, unpacking, sums) = Default::default();
+        Ok(Self { file: Arc::new(file), key, packing, cursors, unpacking, sums })
     }
 
     fn window(&self, offset: u64) -> Window {
@@ -228,6 +230,26 @@ impl Contents {
         Ok(bytes.into())
     }
 
+    /// Checks a member that is read through, at its end. One that is only dipped into cannot be.
+    fn read_stored(
+        &self,
+        member: Range<u64>,
+        range: Range<u64>,
+        checksum: u32,
+    ) -> io::Result<Bytes> {
+        let (bytes, mut sums) = (self.read_file(range.clone())?, self.sums.lock());
+        let (reached, sum) = sums.entry(member.start).or_insert((member.start, <_>::default()));
+        if (*reached..*reached + 16 * BLOCK).contains(&range.end) {
+            sum.update(&self.read_file(*reached..range.start.max(*reached))?);
+            sum.update(&bytes[reached.saturating_sub(range.start) as usize..]);
+            *reached = range.end;
+        }
+        match *reached == member.end && sum.clone().finalize() != checksum {
+            true => Err(damaged("a file fails its checksum")),
+            false => Ok(bytes),
+        }
+    }
+
     fn read_tar(&self, cache: &Cache, range: Range<u64>) -> io::Result<Bytes> {
         if self.packing == Packing::Plain {
             return self.read_file(range);
@@ -277,7 +299,8 @@ impl Contents {
                     return Ok(Bytes::from(whole).slice(range.start as usize..range.end as usize));
                 }
                 if packing == Packing::Plain {
-                    return self.read_file(packed.start + range.start..packed.start + range.end);
+                    let range = packed.start + range.start..packed.start + range.end;
+                    return self.read_stored(packed.start..packed.start + size, range, checksum);
                 }
                 let key = self.key.part("member", packed.start);
                 cache.range(key, range, |start| self.block(cache, key, start, open))

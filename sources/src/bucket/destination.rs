@@ -25,10 +25,12 @@ use crate::contract::off_thread;
 const PART: u64 = 32 << 20;
 const MAX_PARTS: u64 = 10_000;
 
+type Drafts = HashMap<Name, std::path::PathBuf>;
+
 #[derive(Default)]
 pub(super) struct Staging {
     /// The folder of drafts while there are any, and their files in it.
-    drafts: Mutex<(Option<Arc<TempDir>>, HashMap<Name, std::path::PathBuf>)>,
+    drafts: Mutex<(Option<Arc<TempDir>>, Drafts)>,
     /// Directories that are to exist, though they may have no object, and those that are not.
     made: Mutex<BTreeSet<WorkspacePath>>,
     removed: Mutex<BTreeSet<WorkspacePath>>,
@@ -122,7 +124,18 @@ impl Bucket {
         let put = |it: Arc<Connection>| async move {
             it.uploader.put_opts(key, bytes.clone().into(), options.clone()).await
         };
-        self.client.ask(put).await.map(drop)
+        let outcome = self.client.ask(put).await.map(drop);
+        // A put whose answer was lost is sent again, and then meets itself.
+        if outcome.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::AlreadyExists) {
+            let get = |it: Arc<Connection>| async move {
+                let found = it.uploader.get(key).await?;
+                Ok(found.meta.size == size && found.bytes().await? == *bytes)
+            };
+            if self.client.ask(get).await.unwrap_or_default() {
+                return Ok(());
+            }
+        }
+        outcome
     }
 
     async fn upload(

@@ -18,7 +18,7 @@ impl FolderSource {
     }
 
     fn draft(&self, draft: &Draft) -> io::Result<PathBuf> {
-        Ok(self.dir(&draft.dir)?.join(host::path_from_bytes(draft.name.as_bytes())))
+        WorkspacePath::root().join(&draft.name).under(&self.dir(&draft.dir)?)
     }
 
     /// Blocks.

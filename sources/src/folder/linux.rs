@@ -1,149 +1,38 @@
-//! The system calls of a folder source on Linux. Paths are absolute, and none follows a symlink.
+//! The calls of a folder source that only Linux has.
 
 use std::{
-    ffi::{CStr, OsStr},
     fs::File,
     io::{self, IoSliceMut},
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::{ffi::OsStrExt, fs::FileExt},
-    },
+    os::fd::{AsRawFd, OwnedFd},
     path::Path,
-    sync::LazyLock,
 };
 
 use rustix::{
-    fs::{self, AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags, Stat},
+    fs::{self, CWD, FileType, Mode, OFlags, ResolveFlags},
     io::{Errno, ReadWriteFlags},
 };
-use sandfs_core::{Kind, Name, Owner, SourceMeta, Timestamp, Version};
-use siphasher::sip::SipHasher13;
 
-const ALWAYS: OFlags = OFlags::CLOEXEC.union(OFlags::NOFOLLOW);
-/// Does not wait for a writer if a fifo has taken the file's place.
-const READING: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
+use super::write::At;
 
-pub(super) static IS_ROOT: LazyLock<bool> = LazyLock::new(|| rustix::process::geteuid().is_root());
-
-pub(super) fn path_bytes(path: &Path) -> &[u8] {
-    path.as_os_str().as_bytes()
-}
-
-pub(super) fn path_from_bytes(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
-}
+/// Opens a node only to name it, or what is in it.
+pub(super) const PASSING: OFlags = OFlags::PATH;
+/// What `statfs` calls FAT, exFAT, NTFS (two drivers) and SMB (two versions).
+const WINDOWS_DISKS: [u32; 6] =
+    [0x4d44, 0x2011_bab0, 0x5346_544e, 0x7366_746e, 0xff53_4d42, 0xfe53_4d42];
+/// A directory of ext4, f2fs or tmpfs that folds letter case.
+const CASEFOLD: u32 = 0x4000_0000;
 
 pub(super) fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-    match fs::openat2(CWD, path, flags | ALWAYS, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
-        // A kernel before 5.6, a system call filter, or a path longer than PATH_MAX.
-        Err(Errno::NOSYS | Errno::PERM | Errno::NAMETOOLONG) => open_stepwise(path, flags),
-        other => other,
-    }
+    fs::openat2(CWD, path, flags | OFlags::NOFOLLOW, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
-fn open_stepwise(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-    let (mut at, mut parts) = (None::<OwnedFd>, path.iter().peekable());
-    while let Some(part) = parts.next() {
-        let flags = if parts.peek().is_some() { OFlags::PATH | OFlags::DIRECTORY } else { flags };
-        let dir = at.as_ref().map_or(CWD, AsFd::as_fd);
-        at = Some(fs::openat(dir, part, flags | ALWAYS, Mode::empty())?);
-    }
-    at.ok_or(Errno::NOENT)
-}
-
-fn open_cached(path: &Path, flags: OFlags) -> Option<OwnedFd> {
-    let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED;
-    fs::openat2(CWD, path, flags | ALWAYS, Mode::empty(), resolve).ok()
-}
-
-pub(super) fn stat(path: &Path) -> io::Result<SourceMeta> {
-    match open(path, OFlags::PATH) {
-        Ok(node) => Ok(stat_at(&node, c"")?),
-        // A symlink or a file stands where the path has a directory.
-        Err(Errno::LOOP | Errno::NOTDIR) => Err(Errno::NOENT.into()),
-        Err(errno) => Err(errno.into()),
-    }
-}
-
-/// `None` if the answer might need the disk, or is an error.
-pub(super) fn stat_cached(path: &Path) -> Option<SourceMeta> {
-    describe(open_cached(path, OFlags::PATH)?).ok().filter(|meta| meta.kind != Kind::Symlink)
-}
-
-/// Describes the entry `name` of `dir`, or with an empty name `dir` itself.
-fn stat_at(dir: impl AsFd, name: &CStr) -> Result<SourceMeta, Errno> {
-    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH | AtFlags::NO_AUTOMOUNT;
-    let mut meta = meta_of(&fs::statat(&dir, name, flags)?);
-    if meta.kind == Kind::Symlink {
-        let target = match fs::readlinkat(&dir, name, Vec::new()) {
-            // It was replaced since, so the symlink that was found is gone.
-            Err(Errno::INVAL) => Err(Errno::NOENT),
-            other => other,
-        }?;
-        meta.size = target.as_bytes().len() as u64;
-        meta.target = Some(target.as_bytes().into());
-    }
-    Ok(meta)
-}
-
-/// The entries of `dir` whose host paths are `wanted`. No call is made on the others.
-pub(super) fn list(
-    dir: &Path,
-    wanted: impl Fn(&Path) -> bool,
-) -> io::Result<Vec<(Name, SourceMeta)>> {
-    let opened = open(dir, OFlags::RDONLY | OFlags::DIRECTORY);
-    let mut stream = Dir::new(opened.or_else(|errno| stat(dir).and(Err(errno.into())))?)?;
-    let mut entries = Vec::new();
-    while let Some(entry) = stream.read() {
-        let entry = entry?;
-        let bytes = entry.file_name().to_bytes();
-        // Passes over `.`, `..`, and the longer names that some foreign filesystems allow.
-        let Ok(name) = Name::new(bytes) else { continue };
-        if !wanted(&dir.join(path_from_bytes(bytes))) {
-            continue;
-        }
-        match stat_at(stream.fd()?, entry.file_name()) {
-            Ok(meta) => entries.push((name, meta)),
-            Err(Errno::NOENT) => {}
-            // A dead or private mount fails when it is entered, and does not hide its siblings.
-            Err(Errno::ACCESS | Errno::NOTCONN | Errno::STALE)
-                if entry.file_type() == FileType::Directory =>
-            {
-                entries.push((name, SourceMeta::dir(Timestamp::default())));
-            }
-            Err(errno) => return Err(io::Error::new(errno.kind(), format!("{name}: {errno}"))),
-        }
-    }
-    // A name that is replaced while the directory is read can come up twice.
-    entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    entries.dedup_by(|a, b| a.0 == b.0);
-    Ok(entries)
-}
-
-/// Opens a regular file, and describes it.
-pub(super) fn open_file(path: &Path) -> io::Result<(File, SourceMeta)> {
-    let irregular = || io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file");
-    let file = match open(path, READING) {
-        Err(Errno::LOOP | Errno::NOTDIR | Errno::NXIO) => stat(path).and(Err(irregular()))?,
-        other => other?,
-    };
-    let meta = describe(&file)?;
-    match meta.kind {
-        Kind::File => Ok((file.into(), meta)),
-        Kind::Dir => Err(Errno::ISDIR.into()),
-        _ => Err(irregular()),
-    }
-}
-
-/// `None` if finding the file might need the disk, or fails.
-pub(super) fn open_file_cached(path: &Path) -> Option<(File, SourceMeta)> {
-    let file = open_cached(path, READING)?;
-    let meta = describe(&file).ok()?;
-    (meta.kind == Kind::File).then(|| (file.into(), meta))
-}
-
-pub(super) fn read_exact(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-    file.read_exact_at(buffer, offset)
+/// `None` if that might need the disk, or fails.
+pub(super) fn open_cached(path: &Path, flags: OFlags) -> Option<OwnedFd> {
+    let (flags, resolve) = (
+        flags | OFlags::CLOEXEC | OFlags::NOFOLLOW,
+        ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED,
+    );
+    fs::openat2(CWD, path, flags, Mode::empty(), resolve).ok()
 }
 
 /// Whether the page cache could fill all of `buffer`.
@@ -153,37 +42,33 @@ pub(super) fn read_cached(file: &File, buffer: &mut [u8], offset: u64) -> bool {
     len == 0 || rustix::io::preadv2(file, parts, offset, ReadWriteFlags::NOWAIT) == Ok(len)
 }
 
-/// Describes an open file, without a symlink's target.
-pub(super) fn describe(file: impl AsFd) -> io::Result<SourceMeta> {
-    Ok(meta_of(&fs::fstat(file)?))
+pub(super) fn reflink(at: &At<'_>, original: &File) -> io::Result<()> {
+    Ok(fs::ioctl_ficlone(at.create()?, original)?)
 }
 
-#[allow(clippy::unnecessary_cast, reason = "the types of these fields differ between processors")]
-fn meta_of(stat: &Stat) -> SourceMeta {
-    let kind = match FileType::from_raw_mode(stat.st_mode) {
-        FileType::Directory => Kind::Dir,
-        FileType::Symlink => Kind::Symlink,
-        FileType::Fifo => Kind::Fifo,
-        FileType::Socket => Kind::Socket,
-        FileType::CharacterDevice => Kind::CharDevice,
-        FileType::BlockDevice => Kind::BlockDevice,
-        FileType::RegularFile | FileType::Unknown => Kind::File,
-    };
-    let size = if kind == Kind::File { stat.st_size as u64 } else { 0 };
-    let mtime = Timestamp::new(stat.st_mtime as i64, stat.st_mtime_nsec as u32);
-    let ctime = Timestamp::new(stat.st_ctime as i64, stat.st_ctime_nsec as u32);
-    // Without the device number, which can differ after a reboot.
-    let identity = [stat.st_ino as u64, size, mtime.0 as u64, ctime.0 as u64].map(u64::to_le_bytes);
-    SourceMeta {
-        kind,
-        mode: stat.st_mode as u32 & 0o7777,
-        owner: IS_ROOT.then_some(Owner { uid: stat.st_uid, gid: stat.st_gid }),
-        size,
-        is_unsized: false,
-        mtime,
-        ctime,
-        version: Version(SipHasher13::new_with_keys(0, 1).hash(identity.as_flattened())),
-        target: None,
-        device: (fs::major(stat.st_rdev), fs::minor(stat.st_rdev)),
+pub(super) fn make_special(at: &At<'_>, kind: FileType) -> io::Result<()> {
+    Ok(fs::mknodat(&at.0, at.1, kind, Mode::empty(), 0)?)
+}
+
+pub(super) fn set_mode(at: &At<'_>, mode: Mode) -> io::Result<()> {
+    let node =
+        fs::openat(&at.0, at.1, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    if FileType::from_raw_mode(fs::fstat(&node)?.st_mode) == FileType::Symlink {
+        return Err(Errno::EXIST.into());
     }
+    // Unlike opening it, this needs no permission on the file itself.
+    Ok(fs::chmod(format!("/proc/self/fd/{}", node.as_raw_fd()), mode)?)
+}
+
+pub(super) fn sync_disk(dir: &OwnedFd) -> io::Result<()> {
+    Ok(fs::syncfs(dir)?)
+}
+
+/// Whether a directory folds letter case, and whether it has the names of Windows.
+pub(super) fn naming(dir: &OwnedFd) -> io::Result<[bool; 2]> {
+    let is_windows = WINDOWS_DISKS.contains(&(fs::fstatfs(dir)?.f_type as u32));
+    Ok([
+        is_windows || fs::ioctl_getflags(dir).is_ok_and(|flags| flags.bits() & CASEFOLD != 0),
+        is_windows,
+    ])
 }

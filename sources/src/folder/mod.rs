@@ -1,13 +1,17 @@
 //! A folder, or one file, of this machine.
 
 mod destination;
-#[cfg(target_os = "linux")]
-#[path = "linux.rs"]
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
 mod host;
+#[cfg(unix)]
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod own_calls;
 mod read;
 pub(crate) mod resolve;
-#[cfg(target_os = "linux")]
-#[path = "linux_write.rs"]
+#[cfg_attr(unix, path = "unix_write.rs")]
+#[cfg_attr(windows, path = "windows_write.rs")]
 mod write;
 
 use std::{
@@ -22,7 +26,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use sandfs_core::{
     Destination, Error, ErrorKind, Kind, Name, Result, Source, SourceMeta, SourceSpec,
-    WorkspacePath, quote,
+    WorkspacePath, os_str, quote,
 };
 
 use crate::{AnyTerrain, Ground, Terrain};
@@ -70,7 +74,7 @@ impl FolderSource {
     }
 
     pub(crate) fn restore(saved: &[u8], terrain: Arc<dyn Terrain>) -> io::Result<Self> {
-        let root = host::path_from_bytes(saved).to_owned();
+        let root = host_path_of(saved);
         if !root.is_absolute() {
             let message = format!("the saved folder {} is not an absolute path", shown(&root));
             return Err(io::Error::new(io::ErrorKind::InvalidData, message));
@@ -78,8 +82,9 @@ impl FolderSource {
         Ok(Self { root, terrain })
     }
 
-    pub(crate) fn saved_path(spec: &SourceSpec) -> PathBuf {
-        host::path_from_bytes(&spec.data).to_owned()
+    /// The path of a saved source, if it is a folder or a file of this machine.
+    pub fn path_in(spec: &SourceSpec) -> Option<PathBuf> {
+        (spec.kind == Self::KIND).then(|| host_path_of(&spec.data))
     }
 
     /// The absolute path of the source, without symlinks.
@@ -87,16 +92,9 @@ impl FolderSource {
         &self.root
     }
 
-    fn host_path(&self, path: &WorkspacePath) -> PathBuf {
-        match path.is_root() {
-            true => self.root.clone(),
-            false => self.root.join(host::path_from_bytes(path.relative())),
-        }
-    }
-
     /// The host path of `path`, and whether it is on a local disk.
     fn locate(&self, path: &WorkspacePath) -> io::Result<(PathBuf, bool)> {
-        let host_path = self.host_path(path);
+        let host_path = path.under(&self.root)?;
         match self.terrain.at(&host_path) {
             Ground::Skipped => Err(naming(&host_path, io::ErrorKind::NotFound.into())),
             ground => Ok((host_path, ground == Ground::Local)),
@@ -117,12 +115,13 @@ impl Source for FolderSource {
     }
 
     fn spec(&self) -> Option<SourceSpec> {
-        let data = Bytes::copy_from_slice(host::path_bytes(&self.root));
+        let data = Bytes::copy_from_slice(self.root.as_os_str().as_encoded_bytes());
         Some(SourceSpec { kind: Self::KIND.into(), data })
     }
 
     fn address(&self, path: &WorkspacePath) -> Vec<u8> {
-        host::path_bytes(&self.host_path(path)).to_vec()
+        let as_given = |_| self.root.join(os_str(path.relative()));
+        path.under(&self.root).unwrap_or_else(as_given).into_os_string().into_encoded_bytes()
     }
 
     fn destination(&self) -> Option<&dyn Destination> {
@@ -180,10 +179,15 @@ fn naming(path: &Path, cause: io::Error) -> io::Error {
 }
 
 fn shown(path: &Path) -> String {
-    quote(host::path_bytes(path)).into_owned()
+    quote(path.as_os_str().as_encoded_bytes()).into_owned()
 }
 
 /// The path that a folder source's [address](Source::address) stands for.
-pub(crate) fn host_path_of(address: &[u8]) -> &Path {
-    host::path_from_bytes(address)
+pub(crate) fn host_path_of(address: &[u8]) -> PathBuf {
+    os_str(address).into_owned().into()
+}
+
+/// Describes a node of this machine as a folder source does, but follows symlinks above it. Blocks.
+pub fn describe_host(path: &Path) -> io::Result<SourceMeta> {
+    host::describe_path(path)
 }

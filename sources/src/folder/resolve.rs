@@ -17,7 +17,12 @@ pub(crate) fn canonical(path: &Path, terrain: &dyn Terrain) -> io::Result<PathBu
     let (mut done, mut rest, mut symlinks) = (PathBuf::new(), std::path::absolute(path)?, 0);
     loop {
         let mut parts = rest.components();
-        let Some(part) = parts.next() else { return Ok(done) };
+        let Some(part) = parts.next() else {
+            // The disk's own spelling, by which paths can be compared.
+            #[cfg(windows)]
+            let done = dunce::canonicalize(done)?;
+            return Ok(done);
+        };
         let mut after = parts.as_path().to_owned();
         match part {
             Component::CurDir => {}

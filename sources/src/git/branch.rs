@@ -236,7 +236,15 @@ fn build(
         new.iter().filter(|it| it.1 == ObjectKind::Commit).map(|it| it.0).collect();
     carried
         .iter()
-        .try_for_each(|&id| inside::touched(&work, id, &mut committed))
+        .try_for_each(|&id| inside::touched(&work, None, id, &mut committed))
+        .map_err(failed)?;
+    // The repository may have some of them from an earlier branch.
+    let since = own
+        .filter(|_| target.source.is_some())
+        .or_else(|| Some(work.merge_base(own?, parent).ok()??.detach()));
+    since
+        .map(|since| inside::touched(&work, Some(since), parent, &mut committed))
+        .transpose()
         .map_err(failed)?;
     let is_chosen = |path: &&WorkspacePath| {
         options.paths.is_empty() || options.paths.iter().any(|it| path.starts_with(it))

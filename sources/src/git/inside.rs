@@ -155,9 +155,10 @@ pub(super) fn copy(
     Ok(())
 }
 
-/// The paths of the files that a commit changes from its first parent.
+/// The paths of the files that a commit changes from `since`, or else from its first parent.
 pub(super) fn touched(
     work: &Repository,
+    since: Option<ObjectId>,
     commit: ObjectId,
     paths: &mut BTreeSet<WorkspacePath>,
 ) -> io::Result<()> {
@@ -166,8 +167,10 @@ pub(super) fn touched(
     };
     let parent =
         work.find_commit(commit).map_err(trouble)?.parent_ids().next().map(|id| id.detach());
-    let mut ahead =
-        vec![(WorkspacePath::root(), [parent.map(tree_of).transpose()?, Some(tree_of(commit)?)])];
+    let mut ahead = vec![(
+        WorkspacePath::root(),
+        [since.or(parent).map(tree_of).transpose()?, Some(tree_of(commit)?)],
+    )];
     while let Some((dir, trees)) = ahead.pop() {
         let mut entries = HashMap::<_, [Option<_>; 2]>::new();
         for (side, id) in trees.iter().enumerate().filter_map(|(side, id)| Some((side, (*id)?))) {

@@ -171,7 +171,13 @@ impl GitSource {
             }
             None => {
                 let named = |cause| {
-                    io::Error::other(format!("{}: {cause}", quote(repository.as_encoded_bytes())))
+                    let shown = quote(repository.as_encoded_bytes());
+                    let hint = if shown.contains('@') {
+                        "; a revision with a \"/\" goes after \"#\""
+                    } else {
+                        ""
+                    };
+                    io::Error::other(format!("{shown}: {cause}{hint}"))
                 };
                 let path = canonical(Path::new(repository), opener.terrain()).map_err(named)?;
                 (

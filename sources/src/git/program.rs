@@ -83,8 +83,10 @@ fn kill(child: &mut Child) {
 fn complaint(stderr: &[u8]) -> String {
     let text = String::from_utf8_lossy(stderr);
     let is_telling = |line: &&str| {
-        let is_progress =
-            line.contains("% (") || line.contains(" objects: ") || line.contains("Total ");
+        let is_progress = line.contains("% (")
+            || line.contains(" objects: ")
+            || line.contains("Total ")
+            || line.contains("Delta compression");
         !line.is_empty() && !is_progress && !line.starts_with("hint:")
     };
     let lines: Vec<_> = text.split(['\n', '\r']).map(str::trim).filter(is_telling).collect();

@@ -215,7 +215,12 @@ impl Remote {
     /// Makes the ref `name` there, unless it has one.
     pub fn push(&self, from: &Scratch, id: ObjectId, name: &str) -> io::Result<()> {
         let (lease, what) = (format!("--force-with-lease={name}:"), format!("{id}:{name}"));
+        // So that git learns which commits the server has, when none is at the tip of a branch.
         let args = [
+            "-c",
+            "push.negotiate=true",
+            "-c",
+            "fetch.negotiationAlgorithm=consecutive",
             "push",
             "--progress",
             "--no-thin",

@@ -36,8 +36,8 @@ impl Target {
                 let commit = GitSource::restore(spec, opener)?.0.commit()?;
                 (commit.objects.local.clone(), Some(commit))
             }
-            Some(spec) if spec.kind == FolderSource::KIND => {
-                (Some(objects::open(&FolderSource::saved_path(spec))?), None)
+            Some(spec) if let Some(path) = FolderSource::path_in(spec) => {
+                (Some(objects::open(&path)?), None)
             }
             _ => {
                 return Err(io::Error::other(format!(
@@ -69,6 +69,7 @@ impl Target {
         if let Some(local) = &self.local {
             let objects = std::path::absolute(local.common_dir())?.join("objects");
             fs::write(dir.join("objects/info/alternates"), objects.as_os_str().as_encoded_bytes())?;
+            let _ = fs::copy(local.common_dir().join("shallow"), dir.join("shallow"));
         }
         let Some(commit) = self.source.as_ref().filter(|it| it.objects.remote.is_some()) else {
             return Ok(());
@@ -153,11 +154,26 @@ impl Target {
         if is_taken { Err(taken()) } else { Ok(()) }
     }
 
+    fn add_all_files(&self, work: &Repository) -> io::Result<()> {
+        let Some(commit) = &self.source else { return Ok(()) };
+        for id in commit.sizes(commit.walk(commit.root)?.iter().map(|it| &it.1))?.into_keys() {
+            work.objects.write_buf(ObjectKind::Blob, &commit.objects.blob(id)?).map_err(trouble)?;
+        }
+        Ok(())
+    }
+
     /// Brings `tip` over, objects first, and makes the ref `name`.
     pub fn publish(&self, work: &Repository, tip: ObjectId, name: &str) -> io::Result<()> {
         let new = inside::new_objects(work, tip, self.is_partial(), |id| self.knows(id))?;
         let Some(local) = &self.local else {
-            return self.remote().ok_or(io::ErrorKind::Unsupported)?.push(&self.scratch, tip, name);
+            let remote = self.remote().ok_or(io::ErrorKind::Unsupported)?;
+            return match remote.push(&self.scratch, tip, name) {
+                // An older server does not say what it has, so git sends it all files.
+                Err(error) if error.to_string().contains("unable to read") => {
+                    self.add_all_files(work).and_then(|()| remote.push(&self.scratch, tip, name))
+                }
+                outcome => outcome,
+            };
         };
         inside::copy(&new, work, local)?;
         let log = LogChange { message: "sandfs apply".into(), ..LogChange::default() };

@@ -96,7 +96,7 @@ impl Args {
                 quote(branch.as_bytes())
             ));
         } else if applied.changes.changes.is_empty() && self.branch.is_none() {
-            output::note("the folder has all of it already");
+            output::note("all of it is there already");
         } else if self.dry_run {
             output::note("nothing was written, as this is a dry run");
         }

@@ -8,12 +8,19 @@ use std::{
 };
 
 use anyhow::Result;
+use sandfs_core::Workspace;
 use serde_json::json;
 
 use crate::{
     cli::{Context, output},
     daemon::{
-        mounts::support::{GET_NFS_CLIENT, WITHOUT_MOUNT, find_program, has_nfs_client},
+        Home, Local,
+        mounts::{
+            os::{GET_CLIENT, has_client},
+            root_step::needs_sudo,
+            support::{WITHOUT_MOUNT, find_program},
+        },
+        run::{Ending, Job, Streams, Via},
         shown,
     },
 };
@@ -28,16 +35,17 @@ fn succeeds(program: &str, args: &[&str]) -> bool {
 }
 
 fn nfs_client() -> Finding {
-    match has_nfs_client() {
+    match has_client() {
         true => Ok("workspaces can be mounted".into()),
-        false => Err(format!("this kernel has none; {GET_NFS_CLIENT}. {WITHOUT_MOUNT}")),
+        false => Err(format!("this kernel has none; {GET_CLIENT}. {WITHOUT_MOUNT}")),
     }
 }
 
 fn sudo() -> Finding {
     const ONCE: &str = "\"sandfs mount --all DIR\" needs it only once";
-    if rustix::process::geteuid().is_root() {
-        Ok("not needed, as this is root".into())
+    if !needs_sudo() {
+        Ok(if cfg!(target_os = "linux") { "not needed, as this is root" } else { "not needed" }
+            .into())
     } else if find_program("sudo").is_none() {
         Err("mounting needs root: install sudo, or have root run what \"sandfs export\" prints"
             .into())
@@ -48,36 +56,63 @@ fn sudo() -> Finding {
     }
 }
 
-fn reflinks(home: &Path) -> Finding {
-    let dir = home.ancestors().find(|dir| dir.is_dir()).unwrap_or(home);
+fn reflinks(dir: &Path) -> Finding {
     let attempt = || {
-        let (mut original, copy) = (tempfile::tempfile_in(dir)?, tempfile::tempfile_in(dir)?);
+        let (mut original, copy) =
+            (tempfile::tempfile_in(dir)?, tempfile::NamedTempFile::new_in(dir)?);
         original.write_all(&[1; 4096])?;
-        io::Result::Ok(rustix::fs::ioctl_ficlone(&copy, &original).is_ok())
+        io::Result::Ok(sandfs_core::DiskFile::reflink(copy.as_file(), &original).is_ok())
     };
     match attempt() {
         Ok(true) => Ok("a large file on the home's disk is pinned without a copy".into()),
         Ok(false) => Err("the first write to a host file copies it once; to avoid that, keep \
-                          SANDFS_HOME and the source on one btrfs or XFS disk, or use --no-pin"
+                          SANDFS_HOME and the source on one btrfs, XFS or APFS disk, or use --no-pin"
             .into()),
         Err(cause) => Err(format!("cannot write in {}: {cause}; set SANDFS_HOME", shown(dir))),
     }
 }
 
-fn namespaces() -> Finding {
-    if find_program("unshare").is_none() {
-        Err("cannot tell without unshare; install util-linux".into())
-    } else if succeeds("unshare", &["--user", "--map-root-user", "--mount", "true"]) {
-        Ok("a sandbox can bind a folder of a mount with no root".into())
-    } else {
-        Err("user namespaces are off; see the sysctls user.max_user_namespaces and \
-             kernel.apparmor_restrict_unprivileged_userns, or a container's seccomp profile"
-            .into())
-    }
+/// Whether a command is confined, and the first way that needs no mount, both found by running one
+/// in a home of its own in `dir`.
+fn running(dir: &Path) -> Result<[Finding; 2]> {
+    let scratch = tempfile::Builder::new().prefix(".sandfs-check").tempdir_in(dir)?;
+    let (local, workspace) = (Local::at(Home::at(scratch.path())?)?, Workspace::new());
+    let command = if cfg!(windows) { ["cmd", "/C", "exit"] } else { ["/bin/sh", "-c", "exit"] };
+    let streams = Streams::Gathered { stdin: <_>::default(), limit: 4096 };
+    let job = Job {
+        command: command.map(Into::into).into(),
+        streams,
+        is_ephemeral: true,
+        ..Job::default()
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let run = |via| runtime.block_on(local.run(&workspace, &Job { via: Some(via), ..job.clone() }));
+    let (copied, first) = (run(Via::Copy)?, "nfs where a workspace is mounted, and else");
+    anyhow::ensure!(
+        copied.ending == Ending::Exit(0),
+        "{}",
+        String::from_utf8_lossy(&copied.output[1]).trim()
+    );
+    let confined = match copied.notes.first() {
+        None => Ok("run keeps a command from writing to the rest of the machine".into()),
+        Some(_) if cfg!(target_os = "linux") => Err("user namespaces are off, so run confines nothing; see the sysctls \
+            user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, or a container's seccomp profile".into()),
+        Some(note) => Err(note.clone()),
+    };
+    let way = match run(Via::Overlay) {
+        Ok(_) => format!("{first} overlay"),
+        Err(error) => format!(
+            "{first} copy ({})",
+            error.to_string().split([':', ';']).nth(2).unwrap_or_default().trim()
+        ),
+    };
+    drop((runtime, local));
+    crate::daemon::run::remove_tree(scratch.path());
+    Ok([confined, Ok(way)])
 }
 
 fn port_111() -> Finding {
-    const ONLY: &str = "only --portmap needs it";
+    const ONLY: &str = if cfg!(windows) { "mounting needs it" } else { "only --portmap needs it" };
     let address = (Ipv4Addr::LOCALHOST, 111);
     match TcpListener::bind(address).and_then(|_| UdpSocket::bind(address)) {
         Ok(_) => Ok(format!("is free; {ONLY}")),
@@ -91,11 +126,16 @@ fn port_111() -> Finding {
 }
 
 pub(super) fn run(cx: &mut Context) -> Result<()> {
+    let home = cx.home()?;
+    let dir = home.dir().ancestors().find(|dir| dir.is_dir()).unwrap_or(home.dir());
+    let [confined, way] = running(dir)
+        .unwrap_or_else(|error| [(); 2].map(|()| Err(format!("cannot run a command: {error}"))));
     let findings = [
         ("nfs_client", "NFS client", nfs_client()),
         ("sudo", "sudo", sudo()),
-        ("reflinks", "reflinks", reflinks(cx.home()?.dir())),
-        ("namespaces", "namespaces", namespaces()),
+        ("reflinks", "reflinks", reflinks(dir)),
+        ("namespaces", "namespaces", confined),
+        ("run", "run", way),
         ("port_111", "port 111", port_111()),
     ];
     let findings =

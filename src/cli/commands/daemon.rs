@@ -34,6 +34,8 @@ pub(in crate::cli) enum Action {
     Helper,
     #[command(hide = true)]
     Folder { path: std::path::PathBuf },
+    #[command(hide = true)]
+    Keep { command: Vec<std::ffi::OsString> },
 }
 
 #[derive(clap::Args)]
@@ -89,6 +91,7 @@ impl Action {
             }
             Self::Run { port, detached } => supervise::run(&cx.home()?, port.port, detached)?,
             Self::Serve => return Ok(serve::run(&cx.home()?)?),
+            Self::Keep { command } => return Ok(crate::daemon::run::keeper::run(&command)?),
             Self::Helper => helper::run(),
             Self::Folder { path } => folder::run(&path)?,
         }

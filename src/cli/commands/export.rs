@@ -12,6 +12,7 @@ use crate::{
     },
     daemon::{
         cannot,
+        mounts::{System, free_drive},
         request::{Delete, Export, Offer, Share},
         shown,
     },
@@ -26,6 +27,9 @@ pub(in crate::cli) struct Args {
     naming: NamingFlags,
     #[command(flatten)]
     share: ShareFlags,
+    /// The system to print the command for
+    #[arg(long, value_enum, value_name = "SYSTEM", default_value_t = System::THIS)]
+    client: System,
 }
 
 /// Exports, and says which options the share keeps that were not asked for.
@@ -38,7 +42,7 @@ pub(super) fn export(
     let share = cx.ask(Export { name: name.map(String::from), offer, for_mount })?;
     let asked = flags::words(Offer { listen: offer.listen.and(share.offer.listen), ..offer });
     let mut kept = flags::words(share.offer);
-    kept.retain(|word| !asked.contains(word));
+    kept.retain(|word| !(asked.contains(word) || (cfg!(windows) && word == "--portmap")));
     if let Some(name) = name.filter(|name| !kept.is_empty() && !name.contains('@')) {
         output::note(format_args!("{name} keeps {} until it is unexported", kept.join(" ")));
     }
@@ -62,7 +66,15 @@ impl Args {
         let share = share?;
 
         let (dir, table) = (cx.home()?.mount_dir(&name), cx.table()?);
-        if !table.mounts.iter().any(|mount| mount.dir == dir) {
+        let dir = match (self.client, System::THIS) {
+            (System::Windows, _) => free_drive(),
+            (client, this) if client == this => dir,
+            _ => format!("/mnt/{name}").into(),
+        };
+        if self.client == System::THIS
+            && !cfg!(windows)
+            && !table.mounts.iter().any(|mount| mount.dir == dir)
+        {
             std::fs::create_dir_all(&dir).map_err(cannot(format!("make {}", shown(&dir))))?;
         }
         if let Some(mount) = table.windows(&name).first().filter(|_| share.ticket.is_none()) {
@@ -72,8 +84,8 @@ impl Args {
             ));
         }
         match cx.json {
-            true => output::json(share.describe(&dir))?,
-            false => output::lines([share.mount_command(&dir)])?,
+            true => output::json(share.describe(self.client, &dir))?,
+            false => output::lines([share.mount_command(self.client, &dir)])?,
         }
         Ok(())
     }

@@ -11,7 +11,7 @@ use super::{export::take_back, list, mount::mount};
 use crate::{
     cli::{
         Context,
-        context::{Subject, is_path, name_after},
+        context::{Subject, is_path, mount_place, name_after},
         flags::SourceFlags,
         output,
     },
@@ -84,7 +84,7 @@ impl Args {
 
     /// The name of each fork, and its folder if it is to be mounted.
     fn targets(&self) -> Result<Vec<(String, Option<PathBuf>)>> {
-        let dir = is_path(&self.to).then(|| std::path::absolute(&self.to)).transpose()?;
+        let dir = is_path(&self.to).then(|| mount_place(self.to.as_ref())).transpose()?;
         let dir: Option<PathBuf> = dir.map(|dir| dir.components().collect());
         let own = dir.as_deref().map_or_else(|| self.to.to_string_lossy().into(), name_after);
         let name = self.name.clone().unwrap_or(own);

@@ -1,6 +1,6 @@
 //! `sandfs map`
 
-use std::{ffi::OsString, os::unix::ffi::OsStrExt};
+use std::ffi::OsString;
 
 use anyhow::{Result, bail};
 
@@ -28,10 +28,10 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let mut sources = Vec::new();
-        if self.words.iter().all(|word| word.as_bytes().contains(&b'=')) {
+        if self.words.iter().all(|word| word.as_encoded_bytes().contains(&b'=')) {
             for word in &self.words {
                 let (at, source) = split_mapping(word)?;
-                sources.push((at, cx.source(source)?));
+                sources.push((at, cx.source(&source)?));
             }
         } else if let (pairs, []) = self.words.as_chunks() {
             let paths =

@@ -1,8 +1,7 @@
 //! `sandfs mapping`
 
 use std::{
-    ffi::{OsStr, OsString},
-    os::unix::ffi::OsStrExt,
+    ffi::OsString,
     path::{Path, PathBuf},
 };
 
@@ -45,7 +44,7 @@ impl Args {
         let mut all = cx.ask(Origins { name: name.clone(), paths })?;
         if self.reverse {
             let is_under = |it: &Origin, top: &OsString| {
-                Path::new(OsStr::from_bytes(&it.original)).starts_with(top)
+                Path::new(&sandfs_core::os_str(&it.original)).starts_with(top)
             };
             let mut tops = Vec::new();
             for path in &self.paths {

@@ -44,7 +44,7 @@ impl Args {
         pull(cx, name, WorkspacePath::root(), &self.dir, strategy, self.force)?;
         if strategy == Strategy::Symlink {
             output::note(
-                "unchanged files are links to their originals, so writing to one changes the source",
+                "a folder source's unchanged files are links, so writing to one changes the source",
             );
         }
         Ok(())

@@ -25,6 +25,7 @@ mod push;
 mod refresh;
 mod resolve;
 mod restore;
+mod run;
 mod serve;
 mod sh;
 mod snapshot;
@@ -51,6 +52,10 @@ pub(super) enum Command {
     Unmount(unmount::Args),
     /// Make an independent workspace that starts from another's present state
     Fork(fork::Args),
+    /// Run a command with a workspace as its folder, with or without a mount
+    Run(run::Args),
+    /// Start an interactive shell in a workspace, as run does
+    Enter(run::EnterArgs),
     /// List the paths that a workspace added, modified or deleted
     Changes(changes::Args),
     /// Show the changes as a patch that git apply takes
@@ -133,6 +138,8 @@ impl Command {
             Self::Mount(args) => args.run(cx)?,
             Self::Unmount(args) => args.run(cx)?,
             Self::Fork(args) => args.run(cx)?,
+            Self::Run(args) => return args.run(cx),
+            Self::Enter(args) => return args.run(cx),
             Self::Changes(args) => args.run(cx)?,
             Self::Diff(args) => args.run(cx)?,
             Self::Compare(args) => args.run(cx)?,

@@ -11,12 +11,12 @@ use super::export::{export, take_back};
 use crate::{
     cli::{
         Context,
-        context::{Subject, name_after},
+        context::{Subject, mount_place, name_after},
         flags::{NamingFlags, ShareFlags},
         output,
     },
     daemon::{
-        mounts::MountPoint,
+        mounts::{MountPoint, System},
         process::program,
         request::{Offer, Share, SourceName},
         shown,
@@ -31,7 +31,7 @@ pub(in crate::cli) struct Args {
     /// A folder, git:REPO[@REV], s3://BUCKET/PREFIX or archive:FILE; or a workspace
     #[arg(value_name = "SOURCE|WS", required_unless_present = "all")]
     subject: Option<OsString>,
-    /// Where to mount it: an empty folder, or one to be made
+    /// Where to mount it: an empty folder, or one to be made; on Windows a free drive, such as Z:
     #[arg(required_unless_present = "all")]
     dir: Option<PathBuf>,
     /// Make one mount in which every exported workspace is a folder, so that forks need no sudo
@@ -59,12 +59,16 @@ impl Args {
         let (share, point) = match (self.subject.as_ref().zip(self.dir.as_ref()), &self.all) {
             (Some((subject, dir)), _) => self.mount_one(cx, subject, dir)?,
             (None, all) => {
-                let point = MountPoint::check(&cx.home()?, None, &all.clone().unwrap_or_default())?;
+                let point = MountPoint::check(
+                    &cx.home()?,
+                    None,
+                    &mount_place(&all.clone().unwrap_or_default())?,
+                )?;
                 (mount(cx, None, self.share.offer(), &point)?, point)
             }
         };
         if cx.json {
-            let mut described = share.describe(&point.dir);
+            let mut described = share.describe(System::THIS, &point.dir);
             output::set_path(&mut described, "dir", point.dir.as_os_str().as_encoded_bytes());
             return Ok(output::json(described)?);
         }
@@ -79,8 +83,10 @@ impl Args {
         dir: &Path,
     ) -> Result<(Share, MountPoint)> {
         let subject = cx.subject(word)?;
-        let name = self.naming.name(&subject, Some(name_after(&std::path::absolute(dir)?)))?;
-        let point = MountPoint::check(&cx.home()?, Some(&name), dir)?;
+        let place = mount_place(dir)?;
+        let name = self.naming.name(&subject, place.file_name().map(|_| name_after(&place)))?;
+        let point =
+            MountPoint::check(&cx.home()?, Some(&name), if cfg!(windows) { &place } else { dir })?;
         if matches!(&subject, Subject::Source(SourceName::Folder(path), _) if point.dir == *path) {
             bail!("cannot mount {} on itself; choose another folder", shown(dir));
         }

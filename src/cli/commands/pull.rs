@@ -1,8 +1,7 @@
 //! `sandfs pull`
 
 use std::{
-    ffi::{OsStr, OsString},
-    os::unix::ffi::OsStrExt,
+    ffi::OsString,
     path::{Path, PathBuf},
 };
 
@@ -10,7 +9,7 @@ use anyhow::{Result, anyhow};
 use sandfs_core::{Error, ErrorKind, Strategy, WorkspacePath};
 
 use crate::{
-    cli::{Context, report},
+    cli::{Context, context::ends_as_folder, report},
     daemon::{
         request::{Pull, split_destination},
         shown,
@@ -56,9 +55,9 @@ impl Args {
         let name = cx.workspace(&self.workspace)?;
         let path = cx.paths(&name, &[self.path])?.remove(0);
         let mut dest = self.dest;
-        let is_folder = dest.is_dir() || dest.as_os_str().as_bytes().ends_with(b"/");
+        let is_folder = dest.is_dir() || ends_as_folder(&dest, "");
         if let Some(own) = path.name().filter(|_| is_folder) {
-            dest.push(OsStr::from_bytes(own.as_bytes()));
+            dest = WorkspacePath::root().join(&own).under(&dest)?;
         }
         pull(cx, name, path, &dest, Strategy::default(), self.force)
     }

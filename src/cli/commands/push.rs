@@ -1,12 +1,12 @@
 //! `sandfs push`
 
-use std::{ffi::OsString, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::Result;
 use sandfs_core::{Kind, Name, WorkspacePath};
 
 use crate::{
-    cli::{Context, output, report},
+    cli::{Context, context::ends_as_folder, output, report},
     daemon::request::{Push, Stat},
 };
 
@@ -26,15 +26,12 @@ impl Args {
         let name = cx.workspace(&self.workspace)?;
         let mut path =
             cx.paths(&name, self.path.as_slice())?.pop().unwrap_or_else(WorkspacePath::root);
-        let is_folder = self.path.is_some_and(|path| path.as_os_str().as_bytes().ends_with(b"/"))
+        let is_folder = self.path.is_some_and(|path| ends_as_folder(&path, ""))
             || cx
                 .ask(Stat { name: name.clone(), path: path.clone(), follows: true })
                 .is_ok_and(|it| it.kind == Kind::Dir);
-        let own = self
-            .file
-            .file_name()
-            .filter(|_| is_folder && !self.file.as_os_str().as_bytes().ends_with(b"/."));
-        let own = own.map(|own| Name::new(own.as_bytes())).transpose()?;
+        let own = self.file.file_name().filter(|_| is_folder && !ends_as_folder(&self.file, "."));
+        let own = own.map(|own| Name::new(own.as_encoded_bytes())).transpose()?;
         // So that pushing a folder to its own name twice does not nest it.
         if let Some(own) =
             own.filter(|own| !self.file.is_dir() || path.name().as_ref() != Some(own))

@@ -52,6 +52,10 @@ pub(in crate::cli) struct Args {
     /// Allow writes under .git
     #[arg(long)]
     allow_git: bool,
+    /// Offer the tool "run", for real programs with this server's variables. It is only as tight
+    /// as "sandfs run": it contains accidents, and not hostile code
+    #[arg(long)]
+    allow_run: bool,
     /// Show the workspace's root at this path, such as /mnt
     #[arg(long, value_name = "PATH")]
     prefix: Option<String>,
@@ -87,6 +91,7 @@ impl Args {
             read_only: self.read_only.iter().any(|glob| glob == EVERYTHING),
             limits: self.limits.globs(self.read_only),
             allows_git: self.allow_git,
+            run_with: self.allow_run.then(sandfs_mcp::variables_for_run),
             prefix: self.prefix.map(WorkspacePath::new).transpose()?,
         };
         profile.policy()?;

@@ -85,11 +85,15 @@ impl Index {
     /// Takes in a source, of which only the top is described.
     pub async fn add_root(&self, source: Arc<dyn Source>, pinning: Pinning) -> Result<Found> {
         let label = source.label();
-        let spec = self.storage.journal.as_ref().map(|_| {
+        let is_saved = self.storage.journal.is_some();
+        // That of a source in memory would hold all of its files once more.
+        let spec = (is_saved || source.is_mutable() || source.is_perishable())
+            .then(|| source.spec())
+            .flatten();
+        if is_saved && spec.is_none() {
             let message = format!("{label} lives in this process, so it cannot be saved");
-            source.spec().ok_or_else(|| Error::new(ErrorKind::Invalid, message))
-        });
-        let spec = spec.transpose()?;
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
         let meta = fetch::limited(&*source, source.stat(&WorkspacePath::root())).await?;
         if !matches!(meta.kind, Kind::Dir | Kind::File) {
             let message = format!("{label} is neither a directory nor a file");

@@ -5,21 +5,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::work::Writer;
 use crate::{
     ConflictKind, Kind, Name, Result, WorkspacePath,
+    host::is_reserved_on_windows,
     merge::{Clash, Incoming},
     tree::Leaves,
 };
-
-fn is_reserved_on_windows(name: &Name) -> bool {
-    let name = name.as_bytes().to_ascii_uppercase();
-    let stem = name.split(|&byte| byte == b'.').next().unwrap_or_default().trim_ascii_end();
-    let is_device = matches!(stem, b"CON" | b"PRN" | b"AUX" | b"NUL")
-        || matches!(stem, [b'C', b'O', b'M', b'1'..=b'9'] | [b'L', b'P', b'T', b'1'..=b'9']);
-    is_device
-        // The short form of `.git`.
-        || name == b"GIT~1"
-        || matches!(name.last(), Some(b'.' | b' '))
-        || name.iter().any(|byte| *byte < 32 || br#"<>:"\|?*"#.contains(byte))
-}
 
 fn is_text(name: &Name) -> bool {
     str::from_utf8(name.as_bytes()).is_ok_and(|text| !text.contains(char::is_control))
@@ -57,7 +46,7 @@ impl Writer<'_> {
                 }
             }
             let is_bad = |name: &&Name| {
-                (site.is_windows && is_reserved_on_windows(name))
+                (site.is_windows && is_reserved_on_windows(name.as_bytes()))
                     || (site.needs_text && !is_text(name))
                     || (site.folds_case
                         && spellings.get(&folded(name)).is_some_and(|all| all.len() > 1))
@@ -71,11 +60,4 @@ impl Writer<'_> {
         }
         Ok(clashes)
     }
-}
-
-#[test]
-fn windows_reserves_devices_and_some_characters() {
-    let is_reserved = |text: &str| is_reserved_on_windows(&Name::new(text).unwrap());
-    assert!(["CON", "nul.txt", "com1.tar.gz", "a:b", "dot.", "git~1"].into_iter().all(is_reserved));
-    assert!(!["console", "com10", "a.con", ".gitignore"].into_iter().any(is_reserved));
 }

@@ -60,7 +60,7 @@ pub(super) struct Writer<'a> {
 }
 
 pub(super) fn moved(path: &WorkspacePath) -> Error {
-    Error::new(ErrorKind::SourceChanged, "it changed in the folder just now").at(path)
+    Error::new(ErrorKind::SourceChanged, "it changed in the source just now").at(path)
 }
 
 fn failed(path: &WorkspacePath) -> impl FnOnce(io::Error) -> Error {

@@ -6,6 +6,7 @@ mod content;
 mod import;
 mod plan;
 mod resolve;
+mod round;
 mod sample;
 mod three_way;
 mod workspaces;
@@ -18,6 +19,7 @@ pub use self::{
 pub(crate) use self::{
     content::{MAX_TEXT, is_text, same},
     plan::{Clash, Incoming, Plan, Rules},
+    round::Round,
     sample::{ATTEMPTS, is_overtaken, sample},
 };
 pub use content::merge_text;

@@ -1,20 +1,15 @@
 //! Merging another workspace into this one.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    ATTEMPTS, Conflict, Incoming, Plan, Rules, import::Importer, is_overtaken, same, sample,
-};
+use super::{Conflict, Incoming, Round, import::Importer, same};
 use crate::{
     Changes, Error, ErrorKind, Result, Scope, Workspace, WorkspacePath,
     index::{Index, Want},
     review::{Delta, Filter, Selection},
-    tree::{Dispute, Edit, Leaves, Moment, Side, State, View},
+    tree::{Side, State, View},
 };
 
 /// What a merge did.
@@ -167,109 +162,9 @@ impl Workspace {
         }
         let before = ancestor.map_or(theirs.view(Side::Base), State::live);
         let point = (is_related && other.0.id != self.0.id).then_some((other.0.id, point));
-        let round = Round { name, before, point, blobs: importer.blobs };
-        let mut attempts = 1;
-        loop {
-            match self.merge_round(&round, incoming.clone()).await {
-                Err(error) if is_overtaken(&error) && attempts < ATTEMPTS => attempts += 1,
-                outcome => {
-                    let mut merged = outcome?;
-                    merged.changes =
-                        Changes { changes: merged.changes.changes, ..left_out.changes };
-                    return Ok(Merged { from_sources: left_out.from_sources, ..merged });
-                }
-            }
-        }
-    }
-
-    async fn merge_round(&self, round: &Round<'_>, mut incoming: Vec<Incoming>) -> Result<Merged> {
-        let state = self.state()?;
-        let ours = sample(round.before, state.live(), &mut incoming).await?;
-        let touched: BTreeSet<_> = incoming.iter().map(|one| one.path.clone()).collect();
-        let is_touched = |path: &WorkspacePath| {
-            touched.contains(path) || touched.range(path.below()).next().is_some()
-        };
-        let open = state.tree.disputes.values().filter(|it| it.paths.iter().any(is_touched));
-        let conflicts: Vec<_> = open.map(|dispute| dispute.conflict.clone()).collect();
-        if !conflicts.is_empty() {
-            return Ok(Merged { conflicts, is_blocked: true, ..Merged::default() });
-        }
-        // Only `apply` is held up by an unsafe base, so here the doubt is just passed on.
-        let doubted = incoming
-            .iter_mut()
-            .filter_map(|one| std::mem::take(&mut one.is_unsafe).then(|| one.origin.clone()));
-        let doubted: Vec<_> = doubted.collect();
-        let rules = Rules { lines: true, markers: true, ..Rules::default() };
-        let plan = Plan::new(&state.index, rules, &incoming, ours).await?;
-        let disputes = round.disputes(&state, &plan, &incoming).await?;
-        self.change_guarded(|txn| {
-            txn.imports = true;
-            txn.carry_out(&plan, &incoming)?;
-            txn.blobs.extend(&round.blobs);
-            for path in &doubted {
-                if let Some(ino) = txn.state.view(Side::Base).at(path)? {
-                    txn.push(Edit::UnsafeBase(ino, true))?;
-                }
-            }
-            txn.record(&disputes)?;
-            txn.is_step = txn.is_edited;
-            if let Some((id, point)) = &round.point {
-                if let Some((journal, at)) = self.storage().journal.as_ref().zip(point.at) {
-                    journal.set_points(vec![at], true)?;
-                }
-                txn.descend_from(*id, point)?;
-            }
-            Ok(())
-        })
-        .await?;
-        let conflicts = disputes.iter().map(|dispute| dispute.conflict.clone()).collect();
-        let changes = Changes { changes: plan.changes(), ..Changes::default() };
-        Ok(Merged { changes, merged: plan.merged, conflicts, ..Merged::default() })
-    }
-}
-
-/// What stays the same when a merge plans anew.
-struct Round<'a> {
-    name: String,
-    before: View<'a>,
-    point: Option<(u64, Moment)>,
-    blobs: Vec<crate::storage::Blob>,
-}
-
-impl Round<'_> {
-    async fn disputes(
-        &self,
-        state: &State,
-        plan: &Plan,
-        incoming: &[Incoming],
-    ) -> Result<Vec<Arc<Dispute>>> {
-        let (mut afters, mut disputes) = (Leaves::new(), Vec::new());
-        for one in incoming.iter().filter(|_| !plan.clashes.is_empty()) {
-            afters.extend(one.after.clone().map(|leaf| (one.path.clone(), leaf)));
-        }
-        let incoming_paths: HashSet<_> = incoming.iter().map(|one| &one.path).collect();
-        for clash in &plan.clashes {
-            let mut paths = clash.paths();
-            // Where only our side moved it, its old path is no part of the conflict.
-            paths.retain(|path| *path == clash.path || incoming_paths.contains(path));
-            let (mut ours, mut theirs) = (clash.has_markers.then(Leaves::new), Leaves::new());
-            for path in &paths {
-                let found =
-                    afters.get_key_value(path).into_iter().chain(afters.range(path.below()));
-                theirs.extend(found.map(|(at, leaf)| (at.clone(), leaf.clone())));
-                if let Some((ours, leaf)) = ours.as_mut().zip(plan.ours.get(path)) {
-                    ours.insert(path.clone(), leaf.fixed(&state.index, Want::All).await?);
-                }
-            }
-            let with = Some(self.name.clone());
-            let conflict = Conflict {
-                path: clash.path.clone(),
-                kind: clash.kind,
-                with,
-                has_markers: clash.has_markers,
-            };
-            disputes.push(Arc::new(Dispute { conflict, paths, ours, theirs }));
-        }
-        Ok(disputes)
+        let round = Round { name, before, point, blobs: importer.blobs, finish: None };
+        let merged = self.merge_rounds(&round, incoming).await?;
+        let changes = Changes { changes: merged.changes.changes, ..left_out.changes };
+        Ok(Merged { from_sources: left_out.from_sources, changes, ..merged })
     }
 }

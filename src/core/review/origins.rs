@@ -40,7 +40,8 @@ impl State {
 
 impl Workspace {
     /// The original of each file at or under `paths`, or with none given of every file, through
-    /// moves, copies and edits. New files have none. Lists every directory that it goes through.
+    /// moves, copies and edits. New files have none, and a `.git` counts only where it is named.
+    /// Lists every directory that it goes through.
     pub async fn origins(&self, paths: &[WorkspacePath]) -> Result<Vec<Origin>> {
         let (_guard, state) = self.guarded_state()?;
         let (view, mut all) = (self.seen(&state), Vec::new());
@@ -55,7 +56,12 @@ impl Workspace {
         while let Some((path, ino)) = ahead.pop() {
             if view.attr(ino)?.kind == Kind::Dir {
                 let dir = view.settle(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
-                ahead.extend(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)));
+                let is_wanted = |path: &WorkspacePath| !path.as_bytes().ends_with(b"/.git");
+                ahead.extend(
+                    view.shown(&dir, &path)
+                        .filter(|it| is_wanted(&it.0))
+                        .map(|(path, link)| (path, link.ino)),
+                );
             } else if let Some(original) = state.original(ino, &path).await? {
                 all.push(Origin { path, original });
             }

@@ -1,6 +1,6 @@
 //! File content in the data heap: the bytes of one write or pin, then a CRC-32 for each block.
 
-use std::{fs::File, ops::Range, sync::Arc};
+use std::{fs::File, ops::Range, path::Path, sync::Arc};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -51,11 +51,14 @@ impl Heap {
         let segment = self.segment(blob.address)?;
         let split = (blocks.end - blocks.start) as usize;
         let mut buffer = vec![0; split + (sums.end - sums.start) as usize];
-        if blocks.end == sums.start {
+        // An adopted file has its sums in the next segment.
+        let next = (blob.address == segment.start).then(|| self.segment(sums.start)).transpose()?;
+        let holder = next.as_ref().unwrap_or(&segment);
+        if blocks.end == sums.start && holder.start == segment.start {
             segment.read(&mut buffer, blocks.start)?;
         } else {
             segment.read(&mut buffer[..split], blocks.start)?;
-            segment.read(&mut buffer[split..], sums.start)?;
+            holder.read(&mut buffer[split..], sums.start)?;
         }
         let (bytes, expected) = buffer.split_at(split);
         let wrong =
@@ -73,6 +76,29 @@ impl Heap {
         (0..blob.len)
             .step_by(CHUNK as usize)
             .try_for_each(|at| self.read_blob(blob, at, CHUNK.min(blob.len - at)).map(drop))
+    }
+}
+
+impl Storage {
+    /// Makes a file that nothing will write to again a blob, without copying it. `None` where the
+    /// disk cannot. It is read once, for its checksums. The caller holds a guard.
+    pub fn adopt(&self, original: &Path, len: u64) -> Result<Option<Blob>> {
+        self.check_writable()?;
+        let sums_len = Blob { address: 0, len }.end() - len;
+        self.room.claim(sums_len)?;
+        let Some([file, next]) = self.data.link(original, len, sums_len)? else { return Ok(None) };
+        let mut chunk = Vec::new();
+        for offset in (0..len).step_by(CHUNK as usize) {
+            chunk.resize(CHUNK.min(len - offset) as usize, 0);
+            file.read(&mut chunk, file.start + offset)?;
+            let sums = Vec::from_iter(block_sums(file.start + offset, &chunk).flatten());
+            next.file
+                .write_at(&[&sums], offset / BLOCK * 4)
+                .map_err(|cause| Error::disk(&next.name, cause))?;
+        }
+        let blob = Blob { address: file.start, len };
+        self.data.await_sync([file, next]);
+        Ok(Some(blob))
     }
 }
 

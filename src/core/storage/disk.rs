@@ -1,6 +1,6 @@
 //! The seam that all of the store's file I/O passes, so that tests can fail it or cut its power.
 
-use std::{fs::File, io, ops::Range, sync::Arc};
+use std::{fs::File, io, ops::Range, path::Path, sync::Arc};
 
 /// One flat folder of files.
 ///
@@ -21,6 +21,11 @@ pub trait Disk: Send + Sync + 'static {
     fn sync_names(&self) -> io::Result<()>;
     /// The room on the underlying disk.
     fn space(&self) -> io::Result<Space>;
+
+    /// Gives a file of this machine a name that is free, to be read under it.
+    fn link(&self, _name: &str, _original: &Path) -> io::Result<Arc<dyn DiskFile>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 /// An open file of a [`Disk`].

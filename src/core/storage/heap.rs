@@ -1,6 +1,6 @@
 //! An append-only address space, kept in segment files. An address never changes its meaning.
 
-use std::{collections::BTreeMap, io, mem, ops::Range, sync::Arc};
+use std::{collections::BTreeMap, io, mem, ops::Range, path::Path, sync::Arc};
 
 use parking_lot::{Mutex, RwLock};
 use quick_cache::sync::Cache;
@@ -143,6 +143,32 @@ impl Heap {
         tail.end += len;
         self.register(&mut tail, &segment);
         Ok(segment)
+    }
+
+    /// Makes `original`, of `len` bytes, a segment as it is, and reserves `extra` addresses after
+    /// it in the next. `None` where the disk cannot. The caller fills those, and then calls
+    /// [`Self::await_sync`].
+    pub(super) fn link(
+        &self,
+        original: &Path,
+        len: u64,
+        extra: u64,
+    ) -> Result<Option<[Arc<Segment>; 2]>> {
+        let mut tail = self.tail.lock();
+        let name = self.name(tail.end, false);
+        let Ok(file) = self.disk.link(&name, original) else { return Ok(None) };
+        let linked = Arc::new(Segment::plain(name, tail.end, file));
+        self.register(&mut tail, &linked);
+        (tail.end, tail.active) = (tail.end + len, None);
+        let next = self.create(tail.end)?;
+        self.register(&mut tail, &next);
+        (tail.end, tail.active) = (tail.end + extra, Some(next.clone()));
+        Ok(Some([linked, next]))
+    }
+
+    /// Has the next sync cover these segments.
+    pub(super) fn await_sync(&self, segments: [Arc<Segment>; 2]) {
+        self.tail.lock().unsynced.extend(segments.map(|segment| (segment.start, segment)));
     }
 
     /// Ends the active segment, so that every address below the result can be swept.

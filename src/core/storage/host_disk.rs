@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::{
     disk::{Disk, DiskFile, Space},
-    unix,
+    system,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -53,12 +53,22 @@ impl Drop for FolderDisk {
 fn create_durably(dir: &Path) -> io::Result<()> {
     let missing = dir.ancestors().take_while(|dir| !dir.exists()).count();
     fs::create_dir_all(dir)?;
-    dir.ancestors().skip(1).take(missing).try_for_each(|above| File::open(above)?.sync_all())
+    dir.ancestors().skip(1).take(missing).try_for_each(system::sync_names)
 }
 
 impl Disk for FolderDisk {
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(File::options().read(true).write(true).open(self.dir.join(name))?))
+        let path = self.dir.join(name);
+        Ok(Arc::new(match File::options().read(true).write(true).open(&path) {
+            // An adopted file keeps its mode.
+            Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => File::open(&path)?,
+            opened => opened?,
+        }))
+    }
+
+    fn link(&self, name: &str, original: &Path) -> io::Result<Arc<dyn DiskFile>> {
+        let file = File::open(original)?;
+        fs::hard_link(original, self.dir.join(name)).map(|()| Arc::new(file) as _)
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
@@ -81,11 +91,11 @@ impl Disk for FolderDisk {
     }
 
     fn sync_names(&self) -> io::Result<()> {
-        File::open(&self.dir)?.sync_all()
+        system::sync_names(&self.dir)
     }
 
     fn space(&self) -> io::Result<Space> {
-        unix::space(&self.dir)
+        system::space(&self.dir)
     }
 }
 
@@ -125,6 +135,6 @@ impl Disk for ScratchDisk {
     }
 
     fn space(&self) -> io::Result<Space> {
-        unix::space(&tempfile::env::temp_dir())
+        system::space(&tempfile::env::temp_dir())
     }
 }

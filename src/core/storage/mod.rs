@@ -14,8 +14,9 @@ mod journal;
 mod recover;
 mod room;
 mod segment;
-#[cfg(unix)]
-mod unix;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 
 use std::{
     path::Path,

@@ -1,4 +1,4 @@
-//! The system calls behind the store's files.
+//! The system calls behind the store's files on Linux and macOS.
 
 use std::{
     fs::File,
@@ -13,6 +13,10 @@ pub(super) fn space(dir: &Path) -> io::Result<Space> {
     let disk = rustix::fs::statvfs(dir)?;
     let bytes = |blocks: u64| blocks.saturating_mul(disk.f_frsize);
     Ok(Space { total: bytes(disk.f_blocks), free: bytes(disk.f_bavail) })
+}
+
+pub(super) fn sync_names(dir: &Path) -> io::Result<()> {
+    File::open(dir)?.sync_all()
 }
 
 impl DiskFile for File {
@@ -55,6 +59,10 @@ impl DiskFile for File {
     #[cfg(target_os = "linux")]
     fn punch(&self, range: std::ops::Range<u64>) -> io::Result<()> {
         use rustix::fs::{FallocateFlags as Flags, fallocate};
+        // An adopted file may still be read by its other name.
+        if rustix::fs::fstat(self)?.st_nlink > 1 {
+            return Err(io::ErrorKind::ResourceBusy.into());
+        }
         let flags = Flags::PUNCH_HOLE | Flags::KEEP_SIZE;
         Ok(fallocate(self, flags, range.start, range.end - range.start)?)
     }
@@ -62,5 +70,38 @@ impl DiskFile for File {
     #[cfg(target_os = "linux")]
     fn reflink(&self, original: &File) -> io::Result<()> {
         Ok(rustix::fs::ioctl_ficlone(self, original)?)
+    }
+
+    /// A clone is always a new file, which then takes this one's name and descriptor.
+    #[cfg(target_os = "macos")]
+    #[allow(unsafe_code, reason = "dup2 asks for a descriptor that is owned")]
+    fn reflink(&self, original: &File) -> io::Result<()> {
+        use std::{
+            fs,
+            mem::ManuallyDrop,
+            os::fd::{AsRawFd, FromRawFd, OwnedFd},
+            os::unix::fs::PermissionsExt,
+        };
+        let path = std::path::PathBuf::from(&*crate::os_str(rustix::fs::getpath(self)?.as_bytes()));
+        let draft = path.with_added_extension("new");
+        rustix::fs::fclonefileat(
+            original,
+            rustix::fs::CWD,
+            &draft,
+            rustix::fs::CloneFlags::NOOWNERCOPY,
+        )?;
+        let take_over = || {
+            fs::set_permissions(&draft, fs::Permissions::from_mode(0o600))?;
+            let clone = File::options().read(true).write(true).open(&draft)?;
+            // SAFETY: the descriptor is open for as long as `self` is, and is not closed here.
+            let mut own = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(self.as_raw_fd()) });
+            let earlier = self.try_clone()?;
+            rustix::io::dup2(&clone, &mut own)?;
+            let _ = rustix::io::fcntl_setfd(&*own, rustix::io::FdFlags::CLOEXEC);
+            fs::rename(&draft, &path).or_else(|cause| {
+                rustix::io::dup2(&earlier, &mut own).map_err(Into::into).and(Err(cause))
+            })
+        };
+        take_over().inspect_err(|_| _ = fs::remove_file(&draft))
     }
 }

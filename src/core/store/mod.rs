@@ -191,7 +191,10 @@ impl Store {
         let chains = journal.chains();
         let is_shared = chains.values().flat_map(|c| &c.about).any(|a| a.index == index);
         let listed = chains.get(&index).filter(|_| !is_shared).map_or(0, Chain::size);
-        let freed = [chain.bytes.live, chain.bytes.base, chain.size(), listed];
+        // An anchor or a stand-in shares its content with the workspace that it is named after.
+        let has_own = chain.about.as_ref().is_some_and(|it| !it.name.contains('@'));
+        let bytes = if has_own { chain.bytes } else { Default::default() };
+        let freed = [bytes.live, bytes.base, chain.size(), listed];
         self.0.after_write(freed.into_iter().fold(0, u64::saturating_add), false);
         Ok(())
     }

@@ -91,7 +91,7 @@ impl Txn<'_> {
     fn map_root(&mut self, root: &Found) -> Step<()> {
         if root.meta().kind != Kind::Dir {
             let message = format!(
-                "{} is a file, so it needs a name to go by; map it at a path, or use it as an archive",
+                "{} is a file, so it needs a name to go by; map it at a path, or write archive: before it",
                 root.root.label
             );
             return Err(Error::new(ErrorKind::NotDir, message).into());

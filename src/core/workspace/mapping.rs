@@ -38,7 +38,7 @@ pub struct Mapping {
     pub at: WorkspacePath,
     /// How users name the source.
     pub label: String,
-    /// Its saved form, in a saved workspace.
+    /// Its saved form. An unsaved workspace has that only of a source that can change.
     pub spec: Option<SourceSpec>,
     /// When its files are copied into the store.
     pub pinning: Pinning,

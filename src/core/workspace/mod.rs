@@ -154,7 +154,7 @@ impl Workspace {
     }
 
     /// Fails for the view of a snapshot.
-    pub(crate) fn check_current(&self) -> Result<()> {
+    pub fn check_current(&self) -> Result<()> {
         let message = "a snapshot can only be read; fork it, or restore it";
         self.0.past.as_ref().map_or(Ok(()), |_| Err(Error::new(ErrorKind::NotPermitted, message)))
     }

@@ -9,8 +9,9 @@ use sandfs_core::{Error, ErrorKind, Result};
 
 use super::{
     Located, MountTable, links,
-    root_step::RootStep,
-    support::{GET_NFS_CLIENT, WITHOUT_MOUNT, has_nfs_client},
+    os::{GET_CLIENT, has_client},
+    root_step::{RootStep, needs_sudo},
+    support::WITHOUT_MOUNT,
 };
 use crate::daemon::{
     Client, Home, cannot,
@@ -27,16 +28,28 @@ pub struct MountPoint {
 }
 
 fn no_client() -> Error {
-    let message = format!("this kernel has no NFS client; {GET_NFS_CLIENT}. {WITHOUT_MOUNT}");
+    let message = format!("this kernel has no NFS client; {GET_CLIENT}. {WITHOUT_MOUNT}");
     Error::new(ErrorKind::Io, message)
 }
 
 /// Has a failure to mount name the likeliest cause.
 pub(super) fn explained(outcome: Result<()>) -> Result<()> {
-    outcome.map_err(|error| if has_nfs_client() { error } else { no_client() })
+    outcome.map_err(|error| if has_client() { error } else { no_client() })
+}
+
+/// The last drive letter that is not in use, on Windows.
+pub(crate) fn free_drive() -> PathBuf {
+    let mut drives = ('D'..='Z').rev().map(|letter| PathBuf::from(format!("{letter}:\\")));
+    drives.find(|drive| drive.try_exists().is_ok_and(|exists| !exists)).unwrap_or("Z:\\".into())
 }
 
 impl MountPoint {
+    /// Makes the folder, unless it is a drive.
+    pub(super) fn make(&self) -> Result<()> {
+        let made = if cfg!(windows) { Ok(()) } else { fs::create_dir_all(&self.dir) };
+        made.map_err(cannot(format!("make {}", shown(&self.dir))))
+    }
+
     /// Checks that the workspace `name`, or with `None` the share `/`, can go on `dir`.
     pub fn check(home: &Home, name: Option<&str>, dir: &Path) -> Result<Self> {
         let table = MountTable::read(home)?;
@@ -65,6 +78,14 @@ impl MountPoint {
             Located::Inside { name: there, .. } => refuse(format!(
                 "that is the place of {there}; unmount it, or choose another folder"
             )),
+            Located::Outside(real)
+                if cfg!(windows) && (real.parent().is_some() || real.exists()) =>
+            {
+                refuse(format!(
+                    "Windows mounts only on a drive letter that is free, such as {}",
+                    free_drive().display()
+                ))
+            }
             Located::Outside(real) => match fs::read_dir(&real).map(|mut all| all.next().is_none())
             {
                 Ok(false) => {
@@ -72,7 +93,7 @@ impl MountPoint {
                 }
                 Err(cause) if cause.kind() != io::ErrorKind::NotFound => refuse(cause.to_string()),
                 // Root tries anyway: a container cannot see the modules that its host can load.
-                _ if !rustix::process::geteuid().is_root() && !has_nfs_client() => Err(no_client()),
+                _ if !crate::daemon::system::is_root() && !has_client() => Err(no_client()),
                 _ => Ok(Self { dir: real, is_done: false }),
             },
         }
@@ -110,15 +131,15 @@ impl MountPoint {
     fn place(&self, home: &Home, share: &Share, program: &Path, is_spent: &mut bool) -> Result<()> {
         let (dir, table) = (self.dir.clone(), MountTable::read(home)?);
         let missing: Vec<&Path> = self.dir.ancestors().take_while(|dir| !dir.exists()).collect();
-        fs::create_dir_all(&dir).map_err(cannot(format!("make {}", shown(&dir))))?;
+        self.make()?;
         // Locks and caches do not span mounts, so a share that has one gets no second.
         let outcome = match (&share.name, table.overviews().next()) {
             (None, Some(all)) => RootStep::Bind { from: all.dir.clone(), dir }.take(program),
             (Some(name), _) if let Some(own) = table.own_mount(name) => {
                 RootStep::Bind { from: own.dir.clone(), dir }.take(program)
             }
-            (Some(name), Some(all)) if !share.offer.options.ticket => {
-                match rustix::process::geteuid().is_root() {
+            (Some(name), Some(all)) if !share.offer.options.ticket && !cfg!(windows) => {
+                match cfg!(target_os = "linux") && !needs_sudo() {
                     true => RootStep::Bind { from: all.dir.join(name), dir }.run(),
                     false => links::make(home, name, &all.dir.join(name), &dir),
                 }

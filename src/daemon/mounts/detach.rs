@@ -1,14 +1,10 @@
 //! Where workspaces show, and taking them away from there. Works with no daemon.
 
-use std::{
-    collections::BTreeSet,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
-use sandfs_core::{Error, ErrorKind, Result, quote};
+use sandfs_core::{Error, ErrorKind, Result};
 
-use super::{MountPoint, MountTable, links, root_step::RootStep};
+use super::{MountPoint, MountTable, links, os::users, root_step::RootStep};
 use crate::daemon::{
     Client, Home, program,
     request::{MountsChanged, plain_name},
@@ -91,22 +87,4 @@ fn detach(home: &Home, place: &Place, force: bool, program: &Path) -> Result<()>
     }
     let is_gone = |link: &links::Link| link.dir == *dir || link.target.parent() == Some(dir);
     links::all(home).into_iter().filter(is_gone).try_for_each(|link| link.remove())
-}
-
-/// Some of the processes that have a file or their folder under `dir`.
-fn users(dir: &Path) -> Vec<String> {
-    let entries =
-        |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten().map(|e| e.path());
-    let describe = |process: PathBuf| {
-        let pid: u32 = process.file_name()?.to_str()?.parse().ok()?;
-        let mut held = ["cwd", "exe"]
-            .map(|name| process.join(name))
-            .into_iter()
-            .chain(entries(process.join("fd")));
-        held.find(|link| fs::read_link(link).is_ok_and(|path| path.starts_with(dir)))?;
-        let name = fs::read(process.join("comm")).ok()?;
-        (pid != std::process::id()).then(|| (pid, quote(name.trim_ascii_end()).into_owned()))
-    };
-    let found: BTreeSet<_> = entries("/proc".into()).filter_map(describe).collect();
-    found.into_iter().take(5).map(|(pid, name)| format!("{name} (process {pid})")).collect()
 }

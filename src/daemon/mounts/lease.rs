@@ -2,26 +2,27 @@
 
 use std::{
     fs,
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     time::Duration,
 };
 
-use rustix::mount::{UnmountFlags, unmount};
 use sandfs_core::Result;
 
-use super::{MountPoint, MountTable, detach_all, places, root_step::RootStep, table::rows};
+use super::{
+    MountPoint, MountTable, detach_all,
+    os::{rows, unmount},
+    places,
+    root_step::{Force, RootStep, needs_sudo},
+};
 use crate::daemon::{
     Client, Home, cannot,
     process::program,
     request::{Export, Offer, Share},
-    shown,
+    system::{self, birth},
 };
 
 const TICK: Duration = Duration::from_millis(100);
-/// The kernel's flag for a task that has begun to exit.
-const EXITING: u64 = 4;
 
 /// A process of its own, which takes mounts away once another process has ended.
 #[derive(Clone, clap::Args)]
@@ -40,14 +41,6 @@ pub(crate) struct Guard {
     /// Is that process, and not the one that starts it
     #[arg(long)]
     now: bool,
-}
-
-/// When a process began, for as long as it runs. One may hang in its exit, on its own mount.
-fn birth(pid: u32) -> Option<String> {
-    let stat = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
-    let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    let flags: u64 = fields.get(6)?.parse().ok()?;
-    fields.get(19).filter(|_| flags & EXITING == 0).map(|&time| time.to_owned())
 }
 
 impl Guard {
@@ -80,14 +73,13 @@ impl Guard {
 
     pub(super) fn run(&self) -> Result<()> {
         if !self.now {
-            close_fds::set_fds_cloexec_threadsafe(3, &[]);
+            system::keep_descriptors();
             let mut command = Command::new(program());
-            command
+            system::apart(&mut command)
                 .arg("root-step")
                 .args(self.words())
                 .arg("--now")
-                .current_dir("/")
-                .process_group(0);
+                .current_dir("/");
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
             return command.spawn().map(drop).map_err(cannot("start the process that unmounts"));
         }
@@ -107,12 +99,12 @@ impl Guard {
         for (dir, _) in self.mounts() {
             // Each time, this fails the calls that wait for the server that has gone.
             let is_gone = || {
-                let is_gone = unmount(&dir, UnmountFlags::NOFOLLOW | UnmountFlags::FORCE).is_ok();
+                let is_gone = unmount(&dir, Force::Abort).is_ok();
                 std::thread::sleep(if is_gone { Duration::ZERO } else { TICK });
                 is_gone
             };
             if self.port.is_none() || !(0..10).any(|_| is_gone()) {
-                let _ = unmount(&dir, UnmountFlags::NOFOLLOW | UnmountFlags::DETACH);
+                let _ = unmount(&dir, Force::Detach);
             }
         }
         match &self.dir {
@@ -124,9 +116,9 @@ impl Guard {
     }
 }
 
-/// As root, has every mount of this process's own server end with it. Blocks.
+/// Where that needs no sudo, has every mount of this process's own server end with it. Blocks.
 pub(crate) fn guard_port(port: u16) -> Result<()> {
-    match rustix::process::geteuid().is_root() {
+    match !needs_sudo() {
         true => RootStep::Guard(Guard::new(Some(port), None, false)).take_apart(&program(), false),
         false => Ok(()),
     }
@@ -143,8 +135,11 @@ pub struct Lease {
     is_temporary: bool,
 }
 
-/// The folder, or a temporary one, and whether it is that.
+/// The folder, or a temporary one, and whether it is that. On Windows it is a drive.
 fn folder(dir: Option<&Path>) -> Result<(PathBuf, bool)> {
+    if cfg!(windows) {
+        return Ok((dir.map_or_else(super::attach::free_drive, Into::into), false));
+    }
     let made = || tempfile::Builder::new().prefix("sandfs-").tempdir().map(|dir| dir.keep());
     let found =
         dir.map_or_else(made, std::path::absolute).map_err(cannot("make a folder to mount on"))?;
@@ -172,7 +167,7 @@ impl Lease {
         let mount = || {
             let point =
                 MountPoint::check_in(&MountTable::among(&rows()?, &[share.address]), None, &dir)?;
-            fs::create_dir_all(&point.dir).map_err(cannot(format!("make {}", shown(&dir))))?;
+            point.make()?;
             super::attach::explained(
                 share.root_step(point.dir.clone()).take_apart(&program(), true),
             )

@@ -4,13 +4,12 @@
 
 use std::{
     fs,
-    os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
 
 use sandfs_core::Result;
 
-use crate::daemon::{Home, cannot, shown};
+use crate::daemon::{Home, cannot, shown, system::link_dir as symlink};
 
 const FOLDER: &str = "links";
 

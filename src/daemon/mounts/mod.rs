@@ -4,6 +4,10 @@ mod attach;
 mod detach;
 mod lease;
 mod links;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+pub(crate) mod os;
 mod recipe;
 pub(crate) mod root_step;
 pub(crate) mod support;
@@ -14,6 +18,7 @@ pub use self::{
     attach::MountPoint,
     detach::{Place, detach_all, detach_workspace, places},
     lease::Lease,
+    recipe::System,
     table::{Located, Mount, MountTable},
 };
-pub(crate) use self::{lease::guard_port, watch::MountWatch};
+pub(crate) use self::{attach::free_drive, lease::guard_port, watch::MountWatch};

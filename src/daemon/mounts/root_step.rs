@@ -1,28 +1,34 @@
-//! The one part of mounting that needs root. Other users run it, and nothing else, through sudo.
+//! The one part of mounting that needs root on Linux. Other users run it, and nothing else, through sudo.
 
 use std::{
-    ffi::{CString, OsString},
-    fs,
+    ffi::OsString,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
-use rustix::{
-    io::Errno,
-    mount::{self, MountFlags, UnmountFlags},
-};
 use sandfs_core::{Error, ErrorKind, Result};
 
 use super::{
     lease::Guard,
+    os,
     support::{WITHOUT_MOUNT, find_program},
-    table::rows,
 };
-use crate::daemon::{cannot, process, shown};
+use crate::daemon::{cannot, process, shown, system};
 
-/// The most that a mount holds of unwritten data. A fork waits for that to be written, and a
-/// machine that is short of memory must not wait long on a daemon that needs memory itself.
-const MAX_DIRTY: u64 = 32 << 20;
+/// Whether this process lacks the right to mount. Only Linux asks for one.
+pub(crate) fn needs_sudo() -> bool {
+    cfg!(target_os = "linux") && !system::is_root()
+}
+
+/// What an unmount does about programs that still use the mount.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Force {
+    None,
+    /// They keep what they have open.
+    Detach,
+    /// Their calls fail, and so do those of every mount that shares the connection.
+    Abort,
+}
 
 #[derive(clap::Subcommand)]
 pub(crate) enum RootStep {
@@ -48,16 +54,12 @@ pub(crate) enum RootStep {
 impl RootStep {
     /// Takes the step as root: here, or in the `sandfs` command at `program` under sudo.
     pub fn take(&self, program: &Path) -> Result<()> {
-        if rustix::process::geteuid().is_root() {
-            self.run()
-        } else {
-            self.take_apart(program, true)
-        }
+        if needs_sudo() { self.take_apart(program, true) } else { self.run() }
     }
 
     /// Takes the step in a process of its own, under sudo if it `needs_root` and this is not.
     pub fn take_apart(&self, program: &Path, needs_root: bool) -> Result<()> {
-        let needs_sudo = needs_root && !rustix::process::geteuid().is_root();
+        let needs_sudo = needs_root && needs_sudo();
         let first = if needs_sudo { find_program("sudo") } else { Some(program.into()) };
         let Some(first) = first else {
             let message =
@@ -101,41 +103,14 @@ impl RootStep {
     pub fn run(&self) -> Result<()> {
         match self {
             Self::Mount { read_only, device, dir, options } => {
-                let mut flags = MountFlags::NOSUID | MountFlags::NODEV;
-                flags.set(MountFlags::RDONLY, *read_only);
-                let options = CString::new(options.as_str()).map_err(cannot("mount"))?;
-                mount::mount(device, dir, "nfs", flags, &*options).map_err(mount_failed(dir))?;
-                cap_dirty_memory(dir);
-                Ok(())
+                os::mount(device, dir, options, *read_only)
             }
             Self::Guard(guard) => guard.run(),
-            Self::Bind { from, dir } => mount::mount_bind(from, dir).map_err(mount_failed(dir)),
+            Self::Bind { from, dir } => os::bind(from, dir),
             Self::Unmount { force, dir } => {
-                let mut flags = UnmountFlags::NOFOLLOW;
-                // Not MNT_FORCE: that fails the calls of every mount that shares the connection.
-                flags.set(UnmountFlags::DETACH, *force);
-                mount::unmount(dir, flags).map_err(cannot(format!("unmount {}", shown(dir))))
+                os::unmount(dir, if *force { Force::Detach } else { Force::None })
+                    .map_err(cannot(format!("unmount {}", shown(dir))))
             }
         }
-    }
-}
-
-fn mount_failed(dir: &Path) -> impl FnOnce(Errno) -> Error {
-    move |cause| {
-        let error = cannot(format!("mount on {}", shown(dir)))(cause);
-        if cause != Errno::PERM {
-            return error;
-        }
-        let why = "root lacks CAP_SYS_ADMIN here, as in a container that is not privileged";
-        Error::new(error.kind(), format!("{error}: {why}. {WITHOUT_MOUNT}"))
-    }
-}
-
-/// Kernels before 6.2 have no such setting, and do without.
-fn cap_dirty_memory(dir: &Path) {
-    if let Some(row) = rows().unwrap_or_default().iter().rfind(|row| row.dir == dir) {
-        let settings = Path::new("/sys/class/bdi").join(&row.device);
-        let _ = fs::write(settings.join("max_bytes"), MAX_DIRTY.to_string());
-        let _ = fs::write(settings.join("strict_limit"), "1");
     }
 }

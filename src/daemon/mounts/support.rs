@@ -1,13 +1,22 @@
-//! Whether this machine can mount at all.
+//! The programs that mounting needs, and what works without them.
 
-use std::{fs, path::PathBuf};
+use std::{
+    ffi::OsString,
+    io,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
 
-/// Whether the kernel has an NFS client, built in, loaded, or as a module that it can load.
-pub(crate) fn has_nfs_client() -> bool {
-    let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
-    let release = read("/proc/sys/kernel/osrelease");
-    read("/proc/filesystems").lines().any(|line| line.ends_with("\tnfs"))
-        || read(&format!("/lib/modules/{}/modules.dep", release.trim())).contains("/nfsv3.ko")
+/// Runs one of the system's programs, and fails with what that said.
+#[cfg_attr(target_os = "linux", expect(dead_code, reason = "Linux needs none"))]
+pub(super) fn call(words: &[OsString]) -> io::Result<()> {
+    let (program, args) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    let output = Command::new(program).args(args).stdin(Stdio::null()).output()?;
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+        .replace(char::is_control, " ");
+    let kind =
+        if said.contains("busy") { io::ErrorKind::ResourceBusy } else { io::ErrorKind::Other };
+    if output.status.success() { Ok(()) } else { Err(io::Error::new(kind, said.trim())) }
 }
 
 /// Where `PATH` has a program.
@@ -16,8 +25,6 @@ pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
     std::env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file())
 }
 
-pub(crate) const GET_NFS_CLIENT: &str = "load it with \"sudo modprobe nfsv3\" (for a container, on its host), or boot a kernel that has it";
-
-pub(crate) const WITHOUT_MOUNT: &str = "These need no mount: create, fork, push, pull, \
+pub(crate) const WITHOUT_MOUNT: &str = "These need no mount: run, create, fork, push, pull, \
     materialize, changes, diff, merge, apply, and export, whose share a virtual machine or a \
     userspace client such as nfs-ls can use";

@@ -2,19 +2,17 @@
 
 use std::{
     collections::HashSet,
-    ffi::OsString,
     fs,
     net::{IpAddr, SocketAddr},
-    os::unix::ffi::{OsStrExt, OsStringExt},
     path::{Component, Path, PathBuf},
 };
 
 use sandfs_core::{Result, WorkspacePath};
 use sandfs_nfs::TICKET_MARK;
 
+use super::os::rows;
 use crate::daemon::{Home, cannot, shown};
 
-pub(super) const MOUNTINFO: &str = "/proc/self/mountinfo";
 const MAX_SYMLINKS: usize = 40;
 
 /// One line of the kernel's table.
@@ -22,41 +20,23 @@ pub(super) struct Row {
     pub dir: PathBuf,
     pub device: String,
     pub kind: String,
-    source: Vec<u8>,
-    options: String,
-}
-
-/// Undoes the `\040` with which the kernel writes a space and the like.
-fn unescape(mut field: &[u8]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while let Some((&first, rest)) = field.split_first() {
-        let digits = rest.get(..3).filter(|_| first == b'\\').and_then(|d| str::from_utf8(d).ok());
-        let escaped = digits.and_then(|digits| u8::from_str_radix(digits, 8).ok());
-        bytes.push(escaped.unwrap_or(first));
-        field = &rest[if escaped.is_some() { 3 } else { 0 }..];
-    }
-    bytes
-}
-
-fn row(line: &[u8]) -> Option<Row> {
-    let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
-    let dash = 6 + fields.get(6..)?.iter().position(|field| field == b"-")?;
-    let text = |index: usize| Some(String::from_utf8_lossy(fields.get(index)?).into_owned());
-    Some(Row {
-        dir: OsString::from_vec(unescape(fields[4])).into(),
-        device: text(2)?,
-        kind: text(dash + 1)?,
-        source: unescape(fields.get(dash + 2)?),
-        options: text(dash + 3)?,
-    })
-}
-
-pub(super) fn rows() -> Result<Vec<Row>> {
-    let text = fs::read(MOUNTINFO).map_err(cannot("read the table of mounts"))?;
-    Ok(text.split(|&byte| byte == b'\n').filter_map(row).collect())
+    pub source: Vec<u8>,
+    pub options: String,
 }
 
 impl Row {
+    /// A row of a system that tells no options. There a share's path ends its first name with the
+    /// port, and `source` is as Linux would have it.
+    #[cfg(any(not(target_os = "linux"), test))]
+    pub fn unlabelled(dir: PathBuf, kind: &str, source: &str) -> Self {
+        let first = ["localhost:/", "127.0.0.1:/"]
+            .iter()
+            .find_map(|host| source.strip_prefix(host)?.split('/').next());
+        let port = first.and_then(|name| name.split(TICKET_MARK).nth(2));
+        let options = port.map(|port| format!("addr=127.0.0.1,port={port}")).unwrap_or_default();
+        Self { dir, device: source.into(), kind: kind.into(), source: source.into(), options }
+    }
+
     pub fn option<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
         self.options.split(',').find_map(|option| option.strip_prefix(key)?.parse().ok())
     }
@@ -180,7 +160,9 @@ impl MountTable {
             {
                 symlinks += 1;
                 if symlinks > MAX_SYMLINKS {
-                    return Err(failed()(rustix::io::Errno::LOOP.into()));
+                    return Err(failed()(std::io::Error::other(
+                        "too many levels of symbolic links",
+                    )));
                 }
                 after = target.join(after);
                 done.pop();
@@ -188,8 +170,7 @@ impl MountTable {
             rest = after;
         }
         let Some(mount) = mount.cloned() else { return Ok(Located::Outside(done)) };
-        let below = &done.as_os_str().as_bytes()[mount.dir.as_os_str().len()..];
-        let below = WorkspacePath::new(below)?;
+        let below = WorkspacePath::from_host(done.strip_prefix(&mount.dir).unwrap_or(&done))?;
         let mut names = mount.top.names().chain(below.names());
         let first = || Some(String::from_utf8_lossy(names.next()?.as_bytes()).into_owned());
         let Some(name) = mount.name.clone().or_else(first) else {
@@ -200,9 +181,28 @@ impl MountTable {
     }
 }
 
-#[cfg(test)]
+#[test]
+fn a_path_tells_the_port_where_the_table_does_not() {
+    let rows = [
+        "localhost:/a~0f~2000",
+        "127.0.0.1:/~0f~2000/b/sub",
+        "localhost:/c~0f~2001",
+        "localhost:/d",
+        "far:/e~0f~2000",
+    ];
+    let table = MountTable::among(
+        &rows.map(|it| Row::unlabelled("/m".into(), "nfs", it)),
+        &["127.0.0.1:2000".parse().unwrap()],
+    );
+    let found = Vec::from_iter(
+        table.mounts.iter().map(|it| format!("{} {}", it.name.as_ref().unwrap(), it.top)),
+    );
+    assert_eq!(found, ["a /", "b /sub"]);
+}
+
+#[cfg(all(test, target_os = "linux"))]
 mod tests {
-    use super::*;
+    use super::{super::os::row, *};
 
     const TEXT: &str = r"1 0 8:1 / / rw shared:1 - ext4 /dev/sda1 rw
 2 1 0:50 / /ws/my\040fork rw - nfs localhost:/a~0f0f rw,port=2000,mountport=9,addr=127.0.0.1

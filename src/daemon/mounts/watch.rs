@@ -3,18 +3,19 @@
 use std::{
     collections::HashMap,
     ffi::OsString,
-    fs::File,
     net::SocketAddr,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
 use parking_lot::{Mutex, RwLock};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sandfs_core::Result;
 use sandfs_sources::{Ground, Terrain};
 
-use super::table::{MOUNTINFO, MountTable, rows};
+use super::{
+    MountTable,
+    os::{Probe, rows},
+};
 use crate::daemon::{Home, cannot};
 
 /// File systems that can say at once whether they have something at hand.
@@ -26,16 +27,12 @@ pub(crate) struct MountWatch {
     table: RwLock<Arc<MountTable>>,
     grounds: RwLock<HashMap<OsString, Ground>>,
     /// Tells of a change since it was last polled. Held while the table is read.
-    probe: Mutex<File>,
+    probe: Mutex<Probe>,
     on_change: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
-fn open_probe() -> Result<File> {
-    File::open(MOUNTINFO).map_err(cannot("watch the table of mounts"))
-}
-
-fn has_changed(probe: &File, wait: Option<&Timespec>) -> bool {
-    poll(&mut [PollFd::new(probe, PollFlags::PRI)], wait) != Ok(0)
+fn open_probe() -> Result<Probe> {
+    Probe::new().map_err(cannot("watch the table of mounts"))
 }
 
 impl MountWatch {
@@ -69,7 +66,7 @@ impl MountWatch {
         let run = move || {
             loop {
                 watch.catch_up();
-                has_changed(&bell, None);
+                bell.has_changed(true);
             }
         };
         let thread = std::thread::Builder::new().name("sandfs-mounts".into()).spawn(run);
@@ -78,7 +75,7 @@ impl MountWatch {
 
     pub fn catch_up(&self) {
         let probe = self.probe.lock();
-        if has_changed(&probe, Some(&Timespec::default()))
+        if probe.has_changed(false)
             && let Err(error) = self.reload()
         {
             tracing::warn!("{error}");
@@ -100,6 +97,17 @@ impl MountWatch {
             on_change();
         }
         Ok(())
+    }
+
+    /// A mount of any kind that lies inside `dir`, or the home if that does.
+    pub fn first_under(&self, dir: &Path) -> Option<PathBuf> {
+        self.grounds
+            .read()
+            .keys()
+            .map(Path::new)
+            .filter(|it| it.starts_with(dir) && *it != dir)
+            .min()
+            .map(Into::into)
     }
 
     pub fn table(&self) -> Arc<MountTable> {

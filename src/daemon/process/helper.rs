@@ -3,13 +3,9 @@
 //! A serving process that was killed in such a call would wait for ever on itself, and keep its
 //! locks. A helper inherits no descriptor, so it just waits for the next serving process.
 
-use std::{ffi::OsString, fs::File, io, path::Path, process::Stdio, time::Duration};
+use std::{ffi::OsString, io, path::Path, process::Stdio, time::Duration};
 
 use parking_lot::Mutex;
-use rustix::{
-    fs::{AtFlags, CWD, StatxFlags},
-    io::Errno,
-};
 use serde::{Deserialize, Serialize};
 use tokio::{
     io::AsyncWriteExt,
@@ -18,7 +14,7 @@ use tokio::{
 };
 
 use super::role;
-use crate::daemon::{Home, frame, shown};
+use crate::daemon::{Home, frame, mounts::os, shown};
 
 const MAX_HELPERS: usize = 8;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -36,19 +32,17 @@ type Report = Result<(), String>;
 impl Chore {
     fn run(&self) -> Report {
         match self {
-            Self::Flush(dir) => match File::open(dir) {
-                // A write that failed is reported to the program that made it.
-                Ok(dir) => _ = rustix::fs::syncfs(dir),
-                Err(e) if matches!(Errno::from_io_error(&e), Some(Errno::NOENT | Errno::STALE)) => {
+            Self::Flush(dir) => match os::flush(dir.as_ref()) {
+                Err(it)
+                    if matches!(
+                        it.kind(),
+                        io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle
+                    ) => {}
+                outcome => {
+                    outcome.map_err(|cause| format!("{}: {cause}", shown(Path::new(dir))))?
                 }
-                Err(cause) => return Err(format!("{}: {cause}", shown(Path::new(dir)))),
             },
-            Self::Revalidate(paths) => {
-                let flags = AtFlags::STATX_FORCE_SYNC | AtFlags::SYMLINK_NOFOLLOW;
-                for path in paths {
-                    let _ = rustix::fs::statx(CWD, path, flags, StatxFlags::BASIC_STATS);
-                }
-            }
+            Self::Revalidate(paths) => paths.iter().for_each(|path| os::revalidate(path.as_ref())),
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::{io::Read, process::Stdio};
 use sandfs_core::{Error, ErrorKind, Result};
 
 use super::{START_LOCK, relayed, role};
-use crate::daemon::{Client, Home, cannot};
+use crate::daemon::{Client, Home, cannot, system};
 
 /// Returns once a daemon serves `home`, on `port` if one is given.
 pub(crate) fn start(home: &Home, port: Option<u16>) -> Result<Client> {
@@ -22,7 +22,7 @@ pub(crate) fn start(home: &Home, port: Option<u16>) -> Result<Client> {
         return Ok(client);
     }
     // A pipe that the daemon inherited would never end, and a file would keep its mount busy.
-    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    system::keep_descriptors();
     let mut command = role(home, &["daemon", "run", "--detached"]);
     command.args(port.map(|port| format!("--port={port}")));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());

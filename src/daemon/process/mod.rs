@@ -16,7 +16,7 @@ use std::{
 
 use sandfs_core::{Error, ErrorKind, Result};
 
-use super::{Home, cannot};
+use super::{Home, cannot, system};
 
 /// Held by the supervisor for as long as it lives.
 const DAEMON_LOCK: &str = "daemon.lock";
@@ -45,6 +45,7 @@ pub fn program() -> PathBuf {
 fn role(home: &Home, args: &[&str]) -> Command {
     let mut command = Command::new(program());
     command.args(args).env("SANDFS_HOME", home.dir()).current_dir("/");
+    system::detached(&mut command);
     command
 }
 

@@ -1,46 +1,34 @@
 //! The serving process: NFS and the control socket, on the same live workspaces.
 
 use std::{
-    fs::File,
     io::{self, Write},
-    os::{fd::AsFd, unix::fs::MetadataExt},
     process::ExitCode,
     sync::Arc,
     time::Duration,
 };
 
-use rustix::process::{Resource, getrlimit, setrlimit};
 use sandfs_core::{Actor, Result};
 use sandfs_nfs::Door;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::{TcpListener, UnixListener, UnixStream},
-    signal::unix::{SignalKind, signal},
+    net::TcpListener,
     sync::mpsc,
 };
 
 use super::{log, runtime};
 use crate::daemon::{
-    Greeting, Home, Session, cannot, frame, request::AnyRequest, service::Service,
+    Greeting, Home, Session, cannot,
+    control::{self, Accepted, Listener},
+    frame,
+    request::AnyRequest,
+    service::Service,
+    system,
 };
 
 /// The line on stderr that tells the supervisor that the store is open.
 pub(super) const READY: &str = "ready";
 /// Any status but 0 has the supervisor start another serving process.
 const AGAIN: u8 = 75;
-
-/// Takes over the sockets that the supervisor passed, so that no child inherits them.
-fn sockets() -> io::Result<(UnixListener, TcpListener)> {
-    let control = std::os::unix::net::UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let nfs = std::net::TcpListener::from(io::stdout().as_fd().try_clone_to_owned()?);
-    nfs.local_addr()?;
-    let null = File::options().read(true).write(true).open("/dev/null")?;
-    rustix::stdio::dup2_stdin(&null)?;
-    rustix::stdio::dup2_stdout(&null)?;
-    control.set_nonblocking(true)?;
-    nfs.set_nonblocking(true)?;
-    Ok((UnixListener::from_std(control)?, TcpListener::from_std(nfs)?))
-}
 
 pub(crate) fn run(home: &Home) -> Result<ExitCode> {
     log::start(home);
@@ -54,9 +42,8 @@ pub(crate) fn run(home: &Home) -> Result<ExitCode> {
         let _ = writeln!(io::stderr(), "{panic}");
         std::process::abort()
     }));
-    let mut files = getrlimit(Resource::Nofile);
-    files.current = files.maximum;
-    let _ = setrlimit(Resource::Nofile, files);
+    system::allow_many_files();
+    system::keep_descriptors();
     let runtime = runtime(tokio::runtime::Builder::new_multi_thread())?;
     let outcome = runtime.block_on(serve(home));
     runtime.shutdown_background();
@@ -64,11 +51,17 @@ pub(crate) fn run(home: &Home) -> Result<ExitCode> {
 }
 
 async fn serve(home: &Home) -> Result<ExitCode> {
-    let (control, nfs) = sockets().map_err(cannot("take the supervisor's sockets"))?;
+    let (mut control, nfs) =
+        Listener::take(home).map_err(cannot("take the supervisor's sockets"))?;
+    let nfs = nfs
+        .set_nonblocking(true)
+        .and_then(|()| TcpListener::from_std(nfs))
+        .map_err(cannot("listen"))?;
     let address = nfs.local_addr().map_err(cannot("listen"))?;
-    let mut terminate = signal(SignalKind::terminate()).map_err(cannot("catch signals"))?;
+    let mut terminate = system::StopSignals::new().map_err(cannot("catch signals"))?;
     let service = Arc::new(Service::open(home, address).await?);
-    let nfs = tokio::spawn(service.server().serve(nfs, Door::Loopback));
+    let nfs = tokio::spawn(service.server().serve(nfs, Door::LOCAL));
+    service.resume_runs().await;
     let greeting = Greeting::new(address.port());
     tracing::info!(pid = greeting.pid, %address, "serving");
     let _ = writeln!(io::stderr(), "{READY}");
@@ -78,14 +71,14 @@ async fn serve(home: &Home) -> Result<ExitCode> {
     let (asker, status) = loop {
         tokio::select! {
             accepted = control.accept() => match accepted {
-                Ok((stream, _)) => {
-                    tokio::spawn(converse(service.clone(), stream, greeting.clone(), stop.clone()));
+                Ok(client) => {
+                    tokio::spawn(converse(service.clone(), client, greeting.clone(), stop.clone()));
                 }
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             },
             asker = stops.recv() => break (asker, ExitCode::SUCCESS),
             () = &mut abandoned => break (None, ExitCode::SUCCESS),
-            _ = terminate.recv() => break (None, ExitCode::from(AGAIN)),
+            () = terminate.next() => break (None, ExitCode::from(AGAIN)),
         }
     };
     // A call that is cut off here is sent again. One that met a closed store would get an error.
@@ -105,7 +98,7 @@ async fn serve(home: &Home) -> Result<ExitCode> {
 
 /// Ends when the home was removed and nothing is mounted, so that nobody can want this daemon.
 async fn abandoned(home: &Home, service: &Service) {
-    let identity = || home.socket().metadata().ok().map(|socket| (socket.dev(), socket.ino()));
+    let identity = || control::identity(home);
     let own = identity();
     while identity() == own || service.is_mounted() {
         tokio::time::sleep(Duration::from_secs(2)).await;
@@ -114,15 +107,13 @@ async fn abandoned(home: &Home, service: &Service) {
 
 async fn converse(
     service: Arc<Service>,
-    mut stream: UnixStream,
+    (mut stream, client): (Accepted, String),
     greeting: Greeting,
-    stop: mpsc::Sender<UnixStream>,
+    stop: mpsc::Sender<Accepted>,
 ) -> io::Result<()> {
     stream.write_all(greeting.to_string().as_bytes()).await?;
-    let client = format!("uid {}", stream.peer_cred()?.uid()).into();
-    let actor = Actor { door: sandfs_core::Door::Command, client };
-    let (mut session, presence) =
-        Session::new(Some(service.clone()), service.sources.clone(), actor);
+    let actor = Actor { door: sandfs_core::Door::Command, client: client.into() };
+    let (mut session, presence) = Session::new(Some(service.clone()), service.runs.clone(), actor);
     let mut stream = BufReader::new(stream);
     loop {
         let body = frame::receive_body(&mut stream).await?;

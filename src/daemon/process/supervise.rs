@@ -1,23 +1,24 @@
 //! The supervisor: holds the sockets, and starts the serving process again when it dies.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io,
     net::{Ipv4Addr, SocketAddr, TcpListener},
-    os::{fd::OwnedFd, unix::net::UnixListener},
     process::{ExitStatus, Stdio},
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
 use sandfs_core::{Error, ErrorKind, Result};
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    signal::unix::{self, SignalKind},
-};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{DAEMON_LOCK, log, relayed, role, runtime, serve::READY};
-use crate::daemon::{Client, Home, cannot, mounts::MountTable, shown};
+use crate::daemon::{
+    Client, Home, cannot,
+    control::Sockets,
+    mounts::MountTable,
+    shown,
+    system::{self, StopSignals},
+};
 
 /// Below the ports that the system hands to outgoing connections.
 const PORTS: std::ops::Range<u16> = 20_000..32_000;
@@ -78,39 +79,28 @@ fn claim(home: &Home) -> Result<File> {
 
 /// Serves `home` until the daemon is stopped. Once it serves, a `detached` one closes stderr.
 pub(crate) fn run(home: &Home, port: Option<u16>, detached: bool) -> Result<()> {
-    if detached {
-        rustix::process::setsid().map_err(cannot("leave the terminal"))?;
-    }
-    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    system::settle(detached).map_err(cannot("leave the terminal"))?;
     std::env::set_current_dir("/").map_err(cannot("leave the folder"))?;
-    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    system::keep_descriptors();
     home.prepare()?;
     let _lock = claim(home)?;
     log::start(home);
-    let nfs = nfs_listener(home, port)?.into();
-    let _ = fs::remove_file(home.socket());
-    let control = home.with_socket(|path| UnixListener::bind(path));
-    let control = control.map_err(cannot("make the control socket"))?.into();
+    let sockets =
+        Sockets::new(home, nfs_listener(home, port)?).map_err(cannot("make the control socket"))?;
     runtime(tokio::runtime::Builder::new_current_thread())?.block_on(async {
-        let signal = |kind| unix::signal(kind).map_err(cannot("catch signals"));
-        let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let signals = StopSignals::new().map_err(cannot("catch signals"))?;
         let (has_served, is_stopping) = (false, false);
-        Supervisor { home, control, nfs, signals, detached, has_served, is_stopping }.run().await
+        Supervisor { home, sockets, signals, detached, has_served, is_stopping }.run().await
     })
 }
 
 struct Supervisor<'a> {
     home: &'a Home,
-    control: OwnedFd,
-    nfs: OwnedFd,
-    signals: [unix::Signal; 2],
+    sockets: Sockets,
+    signals: StopSignals,
     detached: bool,
     has_served: bool,
     is_stopping: bool,
-}
-
-async fn stop_signal([terminate, interrupt]: &mut [unix::Signal; 2]) {
-    tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
 }
 
 impl Supervisor<'_> {
@@ -134,16 +124,16 @@ impl Supervisor<'_> {
             pause = if is_failing { (pause * 2).clamp(first, LONGEST_PAUSE) } else { first };
             tokio::select! {
                 () = tokio::time::sleep(pause) => {}
-                () = stop_signal(&mut self.signals) => return Ok(()),
+                () = self.signals.next() => return Ok(()),
             }
         }
     }
 
-    /// Runs one serving process to its end. Its sockets are its stdin and stdout.
+    /// Runs one serving process to its end.
     async fn watch_one(&mut self, said: &mut Vec<String>) -> io::Result<ExitStatus> {
-        let mut command = tokio::process::Command::from(role(self.home, &["daemon", "serve"]));
-        command.stdin(self.control.try_clone()?).stdout(self.nfs.try_clone()?);
-        let mut child = command.stderr(Stdio::piped()).process_group(0).spawn()?;
+        let mut command = role(self.home, &["daemon", "serve"]);
+        self.sockets.hand_to(system::apart(&mut command))?;
+        let mut child = tokio::process::Command::from(command).stderr(Stdio::piped()).spawn()?;
         let pipe = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let mut lines = BufReader::new(pipe).lines();
         loop {
@@ -154,11 +144,9 @@ impl Supervisor<'_> {
                     Ok(Some(_)) => {}
                     _ => return child.wait().await,
                 },
-                () = stop_signal(&mut self.signals) => {
+                () = self.signals.next() => {
                     self.is_stopping = true;
-                    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id as i32)) {
-                        let _ = kill_process(pid, Signal::TERM);
-                    }
+                    system::terminate(&mut child);
                 }
             }
         }
@@ -166,7 +154,7 @@ impl Supervisor<'_> {
 
     fn announce(&mut self) -> io::Result<()> {
         if !std::mem::replace(&mut self.has_served, true) && self.detached {
-            rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
+            system::close_stderr()?;
         }
         Ok(())
     }

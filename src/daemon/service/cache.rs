@@ -1,6 +1,6 @@
 //! Keeps the kernel's cache of a workspace true, through a helper process.
 
-use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, sync::Arc};
+use std::{io, sync::Arc};
 
 use async_trait::async_trait;
 use sandfs_core::{KernelCache, WorkspacePath};
@@ -37,7 +37,7 @@ impl KernelCache for MountCache {
         for window in self.watch.table().windows(&self.name) {
             let on_host = |path: &WorkspacePath| {
                 let below = path.strip_prefix(&window.top)?;
-                Some(window.dir.join(OsStr::from_bytes(below.relative())).into())
+                Some(below.under(&window.dir).ok()?.into())
             };
             for batch in paths.chunks(BATCH) {
                 self.helpers

@@ -31,6 +31,22 @@ fn for_tokio(listener: std::net::TcpListener) -> io::Result<tokio::net::TcpListe
     tokio::net::TcpListener::from_std(listener)
 }
 
+/// Has port 111 at the address of `nfs` tell its port, for as long as the tasks last.
+pub(crate) fn serve_portmap(server: &Arc<Server>, nfs: SocketAddr) -> Result<JoinSet<()>> {
+    let (address, port) = (SocketAddr::new(nfs.ip(), PORTMAP), nfs.port());
+    let bind = || {
+        let udp = UdpSocket::bind(address)?;
+        udp.set_nonblocking(true)?;
+        Ok((for_tokio(listen(address)?)?, tokio::net::UdpSocket::from_std(udp)?))
+    };
+    let action = format!("serve portmap on {address} (see \"sandfs check\")");
+    let (tcp, udp) = bind().map_err(cannot::<io::Error>(action))?;
+    let mut tasks = JoinSet::new();
+    tasks.spawn(server.clone().serve(tcp, Door::Portmap { port }));
+    tasks.spawn(server.clone().serve_portmap(udp, port));
+    Ok(tasks)
+}
+
 impl Listeners {
     pub fn new(home: &Home, server: &Arc<Server>, loopback: SocketAddr) -> Self {
         let (wanted, nfs, portmap) = Default::default();
@@ -92,16 +108,7 @@ impl Listeners {
             }
             None => {}
         }
-        let bind = || {
-            let udp = UdpSocket::bind(address)?;
-            udp.set_nonblocking(true)?;
-            Ok((for_tokio(listen(address)?)?, tokio::net::UdpSocket::from_std(udp)?))
-        };
-        let action = format!("serve portmap on {address} (see \"sandfs check\")");
-        let (tcp, udp) = bind().map_err(cannot::<io::Error>(action))?;
-        let mut tasks = JoinSet::new();
-        tasks.spawn(self.server.clone().serve(tcp, Door::Portmap { port }));
-        tasks.spawn(self.server.clone().serve_portmap(udp, port));
+        let tasks = serve_portmap(&self.server, nfs)?;
         self.portmap.insert(nfs.ip(), (port, tasks));
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod cache;
 mod listeners;
 mod notes;
+mod runs;
 mod shares;
 mod stand_ins;
 mod workspaces;
@@ -10,17 +11,19 @@ mod workspaces;
 use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 
 use async_trait::async_trait;
-use sandfs_core::{Error, ErrorKind, Owner, Progress, Result, Store, Workspace, WorkspaceInfo};
+use sandfs_core::{Error, ErrorKind, Progress, Result, Store, Workspace, WorkspaceInfo};
 use sandfs_nfs::{Backend, OVERVIEW, Server, ShareOptions, ShareRecord};
 
-pub(super) use self::cache::MountCache;
+pub(super) use self::{cache::MountCache, listeners::serve_portmap};
 use self::{listeners::Listeners, notes::Notes};
 use super::{
     Home,
     mounts::MountWatch,
     process::helper::Helpers,
     request::{Meter, ReadMeter, plain_name},
+    run::Runs,
     session::Sources,
+    system,
 };
 
 pub(crate) struct Service {
@@ -30,7 +33,8 @@ pub(crate) struct Service {
     address: SocketAddr,
     /// Held while a share begins, changes or ends.
     listeners: tokio::sync::Mutex<Listeners>,
-    pub sources: Sources,
+    sources: Sources,
+    pub runs: Arc<Runs>,
     pub meters: parking_lot::Mutex<HashMap<Meter, Progress>>,
 }
 
@@ -80,8 +84,7 @@ impl Service {
                 shelf.save(OVERVIEW, &record).map(|()| record)?
             }
         };
-        let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
-        let server = Server::new(Owner { uid, gid }, overview, shelf.clone());
+        let server = Server::new(system::owner(), overview, shelf.clone());
         let mut listeners = Listeners::new(home, &server, address);
         let ids = shelf.store.list().into_iter().map(|info| (info.id, info.name));
         for (id, name) in ids.chain([(OVERVIEW, String::new())]) {
@@ -100,6 +103,7 @@ impl Service {
             server,
             address,
             listeners: listeners.into(),
+            runs: Runs::new(sources.clone()),
             sources,
             meters: Default::default(),
         })

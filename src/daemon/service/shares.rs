@@ -1,7 +1,7 @@
 //! Requests that begin and end shares.
 
 use sandfs_core::Result;
-use sandfs_nfs::OVERVIEW;
+use sandfs_nfs::{Door, OVERVIEW};
 
 use super::{
     Service,
@@ -54,7 +54,14 @@ impl Service {
         let is_fresh =
             old.record.is_none() || (old.for_mount && self.windows(name.as_deref()).is_empty());
         let offer = old.offer().filter(|_| !is_fresh).unwrap_or_default().and(asked);
-        let reach = listeners.want(id, Reach { listen: offer.listen, portmap: offer.portmap })?;
+        let wanted = Reach { listen: offer.listen, portmap: offer.portmap };
+        // The client of Windows finds the port in no other way, but an export may be for another.
+        let reach = match listeners
+            .want(id, Reach { portmap: wanted.portmap || cfg!(windows), ..wanted })
+        {
+            Err(_) if cfg!(windows) && !for_mount => listeners.want(id, wanted)?,
+            reach => reach?,
+        };
         self.shelf.notes.change(id, |note| {
             let is_plain = old.offer() == Some(Offer::default());
             (note.reach, note.for_mount) =
@@ -62,11 +69,12 @@ impl Service {
         })?;
         self.server.export(id, name.as_deref().unwrap_or_default(), offer.options)?;
         let elsewhere = reach.listen.filter(|_| !for_mount && asked.listen.is_some());
-        let needs_ticket = offer.options.ticket || elsewhere.is_some();
+        let needs_ticket =
+            offer.options.ticket || elsewhere.is_some() || Door::LOCAL == Door::Tickets;
         let ticket = needs_ticket.then(|| self.server.issue_ticket(id)).transpose()?;
         drop(listeners);
         self.show_shares().await;
-        let offer = Offer { listen: reach.listen, ..offer };
+        let offer = Offer { listen: reach.listen, portmap: reach.portmap, ..offer };
         Ok(Share { name, address: elsewhere.unwrap_or(self.address), offer, ticket })
     }
 

@@ -29,11 +29,16 @@ impl Service {
     }
 
     /// Ends the shares of the snapshots whose names are wanted. Returns whether there were any.
-    pub(super) async fn drop_stand_ins(&self, is_wanted: impl Fn(&str) -> bool) -> Result<bool> {
+    pub async fn drop_stand_ins(&self, is_wanted: impl Fn(&str) -> bool) -> Result<bool> {
         let mut all = self.shelf.store.list();
         all.retain(|info| info.name.contains('@') && is_wanted(&info.name));
         for info in &all {
-            self.end_share(info.id, || self.shelf.store.delete(info.id)).await?;
+            let delete = || self.shelf.store.delete(info.id);
+            if self.server.options(info.id).is_some() {
+                self.end_share(info.id, delete).await?
+            } else {
+                delete()?
+            }
         }
         Ok(!all.is_empty())
     }

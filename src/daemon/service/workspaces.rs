@@ -7,7 +7,7 @@ use sandfs_core::{
 use sandfs_nfs::ShareOptions;
 
 use super::{Service, notes::Note};
-use crate::daemon::request::*;
+use crate::daemon::{request::*, run::is_anchor};
 
 fn summary(info: WorkspaceInfo) -> Summary {
     let WorkspaceInfo { id, name, parent, created, sources, policy, bytes, note } = info;
@@ -121,6 +121,7 @@ impl Service {
             ))
         };
         let problem = match found.await {
+            _ if self.has_run(&name) => "a command runs in it".into(),
             Ok((_, true)) => "an apply was cut off, and only it can finish or undo that".into(),
             Ok((mut found, _)) => {
                 // git rewrites its index even when it is only asked for the status.
@@ -158,7 +159,14 @@ impl Service {
     }
 
     pub async fn list(&self, _: List) -> Result<Vec<Summary>> {
-        Ok(self.shelf.store.list().into_iter().map(summary).collect())
+        Ok(self
+            .shelf
+            .store
+            .list()
+            .into_iter()
+            .filter(|it| !is_anchor(&it.name))
+            .map(summary)
+            .collect())
     }
 
     pub async fn describe(&self, Describe { name }: Describe) -> Result<Summary> {
@@ -171,6 +179,7 @@ impl Service {
             workspace.forget_steps().await?;
             workspace.forget_apply().await?;
         }
+        self.runs.drop_layers();
         self.shelf.store.gc().await
     }
 }

@@ -4,6 +4,7 @@ mod files;
 mod history;
 mod landing;
 mod review;
+mod running;
 mod sources;
 mod tools;
 
@@ -13,9 +14,10 @@ use sandfs_core::{Actor, Error, ErrorKind, Feed, Result, Workspace};
 use sandfs_mcp::{Profile, Shell, Toolbox};
 use tokio::sync::watch;
 
-pub(crate) use self::sources::Sources;
+pub(crate) use self::{running::Launcher, sources::Sources};
 use super::{
     request::{Introduce, Lend},
+    run::Runs,
     service::Service,
 };
 
@@ -23,6 +25,7 @@ use super::{
 pub struct Session {
     service: Option<Arc<Service>>,
     sources: Sources,
+    runs: Arc<Runs>,
     actor: Actor,
     /// Unsaved workspaces, by the names that requests give them.
     lent: Vec<(String, Workspace)>,
@@ -40,12 +43,16 @@ impl Session {
     /// Dropping the second result says that the client has gone.
     pub(crate) fn new(
         service: Option<Arc<Service>>,
-        sources: Sources,
+        runs: Arc<Runs>,
         actor: Actor,
     ) -> (Self, watch::Sender<()>) {
         let (presence, client) = watch::channel(());
         let (lent, held, toolbox, shell, feed, step) = Default::default();
-        (Self { service, sources, actor, lent, held, client, toolbox, shell, feed, step }, presence)
+        let sources = runs.sources.clone();
+        (
+            Self { service, sources, runs, actor, lent, held, client, toolbox, shell, feed, step },
+            presence,
+        )
     }
 
     /// Has requests find an unsaved workspace under `name`.

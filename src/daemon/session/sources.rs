@@ -1,6 +1,6 @@
 //! Opens the sources that requests name, and those that workspaces have saved.
 
-use std::{ffi::OsStr, io, os::unix::ffi::OsStrExt, path::Path, sync::Arc};
+use std::{io, path::Path, sync::Arc};
 
 use sandfs_core::{
     Error, ErrorKind, NewMapping, Pinning, Result, Source, SourceOpener, SourceSpec, WorkspacePath,
@@ -100,9 +100,10 @@ impl Sources {
 impl SourceOpener for Sources {
     fn open(&self, spec: &SourceSpec) -> io::Result<Arc<dyn Source>> {
         match spec.kind.as_str() {
-            MountedFolder::KIND => {
-                Ok(Arc::new(MountedFolder::new(&self.home, OsStr::from_bytes(&spec.data).into())))
-            }
+            MountedFolder::KIND => Ok(Arc::new(MountedFolder::new(
+                &self.home,
+                sandfs_core::os_str(&spec.data).into_owned().into(),
+            ))),
             _ => self.opener.open(spec),
         }
     }

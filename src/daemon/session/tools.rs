@@ -26,7 +26,7 @@ impl Session {
             Some((.., toolbox)) => toolbox,
             None => Toolbox::new(&self.workspace(&name).await?, profile.clone())?,
         };
-        let answer = toolbox.call(call, windows, self.abandoned()).await;
+        let answer = toolbox.call(call, windows, &self.launcher(), self.abandoned()).await;
         self.toolbox = Some((name, profile, toolbox));
         Ok(answer)
     }

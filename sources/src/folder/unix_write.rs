@@ -1,14 +1,12 @@
-//! The system calls that change a folder on Linux. Paths are absolute, and none follows a symlink.
+//! The system calls that change a folder on Linux and macOS. Paths are absolute, and none follows a
+//! symlink.
 
 use std::{
     collections::HashSet,
     ffi::OsStr,
     fs::File,
     io,
-    os::{
-        fd::{AsRawFd, OwnedFd},
-        unix::fs::FileExt,
-    },
+    os::{fd::OwnedFd, unix::fs::FileExt},
     path::{Path, PathBuf},
 };
 
@@ -21,20 +19,17 @@ use rustix::{
 };
 use sandfs_core::{Kind, Seal, Site, Version};
 
-use super::host::{IS_ROOT, open, open_file, stat};
-
-/// What `statfs` calls FAT, exFAT, NTFS (two drivers) and SMB (two versions).
-const WINDOWS_DISKS: [u32; 6] =
-    [0x4d44, 0x2011_bab0, 0x5346_544e, 0x7366_746e, 0xff53_4d42, 0xfe53_4d42];
-/// A directory of ext4, f2fs or tmpfs that folds letter case.
-const CASEFOLD: u32 = 0x4000_0000;
+use super::{
+    host::{IS_ROOT, open, open_file, stat},
+    own_calls::{self, PASSING},
+};
 
 /// A name in an open directory.
-struct At<'a>(OwnedFd, &'a OsStr);
+pub(super) struct At<'a>(pub OwnedFd, pub &'a OsStr);
 
 fn at(path: &Path) -> io::Result<At<'_>> {
     let (dir, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-    match open(dir, OFlags::PATH | OFlags::DIRECTORY) {
+    match open(dir, PASSING | OFlags::DIRECTORY) {
         Err(Errno::LOOP | Errno::NOTDIR) => Err(Errno::NOENT.into()),
         dir => Ok(At(dir?, name)),
     }
@@ -46,7 +41,7 @@ fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
 }
 
 impl At<'_> {
-    fn create(&self) -> io::Result<File> {
+    pub fn create(&self) -> io::Result<File> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let file = fs::openat(&self.0, self.1, flags, Mode::from_raw_mode(0o600))?;
         self.adopt();
@@ -68,8 +63,8 @@ fn expect(path: &Path, version: Version) -> io::Result<()> {
 
 /// A disk that has no modes refuses them, and that loses nothing that it could have kept.
 fn set_file_mode(file: &File, mode: u32) -> io::Result<()> {
-    match fs::fchmod(file, Mode::from_raw_mode(mode)) {
-        Err(Errno::PERM | Errno::OPNOTSUPP) => Ok(()),
+    match fs::fchmod(file, Mode::from_raw_mode(mode as _)) {
+        Err(errno) if [Errno::PERM, Errno::NOTSUP].contains(&errno) => Ok(()),
         outcome => Ok(outcome?),
     }
 }
@@ -112,8 +107,7 @@ fn inherit(file: &File, old: &File) {
 }
 
 pub(super) fn reflink(draft: &Path, original: &File) -> io::Result<()> {
-    let file = at(draft)?.create()?;
-    fs::ioctl_ficlone(&file, original).or_else(|cause| discard(draft).and(Err(cause.into())))
+    own_calls::reflink(&at(draft)?, original).or_else(|cause| discard(draft).and(Err(cause)))
 }
 
 pub(super) fn symlink(draft: &Path, target: &[u8]) -> io::Result<()> {
@@ -124,7 +118,7 @@ pub(super) fn symlink(draft: &Path, target: &[u8]) -> io::Result<()> {
 pub(super) fn special(draft: &Path, kind: Kind, mode: u32) -> io::Result<()> {
     let kind = if kind == Kind::Fifo { FileType::Fifo } else { FileType::Socket };
     let at = at(draft)?;
-    fs::mknodat(&at.0, at.1, kind, Mode::empty(), 0).map(|()| at.adopt())?;
+    own_calls::make_special(&at, kind).map(|()| at.adopt())?;
     set_mode(draft, mode)
 }
 
@@ -138,7 +132,7 @@ pub(super) fn install(draft: &Path, path: &Path, replaces: Option<Version>) -> i
         Some(version) => expect(path, version)?,
         None => match fs::renameat_with(&from.0, from.1, &to.0, to.1, RenameFlags::NOREPLACE) {
             // Some network file systems cannot refuse by themselves.
-            Err(Errno::INVAL | Errno::NOSYS) => {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
                 unless_gone(stat(path).and(Err(Errno::EXIST.into())))?
             }
             outcome => return Ok(outcome?),
@@ -159,7 +153,7 @@ pub(super) fn make_dir(path: &Path, mode: u32) -> io::Result<()> {
     }
     let dir = File::from(open(path, OFlags::RDONLY | OFlags::DIRECTORY)?);
     // A folder that hands its group down goes on doing so.
-    set_file_mode(&dir, mode | (fs::fstat(&dir)?.st_mode & 0o2000))
+    set_file_mode(&dir, mode | (super::host::describe(&dir)?.mode & 0o2000))
 }
 
 pub(super) fn remove_dir(path: &Path) -> io::Result<()> {
@@ -167,19 +161,14 @@ pub(super) fn remove_dir(path: &Path) -> io::Result<()> {
 }
 
 pub(super) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
-    let node = open(path, OFlags::PATH)?;
-    if FileType::from_raw_mode(fs::fstat(&node)?.st_mode) == FileType::Symlink {
-        return Err(Errno::EXIST.into());
-    }
-    // Unlike opening it, this needs no permission on the file itself.
-    Ok(fs::chmod(format!("/proc/self/fd/{}", node.as_raw_fd()), Mode::from_raw_mode(mode))?)
+    own_calls::set_mode(&at(path)?, Mode::from_raw_mode(mode as _))
 }
 
 pub(super) fn sync(dirs: &[PathBuf], all: bool) -> io::Result<()> {
     let mut disks = HashSet::new();
     for dir in dirs.iter().filter_map(|dir| open(dir, OFlags::RDONLY | OFlags::DIRECTORY).ok()) {
         match all {
-            true if disks.insert(fs::fstat(&dir)?.st_dev) => fs::syncfs(&dir)?,
+            true if disks.insert(fs::fstat(&dir)?.st_dev) => own_calls::sync_disk(&dir)?,
             true => {}
             false => {
                 fs::fsync(&dir).or_else(|e| if e == Errno::INVAL { Ok(()) } else { Err(e) })?
@@ -191,8 +180,7 @@ pub(super) fn sync(dirs: &[PathBuf], all: bool) -> io::Result<()> {
 
 pub(super) fn inspect(dir: &Path) -> io::Result<Site> {
     let dir = open(dir, OFlags::RDONLY | OFlags::DIRECTORY)?;
-    let is_windows = WINDOWS_DISKS.contains(&(fs::fstatfs(&dir)?.f_type as u32));
-    let folds_case = fs::ioctl_getflags(&dir).is_ok_and(|flags| flags.bits() & CASEFOLD != 0);
+    let [folds_case, is_windows] = own_calls::naming(&dir)?;
     let is_writable = fs::accessat(&dir, ".", Access::WRITE_OK, AtFlags::EACCESS).is_ok();
-    Ok(Site { is_writable, folds_case: folds_case || is_windows, is_windows, needs_text: false })
+    Ok(Site { is_writable, folds_case, is_windows, needs_text: cfg!(target_os = "macos") })
 }

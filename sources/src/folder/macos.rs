@@ -1,0 +1,63 @@
+//! The calls of a folder source that are particular to macOS.
+
+use std::{fs::File, io, os::fd::OwnedFd, path::Path};
+
+use rustix::{
+    fs::{self, AtFlags, CloneFlags, FileType, Mode, OFlags},
+    io::Errno,
+};
+
+use super::write::At;
+
+/// Opens a directory only to name what is in it.
+pub(super) const PASSING: OFlags = OFlags::RDONLY;
+/// `O_NOFOLLOW_ANY`, which refuses a symlink in any part of a path.
+const NO_SYMLINKS: OFlags = OFlags::from_bits_retain(0x2000_0000);
+
+pub(super) fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+    fs::open(path, flags | NO_SYMLINKS, Mode::empty())
+}
+
+/// macOS does not say what it has at hand.
+pub(super) fn open_cached(_: &Path, _: OFlags) -> Option<OwnedFd> {
+    None
+}
+
+pub(super) fn read_cached(_: &File, _: &mut [u8], _: u64) -> bool {
+    false
+}
+
+pub(super) fn reflink(at: &At<'_>, original: &File) -> io::Result<()> {
+    fs::fclonefileat(original, &at.0, at.1, CloneFlags::NOOWNERCOPY)?;
+    set_mode(at, Mode::from_raw_mode(0o600))
+}
+
+pub(super) fn make_special(_: &At<'_>, _: FileType) -> io::Result<()> {
+    Err(io::Error::new(
+        io::ErrorKind::Unsupported,
+        "no fifo or socket is written on macOS; name the other paths",
+    ))
+}
+
+pub(super) fn set_mode(at: &At<'_>, mode: Mode) -> io::Result<()> {
+    if FileType::from_raw_mode(fs::statat(&at.0, at.1, AtFlags::SYMLINK_NOFOLLOW)?.st_mode)
+        == FileType::Symlink
+    {
+        return Err(Errno::EXIST.into());
+    }
+    Ok(fs::chmodat(&at.0, at.1, mode, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+pub(super) fn sync_disk(dir: &OwnedFd) -> io::Result<()> {
+    fs::sync();
+    // Some network disks have no cache of their own to flush.
+    Ok(fs::fcntl_fullfsync(dir).or_else(|_| fs::fsync(dir))?)
+}
+
+/// Whether a directory folds letter case, as most here do, and whether it has the names of Windows.
+pub(super) fn naming(dir: &OwnedFd) -> io::Result<[bool; 2]> {
+    let kind = Vec::from_iter(
+        fs::fstatfs(dir)?.f_fstypename.iter().map(|&it| it as u8).take_while(|&it| it != 0),
+    );
+    Ok([true, matches!(&kind[..], b"msdos" | b"exfat" | b"ntfs" | b"smbfs")])
+}

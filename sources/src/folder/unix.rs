@@ -1,0 +1,176 @@
+//! The system calls of a folder source on Linux and macOS. Paths are absolute, and none follows a
+//! symlink.
+
+use std::{
+    fs::File,
+    io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::fs::FileExt,
+    },
+    path::Path,
+    sync::LazyLock,
+};
+
+use rustix::{
+    fs::{self, AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat},
+    io::Errno,
+    path::Arg,
+};
+use sandfs_core::{Kind, Name, Owner, SourceMeta, Timestamp, Version, os_str};
+use siphasher::sip::SipHasher13;
+
+pub(super) use super::own_calls::read_cached;
+use super::own_calls::{self, PASSING, open_cached};
+
+/// Does not wait for a writer if a fifo has taken the file's place.
+const READING: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
+
+pub(super) static IS_ROOT: LazyLock<bool> = LazyLock::new(|| rustix::process::geteuid().is_root());
+
+pub(super) fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+    match own_calls::open(path, flags | OFlags::CLOEXEC) {
+        // A kernel before 5.6, a system call filter, or a path longer than PATH_MAX.
+        Err(Errno::NOSYS | Errno::PERM | Errno::NAMETOOLONG) => open_stepwise(path, flags),
+        other => other,
+    }
+}
+
+fn open_stepwise(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+    let (mut at, mut parts) = (None::<OwnedFd>, path.iter().peekable());
+    while let Some(part) = parts.next() {
+        let flags = if parts.peek().is_some() { PASSING | OFlags::DIRECTORY } else { flags };
+        let dir = at.as_ref().map_or(CWD, AsFd::as_fd);
+        at =
+            Some(fs::openat(dir, part, flags | OFlags::CLOEXEC | OFlags::NOFOLLOW, Mode::empty())?);
+    }
+    at.ok_or(Errno::NOENT)
+}
+
+pub(super) fn stat(path: &Path) -> io::Result<SourceMeta> {
+    let Some((dir, name)) = path.parent().zip(path.file_name()) else { return describe_path(path) };
+    match open(dir, PASSING | OFlags::DIRECTORY) {
+        Ok(dir) => Ok(stat_at(&dir, name)?),
+        // A symlink or a file stands where the path has a directory.
+        Err(Errno::LOOP | Errno::NOTDIR) => Err(Errno::NOENT.into()),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+/// `None` if the answer might need the disk, or is an error.
+pub(super) fn stat_cached(path: &Path) -> Option<SourceMeta> {
+    describe(open_cached(path, PASSING)?).ok().filter(|meta| meta.kind != Kind::Symlink)
+}
+
+pub(super) fn describe_path(path: &Path) -> io::Result<SourceMeta> {
+    Ok(stat_at(CWD, path)?)
+}
+
+fn stat_at(dir: impl AsFd, name: impl Arg + Copy) -> Result<SourceMeta, Errno> {
+    let mut meta = meta_of(&fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW)?);
+    if meta.kind == Kind::Symlink {
+        let target = match fs::readlinkat(&dir, name, Vec::new()) {
+            // It was replaced since, so the symlink that was found is gone.
+            Err(Errno::INVAL) => Err(Errno::NOENT),
+            other => other,
+        }?;
+        meta.size = target.as_bytes().len() as u64;
+        meta.target = Some(target.as_bytes().into());
+    }
+    Ok(meta)
+}
+
+/// The entries of `dir` whose host paths are `wanted`. No call is made on the others.
+pub(super) fn list(
+    dir: &Path,
+    wanted: impl Fn(&Path) -> bool,
+) -> io::Result<Vec<(Name, SourceMeta)>> {
+    let opened = open(dir, OFlags::RDONLY | OFlags::DIRECTORY);
+    let mut stream = Dir::new(opened.or_else(|errno| stat(dir).and(Err(errno.into())))?)?;
+    let mut entries = Vec::new();
+    while let Some(entry) = stream.read() {
+        let entry = entry?;
+        let bytes = entry.file_name().to_bytes();
+        // Passes over `.`, `..`, and the longer names that some foreign filesystems allow.
+        let Ok(name) = Name::new(bytes) else { continue };
+        if !wanted(&dir.join(os_str(bytes))) {
+            continue;
+        }
+        match stat_at(stream.fd()?, entry.file_name()) {
+            Ok(meta) => entries.push((name, meta)),
+            Err(Errno::NOENT) => {}
+            // A dead or private mount fails when it is entered, and does not hide its siblings.
+            Err(Errno::ACCESS | Errno::NOTCONN | Errno::STALE)
+                if entry.file_type() == FileType::Directory =>
+            {
+                entries.push((name, SourceMeta::dir(Timestamp::default())));
+            }
+            Err(errno) => return Err(io::Error::new(errno.kind(), format!("{name}: {errno}"))),
+        }
+    }
+    // A name that is replaced while the directory is read can come up twice.
+    entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    entries.dedup_by(|a, b| a.0 == b.0);
+    Ok(entries)
+}
+
+/// Opens a regular file, and describes it.
+pub(super) fn open_file(path: &Path) -> io::Result<(File, SourceMeta)> {
+    let irregular = || io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file");
+    let file = match open(path, READING) {
+        Err(Errno::LOOP | Errno::NOTDIR | Errno::NXIO) => stat(path).and(Err(irregular()))?,
+        other => other?,
+    };
+    let meta = describe(&file)?;
+    match meta.kind {
+        Kind::File => Ok((file.into(), meta)),
+        Kind::Dir => Err(Errno::ISDIR.into()),
+        _ => Err(irregular()),
+    }
+}
+
+/// `None` if finding the file might need the disk, or fails.
+pub(super) fn open_file_cached(path: &Path) -> Option<(File, SourceMeta)> {
+    let file = open_cached(path, READING)?;
+    let meta = describe(&file).ok()?;
+    (meta.kind == Kind::File).then(|| (file.into(), meta))
+}
+
+pub(super) fn read_exact(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    file.read_exact_at(buffer, offset)
+}
+
+/// Describes an open file, without a symlink's target.
+pub(super) fn describe(file: impl AsFd) -> io::Result<SourceMeta> {
+    Ok(meta_of(&fs::fstat(file)?))
+}
+
+#[allow(clippy::unnecessary_cast, reason = "the types of these fields differ between processors")]
+fn meta_of(stat: &Stat) -> SourceMeta {
+    let kind = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Directory => Kind::Dir,
+        FileType::Symlink => Kind::Symlink,
+        FileType::Fifo => Kind::Fifo,
+        FileType::Socket => Kind::Socket,
+        FileType::CharacterDevice => Kind::CharDevice,
+        FileType::BlockDevice => Kind::BlockDevice,
+        FileType::RegularFile | FileType::Unknown => Kind::File,
+    };
+    let size = if kind == Kind::File { stat.st_size as u64 } else { 0 };
+    let mtime = Timestamp::new(stat.st_mtime as i64, stat.st_mtime_nsec as u32);
+    let ctime = Timestamp::new(stat.st_ctime as i64, stat.st_ctime_nsec as u32);
+    // Without the device number, which can differ after a reboot.
+    let identity = [stat.st_ino as u64, size, mtime.0 as u64, ctime.0 as u64].map(u64::to_le_bytes);
+    SourceMeta {
+        kind,
+        mode: stat.st_mode as u32 & 0o7777,
+        owner: IS_ROOT.then_some(Owner { uid: stat.st_uid, gid: stat.st_gid }),
+        size,
+        is_unsized: false,
+        mtime,
+        ctime,
+        version: Version(SipHasher13::new_with_keys(0, 1).hash(identity.as_flattened())),
+        target: None,
+        device: (fs::major(stat.st_rdev), fs::minor(stat.st_rdev)),
+    }
+}

@@ -1,0 +1,199 @@
+//! Users, processes and files on Linux and macOS.
+
+use std::{
+    fs::{self, DirBuilder, File},
+    io,
+    os::unix::{
+        fs::{DirBuilderExt, MetadataExt, PermissionsExt},
+        process::CommandExt,
+    },
+    path::Path,
+    process::Command,
+};
+
+use rustix::{
+    fs::{AtFlags, CWD, Timespec, Timestamps},
+    process::{self, Resource},
+};
+use sandfs_core::{Attr, Kind, Owner, os_str};
+
+pub(crate) use std::os::unix::fs::symlink as link_dir;
+
+pub(crate) fn owner() -> Owner {
+    Owner { uid: process::geteuid().as_raw(), gid: process::getegid().as_raw() }
+}
+
+pub(crate) fn is_root() -> bool {
+    process::geteuid().is_root()
+}
+
+/// Whether a path has this process's user and group.
+pub(crate) fn is_own(path: &Path) -> bool {
+    path.metadata().is_ok_and(|it| Owner { uid: it.uid(), gid: it.gid() } == owner())
+}
+
+/// Differs after the machine has started again, where the system tells.
+pub(crate) fn boot() -> String {
+    fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
+}
+
+/// Makes a folder and those above it, for this user alone.
+pub(crate) fn private_dirs(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)
+}
+
+/// Keeps others out of a folder if it `is_secret`. Returns its user, if that is another.
+pub(crate) fn secure(dir: &Path, is_secret: bool) -> io::Result<Option<u32>> {
+    let found = fs::metadata(dir)?;
+    if found.uid() == owner().uid && is_secret && found.mode() & 0o077 != 0 {
+        set_mode(dir, 0o700)?;
+    }
+    Ok(Some(found.uid()).filter(|uid| *uid != owner().uid))
+}
+
+pub(crate) fn sync_names(dir: &Path) -> io::Result<()> {
+    File::open(dir)?.sync_all()
+}
+
+pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, fs::Permissions::from_mode(mode))
+}
+
+pub(crate) fn set_attributes(path: &Path, attr: &Attr) -> io::Result<()> {
+    if let Some(Owner { uid, gid }) = attr.owner.filter(|it| *it != owner() && is_root()) {
+        std::os::unix::fs::lchown(path, Some(uid), Some(gid))?;
+    }
+    if attr.kind != Kind::Symlink {
+        set_mode(path, attr.mode)?;
+    }
+    let (tv_sec, nanos) = attr.mtime.split();
+    let time = Timespec { tv_sec, tv_nsec: nanos.into() };
+    let times = Timestamps { last_access: time, last_modification: time };
+    Ok(rustix::fs::utimensat(CWD, path, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+}
+
+#[cfg(target_os = "linux")]
+fn make_node(path: &Path, kind: Kind, (major, minor): (u32, u32)) -> io::Result<()> {
+    use rustix::fs::{FileType, Mode, makedev, mknodat};
+    let kind = match kind {
+        Kind::Fifo => FileType::Fifo,
+        Kind::Socket => FileType::Socket,
+        Kind::BlockDevice => FileType::BlockDevice,
+        _ => FileType::CharacterDevice,
+    };
+    Ok(mknodat(CWD, path, kind, Mode::empty(), makedev(major, minor))?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn make_node(_: &Path, _: Kind, _: (u32, u32)) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Makes a symlink, or a node of another kind that this user can make.
+pub(crate) fn make_special(path: &Path, attr: &Attr, target: Option<&[u8]>) -> io::Result<()> {
+    let made = match target {
+        Some(target) => std::os::unix::fs::symlink(os_str(target), path),
+        None => make_node(path, attr.kind, attr.device),
+    };
+    match made {
+        Err(cause)
+            if target.is_none()
+                && matches!(
+                    cause.kind(),
+                    io::ErrorKind::PermissionDenied | io::ErrorKind::Unsupported
+                ) =>
+        {
+            Ok(())
+        }
+        made => made.and_then(|()| set_attributes(path, attr)),
+    }
+}
+
+/// Makes what hides a lower layer's entry in an overlay.
+pub(crate) fn make_whiteout(path: &Path) -> io::Result<()> {
+    make_node(path, Kind::CharDevice, (0, 0))
+}
+
+/// Whether an overlay's directory hides all of the lower layers'.
+pub(crate) fn is_opaque(dir: &Path) -> bool {
+    let mut value = [0; 1];
+    rustix::fs::lgetxattr(dir, "user.overlay.opaque", &mut value[..]).is_ok() && value == *b"y"
+}
+
+/// The number of a file that has several names, and how many those are.
+pub(crate) fn links(path: &Path) -> Option<(u64, u64)> {
+    path.symlink_metadata().ok().filter(|it| it.nlink() > 1).map(|it| (it.ino(), it.nlink()))
+}
+
+/// Keeps all descriptors but the standard three from the children of this process.
+pub(crate) fn keep_descriptors() {
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+}
+
+/// Has a child get no signal from the terminal.
+pub(crate) fn apart(command: &mut Command) -> &mut Command {
+    command.process_group(0)
+}
+
+/// Has a child of the command outlive its terminal. Here that is the child's own doing.
+pub(crate) fn detached(command: &mut Command) -> &mut Command {
+    command
+}
+
+/// Makes this process a daemon's first, which leaves the terminal if it `is_detached`.
+pub(crate) fn settle(is_detached: bool) -> io::Result<()> {
+    if is_detached {
+        process::setsid()?;
+    }
+    process::umask(rustix::fs::Mode::from_raw_mode(0o077));
+    Ok(())
+}
+
+pub(crate) fn close_stderr() -> io::Result<()> {
+    Ok(rustix::stdio::dup2_stderr(File::options().write(true).open("/dev/null")?)?)
+}
+
+pub(crate) fn allow_many_files() {
+    let mut files = process::getrlimit(Resource::Nofile);
+    // macOS has no maximum, and refuses more than this.
+    files.current = files.maximum.or(Some(10_240));
+    let _ = process::setrlimit(Resource::Nofile, files);
+}
+
+/// Asks a child to end in good order.
+pub(crate) fn terminate(child: &mut tokio::process::Child) {
+    if let Some(pid) = child.id().and_then(|id| process::Pid::from_raw(id as i32)) {
+        let _ = process::kill_process(pid, process::Signal::TERM);
+    }
+}
+
+/// The requests to end that this process gets from now on.
+pub(crate) struct StopSignals([tokio::signal::unix::Signal; 2]);
+
+impl StopSignals {
+    pub fn new() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?]))
+    }
+
+    pub async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+    }
+}
+
+/// What tells a process from a later one with its id, for as long as it runs.
+#[cfg(target_os = "linux")]
+pub(crate) fn birth(pid: u32) -> Option<String> {
+    /// The kernel's flag for a task that has begun to exit. It may hang in that, on its own mount.
+    const EXITING: u64 = 4;
+    let stat = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/stat")).ok()?).into_owned();
+    let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+    let flags: u64 = fields.get(6)?.parse().ok()?;
+    fields.get(19).filter(|_| flags & EXITING == 0).map(|&time| time.to_owned())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn birth(pid: u32) -> Option<String> {
+    process::test_kill_process(process::Pid::from_raw(pid as i32)?).ok().map(|()| String::new())
+}

@@ -1,0 +1,163 @@
+//! Users, processes and files on Windows.
+#![allow(unsafe_code, reason = "std does not reach these handles")]
+
+use std::{
+    fs::{self, File},
+    io,
+    os::windows::{
+        fs::OpenOptionsExt,
+        io::{AsRawHandle, FromRawHandle, IntoRawHandle, OwnedHandle},
+        process::CommandExt,
+    },
+    path::Path,
+    process::Command,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use sandfs_core::{Attr, Kind, Owner, os_str};
+use windows_sys::Win32::{
+    Foundation::{CloseHandle, HANDLE_FLAG_INHERIT, SetHandleInformation, WAIT_TIMEOUT},
+    Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_WRITE_ATTRIBUTES},
+    System::{
+        Console::{STD_ERROR_HANDLE, SetStdHandle},
+        Threading::{
+            CREATE_NEW_PROCESS_GROUP, CREATE_NO_WINDOW, OpenProcess, PROCESS_SYNCHRONIZE,
+            WaitForSingleObject,
+        },
+    },
+};
+
+pub(crate) use std::os::windows::fs::symlink_dir as link_dir;
+
+/// The Client for NFS calls as -2 under `anon`, so all must seem to be that user's.
+pub(crate) fn owner() -> Owner {
+    Owner { uid: u32::MAX - 1, gid: u32::MAX - 1 }
+}
+
+pub(crate) fn is_root() -> bool {
+    false
+}
+
+pub(crate) fn is_own(_: &Path) -> bool {
+    true
+}
+
+pub(crate) fn boot() -> String {
+    String::new()
+}
+
+/// They take the rights of the folder above, and a user's profile is private.
+pub(crate) fn private_dirs(dir: &Path) -> io::Result<()> {
+    fs::create_dir_all(dir)
+}
+
+pub(crate) fn secure(_: &Path, _: bool) -> io::Result<Option<u32>> {
+    Ok(None)
+}
+
+pub(crate) fn sync_names(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    let mut permissions = path.metadata()?.permissions();
+    permissions.set_readonly(mode & 0o200 == 0);
+    fs::set_permissions(path, permissions)
+}
+
+pub(crate) fn set_attributes(path: &Path, attr: &Attr) -> io::Result<()> {
+    let node = File::options()
+        .access_mode(FILE_WRITE_ATTRIBUTES)
+        .custom_flags(FILE_FLAG_BACKUP_SEMANTICS)
+        .open(path)?;
+    node.set_modified(UNIX_EPOCH + Duration::from_nanos(attr.mtime.0.max(0) as u64))?;
+    if attr.kind == Kind::File { set_mode(path, attr.mode) } else { Ok(()) }
+}
+
+/// Makes a symlink if this user may. All else is left out.
+pub(crate) fn make_special(path: &Path, _: &Attr, target: Option<&[u8]>) -> io::Result<()> {
+    if let Some(target) =
+        target.map(|it| std::path::PathBuf::from_iter(Path::new(&os_str(it)).components()))
+    {
+        let _ = match path.with_file_name(&target).is_dir() {
+            true => link_dir(target, path),
+            false => std::os::windows::fs::symlink_file(target, path),
+        };
+    }
+    Ok(())
+}
+
+pub(crate) fn make_whiteout(_: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn is_opaque(_: &Path) -> bool {
+    false
+}
+
+pub(crate) fn links(_: &Path) -> Option<(u64, u64)> {
+    None
+}
+
+/// A child gets every handle that can be inherited, beside those that it is given.
+pub(crate) fn keep_descriptors() {
+    for handle in
+        [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()]
+    {
+        // SAFETY: it only clears a flag, and fails for a handle that is not open.
+        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
+    }
+}
+
+/// Gives a child a console of its own, which nobody sees.
+pub(crate) fn apart(command: &mut Command) -> &mut Command {
+    command.creation_flags(CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP)
+}
+
+pub(crate) use apart as detached;
+
+pub(crate) fn settle(_: bool) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn close_stderr() -> io::Result<()> {
+    let (old, null) = (io::stderr().as_raw_handle(), File::options().write(true).open("NUL")?);
+    // SAFETY: std asks for the standard handle anew at each write, so nothing keeps the old one.
+    unsafe {
+        SetStdHandle(STD_ERROR_HANDLE, null.into_raw_handle());
+        CloseHandle(old);
+    }
+    Ok(())
+}
+
+pub(crate) fn allow_many_files() {}
+
+/// Windows cannot ask. A serving process that is killed loses nothing.
+pub(crate) fn terminate(child: &mut tokio::process::Child) {
+    let _ = child.start_kill();
+}
+
+/// The requests to end that this process gets from now on.
+pub(crate) struct StopSignals(tokio::signal::windows::CtrlC);
+
+impl StopSignals {
+    pub fn new() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    pub async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}
+
+/// Something for as long as a process runs.
+pub(crate) fn birth(pid: u32) -> Option<String> {
+    // SAFETY: a handle that is not null is open, and is closed once.
+    let is_running = unsafe {
+        let handle = OpenProcess(PROCESS_SYNCHRONIZE, 0, pid);
+        !handle.is_null()
+            && WaitForSingleObject(OwnedHandle::from_raw_handle(handle).as_raw_handle(), 0)
+                == WAIT_TIMEOUT
+    };
+    is_running.then(String::new)
+}
