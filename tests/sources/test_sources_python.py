@@ -93,6 +93,8 @@ def test_an_archive_is_read_with_its_warnings(box, make):
 
 
 def test_attempts_run_at_once_and_each_gets_a_branch(repo, server, make):
+    # This process's cache outlives a test, and must not have the commit.
+    repo.commit({"unique": str(repo.path)})
     base = make(GitSource(f"{server.url}/repo")).aio
 
     async def attempt(number):
