@@ -1,0 +1,73 @@
+"""Real tools, whose caches hold paths and times, in a workspace and its forks."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from listings import PROJECT
+
+CRATE = """
+mkdir src
+printf '[package]\nname = "tiny"\nversion = "0.1.0"\nedition = "2021"\n' > Cargo.toml
+echo 'fn main() { println!("first"); }' > src/main.rs
+echo target > .gitignore
+"""
+WHEEL = {
+    "tiny.py": "NAME = 'tiny'\n",
+    "tiny-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n",
+    "tiny-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    "tiny-1.dist-info/RECORD": "",
+}
+
+
+@pytest.mark.skipif(not shutil.which("rustc"), reason="it needs Rust")
+def test_a_built_cargo_project_rebuilds_nothing_in_a_fork(box, via):
+    # rustup would look for its toolchains in the box.
+    root = subprocess.check_output(["rustc", "--print", "sysroot"], text=True).strip()
+    box.env["PATH"] = f"{root}/bin:{os.defpath}"
+    box.create(CRATE)
+    assert "Compiling" in box.run("cargo build --offline").stderr
+    box.sandfs("fork", "ws", "other")
+    box.kill_daemon()
+    for ws in ["other", "ws"]:
+        ran = box.run("cargo run --offline", ws=ws)
+        assert ran.stdout == "first\n" and "Compiling" not in ran.stderr
+    box.edit("sed -i s/first/other/ src/main.rs", "other")
+    assert box.out("cargo run --offline", ws="other") == "other\n"
+    assert box.out("target/debug/tiny") == "first\n"
+    assert box.changes("other") == ["A Cargo.lock", "M src/main.rs"]
+
+
+def test_pip_install_in_a_fork_leaves_the_parents_venv(box):
+    box.create(PROJECT + "echo .venv > .gitignore")
+    with zipfile.ZipFile(box.project / "tiny-1-py3-none-any.whl", "w") as wheel:
+        for name, text in WHEEL.items():
+            wheel.writestr(name, text)
+    box.run(f"{sys.executable} -m venv --without-pip .venv")
+    box.sandfs("fork", "ws", "other")
+    before = box.seen(times=True)
+    # The script that activates a venv holds the path at which that was made.
+    pip = f"{sys.executable} -m pip --python $VIRTUAL_ENV/bin/python --disable-pip-version-check"
+    box.run(f". .venv/bin/activate; {pip} install --no-index ./*.whl", ws="other")
+    assert box.seen(times=True) == before
+    use = ".venv/bin/python -c 'import tiny; print(tiny.NAME)'"
+    assert box.out(use, ws="other") == "tiny\n"
+    assert "ModuleNotFoundError" in box.run(use, status=1).stderr
+    assert box.changes("other") == []
+    assert not (box.project / ".venv").exists()
+
+
+def test_git_is_clean_and_commits(box, via, anyone):
+    box.create(PROJECT + "ln -s src link; git init -q; git add .; git commit -qm First")
+    source = box.real(times=True)
+    assert box.out("git status --short") == ""
+    box.edit("echo more >> README.md")
+    box.sandfs("fork", "ws", "other")
+    assert box.out("git status --short; git commit -qam Second", ws="other") == " M README.md\n"
+    script = "git status --short; git gc -q; git fsck --strict; git log --format=%s"
+    assert box.out(script, ws="other") == box.out(script, ws="other") == "Second\nFirst\n"
+    assert box.out("git log --format=%s") == "First\n"
+    assert box.real(times=True) == source
