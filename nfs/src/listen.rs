@@ -23,6 +23,8 @@ pub enum Door {
     /// Sockets of this machine that belong to the server's owner or to root. Elsewhere than on
     /// Linux, none.
     Loopback,
+    /// Anyone, to all shares. For a listener that nobody but the owner can reach.
+    Trusted,
     /// Anyone, but only to shares that were mounted with a ticket.
     Tickets,
     /// Anyone, and only to ask for the port of NFS and MOUNT.
@@ -66,6 +68,7 @@ impl Server {
             let server = self.clone();
             connections.spawn(async move {
                 if door != Door::Loopback || server.admits(&stream, peer).await {
+                    let door = if door == Door::Trusted { Door::Loopback } else { door };
                     connection::serve(server, Origin { door, address: peer.ip() }, stream).await;
                 }
                 drop(place);

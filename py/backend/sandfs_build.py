@@ -29,7 +29,8 @@ def _command(settings: Settings | None) -> Path:
     """Builds the command as maturin will build the module, so that both share their crates."""
     words = [part for word in maturin.get_maturin_pep517_args(settings) for part in word.split("=")]
     options = {"--profile": "release"}
-    options.update(it for it in zip(words, words[1:]) if it[0] in ("--profile", "--target"))
+    shared = ("--features", "--profile", "--target")
+    options.update(it for it in zip(words, words[1:]) if it[0] in shared)
     command = ["cargo", "build", "--locked", "--message-format=json-render-diagnostics"]
     command += ["--package=sandfs", "--package=sandfs-py", "--bin=sandfs"]
     command += [f"{name}={value}" for name, value in options.items()]

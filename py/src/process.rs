@@ -135,6 +135,7 @@ pub fn before_exit(py: Python<'_>) {
     process.is_exiting.store(true, SeqCst);
     let began = Instant::now();
     py.detach(|| {
+        process.local_if_used().inspect(|local| local.close());
         while process.attached.load(SeqCst) > 0 && began.elapsed() < Duration::from_secs(5) {
             std::thread::sleep(Duration::from_millis(1));
         }

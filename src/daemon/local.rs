@@ -83,6 +83,11 @@ impl Local {
         .await
     }
 
+    /// Removes what it keeps for later commands, as the process ends. Blocks.
+    pub fn close(&self) {
+        self.runs.close();
+    }
+
     /// Takes in every mount and unmount that happened before this call.
     pub fn look_at_mounts(&self) {
         self.sources.watch.catch_up();

@@ -91,6 +91,8 @@ requests! {
     CheckUnchanged { name: String } => home.check_unchanged -> ();
     /// Deletes a workspace; one that has changes only with `force`.
     Delete { name: String, force: bool } => home.delete -> ();
+    /// Deletes a workspace with its changes when this connection ends, however that ends.
+    DeleteLater { name: String } => own.delete_later -> ();
     /// Every workspace, sorted by name.
     List {} => home.list -> Vec<Summary>;
     /// One workspace.

@@ -1,4 +1,5 @@
 //! The real command and its daemon, with no help from the kernel's NFS client.
+#![cfg(target_os = "linux")]
 
 #[path = "../support/mod.rs"]
 mod support;

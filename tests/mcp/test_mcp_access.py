@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+pytestmark = pytest.mark.portable
 FILES = {"src/a.py": b"a\n", "docs/b.md": b"b\n", ".env": b"KEY\n", ".git/config": b"c\n"}
 HELLO = {
     "jsonrpc": "2.0",

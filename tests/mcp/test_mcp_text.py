@@ -7,6 +7,7 @@ import random
 import pytest
 
 # The BOM, the encoding, the line ends in turn, and whether the last line has one.
+pytestmark = pytest.mark.portable
 STYLES = {
     "lf": (b"", "utf-8", ["\n"], True),
     "crlf": (b"", "utf-8", ["\r\n"], True),

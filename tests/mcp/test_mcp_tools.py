@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.portable
 FILES = {"README.md": b"hello\n", "src/app.py": b"one\ntwo\nthree\n", "src/a/m.py": b"needle\n"}
 READERS = {"read", "list", "glob", "grep", "changes", "diff"}
 WRITERS = {"write", "edit", "patch", "move", "copy", "delete", "restore", "undo", "shell"}

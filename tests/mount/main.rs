@@ -1,4 +1,5 @@
 //! Workspaces under the kernel's NFS client. Run them with `scripts/test mount`.
+#![cfg(target_os = "linux")]
 
 #[path = "../support/mod.rs"]
 mod support;

@@ -2,7 +2,6 @@
 
 use std::io::Write;
 
-use rustix::process::{Resource, getrlimit, setrlimit};
 use sandfs_core::MAX_DEPTH;
 use sandfs_nfs::{MAX_CALL_BYTES, MAX_CALLS, MAX_CONNECTIONS, MAX_IO, MAX_RECORD};
 
@@ -14,9 +13,13 @@ use crate::{
 const GARBAGE_ARGS: u32 = 4;
 
 fn gated() -> (Rig, Gate, nfs_fh3) {
-    let mut files = getrlimit(Resource::Nofile);
-    files.current = files.maximum;
-    setrlimit(Resource::Nofile, files).unwrap();
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, getrlimit, setrlimit};
+        let mut files = getrlimit(Resource::Nofile);
+        files.current = files.maximum.or(Some(10_240));
+        setrlimit(Resource::Nofile, files).unwrap();
+    }
     let (rig, gate) = (Rig::new(), Gate::new());
     rig.export(900, "gated", gate.clone());
     let file = rig.mount("/gated").find("slow").unwrap();

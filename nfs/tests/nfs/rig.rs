@@ -26,7 +26,11 @@ use crate::{client::Client, disk::MemoryDisk};
 
 /// Not root, whose calls pass most checks, unless another user runs the tests.
 pub fn owner() -> u32 {
-    Some(rustix::process::geteuid().as_raw()).filter(|&uid| uid != 0).unwrap_or(1000)
+    #[cfg(unix)]
+    if !rustix::process::geteuid().is_root() {
+        return rustix::process::geteuid().as_raw();
+    }
+    1000
 }
 
 /// Waits for what is bound to happen. The limit only keeps a failing test from hanging.
@@ -99,7 +103,8 @@ impl Rig {
         if let Some(record) = records.get(&workspace.id()) {
             server.restore(workspace.id(), "w", record.clone());
         }
-        let address = listen(&runtime, &server, Door::Loopback);
+        let door = if Door::LOCAL == Door::Loopback { Door::Loopback } else { Door::Trusted };
+        let address = listen(&runtime, &server, door);
         Self { runtime, server, address, workspace, shelf, disk }
     }
 

@@ -141,7 +141,10 @@ impl Bucket {
         }
         match self.client.head(&key).await? {
             Some(object) => Ok(self.describe(&object)),
-            None if path.is_root() => Ok(SourceMeta::dir(DIR_TIME)),
+            None if path.is_root() => {
+                self.client.sieve.0.add("it had no object under it when it was mapped");
+                Ok(SourceMeta::dir(DIR_TIME))
+            }
             None => Err(missing(path)),
         }
     }

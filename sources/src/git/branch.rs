@@ -96,19 +96,31 @@ impl Builder<'_> {
         }
     }
 
+    fn clash(&mut self, path: &WorkspacePath, kind: ConflictKind) {
+        let with = Some(Branch::OTHER_SIDE.into());
+        self.outcome.applied.conflicts.push(Conflict {
+            path: path.clone(),
+            kind,
+            with,
+            has_markers: false,
+        });
+    }
+
     /// A folder's file may hold more than its last commit, or less. Only the workspace's own edit
     /// is to go on the branch.
     fn rebased(&mut self, path: &WorkspacePath, ours: Blob) -> Result<Blob> {
-        let entry = self
-            .parent
+        let parent = self.parent.clone();
+        let entry = parent
             .lookup_entry(path.relative().split(|&byte| byte == b'/'))
             .map_err(trouble)
             .map_err(failed)?;
+        let base = Handle::current().block_on(self.workspace.read_original(path))?;
         let Some(entry) = entry.filter(|it| it.mode().is_blob_or_symlink()) else {
+            // It builds on a file that the user has not committed.
+            base.inspect(|_| self.clash(path, ConflictKind::BothAdded));
             return Ok(ours);
         };
         let theirs = entry.object().map_err(trouble).map_err(failed)?.detach().data;
-        let base = Handle::current().block_on(self.workspace.read_original(path))?;
         let base = self.cleaned(path, base.map(blob))?;
         let kind = if base.as_ref().is_some_and(|base| base.0 == ours.0)
             && ours.0 != EntryKind::Link
@@ -130,13 +142,7 @@ impl Builder<'_> {
         if bytes.is_none() {
             let kind =
                 if base.is_some() { ConflictKind::BothChanged } else { ConflictKind::BothAdded };
-            let with = Some(Branch::OTHER_SIDE.into());
-            self.outcome.applied.conflicts.push(Conflict {
-                path: path.clone(),
-                kind,
-                with,
-                has_markers: false,
-            });
+            self.clash(path, kind);
         }
         Ok((kind, bytes.unwrap_or(ours.1)))
     }
@@ -278,10 +284,10 @@ fn build(
             options.message.trim()
         );
         tip = work.objects.write_buf(ObjectKind::Commit, text.as_bytes()).map_err(git)?;
-    } else if outcome.applied.changes.changes.is_empty() && outcome.carried == 0 {
+    } else if Some(parent) == own {
         return Err(Error::new(
             ErrorKind::Invalid,
-            "there is no change to commit, so no branch was made",
+            "there is no change that git could commit, so no branch was made",
         ));
     }
     target.publish(&work, tip, name).map_err(failed)?;

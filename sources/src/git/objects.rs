@@ -28,12 +28,20 @@ type Skeleton = HashMap<ObjectId, Bytes>;
 
 /// Opens a repository by its own settings alone.
 pub(super) fn open(path: &Path) -> io::Result<ThreadSafeRepository> {
-    ThreadSafeRepository::open_opts(path, gix::open::Options::isolated()).map_err(|cause| {
-        let (path, cause) = (quote(path.as_os_str().as_encoded_bytes()), trouble(cause));
-        io::Error::other(format!(
-            "cannot open {path} as a git repository; give the top of one ({cause})"
-        ))
-    })
+    let shown = quote(path.as_os_str().as_encoded_bytes());
+    let found =
+        ThreadSafeRepository::open_opts(path, gix::open::Options::isolated()).map_err(|cause| {
+            io::Error::other(format!(
+                "cannot open {shown} as a git repository; give the top of one ({})",
+                trouble(cause)
+            ))
+        })?;
+    match found.to_thread_local().common_dir().join("reftable").exists() {
+        true => Err(io::Error::other(format!(
+            "{shown} keeps its refs as a reftable, which cannot be read; give it as a file:// URL"
+        ))),
+        false => Ok(found),
+    }
 }
 
 pub(super) fn no_revision(repository: &str, revision: &str) -> io::Error {

@@ -140,6 +140,25 @@ impl Target {
             (Some(local), _) => {
                 let is_checked_out =
                     local.head_name().ok().flatten().is_some_and(|it| it.as_bstr() == name);
+                let is_nested = |outer: &[u8], inner: &[u8]| {
+                    inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with(b"/"))
+                };
+                for branch in local
+                    .references()
+                    .map_err(trouble)?
+                    .local_branches()
+                    .map_err(trouble)?
+                    .flatten()
+                {
+                    let other = branch.name().as_bstr();
+                    if is_nested(other, name.as_bytes()) || is_nested(name.as_bytes(), other) {
+                        let message = format!(
+                            "git cannot have that branch beside {}; choose another name",
+                            quote(branch.name().shorten())
+                        );
+                        return Err(io::Error::new(io::ErrorKind::AlreadyExists, message));
+                    }
+                }
                 is_checked_out || local.try_find_reference(name).map_err(trouble)?.is_some()
             }
             (None, remote) => remote.map_or(Ok(false), |it| it.has_branch(&self.scratch, name))?,

@@ -1,4 +1,5 @@
 //! One conformance suite over every source, then what is particular to each.
+#![cfg(unix)]
 
 mod conformance;
 mod folder;

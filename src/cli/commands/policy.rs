@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 
 use anyhow::{Result, bail};
-use sandfs_core::{Globs, quote};
+use sandfs_core::{Globs, WorkspacePath, quote};
 
 use crate::{
     cli::{Context, flags::PolicyFlags, output, report},
-    daemon::request::{ChangePolicy, Examine},
+    daemon::request::{ChangePolicy, Examine, Stat},
 };
 
 #[derive(clap::Args)]
@@ -43,8 +43,13 @@ impl Args {
         }
         let (add, mut lift) = (self.others.globs(self.read_only), Globs::default());
         lift.lists_mut().into_iter().for_each(|list| list.clone_from(&self.lift));
+        let hides_more = !add.hide.is_empty();
         if self.clear || !add.is_empty() || !lift.is_empty() {
             policy = cx.ask(ChangePolicy { name: name.clone(), clears: self.clear, lift, add })?;
+        }
+        let path = WorkspacePath::new(".git")?;
+        if hides_more && cx.ask(Stat { name: name.clone(), path, follows: false }).is_ok() {
+            output::note("what was committed can still be read in .git, unless that is hidden too");
         }
         if cx.json {
             return Ok(output::json(report::policy(&policy))?);

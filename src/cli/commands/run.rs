@@ -10,7 +10,7 @@ use crate::{
     cli::{Context, context::client_name, flags::NamingFlags, output, report},
     daemon::{
         Pool, program,
-        request::Delete,
+        request::{Delete, DeleteLater},
         run::{Bounds, Ending, Job, Outcome, Via, execute, keeper::end_like},
     },
 };
@@ -132,6 +132,7 @@ impl Flags {
         let is_passing = self.ephemeral && self.naming.is_nameless(&subject);
         if is_passing {
             name = format!("{name}+{:08x}", fastrand::u32(..));
+            cx.ask(DeleteLater { name: name.clone() })?;
         }
         self.naming.provide(cx, subject, &name)?;
         let environment =

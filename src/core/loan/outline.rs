@@ -165,7 +165,9 @@ impl Outliner<'_> {
         }
         let is_there = view.index.restat(&mut entry).await.is_ok();
         let (attr, meta) = (view.attr_at(ino, &entry)?, entry.meta());
-        Ok(is_there && (attr.mode, attr.mtime, attr.links) == (meta.mode, meta.mtime, 1))
+        Ok(is_there
+            && (attr.mode, attr.owner, attr.mtime, attr.links)
+                == (meta.mode, meta.owner, meta.mtime, 1))
     }
 
     /// `None` for a file that has gone with its source's.

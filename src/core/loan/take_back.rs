@@ -4,11 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Left, intake::take_in};
+use super::{Left, doubts::Doubts, intake::take_in, permit::admit};
 use crate::{
-    Attr, Conflict, ErrorKind, Ino, Protection, Result, Timestamp, Workspace, WorkspacePath,
-    blocking,
-    merge::{Incoming, Plan, Round, same},
+    Attr, Conflict, ErrorKind, Ino, Result, Timestamp, Workspace, WorkspacePath, blocking,
+    merge::{Incoming, Plan, Round},
     tree::{Leaf, Place, Step, Txn, View},
 };
 
@@ -55,39 +54,6 @@ impl Loan {
         }
         Ok(())
     }
-}
-
-/// Whether the policies let `one` in. One that changes nothing is left out without a refusal.
-async fn is_permitted(view: View<'_>, one: &Incoming) -> Result<bool> {
-    let Some(before) = &one.before else {
-        return view
-            .rules
-            .permit_new(&one.path, one.after.as_ref().is_some_and(Leaf::is_dir))
-            .map(|()| true);
-    };
-    let Some((verdict, _)) = view.verdict(before.ino) else { return Ok(true) };
-    match &one.after {
-        None if verdict.protection == Protection::Hidden => return Ok(false),
-        Some(after)
-            if after.meta.mode == before.meta.mode && verdict.protection != Protection::Hidden =>
-        {
-            if same(view.index, before, after, false).await? {
-                return Ok(false);
-            }
-            if verdict.protection == Protection::AppendOnly
-                && let (Ok(old), Ok(new)) = (before.content(view.index), after.content(view.index))
-                && new.size > old.size
-            {
-                let mut start = new.into_owned();
-                start.resize(old.size);
-                if old.equals(view.index, &start, view.index).await? {
-                    return Ok(true);
-                }
-            }
-        }
-        _ => {}
-    }
-    Err(verdict.refusal().at(&one.path))
 }
 
 /// What a merge does not keep and a build rests on: times, owners and hard links.
@@ -164,17 +130,17 @@ impl Workspace {
         let storage = start.index.storage.clone();
         let (mut afters, blobs) = blocking(move || take_in(&storage, lefts)).await?;
 
-        let (mut incoming, mut dirs, ended) = (Vec::new(), Vec::new(), Timestamp::now());
+        let (mut incoming, mut dirs, mut doubts) =
+            (Vec::new(), Vec::new(), Doubts::since(&start, loan.began));
         for path in loan.traces.into_keys() {
             let (mut before, after, mut is_unsafe) =
                 (start.live().leaf_at(&path).await?, afters.remove(&path), false);
             if let Some(leaf) = &mut before {
                 *leaf = view.fresh_leaf(leaf.ino).await?;
-                // The program may have read the source's file before this edit of it.
-                let is_edited_meanwhile = |it: crate::index::Found| {
-                    it.is_following() && (loan.began..=ended).contains(&it.meta().ctime)
-                };
-                is_unsafe = view.followed(leaf.ino)?.is_some_and(is_edited_meanwhile);
+                if after.is_none() && doubts.is_new_dir(leaf).await? {
+                    continue;
+                }
+                is_unsafe = doubts.is_unseen(leaf).await?;
             }
             match (&before, &after) {
                 (None, None) => continue,
@@ -191,8 +157,8 @@ impl Workspace {
                 }
                 _ => {}
             }
-            let one = Incoming { is_unsafe, ..Incoming::new(path, before, after) };
-            match is_permitted(view, &one).await {
+            let mut one = Incoming { is_unsafe, ..Incoming::new(path, before, after) };
+            match admit(view, present.live(), &mut one).await {
                 Err(error) if error.kind() == ErrorKind::Policy => {
                     self.note_refusal(&error);
                     returned.refused.push(error.to_string());

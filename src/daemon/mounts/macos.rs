@@ -11,7 +11,7 @@ use std::{
 use sandfs_core::{Error, ErrorKind, Result, os_str};
 
 use super::{System, root_step::Force, support::call, table::Row};
-use crate::daemon::{cannot, shown, system};
+use crate::daemon::{cannot, shown};
 
 pub(crate) const GET_CLIENT: &str = "/sbin/mount_nfs comes with macOS";
 
@@ -93,9 +93,10 @@ pub(crate) fn flush(dir: &Path) -> io::Result<()> {
     unsafe extern "C" {
         fn fsync_volume_np(descriptor: libc::c_int, flags: libc::c_int) -> libc::c_int;
     }
+    let dir = File::open(dir)?;
     // SAFETY: the descriptor is open, and the call touches no memory.
-    File::open(dir)
-        .map(|dir| _ = unsafe { fsync_volume_np(std::os::fd::AsRawFd::as_raw_fd(&dir), WAIT) })
+    unsafe { fsync_volume_np(std::os::fd::AsRawFd::as_raw_fd(&dir), WAIT) };
+    Ok(())
 }
 
 /// Has the client write out what it holds of a node, and ask about it again.

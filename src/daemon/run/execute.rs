@@ -43,7 +43,11 @@ impl Venue for (&Pool, &str) {
 
 /// What the log and `undo` call the run.
 fn label(job: &Job) -> String {
-    let words = Vec::from_iter(job.command.iter().map(|word| quote(word.as_encoded_bytes())));
+    let written = |word: &std::ffi::OsString| match quote(word.as_encoded_bytes()) {
+        text if text.contains(' ') && !text.starts_with('"') => format!("'{text}'"),
+        text => text.into_owned(),
+    };
+    let words = Vec::from_iter(job.command.iter().map(written));
     let text = format!("run {}", words.join(" "));
     text[..text.floor_char_boundary(200)].into()
 }
@@ -163,6 +167,16 @@ pub async fn execute(home: &Home, venue: &impl Venue, job: &Job) -> Result<Outco
     }
     if job.command.iter().any(|word| word.as_encoded_bytes().contains(&0)) {
         return Err(Error::new(ErrorKind::Invalid, "a command cannot have a NUL in it"));
+    }
+    // Windows has some that begin with the sign.
+    let is_bad = |name: &[u8]| name.is_empty() || name[1..].contains(&b'=');
+    if let Some((name, _)) =
+        job.environment.iter().flatten().find(|it| is_bad(it.0.as_encoded_bytes()))
+    {
+        return Err(Error::new(
+            ErrorKind::Invalid,
+            format!("no variable can be named '{}'", quote(name.as_encoded_bytes())),
+        ));
     }
     let mut reasons = Vec::new();
     for via in Via::ALL.into_iter().filter(|via| job.via.is_none_or(|only| only == *via)) {

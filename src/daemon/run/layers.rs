@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use sandfs_core::{Attr, Outline, Result, Workspace, WorkspacePath};
 
 use super::{
-    folder::{Claim, RunFolder, remove_later},
+    folder::{Claim, RunFolder, remove_later, remove_tree},
     write_out::{Mark, Marks, Writer, marks},
 };
 use crate::daemon::{Home, cannot};
@@ -98,6 +98,14 @@ impl Layers {
                 .collect();
             self.all.lock().push(Arc::new(layer));
         }
+    }
+
+    /// Removes all at once, unless a command still uses one. Blocks.
+    pub fn remove(&self) {
+        self.claim
+            .lock()
+            .take_if(|it| !it.folder.is_busy())
+            .inspect(|it| remove_tree(&it.folder.0));
     }
 
     /// Drops the layers that have not been used for `lifetime`, and the oldest of too many.

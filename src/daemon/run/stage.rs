@@ -19,6 +19,7 @@ use super::{
     Stage, Terms, Unfit, Via,
     folder::{RunFolder, remove_later},
     layers::{LIFETIME, Layers},
+    scan::Scanner,
     ways::{FILES, Props, Setting, folders},
 };
 use crate::daemon::{cannot, service::Service, session::Sources, shown, system};
@@ -93,6 +94,13 @@ impl Runs {
         });
     }
 
+    /// Whether a run whose client has gone still has changes to give back.
+    pub fn has_orphans(&self) -> bool {
+        RunFolder::all(&self.sources.home)
+            .iter()
+            .any(|it| it.path(RECORD).exists() && !it.is_wanted())
+    }
+
     /// Whether the anchor with this name is still needed.
     pub fn has_run_for(&self, anchor: &str) -> bool {
         anchor
@@ -103,6 +111,11 @@ impl Runs {
     /// Frees what only makes later runs start sooner.
     pub fn drop_layers(&self) {
         self.layers.trim(Duration::ZERO);
+    }
+
+    /// The same, for a process that is about to end. Blocks.
+    pub fn close(&self) {
+        self.layers.remove();
     }
 
     async fn tend(self: Arc<Self>, service: Option<Arc<Service>>, folder: RunFolder) {
@@ -208,12 +221,18 @@ impl Runs {
             return workspace.flush_all().await.map(|()| Returned::default());
         }
         let (way, place) = (terms.via.way(), folder.clone());
-        let traces =
-            blocking(move || way.traces(&place).map_err(cannot("read what the command wrote")))
-                .await?;
+        let mut scanner = Scanner::default();
+        let scan = move || {
+            Ok((
+                way.traces(&mut scanner, &place).map_err(cannot("read what the command wrote"))?,
+                scanner,
+            ))
+        };
+        let (traces, scanner) = blocking(scan).await?;
         let returned = workspace
             .take_back(Loan { start: open.start.clone(), began: *began, traces }, &terms.label)
             .await?;
+        drop(scanner);
         if terms.via == Via::Overlay {
             let _ = fs::remove_file(folder.path(RECORD));
             self.layers.inherit(

@@ -10,7 +10,7 @@ use super::{
     Stage, Terms, Unfit, Via,
     folder::RunFolder,
     layers::Layer,
-    scan::{self, Traces},
+    scan::{Scanner, Traces},
     stage::Runs,
     write_out::{Marks, Writer, marks},
 };
@@ -50,7 +50,7 @@ pub(super) trait Way: Sync {
     async fn prepare(&self, setting: &Setting<'_>, start: &Workspace) -> Result<(Stage, Props)>;
 
     /// What the command changed and the workspace does not have yet. Blocks.
-    fn traces(&self, folder: &RunFolder) -> io::Result<Traces>;
+    fn traces(&self, scanner: &mut Scanner, folder: &RunFolder) -> io::Result<Traces>;
 }
 
 impl Via {
@@ -98,7 +98,7 @@ impl Way for Nfs {
         Ok((Stage { files, ..Stage::default() }, Props { step, _layer: None }))
     }
 
-    fn traces(&self, _: &RunFolder) -> io::Result<Traces> {
+    fn traces(&self, _: &mut Scanner, _: &RunFolder) -> io::Result<Traces> {
         Ok(Traces::new())
     }
 }
@@ -121,6 +121,7 @@ impl Way for Overlay {
             Some(inner) => {
                 Err(format!("the source holds {}, which is a mount or sandfs's own", shown(&inner)))
             }
+            None if !dir.is_dir() => Err(format!("the source {} is gone", shown(dir))),
             None if !system::is_root() && !system::is_own(dir) => {
                 Err("the source has another owner or group".into())
             }
@@ -153,8 +154,8 @@ impl Way for Overlay {
         ))
     }
 
-    fn traces(&self, folder: &RunFolder) -> io::Result<Traces> {
-        scan::upper(&folder.path(FILES))
+    fn traces(&self, scanner: &mut Scanner, folder: &RunFolder) -> io::Result<Traces> {
+        scanner.upper(&folder.path(FILES))
     }
 }
 
@@ -182,8 +183,9 @@ impl Way for Copy {
                     &outline,
                     &marks(&outline),
                 )?;
-                let saved =
-                    scan::manifest(&dir).and_then(|manifest| folder.save(MANIFEST, &manifest));
+                let saved = Scanner::default()
+                    .manifest(&dir)
+                    .and_then(|manifest| folder.save(MANIFEST, &manifest));
                 // A change within the same tick of the disk's clock could keep a fingerprint.
                 std::thread::sleep(std::time::Duration::from_millis(10));
                 saved.map_err(cannot("describe the copy"))
@@ -201,8 +203,8 @@ impl Way for Copy {
         }
     }
 
-    fn traces(&self, folder: &RunFolder) -> io::Result<Traces> {
-        scan::differences(&folder.path(FILES), folder.load(MANIFEST)?)
+    fn traces(&self, scanner: &mut Scanner, folder: &RunFolder) -> io::Result<Traces> {
+        scanner.differences(&folder.path(FILES), folder.load(MANIFEST)?)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Writes a workspace's outline into a folder, over what an earlier one left there.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     fs::{self, File},
     io::{self, Seek, SeekFrom, Write},
     path::{Path, PathBuf},
@@ -56,6 +56,17 @@ fn is_dir(mark: Option<&Option<Mark>>) -> bool {
     matches!(mark, Some(Some(Mark { kind: Kind::Dir, .. })))
 }
 
+/// The directories that a build tool or a package manager keeps. Only there may a file show more
+/// links than it has: gzip and others refuse such a file.
+fn tool_owned(outline: &Outline) -> HashSet<WorkspacePath> {
+    let owned = |path: &WorkspacePath| match path.name()?.as_bytes() {
+        b".git" | b"node_modules" => Some(path.clone()),
+        b"CACHEDIR.TAG" | b"pyvenv.cfg" => path.parent(),
+        _ => None,
+    };
+    outline.pieces.keys().filter_map(owned).collect()
+}
+
 /// The system's own copy shares blocks where the disk can.
 fn clone_original((address, meta): &(Vec<u8>, SourceMeta), to: &Path) -> bool {
     let from = PathBuf::from(&*os_str(address));
@@ -73,11 +84,13 @@ pub(super) struct Writer<'a> {
 
 impl Writer<'_> {
     fn at<T>(&self, path: &WorkspacePath, work: impl FnOnce(&Path) -> io::Result<T>) -> Result<T> {
-        path.under(self.dir).and_then(|host| work(&host)).map_err(|cause| match cause
-            .downcast::<sandfs_core::Error>(
-        ) {
-            Ok(error) => error.at(path),
-            Err(cause) => cannot("write it out for the command")(cause).at(path),
+        let mut waypoints = Vec::new();
+        let host = path.under(self.dir).and_then(|host| system::shortened(host, &mut waypoints));
+        host.and_then(|host| work(&host)).map_err(|cause| {
+            match cause.downcast::<sandfs_core::Error>() {
+                Ok(error) => error.at(path),
+                Err(cause) => cannot("write it out for the command")(cause).at(path),
+            }
         })
     }
 
@@ -103,9 +116,11 @@ impl Writer<'_> {
         path: &WorkspacePath,
         piece: &Piece,
         to: &Path,
+        may_link: bool,
     ) -> io::Result<()> {
         let mark = Some(Mark::of(&piece.attr, None));
-        let mut donors = self.donors.iter().filter(|(_, marks)| marks.get(path) == Some(&mark));
+        let mut donors =
+            self.donors.iter().filter(|(_, marks)| may_link && marks.get(path) == Some(&mark));
         if donors.any(|(dir, _)| path.under(dir).and_then(|from| fs::hard_link(from, to)).is_ok()) {
             return Ok(());
         }
@@ -128,11 +143,11 @@ impl Writer<'_> {
         system::set_attributes(to, &piece.attr)
     }
 
-    fn files(&self, files: &[(&WorkspacePath, &Piece)]) -> Result<()> {
+    fn files(&self, files: &[(&WorkspacePath, &Piece, bool)]) -> Result<()> {
         let (next, runtime) = (AtomicUsize::new(0), Handle::current());
         let work = || {
-            while let Some(&(path, piece)) = files.get(next.fetch_add(1, Relaxed)) {
-                self.at(path, |to| self.file(&runtime, path, piece, to))
+            while let Some(&(path, piece, may_link)) = files.get(next.fetch_add(1, Relaxed)) {
+                self.at(path, |to| self.file(&runtime, path, piece, to, may_link))
                     .inspect_err(|_| next.store(files.len(), Relaxed))?;
             }
             Ok(())
@@ -162,6 +177,9 @@ impl Writer<'_> {
             })?;
         }
         let (mut files, mut links, mut firsts) = (Vec::new(), Vec::new(), HashMap::new());
+        let owned = tool_owned(outline);
+        let is_tool_owned =
+            |path: &WorkspacePath| path.ancestors().skip(1).any(|dir| owned.contains(&dir));
         for (path, piece) in &outline.pieces {
             let linked =
                 piece.as_ref().filter(|it| it.attr.links > 1 && it.attr.kind == Kind::File);
@@ -170,7 +188,9 @@ impl Writer<'_> {
                 _ if stays(path) => {}
                 None => self.at(path, system::make_whiteout)?,
                 Some(_) if first != path => links.push((first, path)),
-                Some(piece) if piece.attr.kind == Kind::File => files.push((path, piece)),
+                Some(piece) if piece.attr.kind == Kind::File => {
+                    files.push((path, piece, is_tool_owned(path)))
+                }
                 Some(piece) if piece.attr.kind == Kind::Dir => {
                     self.at(path, |it| fs::create_dir(it))?
                 }

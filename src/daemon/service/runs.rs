@@ -17,6 +17,10 @@ impl Service {
             tracing::warn!("{error}");
         }
         self.runs.sweep(Some(self));
+        // So that the first request sees them, unless they take long or fail.
+        for _ in (0..500).take_while(|_| self.runs.has_orphans()) {
+            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+        }
     }
 
     /// Whether a command runs in a workspace, or has changes that are not taken back yet.

@@ -37,6 +37,7 @@ pub struct Session {
     shell: Shell,
     feed: Option<Feed>,
     step: Option<history::Attempt>,
+    passing: Option<running::Passing>,
 }
 
 impl Session {
@@ -47,10 +48,23 @@ impl Session {
         actor: Actor,
     ) -> (Self, watch::Sender<()>) {
         let (presence, client) = watch::channel(());
-        let (lent, held, toolbox, shell, feed, step) = Default::default();
+        let (lent, held, toolbox, shell, feed, step, passing) = Default::default();
         let sources = runs.sources.clone();
         (
-            Self { service, sources, runs, actor, lent, held, client, toolbox, shell, feed, step },
+            Self {
+                service,
+                sources,
+                runs,
+                actor,
+                lent,
+                held,
+                client,
+                toolbox,
+                shell,
+                feed,
+                step,
+                passing,
+            },
             presence,
         )
     }

@@ -8,7 +8,7 @@ use sandfs_mcp::{Launch, Ran, Runner};
 
 use super::Session;
 use crate::daemon::{
-    request::{BeginRun, EndRun},
+    request::{BeginRun, Delete, DeleteLater, EndRun},
     run::{Ending, Job, Runs, Stage, Streams, Terms, Unfit, Venue, execute},
     service::Service,
 };
@@ -46,9 +46,12 @@ async fn whole<T: Send + 'static>(
 #[async_trait]
 impl Runner for Launcher {
     async fn run(&self, workspace: &Workspace, launch: Launch<'_>) -> Result<Ran> {
+        let name = workspace.name().map(|name| ("SANDFS_WORKSPACE".into(), name.into()));
         let job = Job {
             command: launch.command.iter().map(Into::into).collect(),
-            environment: Some(launch.profile.run_with.iter().flatten().cloned().collect()),
+            environment: Some(
+                launch.profile.run_with.iter().flatten().cloned().chain(name).collect(),
+            ),
             time_limit: Some(launch.time_limit),
             limits: launch.profile.policy()?.globs(),
             streams: Streams::Gathered { stdin: <_>::default(), limit: MAX_OUTPUT },
@@ -68,7 +71,22 @@ impl Runner for Launcher {
     }
 }
 
+/// Deletes a workspace when it is dropped.
+pub(super) struct Passing(Arc<Service>, String);
+
+impl Drop for Passing {
+    fn drop(&mut self) {
+        let (service, name) = (self.0.clone(), std::mem::take(&mut self.1));
+        tokio::spawn(async move { service.delete(Delete { name, force: true }).await });
+    }
+}
+
 impl Session {
+    pub(crate) async fn delete_later(&mut self, DeleteLater { name }: DeleteLater) -> Result<()> {
+        self.passing = self.service.clone().map(|service| Passing(service, name));
+        Ok(())
+    }
+
     pub(super) fn launcher(&self) -> Launcher {
         Launcher { service: self.service.clone(), runs: self.runs.clone() }
     }

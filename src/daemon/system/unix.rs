@@ -7,7 +7,7 @@ use std::{
         fs::{DirBuilderExt, MetadataExt, PermissionsExt},
         process::CommandExt,
     },
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
 };
 
@@ -57,6 +57,19 @@ pub(crate) fn sync_names(dir: &Path) -> io::Result<()> {
 
 pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(mode))
+}
+
+/// A path to the same node that leaves room for one more name. It leads through directories that
+/// are added to `waypoints`, and holds while those are open.
+pub(crate) fn shortened(mut path: PathBuf, waypoints: &mut Vec<File>) -> io::Result<PathBuf> {
+    const ROOMY: usize = 3800;
+    while cfg!(target_os = "linux") && path.as_os_str().len() > ROOMY {
+        let dir = path.ancestors().find(|it| it.as_os_str().len() <= ROOMY).unwrap_or(&path);
+        let number = std::os::fd::AsRawFd::as_raw_fd(waypoints.push_mut(File::open(dir)?));
+        path = Path::new(&format!("/proc/self/fd/{number}"))
+            .join(path.strip_prefix(dir).unwrap_or(&path));
+    }
+    Ok(path)
 }
 
 pub(crate) fn set_attributes(path: &Path, attr: &Attr) -> io::Result<()> {

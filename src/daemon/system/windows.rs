@@ -9,7 +9,7 @@ use std::{
         io::{AsRawHandle, FromRawHandle, IntoRawHandle, OwnedHandle},
         process::CommandExt,
     },
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
     time::{Duration, UNIX_EPOCH},
 };
@@ -65,6 +65,11 @@ pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, permissions)
 }
 
+/// std takes a path of any length here.
+pub(crate) fn shortened(path: PathBuf, _: &mut Vec<File>) -> io::Result<PathBuf> {
+    Ok(path)
+}
+
 pub(crate) fn set_attributes(path: &Path, attr: &Attr) -> io::Result<()> {
     let node = File::options()
         .access_mode(FILE_WRITE_ATTRIBUTES)
@@ -76,9 +81,7 @@ pub(crate) fn set_attributes(path: &Path, attr: &Attr) -> io::Result<()> {
 
 /// Makes a symlink if this user may. All else is left out.
 pub(crate) fn make_special(path: &Path, _: &Attr, target: Option<&[u8]>) -> io::Result<()> {
-    if let Some(target) =
-        target.map(|it| std::path::PathBuf::from_iter(Path::new(&os_str(it)).components()))
-    {
+    if let Some(target) = target.map(|it| PathBuf::from_iter(Path::new(&os_str(it)).components())) {
         let _ = match path.with_file_name(&target).is_dir() {
             true => link_dir(target, path),
             false => std::os::windows::fs::symlink_file(target, path),

@@ -9,9 +9,11 @@ mod fixture;
 mod full_disk;
 mod kernel;
 mod mappings;
+#[cfg(target_os = "linux")]
 mod model;
 mod pins;
 mod probe;
+#[cfg(target_os = "linux")]
 mod real_dir;
 mod review;
 mod sim_disk;

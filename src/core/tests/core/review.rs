@@ -92,6 +92,7 @@ async fn a_scope_leaves_out_git_and_new_ignored_files_and_counts_them() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs git, and any name")]
 async fn ignore_rules_agree_with_git() {
     const RULES: [&str; 34] = [
         "a",

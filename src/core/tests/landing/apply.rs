@@ -1,6 +1,8 @@
 //! `apply`, and taking it back.
 
-use std::{fs, os::unix::fs::symlink, sync::Arc};
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+use std::{fs, sync::Arc};
 
 use sandfs_core::{ApplyOptions, Deed, ErrorKind, Pinning, Progress, Resolution, WriteOptions};
 use sandfs_sources::{FolderSource, MemorySource};
@@ -298,6 +300,7 @@ async fn paths_and_ignore_rules_choose_and_git_is_never_written() {
 }
 
 #[tokio::test]
+#[cfg(unix)]
 async fn no_symlink_on_the_host_is_followed() {
     let (scene, outside) =
         (Scene::new(&[("d/f", "1"), ("g", "2")]).await, Folder::with(&[("f", "1"), ("g", "2")]));
@@ -315,6 +318,7 @@ async fn no_symlink_on_the_host_is_followed() {
 }
 
 #[tokio::test]
+#[cfg(target_os = "linux")]
 async fn modes_attributes_and_second_names_survive() {
     let scene = Scene::new(&[("run", "a\n"), ("touched", "t"), ("one", "1")]).await;
     let (ws, host) = (&scene.ws, &scene.host);

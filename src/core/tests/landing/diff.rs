@@ -56,6 +56,7 @@ async fn the_text_of_a_patch() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs git, and any name and mode")]
 async fn git_takes_every_kind_of_change_and_name() {
     let odd = [
         "sp ace",
@@ -124,15 +125,17 @@ async fn git_takes_every_kind_of_change_and_name() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs git, and any name and mode")]
 async fn git_takes_a_name_and_text_that_are_not_utf8() {
     let scene = Scene::new(&[]).await;
     scene.ws.write(b"caf\xe9", b"\xe9\xff\n").await.unwrap();
     assert!(git_apply(&scene.host, "", &patch(&scene.ws, false).await));
-    let name = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"caf\xe9");
+    let name = sandfs_core::os_str(b"caf\xe9");
     assert_eq!(fs::read(scene.host.at("").join(name)).unwrap(), b"\xe9\xff\n");
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs git, and any name and mode")]
 async fn git_takes_random_edits() {
     let mut random = fastrand::Rng::with_seed(4);
     let mut text = || {

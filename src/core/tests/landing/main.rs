@@ -19,7 +19,6 @@ mod wrapped;
 use std::{
     collections::BTreeMap,
     fs,
-    os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -28,7 +27,7 @@ use sandfs_core::{
     Applied, ApplyOptions, Change, ChangeKind, ChangeQuery, Conflict, Kind, NewMapping, Pinning,
     RefreshOptions, SetAttr, Source, Store, Workspace, WorkspacePath,
 };
-use sandfs_sources::{FolderSource, Opener};
+use sandfs_sources::{FolderSource, Opener, describe_host};
 use tempfile::TempDir;
 
 use crate::sim_disk::SimDisk;
@@ -80,7 +79,12 @@ impl Folder {
     }
 
     fn chmod(&self, path: &str, mode: u32) {
-        fs::set_permissions(self.at(path), fs::Permissions::from_mode(mode)).unwrap();
+        let mut permissions = self.at(path).metadata().unwrap().permissions();
+        #[cfg(unix)]
+        std::os::unix::fs::PermissionsExt::set_mode(&mut permissions, mode);
+        #[cfg(not(unix))]
+        permissions.set_readonly(mode & 0o200 == 0);
+        fs::set_permissions(self.at(path), permissions).unwrap();
     }
 
     fn read(&self, path: &str) -> String {
@@ -97,7 +101,10 @@ impl Folder {
             for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
                 let meta = fs::symlink_metadata(&path).unwrap();
                 all.push((
-                    path.strip_prefix(&self.0).unwrap().to_string_lossy().into(),
+                    path.strip_prefix(&self.0)
+                        .unwrap()
+                        .to_string_lossy()
+                        .replace(std::path::is_separator, "/"),
                     meta.clone(),
                 ));
                 dirs.extend(meta.is_dir().then_some(path));
@@ -114,7 +121,9 @@ impl Folder {
                     fs::read_dir(path).unwrap().next().is_none().then_some("/")?.into()
                 }
                 () if meta.is_symlink() => format!("-> {}", fs::read_link(path).unwrap().display()),
-                () if meta.is_file() => described(meta.mode(), &fs::read(path).unwrap()),
+                () if meta.is_file() => {
+                    described(describe_host(path).unwrap().mode, &fs::read(path).unwrap())
+                }
                 () => "special".into(),
             };
             Some((name, text))
@@ -123,9 +132,11 @@ impl Folder {
     }
 
     /// Differs after any write.
-    fn stamps(&self) -> BTreeMap<String, (u64, i64, i64)> {
-        let stamp = |meta: fs::Metadata| (meta.ino(), meta.ctime(), meta.ctime_nsec());
-        self.walk().into_iter().map(|(name, meta)| (name, stamp(meta))).collect()
+    fn stamps(&self) -> BTreeMap<String, sandfs_core::Version> {
+        self.walk()
+            .into_iter()
+            .map(|(name, _)| (name.clone(), describe_host(&self.at(&name)).unwrap().version))
+            .collect()
     }
 }
 

@@ -26,10 +26,9 @@ async fn materializing_writes_the_view_with_its_modes_times_and_holes() {
     assert!(out.tree() == view(&scene.ws).await);
     assert_eq!((done.files, options.progress.get()), (4, (done.bytes, (8 << 20) + 4)));
     let modified = |folder: &Folder| fs::metadata(folder.at("d/base")).unwrap().modified().unwrap();
-    assert!(
-        modified(&out) == modified(&scene.host)
-            && fs::metadata(out.at("sparse")).unwrap().blocks() < 4096
-    );
+    assert!(modified(&out) == modified(&scene.host));
+    #[cfg(unix)]
+    assert!(std::os::unix::fs::MetadataExt::blocks(&out.at("sparse").metadata().unwrap()) < 4096);
 
     let (links, options) =
         (Folder::with(&[]), PullOptions { strategy: Strategy::Symlink, ..options });

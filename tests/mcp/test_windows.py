@@ -1,0 +1,97 @@
+"""The Windows build under Wine: its daemon and command, and Linux's libnfs as its client."""
+
+import json
+import subprocess
+import time
+
+import pytest
+
+pytestmark = pytest.mark.windows
+PROJECT = {"README.md": "readme\n", "src/app.py": "".join(f"{n}\n" for n in range(20))}
+
+
+def nfs(box, tool, name, path, *before, status=0):
+    """One call of libnfs, which mounts anew and so needs a new ticket."""
+    share, options = box.json("export", name)["url"].split("?")
+    words = [f"nfs-{tool}", *before, f"{share}{path}?{options}"]
+    ran = subprocess.run(words, capture_output=True, text=True, timeout=60, check=False)
+    assert (ran.returncode == 0) == (status == 0), ran
+    return ran.stdout
+
+
+def test_a_linux_client_reads_writes_and_forks(box):
+    box.create(PROJECT)
+    box.fill({"upload": b"\0\xff" * 1_500_000}, box.dir)
+    assert nfs(box, "cat", "ws", "/README.md") == "readme\n"
+    nfs(box, "cp", "ws", "/first", box.dir / "upload")
+    box.run("fork", "ws", "try")
+    nfs(box, "cp", "try", "/second", box.dir / "upload")
+    listed = [line.split()[-1] for line in nfs(box, "ls", "try", "").splitlines()]
+    assert sorted(listed) == ["README.md", "first", "second", "src"]
+    assert (box.changes(), box.changes("try")) == (["A first"], ["A first", "A second"])
+    assert box.bytes("second", "try") == (box.dir / "upload").read_bytes()
+    assert sorted(box.tree(box.project)) == sorted(PROJECT)
+
+
+def test_only_a_fresh_ticket_gets_in(box):
+    box.create(PROJECT)
+    share = box.json("export", "ws")
+    urls = [share["url"], share["url"], share["url"].replace(share["path"], "/ws")]
+    ended = [subprocess.run(["nfs-ls", it], capture_output=True, check=False) for it in urls]
+    assert [b"README.md" in it.stdout for it in ended] == [True, False, False]
+    assert share["mount_command"].startswith('mount.exe -o "nolock,anon,')
+    assert share["mount_command"].split()[-2] == "\\\\127.0.0.1\\" + share["path"][1:]
+    linux = box.json("export", "ws", "--client", "linux")["mount_command"]
+    assert f"port={share['port']}," in linux
+
+
+def test_apply_merges_and_can_be_undone(box):
+    box.fill(PROJECT)
+    box.run("create", "ws", ".\\project")
+    box.run("sh", "ws", "-c", "sed -i 1s/0/ours/ src/app.py; rm README.md; mkdir d; echo x > d/f")
+    box.fill({"src/app.py": PROJECT["src/app.py"] + "theirs\n"})
+    before = box.tree(box.project)
+    assert box.out("changes", "ws", "--", "src\\app.py") == "M src/app.py\n"
+    box.run("apply", "ws")
+    merged = ("ours" + PROJECT["src/app.py"][1:] + "theirs\n").encode()
+    assert box.tree(box.project) == {"d/f": b"x\n", "src/app.py": merged}
+    box.run("apply", "ws", "--undo")
+    assert box.tree(box.project) == before
+
+
+@pytest.mark.parametrize("name", ["con.txt", "a:b", "..\\out", "readme.MD"])
+def test_a_name_that_windows_cannot_have_is_a_conflict(box, name):
+    box.create(PROJECT)
+    box.run("sh", "ws", "-c", f"echo x > '{name}'")
+    said = json.loads(box.out("--json", "apply", "ws", status=3))
+    assert [it["path"] for it in said["conflicts"]] == [f"/{name}"]
+    assert box.tree(box.project) == {path: text.encode() for path, text in PROJECT.items()}
+    assert not (box.dir / "out").exists()
+
+
+def test_run_takes_the_changes_back(box):
+    box.create(PROJECT)
+    script = "type README.md && echo made> src\\new.txt && del README.md && exit 5"
+    assert box.out("run", "ws", "--", "cmd", "/C", script, status=5).strip() == "readme"
+    assert box.changes() == ["D README.md", "A src/new.txt"]
+    box.run("undo", "ws")
+    assert box.changes() == []
+    endless = "for /L %n in (1,0,2) do @rem"
+    box.run("run", "ws", "--timeout", "0.5", "--", "cmd", "/C", endless, status=124)
+
+
+def test_a_killed_daemon_comes_back_with_all(box):
+    box.create(PROJECT)
+    box.run("sh", "ws", "-c", "echo kept > note")
+    first = box.json("daemon", "status")
+    box.run("run", "ws", "--", "taskkill", "/F", "/PID", str(first["pid"]), status=None)
+    deadline = time.monotonic() + 60
+    while (now := box.json("daemon", "status"))["pid"] in (None, first["pid"]):
+        assert time.monotonic() < deadline
+    assert (now["port"], nfs(box, "cat", "ws", "/note")) == (first["port"], "kept\n")
+
+
+def test_mounting_says_what_it_needs(box):
+    box.create(PROJECT)
+    assert b"drive letter" in box.run("mount", "ws", ".\\folder", status=1).stderr
+    assert b"Client for NFS" in box.run("mount", "ws", "Y:", status=1).stderr

@@ -1,0 +1,67 @@
+"""Uses the installed Python package and its command from end to end, on any system.
+
+It needs only the standard library.
+"""
+
+import asyncio
+import os
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import sandfs
+from sandfs._program import find
+
+SHELL = ["cmd", "/C"] if os.name == "nt" else ["sh", "-c"]
+
+
+class Tickets:
+    def list(self, path):
+        return [sandfs.DirEntry("T-1.json")]
+
+    def read(self, path):
+        return b"{}"
+
+
+def in_this_process(project):
+    with sandfs.Workspace() as base:
+        base.mount("/", project)
+        base.mount("/tickets", Tickets())
+        attempt = base.fork()
+        attempt.write("/sub/new.txt", attempt.read("/tickets/T-1.json"))
+        assert [(it.kind, it.path) for it in attempt.changes()] == [("added", "/sub/new.txt")]
+        share = attempt.export()
+        socket.create_connection((share.host, share.port)).close()
+        attempt.close()
+
+
+async def saved(project):
+    base = await sandfs.AsyncWorkspace.create("base", project)
+    attempts = await asyncio.gather(*(base.fork() for _ in range(5)))
+    await attempts[0].write("/sub/kept.txt", "two\n")
+    ran = await attempts[1].run([*SHELL, "echo made> made.txt && exit 3"], timeout=120)
+    assert ran.returncode == 3, ran
+    await base.merge(*attempts[:2])
+    await base.apply()
+    assert (project / "sub/kept.txt").read_bytes() == b"two\n"
+    assert (project / "made.txt").read_text().strip() == "made"
+    assert await attempts[2].read("/sub/kept.txt") == b"one\n"
+
+
+def main():
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        os.environ["SANDFS_HOME"] = str(Path(folder, "home"))
+        project = Path(folder, "project")
+        (project / "sub").mkdir(parents=True)
+        (project / "sub/kept.txt").write_bytes(b"one\n")
+        try:
+            in_this_process(project)
+            asyncio.run(saved(project))
+        finally:
+            subprocess.run([find(), "daemon", "stop"], check=True)
+    print("the round trip worked")
+
+
+if __name__ == "__main__":
+    main()
