@@ -62,7 +62,10 @@ fn attempts_are_reviewed_merged_and_applied() {
         ["one\n2\nthree\n4\nfive\n", "one\n2\n3\n4\nfive\n"]
     );
     sb.check("changes base", 0, "", "");
-    assert_eq!(keys(&sb.json("apply base --undo")), "changes merged kept conflicts dry_run");
+    assert_eq!(
+        keys(&sb.json("apply base --undo")),
+        "changes merged kept conflicts dry_run branch commit"
+    );
     assert!(sb.read("project/list") == "1\n2\nthree\n4\n5\n" && !sb.path("project/logo").exists());
     sb.fails("apply base --undo", &["no apply to undo"]);
     sb.check("apply base --to ./new -- logo", 0, "A logo\n", "");

@@ -48,7 +48,7 @@ fn status_counts_changes_and_names_mappings_and_options() {
     let status = sb.json("status project");
     assert_eq!(
         keys(&status),
-        format!("{ENTRY} mappings options changes conflicts unfinished_apply")
+        format!("{ENTRY} mappings options changes conflicts unfinished_apply warnings")
     );
     assert_eq!(status["mappings"][1], json!({ "source": sb.path("manual"), "path": "/docs" }));
     assert_eq!(status["options"], json!(["--sync"]));
@@ -161,7 +161,7 @@ fn gc_gives_back_the_room_of_a_deleted_workspace() {
 fn check_and_completions_need_no_daemon() {
     let sb = Sandbox::new();
     let findings = sb.json("check");
-    assert_eq!(keys(&findings), "nfs_client sudo reflinks namespaces port_111");
+    assert_eq!(keys(&findings), "nfs_client sudo reflinks namespaces run port_111");
     assert!(findings.as_object().unwrap().values().all(|finding| keys(finding) == "ok detail"));
     assert_eq!(sb.ok("check").lines().count(), 5);
     let script = "source <(sandfs completions bash); COMP_WORDS=(sandfs unm); COMP_CWORD=1

@@ -1,10 +1,13 @@
 //! Starts a daemon that outlives the command.
 
-use std::{io::Read, process::Stdio};
+use std::{
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
 
 use sandfs_core::{Error, ErrorKind, Result};
 
-use super::{START_LOCK, relayed, role};
+use super::{START_LOCK, relayed, role, serve::READY};
 use crate::daemon::{Client, Home, cannot, system};
 
 /// Returns once a daemon serves `home`, on `port` if one is given.
@@ -27,11 +30,12 @@ pub(crate) fn start(home: &Home, port: Option<u16>) -> Result<Client> {
     command.args(port.map(|port| format!("--port={port}")));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut supervisor = command.spawn().map_err(cannot("start the daemon"))?;
-    // It closes the pipe when it serves, or says why it cannot.
-    let mut complaint = Vec::new();
-    if let Some(mut pipe) = supervisor.stderr.take() {
-        pipe.read_to_end(&mut complaint).map_err(cannot("hear from the daemon"))?;
-    }
+    // It says when it serves, or why it cannot. Another process may keep the pipe open.
+    let lines =
+        supervisor.stderr.take().into_iter().flat_map(|pipe| BufReader::new(pipe).split(b'\n'));
+    let complaint =
+        Vec::from_iter(lines.map_while(|line| line.ok().filter(|it| it != READY.as_bytes())))
+            .join(&b'\n');
     match Client::connect(home, Client::PATIENCE)? {
         Some(client) => Ok(client),
         None => Err(relayed(&complaint, supervisor.wait().map_err(cannot("start the daemon"))?)),

@@ -77,7 +77,8 @@ fn claim(home: &Home) -> Result<File> {
     Err(Error::new(ErrorKind::Busy, message))
 }
 
-/// Serves `home` until the daemon is stopped. Once it serves, a `detached` one closes stderr.
+/// Serves `home` until the daemon is stopped. Once it serves, a `detached` one says so on stderr,
+/// and closes that.
 pub(crate) fn run(home: &Home, port: Option<u16>, detached: bool) -> Result<()> {
     system::settle(detached).map_err(cannot("leave the terminal"))?;
     std::env::set_current_dir("/").map_err(cannot("leave the folder"))?;
@@ -154,6 +155,7 @@ impl Supervisor<'_> {
 
     fn announce(&mut self) -> io::Result<()> {
         if !std::mem::replace(&mut self.has_served, true) && self.detached {
+            let _ = io::Write::write_all(&mut io::stderr(), format!("{READY}\n").as_bytes());
             system::close_stderr()?;
         }
         Ok(())

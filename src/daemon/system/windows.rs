@@ -102,13 +102,12 @@ pub(crate) fn links(_: &Path) -> Option<(u64, u64)> {
     None
 }
 
-/// A child gets every handle that can be inherited, beside those that it is given.
+/// A child gets every handle that can be inherited, beside those that it is given. There is no
+/// list of them, but they are small multiples of four.
 pub(crate) fn keep_descriptors() {
-    for handle in
-        [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()]
-    {
+    for number in (4..2048usize).step_by(4) {
         // SAFETY: it only clears a flag, and fails for a handle that is not open.
-        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
+        unsafe { SetHandleInformation(number as _, HANDLE_FLAG_INHERIT, 0) };
     }
 }
 

@@ -235,11 +235,13 @@ async fn stop_recovery_everywhere(script: Script, cuts: usize) {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its disk is simulated, and it takes minutes under Wine")]
 async fn power_may_fail_again_at_any_point_of_recovery() {
     stop_recovery_everywhere(Script::busy(), 1).await;
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its disk is simulated, and it takes minutes under Wine")]
 async fn no_two_crashes_in_a_row_tear_both_catalogs() {
     let steps = vec![Step::Create("w"), Step::Sync];
     stop_recovery_everywhere(Script::new(Files::new(), steps), 8).await;

@@ -72,6 +72,7 @@ async fn collect_as_advised(store: &Store, disk: &SimDisk) -> Vec<&'static str> 
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "its disk is simulated, and it takes minutes under Wine")]
 async fn a_flipped_bit_anywhere_is_named_and_spares_other_workspaces() {
     let ((image, expected), mut detected) = (sample().await, 0);
     for (file, at) in image.iter().flat_map(|(file, b)| (0..b.len()).map(move |at| (file, at))) {

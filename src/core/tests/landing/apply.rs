@@ -4,7 +4,7 @@
 use std::os::unix::fs::symlink;
 use std::{fs, sync::Arc};
 
-use sandfs_core::{ApplyOptions, Deed, ErrorKind, Pinning, Progress, Resolution, WriteOptions};
+use sandfs_core::{ApplyOptions, Deed, ErrorKind, Pinning, Progress, Resolution};
 use sandfs_sources::{FolderSource, MemorySource};
 
 use crate::{wrapped::*, *};
@@ -14,6 +14,7 @@ async fn undo(scene: &Scene) -> Applied {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs modes and symlinks")]
 async fn every_kind_of_change_lands_and_can_be_taken_back() {
     let files = [
         ("edit", "1"),
@@ -327,7 +328,7 @@ async fn modes_attributes_and_second_names_survive() {
     let has_label =
         rustix::fs::setxattr(host.at("run"), "user.label", b"red", rustix::fs::XattrFlags::empty())
             .is_ok();
-    ws.write_with("run", b"b\n", WriteOptions { append: true, ..Default::default() })
+    ws.write_with("run", b"b\n", sandfs_core::WriteOptions { append: true, ..Default::default() })
         .await
         .unwrap();
     ws.set_attr(
@@ -360,6 +361,7 @@ async fn modes_attributes_and_second_names_survive() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "Windows has no modes")]
 async fn another_users_program_does_not_become_set_uid_for_the_folders_owner() {
     let scene = Scene::new(&[]).await;
     for (name, owner) in

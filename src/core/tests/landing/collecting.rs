@@ -7,6 +7,7 @@ use sandfs_core::{Progress, Scope};
 use crate::*;
 
 #[tokio::test(flavor = "multi_thread")]
+#[cfg_attr(windows, ignore = "takes minutes under Wine")]
 async fn history_and_landing_stay_whole_under_constant_collection() {
     let scene = Scene::new(&[("f", &lines(&[]))]).await;
     let (store, is_done) = (scene.store.clone(), Arc::new(AtomicBool::new(false)));

@@ -35,6 +35,7 @@ async fn assert_applies(scene: &Scene) {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs git")]
 async fn the_text_of_a_patch() {
     let scene =
         Scene::new(&[("a b", &lines(&[])), ("bin", "\x001"), ("old", "x"), ("run", "")]).await;

@@ -75,6 +75,7 @@ async fn prepare(fuse: &Fuse) -> (Scene, Tree, Tree) {
         ws.remove(gone, true).await.unwrap();
         ws.write(new, new).await.unwrap();
     }
+    #[cfg(unix)]
     ws.symlink("big", "link").await.unwrap();
     chmod(ws, "run", 0o755).await;
     let mut after = view(ws).await;

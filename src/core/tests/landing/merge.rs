@@ -14,6 +14,7 @@ async fn forks(scene: &Scene) -> (Workspace, Workspace) {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "Windows has no modes")]
 async fn distant_edits_and_modes_are_both_kept_in_one_step() {
     let scene = Scene::new(&[("f", &lines(&[])), ("gone", "1")]).await;
     let (a, b) = forks(&scene).await;

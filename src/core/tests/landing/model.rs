@@ -23,7 +23,8 @@ fn lines_of(tree: &Tree) -> Lines {
 }
 
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("SANDFS_MODEL_SEEDS").map_or(60, |count| count.parse().unwrap())
+    0..std::env::var("SANDFS_MODEL_SEEDS")
+        .map_or(if cfg!(windows) { 6 } else { 60 }, |count| count.parse().unwrap())
 }
 
 #[derive(Clone, Copy)]
@@ -174,6 +175,7 @@ impl Model {
                 }
             }
             (7 | 8, _) if side.is_free(other).await => drop(side.rename(name, other).await),
+            (9, _) if cfg!(windows) => {}
             (9, Side::Host(host)) if host.at(name).is_file() => host.chmod(name, 0o755),
             (9, Side::Workspace(ws)) if side.read(name).await.is_some() => {
                 chmod(ws, name, 0o755).await

@@ -240,9 +240,13 @@ async fn each_file_knows_its_original_through_moves_copies_and_edits() {
     }
     ws.rename("tmp", "c").await.unwrap();
     scene.restart().await;
-    let top = scene.host.at("").canonicalize().unwrap().display().to_string();
+    let top = FolderSource::open(scene.host.at("")).unwrap().root().display().to_string();
     let line = |it: &sandfs_core::Origin| {
-        format!("{} {}", it.path, String::from_utf8_lossy(&it.original).replace(&top, ""))
+        format!(
+            "{} {}",
+            it.path,
+            String::from_utf8_lossy(&it.original).replace(&top, "").replace('\\', "/")
+        )
     };
     let all: Vec<_> = scene.ws.origins(&[]).await.unwrap().iter().map(line).collect();
     assert_eq!(all, ["/c /c", "/copy /d/a", "/e/a /d/a", "/moved /b"]);

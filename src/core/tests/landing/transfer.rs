@@ -14,6 +14,7 @@ async fn scene() -> Scene {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs modes and symlinks")]
 async fn materializing_writes_the_view_with_its_modes_times_and_holes() {
     let (scene, out, options) = (scene().await, Folder::with(&[]), PullOptions::default());
     scene.ws.write("sparse", "x").await.unwrap();
@@ -41,6 +42,7 @@ async fn materializing_writes_the_view_with_its_modes_times_and_holes() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "needs modes and symlinks")]
 async fn pulling_overwrites_nothing_unless_it_is_told_to() {
     let (scene, out) =
         (scene().await, Folder::with(&[("x/edit", "mine"), ("x/base", "1"), ("x/other", "3")]));
