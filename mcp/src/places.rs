@@ -1,6 +1,10 @@
 //! From the paths that a model writes to those of the workspace, and back.
 
-use sandfs_core::{Error, ErrorKind, Kind, Name, Result, Workspace, WorkspacePath, quote, unquote};
+use std::path::{Path, PathBuf};
+
+use sandfs_core::{
+    Error, ErrorKind, Kind, Name, Result, Workspace, WorkspacePath, os_str, quote, unquote,
+};
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
@@ -32,8 +36,8 @@ impl Places {
             return Some(below);
         }
         let folders = ws.mappings().ok()?.into_iter().filter_map(|it| {
-            let label = Some(unquoted(&it.label)).filter(|label| label.starts_with(b"/"))?;
-            Some((WorkspacePath::new(label).ok()?, it.at))
+            let label = PathBuf::from(&os_str(&unquoted(&it.label)));
+            Some((WorkspacePath::from_host(&label).ok().filter(|_| label.is_absolute())?, it.at))
         });
         let (outer, inner) = (self.windows.iter().cloned().chain(folders))
             .filter(|(outer, _)| path.starts_with(outer) && !outer.is_root())
@@ -49,8 +53,15 @@ impl Places {
             return Err(invalid("the path is empty; the root is \".\""));
         }
         let bytes = unquoted(text);
-        let path = WorkspacePath::new(&bytes)?;
-        let behind = if bytes.starts_with(b"/") { self.behind(ws, &path).await } else { None };
+        // On Windows a path may have backslashes and a drive, unless it is quoted.
+        let is_native = cfg!(windows) && bytes == text.as_bytes();
+        let path = if is_native {
+            WorkspacePath::from_host(text.as_ref())
+        } else {
+            WorkspacePath::new(&bytes)
+        }?;
+        let is_absolute = bytes.starts_with(b"/") || Path::new(text).is_absolute();
+        let behind = if is_absolute { self.behind(ws, &path).await } else { None };
         Ok(behind.unwrap_or(path))
     }
 

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Result, WorkspacePath};
+use crate::{Result, WorkspacePath, quote};
 
 /// The reverse of [`OsStr::as_encoded_bytes`]. On Windows, bytes that are not UTF-8 are replaced.
 pub fn os_str(bytes: &[u8]) -> Cow<'_, OsStr> {
@@ -15,6 +15,15 @@ pub fn os_str(bytes: &[u8]) -> Cow<'_, OsStr> {
     return Cow::Borrowed(std::os::unix::ffi::OsStrExt::from_bytes(bytes));
     #[cfg(not(unix))]
     return Cow::Owned(String::from_utf8_lossy(bytes).into_owned().into());
+}
+
+/// A path of this machine, safe for a terminal.
+pub fn quote_path(path: &Path) -> String {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    // A backslash is no reason to quote where every path has one.
+    let is_plain = cfg!(windows)
+        && bytes.split(|&byte| byte == b'\\').all(|part| quote(part).len() == part.len());
+    if is_plain { path.display().to_string() } else { quote(bytes).into_owned() }
 }
 
 /// Whether Windows would take a name for a device, a stream, a path or another name.

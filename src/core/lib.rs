@@ -30,7 +30,7 @@ pub use attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, 
 pub use error::{Error, ErrorKind, Result};
 pub use follow::{Prefetched, RefreshOptions, Refreshed};
 pub use history::{MAX_STEP_BYTES, MAX_STEPS, OpenStep, Restored, Snapshot};
-pub use host::os_str;
+pub use host::{os_str, quote_path};
 pub use index::MAX_WARNINGS;
 pub use land::{
     Applied, ApplyOptions, Deed, Destination, Draft, Progress, PullOptions, Seal, Site, Strategy,

@@ -18,9 +18,10 @@ mod session;
 #[cfg_attr(windows, path = "system/windows.rs")]
 pub(crate) mod system;
 
-use std::{fmt, io, path::Path};
+use std::{fmt, io};
 
-use sandfs_core::{Error, ErrorKind, quote};
+pub(crate) use sandfs_core::quote_path as shown;
+use sandfs_core::{Error, ErrorKind};
 
 pub use self::{
     client::Client,
@@ -31,15 +32,6 @@ pub use self::{
     process::{program, set_program},
     session::Session,
 };
-
-/// A host path, safe for a terminal.
-pub(crate) fn shown(path: &Path) -> String {
-    let bytes = path.as_os_str().as_encoded_bytes();
-    // A backslash is no reason to quote where every path has one.
-    let is_plain = cfg!(windows)
-        && bytes.split(|&byte| byte == b'\\').all(|part| quote(part).len() == part.len());
-    if is_plain { path.display().to_string() } else { quote(bytes).into_owned() }
-}
 
 /// Turns a failed system call into "cannot `action`: why".
 pub(crate) fn cannot<E: Into<io::Error>>(action: impl fmt::Display) -> impl FnOnce(E) -> Error {

@@ -80,6 +80,7 @@ def test_under_a_prefix_a_script_can_link_by_absolute_path(box):
     assert agent.read("link") == "a\n"
 
 
+@pytest.mark.unix
 def test_a_path_in_the_source_folder_means_the_workspace(box):
     agent, path = box.agent(FILES), f"{box.project}/src/a.py"
     assert agent("write", path=path, content="new\n")["path"] == "/src/a.py"

@@ -117,6 +117,7 @@ def test_a_name_opens_as_listed_and_a_near_miss_suggests_it(box, name, near):
     assert [agent.read(it) for it in (name, listed, suggested)] == ["found\n"] * 3
 
 
+@pytest.mark.unix
 def test_names_with_control_characters_and_stray_bytes_open_as_listed(box):
     agent = box.agent({"line\nbreak": "x\n", "caf\udce9": "x\n", 'q"\\n': "x\n", "[a]*": "x\n"})
     paths = agent("glob", pattern="*")["paths"] + agent.text("glob", pattern="*").splitlines()
@@ -143,6 +144,7 @@ def test_images_are_images_and_binary_files_are_described(box):
     )
 
 
+@pytest.mark.unix
 def test_symlinks_stay_inside_the_workspace(box):
     (box.dir / "outside").write_text("private\n")
     links = {"in": Path("src/app.py"), "abs": box.dir / "outside", "up": Path("../outside")}

@@ -59,14 +59,21 @@ def test_apply_merges_and_can_be_undone(box):
     assert box.tree(box.project) == before
 
 
-@pytest.mark.parametrize("name", ["con.txt", "a:b", "..\\out", "readme.MD"])
+@pytest.mark.parametrize("name", ["con.txt", "a:b", '"..\\\\out"', "readme.MD"])
 def test_a_name_that_windows_cannot_have_is_a_conflict(box, name):
-    box.create(PROJECT)
-    box.run("sh", "ws", "-c", f"echo x > '{name}'")
+    box.agent(PROJECT)("write", path=name, content="x")
     said = json.loads(box.out("--json", "apply", "ws", status=3))
-    assert [it["path"] for it in said["conflicts"]] == [f"/{name}"]
+    assert [it["kind"] for it in said["conflicts"]] == ["bad_name"]
     assert box.tree(box.project) == {path: text.encode() for path, text in PROJECT.items()}
     assert not (box.dir / "out").exists()
+
+
+def test_an_agent_can_write_paths_as_windows_does(box):
+    agent = box.agent(PROJECT)
+    [source] = box.json("status", "ws")["sources"]
+    for path in ["src\\app.py", f"{source}\\src\\app.py"]:
+        assert agent("read", path=path)["path"] == "/src/app.py"
+    assert agent.sh("cp -r src new; find new -type f; grep -rl 19 new") == "new/app.py\n" * 2
 
 
 def test_run_takes_the_changes_back(box):

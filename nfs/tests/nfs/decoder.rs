@@ -84,6 +84,7 @@ fn damage(random: &mut fastrand::Rng, call: &[u8], others: &[Vec<u8>]) -> Vec<u8
 
 /// `SANDFS_SEED` picks other calls.
 #[test]
+#[cfg_attr(windows, ignore = "takes minutes under Wine")]
 fn every_damaged_call_gets_a_reply_that_is_well_formed() {
     let seed = std::env::var("SANDFS_SEED").map_or(1, |seed| seed.parse().unwrap());
     let (mut random, mut carried_out) = (fastrand::Rng::with_seed(seed), 0);

@@ -119,6 +119,7 @@ fn directories_nest_to_the_stated_depth() {
 
 /// A rename costs O(1), so it cannot know how deep the tree that it moves is.
 #[test]
+#[cfg_attr(windows, ignore = "takes minutes under Wine")]
 fn a_tree_that_renames_have_made_deeper_still_works() {
     let rig = Rig::new();
     let mut client = rig.mount("/w");

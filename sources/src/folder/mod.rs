@@ -26,7 +26,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use sandfs_core::{
     Destination, Error, ErrorKind, Kind, Name, Result, Source, SourceMeta, SourceSpec,
-    WorkspacePath, os_str, quote,
+    WorkspacePath, os_str, quote_path as shown,
 };
 
 use crate::{AnyTerrain, Ground, Terrain};
@@ -176,10 +176,6 @@ async fn off_thread<T: Send + 'static>(
 
 fn naming(path: &Path, cause: io::Error) -> io::Error {
     io::Error::new(cause.kind(), format!("{}: {cause}", shown(path)))
-}
-
-fn shown(path: &Path) -> String {
-    quote(path.as_os_str().as_encoded_bytes()).into_owned()
 }
 
 /// The path that a folder source's [address](Source::address) stands for.

@@ -12,7 +12,7 @@ impl Session {
         let (name, table) = (plain_name(name), self.sources.watch.table());
         let own = table.mounts.iter().filter(|mount| mount.name.as_deref() == Some(name)).cloned();
         let window = |mount: crate::daemon::mounts::Mount| {
-            Some((WorkspacePath::new(mount.dir.as_os_str().as_encoded_bytes()).ok()?, mount.top))
+            Some((WorkspacePath::from_host(&mount.dir).ok()?, mount.top))
         };
         own.chain(table.folders(name)).filter_map(window).collect()
     }
