@@ -38,6 +38,8 @@ def test_the_async_program(project, command):
         attempt = await base.fork("try-1")
         async with attempt.step("edit"):
             await attempt.write("/app.py", source)
+        result = await attempt.run(["cat", "app.py"], timeout=120)
+        assert (result.returncode, result.stdout, result.stderr) == (0, source, "")
         share = await attempt.export()
         await attempt.apply()
         return share
