@@ -32,7 +32,7 @@ async def _awaited(awaitable: Awaitable[object]) -> None:
 
 
 class Subscription:
-    """The changes from `on_change` until `close` or the workspace's end, for `for` and for `async for`.
+    """The changes until `close` or the end of the workspace, for `for` and for `async for`.
 
     A callback runs on the event loop that subscribed to an `AsyncWorkspace`, and else on a thread
     of its own. What it raises is logged to "sandfs", and it is called for the next change.
