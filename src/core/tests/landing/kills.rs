@@ -113,6 +113,7 @@ fn assert_whole(host: &Folder, before: &Tree, after: &Tree) {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "Windows has no modes")]
 async fn an_apply_that_is_cut_off_anywhere_can_be_finished_or_undone() {
     for (kills, finishes) in [(true, true), (true, false), (false, true), (false, false)] {
         for step in 0.. {
@@ -164,6 +165,7 @@ async fn an_undo_that_is_cut_off_anywhere_can_be_finished() {
 }
 
 #[tokio::test]
+#[cfg_attr(windows, ignore = "Windows has no modes")]
 async fn a_store_that_stops_anywhere_in_an_apply_loses_no_file() {
     for step in 0.. {
         let fuse = Fuse::default();
