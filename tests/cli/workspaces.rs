@@ -163,7 +163,7 @@ fn check_and_completions_need_no_daemon() {
     let findings = sb.json("check");
     assert_eq!(keys(&findings), "nfs_client sudo reflinks namespaces run port_111");
     assert!(findings.as_object().unwrap().values().all(|finding| keys(finding) == "ok detail"));
-    assert_eq!(sb.ok("check").lines().count(), 5);
+    assert_eq!(sb.ok("check").lines().count(), 6);
     let script = "source <(sandfs completions bash); COMP_WORDS=(sandfs unm); COMP_CWORD=1
                   _sandfs sandfs unm sandfs; echo $COMPREPLY";
     assert_eq!(sb.sh(script), "unmount\n");
