@@ -1,9 +1,4 @@
-"""Times a small `read` over both transports, and `grep` beside ripgrep on the plain folder.
-
-Usage: python benches/agent_tools.py [PROGRAM]
-
-It needs the `mcp` package, and `rg` on the PATH.
-"""
+"""A small `read` over both transports of MCP, and `grep` beside ripgrep on the plain folder."""
 
 import argparse
 import asyncio
@@ -11,11 +6,8 @@ import contextlib
 import http.client
 import json
 import os
-import random
-import shutil
 import statistics
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -25,6 +17,7 @@ from urllib.parse import urlsplit
 from mcp.client.client import Client
 from mcp.client.oauth import BearerAuth
 from mcp.client.stdio import StdioServerParameters
+from report import PROGRAM, at_most, row, sandfs, scratch, source_files, timed, write
 
 FILES = 10_000
 WARM_UP, READS, SEARCHES = 200, 2000, 15
@@ -36,24 +29,9 @@ Json = dict[str, Any]
 Exchange = Callable[[Json], Json]
 
 
-def generate(project: Path) -> int:
-    """Fills the folder with source-like files, one in 500 with a match, and returns their size."""
-    rng, size = random.Random(0), 0
-    words = ["buffer", "offset", "result", "config", "handle", "parse", "value", "index", "rare"]
-    lines = ["    let {}_{} = {}.{}(&{})?;\n".format(*rng.choices(words, k=5)) for _ in range(2000)]
-    for n in range(FILES):
-        path = project / f"crate{n // 500}/module{n // 25 % 20}/file{n}.rs"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        name = f"rare_{n}_marker" if n % 500 == 250 else f"work_{n}"
-        body = "".join(rng.choices(lines, k=rng.randint(40, 140)))
-        size += path.write_text(f"//! File {n}.\n\npub fn {name}() {{\n{body}}}\n")
-    (project / SMALL["path"]).write_text("".join(lines[:20]))
-    return size
-
-
 @contextlib.contextmanager
-def server(program: str, *flags: str) -> Iterator[subprocess.Popen[bytes]]:
-    words, pipe = [program, "serve", "--mcp", "ws", *flags], subprocess.PIPE
+def server(*flags: str) -> Iterator[subprocess.Popen[bytes]]:
+    words, pipe = [PROGRAM, "serve", "--mcp", "ws", *flags], subprocess.PIPE
     with subprocess.Popen(words, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as process:
         try:
             yield process
@@ -112,16 +90,9 @@ class RawClient:
         return result["structuredContent"]
 
 
-def timed(work: Callable[[], object]) -> float:
-    """In milliseconds."""
-    began = time.perf_counter()
-    work()
-    return (time.perf_counter() - began) * 1e3
-
-
 def raw_reads(exchange: Exchange) -> list[float]:
     client = RawClient(exchange)
-    return [timed(lambda: client.call("read", SMALL)) for _ in range(WARM_UP + READS)]
+    return [timed(client.call, "read", SMALL)[0] * 1e3 for _ in range(WARM_UP + READS)]
 
 
 async def official_reads(client: Client) -> list[float]:
@@ -138,16 +109,17 @@ async def official_reads(client: Client) -> list[float]:
 def report_reads(label: str, times: list[float]) -> None:
     times = times[WARM_UP:]
     median, p99 = statistics.median(times), statistics.quantiles(times, n=100)[98]
-    print(f"read, {label:<23} median {median:7.3f} ms   p99 {p99:7.3f} ms")
+    at_most(f"read, {label}", median, 1, "ms")
+    row("  99th percentile", [p99], "ms")
 
 
-def bench_read(program: str) -> None:
-    with server(program) as process:
+def bench_read() -> None:
+    with server() as process:
         report_reads("stdio, raw client", raw_reads(over_stdio(process)))
     args = ["serve", "--mcp", "ws"]
-    launch = StdioServerParameters(command=program, args=args, env=dict(os.environ))
+    launch = StdioServerParameters(command=PROGRAM, args=args, env=dict(os.environ))
     report_reads("stdio, official client", asyncio.run(official_reads(Client(launch))))
-    with server(program, "--http", "127.0.0.1:0", "--json") as process:
+    with server("--http", "127.0.0.1:0", "--json") as process:
         assert process.stdout
         at = json.loads(process.stdout.readline())
         report_reads("HTTP, raw client", raw_reads(over_http(at["url"], at["token"])))
@@ -155,7 +127,7 @@ def bench_read(program: str) -> None:
         report_reads("HTTP, official client", asyncio.run(official_reads(client)))
 
 
-def bench_grep(program: str, project: Path) -> None:
+def bench_grep(project: Path) -> None:
     """The page cache is warm for both. The first call also has to list the source."""
     words = ["rg", "--no-config", "--line-number", PATTERN, "."]
 
@@ -165,7 +137,7 @@ def bench_grep(program: str, project: Path) -> None:
 
     expected = ripgrep()
     assert len(expected) == FILES // 500
-    with server(program) as process:
+    with server() as process:
         client = RawClient(over_stdio(process))
 
         def grep() -> None:
@@ -173,34 +145,27 @@ def bench_grep(program: str, project: Path) -> None:
             found = sorted("{path}:{line}:{text}".format(**match) for match in matches)
             assert found == expected, "grep and rg found different lines"
 
-        first = timed(grep)
+        first, _ = timed(grep)
         # In turns, so that other work on the machine slows both alike.
-        pairs = [(timed(grep), timed(ripgrep)) for _ in range(SEARCHES)]
-    warm, plain = (statistics.median(times) for times in zip(*pairs, strict=True))
-    print(f"{'rg on the plain folder':<29} median {plain:7.1f} ms   {len(expected)} lines")
-    print(f"{'grep, first call':<36} {first:7.1f} ms   {first / plain:.2f} times rg")
-    print(f"{'grep, warm':<29} median {warm:7.1f} ms   {warm / plain:.2f} times rg")
+        pairs = [(timed(grep)[0] * 1e3, timed(ripgrep)[0] * 1e3) for _ in range(SEARCHES)]
+    warm, plain = zip(*pairs)
+    row(f"grep over {FILES} files, first call", [first * 1e3], "ms")
+    ratio = row("grep", warm, "ms") / row("  rg on the plain folder", plain, "ms")
+    at_most("  against that", ratio, 1.5)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    release = Path(__file__).resolve().parents[1] / "target/release/sandfs"
-    parser.add_argument("program", nargs="?", default=release, help="default: the release build")
-    program = os.path.abspath(parser.parse_args().program)
-    for needed in [program, "rg"]:
-        if not shutil.which(needed):
-            parser.error(f"cannot run {needed}; build or install it first")
-    with tempfile.TemporaryDirectory() as folder:
-        project = Path(folder, "project")
-        os.environ["SANDFS_HOME"] = str(Path(folder, "home"))
-        os.environ.pop("SANDFS_MCP_TOKEN", None)
-        print(f"{FILES} files, {generate(project) / (1 << 20):.1f} MiB, {os.cpu_count()} cores")
-        try:
-            subprocess.run([program, "create", "ws", project], check=True, capture_output=True)
-            bench_grep(program, project)
-            bench_read(program)
-        finally:
-            subprocess.run([program, "daemon", "stop"], check=False, capture_output=True)
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    os.environ.pop("SANDFS_MCP_TOKEN", None)
+    with scratch() as folder:
+        project = folder / "project"
+        for path, text in source_files(FILES):
+            write(project / path, text)
+        write(project / SMALL["path"], "    let buffer = config.parse(&value)?;\n" * 20)
+        sandfs("create", "ws", project)
+        os.sync()
+        bench_grep(project)
+        bench_read()
 
 
 if __name__ == "__main__":

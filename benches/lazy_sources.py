@@ -1,8 +1,5 @@
 """Times a remote git source beside `git clone --depth 1`, and weighs a small read of a huge object.
 
-Usage: python benches/lazy_sources.py [PROGRAM] [--files N] [--object-mib N]
-
-It needs the `sandfs` and `boto3` packages, git, and the SeaweedFS of tests/sources/s3_server.py.
 Both servers are on loopback, so the network costs nothing and the server's work counts in full.
 """
 
@@ -14,7 +11,6 @@ import os
 import random
 import shutil
 import socket
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,20 +20,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import boto3  # type: ignore[import-untyped]
-import sandfs
 from botocore.config import Config  # type: ignore[import-untyped]
+from report import CHECKOUT, MIB, at_least, at_most, call, row, sandfs, scratch, source_files
+from sandfs import BucketSource, Workspace
 
-CHECKOUT = Path(__file__).resolve().parents[1]
-MIB = 1 << 20
 PART = 64 * MIB
 READ = 4096
 # What one file takes of the disk, checked out and in two packs.
 FILE_FOOTPRINT = 12 << 10
-TIMES_SOONER, MOST_MOVED = 5, 8 * MIB
-
-
-def run(*words: str | Path) -> str:
-    return subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+TIMES_SOONER, MOST_MIB = 5, 8
 
 
 @contextlib.contextmanager
@@ -77,55 +68,49 @@ class Relay:
 
 
 def generate(repository: Path, files: int) -> int:
-    """Makes one packed commit of source-like files, 25 to a directory, and returns their size."""
-    rng, size = random.Random(0), 0
-    words = ["buffer", "offset", "result", "config", "handle", "parse", "value", "index", "count"]
-    lines = ["    let {}_{} = {}.{}(&{})?;\n".format(*rng.choices(words, k=5)) for _ in range(2000)]
-    run("git", "init", "-q", "--bare", "-b", "main", repository)
+    """Makes one packed commit, and returns the size of its files."""
+    size = 0
+    call(["git", "init", "-q", "--bare", "-b", "main", repository])
     importing = ["git", "-C", str(repository), "fast-import", "--quiet"]
     with subprocess.Popen(importing, stdin=subprocess.PIPE, text=True) as process:
         assert process.stdin
         process.stdin.write("commit refs/heads/main\ncommitter B <b@b> 1600000000 +0000\ndata 0\n")
-        for n in range(files):
-            folder = f"crate{n // 500}/module{n // 25 % 20}/" if n >= 25 else ""
-            body = "".join(rng.choices(lines, k=rng.randint(40, 140)))
-            text = f"//! File {n}.\n\npub fn work_{n}() {{\n{body}}}\n"
-            process.stdin.write(f"M 644 inline {folder}file{n}.rs\ndata {len(text)}\n{text}\n")
+        for path, text in source_files(files):
+            # Some files are at the top, whose listing needs their sizes.
+            place = path.removeprefix("crate0/module0/")
+            process.stdin.write(f"M 644 inline {place}\ndata {len(text)}\n{text}\n")
             size += len(text)
     # With the bitmap that a host would keep.
-    run("git", "-C", repository, "repack", "-adbq")
+    call(["git", "-C", repository, "repack", "-adbq"])
     return size
 
 
-def bench_git(program: str, folder: Path, files: int, rounds: int) -> bool:
+def bench_git(folder: Path, files: int, rounds: int) -> None:
     """Each round starts with no home, no cache and no daemon."""
     size = generate(folder / "big.git", files)
-    print(f"{files} files, {size / MIB:.0f} MiB, {os.cpu_count()} cores")
+    print(f"{files} files, {size / MIB:.0f} MiB")
     clones, readies = [], []
     with server("git_server.py", folder) as (address,):
         url = f"{address}/big.git"
         for _ in range(rounds):
             os.sync()
             began = time.perf_counter()
-            run("git", "clone", "-q", "--depth", "1", url, folder / "clone")
+            call(["git", "clone", "-q", "--depth", "1", url, folder / "clone"])
             clones.append(time.perf_counter() - began)
             expected = sorted(os.listdir(folder / "clone"))
             shutil.rmtree(folder / "clone")
 
             os.sync()
             began = time.perf_counter()
-            subprocess.run([program, "create", "ws", f"git:{url}"], check=True, capture_output=True)
-            names = run(program, "sh", "ws", "-n", "-c", "ls -a")
+            sandfs("create", "ws", f"git:{url}")
+            names = sandfs("sh", "ws", "-n", "-c", "ls -a")
             readies.append(time.perf_counter() - began)
             assert sorted(set(names.split()) - {".", ".."}) == expected
-            subprocess.run([program, "daemon", "stop"], check=True, capture_output=True)
+            sandfs("daemon", "stop")
             shutil.rmtree(folder / "home")
     shutil.rmtree(folder / "big.git")
-    clone, ready = statistics.median(clones), statistics.median(readies)
-    print(f"{'git clone --depth 1':<28} median {clone:7.2f} s")
-    print(f"{'create, and list the root':<28} median {ready:7.2f} s", end="   ")
-    print(f"{clone / ready:.1f} times sooner (target: {TIMES_SOONER})")
-    return clone / ready >= TIMES_SOONER
+    ready = row("create, and list the root", readies, "s")
+    at_least("  times sooner", row("  git clone --depth 1", clones, "s") / ready, TIMES_SOONER)
 
 
 def part(number: int, size: int) -> bytes:
@@ -144,7 +129,7 @@ def upload(endpoint: str, size: int) -> None:
     client.complete_multipart_upload(**at, MultipartUpload={"Parts": parts})
 
 
-def bench_bucket(size: int) -> bool:
+def bench_bucket(size: int) -> None:
     """Counts all from the making of the workspace on, and for a second after the read."""
     with server("s3_server.py") as (endpoint, access_key, secret_key):
         relay = Relay(endpoint)
@@ -152,49 +137,37 @@ def bench_bucket(size: int) -> bool:
         os.environ.update(AWS_ENDPOINT_URL=relay.url, AWS_REGION="us-east-1")
         upload(endpoint, size)
         middle = size // 2 + 12_345
-        with sandfs.Workspace.create("bucket", sandfs.BucketSource("s3://test/data")) as workspace:
+        with Workspace.create("bucket", BucketSource("s3://test/data")) as workspace:
             began = time.perf_counter()
             found = workspace.read("huge", middle, READ)
             took = time.perf_counter() - began
             time.sleep(1)
         assert found == part(middle // PART, size)[middle % PART :][:READ]
-    moved = sum(relay.sizes)
-    print(f"4 KiB from the middle of {size // MIB} MiB: {took * 1e3:.0f} ms,", end=" ")
-    print(f"{moved / MIB:.2f} MiB moved (target: under {MOST_MOVED // MIB})")
-    return moved < MOST_MOVED
+    row(f"4 KiB from the middle of {size // MIB} MiB", [took * 1e3], "ms")
+    at_most("  moved", sum(relay.sizes) / MIB, MOST_MIB, "MiB")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    release = CHECKOUT / "target/release/sandfs"
-    parser.add_argument("program", nargs="?", default=release, help="default: the release build")
     parser.add_argument("--files", type=int, default=100_000, help="0 leaves git out")
     parser.add_argument("--object-mib", type=int, default=5 << 10, help="0 leaves the bucket out")
     parser.add_argument("--rounds", type=int, default=3, help="of the clone and its rival")
     options = parser.parse_args()
-    program, size = os.path.abspath(options.program), options.object_mib * MIB
+    size = options.object_mib * MIB
     if min(options.files, size, options.rounds - 1) < 0:
         parser.error("sizes cannot be negative, and it takes at least one round")
-    if not shutil.which(program):
-        parser.error(f"cannot run {program}; build it first")
     needed = max(options.files * FILE_FOOTPRINT, size) * 5 // 4 + 256 * MIB
     if shutil.disk_usage(tempfile.gettempdir()).free < needed:
         parser.error(f"{tempfile.gettempdir()} needs {needed // MIB} MiB free; or set TMPDIR")
     for name in list(os.environ):
         if name.startswith(("AWS_", "GIT_", "XDG_")) or name.lower().endswith("_proxy"):
             del os.environ[name]
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(HOME=folder, SANDFS_HOME=f"{folder}/home", SANDFS_PROGRAM=program)
-        os.environ.update(GIT_CONFIG_NOSYSTEM="1")
-        try:
-            met = [
-                not options.files
-                or bench_git(program, Path(folder), options.files, options.rounds),
-                not size or bench_bucket(size),
-            ]
-        finally:
-            subprocess.run([program, "daemon", "stop"], check=False, capture_output=True)
-    sys.exit(None if all(met) else "a target was missed")
+    with scratch() as folder:
+        os.environ.update(HOME=str(folder), GIT_CONFIG_NOSYSTEM="1")
+        if options.files:
+            bench_git(folder, options.files, options.rounds)
+        if size:
+            bench_bucket(size)
 
 
 if __name__ == "__main__":

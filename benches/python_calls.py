@@ -1,9 +1,7 @@
 """The cost of one call from Python, beside that of the unrelated `sandfs` 0.8 of PyPI.
 
-    python benches/python_calls.py [--peer PYTHON] [--rounds N]
-
-PYTHON is an interpreter that has that package. Each round runs this file once under each
-interpreter, in turns. A figure is the median of the rounds, and includes the timing loop.
+Each round runs this file once under each interpreter, in turns. A figure is the median of the
+rounds, and includes the timing loop.
 """
 
 from __future__ import annotations
@@ -12,7 +10,6 @@ import argparse
 import asyncio
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -22,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import sandfs
+from report import PEER_PYTHON, PROGRAM, at_most, row
 
 SMALL = b"x" * 100
 #: The seconds that a timed batch of calls takes at least.
@@ -101,8 +99,6 @@ def measure(who: str, folder: Path) -> dict[str, dict[str, float]]:
     fill(few, many, folder)
     columns = {who: microseconds(blocking, cases(few, many))}
     if who == "ours":
-        from sandfs import _program
-
         columns["awaited"] = microseconds(awaited, cases(few.aio, many.aio))
         try:
             few, many = sandfs.Workspace.create("few"), sandfs.Workspace.create("many")
@@ -110,7 +106,7 @@ def measure(who: str, folder: Path) -> dict[str, dict[str, float]]:
             columns["saved"] = microseconds(blocking, cases(few, many))
             columns["saved, awaited"] = microseconds(awaited, cases(few.aio, many.aio))
         finally:
-            subprocess.run([_program.find(), "daemon", "stop"], capture_output=True, check=True)
+            subprocess.run([PROGRAM, "daemon", "stop"], capture_output=True, check=True)
     return columns
 
 
@@ -124,27 +120,24 @@ def one_round(python: str, who: str, folder: Path) -> Any:
 
 
 def report(samples: dict[str, dict[str, list[float]]]) -> None:
-    columns = ["ours", "peer", "ours / peer", "awaited", "saved", "saved, awaited"]
-    print(f"{'µs a call':26}" + "".join(f"{column:>16}" for column in columns))
+    labels = {"peer": "PyPI's sandfs"}
     for name, by_column in samples.items():
-        row = {column: statistics.median(times) for column, times in by_column.items()}
-        if "peer" in row:
-            row["ours / peer"] = row["ours"] / row["peer"]
-        cells = (f"{row[column]:16.2f}" if column in row else f"{'-':>16}" for column in columns)
-        print(f"{name:26}" + "".join(cells))
+        ours = row(name, by_column.pop("ours"), "µs")
+        others = {it: row(f"  {labels.get(it, it)}", by_column[it], "µs") for it in by_column}
+        if name.startswith(("fork", "read")):
+            at_most("  against PyPI's sandfs", ours / others["peer"], 1)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--peer", metavar="PYTHON", help="an interpreter with PyPI's sandfs 0.8")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--measure", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
         print(json.dumps(measure(options.measure[0], Path(options.measure[1]))))
         return
 
-    sides = [(sys.executable, "ours"), *([(options.peer, "peer")] if options.peer else [])]
+    sides = [(sys.executable, "ours"), (PEER_PYTHON, "peer")]
     samples: dict[str, dict[str, list[float]]] = {}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "a").write_bytes(SMALL)

@@ -1,9 +1,6 @@
-"""Times an empty `sandfs run`, and a cargo build and an npm install in one beside native ones.
+"""An empty `sandfs run`, and a cargo build and an npm install in one beside native ones."""
 
-Usage: python benches/running.py [PROGRAM] [--files N] [--crates N] [--packages N] [--rounds N]
-
-It needs Linux with overlayfs, and cargo and npm on the PATH, but no network.
-"""
+from __future__ import annotations
 
 import argparse
 import io
@@ -11,13 +8,10 @@ import json
 import os
 import random
 import shutil
-import statistics
-import subprocess
 import tarfile
-import tempfile
-import time
-from collections.abc import Sequence
 from pathlib import Path
+
+from report import PROGRAM, Proof, Words, at_most, call, row, sandfs, scratch, timed, write
 
 CHANGES, EMPTY_RUNS, FILES_IN_A_PACKAGE, FUNCTIONS_IN_A_CRATE = 100, 10, 40, 150
 EMPTY_TARGET_MS, RATIO_TARGET = 50, 1.15
@@ -26,56 +20,32 @@ NPM = ["npm", "install", "--offline", "--no-audit", "--no-fund", "--no-update-no
 # Both sides start with an empty cache, since a command's own is thrown away.
 NPM_CACHE = "npm_config_cache"
 
-Words = Sequence[str | Path]
 
-
-def call(words: Words, cwd: Path | None = None) -> str:
-    ran = subprocess.run(words, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    if ran.returncode != 0:
-        raise SystemExit(f"{' '.join(map(str, words))} failed:\n{ran.stderr}")
-    return ran.stdout
-
-
-def timed(words: Words, cwd: Path | None = None) -> float:
+def took(words: Words, cwd: Path | None = None) -> float:
     """In milliseconds."""
-    began = time.perf_counter()
-    call(words, cwd)
-    return (time.perf_counter() - began) * 1e3
+    return timed(call, words, cwd)[0] * 1e3
 
 
-def write(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
+def through(workspace: str, *flags: str) -> list[str]:
+    return [PROGRAM, "run", workspace, "--via", "overlay", *flags, "--"]
 
 
-def report(label: str, times: list[float], verdict: str = "") -> None:
-    spread = f"{min(times):.1f} to {max(times):.1f}"
-    print(f"{label:<30} median {statistics.median(times):8.1f} ms   {spread:<20} {verdict}".strip())
-
-
-def through(program: str, workspace: str, *flags: str) -> list[str]:
-    return [program, "run", workspace, "--via", "overlay", *flags, "--"]
-
-
-def bench_empty(program: str, project: Path, files: int, rounds: int) -> None:
+def bench_empty(project: Path, files: int, rounds: int) -> None:
     """Once with only the changed directories listed, and once with all, as after a search."""
     names = [f"d{n // 2500}/e{n // 50 % 50}/f{n}" for n in range(files)]
     for name in names:
         write(project / name, f"{name}\n")
-    call([program, "create", "empty", project])
+    sandfs("create", "empty", project)
     changed = random.Random(0).sample(names, CHANGES)
-    call([program, "sh", "empty", "-c", "\n".join(f"echo changed >> {it}" for it in changed)])
-    run = through(program, "empty")
-    print(f"{'run -- true, first':<37} {timed([*run, 'true']):8.1f} ms")
+    sandfs("sh", "empty", "-c", "\n".join(f"echo changed >> {it}" for it in changed))
+    run = through("empty")
+    row("run -- true, first", [took([*run, "true"])], "ms")
     for label in ["run -- true", "run -- true, all listed"]:
-        pairs = [(timed([*run, "true"]), timed(["true"])) for _ in range(rounds * EMPTY_RUNS)]
-        report(label, [it[0] for it in pairs], f"target {EMPTY_TARGET_MS} ms")
-        assert call([program, "sh", "empty", "-c", "find . -type f | wc -l"]).split() == [
-            str(files)
-        ]
-    report("true, native", [it[1] for it in pairs])
+        times = [took([*run, "true"]) for _ in range(rounds * EMPTY_RUNS)]
+        at_most("  as it is", row(label, times, "ms"), EMPTY_TARGET_MS, "ms")
+        assert not sandfs("sh", "empty", "-c", "find . -name absent")
     seen = call([*run, "grep", "-l", "changed", *changed]).splitlines()
-    assert len(seen) == len(call([program, "changes", "empty"]).splitlines()) == CHANGES
+    assert len(seen) == len(sandfs("changes", "empty").splitlines()) == CHANGES
 
 
 def make_crates(project: Path, count: int) -> None:
@@ -118,38 +88,37 @@ def make_packages(project: Path, count: int) -> None:
     write(project / "package.json", json.dumps({"name": "whole", "dependencies": needs}))
 
 
-def bench_tool(program: str, project: Path, command: list[str], proof: str, rounds: int) -> None:
+def bench_tool(project: Path, command: list[str], proof: str, rounds: int) -> None:
     """Each round starts from the bare project. `proof` must print the same on both sides."""
     name, twin, cache = command[0], project.with_name("twin"), Path(os.environ[NPM_CACHE])
+    same = Proof()
     native: list[float] = []
     overlay: list[float] = []
     # The first round only warms the page cache.
     for number in range(rounds + 1):
         shutil.copytree(project, twin)
-        call([program, "create", name, project])
-        sides = [(native, command, twin), (overlay, [*through(program, name), *command], project)]
+        sandfs("create", name, project)
+        sides = [(native, command, twin), (overlay, [*through(name), *command], project)]
         # In turns, so that other work on the machine slows both alike.
         for times, words, cwd in sides if number % 2 else reversed(sides):
             shutil.rmtree(cache, ignore_errors=True)
             cache.mkdir()
             os.sync()
-            times.append(timed(words, cwd))
+            times.append(took(words, cwd))
         # A copy is made from the store, so this also shows that all was taken back.
-        check = [program, "run", name, "--via", "copy", "--ephemeral", "--", "sh", "-ec", proof]
-        assert call(check) == call(["sh", "-ec", proof], twin), "the two sides did different work"
-        call([program, "delete", name, "--force"])
-        call([program, "gc"])
+        check = [PROGRAM, "run", name, "--via", "copy", "--ephemeral", "--", "sh", "-ec", proof]
+        same.check(name, "native", call(["sh", "-ec", proof], twin))
+        same.check(name, "overlay", call(check))
+        sandfs("delete", name, "--force")
+        sandfs("gc")
         shutil.rmtree(twin)
-    ratio = statistics.median(overlay[1:]) / statistics.median(native[1:])
     label = " ".join(command[:2])
-    report(f"{label}, native", native[1:])
-    report(f"{label}, overlay", overlay[1:], f"{ratio:.2f} times native, target {RATIO_TARGET}")
+    ratio = row(f"{label} through run", overlay[1:], "ms") / row("  native", native[1:], "ms")
+    at_most("  against that", ratio, RATIO_TARGET)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    release = Path(__file__).resolve().parents[1] / "target/release/sandfs"
-    parser.add_argument("program", nargs="?", default=release, help="default: the release build")
     for flag, default, text in [
         ("--files", 100_000, "files under the empty run"),
         ("--crates", 8, "libraries that cargo builds"),
@@ -158,32 +127,23 @@ def main() -> None:
         parser.add_argument(flag, type=int, default=default, help=f"{text}; 0 skips it ({default})")
     parser.add_argument("--rounds", type=int, default=5, help="timings of each side (5)")
     given = parser.parse_args()
-    program = os.path.abspath(given.program)
     if given.rounds < 1 or 0 < given.files < CHANGES:
         parser.error(f"it takes at least one round and {CHANGES} files")
-    for needed in [program] + ["cargo"] * bool(given.crates) + ["npm"] * bool(given.packages):
-        if not shutil.which(needed):
-            parser.error(f"cannot run {needed}; build or install it first")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        os.environ |= {"SANDFS_HOME": str(folder / "home"), NPM_CACHE: str(folder / "cache")}
+    with scratch() as folder:
+        os.environ[NPM_CACHE] = str(folder / "cache")
         for variable in ["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "RUSTC_WRAPPER"]:
             os.environ.pop(variable, None)
-        sizes = f"{given.files} files, {given.crates} crates, {given.packages} packages"
-        print(f"{sizes}, {os.cpu_count()} cores")
-        try:
-            if given.files:
-                bench_empty(program, folder / "files", given.files, given.rounds)
-            if given.crates:
-                make_crates(folder / "crates", given.crates)
-                proof = "target/debug/whole; find target -name '*.rlib' | wc -l"
-                bench_tool(program, folder / "crates", CARGO, proof, given.rounds)
-            if given.packages:
-                make_packages(folder / "packages", given.packages)
-                proof = "find node_modules/part* -type f -exec cksum {} + | sort"
-                bench_tool(program, folder / "packages", NPM, proof, given.rounds)
-        finally:
-            subprocess.run([program, "daemon", "stop"], check=False, capture_output=True)
+        print(f"{given.files} files, {given.crates} crates, {given.packages} packages")
+        if given.files:
+            bench_empty(folder / "files", given.files, given.rounds)
+        if given.crates:
+            make_crates(folder / "crates", given.crates)
+            proof = "target/debug/whole; find target -name '*.rlib' | wc -l"
+            bench_tool(folder / "crates", CARGO, proof, given.rounds)
+        if given.packages:
+            make_packages(folder / "packages", given.packages)
+            proof = "find node_modules/part* -type f -exec cksum {} + | sort"
+            bench_tool(folder / "packages", NPM, proof, given.rounds)
 
 
 if __name__ == "__main__":

@@ -1,25 +1,15 @@
-//! What reviewing and landing cost: `cargo bench -p sandfs-core --bench landing`.
-//!
-//! It makes a million files in the temporary folder, and fails if a target is missed.
+//! What reviewing and landing cost, in the library.
 
-mod table;
+use std::{fs, time::Instant};
 
-use std::{
-    error::Error,
-    fs,
-    process::ExitCode,
-    time::{Duration, Instant},
-};
-
+use anyhow::{Context, Result, ensure};
 use sandfs_core::{
     ApplyOptions, ChangeQuery, DiffOptions, Kind, NewMapping, Scope, Store, Workspace,
 };
 use sandfs_sources::{FolderSource, Opener};
 use tempfile::TempDir;
 
-use self::table::{Table, median_micros};
-
-type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+use crate::table::{at_most, median, row};
 
 const OPERATIONS: [&str; 4] = ["changes", "diff", "merge", "apply"];
 /// Only so many files have content. The rest are empty, which no operation here can tell.
@@ -47,7 +37,7 @@ impl Tree {
         for file in 0..files {
             let path = dirs[0].path().join(name(file));
             if file % 100 == 0 {
-                fs::create_dir_all(path.parent().ok_or("no parent")?)?;
+                fs::create_dir_all(path.parent().context("no parent")?)?;
             }
             fs::write(path, if file < EDITED { text(0, 0) } else { String::new() })?;
         }
@@ -67,7 +57,7 @@ impl Tree {
 
     /// Two forks edit both ends of the same `count` files, which are merged and then applied.
     /// Afterwards all is as before.
-    async fn round(&self, count: usize) -> Result<[Duration; 4]> {
+    async fn round(&self, count: usize) -> Result<[f64; 4]> {
         let (ours, theirs) = (self.base.fork().await?, self.base.fork().await?);
         for file in 0..count {
             ours.write(name(file), text(1, 0)).await?;
@@ -77,7 +67,8 @@ impl Tree {
         let (query, mut marks) = (ChangeQuery::default(), vec![Instant::now()]);
         let mut done = |found: usize| {
             marks.push(Instant::now());
-            if found == count { Ok(()) } else { Err(format!("{found} files, not {count}")) }
+            ensure!(found == count, "{found} files, not {count}");
+            Ok(())
         };
         done(ours.changes(&query).await?.changes.len())?;
         done(ours.diff(&query, DiffOptions::default()).await?.files.len())?;
@@ -86,7 +77,7 @@ impl Tree {
         ours.undo_apply(false, &Default::default()).await?;
         self.base.refresh(&Default::default()).await?;
         [ours, theirs].iter().try_for_each(|fork| self.store.delete(fork.id()))?;
-        Ok(std::array::from_fn(|i| marks[i + 1] - marks[i]))
+        Ok(std::array::from_fn(|i| (marks[i + 1] - marks[i]).as_secs_f64() * 1e3))
     }
 
     /// The median milliseconds of each operation.
@@ -95,24 +86,23 @@ impl Tree {
         for _ in 0..rounds {
             all.push(self.round(count).await?);
         }
-        Ok(std::array::from_fn(|i| median_micros(all.iter().map(|times| times[i]).collect()) / 1e3))
+        Ok(std::array::from_fn(|i| median(&Vec::from_iter(all.iter().map(|times| times[i])))))
     }
 }
 
 #[tokio::main]
-async fn main() -> Result<ExitCode> {
-    let mut table = Table::default();
+pub async fn run() -> Result<()> {
     let small = Tree::new(10_000).await?.measure(100, 5).await?;
     let tree = Tree::new(1_000_000).await?;
     let large = tree.measure(100, 5).await?;
     let (some, many) = (tree.measure(5_000, 3).await?, tree.measure(50_000, 1).await?);
     for (i, operation) in OPERATIONS.into_iter().enumerate() {
-        table.row(&format!("{operation}, 100 of 10,000 files"), small[i], "ms", None);
-        table.row(&format!("{operation}, 100 of 1,000,000 files"), large[i], "ms", None);
-        table.row("  against the small tree", large[i] / small[i], "x", Some(2.0));
-        table.row(&format!("{operation}, 5,000 files"), some[i], "ms", None);
-        table.row(&format!("{operation}, 50,000 files"), many[i], "ms", None);
-        table.row("  for each file, against 5,000", many[i] / some[i] / 10.0, "x", Some(2.0));
+        row(&format!("{operation}, 100 of 10,000 files"), &[small[i]], "ms");
+        row(&format!("{operation}, 100 of 1,000,000 files"), &[large[i]], "ms");
+        at_most("  against the small tree", large[i] / small[i], "x", 2.0);
+        row(&format!("{operation}, 5,000 files"), &[some[i]], "ms");
+        row(&format!("{operation}, 50,000 files"), &[many[i]], "ms");
+        at_most("  for each file, against 5,000", many[i] / some[i] / 10.0, "x", 2.0);
     }
-    Ok(if table.has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(())
 }

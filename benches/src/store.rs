@@ -1,26 +1,21 @@
-//! What forks, small writes and history cost: `cargo bench -p sandfs-core --bench costs`.
-//!
-//! It needs a little over 2 GiB in the temporary folder, and fails if a target is missed.
-
-mod table;
+//! What forks, small writes and history cost, in the library.
 
 use std::{
-    error::Error,
     fs,
-    process::ExitCode,
     time::{Duration, Instant},
 };
 
+use anyhow::Result;
 use sandfs_core::{Store, Workspace};
 use sandfs_sources::Opener;
 use tempfile::TempDir;
 
-use self::table::{Table, median_micros};
-
-type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+use crate::{
+    MIB, noise,
+    table::{at_most, median, row},
+};
 
 const KIB: f64 = 1024.0;
-const MIB: usize = 1 << 20;
 
 struct Home {
     store: Store,
@@ -52,20 +47,14 @@ impl Home {
     }
 }
 
-fn noise(len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::fill(&mut bytes);
-    bytes
-}
-
-async fn change_files(workspace: &Workspace, count: usize) -> Result {
+async fn change_files(workspace: &Workspace, count: usize) -> Result<()> {
     for i in 0..count {
         workspace.write(format!("{}/{i}", i % 100), i.to_string()).await?;
     }
     Ok(())
 }
 
-async fn forks(table: &mut Table, changed: usize) -> Result {
+async fn forks(changed: usize) -> Result<()> {
     let (workspace, mut times) = (Workspace::new(), Vec::new());
     change_files(&workspace, changed).await?;
     for _ in 0..101 {
@@ -73,10 +62,10 @@ async fn forks(table: &mut Table, changed: usize) -> Result {
         for _ in 0..1000 {
             forks.push(workspace.fork().await?);
         }
-        times.push(began.elapsed());
+        times.push(began.elapsed().as_secs_f64() * 1e3);
     }
     let what = format!("in-memory fork, {changed} changed files");
-    table.row(&what, median_micros(times) / 1000.0, "µs", Some(1.0));
+    at_most(&what, median(&times), "µs", 1.0);
 
     let home = Home::open(TempDir::new()?)?;
     let workspace = home.store.create("w", Vec::new()).await?;
@@ -84,11 +73,11 @@ async fn forks(table: &mut Table, changed: usize) -> Result {
     let before = home.settled_size().await?;
     workspace.fork().await?;
     let what = format!("saved fork, {changed} changed files");
-    table.row(&what, (home.size().await? - before) / KIB, "KiB", Some(64.0));
+    at_most(&what, (home.size().await? - before) / KIB, "KiB", 64.0);
     Ok(())
 }
 
-async fn one_byte(table: &mut Table) -> Result {
+async fn one_byte() -> Result<()> {
     let home = Home::open(TempDir::new()?)?;
     let (workspace, chunk) = (home.store.create("w", Vec::new()).await?, noise(MIB));
     workspace.write("big", "").await?;
@@ -99,12 +88,12 @@ async fn one_byte(table: &mut Table) -> Result {
     let before = home.settled_size().await?;
     workspace.fork().await?.nodes().write(ino, (1 << 30) + 5, b"x").await?;
     let added = (home.size().await? - before) / KIB;
-    table.row("fork, and one byte written to a changed 2 GiB file", added, "KiB", Some(KIB));
+    at_most("fork, and one byte written to a changed 2 GiB file", added, "KiB", KIB);
     Ok(())
 }
 
 /// The same 1,000 writes, to one workspace or each to a fork of the one before.
-async fn history(table: &mut Table, forks: bool) -> Result {
+async fn history(forks: bool) -> Result<()> {
     let mut home = Home::open(TempDir::new()?)?;
     let mut tip = home.store.create("w", Vec::new()).await?;
     for i in 0..1000 {
@@ -119,25 +108,21 @@ async fn history(table: &mut Table, forks: bool) -> Result {
         home = Home::open(home.close()?)?;
         let began = Instant::now();
         let tip = home.store.workspace_by_id(id).await?;
-        opens.push(began.elapsed());
+        opens.push(began.elapsed().as_secs_f64() * 1e3);
         let began = Instant::now();
         for i in 0..1000 {
             tip.read(i.to_string()).await?;
         }
-        reads.push(began.elapsed());
+        reads.push(began.elapsed().as_secs_f64() * 1e3);
     }
     let what = if forks { "the end of a chain of 1,000 forks" } else { "one workspace" };
-    table.row(&format!("open {what}, 1,000 files"), median_micros(opens), "µs", None);
-    table.row(&format!("read a file of {what}"), median_micros(reads) / 1000.0, "µs", None);
+    row(&format!("open {what}, 1,000 files"), &opens, "ms");
+    row(&format!("read a file of {what}"), &reads, "µs");
     Ok(())
 }
 
 /// The store's size over its live data, once it has been left alone, and after `gc`.
-async fn churn(
-    table: &mut Table,
-    what: &str,
-    work: impl AsyncFn(&Store, &Workspace) -> Result,
-) -> Result {
+async fn churn(what: &str, work: impl AsyncFn(&Store, &Workspace) -> Result<()>) -> Result<()> {
     let home = Home::open(TempDir::new()?)?;
     let workspace = home.store.create("w", Vec::new()).await?;
     for i in 0..64 {
@@ -147,27 +132,26 @@ async fn churn(
     let live = workspace.bytes() as f64;
     tokio::time::sleep(Duration::from_secs(6)).await;
     let (alone, collected) = (home.size().await? / live, home.settled_size().await? / live);
-    table.row(&format!("store/live, {what}, 6 s later"), alone, "x", Some(2.0));
-    table.row(&format!("store/live, {what}, after gc"), collected, "x", Some(2.0));
+    at_most(&format!("store/live, {what}, 6 s later"), alone, "x", 2.0);
+    at_most(&format!("store/live, {what}, after gc"), collected, "x", 2.0);
     Ok(())
 }
 
 #[tokio::main]
-async fn main() -> Result<ExitCode> {
-    let table = &mut Table::default();
-    forks(table, 0).await?;
-    forks(table, 50_000).await?;
-    one_byte(table).await?;
-    history(table, false).await?;
-    history(table, true).await?;
-    churn(table, "10,000 rewrites", async |_, workspace| {
+pub async fn run() -> Result<()> {
+    forks(0).await?;
+    forks(50_000).await?;
+    one_byte().await?;
+    history(false).await?;
+    history(true).await?;
+    churn("10,000 rewrites", async |_, workspace| {
         for _ in 0..10_000 {
             workspace.write("0", noise(64 << 10)).await?;
         }
         Ok(())
     })
     .await?;
-    churn(table, "1,000 times fork, write, delete", async |store, workspace| {
+    churn("1,000 times fork, write, delete", async |store, workspace| {
         for _ in 0..1000 {
             let fork = workspace.fork().await?;
             fork.write("0", noise(64 << 10)).await?;
@@ -176,5 +160,5 @@ async fn main() -> Result<ExitCode> {
         Ok(())
     })
     .await?;
-    Ok(if table.has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(())
 }

@@ -1,0 +1,71 @@
+"""The whole command `sandfs fork`, with no changes and with 50,000, beside a FUSE tool's."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+
+from report import FUSE_TOOL, PROGRAM, Proof, at_most, call, in_turns, rows, scratch, timed, write
+
+FILL = """
+import os, sys
+for n in range(int(sys.argv[1])):
+    os.makedirs(str(n // 100), exist_ok=True)
+    with open(f"{n // 100}/{n}", "w") as file:
+        file.write(str(n))
+"""
+
+
+def spawn(words: list[str], environment: Mapping[str, str]) -> None:
+    """With less around it than `subprocess` has."""
+    quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+    if os.waitpid(os.posix_spawn(words[0], words, environment, file_actions=quiet), 0)[1] != 0:
+        sys.exit(f"{' '.join(words)} failed")
+
+
+def measure(changed: int, rounds: int) -> None:
+    with scratch() as folder:
+        project, place, fill = folder / "project", folder / "base", [sys.executable, "-c", FILL]
+        write(project / "README.md", "readme\n")
+        call([PROGRAM, "create", "base", project])
+        call([PROGRAM, "run", "base", "--", *fill, str(changed)])
+        place.mkdir()
+        their_home = {"SANDFS_HOME": str(folder / "their-home")}
+        theirs = ["env", f"SANDFS_HOME={their_home['SANDFS_HOME']}", FUSE_TOOL]
+        call([*theirs, "mount", project, place])
+        try:
+            call([*fill, str(changed)], place)
+        finally:
+            call([*theirs, "unmount", place])
+        os.sync()
+
+        sides = {
+            "sandfs": ([PROGRAM, "fork", "base"], dict(os.environ)),
+            "FUSE tool": ([FUSE_TOOL, "fork", "base", "--name"], os.environ | their_home),
+        }
+        times: dict[str, list[float]] = defaultdict(list)
+        for side in in_turns(sides, rounds):
+            words, environment = sides[side]
+            seconds, _ = timed(spawn, [*words, f"try-{len(times[side])}"], environment)
+            times[side].append(seconds * 1e3)
+        proof = Proof()
+        proof.check("changes", "the script", changed)
+        for side, words in [("sandfs", [PROGRAM]), ("FUSE tool", theirs)]:
+            lines = call([*words, "changes", f"try-{rounds - 1}"]).splitlines()
+            proof.check("changes", side, sum(line.startswith("A") for line in lines))
+        at_most("  sandfs", rows(f"fork, {changed} changed files", times, "ms")["sandfs"], 5, "ms")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=21)
+    rounds = parser.parse_args().rounds
+    for changed in [0, 50_000]:
+        measure(changed, rounds)
+
+
+if __name__ == "__main__":
+    main()
