@@ -5,13 +5,15 @@ use std::{
     io,
     sync::Arc,
     task::{Context, Poll, Waker},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use socket2::SockRef;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
+    runtime::Handle,
+    sync::mpsc,
     task::JoinSet,
 };
 
@@ -19,6 +21,7 @@ use crate::{
     MAX_RECORD, Server,
     record::{Inbox, Outbox, Oversized},
     rpc::{self, Origin, Refusal},
+    vigil::Vigil,
     wire::Reply,
 };
 
@@ -29,20 +32,30 @@ pub const MAX_CALL_BYTES: usize = 64 << 20;
 /// Replies are sent once this many bytes wait, even if more calls have arrived.
 const BATCH: usize = 64 << 10;
 
+/// What a connection is given beside its socket.
+pub(crate) struct Post {
+    pub server: Arc<Server>,
+    pub origin: Origin,
+    /// Runs the calls that wait, and all that any call starts.
+    pub runtime: Handle,
+    /// Closed once the listener has gone.
+    pub listener: mpsc::Sender<()>,
+}
+
 struct Connection {
-    server: Arc<Server>,
-    origin: Origin,
+    post: Post,
     stream: TcpStream,
+    vigil: Vigil,
     inbox: Inbox,
     outbox: Outbox,
     waiting: JoinSet<(usize, Option<Reply>)>,
     waiting_bytes: usize,
 }
 
-pub(crate) async fn serve(server: Arc<Server>, origin: Origin, stream: TcpStream) {
-    let (inbox, outbox, waiting) = Default::default();
+pub(crate) async fn serve(post: Post, stream: TcpStream, vigil: Vigil) {
+    let ((inbox, outbox, waiting), origin) = (Default::default(), post.origin);
     let mut connection =
-        Connection { server, origin, stream, inbox, outbox, waiting, waiting_bytes: 0 };
+        Connection { post, stream, vigil, inbox, outbox, waiting, waiting_bytes: 0 };
     match connection.run().await {
         Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
             tracing::warn!("ended a connection from {}: {cause}", origin.address);
@@ -75,7 +88,16 @@ impl Connection {
         let mut is_open = true;
         loop {
             self.start_calls().await?;
-            self.outbox.flush(&mut self.stream).await?;
+            self.flush().await?;
+            if is_open
+                && self.waiting.is_empty()
+                && self.inbox.buffer.is_empty()
+                && let Some(bytes) = self.vigil.keep(&*SockRef::from(&self.stream))?
+            {
+                is_open = !bytes.is_empty();
+                self.inbox.buffer.extend_from_slice(bytes);
+                continue;
+            }
             let may_read = is_open && self.has_room();
             tokio::select! {
                 biased;
@@ -86,6 +108,7 @@ impl Connection {
                 }
                 read = self.stream.read_buf(&mut self.inbox.buffer), if may_read => {
                     is_open = read? > 0;
+                    self.vigil.woken();
                 }
                 else => return Ok(()),
             }
@@ -99,19 +122,38 @@ impl Connection {
                 Ok(None) => break,
                 Err(oversized) => return Err(self.refuse(oversized).await),
             };
-            let mut call = Box::pin(rpc::answer(self.server.clone(), self.origin, record.clone()));
-            match call.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+            let Post { server, origin, runtime, .. } = &self.post;
+            let mut call = Box::pin(rpc::answer(server.clone(), *origin, record.clone()));
+            let outcome = {
+                let _shared = runtime.enter();
+                call.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+            };
+            match outcome {
                 Poll::Ready(reply) => self.send(reply)?,
                 Poll::Pending => {
                     let weight = rpc::weight(&record);
                     self.waiting_bytes += weight;
-                    self.waiting.spawn(async move { (weight, call.await) });
+                    self.waiting.spawn_on(async move { (weight, call.await) }, runtime);
                 }
             }
             if self.outbox.len >= BATCH {
-                self.outbox.flush(&mut self.stream).await?;
+                self.flush().await?;
             }
         }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> io::Result<()> {
+        if self.outbox.len == 0 {
+            return Ok(());
+        }
+        // A call may have met a closed store. With no reply, the client sends it again.
+        if self.post.listener.is_closed() {
+            std::future::pending::<()>().await;
+        }
+        let (len, began) = (self.outbox.len, Instant::now());
+        self.outbox.flush(&mut self.stream).await?;
+        self.vigil.sent(len, began);
         Ok(())
     }
 

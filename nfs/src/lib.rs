@@ -16,6 +16,7 @@ mod replay;
 mod rpc;
 mod server;
 mod share;
+mod vigil;
 mod wire;
 
 pub use connection::{MAX_CALL_BYTES, MAX_CALLS};

@@ -1,21 +1,26 @@
 //! Accepts connections, and decides who gets in.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, sync::Arc, thread, time::Duration};
 
 use bytes::Bytes;
 use tokio::{
     net::{TcpListener, TcpStream, UdpSocket},
-    sync::Semaphore,
+    runtime::{Builder, Handle},
+    sync::{Semaphore, mpsc},
     task::JoinSet,
 };
 
 use crate::{
-    Server, connection,
+    Server,
+    connection::{self, Post},
     rpc::{self, Origin},
+    vigil::Vigil,
 };
 
 /// The most connections to one listener. Further ones are closed at once.
 pub const MAX_CONNECTIONS: usize = 512;
+/// So many of them have a thread of their own, and the rest share the runtime's.
+const MAX_THREADS: usize = 16;
 
 /// Whom a listener is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,10 +52,31 @@ fn user(_peer: SocketAddr, _local: SocketAddr) -> Option<u32> {
     None
 }
 
+/// Serves a connection on a new thread, which no other thread has to wake and no other work delays.
+fn serve_apart(post: Post, stream: TcpStream) -> io::Result<()> {
+    let (stream, listener, peer) = (stream.into_std()?, post.listener.clone(), post.origin.address);
+    let vigil = Vigil::new(thread::available_parallelism().is_ok_and(|count| count.get() > 1));
+    let work = async move {
+        tokio::select! {
+            () = connection::serve(post, TcpStream::from_std(stream)?, vigil) => {}
+            () = listener.closed() => {}
+        }
+        Ok(())
+    };
+    let run = move || {
+        let runtime = Builder::new_current_thread().enable_all().build();
+        if let Err(cause) = runtime.and_then(|runtime| runtime.block_on(work)) {
+            tracing::warn!("cannot serve {peer}: {cause}");
+        }
+    };
+    thread::Builder::new().name("sandfs-nfs".into()).spawn(run).map(drop)
+}
+
 impl Server {
     /// Serves a listener. Dropping the future closes it and its connections.
     pub async fn serve(self: Arc<Self>, listener: TcpListener, door: Door) {
         let (places, mut connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), JoinSet::new());
+        let threads = Arc::new(Semaphore::new(MAX_THREADS));
         loop {
             let (stream, peer) = match listener.accept().await {
                 Ok(accepted) => accepted,
@@ -65,13 +91,21 @@ impl Server {
                 tracing::warn!("refused {peer}: there are {MAX_CONNECTIONS} connections already");
                 continue;
             };
-            let server = self.clone();
+            let (server, thread) = (self.clone(), threads.clone().try_acquire_owned());
             connections.spawn(async move {
                 if door != Door::Loopback || server.admits(&stream, peer).await {
                     let door = if door == Door::Trusted { Door::Loopback } else { door };
-                    connection::serve(server, Origin { door, address: peer.ip() }, stream).await;
+                    let (origin, (listener, mut ended)) =
+                        (Origin { door, address: peer.ip() }, mpsc::channel(1));
+                    let post = Post { server, origin, runtime: Handle::current(), listener };
+                    if thread.is_err() {
+                        connection::serve(post, stream, Vigil::new(false)).await;
+                    } else if let Err(cause) = serve_apart(post, stream) {
+                        tracing::warn!("cannot serve {peer}: {cause}");
+                    }
+                    ended.recv().await;
                 }
-                drop(place);
+                drop((place, thread));
             });
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
-    hash::{Hash, Hasher},
+    hash::{BuildHasher, Hash, Hasher},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -25,18 +25,23 @@ pub(crate) struct Replays(Mutex<Kept>);
 
 #[derive(Default)]
 struct Kept {
-    slots: HashMap<u64, Slot>,
+    slots: HashMap<u64, Slot, foldhash::fast::RandomState>,
     order: VecDeque<(Instant, u64)>,
 }
 
 /// The same for a call and its repeats, also on a new connection and after a restart.
 pub(crate) fn tag(call: &Call<'_>) -> u64 {
-    let (mut hasher, args) = (SipHasher13::new(), call.args.0);
-    (call.origin.address, call.xid, call.procedure, call.caller.uid, args.len()).hash(&mut hasher);
-    // Every byte counts, or a write could pass for another. A payload takes the faster sum.
-    let (head, payload) = args.split_at(args.len().min(1024));
-    hasher.write(head);
-    hasher.write_u32(crc32fast::hash(payload));
+    sum(SipHasher13::new(), call)
+}
+
+/// Like [`tag`], but many times faster, and only for this process.
+pub(crate) fn passing_tag(call: &Call<'_>) -> u64 {
+    sum(foldhash::quality::FixedState::default().build_hasher(), call)
+}
+
+/// Every byte counts, or a write could pass for another.
+fn sum(mut hasher: impl Hasher, call: &Call<'_>) -> u64 {
+    (call.origin.address, call.xid, call.procedure, call.caller.uid, call.args.0).hash(&mut hasher);
     hasher.finish()
 }
 

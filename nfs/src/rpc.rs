@@ -161,7 +161,7 @@ async fn dispatch(
         (Door::Portmap { port }, _) => portmap::serve(call, program, version, port),
         (_, nfs3::PROGRAM | mount::PROGRAM) if version != 3 => Err(Refusal::ProgramVersion(3)),
         (_, nfs3::PROGRAM) => nfs3::serve(call).await,
-        (_, mount::PROGRAM) => mount::serve(call).await,
+        (_, mount::PROGRAM) => Box::pin(mount::serve(call)).await,
         _ => Err(Refusal::Program),
     }
 }

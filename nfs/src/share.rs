@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use parking_lot::{Mutex, RwLock};
-use sandfs_core::{Error, ErrorKind, Ino, Result, Timestamp, Workspace};
+use sandfs_core::{Actor, Door, Error, ErrorKind, Ino, Result, Timestamp, Workspace};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
@@ -123,14 +123,24 @@ pub(crate) struct Share {
     pub record: RwLock<ShareRecord>,
     /// Loaded by the first call that needs it.
     pub workspace: OnceCell<Workspace>,
+    /// Its handle for the user who called last.
+    acting: Mutex<Option<(u32, Workspace)>>,
     /// For files that changed in their source: the revision that clients were last told of.
     pub told: Mutex<HashMap<Ino, u32>>,
 }
 
 impl Share {
     pub fn new(id: u64, name: &str, record: ShareRecord) -> Self {
-        let (workspace, told) = Default::default();
-        Self { id, name: name.into(), record: RwLock::new(record), workspace, told }
+        let (workspace, acting, told) = Default::default();
+        Self { id, name: name.into(), record: RwLock::new(record), workspace, acting, told }
+    }
+
+    /// Its `workspace`, for a user whom the log then names.
+    pub fn acting(&self, workspace: &Workspace, uid: u32) -> Workspace {
+        let mut last = self.acting.lock();
+        last.take_if(|it| it.0 != uid);
+        let actor = || Actor { door: Door::Nfs, client: format!("uid {uid}").into() };
+        last.get_or_insert_with(|| (uid, workspace.acting(actor()))).1.clone()
     }
 
     pub fn options(&self) -> ShareOptions {

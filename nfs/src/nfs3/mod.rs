@@ -11,7 +11,7 @@ mod status;
 mod write;
 
 use nfsserve::nfs::nfsstat3::{NFS3_OK, NFS3ERR_ACCES, NFS3ERR_ROFS, NFS3ERR_XDEV};
-use sandfs_core::{Actor, Door, Ino, Nodes, Timestamp};
+use sandfs_core::{Ino, Nodes, Timestamp};
 
 use self::{
     attrs::Teller,
@@ -127,15 +127,19 @@ pub(crate) async fn serve(call: Call<'_>) -> Result<Reply, Refusal> {
         Ok(opened) => opened,
         Err(status) => return status::fail(reply, procedure, status.into()),
     };
-    let tag = procedure.changes().then(|| replay::tag(&call));
-    let slot = tag.map(|tag| call.server.replays.slot(tag));
-    let work = async {
+    // Writing the same bytes again after a restart does no harm, so no tag of a write is saved.
+    let is_write = procedure == Procedure::Write;
+    let tag = (procedure.changes() && !is_write).then(|| replay::tag(&call));
+    let key = tag.or_else(|| is_write.then(|| replay::passing_tag(&call)));
+    let slot = key.map(|key| call.server.replays.slot(key));
+    // Pinned here, or each step below would move all of it.
+    let work = std::pin::pin!(async {
         reply.put(&NFS3_OK);
         match run(Call { args, ..call }, procedure, mint, ino, tag, &mut reply).await {
             Ok(()) => Ok(reply),
             Err(failure) => status::fail(rpc::accepted(call.xid), procedure, failure),
         }
-    };
+    });
     let Some(slot) = slot else { return work.await };
     let head = slot.get_or_try_init(|| async { work.await.map(|reply| reply.head) }).await?;
     Ok(Reply { head: head.clone(), ..Reply::default() })
@@ -155,7 +159,7 @@ async fn run(
     }
     let mut teller = Teller { mint, owner: server.owner, since: Timestamp::default() };
     if teller.mint.share.id == OVERVIEW || ino == overview::LINK {
-        return overview::serve(call, procedure, &teller, ino, reply).await;
+        return Box::pin(overview::serve(call, procedure, &teller, ino, reply)).await;
     }
     if options.read_only && procedure.changes() {
         return Err(NFS3ERR_ROFS.into());
@@ -163,14 +167,9 @@ async fn run(
     let mut workspace = server.workspace(&teller.mint.share).await?;
     teller.since = workspace.policy_time();
     if procedure.changes() || procedure == Procedure::Read {
-        let client = format!("uid {}", call.caller.uid).into();
-        workspace = workspace.acting(Actor { door: Door::Nfs, client });
+        workspace = teller.mint.share.acting(&workspace, call.caller.uid);
     }
-    let nodes = match tag {
-        // Writing the same bytes again after a restart does no harm.
-        Some(tag) if procedure != Procedure::Write => workspace.nodes().tagged(tag),
-        _ => workspace.nodes(),
-    };
+    let nodes = tag.map_or(workspace.nodes(), |tag| workspace.nodes().tagged(tag));
     let mut job = Job { call, teller, options, nodes, ino, reply };
     let mut is_due = procedure.changes() || procedure == Procedure::Commit;
     match procedure {
