@@ -162,7 +162,12 @@ impl<T> Own<T> {
     where
         T: Clone,
     {
-        self.process.is_current().then(|| self.value.lock().clone()).flatten()
+        self.with(T::clone)
+    }
+
+    /// `work` must neither wait nor run any Python.
+    pub fn with<R>(&self, work: impl FnOnce(&T) -> R) -> Option<R> {
+        self.process.is_current().then(|| self.value.lock().as_ref().map(work)).flatten()
     }
 }
 

@@ -110,6 +110,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn beyond_memory(len: u64) -> Self {
+        Self::new(ErrorKind::TooLarge, format!("{len} bytes do not fit in memory; read a range"))
+    }
+
     /// The message without the path.
     pub fn problem(&self) -> String {
         self.0.message.clone().unwrap_or_else(|| self.0.kind.to_string())

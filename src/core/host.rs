@@ -49,7 +49,8 @@ impl WorkspacePath {
     /// Where it is in a folder that stands for the root. Fails for a name that this system cannot
     /// have, and which so might lead elsewhere.
     pub fn under(&self, folder: &Path) -> io::Result<PathBuf> {
-        let mut path = folder.to_owned();
+        let mut path = PathBuf::with_capacity(folder.as_os_str().len() + self.as_bytes().len());
+        path.push(folder);
         for name in self.relative().split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
             if cfg!(windows) && (is_reserved_on_windows(name) || str::from_utf8(name).is_err()) {
                 return Err(io::Error::new(

@@ -5,6 +5,7 @@
 //! process alone; a [`Store`] saves workspaces in a folder. Both need a tokio runtime with timers.
 
 mod attr;
+mod buffer;
 mod error;
 mod follow;
 mod history;
@@ -27,6 +28,7 @@ mod tree;
 mod workspace;
 
 pub use attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, Version};
+pub use buffer::ReadBuffer;
 pub use error::{Error, ErrorKind, Result};
 pub use follow::{Prefetched, RefreshOptions, Refreshed};
 pub use history::{MAX_STEP_BYTES, MAX_STEPS, OpenStep, Restored, Snapshot};

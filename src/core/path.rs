@@ -76,7 +76,8 @@ impl WorkspacePath {
     /// takes back the part before it but cannot leave the root.
     pub fn new(text: impl AsRef<[u8]>) -> Result<Self> {
         let text = text.as_ref();
-        let mut path = Self::root();
+        let mut path = Self(Vec::with_capacity(text.len() + 1));
+        path.0.push(b'/');
         for part in text.split(|&byte| byte == b'/') {
             match part {
                 b"" | b"." => {}
@@ -149,7 +150,8 @@ impl WorkspacePath {
 
     /// This path with one more name.
     pub fn join(&self, name: &Name) -> Self {
-        let mut path = self.clone();
+        let mut path = Self(Vec::with_capacity(self.0.len() + 1 + name.0.len()));
+        path.0.extend_from_slice(&self.0);
         path.push(name.as_bytes());
         path
     }

@@ -132,10 +132,12 @@ impl Decoder {
     }
 
     /// The text of the next part. The first part holds all of the byte order mark.
-    pub fn feed(&mut self, part: &[u8], is_last: bool) -> String {
+    pub fn feed<'a>(&mut self, part: &'a [u8], is_last: bool) -> Cow<'a, str> {
         let skipped = if std::mem::replace(&mut self.is_begun, true) { 0 } else { self.style.bom };
-        let mut bytes = std::mem::take(&mut self.rest);
-        bytes.extend(&part[skipped.min(part.len())..]);
+        let mut bytes = Cow::Borrowed(&part[skipped.min(part.len())..]);
+        if !self.rest.is_empty() {
+            bytes = [&self.rest[..], &bytes].concat().into();
+        }
         let tail = bytes.len().saturating_sub(4);
         let end = match self.style.encoding {
             _ if is_last => bytes.len(),
@@ -151,8 +153,11 @@ impl Decoder {
                 if bytes.get(last..last + 2).is_some_and(opens) { last } else { bytes.len() & !1 }
             }
         };
-        self.rest = bytes.split_off(end);
-        self.convert(&bytes).into_owned()
+        self.rest = bytes[end..].into();
+        match bytes {
+            Cow::Borrowed(bytes) => self.convert(&bytes[..end]),
+            Cow::Owned(bytes) => self.convert(&bytes[..end]).into_owned().into(),
+        }
     }
 }
 
@@ -176,7 +181,7 @@ fn parts_decode_as_the_whole_does_wherever_they_are_cut() {
         for cut in 3..bytes.len() {
             let mut decoder = Decoder::new(style);
             let first = decoder.feed(&bytes[..cut], false);
-            assert_eq!(first + &decoder.feed(&bytes[cut..], true), expected, "{cut}");
+            assert_eq!(first + decoder.feed(&bytes[cut..], true), expected, "{cut}");
         }
     }
     assert_eq!(TextStyle::of(b"\x7fELF\x02\x01\x01\0\0\0\0\0"), None);

@@ -77,7 +77,7 @@ impl Parts {
             // A long file is no reason to keep other calls waiting.
             tokio::task::yield_now().await;
         }
-        Ok(Some(self.decoder.feed(&part, self.offset >= self.size)))
+        Ok(Some(self.decoder.feed(&part, self.offset >= self.size).into_owned()))
     }
 
     async fn count_lines(mut self) -> Result<u64> {

@@ -27,11 +27,17 @@ impl Place {
         let Self::Here(workspace, _) = &self else {
             return Box::pin(self.read_saved(path, offset, len)).await;
         };
+        if let Some(bytes) = workspace.reread(&path).filter(|_| (offset, len) == (0, u64::MAX)) {
+            return Ok(bytes);
+        }
         let mut file = workspace.open(path).await?;
         if len > SMALL && file.size() > SMALL {
             hop().await;
         }
-        Ok(file.read_part(offset, len).await?.0)
+        match (offset, len) {
+            (0, u64::MAX) => workspace.read_whole(file).await,
+            _ => Ok(file.read_part(offset, len).await?.0),
+        }
     }
 
     /// Starts again if the file changes between two parts.
@@ -133,6 +139,11 @@ impl Handle {
         offset: u64,
         length: Option<u64>,
     ) -> Object<'py> {
+        if (offset, length) == (0, None)
+            && let Some(bytes) = self.at_once(|workspace, _| workspace.reread(&path.0))
+        {
+            return Ok(PyBytes::new(py, &bytes).into_any());
+        }
         self.run(py, |place| place.read(path.0, offset, length.unwrap_or(u64::MAX)), shown)
     }
 

@@ -148,6 +148,11 @@ impl Handle {
     /// sees the other's later writes. The fork of a saved one is saved, by default as `NAME-1`.
     #[pyo3(signature = (name=None))]
     fn fork<'py>(&self, py: Python<'py>, name: Option<String>) -> Object<'py> {
+        if let Some((Ok(fork), process)) =
+            self.at_once(|it, process| Some((it.fork_at_once()?, process)))
+        {
+            return Backing::of(Place::Here(fork, process), name).into_object(py, false);
+        }
         let to = name.clone();
         self.run(py, |place| place.fork(to), wrapped(self.is_async, name))
     }

@@ -140,6 +140,17 @@ impl Handle {
         found.ok_or_else(|| PyValueError::new_err("the workspace is closed"))
     }
 
+    /// The answer to a blocking call in this process, if `work` has it with no future to set up.
+    fn at_once<T>(
+        &self,
+        work: impl FnOnce(&sandfs_core::Workspace, &'static Process) -> Option<T>,
+    ) -> Option<T> {
+        match self.backing() {
+            Backing::Here(own, _) if !self.is_async => own.with(|it| work(it, own.process))?,
+            _ => None,
+        }
+    }
+
     /// Another workspace, for a request to this one.
     fn beside(&self, other: &Self) -> PyResult<Place> {
         Some(other.place()?)

@@ -174,6 +174,11 @@ async fn off_thread<T: Send + 'static>(
     tokio::task::spawn_blocking(move || work(&path).map_err(|cause| naming(&path, cause))).await?
 }
 
+fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
+    outcome
+        .or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
+}
+
 fn naming(path: &Path, cause: io::Error) -> io::Error {
     io::Error::new(cause.kind(), format!("{}: {cause}", shown(path)))
 }

@@ -3,7 +3,7 @@
 use std::{io, path::Path, time::Duration};
 
 use bytes::Bytes;
-use sandfs_core::{SourceMeta, Timestamp};
+use sandfs_core::{ReadBuffer, SourceMeta, Timestamp};
 
 use super::host;
 
@@ -20,7 +20,7 @@ pub(super) fn cached(path: &Path, offset: u64, len: usize) -> Option<(Bytes, Sou
     if len > INLINE_LIMIT || rest_of_tick(&meta).is_some() {
         return None;
     }
-    let mut buffer = vec![0; len];
+    let mut buffer = ReadBuffer::new(len)?;
     let whole = host::read_cached(&file, &mut buffer, offset);
     (whole && host::describe(&file).ok()?.version == meta.version).then(|| (buffer.into(), meta))
 }
@@ -32,10 +32,8 @@ pub(super) fn blocking(path: &Path, offset: u64, len: usize) -> io::Result<(Byte
         if let Some(wait) = rest_of_tick(&meta).filter(|_| attempt == 0) {
             std::thread::sleep(wait);
         }
-        let mut buffer = Vec::new();
         let len = available(&meta, offset, len);
-        buffer.try_reserve_exact(len).map_err(|_| io::ErrorKind::OutOfMemory)?;
-        buffer.resize(len, 0);
+        let mut buffer = ReadBuffer::new(len).ok_or(io::ErrorKind::OutOfMemory)?;
         let outcome = host::read_exact(&file, &mut buffer, offset);
         if host::describe(&file)?.version == meta.version {
             return outcome.map(|()| (buffer.into(), meta));

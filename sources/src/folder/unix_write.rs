@@ -19,6 +19,7 @@ use rustix::{
 };
 use sandfs_core::{Kind, Seal, Site, Version};
 
+use super::unless_gone;
 use super::{
     host::{IS_ROOT, open, open_file, stat},
     own_calls::{self, PASSING},
@@ -33,11 +34,6 @@ fn at(path: &Path) -> io::Result<At<'_>> {
         Err(Errno::LOOP | Errno::NOTDIR) => Err(Errno::NOENT.into()),
         dir => Ok(At(dir?, name)),
     }
-}
-
-fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
-    outcome
-        .or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
 }
 
 impl At<'_> {

@@ -13,11 +13,7 @@ use sandfs_core::{Kind, Seal, Site, Version, os_str};
 use windows_sys::Win32::Storage::FileSystem::{FILE_ADD_FILE, MOVEFILE_WRITE_THROUGH, MoveFileExW};
 
 use super::host::{check_way, open, stat};
-
-fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
-    outcome
-        .or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
-}
+use super::unless_gone;
 
 fn expect(path: &Path, version: Version) -> io::Result<()> {
     if stat(path)?.version == version { Ok(()) } else { Err(io::ErrorKind::AlreadyExists.into()) }

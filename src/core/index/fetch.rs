@@ -1,6 +1,6 @@
 //! Calls to a source, each under its time limit, and what the index learns from them.
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, task::Poll};
 
 use bytes::Bytes;
 
@@ -27,7 +27,13 @@ pub(crate) async fn limited<T>(
     source: &dyn Source,
     call: impl Future<Output = io::Result<T>>,
 ) -> Result<T> {
-    let Ok(outcome) = tokio::time::timeout(source.time_limit(), call).await else {
+    // Most calls are answered at once, and need no timer.
+    let mut call = std::pin::pin!(call);
+    let outcome = match std::future::poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await {
+        Poll::Ready(outcome) => Ok(outcome),
+        Poll::Pending => Box::pin(tokio::time::timeout(source.time_limit(), call)).await,
+    };
+    let Ok(outcome) = outcome else {
         let message = format!("{} gave no answer in {:?}", source.label(), source.time_limit());
         return Err(Error::new(ErrorKind::TimedOut, message));
     };

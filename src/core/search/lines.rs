@@ -1,15 +1,23 @@
 //! Searching one file, with ripgrep's matcher and searcher.
 
-use std::io::{self, Read};
+use std::{
+    borrow::Cow,
+    io::{self, Read},
+    sync::{Arc, Weak},
+};
 
+use bytes::Bytes;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use serde::{Deserialize, Serialize};
-use tokio::sync::mpsc;
+use tokio::runtime::Handle;
 
 use super::GrepQuery;
-use crate::{Decoder, Error, ErrorKind, OpenFile, Result, TextStyle, WorkspacePath, quote};
+use crate::{
+    Caller, Decoder, Error, ErrorKind, OpenFile, Result, TextStyle, WorkspacePath, blocking,
+    caller, quote, with_caller,
+};
 
 /// A larger file is searched in parts of this size.
 const PART: u64 = 1 << 20;
@@ -87,15 +95,44 @@ impl Sink for Hits<'_> {
     }
 }
 
-/// Text that another task sends.
-struct Inlet(mpsc::Receiver<String>, io::Cursor<String>);
+/// A large file as text. The thread that searches also reads, because handing each part to another
+/// processor costs more than the search.
+struct Inlet {
+    file: OpenFile,
+    size: u64,
+    /// Where the next part starts.
+    offset: u64,
+    decoder: Decoder,
+    text: io::Cursor<Bytes>,
+    runtime: Handle,
+    caller: Option<Caller>,
+    /// Gone once nobody waits for the result.
+    wish: Weak<()>,
+    failure: Option<Error>,
+}
+
+impl Inlet {
+    fn take_in(&mut self, part: &Bytes) {
+        self.offset += PART;
+        self.text = io::Cursor::new(match self.decoder.feed(part, self.offset >= self.size) {
+            Cow::Borrowed(text) => part.slice_ref(text.as_bytes()),
+            Cow::Owned(text) => text.into(),
+        });
+    }
+}
 
 impl Read for Inlet {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
-            match self.1.read(buffer)? {
-                0 if let Some(more) = self.0.blocking_recv() => self.1 = io::Cursor::new(more),
-                len => return Ok(len),
+            let len = self.text.read(buffer)?;
+            if len > 0 || self.offset >= self.size || self.wish.strong_count() == 0 {
+                return Ok(len);
+            }
+            self.text = io::Cursor::default();
+            let read = with_caller(self.caller.clone(), self.file.read(self.offset, PART));
+            match self.runtime.block_on(read) {
+                Ok((part, _)) => self.take_in(&part),
+                Err(error) => (self.failure, self.size) = (Some(error), 0),
             }
         }
     }
@@ -139,30 +176,30 @@ impl Finder {
 
     /// The hits in one file; `None` if it is not text.
     pub async fn search(&mut self, file: &mut OpenFile) -> Result<Option<Vec<Hit>>> {
-        let (mut part, attr) = file.read(0, PART).await?;
+        let (part, attr) = file.read(0, PART).await?;
         let Some(style) = TextStyle::of(&part) else { return Ok(None) };
         if attr.size <= PART {
             let text = style.decode(&part);
             let found = self.run(&file.path, |it, by, to| it.search_slice(by, text.as_bytes(), to));
             return found.map(Some);
         }
-        let ((sender, parts), mut finder, path) =
-            (mpsc::channel(2), self.clone(), file.path.clone());
-        let inlet = Inlet(parts, io::Cursor::default());
-        let search = crate::blocking(move || {
-            finder.run(&path, |it, by, to| it.search_reader(by, inlet, to))
-        });
-        let feed = async move {
-            let (mut decoder, mut offset) = (Decoder::new(style), PART);
-            while sender.send(decoder.feed(&part, offset >= attr.size)).await.is_ok()
-                && offset < attr.size
-            {
-                part = file.read(offset, PART).await?.0;
-                offset += PART;
-            }
-            Ok::<_, Error>(())
+        let (wish, mut finder, path) = (Arc::new(()), self.clone(), file.path.clone());
+        let mut inlet = Inlet {
+            file: file.clone(),
+            size: attr.size,
+            offset: 0,
+            decoder: Decoder::new(style),
+            text: io::Cursor::default(),
+            runtime: Handle::current(),
+            caller: caller(),
+            wish: Arc::downgrade(&wish),
+            failure: None,
         };
-        let (found, fed) = tokio::join!(search, feed);
-        fed.and(found).map(Some)
+        inlet.take_in(&part);
+        let search = move || {
+            let found = finder.run(&path, |it, by, to| it.search_reader(by, &mut inlet, to));
+            inlet.failure.map_or(found, Err)
+        };
+        blocking(search).await.map(Some)
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{Storage, frame::checksum, heap::Heap, segment::Segment};
-use crate::{Error, Result};
+use crate::{Error, ReadBuffer, Result};
 
 const BLOCK: u64 = 4096;
 /// How much is read at once where a whole file is gone through. A multiple of the block size.
@@ -50,7 +50,8 @@ impl Heap {
         let [blocks, sums] = blob.footprint(offset, len);
         let segment = self.segment(blob.address)?;
         let split = (blocks.end - blocks.start) as usize;
-        let mut buffer = vec![0; split + (sums.end - sums.start) as usize];
+        let mut buffer = ReadBuffer::new(split + (sums.end - sums.start) as usize)
+            .ok_or_else(|| Error::beyond_memory(len))?;
         // An adopted file has its sums in the next segment.
         let next = (blob.address == segment.start).then(|| self.segment(sums.start)).transpose()?;
         let holder = next.as_ref().unwrap_or(&segment);

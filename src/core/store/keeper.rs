@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Weak, atomic::Ordering::Relaxed},
+    sync::{Arc, OnceLock, Weak, atomic::Ordering::Relaxed},
 };
 
 use dashmap::{DashMap, Entry};
@@ -15,7 +15,7 @@ use crate::{
     index::Index,
     storage::{self, Chain, ChainId, Journal, Span, Storage},
     tree::{Moment, State, Tree},
-    workspace::Inner,
+    workspace::{Inner, Rereads},
 };
 
 /// How many states are kept that no workspace in use has.
@@ -23,7 +23,8 @@ const SPARE_STATES: usize = 32;
 
 pub(crate) struct Keeper {
     pub storage: Arc<Storage>,
-    workspaces: DashMap<ChainId, Weak<Inner>>,
+    workspaces: DashMap<ChainId, Weak<Inner>, foldhash::fast::RandomState>,
+    pub rereads: OnceLock<Rereads>,
     pub(super) views: Mutex<Vec<Weak<Inner>>>,
     /// Held while changes are written to a source.
     pub applying: tokio::sync::Mutex<()>,
@@ -43,7 +44,8 @@ impl Keeper {
     pub fn new(storage: Storage, background: bool) -> Arc<Self> {
         Arc::new(Self {
             storage: Arc::new(storage),
-            workspaces: DashMap::new(),
+            workspaces: DashMap::default(),
+            rereads: OnceLock::new(),
             views: Mutex::default(),
             applying: Default::default(),
             indexes: Mutex::default(),

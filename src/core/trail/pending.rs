@@ -32,7 +32,7 @@ struct Pending {
     began: Instant,
     is_part: bool,
     changes: Tally,
-    read: HashSet<Ino>,
+    read: HashSet<Ino, foldhash::fast::RandomState>,
 }
 
 #[derive(Default)]

@@ -74,7 +74,9 @@ impl Content {
 
     /// The last extent that starts at or before `position`.
     fn before(&self, position: u64) -> Option<(u64, Extent)> {
-        let later = self.later.get_prev(&position).map(|(&start, &extent)| (start, extent));
+        // Even in an empty map, the search allocates.
+        let later = if self.later.is_empty() { None } else { self.later.get_prev(&position) };
+        let later = later.map(|(&start, &extent)| (start, extent));
         later.or(self.first.map(|extent| (0, extent)))
     }
 

@@ -20,7 +20,7 @@ impl View<'_> {
                 Err(Stop::Bases(..)) => return Err(ErrorKind::Invalid.into()),
             };
             for dir in dirs {
-                self.index.list(dir).await?;
+                Box::pin(self.index.list(dir)).await?;
             }
         }
     }
@@ -82,7 +82,7 @@ impl Extent {
         match self.backing {
             Backing::Stored(blob) => index.storage.data.read_blob(blob, self.offset, len),
             Backing::Source(ino, version) => {
-                index.read_version(ino, version, self.offset, len).await
+                Box::pin(index.read_version(ino, version, self.offset, len)).await
             }
         }
     }
@@ -98,8 +98,7 @@ impl Content {
         }
         let mut bytes = Vec::new();
         if !usize::try_from(len).is_ok_and(|len| bytes.try_reserve_exact(len).is_ok()) {
-            let message = format!("{len} bytes do not fit in memory; read a range");
-            return Err(Error::new(ErrorKind::TooLarge, message));
+            return Err(Error::beyond_memory(len));
         }
         while let rest @ 1.. = len - bytes.len() as u64 {
             match self.piece(offset + bytes.len() as u64) {

@@ -1,4 +1,6 @@
 //! Runs an operation on the present state, fetches what it stops for, and saves its edits.
+//!
+//! What seldom runs is boxed, which keeps the future of every change small and cheap to move.
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
@@ -49,7 +51,7 @@ impl Workspace {
                 break;
             }
             if forgets && self.undo_bytes() >= WORTH_COLLECTING {
-                let _ = self.forget_steps().await;
+                let _ = Box::pin(self.forget_steps()).await;
             }
             let keeper = self.0.keeper.clone();
             if self.storage().churn.load(Relaxed) >= WORTH_COLLECTING
@@ -80,7 +82,7 @@ impl Workspace {
                         self.note_refusal(error);
                     }
                     let index = self.0.state.read().index.clone();
-                    fetch(&index, stop, &mut bases).await?;
+                    Box::pin(fetch(&index, stop, &mut bases)).await?;
                 }
             }
         }
@@ -110,7 +112,7 @@ impl Workspace {
     ) -> Result<Vec<Ino>> {
         if self.0.real.is_some() {
             self.storage().churn.fetch_add(txn.blobs.iter().map(|blob| blob.len).sum(), Relaxed);
-            *RwLockUpgradableReadGuard::upgrade(present) = Arc::new(txn.state);
+            self.0.advance(&mut RwLockUpgradableReadGuard::upgrade(present), Arc::new(txn.state));
             return Ok(Vec::new());
         }
         let is_step = txn.is_step && txn.is_edited;
@@ -146,7 +148,7 @@ impl Workspace {
             keeper.witness(&state);
         }
         let mut present = RwLockUpgradableReadGuard::upgrade(present);
-        let old = std::mem::replace(&mut *present, state);
+        let old = self.0.advance(&mut present, state);
         // A watcher can read what it is told of, and is told before the next writer's turn.
         let turn = RwLockWriteGuard::downgrade_to_upgradable(present);
         news.inspect(|news| self.tell_watchers(news));

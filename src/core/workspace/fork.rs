@@ -52,10 +52,24 @@ impl Workspace {
         Ok(Self(fork.0, self.1.clone()))
     }
 
+    /// What [`Self::fork`] would give, if it is unsaved and has no mount to wait for.
+    pub fn fork_at_once(&self) -> Option<Result<Self>> {
+        (self.storage().journal.is_none() && self.kernel().is_none()).then(|| self.fork_present())
+    }
+
     async fn fork_unsaved(&self) -> Result<Self> {
         self.flush_all().await?;
+        self.fork_present()
+    }
+
+    fn fork_present(&self) -> Result<Self> {
         let present = self.0.state.read();
-        let state = Arc::new(self.offspring(&present, &self.point(&present)?)?.0);
+        let state = match &mut *self.0.offspring.lock() {
+            Some(state) => state.clone(),
+            none => {
+                none.insert(Arc::new(self.offspring(&present, &self.point(&present)?)?.0)).clone()
+            }
+        };
         // In this order, so that a collection that begins in between finds the fork.
         let fork = self.0.keeper.register_unsaved(state.clone());
         self.0.keeper.witness(&state);

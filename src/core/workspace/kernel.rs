@@ -40,7 +40,7 @@ impl Workspace {
         *self.0.kernel.write() = cache;
     }
 
-    fn kernel(&self) -> Option<Arc<dyn KernelCache>> {
+    pub(super) fn kernel(&self) -> Option<Arc<dyn KernelCache>> {
         self.0.kernel.read().clone().filter(|cache| cache.is_in_use())
     }
 

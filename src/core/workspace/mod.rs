@@ -9,6 +9,7 @@ mod nodes;
 mod open;
 mod paths;
 mod rehearsal;
+mod reread;
 mod role;
 
 use std::{
@@ -21,7 +22,6 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 
-pub(crate) use self::mapping::first_state;
 pub use self::{
     batch::FileOp,
     kernel::KernelCache,
@@ -32,6 +32,7 @@ pub use self::{
     rehearsal::Rehearsal,
     role::{Actor, Door},
 };
+pub(crate) use self::{mapping::first_state, reread::Rereads};
 use crate::{
     Error, ErrorKind, Result, Space, blocking,
     history::Steps,
@@ -66,6 +67,9 @@ pub(crate) struct Inner {
     /// Held by an operation that plans on one state and must find the base unmoved afterwards.
     pub turn: tokio::sync::Mutex<()>,
     kernel: RwLock<Option<Arc<dyn KernelCache>>>,
+    /// The state that unsaved forks of the present one start with, once there was such a fork.
+    /// Whoever uses it holds `state`.
+    offspring: Mutex<Option<Arc<State>>>,
 }
 
 impl Inner {
@@ -82,7 +86,13 @@ impl Inner {
             trail: OnceLock::new(),
             turn: Default::default(),
             kernel: RwLock::new(None),
+            offspring: Mutex::new(None),
         }
+    }
+
+    /// Replaces the state, and returns the old ones, to be dropped with no lock held.
+    fn advance(&self, present: &mut Arc<State>, new: Arc<State>) -> [Option<Arc<State>>; 2] {
+        [Some(std::mem::replace(present, new)), self.offspring.lock().take()]
     }
 }
 

@@ -159,7 +159,7 @@ impl<'a> Nodes<'a> {
     pub async fn write(self, ino: Ino, offset: u64, bytes: &[u8]) -> Result<Transition> {
         if self.protection(ino) == Some(Protection::AppendOnly) {
             let _guard = self.workspace.storage().epoch.enter();
-            return self.workspace.write_append_only(ino, offset, bytes).await;
+            return Box::pin(self.workspace.write_append_only(ino, offset, bytes)).await;
         }
         Ok(self.change(|txn| txn.watching(ino, |txn| txn.write(ino, offset, bytes))).await?.1)
     }

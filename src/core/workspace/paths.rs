@@ -71,7 +71,11 @@ impl Workspace {
 
     /// A whole file.
     pub async fn read(&self, path: impl IntoPath) -> Result<Bytes> {
-        Ok(self.read_range(path, 0, u64::MAX).await?.0)
+        let path = path.into_path()?;
+        match self.reread(&path) {
+            Some(bytes) => Ok(bytes),
+            None => self.read_whole(self.open(path).await?).await,
+        }
     }
 
     /// Up to `len` bytes from `offset`, with the attributes of the version that they belong to.

@@ -25,7 +25,7 @@ pub(crate) struct MountWatch {
     home: Home,
     addresses: Box<dyn Fn() -> Vec<SocketAddr> + Send + Sync>,
     table: RwLock<Arc<MountTable>>,
-    grounds: RwLock<HashMap<OsString, Ground>>,
+    grounds: RwLock<HashMap<OsString, Ground, foldhash::fast::RandomState>>,
     /// Tells of a change since it was last polled. Held while the table is read.
     probe: Mutex<Probe>,
     on_change: OnceLock<Box<dyn Fn() + Send + Sync>>,
