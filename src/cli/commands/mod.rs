@@ -45,6 +45,7 @@ use super::{Cli, Context, output};
 use crate::daemon::mounts::root_step::RootStep;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Mount a source as a copy-on-write workspace, or mount a saved workspace
     Mount(mount::Args),
