@@ -16,7 +16,7 @@ use super::{
     mounts::{MountWatch, guard_port},
     process::{helper::Helpers, supervise::listen},
     request::{Offer, Share},
-    run::{Job, Outcome, Runs, execute},
+    run::{Job, Outcome, Runs, Unfit, Via, attempt, execute},
     service::MountCache,
     session::{Launcher, Sources},
     system,
@@ -81,6 +81,17 @@ impl Local {
             job,
         )
         .await
+    }
+
+    /// Like [`Self::run`], but tells why one way will not do.
+    pub(crate) async fn try_way(
+        &self,
+        workspace: &Workspace,
+        job: &Job,
+        via: Via,
+    ) -> Result<Result<Outcome, Unfit>> {
+        let launcher = Launcher { service: None, runs: self.runs.clone() };
+        attempt(&self.sources.home, &(&launcher, workspace), job, via).await
     }
 
     /// Removes what it keeps for later commands, as the process ends. Blocks.

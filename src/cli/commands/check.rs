@@ -86,8 +86,8 @@ fn running(dir: &Path) -> Result<[Finding; 2]> {
         ..Job::default()
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let run = |via| runtime.block_on(local.run(&workspace, &Job { via: Some(via), ..job.clone() }));
-    let (copied, first) = (run(Via::Copy)?, "nfs where a workspace is mounted, and else");
+    let copied =
+        runtime.block_on(local.run(&workspace, &Job { via: Some(Via::Copy), ..job.clone() }))?;
     anyhow::ensure!(
         copied.ending == Ending::Exit(0),
         "{}",
@@ -99,12 +99,11 @@ fn running(dir: &Path) -> Result<[Finding; 2]> {
             user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, or a container's seccomp profile".into()),
         Some(note) => Err(note.clone()),
     };
-    let way = match run(Via::Overlay) {
-        Ok(_) => format!("{first} overlay"),
-        Err(error) => format!(
-            "{first} copy ({})",
-            error.to_string().split([':', ';']).nth(2).unwrap_or_default().trim()
-        ),
+    let first = "nfs where a workspace is mounted, and else";
+    let way = match runtime.block_on(local.try_way(&workspace, &job, Via::Overlay)) {
+        Ok(Ok(_)) => format!("{first} overlay"),
+        Ok(Err(unfit)) => format!("{first} copy ({})", unfit.0),
+        Err(error) => format!("{first} copy ({error})"),
     };
     drop((runtime, local));
     crate::daemon::run::remove_tree(scratch.path());

@@ -5,11 +5,11 @@ use std::{
     fs::{self, File},
     io,
     path::Path,
-    time::Duration,
 };
 
-use sandfs_core::{Error, ErrorKind, Result, os_str};
+use sandfs_core::{Result, os_str};
 
+pub(super) use super::plain::{Probe, bind, users};
 use super::{System, root_step::Force, support::call, table::Row};
 use crate::daemon::{cannot, shown};
 
@@ -49,20 +49,6 @@ pub(super) fn rows() -> Result<Vec<Row>> {
     Ok(all.iter().map(row).collect())
 }
 
-/// Nothing tells of changes to the table, which is cheap to read.
-pub(super) struct Probe;
-
-impl Probe {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self)
-    }
-
-    pub fn has_changed(&self, waits: bool) -> bool {
-        std::thread::sleep(Duration::from_secs(waits.into()));
-        true
-    }
-}
-
 pub(super) fn mount(device: &str, dir: &Path, options: &str, _: bool) -> Result<()> {
     call(&System::MacOs.words(device, dir.as_os_str(), options)).map_err(|cause| {
         let error = cannot(format!("mount on {}", shown(dir)))(cause);
@@ -70,20 +56,9 @@ pub(super) fn mount(device: &str, dir: &Path, options: &str, _: bool) -> Result<
     })
 }
 
-pub(super) fn bind(from: &Path, _: &Path) -> Result<()> {
-    Err(Error::new(
-        ErrorKind::Exists,
-        format!("it is mounted at {} already; use that", shown(from)),
-    ))
-}
-
 pub(super) fn unmount(dir: &Path, force: Force) -> io::Result<()> {
     let flag = (force != Force::None).then(|| "-f".into());
     call(&Vec::from_iter(["/sbin/umount".into()].into_iter().chain(flag).chain([dir.into()])))
-}
-
-pub(super) fn users(_: &Path) -> Vec<String> {
-    Vec::new()
 }
 
 /// Has the mount at `dir` write out all that it holds.

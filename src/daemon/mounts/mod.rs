@@ -8,6 +8,8 @@ mod links;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 pub(crate) mod os;
+#[cfg(not(target_os = "linux"))]
+mod plain;
 mod recipe;
 pub(crate) mod root_step;
 pub(crate) mod support;

@@ -3,14 +3,14 @@
 use std::{
     io,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
-use sandfs_core::{Error, ErrorKind, Result};
+use sandfs_core::Result;
 use windows_sys::Win32::{
     NetworkManagement::WNet::WNetGetConnectionW, Storage::FileSystem::GetLogicalDrives,
 };
 
+pub(super) use super::plain::{Probe, bind, users};
 use super::{System, root_step::Force, support::call, table::Row};
 use crate::daemon::{cannot, shown};
 
@@ -45,31 +45,10 @@ pub(super) fn rows() -> Result<Vec<Row>> {
     Ok((b'A'..=b'Z').filter(|letter| drives >> (letter - b'A') & 1 == 1).filter_map(row).collect())
 }
 
-/// Nothing tells of changes to the table, which is cheap to read.
-pub(super) struct Probe;
-
-impl Probe {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self)
-    }
-
-    pub fn has_changed(&self, waits: bool) -> bool {
-        std::thread::sleep(Duration::from_secs(waits.into()));
-        true
-    }
-}
-
 pub(super) fn mount(device: &str, dir: &Path, options: &str, _: bool) -> Result<()> {
     let mut words = System::Windows.words(device, dir.as_os_str(), options);
     words[0] = program("mount.exe").into();
     call(&words).map_err(cannot(format!("mount on {}", shown(dir))))
-}
-
-pub(super) fn bind(from: &Path, _: &Path) -> Result<()> {
-    Err(Error::new(
-        ErrorKind::Exists,
-        format!("it is mounted at {} already; use that", shown(from)),
-    ))
 }
 
 pub(super) fn unmount(dir: &Path, force: Force) -> io::Result<()> {
@@ -78,10 +57,6 @@ pub(super) fn unmount(dir: &Path, force: Force) -> io::Result<()> {
     call(&Vec::from_iter(
         [program("umount.exe").into()].into_iter().chain(flag).chain([drive.into()]),
     ))
-}
-
-pub(super) fn users(_: &Path) -> Vec<String> {
-    Vec::new()
 }
 
 /// The client writes a file out when it is closed, and cannot be asked to do so sooner.

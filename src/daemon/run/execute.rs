@@ -121,7 +121,8 @@ async fn keep(job: &Job, plan: &Plan) -> io::Result<(Report, [Vec<u8>; 2])> {
     Ok((report, [stdout, stderr].map(Gathered::into_bytes)))
 }
 
-async fn attempt(
+/// Like [`execute`], in one way alone.
+pub(crate) async fn attempt(
     home: &Home,
     venue: &impl Venue,
     job: &Job,

@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::execute::{Venue, execute};
 pub(crate) use self::{
+    execute::attempt,
     folder::remove_tree,
     stage::{Runs, is_anchor},
 };
@@ -167,7 +168,7 @@ pub struct Stage {
 
 /// Why a way will not do here.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Unfit(String);
+pub struct Unfit(pub(crate) String);
 
 /// A path that can be sent whatever its bytes are.
 #[derive(Clone, Default, Serialize, Deserialize)]

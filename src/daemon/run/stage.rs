@@ -14,6 +14,7 @@ use sandfs_core::{
     Actor, Error, ErrorKind, Loan, Policy, Result, Returned, Timestamp, Workspace, blocking,
 };
 use serde::{Deserialize, Serialize};
+use tokio::task::JoinHandle;
 
 use super::{
     Stage, Terms, Unfit, Via,
@@ -62,6 +63,8 @@ pub(crate) struct Runs {
     pub(super) layers: Layers,
     open: Mutex<HashMap<String, Slot>>,
     swept: Once,
+    /// Waits until the layers of the last run have expired.
+    next_trim: Mutex<Option<JoinHandle<()>>>,
 }
 
 fn bound(workspace: &Workspace, record: &Record) -> Result<Workspace> {
@@ -75,6 +78,7 @@ impl Runs {
             layers: Layers::default(),
             open: Mutex::default(),
             swept: Once::new(),
+            next_trim: Mutex::default(),
         })
     }
 
@@ -131,8 +135,13 @@ impl Runs {
             tokio::time::sleep(pause).await;
         }
         drop(service);
-        tokio::time::sleep(LIFETIME).await;
+        let runs = self.clone();
+        let trim = tokio::spawn(async move {
+            tokio::time::sleep(LIFETIME).await;
+            runs.layers.trim(LIFETIME);
+        });
         self.layers.trim(LIFETIME);
+        self.next_trim.lock().replace(trim).inspect(JoinHandle::abort);
     }
 
     pub async fn begin(
