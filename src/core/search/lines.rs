@@ -1,26 +1,19 @@
 //! Searching one file, with ripgrep's matcher and searcher.
 
-use std::{
-    borrow::Cow,
-    io::{self, Read},
-    sync::{Arc, Weak},
-};
+use std::{io, sync::Arc};
 
 use bytes::Bytes;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use serde::{Deserialize, Serialize};
-use tokio::runtime::Handle;
 
-use super::GrepQuery;
-use crate::{
-    Caller, Decoder, Error, ErrorKind, OpenFile, Result, TextStyle, WorkspacePath, blocking,
-    caller, quote, with_caller,
+use super::{
+    GrepQuery,
+    spans::{self, PART, Span},
 };
+use crate::{Error, ErrorKind, OpenFile, Result, TextStyle, WorkspacePath, quote};
 
-/// A larger file is searched in parts of this size.
-const PART: u64 = 1 << 20;
 /// The longest line that can be searched.
 const MAX_LINE: usize = 256 << 20;
 
@@ -95,49 +88,6 @@ impl Sink for Hits<'_> {
     }
 }
 
-/// A large file as text. The thread that searches also reads, because handing each part to another
-/// processor costs more than the search.
-struct Inlet {
-    file: OpenFile,
-    size: u64,
-    /// Where the next part starts.
-    offset: u64,
-    decoder: Decoder,
-    text: io::Cursor<Bytes>,
-    runtime: Handle,
-    caller: Option<Caller>,
-    /// Gone once nobody waits for the result.
-    wish: Weak<()>,
-    failure: Option<Error>,
-}
-
-impl Inlet {
-    fn take_in(&mut self, part: &Bytes) {
-        self.offset += PART;
-        self.text = io::Cursor::new(match self.decoder.feed(part, self.offset >= self.size) {
-            Cow::Borrowed(text) => part.slice_ref(text.as_bytes()),
-            Cow::Owned(text) => text.into(),
-        });
-    }
-}
-
-impl Read for Inlet {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let len = self.text.read(buffer)?;
-            if len > 0 || self.offset >= self.size || self.wish.strong_count() == 0 {
-                return Ok(len);
-            }
-            self.text = io::Cursor::default();
-            let read = with_caller(self.caller.clone(), self.file.read(self.offset, PART));
-            match self.runtime.block_on(read) {
-                Ok((part, _)) => self.take_in(&part),
-                Err(error) => (self.failure, self.size) = (Some(error), 0),
-            }
-        }
-    }
-}
-
 impl Finder {
     pub fn new(query: &GrepQuery) -> Result<Self> {
         let mut matcher = RegexMatcherBuilder::new();
@@ -183,23 +133,44 @@ impl Finder {
             let found = self.run(&file.path, |it, by, to| it.search_slice(by, text.as_bytes(), to));
             return found.map(Some);
         }
-        let (wish, mut finder, path) = (Arc::new(()), self.clone(), file.path.clone());
-        let mut inlet = Inlet {
-            file: file.clone(),
-            size: attr.size,
-            offset: 0,
-            decoder: Decoder::new(style),
-            text: io::Cursor::default(),
-            runtime: Handle::current(),
-            caller: caller(),
-            wish: Arc::downgrade(&wish),
-            failure: None,
+        Box::pin(self.search_large(file, part, attr.size, style)).await.map(Some)
+    }
+
+    async fn search_large(
+        &mut self,
+        file: &mut OpenFile,
+        first: Bytes,
+        size: u64,
+        style: TextStyle,
+    ) -> Result<Vec<Hit>> {
+        // Context would have to reach across a cut, and a source that is far away reads ahead.
+        let ranges = match self.searcher.after_context() == 0 && file.is_near() {
+            true => spans::cut(file, size, style).await?,
+            false => std::iter::once(0..size).collect(),
         };
-        inlet.take_in(&part);
-        let search = move || {
-            let found = finder.run(&path, |it, by, to| it.search_reader(by, &mut inlet, to));
-            inlet.failure.map_or(found, Err)
+        let (wish, mut first) = (Arc::new(()), Some(first));
+        let start = |range| {
+            let (mut span, first) = (Span::new(file, range, style, &wish), first.take());
+            let (mut finder, path) = (self.clone(), file.path.clone());
+            tokio::task::spawn_blocking(move || {
+                first.into_iter().for_each(|part| span.take_in(&part));
+                let found = finder.run(&path, |it, by, to| it.search_reader(by, &mut span, to));
+                span.failure.map_or(found, Err).map(|hits| (hits, span.lines))
+            })
         };
-        blocking(search).await.map(Some)
+        let (mut all, mut lines) = (Vec::new(), 0);
+        for search in Vec::from_iter(ranges.into_iter().map(start)) {
+            let left = self.limit - all.len().min(self.limit);
+            if left == 0 {
+                break;
+            }
+            let (hits, count) = search.await.map_err(|_| ErrorKind::Io)??;
+            let wanted = if lines == 0 { usize::MAX } else { left };
+            all.extend(
+                hits.into_iter().take(wanted).map(|hit| Hit { line: hit.line + lines, ..hit }),
+            );
+            lines += count;
+        }
+        Ok(all)
     }
 }

@@ -3,6 +3,7 @@
 mod grep;
 mod lines;
 mod patterns;
+mod spans;
 mod tree;
 
 pub(crate) use self::patterns::Patterns;

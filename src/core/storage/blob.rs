@@ -35,6 +35,10 @@ impl Blob {
     }
 }
 
+fn buffer(len: u64) -> Result<ReadBuffer> {
+    usize::try_from(len).ok().and_then(ReadBuffer::new).ok_or_else(|| Error::beyond_memory(len))
+}
+
 fn block_sums(address: u64, bytes: &[u8]) -> impl Iterator<Item = [u8; 4]> {
     let addresses = (address..).step_by(BLOCK as usize);
     addresses.zip(bytes.chunks(BLOCK as usize)).map(|(at, block)| checksum(at, block).to_le_bytes())
@@ -50,8 +54,7 @@ impl Heap {
         let [blocks, sums] = blob.footprint(offset, len);
         let segment = self.segment(blob.address)?;
         let split = (blocks.end - blocks.start) as usize;
-        let mut buffer = ReadBuffer::new(split + (sums.end - sums.start) as usize)
-            .ok_or_else(|| Error::beyond_memory(len))?;
+        let mut buffer = buffer(split as u64 + (sums.end - sums.start))?;
         // An adopted file has its sums in the next segment.
         let next = (blob.address == segment.start).then(|| self.segment(sums.start)).transpose()?;
         let holder = next.as_ref().unwrap_or(&segment);
@@ -88,9 +91,8 @@ impl Storage {
         let sums_len = Blob { address: 0, len }.end() - len;
         self.room.claim(sums_len)?;
         let Some([file, next]) = self.data.link(original, len, sums_len)? else { return Ok(None) };
-        let mut chunk = Vec::new();
         for offset in (0..len).step_by(CHUNK as usize) {
-            chunk.resize(CHUNK.min(len - offset) as usize, 0);
+            let mut chunk = buffer(CHUNK.min(len - offset))?;
             file.read(&mut chunk, file.start + offset)?;
             let sums = Vec::from_iter(block_sums(file.start + offset, &chunk).flatten());
             next.file
@@ -128,9 +130,8 @@ impl LargeBlob {
             self.segment.file.truncate(0).map_err(|e| Error::disk(&self.segment.name, e))?;
             return Ok(false);
         }
-        let mut chunk = Vec::new();
         for offset in (0..self.blob.len).step_by(CHUNK as usize) {
-            chunk.resize(CHUNK.min(self.blob.len - offset) as usize, 0);
+            let mut chunk = buffer(CHUNK.min(self.blob.len - offset))?;
             self.segment.read(&mut chunk, self.blob.address + offset)?;
             self.write_sums(offset, &chunk)?;
         }

@@ -33,6 +33,11 @@ impl OpenFile {
         self.read_part(offset, len).await
     }
 
+    /// Whether it is in the store, or in a source that is asked for each read, such as a folder.
+    pub(crate) fn is_near(&self) -> bool {
+        self.state.live().followed(self.ino).is_ok_and(|it| it.is_none_or(|it| it.root.mutable))
+    }
+
     /// Its size as last seen. Never waits.
     pub fn size(&self) -> u64 {
         self.state.live().attr(self.ino).map_or(0, |attr| attr.size)

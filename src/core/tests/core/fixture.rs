@@ -1,12 +1,10 @@
-//! A store that was written earlier, and is kept in `tests/fixtures/format-1`.
+//! The store of the first release, which is kept in `tests/fixtures/format-1` for good.
 //!
-//! Until format 1 is released it may change, and this writes the fixture again:
+//! A later format gets a folder of its own, which this writes once [`FOLDER`] names it:
 //!
 //! ```text
 //! SANDFS_WRITE_FIXTURE=1 cargo test -p sandfs-core --test core fixture
 //! ```
-//!
-//! A released format keeps its fixture for good, and the next one gets a folder of its own.
 
 use std::{fs, path::Path};
 
@@ -74,8 +72,7 @@ fn texts<const N: usize>(files: [(&str, &str); N]) -> Files {
 #[tokio::test]
 async fn a_store_of_format_1_opens() {
     if std::env::var_os("SANDFS_WRITE_FIXTURE").is_some() {
-        let _ = fs::remove_dir_all(FOLDER);
-        fs::create_dir_all(FOLDER).unwrap();
+        fs::create_dir(FOLDER).expect("a released fixture is never written again");
         for (name, bytes) in write_store().await {
             fs::write(Path::new(FOLDER).join(name), bytes).unwrap();
         }

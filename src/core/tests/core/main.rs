@@ -15,7 +15,9 @@ mod pins;
 mod probe;
 #[cfg(target_os = "linux")]
 mod real_dir;
+mod rereads;
 mod review;
+mod search;
 mod sim_disk;
 mod space;
 
