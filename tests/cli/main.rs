@@ -11,5 +11,6 @@ mod daemon;
 mod history;
 mod landing;
 mod memory;
+mod released;
 mod shares;
 mod workspaces;
