@@ -24,11 +24,9 @@ fn after_restart(daemon: &Daemon, work: impl FnOnce() -> Result<()>) -> Result<F
     let peak = daemon.peak_memory()?;
     daemon.run("daemon stop")?;
     let start = seconds(|| daemon.run("daemon start").map(drop))?;
-    let first = seconds(|| daemon.mount("data").map(drop))?;
     Ok(vec![
         ("peak memory", peak, "MiB"),
         (START, start, "s"),
-        ("then mount it", first, "s"),
         ("then walk it", seconds(work)?, "s"),
         ("peak memory after that", daemon.peak_memory()?, "MiB"),
     ])

@@ -121,6 +121,31 @@ async fn history(forks: bool) -> Result<()> {
     Ok(())
 }
 
+/// Reads of a snapshot go into no log, and are otherwise the same.
+async fn logged_reads() -> Result<()> {
+    let home = Home::open(TempDir::new()?)?;
+    let (live, mut files) = (home.store.create("w", Vec::new()).await?, Vec::new());
+    for i in 0..10_000 {
+        let path = format!("{}/{i}", i % 100);
+        live.write(&path, noise(1024)).await?;
+        files.push(live.stat(&path).await?.ino);
+    }
+    let past = live.at(&live.snapshot(None).await?.label()).await?;
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..21 {
+        for (workspace, times) in [&live, &past].into_iter().zip(&mut times) {
+            let began = Instant::now();
+            for &ino in &files {
+                workspace.nodes().read(ino, 0, 1024).await?;
+            }
+            times.push(began.elapsed().as_secs_f64() * 1e6 / files.len() as f64);
+        }
+    }
+    row("read one of 10,000 files by number, and log it", &times[0], "µs");
+    row("  with no log", &times[1], "µs");
+    Ok(())
+}
+
 /// The store's size over its live data, once it has been left alone, and after `gc`.
 async fn churn(what: &str, work: impl AsyncFn(&Store, &Workspace) -> Result<()>) -> Result<()> {
     let home = Home::open(TempDir::new()?)?;
@@ -144,6 +169,7 @@ pub async fn run() -> Result<()> {
     one_byte().await?;
     history(false).await?;
     history(true).await?;
+    logged_reads().await?;
     churn("10,000 rewrites", async |_, workspace| {
         for _ in 0..10_000 {
             workspace.write("0", noise(64 << 10)).await?;

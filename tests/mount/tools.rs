@@ -50,12 +50,15 @@ fn a_second_cargo_build_rebuilds_nothing() {
 #[test]
 fn pip_installs_into_a_venv() {
     let base = r"echo .venv > .gitignore; mkdir -p ../wheel/hello-1.dist-info; cd ../wheel
-        echo 'def main(): print(42)' > hello.py; cd hello-1.dist-info; touch RECORD
+        for n in {1..42}; do echo value = $n > part_$n.py; done
+        echo 'def main(): import part_42; print(part_42.value)' > hello.py; cd hello-1.dist-info; touch RECORD
         printf 'Metadata-Version: 2.1\nName: hello\nVersion: 1\n' > METADATA
         printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\n' > WHEEL
         printf '[console_scripts]\nhello = hello:main\n' > entry_points.txt
         cd ..; python3 -m zipfile -c ../hello-1-py3-none-any.whl *";
-    let install = "python3 -m venv .venv; .venv/bin/pip install -q --no-index ../hello-1-*.whl";
+    // The system's pip, since installing another takes an emulated processor many minutes.
+    let install = "python3 -m venv --without-pip --system-site-packages .venv
+                   .venv/bin/python -m pip install -q --no-index ../hello-1-*.whl";
     let sb = in_mount(base, &[install, "same $(.venv/bin/hello) 42"]);
     let changes = sb.run("changes ws");
     assert!(changes.stdout.is_empty() && changes.stderr.contains("ignored files"), "{changes:?}");
