@@ -11,6 +11,9 @@ use std::{
 const SENDS: u32 = 8;
 const SHORT: usize = 1024;
 const LONGEST: Duration = Duration::from_millis(5);
+/// On a busy machine a thread that sleeps is served sooner than one that gives way. So after a vigil
+/// has overrun, there is none for so many times as long.
+const REST: u32 = 100;
 
 pub(crate) struct Vigil {
     /// Takes what arrives. Empty where no vigil is allowed.
@@ -20,13 +23,15 @@ pub(crate) struct Vigil {
     last_send: Instant,
     /// Whether the last call came soon enough. A client that pauses costs one vigil in vain.
     is_due: bool,
+    rests_until: Instant,
 }
 
 impl Vigil {
     /// Only a thread that has nothing else to do is allowed one.
     pub fn new(is_allowed: bool) -> Self {
         let buffer = vec![0; if is_allowed { 16 << 10 } else { 0 }];
-        Self { buffer, send_time: Duration::ZERO, last_send: Instant::now(), is_due: false }
+        let now = Instant::now();
+        Self { buffer, send_time: Duration::ZERO, last_send: now, is_due: false, rests_until: now }
     }
 
     fn length(&self) -> Duration {
@@ -45,19 +50,23 @@ impl Vigil {
 
     /// Notes that the thread has slept until bytes came. Waking it is part of their delay.
     pub fn woken(&mut self) {
-        self.is_due = !self.buffer.is_empty() && self.last_send.elapsed() < self.length() * 2;
+        let now = Instant::now();
+        let is_quick = now - self.last_send < self.length() * 2;
+        self.is_due = is_quick && !self.buffer.is_empty() && now >= self.rests_until;
     }
 
     /// What a socket that never blocks gives before the vigil is over, which is no bytes at its end.
     pub fn keep(&mut self, mut socket: impl Read) -> io::Result<Option<&[u8]>> {
-        let end = self.last_send + self.length();
         while self.is_due {
             // Any other thread that wants this processor comes first.
             std::thread::yield_now();
+            let taken = self.last_send.elapsed();
+            self.is_due = taken < self.length();
+            if taken > self.length() * 4 {
+                self.rests_until = self.last_send + taken.min(LONGEST * 2) * REST;
+            }
             match socket.read(&mut self.buffer) {
-                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {
-                    self.is_due = Instant::now() < end;
-                }
+                Err(cause) if cause.kind() == io::ErrorKind::WouldBlock => {}
                 outcome => return Ok(Some(&self.buffer[..outcome?])),
             }
         }
@@ -76,4 +85,12 @@ fn only_a_quick_client_is_waited_for() {
         vigil.keep(&b"call"[..]).unwrap() == Some(b"call")
     };
     assert_eq!([hears(true, true), hears(true, false), hears(false, true)], [true, false, false]);
+}
+
+#[test]
+fn a_vigil_that_overran_is_followed_by_a_rest() {
+    let mut vigil = Vigil::new(true);
+    (vigil.is_due, vigil.last_send) = (true, Instant::now() - LONGEST * 2);
+    assert_eq!(vigil.keep(&b"call"[..]).unwrap(), Some(&b"call"[..]));
+    assert!(!vigil.is_due && vigil.rests_until == vigil.last_send + LONGEST * 2 * REST);
 }

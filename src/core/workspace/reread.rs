@@ -7,7 +7,10 @@ use bytes::Bytes;
 use quick_cache::{Equivalent, Weighter, sync::Cache};
 
 use super::{OpenFile, Workspace};
-use crate::{Ino, Result, WorkspacePath, tree::State};
+use crate::{
+    Ino, Result, WorkspacePath,
+    tree::{Backing, State, View},
+};
 
 const SMALL: u64 = 16 << 10;
 const MEMORY: u64 = 4 << 20;
@@ -44,6 +47,14 @@ impl Weighter<Key, Reread> for ByLength {
     }
 }
 
+/// Whether no source has a say in what reading the file gives.
+fn is_settled(view: View<'_>, ino: Ino) -> Result<bool> {
+    Ok(match view.followed(ino)? {
+        Some(found) => !found.root.mutable,
+        None => view.content(ino)?.extents().all(|it| matches!(it.1.backing, Backing::Stored(_))),
+    })
+}
+
 impl Workspace {
     /// What [`Self::read_whole`] would give, if that is at hand. Makes no system call.
     pub fn reread(&self, path: &WorkspacePath) -> Option<Bytes> {
@@ -62,9 +73,7 @@ impl Workspace {
     pub async fn read_whole(&self, mut file: OpenFile) -> Result<Bytes> {
         let (bytes, attr) = file.read_part(0, u64::MAX).await?;
         let OpenFile { state, ino, path, .. } = file;
-        let may_change =
-            || state.live().followed(ino).map(|it| it.is_some_and(|it| it.root.mutable));
-        if attr.size <= SMALL && !attr.is_unsized && !may_change()? {
+        if attr.size <= SMALL && !attr.is_unsized && is_settled(state.live(), ino)? {
             let new = || Cache::with(1024, MEMORY, ByLength, <_>::default(), <_>::default());
             // A copy, since they may be a part of something much larger.
             let (bytes, _state) = (Bytes::copy_from_slice(&bytes), Arc::downgrade(&state));

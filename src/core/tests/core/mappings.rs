@@ -122,7 +122,8 @@ async fn neither_a_failure_nor_a_time_out_is_remembered() {
         assert_eq!(kind(workspace.read("f").await), ErrorKind::TimedOut);
         assert_eq!(began.elapsed(), Probe::TIME_LIMIT);
         source.set(Mood::Answering);
-        assert_eq!(workspace.read("f").await.unwrap(), "base");
+        // A whole file would be kept in memory.
+        assert_eq!(workspace.read_range("f", 0, 9).await.unwrap().0, "base");
     }
 }
 
