@@ -22,6 +22,10 @@ IS_ROOT = os.geteuid() == 0
 PATIENCE = 120
 PIPES = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
 TEXT = {"encoding": "utf-8", "errors": "surrogateescape"}
+# Under nohup or in the background these are ignored, which commands would inherit.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 # The limit holds only in the new user namespace, where the program then has no capabilities.
 UNCONFINED = """#!/bin/sh
 exec unshare --map-current-user --keep-caps sh -ec '
