@@ -5,6 +5,7 @@ import os
 import pty
 import select
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -35,6 +36,11 @@ class Terminal:
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], slave)
         self.process = box.spawn("setsid", "--ctty", *words, **streams)
         os.close(slave)
+
+    def processes(self):
+        """The state and the name of each in its session."""
+        words = ["ps", "--sid", str(self.process.pid), "-o", "state=,comm="]
+        return subprocess.check_output(words, text=True).splitlines()
 
     def type(self, keys):
         os.write(self.master, keys.encode())
@@ -195,6 +201,9 @@ def test_the_outer_shell_stops_and_resumes_a_run(box):
     terminal.expect("ready-2")
     terminal.type("\x1a")
     terminal.expect("Stopped")
+    terminal.expect("read word")
+    # The outer shell waits only for its own child. Until the reader has stopped, it takes keys too.
+    box.until(lambda: "T sh" in terminal.processes())
     terminal.type("fg; exit\n")
     terminal.expect("read word")
     terminal.type("typed\n")

@@ -71,6 +71,13 @@ fn bound(workspace: &Workspace, record: &Record) -> Result<Workspace> {
     Ok(workspace.acting(record.actor.clone()).for_guest(Policy::new(record.terms.limits.clone())?))
 }
 
+impl Drop for Runs {
+    fn drop(&mut self) {
+        // These commands outlast a daemon that stops, and dropping a layer would remove its files.
+        std::mem::forget(std::mem::take(self.open.get_mut()));
+    }
+}
+
 impl Runs {
     pub fn new(sources: Sources) -> Arc<Self> {
         Arc::new(Self {
