@@ -90,13 +90,16 @@ impl Guard {
                 .and_then(|it| it.read_link().ok())
         };
         let (born, first) = (birth(self.pid), (self.mounts(), link()));
-        while born.is_some() && birth(self.pid) == born {
+        let lives = || born.is_some() && birth(self.pid) == born;
+        while lives() {
             std::thread::sleep(TICK);
-            if self.dir.is_some() && (self.mounts(), link()) != first {
+            // Once it has ended, the guard of its port may unmount first, and leave the folder.
+            if self.dir.is_some() && (self.mounts(), link()) != first && lives() {
                 return Ok(());
             }
         }
-        for (dir, _) in self.mounts() {
+        let is_own = |mount: &_| self.dir.is_none() || first.0.contains(mount);
+        for (dir, _) in self.mounts().into_iter().filter(is_own) {
             // Each time, this fails the calls that wait for the server that has gone.
             let is_gone = || {
                 let is_gone = unmount(&dir, Force::Abort).is_ok();
