@@ -1,4 +1,6 @@
 //! Options that several commands share.
+//!
+//! A doc comment on a group would become the help of every command that has it.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -15,7 +17,7 @@ use super::{
 };
 use crate::daemon::request::{Create, Offer, SourceAt, SourceName};
 
-/// What a new workspace is made of.
+// What a new workspace is made of.
 #[derive(clap::Args)]
 pub(super) struct SourceFlags {
     /// Also show SOURCE, which may be one file, at the path AT
@@ -25,7 +27,7 @@ pub(super) struct SourceFlags {
     pinning: PinFlags,
 }
 
-/// When a source's files are copied into the store.
+// When a source's files are copied into the store.
 #[derive(clap::Args)]
 pub(super) struct PinFlags {
     /// Copy the whole source into the store now, for a view that moves only when it is refreshed
@@ -42,7 +44,7 @@ impl PinFlags {
     }
 }
 
-/// The parts of a policy, but for `--read-only`, which `serve` also takes with no glob.
+// The parts of a policy, but for `--read-only`, which `serve` also takes with no glob.
 #[derive(clap::Args)]
 pub(super) struct PolicyFlags {
     /// Let these files only be made and added to
@@ -63,7 +65,7 @@ impl PolicyFlags {
     }
 }
 
-/// Which new files count as changes.
+// Which new files count as changes.
 #[derive(clap::Args)]
 pub(super) struct ScopeFlag {
     /// Include new files that .gitignore files ignore
@@ -112,7 +114,7 @@ impl SourceFlags {
     }
 }
 
-/// `SOURCE|WS`, with all that a source needs to become a workspace.
+// `SOURCE|WS`, with all that a source needs to become a workspace.
 #[derive(clap::Args)]
 pub(super) struct NamingFlags {
     /// The name of a new workspace [default: that of its mount folder, else of its source]
@@ -152,7 +154,7 @@ impl NamingFlags {
     }
 }
 
-/// How a workspace is offered.
+// How a workspace is offered.
 #[derive(clap::Args)]
 pub(super) struct ShareFlags {
     /// Refuse every change

@@ -130,3 +130,15 @@ fn the_daemon_goes_on_after_nonsense_on_either_socket() {
     assert_eq!(sb.remote("project").read("README.md").unwrap(), "readme\n");
     assert_eq!(sb.server(), server);
 }
+
+#[test]
+fn the_help_of_each_command_begins_with_its_own_summary() {
+    let sb = Sandbox::new();
+    let help = sb.ok("--help");
+    let listed = help.lines().skip_while(|it| *it != "Commands:").skip(1);
+    let listed = Vec::from_iter(listed.map_while(|line| line.trim().split_once(' ')));
+    assert!(listed.len() > 30, "{help}");
+    for (name, summary) in listed.into_iter().filter(|it| it.0 != "help") {
+        assert_eq!(sb.ok(&format!("{name} -h")).lines().next(), Some(summary.trim()));
+    }
+}
