@@ -19,10 +19,10 @@ use rustix::{
 };
 use sandfs_core::{Kind, Seal, Site, Version};
 
-use super::unless_gone;
 use super::{
     host::{IS_ROOT, open, open_file, stat},
     own_calls::{self, PASSING},
+    unless_gone,
 };
 
 /// A name in an open directory.

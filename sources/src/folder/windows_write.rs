@@ -12,8 +12,10 @@ use std::{
 use sandfs_core::{Kind, Seal, Site, Version, os_str};
 use windows_sys::Win32::Storage::FileSystem::{FILE_ADD_FILE, MOVEFILE_WRITE_THROUGH, MoveFileExW};
 
-use super::host::{check_way, open, stat};
-use super::unless_gone;
+use super::{
+    host::{check_way, open, stat},
+    unless_gone,
+};
 
 fn expect(path: &Path, version: Version) -> io::Result<()> {
     if stat(path)?.version == version { Ok(()) } else { Err(io::ErrorKind::AlreadyExists.into()) }
