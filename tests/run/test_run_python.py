@@ -204,3 +204,31 @@ def test_the_command_ends_with_its_interpreter(box, place, end):
     process.send_signal(end)
     assert process.wait(20) == -end
     box.until(lambda: not box.sleepers())
+
+
+# Its exit handler comes before the import, and so runs after that of sandfs.
+RUN_AT_EXIT = """
+import atexit, glob, sys, threading, time
+atexit.register(lambda: thread.join())
+import sandfs
+
+ws = sandfs.Workspace()
+for number in range(3000):
+    ws.write(f"/{number}", "x")
+count = lambda: print(len(ws.run(["ls"], via="overlay").stdout.split()))
+thread = threading.Thread(target=count, daemon=True)
+thread.start()
+while thread.is_alive() and not glob.glob(sys.argv[1] + "/commands/*/*/0"):
+    time.sleep(0.001)
+"""
+
+
+def test_a_run_that_is_being_prepared_at_exit_keeps_its_files(box):
+    ran = box.call(sys.executable, "-c", RUN_AT_EXIT, box.home)
+    assert (ran.stdout, ran.stderr) == ("3000\n", "")
+
+
+def test_the_exit_removes_what_was_kept_for_later_runs(box):
+    script = "import sandfs; ws = sandfs.Workspace(); ws.write('/kept', ''); ws.run(['true'])"
+    box.call(sys.executable, "-c", script)
+    assert not list(box.home.glob("commands/*/*/kept"))

@@ -124,9 +124,14 @@ impl Runs {
         self.layers.trim(Duration::ZERO);
     }
 
-    /// The same, for a process that is about to end. Blocks.
+    /// The same, for a process that is about to end. If another thread has a run under way, they
+    /// stay for the next process to sweep. Blocks.
     pub fn close(&self) {
-        self.layers.remove();
+        let open = self.open.lock();
+        let idle = open.values().map(|slot| slot.try_lock().ok().filter(|it| it.is_none()));
+        if let Some(_held) = idle.collect::<Option<Vec<_>>>() {
+            self.layers.remove();
+        }
     }
 
     async fn tend(self: Arc<Self>, service: Option<Arc<Service>>, folder: RunFolder) {
