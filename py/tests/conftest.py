@@ -189,8 +189,9 @@ class Python:
     def __init__(self, stack):
         self.stack = stack
 
-    def start(self, script, *arguments, interpreter=sys.executable, **options):
-        script = "import asyncio, os, sandfs, sys, threading, time\n" + textwrap.dedent(script)
+    def start(self, script, *arguments, interpreter=sys.executable, first="", **options):
+        imports = "import asyncio, os, sandfs, sys, threading, time"
+        script = "\n".join([first, imports, textwrap.dedent(script)])
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         words = [interpreter, "-c", script, *map(os.fspath, arguments)]
         process = self.stack.enter_context(subprocess.Popen(words, text=True, **pipes, **options))

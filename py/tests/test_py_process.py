@@ -74,6 +74,55 @@ def test_the_interpreter_exits_cleanly(python, ending):
     python(HUNG + textwrap.dedent(ENDINGS[ending]))
 
 
+# Exit handlers run in reverse order, so this one follows that of sandfs.
+CALL_LAST = "import atexit; atexit.register(lambda: last())"
+
+
+@pytest.mark.parametrize("source", ["plain", "async"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "ws.read(path)",
+        "asyncio.run(ws.aio.read(path))",
+        "ws.grep('x', os.path.dirname(path))",
+        "ws.copy(path, '/copy'); ws.read('/copy')",
+        "ws.run(['true'])",
+    ],
+)
+def test_a_daemon_thread_that_needs_a_source_at_exit_ends_silently(python, call, source):
+    script = f"""
+        path, exiting = "/{source}/a", threading.Event()
+        def work():
+            exiting.wait()
+            try:
+                {call}
+            except SystemExit:
+                print("ended")
+                raise
+        thread = threading.Thread(target=work, daemon=True)
+        thread.start()
+        def last():
+            exiting.set()
+            thread.join()
+    """
+    assert python(HUNG + textwrap.dedent(script), first=CALL_LAST) == "ended\n"
+
+
+def test_a_late_exit_handler_has_all_but_python_sources(python):
+    script = """
+        def last():
+            ws.write("/own", "whole")
+            print(ws.read_text("/own"))
+            try:
+                ws.read("/plain/a")
+            except OSError as error:
+                print(error)
+    """
+    own, error = python(HUNG + textwrap.dedent(script), first=CALL_LAST).splitlines()
+    assert own == "whole"
+    assert "the interpreter is exiting" in error
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -25,7 +25,7 @@ use tokio::{
 use crate::{
     arguments::{Data, Text},
     call::awaiting_loop,
-    errors::SourceFailure,
+    errors::{SourceFailure, TooLate},
     process::Process,
     results::Shown,
 };
@@ -141,11 +141,9 @@ impl Bridge {
                 }
             })
         });
-        let dropped = |_| {
-            io::Error::other(format!(
-                "{}.{method} was dropped, with its loop or the interpreter",
-                self.label
-            ))
+        let dropped = |_| match format!("{}.{method}", self.label) {
+            what if self.process.is_exiting() => io::Error::other(TooLate(what)),
+            what => io::Error::other(format!("{what} was dropped, with its event loop")),
         };
         timeout(self.time_limit, answer).await.map_err(|_| self.late(method))?.map_err(dropped)?
     }
