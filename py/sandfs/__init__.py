@@ -87,7 +87,21 @@ __all__ = [
     "Workspace",
 ]
 
-atexit.register(_native.before_exit)
+
+class _LastExitHandler:
+    """Acts when atexit lets go of it, which is after all handlers: they may need any thread."""
+
+    is_due = False
+
+    def __call__(self) -> None:
+        self.is_due = True
+
+    def __del__(self) -> None:
+        if self.is_due:
+            _native.before_exit()
+
+
+atexit.register(_LastExitHandler())
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_native.after_fork)
     os.register_at_fork(after_in_child=_bridge.after_fork)

@@ -13,17 +13,32 @@ import os
 import queue
 import threading
 from collections.abc import Awaitable, Callable, Iterable
-from concurrent.futures import Future
-from typing import Any, Optional
+from typing import Any, Protocol
 
 from sandfs._types import DirEntry
 
-Reply = Callable[[object, Optional[BaseException]], None]
 Loop = asyncio.AbstractEventLoop
 
 #: Seconds after which a thread with nothing to do ends, and a silent loop is taken for blocked.
 IDLE = 10.0
 STALLED = 0.5
+#: Seconds that a loop has for closing, after an `await` on it was cancelled.
+CLOSING = 0.5
+
+
+class Reply(Protocol):
+    """Takes a method's value or its error. Only the first call counts."""
+
+    def __call__(self, value: object, error: BaseException | None, /) -> None: ...
+    def is_wanted(self) -> bool: ...
+
+
+class Awaiting(Protocol):
+    """The `await` that needs a source."""
+
+    loop: Loop
+
+    def cancelled_for(self) -> float | None: ...
 
 
 class _Workers:
@@ -131,7 +146,7 @@ class Bridge:
         name: str,
         path: str,
         span: list[int],
-        awaiting: Loop | None,
+        awaiting: Awaiting | None,
         may_block: bool,
         reply: Reply,
     ) -> None:
@@ -147,18 +162,30 @@ class Bridge:
             # The native side has given up by then. This only stops the work.
             return check(await asyncio.wait_for(begun or method(path, *span), self._timeout * 1.5))
 
-        def relay(done: Future[object]) -> None:
+        def relay(done: asyncio.Task[object]) -> None:
             error = asyncio.CancelledError() if done.cancelled() else done.exception()
             reply(None if error else done.result(), error)
 
+        def launch(begun: Awaitable[object] | None) -> None:
+            here = asyncio.get_running_loop()
+            cancelled_for = awaiting.cancelled_for() if awaiting and awaiting.loop is here else None
+            pause = min(CLOSING, self._timeout / 2)
+            if cancelled_for is not None and cancelled_for < pause:
+                # asyncio.run ends by cancelling all tasks, and abandons one that begins after that.
+                own_loop().call_soon_threadsafe(own_loop().call_later, pause, schedule, begun)
+            elif reply.is_wanted():
+                asyncio.create_task(finish(begun)).add_done_callback(relay)
+            elif inspect.iscoroutine(begun):
+                begun.close()
+
         def schedule(begun: Awaitable[object] | None) -> None:
-            borrowed = awaiting if awaiting and awaiting.is_running() else None
-            call = asyncio.run_coroutine_threadsafe(
-                finish(begun), self._loop or borrowed or own_loop()
-            )
-            call.add_done_callback(relay)
+            borrowed = awaiting.loop if awaiting and awaiting.loop.is_running() else None
+            try:
+                (self._loop or borrowed or own_loop()).call_soon_threadsafe(launch, begun)
+            except RuntimeError as closed:
+                return reply(None, closed)
             if borrowed and may_block and self._loop is None:
-                rescue = _rescue(call, borrowed, lambda: finish(None), reply)
+                rescue = _rescue(borrowed, reply, lambda: launch(None))
                 asyncio.run_coroutine_threadsafe(rescue, own_loop())
 
         def run() -> None:
@@ -176,13 +203,11 @@ class Bridge:
             _workers.submit(run)
 
 
-async def _rescue(
-    call: Future[object], loop: Loop, again: Callable[[], Awaitable[object]], reply: Reply
-) -> None:
+async def _rescue(loop: Loop, reply: Reply, again: Callable[[], None]) -> None:
     """Makes a call once more, here, if its loop stalls: that may be blocked on this very call."""
-    while not call.done():
+    while reply.is_wanted():
         pulse = threading.Event()
         loop.call_soon_threadsafe(pulse.set)
         await asyncio.sleep(STALLED)
-        if not pulse.is_set() and not call.done():
-            return reply(await again(), None)
+        if not pulse.is_set():
+            return again()

@@ -13,7 +13,7 @@ use pyo3::{
 use sandfs::daemon::request::SourceName;
 use sandfs_core::WorkspacePath;
 
-use crate::errors::OrRaise;
+use crate::{errors::OrRaise, exit::Pass};
 
 /// A name or a path of any bytes: `str` as `os.fsdecode` gives it, `bytes`, or path-like.
 pub struct Text(pub Vec<u8>);
@@ -31,10 +31,11 @@ impl<'py> FromPyObject<'_, 'py> for Text {
                 Err(_) => escaped()?.extract(),
             };
         }
-        match object.cast::<PyBytes>() {
-            Ok(bytes) => Ok(Self(bytes.as_bytes().into())),
-            Err(_) => py.import("os")?.call_method1("fspath", (object,))?.extract(),
+        if let Ok(bytes) = object.cast::<PyBytes>() {
+            return Ok(Self(bytes.as_bytes().into()));
         }
+        let _pass = Pass::new(py);
+        py.import("os")?.call_method1("fspath", (object,))?.extract()
     }
 }
 
@@ -68,6 +69,7 @@ impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for Several<T> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let _pass = Pass::new(object.py());
         let one = |item: Bound<'py, PyAny>| item.extract::<T>().map_err(Into::into);
         let is_text = object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>();
         match object.try_iter() {
@@ -101,6 +103,7 @@ impl<'py> FromPyObject<'_, 'py> for Data {
         if object.is_instance_of::<PyString>() {
             return Ok(Self(object.extract::<Text>()?.0.into()));
         }
+        let _pass = Pass::new(object.py());
         match PyMemoryView::from(&object) {
             Ok(view) => view.call_method0("tobytes")?.extract(),
             Err(_) => Err(PyTypeError::new_err(format!(
@@ -118,6 +121,7 @@ impl<'py> FromPyObject<'_, 'py> for Label {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let _pass = Pass::new(object.py());
         let label = object.getattr("number").unwrap_or_else(|_| object.to_owned());
         let label =
             label.extract::<u64>().map(|number| number.to_string()).or_else(|_| label.extract());
@@ -132,6 +136,7 @@ impl<'py> FromPyObject<'_, 'py> for HostPath {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let _pass = Pass::new(object.py());
         let text: OsString =
             object.py().import("os")?.call_method1("fsdecode", (object,))?.extract()?;
         let empty = |_| PyValueError::new_err("the path is empty; the present folder is \".\"");

@@ -5,7 +5,6 @@ use std::{
     any::Any,
     cell::Cell,
     pin::{Pin, pin},
-    sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -21,7 +20,9 @@ use pyo3_async_runtimes::{TaskLocals, generic, get_running_loop};
 use sandfs_core::{Result, with_caller};
 
 use crate::{
+    awaiting::Await,
     errors::raised,
+    exit::{Pass, is_exiting},
     process::{Own, Process},
 };
 
@@ -56,7 +57,9 @@ pub fn drive<'py, T: Send + 'static>(
 ) -> Object<'py> {
     let process = Process::current()?;
     if !is_async {
-        return convert(py, block(py, process, pin!(work))?.map_err(|error| raised(py, error))?);
+        let outcome = block(py, process, pin!(work))?;
+        let _pass = Pass::new(py);
+        return convert(py, outcome.map_err(|error| raised(py, error))?);
     }
     let work: Work = Box::pin(async move {
         let outcome = work.await;
@@ -135,22 +138,18 @@ impl generic::Runtime for Threads {
     }
 }
 
+/// The work carries its own [`Await`], so nothing asks for these.
 impl generic::ContextExt for Threads {
-    fn scope<F, R>(locals: TaskLocals, work: F) -> Pin<Box<dyn Future<Output = R> + Send>>
+    fn scope<F, R>(_: TaskLocals, work: F) -> Pin<Box<dyn Future<Output = R> + Send>>
     where
         F: Future<Output = R> + Send + 'static,
     {
-        Box::pin(with_caller(Some(Arc::new(locals)), work))
+        Box::pin(work)
     }
 
     fn get_task_locals() -> Option<TaskLocals> {
-        sandfs_core::caller()?.downcast_ref().cloned()
+        None
     }
-}
-
-/// The event loop of the `await` that needs a source, if one does.
-pub fn awaiting_loop() -> Option<TaskLocals> {
-    <Threads as generic::ContextExt>::get_task_locals()
 }
 
 /// A coroutine. Like any other, it does nothing until it is awaited.
@@ -186,6 +185,7 @@ impl Call {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> Object<'py> {
+        let _pass = Pass::new(py);
         if let Some(waiting) = self.waiting(py) {
             return waiting.call_method0(intern!(py, "__next__"));
         }
@@ -194,17 +194,20 @@ impl Call {
         }
         let spent = || PyRuntimeError::new_err("cannot reuse already awaited coroutine");
         let (mut work, process) = (self.work.take().ok_or_else(spent)?, self.work.process);
-        let locals = TaskLocals::new(get_running_loop(py)?);
-        let first = with_caller(Some(Arc::new(locals.clone())), work.as_mut());
+        let event_loop = get_running_loop(py)?;
+        let this = Await::on(&event_loop);
+        let first = with_caller(Some(this.clone()), work.as_mut());
         if let Poll::Ready(late) = poll_here(process, pin!(first)) {
             return Err(returning(late.0(py)?));
         }
-        if process.is_exiting() {
+        if is_exiting() {
             // No other thread may wake the loop now.
             return Err(returning(block(py, process, work.as_mut())?.0(py)?));
         }
-        let work = async { Ok(work.await) };
+        let work = with_caller(Some(this.clone()), async { Ok(work.await) });
+        let locals = TaskLocals::new(event_loop);
         let future = generic::future_into_py_with_locals::<Threads, _, _>(py, locals, work)?;
+        this.future.get_or_init(|| future.clone().unbind());
         let waiting = future.call_method0(intern!(py, "__await__"))?;
         *self.waiting.lock() = Some(waiting.clone().unbind());
         waiting.call_method0(intern!(py, "__next__"))
@@ -231,7 +234,9 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        if self.work.take().is_some() {
+        if self.work.take().is_some()
+            && let Some(_pass) = Pass::try_new()
+        {
             Python::try_attach(|py| {
                 // It may be dropped while an exception is on its way, which must go on.
                 let pending = PyErr::take(py);

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use pyo3::{
-    exceptions::{PySystemExit, PyValueError},
-    prelude::*,
-};
+use pyo3::{exceptions::PyValueError, prelude::*};
 use sandfs_core::{Error, ErrorKind};
 
-use crate::results::{make, text};
+use crate::{
+    exit::Pass,
+    results::{make, text},
+};
 
 /// What a Python source raised, with its text, which is so known without the GIL.
 #[derive(Debug)]
@@ -21,19 +21,6 @@ impl fmt::Display for SourceFailure {
 }
 
 impl std::error::Error for SourceFailure {}
-
-/// A method of a Python source, such as `Tickets.read`, that was needed too late.
-#[derive(Debug)]
-pub struct TooLate(pub String);
-
-impl fmt::Display for TooLate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let advice = "register your exit handler after importing sandfs";
-        write!(f, "{} cannot be called, as the interpreter is exiting; {advice}", self.0)
-    }
-}
-
-impl std::error::Error for TooLate {}
 
 /// The name of its `errno`; `None` for a wrong argument.
 fn errno(error: &Error) -> Option<&'static str> {
@@ -76,19 +63,11 @@ fn exception(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
     }))
 }
 
-fn is_daemon_thread(py: Python<'_>) -> PyResult<bool> {
-    py.import("threading")?.call_method0("current_thread")?.getattr("daemon")?.extract()
-}
-
 pub fn raised(py: Python<'_>, error: Error) -> PyErr {
-    let cause = error.io_cause().and_then(std::io::Error::get_ref);
-    // The exit ends such a thread anyway. Any other exception would print a traceback, and
-    // stopping the thread here would hang an exit handler that joins it.
-    if cause.is_some_and(|it| it.is::<TooLate>()) && is_daemon_thread(py).unwrap_or(false) {
-        return PySystemExit::new_err(error.to_string());
-    }
+    let _pass = Pass::new(py);
     let raised = exception(py, &error).unwrap_or_else(|other| other);
-    if let Some(SourceFailure(cause, _)) = cause.and_then(|it| it.downcast_ref()) {
+    let cause = error.io_cause().and_then(|cause| cause.get_ref()?.downcast_ref::<SourceFailure>());
+    if let Some(SourceFailure(cause, _)) = cause {
         raised.set_cause(py, Some(cause.clone_ref(py)));
     }
     raised

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use crate::{
     call::{Object, drive},
     errors::raised,
+    exit::Pass,
     place::{Line, to_its_end},
     process::{Own, Process},
     results::{none, shown},
@@ -109,6 +110,7 @@ impl Feed {
 
     /// The entries so far; `None` after the last. Raises if the feed broke off.
     fn take<'py>(&self, py: Python<'py>) -> Object<'py> {
+        let _pass = Pass::new(py);
         let (mut entries, mut end) = (Vec::new(), Some(Ok(())));
         self.0.get().inspect(|unread| {
             unread.send_if_modified(|it| {

@@ -2,8 +2,10 @@
 //! whether a call returns its result or something to await.
 
 mod arguments;
+mod awaiting;
 mod call;
 mod errors;
+mod exit;
 mod handle;
 mod held;
 mod place;

@@ -8,7 +8,6 @@ use std::{
         Arc, OnceLock,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
-    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -18,7 +17,10 @@ use sandfs_core::{Actor, Door, Result};
 use sandfs_sources::Environment;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::source::Contents;
+use crate::{
+    exit::{self, Pass},
+    source::Contents,
+};
 
 /// How many forks lie between this process and the one that imported the module.
 static DEPTH: AtomicUsize = AtomicUsize::new(0);
@@ -35,9 +37,6 @@ pub struct Process {
     environment: Environment,
     local: OnceLock<Local>,
     pools: Mutex<HashMap<PathBuf, Arc<Pool>>>,
-    is_exiting: AtomicBool,
-    /// How many of the runtime's threads are in the interpreter, or on their way in.
-    attached: AtomicUsize,
 }
 
 impl Process {
@@ -50,30 +49,16 @@ impl Process {
         let runtime = Builder::new_multi_thread().thread_name("sandfs").enable_all().build()?;
         let client = std::env::var("SANDFS_CLIENT").ok().filter(|name| !name.is_empty());
         let client = client.unwrap_or_else(|| format!("pid {}", std::process::id())).into();
-        let (may_block, local, pools, is_exiting, attached) = Default::default();
+        let (may_block, local, pools) = Default::default();
         let (actor, contents) = (Actor { door: Door::Python, client }, Contents::default());
         let environment = Environment::current();
-        let process = Self {
-            depth,
-            runtime,
-            actor,
-            contents,
-            may_block,
-            environment,
-            local,
-            pools,
-            is_exiting,
-            attached,
-        };
+        let process =
+            Self { depth, runtime, actor, contents, may_block, environment, local, pools };
         Ok(slot.get_or_init(|| Box::leak(Box::new(process))))
     }
 
     pub fn is_current(&self) -> bool {
         self.depth == DEPTH.load(SeqCst)
-    }
-
-    pub fn is_exiting(&self) -> bool {
-        self.is_exiting.load(SeqCst)
     }
 
     pub fn local(&self) -> Result<&Local> {
@@ -107,17 +92,16 @@ impl Process {
         work: impl FnOnce() + Send + 'static,
     ) -> tokio::task::JoinHandle<()> {
         self.runtime.spawn_blocking(|| {
-            self.attached.fetch_add(1, SeqCst);
-            if !self.is_exiting() {
+            if let Some(_pass) = Pass::try_new() {
                 work();
             }
-            self.attached.fetch_sub(1, SeqCst);
         })
     }
 }
 
 /// Sees to it that the `sandfs` command is known, for the daemon and for helpers.
 pub fn find_program(py: Python<'_>) -> PyResult<()> {
+    let _pass = Pass::new(py);
     set_program(py.import("sandfs._program")?.call_method0("find")?.extract()?);
     Ok(())
 }
@@ -126,19 +110,16 @@ pub fn find_program(py: Python<'_>) -> PyResult<()> {
 #[pyfunction]
 pub fn after_fork() {
     DEPTH.fetch_add(1, SeqCst);
+    exit::after_fork();
 }
 
-/// Called when the interpreter begins to exit.
+/// Called when the interpreter has run its last exit handler.
 #[pyfunction]
 pub fn before_exit(py: Python<'_>) {
-    let Some(process) = ALL.get(DEPTH.load(SeqCst)).and_then(OnceLock::get) else { return };
-    process.is_exiting.store(true, SeqCst);
-    let began = Instant::now();
+    let process = ALL.get(DEPTH.load(SeqCst)).and_then(OnceLock::get);
     py.detach(|| {
-        process.local_if_used().inspect(|local| local.close());
-        while process.attached.load(SeqCst) > 0 && began.elapsed() < Duration::from_secs(5) {
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        exit::begin();
+        process.and_then(|it| it.local_if_used()).inspect(|local| local.close());
     });
 }
 

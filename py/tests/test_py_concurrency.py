@@ -113,6 +113,23 @@ def test_a_cancelled_read_leaves_other_readers_whole(files):
     asyncio.run(main(sandfs.AsyncWorkspace()))
 
 
+def test_a_cancelled_pull_goes_on_with_its_source_on_the_same_loop(async_files, tmp_path):
+    source = async_files({"/a": "a", "/b": "b"})
+    source.gate.clear()
+
+    async def main(ws):
+        await ws.mount("/s", source, max_concurrency=1)
+        task = asyncio.create_task(ws.pull("/s", "out"))
+        await asyncio.to_thread(source.entered.wait)
+        task.cancel()
+        source.gate.set()
+        while not all((tmp_path / "out" / name).exists() for name in "ab"):
+            await asyncio.sleep(0.01)
+        assert source.loops == [asyncio.get_running_loop()] * 2
+
+    asyncio.run(asyncio.wait_for(main(sandfs.AsyncWorkspace()), 60))
+
+
 def test_a_cancelled_write_is_whole_or_not_there(plain):
     contents = [bytes([n]) * 400_000 for n in range(12)]
 

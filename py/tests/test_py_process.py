@@ -74,53 +74,106 @@ def test_the_interpreter_exits_cleanly(python, ending):
     python(HUNG + textwrap.dedent(ENDINGS[ending]))
 
 
-# Exit handlers run in reverse order, so this one follows that of sandfs.
-CALL_LAST = "import atexit; atexit.register(lambda: last())"
+# It lets go of the GIL while the interpreter is being taken down, so that other threads ask for it.
+LINGER = """
+class Linger:
+    def __del__(self, sleep=time.sleep): sleep(0.3)
+sys.linger = Linger()
+"""
 
 
-@pytest.mark.parametrize("source", ["plain", "async"])
 @pytest.mark.parametrize(
     "call",
     [
-        "ws.read(path)",
-        "asyncio.run(ws.aio.read(path))",
-        "ws.grep('x', os.path.dirname(path))",
-        "ws.copy(path, '/copy'); ws.read('/copy')",
-        "ws.run(['true'])",
+        "ws.list('/many')",
+        "asyncio.run(ws.aio.list('/many'))",
+        "ws.exists(Slow())",
+        "ws.diff(paths=(os.fspath(Slow()) for _ in range(2)))",
+        "ws.fork().mount('/slow', Slow())",
+        "ws.refresh()",
+        "asyncio.run(ws.aio.refresh())",
     ],
 )
-def test_a_daemon_thread_that_needs_a_source_at_exit_ends_silently(python, call, source):
+def test_a_daemon_thread_in_a_call_at_exit_neither_crashes_nor_complains(python, call):
     script = f"""
-        path, exiting = "/{source}/a", threading.Event()
+        class Slow:
+            def __fspath__(self):
+                time.sleep(0.02)
+                return "."
+        class Quick:
+            async def list(self, path): return [sandfs.DirEntry("a")]
+            def read(self, path): return ""
+
+        ws, again = sandfs.Workspace(), threading.Event()
+        ws.mount("/many", sandfs.MemorySource({{str(it): "" for it in range(5000)}}))
+        ws.mount("/quick", Quick())
+        ws.read("/quick/a")
         def work():
-            exiting.wait()
-            try:
+            while True:
                 {call}
-            except SystemExit:
-                print("ended")
-                raise
+                again.set()
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        again.wait()
+    """
+    python(textwrap.dedent(script) + LINGER)
+
+
+def test_exit_handlers_have_sources_and_threads_and_finalizers_the_rest(python):
+    script = """
+        class Source:
+            async def list(self, path): return [sandfs.DirEntry(it) for it in "ab"]
+            def read(self, path): return path
+
+        ws, exiting = sandfs.Workspace(), threading.Event()
+        ws.mount("/", Source())
+        work = lambda: exiting.wait() and ws.write("/copy", ws.read("/a"))
         thread = threading.Thread(target=work, daemon=True)
         thread.start()
         def last():
             exiting.set()
             thread.join()
+
+        class Finalizer:
+            def __del__(self, ws=ws, write=os.write):
+                write(1, ws.read("/copy"))
+                try:
+                    ws.read("/b")
+                except OSError as error:
+                    write(1, b" " + error.strerror.encode())
+        atexit.register(id, Finalizer())
     """
-    assert python(HUNG + textwrap.dedent(script), first=CALL_LAST) == "ended\n"
+    # Handlers run in reverse order, so this one follows that of sandfs.
+    output = python(script, first="import atexit; atexit.register(lambda: last())")
+    assert output.startswith("/a ") and "the interpreter is exiting" in output
 
 
-def test_a_late_exit_handler_has_all_but_python_sources(python):
-    script = """
-        def last():
-            ws.write("/own", "whole")
-            print(ws.read_text("/own"))
-            try:
-                ws.read("/plain/a")
-            except OSError as error:
-                print(error)
-    """
-    own, error = python(HUNG + textwrap.dedent(script), first=CALL_LAST).splitlines()
-    assert own == "whole"
-    assert "the interpreter is exiting" in error
+def test_no_source_begins_on_a_loop_that_is_closing(python):
+    python("""
+        import gc
+        sandfs._bridge.CLOSING = 100
+        listing, cancelled, reading = (threading.Event() for _ in range(3))
+
+        class Source:
+            def list(self, path):
+                listing.set()
+                cancelled.wait()
+                return [sandfs.DirEntry("a")]
+            async def read(self, path):
+                reading.set()
+                await asyncio.sleep(1000)
+
+        async def main(ws):
+            await ws.mount("/", Source(), timeout=1000)
+            asyncio.create_task(ws.grep("x")).add_done_callback(lambda _: cancelled.set())
+            await asyncio.to_thread(listing.wait)
+            # The loop runs on until its executor has ended.
+            asyncio.get_running_loop().run_in_executor(None, reading.wait, 0.5)
+
+        asyncio.run(main(sandfs.AsyncWorkspace()))
+        gc.collect()
+        assert not reading.is_set()
+    """)
 
 
 @pytest.mark.parametrize(

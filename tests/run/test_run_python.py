@@ -206,26 +206,28 @@ def test_the_command_ends_with_its_interpreter(box, place, end):
     box.until(lambda: not box.sleepers())
 
 
-# Its exit handler comes before the import, and so runs after that of sandfs.
 RUN_AT_EXIT = """
-import atexit, glob, sys, threading, time
-atexit.register(lambda: thread.join())
-import sandfs
+import glob, sandfs, sys, threading, time
 
-ws = sandfs.Workspace()
-for number in range(3000):
-    ws.write(f"/{number}", "x")
-count = lambda: print(len(ws.run(["ls"], via="overlay").stdout.split()))
-thread = threading.Thread(target=count, daemon=True)
-thread.start()
-while thread.is_alive() and not glob.glob(sys.argv[1] + "/commands/*/*/0"):
-    time.sleep(0.001)
+class Hung:
+    def list(self, path): return [sandfs.DirEntry("a", size=1)]
+    def read(self, path): entered.set(), time.sleep(1000)
+
+ws, entered = sandfs.Workspace(), threading.Event()
+ws.write("/early", "")
+ws.mount("/late", Hung(), timeout=1000)
+threading.Thread(target=lambda: ws.run(["true"], via="overlay"), daemon=True).start()
+entered.wait()
+while not glob.glob(sys.argv[1] + "/commands/*/*/early"):
+    time.sleep(0.01)
 """
 
 
-def test_a_run_that_is_being_prepared_at_exit_keeps_its_files(box):
-    ran = box.call(sys.executable, "-c", RUN_AT_EXIT, box.home)
-    assert (ran.stdout, ran.stderr) == ("3000\n", "")
+def test_the_exit_leaves_the_files_of_a_run_that_is_under_way_for_later(box):
+    assert box.call(sys.executable, "-c", RUN_AT_EXIT, box.home).stderr == ""
+    (left,) = box.home.glob("commands/*/*/early")
+    box.call(sys.executable, "-c", "import sandfs; sandfs.Workspace().run(['sleep', '1'])")
+    box.until(lambda: not left.exists())
 
 
 def test_the_exit_removes_what_was_kept_for_later_runs(box):

@@ -11,6 +11,7 @@ use crate::{
     arguments::Label,
     call::{Object, block},
     errors::OrRaise,
+    exit::Pass,
     held::{Feed, Held},
     place::Place,
     process::Process,
@@ -24,6 +25,7 @@ impl Handle {
         begin: &str,
         arguments: impl IntoPyObject<'py>,
     ) -> Object<'py> {
+        let _pass = Pass::new(this.py());
         let arguments = (this.getattr(begin)?, arguments, this.get().is_async);
         this.py().import("sandfs._scopes")?.call_method1("Scope", arguments)
     }
@@ -96,6 +98,7 @@ impl Handle {
             line.ask(Watch { name: place.name() }).await.map(|()| line)
         });
         let feed = Feed::make(py, block(py, Process::current()?, work)?.or_raise(py)?)?;
+        let _pass = Pass::new(py);
         py.import("sandfs._changes")?.call_method1("Subscription", (feed, callback, self.is_async))
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     arguments::{Data, HostPath, Path, Several, filter, seconds},
     call::Object,
     errors::OrRaise,
+    exit::Pass,
     place::{Place, to_its_end},
     results::{class, make, none, shown},
     source::PythonSource,
@@ -45,6 +46,7 @@ fn name_of(source: &Bound<'_, PyAny>) -> PyResult<SourceName> {
 impl<'py> Given<'py> {
     pub fn of(source: &Bound<'py, PyAny>) -> PyResult<Self> {
         let py = source.py();
+        let _pass = Pass::new(py);
         let flag = |name| source.getattr(name)?.is_truthy();
         if source.is_instance_of::<PyString>() || source.hasattr("__fspath__")? {
             return Ok(Self::Named(source.extract::<HostPath>()?.into(), None));
@@ -135,6 +137,7 @@ impl Handle {
         let (mut named, mut own) = (None, None);
         match Given::of(&source)? {
             Given::Object(object) if !self.saved() => {
+                let _pass = Pass::new(py);
                 let arguments = (object, r#loop, time_limit.as_secs_f64());
                 let bridge = py.import("sandfs._bridge")?.call_method1("Bridge", arguments)?;
                 own = Some(Arc::new(PythonSource::new(bridge, time_limit, max_concurrency)?));

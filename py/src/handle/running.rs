@@ -13,6 +13,7 @@ use super::Handle;
 use crate::{
     arguments::{Data, HostPath, Path, Several, choice, seconds},
     call::Object,
+    exit::Pass,
     place::Place,
     process::find_program,
     results::{Shown, make, text},
@@ -24,6 +25,7 @@ fn words(command: &Bound<'_, PyAny>) -> PyResult<Vec<OsString>> {
             "command is a list of words; for a script, give [\"sh\", \"-c\", script]",
         ));
     }
+    let _pass = Pass::new(command.py());
     let os = command.py().import("os")?;
     command.try_iter()?.map(|word| os.call_method1("fsdecode", (word?,))?.extract()).collect()
 }

@@ -19,6 +19,7 @@ use crate::{
     arguments::{Data, HostPath, Path, Several, seconds},
     call::Object,
     errors::OrRaise,
+    exit::Pass,
     held::Held,
     place::{Place, to_its_end},
     process::find_program,
@@ -204,6 +205,7 @@ impl Handle {
                 none,
             );
         };
+        let _pass = Pass::new(py);
         let address = listen_address(&http.str()?.to_cow()?).map_err(PyValueError::new_err)?;
         let token =
             token.or_else(|| std::env::var("SANDFS_MCP_TOKEN").ok().filter(|it| !it.is_empty()));

@@ -24,8 +24,9 @@ use tokio::{
 
 use crate::{
     arguments::{Data, Text},
-    call::awaiting_loop,
-    errors::{SourceFailure, TooLate},
+    awaiting::Awaiting,
+    errors::SourceFailure,
+    exit::{Pass, is_exiting},
     process::Process,
     results::Shown,
 };
@@ -74,10 +75,16 @@ impl Reply {
 #[pymethods]
 impl Reply {
     fn __call__(&self, value: Bound<'_, PyAny>, error: Option<Bound<'_, PyAny>>) {
+        let _pass = Pass::new(value.py());
         self.send(
             value.py(),
             error.map_or_else(|| value.extract(), |it| Err(PyErr::from_value(it))),
         );
+    }
+
+    /// False once it was called, and once its caller has given up.
+    fn is_wanted(&self) -> bool {
+        self.waiting.lock().as_ref().is_some_and(|(sender, _)| !sender.is_closed())
     }
 }
 
@@ -123,12 +130,11 @@ impl Bridge {
             what: format!("{}.{method}", self.label),
             is_listing: method == "list",
         };
-        let (object, path, awaiting) = (self.object.clone(), path.clone(), awaiting_loop());
+        let (object, path, awaiting) = (self.object.clone(), path.clone(), Awaiting::current());
         let may_block = self.process.may_block.load(Relaxed);
         self.process.in_python(move || {
             Python::attach(|py| {
                 let Ok(reply) = Bound::new(py, reply) else { return };
-                let awaiting = awaiting.as_ref().map(|locals| locals.event_loop(py));
                 let start = |path| {
                     object.call_method1(
                         py,
@@ -141,9 +147,10 @@ impl Bridge {
                 }
             })
         });
-        let dropped = |_| match format!("{}.{method}", self.label) {
-            what if self.process.is_exiting() => io::Error::other(TooLate(what)),
-            what => io::Error::other(format!("{what} was dropped, with its event loop")),
+        let dropped = |_| {
+            let cause =
+                if is_exiting() { "the interpreter is exiting" } else { "its loop was closed" };
+            io::Error::other(format!("{}.{method} gave no answer, as {cause}", self.label))
         };
         timeout(self.time_limit, answer).await.map_err(|_| self.late(method))?.map_err(dropped)?
     }
