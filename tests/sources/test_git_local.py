@@ -82,6 +82,7 @@ def test_any_revision(box, repo, place):
     first = repo.commit({"which": "first"})
     repo("tag", "light")
     repo("tag", "-a", "v1.0", "-m", "A release")
+    repo("tag", "-a", "of-a-tag", "v1.0", "-m", "Approved")
     repo.commit({"which": "second"})
     repo("branch", "feature/x")
     repo.commit({"which": "third"})
@@ -90,6 +91,7 @@ def test_any_revision(box, repo, place):
         "second": ["#feature/x", "@HEAD^"],
         "third": ["", "@main"],
     }
+    revisions["first"] += ["@of-a-tag", f"@{repo.id('v1.0')}", f"@{repo.id('of-a-tag')}"]
     box.run("create", "ws")
     for which, suffixes in revisions.items():
         for number, suffix in enumerate(suffixes):
@@ -159,7 +161,9 @@ def test_a_frozen_workspace_and_a_written_file_outlive_the_repository(box, repo)
 
 
 def test_a_bad_revision_is_named_and_makes_no_workspace(box, repo, place):
-    for revision in ["absent", "main~9", "0" * 40, "abcdef", "--all", repo.id("HEAD:README.md")]:
+    repo("tag", "-a", "of-a-tree", "HEAD^{tree}", "-m", "No commit")
+    others = ["of-a-tree", repo.id("of-a-tree"), repo.id("HEAD:README.md")]
+    for revision in ["absent", "main~9", "0" * 40, "abcdef", "--all", *others]:
         assert revision in box.error("create", "ws", f"git:{place}#{revision}")
     assert "revision" in box.error("create", "ws", f"git:{place}@")
     assert box.json("list") == []

@@ -90,6 +90,20 @@ def test_a_branch_is_looked_up_each_time_and_files_are_shared(box, repo, server,
     assert box.texts() == PROJECT
 
 
+@pytest.mark.parametrize("old", [False, True])
+def test_the_id_of_a_tag_stands_for_its_commit_also_offline(box, repo, server, url, old):
+    repo("tag", "-a", "v1.0", "-m", "A release")
+    server.old = old
+    box.create(f"git:{url}@{repo.id('v1.0')}")
+    assert box.texts() == PROJECT
+    assert Repository(box.copy()).id() == repo.id()
+    box.restart()
+    server.fault = "die"
+    box.create(f"git:{url}@{repo.id('v1.0')}", name="by-tag")
+    box.create(f"git:{url}@{repo.id()}", name="by-commit")
+    assert box.texts() == box.texts("by-tag") == box.texts("by-commit") == PROJECT
+
+
 def test_offline_a_known_commit_mounts_and_cached_files_read(box, repo, server, url):
     box.create(f"git:{url}")
     box.sh("cat src/app.py")

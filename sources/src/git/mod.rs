@@ -163,11 +163,7 @@ impl GitSource {
         let (repository, objects) = match url_of(repository) {
             Some(url) => {
                 let remote = Remote::new(url, Some(environment), opener);
-                let (id, name) = remote.resolve(revision)?;
-                let (url, mut objects) =
-                    (remote.url.clone(), Objects::of_remote(remote, id, opener));
-                objects.name = name;
-                (OsString::from(url), objects)
+                (OsString::from(&remote.url), Objects::of_revision(remote, revision, opener)?)
             }
             None => {
                 let named = |cause| {

@@ -85,8 +85,6 @@ pub(super) struct Objects {
     pub commit: ObjectId,
     pub local: Option<ThreadSafeRepository>,
     pub remote: Option<Remote>,
-    /// The ref by which the server knew the commit.
-    pub name: Option<String>,
     pub opener: Opener,
     skeleton: Mutex<Option<Arc<Skeleton>>>,
     sizes: quick_cache::sync::Cache<ObjectId, u64>,
@@ -101,13 +99,37 @@ impl Objects {
         remote: Option<Remote>,
         opener: &Opener,
     ) -> Self {
-        let (name, skeleton, unpacking) = Default::default();
+        let (skeleton, unpacking) = Default::default();
         let sizes = quick_cache::sync::Cache::new(1 << 16);
-        Self { commit, local, remote, name, opener: opener.clone(), skeleton, sizes, unpacking }
+        Self { commit, local, remote, opener: opener.clone(), skeleton, sizes, unpacking }
     }
 
     pub fn of_remote(remote: Remote, commit: ObjectId, opener: &Opener) -> Self {
         Self::with(commit, None, Some(remote), opener)
+    }
+
+    /// The commit that `revision` stands for on a server now. Its trees are fetched unless cached.
+    pub fn of_revision(remote: Remote, revision: &str, opener: &Opener) -> io::Result<Self> {
+        let ((id, name), cache) = (remote.resolve(revision)?, opener.cache());
+        // A full id may be an annotated tag's, which only the fetched object tells.
+        let target = key(id).part("target", 0);
+        let tagged = cache.get(target).and_then(|it| ObjectId::try_from(&it[..]).ok());
+        let mut objects = Self::of_remote(remote.clone(), tagged.unwrap_or(id), opener);
+        let skeleton = match objects.cached_skeleton() {
+            Some(skeleton) => skeleton,
+            None => {
+                let scratch = remote.fetch_commit(id, name.as_deref(), false)?;
+                let fetched = scratch.open()?;
+                objects.commit = resolve(&fetched, &remote.url, &id.to_string())
+                    .map_err(|_| no_revision(&remote.url, revision))?;
+                if objects.commit != id {
+                    cache.put(target, objects.commit.as_bytes());
+                }
+                objects.keep_skeleton(&fetched)?
+            }
+        };
+        *objects.skeleton.get_mut() = Some(Arc::new(skeleton));
+        Ok(objects)
     }
 
     pub fn of_local(
@@ -174,27 +196,32 @@ impl Objects {
         Ok(skeleton)
     }
 
+    fn cached_skeleton(&self) -> Option<Skeleton> {
+        let saved = self.opener.cache().get(key(self.commit).part("trees", 0))?;
+        let all: Vec<(&[u8], &[u8])> = postcard::from_bytes(&saved).ok()?;
+        all.into_iter()
+            .map(|(id, bytes)| Some((ObjectId::try_from(id).ok()?, saved.slice_ref(bytes))))
+            .collect()
+    }
+
+    fn keep_skeleton(&self, fetched: &Repository) -> io::Result<Skeleton> {
+        let skeleton = self.harvest(fetched)?;
+        let all: Vec<_> = skeleton.iter().map(|(id, bytes)| (id.as_bytes(), bytes)).collect();
+        let saved = postcard::to_stdvec(&all).map_err(io::Error::other)?;
+        self.opener.cache().put(key(self.commit).part("trees", 0), &saved);
+        Ok(skeleton)
+    }
+
     fn skeleton(&self, remote: &Remote) -> io::Result<Arc<Skeleton>> {
-        let (mut loaded, cache, key) =
-            (self.skeleton.lock(), self.opener.cache(), key(self.commit).part("trees", 0));
+        let mut loaded = self.skeleton.lock();
         if let Some(skeleton) = &*loaded {
             return Ok(skeleton.clone());
         }
-        let decode = |saved: Bytes| {
-            let all: Vec<(&[u8], &[u8])> = postcard::from_bytes(&saved).ok()?;
-            all.into_iter()
-                .map(|(id, bytes)| Some((ObjectId::try_from(id).ok()?, saved.slice_ref(bytes))))
-                .collect()
-        };
-        let skeleton: Skeleton = match cache.get(key).and_then(decode) {
+        let skeleton = match self.cached_skeleton() {
             Some(skeleton) => skeleton,
             None => {
-                let fetched = remote.fetch_commit(self.commit, self.name.as_deref(), false)?;
-                let skeleton = self.harvest(&fetched.open()?)?;
-                let all: Vec<_> =
-                    skeleton.iter().map(|(id, bytes)| (id.as_bytes(), bytes)).collect();
-                cache.put(key, &postcard::to_stdvec(&all).map_err(io::Error::other)?);
-                skeleton
+                let scratch = remote.fetch_commit(self.commit, None, false)?;
+                self.keep_skeleton(&scratch.open()?)?
             }
         };
         Ok(loaded.insert(Arc::new(skeleton)).clone())

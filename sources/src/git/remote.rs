@@ -141,7 +141,8 @@ impl Remote {
         )
     }
 
-    /// The commit that a revision stands for now, and its ref if it is one.
+    /// The commit that a revision stands for now, and its ref if it is one. A full id is taken as
+    /// it is, without a request.
     pub fn resolve(&self, revision: &str) -> io::Result<(ObjectId, Option<String>)> {
         if let Ok(id) = ObjectId::from_hex(revision.as_bytes()) {
             return Ok((id, None));
