@@ -9,7 +9,7 @@ import os
 import re
 import subprocess
 import sys
-import threading
+import tempfile
 
 from loopback import PIECE, Loopback
 
@@ -54,18 +54,16 @@ class GitServer(Loopback):
             "REMOTE_USER": "tester",
         }
         words = ["git", "-c", f"uploadpack.allowFilter={self.filters}", "http-backend"]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen(words, env=variables, **pipes)
-
-        def feed():
-            with process.stdin:
-                process.stdin.write(plain_body(request))
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with tempfile.TemporaryFile() as body:
+            body.write(plain_body(request))
+            body.seek(0)
+            process = subprocess.Popen(words, env=variables, stdin=body, **pipes)
 
         def pieces():
             with process:
                 yield from iter(lambda: process.stdout.read1(PIECE), b"")
 
-        threading.Thread(target=feed, daemon=True).start()
         lines = iter(lambda: process.stdout.readline().decode().strip(), "")
         headers = dict(line.split(": ", 1) for line in lines)
         return int(headers.pop("Status", "200").split()[0]), headers, pieces()
