@@ -8,7 +8,8 @@ use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
         CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities,
+        ServerConfig, Tool,
     },
     service::{RequestContext, ServerInitializeError},
 };
@@ -109,7 +110,22 @@ impl ServerHandler for Endpoint {
             arguments: serde_json::Value::from(request.arguments.unwrap_or_default()).to_string(),
             client: self.client.clone().or_else(own_name).unwrap_or_default(),
         };
+        // Clients give up on a call that stays silent, as a long build would.
+        let report_progress = async {
+            let Some(token) = context.meta.get_progress_token() else {
+                return std::future::pending().await;
+            };
+            for seconds in 1u32.. {
+                tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                let progress = ProgressNotificationParam::new(token.clone(), seconds.into());
+                let _ = context
+                    .peer
+                    .notify_progress(progress.with_message(format!("running for {seconds} s")))
+                    .await;
+            }
+        };
         tokio::select! {
+            () = report_progress => Err(ErrorData::internal_error("it never ended", None)),
             answer = self.backend.call(call) => {
                 Ok(CallToolResult::from(answer.unwrap_or_else(Answer::from)).into())
             }

@@ -19,4 +19,4 @@ pub use http::{Token, listen_address, url_of};
 pub use places::Window;
 pub use shell::{SHELL_THREAD, Script, ScriptOutput, Shell};
 pub use toolbox::{Profile, ToolCall, Toolbox};
-pub use tools::run::{Launch, Ran, Runner, variables_for_run};
+pub use tools::run::{Background, Launch, Ran, Runner, variables_for_run};

@@ -10,6 +10,7 @@ import os
 from sandfs import _bridge, _native
 from sandfs._changes import Subscription
 from sandfs._native import AsyncWorkspace, Workspace
+from sandfs._sandbox import AsyncProcess, AsyncSandbox, Process, Sandbox
 from sandfs._scopes import McpServer, Scope
 from sandfs._types import (
     Applied,
@@ -31,9 +32,11 @@ from sandfs._types import (
     MemorySource,
     Merged,
     Origin,
+    Output,
     Overlap,
     Policy,
     Prefetched,
+    ProcessInfo,
     Ran,
     Refreshed,
     Share,
@@ -50,6 +53,8 @@ __version__: str = _native.VERSION
 __all__ = [
     "Applied",
     "ArchiveSource",
+    "AsyncProcess",
+    "AsyncSandbox",
     "AsyncWorkspace",
     "Attempt",
     "BucketSource",
@@ -69,11 +74,15 @@ __all__ = [
     "MemorySource",
     "Merged",
     "Origin",
+    "Output",
     "Overlap",
     "Policy",
     "Prefetched",
+    "Process",
+    "ProcessInfo",
     "Ran",
     "Refreshed",
+    "Sandbox",
     "Scope",
     "Share",
     "Snapshot",

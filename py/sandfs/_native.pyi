@@ -8,6 +8,7 @@ from _typeshed import MaybeNone
 from typing_extensions import Self, TypeAlias
 
 from sandfs._changes import Subscription
+from sandfs._sandbox import AsyncSandbox, Sandbox
 from sandfs._scopes import McpServer, Scope
 from sandfs._types import (
     AnyPath,
@@ -28,8 +29,10 @@ from sandfs._types import (
     MemorySource,
     Merged,
     Origin,
+    Output,
     Policy,
     Prefetched,
+    ProcessInfo,
     Ran,
     Refreshed,
     Share,
@@ -43,6 +46,7 @@ from sandfs._types import (
 __all__ = [
     "VERSION",
     "AsyncWorkspace",
+    "Command",
     "Feed",
     "Held",
     "Workspace",
@@ -55,6 +59,8 @@ _Call: TypeAlias = Coroutine[Any, Any, _T]
 _Globs: TypeAlias = str | Iterable[str] | None
 _Label: TypeAlias = Snapshot | str | int
 _Paths: TypeAlias = AnyPath | Iterable[AnyPath]
+_Variables: TypeAlias = dict[str, str] | dict[str, str | None] | None
+_Via: TypeAlias = Literal["nfs", "overlay", "copy"]
 _Savable: TypeAlias = AnyPath | DirSource | GitSource | BucketSource | ArchiveSource | MemorySource
 
 VERSION: str
@@ -67,6 +73,23 @@ class Held:
     @property
     def value(self) -> object: ...
     def end(self, is_well: bool, is_async: bool) -> Any: ...
+
+@final
+class Command:
+    @property
+    def id(self) -> str: ...
+    @property
+    def root(self) -> Path: ...
+    @property
+    def port(self) -> int | None: ...
+    @property
+    def via(self) -> _Via: ...
+    @property
+    def notes(self) -> _List[str]: ...
+    def launch(self) -> tuple[_List[str], dict[str, str], Path | None]: ...
+    def signal(self, number: int) -> None: ...
+    def run(self, stdin: Content | None, max_output: int | None, is_async: bool) -> Any: ...
+    def finish(self, status: int, is_async: bool) -> Any: ...
 
 @final
 class Feed:
@@ -88,7 +111,7 @@ class _Common:
     @property
     def aio(self) -> AsyncWorkspace: ...
     def step(self, label: str = ...) -> Scope[None]: ...
-    def mounted(self, dir: AnyPath | None = None) -> Scope[Path]: ...
+    def mounted(self, dir: AnyPath | None = None, *, via: Literal["nfs", "copy"] | None = None) -> Scope[Path]: ...
     def on_change(
         self, callback: Callable[[ChangeEvent], object] | None = None
     ) -> Subscription: ...
@@ -267,14 +290,21 @@ class Workspace(_Common):
         stdin: Content | None = None,
         timeout: float | None = None,
         cwd: AnyPath | None = None,
-        env: dict[str, str] | dict[str, str | None] | None = None,
+        env: _Variables = None,
         ephemeral: bool = False,
-        via: Literal["nfs", "overlay", "copy"] | None = None,
+        via: _Via | None = None,
         at: AnyPath | None = None,
         bind: _Paths | None = None,
         network: bool = True,
         as_root: bool = False,
+        max_output: int | None = None,
     ) -> Ran: ...
+    def sandbox(self, *, ephemeral: bool = False, via: _Via | None = None, at: AnyPath | None = None, bind: _Paths | None = None, network: bool = True, as_root: bool = False) -> Sandbox: ...
+    def start(self, *, via: _Via | None = None, at: AnyPath | None = None, bind: _Paths | None = None, network: bool = True, as_root: bool = False) -> int | None: ...
+    def detach(self, command: Iterable[AnyPath], *, timeout: float | None = None, cwd: AnyPath | None = None, env: _Variables = None) -> str: ...
+    def stop(self, id: str | None = None, *, discard: bool = False) -> _List[str]: ...
+    def processes(self) -> _List[ProcessInfo]: ...
+    def output(self, id: str, *, offset: int = 0) -> Output: ...
 
 class AsyncWorkspace(_Common):
     def __new__(cls, *, name: str | None = None) -> Self: ...
@@ -452,11 +482,18 @@ class AsyncWorkspace(_Common):
         stdin: Content | None = None,
         timeout: float | None = None,
         cwd: AnyPath | None = None,
-        env: dict[str, str] | dict[str, str | None] | None = None,
+        env: _Variables = None,
         ephemeral: bool = False,
-        via: Literal["nfs", "overlay", "copy"] | None = None,
+        via: _Via | None = None,
         at: AnyPath | None = None,
         bind: _Paths | None = None,
         network: bool = True,
         as_root: bool = False,
+        max_output: int | None = None,
     ) -> _Call[Ran]: ...
+    def sandbox(self, *, ephemeral: bool = False, via: _Via | None = None, at: AnyPath | None = None, bind: _Paths | None = None, network: bool = True, as_root: bool = False) -> AsyncSandbox: ...
+    def start(self, *, via: _Via | None = None, at: AnyPath | None = None, bind: _Paths | None = None, network: bool = True, as_root: bool = False) -> _Call[int | None]: ...
+    def detach(self, command: Iterable[AnyPath], *, timeout: float | None = None, cwd: AnyPath | None = None, env: _Variables = None) -> _Call[str]: ...
+    def stop(self, id: str | None = None, *, discard: bool = False) -> _Call[_List[str]]: ...
+    def processes(self) -> _Call[_List[ProcessInfo]]: ...
+    def output(self, id: str, *, offset: int = 0) -> _Call[Output]: ...

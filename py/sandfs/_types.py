@@ -341,6 +341,32 @@ class Ran(Completed):
 
 
 @dataclass(frozen=True)
+class ProcessInfo:
+    """A command in a sandbox. `status` is as a shell gives it, once all of the command has ended."""
+
+    id: str
+    command: str
+    state: Literal["running", "left_running", "ended"]
+    status: int | None
+    started: float
+    detached: bool
+    port: int | None
+
+
+@dataclass(frozen=True)
+class Output:
+    """What a detached command has printed, on stdout and stderr together.
+
+    `skipped` bytes before `text` are no longer kept. Later output begins at `next_offset`.
+    """
+
+    text: str
+    skipped: int
+    next_offset: int
+    status: int | None
+
+
+@dataclass(frozen=True)
 class Share(Mapping[str, Any]):
     """How to mount a workspace: the fields of `sandfs export --json`, as attributes and as keys."""
 

@@ -4,6 +4,7 @@
 mod arguments;
 mod awaiting;
 mod call;
+mod command;
 mod errors;
 mod exit;
 mod handle;
@@ -20,6 +21,7 @@ use pyo3::prelude::*;
 mod _native {
     #[pymodule_export]
     use crate::{
+        command::Command,
         handle::{AsyncWorkspace, Workspace},
         held::{Feed, Held},
         process::{after_fork, before_exit},

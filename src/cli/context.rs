@@ -12,9 +12,12 @@ use sandfs_sources::Environment;
 use super::{output, source_word};
 use crate::daemon::{
     Client, Home,
+    live::copies,
     mounts::{self, Located, MountTable, Place},
     process::program,
-    request::{Describe, Examine, Introduce, Lend, Request, Snapshots, SourceName, Summary},
+    request::{
+        CheckCopies, Describe, Examine, Introduce, Lend, Request, Snapshots, SourceName, Summary,
+    },
     shown,
 };
 
@@ -120,16 +123,36 @@ impl Context {
         Ok(mounts::detach_workspace(self.client()?, name, with_snapshots)?)
     }
 
+    /// The home's copy directories, after those that were deleted, moved or replaced are marked lost.
+    pub fn copies(&mut self) -> Result<Vec<copies::Record>> {
+        let records = copies::records(&self.home()?);
+        if records.iter().all(|it| it.is_lost || it.is_there()) {
+            return Ok(records);
+        }
+        self.ask(CheckCopies {})?;
+        Ok(copies::records(&self.home()?))
+    }
+
+    /// The workspace and the path in it that a path of this machine shows, in a mount or a copy.
+    fn inside(&mut self, path: &Path) -> Result<Option<(String, WorkspacePath)>> {
+        if let Located::Inside { name, path, .. } = self.table()?.locate(path)? {
+            return Ok(Some((name, path)));
+        }
+        let Some((copy, real)) = mounts::copy_at(&self.home()?, path)? else { return Ok(None) };
+        let below = WorkspacePath::from_host(real.strip_prefix(copy.dir())?)?;
+        Ok(Some((copy.name, below)))
+    }
+
     /// The name `NAME@SNAPSHOT`, if that is what a word stands for.
     fn snapshot(&mut self, word: &OsStr) -> Result<Option<String>> {
         let bytes = word.as_encoded_bytes();
         let Some(sign) = bytes.iter().rposition(|&byte| byte == b'@') else { return Ok(None) };
         let (owner, label) =
             (&*os_str(&bytes[..sign]), String::from_utf8_lossy(&bytes[sign + 1..]));
-        let name = match self.table()?.locate(owner.as_ref()) {
+        let name = match self.inside(owner.as_ref()) {
             _ if label.contains(is_separator) => return Ok(None),
             _ if !is_path(owner) => self.named(owner)?.name,
-            Ok(Located::Inside { name, path, .. }) if path.is_root() || owner == "." => name,
+            Ok(Some((name, path))) if path.is_root() || owner == "." => name,
             _ => return Ok(None),
         };
         let given = format!("{name}@{label}");
@@ -161,6 +184,9 @@ impl Context {
             return Ok(Subject::Workspace(self.named(word)?.name));
         }
         let path = if cfg!(windows) { mount_place(word.as_ref())? } else { word.into() };
+        if let Some((copy, _)) = mounts::copy_at(&self.home()?, &path)? {
+            return Ok(Subject::Workspace(copy.name));
+        }
         match self.table()?.locate(&path)? {
             Located::Inside { name, .. } => Ok(Subject::Workspace(name)),
             Located::Outside(path) => {
@@ -186,8 +212,17 @@ impl Context {
     pub fn workspace(&mut self, word: &OsStr) -> Result<String> {
         // From here on a look inside a mount cannot hang.
         self.client()?;
+        let mut lost = self.copies()?.into_iter().filter(|it| it.is_lost);
         match self.subject(word)? {
-            Subject::Workspace(name) => Ok(name),
+            Subject::Workspace(name) => {
+                lost.filter(|it| it.name == name).for_each(|it| output::note(it.note()));
+                Ok(name)
+            }
+            Subject::Source(SourceName::Folder(path), _)
+                if let Some(copy) = lost.find(|it| Path::new(&path).starts_with(it.dir())) =>
+            {
+                bail!("{}; give the workspace by that name", copy.note())
+            }
             Subject::Source(SourceName::Folder(_), _) => bail!(
                 "no workspace is mounted at {}; give one by its name, see \"sandfs list\"",
                 quote(word.as_encoded_bytes())
@@ -222,11 +257,7 @@ impl Context {
 
     /// Tells what the workspace's sources have had to leave out.
     pub fn note_warnings(&mut self, name: &str) -> Result<()> {
-        let all = self.ask(Examine { name: name.into() })?.warnings;
-        all.iter().take(10).for_each(|text| output::note(format_args!("warning: {text}")));
-        if all.len() > 10 {
-            output::note(format_args!("\"sandfs status {name}\" lists {} more", all.len() - 10));
-        }
+        output::warnings(name, &self.ask(Examine { name: name.into() })?.warnings);
         Ok(())
     }
 
@@ -240,11 +271,8 @@ impl Context {
 
     /// Paths of the workspace `name`: as they lead into its mount from here, else from its root.
     pub fn paths(&mut self, name: &str, words: &[PathBuf]) -> Result<Vec<WorkspacePath>> {
-        let table = if words.is_empty() { MountTable::default() } else { self.table()? };
-        let path = |word: &PathBuf| match table.locate(word) {
-            Ok(Located::Inside { name: there, path, .. })
-                if name.split('@').next() == there.split('@').next() =>
-            {
+        let path = |word: &PathBuf| match self.inside(word) {
+            Ok(Some((there, path))) if name.split('@').next() == there.split('@').next() => {
                 Ok(path)
             }
             _ => Ok(WorkspacePath::from_host(word)?),

@@ -11,7 +11,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Context;
 use crate::daemon::{
-    Client,
+    Client, Home,
     request::{Meter, ReadMeter, Request},
 };
 
@@ -19,33 +19,41 @@ use crate::daemon::{
 const TICK: Duration = Duration::from_millis(150);
 const LOOK: &str = "{spinner} {wide_bar} {binary_bytes} of {binary_total_bytes}, {eta} left";
 
+/// Shows the progress of the request with this meter, if `work` takes long.
+pub(super) fn with_progress<T>(home: &Home, meter: Meter, work: impl FnOnce() -> T) -> T {
+    if !std::io::stderr().is_terminal() {
+        return work();
+    }
+    let (running, ended) = channel::<()>();
+    let show = move || {
+        let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(LOOK).ok()?);
+        let mut client = None;
+        while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+            client = client.or_else(|| Client::connect(home, Client::PATIENCE).ok()?);
+            let (done, total) =
+                client.as_mut()?.ask(ReadMeter { meter }).ok().flatten().unwrap_or_default();
+            bar.set_length(total);
+            bar.set_position(done);
+        }
+        if client.is_some() {
+            bar.finish_and_clear();
+        }
+        Some(())
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(show);
+        let _running = running;
+        work()
+    })
+}
+
 impl Context {
     pub fn ask_metered<R: Request>(
         &mut self,
         request: impl FnOnce(Meter) -> R,
     ) -> Result<R::Reply> {
         let (meter, home) = (fastrand::u64(..), self.home()?);
-        if !std::io::stderr().is_terminal() {
-            return self.ask(request(meter));
-        }
-        let (running, ended) = channel::<()>();
-        let show = move || {
-            let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template(LOOK).ok()?);
-            let mut client = Client::connect(&home, Client::PATIENCE).ok()??;
-            while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                let (done, total) =
-                    client.ask(ReadMeter { meter }).ok().flatten().unwrap_or_default();
-                bar.set_length(total);
-                bar.set_position(done);
-            }
-            bar.finish_and_clear();
-            Some(())
-        };
         self.client()?;
-        std::thread::scope(|scope| {
-            scope.spawn(show);
-            let _running = running;
-            self.ask(request(meter))
-        })
+        with_progress(&home, meter, || self.ask(request(meter)))
     }
 }

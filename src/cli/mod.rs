@@ -15,7 +15,7 @@ use clap::Parser;
 use self::{commands::Command, context::Context};
 
 const AFTER_HELP: &str = "\
-WS is a workspace's name, or a path at or inside its mount, and WS@SNAPSHOT an earlier state.
+WS is a workspace's name, or a path at or inside its folder, and WS@SNAPSHOT an earlier state.
 SOURCE is a folder, written with a \"/\" or as \".\", git:PATH_OR_URL[@REV], s3://BUCKET/PREFIX (also
 gs:// and az://) or archive:FILE. Workspaces are saved in $SANDFS_HOME, by default
 ~/.local/share/sandfs. Exit status: 0 done, 1 failed, 2 wrong usage, 3 conflicts.
@@ -23,7 +23,7 @@ gs:// and az://) or archive:FILE. Workspaces are saved in $SANDFS_HOME, by defau
 Example:
   sandfs mount ./project ws/base    # a copy-on-write view; ./project stays as it is
   sandfs fork ws/base ws/try        # an independent attempt, whatever the size
-  sandfs run try -- make test       # any command there; this needs no mount
+  sandfs run try -- make test       # any command there, in a sandbox
   sandfs diff ws/try                # what was done there
   sandfs apply ws/try               # write it to ./project, merged with your own edits";
 

@@ -15,6 +15,14 @@ pub(super) fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
+/// Prints the first warnings about a workspace, and where the others are.
+pub(super) fn warnings(name: &str, all: &[String]) {
+    all.iter().take(10).for_each(|text| note(format_args!("warning: {text}")));
+    if all.len() > 10 {
+        note(format_args!("\"sandfs status {name}\" lists {} more", all.len() - 10));
+    }
+}
+
 pub(super) fn lines(lines: impl IntoIterator<Item = impl Display>) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     lines.into_iter().try_for_each(|line| writeln!(out, "{line}"))?;

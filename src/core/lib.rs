@@ -6,13 +6,13 @@
 
 mod attr;
 mod buffer;
+mod checkout;
 mod error;
 mod follow;
 mod history;
 mod host;
 mod index;
 mod land;
-mod loan;
 mod merge;
 mod path;
 mod policy;
@@ -29,6 +29,10 @@ mod workspace;
 
 pub use attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, Version};
 pub use buffer::ReadBuffer;
+pub use checkout::{
+    Baseline, ContentChange, Imported, Left, Loan, Outline, Piece, Recheck, Returned, Scan,
+    Unobserved, Update,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use follow::{Prefetched, RefreshOptions, Refreshed};
 pub use history::{MAX_STEP_BYTES, MAX_STEPS, OpenStep, Restored, Snapshot};
@@ -38,7 +42,6 @@ pub use land::{
     Applied, ApplyOptions, Deed, Destination, Draft, Progress, PullOptions, Seal, Site, Strategy,
     Transferred,
 };
-pub use loan::{Left, Loan, Outline, Piece, Returned};
 pub use merge::{Conflict, ConflictKind, Merged, Resolution, merge_text};
 pub use path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath};
 pub use policy::{Globs, Policy, Protection};
@@ -57,8 +60,8 @@ pub use text::{Decoder, Encoding, TextStyle};
 pub use trail::{Feed, Log, LogEntry, LogQuery};
 pub use tree::{MAX_FILE_SIZE, MAX_LINKS, MAX_TARGET, NewNode, Shape};
 pub use workspace::{
-    Actor, DirEntry, DirPage, Door, FileOp, KernelCache, Mapping, NewMapping, Nodes, OpenFile,
-    Rehearsal, Workspace, WriteOptions,
+    Actor, DirEntry, DirPage, Door, FileOp, KernelCache, LiveDirectories, Mapping, NewMapping,
+    Nodes, OpenFile, Rehearsal, Workspace, WriteOptions,
 };
 
 /// Runs work that waits for the disk on a thread that may block.

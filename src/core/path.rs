@@ -140,7 +140,7 @@ impl WorkspacePath {
     }
 
     /// The paths under this one, as bounds in their order.
-    pub(crate) fn below(&self) -> (Bound<Self>, Bound<Self>) {
+    pub fn below(&self) -> (Bound<Self>, Bound<Self>) {
         let with = |byte| Self([&self.0[..], &[byte]].concat());
         match self.is_root() {
             true => (Bound::Excluded(self.clone()), Bound::Unbounded),

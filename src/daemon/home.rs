@@ -70,6 +70,16 @@ impl Home {
         self.0.join("commands")
     }
 
+    /// Holds the records of the copy directories.
+    pub(crate) fn copies(&self) -> PathBuf {
+        self.0.join("copies")
+    }
+
+    /// Holds what commands have written in the user's home directory.
+    pub(crate) fn tools(&self) -> PathBuf {
+        self.0.join("tools")
+    }
+
     pub(crate) fn run_file(&self, name: &str) -> PathBuf {
         self.0.join(RUN).join(name)
     }

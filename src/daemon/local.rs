@@ -13,10 +13,11 @@ use tokio::sync::{OnceCell, watch};
 
 use super::{
     Home, Session, cannot,
+    live::{copies::Unmount, venv},
     mounts::{MountWatch, guard_port},
     process::{helper::Helpers, supervise::listen},
     request::{Offer, Share},
-    run::{Job, Outcome, Runs, Unfit, Via, attempt, execute},
+    run::{Job, Outcome, Runs, Venue, execute},
     service::MountCache,
     session::{Launcher, Sources},
     system,
@@ -74,28 +75,31 @@ impl Local {
 
     /// Runs a command in an unsaved workspace. See [`execute`].
     pub async fn run(&self, workspace: &Workspace, job: &Job) -> Result<Outcome> {
-        self.look_at_mounts();
-        execute(
-            &self.sources.home,
-            &(&Launcher { service: None, runs: self.runs.clone() }, workspace),
-            job,
-        )
-        .await
+        execute(self.home(), &self.venue(workspace), job).await
     }
 
-    /// Like [`Self::run`], but tells why one way will not do.
-    pub(crate) async fn try_way(
-        &self,
-        workspace: &Workspace,
-        job: &Job,
-        via: Via,
-    ) -> Result<Result<Outcome, Unfit>> {
-        let launcher = Launcher { service: None, runs: self.runs.clone() };
-        attempt(&self.sources.home, &(&launcher, workspace), job, via).await
+    /// The home that takes its commands' files.
+    pub fn home(&self) -> &Home {
+        &self.sources.home
+    }
+
+    /// What [`prepare`](super::run::prepare) needs to run a command in an unsaved workspace.
+    pub fn venue(&self, workspace: &Workspace) -> impl Venue + Send + use<> {
+        self.look_at_mounts();
+        (Launcher { service: None, runs: self.runs.clone() }, workspace.clone())
+    }
+
+    /// Ends the sandboxes and removes the copy directories of a workspace that its owner is done with.
+    pub async fn release(&self, workspace: &Workspace) -> Result<()> {
+        for dir in self.runs.copies.dirs_of(|it| it.is(workspace)) {
+            self.runs.copies.unmount(&dir, Unmount::Forced).await?;
+        }
+        self.runs.release(workspace).await
     }
 
     /// Removes what it keeps for later commands, as the process ends. Blocks.
     pub fn close(&self) {
+        self.runs.copies.clear_all();
         self.runs.close();
     }
 
@@ -149,6 +153,7 @@ impl Local {
         if options.read_only {
             workspace.flush_all().await?;
         }
+        venv::relocate(&self.runs.live, workspace).await;
         let mut shares = self.shares.0.lock();
         let position =
             shares.iter().position(|it| it.as_ref().is_some_and(|it| it.1.is(workspace)));

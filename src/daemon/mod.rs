@@ -6,6 +6,7 @@ mod client;
 mod control;
 mod frame;
 mod home;
+pub(crate) mod live;
 mod local;
 pub mod mounts;
 mod pool;

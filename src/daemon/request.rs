@@ -18,8 +18,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
     Session, frame,
-    run::{Stage, Terms, Unfit},
+    run::{Output, SandboxInfo, Stage, Stopped, Terms, Unfit},
 };
+
+pub use super::live::copies::CopyOptions;
 
 /// Something that the daemon does.
 pub trait Request: Send + 'static {
@@ -101,6 +103,20 @@ requests! {
     Examine { name: String } => own.examine -> Condition;
     /// Frees the space that no workspace needs, with `drops_undo` not even for `undo`.
     Collect { drops_undo: bool } => home.collect -> Collected;
+
+    /// Removes what commands have written in the user's home directory, such as package downloads.
+    DropToolState {} => home.drop_tool_state -> ();
+    /// How much the home holds.
+    MeasureHome {} => home.measure -> HomeUsage;
+
+    /// Makes `dir` a copy of a workspace that is kept in step with it. The path is absolute and has no
+    /// symlinks. Answers with warnings.
+    MountCopy { name: String, dir: OsString, options: CopyOptions, meter: Meter } => own.mount_copy -> Vec<String>;
+    /// Takes in the changes of a copy directory, and removes it. With `force`, neither programs in it nor
+    /// changes that a policy refused hold that up. Answers with notes.
+    UnmountCopy { dir: OsString, force: bool, even_if_busy: bool } => own.unmount_copy -> Vec<String>;
+    /// Detaches the copy directories that were deleted, moved or replaced.
+    CheckCopies {} => own.check_copies -> ();
 
     /// Offers a workspace over NFS, or with no name the share `/`. Options add to those that the
     /// share has. With `for_mount` they last only until it is next mounted afresh.
@@ -212,10 +228,18 @@ requests! {
         => own.change_policy -> Globs;
     /// Carries out an agent's call.
     CallTool { name: String, profile: Profile, call: ToolCall } => own.call_tool -> Answer;
-    /// Gets a workspace ready for a command, as part of [`execute`](super::run::execute).
+    /// Finds a sandbox for a command, as part of [`prepare`](super::run::prepare).
     BeginRun { name: String, terms: Terms } => own.begin_run -> Result<Stage, Unfit>;
-    /// Takes back what that command wrote.
+    /// Takes in what that command wrote, and ends its sandbox if nothing else needs that.
     EndRun { id: String } => own.end_run -> Returned;
+    /// The sandboxes of a workspace, or of all, with their commands.
+    ListSandboxes { name: Option<String> } => own.list_sandboxes -> Vec<SandboxInfo>;
+    /// Ends the sandboxes of a workspace. If it `discards`, their last changes are not taken in.
+    StopSandboxes { name: String, discards: bool } => own.stop_sandboxes -> Stopped;
+    /// Ends one command, of the workspace `name` if that is given.
+    StopProcess { name: Option<String>, id: String } => own.stop_process -> Stopped;
+    /// What a detached command has printed from `offset` on.
+    ReadOutput { name: Option<String>, id: String, offset: u64 } => own.read_output -> Output;
     /// Runs the built-in shell. If it `goes_on`, it starts where the connection's last one ended.
     RunScript { name: String, script: Script, goes_on: bool } => own.run_script -> ScriptOutput;
 }
@@ -267,6 +291,44 @@ pub struct Query {
     pub since: Option<String>,
     pub paths: Vec<WorkspacePath>,
     pub scope: Scope,
+}
+
+/// The bytes that a home holds, by what they are for.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HomeUsage {
+    /// The workspaces and their history.
+    pub store: u64,
+    /// What was fetched from repositories, buckets and archives.
+    pub cache: u64,
+    /// The layers of overlays.
+    pub layers: u64,
+    /// The files of sandboxes, and the output of detached commands.
+    pub sandboxes: u64,
+    /// What commands have written in the user's home directory.
+    pub tools: u64,
+    /// Logs and records.
+    pub other: u64,
+}
+
+impl HomeUsage {
+    /// Each part with its name.
+    pub fn parts(&self) -> [(&'static str, u64); 6] {
+        let Self { store, cache, layers, sandboxes, tools, other } = *self;
+        [
+            ("store", store),
+            ("cache", cache),
+            ("layers", layers),
+            ("sandboxes", sandboxes),
+            ("tools", tools),
+            ("other", other),
+        ]
+    }
+
+    /// All parts together.
+    pub fn total(&self) -> u64 {
+        self.parts().iter().map(|it| it.1).sum()
+    }
 }
 
 /// What only loading a workspace tells.

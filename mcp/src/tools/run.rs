@@ -11,7 +11,10 @@ use serde_json::json;
 use super::{Context, shell};
 use crate::{Answer, Profile, answer::invalid};
 
-const DEFAULT_SECONDS: f64 = 120.0;
+const DEFAULT_LIMIT: Duration = Duration::from_secs(120);
+/// How long a start in the background waits for output, so that an early failure shows at once.
+const FIRST_OUTPUT: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(50);
 /// The most refusals and conflicts that an answer names.
 const MAX_NAMED: usize = 10;
 
@@ -20,6 +23,43 @@ const MAX_NAMED: usize = 10;
 pub trait Runner: Sync {
     /// Dropping the future ends the program.
     async fn run(&self, workspace: &Workspace, launch: Launch<'_>) -> Result<Ran>;
+
+    /// Starts a program that goes on by itself. Returns its id, and what else there is to say.
+    async fn start(&self, _: &Workspace, _: Launch<'_>) -> Result<(String, Vec<String>)> {
+        Err(no_background())
+    }
+
+    /// What such a program has printed from `offset` on.
+    async fn read(
+        &self,
+        _: &Workspace,
+        _: &Profile,
+        _id: &str,
+        _offset: u64,
+    ) -> Result<Background> {
+        Err(no_background())
+    }
+
+    /// Ends such a program, with all that it started.
+    async fn stop(&self, _: &Workspace, _: &Profile, _id: &str) -> Result<()> {
+        Err(no_background())
+    }
+}
+
+fn no_background() -> Error {
+    invalid("this server runs nothing in the background")
+}
+
+/// A part of a background program's output.
+pub struct Background {
+    /// Its stdout and stderr together.
+    pub output: Vec<u8>,
+    /// How many bytes before that are no longer kept.
+    pub skipped: u64,
+    /// The offset at which later output begins.
+    pub next: u64,
+    /// As a shell gives it, once it has ended.
+    pub status: Option<i32>,
 }
 
 /// This process's variables, without the token that lets a client in.
@@ -51,38 +91,98 @@ pub struct Ran {
     pub notes: Vec<String>,
 }
 
-/// Run a real program in the sandbox, such as a build or the tests. It starts at the root, gets no
-/// input, and nothing that it starts outlives it. What it writes there is one undo step.
+/// Run a real program in the sandbox, such as a build or the tests. It starts at the root and gets no
+/// input. What it writes there is one undo step. For a server, use background.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Run {
     /// A command line for the system's shell.
-    #[schemars(with = "String")]
-    #[serde(deserialize_with = "words")]
-    command: Vec<String>,
-    /// Seconds; 120 by default.
+    #[schemars(with = "Option<String>")]
+    #[serde(default, deserialize_with = "words")]
+    command: Option<Vec<String>>,
+    /// Seconds; 120 by default. With id, how long to wait for new output.
     timeout: Option<f64>,
+    /// Leave it running, and return its id. It can listen on $SANDFS_PORT.
+    background: Option<bool>,
+    /// In place of command: read this background program's output.
+    id: Option<String>,
+    /// With id: the next_offset of the last read.
+    offset: Option<u64>,
+    /// With id: end it.
+    stop: Option<bool>,
 }
 
 /// Also takes a list of words, as models often give.
-fn words<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+fn words<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
     let shell = if cfg!(windows) { ["cmd", "/C"] } else { ["/bin/sh", "-c"] };
     match serde_json::Value::deserialize(from)? {
         serde_json::Value::String(line) => {
-            Ok(shell.into_iter().map(String::from).chain([line]).collect())
+            Ok(Some(shell.into_iter().map(String::from).chain([line]).collect()))
         }
         other => serde_json::from_value(other)
             .map_err(|_| serde::de::Error::custom("expected a command line")),
     }
 }
 
+/// Reads a background program's output. It waits up to `patience` for that to have any, or to end.
+async fn read(
+    cx: &mut Context<'_>,
+    id: &str,
+    offset: u64,
+    patience: Duration,
+    mut notes: Vec<String>,
+) -> Result<Answer> {
+    let began = tokio::time::Instant::now();
+    let Background { output, skipped, next, status } = loop {
+        let found = cx.runner.read(&cx.ws, cx.profile, id, offset).await?;
+        if !found.output.is_empty() || found.status.is_some() || began.elapsed() >= patience {
+            break found;
+        }
+        tokio::select! {
+            () = tokio::time::sleep(POLL) => {}
+            () = &mut cx.given_up => break found,
+        }
+    };
+    notes.extend((skipped > 0).then(|| format!("the first {skipped} bytes are no longer kept")));
+    notes.extend(status.is_none().then(|| {
+        format!("{id} is running; read on with id and offset {next}, or end it with stop")
+    }));
+    notes.extend((status == Some(0)).then(|| "it has ended".into()));
+    let json = json!({ "id": id, "running": status.is_none(), "next_offset": next });
+    Ok(shell::answer([&output, &[]], status, json, notes))
+}
+
 impl Run {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
-        let seconds = self.timeout.unwrap_or(DEFAULT_SECONDS);
-        let time_limit = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
-        let time_limit =
-            time_limit.ok_or_else(|| invalid("timeout is a number of seconds above 0"))?;
-        let launch = Launch { command: self.command, time_limit, profile: cx.profile };
+        let limit = |seconds| {
+            let limit = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
+            limit.ok_or_else(|| invalid("timeout is a number of seconds above 0"))
+        };
+        let (timeout, profile) = (self.timeout.map(limit).transpose()?, cx.profile);
+        let command = match (self.command, self.id) {
+            (Some(command), None) if self.stop != Some(true) => command,
+            (None, Some(id)) => {
+                if self.stop == Some(true) {
+                    cx.runner.stop(&cx.ws, profile, &id).await?;
+                }
+                return read(
+                    cx,
+                    &id,
+                    self.offset.unwrap_or(0),
+                    timeout.unwrap_or_default(),
+                    Vec::new(),
+                )
+                .await;
+            }
+            _ => return Err(invalid("give either a command, or the id of a background program")),
+        };
+        if self.background == Some(true) {
+            let launch = Launch { command, time_limit: timeout.unwrap_or(Duration::MAX), profile };
+            let (id, notes) = cx.runner.start(&cx.ws, launch).await?;
+            return read(cx, &id, 0, FIRST_OUTPUT, notes).await;
+        }
+        let time_limit = timeout.unwrap_or(DEFAULT_LIMIT);
+        let (seconds, launch) = (time_limit.as_secs_f64(), Launch { command, time_limit, profile });
         let Ran { status, timed_out, output: [stdout, stderr], returned, mut notes } = tokio::select! {
             ran = cx.runner.run(&cx.ws, launch) => ran?,
             () = &mut cx.given_up => return Err(Error::new(ErrorKind::TimedOut, "the call was given up")),
@@ -98,6 +198,11 @@ impl Run {
             (problems.len() > MAX_NAMED)
                 .then(|| format!("and {} more", problems.len() - MAX_NAMED)),
         );
-        Ok(shell::answer([&stdout, &stderr], status, json!({ "timed_out": timed_out }), notes))
+        Ok(shell::answer(
+            [&stdout, &stderr],
+            Some(status),
+            json!({ "timed_out": timed_out }),
+            notes,
+        ))
     }
 }

@@ -49,20 +49,20 @@ impl Shell {
         let script = Script { text: self.script, time_limit: TIME_LIMIT, ..Script::default() };
         let mut shell = crate::Shell::with(cx.places.clone(), cx.profile.read_only);
         let output = shell.run(&cx.ws, script, &mut cx.given_up).await?;
-        Ok(answer([&output.stdout, &output.stderr], output.status, json!({}), Vec::new()))
+        Ok(answer([&output.stdout, &output.stderr], Some(output.status), json!({}), Vec::new()))
     }
 }
 
-/// What a script or a program printed and how it ended, beside what `json` and `notes` say.
+/// What a script or a program printed and how it ended, if it has, beside what `json` and `notes` say.
 pub(super) fn answer(
     [stdout, stderr]: [&[u8]; 2],
-    status: i32,
+    status: Option<i32>,
     mut json: Value,
     mut notes: Vec<String>,
 ) -> Answer {
     let stderr = bounded(stderr, MAX_OUTPUT / 4, &mut notes);
     let stdout = bounded(stdout, MAX_OUTPUT - stderr.len(), &mut notes);
-    notes.extend((status != 0).then(|| format!("exit status {status}")));
+    notes.extend(status.filter(|it| *it != 0).map(|status| format!("exit status {status}")));
     let mut text = stdout.clone();
     if !stderr.is_empty() {
         text += if text.is_empty() || text.ends_with('\n') { "[stderr]\n" } else { "\n[stderr]\n" };

@@ -177,6 +177,7 @@ impl Handle {
         };
         let work = async move {
             let Some((workspace, local)) = ending else { return Ok(()) };
+            local.release(&workspace).await?;
             local.unexport(&workspace).await
         };
         drive(py, self.is_async, work, none)

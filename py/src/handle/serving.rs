@@ -1,14 +1,18 @@
 //! The methods that hand a workspace to others: over NFS, over MCP, and to a script.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::{
+    io::Write,
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use async_trait::async_trait;
 use pyo3::{IntoPyObjectExt, exceptions::PyValueError, prelude::*};
 use sandfs::daemon::{
-    mounts::{Lease, System},
+    mounts::{Lease, MountVia, System, copy_target, nfs_failure, nfs_obstacle},
     request::*,
 };
-use sandfs_core::{Error, ErrorKind, Result, blocking};
+use sandfs_core::{Error, ErrorKind, Result, Timestamp, blocking};
 use sandfs_mcp::{
     Answer, Backend, Endpoint, Profile, Script, Token, ToolCall, listen_address, url_of,
 };
@@ -16,7 +20,7 @@ use sandfs_nfs::ShareOptions;
 
 use super::Handle;
 use crate::{
-    arguments::{Data, HostPath, Path, Several, seconds},
+    arguments::{Data, HostPath, Path, Several, choice, seconds},
     call::Object,
     errors::OrRaise,
     exit::Pass,
@@ -52,32 +56,128 @@ impl Place {
         }
     }
 
-    /// A mount, and how to end it.
-    async fn lease(self, name: Option<String>, dir: Option<HostPath>) -> Result<Lease> {
-        let dir = dir.map(|dir| dir.0);
-        match &self {
-            Self::Here(_, process) => {
+    async fn lease(&self, name: Option<String>, dir: Option<PathBuf>) -> Result<Lease> {
+        match self {
+            Self::Here(workspace, process) => {
+                let local = process.local()?;
+                let was_exported = local.is_exported(workspace);
                 let share = self.export(name, Offer::default()).await?;
                 let lease = blocking(move || Lease::local(&share, dir.as_deref())).await;
-                process.local().map(|local| local.look_at_mounts()).and(lease)
+                local.look_at_mounts();
+                if lease.is_err() && !was_exported {
+                    local.unexport(workspace).await?;
+                }
+                lease
             }
             Self::Saved(saved, process) => {
-                saved.summary(process).await?;
+                let was_exported = saved.summary(process).await?.offer.is_some();
                 let (home, name) = (saved.home.clone(), saved.shown());
-                blocking(move || Lease::saved(&home, &name, dir.as_deref(), Offer::default())).await
+                let lease =
+                    blocking(move || Lease::saved(&home, &name, dir.as_deref(), Offer::default()))
+                        .await;
+                if lease.is_err() && !was_exported {
+                    let _ = self.ask(|_| Unexport { name: saved.shown() }).await;
+                }
+                lease
+            }
+        }
+    }
+
+    /// Makes a copy that ends with this process. `why` says why it is one, unless it was asked for.
+    async fn copy(self, dir: Option<PathBuf>, why: Option<&str>) -> Result<Mounted> {
+        let (home, name) = match &self {
+            Self::Here(_, process) => (process.local()?.home().clone(), None),
+            Self::Saved(saved, _) => (saved.home.clone(), Some(saved.shown())),
+        };
+        let temporary = || {
+            std::env::temp_dir().join(format!(
+                "sandfs-{}-{}",
+                std::process::id(),
+                Timestamp::now().0
+            ))
+        };
+        let given = dir.unwrap_or_else(temporary);
+        let dir = copy_target(&home, name.as_deref(), &given)?;
+        // One that the workspace has there already stays.
+        let is_own = std::fs::read_dir(&dir).map_or(true, |mut entries| entries.next().is_none());
+        let options = CopyOptions {
+            any_size: why.is_none(),
+            read_only: false,
+            owner: Some(std::process::id()),
+        };
+        let request = |own| MountCopy {
+            name: name.unwrap_or(own),
+            dir: dir.clone().into(),
+            options,
+            meter: 0,
+        };
+        let warnings = self.ask(request).await?;
+        let notes = why
+            .map(|why| MountVia::fallback_note(&dir, why))
+            .into_iter()
+            .chain(warnings.into_iter().take(10));
+        notes.for_each(|note| _ = writeln!(std::io::stderr(), "sandfs: {note}"));
+        Ok(Mounted::Copy(self, dir, is_own))
+    }
+
+    async fn mount(
+        self,
+        name: Option<String>,
+        dir: Option<PathBuf>,
+        via: Option<MountVia>,
+    ) -> Result<Mounted> {
+        let why = match via {
+            Some(MountVia::Copy) => None,
+            Some(MountVia::Nfs) => return self.lease(name, dir).await.map(Mounted::Nfs),
+            None => match nfs_obstacle(dir.as_deref().unwrap_or("/".as_ref())) {
+                // A saved workspace may be a folder in a mount of all, which needs no right.
+                Some(why) if matches!(self, Self::Here(..)) => Some(why),
+                obstacle => match self.lease(name, dir.clone()).await {
+                    Ok(lease) => return Ok(Mounted::Nfs(lease)),
+                    Err(error) => Some(obstacle.or(nfs_failure(&error)).ok_or(error)?),
+                },
+            },
+        };
+        self.copy(dir, why).await
+    }
+}
+
+/// A workspace in a folder, for the length of a block.
+enum Mounted {
+    Nfs(Lease),
+    /// With whether the copy was made for the block.
+    Copy(Place, PathBuf, bool),
+}
+
+impl Mounted {
+    fn dir(&self) -> &PathBuf {
+        match self {
+            Self::Nfs(lease) => &lease.dir,
+            Self::Copy(_, dir, _) => dir,
+        }
+    }
+
+    async fn end(self) -> Result<()> {
+        match self {
+            Self::Nfs(lease) => blocking(|| lease.end()).await,
+            Self::Copy(_, _, false) => Ok(()),
+            Self::Copy(place, dir, true) => {
+                let notes = place
+                    .ask(|_| UnmountCopy { dir: dir.into(), force: false, even_if_busy: true })
+                    .await?;
+                notes.iter().for_each(|note| _ = writeln!(std::io::stderr(), "sandfs: {note}"));
+                Ok(())
             }
         }
     }
 }
 
-/// Ends a lease whose caller has given up before it got it.
-struct Unclaimed(Option<Lease>);
+/// Ends a mount whose caller has given up before it got it.
+struct Unclaimed(Option<Mounted>, tokio::runtime::Handle);
 
 impl Drop for Unclaimed {
     fn drop(&mut self) {
-        if let Some(lease) = self.0.take() {
-            let _ = std::thread::Builder::new().spawn(|| lease.end());
-        }
+        self.0.take().into_iter().for_each(|mounted| drop(self.1.spawn(mounted.end())));
     }
 }
 
@@ -142,23 +242,36 @@ impl Handle {
         self.run(py, work, none)
     }
 
-    /// A context manager that mounts the workspace on `dir`, or on a temporary folder, and gives
-    /// that as a `pathlib.Path`. It needs root or sudo. The mount ends with the block, or else with
-    /// this process, however that ends.
-    #[pyo3(signature = (dir=None))]
-    fn mounted<'py>(this: Bound<'py, Self>, dir: Option<Bound<'py, PyAny>>) -> Object<'py> {
-        Self::scope(&this, "_begin_mount", (dir,))
+    /// A context manager that shows the workspace in `dir`, or in a temporary folder, and gives that
+    /// as a `pathlib.Path`. It is an NFS mount where that can be had, and else a copy that is kept in
+    /// step; `via` chooses. It ends with the block, or else with this process.
+    #[pyo3(signature = (dir=None, *, via=None))]
+    fn mounted<'py>(
+        this: Bound<'py, Self>,
+        dir: Option<Bound<'py, PyAny>>,
+        via: Option<String>,
+    ) -> Object<'py> {
+        Self::scope(&this, "_begin_mount", (dir, via))
     }
 
-    fn _begin_mount<'py>(&self, py: Python<'py>, dir: Option<HostPath>) -> Object<'py> {
+    fn _begin_mount<'py>(
+        &self,
+        py: Python<'py>,
+        dir: Option<HostPath>,
+        via: Option<String>,
+    ) -> Object<'py> {
         find_program(py)?;
-        let name = self.name();
-        let work = |place: Place| {
-            to_its_end(async { place.lease(name, dir).await.map(|it| Unclaimed(Some(it))) })
+        let kinds = [MountVia::Nfs, MountVia::Copy].map(|it| (it.name(), it));
+        let (name, via) = (self.name(), via.map(|word| choice("via", &word, &kinds)).transpose()?);
+        let work = move |place: Place| {
+            to_its_end(async move {
+                let mounted = place.mount(name, dir.map(|it| it.0), via).await?;
+                Ok(Unclaimed(Some(mounted), tokio::runtime::Handle::current()))
+            })
         };
         self.run(py, work, |py, mut unclaimed| {
-            let Some(lease) = unclaimed.0.take() else { return none(py, ()) };
-            Held::make((&lease.dir).into_bound_py_any(py)?, |_| blocking(|| lease.end()))
+            let Some(mounted) = unclaimed.0.take() else { return none(py, ()) };
+            Held::make(mounted.dir().into_bound_py_any(py)?, |_| mounted.end())
         })
     }
 

@@ -11,7 +11,7 @@ use crate::{
     cli::{Conflicts, Context, flags::ScopeFlag, output, report},
     daemon::{
         cannot,
-        request::{Apply, ApplyToBranch, UndoApply},
+        request::{Apply, ApplyToBranch, ListSandboxes, UndoApply},
         shown,
     },
 };
@@ -69,6 +69,14 @@ impl Args {
             output::note(format_args!("the last apply went to {folder}"));
         }
         report::note_left_out(&applied.changes);
+        if !self.undo {
+            let sandboxes = cx.ask(ListSandboxes { name: Some(name.clone()) })?;
+            if sandboxes.iter().flat_map(|it| &it.processes).any(|it| it.state.status().is_none()) {
+                output::note(format_args!(
+                    "a command is still running in {name}, so more changes may follow; see \"sandfs ps {name}\""
+                ));
+            }
+        }
         for path in &applied.merged {
             output::note(format_args!(
                 "{}: merged with the edits in the source",

@@ -20,7 +20,7 @@ use crate::{
             root_step::needs_sudo,
             support::{WITHOUT_MOUNT, find_program},
         },
-        run::{Ending, Job, Streams, Via},
+        run::{Confinement, Ending, Job, Start, Streams, Via, prepare},
         shown,
     },
 };
@@ -47,7 +47,7 @@ fn sudo() -> Finding {
         Ok(if cfg!(target_os = "linux") { "not needed, as this is root" } else { "not needed" }
             .into())
     } else if find_program("sudo").is_none() {
-        Err("mounting needs root: install sudo, or have root run what \"sandfs export\" prints"
+        Err("mount makes copies, since NFS needs root: install sudo, or have root run what \"sandfs export\" prints"
             .into())
     } else if succeeds("sudo", &["-n", "-v"]) || succeeds("sudo", &["-n", "true"]) {
         Ok(format!("works with no password now; {ONCE}"))
@@ -72,6 +72,31 @@ fn reflinks(dir: &Path) -> Finding {
     }
 }
 
+/// An AppArmor profile that lets this program make user namespaces, and restricts nothing.
+fn apparmor_profile() -> String {
+    let program = std::env::current_exe().unwrap_or_else(|_| crate::daemon::program());
+    // In a profile many signs form patterns, so all but the plainest bytes are written in octal.
+    let escaped = |&byte: &u8| match byte {
+        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {
+            char::from(byte).to_string()
+        }
+        _ => format!("\\{byte:03o}"),
+    };
+    let path = String::from_iter(program.as_os_str().as_encoded_bytes().iter().map(escaped));
+    format!(
+        "abi <abi/4.0>,\ninclude <tunables/global>\n\nprofile sandfs \"{path}\" flags=(unconfined) {{\n  userns,\n}}"
+    )
+}
+
+fn how_to_get_namespaces() -> String {
+    format!(
+        "see the sysctl user.max_user_namespaces, or a container's seccomp profile. Where AppArmor restricts them, as on \
+         Ubuntu 24.04, save this as /etc/apparmor.d/sandfs, and run \"sudo apparmor_parser -r /etc/apparmor.d/sandfs\" \
+         and \"sandfs daemon stop\":\n\n{}\n",
+        apparmor_profile()
+    )
+}
+
 /// Whether a command is confined, and the first way that needs no mount, both found by running one
 /// in a home of its own in `dir`.
 fn running(dir: &Path) -> Result<[Finding; 2]> {
@@ -86,27 +111,41 @@ fn running(dir: &Path) -> Result<[Finding; 2]> {
         ..Job::default()
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let copied =
-        runtime.block_on(local.run(&workspace, &Job { via: Some(Via::Copy), ..job.clone() }))?;
-    anyhow::ensure!(
-        copied.ending == Ending::Exit(0),
-        "{}",
-        String::from_utf8_lossy(&copied.output[1]).trim()
-    );
-    let confined = match copied.notes.first() {
-        None => Ok("run keeps a command from writing to the rest of the machine".into()),
-        Some(_) if cfg!(target_os = "linux") => Err("user namespaces are off, so run confines nothing; see the sysctls \
-            user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, or a container's seccomp profile".into()),
-        Some(note) => Err(note.clone()),
+    let try_way = async |via| {
+        let (venue, job) = (local.venue(&workspace), Job { via: Some(via), ..job.clone() });
+        let prepared = prepare(local.home(), &venue, &job, Start::default()).await?;
+        let confinement = prepared.confinement().clone();
+        let ran = prepared.run(&venue, &job).await?;
+        anyhow::ensure!(
+            ran.ending == Ending::Exit(0),
+            "{}",
+            String::from_utf8_lossy(&ran.output[1]).trim()
+        );
+        Ok(confinement)
+    };
+    let confined = match runtime.block_on(try_way(Via::Copy))? {
+        Confinement::Rules if cfg!(target_os = "linux") => Err(format!(
+            "user namespaces are off, so run works in a copy, and Landlock keeps it from writing elsewhere; {}",
+            how_to_get_namespaces()
+        )),
+        Confinement::None(_) if cfg!(target_os = "linux") => Err(format!(
+            "user namespaces are off and there is no Landlock, so run confines nothing; {}",
+            how_to_get_namespaces()
+        )),
+        Confinement::None(why) => Err(why),
+        _ => Ok("run keeps a command from writing to the rest of the machine".into()),
     };
     let first = "nfs where a workspace is mounted, and else";
-    let way = match runtime.block_on(local.try_way(&workspace, &job, Via::Overlay)) {
-        Ok(Ok(_)) => format!("{first} overlay"),
-        Ok(Err(unfit)) => format!("{first} copy ({})", unfit.0),
-        Err(error) => format!("{first} copy ({error})"),
+    let way = match runtime.block_on(try_way(Via::Overlay)) {
+        Ok(_) => format!("{first} overlay"),
+        Err(error) => {
+            let text = error.to_string();
+            let why = text.split_once("overlay: ").map_or(&*text, |it| it.1);
+            format!("{first} copy ({})", why.split(';').next().unwrap_or(why))
+        }
     };
     drop((runtime, local));
-    crate::daemon::run::remove_tree(scratch.path());
+    crate::daemon::live::remove_tree(scratch.path());
     Ok([confined, Ok(way)])
 }
 

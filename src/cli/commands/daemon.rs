@@ -10,6 +10,8 @@ use crate::{
     daemon::{
         Client, Greeting,
         process::{folder, helper, launch, serve, supervise},
+        request::{ListSandboxes, StopSandboxes},
+        run::{init, supervisor},
     },
 };
 
@@ -17,7 +19,7 @@ use crate::{
 pub(in crate::cli) enum Action {
     /// Start it in the background, if it does not run
     Start(Port),
-    /// Unmount everything, and stop it once all is on the disk
+    /// End all mounts and started sandboxes, and stop it once all is on the disk. Copies stay
     Stop,
     /// Say whether it runs
     Status,
@@ -35,7 +37,14 @@ pub(in crate::cli) enum Action {
     #[command(hide = true)]
     Folder { path: std::path::PathBuf },
     #[command(hide = true)]
-    Keep { command: Vec<std::ffi::OsString> },
+    Supervise { command: Vec<std::ffi::OsString> },
+    #[command(hide = true)]
+    Init {
+        #[arg(long)]
+        as_root: bool,
+        #[arg(long)]
+        no_network: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -64,6 +73,18 @@ fn report(cx: &Context, greeting: Option<&Greeting>) -> Result<()> {
 
 fn stop(cx: &mut Context) -> Result<()> {
     let (home, places) = (cx.home()?, cx.places()?);
+    if let Some(mut client) =
+        Client::connect(&home, Client::PATIENCE)?.filter(|it| it.greeting().is_compatible())
+    {
+        let lasting =
+            client.ask(ListSandboxes { name: None })?.into_iter().filter(|it| it.is_lasting);
+        for name in lasting.filter_map(|it| it.workspace) {
+            let stopped = client
+                .ask(StopSandboxes { name, discards: false })
+                .context("the daemon goes on")?;
+            super::stop::note_refused(&stopped);
+        }
+    }
     if !places.is_empty() {
         // Unmounting needs a daemon, though of any version.
         cx.client()?;
@@ -91,7 +112,8 @@ impl Action {
             }
             Self::Run { port, detached } => supervise::run(&cx.home()?, port.port, detached)?,
             Self::Serve => return Ok(serve::run(&cx.home()?)?),
-            Self::Keep { command } => return Ok(crate::daemon::run::keeper::run(&command)?),
+            Self::Supervise { command } => return Ok(supervisor::run(&command)?),
+            Self::Init { as_root, no_network } => return Ok(init::run(as_root, no_network)),
             Self::Helper => helper::run(),
             Self::Folder { path } => folder::run(&path)?,
         }

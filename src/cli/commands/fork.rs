@@ -5,18 +5,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
-use super::{export::take_back, list, mount::mount};
+use super::{export::take_back, list, mount::Target};
 use crate::{
     cli::{
-        Context,
+        Context, Usage,
         context::{Subject, is_path, mount_place, name_after},
         flags::SourceFlags,
         output,
     },
     daemon::{
-        mounts::MountPoint,
+        mounts::MountVia,
         request::{Delete, Describe, Export, Fork, Offer},
     },
 };
@@ -35,6 +35,9 @@ pub(in crate::cli) struct Args {
     /// The fork's name, where it is not to be that of DIR
     #[arg(long)]
     name: Option<String>,
+    /// How to show it in DIR [default: nfs where that can be had, and else copy]
+    #[arg(long, value_enum, value_name = "KIND")]
+    via: Option<MountVia>,
     #[command(flatten)]
     sources: SourceFlags,
 }
@@ -45,9 +48,12 @@ impl Args {
         let (mut names, mut points) = (Vec::new(), Vec::new());
         for (name, dir) in self.targets()? {
             if let Some(dir) = dir {
-                points.push(MountPoint::check(&cx.home()?, Some(&name), &dir)?);
+                points.push(Target::check(cx, &name, &dir, self.via, Offer::default())?);
             }
             names.push(name);
+        }
+        if self.via.is_some() && points.is_empty() {
+            bail!(Usage("--via is for a fork in a folder, which is written with a \"/\"".into()));
         }
         match subject {
             Subject::Workspace(name) => {
@@ -64,7 +70,7 @@ impl Args {
         for (index, point) in points.iter().enumerate() {
             let name = &names[index];
             let offer = cx.ask(Describe { name: name.clone() })?.offer.unwrap_or_default();
-            if let Err(error) = mount(cx, Some(name), offer, point) {
+            if let Err(error) = point.mount(cx, name, offer) {
                 // Nothing has written to these, and their names are wanted for the next try.
                 for name in &names[index..] {
                     let _ = cx.ask(Delete { name: name.clone(), force: true });
@@ -78,7 +84,9 @@ impl Args {
         if !cx.json {
             return Ok(output::lines(&names)?);
         }
-        let entries = names.iter().map(|name| list::entry_of(cx, name));
+        let whereabouts = list::Whereabouts::read(cx)?;
+        let entries =
+            names.into_iter().map(|name| Ok(whereabouts.entry(&cx.ask(Describe { name })?)));
         Ok(output::json(entries.collect::<Result<Vec<_>>>()?)?)
     }
 

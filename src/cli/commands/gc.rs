@@ -6,21 +6,56 @@ use serde_json::json;
 
 use crate::{
     cli::{Context, output},
-    daemon::request::Collect,
+    daemon::request::{Collect, DropToolState, HomeUsage, MeasureHome},
 };
 
-const WORTH_SAYING: u64 = 1 << 20;
+pub(super) const WORTH_SAYING: u64 = 1 << 20;
 
-pub(super) fn run(cx: &mut Context, drops_undo: bool) -> Result<()> {
-    let Collected { before, after, for_undo } = cx.ask(Collect { drops_undo })?;
-    let freed = before.saturating_sub(after);
-    if cx.json {
-        return Ok(output::json(json!({ "before": before, "after": after, "freed": freed }))?);
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// Also free what only undo and apply --undo need
+    #[arg(long)]
+    drop_undo: bool,
+    /// Also free what commands have written in your home directory, such as package downloads
+    #[arg(long)]
+    drop_tools: bool,
+}
+
+/// What the home holds, in one line.
+pub(super) fn describe(usage: &HomeUsage) -> String {
+    let parts = usage.parts().into_iter().filter(|(_, bytes)| *bytes >= WORTH_SAYING / 8);
+    let parts =
+        Vec::from_iter(parts.map(|(name, bytes)| format!("{name} {}", output::size(bytes))));
+    format!("the home holds {}: {}", output::size(usage.total()), parts.join(", "))
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let earlier = cx.ask(MeasureHome {})?;
+        if self.drop_tools {
+            cx.ask(DropToolState {})?;
+        }
+        let Collected { before, after, for_undo } =
+            cx.ask(Collect { drops_undo: self.drop_undo })?;
+        let usage = cx.ask(MeasureHome {})?;
+        let beside_store =
+            (earlier.layers + earlier.tools).saturating_sub(usage.layers + usage.tools);
+        let freed = before.saturating_sub(after) + beside_store;
+        if cx.json {
+            let home = serde_json::Value::from_iter(usage.parts());
+            return Ok(output::json(
+                json!({ "before": before, "after": after, "freed": freed, "home": home }),
+            )?);
+        }
+        let (freed, after) = (output::size(freed), output::size(after));
+        let undo = match for_undo {
+            ..WORTH_SAYING => String::new(),
+            bytes => format!(", of which --drop-undo would free about {}", output::size(bytes)),
+        };
+        output::lines([format_args!("freed {freed}; the store holds {after}{undo}")])?;
+        if usage.total() - usage.store >= WORTH_SAYING {
+            output::lines([describe(&usage)])?;
+        }
+        Ok(())
     }
-    let (freed, after) = (output::size(freed), output::size(after));
-    let undo = match for_undo {
-        ..WORTH_SAYING => String::new(),
-        bytes => format!(", of which --drop-undo would free about {}", output::size(bytes)),
-    };
-    Ok(output::lines([format_args!("freed {freed}; the store holds {after}{undo}")])?)
 }

@@ -1,32 +1,70 @@
 //! `sandfs list`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::{gc, ps};
 use crate::{
     cli::{Context, output, report},
     daemon::{
+        live::copies::Record,
         mounts::{MountTable, Place},
-        request::{Describe, List, Summary},
+        request::{Describe, List, ListSandboxes, MeasureHome, Summary},
+        run::SandboxInfo,
         shown,
     },
 };
 
-/// Where workspaces show at one instant.
-pub(super) struct Whereabouts(Vec<Place>, MountTable);
+/// Where workspaces show at one instant, and what runs in them.
+pub(super) struct Whereabouts {
+    places: Vec<Place>,
+    table: MountTable,
+    copies: Vec<Record>,
+    sandboxes: Vec<SandboxInfo>,
+}
 
 impl Whereabouts {
     pub fn read(cx: &mut Context) -> Result<Self> {
-        Ok(Self(cx.places()?, cx.table()?))
+        let (copies, sandboxes) = (cx.copies()?, cx.ask(ListSandboxes { name: None })?);
+        Ok(Self { places: cx.places()?, table: cx.table()?, copies, sandboxes })
     }
 
+    /// The folders that are copies of a workspace.
+    pub fn copies_of(&self, summary: &Summary) -> Vec<PathBuf> {
+        let own = self.copies.iter().filter(|it| it.name == summary.name && !it.is_lost);
+        own.map(|it| it.dir().into()).collect()
+    }
+
+    /// All folders that show a workspace.
     pub fn of(&self, summary: &Summary) -> Vec<PathBuf> {
-        let own = self.0.iter().filter(|place| place.name.as_ref() == Some(&summary.name));
+        let own = self.places.iter().filter(|place| place.name.as_ref() == Some(&summary.name));
         let is_folder = summary.offer.is_some_and(|offer| !offer.options.ticket);
-        let folders = self.1.folders(&summary.name).into_iter().filter(|_| is_folder);
-        own.map(|place| place.dir.clone()).chain(folders.map(|folder| folder.dir)).collect()
+        let folders = self.table.folders(&summary.name).into_iter().filter(|_| is_folder);
+        let mounts = own.map(|place| place.dir.clone()).chain(folders.map(|folder| folder.dir));
+        mounts.chain(self.copies_of(summary)).collect()
+    }
+
+    /// A folder as a table shows it.
+    pub fn shown(&self, dir: &Path) -> String {
+        let is_copy = self.copies.iter().any(|it| it.dir() == dir && !it.is_lost);
+        shown(dir) + if is_copy { " (copy)" } else { "" }
+    }
+
+    pub fn sandboxes_of(&self, summary: &Summary) -> Vec<&SandboxInfo> {
+        self.sandboxes.iter().filter(|it| it.workspace.as_ref() == Some(&summary.name)).collect()
+    }
+
+    /// What runs in a workspace, in a word or two.
+    fn running(&self, summary: &Summary) -> String {
+        let sandboxes = self.sandboxes_of(summary);
+        let processes = sandboxes.iter().flat_map(|it| &it.processes);
+        match processes.filter(|it| it.state.status().is_none()).count() {
+            0 if sandboxes.is_empty() => String::new(),
+            0 => "sandbox".into(),
+            count => output::count(count as u64, "command"),
+        }
     }
 
     pub fn entry(&self, summary: &Summary) -> Value {
@@ -39,6 +77,8 @@ impl Whereabouts {
             "bytes": summary.bytes,
             "created": output::time(summary.created),
             "policy": report::policy(&summary.policy),
+            "copies": self.copies_of(summary).iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>(),
+            "sandboxes": self.sandboxes_of(summary).into_iter().map(ps::sandbox_json).collect::<Vec<_>>(),
         })
     }
 }
@@ -58,9 +98,10 @@ pub(super) fn run(cx: &mut Context) -> Result<()> {
     }
     let or_dash = |text: String| if text.is_empty() { "-".into() } else { text };
     let mut rows =
-        vec![["NAME", "PARENT", "STORED", "MOUNTED AT", "SOURCES", ""].map(String::from)];
+        vec![["NAME", "PARENT", "STORED", "MOUNTED AT", "SOURCES", "", ""].map(String::from)];
     for one in &all {
-        let dirs: Vec<String> = whereabouts.of(one).iter().map(|dir| shown(dir)).collect();
+        let dirs: Vec<String> =
+            whereabouts.of(one).iter().map(|dir| whereabouts.shown(dir)).collect();
         let place = if dirs.is_empty() && one.offer.is_some() {
             "(exported)".into()
         } else {
@@ -69,10 +110,26 @@ pub(super) fn run(cx: &mut Context) -> Result<()> {
         let (parent, stored) = (one.parent.clone().unwrap_or_default(), output::size(one.bytes));
         let [name, parent, stored, place, sources] =
             [one.name.clone(), parent, stored, place, one.sources.join(", ")].map(or_dash);
-        rows.push([name, parent, stored, place, sources, one.policy.to_string()]);
-        if !one.policy.is_empty() {
-            rows[0][5] = "POLICY".into();
+        rows.push([
+            name,
+            parent,
+            stored,
+            place,
+            sources,
+            one.policy.to_string(),
+            whereabouts.running(one),
+        ]);
+    }
+    for (column, title) in [(5, "POLICY"), (6, "RUNNING")] {
+        if rows.iter().any(|row| !row[column].is_empty()) {
+            rows[0][column] = title.into();
         }
     }
-    Ok(output::lines(output::table(&rows))?)
+    output::lines(output::table(&rows))?;
+    whereabouts.copies.iter().filter(|it| it.is_lost).for_each(|it| output::note(it.note()));
+    let usage = cx.ask(MeasureHome {})?;
+    if usage.total() - usage.store >= gc::WORTH_SAYING {
+        output::note(gc::describe(&usage));
+    }
+    Ok(())
 }

@@ -18,8 +18,10 @@ mod mapping;
 mod materialize;
 mod merge;
 mod mount;
+mod output_of;
 mod policy;
 mod prefetch;
+mod ps;
 mod pull;
 mod push;
 mod refresh;
@@ -30,7 +32,9 @@ mod serve;
 mod sh;
 mod snapshot;
 mod snapshots;
+mod start;
 mod status;
+mod stop;
 mod undo;
 mod unexport;
 mod unmap;
@@ -57,6 +61,14 @@ pub(super) enum Command {
     Run(run::Args),
     /// Start an interactive shell in a workspace, as run does
     Enter(run::EnterArgs),
+    /// Start a sandbox that lasts, for run and enter to join
+    Start(start::Args),
+    /// End a workspace's sandbox, or one command
+    Stop(stop::Args),
+    /// List the commands that run in sandboxes
+    Ps(ps::Args),
+    /// Show what a detached command has printed
+    Output(output_of::Args),
     /// List the paths that a workspace added, modified or deleted
     Changes(changes::Args),
     /// Show the changes as a patch that git apply takes
@@ -114,11 +126,7 @@ pub(super) enum Command {
     /// Delete workspaces; their forks stay whole
     Delete(delete::Args),
     /// Free the space that no workspace needs, which also happens by itself
-    Gc {
-        /// Also free what only undo and apply --undo need
-        #[arg(long)]
-        drop_undo: bool,
-    },
+    Gc(gc::Args),
     /// Start, stop or ask about the daemon, which other commands start by themselves
     #[command(subcommand)]
     Daemon(daemon::Action),
@@ -141,6 +149,10 @@ impl Command {
             Self::Fork(args) => args.run(cx)?,
             Self::Run(args) => return args.run(cx),
             Self::Enter(args) => return args.run(cx),
+            Self::Start(args) => args.run(cx)?,
+            Self::Stop(args) => args.run(cx)?,
+            Self::Ps(args) => args.run(cx)?,
+            Self::Output(args) => args.run(cx)?,
             Self::Changes(args) => args.run(cx)?,
             Self::Diff(args) => args.run(cx)?,
             Self::Compare(args) => args.run(cx)?,
@@ -169,7 +181,7 @@ impl Command {
             Self::List => list::run(cx)?,
             Self::Status(args) => args.run(cx)?,
             Self::Delete(args) => args.run(cx)?,
-            Self::Gc { drop_undo } => gc::run(cx, drop_undo)?,
+            Self::Gc(args) => args.run(cx)?,
             Self::Daemon(action) => return action.run(cx),
             Self::Check => check::run(cx)?,
             Self::Completions { shell } => {

@@ -6,19 +6,20 @@ use std::{
 };
 
 use anyhow::{Result, bail};
+use serde_json::json;
 
 use super::export::{export, take_back};
 use crate::{
     cli::{
-        Context,
+        Context, Usage,
         context::{Subject, mount_place, name_after},
         flags::{NamingFlags, ShareFlags},
         output,
     },
     daemon::{
-        mounts::{MountPoint, System},
+        mounts::{self, MountPoint, MountVia, System, copy_target, nfs_failure, nfs_obstacle},
         process::program,
-        request::{Offer, Share, SourceName},
+        request::{CopyOptions, Describe, MountCopy, Offer, Share, SourceName, Unexport},
         shown,
     },
 };
@@ -31,32 +32,120 @@ pub(in crate::cli) struct Args {
     /// A folder, git:REPO[@REV], s3://BUCKET/PREFIX or archive:FILE; or a workspace
     #[arg(value_name = "SOURCE|WS", required_unless_present = "all")]
     subject: Option<OsString>,
-    /// Where to mount it: an empty folder, or one to be made; on Windows a free drive, such as Z:
+    /// Where to mount it: an empty folder, or one to be made; for NFS on Windows a free drive, such as Z:
     #[arg(required_unless_present = "all")]
     dir: Option<PathBuf>,
     /// Make one mount in which every exported workspace is a folder, so that forks need no sudo
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["subject", "name", "map", "frozen", "no_pin"])]
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["subject", "name", "map", "frozen", "no_pin", "via"])]
     all: Option<PathBuf>,
+    /// How to show it [default: nfs where that can be had, and else copy]
+    #[arg(long, value_enum, value_name = "KIND")]
+    via: Option<MountVia>,
     #[command(flatten)]
     naming: NamingFlags,
     #[command(flatten)]
     share: ShareFlags,
 }
 
-pub(super) fn mount(
-    cx: &mut Context,
-    name: Option<&str>,
-    offer: Offer,
-    point: &MountPoint,
-) -> Result<Share> {
+fn attach(cx: &mut Context, name: Option<&str>, offer: Offer, point: &MountPoint) -> Result<Share> {
     let share = export(cx, name, offer, true)?;
     point.attach(cx.client()?, &share, &program())?;
     Ok(share)
 }
 
+/// A folder that was found fit for a workspace.
+pub(super) enum Target {
+    /// With whether a copy will do if the mount is refused.
+    Nfs(MountPoint, bool),
+    /// With why it is a copy, unless one was asked for.
+    Copy(PathBuf, Option<&'static str>),
+}
+
+/// Whether the options make sense only for NFS.
+fn needs_nfs(offer: Offer) -> bool {
+    offer.options.ticket || offer.listen.is_some() || offer.portmap
+}
+
+impl Target {
+    pub fn check(
+        cx: &mut Context,
+        name: &str,
+        dir: &Path,
+        via: Option<MountVia>,
+        offer: Offer,
+    ) -> Result<Self> {
+        let home = cx.home()?;
+        if via == Some(MountVia::Copy) && needs_nfs(offer) {
+            bail!(Usage("--ticket, --listen and --portmap are for NFS, not for --via copy".into()));
+        }
+        let may_copy = via.is_none() && !needs_nfs(offer);
+        let is_copy_already = via != Some(MountVia::Nfs) && mounts::copy_at(&home, dir)?.is_some();
+        // With all workspaces mounted, one more folder is only a symlink.
+        let has_mount = cx.table()?.overviews().next().is_some() && !cfg!(windows);
+        let obstacle = nfs_obstacle(dir).filter(|_| may_copy && !has_mount && !is_copy_already);
+        if via == Some(MountVia::Copy) || is_copy_already {
+            return Ok(Self::Copy(copy_target(&home, Some(name), dir)?, None));
+        }
+        match (MountPoint::check(&home, Some(name), dir), obstacle) {
+            (Ok(point), _) if point.is_done() || obstacle.is_none() => {
+                Ok(Self::Nfs(point, may_copy))
+            }
+            (Err(error), None) => Err(error.into()),
+            _ => Ok(Self::Copy(copy_target(&home, Some(name), dir)?, obstacle)),
+        }
+    }
+
+    pub fn dir(&self) -> &Path {
+        match self {
+            Self::Nfs(point, _) => &point.dir,
+            Self::Copy(dir, _) => dir,
+        }
+    }
+
+    /// Puts the workspace there. Returns its share, unless it has become a copy.
+    pub fn mount(&self, cx: &mut Context, name: &str, offer: Offer) -> Result<Option<Share>> {
+        let why = match self {
+            Self::Copy(_, why) => *why,
+            Self::Nfs(point, may_copy) => {
+                let was_exported =
+                    cx.ask(Describe { name: name.into() }).is_ok_and(|it| it.offer.is_some());
+                let error = match attach(cx, Some(name), offer, point) {
+                    Ok(share) => return Ok(Some(share)),
+                    Err(error) => error,
+                };
+                let Some(why) = error
+                    .downcast_ref()
+                    .and_then(nfs_failure)
+                    .filter(|_| *may_copy && !cfg!(windows))
+                else {
+                    return Err(error);
+                };
+                if !was_exported {
+                    let _ = cx.ask(Unexport { name: name.into() });
+                }
+                Some(why)
+            }
+        };
+        let options = CopyOptions {
+            any_size: why.is_none(),
+            read_only: offer.options.read_only,
+            owner: None,
+        };
+        let warnings = cx.ask_metered(|meter| MountCopy {
+            name: name.into(),
+            dir: self.dir().into(),
+            options,
+            meter,
+        })?;
+        why.into_iter().for_each(|why| output::note(MountVia::fallback_note(self.dir(), why)));
+        output::warnings(name, &warnings);
+        Ok(None)
+    }
+}
+
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let (share, point) = match (self.subject.as_ref().zip(self.dir.as_ref()), &self.all) {
+        let (name, share, dir) = match (self.subject.as_ref().zip(self.dir.as_ref()), &self.all) {
             (Some((subject, dir)), _) => self.mount_one(cx, subject, dir)?,
             (None, all) => {
                 let point = MountPoint::check(
@@ -64,16 +153,19 @@ impl Args {
                     None,
                     &mount_place(&all.clone().unwrap_or_default())?,
                 )?;
-                (mount(cx, None, self.share.offer(), &point)?, point)
+                let share = attach(cx, None, self.share.offer(), &point)?;
+                ("every exported workspace".into(), Some(share), point.dir)
             }
         };
         if cx.json {
-            let mut described = share.describe(System::THIS, &point.dir);
-            output::set_path(&mut described, "dir", point.dir.as_os_str().as_encoded_bytes());
+            let via = if share.is_some() { MountVia::Nfs } else { MountVia::Copy };
+            let mut described =
+                share.map_or_else(|| json!({ "name": name }), |it| it.describe(System::THIS, &dir));
+            output::set_path(&mut described, "dir", dir.as_os_str().as_encoded_bytes());
+            described["via"] = via.name().into();
             return Ok(output::json(described)?);
         }
-        let what = share.name.unwrap_or("every exported workspace".into());
-        Ok(output::lines([format_args!("{what} is mounted at {}", shown(&point.dir))])?)
+        Ok(output::lines([format_args!("{name} is mounted at {}", shown(&dir))])?)
     }
 
     fn mount_one(
@@ -81,20 +173,26 @@ impl Args {
         cx: &mut Context,
         word: &OsString,
         dir: &Path,
-    ) -> Result<(Share, MountPoint)> {
+    ) -> Result<(String, Option<Share>, PathBuf)> {
         let subject = cx.subject(word)?;
         let place = mount_place(dir)?;
         let name = self.naming.name(&subject, place.file_name().map(|_| name_after(&place)))?;
-        let point =
-            MountPoint::check(&cx.home()?, Some(&name), if cfg!(windows) { &place } else { dir })?;
-        if matches!(&subject, Subject::Source(SourceName::Folder(path), _) if point.dir == *path) {
+        let target = Target::check(
+            cx,
+            &name,
+            if cfg!(windows) { &place } else { dir },
+            self.via,
+            self.share.offer(),
+        )?;
+        if matches!(&subject, Subject::Source(SourceName::Folder(path), _) if target.dir() == path)
+        {
             bail!("cannot mount {} on itself; choose another folder", shown(dir));
         }
         let is_new = self.naming.provide(cx, subject, &name)?;
-        let share = mount(cx, Some(&name), self.share.offer(), &point);
+        let share = target.mount(cx, &name, self.share.offer());
         if share.is_err() && is_new {
             take_back(cx, &name);
         }
-        Ok((share?, point))
+        Ok((name, share?, target.dir().into()))
     }
 }

@@ -1,58 +1,48 @@
 //! `sandfs run` and `sandfs enter`
 
-use std::{ffi::OsString, path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    ffi::OsString,
+    io::IsTerminal,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
 
 use anyhow::Result;
-use sandfs_core::{Actor, Door, WorkspacePath};
-use sandfs_sources::Environment;
+use sandfs_core::WorkspacePath;
+use serde_json::json;
 
+use super::start::{SandboxFlags, Session};
 use crate::{
-    cli::{Context, context::client_name, flags::NamingFlags, output, report},
+    cli::{Context, context::Subject, output, report},
     daemon::{
-        Pool, program,
         request::{Delete, DeleteLater},
-        run::{Bounds, Ending, Job, Outcome, Via, execute, keeper::end_like},
+        run::{Ending, Job, Outcome, Purpose, supervisor::end_like},
+        shown,
     },
 };
 
 const AFTER_HELP: &str = "\
 On Linux the workspace appears at its source folder's own path, the rest of the machine is read-only,
-and /tmp and caches are thrown away. That contains accidents, and not hostile code.
+and /tmp and the tools' state in your home directory are private. That contains accidents, and not
+hostile code. The command joins the workspace's sandbox if it has one.
 The exit status is the command's, and 124 if its time ran out.";
 /// The most refusals that are named.
 const MAX_NAMED: usize = 10;
 
 #[derive(clap::Args)]
 struct Flags {
-    /// A workspace, or a source
-    #[arg(value_name = "SOURCE|WS")]
-    subject: OsString,
+    #[command(flatten)]
+    sandbox: SandboxFlags,
     /// Throw the command's changes away
     #[arg(long)]
     ephemeral: bool,
-    /// How to show it the workspace [default: the first that works]
-    #[arg(long, value_enum, value_name = "WAY")]
-    via: Option<Via>,
-    /// Show the workspace at this path, in place of its source folder's
-    #[arg(long, value_name = "PATH")]
-    at: Option<PathBuf>,
-    /// Let it write to this file or folder of the machine
-    #[arg(long, value_name = "PATH")]
-    bind: Vec<PathBuf>,
-    /// Leave it only a loopback network of its own
-    #[arg(long)]
-    no_network: bool,
-    /// Have it take itself for root, with no more rights on the machine
-    #[arg(long)]
-    as_root: bool,
     /// End it after so many seconds, or after a time such as 5m
     #[arg(long, value_name = "TIME", value_parser = time_limit)]
     timeout: Option<Duration>,
     /// Start in this directory of the workspace [default: its root]
     #[arg(long, value_name = "PATH")]
     cwd: Option<PathBuf>,
-    #[command(flatten)]
-    naming: NamingFlags,
 }
 
 #[derive(clap::Args)]
@@ -60,6 +50,9 @@ struct Flags {
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     flags: Flags,
+    /// Leave it running in a sandbox that lasts, and print its id for "sandfs output" and "sandfs stop"
+    #[arg(long, conflicts_with = "ephemeral")]
+    detach: bool,
     /// The program and its arguments
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -84,7 +77,7 @@ fn time_limit(text: &str) -> Result<Duration, &'static str> {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<ExitCode> {
-        self.flags.run(cx, self.command)
+        self.flags.run(cx, self.command, if self.detach { Mode::Detached } else { Mode::Attended })
     }
 }
 
@@ -93,8 +86,37 @@ impl EnterArgs {
         let (variable, plain) =
             if cfg!(windows) { ("COMSPEC", "cmd") } else { ("SHELL", "/bin/sh") };
         let shell = self.shell.or(std::env::var_os(variable)).filter(|it| !it.is_empty());
-        self.flags.run(cx, vec![shell.unwrap_or(plain.into())])
+        let mode = if std::io::stdin().is_terminal() { Mode::Shell } else { Mode::Attended };
+        self.flags.run(cx, vec![shell.unwrap_or(plain.into())], mode)
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Attended,
+    Detached,
+    /// A shell that a person types in.
+    Shell,
+}
+
+/// Has a shell show the workspace's name in its prompt, also after its own start-up files have set that.
+fn mark_prompt(name: &str, job: &mut Job) {
+    let shell =
+        job.command.first().and_then(|it| Path::new(it).file_stem()).unwrap_or_default().to_owned();
+    let (variable, value) = match shell.to_str().unwrap_or_default() {
+        "bash" => (
+            "PROMPT_COMMAND",
+            r#"[[ $PS1 == "($SANDFS_WORKSPACE) "* ]] || PS1="($SANDFS_WORKSPACE) $PS1""#.into(),
+        ),
+        "zsh" => ("RPS1", format!("({name})")),
+        "cmd" => ("PROMPT", format!("$C{name}$F $P$G")),
+        "fish" => {
+            let wrap = "functions -c fish_prompt sandfs_prompt; function fish_prompt; echo -n \"($SANDFS_WORKSPACE) \"; sandfs_prompt; end";
+            return job.command.extend(["--init-command".into(), wrap.into()]);
+        }
+        _ => ("PS1", format!("({name}) $ ")),
+    };
+    job.environment.get_or_insert_default().push((variable.into(), value.into()));
 }
 
 /// Tells what became of the changes, and returns whether all were kept.
@@ -118,46 +140,57 @@ fn tell(name: &str, Outcome { ending, returned, notes, .. }: &Outcome) -> bool {
 }
 
 impl Flags {
-    fn run(self, cx: &mut Context, command: Vec<OsString>) -> Result<ExitCode> {
-        let absolute = |path: &PathBuf| std::path::absolute(path).map(OsString::from);
-        let bounds = Bounds {
-            at: self.at.as_ref().map(absolute).transpose()?,
-            binds: self.bind.iter().map(absolute).collect::<Result<_, _>>()?,
-            no_network: self.no_network,
-            as_root: self.as_root,
-        };
-        let cwd = self.cwd.as_deref().map(WorkspacePath::from_host).transpose()?;
-        let subject = cx.subject(&self.subject)?;
-        let mut name = self.naming.name(&subject, None)?;
-        let is_passing = self.ephemeral && self.naming.is_nameless(&subject);
+    fn run(self, cx: &mut Context, command: Vec<OsString>, mode: Mode) -> Result<ExitCode> {
+        let (flags, cwd) =
+            (&self.sandbox, self.cwd.as_deref().map(WorkspacePath::from_host).transpose()?);
+        let (subject, bounds) = (cx.subject(&flags.subject)?, flags.bounds()?);
+        let mut name = flags.naming.name(&subject, None)?;
+        let is_passing = self.ephemeral && flags.naming.is_nameless(&subject);
         if is_passing {
             name = format!("{name}+{:08x}", fastrand::u32(..));
             cx.ask(DeleteLater { name: name.clone() })?;
         }
-        self.naming.provide(cx, subject, &name)?;
-        let environment =
-            std::env::vars_os().chain([("SANDFS_WORKSPACE".into(), (&name).into())]).collect();
-        let job = Job {
+        let is_source = matches!(subject, Subject::Source(..));
+        flags.naming.provide(cx, subject, &name)?;
+        let mut job = Job {
             command,
-            environment: Some(environment),
             cwd,
-            via: self.via,
             is_ephemeral: self.ephemeral,
             time_limit: self.timeout,
-            bounds,
-            ..Job::default()
+            ..flags.job(&name, bounds)
         };
-        let actor =
-            Actor { door: Door::Command, client: client_name().unwrap_or("run".into()).into() };
-        let pool = Pool::new(cx.home()?, program(), actor, Environment::current());
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = runtime.block_on(async {
-            let outcome = execute(pool.home(), &(&pool, &*name), &job).await;
-            if is_passing {
-                pool.ask(Delete { name: name.clone(), force: true }).await?;
+        if mode == Mode::Shell {
+            mark_prompt(&name, &mut job);
+        }
+        let session = Session::new(cx, &name)?;
+        if mode == Mode::Detached {
+            let prepared = session.prepare(&job, Purpose::Detached, is_source)?;
+            let port = prepared.port();
+            let id = session.block_on(prepared.detach(&job))?;
+            match cx.json {
+                true => output::json(json!({ "id": id, "workspace": name, "port": port }))?,
+                false => output::lines([id])?,
             }
-            outcome
-        })?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let outcome = session.prepare(&job, Purpose::Command, is_source).and_then(|prepared| {
+            if mode == Mode::Shell {
+                let kept = if self.ephemeral {
+                    "changes are thrown away"
+                } else {
+                    "changes stay in the workspace"
+                };
+                output::note(format_args!(
+                    "sandfs: you are in {name}, at {}; {kept}, and \"exit\" leaves",
+                    shown(prepared.root())
+                ));
+            }
+            Ok(session.block_on(prepared.run(&session.venue(), &job))?)
+        });
+        if is_passing {
+            session.block_on(session.pool.ask(Delete { name: name.clone(), force: true }))?;
+        }
+        let outcome = outcome?;
         let is_whole = tell(&name, &outcome);
         end_like(outcome.ending);
         Ok(ExitCode::from(match outcome.ending.status() as u8 {

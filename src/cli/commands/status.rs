@@ -6,13 +6,10 @@ use anyhow::Result;
 use sandfs_core::{ChangeKind, Scope};
 use serde_json::json;
 
-use super::list::Whereabouts;
+use super::{list::Whereabouts, ps};
 use crate::{
     cli::{Context, flags, output, report},
-    daemon::{
-        request::{Condition, Describe, Examine, ListChanges, Query, Summary},
-        shown,
-    },
+    daemon::request::{Condition, Describe, Examine, ListChanges, Query, Summary},
 };
 
 #[derive(clap::Args)]
@@ -73,7 +70,14 @@ impl Args {
         rows.extend(mappings.iter().map(|m| ("source", format!("{} at {}", m.label, m.at))));
         rows.extend((!policy.is_empty()).then(|| ("policy", policy.to_string())));
         rows.push(("exported", exported.unwrap_or("no".into())));
-        rows.extend(whereabouts.of(&summary).iter().map(|dir| ("mounted at", shown(dir))));
+        rows.extend(
+            whereabouts.of(&summary).iter().map(|dir| ("mounted at", whereabouts.shown(dir))),
+        );
+        for sandbox in whereabouts.sandboxes_of(&summary) {
+            rows.extend(sandbox.is_lasting.then(|| ("sandbox", ps::describe(sandbox))));
+            let running = sandbox.processes.iter().filter(|it| it.state.status().is_none());
+            rows.extend(running.map(|it| ("running", format!("{}  {}", it.id, it.command))));
+        }
         rows.push(("changes", if counts.is_empty() { "none".into() } else { counts.join(", ") }));
         rows.extend(
             conflicts

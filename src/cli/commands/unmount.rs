@@ -10,6 +10,7 @@ use crate::{
         Client,
         mounts::{Located, Place},
         process::program,
+        request::UnmountCopy,
         shown,
     },
 };
@@ -22,14 +23,17 @@ pub(in crate::cli) struct Args {
     /// A workspace, to unmount it everywhere, or one place where it is mounted
     #[arg(value_name = "WS|DIR")]
     what: OsString,
-    /// Take the mount away even while programs use it. They go on until they close their files
+    /// Take it away even while programs use it. A copy also loses the changes that a policy refused
     #[arg(long)]
     force: bool,
 }
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let places = self.places(cx)?;
+        let (places, had_copy) = (self.places(cx)?, self.remove_copies(cx)?);
+        if had_copy && places.is_empty() {
+            return Ok(());
+        }
         // A daemon that died is started again, to take what the mount has not written yet.
         match Client::open_within(&cx.home()?, &program(), PATIENCE) {
             Ok(client) => cx.client = Some(client),
@@ -49,6 +53,37 @@ impl Args {
             }
         }
         cx.detach(&places, self.force || cx.client.is_none())
+    }
+
+    /// Removes the copy directories that are meant, and returns whether there were any.
+    fn remove_copies(&self, cx: &mut Context) -> Result<bool> {
+        let mut copies = cx.copies()?;
+        if copies.iter().any(|it| self.what == *it.name) {
+            copies.retain(|it| self.what == *it.name);
+        } else {
+            let Ok(Located::Outside(path)) = cx.table()?.locate(self.what.as_ref()) else {
+                return Ok(false);
+            };
+            copies.retain(|it| {
+                path == it.dir()
+                    || (is_path(&self.what) && !it.is_lost && path.starts_with(it.dir()))
+            });
+        }
+        for copy in &copies {
+            if copy.is_lost {
+                output::note(copy.note());
+                copy.dismiss(&cx.home()?);
+            } else {
+                cx.ask(UnmountCopy {
+                    dir: copy.dir().into(),
+                    force: self.force,
+                    even_if_busy: false,
+                })?
+                .iter()
+                .for_each(output::note);
+            }
+        }
+        Ok(!copies.is_empty())
     }
 
     fn places(&self, cx: &mut Context) -> Result<Vec<Place>> {

@@ -160,7 +160,7 @@ impl Workspace {
         Ok(self.frozen(self.moment(&present, true)?, present.clone()))
     }
 
-    fn frozen(&self, moment: Moment, state: Arc<State>) -> Self {
+    pub(crate) fn frozen(&self, moment: Moment, state: Arc<State>) -> Self {
         let mut inner = Inner::new(&self.0.keeper, self.0.id, state.clone());
         inner.past = Some(moment);
         let view = Self(Arc::new(inner), self.1.clone());

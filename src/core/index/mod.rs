@@ -7,7 +7,10 @@ mod listing;
 mod loose;
 mod pin;
 
-use std::sync::{Arc, OnceLock, atomic::Ordering::Relaxed};
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use parking_lot::{RwLock, RwLockUpgradableReadGuard};
 
@@ -19,7 +22,7 @@ pub(crate) use self::{
 };
 use self::{gate::Gates, known::Edit};
 use crate::{
-    Error, ErrorKind, Ino, Kind, Pinning, Result, Source, WorkspacePath,
+    Error, ErrorKind, Ino, Kind, Pinning, Result, Source, Version, WorkspacePath,
     storage::{self, Blob, ChainId, Entry, Journal, Storage, Usage},
 };
 
@@ -29,15 +32,27 @@ pub const MAX_WARNINGS: usize = 100;
 /// The index of one family of forks. What it has listed stays as it was listed.
 pub(crate) struct Index {
     pub id: ChainId,
+    /// Tells this value from every other index that the process has loaded, in any store.
+    pub serial: u64,
     pub storage: Arc<Storage>,
     known: RwLock<Known>,
     gates: Gates,
+    /// The paths of the host at which programs see the root of one of these workspaces.
+    pub aliases: RwLock<Vec<WorkspacePath>>,
 }
 
 impl Index {
     fn with(storage: &Arc<Storage>, id: ChainId, known: Known) -> Arc<Self> {
+        static LOADED: AtomicU64 = AtomicU64::new(0);
         let known = RwLock::new(known);
-        Arc::new(Self { id, storage: storage.clone(), known, gates: Gates::default() })
+        Arc::new(Self {
+            id,
+            serial: LOADED.fetch_add(1, Relaxed),
+            storage: storage.clone(),
+            known,
+            gates: Gates::default(),
+            aliases: RwLock::default(),
+        })
     }
 
     pub fn create(storage: &Arc<Storage>) -> Result<Arc<Self>> {
@@ -152,6 +167,24 @@ impl Index {
         }
         RwLockUpgradableReadGuard::upgrade(known).apply(Edit::Facts(ino, facts));
         saved
+    }
+
+    /// Like [`Self::note_read`] for many entries, in few records.
+    pub fn note_reads(&self, reads: impl Iterator<Item = (Ino, Version)>) {
+        for batch in Vec::from_iter(reads).chunks(4096) {
+            let known = self.known.upgradable_read();
+            let first_read = |&(ino, version): &(Ino, Version)| {
+                let facts = known.facts.get(&ino).cloned().unwrap_or_default();
+                let is_first = facts.first_read.is_none() || facts.is_assumed;
+                let facts = Facts { first_read: Some(version), is_assumed: false, ..facts };
+                is_first.then_some(Edit::Facts(ino, facts))
+            };
+            let edits = Vec::from_iter(batch.iter().filter_map(first_read));
+            // Reading goes on when the disk is full.
+            let _ = self.save(&edits, None);
+            let mut known = RwLockUpgradableReadGuard::upgrade(known);
+            edits.into_iter().for_each(|edit| known.apply(edit));
+        }
     }
 
     fn save(&self, edits: &[Edit], new: Option<Blob>) -> Result<()> {

@@ -15,11 +15,13 @@ impl Progress {
         (self.0[0].load(Relaxed), self.0[1].load(Relaxed))
     }
 
-    pub(crate) fn advance(&self, bytes: u64) {
+    /// Counts bytes as done.
+    pub fn advance(&self, bytes: u64) {
         self.0[0].fetch_add(bytes, Relaxed);
     }
 
-    pub(crate) fn expect(&self, bytes: u64) {
+    /// Counts bytes that are still to do.
+    pub fn expect(&self, bytes: u64) {
         self.0[1].fetch_add(bytes, Relaxed);
     }
 }

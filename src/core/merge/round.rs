@@ -15,7 +15,7 @@ use crate::{
 type Finish<'a> = &'a (dyn Fn(&mut Txn<'_>, &Plan, &[Incoming]) -> Step<()> + Sync);
 
 impl Workspace {
-    /// The caller holds a guard and the workspace's turn.
+    /// The caller holds a guard. Unless it imports a checkout, it holds the workspace's turn too.
     pub(crate) async fn merge_rounds(
         &self,
         round: &Round<'_>,

@@ -37,7 +37,7 @@ impl Delta {
 }
 
 /// For each directory, the names that lead to a touched node in either view.
-fn trails(views: [View<'_>; 2]) -> HashMap<Ino, BTreeSet<Name>> {
+pub(crate) fn trails(views: [View<'_>; 2]) -> HashMap<Ino, BTreeSet<Name>> {
     let mut trails = HashMap::<Ino, BTreeSet<Name>>::new();
     let touched = views[0].differing(views[1]);
     for view in views {

@@ -17,6 +17,6 @@ pub use self::{
 };
 pub(crate) use self::{
     changes::{Selection, check_filters},
-    delta::{Delta, Filter, deltas},
+    delta::{Delta, Filter, deltas, same_content, trails},
     ignore::{Ignores, is_in_git},
 };

@@ -21,16 +21,39 @@ pub(crate) struct Room {
     allowance: AtomicU64,
     /// Whether a write was refused since the last collection.
     pub ran_out: AtomicBool,
+    waivers: AtomicU64,
+}
+
+/// Lets all writes use the margin until it is dropped.
+pub(crate) struct Waiver<'a>(&'a Room);
+
+impl Drop for Waiver<'_> {
+    fn drop(&mut self) {
+        self.0.waivers.fetch_sub(1, Relaxed);
+    }
 }
 
 impl Room {
     pub fn new(disk: Arc<dyn Disk>) -> Self {
-        Self { disk, allowance: AtomicU64::new(0), ran_out: AtomicBool::new(false) }
+        Self {
+            disk,
+            allowance: AtomicU64::new(0),
+            ran_out: AtomicBool::new(false),
+            waivers: AtomicU64::new(0),
+        }
+    }
+
+    pub fn waive(&self) -> Waiver<'_> {
+        self.waivers.fetch_add(1, Relaxed);
+        Waiver(self)
     }
 
     /// Fails if writing `bytes` would cut into the margin.
     pub fn claim(&self, bytes: u64) -> Result<()> {
         if self.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok() {
+            return Ok(());
+        }
+        if self.waivers.load(Relaxed) > 0 {
             return Ok(());
         }
         // A disk that cannot say how full it is will say so when it is written.

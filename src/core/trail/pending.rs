@@ -48,6 +48,10 @@ pub(crate) struct Trail {
 }
 
 impl Trail {
+    pub fn is_watched(&self) -> bool {
+        !self.watchers.is_empty()
+    }
+
     /// Writes the entries that `is_due`.
     fn close(&mut self, inner: &Inner, is_due: impl Fn(&Pending) -> bool) {
         let due: Vec<_> = self.pending.extract_if(.., |it| is_due(it)).collect();

@@ -50,7 +50,21 @@ impl Walk {
 }
 
 impl View<'_> {
+    /// What follows an alias at the beginning of `path`, unless the workspace itself has something
+    /// at the alias's path. See [`Workspace::add_alias`](crate::Workspace::add_alias).
+    pub fn unaliased(&self, path: &WorkspacePath) -> Step<Option<WorkspacePath>> {
+        let aliases = self.index.aliases.read();
+        let found = aliases.iter().filter(|it| path.starts_with(it)).max().cloned();
+        drop(aliases);
+        match found {
+            Some(alias) if self.at(&alias)?.is_none() => Ok(path.strip_prefix(&alias)),
+            _ => Ok(None),
+        }
+    }
+
     pub fn walk(&self, path: &WorkspacePath, last: Last) -> Step<Walk> {
+        let unaliased = self.unaliased(path)?;
+        let path = unaliased.as_ref().unwrap_or(path);
         // The next part is at the end.
         let mut ahead: Vec<Part> = path.names().rev().map(Part::Name).collect();
         let (mut ino, mut place, mut symlinks) = (Ino::ROOT, None, 0);
@@ -86,8 +100,13 @@ impl View<'_> {
             if symlinks > MAX_SYMLINKS {
                 return Err(ErrorKind::Loop.into());
             }
-            let target = self.target(link.ino)?;
+            let mut target = self.target(link.ino)?;
             if target.starts_with(b"/") {
+                if let Ok(absolute) = WorkspacePath::new(&target)
+                    && let Some(inside) = self.unaliased(&absolute)?
+                {
+                    target = inside.as_bytes().into();
+                }
                 (ino, place) = (Ino::ROOT, None);
             }
             if ahead.is_empty() && (target.ends_with(b"/") || target.ends_with(b"/.")) {

@@ -159,6 +159,17 @@ impl Txn<'_> {
     }
 }
 
+impl<B: AsRef<[u8]>> FileOp<B> {
+    /// Every path that it names.
+    fn paths(&self) -> Vec<&WorkspacePath> {
+        match self {
+            Self::Rename { from, to, .. } | Self::Copy { from, to, .. } => vec![from, to],
+            Self::HardLink { existing, new } => vec![existing, new],
+            op => vec![op.path()],
+        }
+    }
+}
+
 impl Workspace {
     /// Makes all of the changes in turn, or none. Returns the version after each write.
     pub async fn perform<B: AsRef<[u8]>>(&self, ops: &[FileOp<B>]) -> Result<Vec<Version>> {
@@ -173,6 +184,8 @@ impl Workspace {
     ) -> Result<Vec<Version>> {
         if ops.len() > FEW || ops.iter().any(|op| matches!(op, FileOp::Copy { .. })) {
             self.flush_all().await?;
+        } else if self.live().is_some() {
+            self.catch_up(&Vec::from_iter(ops.iter().flat_map(FileOp::paths))).await?;
         }
         let mut present = Vec::new();
         for (index, op) in ops.iter().enumerate() {

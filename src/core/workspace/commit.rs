@@ -153,6 +153,7 @@ impl Workspace {
         let turn = RwLockWriteGuard::downgrade_to_upgradable(present);
         news.inspect(|news| self.tell_watchers(news));
         drop((turn, old));
+        self.live().inspect(|live| live.changed());
         self.0.written.fetch_add(written, Relaxed);
         keeper.after_write(garbage, is_long);
         Ok(touched)

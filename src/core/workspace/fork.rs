@@ -54,7 +54,7 @@ impl Workspace {
 
     /// What [`Self::fork`] would give, if it is unsaved and has no mount to wait for.
     pub fn fork_at_once(&self) -> Option<Result<Self>> {
-        (self.storage().journal.is_none() && self.kernel().is_none()).then(|| self.fork_present())
+        (self.storage().journal.is_none() && !self.has_other_writers()).then(|| self.fork_present())
     }
 
     async fn fork_unsaved(&self) -> Result<Self> {

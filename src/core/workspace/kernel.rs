@@ -44,16 +44,20 @@ impl Workspace {
         self.0.kernel.read().clone().filter(|cache| cache.is_in_use())
     }
 
-    /// Takes in what programs have written in the mount to files that are still open.
+    /// Takes in all that programs have written in the workspace's mounts and live directories.
     pub async fn flush_all(&self) -> Result<()> {
-        match self.kernel() {
-            Some(cache) => cache.flush_all().await.map_err(failed),
+        if let Some(cache) = self.kernel() {
+            cache.flush_all().await.map_err(failed)?;
+        }
+        match self.live() {
+            Some(live) => live.catch_up(None).await,
             None => Ok(()),
         }
     }
 
     /// Like [`Self::flush_all`], for one file.
     pub(crate) async fn flush(&self, path: &WorkspacePath, last: Last) -> Result<()> {
+        self.catch_up(&[path]).await?;
         let Some(cache) = self.kernel() else { return Ok(()) };
         let state = self.state()?;
         let view = self.seen(&state);
@@ -93,8 +97,12 @@ impl Workspace {
         .await
     }
 
-    /// Returns once the mount shows `paths` as they are. Each directory comes before its entries.
+    /// Returns once the mount shows `paths` as they are, and the live directories show all. Each
+    /// directory comes before its entries.
     pub(crate) async fn show_paths(&self, paths: impl FnOnce() -> Vec<WorkspacePath>) {
+        if let Some(live) = self.live() {
+            live.update().await;
+        }
         let Some(cache) = self.kernel() else { return };
         let paths = paths();
         // In a task of its own, so that a caller who gives up leaves no cache untrue.

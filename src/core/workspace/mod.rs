@@ -4,6 +4,7 @@ mod batch;
 mod commit;
 mod fork;
 mod kernel;
+mod live;
 mod mapping;
 mod nodes;
 mod open;
@@ -25,6 +26,7 @@ use parking_lot::{Mutex, RwLock};
 pub use self::{
     batch::FileOp,
     kernel::KernelCache,
+    live::LiveDirectories,
     mapping::{Mapping, NewMapping},
     nodes::{DirEntry, DirPage, Nodes},
     open::OpenFile,
@@ -67,6 +69,7 @@ pub(crate) struct Inner {
     /// Held by an operation that plans on one state and must find the base unmoved afterwards.
     pub turn: tokio::sync::Mutex<()>,
     kernel: RwLock<Option<Arc<dyn KernelCache>>>,
+    live: RwLock<Option<Arc<dyn LiveDirectories>>>,
     /// The state that unsaved forks of the present one start with, once there was such a fork.
     /// Whoever uses it holds `state`.
     offspring: Mutex<Option<Arc<State>>>,
@@ -86,6 +89,7 @@ impl Inner {
             trail: OnceLock::new(),
             turn: Default::default(),
             kernel: RwLock::new(None),
+            live: RwLock::new(None),
             offspring: Mutex::new(None),
         }
     }
@@ -121,6 +125,19 @@ impl Workspace {
     /// Tells this workspace from all others that its store, or its family of forks, ever had.
     pub fn id(&self) -> u64 {
         self.0.id
+    }
+
+    /// The same for a workspace and its forks while any of them is loaded, and for no other
+    /// workspace of this process.
+    pub fn family(&self) -> u64 {
+        self.0.state.read().index.serial
+    }
+
+    /// The ids of the workspaces that this one was forked or merged from, the latest first.
+    pub fn ancestors(&self) -> Vec<u64> {
+        let mut lineage = Vec::from_iter(self.0.state.read().tree.lineage.clone());
+        lineage.sort_unstable_by_key(|(_, moment)| std::cmp::Reverse(moment.order));
+        lineage.into_iter().map(|(id, _)| id).collect()
     }
 
     /// Whether both are handles to one workspace, or to one view of a snapshot.

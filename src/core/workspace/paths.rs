@@ -48,6 +48,7 @@ impl Workspace {
     /// Whether `path` leads to anything. A symlink that leads nowhere does not.
     pub async fn exists(&self, path: impl IntoPath) -> Result<bool> {
         let path = path.into_path()?;
+        self.catch_up(&[&path]).await?;
         match self.seen(&*self.state()?).resolve(&path, Last::Follow).await {
             Ok(_) => Ok(true),
             Err(error) => match error.kind() {
@@ -61,6 +62,7 @@ impl Workspace {
     pub async fn list(&self, dir: impl IntoPath) -> Result<Vec<DirEntry>> {
         let dir = &dir.into_path()?;
         naming(dir, async {
+            self.catch_up(&[dir]).await?;
             let ino = self.seen(&*self.state()?).resolve(dir, Last::Follow).await?;
             let mut entries = self.nodes().read_dir(ino, 0, |_| true).await?.entries;
             entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -93,6 +95,7 @@ impl Workspace {
     pub async fn read_link(&self, path: impl IntoPath) -> Result<Arc<[u8]>> {
         let path = &path.into_path()?;
         naming(path, async {
+            self.catch_up(&[path]).await?;
             let state = self.state()?;
             state.live().target(self.seen(&state).resolve(path, Last::Keep).await?)
         })

@@ -60,7 +60,7 @@ impl Workspace {
     pub fn reread(&self, path: &WorkspacePath) -> Option<Bytes> {
         let rereads = self.0.keeper.rereads.get()?;
         // A guest may see less, and a mount may hold newer bytes.
-        if self.limits().is_some() || self.kernel().is_some() || self.check_present().is_err() {
+        if self.limits().is_some() || self.has_other_writers() || self.check_present().is_err() {
             return None;
         }
         let file = rereads.get(&Sought(Arc::as_ptr(&self.0.state.read()) as usize, path))?;

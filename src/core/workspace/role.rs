@@ -56,6 +56,8 @@ pub(crate) struct Role {
     actor: Actor,
     /// For a guest, the policy that holds beside the workspace's own.
     limits: Option<Policy>,
+    /// Whether the handle works for the live directories, and so must not wait for them.
+    is_importer: bool,
 }
 
 impl Workspace {
@@ -74,6 +76,21 @@ impl Workspace {
     /// A guest's restore leaves protected paths alone, and cannot bring back a mapping.
     pub fn for_guest(&self, limits: Policy) -> Self {
         self.with_role(|role| role.limits = Some(limits))
+    }
+
+    /// A handle for the [`LiveDirectories`](super::LiveDirectories) to work with. Its operations
+    /// do not call them.
+    pub fn for_import(&self) -> Self {
+        self.with_role(|role| role.is_importer = true)
+    }
+
+    /// A handle to this workspace with the actor and the policy of `other`.
+    pub fn handled_like(&self, other: &Self) -> Self {
+        Self(self.0.clone(), other.1.clone())
+    }
+
+    pub(super) fn is_importer(&self) -> bool {
+        self.1.as_ref().is_some_and(|role| role.is_importer)
     }
 
     /// Who uses this handle.

@@ -44,6 +44,10 @@ pub(crate) fn free_drive() -> PathBuf {
 }
 
 impl MountPoint {
+    pub(crate) fn is_done(&self) -> bool {
+        self.is_done
+    }
+
     /// Makes the folder, unless it is a drive.
     pub(super) fn make(&self) -> Result<()> {
         let made = if cfg!(windows) { Ok(()) } else { fs::create_dir_all(&self.dir) };
@@ -59,10 +63,51 @@ impl MountPoint {
         let spot = Self::spot(&table, dir)?;
         let dead = links::all(home).into_iter().filter(|link| link.dir == spot && is_dead(link));
         dead.into_iter().try_for_each(|link| link.remove())?;
-        Self::check_in(&table, name, dir)
+        Self::check_folder(home, &table, name, dir)?.check_system(dir)
     }
 
-    pub(super) fn check_in(table: &MountTable, name: Option<&str>, dir: &Path) -> Result<Self> {
+    /// Like [`Self::check`], for a share of this process.
+    pub(super) fn check_in(table: &MountTable, dir: &Path) -> Result<Self> {
+        Self::check_place(table, None, dir)?.check_system(dir)
+    }
+
+    /// Fails if this system cannot mount on the folder.
+    fn check_system(self, given: &Path) -> Result<Self> {
+        if self.is_done {
+            return Ok(self);
+        }
+        if cfg!(windows) && (self.dir.parent().is_some() || self.dir.exists()) {
+            let message = format!(
+                "cannot mount on {}: Windows mounts only on a drive letter that is free, such as {}",
+                shown(given),
+                free_drive().display()
+            );
+            return Err(Error::new(ErrorKind::Exists, message));
+        }
+        // Root tries anyway: a container cannot see the modules that its host can load.
+        if !crate::daemon::system::is_root() && !has_client() { Err(no_client()) } else { Ok(self) }
+    }
+
+    /// Fails if the folder is taken, for a mount or a copy.
+    pub(super) fn check_folder(
+        home: &Home,
+        table: &MountTable,
+        name: Option<&str>,
+        dir: &Path,
+    ) -> Result<Self> {
+        if let Some((copy, _)) = super::copy_at(home, dir)? {
+            let message = format!(
+                "cannot mount on {}: {} is a copy of the workspace {}; unmount it, or choose a folder outside",
+                shown(dir),
+                shown(copy.dir()),
+                copy.name
+            );
+            return Err(Error::new(ErrorKind::Exists, message));
+        }
+        Self::check_place(table, name, dir)
+    }
+
+    fn check_place(table: &MountTable, name: Option<&str>, dir: &Path) -> Result<Self> {
         let refuse = |why: String| {
             Err(Error::new(ErrorKind::Exists, format!("cannot mount on {}: {why}", shown(dir))))
         };
@@ -78,22 +123,12 @@ impl MountPoint {
             Located::Inside { name: there, .. } => refuse(format!(
                 "that is the place of {there}; unmount it, or choose another folder"
             )),
-            Located::Outside(real)
-                if cfg!(windows) && (real.parent().is_some() || real.exists()) =>
-            {
-                refuse(format!(
-                    "Windows mounts only on a drive letter that is free, such as {}",
-                    free_drive().display()
-                ))
-            }
             Located::Outside(real) => match fs::read_dir(&real).map(|mut all| all.next().is_none())
             {
                 Ok(false) => {
                     refuse("the mount would hide its files; choose an empty folder".into())
                 }
                 Err(cause) if cause.kind() != io::ErrorKind::NotFound => refuse(cause.to_string()),
-                // Root tries anyway: a container cannot see the modules that its host can load.
-                _ if !crate::daemon::system::is_root() && !has_client() => Err(no_client()),
                 _ => Ok(Self { dir: real, is_done: false }),
             },
         }

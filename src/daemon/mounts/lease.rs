@@ -168,8 +168,7 @@ impl Lease {
     pub fn local(share: &Share, dir: Option<&Path>) -> Result<Self> {
         let (dir, is_temporary) = folder(dir)?;
         let mount = || {
-            let point =
-                MountPoint::check_in(&MountTable::among(&rows()?, &[share.address]), None, &dir)?;
+            let point = MountPoint::check_in(&MountTable::among(&rows()?, &[share.address]), &dir)?;
             point.make()?;
             super::attach::explained(
                 share.root_step(point.dir.clone()).take_apart(&program(), true),

@@ -122,8 +122,13 @@ fn cap_dirty_memory(dir: &Path) {
     }
 }
 
+/// Where anything is mounted.
+pub(crate) fn mount_points() -> Vec<PathBuf> {
+    rows().unwrap_or_default().into_iter().map(|row| row.dir).collect()
+}
+
 /// Some of the processes that have a file or their folder under `dir`.
-pub(super) fn users(dir: &Path) -> Vec<String> {
+pub(crate) fn users(dir: &Path) -> Vec<String> {
     let entries =
         |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten().map(|e| e.path());
     let describe = |process: PathBuf| {

@@ -9,7 +9,8 @@ use std::{
 
 use sandfs_core::{Result, os_str};
 
-pub(super) use super::plain::{Probe, bind, users};
+pub(crate) use super::plain::users;
+pub(super) use super::plain::{Probe, bind};
 use super::{System, root_step::Force, support::call, table::Row};
 use crate::daemon::{cannot, shown};
 

@@ -14,6 +14,7 @@ mod recipe;
 pub(crate) mod root_step;
 pub(crate) mod support;
 mod table;
+mod target;
 mod watch;
 
 pub use self::{
@@ -22,5 +23,6 @@ pub use self::{
     lease::Lease,
     recipe::System,
     table::{Located, Mount, MountTable},
+    target::{MountVia, copy_target, nfs_failure, nfs_obstacle},
 };
-pub(crate) use self::{attach::free_drive, lease::guard_port, watch::MountWatch};
+pub(crate) use self::{attach::free_drive, lease::guard_port, target::copy_at, watch::MountWatch};

@@ -25,6 +25,6 @@ pub(super) fn bind(from: &Path, _: &Path) -> Result<()> {
     Err(Error::new(ErrorKind::Exists, message))
 }
 
-pub(super) fn users(_: &Path) -> Vec<String> {
+pub(crate) fn users(_: &Path) -> Vec<String> {
     Vec::new()
 }

@@ -1,7 +1,7 @@
 //! The serving process's view of the table of mounts, which it keeps current.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ffi::OsString,
     net::SocketAddr,
     path::{Path, PathBuf},
@@ -16,7 +16,7 @@ use super::{
     MountTable,
     os::{Probe, rows},
 };
-use crate::daemon::{Home, cannot};
+use crate::daemon::{Home, cannot, live::copies};
 
 /// File systems that can say at once whether they have something at hand.
 const LOCAL: [&str; 8] = ["ext4", "xfs", "btrfs", "f2fs", "bcachefs", "zfs", "tmpfs", "overlay"];
@@ -26,6 +26,8 @@ pub(crate) struct MountWatch {
     addresses: Box<dyn Fn() -> Vec<SocketAddr> + Send + Sync>,
     table: RwLock<Arc<MountTable>>,
     grounds: RwLock<HashMap<OsString, Ground, foldhash::fast::RandomState>>,
+    /// The copy directories, which sources skip as they do mounts.
+    copies: Mutex<HashSet<PathBuf>>,
     /// Tells of a change since it was last polled. Held while the table is read.
     probe: Mutex<Probe>,
     on_change: OnceLock<Box<dyn Fn() + Send + Sync>>,
@@ -52,6 +54,13 @@ impl MountWatch {
             addresses: Box::new(addresses),
             table,
             grounds,
+            copies: Mutex::new(
+                copies::records(home)
+                    .iter()
+                    .filter(|it| !it.is_lost)
+                    .map(|it| it.dir().into())
+                    .collect(),
+            ),
             probe,
             on_change,
         };
@@ -87,7 +96,9 @@ impl MountWatch {
         let table = Arc::new(MountTable::among(&rows, &(self.addresses)()));
         let ground =
             |kind: &str| if LOCAL.contains(&kind) { Ground::Local } else { Ground::Unknown };
+        let copies = self.copies.lock().clone();
         let own = table.mounts.iter().map(|mount| &*mount.dir).chain([self.home.dir()]);
+        let own = own.chain(copies.iter().map(PathBuf::as_path));
         *self.grounds.write() =
             (rows.iter().map(|row| (row.dir.clone().into(), ground(&row.kind))))
                 .chain(own.map(|dir| (dir.into(), Ground::Skipped)))
@@ -99,15 +110,41 @@ impl MountWatch {
         Ok(())
     }
 
+    /// Has sources skip a copy directory, or show it again. Returns whether that is a change.
+    pub fn skip(&self, dir: &Path, is_skipped: bool) -> bool {
+        let _turn = self.probe.lock();
+        let is_change = match is_skipped {
+            true => self.copies.lock().insert(dir.into()),
+            false => self.copies.lock().remove(dir),
+        };
+        self.reload().unwrap_or_else(|error| tracing::warn!("{error}"));
+        is_change
+    }
+
+    /// The home's mounts and copy directories.
+    pub fn own_dirs(&self) -> Vec<PathBuf> {
+        self.table()
+            .mounts
+            .iter()
+            .map(|it| it.dir.clone())
+            .chain(self.copies.lock().clone())
+            .collect()
+    }
+
     /// A mount of any kind that lies inside `dir`, or the home if that does.
-    pub fn first_under(&self, dir: &Path) -> Option<PathBuf> {
-        self.grounds
-            .read()
-            .keys()
-            .map(Path::new)
-            .filter(|it| it.starts_with(dir) && *it != dir)
-            .min()
-            .map(Into::into)
+    pub fn mount_under(&self, dir: &Path) -> Option<PathBuf> {
+        let (copies, grounds) = (self.copies.lock().clone(), self.grounds.read());
+        let inner = grounds.keys().map(Path::new).filter(|it| it.starts_with(dir) && *it != dir);
+        inner.filter(|it| !copies.contains(*it)).min().map(Into::into)
+    }
+
+    /// Whether every write under `dir` causes a file event. On a network file system, another
+    /// machine's do not.
+    pub fn has_events(&self, dir: &Path) -> bool {
+        let grounds = self.grounds.read();
+        let mut above = dir.ancestors().filter_map(|it| grounds.get(it.as_os_str()));
+        !cfg!(target_os = "linux")
+            || above.find(|it| **it != Ground::Skipped) != Some(&Ground::Unknown)
     }
 
     pub fn table(&self) -> Arc<MountTable> {

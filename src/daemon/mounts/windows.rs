@@ -10,7 +10,8 @@ use windows_sys::Win32::{
     NetworkManagement::WNet::WNetGetConnectionW, Storage::FileSystem::GetLogicalDrives,
 };
 
-pub(super) use super::plain::{Probe, bind, users};
+pub(crate) use super::plain::users;
+pub(super) use super::plain::{Probe, bind};
 use super::{System, root_step::Force, support::call, table::Row};
 use crate::daemon::{cannot, shown};
 

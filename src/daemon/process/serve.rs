@@ -59,7 +59,7 @@ async fn serve(home: &Home) -> Result<ExitCode> {
         .map_err(cannot("listen"))?;
     let address = nfs.local_addr().map_err(cannot("listen"))?;
     let mut terminate = system::StopSignals::new().map_err(cannot("catch signals"))?;
-    let service = Arc::new(Service::open(home, address).await?);
+    let service = Service::open(home, address).await?;
     let nfs = tokio::spawn(service.server().serve(nfs, Door::LOCAL));
     service.resume_runs().await;
     let greeting = Greeting::new(address.port());

@@ -1,19 +1,29 @@
-//! The client's side of a run.
+//! The client's side of running a command.
 
-use std::{collections::VecDeque, io, process::Stdio, time::Duration};
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    path::Path,
+    process::{Command, ExitStatus, Stdio},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use sandfs_core::{Error, ErrorKind, Result, Returned, quote};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncWriteExt;
 
 use super::{
-    Ending, Job, Outcome, Stage, Streams, Terms, Unfit, Via,
-    folder::RunFolder,
-    keeper::{self, PLAN, Plan, REPORT, Report},
+    Bounds, Ending, Job, Outcome, Stage, Streams, Terms, Unfit, Via,
+    config::provide_bind,
+    folder::{Claim, RunFolder},
+    output::Gathered,
+    supervisor::{self, PLAN, Plan, REPORT, Report},
 };
 use crate::daemon::{
     Home, Pool, cannot, program,
-    request::{BeginRun, EndRun},
+    request::{BeginRun, EndRun, Meter},
+    system,
 };
 
 /// Whoever has the workspace.
@@ -41,155 +51,263 @@ impl Venue for (&Pool, &str) {
     }
 }
 
-/// What the log and `undo` call the run.
-fn label(job: &Job) -> String {
-    let written = |word: &std::ffi::OsString| match quote(word.as_encoded_bytes()) {
+/// What a sandbox is wanted for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    /// A command that its caller waits for. A sandbox that is made for it ends with it.
+    #[default]
+    Command,
+    /// A command that goes on by itself. The sandbox lasts until it is stopped.
+    Detached,
+    /// No command. The sandbox lasts until it is stopped.
+    Start,
+    /// No command. The sandbox lasts until the [`Prepared`] is finished or dropped.
+    Hold,
+}
+
+/// How to get a sandbox for a [`Job`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Start {
+    /// What it is for.
+    pub purpose: Purpose,
+    /// The [id](Prepared::sandbox) of the sandbox to join, whatever the job's bounds say.
+    pub sandbox: Option<String>,
+    /// Has the workspace take in the files that are new in its source folder first.
+    pub takes_new_files: bool,
+    /// Lets another connection follow the copying.
+    pub meter: Meter,
+}
+
+/// What keeps a command from writing to the rest of the machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Confinement {
+    Namespaces,
+    /// Landlock on Linux, and `sandbox-exec` on macOS.
+    Rules,
+    /// Nothing, for this reason.
+    None(String),
+}
+
+/// A command's words, as the log and `ps` show them.
+fn command_line(job: &Job) -> String {
+    let written = |word: &OsString| match quote(word.as_encoded_bytes()) {
         text if text.contains(' ') && !text.starts_with('"') => format!("'{text}'"),
         text => text.into_owned(),
     };
-    let words = Vec::from_iter(job.command.iter().map(written));
-    let text = format!("run {}", words.join(" "));
-    text[..text.floor_char_boundary(200)].into()
+    let text = Vec::from_iter(job.command.iter().map(written)).join(" ");
+    text[..text.floor_char_boundary(196)].into()
 }
 
-#[derive(Default)]
-struct Gathered {
-    start: Vec<u8>,
-    end: VecDeque<u8>,
-    dropped: usize,
-}
-
-impl Gathered {
-    async fn read(&mut self, pipe: Option<impl AsyncRead + Unpin>, limit: usize) {
-        let (Some(mut pipe), mut buffer) = (pipe, vec![0; 64 << 10]) else { return };
-        while let Ok(len @ 1..) = pipe.read(&mut buffer).await {
-            let (first, rest) = buffer[..len].split_at(len.min(limit / 2 - self.start.len()));
-            self.start.extend(first);
-            self.end.extend(rest);
-            self.dropped += self.end.drain(..self.end.len().saturating_sub(limit / 2)).len();
-        }
-    }
-
-    fn into_bytes(mut self) -> Vec<u8> {
-        if self.dropped > 0 {
-            self.start.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
-        }
-        self.start.extend(self.end);
-        self.start
-    }
-}
-
-async fn keep(job: &Job, plan: &Plan) -> io::Result<(Report, [Vec<u8>; 2])> {
-    let mut command = tokio::process::Command::new(program());
-    if let Some(environment) = &job.environment {
-        command.env_clear().envs(environment.iter().cloned());
-    }
-    command
-        .args(["daemon", "keep", "--"])
-        .args(&job.command)
-        .env(PLAN, serde_json::to_string(plan)?);
-    command.current_dir(&*plan.folder);
-    let [mut stdout, mut stderr] = <[Gathered; 2]>::default();
-    let status = match &job.streams {
-        Streams::Shared => {
-            let relay = keeper::Relay::begin();
-            let mut child = command.spawn()?;
-            relay.pass_to(child.id().unwrap_or_default());
-            child.wait().await?
-        }
-        Streams::Gathered { stdin, limit } => {
-            let mut child = command
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::piped())
-                .spawn()?;
-            let (input, pipes) = (child.stdin.take(), (child.stdout.take(), child.stderr.take()));
-            let feed = async { input?.write_all(stdin).await.ok() };
-            let streams = async {
-                tokio::join!(feed, stdout.read(pipes.0, *limit), stderr.read(pipes.1, *limit))
-            };
-            // Where a process can get away from its keeper, it can keep the pipes open too.
-            let late =
-                async { (child.wait().await, tokio::time::sleep(Duration::from_secs(2)).await) };
-            tokio::select! { _ = streams => {}, _ = late => {} }
-            child.wait().await?
-        }
-    };
-    let report = RunFolder(plan.folder.to_path_buf())
-        .load(REPORT)
-        .unwrap_or(Report::Ended(Ending::of(status)));
-    Ok((report, [stdout, stderr].map(Gathered::into_bytes)))
-}
-
-/// Like [`execute`], in one way alone.
-pub(crate) async fn attempt(
-    home: &Home,
-    venue: &impl Venue,
-    job: &Job,
-    via: Via,
-) -> Result<Result<Outcome, Unfit>> {
-    let mut claim = RunFolder::make(home).map_err(cannot("make a folder for the command"))?;
-    let (id, limits) = (claim.folder.id(), job.limits.clone());
-    let terms =
-        Terms { id: id.clone(), label: label(job), via, is_ephemeral: job.is_ephemeral, limits };
-    let stage = match venue.begin(terms).await? {
-        Ok(stage) => stage,
-        Err(unfit) => return Ok(Err(unfit)),
-    };
-    let (mut plan, mut notes) = (Plan::new(home, &claim.folder, job, stage.clone()), stage.notes);
-    let (ending, output) = loop {
-        match keep(job, &plan).await.map_err(cannot("start the command"))? {
-            (Report::Ended(ending), output) => break (ending, output),
-            (Report::Unconfined(why), _) if via == Via::Overlay => return Ok(Err(Unfit(why))),
-            (Report::Unconfined(why), _) if !job.bounds.need_confinement() && plan.confines => {
-                notes.push(format!("the command was not kept from the rest of the machine: {why}"));
-                plan.confines = false;
-            }
-            (Report::Unconfined(why), _) => {
-                return Err(Error::new(
-                    ErrorKind::Invalid,
-                    format!("cannot keep the command to those bounds: {why}"),
-                ));
-            }
-            (Report::Unfit(why), _) => return Ok(Err(Unfit(why))),
-            (Report::Failed(error), _) => return Err(error),
-        }
-    };
-    claim.discards = false;
-    let returned = venue.end(EndRun { id }).await?;
-    Ok(Ok(Outcome { ending, output, via, returned, notes }))
-}
-
-/// Runs a command in the venue's workspace. Dropping the future kills it, and throws away the
-/// changes that the workspace does not have yet.
-pub async fn execute(home: &Home, venue: &impl Venue, job: &Job) -> Result<Outcome> {
+fn check(job: &Job) -> Result<()> {
+    let invalid = |message: String| Err(Error::new(ErrorKind::Invalid, message));
     if job.command.first().is_none_or(|program| program.is_empty()) {
-        return Err(Error::new(ErrorKind::Invalid, "give a command to run"));
+        return invalid("give a command to run".into());
     }
     if job.command.iter().any(|word| word.as_encoded_bytes().contains(&0)) {
-        return Err(Error::new(ErrorKind::Invalid, "a command cannot have a NUL in it"));
+        return invalid("a command cannot have a NUL in it".into());
     }
     // Windows has some that begin with the sign.
     let is_bad = |name: &[u8]| name.is_empty() || name[1..].contains(&b'=');
-    if let Some((name, _)) =
-        job.environment.iter().flatten().find(|it| is_bad(it.0.as_encoded_bytes()))
-    {
-        return Err(Error::new(
-            ErrorKind::Invalid,
-            format!("no variable can be named '{}'", quote(name.as_encoded_bytes())),
-        ));
+    match job.environment.iter().flatten().find(|it| is_bad(it.0.as_encoded_bytes())) {
+        Some((name, _)) => {
+            invalid(format!("no variable can be named '{}'", quote(name.as_encoded_bytes())))
+        }
+        None => Ok(()),
     }
-    let mut reasons = Vec::new();
-    for via in Via::ALL.into_iter().filter(|via| job.via.is_none_or(|only| only == *via)) {
-        match attempt(home, venue, job, via).await? {
-            Ok(outcome) => return Ok(outcome),
-            Err(Unfit(why)) => reasons.push(format!("not through {}: {why}", via.name())),
+}
+
+/// A place in a sandbox for one command. Dropping it kills the command, and if no other uses the
+/// sandbox throws away the changes that the workspace does not have yet.
+pub struct Prepared {
+    claim: Claim,
+    plan: Plan,
+    /// What its user should know. These are not printed.
+    pub notes: Vec<String>,
+}
+
+/// Finds or makes a sandbox for `job`. If nothing can confine the command, that is the first of the
+/// notes, and is printed on stderr now.
+pub async fn prepare(home: &Home, venue: &impl Venue, job: &Job, start: Start) -> Result<Prepared> {
+    let purpose = start.purpose;
+    if matches!(purpose, Purpose::Command | Purpose::Detached) {
+        check(job)?;
+    }
+    let mut bounds = job.bounds.clone();
+    bounds.binds.extend(job.saved_binds()?);
+    bounds.binds.iter().try_for_each(|path| provide_bind(path.as_ref()))?;
+    let claim = RunFolder::make(home).map_err(cannot("make a folder for the command"))?;
+    let terms = Terms {
+        id: claim.folder.id(),
+        command: command_line(job),
+        start,
+        via: job.via,
+        is_ephemeral: job.is_ephemeral,
+        limits: job.limits.clone(),
+        bounds,
+        has_own_bounds: job.bounds != Bounds::default(),
+        user: job.user_dirs(),
+        namespaces: system::namespaces(),
+    };
+    let mut stage = venue.begin(terms).await?.map_err(|Unfit(why)| {
+        let advice =
+            if job.via.is_some() { "let sandfs choose the way" } else { "mount the workspace" };
+        Error::new(ErrorKind::Invalid, format!("cannot run the command: {why}; {advice}"))
+    })?;
+    let mut notes = std::mem::take(&mut stage.notes);
+    let plan = Plan::new(home, &claim.folder, job, stage, purpose == Purpose::Detached);
+    if let Confinement::None(why) = &plan.confinement {
+        let warning = format!("the command is not kept from the rest of the machine: {why}");
+        let _ = writeln!(io::stderr(), "sandfs: warning: {warning}");
+        notes.insert(0, warning);
+    }
+    Ok(Prepared { claim, plan, notes })
+}
+
+impl Prepared {
+    /// The command's id.
+    pub fn id(&self) -> String {
+        self.claim.folder.id()
+    }
+
+    /// The sandbox's id.
+    pub fn sandbox(&self) -> String {
+        RunFolder(self.plan.stage.folder.to_path_buf()).id()
+    }
+
+    /// Where programs find the workspace.
+    pub fn root(&self) -> &Path {
+        &self.plan.stage.root
+    }
+
+    /// How they are shown it.
+    pub fn via(&self) -> Via {
+        self.plan.stage.via
+    }
+
+    /// The first of the workspace's ten ports.
+    pub fn port(&self) -> Option<u16> {
+        self.plan.stage.port
+    }
+
+    pub(crate) fn confinement(&self) -> &Confinement {
+        &self.plan.confinement
+    }
+
+    /// The process to start, for a caller that connects its streams itself. It ends when the job's
+    /// command does. Then call [`Self::ending`] and [`Self::finish`].
+    pub fn command(&self, job: &Job) -> Result<Command> {
+        let mut command = Command::new(program());
+        if let Some(environment) = &job.environment {
+            command.env_clear().envs(environment.iter().cloned());
+        }
+        let plan = serde_json::to_string(&self.plan).map_err(cannot("describe the command"))?;
+        command.args(["daemon", "supervise", "--"]).args(&job.command).env(PLAN, plan);
+        command.current_dir(&self.claim.folder.0);
+        Ok(command)
+    }
+
+    /// Sends a signal to the command. KILL goes to all that it started too. On Windows any signal
+    /// ends it.
+    pub fn signal(&self, number: i32) -> Result<()> {
+        self.claim.folder.send_signal(number).map_err(cannot("signal the command"))
+    }
+
+    /// How the command ended, given how the process of [`Self::command`] did.
+    pub fn ending(&self, otherwise: Ending) -> Result<Ending> {
+        match self.claim.folder.load(REPORT) {
+            Ok(Report::Ended(ending)) => Ok(ending),
+            Ok(Report::Failed(error)) => Err(error),
+            Err(_) => Ok(otherwise),
         }
     }
-    let advice =
-        if job.via.is_some() { "let sandfs choose the way" } else { "mount the workspace" };
-    Err(Error::new(
-        ErrorKind::Invalid,
-        format!("cannot run the command: {}; {advice}", reasons.join("; ")),
-    ))
+
+    /// Has the workspace take in all that the command wrote, and leaves the sandbox.
+    pub async fn finish(mut self, venue: &impl Venue) -> Result<Returned> {
+        self.claim.discards = false;
+        venue.end(EndRun { id: self.id() }).await
+    }
+
+    /// Starts a [detached](Purpose::Detached) command, and returns its id once it runs.
+    pub async fn detach(mut self, job: &Job) -> Result<String> {
+        let mut command = self.command(job)?;
+        system::detached(&mut command)
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let status = tokio::process::Command::from(command)
+            .status()
+            .await
+            .map_err(cannot("start the command"))?;
+        self.ending(Ending::of(status))?;
+        self.claim.discards = false;
+        Ok(self.id())
+    }
+
+    async fn gather(
+        &mut self,
+        mut command: tokio::process::Command,
+        stdin: &[u8],
+        limit: usize,
+    ) -> io::Result<(ExitStatus, [Vec<u8>; 2])> {
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let pipes = child.stdout.take().zip(child.stderr.take());
+        let (mut stdout, mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        let (input, [mut out, mut err]) = (child.stdin.take(), <[Gathered; 2]>::default());
+        let feed = async { input?.write_all(stdin).await.ok() };
+        let streams = async {
+            tokio::join!(feed, out.read(&mut stdout, limit), err.read(&mut stderr, limit))
+        };
+        // What the command left running may keep the pipes open.
+        let grace = Duration::from_millis(if self.plan.stage.is_lasting { 100 } else { 2000 });
+        let late = async { (child.wait().await, tokio::time::sleep(grace).await) };
+        let is_open = tokio::select! { biased; _ = streams => false, _ = late => true };
+        if is_open {
+            tokio::spawn(async move {
+                let (mut first, mut second) = (tokio::io::sink(), tokio::io::sink());
+                tokio::join!(
+                    tokio::io::copy(&mut stdout, &mut first),
+                    tokio::io::copy(&mut stderr, &mut second)
+                )
+            });
+        }
+        for (name, stream) in
+            [("stdout", &out), ("stderr", &err)].into_iter().filter(|it| it.1.dropped > 0)
+        {
+            self.notes.push(format!(
+                "{name} was cut: {} bytes from its middle are left out",
+                stream.dropped
+            ));
+        }
+        Ok((child.wait().await?, [out, err].map(Gathered::into_bytes)))
+    }
+
+    /// Runs the command to its end, and [finishes](Self::finish).
+    pub async fn run(mut self, venue: &impl Venue, job: &Job) -> Result<Outcome> {
+        let mut command = tokio::process::Command::from(self.command(job)?);
+        let ran = match &job.streams {
+            Streams::Gathered { stdin, limit } => self.gather(command, stdin, *limit).await,
+            Streams::Shared => {
+                async {
+                    let relay = supervisor::Relay::begin();
+                    let mut child = command.spawn()?;
+                    relay.pass_to(child.id().unwrap_or_default());
+                    Ok((child.wait().await?, <_>::default()))
+                }
+                .await
+            }
+        };
+        let (status, output) = ran.map_err(cannot("start the command"))?;
+        let (ending, via, mut notes) =
+            (self.ending(Ending::of(status)), self.via(), std::mem::take(&mut self.notes));
+        notes.extend(self.plan.stray_files());
+        let returned = self.finish(venue).await;
+        Ok(Outcome { ending: ending?, output, via, returned: returned?, notes })
+    }
+}
+
+/// Runs a command in the venue's workspace, in a sandbox that it has or else in a new one. Dropping
+/// the future has the effect of dropping a [`Prepared`].
+pub async fn execute(home: &Home, venue: &impl Venue, job: &Job) -> Result<Outcome> {
+    prepare(home, venue, job, Start::default()).await?.run(venue, job).await
 }

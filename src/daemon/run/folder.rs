@@ -1,30 +1,35 @@
-//! The folder of one run, in the home. Its locks tell who still lives, whoever has crashed.
+//! The folder of one command or sandbox, in the home. Its locks tell who still lives, whoever has crashed.
 
 use std::{
     fs::{self, File},
     io,
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::Duration,
 };
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::daemon::{Home, frame, system};
+use crate::daemon::{Home, frame, live::remove_tree, system};
 
 /// Locked by the client for as long as it waits.
 const WANTED: &str = "wanted";
 /// Made by a client that gives up, and so wants none of the changes.
 const UNWANTED: &str = "unwanted";
-/// Locked by the keeper, and in a folder of layers by all who use one.
+/// Locked by a command's supervisor, in its own folder and its sandbox's. In a folder of layers
+/// it is locked by each sandbox that uses one.
 const BUSY: &str = "busy";
+/// Asks the supervisor to end the command, first with TERM and then with KILL.
+const STOP: &str = "stop";
+/// Holds the number of a signal for the supervisor to send.
+const SIGNAL: &str = "signal";
 /// A folder that is younger may be about to get its lock.
 const GRACE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub(super) struct RunFolder(pub PathBuf);
+pub(crate) struct RunFolder(pub PathBuf);
 
 /// A client's hold on its run. Dropping it ends the command.
-pub(super) struct Claim {
+pub(crate) struct Claim {
     pub folder: RunFolder,
     /// Whether the changes so far go with it.
     pub discards: bool,
@@ -54,9 +59,15 @@ impl RunFolder {
     }
 
     pub fn make(home: &Home) -> io::Result<Claim> {
-        let folder =
-            Self::at(home, &format!("{:016x}", fastrand::u64(..) ^ u64::from(std::process::id())));
-        system::private_dirs(&folder.0)?;
+        system::private_dirs(&home.runs())?;
+        let folder = loop {
+            // A child of `os.fork` has its parent's random numbers.
+            let folder = Self::at(home, &format!("{:08x}", fastrand::u32(..) ^ std::process::id()));
+            match system::private_dir(&folder.0) {
+                Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
+                made => break made.map(|()| folder)?,
+            }
+        };
         let lock = File::create_new(folder.path(WANTED))?;
         lock.lock()?;
         Ok(Claim { folder, discards: true, _lock: lock })
@@ -72,7 +83,9 @@ impl RunFolder {
 
     /// Keeps the folder from being taken for abandoned.
     pub fn occupy(&self) -> io::Result<File> {
-        let lock = File::options().read(true).append(true).create(true).open(self.path(BUSY))?;
+        // A file that is open for writing would keep its mount from being made read-only.
+        File::options().append(true).create(true).open(self.path(BUSY))?;
+        let lock = File::open(self.path(BUSY))?;
         lock.lock_shared().map(|()| lock)
     }
 
@@ -101,8 +114,33 @@ impl RunFolder {
         self.is_locked(BUSY)
     }
 
+    /// Waits until no supervisor uses the folder.
+    #[cfg(target_os = "linux")]
+    pub fn await_idle(&self) {
+        let _ = File::open(self.path(BUSY)).and_then(|lock| lock.lock());
+    }
+
+    pub fn ask_to_stop(&self) {
+        let _ = File::create(self.path(STOP));
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.path(STOP).exists()
+    }
+
+    pub fn send_signal(&self, number: i32) -> io::Result<()> {
+        let draft = self.path(&format!("{SIGNAL}-{number}"));
+        fs::write(&draft, number.to_string()).and_then(|()| fs::rename(draft, self.path(SIGNAL)))
+    }
+
+    pub fn take_signal(&self) -> Option<i32> {
+        let number = fs::read_to_string(self.path(SIGNAL)).ok()?;
+        fs::remove_file(self.path(SIGNAL)).ok().and(number.parse().ok())
+    }
+
     pub fn save(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
-        fs::write(self.path(name), frame::encode(value)?)
+        let draft = self.path(&format!("{name}.new"));
+        fs::write(&draft, frame::encode(value)?).and_then(|()| fs::rename(draft, self.path(name)))
     }
 
     pub fn load<T: DeserializeOwned>(&self, name: &str) -> io::Result<T> {
@@ -110,23 +148,7 @@ impl RunFolder {
     }
 }
 
-/// Removes a tree of this user's, whatever its modes. What cannot be removed stays.
-pub(crate) fn remove_tree(top: &Path) {
-    let mut ahead = vec![top.to_owned()];
-    if fs::remove_dir_all(top).is_ok() {
-        return;
-    }
-    while let Some(dir) = ahead.pop() {
-        let _ = system::set_mode(&dir, 0o700);
-        let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
-        ahead.extend(
-            entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()),
-        );
-    }
-    let _ = fs::remove_dir_all(top);
-}
-
-/// The same, while the caller goes on.
-pub(super) fn remove_later(top: PathBuf) {
+/// Removes a tree while the caller goes on.
+pub(crate) fn remove_later(top: PathBuf) {
     let _ = std::thread::Builder::new().name("sandfs-tidy".into()).spawn(move || remove_tree(&top));
 }

@@ -1,18 +1,23 @@
-//! Running a real program in a workspace.
+//! Running real programs in a workspace.
 //!
-//! The client makes a [folder](folder) for the run, and has whoever keeps the workspace
-//! [stage](stage) it there in one of three [ways](ways). A [keeper](keeper) process then starts
-//! the command, and sees to it that nothing outlives it. At the end, or once the client has died,
-//! the changes are taken back.
+//! A command runs in a [sandbox](sandbox): a view of the workspace with its own `/tmp`, which on
+//! Linux an [init](init) process keeps in namespaces. The client makes a [folder](folder) for the
+//! command, asks the workspace's [host](sandboxes) for a sandbox, and starts a
+//! [supervisor](supervisor) that joins it. The sandbox's files are a [live directory](super::live).
 
+mod config;
 mod execute;
-mod folder;
-pub(crate) mod keeper;
-mod layers;
-mod scan;
-mod stage;
-mod ways;
-mod write_out;
+pub(crate) mod folder;
+pub(crate) mod init;
+mod output;
+mod ports;
+mod processes;
+mod recover;
+mod sandbox;
+mod sandboxes;
+mod staging;
+pub(crate) mod supervisor;
+mod tool_state;
 
 use std::{ffi::OsString, fmt, path::PathBuf, time::Duration};
 
@@ -20,19 +25,23 @@ use bytes::Bytes;
 use sandfs_core::{Globs, Returned, WorkspacePath};
 use serde::{Deserialize, Serialize};
 
-pub use self::execute::{Venue, execute};
+pub use self::{
+    config::bind_path,
+    execute::{Prepared, Purpose, Start, Venue, execute, prepare},
+    output::Output,
+    processes::{ProcessInfo, ProcessState, SandboxInfo, Stopped},
+};
 pub(crate) use self::{
-    execute::attempt,
-    folder::remove_tree,
-    stage::{Runs, is_anchor},
+    execute::Confinement,
+    sandboxes::{Runs, is_anchor},
 };
 
 /// A way to show a workspace to a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum Via {
-    /// A mount that the workspace has already: fully live
+    /// A mount that the workspace has already
     Nfs,
-    /// The kernel's overlayfs, over the source folder: at the disk's own speed, with no root
+    /// The kernel's overlayfs, over layers that forks share: at the disk's own speed, with no root
     Overlay,
     /// A copy of all files
     Copy,
@@ -53,7 +62,7 @@ impl Via {
 }
 
 /// What a command may reach beside its workspace.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Bounds {
     /// Where the workspace appears, if not at its source folder's path. Absolute.
     pub at: Option<OsString>,
@@ -136,42 +145,77 @@ pub struct Outcome {
     pub output: [Vec<u8>; 2],
     /// The way that was taken.
     pub via: Via,
-    /// What the workspace took back. With [`Via::Nfs`] it has had all at once.
+    /// What became of its changes. With [`Via::Nfs`] nothing is counted.
     pub returned: Returned,
     /// What its user should know of the run.
     pub notes: Vec<String>,
 }
 
-/// What staging needs of a [`Job`].
+/// What the host needs to know of a [`Job`] to find it a sandbox.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Terms {
+    /// The name of the command's folder.
     id: String,
-    label: String,
-    via: Via,
+    command: String,
+    start: Start,
+    via: Option<Via>,
     is_ephemeral: bool,
     limits: Globs,
+    /// With the binds of the user's configuration.
+    bounds: Bounds,
+    /// Whether the job itself asked for any bounds.
+    has_own_bounds: bool,
+    user: UserDirs,
+    /// The client's user and process namespaces. It can join a sandbox only if the host has the same.
+    namespaces: String,
 }
 
-/// A workspace that is ready for a command.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+impl Terms {
+    pub(crate) fn meter(&self) -> u64 {
+        self.start.meter
+    }
+}
+
+/// The places of the user's that a sandbox shows in a special way.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct UserDirs {
+    home: Option<HostPath>,
+    /// Folders of tools that variables have moved out of the home directory.
+    tool_dirs: Vec<HostPath>,
+    /// The socket of ssh's agent.
+    agent: Option<HostPath>,
+}
+
+/// A sandbox that is ready for a command.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stage {
-    /// The folder that shows it, or takes what is written to the overlay.
-    files: HostPath,
-    /// The overlay's layers, from the top.
-    lower: Vec<HostPath>,
-    /// The folder at its root, or else a path that is the same for every fork.
-    at: HostPath,
+    /// The sandbox's folder.
+    folder: HostPath,
+    via: Via,
+    /// Where programs find the workspace.
+    root: HostPath,
+    /// The source folder's path or `/workspace`, which is `root` too unless that was moved.
+    usual_root: HostPath,
+    /// Its namespaces, or why it has none.
+    init: Result<init::Ready, String>,
+    binds: Vec<OsString>,
     /// Where the command would get round a policy.
     hidden: Vec<HostPath>,
+    /// Takes the tools' caches where the home directory cannot be made private.
+    caches: HostPath,
+    /// The first of its ten ports.
+    port: Option<u16>,
+    /// Whether what a command leaves running stays.
+    is_lasting: bool,
     notes: Vec<String>,
 }
 
-/// Why a way will not do here.
+/// Why no way will do here.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unfit(pub(crate) String);
 
 /// A path that can be sent whatever its bytes are.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 struct HostPath(OsString);
 
 impl<T: Into<PathBuf>> From<T> for HostPath {

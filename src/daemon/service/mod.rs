@@ -6,9 +6,14 @@ mod notes;
 mod runs;
 mod shares;
 mod stand_ins;
+mod usage;
 mod workspaces;
 
-use std::{collections::HashMap, net::SocketAddr, sync::Arc};
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::{Arc, Weak},
+};
 
 use async_trait::async_trait;
 use sandfs_core::{Error, ErrorKind, Progress, Result, Store, Workspace, WorkspaceInfo};
@@ -27,6 +32,7 @@ use super::{
 };
 
 pub(crate) struct Service {
+    this: Weak<Self>,
     shelf: Arc<Shelf>,
     server: Arc<Server>,
     /// The loopback address.
@@ -51,6 +57,10 @@ impl Backend for Shelf {
     async fn open(&self, id: u64) -> Result<Workspace> {
         let workspace = self.store.workspace_by_id(id).await?;
         workspace.set_kernel_cache(Some(Arc::new(self.cache(self.store.info_by_id(id)?.name))));
+        let root = workspace.mappings()?.into_iter().find(|it| it.at.is_root());
+        if let Some(folder) = root.and_then(|it| sandfs_sources::FolderSource::path_in(&it.spec?)) {
+            workspace.add_alias(&folder);
+        }
         Ok(workspace)
     }
 
@@ -71,7 +81,7 @@ impl Shelf {
 
 impl Service {
     /// Opens the store, and offers again every share that it had.
-    pub async fn open(home: &Home, address: SocketAddr) -> Result<Self> {
+    pub async fn open(home: &Home, address: SocketAddr) -> Result<Arc<Self>> {
         let watch = MountWatch::new(home)?;
         let sources = Sources::new(home.clone(), watch.clone())?;
         let store = Store::open(home.store(), sources.clone())?;
@@ -98,7 +108,8 @@ impl Service {
         }
         let told = server.clone();
         shelf.watch.follow(move || told.overview_changed())?;
-        Ok(Self {
+        Ok(Arc::new_cyclic(|this| Self {
+            this: this.clone(),
             shelf,
             server,
             address,
@@ -106,7 +117,7 @@ impl Service {
             runs: Runs::new(sources.clone()),
             sources,
             meters: Default::default(),
-        })
+        }))
     }
 
     pub fn server(&self) -> Arc<Server> {

@@ -2,31 +2,69 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use sandfs_core::{Result, Workspace};
+use sandfs_core::{Result, Timestamp, Workspace};
 use sandfs_nfs::{Backend, ShareOptions};
 
 use super::Service;
-use crate::daemon::run::is_anchor;
+
+/// The id of the sandbox or the copy directory that an anchor belongs to.
+fn owner_of(anchor: &str) -> Option<&str> {
+    anchor.split_once("@.")?.1.split('.').next()
+}
 
 impl Service {
-    /// Takes back what the commands of an earlier serving process wrote, as each of them ends.
+    /// Attaches the copy directories and the sandboxes that an earlier serving process had.
     pub async fn resume_runs(self: &Arc<Self>) {
-        if let Err(error) =
-            self.drop_stand_ins(|name| is_anchor(name) && !self.runs.has_run_for(name)).await
-        {
+        let mut ids = self.runs.copies.resume(self).await;
+        ids.extend(self.runs.resume(self).await);
+        let is_spare =
+            |name: &str| owner_of(name).is_some_and(|owner| !ids.iter().any(|id| id == owner));
+        if let Err(error) = self.drop_stand_ins(is_spare).await {
             tracing::warn!("{error}");
-        }
-        self.runs.sweep(Some(self));
-        // So that the first request sees them, unless they take long or fail.
-        for _ in (0..500).take_while(|_| self.runs.has_orphans()) {
-            tokio::time::sleep(std::time::Duration::from_millis(10)).await;
         }
     }
 
-    /// Whether a command runs in a workspace, or has changes that are not taken back yet.
-    pub(super) fn has_run(&self, name: &str) -> bool {
-        let prefix = format!("{name}@.");
-        self.shelf.store.list().iter().any(|info| info.name.starts_with(&prefix))
+    /// The baselines that were saved for a sandbox or a copy directory, the latest last.
+    pub async fn baselines(&self, id: &str) -> Result<Vec<Workspace>> {
+        let mut saved = self.shelf.store.list();
+        saved.retain(|info| owner_of(&info.name) == Some(id));
+        saved.sort_unstable_by_key(|info| info.id);
+        let mut all = Vec::new();
+        for info in saved {
+            all.push(self.shelf.store.workspace_by_id(info.id).await?);
+        }
+        Ok(all)
+    }
+
+    /// Deletes the fork that an ephemeral sandbox in a mount has worked in, if it had one.
+    pub async fn drop_anchor(&self, workspace: &Workspace, id: &str) -> Result<()> {
+        let anchor = format!("{}@.{id}", workspace.name().unwrap_or_default());
+        if self.shelf.store.info(&anchor).is_ok() {
+            self.drop_stand_ins(|name| name == anchor).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes a workspace that nobody was told of.
+    pub fn discard(&self, id: u64) -> Result<()> {
+        self.shelf.store.delete(id)
+    }
+
+    /// When the oldest of a workspace and those that it was forked from was made.
+    pub fn family_created(&self, workspace: &Workspace) -> Timestamp {
+        let ids = workspace.ancestors().into_iter().chain([workspace.id()]);
+        ids.filter_map(|id| Some(self.shelf.store.info_by_id(id).ok()?.created))
+            .min()
+            .unwrap_or(Timestamp(0))
+    }
+
+    /// The saved workspace that a copy directory of `name` shows. For a snapshot that is its stand-in.
+    pub async fn mountable(&self, name: &str) -> Result<Workspace> {
+        if !name.contains('@') {
+            return self.workspace(name).await;
+        }
+        self.provide_stand_in(name).await?;
+        self.shelf.open(self.info(name)?.id).await
     }
 
     /// The workspace with this id, unless it was deleted.

@@ -7,7 +7,7 @@ use super::{
     Service,
     notes::{Note, Reach},
 };
-use crate::daemon::{cannot, mounts::Mount, process::helper::Chore, request::*};
+use crate::daemon::{cannot, live::venv, mounts::Mount, process::helper::Chore, request::*};
 
 impl Offer {
     /// Both offers together. An address that is asked for again keeps the port that it was given.
@@ -48,6 +48,9 @@ impl Service {
         let id = self.share_id(name.as_deref())?;
         if asked.options.read_only {
             self.flush(name.as_deref()).await?;
+        }
+        if let Some(name) = name.as_ref().filter(|_| for_mount) {
+            venv::relocate(&self.runs.live, &self.mountable(name).await?).await;
         }
         let mut listeners = self.listeners.lock().await;
         let old = self.shelf.notes.get(id);

@@ -3,6 +3,7 @@
 use sandfs_core::{ErrorKind, Globs, Result};
 
 use super::Service;
+use crate::daemon::run::is_anchor;
 
 impl Service {
     pub(super) async fn provide_stand_in(&self, name: &str) -> Result<()> {
@@ -19,6 +20,8 @@ impl Service {
     pub async fn share_policy(&self, owner: &str, globs: &Globs) -> Result<()> {
         let mut all = self.shelf.store.list();
         all.retain(|info| info.name.split_once('@').is_some_and(|it| it.0 == owner));
+        // A baseline must keep the policy by which its directory was written.
+        all.retain(|info| !is_anchor(&info.name) || self.server.options(info.id).is_some());
         for info in all {
             sandfs_nfs::Backend::open(&*self.shelf, info.id)
                 .await?

@@ -7,7 +7,11 @@ use sandfs_core::{
 use sandfs_nfs::ShareOptions;
 
 use super::{Service, notes::Note};
-use crate::daemon::{request::*, run::is_anchor};
+use crate::daemon::{
+    live::{copies::Unmount, venv},
+    request::*,
+    run::is_anchor,
+};
 
 fn summary(info: WorkspaceInfo) -> Summary {
     let WorkspaceInfo { id, name, parent, created, sources, policy, bytes, note } = info;
@@ -70,10 +74,15 @@ impl Service {
         let options =
             self.server.options(from.id()).map(|o| ShareOptions { read_only: false, ..o });
         let for_mount = self.shelf.notes.get(from.id()).for_mount;
+        if options.is_some() && self.shelf.watch.table().overviews().next().is_some() {
+            // Each fork is a folder at once, and its scripts must not work on the parent's.
+            venv::relocate(&self.runs.live, &from).await;
+        }
         let mut made = Vec::new();
         let mut fork_all = async || {
             for name in &names {
-                made.push(from.fork_as(name).await?.id());
+                let id = *made.push_mut(from.fork_as(name).await?.id());
+                self.runs.note_fork(&from, id);
             }
             let Some(options) = options else { return Ok(()) };
             let _turn = self.listeners.lock().await;
@@ -113,15 +122,17 @@ impl Service {
             return Ok(());
         }
         self.info(&name)?;
+        let mut is_in_use = false;
         let found = async {
             let workspace = self.workspace(&name).await?;
+            is_in_use = self.runs.is_in_use(&workspace).await;
             Ok::<_, Error>((
                 workspace.changes(&ChangeQuery::default()).await?,
                 workspace.is_applying()?,
             ))
         };
         let problem = match found.await {
-            _ if self.has_run(&name) => "a command runs in it".into(),
+            _ if is_in_use => "a command runs in it".into(),
             Ok((_, true)) => "an apply was cut off, and only it can finish or undo that".into(),
             Ok((mut found, _)) => {
                 // git rewrites its index even when it is only asked for the status.
@@ -144,6 +155,7 @@ impl Service {
 
     pub async fn delete(&self, Delete { name, force }: Delete) -> Result<()> {
         if let Some((owner, label)) = name.split_once('@') {
+            self.release(|other| other == name, true).await?;
             let had_stand_in = self.drop_stand_ins(|other| other == name).await?;
             return match self.workspace(owner).await?.delete_snapshot(label).await {
                 Err(error) if error.kind() == ErrorKind::NotFound && had_stand_in => Ok(()),
@@ -154,8 +166,34 @@ impl Service {
         if !force {
             self.check_unchanged(CheckUnchanged { name: name.clone() }).await?;
         }
+        self.release(|other| plain_name(other) == name, force).await?;
+        if !force {
+            // Its directories may have had more to say.
+            self.check_unchanged(CheckUnchanged { name: name.clone() }).await?;
+        }
         self.drop_stand_ins(|other| other.split('@').next() == Some(&name)).await?;
-        self.end_share(id, || self.shelf.store.delete(id)).await
+        self.end_share(id, || self.shelf.store.delete(id)).await?;
+        self.runs.forget_tools(id);
+        self.runs.copies.forget_lost(&name);
+        Ok(())
+    }
+
+    /// Ends the sandboxes and removes the copy directories of the workspaces whose names are wanted.
+    /// With `force`, what they hold is lost.
+    async fn release(&self, is_wanted: impl Fn(&str) -> bool, force: bool) -> Result<()> {
+        let has_name = |workspace: &sandfs_core::Workspace| {
+            workspace.name().is_some_and(|name| is_wanted(&name))
+        };
+        for workspace in self.runs.workspaces().await.into_iter().filter(has_name) {
+            self.runs.stop(self.this.upgrade().as_ref(), &workspace, force).await?;
+        }
+        for dir in self.runs.copies.dirs_of(has_name) {
+            self.runs
+                .copies
+                .unmount(&dir, if force { Unmount::Discarding } else { Unmount::IfUnused })
+                .await?;
+        }
+        Ok(())
     }
 
     pub async fn list(&self, _: List) -> Result<Vec<Summary>> {
@@ -174,12 +212,18 @@ impl Service {
     }
 
     pub async fn collect(&self, Collect { drops_undo }: Collect) -> Result<Collected> {
-        for info in self.shelf.store.list().into_iter().filter(|_| drops_undo) {
+        for info in
+            self.shelf.store.list().into_iter().filter(|it| drops_undo && !is_anchor(&it.name))
+        {
             let workspace = self.shelf.store.workspace_by_id(info.id).await?;
             workspace.forget_steps().await?;
             workspace.forget_apply().await?;
         }
-        self.runs.drop_layers();
+        self.runs.collect(self.shelf.store.list().iter().map(|it| it.id).collect()).await?;
         self.shelf.store.gc().await
+    }
+
+    pub async fn drop_tool_state(&self, _: DropToolState) -> Result<()> {
+        self.runs.collect(Vec::new()).await
     }
 }

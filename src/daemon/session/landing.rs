@@ -7,11 +7,11 @@ use sandfs_core::{
 use sandfs_sources::{Branch, Moved};
 
 use super::Session;
-use crate::daemon::request::*;
+use crate::daemon::{live::venv, request::*};
 
 impl Session {
     /// Lets other connections follow `work` while it runs.
-    async fn metered<T>(
+    pub(super) async fn metered<T>(
         &self,
         meter: Meter,
         progress: &Progress,
@@ -48,7 +48,8 @@ impl Session {
         &mut self,
         Resolve { name, paths, how }: Resolve,
     ) -> Result<Vec<Conflict>> {
-        self.workspace(&name).await?.resolve(&paths, how).await
+        let workspace = self.workspace(&name).await?;
+        workspace.resolve(&workspace.unaliased(paths).await?, how).await
     }
 
     pub(crate) async fn apply(&mut self, request: Apply) -> Result<Applied> {
@@ -57,9 +58,13 @@ impl Session {
             Some(folder) => Some(self.sources.passing(folder).await?),
             None => None,
         };
+        let workspace = self.workspace(&name).await?;
+        if to.is_none() && !dry_run {
+            self.runs.check_apply(&workspace).await?;
+        }
+        let paths = workspace.unaliased(paths).await?;
         let options =
             ApplyOptions { to, paths, with_ignored, dry_run, progress: Progress::default() };
-        let workspace = self.workspace(&name).await?;
         self.metered(meter, &options.progress, workspace.apply(&options)).await
     }
 
@@ -75,6 +80,9 @@ impl Session {
         UndoApply { name, dry_run, meter }: UndoApply,
     ) -> Result<Applied> {
         let (workspace, progress) = (self.workspace(&name).await?, Progress::default());
+        if !dry_run {
+            self.runs.check_apply(&workspace).await?;
+        }
         self.metered(meter, &progress, workspace.undo_apply(dry_run, &progress)).await
     }
 
@@ -82,7 +90,14 @@ impl Session {
         &mut self,
         Refresh { name, options }: Refresh,
     ) -> Result<Refreshed> {
-        self.workspace(&name).await?.refresh(&options).await
+        let workspace = self.workspace(&name).await?;
+        let refreshed = workspace.refresh(&options).await?;
+        let is_mounted = !self.windows(&name).is_empty()
+            || !self.runs.copies.dirs_of(|it| it.is(&workspace)).is_empty();
+        if is_mounted && !refreshed.changes.is_empty() {
+            venv::relocate(&self.runs.live, &workspace).await;
+        }
+        Ok(refreshed)
     }
 
     pub(crate) async fn move_to_revision(&mut self, request: MoveToRevision) -> Result<Moved> {

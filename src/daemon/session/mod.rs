@@ -1,5 +1,6 @@
 //! Carries out one client's requests about workspaces, which a daemon keeps or the client lends.
 
+mod copies;
 mod files;
 mod history;
 mod landing;
@@ -49,7 +50,7 @@ impl Session {
     ) -> (Self, watch::Sender<()>) {
         let (presence, client) = watch::channel(());
         let (lent, held, toolbox, shell, feed, step, passing) = Default::default();
-        let sources = runs.sources.clone();
+        let sources = runs.live.sources.clone();
         (
             Self {
                 service,

@@ -3,7 +3,7 @@
 use sandfs_core::{ChangeQuery, Changes, Comparison, Diff, Origin, Result, Workspace};
 
 use super::Session;
-use crate::daemon::request::*;
+use crate::daemon::{live::copies, request::*};
 
 impl Session {
     async fn query(
@@ -11,14 +11,25 @@ impl Session {
         Query { name, since, paths, scope }: Query,
     ) -> Result<(Workspace, ChangeQuery)> {
         let since = self.workspaces(since.as_slice()).await?.pop();
-        Ok((self.workspace(&name).await?, ChangeQuery { since, paths, scope }))
+        let workspace = self.workspace(&name).await?;
+        let paths = workspace.unaliased(paths).await?;
+        Ok((workspace, ChangeQuery { since, paths, scope }))
     }
 
     pub(crate) async fn examine(&mut self, Examine { name }: Examine) -> Result<Condition> {
         let workspace = self.workspace(&name).await?;
+        let mut problems = Vec::new();
+        if let Some(directories) = self.runs.live.group(&workspace) {
+            problems.extend(workspace.flush_all().await.err().map(|error| error.to_string()));
+            problems.extend(directories.problems().await);
+        }
+        let lost = copies::records(self.runs.home()).into_iter().filter(|it| it.is_lost);
+        problems.extend(
+            lost.filter(|it| Some(&it.name) == workspace.name().as_ref()).map(|it| it.note()),
+        );
         let (mappings, conflicts) = (workspace.mappings()?, workspace.conflicts()?);
         let (is_applying, policy) = (workspace.is_applying()?, workspace.policy().globs());
-        let (bytes, warnings) = (workspace.bytes(), workspace.warnings()?);
+        let (bytes, warnings) = (workspace.bytes(), [workspace.warnings()?, problems].concat());
         Ok(Condition { mappings, conflicts, is_applying, policy, bytes, warnings })
     }
 

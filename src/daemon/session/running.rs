@@ -3,13 +3,16 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use sandfs_core::{Result, Returned, Workspace};
-use sandfs_mcp::{Launch, Ran, Runner};
+use sandfs_core::{Progress, Result, Returned, Workspace};
+use sandfs_mcp::{Background, Launch, Profile, Ran, Runner};
 
 use super::Session;
 use crate::daemon::{
-    request::{BeginRun, Delete, DeleteLater, EndRun},
-    run::{Ending, Job, Runs, Stage, Streams, Terms, Unfit, Venue, execute},
+    request::*,
+    run::{
+        Ending, Job, Output, Purpose, Runs, SandboxInfo, Stage, Start, Stopped, Streams, Terms,
+        Unfit, Venue, execute, prepare,
+    },
     service::Service,
 };
 
@@ -17,22 +20,23 @@ use crate::daemon::{
 const MAX_OUTPUT: usize = 1 << 20;
 
 /// Runs commands as children of this very process.
+#[derive(Clone)]
 pub(crate) struct Launcher {
     pub service: Option<Arc<Service>>,
     pub runs: Arc<Runs>,
 }
 
 #[async_trait]
-impl Venue for (&Launcher, &Workspace) {
+impl Venue for (Launcher, Workspace) {
     async fn begin(&self, terms: Terms) -> Result<Result<Stage, Unfit>> {
         let (service, runs, workspace) =
             (self.0.service.clone(), self.0.runs.clone(), self.1.clone());
-        whole(async move { runs.begin(service.as_ref(), &workspace, terms).await }).await
+        whole(async move { runs.begin(service.as_ref(), &workspace, terms, Progress::default()).await }).await
     }
 
     async fn end(&self, EndRun { id }: EndRun) -> Result<Returned> {
         let (service, runs) = (self.0.service.clone(), self.0.runs.clone());
-        whole(async move { runs.end(service.as_deref(), &id, true).await }).await
+        whole(async move { runs.end(service.as_ref(), &id, true).await }).await
     }
 }
 
@@ -43,23 +47,29 @@ async fn whole<T: Send + 'static>(
     tokio::spawn(work).await.unwrap_or(Err(sandfs_core::ErrorKind::Io.into()))
 }
 
+fn job_of(workspace: &Workspace, launch: &Launch<'_>) -> Result<Job> {
+    let name = workspace.name().map(|name| ("SANDFS_WORKSPACE".into(), name.into()));
+    Ok(Job {
+        command: launch.command.iter().map(Into::into).collect(),
+        environment: Some(launch.profile.run_with.iter().flatten().cloned().chain(name).collect()),
+        time_limit: Some(launch.time_limit),
+        limits: launch.profile.policy()?.globs(),
+        streams: Streams::Gathered { stdin: <_>::default(), limit: MAX_OUTPUT },
+        // Not the daemon's, which keeps its own files private.
+        umask: Some(0o022),
+        ..Job::default()
+    })
+}
+
 #[async_trait]
 impl Runner for Launcher {
     async fn run(&self, workspace: &Workspace, launch: Launch<'_>) -> Result<Ran> {
-        let name = workspace.name().map(|name| ("SANDFS_WORKSPACE".into(), name.into()));
-        let job = Job {
-            command: launch.command.iter().map(Into::into).collect(),
-            environment: Some(
-                launch.profile.run_with.iter().flatten().cloned().chain(name).collect(),
-            ),
-            time_limit: Some(launch.time_limit),
-            limits: launch.profile.policy()?.globs(),
-            streams: Streams::Gathered { stdin: <_>::default(), limit: MAX_OUTPUT },
-            // Not the daemon's, which keeps its own files private.
-            umask: Some(0o022),
-            ..Job::default()
-        };
-        let outcome = execute(&self.runs.sources.home, &(self, workspace), &job).await?;
+        let outcome = execute(
+            self.runs.home(),
+            &(self.clone(), workspace.clone()),
+            &job_of(workspace, &launch)?,
+        )
+        .await?;
         let (status, timed_out) = (outcome.ending.status(), outcome.ending == Ending::TimedOut);
         Ok(Ran {
             status,
@@ -68,6 +78,40 @@ impl Runner for Launcher {
             returned: outcome.returned,
             notes: outcome.notes,
         })
+    }
+
+    async fn start(
+        &self,
+        workspace: &Workspace,
+        launch: Launch<'_>,
+    ) -> Result<(String, Vec<String>)> {
+        let (job, start) =
+            (job_of(workspace, &launch)?, Start { purpose: Purpose::Detached, ..Start::default() });
+        let mut prepared =
+            prepare(self.runs.home(), &(self.clone(), workspace.clone()), &job, start).await?;
+        let mut notes = std::mem::take(&mut prepared.notes);
+        notes.extend(prepared.port().map(|port| format!("$SANDFS_PORT is {port}")));
+        Ok((prepared.detach(&job).await?, notes))
+    }
+
+    async fn read(
+        &self,
+        workspace: &Workspace,
+        profile: &Profile,
+        id: &str,
+        offset: u64,
+    ) -> Result<Background> {
+        let limits = profile.policy()?.globs();
+        let Output { skipped, bytes, next, state } =
+            self.runs.output(Some(workspace), Some(&limits), id, offset).await?;
+        Ok(Background { output: bytes, skipped, next, status: state.status() })
+    }
+
+    async fn stop(&self, workspace: &Workspace, profile: &Profile, id: &str) -> Result<()> {
+        self.runs
+            .stop_process(Some(workspace), Some(&profile.policy()?.globs()), id)
+            .await
+            .map(drop)
     }
 }
 
@@ -95,11 +139,53 @@ impl Session {
         &mut self,
         BeginRun { name, terms }: BeginRun,
     ) -> Result<Result<Stage, Unfit>> {
-        let workspace = self.workspace(&name).await?;
-        self.runs.begin(self.service.as_ref(), &workspace, terms).await
+        let (workspace, progress) = (self.workspace(&name).await?, Progress::default());
+        let meter = terms.meter();
+        self.metered(
+            meter,
+            &progress,
+            self.runs.begin(self.service.as_ref(), &workspace, terms, progress.clone()),
+        )
+        .await
     }
 
     pub(crate) async fn end_run(&mut self, EndRun { id }: EndRun) -> Result<Returned> {
-        self.runs.end(self.service.as_deref(), &id, true).await
+        self.runs.end(self.service.as_ref(), &id, true).await
+    }
+
+    async fn workspace_if_named(&mut self, name: Option<String>) -> Result<Option<Workspace>> {
+        Ok(self.workspaces(name.as_slice()).await?.pop())
+    }
+
+    pub(crate) async fn list_sandboxes(
+        &mut self,
+        ListSandboxes { name }: ListSandboxes,
+    ) -> Result<Vec<SandboxInfo>> {
+        let workspace = self.workspace_if_named(name).await?;
+        Ok(self.runs.list(workspace.as_ref()).await)
+    }
+
+    pub(crate) async fn stop_sandboxes(
+        &mut self,
+        StopSandboxes { name, discards }: StopSandboxes,
+    ) -> Result<Stopped> {
+        let workspace = self.workspace(&name).await?;
+        self.runs.stop(self.service.as_ref(), &workspace, discards).await
+    }
+
+    pub(crate) async fn stop_process(
+        &mut self,
+        StopProcess { name, id }: StopProcess,
+    ) -> Result<Stopped> {
+        let workspace = self.workspace_if_named(name).await?;
+        self.runs.stop_process(workspace.as_ref(), None, &id).await
+    }
+
+    pub(crate) async fn read_output(
+        &mut self,
+        ReadOutput { name, id, offset }: ReadOutput,
+    ) -> Result<Output> {
+        let workspace = self.workspace_if_named(name).await?;
+        self.runs.output(workspace.as_ref(), None, &id, offset).await
     }
 }

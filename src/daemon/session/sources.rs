@@ -16,12 +16,15 @@ use crate::daemon::{
 };
 
 const DEFAULT_CACHE: u64 = 10 << 30;
+const DEFAULT_LAYERS: u64 = 10 << 30;
 
 #[derive(Clone)]
 pub(crate) struct Sources {
     pub home: Home,
     pub watch: Arc<MountWatch>,
     pub opener: Opener,
+    /// The most bytes that layers which nothing uses may take.
+    pub layer_limit: u64,
 }
 
 /// A number of bytes, such as `500M` or `1.5GiB`.
@@ -34,13 +37,14 @@ fn parse_size(text: &str) -> Option<u64> {
     Some((number * (1u64 << (10 * power)) as f64) as u64)
 }
 
-fn cache_limit() -> Result<u64> {
-    let Some(text) = std::env::var_os("SANDFS_CACHE_SIZE").filter(|it| !it.is_empty()) else {
-        return Ok(DEFAULT_CACHE);
+/// The size in a variable.
+fn limit(variable: &str, default: u64) -> Result<u64> {
+    let Some(text) = std::env::var_os(variable).filter(|it| !it.is_empty()) else {
+        return Ok(default);
     };
     text.to_str().and_then(parse_size).ok_or_else(|| {
         let message = format!(
-            "SANDFS_CACHE_SIZE is {}; give a size such as 500M or 20G",
+            "{variable} is {}; give a size such as 500M or 20G",
             quote(text.as_encoded_bytes())
         );
         Error::new(ErrorKind::Invalid, message)
@@ -49,8 +53,11 @@ fn cache_limit() -> Result<u64> {
 
 impl Sources {
     pub fn new(home: Home, watch: Arc<MountWatch>) -> Result<Self> {
-        let opener = Opener::new(watch.clone(), Cache::new(home.cache(), cache_limit()?));
-        Ok(Self { home, watch, opener })
+        let opener = Opener::new(
+            watch.clone(),
+            Cache::new(home.cache(), limit("SANDFS_CACHE_SIZE", DEFAULT_CACHE)?),
+        );
+        Ok(Self { home, watch, opener, layer_limit: limit("SANDFS_LAYERS_SIZE", DEFAULT_LAYERS)? })
     }
 
     fn source(&self, name: &SourceName, is_root: bool) -> Result<Arc<dyn Source>> {

@@ -8,13 +8,17 @@ use crate::daemon::request::*;
 
 impl Session {
     /// Every place where the workspace is mounted.
-    fn windows(&self, name: &str) -> Vec<Window> {
+    pub(super) fn windows(&self, name: &str) -> Vec<Window> {
         let (name, table) = (plain_name(name), self.sources.watch.table());
         let own = table.mounts.iter().filter(|mount| mount.name.as_deref() == Some(name)).cloned();
         let window = |mount: crate::daemon::mounts::Mount| {
             Some((WorkspacePath::from_host(&mount.dir).ok()?, mount.top))
         };
-        own.chain(table.folders(name)).filter_map(window).collect()
+        let copies =
+            self.runs.copies.dirs_of(|it| it.name().is_some_and(|it| it == name)).into_iter();
+        let copies = copies
+            .filter_map(|dir| Some((WorkspacePath::from_host(&dir).ok()?, WorkspacePath::root())));
+        own.chain(table.folders(name)).filter_map(window).chain(copies).collect()
     }
 
     pub(crate) async fn call_tool(

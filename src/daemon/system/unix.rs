@@ -3,6 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File},
     io,
+    os::fd::AsRawFd,
     os::unix::{
         fs::{DirBuilderExt, MetadataExt, PermissionsExt},
         process::CommandExt,
@@ -42,6 +43,29 @@ pub(crate) fn private_dirs(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
+pub(crate) fn private_dir(dir: &Path) -> io::Result<()> {
+    DirBuilder::new().mode(0o700).create(dir)
+}
+
+/// Makes a folder and those above it with the usual mode, whatever this process's umask is.
+pub(crate) fn shared_dirs(dir: &Path) -> io::Result<()> {
+    let missing = Vec::from_iter(dir.ancestors().take_while(|it| !it.exists()));
+    fs::create_dir_all(dir)?;
+    missing.into_iter().try_for_each(|it| set_mode(it, 0o755))
+}
+
+/// The user and process namespaces that this process is in.
+pub(crate) fn namespaces() -> String {
+    let link = |kind| fs::read_link(format!("/proc/self/ns/{kind}")).unwrap_or_default();
+    ["user", "pid"].map(|kind| link(kind).display().to_string()).join(" ")
+}
+
+pub(crate) fn kill(pid: u32) {
+    if let Some(pid) = process::Pid::from_raw(pid as i32) {
+        let _ = process::kill_process(pid, process::Signal::KILL);
+    }
+}
+
 /// Keeps others out of a folder if it `is_secret`. Returns its user, if that is another.
 pub(crate) fn secure(dir: &Path, is_secret: bool) -> io::Result<Option<u32>> {
     let found = fs::metadata(dir)?;
@@ -65,7 +89,7 @@ pub(crate) fn shortened(mut path: PathBuf, waypoints: &mut Vec<File>) -> io::Res
     const ROOMY: usize = 3800;
     while cfg!(target_os = "linux") && path.as_os_str().len() > ROOMY {
         let dir = path.ancestors().find(|it| it.as_os_str().len() <= ROOMY).unwrap_or(&path);
-        let number = std::os::fd::AsRawFd::as_raw_fd(waypoints.push_mut(File::open(dir)?));
+        let number = waypoints.push_mut(File::open(dir)?).as_raw_fd();
         path = Path::new(&format!("/proc/self/fd/{number}"))
             .join(path.strip_prefix(dir).unwrap_or(&path));
     }
@@ -133,9 +157,76 @@ pub(crate) fn is_opaque(dir: &Path) -> bool {
     rustix::fs::lgetxattr(dir, "user.overlay.opaque", &mut value[..]).is_ok() && value == *b"y"
 }
 
-/// The number of a file that has several names, and how many those are.
-pub(crate) fn links(path: &Path) -> Option<(u64, u64)> {
-    path.symlink_metadata().ok().filter(|it| it.nlink() > 1).map(|it| (it.ino(), it.nlink()))
+/// Whether writes through an overlay cause events in its upper folder. Before Linux 6.8 not all do.
+pub(crate) fn has_upper_events() -> bool {
+    let release = rustix::system::uname().release().to_string_lossy().into_owned();
+    let mut numbers =
+        release.split(|c: char| !c.is_ascii_digit()).map_while(|it| it.parse::<u32>().ok());
+    (numbers.next(), numbers.next()) >= (Some(6), Some(8))
+}
+
+/// A path to a directory that is open, which holds whatever is mounted or renamed. Only Linux has one.
+pub(crate) fn path_of_open(dir: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}/.", dir.as_raw_fd()).into()
+}
+
+/// The inode's number and its time of birth, which together tell a folder from a later one at its path.
+pub(crate) fn folder_identity(dir: &Path) -> io::Result<(u64, i64)> {
+    let meta = dir.symlink_metadata()?;
+    let born = meta.created().ok().and_then(|it| it.duration_since(std::time::UNIX_EPOCH).ok());
+    Ok((meta.ino(), born.map_or(0, |it| it.as_nanos() as i64)))
+}
+
+pub(crate) fn free_space(dir: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(dir)?;
+    // A disk that cannot say reports no blocks at all.
+    Ok(if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) })
+}
+
+/// The bytes that a node takes on its disk.
+pub(crate) fn allocated(meta: &fs::Metadata) -> u64 {
+    meta.blocks() * 512
+}
+
+/// Whether a copy of `original` in `dir` would share its blocks.
+pub(crate) fn can_share_blocks(original: &Path, dir: &Path) -> bool {
+    let attempt = || {
+        sandfs_core::DiskFile::reflink(
+            tempfile::NamedTempFile::new_in(dir)?.as_file(),
+            &File::open(original)?,
+        )
+    };
+    attempt().is_ok()
+}
+
+pub(crate) fn has_other_mode(mode: u32, attr: &Attr) -> bool {
+    attr.kind != Kind::Symlink && mode != attr.mode
+}
+
+pub(crate) fn remove_node(path: &Path, is_dir: bool) -> io::Result<()> {
+    if is_dir { fs::remove_dir(path) } else { fs::remove_file(path) }
+}
+
+/// Has every program that opens `file` wait until it is closed. That is possible only on Linux, and
+/// only while no program has it open, for which this waits a moment.
+#[cfg_attr(target_os = "linux", allow(unsafe_code, reason = "rustix has no leases"))]
+pub(crate) fn hold_off_openers(file: &File) {
+    #[cfg(target_os = "linux")]
+    for attempt in 0..40 {
+        /// Chooses the signal that tells of a program that waits. That one is ignored by default.
+        const F_SETSIG: libc::c_int = 10;
+        let fd = file.as_raw_fd();
+        // SAFETY: both calls take plain numbers, and the descriptor is open.
+        let is_held = unsafe {
+            libc::fcntl(fd, F_SETSIG, libc::SIGURG) == 0
+                && libc::fcntl(fd, libc::F_SETLEASE, libc::F_WRLCK) == 0
+        };
+        if is_held || io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_micros(10 * attempt));
+    }
+    let _ = file;
 }
 
 /// Keeps all descriptors but the standard three from the children of this process.

@@ -5,6 +5,7 @@ use std::{
     fs::{self, File},
     io,
     os::windows::{
+        ffi::OsStrExt,
         fs::OpenOptionsExt,
         io::{AsRawHandle, FromRawHandle, IntoRawHandle, OwnedHandle},
         process::CommandExt,
@@ -17,7 +18,10 @@ use std::{
 use sandfs_core::{Attr, Kind, Owner, os_str};
 use windows_sys::Win32::{
     Foundation::{CloseHandle, HANDLE_FLAG_INHERIT, SetHandleInformation, WAIT_TIMEOUT},
-    Storage::FileSystem::{FILE_FLAG_BACKUP_SEMANTICS, FILE_WRITE_ATTRIBUTES},
+    Storage::FileSystem::{
+        BY_HANDLE_FILE_INFORMATION, FILE_FLAG_BACKUP_SEMANTICS, FILE_WRITE_ATTRIBUTES,
+        GetDiskFreeSpaceExW, GetFileInformationByHandle,
+    },
     System::{
         Console::{STD_ERROR_HANDLE, SetStdHandle},
         Threading::{
@@ -50,6 +54,19 @@ pub(crate) fn boot() -> String {
 pub(crate) fn private_dirs(dir: &Path) -> io::Result<()> {
     fs::create_dir_all(dir)
 }
+
+pub(crate) fn private_dir(dir: &Path) -> io::Result<()> {
+    fs::create_dir(dir)
+}
+
+pub(crate) use private_dirs as shared_dirs;
+
+pub(crate) fn namespaces() -> String {
+    String::new()
+}
+
+/// Only an init process is killed by its id, and Windows has none.
+pub(crate) fn kill(_: u32) {}
 
 pub(crate) fn secure(_: &Path, _: bool) -> io::Result<Option<u32>> {
     Ok(None)
@@ -98,9 +115,60 @@ pub(crate) fn is_opaque(_: &Path) -> bool {
     false
 }
 
-pub(crate) fn links(_: &Path) -> Option<(u64, u64)> {
-    None
+pub(crate) fn has_upper_events() -> bool {
+    false
 }
+
+/// Only an overlay is reached in this way, and Windows has none.
+pub(crate) fn path_of_open(_: &File) -> PathBuf {
+    PathBuf::new()
+}
+
+/// The file's number, which tells a folder from a later one at its path.
+pub(crate) fn folder_identity(dir: &Path) -> io::Result<(u64, i64)> {
+    let open = File::options().access_mode(0).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(dir)?;
+    let mut about = BY_HANDLE_FILE_INFORMATION::default();
+    // SAFETY: the handle is open, and the call fills in `about`.
+    if unsafe { GetFileInformationByHandle(open.as_raw_handle(), &mut about) } == 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok((u64::from(about.nFileIndexHigh) << 32 | u64::from(about.nFileIndexLow), 0))
+}
+
+pub(crate) fn free_space(dir: &Path) -> io::Result<u64> {
+    let (name, mut free) = (Vec::from_iter(dir.as_os_str().encode_wide().chain([0])), 0);
+    // SAFETY: the name ends in a NUL, and the call writes only the one number.
+    match unsafe {
+        GetDiskFreeSpaceExW(name.as_ptr(), &mut free, std::ptr::null_mut(), std::ptr::null_mut())
+    } {
+        0 => Err(io::Error::last_os_error()),
+        _ => Ok(free),
+    }
+}
+
+pub(crate) fn allocated(meta: &fs::Metadata) -> u64 {
+    meta.len()
+}
+
+pub(crate) fn can_share_blocks(_: &Path, _: &Path) -> bool {
+    false
+}
+
+/// Windows keeps only whether a file can be written.
+pub(crate) fn has_other_mode(mode: u32, attr: &Attr) -> bool {
+    attr.kind == Kind::File && (mode ^ attr.mode) & 0o200 != 0
+}
+
+/// A symlink to a directory is removed as a directory is.
+pub(crate) fn remove_node(path: &Path, is_dir: bool) -> io::Result<()> {
+    if is_dir {
+        fs::remove_dir(path)
+    } else {
+        fs::remove_file(path).or_else(|cause| fs::remove_dir(path).map_err(|_| cause))
+    }
+}
+
+pub(crate) fn hold_off_openers(_: &File) {}
 
 /// A child gets every handle that can be inherited, beside those that it is given. There is no
 /// list of them, but they are small multiples of four.

@@ -1,0 +1,59 @@
+//! `sandfs output`
+
+use std::{io::Write, time::Duration};
+
+use anyhow::Result;
+use sandfs_core::ErrorKind;
+use serde_json::json;
+
+use crate::{
+    cli::{Context, output},
+    daemon::request::ReadOutput,
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The id that "sandfs run --detach" printed
+    id: String,
+    /// Go on printing until the command ends. With --json, print one object on each line
+    #[arg(long, short)]
+    follow: bool,
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let (mut offset, mut is_first) = (0, true);
+        loop {
+            let found =
+                match cx.client()?.ask(ReadOutput { name: None, id: self.id.clone(), offset }) {
+                    // Its sandbox was stopped.
+                    Err(error) if error.kind() == ErrorKind::NotFound && !is_first => return Ok(()),
+                    found => found?,
+                };
+            let is_last = !self.follow || found.state.status().is_some();
+            if cx.json {
+                let (text, state) = (String::from_utf8_lossy(&found.bytes), found.state);
+                let part = json!({ "id": self.id, "output": text, "skipped": found.skipped, "state": state.name(), "status": state.status() });
+                match self.follow {
+                    true if is_last || !text.is_empty() => output::lines([part])?,
+                    true => {}
+                    false => output::json(part)?,
+                }
+            } else {
+                if found.skipped > 0 {
+                    output::note(format_args!(
+                        "sandfs: the output is cut here: {} bytes are no longer kept",
+                        found.skipped
+                    ));
+                }
+                let mut out = std::io::stdout().lock();
+                out.write_all(&found.bytes).and_then(|()| out.flush())?;
+            }
+            if is_last {
+                return Ok(());
+            }
+            (offset, is_first) = (found.next, false);
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+}

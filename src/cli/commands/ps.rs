@@ -1,0 +1,96 @@
+//! `sandfs ps`
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::{
+    cli::{Context, output},
+    daemon::{
+        request::ListSandboxes,
+        run::{ProcessInfo, ProcessState, SandboxInfo},
+        shown,
+    },
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// Only those of this workspace
+    #[arg(value_name = "WS")]
+    workspace: Option<OsString>,
+}
+
+fn process_json(sandbox: &SandboxInfo, process: &ProcessInfo) -> Value {
+    json!({
+        "id": process.id,
+        "workspace": sandbox.workspace,
+        "command": process.command,
+        "state": process.state.name(),
+        "status": process.state.status(),
+        "started": output::time(process.started),
+        "detached": process.is_detached,
+        "port": sandbox.port,
+    })
+}
+
+pub(super) fn sandbox_json(sandbox: &SandboxInfo) -> Value {
+    let processes = Vec::from_iter(sandbox.processes.iter().map(|it| process_json(sandbox, it)));
+    let mut described = json!({ "via": sandbox.via.name(), "port": sandbox.port, "lasting": sandbox.is_lasting, "processes": processes });
+    output::set_path(&mut described, "root", sandbox.root.as_encoded_bytes());
+    described
+}
+
+pub(super) fn describe(sandbox: &SandboxInfo) -> String {
+    let ports =
+        sandbox.port.map(|first| format!(", ports {first} to {}", first + 9)).unwrap_or_default();
+    format!("{} at {}{ports}", sandbox.via.name(), shown(sandbox.root.as_ref()))
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let name = self.workspace.map(|word| cx.workspace(&word)).transpose()?;
+        let sandboxes = cx.ask(ListSandboxes { name })?;
+        let all = sandboxes
+            .iter()
+            .flat_map(|sandbox| sandbox.processes.iter().map(move |it| (sandbox, it)));
+        if cx.json {
+            return Ok(output::json(Vec::from_iter(
+                all.map(|(sandbox, it)| process_json(sandbox, it)),
+            ))?);
+        }
+        let mut rows =
+            vec![["ID", "WORKSPACE", "STATE", "PORT", "STARTED", "COMMAND"].map(String::from)];
+        for (sandbox, process) in all {
+            let state = match process.state {
+                ProcessState::Ended(ending) => format!("exit {}", ending.status()),
+                state => state.name().replace('_', " "),
+            };
+            let (name, port) = (
+                sandbox.workspace.clone().unwrap_or_default(),
+                sandbox.port.map_or("-".into(), |it| it.to_string()),
+            );
+            rows.push([
+                process.id.clone(),
+                name,
+                state,
+                port,
+                output::time(process.started),
+                process.command.clone(),
+            ]);
+        }
+        if rows.len() > 1 {
+            output::lines(output::table(&rows))?;
+        }
+        for idle in sandboxes.iter().filter(|it| it.processes.is_empty() && it.is_lasting) {
+            output::note(format_args!(
+                "{} has an idle sandbox",
+                idle.workspace.as_deref().unwrap_or_default()
+            ));
+        }
+        if sandboxes.is_empty() {
+            output::note("nothing is running");
+        }
+        Ok(())
+    }
+}

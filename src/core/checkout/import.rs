@@ -1,0 +1,216 @@
+//! Merges what programs did in a checkout with what was done to the workspace meanwhile.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Baseline, Left, Unobserved,
+    details::Details,
+    ingest::{Item, ingest, is_prefix},
+    permit::admit,
+    renames,
+    unseen::SourceEdits,
+};
+use crate::{
+    Attr, Conflict, ErrorKind, Kind, Result, Timestamp, Workspace, WorkspacePath, blocking,
+    merge::{Incoming, Plan, Round},
+    tree::{Leaf, Place, Txn, View},
+};
+
+type Changes = BTreeMap<WorkspacePath, Option<Left>>;
+
+/// What was found changed in a checkout since its baseline.
+#[derive(Default)]
+pub struct Scan {
+    /// Each path that may have changed; `None` where it is gone with all under it.
+    pub changes: Changes,
+    /// The renames that inode numbers showed, from the old path to the new. Others are found by
+    /// content.
+    pub renames: Vec<(WorkspacePath, WorkspacePath)>,
+    /// What a conflict calls the checkout's side.
+    pub writer: String,
+    /// For a checkout that shows a source folder itself, and not a copy of it.
+    pub unobserved: Option<Unobserved>,
+    /// Lets the import use the room that the store keeps free, for files that fill the disk already.
+    pub is_urgent: bool,
+}
+
+/// What [`Workspace::import`] did.
+#[derive(Default)]
+pub struct Imported {
+    /// The changes and conflicts.
+    pub returned: Returned,
+    /// The paths that were left out, because a policy refuses them or they cannot be read. Each
+    /// has the reason, except one that has gone since the scan.
+    pub left_out: BTreeMap<WorkspacePath, Option<String>>,
+}
+
+/// A state that was written out, and what became of it.
+pub struct Loan {
+    /// A checkpoint or an unchanged fork of the workspace.
+    pub start: Workspace,
+    /// When the program began.
+    pub began: Timestamp,
+    /// Each path that it may have changed; `None` where it is gone with all under it.
+    pub traces: BTreeMap<WorkspacePath, Option<Left>>,
+}
+
+/// What became of a program's changes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Returned {
+    /// How many paths it changed.
+    pub changes: u64,
+    /// Where others had changed the same. They stay until [`Workspace::resolve`].
+    pub conflicts: Vec<Conflict>,
+    /// Why a policy left out each change that it did.
+    pub refused: Vec<String>,
+    /// The files that the workspace now has just as they were left.
+    #[serde(skip)]
+    pub kept: Vec<(WorkspacePath, Attr)>,
+}
+
+/// Adds a deletion for all that was in a directory which is gone, or was made anew.
+async fn add_implied_deletions(changes: &mut Changes, view: View<'_>) -> Result<()> {
+    let is_emptied = |left: &Option<Left>| {
+        left.as_ref().is_none_or(|it| it.is_whole || it.meta.kind != Kind::Dir)
+    };
+    let emptied =
+        Vec::from_iter(changes.iter().filter(|it| is_emptied(it.1)).map(|it| it.0.clone()));
+    let mut covered = HashSet::new();
+    for path in emptied {
+        if covered.contains(&path) {
+            continue;
+        }
+        let Some(top) = view.leaf_at(&path).await?.filter(Leaf::is_dir) else { continue };
+        let mut dirs = HashMap::from([(top.ino, path)]);
+        for (Place { dir, name }, link) in view.settle(|| view.descendants(top.ino)).await? {
+            let path = dirs.get(&dir).ok_or(ErrorKind::Stale)?.join(&name);
+            dirs.extend(link.is_dir.then(|| (link.ino, path.clone())));
+            changes.entry(path).or_default();
+        }
+        covered.extend(dirs.into_values());
+    }
+    Ok(())
+}
+
+impl Workspace {
+    /// Takes in what programs changed in a checkout, all at once or not at all, and has `baseline`
+    /// hold it too. Where the workspace has changed as well, the two are merged. All else arrives
+    /// with its times and hard links.
+    pub async fn import(&self, baseline: &mut Baseline, scan: Scan) -> Result<Imported> {
+        let Scan { mut changes, renames, writer, unobserved, is_urgent } = scan;
+        self.check_current()?;
+        let (_guard, present) = self.guarded_state()?;
+        let _waiver = is_urgent.then(|| self.storage().room.waive());
+        let start = baseline.state();
+        let view = View { rules: self.seen(&present).rules, ..start.live() };
+        add_implied_deletions(&mut changes, start.live()).await?;
+
+        let (mut befores, mut items, mut identities) = (Vec::new(), Vec::new(), HashMap::new());
+        for (path, left) in changes {
+            let before = match start.live().leaf_at(&path).await? {
+                Some(leaf) => Some(view.fresh_leaf(leaf.ino).await?),
+                None => None,
+            };
+            if let Some(left) = left {
+                identities.extend(left.identity.map(|it| (path.clone(), it)));
+                items.push(Item { path: path.clone(), left, before: before.clone() });
+            }
+            befores.push((path, before));
+        }
+        let index = start.index.clone();
+        let mut ingested = blocking(move || ingest(&index, items)).await?;
+        let mut left_out = BTreeMap::from_iter(ingested.unread);
+
+        let (mut incoming, mut dirs, mut held) = (Vec::new(), Vec::new(), Vec::new());
+        let mut source_edits = unobserved.map(|it| SourceEdits::new(&start, it));
+        for (path, before) in befores {
+            if left_out.contains_key(&path) {
+                continue;
+            }
+            let (after, mut is_unsafe) = (ingested.leaves.remove(&path), false);
+            if let Some((edits, leaf)) = source_edits.as_mut().zip(before.as_ref()) {
+                if after.is_none() && edits.is_new_dir(leaf).await? {
+                    continue;
+                }
+                is_unsafe = edits.is_unseen(leaf).await?;
+            }
+            match (&before, &after) {
+                (None, None) => continue,
+                (Some(old), Some(new))
+                    if old.is_dir()
+                        && new.is_dir()
+                        && (old.meta.mode == new.meta.mode || path.is_root()) =>
+                {
+                    if old.meta.mtime != new.meta.mtime || old.meta.owner != new.meta.owner {
+                        dirs.push((path, new.clone()));
+                    }
+                    continue;
+                }
+                _ => {}
+            }
+            let mut one = Incoming { is_unsafe, ..Incoming::new(path, before, after.clone()) };
+            match admit(view, present.live(), &mut one).await {
+                Err(error) if error.kind() == ErrorKind::Policy => {
+                    self.note_refusal(&error);
+                    left_out.insert(one.path, Some(error.to_string()));
+                }
+                Ok(true) => held.push((incoming.push_mut(one).path.clone(), after)),
+                outcome => _ = outcome?,
+            }
+        }
+        let renamed = renames::detect(&start.index, &mut incoming, &renames).await;
+        let advanced = baseline.with(&held).await?;
+
+        let details = Details { identities, dirs, renamed, kept: Default::default() };
+        let finish = |txn: &mut Txn<'_>, plan: &Plan, incoming: &[Incoming]| {
+            details.restore(txn, plan, incoming)
+        };
+        let (before, blobs) = (start.live(), ingested.blobs);
+        let round = Round { name: writer, before, point: None, blobs, finish: Some(&finish) };
+        let merged = match incoming.is_empty() {
+            true => Default::default(),
+            false => self.merge_rounds(&round, incoming).await?,
+        };
+        *baseline = advanced;
+        let returned = Returned {
+            changes: merged.changes.changes.len() as u64,
+            conflicts: merged.conflicts,
+            refused: left_out.values().flatten().cloned().collect(),
+            kept: details.kept.into_inner(),
+        };
+        Ok(Imported { returned, left_out })
+    }
+
+    /// Like [`Self::import`], as one step called `label`, for a checkout that is used only once.
+    pub async fn take_back(&self, loan: Loan, label: &str) -> Result<Returned> {
+        let _command = self.command(label).await?;
+        let scan = Scan {
+            changes: loan.traces,
+            writer: "the command".into(),
+            unobserved: Some(Unobserved { since: loan.began, began: loan.began }),
+            ..Scan::default()
+        };
+        Ok(self.import(&mut loan.start.baseline()?, scan).await?.returned)
+    }
+
+    /// Whether the host's file holds the beginning of the file at `path`, as it does when writing
+    /// it out was interrupted.
+    pub async fn begins_with(
+        &self,
+        path: &WorkspacePath,
+        host: std::path::PathBuf,
+    ) -> Result<bool> {
+        let (_guard, state) = self.guarded_state()?;
+        let Some(leaf) = state.live().leaf_at(path).await? else { return Ok(false) };
+        let Ok(content) = leaf.content(&state.index).map(|it| it.into_owned()) else {
+            return Ok(false);
+        };
+        blocking(move || {
+            let file = std::fs::File::open(host);
+            Ok(file.and_then(|mut it| is_prefix(&state.index, &mut it, &content)).unwrap_or(false))
+        })
+        .await
+    }
+}

@@ -1,0 +1,201 @@
+//! Copies the files that programs wrote in a checkout into the store.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, Read, Seek},
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
+
+use tokio::runtime::Handle;
+
+use crate::{
+    Error, ErrorKind, Ino, Kind, Result, SourceMeta, WorkspacePath,
+    index::Index,
+    storage::{Blob, CHUNK},
+    tree::{Body, Content, Dir, Extent, Leaf, Leaves, Meta},
+};
+
+/// A smaller file is appended to a segment, which costs less than a file of its own to sync.
+const WORTH_ADOPTING: u64 = 1 << 20;
+/// An adopted file keeps two descriptors open until the store is synced.
+const ADOPTIONS_PER_SYNC: usize = 64;
+
+/// What a checkout has at one path.
+#[derive(Clone, Debug)]
+pub struct Left {
+    /// Its description. The version is not used.
+    pub meta: SourceMeta,
+    /// Where it is on this machine.
+    pub host: PathBuf,
+    /// The same for all names of one file, if it has several.
+    pub identity: Option<u64>,
+    /// Whether nothing will ever write to the file again, so that the store can keep it as it is.
+    pub is_final: bool,
+    /// Whether a directory holds only what was left in it, and nothing from before.
+    pub is_whole: bool,
+}
+
+/// One path to read, with what the baseline has there.
+pub(super) struct Item {
+    pub path: WorkspacePath,
+    pub left: Left,
+    pub before: Option<Leaf>,
+}
+
+/// What [`ingest`] stored. The caller holds a guard until a record names the blobs.
+#[derive(Default)]
+pub(super) struct Ingested {
+    pub leaves: Leaves,
+    pub blobs: Vec<Blob>,
+    /// Files that could not be read, with the cause. `None` is for one that has gone meanwhile.
+    pub unread: Vec<(WorkspacePath, Option<String>)>,
+    adoptions: usize,
+}
+
+enum Failure {
+    Host(io::Error),
+    Store(Error),
+}
+
+impl From<io::Error> for Failure {
+    fn from(cause: io::Error) -> Self {
+        Self::Host(cause)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Store(error)
+    }
+}
+
+/// Reads the next chunk, which is shorter only at the end of the file.
+fn next_chunk(file: &mut impl Read, chunk: &mut Vec<u8>) -> io::Result<bool> {
+    chunk.clear();
+    Ok(file.take(CHUNK).read_to_end(chunk)? > 0)
+}
+
+fn has_bytes(index: &Index, content: &Content, position: u64, bytes: &[u8]) -> bool {
+    let read = content.read(index, position, bytes.len() as u64);
+    Handle::current().block_on(read).is_ok_and(|old| old == bytes)
+}
+
+/// Whether all bytes of `file` begin `content`.
+pub(super) fn is_prefix(
+    index: &Index,
+    file: &mut impl Read,
+    content: &Content,
+) -> io::Result<bool> {
+    let (mut chunk, mut position) = (Vec::new(), 0);
+    while next_chunk(file, &mut chunk)? {
+        if !has_bytes(index, content, position, &chunk) {
+            return Ok(false);
+        }
+        position += chunk.len() as u64;
+    }
+    Ok(true)
+}
+
+impl Ingested {
+    /// The file's content, or `None` if that is `old`. Only the chunks that differ from stored
+    /// content are written, so that a log or a database costs what was added to it.
+    fn content(
+        &mut self,
+        index: &Index,
+        left: &Left,
+        old: Option<&Content>,
+    ) -> Result<Option<Content>, Failure> {
+        let (storage, size) = (&index.storage, left.meta.size);
+        let mut file = File::open(&left.host)?;
+        if let Some(old) = old.filter(|old| old.size == size) {
+            if is_prefix(index, &mut file, old)? && file.stream_position()? == size {
+                return Ok(None);
+            }
+            file.rewind()?;
+        }
+        let mut content = Content::default();
+        if left.is_final
+            && size >= WORTH_ADOPTING
+            && let Some(blob) = storage.adopt(&left.host, size)?
+        {
+            content.write(0, Extent::whole(*self.blobs.push_mut(blob)));
+            self.adoptions += 1;
+            if self.adoptions.is_multiple_of(ADOPTIONS_PER_SYNC) {
+                storage.sync()?;
+            }
+            return Ok(Some(content));
+        }
+        let reused = old.filter(|old| old.size > CHUNK && old.stored == old.used);
+        content = reused.cloned().unwrap_or_default();
+        // A file that keeps growing is read as far as it was described, and found changed later.
+        let mut file = file.take(size);
+        let (mut chunk, mut position) = (Vec::with_capacity(size.min(CHUNK) as usize), 0);
+        while next_chunk(&mut file, &mut chunk)? {
+            let is_there = match reused.filter(|old| position < old.size) {
+                Some(old) => has_bytes(index, old, position, &chunk),
+                None => chunk.iter().all(|&byte| byte == 0),
+            };
+            if !is_there {
+                let blob = *self.blobs.push_mut(storage.write_blob(&chunk)?);
+                content.write(position, Extent::whole(blob));
+            }
+            position += chunk.len() as u64;
+        }
+        content.resize(position);
+        Ok(Some(content))
+    }
+
+    fn leaf(&mut self, index: &Index, Item { left, before, .. }: &Item) -> Result<Leaf, Failure> {
+        let meta = Meta { version: index.storage.new_version(), ..Meta::of_source(&left.meta) };
+        let body = match left.meta.kind {
+            Kind::File => {
+                let old = before.as_ref().and_then(|leaf| leaf.content(index).ok());
+                match (self.content(index, left, old.as_deref())?, before) {
+                    (None, Some(same)) => {
+                        let meta = Meta { version: same.meta.version, ..meta };
+                        return Ok(Leaf { ino: Ino(0), meta, body: same.body.clone() });
+                    }
+                    (content, _) => Body::File(content.unwrap_or_default()),
+                }
+            }
+            Kind::Dir => Body::Dir(Dir::default()),
+            Kind::Symlink => Body::Symlink(left.meta.target.clone().unwrap_or_default()),
+            kind => Body::Special(kind, left.meta.device),
+        };
+        Ok(Leaf { ino: Ino(0), meta, body })
+    }
+}
+
+/// Blocks. If the store refuses anything, all that was stored becomes garbage.
+pub(super) fn ingest(index: &Arc<Index>, items: Vec<Item>) -> Result<Ingested> {
+    use io::ErrorKind::{IsADirectory, NotADirectory, NotFound};
+    let (mut done, mut linked) = (Ingested::default(), HashMap::<u64, Leaf>::new());
+    for item in items {
+        if let Some(leaf) = item.left.identity.and_then(|it| linked.get(&it)) {
+            done.leaves.insert(item.path, leaf.clone());
+            continue;
+        }
+        match done.leaf(index, &item) {
+            Ok(leaf) => {
+                linked.extend(item.left.identity.map(|it| (it, leaf.clone())));
+                done.leaves.insert(item.path, leaf);
+            }
+            Err(Failure::Host(cause)) => {
+                let is_gone = matches!(cause.kind(), NotFound | NotADirectory | IsADirectory);
+                let error = Error::new(ErrorKind::Io, format!("cannot read it: {cause}"));
+                let why = (!is_gone).then(|| error.at(&item.path).to_string());
+                done.unread.push((item.path, why));
+            }
+            Err(Failure::Store(error)) => {
+                index
+                    .storage
+                    .churn
+                    .fetch_add(done.blobs.iter().map(|blob| blob.len).sum(), Relaxed);
+                return Err(error.at(&item.path));
+            }
+        }
+    }
+    Ok(done)
+}

@@ -1,0 +1,26 @@
+//! Checkouts: directories of the host that hold a workspace as real files.
+//!
+//! A [`Baseline`] is the state that such a directory is known to hold. What programs changed in the
+//! directory is [imported](crate::Workspace::import) by a three-way merge with the baseline as the
+//! ancestor. What the workspace changed is listed as [updates](Baseline::updates) for the caller to
+//! write. This module reads the host's files, and never writes them.
+
+mod adapt;
+mod baseline;
+mod details;
+mod import;
+mod ingest;
+mod outline;
+mod permit;
+mod renames;
+mod unseen;
+mod updates;
+
+pub use self::{
+    baseline::Baseline,
+    import::{Imported, Loan, Returned, Scan},
+    ingest::Left,
+    outline::{Outline, Piece},
+    unseen::Unobserved,
+    updates::{ContentChange, Recheck, Update},
+};

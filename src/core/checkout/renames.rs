@@ -1,0 +1,183 @@
+//! Finds the renames among the paths that a checkout lost and gained.
+//!
+//! A merge knows a rename by the node's number, so the new path is given the old one's.
+
+use std::{
+    collections::{HashMap, HashSet},
+    hash::BuildHasher,
+};
+
+use foldhash::quality::FixedState;
+
+use crate::{
+    Kind, Name, WorkspacePath,
+    index::Index,
+    merge::{Incoming, is_text},
+    storage::CHUNK,
+    tree::Leaf,
+};
+
+/// Edited files are matched by their lines only up to this size, and this number of pairs.
+const MAX_SIMILAR_SIZE: u64 = 256 << 10;
+const MAX_SIMILAR_PAIRS: usize = 10_000;
+
+/// A path that was lost or gained, with its position among the changes.
+struct Candidate<'a> {
+    position: usize,
+    path: &'a WorkspacePath,
+    leaf: &'a Leaf,
+    size: u64,
+}
+
+#[derive(Default)]
+struct Pairs {
+    /// The position of the old path, by that of the new one.
+    origins: HashMap<usize, usize>,
+    taken: HashSet<usize>,
+}
+
+impl Pairs {
+    fn add(&mut self, from: usize, to: usize) -> bool {
+        let is_free = !self.taken.contains(&from) && !self.taken.contains(&to);
+        if is_free {
+            self.taken.extend([from, to]);
+            self.origins.insert(to, from);
+        }
+        is_free
+    }
+
+    fn drop_taken(&self, sides: [&mut Vec<Candidate<'_>>; 2]) {
+        sides.into_iter().for_each(|side| side.retain(|it| !self.taken.contains(&it.position)));
+    }
+}
+
+/// A hash of a file's bytes or a symlink's target. `None` if the source no longer has them.
+async fn fingerprint(index: &Index, one: &Candidate<'_>) -> Option<u64> {
+    let hasher = FixedState::default();
+    if let crate::tree::Body::Symlink(target) = &one.leaf.body {
+        return Some(hasher.hash_one(target));
+    }
+    // Empty files say nothing about where they came from, unless they kept their name.
+    let mut hash = if one.size == 0 { hasher.hash_one(one.path.name()) } else { one.size };
+    let content = one.leaf.content(index).ok()?;
+    for offset in (0..one.size).step_by(CHUNK as usize) {
+        hash = hasher.hash_one((hash, content.read(index, offset, CHUNK).await.ok()?));
+    }
+    Some(hash)
+}
+
+async fn pair_equal(index: &Index, [lost, gained]: [&[Candidate<'_>]; 2], pairs: &mut Pairs) {
+    let sizes = [lost, gained].map(|side| HashSet::<u64>::from_iter(side.iter().map(|it| it.size)));
+    let mut origins = HashMap::<(u64, Option<Name>), Vec<usize>>::new();
+    for one in lost.iter().rev().filter(|it| sizes[1].contains(&it.size)) {
+        let Some(hash) = fingerprint(index, one).await else { continue };
+        for name in [one.path.name(), None] {
+            origins.entry((hash, name)).or_default().push(one.position);
+        }
+    }
+    let mut hashed = Vec::new();
+    for one in gained.iter().filter(|it| sizes[0].contains(&it.size)) {
+        hashed.extend(fingerprint(index, one).await.map(|hash| (hash, one)));
+    }
+    for needs_same_name in [true, false] {
+        for (hash, one) in &hashed {
+            let name = if needs_same_name { one.path.name() } else { None };
+            let Some(equal) = origins.get_mut(&(*hash, name)) else { continue };
+            while !pairs.taken.contains(&one.position)
+                && let Some(from) = equal.pop()
+            {
+                pairs.add(from, one.position);
+            }
+        }
+    }
+}
+
+/// The hashes of a small text file's lines that are not blank.
+async fn lines(index: &Index, one: &Candidate<'_>) -> Option<HashSet<u64>> {
+    let content = one.leaf.content(index).ok().filter(|it| it.size <= MAX_SIMILAR_SIZE)?;
+    let bytes = content.read(index, 0, MAX_SIMILAR_SIZE).await.ok().filter(|it| is_text(it))?;
+    let lines = bytes.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
+    Some(lines.map(|line| FixedState::default().hash_one(line)).collect())
+}
+
+/// Pairs the files that have more than half of their lines in common, the most alike first.
+async fn pair_similar(index: &Index, [lost, gained]: [&[Candidate<'_>]; 2], pairs: &mut Pairs) {
+    if !(1..=MAX_SIMILAR_PAIRS).contains(&lost.len().saturating_mul(gained.len())) {
+        return;
+    }
+    let (mut origins, mut scored) = (Vec::new(), Vec::new());
+    for one in lost {
+        origins.extend(lines(index, one).await.map(|lines| (one.position, lines)));
+    }
+    for one in gained {
+        let Some(new) = lines(index, one).await else { continue };
+        for (from, old) in &origins {
+            let percent = 100 * old.intersection(&new).count() / old.len().max(new.len()).max(1);
+            scored.extend((percent > 50).then_some((percent, *from, one.position)));
+        }
+    }
+    scored.sort_unstable_by(|a, b| b.cmp(a));
+    scored.into_iter().for_each(|(_, from, to)| _ = pairs.add(from, to));
+}
+
+/// Gives each renamed node its old number, and returns the new paths of the files among them.
+/// `known` are the renames that the host's inode numbers showed, from the old path to the new.
+pub(super) async fn detect(
+    index: &Index,
+    incoming: &mut [Incoming],
+    known: &[(WorkspacePath, WorkspacePath)],
+) -> HashSet<WorkspacePath> {
+    let (mut lost, mut gained) = (HashMap::new(), HashMap::new());
+    for (position, one) in incoming.iter().enumerate() {
+        match (&one.before, &one.after) {
+            (Some(leaf), None) => lost.insert(&one.path, (position, leaf)),
+            (None, Some(leaf)) => gained.insert(&one.path, (position, leaf)),
+            _ => None,
+        };
+    }
+    if lost.is_empty() || gained.is_empty() {
+        return HashSet::new();
+    }
+    let mut pairs = Pairs::default();
+    let pair = |pairs: &mut Pairs, from: &WorkspacePath, to: &WorkspacePath| {
+        let ends = lost.get(from).zip(gained.get(to));
+        ends.is_some_and(|(old, new)| old.1.kind() == new.1.kind() && pairs.add(old.0, new.0))
+    };
+    known.iter().for_each(|(from, to)| _ = pair(&mut pairs, from, to));
+
+    let [mut old_files, mut new_files] = [&lost, &gained].map(|side| {
+        let files = side.iter().filter(|it| matches!(it.1.1.kind(), Kind::File | Kind::Symlink));
+        let mut files = Vec::from_iter(files.map(|(path, &(position, leaf))| {
+            let size = leaf.content(index).map_or(0, |content| content.size);
+            Candidate { position, path, leaf, size }
+        }));
+        files.sort_unstable_by_key(|it| it.position);
+        files
+    });
+    pairs.drop_taken([&mut old_files, &mut new_files]);
+    pair_equal(index, [&old_files, &new_files], &mut pairs).await;
+    pairs.drop_taken([&mut old_files, &mut new_files]);
+    pair_similar(index, [&old_files, &new_files], &mut pairs).await;
+
+    // A directory went where the entries that kept their names went.
+    let mut moves = Vec::from_iter(pairs.origins.iter().map(|(&to, &from)| (from, to)));
+    moves.sort_unstable();
+    for (from, to) in moves {
+        for (from, to) in incoming[from].path.ancestors().zip(incoming[to].path.ancestors()) {
+            let dirs = from.parent().zip(to.parent()).filter(|_| from.name() == to.name());
+            if !dirs.is_some_and(|(from, to)| pair(&mut pairs, &from, &to)) {
+                break;
+            }
+        }
+    }
+    let mut files = HashSet::new();
+    for (to, from) in pairs.origins {
+        let ino = incoming[from].before.as_ref().map(|leaf| leaf.ino);
+        let Incoming { path, after, .. } = &mut incoming[to];
+        if let Some((leaf, ino)) = after.as_mut().zip(ino) {
+            leaf.ino = ino;
+            files.extend((leaf.kind() == Kind::File).then(|| path.clone()));
+        }
+    }
+    files
+}

@@ -1,0 +1,228 @@
+//! What must be written to take a checkout from one baseline to another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use super::{Baseline, Piece};
+use crate::{
+    Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath,
+    index::{Found, limited},
+    review::{same_content, trails},
+    tree::View,
+};
+
+/// How many directories are listed, or files described, at once.
+const AT_ONCE: usize = 16;
+
+/// How a file's bytes, a symlink's target or a node's kind compare in two baselines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ContentChange {
+    /// Only attributes differ.
+    Same,
+    /// The node must be written.
+    Different,
+    /// The baselines cannot tell, because the file follows a source that changes. The caller
+    /// compares the version that it wrote.
+    Unknown,
+}
+
+/// One path at which a checkout may be out of date.
+#[derive(Clone, Debug)]
+pub struct Update {
+    /// What the older baseline has.
+    pub before: Option<Attr>,
+    /// What is to be there.
+    pub after: Option<Piece>,
+    /// How their content compares.
+    pub content: ContentChange,
+    /// All paths of a file that has several.
+    pub links: Vec<WorkspacePath>,
+}
+
+/// What [`Baseline::updates`] looks at, beside the nodes that differ.
+#[derive(Clone, Debug, Default)]
+pub struct Recheck {
+    /// The files at or under these paths that come from a source which can change.
+    pub paths: BTreeSet<WorkspacePath>,
+    /// Every node, for a checkout that may have lost some.
+    pub everything: bool,
+}
+
+struct Walker<'a> {
+    /// There is no older view for a directory that is still empty.
+    old: Option<View<'a>>,
+    new: View<'a>,
+    recheck: &'a Recheck,
+    /// Whether every directory must be compared, because other paths are hidden now.
+    is_full_walk: bool,
+    trails: std::collections::HashMap<Ino, BTreeSet<Name>>,
+}
+
+/// A path with its node in each view, and whether it lies under a path to recheck.
+type Visit = (WorkspacePath, [Option<Ino>; 2], bool);
+
+impl Walker<'_> {
+    /// `None` for a file that has gone with its source's.
+    async fn piece(&self, ino: Ino, is_fresh: bool) -> Result<Option<Piece>> {
+        let (view, mut original) = (self.new, None);
+        if let Some(mut entry) = view.followed(ino)?.filter(Found::is_following) {
+            if !is_fresh || entry.meta().is_unsized {
+                // Any other failure shows again when the file is read, and is reported there.
+                let outcome = view.index.restat(&mut entry).await;
+                if outcome.is_err_and(|error| error.kind() == ErrorKind::SourceChanged) {
+                    return Ok(None);
+                }
+            }
+            let address = view.index.source(&entry)?.address(&entry.path());
+            original = Some(Box::new((address, entry.meta().clone())));
+        }
+        let attr = view.attr(ino)?;
+        let target = (attr.kind == Kind::Symlink).then(|| view.target(ino)).transpose()?;
+        Ok(Some(Piece { attr, target, original }))
+    }
+
+    fn can_change(view: View<'_>, ino: Ino) -> bool {
+        view.followed(ino).is_ok_and(|found| found.is_some_and(|it| it.root.mutable))
+    }
+
+    async fn compare(&self, old: Attr, new: Attr) -> Result<ContentChange> {
+        let Some(older) = self.old else { return Ok(ContentChange::Different) };
+        if (old.kind, new.kind) == (Kind::File, Kind::File) && Self::can_change(older, old.ino) {
+            return Ok(ContentChange::Unknown);
+        }
+        Ok(match same_content([older, self.new], [old, new]).await {
+            Ok(true) if self.recheck.everything => ContentChange::Unknown,
+            Ok(true) => ContentChange::Same,
+            _ => ContentChange::Different,
+        })
+    }
+
+    async fn update(&self, (_, inos, _): &Visit) -> Result<Option<Update>> {
+        let before = self.old.zip(inos[0]).map(|(view, ino)| view.attr(ino)).transpose()?;
+        // A new copy finds out by itself whether the source's file is still as it was listed.
+        let after = match inos[1] {
+            Some(ino) => self.piece(ino, before.is_none()).await?,
+            None => None,
+        };
+        let new = after.as_ref().map(|piece| piece.attr);
+        let content = match (before, new) {
+            (None, None) => return Ok(None),
+            (Some(old), Some(new)) => self.compare(old, new).await?,
+            _ => ContentChange::Different,
+        };
+        let shape = |it: Attr| (it.mode, it.owner, it.mtime, it.links);
+        let is_dir = new.is_some_and(|it| it.kind == Kind::Dir);
+        if content == ContentChange::Same && before.map(shape) == new.map(shape) && !is_dir {
+            return Ok(None);
+        }
+        let linked = new.filter(|it| it.kind == Kind::File && it.links > 1);
+        let links = linked.map(|it| self.new.paths(it.ino)).unwrap_or_default();
+        Ok(Some(Update { before, after, content, links }))
+    }
+
+    /// The entries of a directory that may differ.
+    async fn children(&self, (path, inos, is_rechecked): &Visit) -> Result<Vec<Visit>> {
+        let views = [self.old, Some(self.new)];
+        let mut open = [None, None];
+        for side in 0..2 {
+            let Some((view, ino)) = views[side].zip(inos[side]) else { continue };
+            if view.attr(ino)?.kind == Kind::Dir {
+                open[side] = Some(view.settle(|| view.dir(ino)).await?);
+            }
+        }
+        let is_one_dir = matches!((self.old, inos), (Some(old), [Some(a), Some(b)])
+            if a == b && old.lower(*a) == self.new.lower(*b));
+        let trail = inos[1].and_then(|dir| self.trails.get(&dir)).filter(|_| is_one_dir);
+        let mut names = trail.cloned().unwrap_or_default();
+        if !is_one_dir || self.is_full_walk || *is_rechecked {
+            names.extend(open.iter().flatten().flat_map(|dir| dir.after(0)).map(|it| it.0.clone()));
+        } else {
+            let below = self.recheck.paths.range(path.below());
+            names.extend(below.filter_map(|it| it.strip_prefix(path)?.names().next()));
+        }
+        let mut found = Vec::new();
+        for name in names {
+            let path = path.join(&name);
+            let links = [0, 1].map(|side| {
+                let link = open[side].as_ref()?.get(&name)?;
+                Some(link)
+                    .filter(|it| views[side].is_some_and(|v| !v.rules.hides(&path, it.is_dir)))
+            });
+            let inos = links.map(|link| link.map(|it| it.ino));
+            let is_rechecked = *is_rechecked || self.recheck.paths.contains(&path);
+            let is_needed = match links {
+                [None, None] => false,
+                [Some(a), Some(b)] if a.ino == b.ino && !b.is_dir && is_one_dir => {
+                    self.recheck.everything
+                        || trail.is_some_and(|names| names.contains(&name))
+                        || (is_rechecked && Self::can_change(self.new, b.ino))
+                }
+                _ => true,
+            };
+            if is_needed {
+                found.push((path, inos, is_rechecked));
+            }
+        }
+        Ok(found)
+    }
+}
+
+impl Baseline {
+    /// What differs here from `older`, or with `None` all that this state has. Each update comes
+    /// with the directories above it, and a removed directory with all that was in it. With an
+    /// older baseline the cost is that of the differences and of `recheck`.
+    ///
+    /// A directory that its source does not list is shown empty, and named in the warnings, which
+    /// are the second result. The walk stops once `is_enough` accepts the number of nodes and
+    /// their bytes.
+    pub async fn updates(
+        &self,
+        older: Option<&Self>,
+        recheck: &Recheck,
+        is_enough: impl Fn(u64, u64) -> bool,
+    ) -> Result<(BTreeMap<WorkspacePath, Update>, Vec<String>)> {
+        let (_guard, state) = self.view().guarded_state()?;
+        let old_state = older.map(Self::state);
+        let old = older.zip(old_state.as_ref()).map(|(it, state)| it.view().seen(state));
+        let (new, root) = (self.view().seen(&state), WorkspacePath::root());
+        for (at, &top) in state.tree.mappings.iter().filter(|_| older.is_none()) {
+            let top = state.index.find(top)?;
+            let source = state.index.source(&top)?;
+            limited(source, source.expect_reads(&root)).await.map_err(|error| error.at(at))?;
+        }
+        let walker = &Walker {
+            old,
+            new,
+            recheck,
+            is_full_walk: recheck.everything || older.is_some_and(|it| !it.hides_same(self)),
+            trails: old.map(|old| trails([old, new])).unwrap_or_default(),
+        };
+        let (mut updates, mut warnings, mut bytes) = (BTreeMap::new(), Vec::new(), 0u64);
+        let is_rechecked = recheck.paths.contains(&root);
+        let mut ahead = vec![(root, [old.map(|_| Ino::ROOT), Some(Ino::ROOT)], is_rechecked)];
+        while !ahead.is_empty() && !is_enough(updates.len() as u64, bytes) {
+            let batch = ahead.split_off(ahead.len().saturating_sub(16 * AT_ONCE));
+            let visit = async |visit: Visit| {
+                let update = walker.update(&visit).await.map_err(|error| error.at(&visit.0))?;
+                let children = walker.children(&visit).await;
+                Ok::<_, crate::Error>((visit.0, update, children))
+            };
+            let visits = Vec::from_iter(batch.into_iter().map(visit));
+            let visited: Vec<_> =
+                stream::iter(visits).buffer_unordered(AT_ONCE).try_collect().await?;
+            for (path, update, children) in visited {
+                match children {
+                    Ok(children) => ahead.extend(children),
+                    Err(error) if path.is_root() => return Err(error.at(&path)),
+                    Err(error) => warnings.push(error.at(&path).to_string()),
+                }
+                let Some(update) = update else { continue };
+                let file = update.after.as_ref().filter(|it| it.attr.kind == Kind::File);
+                bytes = bytes.saturating_add(file.map_or(0, |it| it.attr.used));
+                updates.insert(path, update);
+            }
+        }
+        Ok((updates, warnings))
+    }
+}

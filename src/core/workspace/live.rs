@@ -1,0 +1,82 @@
+//! The hooks that keep a workspace in step with directories of real files.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::Workspace;
+use crate::{Result, WorkspacePath};
+
+/// The directories of the host that show one workspace as real files.
+///
+/// An implementation works through a handle from [`Workspace::for_import`]. It may be called while
+/// the workspace's other operations wait, so it must not start one that takes turns with them.
+#[async_trait]
+pub trait LiveDirectories: Send + Sync + 'static {
+    /// Imports what programs have written. With `paths`, it need not unless something changed at,
+    /// above or under one of them.
+    async fn catch_up(&self, paths: Option<Vec<WorkspacePath>>) -> Result<()>;
+
+    /// Writes out the workspace's present state. The change is made already, so this cannot fail.
+    async fn update(&self);
+
+    /// Says that the workspace has changed, also where nobody waits for [`Self::update`].
+    fn changed(&self);
+}
+
+impl Workspace {
+    /// Names the directories to keep in step while this workspace is loaded.
+    pub fn set_live_directories(&self, live: Option<Arc<dyn LiveDirectories>>) {
+        *self.0.live.write() = live;
+    }
+
+    pub(super) fn live(&self) -> Option<Arc<dyn LiveDirectories>> {
+        self.0.live.read().clone().filter(|_| !self.is_importer())
+    }
+
+    /// Whether programs may have written something that the workspace does not have yet.
+    pub(super) fn has_other_writers(&self) -> bool {
+        self.kernel().is_some() || self.live().is_some()
+    }
+
+    /// Whether a change is wanted at once, by a watcher or in a mount.
+    pub fn is_observed(&self) -> bool {
+        self.kernel().is_some() || self.0.trail.get().is_some_and(|it| it.lock().is_watched())
+    }
+
+    /// Imports what programs have written in live directories, if it can affect `paths`.
+    pub(super) async fn catch_up(&self, paths: &[&WorkspacePath]) -> Result<()> {
+        let Some(live) = self.live() else { return Ok(()) };
+        let state = self.state()?;
+        // A path through a symlink can lead to any change.
+        let is_direct =
+            |path: &&WorkspacePath| state.live().real_path(path).is_ok_and(|it| it == **path);
+        let is_scoped = paths.iter().all(is_direct);
+        let scope = is_scoped.then(|| paths.iter().map(|&path| path.clone()).collect());
+        live.catch_up(scope).await
+    }
+
+    /// Says that programs see this workspace's root at the host's `path`. Paths and symlinks that
+    /// begin with it then lead into the workspace and its forks, for as long as they are loaded.
+    pub fn add_alias(&self, path: &std::path::Path) {
+        let index = self.0.state.read().index.clone();
+        if let Ok(alias) = WorkspacePath::from_host(path)
+            && !alias.is_root()
+            && !index.aliases.read().contains(&alias)
+        {
+            index.aliases.write().push(alias);
+        }
+    }
+
+    /// `paths`, without an [alias](Self::add_alias) at their beginning.
+    pub async fn unaliased(&self, mut paths: Vec<WorkspacePath>) -> Result<Vec<WorkspacePath>> {
+        let state = self.state()?;
+        let view = state.live();
+        for path in &mut paths {
+            if let Some(inside) = view.settle(|| view.unaliased(path)).await? {
+                *path = inside;
+            }
+        }
+        Ok(paths)
+    }
+}

@@ -1,0 +1,73 @@
+//! Live directories: directories of the host that show a workspace as real files, and are kept in
+//! step with it both ways.
+//!
+//! A [`Directory`] is either a full copy, or the upper folder of an overlay over shared
+//! [layers](layers). The directories of one workspace form a [`Group`], which the core calls before
+//! an operation reads and after it writes.
+
+mod access;
+pub(crate) mod copies;
+mod directory;
+mod export;
+mod group;
+mod layers;
+mod populate;
+mod scan;
+mod source_watch;
+mod stats;
+pub(crate) mod venv;
+mod watch;
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use sandfs_core::Workspace;
+
+pub(crate) use self::{
+    access::remove_tree,
+    directory::{Directory, Layout, Setup},
+    group::{Group, Handle},
+    layers::{LIFETIME as LAYER_LIFETIME, Layer, Layers, RootFolder},
+    populate::Populated,
+    source_watch::{Followed, measure},
+};
+use self::{source_watch::SourceWatches, watch::Watcher};
+use super::session::Sources;
+
+/// Tells a workspace from all others that a process has loaded.
+pub(crate) type WorkspaceKey = (u64, u64);
+
+pub(crate) fn key_of(workspace: &Workspace) -> WorkspaceKey {
+    (workspace.family(), workspace.id())
+}
+
+/// What all live directories of one process share.
+pub(crate) struct Live {
+    pub sources: Sources,
+    pub layers: Layers,
+    watcher: Arc<Watcher>,
+    source_watches: SourceWatches,
+    groups: Mutex<HashMap<WorkspaceKey, Arc<Group>>>,
+}
+
+impl Live {
+    pub fn new(sources: Sources) -> Arc<Self> {
+        Arc::new(Self {
+            sources,
+            layers: Layers::default(),
+            watcher: Arc::default(),
+            source_watches: SourceWatches::default(),
+            groups: Mutex::default(),
+        })
+    }
+
+    /// The directories of a workspace, if it has any.
+    pub fn group(&self, workspace: &Workspace) -> Option<Arc<Group>> {
+        self.groups.lock().get(&key_of(workspace)).cloned()
+    }
+}
+
+/// Runs a future to its end, on a thread that may block.
+fn wait<F: Future>(future: F) -> F::Output {
+    tokio::runtime::Handle::current().block_on(future)
+}

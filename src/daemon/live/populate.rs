@@ -1,0 +1,264 @@
+//! Writes a workspace's files into a new folder that nothing else uses yet, in parallel.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    fs::{self, File},
+    io::{self, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use sandfs_core::{
+    Attr, Baseline, Error, ErrorKind, Ino, Kind, Piece, Progress, Result, Workspace, WorkspacePath,
+    os_str,
+};
+use tokio::runtime::Handle;
+
+use super::{
+    access::Access,
+    stats::{Entry, Origin, Stat},
+};
+use crate::daemon::{cannot, system};
+
+const CHUNK: u64 = 1 << 20;
+/// Enough to hide the latency of a remote source.
+const REMOTE_THREADS: usize = 16;
+/// How often a file is copied again because its source changed meanwhile.
+const ATTEMPTS: usize = 3;
+
+/// What to write at each path, with all directories above it. `None` is a whiteout.
+pub(super) type Pieces = BTreeMap<WorkspacePath, Option<Piece>>;
+
+/// What was written.
+#[derive(Default)]
+pub(crate) struct Populated {
+    pub(super) entries: BTreeMap<WorkspacePath, Entry>,
+    /// The paths that were left out, each with a warning.
+    pub(super) failed: BTreeMap<WorkspacePath, String>,
+    pub(super) bytes: u64,
+}
+
+impl Populated {
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.failed.values().cloned()
+    }
+}
+
+/// Copies a file of the workspace into an empty file, and leaves holes where it has only zeros.
+/// Returns the attributes of the version that it copied.
+pub(super) fn copy_out(view: &Workspace, ino: Ino, file: &mut File) -> Result<Attr> {
+    let (mut offset, mut first) = (0, None::<Attr>);
+    loop {
+        let (bytes, attr) = super::wait(view.nodes().read(ino, offset, CHUNK))?;
+        if first.get_or_insert(attr).version != attr.version {
+            return Err(ErrorKind::SourceChanged.into());
+        }
+        let is_hole = bytes.iter().all(|&byte| byte == 0);
+        if !is_hole {
+            let written = file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(&bytes));
+            written.map_err(cannot("write it"))?;
+        }
+        offset += bytes.len() as u64;
+        if (bytes.len() as u64) < CHUNK || (offset >= attr.size && !attr.is_unsized) {
+            if is_hole {
+                file.set_len(offset).map_err(cannot("write it"))?;
+            }
+            return Ok(attr);
+        }
+    }
+}
+
+/// The file of this machine that a piece follows.
+pub(super) fn host_original(piece: &Piece) -> Option<PathBuf> {
+    Some(PathBuf::from(&*os_str(&piece.original.as_ref()?.0))).filter(|it| it.is_absolute())
+}
+
+/// Copies with the system's own call, which shares blocks where the disk can. Returns whether `to`
+/// now has the version that the piece describes.
+fn clone_original(piece: &Piece, to: &Path) -> bool {
+    let Some((from, meta)) = host_original(piece).zip(piece.original.as_ref().map(|it| &it.1))
+    else {
+        return false;
+    };
+    // The system's copy fills holes.
+    if meta.size > CHUNK && Stat::of(&from).is_ok_and(|it| it.is_sparse) {
+        return false;
+    }
+    let is_same =
+        || sandfs_sources::describe_host(&from).is_ok_and(|now| now.version == meta.version);
+    let is_done = fs::copy(&from, to).is_ok() && is_same();
+    if !is_done {
+        let _ = fs::remove_file(to);
+    }
+    is_done
+}
+
+/// Makes a file at a path that is free, and returns the attributes that it was given.
+pub(super) fn create_file(view: &Workspace, piece: &Piece, to: &Path) -> Result<Attr> {
+    // The disk may take the name for another.
+    if !cfg!(target_os = "linux") && to.symlink_metadata().is_ok() {
+        return Err(cannot("write it")(io::ErrorKind::AlreadyExists));
+    }
+    let mut attr = piece.attr;
+    if !clone_original(piece, to) {
+        let mut attempts = 1;
+        attr = loop {
+            let mut file = File::create_new(to).map_err(cannot("write it"))?;
+            match copy_out(view, attr.ino, &mut file) {
+                Ok(attr) => break attr,
+                Err(error) => {
+                    drop(file);
+                    let _ = fs::remove_file(to);
+                    if error.kind() != ErrorKind::SourceChanged || attempts == ATTEMPTS {
+                        return Err(error);
+                    }
+                }
+            }
+            attempts += 1;
+        };
+    }
+    system::set_attributes(to, &attr).map_err(cannot("set its attributes"))?;
+    Ok(attr)
+}
+
+type Written<'a> = (&'a WorkspacePath, &'a Piece, Result<Entry>);
+
+fn write_files<'a>(
+    view: &Workspace,
+    dir: &Path,
+    files: &[(&'a WorkspacePath, &'a Piece)],
+    progress: &Progress,
+) -> Vec<Written<'a>> {
+    let is_local = files.iter().all(|it| host_original(it.1).is_some() || it.1.attr.used == 0);
+    let cores = std::thread::available_parallelism().map_or(2, usize::from);
+    // Threads that make files in one directory wait for each other, so each takes a run of them.
+    let (threads, run) = match is_local {
+        true => (cores.min(REMOTE_THREADS), 64),
+        false => (REMOTE_THREADS, (files.len() / (8 * REMOTE_THREADS)).clamp(1, 64)),
+    };
+    let (runs, next, runtime) =
+        (Vec::from_iter(files.chunks(run)), AtomicUsize::new(0), Handle::current());
+    let work = || {
+        let (_context, mut written) = (runtime.enter(), Vec::new());
+        while let Some(run) = runs.get(next.fetch_add(1, Relaxed)) {
+            let mut access = Access::new(dir);
+            for &(path, piece) in *run {
+                let outcome = access.host(path).map_err(cannot("write it")).and_then(|to| {
+                    let attr = create_file(view, piece, &to)?;
+                    let stat = Stat::of(&to).map_err(cannot("write it"))?;
+                    Ok(Entry { stat, origin: Origin::Written(attr.version) })
+                });
+                if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace) {
+                    next.store(runs.len(), Relaxed);
+                }
+                progress.advance(piece.attr.size);
+                written.push((path, piece, outcome));
+            }
+        }
+        written
+    };
+    std::thread::scope(|scope| {
+        let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
+        let others = Vec::from_iter((1..threads.min(runs.len())).filter_map(spawn));
+        let mut written = work();
+        for thread in others {
+            written.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        written
+    })
+}
+
+impl Populated {
+    fn add(&mut self, path: &WorkspacePath, outcome: Result<Entry>) -> Result<()> {
+        match outcome {
+            Ok(entry) => {
+                self.bytes += entry.stat.size.next_multiple_of(4096);
+                self.entries.insert(path.clone(), entry);
+            }
+            Err(error) if error.kind() == ErrorKind::NoSpace => return Err(error.at(path)),
+            Err(error) => {
+                let warning = format!("{path} is left out: {}", error.problem());
+                self.failed.insert(path.clone(), warning);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Writes `pieces` of `state` into `dir`, which is empty. Only a full disk fails it: any other path
+/// that cannot be read or written is left out, and in a layer hidden. Blocks.
+pub(super) fn populate(
+    state: &Baseline,
+    dir: &Path,
+    pieces: &Pieces,
+    is_layer: bool,
+    progress: &Progress,
+) -> Result<Populated> {
+    let (mut done, mut access) = (Populated::default(), Access::new(dir));
+    let mut make = |path: &WorkspacePath, work: &dyn Fn(&Path) -> io::Result<()>| {
+        let made = access.host(path).and_then(|host| work(&host).and_then(|()| Stat::of(&host)));
+        Ok::<_, Error>(Entry { stat: made.map_err(cannot("write it"))?, origin: Origin::Imported })
+    };
+    let (mut files, mut links, mut firsts) = (Vec::new(), Vec::new(), HashMap::new());
+    for (path, piece) in pieces.iter().filter(|it| !it.0.is_root()) {
+        let outcome = match piece {
+            None => make(path, &system::make_whiteout),
+            Some(piece) if piece.attr.kind == Kind::Dir => make(path, &|it| fs::create_dir(it)),
+            Some(piece) if piece.attr.kind == Kind::File => {
+                let is_linked = piece.attr.links > 1;
+                let first =
+                    if is_linked { *firsts.entry(piece.attr.ino).or_insert(path) } else { path };
+                if first == path {
+                    progress.expect(files.push_mut((path, piece)).1.attr.size);
+                } else {
+                    links.push((first, path));
+                }
+                continue;
+            }
+            Some(it) => {
+                make(path, &|host| system::make_special(host, &it.attr, it.target.as_deref()))
+            }
+        };
+        done.add(path, outcome)?;
+    }
+    let mut reads = Vec::new();
+    for (path, piece, outcome) in write_files(state.view(), dir, &files, progress) {
+        match &outcome {
+            Ok(Entry { origin: Origin::Written(version), .. }) if piece.original.is_some() => {
+                reads.push((piece.attr.ino, *version));
+            }
+            Ok(_) => {}
+            Err(error) => {
+                if is_layer {
+                    let _ = make(path, &system::make_whiteout);
+                }
+                // A file that follows its source goes when the source's does.
+                let original =
+                    host_original(piece).filter(|_| error.kind() == ErrorKind::SourceChanged);
+                if original.is_some_and(|it| !it.is_file()) {
+                    continue;
+                }
+            }
+        }
+        done.add(path, outcome)?;
+    }
+    state.note_reads(&reads);
+    for (first, path) in &links {
+        let outcome = make(path, &|to| fs::hard_link(first.under(dir)?, to));
+        let origin = done.entries.get(*first).map_or(Origin::Imported, |it| it.origin);
+        done.add(path, outcome.map(|entry| Entry { origin, ..entry }))?;
+    }
+    // Each new name has changed the file's description.
+    for path in links.iter().flat_map(|(first, path)| [*first, *path]) {
+        if let Some((entry, now)) = done.entries.get_mut(path).zip(make(path, &|_| Ok(())).ok()) {
+            entry.stat = now.stat;
+        }
+    }
+    let dirs = pieces.iter().rev().filter_map(|(path, it)| Some((path, &it.as_ref()?.attr)));
+    for (path, attr) in dirs.filter(|it| it.1.kind == Kind::Dir) {
+        if let Ok(entry) = make(path, &|host| system::set_attributes(host, attr)) {
+            done.entries.insert(path.clone(), entry);
+        }
+    }
+    Ok(done)
+}

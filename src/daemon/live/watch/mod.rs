@@ -1,0 +1,61 @@
+//! File events of a tree, as the set of paths to look at.
+
+#[cfg_attr(target_os = "linux", path = "inotify.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "recursive.rs")]
+mod backend;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+use sandfs_core::WorkspacePath;
+use tokio::sync::Notify;
+
+pub(super) use self::backend::{Watch, Watcher};
+
+/// Beyond this many paths, a scan costs little more than looking at each.
+const MAX_PATHS: usize = 500_000;
+
+/// What has happened in a tree since it was last asked.
+#[derive(Default)]
+pub(super) struct Events {
+    /// Each with whether a writer closed it. A write to mapped memory shows in no other way.
+    pub paths: BTreeMap<WorkspacePath, bool>,
+    /// Whether some were lost, so that the whole tree must be scanned.
+    pub is_incomplete: bool,
+}
+
+/// Collects the events of one tree.
+#[derive(Default)]
+struct Sink {
+    events: Mutex<Events>,
+    /// Those who want to hear of each event.
+    listeners: Mutex<Vec<std::sync::Weak<Notify>>>,
+}
+
+impl Sink {
+    fn add(&self, path: WorkspacePath, was_written: bool) {
+        let mut events = self.events.lock();
+        *events.paths.entry(path).or_default() |= was_written;
+        if events.paths.len() > MAX_PATHS {
+            *events = Events { is_incomplete: true, ..Events::default() };
+        }
+        drop(events);
+        self.wake();
+    }
+
+    fn overflow(&self) {
+        self.events.lock().is_incomplete = true;
+        self.wake();
+    }
+
+    fn wake(&self) {
+        self.listeners.lock().retain(|it| it.upgrade().inspect(|it| it.notify_one()).is_some());
+    }
+}
+
+impl Watch {
+    /// Has `listener` notified at each event, for as long as it exists.
+    pub fn subscribe(&self, listener: &Arc<Notify>) {
+        self.sink().listeners.lock().push(Arc::downgrade(listener));
+    }
+}

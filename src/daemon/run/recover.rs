@@ -1,0 +1,199 @@
+//! Goes on with the sandboxes that an earlier daemon had, and clears away what dead processes left.
+
+use std::{sync::Arc, time::Duration};
+
+use sandfs_core::{Actor, Result, Timestamp, Unobserved, Workspace, blocking};
+
+use super::{
+    Purpose, Runs, Via,
+    folder::{RunFolder, remove_later},
+    init::Init,
+    ports::Ports,
+    sandbox::{COMMAND, CommandRecord, FILES, Record, SANDBOX, Sandbox, bound},
+};
+use crate::daemon::{
+    live::{Directory, Layout, Setup, key_of},
+    service::Service,
+    system,
+};
+
+/// The record of a command of sandfs 0.1.0, which took its changes in only at its end.
+const OLD_RECORD: &str = "record";
+
+/// Whether only a daemon may clear a folder away.
+fn is_saved(folder: &RunFolder) -> bool {
+    folder.load::<Record>(SANDBOX).is_ok_and(|it| it.saved.is_some())
+        || folder.load::<CommandRecord>(COMMAND).is_ok_and(|it| it.is_saved)
+        || folder.path(OLD_RECORD).exists()
+}
+
+/// Waits until no client and no supervisor has a folder.
+async fn await_abandoned(folder: &RunFolder) {
+    let mut pause = Duration::from_millis(50);
+    while folder.is_wanted() || folder.is_busy() {
+        tokio::time::sleep(pause).await;
+        pause = Duration::from_secs(5).min(pause * 2);
+    }
+}
+
+fn remove_when_abandoned(folder: RunFolder) {
+    tokio::spawn(async move {
+        await_abandoned(&folder).await;
+        remove_later(folder.0);
+    });
+}
+
+/// Where the files of a sandbox go that a power cut may have cut short. They must replace nothing.
+async fn fork_for_recovery(state: &Workspace, id: &str) -> Result<Workspace> {
+    let fork = state.fork_as(&format!("recovered-{id}")).await?;
+    tracing::warn!("what a command had written before the restart is in {:?}", fork.name());
+    Ok(fork)
+}
+
+impl Runs {
+    /// Removes, as soon as their processes have ended, the folders of unsaved workspaces' commands
+    /// that dead processes left. It does so once.
+    pub fn sweep(&self) {
+        self.swept.call_once(|| {
+            let left = RunFolder::all(self.home())
+                .into_iter()
+                .filter(|it| !it.is_wanted() && !is_saved(it));
+            left.for_each(remove_when_abandoned);
+        });
+    }
+
+    /// Attaches the sandboxes that an earlier daemon had. Returns the ids that are still in use.
+    pub async fn resume(self: &Arc<Self>, service: &Arc<Service>) -> Vec<String> {
+        self.sweep();
+        let (folders, mut ids) = (RunFolder::all(self.home()), Vec::new());
+        let command = |it: &RunFolder| {
+            Some((it.clone(), it.load::<CommandRecord>(COMMAND).ok().filter(|it| it.is_saved)?))
+        };
+        let mut commands = Vec::from_iter(folders.iter().filter_map(command));
+        commands.sort_by_key(|it| it.1.began);
+        for folder in folders {
+            let resumed = match folder.load::<Record>(SANDBOX) {
+                Ok(record) if record.saved.is_some() => {
+                    let own = commands.extract_if(.., |it| it.1.sandbox == folder.id()).collect();
+                    self.resume_one(service, record, own).await
+                }
+                _ if folder.path(OLD_RECORD).exists() => {
+                    tokio::spawn(self.clone().finish_old_command(service.clone(), folder.clone()));
+                    Ok(())
+                }
+                _ => continue,
+            };
+            resumed.unwrap_or_else(|error| {
+                tracing::error!("cannot recover the sandbox {}: {error}", folder.id())
+            });
+            ids.push(folder.id());
+        }
+        commands.into_iter().for_each(|(folder, _)| remove_when_abandoned(folder));
+        ids
+    }
+
+    async fn resume_one(
+        self: &Arc<Self>,
+        service: &Arc<Service>,
+        record: Record,
+        commands: Vec<(RunFolder, CommandRecord)>,
+    ) -> Result<()> {
+        let folder = RunFolder(record.stage.folder.to_path_buf());
+        let has_rebooted = record.boot != system::boot();
+        let init = record
+            .stage
+            .init
+            .clone()
+            .ok()
+            .filter(|it| !has_rebooted && it.is_alive())
+            .map(Init::adopt);
+        let Some(mut workspace) = service.find(record.saved.unwrap_or_default()).await? else {
+            init.into_iter().for_each(Init::end);
+            commands.into_iter().for_each(|(folder, _)| remove_when_abandoned(folder));
+            remove_when_abandoned(folder);
+            return Ok(());
+        };
+        let (baselines, mut directory) = (service.baselines(&folder.id()).await?, None);
+        let is_live = !record.is_ephemeral && record.stage.via != Via::Nfs;
+        let mut recovered = None;
+        if is_live && has_rebooted {
+            workspace =
+                fork_for_recovery(baselines.last().unwrap_or(&workspace), &folder.id()).await?;
+            recovered = Some(workspace.baseline()?);
+        }
+        let workspace = bound(&workspace, &record.actor, &record.limits)?;
+        if is_live {
+            let merged = init
+                .as_ref()
+                .filter(|_| record.stage.via == Via::Overlay)
+                .and_then(|it| it.ready.open_root().ok());
+            let (live, setup) = (self.live.clone(), record.setup(&workspace, merged, None));
+            let recover =
+                blocking(move || Directory::recover(&live, setup, baselines, has_rebooted));
+            directory = Some(self.live.attach(recover.await?, None).await);
+        }
+        if record.stage.init.is_ok() {
+            workspace.add_alias(&record.stage.root);
+        }
+        let (key, port) = (key_of(&workspace), record.stage.port);
+        let slot = self.slot(key);
+        let mut all = slot.lock().await;
+        let ports = all.iter().find_map(|it| it.ports.clone());
+        let ports = ports.or_else(|| Ports::reserve(self.home(), port?).map(Arc::new));
+        let sandbox = all.push_mut(Sandbox {
+            init,
+            directory,
+            ports,
+            ..Sandbox::of(record, workspace.clone())
+        });
+        for (folder, record) in commands {
+            let is_attended = record.purpose != Purpose::Detached;
+            sandbox.add(folder.clone(), record).await?;
+            if is_attended {
+                self.attend(Some(service), key, folder);
+            }
+        }
+        sandbox.note_lifetime().await;
+        if has_rebooted || sandbox.has_died() || !sandbox.is_wanted() {
+            let position = all.len() - 1;
+            self.close_sandbox(Some(service), &slot, &mut all, position, None, false).await?;
+        }
+        if recovered.is_some_and(|before| before.is_present_in(&workspace)) {
+            service.discard(workspace.id())?;
+        }
+        Ok(())
+    }
+
+    /// Takes in what a command of the previous release left, once it has ended.
+    async fn finish_old_command(self: Arc<Self>, service: Arc<Service>, folder: RunFolder) {
+        await_abandoned(&folder).await;
+        let import = async {
+            let (baselines, id) = (service.baselines(&folder.id()).await?, folder.id());
+            let Some(start) = baselines.last().filter(|_| folder.path(FILES).is_dir()) else {
+                return Ok(());
+            };
+            // Its record is not read, so nothing says that the machine has kept running.
+            let workspace = fork_for_recovery(start, &id).await?.acting(Actor::default());
+            let unobserved = Some(Unobserved { since: Timestamp(0), began: Timestamp::now() });
+            let layout = match folder.path("overlay").exists() {
+                true => Layout::Overlay { merged: None, lower: None, unobserved },
+                false => Layout::Copy { identity: None },
+            };
+            let (name, files, state_dir) =
+                ("the command".into(), folder.path(FILES), folder.0.clone());
+            let (live, setup) = (
+                self.live.clone(),
+                Setup { id, name, files, layout, state_dir, workspace, is_lasting: false },
+            );
+            let directory =
+                blocking(move || Directory::recover(&live, setup, baselines, false)).await?;
+            let closed = self.live.attach(directory, None).await.close(true, |_| Ok(())).await?;
+            closed.into_iter().for_each(|mut directory| directory.discard());
+            Result::<()>::Ok(())
+        };
+        match import.await {
+            Ok(()) => remove_later(folder.0),
+            Err(error) => tracing::error!("cannot recover the command {}: {error}", folder.id()),
+        }
+    }
+}

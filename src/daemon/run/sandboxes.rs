@@ -1,0 +1,455 @@
+//! The host's side of running commands: the sandboxes of one process's workspaces, and their lifetimes.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    sync::{Arc, Once},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use sandfs_core::{Error, ErrorKind, Progress, Result, Returned, Timestamp, Workspace, blocking};
+use tokio::task::JoinHandle;
+
+use super::{
+    Purpose, Stage, Terms, Unfit,
+    folder::{RunFolder, remove_later},
+    ports::Ports,
+    sandbox::{Builder, COMMAND, CommandRecord, STARTED, Sandbox, TOOLS, bound},
+    tool_state::ToolState,
+};
+use crate::daemon::{
+    Home, cannot,
+    live::{Live, WorkspaceKey, copies::Copies, key_of},
+    service::Service,
+    session::Sources,
+};
+
+const TICK: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+/// How long a refusal of the kernel's to mount an overlay is taken to hold.
+const REFUSAL_LIFETIME: Duration = Duration::from_secs(600);
+/// How many detached commands that have ended a sandbox keeps the output of.
+const KEPT_OUTPUTS: usize = 100;
+
+/// Whether a saved workspace only keeps a state for a sandbox or a live directory. No snapshot is so named.
+pub(crate) fn is_anchor(name: &str) -> bool {
+    name.contains("@.")
+}
+
+/// The sandboxes of one workspace. It is locked while one is made, joined or ended.
+pub(super) type Slot = Arc<tokio::sync::Mutex<Vec<Sandbox>>>;
+
+/// The sandboxes and live directories of one process's workspaces. Only a daemon has a `service`.
+pub(crate) struct Runs {
+    pub live: Arc<Live>,
+    pub copies: Arc<Copies>,
+    pub(super) began: Timestamp,
+    slots: Mutex<HashMap<WorkspaceKey, Slot>>,
+    /// The workspace of each command that a client may still end.
+    attended: Mutex<HashMap<String, WorkspaceKey>>,
+    pub(super) swept: Once,
+    no_overlay: Mutex<Option<(Instant, String)>>,
+    /// Waits until the layers of the last sandbox have expired.
+    next_expiry: Mutex<Option<JoinHandle<()>>>,
+}
+
+// The compiler would find these by itself, but only near its limit on recursion. Crates that keep a
+// `Local` or a `Session` in their own types would pass that limit.
+#[allow(unsafe_code, reason = "see above")]
+// SAFETY: `check_fields` compiles only if each field is `Send` and `Sync`.
+unsafe impl Send for Runs {}
+#[allow(unsafe_code, reason = "see above")]
+// SAFETY: as for `Send`.
+unsafe impl Sync for Runs {}
+
+#[expect(dead_code, reason = "it only has to compile")]
+fn check_fields(runs: &Runs) -> impl Send + Sync {
+    let Runs { live, copies, began, slots, attended, swept, no_overlay, next_expiry } = runs;
+    fn owned<T: Send + Sync>(field: &T) -> &T {
+        field
+    }
+    (
+        owned(live),
+        owned(copies),
+        owned(began),
+        owned(slots),
+        owned(attended),
+        owned(swept),
+        owned(no_overlay),
+        owned(next_expiry),
+    )
+}
+
+impl Drop for Runs {
+    fn drop(&mut self) {
+        // These sandboxes outlast a daemon that stops, and dropping a layer would remove its files.
+        std::mem::forget(std::mem::take(self.slots.get_mut()));
+    }
+}
+
+impl Runs {
+    pub fn new(sources: Sources) -> Arc<Self> {
+        let live = Live::new(sources);
+        Arc::new(Self {
+            copies: Copies::new(&live),
+            live,
+            began: Timestamp::now(),
+            slots: Mutex::default(),
+            attended: Mutex::default(),
+            swept: Once::new(),
+            no_overlay: Mutex::default(),
+            next_expiry: Mutex::default(),
+        })
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.live.sources.home
+    }
+
+    pub(super) fn slot(&self, key: WorkspaceKey) -> Slot {
+        let mut slots = self.slots.lock();
+        if !slots.contains_key(&key) {
+            slots.retain(|_, it| {
+                Arc::strong_count(it) > 1 || !it.try_lock().is_ok_and(|all| all.is_empty())
+            });
+        }
+        slots.entry(key).or_default().clone()
+    }
+
+    /// The sandboxes of one workspace, or of all.
+    pub(super) fn slots(&self, workspace: Option<&Workspace>) -> Vec<Slot> {
+        let slots = self.slots.lock();
+        match workspace {
+            Some(workspace) => Vec::from_iter(slots.get(&key_of(workspace)).cloned()),
+            None => slots.values().cloned().collect(),
+        }
+    }
+
+    pub(super) fn no_overlay(&self) -> Option<String> {
+        self.no_overlay.lock().clone().filter(|it| it.0.elapsed() < REFUSAL_LIFETIME).map(|it| it.1)
+    }
+
+    pub(super) fn note_no_overlay(&self, why: &str) {
+        *self.no_overlay.lock() = Some((Instant::now(), why.into()));
+    }
+
+    /// That of saved workspaces is in the home. That of others goes with this process.
+    pub(super) fn tool_state(&self, workspace: &Workspace) -> Result<ToolState> {
+        Ok(ToolState::new(match workspace.name() {
+            Some(_) => self.home().tools(),
+            None => self.live.layers.folder(&self.live)?.join(TOOLS),
+        }))
+    }
+
+    /// What the tool state calls the workspace `id` of the same family.
+    pub(super) fn tool_key(&self, workspace: &Workspace, id: u64) -> String {
+        workspace
+            .name()
+            .map_or_else(|| format!("of-{}-{id}", workspace.family()), |_| format!("of-{id}"))
+    }
+
+    /// Gives a saved fork what its parent's commands have written in the home directory.
+    pub fn note_fork(&self, parent: &Workspace, fork: u64) {
+        let parents = [self.tool_key(parent, parent.id())];
+        ToolState::new(self.home().tools()).inherit(&self.tool_key(parent, fork), parents);
+    }
+
+    /// Drops what a deleted workspace's commands have written in the home directory.
+    pub fn forget_tools(&self, id: u64) {
+        ToolState::new(self.home().tools()).forget(&format!("of-{id}"));
+    }
+
+    /// Removes the layers that no sandbox uses, and the tool state of all workspaces but `kept`.
+    pub async fn collect(self: &Arc<Self>, kept: Vec<u64>) -> Result<()> {
+        let mut wanted = Vec::from_iter(kept.into_iter().map(|id| format!("of-{id}")));
+        for slot in self.slots(None) {
+            let all = slot.lock().await;
+            let unconfined = all.iter().filter(|it| it.record.stage.init.is_err());
+            wanted.extend(unconfined.map(|it| self.tool_key(&it.workspace, it.workspace.id())));
+        }
+        wanted.extend(RunFolder::all(self.home()).iter().map(RunFolder::id));
+        let runs = self.clone();
+        blocking(move || {
+            runs.live.layers.drop_unused();
+            ToolState::new(runs.home().tools()).sweep(&wanted.into_iter().collect());
+            Ok(())
+        })
+        .await
+    }
+
+    /// Removes what only makes later commands start sooner, for a process that is about to end. If
+    /// a sandbox is in use, all stays for the next process to sweep. Blocks.
+    pub fn close(&self) {
+        let slots = self.slots.lock();
+        let idle = slots.values().map(|slot| slot.try_lock().ok().filter(|it| it.is_empty()));
+        if let Some(_held) = idle.collect::<Option<Vec<_>>>() {
+            self.live.layers.remove();
+        }
+    }
+
+    /// Ends a command whose client has died or given up, once its processes have gone.
+    pub(super) fn attend(
+        self: &Arc<Self>,
+        service: Option<&Arc<Service>>,
+        key: WorkspaceKey,
+        folder: RunFolder,
+    ) {
+        self.attended.lock().insert(folder.id(), key);
+        let (runs, service) = (self.clone(), service.cloned());
+        tokio::spawn(async move {
+            while runs.attended.lock().contains_key(&folder.id()) {
+                let has_ended = !folder.is_busy() || folder.has_report();
+                if !folder.is_wanted() && has_ended {
+                    let ended =
+                        runs.end(service.as_ref(), &folder.id(), !folder.is_discarded()).await;
+                    return ended.map_or_else(|error| tracing::warn!("{error}"), drop);
+                }
+                tokio::time::sleep(TICK).await;
+            }
+        });
+    }
+
+    /// Finds or makes a sandbox, and counts the command in.
+    pub async fn begin(
+        self: &Arc<Self>,
+        service: Option<&Arc<Service>>,
+        workspace: &Workspace,
+        terms: Terms,
+        progress: Progress,
+    ) -> Result<Result<Stage, Unfit>> {
+        let folder = RunFolder::at(self.home(), &terms.id);
+        let begun = self.admit(service, workspace, &terms, &folder, progress).await;
+        match (&begun, terms.start.purpose) {
+            (Ok(Ok(_)), Purpose::Command | Purpose::Hold) => {
+                self.attend(service, key_of(workspace), folder)
+            }
+            (Ok(Ok(_)), Purpose::Detached) => {}
+            _ => remove_later(folder.0),
+        }
+        begun
+    }
+
+    async fn admit(
+        self: &Arc<Self>,
+        service: Option<&Arc<Service>>,
+        workspace: &Workspace,
+        terms: &Terms,
+        folder: &RunFolder,
+        progress: Progress,
+    ) -> Result<Result<Stage, Unfit>> {
+        if !terms.is_ephemeral {
+            workspace.check_current().map_err(|error| error.advised("a run can be ephemeral"))?;
+        }
+        self.sweep();
+        let (slot, purpose) = (self.slot(key_of(workspace)), terms.start.purpose);
+        let mut all = slot.lock().await;
+        while let Some(dead) = all.iter().position(|it| !it.is_closing && it.has_died()) {
+            self.close_sandbox(service, &slot, &mut all, dead, None, false).await?;
+        }
+        let by_lifetime = |it: &(usize, &Sandbox)| it.1.is_lasting();
+        let found = all
+            .iter()
+            .enumerate()
+            .filter(|it| it.1.suits(terms))
+            .max_by_key(by_lifetime)
+            .map(|it| it.0);
+        let (position, notes) = match found {
+            Some(position) => {
+                all[position].sync(true).await?;
+                (position, Vec::new())
+            }
+            None if terms.start.sandbox.is_some() => {
+                return Err(Error::new(ErrorKind::Stale, "the sandbox has been stopped"));
+            }
+            None if purpose == Purpose::Start
+                && all.iter().any(|it| it.is_started && it.record.limits == terms.limits) =>
+            {
+                let name = workspace.name().unwrap_or_else(|| "WS".into());
+                let message = format!(
+                    "its sandbox was started with other options; run \"sandfs stop {name}\" first"
+                );
+                return Err(Error::new(ErrorKind::Exists, message));
+            }
+            None => {
+                let seed = workspace
+                    .name()
+                    .unwrap_or_else(|| format!("{} {:?}", std::process::id(), key_of(workspace)));
+                let ports = all
+                    .iter()
+                    .find_map(|it| it.ports.clone())
+                    .or_else(|| Ports::find(self.home(), &seed).map(Arc::new));
+                let workspace = bound(workspace, &workspace.actor(), &terms.limits)?;
+                match (Builder { runs: self, service, workspace, terms, ports, progress })
+                    .build()
+                    .await?
+                {
+                    Ok(sandbox) => {
+                        (all.len(), std::mem::take(&mut all.push_mut(sandbox).record.stage.notes))
+                    }
+                    Err(unfit) => return Ok(Err(unfit)),
+                }
+            }
+        };
+        let sandbox = &mut all[position];
+        let record = CommandRecord {
+            sandbox: sandbox.folder.id(),
+            is_saved: sandbox.record.saved.is_some(),
+            line: terms.command.clone(),
+            purpose,
+            actor: workspace.actor(),
+            began: Timestamp::now(),
+        };
+        let enter = async {
+            if matches!(purpose, Purpose::Start | Purpose::Detached)
+                && terms.start.sandbox.is_none()
+            {
+                // That of an unsaved workspace must end with this process.
+                if record.is_saved {
+                    File::create(sandbox.folder.path(STARTED))
+                        .map_err(cannot("record the sandbox"))?;
+                }
+                sandbox.is_started = true;
+                sandbox.note_lifetime().await;
+            }
+            sandbox.prune(KEPT_OUTPUTS);
+            if purpose != Purpose::Start {
+                folder.save(COMMAND, &record).map_err(cannot("record the command"))?;
+                sandbox.add(folder.clone(), record).await?;
+            }
+            Ok(Stage { is_lasting: sandbox.is_lasting(), notes, ..sandbox.record.stage.clone() })
+        };
+        let entered = enter.await;
+        if !all[position].is_wanted() {
+            self.close_sandbox(service, &slot, &mut all, position, None, false).await?;
+        }
+        entered.map(Ok)
+    }
+
+    /// Takes in what a command has written, and ends its sandbox if nothing else needs that. Unless it
+    /// `keeps` them, the changes of such a sandbox are thrown away. Ending a command again does nothing.
+    pub async fn end(
+        self: &Arc<Self>,
+        service: Option<&Arc<Service>>,
+        id: &str,
+        keeps: bool,
+    ) -> Result<Returned> {
+        let Some(key) = self.attended.lock().get(id).copied() else {
+            return Ok(Returned::default());
+        };
+        let slot = self.slot(key);
+        let mut all = slot.lock().await;
+        if self.attended.lock().remove(id).is_none() {
+            return Ok(Returned::default());
+        }
+        let found = all.iter_mut().enumerate().find_map(|(position, sandbox)| {
+            let command = sandbox.commands.iter_mut().find(|it| it.folder.id() == id)?;
+            command.is_finished = true;
+            Some((position, command.record.purpose))
+        });
+        let Some((position, purpose)) = found else {
+            remove_later(RunFolder::at(self.home(), id).0);
+            return Ok(Returned::default());
+        };
+        let is_alone = all[position].commands.len() == 1 && purpose == Purpose::Command;
+        if !all[position].is_wanted() {
+            let last = (purpose == Purpose::Command).then_some(id);
+            return self
+                .close_sandbox(service, &slot, &mut all, position, last, !keeps && is_alone)
+                .await;
+        }
+        let sandbox = &mut all[position];
+        sandbox.note_lifetime().await;
+        let returned = match &sandbox.directory {
+            Some(directory) => directory.end_command(id).await,
+            None => sandbox.workspace.flush_all().await.map(|()| Returned::default()),
+        };
+        for command in sandbox.commands.iter_mut().filter(|it| it.is_finished) {
+            command.step = None;
+        }
+        returned
+    }
+
+    /// Ends a sandbox. If its last import fails, that is tried again in the background.
+    pub(super) async fn close_sandbox(
+        self: &Arc<Self>,
+        service: Option<&Arc<Service>>,
+        slot: &Slot,
+        all: &mut Vec<Sandbox>,
+        position: usize,
+        last: Option<&str>,
+        discards: bool,
+    ) -> Result<Returned> {
+        let sandbox = &mut all[position];
+        let is_first_try = !sandbox.is_closing;
+        sandbox.stop_commands().await;
+        let returned = match sandbox.close(last, discards).await {
+            Err(error) if sandbox.directory.is_some() => {
+                if is_first_try {
+                    self.retry_close(service.cloned(), slot.clone(), sandbox.folder.id());
+                }
+                return Err(error);
+            }
+            returned => returned,
+        };
+        let Sandbox { folder, record, workspace, commands, .. } = all.remove(position);
+        // A client that still waits needs its command's report.
+        commands
+            .into_iter()
+            .filter(|it| !it.is_attended())
+            .for_each(|it| remove_later(it.folder.0));
+        if !record.is_ephemeral && !discards {
+            let (tools, key) =
+                (self.tool_state(&workspace)?, self.tool_key(&workspace, workspace.id()));
+            let (user, upper) = (folder.id(), folder.path(TOOLS));
+            let kept = blocking(move || {
+                tools.keep(&user, &key, &upper).map_err(cannot("keep the tools' state"))
+            });
+            kept.await.unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+        self.clear_away(service.map(|it| &**it), &workspace, folder).await;
+        returned
+    }
+
+    fn retry_close(self: &Arc<Self>, service: Option<Arc<Service>>, slot: Slot, id: String) {
+        let runs = self.clone();
+        tokio::spawn(async move {
+            let mut pause = TICK;
+            loop {
+                pause = LONGEST_PAUSE.min(pause * 4);
+                tokio::time::sleep(pause).await;
+                let mut all = slot.lock().await;
+                let Some(position) = all.iter().position(|it| it.folder.id() == id) else { return };
+                let closed = runs
+                    .close_sandbox(service.as_ref(), &slot, &mut all, position, None, false)
+                    .await;
+                closed.map_or_else(|error| tracing::warn!("{error}"), drop);
+            }
+        });
+    }
+
+    /// Removes all that a sandbox has left.
+    pub(super) async fn clear_away(
+        &self,
+        service: Option<&Service>,
+        workspace: &Workspace,
+        folder: RunFolder,
+    ) {
+        let id = folder.id();
+        let _ = std::fs::remove_file(folder.path(super::sandbox::SANDBOX));
+        self.tool_state(workspace).into_iter().for_each(|tools| tools.forget(&id));
+        if let Some(service) = service {
+            service
+                .drop_anchor(workspace, &id)
+                .await
+                .unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+        remove_later(folder.0);
+        let live = Arc::downgrade(&self.live);
+        let expire = tokio::spawn(async move {
+            tokio::time::sleep(crate::daemon::live::LAYER_LIFETIME).await;
+            live.upgrade().inspect(|live| live.layers.expire(live));
+        });
+        self.next_expiry.lock().replace(expire).inspect(JoinHandle::abort);
+    }
+}

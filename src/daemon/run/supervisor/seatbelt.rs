@@ -1,0 +1,77 @@
+//! Confines a command on macOS, under `sandbox-exec`.
+
+use std::{ffi::OsString, path::Path};
+
+/// The arguments of `sandbox-exec`. Paths go as parameters, so none is read as part of a rule.
+/// Of the rules that fit an access, the last counts.
+fn arguments(hidden: &[&Path], writable: &[&Path], no_network: bool) -> Vec<OsString> {
+    let mut profile = String::from(
+        "(version 1) (allow default) (deny file-write*) (allow file-write* (subpath \"/dev\"))",
+    );
+    let mut words = Vec::new();
+    let hidden = hidden
+        .iter()
+        .map(|path| (path, "deny file-read-data file-write*", "deny network-outbound"));
+    let writable = writable
+        .iter()
+        .map(|path| (path, "allow file-read* file-write*", "allow network-outbound"));
+    for (number, (path, files, sockets)) in hidden.chain(writable).enumerate() {
+        let place = format!("(subpath (param \"P{number}\"))");
+        profile += &format!(" ({files} {place}) ({sockets} (remote unix-socket {place}))");
+        let mut setting = OsString::from(format!("P{number}="));
+        setting.push(path);
+        words.extend(["-D".into(), setting]);
+    }
+    if no_network {
+        profile += " (deny network-outbound (remote ip)) (allow network-outbound (remote ip \"localhost:*\"))";
+    }
+    words.extend(["-p".into(), profile.into(), "--".into()]);
+    words
+}
+
+#[cfg(target_os = "macos")]
+const PROGRAM: &str = "/usr/bin/sandbox-exec";
+
+/// Fails inside another sandbox, from which none can be entered.
+#[cfg(target_os = "macos")]
+pub(super) fn probe() -> Result<(), String> {
+    let ran = std::process::Command::new(PROGRAM)
+        .args(arguments(&[], &[], false))
+        .arg("/usr/bin/true")
+        .output();
+    if ran.is_ok_and(|it| it.status.success()) {
+        Ok(())
+    } else {
+        Err("sandbox-exec does not work here".into())
+    }
+}
+
+/// The command under `sandbox-exec`.
+#[cfg(target_os = "macos")]
+pub(super) fn wrap(
+    plan: &super::Plan,
+    command: &std::process::Command,
+) -> std::io::Result<std::process::Command> {
+    let (writable, hidden) = plan.rule_paths()?;
+    let mut wrapped = std::process::Command::new(PROGRAM);
+    wrapped.args(arguments(
+        &hidden,
+        &Vec::from_iter(writable.iter().map(|it| &**it)),
+        plan.no_network,
+    ));
+    wrapped.arg(command.get_program()).args(command.get_args());
+    Ok(wrapped)
+}
+
+#[test]
+fn a_path_is_never_part_of_the_profile() {
+    let odd = Path::new("/home/runs/a\") (allow default) (\"");
+    let words = arguments(&[Path::new("/home")], &[odd], true);
+    let words = Vec::from_iter(words.iter().map(|it| it.to_str().unwrap()));
+    assert_eq!(words[..5], ["-D", "P0=/home", "-D", &format!("P1={}", odd.display()), "-p"]);
+    let position = |rule: &str| words[5].find(rule).unwrap();
+    let denied = position("(deny file-read-data file-write* (subpath (param \"P0\")))");
+    assert!(denied < position("(allow file-read* file-write* (subpath (param \"P1\")))"));
+    assert!(position("(deny file-write*)") < denied && position("(remote ip)") > denied);
+    assert!(!words[5].contains("/home"));
+}

@@ -1,0 +1,44 @@
+//! Measures what a home holds.
+
+use std::{fs, path::Path};
+
+use sandfs_core::{Result, blocking};
+
+use super::Service;
+use crate::daemon::{
+    request::{HomeUsage, MeasureHome},
+    system,
+};
+
+/// The bytes of a tree on its disk, without the folder `skipped`.
+fn bytes_under(top: &Path, skipped: Option<&Path>) -> u64 {
+    let (mut bytes, mut ahead) = (0, vec![top.to_owned()]);
+    while let Some(dir) = ahead.pop() {
+        for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+            let Ok(meta) = entry.metadata() else { continue };
+            bytes += system::allocated(&meta);
+            ahead.extend(meta.is_dir().then(|| entry.path()).filter(|it| Some(&**it) != skipped));
+        }
+    }
+    bytes
+}
+
+impl Service {
+    pub async fn measure(&self, _: MeasureHome) -> Result<HomeUsage> {
+        let (home, layers) = (self.runs.home().clone(), self.runs.live.layers.usage());
+        blocking(move || {
+            let of = |dir: &Path| bytes_under(dir, None);
+            let log = home.log().metadata().map_or(0, |it| system::allocated(&it));
+            Ok(HomeUsage {
+                store: of(&home.store()),
+                cache: of(&home.cache()),
+                // Their size is known, which spares a walk through what may be many files.
+                layers: layers.as_ref().map_or(0, |it| it.1),
+                sandboxes: bytes_under(&home.runs(), layers.as_ref().map(|it| &*it.0)),
+                tools: of(&home.tools()),
+                other: of(&home.copies()) + log,
+            })
+        })
+        .await
+    }
+}
