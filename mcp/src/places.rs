@@ -35,6 +35,11 @@ impl Places {
         if let Some(below) = self.prefix.as_ref().and_then(|prefix| path.strip_prefix(prefix)) {
             return Some(below);
         }
+        if let Some(inside) =
+            ws.unaliased(vec![path.clone()]).await.ok()?.pop().filter(|it| it != path)
+        {
+            return Some(inside);
+        }
         let folders = ws.mappings().ok()?.into_iter().filter_map(|it| {
             let label = PathBuf::from(&os_str(&unquoted(&it.label)));
             Some((WorkspacePath::from_host(&label).ok().filter(|_| label.is_absolute())?, it.at))

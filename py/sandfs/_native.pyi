@@ -111,7 +111,9 @@ class _Common:
     @property
     def aio(self) -> AsyncWorkspace: ...
     def step(self, label: str = ...) -> Scope[None]: ...
-    def mounted(self, dir: AnyPath | None = None, *, via: Literal["nfs", "copy"] | None = None) -> Scope[Path]: ...
+    def mounted(
+        self, dir: AnyPath | None = None, *, via: Literal["nfs", "copy"] | None = None
+    ) -> Scope[Path]: ...
     def on_change(
         self, callback: Callable[[ChangeEvent], object] | None = None
     ) -> Subscription: ...
@@ -299,9 +301,33 @@ class Workspace(_Common):
         as_root: bool = False,
         max_output: int | None = None,
     ) -> Ran: ...
-    def sandbox(self, *, ephemeral: bool = False, via: _Via | None = None, at: AnyPath | None = None, bind: _Paths | None = None, network: bool = True, as_root: bool = False) -> Sandbox: ...
-    def start(self, *, via: _Via | None = None, at: AnyPath | None = None, bind: _Paths | None = None, network: bool = True, as_root: bool = False) -> int | None: ...
-    def detach(self, command: Iterable[AnyPath], *, timeout: float | None = None, cwd: AnyPath | None = None, env: _Variables = None) -> str: ...
+    def sandbox(
+        self,
+        *,
+        ephemeral: bool = False,
+        via: _Via | None = None,
+        at: AnyPath | None = None,
+        bind: _Paths | None = None,
+        network: bool = True,
+        as_root: bool = False,
+    ) -> Sandbox: ...
+    def start(
+        self,
+        *,
+        via: _Via | None = None,
+        at: AnyPath | None = None,
+        bind: _Paths | None = None,
+        network: bool = True,
+        as_root: bool = False,
+    ) -> int | None: ...
+    def detach(
+        self,
+        command: Iterable[AnyPath],
+        *,
+        timeout: float | None = None,
+        cwd: AnyPath | None = None,
+        env: _Variables = None,
+    ) -> str: ...
     def stop(self, id: str | None = None, *, discard: bool = False) -> _List[str]: ...
     def processes(self) -> _List[ProcessInfo]: ...
     def output(self, id: str, *, offset: int = 0) -> Output: ...
@@ -491,9 +517,33 @@ class AsyncWorkspace(_Common):
         as_root: bool = False,
         max_output: int | None = None,
     ) -> _Call[Ran]: ...
-    def sandbox(self, *, ephemeral: bool = False, via: _Via | None = None, at: AnyPath | None = None, bind: _Paths | None = None, network: bool = True, as_root: bool = False) -> AsyncSandbox: ...
-    def start(self, *, via: _Via | None = None, at: AnyPath | None = None, bind: _Paths | None = None, network: bool = True, as_root: bool = False) -> _Call[int | None]: ...
-    def detach(self, command: Iterable[AnyPath], *, timeout: float | None = None, cwd: AnyPath | None = None, env: _Variables = None) -> _Call[str]: ...
+    def sandbox(
+        self,
+        *,
+        ephemeral: bool = False,
+        via: _Via | None = None,
+        at: AnyPath | None = None,
+        bind: _Paths | None = None,
+        network: bool = True,
+        as_root: bool = False,
+    ) -> AsyncSandbox: ...
+    def start(
+        self,
+        *,
+        via: _Via | None = None,
+        at: AnyPath | None = None,
+        bind: _Paths | None = None,
+        network: bool = True,
+        as_root: bool = False,
+    ) -> _Call[int | None]: ...
+    def detach(
+        self,
+        command: Iterable[AnyPath],
+        *,
+        timeout: float | None = None,
+        cwd: AnyPath | None = None,
+        env: _Variables = None,
+    ) -> _Call[str]: ...
     def stop(self, id: str | None = None, *, discard: bool = False) -> _Call[_List[str]]: ...
     def processes(self) -> _Call[_List[ProcessInfo]]: ...
     def output(self, id: str, *, offset: int = 0) -> _Call[Output]: ...

@@ -51,7 +51,9 @@ class Process(_Process):
         super().__init__(command)
         words, env, cwd = command.launch()
         pipe = subprocess.PIPE
-        self._popen = subprocess.Popen(words, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe)
+        self._popen = subprocess.Popen(
+            words, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe
+        )
         self.stdin = cast(IO[bytes], self._popen.stdin)
         self.stdout = cast(IO[bytes], self._popen.stdout)
         self.stderr = cast(IO[bytes], self._popen.stderr)

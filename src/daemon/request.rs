@@ -307,7 +307,7 @@ pub struct HomeUsage {
     pub sandboxes: u64,
     /// What commands have written in the user's home directory.
     pub tools: u64,
-    /// Logs and records.
+    /// Logs, records, and the room that is set aside for a full disk.
     pub other: u64,
 }
 

@@ -85,7 +85,9 @@ fn a_machine_that_cannot_mount_says_what_still_works() {
     }
     let has_client = sb.json("check")["nfs_client"]["ok"] == true;
     let cause = if has_client { "sudo is not installed" } else { "has no NFS client" };
-    for line in ["mount ./project ws/a", "fork ./project ws/a", "mount --all ws/all"] {
+    for line in
+        ["mount ./project ws/a --via nfs", "fork ./project ws/a --via nfs", "mount --all ws/all"]
+    {
         let ran = Ran::of(sb.command(line).env("PATH", ""));
         let says_all = ran.stderr.contains(cause) && ran.stderr.contains("These need no mount");
         assert!(ran.status == 1 && says_all, "{ran:?}");

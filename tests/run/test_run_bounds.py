@@ -3,10 +3,23 @@
 import os
 import shutil
 import socket
+import subprocess
+import sys
 import tempfile
 
 import pytest
 from listings import PROJECT
+
+# Runs a program under a seccomp filter that answers landlock_create_ruleset with ENOSYS.
+WITHOUT_LANDLOCK = """
+import ctypes, os, struct, sys
+rules = [(0x20, 0, 0, 0), (0x15, 0, 1, 444), (6, 0, 0, 0x50026), (6, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+prctl, word = ctypes.CDLL(None).prctl, ctypes.c_ulong
+assert prctl(38, word(1), word(0), word(0), word(0)) == 0
+assert prctl(22, word(2), struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 @pytest.mark.usefixtures("via")
@@ -18,7 +31,7 @@ def test_the_machine_is_read_only_and_the_home_hidden(box, anyone):
     for script in [
         "echo > ../outside/file",
         "rm ../outside/file",
-        "mkdir ~/new",
+        "mkdir ../outside/new",
         "mkdir ../home/x",
     ]:
         assert "Read-only" in box.run(script, status=None).stderr
@@ -62,14 +75,114 @@ def test_a_source_with_an_awkward_path(box, via):
     assert box.out("pwd; echo > new") == f"{box.dir}/{folder}\n"
 
 
-def test_caches_are_read_and_their_writes_thrown_away(box, anyone):
+def test_caches_are_read_and_their_writes_stay_with_the_workspace(box, anyone):
     box.create()
-    caches = ".cache .cargo .npm .gradle .m2 .bun go .local/share/pnpm"
+    caches = ".cache .cargo .npm .gradle .m2 .bun go .local/share/pnpm .any-tool"
     box.host(f"for d in {caches}; do mkdir -p $d; echo old > $d/file; done", ".")
-    script = f"cd; for d in {caches}; do cat $d/file; echo new > $d/file; mkdir $d/more; done"
-    assert box.out(script) == box.out(script) == "old\n" * 8
+    script = f"cd; for d in {caches}; do cat $d/file; echo new > $d/file; mkdir -p $d/more; done"
+    assert box.out(script, "--ephemeral") == box.out(script) == "old\n" * 9
+    assert box.out(script, "--ephemeral") == box.out(script) == "new\n" * 9
     box.run("echo kept > ~/.cargo/file", "--bind", box.dir / ".cargo")
     assert box.host("cat .cargo/file .npm/file", ".") == "kept\nold\n"
+
+
+def test_a_fork_starts_with_its_parents_downloads_and_keeps_its_own(box, anyone):
+    box.create()
+    box.host("mkdir -p .tool/old; echo > .tool/old/file", ".")
+    box.run("echo parent > ~/.tool/a; rm -r ~/.tool/old")
+    box.sandfs("fork", "ws", "other")
+    box.run("echo fork | tee -a ~/.tool/a > ~/.tool/b; mkdir ~/.tool/old", ws="other")
+    box.run("echo later > ~/.tool/c")
+    box.run("rm ~/.tool/b; echo > ~/.tool/old/new", ws="other")
+    box.kill_daemon()
+    look = "cd ~/.tool; find . -mindepth 1 | sort | xargs; cat a"
+    assert box.out(look) == "./a ./c\nparent\n"
+    box.sandfs("delete", "ws")
+    box.sandfs("gc")
+    assert box.out(look, ws="other") == "./a ./old ./old/new\nparent\nfork\n"
+    box.sandfs("gc", "--drop-tools")
+    assert box.out("ls ~/.tool", ws="other") == "old\n"
+
+
+@pytest.mark.parametrize("has_mount", [False, True])
+def test_a_settings_file_is_saved_by_rename(box, ordinary, has_mount):
+    """A home directory that holds a mount cannot be a layer as a whole."""
+    box.create()
+    box.host("echo old > .tool.json; mkdir -p .local/deep/disk Documents", ".")
+    if has_mount:
+        if os.geteuid() != 0:
+            pytest.skip("only root can mount")
+        subprocess.run(["mount", "-t", "tmpfs", "none", box.dir / ".local/deep/disk"], check=True)
+        box.stack.callback(subprocess.run, ["umount", "-l", box.dir / ".local/deep/disk"])
+    script = (
+        "cd; (cat .tool.json; echo new) > .draft; mv .draft .tool.json; echo x >> .local/deep/f"
+    )
+    box.run(script)
+    assert (
+        box.out(f"{script}; ! touch Documents/f; cat .tool.json .local/deep/f")
+        == "old\nnew\nnew\nx\nx\n"
+    )
+    assert box.host("cat .tool.json; ls .local/deep", ".") == "old\ndisk\n"
+
+
+def test_a_file_put_in_the_home_directory_is_named(box):
+    box.create()
+    notes = box.run("echo > ~/report.txt").stderr
+    assert "report.txt was written in the sandbox only" in notes and "--bind" in notes
+    assert not (box.dir / "report.txt").exists()
+    assert box.run("echo > ~/.quiet").stderr == ""
+
+
+def test_saved_binds_are_made_if_need_be(box, anyone):
+    box.create()
+    config = box.dir / ".config/sandfs/config.toml"
+    box.host("touch config.toml", config.parent)
+    config.write_bytes(b'\xef\xbb\xbf[run]\r\nbind = ["~/.agent", "~/out/log.txt"]  # mine\r\n')
+    box.run(
+        "echo a > ~/.agent/a; echo b > ~/out/log.txt; echo c > ~/new/c", "--bind", box.dir / "new"
+    )
+    assert box.host("cat .agent/a out/log.txt new/c", ".") == "a\nb\nc\n"
+    for text, named in [
+        ("[run]\nbinds = []", "line 2"),
+        ('[run]\nbind = ["out"]', "must begin"),
+        ("[run", "line 1"),
+    ]:
+        config.write_text(text)
+        ran = box.run("echo started", status=1)
+        assert ran.stdout == "" and named in ran.stderr and "config.toml" in ran.stderr
+
+
+def test_a_venv_and_an_agent_under_tmp_are_reached(box, anyone):
+    box.create()
+    folder = box.host("mktemp -d -p /tmp", ".").strip()
+    box.stack.callback(shutil.rmtree, folder, ignore_errors=True)
+    box.host(
+        "python3 -m venv --without-pip venv; echo > other; mkdir s; ssh-keygen -q -t ed25519 -N '' -f key",
+        folder,
+    )
+    box.spawn("ssh-agent", "-D", "-a", f"{folder}/s/agent")
+    box.env["SSH_AUTH_SOCK"] = f"{folder}/s/agent"
+    box.until(lambda: box.call("ssh-add", f"{folder}/key", status=None).returncode == 0)
+    script = f"{folder}/venv/bin/python -c 'import sys; print(sys.prefix)'; ssh-add -l | wc -l; ls {folder}"
+    assert box.out(f"{script}; ! touch {folder}/venv/x") == f"{folder}/venv\n1\ns\nvenv\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
+def test_ssh_takes_a_drop_in_that_root_owns(box, ordinary):
+    box.create()
+    (box.dir / "site").mkdir(0o755)
+    (box.dir / "site/10-site.conf").write_text("ServerAliveInterval 7\n")
+    user = f"setpriv --reuid {box.uid} --regid {box.uid} --clear-groups"
+    inner = f"{box.program} daemon stop; {box.program} run ws -- ssh -TG host.invalid"
+    script = f"mount --bind site /etc/ssh/ssh_config.d && {user} sh -c '{inner}'"
+    ran = subprocess.run(
+        ["unshare", "-m", "sh", "-c", script],
+        cwd=box.dir,
+        env=box.env,
+        capture_output=True,
+        text=True,
+    )
+    assert "serveraliveinterval 7" in ran.stdout, ran.stderr
 
 
 def test_a_cache_that_does_not_exist_yet_can_be_written(box, anyone):
@@ -111,7 +224,7 @@ def test_no_network_leaves_a_loopback_of_its_own(box, anyone):
 
 def test_as_root_gives_no_more_rights(box, via, ordinary):
     box.create()
-    script = "id -u; stat -c %u README.md; echo new > new; chown 0:0 new; ! mkdir ~/outside"
+    script = "id -u; stat -c %u README.md; echo new > new; chown 0:0 new; ! mkdir ~/project/../../x"
     assert box.out(script, "--as-root") == "0\n0\n"
     assert box.out("stat -c %u new") == f"{box.uid}\n"
     assert box.changes() == ["A new"]
@@ -127,13 +240,10 @@ def test_an_ordinary_users_edits_come_back(box, via, ordinary):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 @pytest.mark.parametrize("path", [".", "README.md", "docs"])
-def test_what_has_another_group_in_the_source_is_written_in_a_copy(box, ordinary, path):
+def test_what_has_another_group_in_the_source_can_be_written(box, ordinary, path):
     box.create()
     os.chown(box.project / path, -1, 0)
     script = "echo new > docs/new; echo more >> README.md"
-    if path != ".":
-        assert "Value too large" in box.run(script, "--ephemeral", status=2).stderr
-        box.way = ["--via", "copy"]
     box.run(script)
     assert box.changes() == ["M README.md", "A docs/new"]
 
@@ -147,17 +257,46 @@ def test_root_keeps_owners(box, via):
     )
 
 
-def test_without_namespaces_it_runs_in_a_copy_and_says_so(box, unconfined):
+def test_without_namespaces_landlock_keeps_it_in_a_copy(box, unconfined):
     box.create()
-    ran = box.run("echo more >> README.md; echo > ~/outside; test $PWD = $SANDFS_ROOT")
-    assert "not kept from the rest of the machine" in ran.stderr
-    assert (box.dir / "outside").exists()
+    box.host("echo mine > file", "outside")
+    script = "echo more >> README.md; test $PWD = $SANDFS_ROOT; mktemp >/dev/null; mv src docs/src; mv docs/src ."
+    ran = box.run(
+        f"{script}; mkdir -p $XDG_CACHE_HOME; echo kept > $XDG_CACHE_HOME/file; cat ~/outside/file"
+    )
+    assert (ran.stdout, ran.stderr) == ("mine\n", "")
+    assert box.out("cat $XDG_CACHE_HOME/file") == "kept\n"
+    for script in [
+        "echo > ~/new",
+        "rm ~/outside/file",
+        f"echo > {box.project}/README.md",
+        f"cat {box.home}/store/format",
+    ]:
+        assert "Permission denied" in box.run(script, "--ephemeral", status=None).stderr
+    box.run("echo bound > ~/outside/file", "--bind", "outside")
+    assert box.host("cat file", "outside") == "bound\n"
     assert (box.host("cat README.md"), box.changes()) == ("readme\n", ["M README.md"])
     for flags in [["--no-network"], ["--as-root"], ["--at", "/there"], ["--via", "overlay"]]:
         ran = box.run("echo started", *flags, status=1)
         assert ran.stdout == "" and "sandfs check" in ran.stderr
     found = box.json("check")
     assert not found["namespaces"]["ok"] and "else copy" in found["run"]["detail"]
+    assert all(
+        it in found["namespaces"]["detail"] for it in ["Landlock", "userns,", "apparmor_parser"]
+    )
+
+
+def test_with_no_means_to_confine_it_warns_before_the_command_starts(box, unconfined):
+    box.create()
+    words = [
+        sys.executable,
+        "-c",
+        WITHOUT_LANDLOCK,
+        *box.words("echo started >&2; echo > ~/outside"),
+    ]
+    warning, started = box.call(*words).stderr.splitlines()
+    assert "not kept from the rest of the machine" in warning and started == "started"
+    assert (box.dir / "outside").exists()
 
 
 def test_check_names_the_way_and_leaves_nothing(box, anyone):

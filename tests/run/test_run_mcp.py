@@ -1,40 +1,10 @@
 """The tool `run`, through the official client."""
 
+import functools
+
 import pytest
-from anyio.from_thread import start_blocking_portal
+from agents import PATIENCE, Agent
 from listings import PROJECT
-from mcp.client.client import Client
-from mcp.client.stdio import StdioServerParameters
-
-PATIENCE = 120
-
-
-class Agent:
-    """One client's session with a new server."""
-
-    def __init__(self, box, *flags):
-        args = ["serve", "--mcp", "ws", *flags]
-        server = StdioServerParameters(command=box.program, args=args, env=box.env, cwd=box.dir)
-        self.portal, self.client = box.stack.enter_context(start_blocking_portal()), Client(server)
-        # Not enter_context, which would throw a test's failure into the client's task groups.
-        session = self.portal.wrap_async_context_manager(self.client)
-        session.__enter__()
-        box.stack.callback(session.__exit__, None, None, None)
-
-    def tools(self):
-        return [tool.name for tool in self.portal.call(self.client.list_tools).tools]
-
-    def start(self, tool, **arguments):
-        """A future of the result. Cancelling it cancels the call."""
-        return self.portal.start_task_soon(self.client.call_tool, tool, arguments)
-
-    def call(self, tool, **arguments):
-        return self.start(tool, **arguments).result(PATIENCE)
-
-    def run(self, command, **arguments):
-        result = self.call("run", command=command, **arguments)
-        assert "exit_code" in result.structured_content, result.content[-1].text
-        return result.structured_content | {"text": result.content[-1].text}
 
 
 @pytest.fixture
@@ -117,13 +87,48 @@ def test_cancelling_kills_the_command_and_drops_its_changes(box, agent):
     assert agent.run("ls")["stdout"] == "README.md\ndocs\nmeanwhile\nsrc\n"
 
 
-def test_a_conflict_is_reported(box, agent):
-    call = agent.start("run", command="echo run > README.md; sleep 600; true")
+def test_a_tools_write_reaches_the_running_command(box, agent):
+    call = agent.start("run", command="echo run > README.md; sleep 600; cat README.md")
     box.until(box.sleepers)
+    assert "run" in agent.call("read", path="README.md").content[-1].text
     agent.call("write", path="README.md", content="tool\n")
     box.end_sleepers()
-    text = call.result(PATIENCE).content[-1].text
-    assert "conflict" in text.lower() and "README.md" in text
+    assert call.result(PATIENCE).structured_content["stdout"] == "tool\n"
+
+
+def test_a_background_program_is_started_read_and_stopped(box, agent):
+    started = agent.run(
+        "echo port $SANDFS_PORT; until test -e go; do sleep .05; done; echo more; sleep 600",
+        background=True,
+    )
+    assert started["running"] and started["exit_code"] is None
+    (listed,) = box.json("ps")
+    assert (listed["id"], started["stdout"]) == (started["id"], f"port {listed['port']}\n")
+    agent.call("write", path="go", content="")
+    read = functools.partial(agent.call, "run", id=started["id"])
+    assert read(offset=started["next_offset"], timeout=60).structured_content["stdout"] == "more\n"
+    assert read(stop=True).structured_content["exit_code"] == 143
+    assert box.sleepers() == []
+    assert agent.run("exit 4", background=True)["stdout"] == ""
+
+
+def test_an_agent_reaches_only_its_own_background_programs(box, agent):
+    owners = box.sandfs("run", "ws", "--detach", "--", "sleep", "600").stdout.strip()
+    for arguments in [{"id": owners}, {"id": owners, "stop": True}, {"id": "x", "command": "true"}]:
+        assert agent.call("run", **arguments).is_error
+    assert len(box.sleepers()) == 1
+
+
+def test_a_long_command_reports_progress(box, agent):
+    async def note(progress, total, message):
+        seen.append(progress)
+        if len(seen) == 2:
+            box.end_sleepers()
+
+    seen = []
+    call = functools.partial(agent.client.call_tool, progress_callback=note)
+    agent.portal.call(call, "run", {"command": "sleep 600"})
+    assert seen[:2] == [1, 2]
 
 
 def test_a_killed_daemon_takes_the_command_along_and_keeps_its_changes(box, agent):

@@ -9,55 +9,63 @@ FIRST, LAST = "sed -i s/one/ONE/ src/app.py", "sed -i s/five/FIVE/ src/app.py"
 BOTH = LINES.replace("one", "ONE").replace("five", "FIVE")
 
 
-def test_writes_through_another_door_are_merged(box):
+def test_the_command_and_other_doors_see_each_other(box):
     box.create()
-    run = box.pause(f"{FIRST}; echo run > docs/run", "test ! -e docs/door; cat README.md")
-    assert box.changes() == []
+    run = box.pause(f"{FIRST}; echo run > docs/run", "cat docs/door; test ! -e README.md; : > late")
+    assert box.changes() == ["A docs/run", "M src/app.py"]
+    assert "+ONE" in box.sandfs("diff", "ws").stdout
     box.edit(f"{LAST}; echo door > docs/door; rm README.md")
-    assert run.finish()[0] == "readme\n"
+    assert run.finish()[0] == "door\n"
     assert box.read("src/app.py") == box.out("cat src/app.py") == BOTH
-    assert box.changes() == ["D README.md", "A docs/door", "A docs/run", "M src/app.py"]
     box.sandfs("undo", "ws")
-    assert box.changes() == ["D README.md", "A docs/door", "M src/app.py"]
-    assert box.read("src/app.py") == LINES.replace("five", "FIVE")
+    assert box.changes() == ["D README.md", "A docs/door", "A docs/run", "M src/app.py"]
+
+
+def clash(box, script, second=":"):
+    """Has a paused command and a program in a copy write the same files, while no daemon runs."""
+    box.create()
+    box.sandfs("mount", "ws", "./copy", "--via", "copy")
+    run = box.pause("true", f"{script}; echo paused; read go; {second}")
+    box.kill_daemon()
+    print(file=run.process.stdin, flush=True)
+    assert run.process.stdout.readline() == "paused\n"
+    box.host("echo door > README.md; echo door > docs/guide.md; echo door > new", "copy")
+    return run
 
 
 def test_a_conflict_keeps_both_sides_until_it_is_resolved(box):
-    box.create()
-    run = box.pause("echo run | tee README.md docs/guide.md > fine; yes | head -c 2000000 > new")
-    box.edit("echo door > README.md; echo door > docs/guide.md; echo door > new")
+    run = clash(
+        box, "echo run | tee README.md docs/guide.md > fine; head -c 2000000 /dev/zero > new"
+    )
     notes = run.finish(status=3)[1]
     assert "conflict: README.md" in notes and "sandfs resolve" in notes
     assert box.read("fine") == "run\n"
+    assert {"door", "run"} <= set(box.host("cat README.md", "copy").split())
     box.sandfs("apply", "ws", status=3)
     box.sandfs("gc")
     box.kill_daemon()
     box.sandfs("resolve", "ws", "--theirs", "README.md", "new")
     box.sandfs("resolve", "ws", "--ours", "docs/guide.md")
-    assert box.out("cat README.md docs/guide.md; wc -c < new") == "run\ndoor\n2000000\n"
+    script = "cat README.md docs/guide.md; wc -c < new"
+    assert box.out(script) == box.host(script, "copy") == "run\ndoor\n2000000\n"
 
 
 def test_a_failure_outranks_a_conflict(box):
-    box.create()
-    run = box.pause("echo run > README.md", "exit 9")
-    box.edit("echo door > README.md")
-    assert "conflict" in run.finish(status=9)[1]
+    assert "conflict" in clash(box, "echo run > README.md", "exit 9").finish(status=9)[1]
 
 
 def test_removing_a_directory_spares_what_another_door_put_there(box):
-    box.create()
-    run = box.pause("rm -r src")
-    box.edit("echo door > src/lib/door")
-    run.finish(status=None)
-    assert box.read("src/lib/door") == "door\n"
-    assert "D src/app.py" in box.changes()
+    clash(box, "rm -r docs").finish(status=3)
+    assert box.read("docs/guide.md") == "door\n"
 
 
 @pytest.mark.parametrize("door", ["rm -r src", "mv src moved", "rm -r src; echo file > src"])
 def test_its_writes_outlive_their_directory(box, door):
     box.create()
-    run = box.pause("echo precious > src/lib/new")
-    box.edit(door)
+    box.sandfs("mount", "ws", "./copy", "--via", "copy")
+    run = box.pause("true", "echo precious > src/lib/new")
+    box.kill_daemon()
+    box.host(door, "copy")
     run.finish(status=None)
     if run.process.returncode == 3:
         box.sandfs("resolve", "ws", "--theirs", "src")
@@ -92,13 +100,13 @@ def test_apply_does_not_erase_what_the_user_did_meanwhile(box, race):
     box.host(proof)
 
 
-def test_a_file_that_the_user_deleted_meanwhile(box, via):
+def test_a_file_that_the_user_deleted_meanwhile(box):
     box.create()
     run = box.pause(FIRST)
     box.host("rm src/app.py")
     run.finish(status=None)
-    assert box.changes() == [{"overlay": "A src/app.py", "copy": "M src/app.py"}[via]]
-    box.sandfs("apply", "ws", status=0 if via == "overlay" else 3)
+    assert box.changes() == ["M src/app.py"]
+    box.sandfs("apply", "ws", status=3)
     assert box.read("src/app.py") == LINES.replace("one", "ONE")
 
 
@@ -132,10 +140,41 @@ def test_a_siblings_apply_during_the_run_is_not_erased(box):
     assert box.host("cat src/app.py") == BOTH
 
 
+def test_an_apply_does_not_show_in_a_siblings_command(box):
+    box.create()
+    box.sandfs("fork", "ws", "other")
+    box.edit(f"{LAST}; rm README.md; echo > added", "other")
+    run = box.pause("true", f"ls; {FIRST}")
+    box.sandfs("apply", "other")
+    box.changes()
+    assert run.finish()[0] == "README.md\ndocs\nsrc\n"
+    assert box.read("src/app.py") == LINES.replace("one", "ONE")
+
+
+def test_an_edit_between_a_read_and_a_later_write_is_not_erased(box):
+    box.create()
+    box.run("sed s/one/ONE/ src/app.py > draft")
+    box.host(LAST)
+    box.run("mv draft src/app.py")
+    box.sandfs("apply", "ws", status=3)
+    box.host("grep -q FIVE src/app.py")
+
+
+def test_after_a_refresh_the_users_edit_is_a_safe_base(box):
+    box.create()
+    box.run("true")
+    box.host(LAST)
+    box.run("grep -q FIVE src/app.py")
+    box.sandfs("refresh", "ws")
+    box.run(FIRST)
+    box.sandfs("apply", "ws")
+    assert box.host("cat src/app.py") == BOTH
+
+
 def test_undo_and_gc_during_the_run(box):
     box.create()
     box.run("yes | head -c 2000000 > large")
-    run = box.pause("echo new > new", "wc -c < large")
+    run = box.pause("exec 3< large", "test ! -e large; echo new > new; wc -c <&3")
     box.sandfs("undo", "ws")
     box.sandfs("gc")
     assert box.names() == ["ws"]
@@ -170,8 +209,7 @@ def test_a_kill_loses_neither_side(box, victims):
     box.until(lambda: "A large" in box.changes() and not box.sleepers())
     assert box.out("cat src/app.py door; wc -c < large") == f"{BOTH}door\n2000000\n"
     assert box.names() == ["ws"]
-    box.sandfs("undo", "ws")
-    assert box.changes() == ["A door", "A earlier", "M src/app.py"]
+    assert {"A door", "A earlier", "A large", "M src/app.py"} <= set(box.changes())
 
 
 def test_the_next_daemon_recovers_before_it_answers(box):

@@ -3,6 +3,7 @@
 import os
 
 import pytest
+from model import Model
 
 pytestmark = pytest.mark.mount
 
@@ -41,6 +42,48 @@ def test_through_a_mount_it_is_live_and_one_step(box):
         "second",
     ]
     assert sorted(os.listdir(box.project)) == ["README.md", "docs", "src"]
+
+
+@pytest.mark.usefixtures("inside")
+def test_the_model_holds_in_mounts(box):
+    Model(box, "nfs", seed=0).run(steps=40)
+
+
+def test_the_readmes_first_lines_mount_and_a_venv_there_is_its_own(box):
+    box.host("echo readme > README.md; /usr/bin/python3 -m venv --without-pip .venv")
+    script = box.project / ".venv/bin/where"
+    script.write_text(f"#!{box.project}/.venv/bin/python\nimport sys; print(sys.prefix)\n")
+    script.chmod(0o755)
+    box.options["cwd"] = box.project
+    mount(box, ".", "ws/base")
+    assert box.sandfs("fork", "ws/base", "ws/try").stderr == ""
+    box.stack.callback(box.sandfs, "unmount", "ws/try", status=None)
+    assert box.host("stat -f -c %T .; echo idea >> README.md; .venv/bin/where", "ws/try") == (
+        f"nfs\n{box.project}/ws/try/.venv\n"
+    )
+    assert "+idea" in box.sandfs("diff", "ws/try").stdout
+    assert box.sandfs("apply", "ws/try").stdout == "M README.md\n"
+
+
+def test_a_mount_and_a_copy_of_one_workspace_stay_in_step(box):
+    box.create()
+    mount(box, "ws", "./mnt")
+    mount(box, "ws", "--via", "copy", "./copy")
+    box.host("echo mount > one", "mnt")
+    box.host("echo copy > two", "copy")
+    box.until(lambda: (box.dir / "copy/one").exists() and (box.dir / "mnt/two").exists())
+    box.until(lambda: box.host("cat copy/one mnt/two", ".") == "mount\ncopy\n")
+
+
+def test_a_started_sandbox_in_a_mount_keeps_its_processes(box):
+    box.create()
+    mount(box, "ws", "./mnt")
+    assert box.json("start", "ws")["via"] == "nfs"
+    box.run("sleep 600 >/dev/null 2>&1 & echo shared > /tmp/note")
+    assert box.out("cat /tmp/note | tee new") == box.host("cat new", "mnt") == "shared\n"
+    assert len(box.sleepers()) == 1
+    box.sandfs("stop", "ws")
+    assert box.sleepers() == []
 
 
 def test_ephemeral_under_mount_all(box):

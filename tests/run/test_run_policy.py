@@ -98,14 +98,12 @@ def test_two_additions_to_an_append_only_file_erase_neither(box, via):
     run = box.pause("echo run >> logs/a.log")
     box.edit("echo door >> logs/a.log")
     run.finish(status=None)
-    text = box.read("logs/a.log")
-    assert text.startswith("1\ndoor\n")
-    assert "run" in text or run.process.returncode != 0
+    assert box.read("logs/a.log") == "1\nrun\ndoor\n"
 
 
 def test_a_policy_that_is_set_during_the_run_holds(box, via):
     box.create(FILES)
-    run = box.pause("echo x > README.md; echo > new")
+    run = box.pause("echo > new", "echo x > README.md")
     box.sandfs("policy", "ws", "--read-only", "README.md")
     run.finish(status=1)
     assert box.changes() == ["A new"]

@@ -5,6 +5,7 @@ import errno
 import pickle
 import signal
 import sys
+import threading
 
 import pytest
 import sandfs
@@ -166,19 +167,62 @@ def test_many_at_once(place):
     asyncio.run(main())
 
 
-def test_writes_meanwhile_are_merged_or_reported(box, place):
+def test_writes_meanwhile_are_seen_both_ways(box, place):
     async def main():
         async with await make(place) as ws:
-            script = "sed -i s/one/ONE/ src/app.py; echo run > README.md; sleep 600 || :"
+            script = "sed -i s/one/ONE/ src/app.py; sleep 600 || :; tail -n 1 src/app.py"
             task = asyncio.ensure_future(ws.run(sh(script)))
             await asyncio.to_thread(box.until, box.sleepers)
-            await ws.write("/src/app.py", LINES + "six\n")
-            await ws.write("/README.md", "door\n")
+            await ws.write("/src/app.py", await ws.read_text("/src/app.py") + "six\n")
             box.end_sleepers()
-            assert paths((await task).conflicts) == ["/README.md"]
+            assert ((await task).stdout, task.result().conflicts) == ("six\n", [])
             assert await ws.read_text("/src/app.py") == LINES.replace("one", "ONE") + "six\n"
 
     asyncio.run(main())
+
+
+def test_output_is_bounded_and_says_so(ws):
+    ran = ws.run(["seq", "100000"], max_output=1000)
+    assert ran.stdout.startswith("1\n2\n") and ran.stdout.endswith("100000\n")
+    assert len(ran.stdout) < 1100 and "587895 bytes left out" in ran.stdout
+    assert "stdout was cut" in ran.notes[0]
+    assert len(ws.run(sh("head -c 70M /dev/zero")).stdout) < (64 << 20) + 100
+
+
+def test_a_path_that_a_program_printed_is_understood(ws):
+    for own in [ws, sandfs.Workspace()]:
+        own.write("/sub/a", "a")
+        root = own.run(sh("ln -s $PWD/sub/a link; pwd")).stdout.strip()
+        assert own.read("/link") == own.read(f"{root}/sub/a") == b"a"
+        assert own.run(["pwd"], cwd=f"{root}/sub").stdout == f"{root}/sub\n"
+        own.write(f"{root}/sub/b", "b")
+        assert paths(own.changes(paths=f"{root}/sub")) == ["/sub/a", "/sub/b"]
+
+
+def test_a_slow_source_is_read_in_parallel_and_a_failure_is_a_warning(box, via):
+    together = threading.Barrier(8, timeout=60)
+
+    class Tickets:
+        def list(self, path):
+            return [sandfs.DirEntry(f"T{n}", size=2) for n in range(9)]
+
+        def read(self, path):
+            if path == "/T8":
+                raise PermissionError("restricted")
+            if path not in seen:
+                seen.add(path)
+                together.wait()
+            return "{}"
+
+    seen = set()
+    with sandfs.Workspace() as ws:
+        ws.mount("/t", Tickets())
+        for _ in range(2):
+            ran = ws.run(sh("cat t/*"), via=via)
+            assert (
+                ran.stdout == "{}" * 8 and "/t/T8" in ran.notes[0] and "restricted" in ran.notes[0]
+            )
+        assert ws.changes() == []
 
 
 def test_cancelling_kills_the_command_and_drops_its_changes(box, place):

@@ -131,13 +131,49 @@ def test_a_tree_deeper_than_a_path_can_be(box):
     assert box.read("kept") == box.out("cat kept") == "kept\n"
 
 
-def test_renaming_a_base_directory(box, via):
+def test_renaming_a_base_directory(box, anyone):
     box.create()
-    ran = box.run(f"""{sys.executable} -c 'import os; os.rename("src", "new")'""", status=None)
-    if via == "overlay":
-        assert "Invalid cross-device link" in ran.stderr
-        box.run("mv src new")
+    box.run("""python3 -c 'import os; os.rename("src", "new")'""")
     assert box.edit("find new -type f | sort; test ! -e src") == "new/app.py\nnew/lib/util.py\n"
+
+
+def test_a_directory_that_is_renamed_keeps_its_modes_and_times(box, ordinary):
+    box.create(
+        PROJECT
+        + "chmod 555 src/lib; touch -d 2001-02-03 src/lib src/app.py; git init -q; git add ."
+    )
+    script = "stat -c '%n %a %y' lib lib/util.py app.py"
+    assert box.out(f"echo > src/own; git mv src docs/moved; ls -A; cd docs/moved; {script}") == (
+        ".git\nREADME.md\ndocs\n" + box.host(script, "project/src")
+    )
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        "mv src/app.py src/new.py",
+        "cp src/app.py src/new.py; rm src/app.py",
+        "mv src/app.py src/new.py; sed -i s/one/ONE/ src/new.py",
+        "mv src moved",
+    ],
+)
+def test_a_rename_is_a_rename_in_a_merge(box, move):
+    box.create()
+    box.sandfs("fork", "ws", "other")
+    box.run(move)
+    new = "moved/app.py" if "moved" in move else "src/new.py"
+    renamed = {it["path"]: it.get("renamed_from") for it in box.json("changes", "ws")}
+    assert renamed[f"/{new}"] == "/src/app.py"
+    box.run("echo six >> src/app.py; echo beside > src/lib/beside", ws="other")
+    box.sandfs("merge", "ws", "other")
+    assert box.out(f"tail -n 1 {new}; cat $(dirname {new})/lib/beside") == "six\nbeside\n"
+
+
+def test_a_renamed_file_outlives_the_sources_old_one(box):
+    box.create()
+    box.run("mv README.md renamed")
+    box.host("rm README.md")
+    assert box.read("renamed") == box.out("cat renamed") == "readme\n"
 
 
 def test_ephemeral_keeps_nothing(box):

@@ -7,6 +7,7 @@ import sys
 import zipfile
 
 import pytest
+import uv
 from listings import PROJECT
 
 CRATE = """
@@ -16,7 +17,7 @@ echo 'fn main() { println!("first"); }' > src/main.rs
 echo target > .gitignore
 """
 WHEEL = {
-    "tiny.py": "NAME = 'tiny'\n",
+    "tiny.py": "NAME = 'tiny'\ndef main(): print(NAME)\n",
     "tiny-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n",
     "tiny-1.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     "tiny-1.dist-info/RECORD": "",
@@ -43,9 +44,7 @@ def test_a_built_cargo_project_rebuilds_nothing_in_a_fork(box, via):
 
 def test_pip_install_in_a_fork_leaves_the_parents_venv(box):
     box.create(PROJECT + "echo .venv > .gitignore")
-    with zipfile.ZipFile(box.project / "tiny-1-py3-none-any.whl", "w") as wheel:
-        for name, text in WHEEL.items():
-            wheel.writestr(name, text)
+    write_wheel(box.project)
     box.run(f"{sys.executable} -m venv --without-pip .venv")
     box.sandfs("fork", "ws", "other")
     before = box.seen(times=True)
@@ -71,3 +70,48 @@ def test_git_is_clean_and_commits(box, via, anyone):
     assert box.out(script, ws="other") == box.out(script, ws="other") == "Second\nFirst\n"
     assert box.out("git log --format=%s") == "First\n"
     assert box.real(times=True) == source
+
+
+def write_wheel(folder):
+    with zipfile.ZipFile(folder / "tiny-1-py3-none-any.whl", "w") as wheel:
+        for name, text in WHEEL.items():
+            wheel.writestr(name, text)
+        wheel.writestr("tiny-1.dist-info/entry_points.txt", "[console_scripts]\ntiny = tiny:main\n")
+
+
+def test_uv_and_uvx_keep_their_state_out_of_the_users_home(box, ordinary):
+    box.create(PROJECT + "echo .venv > .gitignore")
+    write_wheel(box.project)
+    shutil.copy(uv.find_uv_bin(), box.dir / "uv")
+    box.env |= {"UV_OFFLINE": "1", "UV_NO_INDEX": "1", "UV_FIND_LINKS": str(box.project)}
+    assert (
+        box.out(
+            "~/uv tool run -q tiny; ~/uv tool install -q tiny; ~/uv venv -q; ~/uv pip install -q tiny"
+        )
+        == "tiny\n"
+    )
+    box.sandfs("fork", "ws", "other")
+    assert box.out("~/.local/bin/tiny; .venv/bin/tiny", ws="other") == "tiny\ntiny\n"
+    assert not (box.dir / ".cache").exists() and not (box.dir / ".local").exists()
+
+
+def test_npm_keeps_its_cache_between_commands(box, ordinary):
+    box.create(
+        """mkdir part; echo '{"name": "part", "version": "1.0.0"}' > part/package.json; echo {} > package.json"""
+    )
+    box.env |= {
+        "PATH": f"{os.path.dirname(shutil.which('npm'))}:{os.defpath}",
+        "npm_config_offline": "true",
+    }
+    box.run("npm pack --silent ./part; npm install --silent --no-audit ./part-1.0.0.tgz")
+    box.run("test -e node_modules/part/package.json; test -d ~/.npm/_cacache/content-v2")
+    assert not (box.dir / ".npm").exists()
+
+
+def test_pnpm_is_told_the_store_that_the_packages_came_from(box):
+    box.create(
+        """mkdir node_modules; echo 'storeDir: /disk/pnpm store/v10' > node_modules/.modules.yaml"""
+    )
+    assert box.out("echo $pnpm_config_store_dir") == "/disk/pnpm store\n"
+    box.edit("""printf '{\\n  "storeDir": "/other/v11",\\n}' > node_modules/.modules.yaml""")
+    assert box.out("echo $pnpm_config_store_dir") == "/other\n"

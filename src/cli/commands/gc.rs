@@ -9,7 +9,7 @@ use crate::{
     daemon::request::{Collect, DropToolState, HomeUsage, MeasureHome},
 };
 
-pub(super) const WORTH_SAYING: u64 = 1 << 20;
+const WORTH_SAYING: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -19,6 +19,11 @@ pub(in crate::cli) struct Args {
     /// Also free what commands have written in your home directory, such as package downloads
     #[arg(long)]
     drop_tools: bool,
+}
+
+/// Whether the home holds much beside the store.
+pub(super) fn is_worth_saying(usage: &HomeUsage) -> bool {
+    usage.total() - usage.store - usage.other >= WORTH_SAYING
 }
 
 /// What the home holds, in one line.
@@ -42,10 +47,11 @@ impl Args {
             (earlier.layers + earlier.tools).saturating_sub(usage.layers + usage.tools);
         let freed = before.saturating_sub(after) + beside_store;
         if cx.json {
-            let home = serde_json::Value::from_iter(usage.parts());
-            return Ok(output::json(
-                json!({ "before": before, "after": after, "freed": freed, "home": home }),
-            )?);
+            let mut described = json!({ "before": before, "after": after, "freed": freed });
+            if is_worth_saying(&earlier) {
+                described["home"] = usage.parts().into_iter().collect();
+            }
+            return Ok(output::json(described)?);
         }
         let (freed, after) = (output::size(freed), output::size(after));
         let undo = match for_undo {
@@ -53,7 +59,7 @@ impl Args {
             bytes => format!(", of which --drop-undo would free about {}", output::size(bytes)),
         };
         output::lines([format_args!("freed {freed}; the store holds {after}{undo}")])?;
-        if usage.total() - usage.store >= WORTH_SAYING {
+        if is_worth_saying(&usage) {
             output::lines([describe(&usage)])?;
         }
         Ok(())

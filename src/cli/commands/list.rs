@@ -68,7 +68,7 @@ impl Whereabouts {
     }
 
     pub fn entry(&self, summary: &Summary) -> Value {
-        json!({
+        let mut entry = json!({
             "name": summary.name,
             "parent": summary.parent,
             "sources": summary.sources,
@@ -77,9 +77,15 @@ impl Whereabouts {
             "bytes": summary.bytes,
             "created": output::time(summary.created),
             "policy": report::policy(&summary.policy),
-            "copies": self.copies_of(summary).iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>(),
-            "sandboxes": self.sandboxes_of(summary).into_iter().map(ps::sandbox_json).collect::<Vec<_>>(),
-        })
+        });
+        let (copies, sandboxes) = (self.copies_of(summary), self.sandboxes_of(summary));
+        if !copies.is_empty() {
+            entry["copies"] = copies.iter().map(|dir| dir.to_string_lossy()).collect();
+        }
+        if !sandboxes.is_empty() {
+            entry["sandboxes"] = sandboxes.into_iter().map(ps::sandbox_json).collect();
+        }
+        entry
     }
 }
 
@@ -128,7 +134,7 @@ pub(super) fn run(cx: &mut Context) -> Result<()> {
     output::lines(output::table(&rows))?;
     whereabouts.copies.iter().filter(|it| it.is_lost).for_each(|it| output::note(it.note()));
     let usage = cx.ask(MeasureHome {})?;
-    if usage.total() - usage.store >= gc::WORTH_SAYING {
+    if gc::is_worth_saying(&usage) {
         output::note(gc::describe(&usage));
     }
     Ok(())

@@ -158,11 +158,9 @@ impl Args {
             }
         };
         if cx.json {
-            let via = if share.is_some() { MountVia::Nfs } else { MountVia::Copy };
-            let mut described =
-                share.map_or_else(|| json!({ "name": name }), |it| it.describe(System::THIS, &dir));
+            let copy = || json!({ "name": name, "via": MountVia::Copy.name() });
+            let mut described = share.map_or_else(copy, |it| it.describe(System::THIS, &dir));
             output::set_path(&mut described, "dir", dir.as_os_str().as_encoded_bytes());
-            described["via"] = via.name().into();
             return Ok(output::json(described)?);
         }
         Ok(output::lines([format_args!("{name} is mounted at {}", shown(&dir))])?)

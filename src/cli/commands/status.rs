@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use sandfs_core::{ChangeKind, Scope};
+use sandfs_core::{ChangeKind, ErrorKind, Scope};
 use serde_json::json;
 
 use super::{list::Whereabouts, ps};
@@ -23,7 +23,12 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let query = Query { name: name.clone(), scope: Scope::Reviewable, ..Query::default() };
-        let found = cx.ask(ListChanges { query })?;
+        // On a full disk, the warnings say what could not be taken in.
+        let found = match cx.client()?.ask(ListChanges { query }) {
+            Err(error) if error.kind() == ErrorKind::NoSpace => None,
+            found => Some(found?),
+        };
+        let (is_known, found) = (found.is_some(), found.unwrap_or_default());
         let Condition { mappings, conflicts, is_applying, policy, warnings, .. } =
             cx.ask(Examine { name: name.clone() })?;
         let summary = cx.ask(Describe { name: name.clone() }).or_else(|error| {
@@ -53,7 +58,7 @@ impl Args {
             };
             entry["mappings"] = mappings.iter().map(describe).collect();
             entry["options"] = summary.offer.map(flags::words).unwrap_or_default().into();
-            entry["changes"] = counts.collect();
+            entry["changes"] = is_known.then(|| counts.collect::<serde_json::Value>()).into();
             entry["conflicts"] = conflicts.iter().map(report::conflict).collect();
             entry["unfinished_apply"] = is_applying.into();
             entry["warnings"] = warnings.into();
@@ -78,7 +83,8 @@ impl Args {
             let running = sandbox.processes.iter().filter(|it| it.state.status().is_none());
             rows.extend(running.map(|it| ("running", format!("{}  {}", it.id, it.command))));
         }
-        rows.push(("changes", if counts.is_empty() { "none".into() } else { counts.join(", ") }));
+        let none = if is_known { "none" } else { "unknown" };
+        rows.push(("changes", if counts.is_empty() { none.into() } else { counts.join(", ") }));
         rows.extend(
             conflicts
                 .iter()

@@ -20,7 +20,7 @@ use crate::{
 /// A smaller file is appended to a segment, which costs less than a file of its own to sync.
 const WORTH_ADOPTING: u64 = 1 << 20;
 /// An adopted file keeps two descriptors open until the store is synced.
-const ADOPTIONS_PER_SYNC: usize = 64;
+const ADOPTIONS_PER_SYNC: usize = 32;
 
 /// What a checkout has at one path.
 #[derive(Clone, Debug)]

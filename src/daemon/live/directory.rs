@@ -18,6 +18,7 @@ use super::{
     Followed, Layer, Live, Populated,
     access::Access,
     export::{Exporter, at_risk, remove_unchanged},
+    reserve,
     scan::{Dirty, Found, Scanner},
     stats::{Entry, Identity, NodeType, Origin, Stat, StatCache},
     wait,
@@ -341,7 +342,6 @@ impl Directory {
 
     /// Whether the store's disk has too little room for a copy of what waits to be imported.
     pub(super) fn is_cramped(&self) -> bool {
-        const MARGIN: u64 = 32 << 20;
         let Some(space) = self.setup.workspace.space().ok().filter(|it| it.total > 0) else {
             return false;
         };
@@ -349,7 +349,7 @@ impl Directory {
         let size = |path| {
             access.stat(path).ok().flatten().filter(|it| !it.is_sparse).map_or(0, |it| it.size)
         };
-        self.dirty.keys().map(size).fold(MARGIN, u64::saturating_add) > space.free
+        self.dirty.keys().map(size).fold(reserve::LOW, u64::saturating_add) > space.free
     }
 
     /// Writes nothing more to a sandbox's directory that has ended, unless it can become a layer.
@@ -574,18 +574,18 @@ impl Directory {
     pub(super) fn explain(&self, error: &Error) -> Error {
         let name = self.setup.workspace.name().unwrap_or_else(|| "WS".into());
         let is_full = error.kind() == ErrorKind::NoSpace;
-        let advice = match self.setup.layout {
-            _ if !is_full => String::new(),
-            Layout::Copy { identity: Some(_) } => "; free some space, or remove files there".into(),
-            _ => {
-                format!("; free some space, or give them up with \"sandfs stop {name} --discard\"")
+        let why = match self.setup.layout {
+            _ if !is_full => error.to_string(),
+            Layout::Copy { identity: Some(_) } => {
+                "the home's disk is full; free some space, or remove files there".into()
             }
+            _ => format!(
+                "the home's disk is full; free some space, or give them up with \"sandfs stop {name} --discard\""
+            ),
         };
-        let message = format!(
-            "cannot take in the changes of {} yet: {error}. They stay in {}{advice}",
-            self.setup.name,
-            shown(&self.setup.files)
-        );
+        let (whose, place) = (&self.setup.name, shown(&self.setup.files));
+        let message =
+            format!("cannot take in the changes of {whose} yet, so they stay in {place}: {why}");
         Error::new(if is_full { ErrorKind::NoSpace } else { ErrorKind::Io }, message)
     }
 }

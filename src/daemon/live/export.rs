@@ -116,13 +116,15 @@ impl Exporter<'_> {
 
     /// What programs find at a path, which is nothing behind a symlink.
     fn shown(&mut self, path: &WorkspacePath) -> Result<Option<Stat>, Failure> {
-        self.check(path)?;
-        for dir in Vec::from_iter(path.ancestors().skip(1)).iter().rev() {
-            if self.shown.stat(dir)?.is_none_or(|it| it.kind != NodeType::Dir) {
-                return Ok(None);
+        let mut found = None;
+        for above in Vec::from_iter(path.ancestors()).iter().rev() {
+            found = self.shown.stat(above)?.filter(|it| above == path || it.kind == NodeType::Dir);
+            if found.is_none() {
+                break;
             }
         }
-        Ok(self.shown.stat(path)?)
+        // Afterwards, so that the result is known to hold nothing that is not imported.
+        self.check(path).map(|()| found)
     }
 
     /// Has the cache describe a path that was just written, and the directories above it.
@@ -212,17 +214,21 @@ impl Exporter<'_> {
     }
 
     /// Replaces a file's content in place. Returns `false` if the file cannot be opened for that.
-    fn overwrite(&mut self, path: &WorkspacePath, attr: &Attr) -> Result<bool, Failure> {
+    fn overwrite(
+        &mut self,
+        path: &WorkspacePath,
+        before: &Stat,
+        attr: &Attr,
+    ) -> Result<bool, Failure> {
         // What cannot be read must not cost the directory the version that it has.
         super::wait(self.state.view().nodes().read(attr.ino, 0, 1))?;
-        let before = self.shown.stat(path)?;
         let host = self.shown.host(path)?;
         let Ok(mut file) = File::options().write(true).open(&host) else { return Ok(false) };
         // Programs that open the file now wait, so no write of theirs is lost between the check
         // and the end of this one.
         system::hold_off_openers(&file);
         let now = Stat::from(&file.metadata()?);
-        if before.is_none_or(|it| (it.size, it.mtime) != (now.size, now.mtime)) {
+        if (before.size, before.mtime) != (now.size, now.mtime) {
             self.dirty.entry(path.clone()).or_default();
             return Err(Failure::Changed);
         }
@@ -302,7 +308,11 @@ impl Exporter<'_> {
                 // A name that the workspace does not know of must keep the old content.
                 let has_same_names = stat.links.max(1) == attr.links;
                 let is_file = (stat.kind, attr.kind) == (NodeType::File, Kind::File);
-                if is_file && has_same_names && !self.is_final && self.overwrite(path, attr)? {
+                if is_file
+                    && has_same_names
+                    && !self.is_final
+                    && self.overwrite(path, &stat, attr)?
+                {
                     let others = update.links.iter().filter(|it| *it != path);
                     for other in others {
                         if self.cache.get(other).is_some_and(|it| it.stat.identity == stat.identity)

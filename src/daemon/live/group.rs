@@ -11,7 +11,7 @@ use sandfs_core::{
 };
 use tokio::sync::{Mutex, Notify};
 
-use super::{Directory, Live, directory::Occasion, key_of};
+use super::{Directory, Live, directory::Occasion, key_of, reserve};
 
 /// How often an export is tried again after importing what was in its way.
 const ROUNDS: usize = 4;
@@ -52,6 +52,11 @@ enum Import {
 impl Members {
     fn find(&mut self, number: u64) -> Option<&mut Directory> {
         self.all.iter_mut().find(|it| it.number == number).map(|it| &mut it.directory)
+    }
+
+    /// Has a directory be imported after the others, so that its conflicts with them are its own.
+    fn put_last(&mut self, number: u64) {
+        self.all.sort_by_key(|it| it.number == number);
     }
 
     fn drop_lost(&mut self) {
@@ -269,6 +274,7 @@ impl Handle {
     pub async fn end_command(&self, id: &str) -> Result<Returned> {
         let (number, id) = (self.number, id.to_owned());
         let end = move |live: &Arc<Live>, members: &mut Members| {
+            members.put_last(number);
             members.find(number).into_iter().for_each(|it| it.prefer_command(&id));
             let synced = members.sync(live, &Import::Everything, false);
             let returned = members.find(number).map(|it| it.end_command(&id));
@@ -296,6 +302,11 @@ impl Handle {
         let number = self.number;
         let close = move |live: &Arc<Live>, members: &mut Members| {
             members.drop_lost();
+            for other in members.all.iter_mut().filter(|it| it.number != number) {
+                other.directory.poll();
+                import_making_room(live, &mut other.directory, Occasion::Ordinary)
+                    .unwrap_or_else(|error| tracing::warn!("{error}"));
+            }
             let Some(directory) = members.find(number) else { return Ok(None) };
             directory.rescan();
             directory.poll();
@@ -308,6 +319,9 @@ impl Handle {
                 true => Occasion::Last,
                 false => Occasion::Ordinary,
             };
+            if occasion == Occasion::LastOnFullDisk {
+                live.layers.folder(live).iter().for_each(|dir| reserve::release(dir));
+            }
             if is_final {
                 directory.stop_exporting(occasion == Occasion::Last);
             }

@@ -12,6 +12,7 @@ mod export;
 mod group;
 mod layers;
 mod populate;
+pub(crate) mod reserve;
 mod scan;
 mod source_watch;
 mod stats;

@@ -120,6 +120,11 @@ impl RunFolder {
         let _ = File::open(self.path(BUSY)).and_then(|lock| lock.lock());
     }
 
+    /// The file that whoever made the folder keeps locked.
+    pub fn open_claim(&self) -> io::Result<File> {
+        File::open(self.path(WANTED))
+    }
+
     pub fn ask_to_stop(&self) {
         let _ = File::create(self.path(STOP));
     }

@@ -207,6 +207,8 @@ pub struct Stage {
     port: Option<u16>,
     /// Whether what a command leaves running stays.
     is_lasting: bool,
+    /// Whether its processes go on when the host has died, as they do for a saved workspace.
+    outlives_host: bool,
     notes: Vec<String>,
 }
 

@@ -95,8 +95,9 @@ pub struct Stopped {
 }
 
 impl RunFolder {
-    pub(super) fn has_report(&self) -> bool {
-        self.path(REPORT).metadata().is_ok_and(|it| it.len() > 0)
+    /// Whether the command itself has ended. What it left may still be running.
+    pub(super) fn has_ended(&self) -> bool {
+        !self.is_busy() || self.path(REPORT).metadata().is_ok_and(|it| it.len() > 0)
     }
 
     fn state(&self) -> ProcessState {

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::daemon::{
     cannot,
-    live::{Directory, Handle, Layer, Layout, Setup},
+    live::{Directory, Handle, Layer, Layout, Setup, remove_tree, reserve},
     service::Service,
     system,
 };
@@ -33,8 +33,10 @@ pub(super) const COMMAND: &str = "command";
 pub(super) const FILES: &str = "files";
 /// Takes what is written to the home directory.
 pub(super) const TOOLS: &str = "tools";
-/// Tells the init process to outlive its host.
+/// Tells a later daemon that the sandbox lasts until it is stopped.
 pub(super) const STARTED: &str = "started";
+/// Tells the init process to outlive its host, also while no command runs.
+pub(super) const HELD: &str = "held";
 /// Where a workspace appears that has no folder at its root.
 const DEFAULT_ROOT: &str = "/workspace";
 
@@ -255,6 +257,7 @@ impl Builder<'_> {
         let (Self { runs, workspace, terms, .. }, folder) = (self, claim.folder.clone());
         let (began, mapped) = (Timestamp::now(), folders(workspace)?);
         workspace.flush_all().await?;
+        reserve::restock(&runs.live.layers.folder(&runs.live)?);
         let source = mapped.iter().find(|it| it.0.is_root()).map(|it| (it.1.clone(), it.2));
         let anchor = format!("{}@.{}", workspace.name().unwrap_or_default(), folder.id());
         let usual_root = source.as_ref().map_or(Path::new(DEFAULT_ROOT), |it| &it.0).to_owned();
@@ -318,6 +321,7 @@ impl Builder<'_> {
                 .into(),
             port: self.ports.as_ref().map(|it| it.first),
             is_lasting: false,
+            outlives_host: self.service.is_some(),
             notes: staged.as_mut().map(|it| std::mem::take(&mut it.notes)).unwrap_or_default(),
         };
         let record = Record {
@@ -442,6 +446,11 @@ impl Sandbox {
     }
 
     pub async fn note_lifetime(&self) {
+        let held = self.folder.path(HELD);
+        let _ = match self.is_lasting() && self.record.saved.is_some() {
+            true => File::create(held).map(drop),
+            false => std::fs::remove_file(held),
+        };
         if let Some(directory) = &self.directory {
             directory.set_lasting(self.is_lasting()).await;
         }
@@ -454,6 +463,12 @@ impl Sandbox {
         let _ = std::fs::remove_file(self.folder.path(STARTED));
         if let Some(init) = self.init.take() {
             blocking(move || Ok(init.end())).await?;
+        }
+        let folder = self.folder.clone();
+        if system::free_space(&folder.0).is_ok_and(|free| free < reserve::LOW) {
+            // The workspace's files need the room more than temporary files and downloads do.
+            let spare = ["tmp", "var-tmp", TOOLS].map(|name| folder.path(name));
+            blocking(move || Ok(spare.map(|dir| remove_tree(&dir)))).await?;
         }
         let Some(handle) = self.directory.clone() else {
             let flushed =

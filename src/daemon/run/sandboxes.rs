@@ -199,8 +199,7 @@ impl Runs {
         let (runs, service) = (self.clone(), service.cloned());
         tokio::spawn(async move {
             while runs.attended.lock().contains_key(&folder.id()) {
-                let has_ended = !folder.is_busy() || folder.has_report();
-                if !folder.is_wanted() && has_ended {
+                if !folder.is_wanted() && folder.has_ended() {
                     let ended =
                         runs.end(service.as_ref(), &folder.id(), !folder.is_discarded()).await;
                     return ended.map_or_else(|error| tracing::warn!("{error}"), drop);
@@ -208,6 +207,25 @@ impl Runs {
                 tokio::time::sleep(TICK).await;
             }
         });
+    }
+
+    /// Ends the workspace's commands whose clients have gone, so that the next does not join them.
+    async fn end_abandoned(self: &Arc<Self>, service: Option<&Arc<Service>>, key: WorkspaceKey) {
+        let ids = Vec::from_iter(
+            self.attended.lock().iter().filter(|it| *it.1 == key).map(|it| it.0.clone()),
+        );
+        for folder in
+            ids.iter().map(|id| RunFolder::at(self.home(), id)).filter(|it| !it.is_wanted())
+        {
+            let began = Instant::now();
+            while !folder.has_ended() && began.elapsed() < 10 * TICK {
+                tokio::time::sleep(TICK / 20).await;
+            }
+            if folder.has_ended() {
+                let ended = self.end(service, &folder.id(), !folder.is_discarded()).await;
+                ended.map_or_else(|error| tracing::warn!("{error}"), drop);
+            }
+        }
     }
 
     /// Finds or makes a sandbox, and counts the command in.
@@ -242,6 +260,7 @@ impl Runs {
             workspace.check_current().map_err(|error| error.advised("a run can be ephemeral"))?;
         }
         self.sweep();
+        self.end_abandoned(service, key_of(workspace)).await;
         let (slot, purpose) = (self.slot(key_of(workspace)), terms.start.purpose);
         let mut all = slot.lock().await;
         while let Some(dead) = all.iter().position(|it| !it.is_closing && it.has_died()) {

@@ -6,6 +6,7 @@ use sandfs_core::{Result, blocking};
 
 use super::Service;
 use crate::daemon::{
+    live::reserve,
     request::{HomeUsage, MeasureHome},
     system,
 };
@@ -29,6 +30,7 @@ impl Service {
         blocking(move || {
             let of = |dir: &Path| bytes_under(dir, None);
             let log = home.log().metadata().map_or(0, |it| system::allocated(&it));
+            let reserve = layers.as_ref().and_then(|it| it.0.join(reserve::NAME).metadata().ok());
             Ok(HomeUsage {
                 store: of(&home.store()),
                 cache: of(&home.cache()),
@@ -36,7 +38,7 @@ impl Service {
                 layers: layers.as_ref().map_or(0, |it| it.1),
                 sandboxes: bytes_under(&home.runs(), layers.as_ref().map(|it| &*it.0)),
                 tools: of(&home.tools()),
-                other: of(&home.copies()) + log,
+                other: of(&home.copies()) + log + reserve.map_or(0, |it| system::allocated(&it)),
             })
         })
         .await

@@ -183,6 +183,14 @@ pub(crate) fn free_space(dir: &Path) -> io::Result<u64> {
     Ok(if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) })
 }
 
+/// Gives an empty file `len` bytes of the disk. Only Linux keeps files without copying, and needs that.
+pub(crate) fn allocate(file: &File, len: u64) -> io::Result<()> {
+    match cfg!(target_os = "linux") {
+        true => Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, len)?),
+        false => Ok(()),
+    }
+}
+
 /// The bytes that a node takes on its disk.
 pub(crate) fn allocated(meta: &fs::Metadata) -> u64 {
     meta.blocks() * 512

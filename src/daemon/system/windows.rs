@@ -146,6 +146,10 @@ pub(crate) fn free_space(dir: &Path) -> io::Result<u64> {
     }
 }
 
+pub(crate) fn allocate(_: &File, _: u64) -> io::Result<()> {
+    Ok(())
+}
+
 pub(crate) fn allocated(meta: &fs::Metadata) -> u64 {
     meta.len()
 }

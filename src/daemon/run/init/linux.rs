@@ -17,7 +17,7 @@ use rustix::{
 use super::{Layout, Ready, Refusal, mounts};
 use crate::daemon::{
     frame,
-    run::{folder::RunFolder, sandbox::STARTED},
+    run::{folder::RunFolder, sandbox::HELD},
     system,
 };
 
@@ -94,7 +94,7 @@ fn lead(no_network: bool, is_root: bool) -> io::Result<()> {
 
     let _ = io::stdin().read_to_end(&mut Vec::new());
     let folder = RunFolder(system::path_of_open(&own));
-    while folder.path(STARTED).exists() {
+    while folder.path(HELD).exists() {
         std::thread::sleep(Duration::from_secs(5));
     }
     // A command that was just admitted has not locked the folder yet.

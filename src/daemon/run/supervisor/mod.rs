@@ -96,6 +96,8 @@ fn probe_rules() -> Result<(), String> {
 /// Decides which signal a command is due, from its time limit and what its folder asks.
 struct Orders<'a> {
     folder: &'a RunFolder,
+    /// A file that the host keeps locked, if the command must end with the host.
+    host: Option<File>,
     /// Whether it must end when its client has gone.
     needs_client: bool,
     deadline: Option<Instant>,
@@ -107,6 +109,7 @@ impl Orders<'_> {
     /// A signal to send now, with whether it is for all that the command started too.
     fn next(&mut self) -> Option<(i32, bool)> {
         if self.asked_to_end.is_some_and(|it| it.elapsed() > GRACE)
+            || self.host.as_ref().is_some_and(|lock| lock.try_lock_shared().is_ok())
             || (self.needs_client && !self.folder.is_wanted())
         {
             return Some((KILL, true));
@@ -137,6 +140,8 @@ fn await_recorder(thread: std::thread::JoinHandle<()>) {
 /// The open files by which a supervisor tells how its command ended.
 struct Reporter {
     file: File,
+    /// See [`Orders::host`].
+    host: Option<File>,
     /// Set where the client must go on while the supervisor stays.
     announcer: Option<Announcer>,
 }
@@ -246,6 +251,7 @@ impl Plan {
         let deadline = self.time_limit.and_then(|limit| Instant::now().checked_add(limit));
         let mut orders = Orders {
             folder,
+            host: reporter.host.take(),
             needs_client: !self.is_detached,
             deadline,
             asked_to_end: None,
@@ -344,7 +350,11 @@ pub(crate) fn run(words: &[OsString]) -> Result<ExitCode> {
         Ok((locks, File::create(folder.path(REPORT))?))
     };
     let (locks, file) = open().map_err(cannot::<io::Error>(format!("use {}", shown(&folder.0))))?;
-    let (mut reporter, mut command) = (Reporter { file, announcer }, Command::new(program));
+    let host = RunFolder(plan.stage.folder.to_path_buf())
+        .open_claim()
+        .ok()
+        .filter(|_| !plan.stage.outlives_host);
+    let (mut reporter, mut command) = (Reporter { file, host, announcer }, Command::new(program));
     command.args(args);
     let outcome = match folder.is_wanted() && !folder.is_stopping() {
         true => plan.confine_and_supervise(command, &mut reporter),

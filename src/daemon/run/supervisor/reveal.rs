@@ -8,7 +8,7 @@ use std::{
     ffi::OsStr,
     fs::{self, File},
     io::Read,
-    os::unix::{ffi::OsStrExt, fs::PermissionsExt},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -103,15 +103,16 @@ pub(super) fn programs(plan: &Plan, command: &Command, covered: &[(PathBuf, File
             revealer.show_program(dir.join("python"));
         }
     }
-    // A script for a shell may name a program anywhere in its text.
+    // A script for a shell may name an installed program anywhere in its text. Any other path there
+    // is more likely one that it wants to write.
     let is_break = |byte: &u8| byte.is_ascii_whitespace() || b"'\"=;&|()<>`".contains(byte);
     let words =
         command.get_args().flat_map(|word| word.as_bytes().split(is_break)).map(OsStr::from_bytes);
-    for path in words.map(Path::new) {
-        let found = revealer.original(path).and_then(|it| it.symlink_metadata().ok());
-        if found.is_some_and(|it| !it.is_dir() && it.permissions().mode() & 0o100 != 0) {
-            revealer.show_program(path.into());
-        }
+    let is_installed = |path: &&Path| path.parent().is_some_and(|dir| dir.ends_with("bin"));
+    for path in
+        words.map(Path::new).filter(is_installed).filter(|it| revealer.original(it).is_some())
+    {
+        revealer.show_program(path.into());
     }
     let own = [command.get_program(), ".venv/bin/python".as_ref(), "venv/bin/python".as_ref()];
     own.into_iter().for_each(|program| revealer.show_program(root.join(program)));
