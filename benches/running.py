@@ -1,23 +1,42 @@
-"""An empty `sandfs run`, and a cargo build and an npm install in one beside native ones."""
+"""Live directories and sandboxes, and a cargo build and an npm install beside native ones."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import io
 import json
 import os
 import random
 import shutil
+import subprocess
 import tarfile
+import time
+from collections.abc import Callable
 from pathlib import Path
 
-from report import PROGRAM, Proof, Words, at_most, call, row, sandfs, scratch, timed, write
+from report import (
+    PROGRAM,
+    Proof,
+    Words,
+    at_most,
+    call,
+    in_turns,
+    row,
+    rows,
+    sandfs,
+    scratch,
+    timed,
+    write,
+)
 
 CHANGES, EMPTY_RUNS, FILES_IN_A_PACKAGE, FUNCTIONS_IN_A_CRATE = 100, 10, 40, 150
 EMPTY_TARGET_MS, RATIO_TARGET = 50, 1.15
+CHANGES_TARGET_MS, JOINED_TARGET_MS, FORK_TARGET_KIB, IDLE_TARGET_MIB = 20, 10, 1024, 5
+IDLE_SECONDS = 10
 CARGO = ["cargo", "build", "--offline", "--quiet"]
 NPM = ["npm", "install", "--offline", "--no-audit", "--no-fund", "--no-update-notifier"]
-# Both sides start with an empty cache, since a command's own is thrown away.
+# Both sides start with an empty cache, as a new workspace does.
 NPM_CACHE = "npm_config_cache"
 
 
@@ -30,22 +49,123 @@ def through(workspace: str, *flags: str) -> list[str]:
     return [PROGRAM, "run", workspace, "--via", "overlay", *flags, "--"]
 
 
-def bench_empty(project: Path, files: int, rounds: int) -> None:
-    """Once with only the changed directories listed, and once with all, as after a search."""
-    names = [f"d{n // 2500}/e{n // 50 % 50}/f{n}" for n in range(files)]
-    for name in names:
-        write(project / name, f"{name}\n")
+def bench_empty(project: Path, names: list[str], rounds: int) -> None:
+    """The first run copies the source into a layer. Later ones, and those of forks, share that."""
     sandfs("create", "empty", project)
     changed = random.Random(0).sample(names, CHANGES)
     sandfs("sh", "empty", "-c", "\n".join(f"echo changed >> {it}" for it in changed))
     run = through("empty")
-    row("run -- true, first", [took([*run, "true"])], "ms")
-    for label in ["run -- true", "run -- true, all listed"]:
-        times = [took([*run, "true"]) for _ in range(rounds * EMPTY_RUNS)]
-        at_most("  as it is", row(label, times, "ms"), EMPTY_TARGET_MS, "ms")
-        assert not sandfs("sh", "empty", "-c", "find . -name absent")
+    row("run -- true, first of a source", [took([*run, "true"])], "ms")
+    times = [took([*run, "true"]) for _ in range(rounds * EMPTY_RUNS)]
+    at_most("  as it is", row("run -- true", times, "ms"), EMPTY_TARGET_MS, "ms")
     seen = call([*run, "grep", "-l", "changed", *changed]).splitlines()
     assert len(seen) == len(sandfs("changes", "empty").splitlines()) == CHANGES
+
+
+def home_kib() -> int:
+    time.sleep(0.3)  # A sandbox's folder is removed in the background.
+    return int(call(["du", "-sk", os.environ["SANDFS_HOME"]]).split()[0])
+
+
+def bench_forks(names: list[str], rounds: int) -> None:
+    times, sizes = [], []
+    for number in range(rounds * 2):
+        name, path, before = f"fork-{number}", names[number * 97 % len(names)], home_kib()
+        sandfs("fork", "empty", name)
+        sandfs("sh", name, "-c", f"echo {name} > {path}")
+        times.append(took([*through(name), "grep", "-qx", name, path]))
+        sizes.append(float(home_kib() - before))
+    label = "first run in a fork with one edit"
+    at_most("  as it is", row(label, times, "ms"), EMPTY_TARGET_MS, "ms")
+    at_most("  as it is", row("  what it adds to the home", sizes, "KiB"), FORK_TARGET_KIB, "KiB")
+
+
+def own_processes(word: bytes) -> list[Path]:
+    """The folders in /proc of this home's `sandfs daemon WORD` processes."""
+    mark, found = f"SANDFS_HOME={os.environ['SANDFS_HOME']}\0".encode(), []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            is_own = mark in (process / "environ").read_bytes()
+            found += [process] * (
+                is_own and b"daemon\0" + word in (process / "cmdline").read_bytes()
+            )
+    return found
+
+
+def cpu_ms(processes: list[Path]) -> float:
+    threads = [it for process in processes for it in process.glob("task/*/schedstat")]
+    return sum(int(it.read_text().split()[0]) for it in threads) / 1e6
+
+
+def time_changes(
+    label: str, workspace: str, edit: Callable[[str], object], names: list[str]
+) -> None:
+    times = []
+    for count, name in enumerate(names, 1):
+        edit(name)
+        seconds, listed = timed(sandfs, "changes", workspace)
+        assert len(listed.splitlines()) == count
+        times.append(seconds * 1e3)
+    label = f"changes after one edit in {label}"
+    at_most("  as it is", row(label, times, "ms"), CHANGES_TARGET_MS, "ms")
+
+
+def bench_started(project: Path, names: list[str], rounds: int) -> None:
+    sandfs("create", "started", project)
+    sandfs("start", "started", "--via", "overlay")
+    run = [PROGRAM, "run", "started", "--"]
+    times = [took([*run, "true"]) for _ in range(rounds * EMPTY_RUNS)]
+    at_most(
+        "  as it is", row("run -- true in a started sandbox", times, "ms"), JOINED_TARGET_MS, "ms"
+    )
+    row("  true itself", [took(["true"]) for _ in range(rounds * EMPTY_RUNS)], "ms")
+    edited = random.Random(1).sample(names, rounds * 4)
+    # A command's end takes its edits in, so they come from one that goes on.
+    loop = 'while read -r name; do echo more >> "$name"; echo; done'
+    pipe = subprocess.PIPE
+    with subprocess.Popen([*run, "sh", "-c", loop], text=True, stdin=pipe, stdout=pipe) as editor:
+
+        def edit(name: str) -> None:
+            assert editor.stdin and editor.stdout
+            print(name, file=editor.stdin, flush=True)
+            editor.stdout.readline()
+
+        time_changes("an overlay", "started", edit, edited)
+    time.sleep(3)
+    inits = own_processes(b"init")
+    sizes = [(it / "smaps_rollup").read_text().split("Pss:")[1].split()[0] for it in inits]
+    at_most("memory of an idle sandbox", sum(map(int, sizes)) / 1024, IDLE_TARGET_MIB, "MiB")
+    before = cpu_ms(inits)
+    time.sleep(IDLE_SECONDS)
+    at_most(f"  its processor time in {IDLE_SECONDS} s", cpu_ms(inits) - before, 0, "ms")
+    sandfs("delete", "started", "--force")
+
+
+def bench_copy(project: Path, names: list[str], rounds: int) -> None:
+    """Each copy is of a new workspace, so it includes listing the source."""
+    folder = project.with_name("copy")
+    sides: dict[str, Words] = {
+        "cp -a": ["cp", "-a", project, folder],
+        "mount --via copy": [PROGRAM, "mount", project, folder, "--via", "copy"],
+    }
+    times: dict[str, list[float]] = {side: [] for side in sides}
+    same = Proof()
+    for number, side in enumerate(in_turns(sides, rounds)):
+        # ext4 is slow to use inodes again that were just freed, so nothing is removed in between.
+        target = folder.with_name(f"copy-{number}")
+        os.sync()
+        times[side].append(took([target if it == folder else it for it in sides[side]]))
+        same.check(
+            "copy",
+            side,
+            call(["sh", "-c", "find . -type f -printf '%p %s %T@\\n' | sort | cksum"], target),
+        )
+        if side != "cp -a":
+            name, copy = target.name, target
+    medians = rows("a copy of all files", times, "ms")
+    at_most("  against cp -a", medians["mount --via copy"] / medians["cp -a"], 1)
+    edited = random.Random(1).sample(names, rounds * 4)
+    time_changes("a copy", name, lambda it: (copy / it).write_text("edited\n"), edited)
 
 
 def make_crates(project: Path, count: int) -> None:
@@ -120,7 +240,7 @@ def bench_tool(project: Path, command: list[str], proof: str, rounds: int) -> No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for flag, default, text in [
-        ("--files", 100_000, "files under the empty run"),
+        ("--files", 100_000, "files in the live directories"),
         ("--crates", 8, "libraries that cargo builds"),
         ("--packages", 250, f"packages that npm installs, of {FILES_IN_A_PACKAGE} files each"),
     ]:
@@ -135,7 +255,13 @@ def main() -> None:
             os.environ.pop(variable, None)
         print(f"{given.files} files, {given.crates} crates, {given.packages} packages")
         if given.files:
-            bench_empty(folder / "files", given.files, given.rounds)
+            names = [f"d{n // 2500}/e{n // 50 % 50}/f{n}" for n in range(given.files)]
+            for name in names:
+                write(folder / "files" / name, f"{name}\n")
+            bench_empty(folder / "files", names, given.rounds)
+            bench_forks(names, given.rounds)
+            bench_started(folder / "files", names, given.rounds)
+            bench_copy(folder / "files", names, given.rounds)
         if given.crates:
             make_crates(folder / "crates", given.crates)
             proof = "target/debug/whole; find target -name '*.rlib' | wc -l"

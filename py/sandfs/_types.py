@@ -342,7 +342,7 @@ class Ran(Completed):
 
 @dataclass(frozen=True)
 class ProcessInfo:
-    """A command in a sandbox. `status` is as a shell gives it, once all of the command has ended."""
+    """A command in a sandbox. Once it has ended, `status` is as a shell gives it."""
 
     id: str
     command: str

@@ -33,7 +33,8 @@ def test_many_runs_in_a_row_keep_the_stack_exact(box):
     box.create()
     box.host(PROJECT, "twin")
     for number in range(40):
-        script = f"rm -rf d{number % 3}; mkdir -p d{number % 3}/{number}; echo {number} | tee -a README.md > d{number % 3}/f"
+        top = f"d{number % 3}"
+        script = f"rm -rf {top}; mkdir -p {top}/{number}; echo {number} | tee -a README.md >{top}/f"
         (box.edit if number % 4 == 3 else box.run)(script)
         box.host(script, "twin")
     assert box.seen() == box.stored() == box.real("twin")

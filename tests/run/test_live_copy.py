@@ -172,7 +172,12 @@ def test_a_copy_that_is_lost_as_a_whole_is_detached(box, loss, has_daemon):
 
 def test_a_slow_removal_of_the_whole_copy_deletes_nothing(box):
     mount(box, script="for n in $(seq 200); do echo $n > $n; done")
-    slowly = "import os, time\nfor name in os.listdir('copy'): os.remove('copy/' + name); print(flush=True); time.sleep(.001)\nos.rmdir('copy')"
+    slowly = """import os, time
+for name in os.listdir("copy"):
+    os.remove("copy/" + name)
+    print(flush=True)
+    time.sleep(0.001)
+os.rmdir("copy")"""
     remover = box.spawn("python3", "-c", slowly)
     for _ in range(50):
         remover.stdout.readline()
@@ -269,15 +274,15 @@ def test_a_venv_in_a_copy_works_on_the_copy(box):
     (site,) = box.project.glob(".venv/lib/*/site-packages")
     where = "import own, sys; print(sys.prefix, own.NAME)"
     box.host(f"echo {box.project}/src > {site}/own.pth")
-    box.host(
-        f"printf '#!%s\\n%s\\n' $PWD/.venv/bin/python '{where}' > .venv/bin/where; chmod +x .venv/bin/where"
-    )
+    box.host(f"printf '#!%s\\n%s\\n' $PWD/.venv/bin/python '{where}' > .venv/bin/where")
+    box.host("chmod +x .venv/bin/where")
     before = box.real(times=True)
     box.sandfs("mount", "./project", "./copy", "--via", "copy")
     box.sandfs("fork", "./copy", "./a fork", "--via", "copy")
     for folder in [box.dir / "copy", box.dir / "a fork"]:
         for shell in ["bash", "sh"]:
-            script = f'export PYTHONDONTWRITEBYTECODE=1; cd docs; ../.venv/bin/where; . ../.venv/bin/activate; python -c "{where}"'
+            script = f"""export PYTHONDONTWRITEBYTECODE=1; cd docs; ../.venv/bin/where
+                . ../.venv/bin/activate; python -c "{where}" """
             ran = subprocess.run(
                 [shell, "-ec", script], capture_output=True, **box.options | {"cwd": folder}
             )
@@ -313,7 +318,10 @@ def test_a_copy_ends_with_the_python_process_that_made_it(box):
     if box.uid != os.geteuid():
         pytest.skip("this process is the user")
     box.create()
-    script = "import os, sandfs\nwith sandfs.Workspace.open('ws').mounted('copy', via='copy') as it:\n (it / 'new').touch(); os._exit(0)"
+    script = """import os, sandfs
+with sandfs.Workspace.open("ws").mounted("copy", via="copy") as it:
+    (it / "new").touch()
+    os._exit(0)"""
     box.env["SANDFS_PROGRAM"] = box.program
     box.call(sys.executable, "-c", script)
     box.until(lambda: not (box.dir / "copy").exists())

@@ -5,7 +5,7 @@ import os
 import pytest
 from model import Model
 
-SEEDS = int(os.environ.get("SANDFS_TEST_SEEDS", "2"))
+SEEDS = int(os.environ.get("SANDFS_MODEL_SEEDS", "2"))
 
 
 @pytest.mark.usefixtures("inside")

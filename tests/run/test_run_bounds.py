@@ -156,14 +156,13 @@ def test_a_venv_and_an_agent_under_tmp_are_reached(box, anyone):
     box.create()
     folder = box.host("mktemp -d -p /tmp", ".").strip()
     box.stack.callback(shutil.rmtree, folder, ignore_errors=True)
-    box.host(
-        "python3 -m venv --without-pip venv; echo > other; mkdir s; ssh-keygen -q -t ed25519 -N '' -f key",
-        folder,
-    )
+    box.host("python3 -m venv --without-pip venv; echo > other; mkdir s", folder)
+    box.host("ssh-keygen -q -t ed25519 -N '' -f key", folder)
     box.spawn("ssh-agent", "-D", "-a", f"{folder}/s/agent")
     box.env["SSH_AUTH_SOCK"] = f"{folder}/s/agent"
     box.until(lambda: box.call("ssh-add", f"{folder}/key", status=None).returncode == 0)
-    script = f"{folder}/venv/bin/python -c 'import sys; print(sys.prefix)'; ssh-add -l | wc -l; ls {folder}"
+    script = f"""{folder}/venv/bin/python -c 'import sys; print(sys.prefix)'
+        ssh-add -l | wc -l; ls {folder}"""
     assert box.out(f"{script}; ! touch {folder}/venv/x") == f"{folder}/venv\n1\ns\nvenv\n"
 
 
@@ -260,7 +259,8 @@ def test_root_keeps_owners(box, via):
 def test_without_namespaces_landlock_keeps_it_in_a_copy(box, unconfined):
     box.create()
     box.host("echo mine > file", "outside")
-    script = "echo more >> README.md; test $PWD = $SANDFS_ROOT; mktemp >/dev/null; mv src docs/src; mv docs/src ."
+    script = """echo more >> README.md; test $PWD = $SANDFS_ROOT; mktemp >/dev/null
+        mv src docs/src; mv docs/src ."""
     ran = box.run(
         f"{script}; mkdir -p $XDG_CACHE_HOME; echo kept > $XDG_CACHE_HOME/file; cat ~/outside/file"
     )

@@ -86,7 +86,8 @@ def test_uv_and_uvx_keep_their_state_out_of_the_users_home(box, ordinary):
     box.env |= {"UV_OFFLINE": "1", "UV_NO_INDEX": "1", "UV_FIND_LINKS": str(box.project)}
     assert (
         box.out(
-            "~/uv tool run -q tiny; ~/uv tool install -q tiny; ~/uv venv -q; ~/uv pip install -q tiny"
+            "~/uv tool run -q tiny; ~/uv tool install -q tiny;"
+            "~/uv venv -q; ~/uv pip install -q tiny"
         )
         == "tiny\n"
     )
@@ -97,7 +98,8 @@ def test_uv_and_uvx_keep_their_state_out_of_the_users_home(box, ordinary):
 
 def test_npm_keeps_its_cache_between_commands(box, ordinary):
     box.create(
-        """mkdir part; echo '{"name": "part", "version": "1.0.0"}' > part/package.json; echo {} > package.json"""
+        """mkdir part; echo '{"name": "part", "version": "1.0.0"}' > part/package.json
+        echo {} > package.json"""
     )
     box.env |= {
         "PATH": f"{os.path.dirname(shutil.which('npm'))}:{os.defpath}",

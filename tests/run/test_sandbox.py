@@ -113,7 +113,7 @@ def test_a_sandbox_outlives_its_daemon(box, via):
     box.sandfs("start", "ws", *box.way)
     id = detach(
         box,
-        "echo before > before; echo ready; until test -e go; do sleep .05; done; echo after > after",
+        "echo before >before; echo ready; until test -e go; do sleep .05; done; echo after >after",
     )
     box.until(lambda: output(box, id))
     box.kill_daemon()
@@ -260,7 +260,10 @@ def test_detached_commands_in_python(box, ws):
 
 @pytest.mark.parametrize("start", ["Workspace()", "Workspace.create('ws')"])
 def test_a_sandbox_ends_with_its_interpreter(box, inside, start):
-    script = f"import sandfs, time\nwith sandfs.{start}.sandbox() as it:\n it.run(['sh', '-c', '{QUIET_SLEEP}']); time.sleep(600)"
+    script = f"""import sandfs, time
+with sandfs.{start}.sandbox() as it:
+    it.run(["sh", "-c", "{QUIET_SLEEP}"])
+    time.sleep(600)"""
     process = box.spawn(sys.executable, "-c", script, env=None)
     box.until(box.sleepers)
     process.kill()
