@@ -161,8 +161,8 @@ impl Command {
         drive(py, is_async, async move { prepared.run(&place, &job).await }, finished)
     }
 
-    /// Takes in what was written, once the process has ended with `status`. Gives the program's return
-    /// code, the conflicts, and why changes were refused.
+    /// Takes in what was written, once the process has ended with `status`. Gives the program's
+    /// return code, the conflicts, and why changes were refused.
     fn finish<'py>(&self, py: Python<'py>, status: i32, is_async: bool) -> Object<'py> {
         let (prepared, place) = self.take()?;
         let work = async move {

@@ -123,7 +123,8 @@ impl Context {
         Ok(mounts::detach_workspace(self.client()?, name, with_snapshots)?)
     }
 
-    /// The home's copy directories, after those that were deleted, moved or replaced are marked lost.
+    /// The home's copy directories, after those that were deleted, moved or replaced are marked
+    /// lost.
     pub fn copies(&mut self) -> Result<Vec<copies::Record>> {
         let records = copies::records(&self.home()?);
         if records.iter().all(|it| it.is_lost || it.is_there()) {

@@ -89,7 +89,8 @@ impl Local {
         (Launcher { service: None, runs: self.runs.clone() }, workspace.clone())
     }
 
-    /// Ends the sandboxes and removes the copy directories of a workspace that its owner is done with.
+    /// Ends the sandboxes and removes the copy directories of a workspace that its owner is done
+    /// with.
     pub async fn release(&self, workspace: &Workspace) -> Result<()> {
         for dir in self.runs.copies.dirs_of(|it| it.is(workspace)) {
             self.runs.copies.unmount(&dir, Unmount::Forced).await?;

@@ -34,6 +34,13 @@ pub use self::{
     session::Session,
 };
 
+/// Logs the error of work whose result nobody waits for.
+pub(crate) fn log_failure<T>(outcome: Result<T, Error>) {
+    if let Err(error) = outcome {
+        tracing::warn!("{error}");
+    }
+}
+
 /// Turns a failed system call into "cannot `action`: why".
 pub(crate) fn cannot<E: Into<io::Error>>(action: impl fmt::Display) -> impl FnOnce(E) -> Error {
     move |cause| {

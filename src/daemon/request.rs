@@ -109,11 +109,11 @@ requests! {
     /// How much the home holds.
     MeasureHome {} => home.measure -> HomeUsage;
 
-    /// Makes `dir` a copy of a workspace that is kept in step with it. The path is absolute and has no
-    /// symlinks. Answers with warnings.
+    /// Makes `dir` a copy of a workspace that is kept in step with it. The path is absolute and has
+    /// no symlinks. Answers with warnings.
     MountCopy { name: String, dir: OsString, options: CopyOptions, meter: Meter } => own.mount_copy -> Vec<String>;
-    /// Takes in the changes of a copy directory, and removes it. With `force`, neither programs in it nor
-    /// changes that a policy refused hold that up. Answers with notes.
+    /// Takes in the changes of a copy directory, and removes it. With `force`, neither programs in
+    /// it nor changes that a policy refused hold that up. Answers with notes.
     UnmountCopy { dir: OsString, force: bool, even_if_busy: bool } => own.unmount_copy -> Vec<String>;
     /// Detaches the copy directories that were deleted, moved or replaced.
     CheckCopies {} => own.check_copies -> ();

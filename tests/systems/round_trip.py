@@ -8,6 +8,7 @@ import os
 import socket
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import sandfs
@@ -49,6 +50,31 @@ async def saved(project):
     assert await attempts[2].read("/sub/kept.txt") == b"one\n"
 
 
+def live(project):
+    ws = sandfs.Workspace.create("live", project)
+    with ws.mounted(project.with_name("copy"), via="copy") as folder:
+        (folder / "sub/kept.txt").rename(folder / "sub/moved.txt")
+        (folder / "typed.txt").write_bytes(b"typed\n")
+        assert ws.read("/typed.txt") == b"typed\n"
+        assert [it.renamed_from for it in ws.changes() if it.renamed_from] == ["/sub/kept.txt"]
+        ws.write("/typed.txt", "written\n")
+        assert (folder / "typed.txt").read_bytes() == b"written\n"
+        with ws.sandbox() as box:
+            assert box.run([*SHELL, "echo ran> ran.txt"], timeout=120).returncode == 0
+            assert (folder / "ran.txt").read_text().strip() == "ran"
+            process = box.spawn([*SHELL, "echo spawned"])
+            assert process.stdout.read().strip() == b"spawned"
+            assert process.wait() == 0
+        started = ws.detach([*SHELL, "echo detached"])
+        while ws.output(started).status is None:
+            time.sleep(0.1)
+        assert ws.output(started).text.strip() == "detached"
+        ws.stop()
+        (folder / "last.txt").write_bytes(b"last\n")
+    assert not folder.exists()
+    assert ws.read("/last.txt") == b"last\n"
+
+
 def main():
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         os.environ["SANDFS_HOME"] = str(Path(folder, "home"))
@@ -58,6 +84,7 @@ def main():
         try:
             in_this_process(project)
             asyncio.run(saved(project))
+            live(project)
         finally:
             subprocess.run([find(), "daemon", "stop"], check=True)
     print("the round trip worked")

@@ -91,8 +91,8 @@ pub struct Ran {
     pub notes: Vec<String>,
 }
 
-/// Run a real program in the sandbox, such as a build or the tests. It starts at the root and gets no
-/// input. What it writes there is one undo step. For a server, use background.
+/// Run a real program in the sandbox, such as a build or the tests. It starts at the root and gets
+/// no input. What it writes there is one undo step. For a server, use background.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Run {
@@ -158,7 +158,8 @@ impl Run {
             let limit = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
             limit.ok_or_else(|| invalid("timeout is a number of seconds above 0"))
         };
-        let (timeout, profile) = (self.timeout.map(limit).transpose()?, cx.profile);
+        let timeout = self.timeout.map(limit).transpose()?;
+        let profile = cx.profile;
         let command = match (self.command, self.id) {
             (Some(command), None) if self.stop != Some(true) => command,
             (None, Some(id)) => {
@@ -182,7 +183,8 @@ impl Run {
             return read(cx, &id, 0, FIRST_OUTPUT, notes).await;
         }
         let time_limit = timeout.unwrap_or(DEFAULT_LIMIT);
-        let (seconds, launch) = (time_limit.as_secs_f64(), Launch { command, time_limit, profile });
+        let seconds = time_limit.as_secs_f64();
+        let launch = Launch { command, time_limit, profile };
         let Ran { status, timed_out, output: [stdout, stderr], returned, mut notes } = tokio::select! {
             ran = cx.runner.run(&cx.ws, launch) => ran?,
             () = &mut cx.given_up => return Err(Error::new(ErrorKind::TimedOut, "the call was given up")),

@@ -53,7 +53,8 @@ impl Shell {
     }
 }
 
-/// What a script or a program printed and how it ended, if it has, beside what `json` and `notes` say.
+/// What a script or a program printed and how it ended, if it has, beside what `json` and `notes`
+/// say.
 pub(super) fn answer(
     [stdout, stderr]: [&[u8]; 2],
     status: Option<i32>,

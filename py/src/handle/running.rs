@@ -45,7 +45,8 @@ impl<'py> FromPyObject<'_, 'py> for Bind {
     type Error = PyErr;
 
     fn extract(value: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let (py, _pass) = (value.py(), Pass::new(value.py()));
+        let py = value.py();
+        let _pass = Pass::new(value.py());
         let given: OsString = py.import("os")?.call_method1("fsdecode", (value,))?.extract()?;
         bind_path(given.as_ref()).map(Self).or_raise(py)
     }
@@ -110,11 +111,12 @@ impl Handle {
 #[pymethods]
 impl Handle {
     /// Runs a real program with the workspace as its folder, in its sandbox if it has one. What the
-    /// program writes is one step, or with `ephemeral` thrown away. The other keywords are the flags of
-    /// `sandfs run`; `env` adds to this process's variables, and with `None` takes one away.
+    /// program writes is one step, or with `ephemeral` thrown away. The other keywords are the
+    /// flags of `sandfs run`; `env` adds to this process's variables, and with `None` takes one
+    /// away.
     ///
-    /// Of each stream at most `max_output` bytes are kept, half of them from its end. Past `timeout`
-    /// the program is ended, its changes are kept, and `sandfs.TimedOut` is raised.
+    /// Of each stream at most `max_output` bytes are kept, half of them from its end. Past
+    /// `timeout` the program is ended, its changes are kept, and `sandfs.TimedOut` is raised.
     #[pyo3(signature = (command, *, stdin=None, timeout=None, cwd=None, env=None, ephemeral=false, via=None, at=None, bind=None, network=true, as_root=false, max_output=None))]
     #[pyo3(name = "run")]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
@@ -149,8 +151,9 @@ impl Handle {
         self.run(py, work, finished)
     }
 
-    /// A context manager that gives a sandbox, for commands that share their `/tmp` and their processes.
-    /// It ends with the block, or else with this process. One that was started before is joined, and stays.
+    /// A context manager that gives a sandbox, for commands that share their `/tmp` and their
+    /// processes. It ends with the block, or else with this process. One that was started before is
+    /// joined, and stays.
     #[pyo3(signature = (*, ephemeral=false, via=None, at=None, bind=None, network=true, as_root=false))]
     fn sandbox<'py>(
         this: Bound<'py, Self>,
@@ -161,7 +164,8 @@ impl Handle {
         network: bool,
         as_root: bool,
     ) -> Object<'py> {
-        let (py, _pass) = (this.py(), Pass::new(this.py()));
+        let py = this.py();
+        let _pass = Pass::new(this.py());
         let class = if this.get().is_async { "AsyncSandbox" } else { "Sandbox" };
         let options = (ephemeral, via, at, bind, network, as_root);
         py.import("sandfs._sandbox")?
@@ -209,8 +213,8 @@ impl Handle {
         )
     }
 
-    /// Starts a sandbox that lasts until `stop`, as `sandfs start` does, and returns its first port.
-    /// That of a workspace in this process ends with the workspace.
+    /// Starts a sandbox that lasts until `stop`, as `sandfs start` does, and returns its first
+    /// port. That of a workspace in this process ends with the workspace.
     #[pyo3(signature = (*, via=None, at=None, bind=None, network=true, as_root=false))]
     fn start<'py>(
         &self,
@@ -247,8 +251,9 @@ impl Handle {
         self.run(py, work, |py, id| id.into_bound_py_any(py))
     }
 
-    /// Ends the command with this id, or with none the workspace's sandboxes. It returns why a policy
-    /// refused each change that went with them. With `discard`, what was not taken in yet is given up.
+    /// Ends the command with this id, or with none the workspace's sandboxes. It returns why a
+    /// policy refused each change that went with them. With `discard`, what was not taken in yet is
+    /// given up.
     #[pyo3(signature = (id=None, *, discard=false))]
     fn stop<'py>(&self, py: Python<'py>, id: Option<String>, discard: bool) -> Object<'py> {
         let work = async move |place: Place| match id {
@@ -258,7 +263,8 @@ impl Handle {
         self.run(py, work, |py, stopped| stopped.refused.into_bound_py_any(py))
     }
 
-    /// The commands in the workspace's sandboxes: those that run, and the detached ones that have ended.
+    /// The commands in the workspace's sandboxes: those that run, and the detached ones that have
+    /// ended.
     fn processes<'py>(&self, py: Python<'py>) -> Object<'py> {
         self.ask(
             py,

@@ -177,7 +177,9 @@ struct Unclaimed(Option<Mounted>, tokio::runtime::Handle);
 
 impl Drop for Unclaimed {
     fn drop(&mut self) {
-        self.0.take().into_iter().for_each(|mounted| drop(self.1.spawn(mounted.end())));
+        if let Some(mounted) = self.0.take() {
+            self.1.spawn(mounted.end());
+        }
     }
 }
 
@@ -242,9 +244,9 @@ impl Handle {
         self.run(py, work, none)
     }
 
-    /// A context manager that shows the workspace in `dir`, or in a temporary folder, and gives that
-    /// as a `pathlib.Path`. It is an NFS mount where that can be had, and else a copy that is kept in
-    /// step; `via` chooses. It ends with the block, or else with this process.
+    /// A context manager that shows the workspace in `dir`, or in a temporary folder, and gives
+    /// that as a `pathlib.Path`. It is an NFS mount where that can be had, and else a copy that is
+    /// kept in step; `via` chooses. It ends with the block, or else with this process.
     #[pyo3(signature = (dir=None, *, via=None))]
     fn mounted<'py>(
         this: Bound<'py, Self>,
@@ -262,7 +264,8 @@ impl Handle {
     ) -> Object<'py> {
         find_program(py)?;
         let kinds = [MountVia::Nfs, MountVia::Copy].map(|it| (it.name(), it));
-        let (name, via) = (self.name(), via.map(|word| choice("via", &word, &kinds)).transpose()?);
+        let name = self.name();
+        let via = via.map(|word| choice("via", &word, &kinds)).transpose()?;
         let work = move |place: Place| {
             to_its_end(async move {
                 let mounted = place.mount(name, dir.map(|it| it.0), via).await?;

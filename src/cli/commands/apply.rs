@@ -73,7 +73,8 @@ impl Args {
             let sandboxes = cx.ask(ListSandboxes { name: Some(name.clone()) })?;
             if sandboxes.iter().flat_map(|it| &it.processes).any(|it| it.state.status().is_none()) {
                 output::note(format_args!(
-                    "a command is still running in {name}, so more changes may follow; see \"sandfs ps {name}\""
+                    "a command is still running in {name}, so more changes may follow; \
+                     see \"sandfs ps {name}\""
                 ));
             }
         }

@@ -47,7 +47,8 @@ fn sudo() -> Finding {
         Ok(if cfg!(target_os = "linux") { "not needed, as this is root" } else { "not needed" }
             .into())
     } else if find_program("sudo").is_none() {
-        Err("mount makes copies, since NFS needs root: install sudo, or have root run what \"sandfs export\" prints"
+        Err("mount makes copies, since NFS needs root: install sudo, \
+             or have root run what \"sandfs export\" prints"
             .into())
     } else if succeeds("sudo", &["-n", "-v"]) || succeeds("sudo", &["-n", "true"]) {
         Ok(format!("works with no password now; {ONCE}"))
@@ -84,14 +85,16 @@ fn apparmor_profile() -> String {
     };
     let path = String::from_iter(program.as_os_str().as_encoded_bytes().iter().map(escaped));
     format!(
-        "abi <abi/4.0>,\ninclude <tunables/global>\n\nprofile sandfs \"{path}\" flags=(unconfined) {{\n  userns,\n}}"
+        "abi <abi/4.0>,\ninclude <tunables/global>\n\n\
+         profile sandfs \"{path}\" flags=(unconfined) {{\n  userns,\n}}"
     )
 }
 
 fn how_to_get_namespaces() -> String {
     format!(
-        "see the sysctl user.max_user_namespaces, or a container's seccomp profile. Where AppArmor restricts them, as on \
-         Ubuntu 24.04, save this as /etc/apparmor.d/sandfs, and run \"sudo apparmor_parser -r /etc/apparmor.d/sandfs\" \
+        "see the sysctl user.max_user_namespaces, or a container's seccomp profile. \
+         Where AppArmor restricts them, as on Ubuntu 24.04, save this as /etc/apparmor.d/sandfs, \
+         and run \"sudo apparmor_parser -r /etc/apparmor.d/sandfs\" \
          and \"sandfs daemon stop\":\n\n{}\n",
         apparmor_profile()
     )
@@ -112,7 +115,8 @@ fn running(dir: &Path) -> Result<[Finding; 2]> {
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let try_way = async |via| {
-        let (venue, job) = (local.venue(&workspace), Job { via: Some(via), ..job.clone() });
+        let venue = local.venue(&workspace);
+        let job = Job { via: Some(via), ..job.clone() };
         let prepared = prepare(local.home(), &venue, &job, Start::default()).await?;
         let confinement = prepared.confinement().clone();
         let ran = prepared.run(&venue, &job).await?;
@@ -125,7 +129,8 @@ fn running(dir: &Path) -> Result<[Finding; 2]> {
     };
     let confined = match runtime.block_on(try_way(Via::Copy))? {
         Confinement::Rules if cfg!(target_os = "linux") => Err(format!(
-            "user namespaces are off, so run works in a copy, and Landlock keeps it from writing elsewhere; {}",
+            "user namespaces are off, so run works in a copy, and Landlock \
+             keeps it from writing elsewhere; {}",
             how_to_get_namespaces()
         )),
         Confinement::None(_) if cfg!(target_os = "linux") => Err(format!(

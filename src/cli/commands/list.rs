@@ -27,7 +27,8 @@ pub(super) struct Whereabouts {
 
 impl Whereabouts {
     pub fn read(cx: &mut Context) -> Result<Self> {
-        let (copies, sandboxes) = (cx.copies()?, cx.ask(ListSandboxes { name: None })?);
+        let copies = cx.copies()?;
+        let sandboxes = cx.ask(ListSandboxes { name: None })?;
         Ok(Self { places: cx.places()?, table: cx.table()?, copies, sandboxes })
     }
 
@@ -41,8 +42,9 @@ impl Whereabouts {
     pub fn of(&self, summary: &Summary) -> Vec<PathBuf> {
         let own = self.places.iter().filter(|place| place.name.as_ref() == Some(&summary.name));
         let is_folder = summary.offer.is_some_and(|offer| !offer.options.ticket);
-        let folders = self.table.folders(&summary.name).into_iter().filter(|_| is_folder);
-        let mounts = own.map(|place| place.dir.clone()).chain(folders.map(|folder| folder.dir));
+        let folders = if is_folder { self.table.folders(&summary.name) } else { Vec::new() };
+        let mounts =
+            own.map(|place| place.dir.clone()).chain(folders.into_iter().map(|folder| folder.dir));
         mounts.chain(self.copies_of(summary)).collect()
     }
 
@@ -78,7 +80,8 @@ impl Whereabouts {
             "created": output::time(summary.created),
             "policy": report::policy(&summary.policy),
         });
-        let (copies, sandboxes) = (self.copies_of(summary), self.sandboxes_of(summary));
+        let copies = self.copies_of(summary);
+        let sandboxes = self.sandboxes_of(summary);
         if !copies.is_empty() {
             entry["copies"] = copies.iter().map(|dir| dir.to_string_lossy()).collect();
         }

@@ -32,11 +32,13 @@ pub(in crate::cli) struct Args {
     /// A folder, git:REPO[@REV], s3://BUCKET/PREFIX or archive:FILE; or a workspace
     #[arg(value_name = "SOURCE|WS", required_unless_present = "all")]
     subject: Option<OsString>,
-    /// Where to mount it: an empty folder, or one to be made; for NFS on Windows a free drive, such as Z:
+    /// Where to mount it: an empty folder, or one to be made; for NFS on Windows a free drive, such
+    /// as Z:
     #[arg(required_unless_present = "all")]
     dir: Option<PathBuf>,
     /// Make one mount in which every exported workspace is a folder, so that forks need no sudo
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["subject", "name", "map", "frozen", "no_pin", "via"])]
+    #[arg(long, value_name = "DIR")]
+    #[arg(conflicts_with_all = ["subject", "name", "map", "frozen", "no_pin", "via"])]
     all: Option<PathBuf>,
     /// How to show it [default: nfs where that can be had, and else copy]
     #[arg(long, value_enum, value_name = "KIND")]
@@ -82,7 +84,7 @@ impl Target {
         let is_copy_already = via != Some(MountVia::Nfs) && mounts::copy_at(&home, dir)?.is_some();
         // With all workspaces mounted, one more folder is only a symlink.
         let has_mount = cx.table()?.overviews().next().is_some() && !cfg!(windows);
-        let obstacle = nfs_obstacle(dir).filter(|_| may_copy && !has_mount && !is_copy_already);
+        let obstacle = if may_copy && !has_mount { nfs_obstacle(dir) } else { None };
         if via == Some(MountVia::Copy) || is_copy_already {
             return Ok(Self::Copy(copy_target(&home, Some(name), dir)?, None));
         }
@@ -113,11 +115,10 @@ impl Target {
                     Ok(share) => return Ok(Some(share)),
                     Err(error) => error,
                 };
-                let Some(why) = error
-                    .downcast_ref()
-                    .and_then(nfs_failure)
-                    .filter(|_| *may_copy && !cfg!(windows))
-                else {
+                if !may_copy || cfg!(windows) {
+                    return Err(error);
+                }
+                let Some(why) = error.downcast_ref().and_then(nfs_failure) else {
                     return Err(error);
                 };
                 if !was_exported {
@@ -137,7 +138,9 @@ impl Target {
             options,
             meter,
         })?;
-        why.into_iter().for_each(|why| output::note(MountVia::fallback_note(self.dir(), why)));
+        if let Some(why) = why {
+            output::note(MountVia::fallback_note(self.dir(), why));
+        }
         output::warnings(name, &warnings);
         Ok(None)
     }

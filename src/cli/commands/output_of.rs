@@ -22,7 +22,8 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let (mut offset, mut is_first) = (0, true);
+        let mut offset = 0;
+        let mut is_first = true;
         loop {
             let found =
                 match cx.client()?.ask(ReadOutput { name: None, id: self.id.clone(), offset }) {
@@ -32,8 +33,15 @@ impl Args {
                 };
             let is_last = !self.follow || found.state.status().is_some();
             if cx.json {
-                let (text, state) = (String::from_utf8_lossy(&found.bytes), found.state);
-                let part = json!({ "id": self.id, "output": text, "skipped": found.skipped, "state": state.name(), "status": state.status() });
+                let text = String::from_utf8_lossy(&found.bytes);
+                let state = found.state;
+                let part = json!({
+                    "id": self.id,
+                    "output": text,
+                    "skipped": found.skipped,
+                    "state": state.name(),
+                    "status": state.status(),
+                });
                 match self.follow {
                     true if is_last || !text.is_empty() => output::lines([part])?,
                     true => {}
@@ -52,7 +60,8 @@ impl Args {
             if is_last {
                 return Ok(());
             }
-            (offset, is_first) = (found.next, false);
+            offset = found.next;
+            is_first = false;
             std::thread::sleep(Duration::from_millis(50));
         }
     }

@@ -36,7 +36,12 @@ fn process_json(sandbox: &SandboxInfo, process: &ProcessInfo) -> Value {
 
 pub(super) fn sandbox_json(sandbox: &SandboxInfo) -> Value {
     let processes = Vec::from_iter(sandbox.processes.iter().map(|it| process_json(sandbox, it)));
-    let mut described = json!({ "via": sandbox.via.name(), "port": sandbox.port, "lasting": sandbox.is_lasting, "processes": processes });
+    let mut described = json!({
+        "via": sandbox.via.name(),
+        "port": sandbox.port,
+        "lasting": sandbox.is_lasting,
+        "processes": processes,
+    });
     output::set_path(&mut described, "root", sandbox.root.as_encoded_bytes());
     described
 }
@@ -66,10 +71,8 @@ impl Args {
                 ProcessState::Ended(ending) => format!("exit {}", ending.status()),
                 state => state.name().replace('_', " "),
             };
-            let (name, port) = (
-                sandbox.workspace.clone().unwrap_or_default(),
-                sandbox.port.map_or("-".into(), |it| it.to_string()),
-            );
+            let name = sandbox.workspace.clone().unwrap_or_default();
+            let port = sandbox.port.map_or("-".into(), |it| it.to_string());
             rows.push([
                 process.id.clone(),
                 name,

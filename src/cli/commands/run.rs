@@ -50,7 +50,8 @@ struct Flags {
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     flags: Flags,
-    /// Leave it running in a sandbox that lasts, and print its id for "sandfs output" and "sandfs stop"
+    /// Leave it running in a sandbox that lasts, and print its id for "sandfs output" and "sandfs
+    /// stop"
     #[arg(long, conflicts_with = "ephemeral")]
     detach: bool,
     /// The program and its arguments
@@ -99,7 +100,8 @@ enum Mode {
     Shell,
 }
 
-/// Has a shell show the workspace's name in its prompt, also after its own start-up files have set that.
+/// Has a shell show the workspace's name in its prompt, also after its own start-up files have set
+/// that.
 fn mark_prompt(name: &str, job: &mut Job) {
     let shell =
         job.command.first().and_then(|it| Path::new(it).file_stem()).unwrap_or_default().to_owned();
@@ -111,7 +113,8 @@ fn mark_prompt(name: &str, job: &mut Job) {
         "zsh" => ("RPS1", format!("({name})")),
         "cmd" => ("PROMPT", format!("$C{name}$F $P$G")),
         "fish" => {
-            let wrap = "functions -c fish_prompt sandfs_prompt; function fish_prompt; echo -n \"($SANDFS_WORKSPACE) \"; sandfs_prompt; end";
+            let wrap = "functions -c fish_prompt sandfs_prompt; function fish_prompt; \
+                        echo -n \"($SANDFS_WORKSPACE) \"; sandfs_prompt; end";
             return job.command.extend(["--init-command".into(), wrap.into()]);
         }
         _ => ("PS1", format!("({name}) $ ")),
@@ -141,9 +144,10 @@ fn tell(name: &str, Outcome { ending, returned, notes, .. }: &Outcome) -> bool {
 
 impl Flags {
     fn run(self, cx: &mut Context, command: Vec<OsString>, mode: Mode) -> Result<ExitCode> {
-        let (flags, cwd) =
-            (&self.sandbox, self.cwd.as_deref().map(WorkspacePath::from_host).transpose()?);
-        let (subject, bounds) = (cx.subject(&flags.subject)?, flags.bounds()?);
+        let flags = &self.sandbox;
+        let cwd = self.cwd.as_deref().map(WorkspacePath::from_host).transpose()?;
+        let subject = cx.subject(&flags.subject)?;
+        let bounds = flags.bounds()?;
         let mut name = flags.naming.name(&subject, None)?;
         let is_passing = self.ephemeral && flags.naming.is_nameless(&subject);
         if is_passing {

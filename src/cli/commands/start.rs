@@ -90,10 +90,11 @@ impl Session {
         (&self.pool, &self.name)
     }
 
-    /// Gets a sandbox, and prints what the user should know before a command starts. A workspace that
-    /// was named by its source `takes_new_files` from that.
+    /// Gets a sandbox, and prints what the user should know before a command starts. A workspace
+    /// that was named by its source `takes_new_files` from that.
     pub fn prepare(&self, job: &Job, purpose: Purpose, takes_new_files: bool) -> Result<Prepared> {
-        let (home, meter) = (self.pool.home(), fastrand::u64(..));
+        let home = self.pool.home();
+        let meter = fastrand::u64(..);
         let start = Start { purpose, sandbox: None, takes_new_files, meter };
         let mut prepared =
             with_progress(home, meter, || self.block_on(prepare(home, &self.venue(), job, start)))?;
@@ -108,9 +109,8 @@ impl Session {
 }
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "It has its own /tmp, and what its commands leave running stays until \"sandfs stop\"."
-)]
+#[command(after_help = "It has its own /tmp, and what its commands leave running stays \
+                  until \"sandfs stop\".")]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     flags: SandboxFlags,
@@ -118,9 +118,10 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let (subject, bounds) = (cx.subject(&self.flags.subject)?, self.flags.bounds()?);
-        let (name, is_source) =
-            (self.flags.naming.name(&subject, None)?, matches!(subject, Subject::Source(..)));
+        let subject = cx.subject(&self.flags.subject)?;
+        let bounds = self.flags.bounds()?;
+        let name = self.flags.naming.name(&subject, None)?;
+        let is_source = matches!(subject, Subject::Source(..));
         self.flags.naming.provide(cx, subject, &name)?;
         let started = Session::new(cx, &name)?.prepare(
             &self.flags.job(&name, bounds),

@@ -28,7 +28,8 @@ impl Args {
             Err(error) if error.kind() == ErrorKind::NoSpace => None,
             found => Some(found?),
         };
-        let (is_known, found) = (found.is_some(), found.unwrap_or_default());
+        let is_known = found.is_some();
+        let found = found.unwrap_or_default();
         let Condition { mappings, conflicts, is_applying, policy, warnings, .. } =
             cx.ask(Examine { name: name.clone() })?;
         let summary = cx.ask(Describe { name: name.clone() }).or_else(|error| {

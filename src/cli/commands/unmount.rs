@@ -30,7 +30,8 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let (places, had_copy) = (self.places(cx)?, self.remove_copies(cx)?);
+        let places = self.places(cx)?;
+        let had_copy = self.remove_copies(cx)?;
         if had_copy && places.is_empty() {
             return Ok(());
         }

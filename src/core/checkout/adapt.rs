@@ -25,15 +25,18 @@ impl Workspace {
             let base = txn.state.view(Side::Base);
             let is_unchanged = base.node(ino).is_ok_and(|it| it.places == node.places)
                 && base.attr(ino).is_ok_and(|it| (it.version, it.mode) == (seen, leaf.meta.mode));
-            let (blob, mut content) = (txn.storage().write_blob(bytes)?, Content::default());
+            let blob = txn.storage().write_blob(bytes)?;
+            let mut content = Content::default();
             content.write(0, Extent::whole(*txn.blobs.push_mut(blob)));
-            (node.body, node.meta) = (Body::File(content), leaf.meta);
+            node.body = Body::File(content);
+            node.meta = leaf.meta;
             node.meta.ctime = txn.now.after(node.meta.ctime);
             // `refresh` compares the base's version with the source's, so that one must stay.
             if !is_unchanged {
                 node.meta.version = txn.storage().new_version();
             }
-            (txn.is_rebase, txn.is_step) = (true, false);
+            txn.is_rebase = true;
+            txn.is_step = false;
             txn.put(ino, node)?;
             if is_unchanged {
                 txn.push(Edit::Mirror(ino))?;

@@ -67,7 +67,8 @@ impl Baseline {
     /// About how many bytes must be written to get from this state to `target`. It costs the
     /// nodes that differ, and reads no content.
     pub fn distance(&self, target: &Self) -> u64 {
-        let (from, to) = (self.state(), target.state());
+        let from = self.state();
+        let to = target.state();
         let cost = |ino| match (from.live().attr(ino).ok(), to.live().attr(ino).ok()) {
             (Some(old), Some(new)) if (old.version, old.ctime) == (new.version, new.ctime) => 0,
             (_, Some(new)) => new.used.saturating_add(4096),
@@ -81,7 +82,8 @@ impl Baseline {
         if leaves.is_empty() {
             return Ok(self.clone());
         }
-        let (state, bases) = (self.state(), Bases::new());
+        let state = self.state();
+        let bases = Bases::new();
         let edit = || {
             let mut txn = Txn::new(State::clone(&state), &bases);
             txn.is_rebase = true;
@@ -103,7 +105,8 @@ impl Baseline {
     /// that a directory could not be brought up to date at. They are sorted.
     pub async fn keeping(&self, older: &Self, paths: &[WorkspacePath]) -> Result<Self> {
         let _guard = self.view.storage().epoch.enter();
-        let (older, mut leaves) = (older.state(), Vec::new());
+        let older = older.state();
+        let mut leaves = Vec::new();
         for path in paths {
             leaves.push((path.clone(), older.live().leaf_at(path).await?));
         }
@@ -115,7 +118,8 @@ impl Baseline {
     pub fn save(&self, owner: &Workspace, tag: &str) -> Result<Option<u64>> {
         let storage = owner.storage();
         let Some(journal) = &storage.journal else { return Ok(None) };
-        let (_guard, state) = (storage.epoch.enter(), self.state());
+        let _guard = storage.epoch.enter();
+        let state = self.state();
         let parent = journal.chain(owner.id())?.about.ok_or(ErrorKind::Invalid)?;
         let about = About {
             name: format!("{}@.{tag}", parent.name),
@@ -134,7 +138,8 @@ impl Baseline {
 
     /// Deletes what [`Self::save`] saved under this id.
     pub fn discard(owner: &Workspace, id: u64) -> Result<()> {
-        let (keeper, storage) = (&owner.0.keeper, owner.storage());
+        let keeper = &owner.0.keeper;
+        let storage = owner.storage();
         let journal = keeper.journal()?;
         storage.insist(|| journal.remove(id))?;
         keeper.after_write(SAVED_BYTES, false);
@@ -161,7 +166,8 @@ impl Baseline {
 
     /// The paths at which the entry `below` of the source that is mapped at `at` may show.
     pub fn paths_showing(&self, at: &WorkspacePath, below: &WorkspacePath) -> Vec<WorkspacePath> {
-        let (state, mut paths) = (self.state(), vec![at.append(below)]);
+        let state = self.state();
+        let mut paths = vec![at.append(below)];
         if let Some(&root) = state.tree.mappings.get(at) {
             let entries = state.index.known().entries_at(root, below);
             paths.extend(entries.into_iter().filter_map(|ino| state.live().whereabouts(ino)));
@@ -173,7 +179,8 @@ impl Baseline {
     /// Whether the source mapped at `at` was listed without an entry `below`, and the workspace has
     /// not taken one in since.
     pub fn lacks_entry(&self, at: &WorkspacePath, below: &WorkspacePath) -> bool {
-        let (state, path) = (self.state(), at.append(below));
+        let state = self.state();
+        let path = at.append(below);
         let base = state.view(crate::tree::Side::Base);
         let is_in_listed_dir = path.parent().is_some_and(|dir| {
             let dir = base.at(&dir).ok().flatten().and_then(|ino| base.attr(ino).ok());

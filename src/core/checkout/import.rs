@@ -32,7 +32,8 @@ pub struct Scan {
     pub writer: String,
     /// For a checkout that shows a source folder itself, and not a copy of it.
     pub unobserved: Option<Unobserved>,
-    /// Lets the import use the room that the store keeps free, for files that fill the disk already.
+    /// Lets the import use the room that the store keeps free, for files that fill the disk
+    /// already.
     pub is_urgent: bool,
 }
 
@@ -107,7 +108,9 @@ impl Workspace {
         let view = View { rules: self.seen(&present).rules, ..start.live() };
         add_implied_deletions(&mut changes, start.live()).await?;
 
-        let (mut befores, mut items, mut identities) = (Vec::new(), Vec::new(), HashMap::new());
+        let mut befores = Vec::new();
+        let mut items = Vec::new();
+        let mut identities = HashMap::new();
         for (path, left) in changes {
             let before = match start.live().leaf_at(&path).await? {
                 Some(leaf) => Some(view.fresh_leaf(leaf.ino).await?),
@@ -123,13 +126,16 @@ impl Workspace {
         let mut ingested = blocking(move || ingest(&index, items)).await?;
         let mut left_out = BTreeMap::from_iter(ingested.unread);
 
-        let (mut incoming, mut dirs, mut held) = (Vec::new(), Vec::new(), Vec::new());
+        let mut incoming = Vec::new();
+        let mut dirs = Vec::new();
+        let mut held = Vec::new();
         let mut source_edits = unobserved.map(|it| SourceEdits::new(&start, it));
         for (path, before) in befores {
             if left_out.contains_key(&path) {
                 continue;
             }
-            let (after, mut is_unsafe) = (ingested.leaves.remove(&path), false);
+            let after = ingested.leaves.remove(&path);
+            let mut is_unsafe = false;
             if let Some((edits, leaf)) = source_edits.as_mut().zip(before.as_ref()) {
                 if after.is_none() && edits.is_new_dir(leaf).await? {
                     continue;
@@ -167,7 +173,8 @@ impl Workspace {
         let finish = |txn: &mut Txn<'_>, plan: &Plan, incoming: &[Incoming]| {
             details.restore(txn, plan, incoming)
         };
-        let (before, blobs) = (start.live(), ingested.blobs);
+        let before = start.live();
+        let blobs = ingested.blobs;
         let round = Round { name: writer, before, point: None, blobs, finish: Some(&finish) };
         let merged = match incoming.is_empty() {
             true => Default::default(),

@@ -88,7 +88,8 @@ pub(super) fn is_prefix(
     file: &mut impl Read,
     content: &Content,
 ) -> io::Result<bool> {
-    let (mut chunk, mut position) = (Vec::new(), 0);
+    let mut chunk = Vec::new();
+    let mut position = 0;
     while next_chunk(file, &mut chunk)? {
         if !has_bytes(index, content, position, &chunk) {
             return Ok(false);
@@ -107,7 +108,8 @@ impl Ingested {
         left: &Left,
         old: Option<&Content>,
     ) -> Result<Option<Content>, Failure> {
-        let (storage, size) = (&index.storage, left.meta.size);
+        let storage = &index.storage;
+        let size = left.meta.size;
         let mut file = File::open(&left.host)?;
         if let Some(old) = old.filter(|old| old.size == size) {
             if is_prefix(index, &mut file, old)? && file.stream_position()? == size {
@@ -131,7 +133,8 @@ impl Ingested {
         content = reused.cloned().unwrap_or_default();
         // A file that keeps growing is read as far as it was described, and found changed later.
         let mut file = file.take(size);
-        let (mut chunk, mut position) = (Vec::with_capacity(size.min(CHUNK) as usize), 0);
+        let mut chunk = Vec::with_capacity(size.min(CHUNK) as usize);
+        let mut position = 0;
         while next_chunk(&mut file, &mut chunk)? {
             let is_there = match reused.filter(|old| position < old.size) {
                 Some(old) => has_bytes(index, old, position, &chunk),
@@ -171,7 +174,8 @@ impl Ingested {
 /// Blocks. If the store refuses anything, all that was stored becomes garbage.
 pub(super) fn ingest(index: &Arc<Index>, items: Vec<Item>) -> Result<Ingested> {
     use io::ErrorKind::{IsADirectory, NotADirectory, NotFound};
-    let (mut done, mut linked) = (Ingested::default(), HashMap::<u64, Leaf>::new());
+    let mut done = Ingested::default();
+    let mut linked = HashMap::<u64, Leaf>::new();
     for item in items {
         if let Some(leaf) = item.left.identity.and_then(|it| linked.get(&it)) {
             done.leaves.insert(item.path, leaf.clone());

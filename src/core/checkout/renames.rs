@@ -105,7 +105,8 @@ async fn pair_similar(index: &Index, [lost, gained]: [&[Candidate<'_>]; 2], pair
     if !(1..=MAX_SIMILAR_PAIRS).contains(&lost.len().saturating_mul(gained.len())) {
         return;
     }
-    let (mut origins, mut scored) = (Vec::new(), Vec::new());
+    let mut origins = Vec::new();
+    let mut scored = Vec::new();
     for one in lost {
         origins.extend(lines(index, one).await.map(|lines| (one.position, lines)));
     }
@@ -127,7 +128,8 @@ pub(super) async fn detect(
     incoming: &mut [Incoming],
     known: &[(WorkspacePath, WorkspacePath)],
 ) -> HashSet<WorkspacePath> {
-    let (mut lost, mut gained) = (HashMap::new(), HashMap::new());
+    let mut lost = HashMap::new();
+    let mut gained = HashMap::new();
     for (position, one) in incoming.iter().enumerate() {
         match (&one.before, &one.after) {
             (Some(leaf), None) => lost.insert(&one.path, (position, leaf)),
@@ -164,8 +166,10 @@ pub(super) async fn detect(
     moves.sort_unstable();
     for (from, to) in moves {
         for (from, to) in incoming[from].path.ancestors().zip(incoming[to].path.ancestors()) {
-            let dirs = from.parent().zip(to.parent()).filter(|_| from.name() == to.name());
-            if !dirs.is_some_and(|(from, to)| pair(&mut pairs, &from, &to)) {
+            let dirs = from.parent().zip(to.parent());
+            if from.name() != to.name()
+                || !dirs.is_some_and(|(from, to)| pair(&mut pairs, &from, &to))
+            {
                 break;
             }
         }

@@ -65,7 +65,8 @@ type Visit = (WorkspacePath, [Option<Ino>; 2], bool);
 impl Walker<'_> {
     /// `None` for a file that has gone with its source's.
     async fn piece(&self, ino: Ino, is_fresh: bool) -> Result<Option<Piece>> {
-        let (view, mut original) = (self.new, None);
+        let view = self.new;
+        let mut original = None;
         if let Some(mut entry) = view.followed(ino)?.filter(Found::is_following) {
             if !is_fresh || entry.meta().is_unsized {
                 // Any other failure shows again when the file is read, and is reported there.
@@ -133,7 +134,7 @@ impl Walker<'_> {
         }
         let is_one_dir = matches!((self.old, inos), (Some(old), [Some(a), Some(b)])
             if a == b && old.lower(*a) == self.new.lower(*b));
-        let trail = inos[1].and_then(|dir| self.trails.get(&dir)).filter(|_| is_one_dir);
+        let trail = if is_one_dir { inos[1].and_then(|dir| self.trails.get(&dir)) } else { None };
         let mut names = trail.cloned().unwrap_or_default();
         if !is_one_dir || self.is_full_walk || *is_rechecked {
             names.extend(open.iter().flatten().flat_map(|dir| dir.after(0)).map(|it| it.0.clone()));
@@ -185,11 +186,14 @@ impl Baseline {
         let (_guard, state) = self.view().guarded_state()?;
         let old_state = older.map(Self::state);
         let old = older.zip(old_state.as_ref()).map(|(it, state)| it.view().seen(state));
-        let (new, root) = (self.view().seen(&state), WorkspacePath::root());
-        for (at, &top) in state.tree.mappings.iter().filter(|_| older.is_none()) {
-            let top = state.index.find(top)?;
-            let source = state.index.source(&top)?;
-            limited(source, source.expect_reads(&root)).await.map_err(|error| error.at(at))?;
+        let new = self.view().seen(&state);
+        let root = WorkspacePath::root();
+        if older.is_none() {
+            for (at, &top) in state.tree.mappings.iter() {
+                let top = state.index.find(top)?;
+                let source = state.index.source(&top)?;
+                limited(source, source.expect_reads(&root)).await.map_err(|error| error.at(at))?;
+            }
         }
         let walker = &Walker {
             old,
@@ -198,7 +202,9 @@ impl Baseline {
             is_full_walk: recheck.everything || older.is_some_and(|it| !it.hides_same(self)),
             trails: old.map(|old| trails([old, new])).unwrap_or_default(),
         };
-        let (mut updates, mut warnings, mut bytes) = (BTreeMap::new(), Vec::new(), 0u64);
+        let mut updates = BTreeMap::new();
+        let mut warnings = Vec::new();
+        let mut bytes = 0u64;
         let is_rechecked = recheck.paths.contains(&root);
         let mut ahead = vec![(root, [old.map(|_| Ino::ROOT), Some(Ino::ROOT)], is_rechecked)];
         while !ahead.is_empty() && !is_enough(updates.len() as u64, bytes) {

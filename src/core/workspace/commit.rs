@@ -153,7 +153,9 @@ impl Workspace {
         let turn = RwLockWriteGuard::downgrade_to_upgradable(present);
         news.inspect(|news| self.tell_watchers(news));
         drop((turn, old));
-        self.live().inspect(|live| live.changed());
+        if let Some(live) = self.live() {
+            live.changed();
+        }
         self.0.written.fetch_add(written, Relaxed);
         keeper.after_write(garbage, is_long);
         Ok(touched)

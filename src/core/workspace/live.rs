@@ -31,7 +31,7 @@ impl Workspace {
     }
 
     pub(super) fn live(&self) -> Option<Arc<dyn LiveDirectories>> {
-        self.0.live.read().clone().filter(|_| !self.is_importer())
+        if self.is_importer() { None } else { self.0.live.read().clone() }
     }
 
     /// Whether programs may have written something that the workspace does not have yet.

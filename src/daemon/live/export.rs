@@ -91,7 +91,8 @@ impl Exporter<'_> {
     /// Fails unless a path and the directories above it are as the cache has them.
     fn check(&mut self, path: &WorkspacePath) -> Result<(), Failure> {
         for above in Vec::from_iter(path.ancestors()).iter().rev() {
-            let (now, known) = (self.files.stat(above)?, self.cache.get(above));
+            let now = self.files.stat(above)?;
+            let known = self.cache.get(above);
             let is_same = match (&now, known) {
                 (Some(now), Some(known)) if self.done.written.contains(above) => {
                     now.identity == known.stat.identity
@@ -258,8 +259,8 @@ impl Exporter<'_> {
             if self.done.failed.contains_key(other) || !matches!(self.shown(other), Ok(Some(_))) {
                 continue;
             }
-            let (from, origin) =
-                (self.shown.host(other)?, self.origin(other).unwrap_or(Origin::Imported));
+            let from = self.shown.host(other)?;
+            let origin = self.origin(other).unwrap_or(Origin::Imported);
             if self.in_parent(path, |to| Ok(fs::hard_link(from, to)?)).is_ok() {
                 self.record(other, origin);
                 self.record(path, origin);
@@ -276,7 +277,8 @@ impl Exporter<'_> {
         content: ContentChange,
         updates: &Updates,
     ) -> Result<(), Failure> {
-        let (attr, update) = (&piece.attr, &updates[path]);
+        let attr = &piece.attr;
+        let update = &updates[path];
         let origin = self.origin(path);
         let version =
             if let Some(Origin::Written(version)) = origin { Some(version) } else { None };

@@ -61,7 +61,9 @@ impl Members {
 
     fn drop_lost(&mut self) {
         for mut lost in self.all.extract_if(.., |it| it.directory.is_lost()) {
-            lost.on_lost.take().into_iter().for_each(|tell| tell());
+            if let Some(on_lost) = lost.on_lost.take() {
+                on_lost();
+            }
             lost.directory.discard();
         }
     }
@@ -124,7 +126,8 @@ impl Group {
         self: &Arc<Self>,
         work: impl FnOnce(&Arc<Live>, &mut Members) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (group, mut members) = (self.clone(), self.members.clone().lock_owned().await);
+        let group = self.clone();
+        let mut members = self.members.clone().lock_owned().await;
         blocking(move || {
             let live = group.live.upgrade().ok_or(ErrorKind::Stale)?;
             let outcome = work(&live, &mut members);
@@ -149,7 +152,8 @@ impl Group {
                 return;
             }
             drop(members);
-            let ((pause, longest), began) = (if is_awaited { EAGER } else { LAZY }, Instant::now());
+            let (pause, longest) = if is_awaited { EAGER } else { LAZY };
+            let began = Instant::now();
             while began.elapsed() < longest
                 && tokio::time::timeout(pause, self.wake.notified()).await.is_ok()
             {
@@ -212,7 +216,8 @@ impl Live {
     ) -> Handle {
         let workspace = directory.setup.workspace.clone();
         let start = || {
-            let (live, workspace) = (Arc::downgrade(self), workspace.clone());
+            let live = Arc::downgrade(self);
+            let workspace = workspace.clone();
             let group =
                 Arc::new(Group { live, workspace, members: Arc::default(), wake: Arc::default() });
             group.workspace.set_live_directories(Some(Arc::new(Hooks(group.clone()))));
@@ -272,10 +277,13 @@ impl Handle {
 
     /// Imports what a command has written, and ends its step.
     pub async fn end_command(&self, id: &str) -> Result<Returned> {
-        let (number, id) = (self.number, id.to_owned());
+        let number = self.number;
+        let id = id.to_owned();
         let end = move |live: &Arc<Live>, members: &mut Members| {
             members.put_last(number);
-            members.find(number).into_iter().for_each(|it| it.prefer_command(&id));
+            if let Some(directory) = members.find(number) {
+                directory.prefer_command(&id);
+            }
             let synced = members.sync(live, &Import::Everything, false);
             let returned = members.find(number).map(|it| it.end_command(&id));
             synced.map(|()| returned.unwrap_or_default())
@@ -319,8 +327,10 @@ impl Handle {
                 true => Occasion::Last,
                 false => Occasion::Ordinary,
             };
-            if occasion == Occasion::LastOnFullDisk {
-                live.layers.folder(live).iter().for_each(|dir| reserve::release(dir));
+            if occasion == Occasion::LastOnFullDisk
+                && let Ok(dir) = live.layers.folder(live)
+            {
+                reserve::release(&dir);
             }
             if is_final {
                 directory.stop_exporting(occasion == Occasion::Last);

@@ -121,8 +121,9 @@ impl Layer {
     /// Whether the stack shows a file as `piece` has it.
     fn has_file(&self, path: &WorkspacePath, piece: &Piece) -> bool {
         let attr = &piece.attr;
-        matches!(self.find(path), Lookup::Node(stat)
-            if is_current(&stat, self.version(path), attr) && (stat.mode, stat.mtime) == (attr.mode, attr.mtime.0))
+        let Lookup::Node(stat) = self.find(path) else { return false };
+        is_current(&stat, self.version(path), attr)
+            && (stat.mode, stat.mtime) == (attr.mode, attr.mtime.0)
     }
 }
 
@@ -162,7 +163,9 @@ fn needed(
     updates: BTreeMap<WorkspacePath, Update>,
     own: Option<Pieces>,
 ) -> (Pieces, Vec<Piece>) {
-    let (mut pieces, mut dirs, mut current) = (Pieces::new(), Pieces::new(), Vec::new());
+    let mut pieces = Pieces::new();
+    let mut dirs = Pieces::new();
+    let mut current = Vec::new();
     let find = |path: &WorkspacePath| parent.map_or(Lookup::Absent, |it| it.find(path));
     for (path, piece) in own.iter().flatten().filter(|it| !updates.contains_key(it.0)) {
         let is_shown = match (piece, find(path)) {
@@ -263,9 +266,11 @@ impl Layers {
             *known = Arc::downgrade(&turn);
             turn
         };
-        let (turn, live) = (turn.lock_owned().await, live.clone());
+        let turn = turn.lock_owned().await;
+        let live = live.clone();
         blocking(move || {
-            let (_turn, parent) = (turn, live.layers.nearest(&target));
+            let _turn = turn;
+            let parent = live.layers.nearest(&target);
             let folder = match &parent {
                 Some(parent) => parent.source.clone().map_or(RootFolder::None, RootFolder::Mounted),
                 None => root_folder(&live)?,
@@ -307,9 +312,11 @@ impl Layers {
         let (updates, mut warnings) = match (parent, &outline) {
             (None, Some(_)) => Default::default(),
             _ => {
-                // Nothing watches a mounted source, so its files that were copied are all checked.
-                let copied = parent.iter().flat_map(|it| it.stack()).filter(|_| source.is_some());
-                recheck.paths.extend(copied.flat_map(|it| it.versions.keys().cloned()));
+                if source.is_some() {
+                    // Nothing watches a mounted source, so all copies of its files are checked.
+                    let copied = parent.iter().flat_map(|it| it.stack());
+                    recheck.paths.extend(copied.flat_map(|it| it.versions.keys().cloned()));
+                }
                 wait(target.updates(parent.map(|it| &it.baseline), &recheck, |_, _| false))?
             }
         };
@@ -390,7 +397,8 @@ impl Layers {
                 ..state
             });
             let bytes = entries.values().map(|it| it.stat.size.next_multiple_of(4096)).sum();
-            let (source, versions) = (parent.source.clone(), versions(entries));
+            let source = parent.source.clone();
+            let versions = versions(entries);
             self.add(
                 live,
                 Layer { dir, parent: Some(parent), source, baseline, versions, bytes, state },
@@ -401,7 +409,8 @@ impl Layers {
     /// Drops unused layers, the longest unused first, until the rest are within both limits.
     /// Returns their folders, to be removed.
     fn trim(&self, max_bytes: u64, lifetime: Duration) -> Vec<PathBuf> {
-        let (mut all, mut dropped) = (self.all.lock(), Vec::new());
+        let mut all = self.all.lock();
+        let mut dropped = Vec::new();
         loop {
             let unused = all.iter().enumerate().filter(|it| Arc::strong_count(it.1) == 1);
             let Some((used, position)) = unused.map(|(at, it)| (it.state.lock().used, at)).min()
@@ -440,10 +449,9 @@ impl Layers {
 
     /// Removes the whole folder, unless a sandbox still uses it. Blocks.
     pub fn remove(&self) {
-        self.claim
-            .lock()
-            .take_if(|it| !it.folder.is_busy())
-            .inspect(|it| remove_tree(&it.folder.0));
+        if let Some(claim) = self.claim.lock().take_if(|it| !it.folder.is_busy()) {
+            remove_tree(&claim.folder.0);
+        }
     }
 }
 
@@ -467,7 +475,7 @@ fn is_unlisted(state: &Baseline, path: &WorkspacePath) -> bool {
 
 /// What may be unlisted after a change at `path` of the folder at the root.
 fn newcomers(live: &Live, state: &Baseline, path: &WorkspacePath) -> Vec<WorkspacePath> {
-    let all = root_folder_of(state).filter(|_| path.is_root());
+    let all = if path.is_root() { root_folder_of(state) } else { None };
     let all = all.and_then(|root| super::measure(live, &root, (usize::MAX, u64::MAX)));
     let mut paths = all.map_or_else(|| vec![path.clone()], |it| it.0);
     paths.retain(|it| is_unlisted(state, it));

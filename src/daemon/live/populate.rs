@@ -47,7 +47,8 @@ impl Populated {
 /// Copies a file of the workspace into an empty file, and leaves holes where it has only zeros.
 /// Returns the attributes of the version that it copied.
 pub(super) fn copy_out(view: &Workspace, ino: Ino, file: &mut File) -> Result<Attr> {
-    let (mut offset, mut first) = (0, None::<Attr>);
+    let mut offset = 0;
+    let mut first = None::<Attr>;
     loop {
         let (bytes, attr) = super::wait(view.nodes().read(ino, offset, CHUNK))?;
         if first.get_or_insert(attr).version != attr.version {
@@ -136,10 +137,12 @@ fn write_files<'a>(
         true => (cores.min(REMOTE_THREADS), 64),
         false => (REMOTE_THREADS, (files.len() / (8 * REMOTE_THREADS)).clamp(1, 64)),
     };
-    let (runs, next, runtime) =
-        (Vec::from_iter(files.chunks(run)), AtomicUsize::new(0), Handle::current());
+    let runs = Vec::from_iter(files.chunks(run));
+    let next = AtomicUsize::new(0);
+    let runtime = Handle::current();
     let work = || {
-        let (_context, mut written) = (runtime.enter(), Vec::new());
+        let _context = runtime.enter();
+        let mut written = Vec::new();
         while let Some(run) = runs.get(next.fetch_add(1, Relaxed)) {
             let mut access = Access::new(dir);
             for &(path, piece) in *run {
@@ -194,7 +197,8 @@ pub(super) fn populate(
     is_layer: bool,
     progress: &Progress,
 ) -> Result<Populated> {
-    let (mut done, mut access) = (Populated::default(), Access::new(dir));
+    let mut done = Populated::default();
+    let mut access = Access::new(dir);
     let mut make = |path: &WorkspacePath, work: &dyn Fn(&Path) -> io::Result<()>| {
         let made = access.host(path).and_then(|host| work(&host).and_then(|()| Stat::of(&host)));
         Ok::<_, Error>(Entry { stat: made.map_err(cannot("write it"))?, origin: Origin::Imported })
@@ -233,9 +237,9 @@ pub(super) fn populate(
                     let _ = make(path, &system::make_whiteout);
                 }
                 // A file that follows its source goes when the source's does.
-                let original =
-                    host_original(piece).filter(|_| error.kind() == ErrorKind::SourceChanged);
-                if original.is_some_and(|it| !it.is_file()) {
+                if error.kind() == ErrorKind::SourceChanged
+                    && host_original(piece).is_some_and(|it| !it.is_file())
+                {
                     continue;
                 }
             }

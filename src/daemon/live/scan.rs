@@ -71,8 +71,8 @@ impl Found {
             .filter_map(|(path, _)| known(path).map(|old| (old.identity, (path, old))))
             .collect();
         let renamed = |(path, now): (&WorkspacePath, &Option<Stat>)| {
-            let now = now.filter(exists)?;
-            let (from, old) = gone.get(&now.identity).filter(|_| now.identity.0 != 0)?;
+            let now = now.filter(|it| exists(it) && it.identity.0 != 0)?;
+            let (from, old) = gone.get(&now.identity)?;
             // With no time of birth, the number may have been used again.
             let is_same = now.identity.1 != 0 || (old.size, old.mtime) == (now.size, now.mtime);
             is_same.then(|| ((*from).clone(), path.clone()))
@@ -94,10 +94,12 @@ impl Scanner<'_> {
         found
     }
 
-    /// Looks at the named paths, at the directories above them, and at all that is in new directories.
+    /// Looks at the named paths, at the directories above them, and at all that is in new
+    /// directories.
     pub fn changed(&mut self) -> Found {
         let dirty = self.named;
-        let (mut found, mut names) = (Found::default(), HashMap::new());
+        let mut found = Found::default();
+        let mut names = HashMap::new();
         let mut paths = BTreeSet::new();
         dirty.keys().for_each(|path| _ = path.ancestors().all(|above| paths.insert(above)));
         for path in paths {
@@ -244,7 +246,8 @@ impl Scanner<'_> {
         for stat in found.stats.values().flatten().filter(|it| it.links > 1) {
             *names.entry(stat.identity).or_default() += 1;
         }
-        let (mut changes, opaque) = (BTreeMap::new(), &found.opaque);
+        let mut changes = BTreeMap::new();
+        let opaque = &found.opaque;
         let mut describe = |path: &WorkspacePath, stat: &Stat| {
             let is_file = stat.kind == NodeType::File;
             let is_widened = is_file && stat.mode & 0o400 == 0 && self.access.widen(path, 0o400)?;

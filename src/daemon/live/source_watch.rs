@@ -56,7 +56,8 @@ pub(crate) fn measure(
     root: &Path,
     (max_paths, max_bytes): (usize, u64),
 ) -> Option<(Vec<WorkspacePath>, u64)> {
-    let (mut paths, mut bytes) = (Vec::new(), 0u64);
+    let mut paths = Vec::new();
+    let mut bytes = 0u64;
     let count = |path, entry: &fs::DirEntry| {
         bytes = bytes.saturating_add(entry.metadata().map_or(0, |it| it.len()));
         paths.push(path);
@@ -85,7 +86,8 @@ impl SourceWatch {
     /// while the folder is away, since its files must not count as deleted then.
     fn changes(&self, live: &Live, cursor: u64) -> Option<(Vec<WorkspacePath>, u64)> {
         let identity = Stat::of(&self.root).ok()?.identity;
-        let (mut log, root) = (self.log.lock(), WorkspacePath::root());
+        let mut log = self.log.lock();
+        let root = WorkspacePath::root();
         let events = self.watch.take();
         let is_replaced = log.identity.replace(identity) != Some(identity);
         let mut paths = Vec::from_iter(events.paths.into_keys().filter(|path| !path.is_root()));
@@ -103,8 +105,13 @@ impl SourceWatch {
             let serial = log.serial;
             log.changed.insert(path, serial);
         }
-        let later = log.changed.iter().take_while(|_| cursor < log.serial);
-        Some((later.filter(|it| *it.1 > cursor).map(|it| it.0.clone()).collect(), log.serial))
+        if cursor >= log.serial {
+            return Some((Vec::new(), log.serial));
+        }
+        Some((
+            log.changed.iter().filter(|it| *it.1 > cursor).map(|it| it.0.clone()).collect(),
+            log.serial,
+        ))
     }
 }
 
@@ -167,7 +174,8 @@ impl Followed {
         is_thorough: bool,
         is_shown_directly: bool,
     ) -> Result<SourceChanges> {
-        let (mut found, mappings) = (SourceChanges::default(), state.view().mappings()?);
+        let mut found = SourceChanges::default();
+        let mappings = state.view().mappings()?;
         self.folders.retain(|at, _| mappings.iter().any(|it| it.at == *at));
         for mapping in mappings.into_iter().filter(|it| it.pinning != Pinning::Frozen) {
             let at = mapping.at;
@@ -181,7 +189,9 @@ impl Followed {
             }
             if self.folders.get(&at).is_none_or(|it| it.0.root != folder) {
                 let source = live.source_watches.of(live, folder);
-                self.listener.iter().for_each(|listener| source.watch.subscribe(listener));
+                if let Some(listener) = &self.listener {
+                    source.watch.subscribe(listener);
+                }
                 self.folders.insert(at.clone(), (source, 0));
             }
             let Some((source, cursor)) = self.folders.get_mut(&at) else { continue };

@@ -1,4 +1,5 @@
-//! The stat cache: what each node of a live directory looked like when it last matched the baseline.
+//! The stat cache: what each node of a live directory looked like when it last matched the
+//! baseline.
 //!
 //! It is saved as a log of batches, so that saving costs what changed. Losing its end is safe: a
 //! node that then differs from its entry is compared by content.
@@ -179,7 +180,8 @@ impl StatCache {
 
     pub fn load(path: PathBuf) -> (Self, Loaded) {
         let bytes = fs::read(&path).unwrap_or_default();
-        let (mut cache, mut loaded) = (Self::new(Some(path), BTreeMap::new()), Loaded::default());
+        let mut cache = Self::new(Some(path), BTreeMap::new());
+        let mut loaded = Loaded::default();
         let mut rest = &bytes[..];
         while let Some((batch, after)) = decode(rest) {
             batch.entries.into_iter().for_each(|(path, entry)| cache.set(path, entry));
@@ -210,7 +212,8 @@ impl StatCache {
 
     /// The paths directly in `dir`. It skips what is under them.
     pub fn children(&self, dir: &WorkspacePath) -> Vec<WorkspacePath> {
-        let ((mut from, end), mut found) = (dir.below(), Vec::new());
+        let (mut from, end) = dir.below();
+        let mut found = Vec::new();
         while let Some((path, _)) = self.entries.range((from, end.clone())).next() {
             let child = path.ancestors().find(|it| it.parent().as_ref() == Some(dir));
             from = match (&child, child.as_ref().map(WorkspacePath::below)) {
@@ -247,7 +250,8 @@ impl StatCache {
 /// A batch is its length, its checksum and its bytes.
 fn encode(batch: &Batch) -> io::Result<Vec<u8>> {
     let body = postcard::to_stdvec(batch).map_err(io::Error::other)?;
-    let (len, sum) = (body.len() as u64, crc32fast::hash(&body));
+    let len = body.len() as u64;
+    let sum = crc32fast::hash(&body);
     Ok([&len.to_le_bytes()[..], &sum.to_le_bytes(), &body].concat())
 }
 
@@ -255,14 +259,17 @@ fn decode(bytes: &[u8]) -> Option<(Batch, &[u8])> {
     let (len, rest) = bytes.split_first_chunk()?;
     let (sum, rest) = rest.split_first_chunk()?;
     let (body, rest) = rest.split_at_checked(usize::try_from(u64::from_le_bytes(*len)).ok()?)?;
-    let is_whole = crc32fast::hash(body) == u32::from_le_bytes(*sum);
-    Some((postcard::from_bytes(body).ok().filter(|_| is_whole)?, rest))
+    if crc32fast::hash(body) != u32::from_le_bytes(*sum) {
+        return None;
+    }
+    Some((postcard::from_bytes(body).ok()?, rest))
 }
 
 #[test]
 fn a_log_that_was_cut_off_gives_its_whole_batches() {
     let dir = tempfile::tempdir().unwrap();
-    let (log, name) = (dir.path().join("stats"), |text| WorkspacePath::new(text).unwrap());
+    let log = dir.path().join("stats");
+    let name = |text| WorkspacePath::new(text).unwrap();
     let entry = Some(Entry { stat: Stat::of(dir.path()).unwrap(), origin: Origin::Imported });
     let mut cache = StatCache::new(Some(log.clone()), BTreeMap::new());
     cache.set(name("a"), entry);

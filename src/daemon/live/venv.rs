@@ -21,8 +21,12 @@ const MAX_SIZE: u64 = 256 << 10;
 /// The venvs near the top of a source folder. It is read directly, since listing it through the
 /// workspace would fix those listings.
 fn venvs_in(folder: &Path, terrain: &dyn Terrain) -> Vec<WorkspacePath> {
-    let (mut found, mut dirs, mut next) = (Vec::new(), vec![(folder.to_owned(), 0)], 0);
-    while let Some((dir, depth)) = dirs.get(next).cloned().filter(|_| next < MAX_DIRS) {
+    let mut found = Vec::new();
+    let mut dirs = vec![(folder.to_owned(), 0)];
+    let mut next = 0;
+    while next < MAX_DIRS
+        && let Some((dir, depth)) = dirs.get(next).cloned()
+    {
         next += 1;
         if dir.join(MARKER).is_file() {
             found.extend(
@@ -66,9 +70,13 @@ impl Venv {
         };
         let (venv, program) = command.trim().trim_matches(['"', '\'']).rsplit_once("/bin/")?;
         let is_plain = program.chars().all(|c| c.is_ascii_alphanumeric() || " .-".contains(c));
-        self.roots.insert(self.root_of(venv).filter(|_| is_plain)?.into());
+        if !is_plain {
+            return None;
+        }
+        self.roots.insert(self.root_of(venv)?.into());
         Some(format!(
-            "{START}\"$(dirname -- \"$(realpath -- \"$0\")\")\"/{program} \"$0\" \"$@\"\n' '''\n{rest}"
+            "{START}\"$(dirname -- \"$(realpath -- \"$0\")\")\"/{program} \"$0\" \"$@\"\n\
+             ' '''\n{rest}"
         ))
     }
 
@@ -142,7 +150,8 @@ async fn relocate_one(
     let relative = format!("'{}'", text.replace('\'', r"'\''"));
     let for_sh = format!(
         "\"$(d=$(dirname -- \"${{BASH_SOURCE:-$0}}\")/..; [ -f \"$d/{MARKER}\" ] || {{ d=$PWD; \
-         while [ -n \"$d\" ] && [ ! -f \"$d\"{relative}/{MARKER} ]; do d=${{d%/*}}; done; d=$d{relative}; }}; \
+         while [ -n \"$d\" ] && [ ! -f \"$d\"{relative}/{MARKER} ]; do d=${{d%/*}}; done; \
+         d=$d{relative}; }}; \
          CDPATH= cd -- \"$d\" >/dev/null && pwd)\""
     );
     let change = |name: &[u8], text: &str| match name {
@@ -172,13 +181,15 @@ async fn relocate_one(
 pub(crate) async fn relocate(live: &Live, workspace: &Workspace) {
     let work = async {
         let marked = workspace.changed_paths_named(&Name::new(MARKER)?)?;
-        let (mut venvs, mut roots) =
-            (BTreeSet::from_iter(marked.iter().filter_map(WorkspacePath::parent)), BTreeSet::new());
+        let mut venvs = BTreeSet::from_iter(marked.iter().filter_map(WorkspacePath::parent));
+        let mut roots = BTreeSet::new();
         for mapping in workspace.mappings()? {
             let folder = mapping.spec.as_ref().and_then(FolderSource::path_in);
             // A clone of the whole machine has everything at its own path.
             let Some(folder) = folder.filter(|it| it.parent().is_some()) else { continue };
-            roots.extend(folder.to_str().filter(|_| mapping.at.is_root()).map(String::from));
+            if mapping.at.is_root() {
+                roots.extend(folder.to_str().map(String::from));
+            }
             let terrain = live.sources.watch.clone();
             let found = sandfs_core::blocking(move || Ok(venvs_in(&folder, &*terrain))).await?;
             venvs.extend(found.iter().map(|below| mapping.at.append(below)));

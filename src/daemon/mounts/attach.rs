@@ -97,7 +97,8 @@ impl MountPoint {
     ) -> Result<Self> {
         if let Some((copy, _)) = super::copy_at(home, dir)? {
             let message = format!(
-                "cannot mount on {}: {} is a copy of the workspace {}; unmount it, or choose a folder outside",
+                "cannot mount on {}: {} is a copy of the workspace {}; unmount it, \
+                 or choose a folder outside",
                 shown(dir),
                 shown(copy.dir()),
                 copy.name

@@ -25,6 +25,6 @@ pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
     std::env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file())
 }
 
-pub(crate) const WITHOUT_MOUNT: &str = "These need no mount: mount --via copy, run, create, fork, push, pull, \
-    materialize, changes, diff, merge, apply, and export, whose share a virtual machine or a \
-    userspace client such as nfs-ls can use";
+pub(crate) const WITHOUT_MOUNT: &str = "These need no mount: mount --via copy, run, create, \
+    fork, push, pull, materialize, changes, diff, merge, apply, and export, whose share a virtual \
+    machine or a userspace client such as nfs-ls can use";

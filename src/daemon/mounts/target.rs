@@ -1,4 +1,5 @@
-//! Chooses how a workspace gets to a folder: as an NFS mount where that can be had, and else as a copy.
+//! Chooses how a workspace gets to a folder: as an NFS mount where that can be had, and else as a
+//! copy.
 
 use std::path::{Path, PathBuf};
 
@@ -31,8 +32,8 @@ impl MountVia {
     }
 }
 
-/// Why no NFS mount can be made on `dir`, if that is known without trying. Root tries anyway, since a
-/// container cannot see the modules that its host can load.
+/// Why no NFS mount can be made on `dir`, if that is known without trying. Root tries anyway, since
+/// a container cannot see the modules that its host can load.
 pub fn nfs_obstacle(dir: &Path) -> Option<&'static str> {
     if cfg!(windows) && dir.parent().is_some() {
         Some("Windows mounts only on a drive letter")

@@ -133,7 +133,8 @@ impl MountWatch {
 
     /// A mount of any kind that lies inside `dir`, or the home if that does.
     pub fn mount_under(&self, dir: &Path) -> Option<PathBuf> {
-        let (copies, grounds) = (self.copies.lock().clone(), self.grounds.read());
+        let copies = self.copies.lock().clone();
+        let grounds = self.grounds.read();
         let inner = grounds.keys().map(Path::new).filter(|it| it.starts_with(dir) && *it != dir);
         inner.filter(|it| !copies.contains(*it)).min().map(Into::into)
     }

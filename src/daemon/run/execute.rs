@@ -253,7 +253,8 @@ impl Prepared {
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let pipes = child.stdout.take().zip(child.stderr.take());
         let (mut stdout, mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let (input, [mut out, mut err]) = (child.stdin.take(), <[Gathered; 2]>::default());
+        let input = child.stdin.take();
+        let [mut out, mut err] = <[Gathered; 2]>::default();
         let feed = async { input?.write_all(stdin).await.ok() };
         let streams = async {
             tokio::join!(feed, out.read(&mut stdout, limit), err.read(&mut stderr, limit))
@@ -264,7 +265,8 @@ impl Prepared {
         let is_open = tokio::select! { biased; _ = streams => false, _ = late => true };
         if is_open {
             tokio::spawn(async move {
-                let (mut first, mut second) = (tokio::io::sink(), tokio::io::sink());
+                let mut first = tokio::io::sink();
+                let mut second = tokio::io::sink();
                 tokio::join!(
                     tokio::io::copy(&mut stdout, &mut first),
                     tokio::io::copy(&mut stderr, &mut second)
@@ -298,8 +300,9 @@ impl Prepared {
             }
         };
         let (status, output) = ran.map_err(cannot("start the command"))?;
-        let (ending, via, mut notes) =
-            (self.ending(Ending::of(status)), self.via(), std::mem::take(&mut self.notes));
+        let ending = self.ending(Ending::of(status));
+        let via = self.via();
+        let mut notes = std::mem::take(&mut self.notes);
         notes.extend(self.plan.stray_files());
         let returned = self.finish(venue).await;
         Ok(Outcome { ending: ending?, output, via, returned: returned?, notes })

@@ -1,4 +1,5 @@
-//! The folder of one command or sandbox, in the home. Its locks tell who still lives, whoever has crashed.
+//! The folder of one command or sandbox, in the home. Its locks tell who still lives, whoever has
+//! crashed.
 
 use std::{
     fs::{self, File},

@@ -5,6 +5,7 @@
 //! command, asks the workspace's [host](sandboxes) for a sandbox, and starts a
 //! [supervisor](supervisor) that joins it. The sandbox's files are a [live directory](super::live).
 
+mod builder;
 mod config;
 mod execute;
 pub(crate) mod folder;
@@ -166,7 +167,8 @@ pub struct Terms {
     /// Whether the job itself asked for any bounds.
     has_own_bounds: bool,
     user: UserDirs,
-    /// The client's user and process namespaces. It can join a sandbox only if the host has the same.
+    /// The client's user and process namespaces. It can join a sandbox only if the host has the
+    /// same.
     namespaces: String,
 }
 

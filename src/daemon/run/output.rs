@@ -48,8 +48,10 @@ impl Gathered {
 /// Copies `pipe` to its end into files in `dir`, each named after its offset. What does not fit on
 /// the disk is dropped, so that the command never waits.
 pub(super) fn record(mut pipe: impl Read, dir: &Path) {
-    let (mut buffer, mut offset) = (vec![0; 64 << 10], 0);
-    let (mut starts, mut file) = (VecDeque::new(), None::<File>);
+    let mut buffer = vec![0; 64 << 10];
+    let mut offset = 0;
+    let mut starts = VecDeque::new();
+    let mut file = None::<File>;
     while let Ok(len @ 1..) = pipe.read(&mut buffer) {
         if file.is_none() || starts.back().is_some_and(|start| offset - start >= SEGMENT) {
             if starts.len() == 2 {
@@ -91,7 +93,8 @@ pub(super) fn read(dir: &Path, offset: u64, state: ProcessState) -> Output {
             if !output.bytes.is_empty() {
                 break;
             }
-            (output.skipped, output.next) = (start - offset, start);
+            output.skipped = start - offset;
+            output.next = start;
         }
         let read = file
             .seek(SeekFrom::Start(output.next - start))
@@ -103,10 +106,8 @@ pub(super) fn read(dir: &Path, offset: u64, state: ProcessState) -> Output {
 
 #[test]
 fn recorded_output_keeps_its_end_and_counts_the_rest() {
-    let (dir, all) = (
-        tempfile::tempdir().unwrap(),
-        Vec::from_iter((0..SEGMENT * 5 / 2).map(|it| (it % 251) as u8)),
-    );
+    let dir = tempfile::tempdir().unwrap();
+    let all = Vec::from_iter((0..SEGMENT * 5 / 2).map(|it| (it % 251) as u8));
     record(&all[..], dir.path());
     let found = read(dir.path(), 7, ProcessState::Running);
     assert_eq!((found.skipped, found.next), (SEGMENT - 7, all.len() as u64));

@@ -115,11 +115,13 @@ impl RunFolder {
 
 impl Command {
     fn info(&self) -> Option<ProcessInfo> {
-        let (state, is_detached) = (self.folder.state(), self.record.purpose == Purpose::Detached);
+        let state = self.folder.state();
+        let is_detached = self.record.purpose == Purpose::Detached;
         let is_over = matches!(state, ProcessState::Ended(_))
             || (self.is_finished && state == ProcessState::Running);
-        let (id, command, started) =
-            (self.folder.id(), self.record.line.clone(), self.record.began);
+        let id = self.folder.id();
+        let command = self.record.line.clone();
+        let started = self.record.began;
         let is_shown = is_detached || (self.record.purpose == Purpose::Command && !is_over);
         is_shown.then_some(ProcessInfo { id, command, state, started, is_detached })
     }
@@ -201,7 +203,8 @@ impl Runs {
         false
     }
 
-    /// Fails if writing `workspace`'s changes to its source would show in another workspace's sandbox.
+    /// Fails if writing `workspace`'s changes to its source would show in another workspace's
+    /// sandbox.
     pub async fn check_apply(&self, workspace: &Workspace) -> Result<()> {
         let mapped = super::staging::folders(workspace)?;
         for slot in self.slots(None) {
@@ -219,8 +222,9 @@ impl Runs {
                 {
                     let name = other.name().unwrap_or_else(|| "WS".into());
                     let message = format!(
-                        "a sandbox of {name} reads {} directly, because it is too large to copy, and would see \
-                         these changes; wait for its commands, or run \"sandfs stop {name}\"",
+                        "a sandbox of {name} reads {} directly, because it is too large to \
+                         copy, and would see these changes; wait for its commands, or run \
+                         \"sandfs stop {name}\"",
                         shown(source)
                     );
                     return Err(Error::new(ErrorKind::Busy, message));
@@ -286,7 +290,8 @@ impl Runs {
         Ok(Stopped { processes, ..Stopped::default() })
     }
 
-    /// Ends the sandboxes of a workspace. Their last changes are taken in, unless it `discards` them.
+    /// Ends the sandboxes of a workspace. Their last changes are taken in, unless it `discards`
+    /// them.
     pub async fn stop(
         self: &Arc<Self>,
         service: Option<&Arc<Service>>,

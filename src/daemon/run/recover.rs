@@ -65,7 +65,8 @@ impl Runs {
     /// Attaches the sandboxes that an earlier daemon had. Returns the ids that are still in use.
     pub async fn resume(self: &Arc<Self>, service: &Arc<Service>) -> Vec<String> {
         self.sweep();
-        let (folders, mut ids) = (RunFolder::all(self.home()), Vec::new());
+        let folders = RunFolder::all(self.home());
+        let mut ids = Vec::new();
         let command = |it: &RunFolder| {
             Some((it.clone(), it.load::<CommandRecord>(COMMAND).ok().filter(|it| it.is_saved)?))
         };
@@ -108,12 +109,15 @@ impl Runs {
             .filter(|it| !has_rebooted && it.is_alive())
             .map(Init::adopt);
         let Some(mut workspace) = service.find(record.saved.unwrap_or_default()).await? else {
-            init.into_iter().for_each(Init::end);
+            if let Some(init) = init {
+                init.end();
+            }
             commands.into_iter().for_each(|(folder, _)| remove_when_abandoned(folder));
             remove_when_abandoned(folder);
             return Ok(());
         };
-        let (baselines, mut directory) = (service.baselines(&folder.id()).await?, None);
+        let baselines = service.baselines(&folder.id()).await?;
+        let mut directory = None;
         let is_live = !record.is_ephemeral && record.stage.via != Via::Nfs;
         let mut recovered = None;
         if is_live && has_rebooted {
@@ -123,11 +127,12 @@ impl Runs {
         }
         let workspace = bound(&workspace, &record.actor, &record.limits)?;
         if is_live {
-            let merged = init
-                .as_ref()
-                .filter(|_| record.stage.via == Via::Overlay)
-                .and_then(|it| it.ready.open_root().ok());
-            let (live, setup) = (self.live.clone(), record.setup(&workspace, merged, None));
+            let merged = match (&init, record.stage.via) {
+                (Some(init), Via::Overlay) => init.ready.open_root().ok(),
+                _ => None,
+            };
+            let live = self.live.clone();
+            let setup = record.setup(&workspace, merged, None);
             let recover =
                 blocking(move || Directory::recover(&live, setup, baselines, has_rebooted));
             directory = Some(self.live.attach(recover.await?, None).await);
@@ -135,7 +140,8 @@ impl Runs {
         if record.stage.init.is_ok() {
             workspace.add_alias(&record.stage.root);
         }
-        let (key, port) = (key_of(&workspace), record.stage.port);
+        let key = key_of(&workspace);
+        let port = record.stage.port;
         let slot = self.slot(key);
         let mut all = slot.lock().await;
         let ports = all.iter().find_map(|it| it.ports.clone());
@@ -168,10 +174,12 @@ impl Runs {
     async fn finish_old_command(self: Arc<Self>, service: Arc<Service>, folder: RunFolder) {
         await_abandoned(&folder).await;
         let import = async {
-            let (baselines, id) = (service.baselines(&folder.id()).await?, folder.id());
-            let Some(start) = baselines.last().filter(|_| folder.path(FILES).is_dir()) else {
+            let baselines = service.baselines(&folder.id()).await?;
+            let id = folder.id();
+            let Some(start) = baselines.last() else { return Ok(()) };
+            if !folder.path(FILES).is_dir() {
                 return Ok(());
-            };
+            }
             // Its record is not read, so nothing says that the machine has kept running.
             let workspace = fork_for_recovery(start, &id).await?.acting(Actor::default());
             let unobserved = Some(Unobserved { since: Timestamp(0), began: Timestamp::now() });
@@ -179,16 +187,17 @@ impl Runs {
                 true => Layout::Overlay { merged: None, lower: None, unobserved },
                 false => Layout::Copy { identity: None },
             };
-            let (name, files, state_dir) =
-                ("the command".into(), folder.path(FILES), folder.0.clone());
-            let (live, setup) = (
-                self.live.clone(),
-                Setup { id, name, files, layout, state_dir, workspace, is_lasting: false },
-            );
+            let name = "the command".into();
+            let files = folder.path(FILES);
+            let state_dir = folder.0.clone();
+            let live = self.live.clone();
+            let setup = Setup { id, name, files, layout, state_dir, workspace, is_lasting: false };
             let directory =
                 blocking(move || Directory::recover(&live, setup, baselines, false)).await?;
             let closed = self.live.attach(directory, None).await.close(true, |_| Ok(())).await?;
-            closed.into_iter().for_each(|mut directory| directory.discard());
+            if let Some(mut directory) = closed {
+                directory.discard();
+            }
             Result::<()>::Ok(())
         };
         match import.await {

@@ -1,28 +1,20 @@
-//! One sandbox: how it is made, joined and ended.
+//! One sandbox: its record, its commands, and how it ends.
 
-use std::{
-    fs::File,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{fs::File, sync::Arc};
 
 use sandfs_core::{
-    Actor, Error, ErrorKind, Globs, OpenStep, Policy, Progress, Result, Returned, Timestamp,
-    Unobserved, Workspace, blocking,
+    Actor, Globs, OpenStep, Policy, Result, Returned, Timestamp, Unobserved, Workspace, blocking,
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Bounds, HostPath, Purpose, Runs, Stage, Terms, Unfit, Via,
+    Bounds, HostPath, Purpose, Stage, Terms, Via,
     folder::{Claim, RunFolder, remove_later},
-    init::{self, Init, Refusal},
+    init::Init,
     ports::Ports,
-    staging::{Setting, Staged, folders},
 };
 use crate::daemon::{
-    cannot,
-    live::{Directory, Handle, Layer, Layout, Setup, remove_tree, reserve},
-    service::Service,
+    live::{Handle, Layer, Layout, Setup, remove_tree, reserve},
     system,
 };
 
@@ -37,8 +29,6 @@ pub(super) const TOOLS: &str = "tools";
 pub(super) const STARTED: &str = "started";
 /// Tells the init process to outlive its host, also while no command runs.
 pub(super) const HELD: &str = "held";
-/// Where a workspace appears that has no folder at its root.
-const DEFAULT_ROOT: &str = "/workspace";
 
 /// All that it takes to go on with a sandbox after a crash.
 #[derive(Clone, Serialize, Deserialize)]
@@ -117,7 +107,9 @@ impl Record {
             Via::Overlay => Layout::Overlay { merged, lower, unobserved: self.unobserved },
             _ => Layout::Copy { identity: None },
         };
-        let (id, name, files) = (folder.id(), "the command".into(), folder.path(FILES));
+        let id = folder.id();
+        let name = "the command".into();
+        let files = folder.path(FILES);
         Setup {
             id,
             name,
@@ -127,247 +119,6 @@ impl Record {
             workspace: workspace.clone(),
             is_lasting: false,
         }
-    }
-}
-
-/// Makes one sandbox.
-pub(super) struct Builder<'a> {
-    pub runs: &'a Arc<Runs>,
-    pub service: Option<&'a Arc<Service>>,
-    pub workspace: Workspace,
-    pub terms: &'a Terms,
-    pub ports: Option<Arc<Ports>>,
-    pub progress: Progress,
-}
-
-/// A way that worked.
-struct Mounted {
-    via: Via,
-    init: Result<Init, String>,
-    root: PathBuf,
-    staged: Option<Staged>,
-}
-
-impl Builder<'_> {
-    /// Starts an init process, or says why this machine can have none.
-    async fn start_init(&self) -> Result<Result<init::Starting, String>> {
-        let bounds = self.terms.bounds.clone();
-        let started = match self.terms.namespaces == system::namespaces() {
-            true => blocking(move || Ok(init::start(&bounds))).await?,
-            false => {
-                Err("the daemon runs in other namespaces than this process; see \"sandfs check\""
-                    .into())
-            }
-        };
-        match started {
-            Err(why) if self.terms.bounds.need_namespaces() => Err(Error::new(
-                ErrorKind::Invalid,
-                format!("cannot keep the command to those bounds: {why}"),
-            )),
-            started => Ok(started),
-        }
-    }
-
-    async fn mount(
-        &self,
-        setting: &mut Setting<'_>,
-        mut layout: init::Layout,
-    ) -> Result<Result<Mounted, Unfit>> {
-        let (mut reasons, mut spare) = (Vec::new(), None);
-        for via in Via::ALL.into_iter().filter(|via| self.terms.via.is_none_or(|only| only == *via))
-        {
-            let mut refuse =
-                |why: String| reasons.push(format!("not through {}: {why}", via.name()));
-            if let Err(why) = setting.check(via) {
-                refuse(why);
-                continue;
-            }
-            let starting = match spare.take() {
-                Some(starting) => starting,
-                None => self.start_init().await?,
-            };
-            let staged = match (via, &starting) {
-                (Via::Nfs, _) => Ok(None),
-                (Via::Overlay, Err(why)) => Err(why.clone()),
-                (Via::Overlay, Ok(_)) => setting.overlay().await?.map(Some),
-                (Via::Copy, _) => Ok(Some(setting.copy(starting.is_err()).await?)),
-            };
-            let Ok(staged) = staged.map_err(&mut refuse) else {
-                spare = Some(starting);
-                continue;
-            };
-            if let Some(service) =
-                self.service.filter(|_| via == Via::Nfs && self.terms.is_ephemeral)
-            {
-                service
-                    .show_anchor(
-                        &self
-                            .workspace
-                            .anchor(&RunFolder(layout.folder.to_path_buf()).id())
-                            .await?,
-                    )
-                    .await?;
-            }
-            let files = setting
-                .mount
-                .clone()
-                .filter(|_| via == Via::Nfs)
-                .unwrap_or_else(|| setting.files.clone());
-            let lower = staged.iter().flat_map(|it| &it.layer).flat_map(|it| it.folders());
-            (layout.files, layout.lower) = (files.clone().into(), lower.map(Into::into).collect());
-            let starting = match starting {
-                Ok(starting) => starting,
-                Err(why) => return Ok(Ok(Mounted { via, init: Err(why), root: files, staged })),
-            };
-            let sent = layout.clone();
-            match blocking(move || Ok(starting.arrange(&sent))).await? {
-                Ok(init) => {
-                    return Ok(Ok(Mounted {
-                        via,
-                        root: init.ready.root.to_path_buf(),
-                        init: Ok(init),
-                        staged,
-                    }));
-                }
-                Err(Refusal::Unfit(why)) => {
-                    if via == Via::Overlay {
-                        self.runs.note_no_overlay(&why);
-                    }
-                    refuse(why);
-                }
-                Err(Refusal::Failed(error)) => return Err(error),
-            }
-        }
-        Ok(Err(Unfit(reasons.join("; "))))
-    }
-
-    pub async fn build(self) -> Result<Result<Sandbox, Unfit>> {
-        let mut claim =
-            RunFolder::make(self.runs.home()).map_err(cannot("make a folder for the command"))?;
-        claim.discards = false;
-        let folder = claim.folder.clone();
-        let built = self.build_in(claim).await;
-        if !matches!(built, Ok(Ok(_))) {
-            self.runs.clear_away(self.service.map(|it| &**it), &self.workspace, folder).await;
-        }
-        built
-    }
-
-    async fn build_in(&self, claim: Claim) -> Result<Result<Sandbox, Unfit>> {
-        let (Self { runs, workspace, terms, .. }, folder) = (self, claim.folder.clone());
-        let (began, mapped) = (Timestamp::now(), folders(workspace)?);
-        workspace.flush_all().await?;
-        reserve::restock(&runs.live.layers.folder(&runs.live)?);
-        let source = mapped.iter().find(|it| it.0.is_root()).map(|it| (it.1.clone(), it.2));
-        let anchor = format!("{}@.{}", workspace.name().unwrap_or_default(), folder.id());
-        let usual_root = source.as_ref().map_or(Path::new(DEFAULT_ROOT), |it| &it.0).to_owned();
-        let mut hidden = Vec::new();
-        if workspace.hides_anything() {
-            let mounts = runs.live.sources.watch.own_dirs();
-            hidden.extend(mapped.into_iter().map(|it| it.1).chain(mounts).map(HostPath::from));
-        }
-        let (tools, key) = (runs.tool_state(workspace)?, runs.tool_key(workspace, workspace.id()));
-        if workspace.name().is_none() {
-            tools.inherit(
-                &key,
-                workspace.ancestors().into_iter().map(|id| runs.tool_key(workspace, id)),
-            );
-        }
-        let layout = init::Layout {
-            folder: folder.0.clone().into(),
-            sandfs_home: runs.home().dir().into(),
-            at: terms.bounds.at.clone().map_or(usual_root.clone().into(), HostPath),
-            files: HostPath::default(),
-            lower: Vec::new(),
-            hidden: hidden.clone(),
-            binds: terms.bounds.binds.clone(),
-            user: terms.user.clone(),
-            tool_layers: tools
-                .inherit(&folder.id(), [key.clone()])
-                .into_iter()
-                .map(Into::into)
-                .collect(),
-        };
-        let mut setting = Setting {
-            live: &runs.live,
-            terms,
-            workspace,
-            source,
-            mount: self
-                .service
-                .and_then(|it| it.window(workspace, terms.is_ephemeral.then_some(&anchor))),
-            no_overlay: runs.no_overlay(),
-            files: folder.path(FILES),
-            progress: self.progress.clone(),
-        };
-        let Mounted { via, init, root, mut staged } = match self.mount(&mut setting, layout).await?
-        {
-            Ok(mounted) => mounted,
-            Err(unfit) => return Ok(Err(unfit)),
-        };
-        workspace.add_alias(&usual_root);
-        init.iter().for_each(|_| workspace.add_alias(&root));
-        let layer = staged.as_ref().and_then(|it| it.layer.clone());
-        let since = self.service.map_or(runs.began, |it| it.family_created(workspace));
-        let stage = Stage {
-            folder: folder.0.clone().into(),
-            via,
-            root: root.into(),
-            usual_root: usual_root.into(),
-            init: init.as_ref().map(|it| it.ready.clone()).map_err(Clone::clone),
-            binds: terms.bounds.binds.clone(),
-            hidden,
-            caches: if terms.is_ephemeral { folder.path("caches") } else { tools.caches(&key) }
-                .into(),
-            port: self.ports.as_ref().map(|it| it.first),
-            is_lasting: false,
-            outlives_host: self.service.is_some(),
-            notes: staged.as_mut().map(|it| std::mem::take(&mut it.notes)).unwrap_or_default(),
-        };
-        let record = Record {
-            stage,
-            saved: workspace.name().filter(|_| self.service.is_some()).map(|_| workspace.id()),
-            actor: workspace.actor(),
-            limits: terms.limits.clone(),
-            bounds: terms.bounds.clone(),
-            user_home: terms.user.home.clone(),
-            is_ephemeral: terms.is_ephemeral,
-            unobserved: layer
-                .as_ref()
-                .and_then(|it| it.source())
-                .map(|_| Unobserved { since, began }),
-            began,
-            boot: system::boot(),
-        };
-        let (init, mut directory) = (init.ok(), None);
-        if let Some(Staged { baseline, populated, followed, .. }) =
-            staged.filter(|_| !terms.is_ephemeral)
-        {
-            let merged =
-                init.as_ref().filter(|_| via == Via::Overlay).map(|it| it.ready.open_root());
-            let merged = merged.transpose().map_err(cannot("reach the sandbox's files"))?;
-            let (live, setup) = (runs.live.clone(), record.setup(workspace, merged, layer.clone()));
-            directory = Some(
-                blocking(move || Directory::new(&live, setup, baseline, populated, followed))
-                    .await?,
-            );
-        }
-        folder.save(SANDBOX, &record).map_err(cannot("record the sandbox"))?;
-        let directory = match directory {
-            Some(directory) => Some(runs.live.attach(directory, None).await),
-            None => None,
-        };
-        let (workspace, ports) = (workspace.clone(), self.ports.clone());
-        let sandbox = Sandbox {
-            init,
-            directory,
-            ports,
-            _claim: Some(claim),
-            _layer: layer,
-            ..Sandbox::of(record, workspace)
-        };
-        sandbox.sync(false).await?;
-        Ok(Ok(sandbox))
     }
 }
 
@@ -429,8 +180,9 @@ impl Sandbox {
 
     /// Counts a command in, and has what is written from now on be its step.
     pub async fn add(&mut self, folder: RunFolder, record: CommandRecord) -> Result<()> {
-        let (id, actor, label) =
-            (folder.id(), record.actor.clone(), format!("run {}", record.line));
+        let id = folder.id();
+        let actor = record.actor.clone();
+        let label = format!("run {}", record.line);
         let mut step = None;
         if record.purpose == Purpose::Command && !self.record.is_ephemeral {
             match &self.directory {
@@ -456,8 +208,9 @@ impl Sandbox {
         }
     }
 
-    /// Ends its processes, and takes in the last of its changes unless it `discards` them. The result
-    /// is for the command `last`, or else names all that was left out. It can be tried again.
+    /// Ends its processes, and takes in the last of its changes unless it `discards` them. The
+    /// result is for the command `last`, or else names all that was left out. It can be tried
+    /// again.
     pub async fn close(&mut self, last: Option<&str>, discards: bool) -> Result<Returned> {
         self.is_closing = true;
         let _ = std::fs::remove_file(self.folder.path(STARTED));
@@ -495,8 +248,8 @@ impl Sandbox {
         Ok(returned)
     }
 
-    /// Removes the folders of the commands that nothing needs any more. Of those that were detached,
-    /// it keeps `kept` for their output.
+    /// Removes the folders of the commands that nothing needs any more. Of those that were
+    /// detached, it keeps `kept` for their output.
     pub fn prune(&mut self, kept: usize) {
         let is_over =
             |it: &Command| !it.is_attended() && !it.folder.is_busy() && !it.folder.is_wanted();

@@ -1,4 +1,5 @@
-//! The host's side of running commands: the sandboxes of one process's workspaces, and their lifetimes.
+//! The host's side of running commands: the sandboxes of one process's workspaces, and their
+//! lifetimes.
 
 use std::{
     collections::HashMap,
@@ -13,14 +14,16 @@ use tokio::task::JoinHandle;
 
 use super::{
     Purpose, Stage, Terms, Unfit,
+    builder::Builder,
     folder::{RunFolder, remove_later},
     ports::Ports,
-    sandbox::{Builder, COMMAND, CommandRecord, STARTED, Sandbox, TOOLS, bound},
+    sandbox::{COMMAND, CommandRecord, STARTED, Sandbox, TOOLS, bound},
     tool_state::ToolState,
 };
 use crate::daemon::{
     Home, cannot,
     live::{Live, WorkspaceKey, copies::Copies, key_of},
+    log_failure,
     service::Service,
     session::Sources,
 };
@@ -32,7 +35,8 @@ const REFUSAL_LIFETIME: Duration = Duration::from_secs(600);
 /// How many detached commands that have ended a sandbox keeps the output of.
 const KEPT_OUTPUTS: usize = 100;
 
-/// Whether a saved workspace only keeps a state for a sandbox or a live directory. No snapshot is so named.
+/// Whether a saved workspace only keeps a state for a sandbox or a live directory. No snapshot is
+/// so named.
 pub(crate) fn is_anchor(name: &str) -> bool {
     name.contains("@.")
 }
@@ -196,13 +200,14 @@ impl Runs {
         folder: RunFolder,
     ) {
         self.attended.lock().insert(folder.id(), key);
-        let (runs, service) = (self.clone(), service.cloned());
+        let runs = self.clone();
+        let service = service.cloned();
         tokio::spawn(async move {
             while runs.attended.lock().contains_key(&folder.id()) {
                 if !folder.is_wanted() && folder.has_ended() {
                     let ended =
                         runs.end(service.as_ref(), &folder.id(), !folder.is_discarded()).await;
-                    return ended.map_or_else(|error| tracing::warn!("{error}"), drop);
+                    return log_failure(ended);
                 }
                 tokio::time::sleep(TICK).await;
             }
@@ -223,7 +228,7 @@ impl Runs {
             }
             if folder.has_ended() {
                 let ended = self.end(service, &folder.id(), !folder.is_discarded()).await;
-                ended.map_or_else(|error| tracing::warn!("{error}"), drop);
+                log_failure(ended);
             }
         }
     }
@@ -261,7 +266,8 @@ impl Runs {
         }
         self.sweep();
         self.end_abandoned(service, key_of(workspace)).await;
-        let (slot, purpose) = (self.slot(key_of(workspace)), terms.start.purpose);
+        let slot = self.slot(key_of(workspace));
+        let purpose = terms.start.purpose;
         let mut all = slot.lock().await;
         while let Some(dead) = all.iter().position(|it| !it.is_closing && it.has_died()) {
             self.close_sandbox(service, &slot, &mut all, dead, None, false).await?;
@@ -345,8 +351,9 @@ impl Runs {
         entered.map(Ok)
     }
 
-    /// Takes in what a command has written, and ends its sandbox if nothing else needs that. Unless it
-    /// `keeps` them, the changes of such a sandbox are thrown away. Ending a command again does nothing.
+    /// Takes in what a command has written, and ends its sandbox if nothing else needs that. Unless
+    /// it `keeps` them, the changes of such a sandbox are thrown away. Ending a command again does
+    /// nothing.
     pub async fn end(
         self: &Arc<Self>,
         service: Option<&Arc<Service>>,
@@ -418,13 +425,14 @@ impl Runs {
             .filter(|it| !it.is_attended())
             .for_each(|it| remove_later(it.folder.0));
         if !record.is_ephemeral && !discards {
-            let (tools, key) =
-                (self.tool_state(&workspace)?, self.tool_key(&workspace, workspace.id()));
-            let (user, upper) = (folder.id(), folder.path(TOOLS));
+            let tools = self.tool_state(&workspace)?;
+            let key = self.tool_key(&workspace, workspace.id());
+            let user = folder.id();
+            let upper = folder.path(TOOLS);
             let kept = blocking(move || {
                 tools.keep(&user, &key, &upper).map_err(cannot("keep the tools' state"))
             });
-            kept.await.unwrap_or_else(|error| tracing::warn!("{error}"));
+            log_failure(kept.await);
         }
         self.clear_away(service.map(|it| &**it), &workspace, folder).await;
         returned
@@ -442,7 +450,7 @@ impl Runs {
                 let closed = runs
                     .close_sandbox(service.as_ref(), &slot, &mut all, position, None, false)
                     .await;
-                closed.map_or_else(|error| tracing::warn!("{error}"), drop);
+                log_failure(closed);
             }
         });
     }
@@ -456,19 +464,22 @@ impl Runs {
     ) {
         let id = folder.id();
         let _ = std::fs::remove_file(folder.path(super::sandbox::SANDBOX));
-        self.tool_state(workspace).into_iter().for_each(|tools| tools.forget(&id));
+        if let Ok(tools) = self.tool_state(workspace) {
+            tools.forget(&id);
+        }
         if let Some(service) = service {
-            service
-                .drop_anchor(workspace, &id)
-                .await
-                .unwrap_or_else(|error| tracing::warn!("{error}"));
+            log_failure(service.drop_anchor(workspace, &id).await);
         }
         remove_later(folder.0);
         let live = Arc::downgrade(&self.live);
         let expire = tokio::spawn(async move {
             tokio::time::sleep(crate::daemon::live::LAYER_LIFETIME).await;
-            live.upgrade().inspect(|live| live.layers.expire(live));
+            if let Some(live) = live.upgrade() {
+                live.layers.expire(&live);
+            }
         });
-        self.next_expiry.lock().replace(expire).inspect(JoinHandle::abort);
+        if let Some(earlier) = self.next_expiry.lock().replace(expire) {
+            earlier.abort();
+        }
     }
 }

@@ -118,12 +118,14 @@ impl Setting<'_> {
         Err(why)
     }
 
-    /// Gets the layers and an empty upper folder ready. The inner error says why no overlay will do.
+    /// Gets the layers and an empty upper folder ready. The inner error says why no overlay will
+    /// do.
     pub async fn overlay(&self) -> Result<Result<Staged, String>> {
         let mut may_refresh =
             self.terms.start.takes_new_files && self.workspace.check_current().is_ok();
         loop {
-            let (baseline, source) = (self.workspace.baseline()?, self.followed_source().cloned());
+            let baseline = self.workspace.baseline()?;
+            let source = self.followed_source().cloned();
             let root_folder = move |live: &Live| {
                 Ok(source.map_or(RootFolder::None, |dir| choose_root(live, &dir)))
             };
@@ -148,7 +150,9 @@ impl Setting<'_> {
                 .and_then(|()| system::set_attributes(&self.files, &root));
             made.map_err(cannot("make a folder for the command"))?;
             let mut notes = warnings(provided.warnings);
-            if let Some(dir) = self.followed_source().filter(|_| unlisted > 0) {
+            if unlisted > 0
+                && let Some(dir) = self.followed_source()
+            {
                 let (what, it) = if unlisted == 1 {
                     ("1 path was".into(), "it")
                 } else {
@@ -156,11 +160,13 @@ impl Setting<'_> {
                 };
                 let name = self.workspace.name().unwrap_or_else(|| "WS".into());
                 notes.push(format!(
-                    "{what} added to {} after this workspace listed it; run \"sandfs refresh {name}\" to see {it}",
+                    "{what} added to {} after this workspace listed it; \
+                     run \"sandfs refresh {name}\" to see {it}",
                     shown(dir)
                 ));
             }
-            let (layer, followed) = (Some(provided.top), provided.followed);
+            let layer = Some(provided.top);
+            let followed = provided.followed;
             return Ok(Ok(Staged {
                 baseline,
                 layer,
@@ -176,8 +182,9 @@ impl Setting<'_> {
         if is_elsewhere {
             venv::relocate(self.live, self.workspace).await;
         }
-        let (live, files, progress) =
-            (self.live.clone(), self.files.clone(), self.progress.clone());
+        let live = self.live.clone();
+        let files = self.files.clone();
+        let progress = self.progress.clone();
         let baseline = self.workspace.baseline()?;
         blocking(move || {
             let write = || {

@@ -1,7 +1,7 @@
 //! What a workspace's commands have written in the home directory: caches, downloads and settings.
 //!
-//! It is kept as overlay layers. A workspace has a list of them, and a fork starts with its parent's
-//! list. A layer is changed only while a single list names it.
+//! It is kept as overlay layers. A workspace has a list of them, and a fork starts with its
+//! parent's list. A layer is changed only while a single list names it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -125,7 +125,8 @@ impl ToolState {
     /// Drops the list `user`, which a sandbox had, and adds its `upper` folder to the list `key`.
     pub fn keep(&self, user: &str, key: &str, upper: &Path) -> io::Result<()> {
         let _turn = TURN.lock();
-        let (under, mut layers) = (self.read(user), self.read(key));
+        let under = self.read(user);
+        let mut layers = self.read(key);
         let _ = fs::remove_file(self.file(user, LIST));
         if !has_files(upper) {
             return Ok(());
@@ -148,7 +149,8 @@ impl ToolState {
     /// Drops the lists and caches of `key`, and in the background the layers that only it had.
     pub fn forget(&self, key: &str) {
         let _turn = TURN.lock();
-        let (layers, caches) = (self.read(key), self.caches(key));
+        let layers = self.read(key);
+        let caches = self.caches(key);
         let _ = fs::remove_file(self.file(key, LIST));
         if caches.exists() {
             remove_later(caches);

@@ -58,7 +58,8 @@ impl Service {
             .unwrap_or(Timestamp(0))
     }
 
-    /// The saved workspace that a copy directory of `name` shows. For a snapshot that is its stand-in.
+    /// The saved workspace that a copy directory of `name` shows. For a snapshot that is its
+    /// stand-in.
     pub async fn mountable(&self, name: &str) -> Result<Workspace> {
         if !name.contains('@') {
             return self.workspace(name).await;

@@ -49,7 +49,7 @@ impl Service {
         if asked.options.read_only {
             self.flush(name.as_deref()).await?;
         }
-        if let Some(name) = name.as_ref().filter(|_| for_mount) {
+        if for_mount && let Some(name) = &name {
             venv::relocate(&self.runs.live, &self.mountable(name).await?).await;
         }
         let mut listeners = self.listeners.lock().await;

@@ -13,7 +13,8 @@ use crate::daemon::{
 
 /// The bytes of a tree on its disk, without the folder `skipped`.
 fn bytes_under(top: &Path, skipped: Option<&Path>) -> u64 {
-    let (mut bytes, mut ahead) = (0, vec![top.to_owned()]);
+    let mut bytes = 0;
+    let mut ahead = vec![top.to_owned()];
     while let Some(dir) = ahead.pop() {
         for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
             let Ok(meta) = entry.metadata() else { continue };
@@ -26,7 +27,8 @@ fn bytes_under(top: &Path, skipped: Option<&Path>) -> u64 {
 
 impl Service {
     pub async fn measure(&self, _: MeasureHome) -> Result<HomeUsage> {
-        let (home, layers) = (self.runs.home().clone(), self.runs.live.layers.usage());
+        let home = self.runs.home().clone();
+        let layers = self.runs.live.layers.usage();
         blocking(move || {
             let of = |dir: &Path| bytes_under(dir, None);
             let log = home.log().metadata().map_or(0, |it| system::allocated(&it));

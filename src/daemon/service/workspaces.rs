@@ -178,8 +178,8 @@ impl Service {
         Ok(())
     }
 
-    /// Ends the sandboxes and removes the copy directories of the workspaces whose names are wanted.
-    /// With `force`, what they hold is lost.
+    /// Ends the sandboxes and removes the copy directories of the workspaces whose names are
+    /// wanted. With `force`, what they hold is lost.
     async fn release(&self, is_wanted: impl Fn(&str) -> bool, force: bool) -> Result<()> {
         let has_name = |workspace: &sandfs_core::Workspace| {
             workspace.name().is_some_and(|name| is_wanted(&name))

@@ -14,10 +14,8 @@ impl Session {
             Some(service) => service.mountable(&name).await?.acting(self.actor.clone()),
             None => self.workspace(&name).await?,
         };
-        let (options, progress) = (
-            CopyOptions { read_only: options.read_only || name.contains('@'), ..options },
-            Progress::default(),
-        );
+        let options = CopyOptions { read_only: options.read_only || name.contains('@'), ..options };
+        let progress = Progress::default();
         self.metered(
             meter,
             &progress,

@@ -29,7 +29,8 @@ impl Session {
         );
         let (mappings, conflicts) = (workspace.mappings()?, workspace.conflicts()?);
         let (is_applying, policy) = (workspace.is_applying()?, workspace.policy().globs());
-        let (bytes, warnings) = (workspace.bytes(), [workspace.warnings()?, problems].concat());
+        let bytes = workspace.bytes();
+        let warnings = [workspace.warnings()?, problems].concat();
         Ok(Condition { mappings, conflicts, is_applying, policy, bytes, warnings })
     }
 

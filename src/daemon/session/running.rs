@@ -31,7 +31,8 @@ impl Venue for (Launcher, Workspace) {
     async fn begin(&self, terms: Terms) -> Result<Result<Stage, Unfit>> {
         let (service, runs, workspace) =
             (self.0.service.clone(), self.0.runs.clone(), self.1.clone());
-        whole(async move { runs.begin(service.as_ref(), &workspace, terms, Progress::default()).await }).await
+        let progress = Progress::default();
+        whole(async move { runs.begin(service.as_ref(), &workspace, terms, progress).await }).await
     }
 
     async fn end(&self, EndRun { id }: EndRun) -> Result<Returned> {
@@ -85,8 +86,8 @@ impl Runner for Launcher {
         workspace: &Workspace,
         launch: Launch<'_>,
     ) -> Result<(String, Vec<String>)> {
-        let (job, start) =
-            (job_of(workspace, &launch)?, Start { purpose: Purpose::Detached, ..Start::default() });
+        let job = job_of(workspace, &launch)?;
+        let start = Start { purpose: Purpose::Detached, ..Start::default() };
         let mut prepared =
             prepare(self.runs.home(), &(self.clone(), workspace.clone()), &job, start).await?;
         let mut notes = std::mem::take(&mut prepared.notes);

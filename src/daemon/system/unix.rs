@@ -165,12 +165,14 @@ pub(crate) fn has_upper_events() -> bool {
     (numbers.next(), numbers.next()) >= (Some(6), Some(8))
 }
 
-/// A path to a directory that is open, which holds whatever is mounted or renamed. Only Linux has one.
+/// A path to a directory that is open, which holds whatever is mounted or renamed. Only Linux has
+/// one.
 pub(crate) fn path_of_open(dir: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}/.", dir.as_raw_fd()).into()
 }
 
-/// The inode's number and its time of birth, which together tell a folder from a later one at its path.
+/// The inode's number and its time of birth, which together tell a folder from a later one at its
+/// path.
 pub(crate) fn folder_identity(dir: &Path) -> io::Result<(u64, i64)> {
     let meta = dir.symlink_metadata()?;
     let born = meta.created().ok().and_then(|it| it.duration_since(std::time::UNIX_EPOCH).ok());
@@ -183,7 +185,8 @@ pub(crate) fn free_space(dir: &Path) -> io::Result<u64> {
     Ok(if disk.f_blocks == 0 { u64::MAX } else { disk.f_bavail.saturating_mul(disk.f_frsize) })
 }
 
-/// Gives an empty file `len` bytes of the disk. Only Linux keeps files without copying, and needs that.
+/// Gives an empty file `len` bytes of the disk. Only Linux keeps files without copying, and needs
+/// that.
 pub(crate) fn allocate(file: &File, len: u64) -> io::Result<()> {
     match cfg!(target_os = "linux") {
         true => Ok(rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, len)?),

@@ -136,7 +136,8 @@ pub(crate) fn folder_identity(dir: &Path) -> io::Result<(u64, i64)> {
 }
 
 pub(crate) fn free_space(dir: &Path) -> io::Result<u64> {
-    let (name, mut free) = (Vec::from_iter(dir.as_os_str().encode_wide().chain([0])), 0);
+    let name = Vec::from_iter(dir.as_os_str().encode_wide().chain([0]));
+    let mut free = 0;
     // SAFETY: the name ends in a NUL, and the call writes only the one number.
     match unsafe {
         GetDiskFreeSpaceExW(name.as_ptr(), &mut free, std::ptr::null_mut(), std::ptr::null_mut())

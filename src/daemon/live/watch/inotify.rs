@@ -110,7 +110,10 @@ impl Watch {
 
     /// Reports the directory's entries from now on. Call it before listing them.
     pub fn add_dir(&self, path: &WorkspacePath, host: &Path) {
-        let Some(instance) = self.instance.as_ref().filter(|_| self.is_reliable()) else { return };
+        if !self.is_reliable() {
+            return;
+        }
+        let Some(instance) = &self.instance else { return };
         let changes = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CLOSE_WRITE;
         let names = WatchFlags::CREATE | WatchFlags::DELETE | WatchFlags::MOVE;
         let own = WatchFlags::DELETE_SELF | WatchFlags::MOVE_SELF;
@@ -151,7 +154,9 @@ impl Watch {
 
     /// All that happened between the last call and this one.
     pub(in crate::daemon::live) fn take(&self) -> Events {
-        self.instance.iter().for_each(|instance| instance.drain());
+        if let Some(instance) = &self.instance {
+            instance.drain();
+        }
         let mut events = std::mem::take(&mut *self.sink.events.lock());
         events.is_incomplete |= !self.is_reliable();
         events

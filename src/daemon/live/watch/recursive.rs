@@ -1,7 +1,7 @@
 //! File events on macOS and Windows, which watch a whole tree at once and report late.
 //!
-//! A cookie file is therefore made and removed before the events are taken. Once its event has come,
-//! so have all earlier ones.
+//! A cookie file is therefore made and removed before the events are taken. Once its event has
+//! come, so have all earlier ones.
 
 use std::{
     fs::{self, File},
@@ -39,13 +39,18 @@ pub(crate) struct Watch {
 impl Watcher {
     /// A tree in which no cookie may be written gets no events, since they could be late.
     pub(in crate::daemon::live) fn watch(&self, root: &Path, may_write: bool) -> Watch {
-        let (sink, (seen, cookies)) = (Arc::<Sink>::default(), channel());
-        let (top, to) = (root.to_owned(), sink.clone());
+        let sink = Arc::<Sink>::default();
+        let (seen, cookies) = channel();
+        let top = root.to_owned();
+        let to = sink.clone();
         let report = move |event: notify::Result<Event>| {
             let Some(event) = event.ok().filter(|it| !it.need_rescan()) else {
                 return to.overflow();
             };
-            for path in event.paths.iter().filter(|_| !event.kind.is_access()) {
+            if event.kind.is_access() {
+                return;
+            }
+            for path in &event.paths {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
                 let inside = path.strip_prefix(&top).ok().map(WorkspacePath::from_host);
                 match inside {
@@ -82,7 +87,8 @@ impl Watch {
     }
 
     fn await_cookie(&self) -> bool {
-        let (cookies, name) = (self.cookies.lock(), format!("{COOKIE}{:08x}", fastrand::u32(..)));
+        let cookies = self.cookies.lock();
+        let name = format!("{COOKIE}{:08x}", fastrand::u32(..));
         let path = self.root.join(&name);
         if File::create_new(&path).map(drop).and_then(|()| fs::remove_file(&path)).is_err() {
             return false;

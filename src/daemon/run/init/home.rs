@@ -1,7 +1,7 @@
 //! Makes the tools' state in the home directory copy-on-write.
 //!
-//! Tools keep their state under names that begin with a dot. The user's other files and folders stay
-//! read-only, so that a write to one fails instead of going where the user will not look.
+//! Tools keep their state under names that begin with a dot. The user's other files and folders
+//! stay read-only, so that a write to one fails instead of going where the user will not look.
 
 use std::{
     fs, io,
@@ -63,7 +63,8 @@ impl Cover<'_> {
         let layers = self.layout.tool_layers.iter().map(|layer| within(layer, dir));
         let mut lower =
             Vec::from_iter(layers.filter(|it| it.symlink_metadata().is_ok_and(|it| it.is_dir())));
-        // The kernel refuses a layer that lies inside another, unless that one is an overlay itself.
+        // The kernel refuses a layer that lies inside another, unless that one is an overlay
+        // itself.
         if lower.iter().any(|it| it.starts_with(bottom)) {
             let scratch = self.scratch();
             overlay(&[bottom], None, &scratch)?;
@@ -80,8 +81,8 @@ impl Cover<'_> {
         Ok(())
     }
 
-    /// Makes a folder copy-on-write. One that holds a mount cannot be a layer, so it is replaced by a
-    /// skeleton on which each of its folders is covered in turn.
+    /// Makes a folder copy-on-write. One that holds a mount cannot be a layer, so it is replaced by
+    /// a skeleton on which each of its folders is covered in turn.
     fn cover(&mut self, dir: &Path, is_home: bool, depth: usize) -> io::Result<()> {
         let has_mount = self.mounts.iter().any(|it| it.starts_with(dir) && it != dir);
         let whole = if has_mount {
@@ -93,13 +94,16 @@ impl Cover<'_> {
         if (is_whole && !is_home) || (!is_whole && depth == MAX_DEPTH) {
             return whole;
         }
-        let (skeleton, mut dirs, mut read_only) = (self.scratch(), Vec::new(), Vec::new());
+        let skeleton = self.scratch();
+        let mut dirs = Vec::new();
+        let mut read_only = Vec::new();
         if !is_whole {
             fs::create_dir(&skeleton)?;
         }
         for entry in fs::read_dir(dir)?.flatten() {
-            let (path, kind, twin) =
-                (entry.path(), entry.file_type()?, skeleton.join(entry.file_name()));
+            let path = entry.path();
+            let kind = entry.file_type()?;
+            let twin = skeleton.join(entry.file_name());
             let is_private = !is_home || is_tool_state(&entry.file_name());
             if is_whole {
                 read_only.extend((!is_private && !kind.is_symlink()).then_some(path));

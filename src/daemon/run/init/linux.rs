@@ -73,7 +73,8 @@ fn lead(no_network: bool, is_root: bool) -> io::Result<()> {
     made.map_err(io::Error::other)?;
 
     let pid = fs::read_link("/proc/self")?.to_string_lossy().parse().map_err(io::Error::other)?;
-    let (birth, layout) = (system::birth(pid), frame::receive::<Layout>(&mut io::stdin())?);
+    let birth = system::birth(pid);
+    let layout = frame::receive::<Layout>(&mut io::stdin())?;
     // After the mounts, only descriptors lead to these folders.
     let own = fs::File::open(&*layout.folder)?;
     let layers = layout.lower.first().and_then(|layer| layer.parent());

@@ -1,7 +1,8 @@
 //! A sandbox's init process, which on Linux holds its namespaces for commands to join.
 //!
 //! The host starts it, and hears on its stdout whether the namespaces could be made. It then sends
-//! the [`Layout`] on stdin, and hears whether that could be mounted. When stdin ends, the host has died.
+//! the [`Layout`] on stdin, and hears whether that could be mounted. When stdin ends, the host has
+//! died.
 
 #[cfg(target_os = "linux")]
 mod home;
@@ -91,7 +92,9 @@ pub(super) struct Starting {
 impl Drop for Starting {
     fn drop(&mut self) {
         // It ends as soon as its stdin does, which waiting closes.
-        self.child.take().into_iter().for_each(|mut child| _ = child.wait());
+        if let Some(mut child) = self.child.take() {
+            let _ = child.wait();
+        }
     }
 }
 

@@ -174,8 +174,8 @@ impl Scene {
         Ok(has_own_proc)
     }
 
-    /// In a user namespace root's files seem to be nobody's, and ssh refuses to include such a file.
-    /// It is therefore shown copies.
+    /// In a user namespace root's files seem to be nobody's, and ssh refuses to include such a
+    /// file. It is therefore shown copies.
     fn add_ssh_config(&mut self) -> io::Result<()> {
         const DIR: &str = "/etc/ssh/ssh_config.d";
         let files = Vec::from_iter(fs::read_dir(DIR)?.flatten());
@@ -223,7 +223,8 @@ pub(super) struct Arranged {
 /// Mounts all that the sandbox shows. `is_root` says whether the user is the machine's root.
 pub(super) fn arrange(layout: &Layout, is_root: bool) -> Result<Arranged, Refusal> {
     let failed = |cause: io::Error| Refusal::Failed(cannot("arrange the command's view")(cause));
-    let (root, mut scene) = (real(&layout.at), Scene::default());
+    let root = real(&layout.at);
+    let mut scene = Scene::default();
     let is_whole = root.parent().is_none();
     let covered =
         TEMPORARY.iter().filter_map(|(at, _)| Some((at.into(), File::open(at).ok()?))).collect();

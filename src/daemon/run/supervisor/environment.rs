@@ -31,7 +31,9 @@ fn move_caches(command: &mut Command, to: &Path) {
     let _ = fs::create_dir_all(to.join("cargo"));
     for name in ["config.toml", "credentials.toml", "bin"] {
         let own = cargo.as_ref().map(|dir| dir.join(name)).filter(|it| it.exists());
-        own.into_iter().for_each(|own| _ = system::link_dir(own, to.join("cargo").join(name)));
+        if let Some(own) = own {
+            let _ = system::link_dir(own, to.join("cargo").join(name));
+        }
     }
     command.envs(CACHES.map(|(variable, name)| (variable, to.join(name))));
 }
@@ -71,7 +73,7 @@ pub(super) fn set(plan: &Plan, command: &mut Command) {
                 .any(|it| env::var_os(it).is_some());
             if ready.private_home.is_none() && ready.root.parent().is_some() {
                 move_caches(command, "/tmp/.cache".as_ref());
-            } else if let Some(store) = pnpm_store(&stage.root).filter(|_| !is_chosen) {
+            } else if !is_chosen && let Some(store) = pnpm_store(&stage.root) {
                 command.env("pnpm_config_store_dir", &store);
                 // pnpm before 11 reads only this one, of which npm would warn.
                 if stage.root.join("pnpm-lock.yaml").exists() {

@@ -24,8 +24,10 @@ fn add_readable(path: &Path, hidden: &[&Path], readable: &mut Vec<PathFd>) {
     if !hidden.iter().any(|it| it.starts_with(path)) {
         return readable.extend(PathFd::new(path));
     }
-    let entries =
-        fs::read_dir(path).into_iter().flatten().flatten().filter(|_| !hidden.contains(&path));
+    if hidden.contains(&path) {
+        return;
+    }
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
     for entry in entries.filter(|it| !it.file_type().is_ok_and(|kind| kind.is_symlink())) {
         add_readable(&entry.path(), hidden, readable);
     }

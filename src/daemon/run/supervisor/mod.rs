@@ -1,5 +1,6 @@
 //! The process between a client and its command. It joins the sandbox, or confines the command as
-//! far as the system can. It ends the command when that runs out of time, is stopped or is given up.
+//! far as the system can. It ends the command when that runs out of time, is stopped or is given
+//! up.
 
 mod environment;
 #[cfg(target_os = "linux")]
@@ -130,7 +131,8 @@ impl Orders<'_> {
 }
 
 /// Waits for the last output, but not for a process that got away and keeps the pipe open.
-fn await_recorder(thread: std::thread::JoinHandle<()>) {
+fn await_recorder(thread: Option<std::thread::JoinHandle<()>>) {
+    let Some(thread) = thread else { return };
     let began = Instant::now();
     while !thread.is_finished() && began.elapsed() < GRACE / 4 {
         std::thread::sleep(Duration::from_millis(1));
@@ -147,14 +149,17 @@ struct Reporter {
 }
 
 impl Reporter {
-    /// Files the report. Returns the status that stands for it, should the disk have no room for it.
+    /// Files the report. Returns the status that stands for it, should the disk have no room for
+    /// it.
     fn file(&mut self, report: &Report) -> u8 {
         let _ = frame::send(&mut self.file, report);
         if let Report::Ended(ending) = report { ending.status() as u8 } else { 125 }
     }
 
     fn release_client(&mut self, status: u8) {
-        self.announcer.take().into_iter().for_each(|it| it.announce(status));
+        if let Some(announcer) = self.announcer.take() {
+            announcer.announce(status);
+        }
     }
 }
 
@@ -190,7 +195,8 @@ impl Plan {
         }
     }
 
-    /// A note for files that the command put in the home directory, where the user may look for them.
+    /// A note for files that the command put in the home directory, where the user may look for
+    /// them.
     pub fn stray_files(&self) -> Option<String> {
         let home = self.stage.init.as_ref().ok()?.private_home.as_ref()?;
         let upper = self.stage.folder.join(TOOLS).join(home.strip_prefix("/").ok()?);
@@ -212,8 +218,8 @@ impl Plan {
 
     /// Makes the directory that the command starts in this process's own.
     fn enter(&self) -> Result<PathBuf> {
-        let (root, mut cwd) =
-            (&*self.stage.root, WorkspacePath::new(self.cwd.as_deref().unwrap_or(b"/"))?);
+        let root = &*self.stage.root;
+        let mut cwd = WorkspacePath::new(self.cwd.as_deref().unwrap_or(b"/"))?;
         // A program may have printed the path.
         let printed = [root, &self.stage.usual_root]
             .map(|it| cwd.strip_prefix(&WorkspacePath::from_host(it).ok()?));
@@ -226,8 +232,8 @@ impl Plan {
         dir.map_err(|cause| cannot("start the command there")(cause).at(&cwd))
     }
 
-    /// Runs `command` to its end, and reports. In a lasting sandbox it then waits for what the command
-    /// has left running. Returns the status to exit with.
+    /// Runs `command` to its end, and reports. In a lasting sandbox it then waits for what the
+    /// command has left running. Returns the status to exit with.
     fn supervise(
         &self,
         mut command: Command,
@@ -285,7 +291,7 @@ impl Plan {
             && child.has_leftovers();
         if !lingers {
             child.kill_leftovers();
-            recorder.take().into_iter().for_each(await_recorder);
+            await_recorder(recorder.take());
         }
         let status = reporter.file(&Report::Ended(if orders.is_late {
             Ending::TimedOut
@@ -294,9 +300,10 @@ impl Plan {
         }));
         if lingers {
             reporter.release_client(status);
-            (orders.needs_client, orders.deadline) = (false, None);
+            orders.needs_client = false;
+            orders.deadline = None;
             child.await_leftovers(&mut orders);
-            recorder.into_iter().for_each(await_recorder);
+            await_recorder(recorder);
         }
         Ok(status)
     }
@@ -350,11 +357,10 @@ pub(crate) fn run(words: &[OsString]) -> Result<ExitCode> {
         Ok((locks, File::create(folder.path(REPORT))?))
     };
     let (locks, file) = open().map_err(cannot::<io::Error>(format!("use {}", shown(&folder.0))))?;
-    let host = RunFolder(plan.stage.folder.to_path_buf())
-        .open_claim()
-        .ok()
-        .filter(|_| !plan.stage.outlives_host);
-    let (mut reporter, mut command) = (Reporter { file, host, announcer }, Command::new(program));
+    let sandbox = RunFolder(plan.stage.folder.to_path_buf());
+    let host = if plan.stage.outlives_host { None } else { sandbox.open_claim().ok() };
+    let mut reporter = Reporter { file, host, announcer };
+    let mut command = Command::new(program);
     command.args(args);
     let outcome = match folder.is_wanted() && !folder.is_stopping() {
         true => plan.confine_and_supervise(command, &mut reporter),

@@ -72,7 +72,8 @@ fn install_filter() -> io::Result<OwnedFd> {
 
 /// The path that a stopped thread has passed, as this process can reach it.
 fn passed_path(thread: u32, dir: u64, address: u64) -> Option<PathBuf> {
-    let (own, mut buffer) = (PathBuf::from(format!("/proc/{thread}")), [0; 4096]);
+    let own = PathBuf::from(format!("/proc/{thread}"));
+    let mut buffer = [0; 4096];
     let len = File::open(own.join("mem")).ok()?.read_at(&mut buffer, address).ok()?;
     let path =
         Path::new(OsStr::from_bytes(CStr::from_bytes_until_nul(&buffer[..len]).ok()?.to_bytes()));
@@ -86,7 +87,8 @@ fn passed_path(thread: u32, dir: u64, address: u64) -> Option<PathBuf> {
 
 /// The directories that a call would move within one overlay.
 fn moved_dirs(call: &seccomp_notif) -> Option<Vec<PathBuf>> {
-    let ([a, b, c, d, flags, _], cwd) = (call.data.args, libc::AT_FDCWD as u64);
+    let [a, b, c, d, flags, _] = call.data.args;
+    let cwd = libc::AT_FDCWD as u64;
     let is_plain = i64::from(call.data.nr) == PLAIN_RENAME;
     let (from, to) = if is_plain { ((cwd, a), (cwd, b)) } else { ((a, b), (c, d)) };
     let is_dir = |path: &PathBuf| path.symlink_metadata().is_ok_and(|it| it.is_dir());
@@ -124,7 +126,8 @@ fn lift(dir: &Path) -> io::Result<()> {
     fs::create_dir(&spare)?;
     let fill = || {
         for name in &names {
-            let (from, to) = (dir.join(name), spare.join(name));
+            let from = dir.join(name);
+            let to = spare.join(name);
             let moved = fs::rename(&from, &to);
             if is_exdev(&moved) {
                 lift(&from).and_then(|()| fs::rename(&from, &to))
@@ -186,7 +189,9 @@ pub(super) fn intercept() -> io::Result<()> {
     let (sender, receiver) = mpsc::channel();
     // The thread is started first, so that the filter does not hold for it.
     spawn_quiet(move || {
-        receiver.recv().into_iter().for_each(|listener| listen(&Arc::new(listener)))
+        if let Ok(listener) = receiver.recv() {
+            listen(&Arc::new(listener));
+        }
     })?;
     sender.send(install_filter()?).map_err(io::Error::other)
 }

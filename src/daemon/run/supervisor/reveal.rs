@@ -55,12 +55,13 @@ impl Revealer<'_> {
         }
         let prefix = path.ancestors().take(2).find(|it| it.ends_with("bin")).and_then(Path::parent);
         let is_program = self.original(path).is_some_and(|it| it.is_file() || it.is_symlink());
-        for shown in
-            [prefix, path.parent().filter(|_| is_program), Some(path)].into_iter().flatten()
-        {
+        let folder = if is_program { path.parent() } else { None };
+        for shown in [prefix, folder, Some(path)].into_iter().flatten() {
             let is_secret =
                 self.hidden.iter().any(|it| it.starts_with(shown) || shown.starts_with(it));
-            if let Some(original) = self.original(shown).filter(|_| !is_secret && !shown.exists())
+            if !is_secret
+                && !shown.exists()
+                && let Some(original) = self.original(shown)
                 && let Ok(tree) = tree(&original)
             {
                 let _ = make_point(&tree, shown).and_then(|()| attach(&tree, shown));
@@ -96,7 +97,8 @@ fn interpreter(script: &Path) -> Option<PathBuf> {
 pub(super) fn programs(plan: &Plan, command: &Command, covered: &[(PathBuf, File)]) {
     let hidden =
         [&plan.sandfs_home].into_iter().chain(&plan.stage.hidden).map(|it| &**it).collect();
-    let (revealer, root) = (Revealer { covered, hidden }, &plan.stage.root);
+    let revealer = Revealer { covered, hidden };
+    let root = &plan.stage.root;
     for value in VARIABLES.iter().filter_map(env::var_os) {
         for dir in env::split_paths(&value).filter(|it| revealer.original(it).is_some()) {
             revealer.show(&dir);

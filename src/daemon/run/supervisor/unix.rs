@@ -70,7 +70,7 @@ impl Relay {
         let earlier = heeded.map(|signal| (signal, act(signal, Some(handler)))).collect();
         // SAFETY: both only ask. In a new namespace they give 0.
         let (foreground, own) = unsafe { (libc::tcgetpgrp(0), libc::getpgrp()) };
-        Self { earlier, had_terminal: Pid::from_raw(own).filter(|_| foreground == own) }
+        Self { earlier, had_terminal: if foreground == own { Pid::from_raw(own) } else { None } }
     }
 
     pub fn pass_to(&self, pid: u32) {
@@ -152,7 +152,8 @@ pub(super) fn prepare(plan: &Plan) -> io::Result<Option<Announcer>> {
     }
     let mut announcer = None;
     if plan.stage.is_lasting {
-        let ((mut reader, writer), relay) = (io::pipe()?, Relay::begin());
+        let (mut reader, writer) = io::pipe()?;
+        let relay = Relay::begin();
         // SAFETY: this process has one thread, so the child can do all that it could.
         match unsafe { libc::fork() } {
             // The handlers stay, so that no signal ends the child before it has a command.
@@ -205,7 +206,8 @@ fn descendants() -> Vec<Pid> {
     let mut others = Vec::from_iter(
         std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(family),
     );
-    let (mut found, mut next) = (vec![process::getpid().as_raw_nonzero().get()], 0);
+    let mut found = vec![process::getpid().as_raw_nonzero().get()];
+    let mut next = 0;
     while let Some(&parent) = found.get(next) {
         found.extend(others.extract_if(.., |it| it.1 == parent).map(|it| it.0));
         next += 1;
@@ -229,13 +231,21 @@ pub(super) fn spawn(mut command: Command, plan: &Plan) -> io::Result<Child> {
     if has_group {
         command.process_group(0);
     }
-    let (relay, child) = (Relay::begin(), command.spawn()?);
+    let relay = Relay::begin();
+    let child = command.spawn()?;
     relay.pass_to(child.id());
     start_ticking();
     Ok(Child { pid: Pid::from_child(&child), has_group, has_ended: false, relay: Some(relay) })
 }
 
 impl Child {
+    /// Sends the signal that is due, if one is.
+    fn obey(&self, orders: &mut Orders<'_>) {
+        if let Some(order) = orders.next() {
+            self.signal(order);
+        }
+    }
+
     fn signal(&self, (number, is_for_all): (i32, bool)) {
         let Some(signal) = Signal::from_named_raw(number) else { return };
         if is_for_all && cfg!(target_os = "linux") {
@@ -248,9 +258,9 @@ impl Child {
     }
 
     pub fn wait(&mut self, orders: &mut Orders<'_>) -> io::Result<ExitStatus> {
-        let status =
-            wait(self.pid, || orders.next().into_iter().for_each(|order| self.signal(order)));
-        (self.has_ended, self.relay) = (true, None);
+        let status = wait(self.pid, || self.obey(orders));
+        self.has_ended = true;
+        self.relay = None;
         status
     }
 
@@ -283,7 +293,7 @@ impl Child {
         PASSED.into_iter().for_each(|signal| _ = act(signal, Some((libc::SIG_IGN, 0))));
         let _ = process::setsid();
         while self.has_leftovers() {
-            orders.next().into_iter().for_each(|order| self.signal(order));
+            self.obey(orders);
             std::thread::sleep(std::time::Duration::from_millis(50));
         }
     }

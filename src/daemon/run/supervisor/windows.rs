@@ -87,7 +87,8 @@ static JOB: std::sync::atomic::AtomicPtr<std::ffi::c_void> =
 pub(super) fn prepare(plan: &Plan) -> io::Result<Option<Announcer>> {
     let announced = plan.folder.join(ANNOUNCED);
     if plan.stage.is_lasting && std::env::var_os(STAYS).is_none() {
-        let (_relay, began) = (Relay::begin(), Instant::now());
+        let _relay = Relay::begin();
+        let began = Instant::now();
         let mut second = Command::new(std::env::current_exe()?)
             .args(std::env::args_os().skip(1))
             .env(STAYS, "1")
@@ -145,13 +146,12 @@ impl Child {
 
     /// Whether the job holds any process but this one.
     pub fn has_leftovers(&self) -> bool {
-        let (job, mut counts) = (
-            JOB.load(std::sync::atomic::Ordering::Relaxed),
-            JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default(),
-        );
+        let job = JOB.load(std::sync::atomic::Ordering::Relaxed);
+        let mut counts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
         // SAFETY: `counts` is of the class and the size that are given.
         unsafe {
-            let (class, size) = (JobObjectBasicAccountingInformation, size_of_val(&counts) as u32);
+            let class = JobObjectBasicAccountingInformation;
+            let size = size_of_val(&counts) as u32;
             QueryInformationJobObject(job, class, (&raw mut counts).cast(), size, ptr::null_mut());
         }
         counts.ActiveProcesses > 1

@@ -1,11 +1,9 @@
 //! Copy directories: full copies of a workspace at paths that users choose.
-//!
-//! Each has a folder in the home with its record and its stat cache. The records are the table of
-//! these directories, as the kernel's table is that of the NFS mounts.
+
+mod record;
 
 use std::{
     collections::HashMap,
-    ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
@@ -18,16 +16,16 @@ use sandfs_core::{
 };
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::record::{Record, records};
 use super::{
     Directory, Followed, Handle, Layout, Live, Populated, Setup,
     populate::{Pieces, host_original, populate},
-    remove_tree,
-    stats::Identity,
-    venv, wait,
+    remove_tree, venv, wait,
 };
-use crate::daemon::{Home, cannot, mounts::os::users, service::Service, shown, system};
+use crate::daemon::{
+    Home, cannot, log_failure, mounts::os::users, service::Service, shown, system,
+};
 
-const RECORD: &str = "record.json";
 /// A copy with more bytes or nodes than this is made only if it is asked for by name. Bytes that
 /// the disk can share with the source do not count.
 const MAX_BYTES: u64 = 8 << 30;
@@ -42,81 +40,6 @@ pub struct CopyOptions {
     pub read_only: bool,
     /// Removes the directory once the process with this id has ended.
     pub owner: Option<u32>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Record {
-    #[serde(skip)]
-    id: String,
-    dir: OsString,
-    /// The workspace's name and id.
-    pub name: String,
-    workspace: u64,
-    read_only: bool,
-    /// Whether the folder was there before, and so stays.
-    was_there: bool,
-    /// Set once all files are written.
-    identity: Option<Identity>,
-    boot: String,
-    /// The process that it ends with, and what tells that from a later one.
-    owner: Option<(u32, Option<String>)>,
-    /// Whether it was found deleted, moved or replaced. The record then only keeps the note.
-    pub is_lost: bool,
-}
-
-impl Record {
-    pub fn dir(&self) -> &Path {
-        self.dir.as_ref()
-    }
-
-    /// Whether its path still leads to the folder that was made.
-    pub fn is_there(&self) -> bool {
-        !self.is_lost
-            && self.identity.is_none_or(|own| system::folder_identity(self.dir()).ok() == Some(own))
-    }
-
-    /// Removes the record of a directory that was lost, and so its note.
-    pub fn dismiss(&self, home: &Home) {
-        if self.is_lost {
-            remove_tree(&self.folder(home));
-        }
-    }
-
-    pub fn note(&self) -> String {
-        format!(
-            "{} was deleted, moved or replaced, so it is detached; {} keeps what was last taken in",
-            shown(self.dir()),
-            self.name
-        )
-    }
-
-    fn folder(&self, home: &Home) -> PathBuf {
-        home.copies().join(&self.id)
-    }
-
-    fn save(&self, home: &Home) -> io::Result<()> {
-        let folder = self.folder(home);
-        system::private_dirs(&folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
-        serde_json::to_writer(&mut draft, self)?;
-        draft.as_file().sync_all()?;
-        draft.persist(folder.join(RECORD))?;
-        system::sync_names(&folder)
-    }
-}
-
-/// The records of a home's copy directories, those that were lost too.
-pub(crate) fn records(home: &Home) -> Vec<Record> {
-    let read = |entry: fs::DirEntry| {
-        let record: Record =
-            serde_json::from_slice(&fs::read(entry.path().join(RECORD)).ok()?).ok()?;
-        Some(Record { id: entry.file_name().into_string().ok()?, ..record })
-    };
-    let mut all = Vec::from_iter(
-        fs::read_dir(home.copies()).into_iter().flatten().flatten().filter_map(read),
-    );
-    all.sort_unstable_by(|a, b| a.dir.cmp(&b.dir));
-    all
 }
 
 /// Fails if copying `pieces` into `dir` would cost more than users expect of a mount.
@@ -212,7 +135,8 @@ impl Copies {
         workspace: &Workspace,
         directory: Directory,
     ) -> Handle {
-        let (this, lost) = (self.clone(), Record { is_lost: true, ..record.clone() });
+        let this = self.clone();
+        let lost = Record { is_lost: true, ..record.clone() };
         let on_lost = move || {
             tracing::warn!("{}", lost.note());
             this.forget(&lost);
@@ -240,7 +164,7 @@ impl Copies {
                 while is_attached() {
                     if system::birth(pid) != birth {
                         let removed = this.unmount(record.dir(), Unmount::EvenIfBusy).await;
-                        return removed.map_or_else(|error| tracing::warn!("{error}"), drop);
+                        return log_failure(removed);
                     }
                     tokio::time::sleep(Duration::from_millis(500)).await;
                 }
@@ -316,7 +240,8 @@ impl Copies {
     ) -> Result<Vec<String>> {
         workspace.flush_all().await?;
         venv::relocate(&self.live, workspace).await;
-        let (this, handle) = (self.clone(), workspace.clone());
+        let this = self.clone();
+        let handle = workspace.clone();
         let write = move || {
             let save = |record: &Record| match record.name.is_empty() {
                 true => Ok(()),
@@ -368,29 +293,37 @@ impl Copies {
         let programs = if how == Unmount::IfUnused { users(dir) } else { Vec::new() };
         if !programs.is_empty() {
             let why = format!(
-                "it is busy, in use by {}; close or leave it there, or use \"sandfs unmount --force\"",
+                "it is busy, in use by {}; close or leave it there, or use \
+                 \"sandfs unmount --force\"",
                 programs.join(", ")
             );
             return Err(refuse(ErrorKind::Busy, why));
         }
         if how == Unmount::Discarding {
-            handle.abandon().await?.into_iter().for_each(|mut directory| directory.discard());
+            if let Some(mut directory) = handle.abandon().await? {
+                directory.discard();
+            }
             self.forget(&record);
-            let is_own = record.is_there();
-            return blocking(move || Ok(is_own.then(|| clear(&record)))).await.map(|_| Vec::new());
+            if record.is_there() {
+                blocking(move || Ok(clear(&record))).await?;
+            }
+            return Ok(Vec::new());
         }
-        let (folder, shown_dir) = (record.folder(self.home()), shown(dir));
+        let folder = record.folder(self.home());
+        let shown_dir = shown(dir);
         let accept = move |directory: &mut Directory| {
             let left_out = directory.left_out();
-            if let Some(first) = left_out.first().filter(|_| how != Unmount::Forced) {
+            if how != Unmount::Forced
+                && let Some(first) = left_out.first()
+            {
                 let more = if left_out.len() > 1 {
                     format!(", nor were {} more", left_out.len() - 1)
                 } else {
                     String::new()
                 };
                 let message = format!(
-                    "cannot unmount {shown_dir}: a change there was not kept ({first}){more}; undo it or move it \
-                     elsewhere, or lose it with \"sandfs unmount --force\""
+                    "cannot unmount {shown_dir}: a change there was not kept ({first}){more}; \
+                     undo it or move it elsewhere, or lose it with \"sandfs unmount --force\""
                 );
                 return Err(Error::new(ErrorKind::Policy, message));
             }
@@ -454,23 +387,26 @@ impl Copies {
     }
 
     async fn resume_one(self: &Arc<Self>, service: &Service, mut record: Record) -> Result<()> {
-        let Some(workspace) =
-            service.find(record.workspace).await?.filter(|_| record.identity.is_some())
-        else {
+        if record.identity.is_none() {
             // Nobody was told of a copy that was never finished.
-            record.identity.is_none().then(|| clear(&record));
+            clear(&record);
+            self.forget(&record);
+            return Ok(());
+        }
+        let Some(workspace) = service.find(record.workspace).await? else {
             self.forget(&record);
             return Ok(());
         };
-        let (live, setup) = (self.live.clone(), self.setup(&record, &workspace)?);
+        let live = self.live.clone();
+        let setup = self.setup(&record, &workspace)?;
         let baselines = service.baselines(&record.id).await?;
         // Where the system does not tell, any start may follow a power cut.
         let has_rebooted = record.boot != system::boot() || record.boot.is_empty();
         let directory =
             blocking(move || Directory::recover(&live, setup, baselines, has_rebooted)).await?;
         record.boot = system::boot();
-        let (this, handle) =
-            (self.clone(), self.attach(record.clone(), &workspace, directory).await);
+        let this = self.clone();
+        let handle = self.attach(record.clone(), &workspace, directory).await;
         tokio::spawn(async move {
             if has_rebooted
                 && handle.sync(true).await.is_ok()

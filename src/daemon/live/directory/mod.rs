@@ -1,16 +1,17 @@
-//! One live directory, and the two halves of keeping it in step: import and export.
+//! One live directory: its state, and the exports that keep it up to date.
+
+mod import;
+mod recover;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
-    time::{Duration, Instant},
 };
 
 use sandfs_core::{
-    Baseline, Error, ErrorKind, OpenStep, Recheck, Result, Returned, Scan, Timestamp, Unobserved,
-    Workspace, WorkspacePath,
+    Baseline, OpenStep, Recheck, Result, Returned, Timestamp, Unobserved, Workspace, WorkspacePath,
 };
 use tokio::sync::Notify;
 
@@ -18,16 +19,12 @@ use super::{
     Followed, Layer, Live, Populated,
     access::Access,
     export::{Exporter, at_risk, remove_unchanged},
-    reserve,
-    scan::{Dirty, Found, Scanner},
+    scan::{Dirty, Scanner},
     stats::{Entry, Identity, NodeType, Origin, Stat, StatCache},
     wait,
     watch::Watch,
 };
 use crate::daemon::{cannot, shown, system};
-
-/// The longest that an import waits for a program to finish deleting files.
-const MAX_SETTLING: Duration = Duration::from_secs(60);
 
 pub(crate) enum Layout {
     /// The folder holds all files. It is detached once its path leads to another folder than
@@ -103,17 +100,6 @@ pub(super) enum Occasion {
     LastOnFullDisk,
 }
 
-/// Whether a path is in a directory that a build tool or a package manager keeps. Only there may a
-/// file show more links than it has, since gzip and others refuse such a file.
-fn is_tool_owned(root: &Path, path: &WorkspacePath) -> bool {
-    path.ancestors().skip(1).any(|dir| {
-        let has = |marker| dir.under(root).is_ok_and(|host| host.join(marker).exists());
-        dir.name().is_some_and(|name| matches!(name.as_bytes(), b".git" | b"node_modules"))
-            || has("CACHEDIR.TAG")
-            || has("pyvenv.cfg")
-    })
-}
-
 impl Directory {
     fn with(live: &Arc<Live>, mut setup: Setup, baseline: Baseline, cache: StatCache) -> Self {
         setup.workspace = setup.workspace.for_import();
@@ -165,65 +151,14 @@ impl Directory {
         for (path, entry) in this.cache.entries.iter().filter(|it| it.1.stat.kind == NodeType::Dir)
         {
             this.needs_scan |= entry.stat.mode & 0o500 != 0o500;
-            access.host(path).iter().for_each(|host| this.watch.add_dir(path, host));
+            if let Ok(host) = access.host(path) {
+                this.watch.add_dir(path, &host);
+            }
         }
-        (this.exported, this.followed, this.not_exported) =
-            (Some(baseline), followed, populated.failed);
+        this.exported = Some(baseline);
+        this.followed = followed;
+        this.not_exported = populated.failed;
         this.save()?;
-        Ok(this)
-    }
-
-    /// A directory that an earlier process kept. `baselines` are those that were saved for it,
-    /// the latest last. Blocks.
-    pub fn recover(
-        live: &Arc<Live>,
-        setup: Setup,
-        mut baselines: Vec<Workspace>,
-        has_rebooted: bool,
-    ) -> Result<Self> {
-        let (cache, loaded) = StatCache::load(setup.state_dir.join("stats"));
-        let position = baselines.iter().position(|it| Some(it.id()) == loaded.baseline);
-        let saved = position.map(|it| baselines.remove(it)).or_else(|| baselines.pop());
-        for spare in baselines {
-            Baseline::discard(&setup.workspace, spare.id())?;
-        }
-        let baseline =
-            saved.as_ref().unwrap_or(&setup.workspace).handled_like(&setup.workspace).baseline()?;
-        let mut this = Self::with(live, setup, baseline, cache);
-        this.saved = saved.map(|it| it.id());
-        // After a power cut the store may lack what was imported, and the directory what was written.
-        let is_doubtful = has_rebooted || position.is_none();
-        this.recheck.everything = is_doubtful && matches!(this.setup.layout, Layout::Copy { .. });
-        let mut suspects = BTreeSet::from_iter(loaded.writing);
-        let mut access = Access::new(&this.setup.files);
-        for (path, entry) in this.cache.entries.iter_mut().filter(|_| is_doubtful) {
-            match entry.origin {
-                Origin::Imported if entry.stat.kind != NodeType::Dir => entry.origin = Origin::Racy,
-                Origin::Written(_) => {
-                    let is_cut =
-                        |now: Stat| now.mtime == entry.stat.mtime && now.size < entry.stat.size;
-                    suspects.extend(
-                        matches!(access.stat(path), Ok(Some(now)) if is_cut(now))
-                            .then(|| path.clone()),
-                    );
-                }
-                _ => {}
-            }
-        }
-        for path in suspects {
-            let (Ok(Some(stat)), Ok(host)) = (access.stat(&path), access.host(&path)) else {
-                continue;
-            };
-            let is_untouched = this.cache.get(&path).is_some_and(|it| it.stat.matches(&stat));
-            if stat.kind == NodeType::File
-                && !is_untouched
-                && wait(this.setup.workspace.begins_with(&path, host))?
-            {
-                this.cache.set(path, Some(Entry { stat, origin: Origin::Incomplete }));
-                this.recheck.everything |= is_doubtful;
-            }
-        }
-        this.recheck.paths.insert(WorkspacePath::root());
         Ok(this)
     }
 
@@ -311,45 +246,11 @@ impl Directory {
             || self.dirty.range(path.below()).next().is_some()
     }
 
-    /// Finds the changes. A copy in which files keep disappearing is given time, because it may be
-    /// on its way to being deleted as a whole. That must not count as deleting its files.
-    fn find_changes(&mut self, access: &mut Access) -> Found {
-        let (began, mut settled) = (Instant::now(), 0);
-        loop {
-            let found = self.scanner(access).changed();
-            let deletions = found.deletions();
-            let is_guarded = matches!(self.setup.layout, Layout::Copy { identity: Some(_) });
-            if !is_guarded
-                || deletions <= settled
-                || began.elapsed() > MAX_SETTLING
-                || self.is_lost()
-            {
-                return found;
-            }
-            settled = deletions;
-            let share = 500 * deletions / self.cache.entries.len().max(1);
-            std::thread::sleep(Duration::from_millis((10 + share + deletions).min(1000) as u64));
-            self.poll();
-        }
-    }
-
     fn shown_root(&self) -> Option<PathBuf> {
         match &self.setup.layout {
             Layout::Copy { .. } => Some(self.setup.files.clone()),
             Layout::Overlay { merged, .. } => merged.as_ref().map(system::path_of_open),
         }
-    }
-
-    /// Whether the store's disk has too little room for a copy of what waits to be imported.
-    pub(super) fn is_cramped(&self) -> bool {
-        let Some(space) = self.setup.workspace.space().ok().filter(|it| it.total > 0) else {
-            return false;
-        };
-        let mut access = Access::new(&self.setup.files);
-        let size = |path| {
-            access.stat(path).ok().flatten().filter(|it| !it.is_sparse).map_or(0, |it| it.size)
-        };
-        self.dirty.keys().map(size).fold(reserve::LOW, u64::saturating_add) > space.free
     }
 
     /// Writes nothing more to a sandbox's directory that has ended, unless it can become a layer.
@@ -359,83 +260,6 @@ impl Directory {
             Layout::Overlay { merged, lower, .. } => (*merged, *lower) = (None, None),
             Layout::Copy { .. } => self.is_retired = true,
         }
-    }
-
-    /// Takes into the workspace what [`Self::poll`] has found, all at once or not at all.
-    pub(super) fn import(&mut self, occasion: Occasion) -> Result<()> {
-        self.is_final |= occasion != Occasion::Ordinary;
-        if self.dirty.is_empty() {
-            return Ok(());
-        }
-        let (began, mut access) = (Timestamp::now(), Access::new(&self.setup.files));
-        let mut found = self.find_changes(&mut access);
-        let root = self.shown_root().unwrap_or_else(|| self.setup.files.clone());
-        let may_adopt = |path: &WorkspacePath| match occasion {
-            Occasion::Ordinary => false,
-            Occasion::Last => cfg!(target_os = "linux") && is_tool_owned(&root, path),
-            Occasion::LastOnFullDisk => cfg!(target_os = "linux"),
-        };
-        let renames = found.renames(&self.cache);
-        let mut changes = self.scanner(&mut access).changes(&mut found, may_adopt);
-        if self.is_lost() {
-            return Ok(());
-        }
-        for (path, left) in changes.iter_mut().filter(|_| cfg!(windows)) {
-            // Windows keeps only whether a file can be written.
-            if let Some((left, old)) =
-                left.as_mut().zip(wait(self.baseline.view().lstat(path)).ok())
-                && (left.meta.kind, left.meta.mode & 0o200) == (old.kind, old.mode & 0o200)
-            {
-                left.meta.mode = old.mode;
-            }
-        }
-        let unobserved = match &self.setup.layout {
-            Layout::Overlay { unobserved, .. } => *unobserved,
-            Layout::Copy { .. } => None,
-        };
-        let is_urgent = occasion == Occasion::LastOnFullDisk;
-        let scan =
-            Scan { changes, renames, writer: self.setup.name.clone(), unobserved, is_urgent };
-        let handle = self.writers.last().map_or(&self.setup.workspace, |it| &it.handle);
-        let imported = match found.stats.is_empty() {
-            true => Default::default(),
-            false => wait(handle.import(&mut self.baseline, scan))?,
-        };
-
-        let widened = BTreeSet::from_iter(access.restore());
-        let gone = |path: &WorkspacePath| !matches!(access.stat(path), Ok(Some(_)));
-        let (dirty, mut gone) = (std::mem::take(&mut self.dirty), gone);
-        self.left_out.retain(|path, _| {
-            let is_under_change = path.ancestors().any(|above| dirty.contains_key(&above));
-            !found.seen.contains(path)
-                && !(is_under_change && self.cache.get(path).is_none() && gone(path))
-        });
-        for (path, stat) in
-            found.stats.into_iter().filter(|it| !imported.left_out.contains_key(&it.0))
-        {
-            let restored =
-                widened.contains(&path).then(|| access.stat(&path).ok().flatten()).flatten();
-            let stat =
-                stat.map(|old| restored.filter(|now| now.has_same_content(&old)).unwrap_or(old));
-            self.is_unsaved = true;
-            self.cache.set(path, stat.map(|stat| Found::entry(stat, began)));
-        }
-        for writer in &mut self.writers {
-            writer.returned.changes += imported.returned.changes;
-            writer.returned.conflicts.extend(imported.returned.conflicts.iter().cloned());
-            writer
-                .returned
-                .refused
-                .extend(imported.returned.refused.iter().chain(found.failed.values()).cloned());
-        }
-        self.left_out.extend(found.failed);
-        self.left_out
-            .extend(imported.left_out.into_iter().filter_map(|(path, why)| Some((path, why?))));
-        if self.is_unsaved {
-            self.exported = None;
-        }
-        self.forget_own_events(&widened);
-        Ok(())
     }
 
     /// Drops the events of `paths`, where those are still as this process left them.
@@ -460,7 +284,10 @@ impl Directory {
     /// Writes out the workspace's present state, and what has changed in the sources that it
     /// follows. Returns whether programs' changes were in the way, which must be imported first.
     pub(super) fn export(&mut self, is_thorough: bool) -> Result<bool> {
-        let Some(root) = self.shown_root().filter(|_| !self.is_retired) else { return Ok(false) };
+        if self.is_retired {
+            return Ok(false);
+        }
+        let Some(root) = self.shown_root() else { return Ok(false) };
         let (lower, is_direct) = match &self.setup.layout {
             Layout::Overlay { lower, unobserved, .. } => (lower.clone(), unobserved.is_some()),
             Layout::Copy { .. } => (None, false),
@@ -518,7 +345,8 @@ impl Directory {
         }
         let tag = format!("{}.{:08x}", self.setup.id, fastrand::u32(..));
         let Some(new) = self.baseline.save(&self.setup.workspace, &tag)? else { return Ok(()) };
-        let (old, logged) = (self.saved.replace(new), self.cache.save(Some(new), Vec::new()));
+        let old = self.saved.replace(new);
+        let logged = self.cache.save(Some(new), Vec::new());
         self.is_unsaved = false;
         old.map_or(Ok(()), |old| Baseline::discard(&self.setup.workspace, old))?;
         logged.map_err(cannot("save the state of the directory"))
@@ -568,24 +396,5 @@ impl Directory {
             let upper = (self.setup.files.as_path(), self.cache.entries);
             self.live.layers.adopt(&self.live, lower, upper, self.baseline, self.followed);
         }
-    }
-
-    /// An error for a failed import, which says where the files are and what to do.
-    pub(super) fn explain(&self, error: &Error) -> Error {
-        let name = self.setup.workspace.name().unwrap_or_else(|| "WS".into());
-        let is_full = error.kind() == ErrorKind::NoSpace;
-        let why = match self.setup.layout {
-            _ if !is_full => error.to_string(),
-            Layout::Copy { identity: Some(_) } => {
-                "the home's disk is full; free some space, or remove files there".into()
-            }
-            _ => format!(
-                "the home's disk is full; free some space, or give them up with \"sandfs stop {name} --discard\""
-            ),
-        };
-        let (whose, place) = (&self.setup.name, shown(&self.setup.files));
-        let message =
-            format!("cannot take in the changes of {whose} yet, so they stay in {place}: {why}");
-        Error::new(if is_full { ErrorKind::NoSpace } else { ErrorKind::Io }, message)
     }
 }
