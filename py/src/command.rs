@@ -19,6 +19,9 @@ use crate::{
     results::{Shown, make, text},
 };
 
+/// The words, the variables and the directory with which to start a process.
+type Launch = (Vec<OsString>, HashMap<OsString, OsString>, Option<PathBuf>);
+
 /// How much of each stream `run` keeps, unless it is told.
 pub const MAX_OUTPUT: usize = 64 << 20;
 
@@ -126,10 +129,7 @@ impl Command {
 #[pymethods]
 impl Command {
     /// The words, the variables and the folder of the process to start.
-    fn launch(
-        &self,
-        py: Python<'_>,
-    ) -> PyResult<(Vec<OsString>, HashMap<OsString, OsString>, Option<PathBuf>)> {
+    fn launch(&self, py: Python<'_>) -> PyResult<Launch> {
         let command = self.prepared.with(|it| it.command(&self.job));
         let command =
             command.ok_or_else(|| PyValueError::new_err("the command has ended"))?.or_raise(py)?;

@@ -164,7 +164,8 @@ impl Sandbox {
         }
         let has_same_bounds = *bounds == terms.bounds && *user_home == terms.user.home;
         !self.is_closing
-            && !(*is_ephemeral || terms.is_ephemeral)
+            && !*is_ephemeral
+            && !terms.is_ephemeral
             && *limits == terms.limits
             && terms.via.is_none_or(|via| via == stage.via)
             && (stage.init.is_err() || terms.namespaces == system::namespaces())
@@ -215,7 +216,11 @@ impl Sandbox {
         self.is_closing = true;
         let _ = std::fs::remove_file(self.folder.path(STARTED));
         if let Some(init) = self.init.take() {
-            blocking(move || Ok(init.end())).await?;
+            blocking(move || {
+                init.end();
+                Ok(())
+            })
+            .await?;
         }
         let folder = self.folder.clone();
         if system::free_space(&folder.0).is_ok_and(|free| free < reserve::LOW) {
@@ -243,7 +248,11 @@ impl Sandbox {
         let _ = std::fs::remove_file(self.folder.path(SANDBOX));
         directory.discard();
         if !discards {
-            blocking(move || Ok(directory.into_layer())).await?;
+            blocking(move || {
+                directory.into_layer();
+                Ok(())
+            })
+            .await?;
         }
         Ok(returned)
     }

@@ -305,7 +305,11 @@ impl Copies {
             }
             self.forget(&record);
             if record.is_there() {
-                blocking(move || Ok(clear(&record))).await?;
+                blocking(move || {
+                    clear(&record);
+                    Ok(())
+                })
+                .await?;
             }
             return Ok(Vec::new());
         }

@@ -114,8 +114,8 @@ impl Directory {
 
         self.left_out.retain(|path, _| {
             let is_under_change = path.ancestors().any(|above| dirty.contains_key(&above));
-            !found.seen.contains(path)
-                && !(is_under_change && self.cache.get(path).is_none() && gone(path))
+            let was_removed = is_under_change && self.cache.get(path).is_none() && gone(path);
+            !found.seen.contains(path) && !was_removed
         });
         for (path, stat) in
             found.stats.into_iter().filter(|it| !imported.left_out.contains_key(&it.0))

@@ -163,9 +163,10 @@ pub(super) fn cover(scene: &mut Scene, layout: &Layout, root: &Path) -> Option<P
     }
     // No socket can be reached through an overlay.
     let agent = layout.user.agent.as_ref().map(|it| real(it));
-    agent
-        .filter(|it| home.as_ref().is_some_and(|home| it.starts_with(home)))
-        .into_iter()
-        .for_each(|it| cover.show_read_only(it));
+    if let Some(agent) = agent
+        && home.as_ref().is_some_and(|home| agent.starts_with(home))
+    {
+        cover.show_read_only(agent);
+    }
     home
 }

@@ -21,7 +21,7 @@ use std::{
     ffi::OsString,
     fs::{self, File},
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Command, ExitCode, ExitStatus},
     time::{Duration, Instant},
 };
@@ -310,10 +310,10 @@ impl Plan {
 
     /// The folders that a command confined by rules may write to, and those that it may not read.
     #[cfg(any(target_os = "linux", target_os = "macos"))]
-    fn rule_paths(&self) -> io::Result<(Vec<PathBuf>, Vec<&Path>)> {
+    fn rule_paths(&self) -> io::Result<(Vec<PathBuf>, Vec<&std::path::Path>)> {
         let own = [self.stage.folder.join("tmp"), self.stage.caches.to_path_buf()];
         own.iter().try_for_each(fs::create_dir_all)?;
-        let binds = self.stage.binds.iter().filter_map(|it| Path::new(it).canonicalize().ok());
+        let binds = self.stage.binds.iter().filter_map(|it| fs::canonicalize(it).ok());
         let writable = own
             .into_iter()
             .chain([self.stage.root.to_path_buf(), self.folder.to_path_buf()])
