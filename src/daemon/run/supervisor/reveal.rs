@@ -49,7 +49,7 @@ impl Revealer<'_> {
     /// Shows the installation that `path` belongs to, or as much of that as can be.
     fn show(&self, path: &Path) {
         if path.symlink_metadata().is_ok()
-            || !self.original(path).is_some_and(|it| it.symlink_metadata().is_ok())
+            || self.original(path).is_none_or(|it| it.symlink_metadata().is_err())
         {
             return;
         }
