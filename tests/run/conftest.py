@@ -145,12 +145,15 @@ class Box:
         os.kill(pid, signal.SIGKILL)
         self.until(lambda: not proc(pid, "cmdline"))
 
-    def sleepers(self):
-        """The ids of the `sleep` processes that came from this box."""
+    def processes(self, words):
+        """The processes of this home whose command line has these bytes."""
         mark = f"SANDFS_HOME={self.home}\0".encode()
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-        sleeping = [pid for pid in pids if proc(pid, "cmdline").startswith(b"sleep\0")]
-        return [pid for pid in sleeping if mark in proc(pid, "environ")]
+        found = [pid for pid in pids if words in b"\n" + proc(pid, "cmdline")]
+        return [pid for pid in found if mark in proc(pid, "environ")]
+
+    def sleepers(self):
+        return self.processes(b"\nsleep\0")
 
     def is_cleared(self):
         """Whether no `sleep` runs, and no command's folder holds the file `new`."""

@@ -136,3 +136,11 @@ def test_what_cannot_be_taken_in_waits_until_it_is_given_up(box, small_disk):
     box.sandfs("stop", "ws", "--discard")
     box.until(lambda: used(box) < 4 * MIB)
     assert box.sandfs("apply", "ws").stdout == "A keep\n"
+
+
+def test_the_layers_go_with_the_daemon(box):
+    box.create("head -c 20M /dev/urandom > model")
+    box.sandfs("start", "ws")
+    assert used(box) > 20 * MIB
+    box.sandfs("daemon", "stop")
+    assert used(box) < MIB

@@ -9,7 +9,6 @@ import sys
 import pytest
 import sandfs
 from agents import Agent
-from conftest import proc
 from listings import PROJECT
 from test_run_process import Terminal
 
@@ -125,9 +124,7 @@ def test_a_sandbox_outlives_its_daemon(box, via):
 
 
 def inits(box):
-    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-    own = [pid for pid in pids if f"SANDFS_HOME={box.home}\0".encode() in proc(pid, "environ")]
-    return [pid for pid in own if b"\0init\0" in proc(pid, "cmdline")]
+    return box.processes(b"\0init\0")
 
 
 def test_a_sandbox_whose_init_was_killed_loses_nothing(box):

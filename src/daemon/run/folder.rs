@@ -5,6 +5,7 @@ use std::{
     fs::{self, File},
     io,
     path::PathBuf,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -154,7 +155,24 @@ impl RunFolder {
     }
 }
 
+/// How many calls of [`remove_later`] have not ended.
+static REMOVALS: AtomicUsize = AtomicUsize::new(0);
+
 /// Removes a tree while the caller goes on.
 pub(crate) fn remove_later(top: PathBuf) {
-    let _ = std::thread::Builder::new().name("sandfs-tidy".into()).spawn(move || remove_tree(&top));
+    REMOVALS.fetch_add(1, Relaxed);
+    let remove = move || {
+        remove_tree(&top);
+        REMOVALS.fetch_sub(1, Relaxed);
+    };
+    if std::thread::Builder::new().name("sandfs-tidy".into()).spawn(remove).is_err() {
+        REMOVALS.fetch_sub(1, Relaxed);
+    }
+}
+
+/// Waits for all that [`remove_later`] has begun.
+pub(crate) async fn await_removals() {
+    while REMOVALS.load(Relaxed) > 0 {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
 }

@@ -26,7 +26,7 @@ use super::{
     mounts::MountWatch,
     process::helper::Helpers,
     request::{Meter, ReadMeter, plain_name},
-    run::Runs,
+    run::{Runs, folder::await_removals},
     session::Sources,
     system,
 };
@@ -136,7 +136,10 @@ impl Service {
     /// Returns once all is on the disk. Later writes fail.
     pub async fn close(&self) -> Result<()> {
         self.listeners.lock().await.close().await;
-        self.shelf.store.clone().close()
+        let closed = self.shelf.store.clone().close();
+        self.runs.close();
+        await_removals().await;
+        closed
     }
 
     fn info(&self, name: &str) -> Result<WorkspaceInfo> {

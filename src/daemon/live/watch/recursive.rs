@@ -23,6 +23,15 @@ use super::{Events, Sink};
 const COOKIE: &str = ".sandfs-cookie-";
 const PATIENCE: Duration = Duration::from_secs(2);
 
+/// Makes and removes a cookie in `dir`, and returns its name.
+fn make_cookie(dir: &Path) -> Option<String> {
+    let name = format!("{COOKIE}{:08x}", fastrand::u32(..));
+    let path = dir.join(&name);
+    drop(File::create_new(&path).ok()?);
+    fs::remove_file(&path).ok()?;
+    Some(name)
+}
+
 #[derive(Default)]
 pub(crate) struct Watcher(());
 
@@ -64,9 +73,19 @@ impl Watcher {
             let mut watcher = notify::recommended_watcher(report).ok()?;
             watcher.watch(root, RecursiveMode::Recursive).ok().map(|()| watcher)
         };
-        let watcher = may_write.then(start).flatten();
+        let watcher = if may_write { start() } else { None };
         let has_failed = watcher.is_none().into();
-        Watch { _watcher: watcher, root: root.into(), sink, cookies: cookies.into(), has_failed }
+        let watch = Watch {
+            _watcher: watcher,
+            root: root.into(),
+            sink,
+            cookies: cookies.into(),
+            has_failed,
+        };
+        if watch.is_reliable() && !watch.covers_subdirectories() {
+            watch.give_up();
+        }
+        watch
     }
 }
 
@@ -86,24 +105,33 @@ impl Watch {
         !self.has_failed.load(Relaxed)
     }
 
-    fn await_cookie(&self) -> bool {
+    /// Makes a cookie in the root. Returns the other cookies whose events came before its own, or
+    /// `None` if that did not come.
+    fn await_cookie(&self) -> Option<Vec<String>> {
         let cookies = self.cookies.lock();
-        let name = format!("{COOKIE}{:08x}", fastrand::u32(..));
-        let path = self.root.join(&name);
-        if File::create_new(&path).map(drop).and_then(|()| fs::remove_file(&path)).is_err() {
-            return false;
+        let name = make_cookie(&self.root)?;
+        let mut earlier = Vec::new();
+        while let Ok(seen) = cookies.recv_timeout(PATIENCE) {
+            if seen == name {
+                return Some(earlier);
+            }
+            earlier.push(seen);
         }
-        let has_come =
-            std::iter::from_fn(|| cookies.recv_timeout(PATIENCE).ok()).any(|it| it == name);
-        if !has_come {
-            self.give_up();
-        }
-        has_come
+        self.give_up();
+        None
+    }
+
+    /// Some systems, such as Wine, report nothing from directories that are older than the watch.
+    fn covers_subdirectories(&self) -> bool {
+        let entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
+        let mut dirs = entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()));
+        let Some(name) = dirs.find_map(|it| make_cookie(&it.path())) else { return true };
+        self.await_cookie().is_some_and(|earlier| earlier.contains(&name))
     }
 
     /// All that happened between the last call and this one.
     pub(in crate::daemon::live) fn take(&self) -> Events {
-        let is_complete = self.is_reliable() && self.await_cookie();
+        let is_complete = self.is_reliable() && self.await_cookie().is_some();
         let mut events = std::mem::take(&mut *self.sink.events.lock());
         events.is_incomplete |= !is_complete;
         events
