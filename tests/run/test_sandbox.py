@@ -1,10 +1,12 @@
 """Sandboxes that last: start, stop, ps, output, and the same from Python."""
 
 import asyncio
+import contextlib
 import os
 import signal
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 import sandfs
@@ -135,6 +137,38 @@ def test_a_sandbox_whose_init_was_killed_loses_nothing(box):
     box.until(lambda: not box.sleepers())
     assert box.out("cat new") == "new\n"
     box.until(lambda: not inits(box))
+
+
+def reboot(box):
+    """Ends all processes of the home at once, and gives its sandboxes another boot's id."""
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in box.processes(b""):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+    box.until(lambda: not box.processes(b""))
+    boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+    (record,) = box.home.glob("commands/*/sandbox")
+    record.write_bytes(record.read_bytes().replace(boot, boot[::-1]))
+
+
+@pytest.mark.parametrize("was_taken_in", [False, True])
+def test_after_a_reboot_what_a_sandbox_held_replaces_nothing(box, via, was_taken_in):
+    box.create()
+    box.sandfs("start", "ws", *box.way)
+    detach(box, "echo early > early; sleep 600")
+    box.until(box.sleepers)
+    assert box.changes() == ["A early"]
+    reboot(box)
+    if not was_taken_in:
+        (files,) = box.home.glob("commands/*/files")
+        (files / "README.md").write_text("cut sho")
+    assert box.changes() == ["A early"] and box.json("ps") == []
+    recovered = [name for name in box.names() if name.startswith("recovered-")]
+    if was_taken_in:
+        assert recovered == []
+    else:
+        assert [box.read("README.md", name) for name in recovered] == ["cut sho"]
+    assert box.out("cat README.md early") == "readme\nearly\n"
 
 
 def test_delete_ends_the_sandbox(box):
