@@ -100,5 +100,8 @@ def test_a_killed_daemon_comes_back_with_all(box):
 
 def test_mounting_says_what_it_needs(box):
     box.create(PROJECT)
-    assert b"drive letter" in box.run("mount", "ws", ".\\folder", status=1).stderr
+    by_nfs = box.run("mount", "ws", ".\\folder", "--via", "nfs", status=1)
+    assert b"drive letter" in by_nfs.stderr
     assert b"Client for NFS" in box.run("mount", "ws", "Y:", status=1).stderr
+    assert b"is a copy" in box.run("mount", "ws", ".\\folder").stderr
+    box.run("unmount", ".\\folder")

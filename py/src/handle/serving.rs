@@ -9,7 +9,7 @@ use std::{
 use async_trait::async_trait;
 use pyo3::{IntoPyObjectExt, exceptions::PyValueError, prelude::*};
 use sandfs::daemon::{
-    mounts::{Lease, MountVia, System, copy_target, nfs_failure, nfs_obstacle},
+    mounts::{Lease, MountVia, System, copy_target, is_drive, nfs_failure, nfs_obstacle},
     request::*,
 };
 use sandfs_core::{Error, ErrorKind, Result, Timestamp, blocking};
@@ -126,7 +126,8 @@ impl Place {
         dir: Option<PathBuf>,
         via: Option<MountVia>,
     ) -> Result<Mounted> {
-        let why = match via {
+        let is_on_drive = dir.as_deref().is_some_and(is_drive);
+        let why = match via.or(is_on_drive.then_some(MountVia::Nfs)) {
             Some(MountVia::Copy) => None,
             Some(MountVia::Nfs) => return self.lease(name, dir).await.map(Mounted::Nfs),
             None => match nfs_obstacle(dir.as_deref().unwrap_or("/".as_ref())) {

@@ -17,7 +17,9 @@ use crate::{
         output,
     },
     daemon::{
-        mounts::{self, MountPoint, MountVia, System, copy_target, nfs_failure, nfs_obstacle},
+        mounts::{
+            self, MountPoint, MountVia, System, copy_target, is_drive, nfs_failure, nfs_obstacle,
+        },
         process::program,
         request::{CopyOptions, Describe, MountCopy, Offer, Share, SourceName, Unexport},
         shown,
@@ -80,7 +82,7 @@ impl Target {
         if via == Some(MountVia::Copy) && needs_nfs(offer) {
             bail!(Usage("--ticket, --listen and --portmap are for NFS, not for --via copy".into()));
         }
-        let may_copy = via.is_none() && !needs_nfs(offer);
+        let may_copy = via.is_none() && !needs_nfs(offer) && !is_drive(dir);
         let is_copy_already = via != Some(MountVia::Nfs) && mounts::copy_at(&home, dir)?.is_some();
         // With all workspaces mounted, one more folder is only a symlink.
         let has_mount = cx.table()?.overviews().next().is_some() && !cfg!(windows);
@@ -115,7 +117,7 @@ impl Target {
                     Ok(share) => return Ok(Some(share)),
                     Err(error) => error,
                 };
-                if !may_copy || cfg!(windows) {
+                if !may_copy {
                     return Err(error);
                 }
                 let Some(why) = error.downcast_ref().and_then(nfs_failure) else {

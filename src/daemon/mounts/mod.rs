@@ -23,6 +23,6 @@ pub use self::{
     lease::Lease,
     recipe::System,
     table::{Located, Mount, MountTable},
-    target::{MountVia, copy_target, nfs_failure, nfs_obstacle},
+    target::{MountVia, copy_target, is_drive, nfs_failure, nfs_obstacle},
 };
 pub(crate) use self::{attach::free_drive, lease::guard_port, target::copy_at, watch::MountWatch};

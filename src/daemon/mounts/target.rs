@@ -1,7 +1,7 @@
 //! Chooses how a workspace gets to a folder: as an NFS mount where that can be had, and else as a
 //! copy.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use sandfs_core::{Error, ErrorKind, Result};
 
@@ -30,6 +30,11 @@ impl MountVia {
     pub fn fallback_note(dir: &Path, why: &str) -> String {
         format!("{} is a copy that sandfs keeps in step, because {why}", shown(dir))
     }
+}
+
+/// Whether `dir` is a Windows drive, which only a mount can provide.
+pub fn is_drive(dir: &Path) -> bool {
+    dir.parent().is_none() && matches!(dir.components().next(), Some(Component::Prefix(_)))
 }
 
 /// Why no NFS mount can be made on `dir`, if that is known without trying. Root tries anyway, since

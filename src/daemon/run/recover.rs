@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sandfs_core::{Actor, Result, Timestamp, Unobserved, Workspace, blocking};
+use sandfs_core::{Actor, ChangeQuery, Result, Timestamp, Unobserved, Workspace, blocking};
 
 use super::{
     Purpose, Runs, Via,
@@ -48,6 +48,18 @@ async fn fork_for_recovery(state: &Workspace, id: &str) -> Result<Workspace> {
     let fork = state.fork_as(&format!("recovered-{id}")).await?;
     tracing::warn!("what a command had written before the restart is in {:?}", fork.name());
     Ok(fork)
+}
+
+/// Whether a recovered workspace holds nothing new: it has the files of one of the `known` states.
+async fn adds_nothing(recovered: &Workspace, known: [Workspace; 2]) -> Result<bool> {
+    for state in known {
+        let query = ChangeQuery { since: Some(state), ..ChangeQuery::default() };
+        let found = recovered.changes(&query).await?;
+        if found.changes.is_empty() && found.hidden == 0 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl Runs {
@@ -119,11 +131,12 @@ impl Runs {
         let baselines = service.baselines(&folder.id()).await?;
         let mut directory = None;
         let is_live = !record.is_ephemeral && record.stage.via != Via::Nfs;
-        let mut recovered = None;
+        let mut known = None;
         if is_live && has_rebooted {
-            workspace =
+            let fork =
                 fork_for_recovery(baselines.last().unwrap_or(&workspace), &folder.id()).await?;
-            recovered = Some(workspace.baseline()?);
+            known = Some([fork.baseline()?.view().clone(), workspace]);
+            workspace = fork;
         }
         let workspace = bound(&workspace, &record.actor, &record.limits)?;
         if is_live {
@@ -164,7 +177,9 @@ impl Runs {
             let position = all.len() - 1;
             self.close_sandbox(Some(service), &slot, &mut all, position, None, false).await?;
         }
-        if recovered.is_some_and(|before| before.is_present_in(&workspace)) {
+        if let Some(known) = known
+            && adds_nothing(&workspace, known).await?
+        {
             service.discard(workspace.id())?;
         }
         Ok(())
