@@ -131,6 +131,25 @@ fn on_btrfs_a_pin_takes_no_room() {
 }
 
 #[test]
+fn a_copy_directory_shares_blocks_by_reflink() {
+    let disk = Disk::new("mkfs.btrfs", "512M");
+    let sb = disk.sandbox();
+    fs::create_dir(disk.path("data")).unwrap();
+    fs::write(disk.path("data/big"), noise(3, 32 << 20)).unwrap();
+    sb.sh(&format!(
+        r#"cd '{}'
+        used() {{ sync -f .; df --output=used -m . | tail -1; }}
+        sandfs create a ./data
+        sandfs mount a ./first --via copy
+        before=$(used)
+        sandfs mount a ./second --via copy
+        (( $(used) - before < 16 ))
+        cmp data/big second/big"#,
+        disk.path("").display()
+    ));
+}
+
+#[test]
 fn files_go_in_and_out_by_reflink() {
     let disk = Disk::new("mkfs.btrfs", "512M");
     let sb = disk.sandbox();

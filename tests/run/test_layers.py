@@ -138,6 +138,17 @@ def test_what_cannot_be_taken_in_waits_until_it_is_given_up(box, small_disk):
     assert box.sandfs("apply", "ws").stdout == "A keep\n"
 
 
+@needs_root
+def test_a_copy_that_would_not_fit_on_its_disk_is_refused(box, small_disk):
+    box.host("mkdir large; head -c 80M /dev/urandom > large/model", ".")
+    box.sandfs("create", "large", "./large")
+    if box.json("check")["nfs_client"]["ok"]:
+        pytest.skip("nothing would be copied")
+    refused = box.sandfs("mount", "large", "./disk/copy", status=1).stderr
+    assert "would need 80 MiB" in refused and "--via copy" in refused
+    assert not (box.dir / "disk/copy").exists()
+
+
 def test_the_layers_go_with_the_daemon(box):
     box.create("head -c 20M /dev/urandom > model")
     box.sandfs("start", "ws")
