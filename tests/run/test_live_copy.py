@@ -51,7 +51,7 @@ def test_a_programs_edits_are_in_the_workspace(box, name):
     assert box.real("copy") == box.real()
 
 
-def test_another_doors_edits_are_in_the_copy(box):
+def test_edits_made_through_sandfs_are_in_the_copy(box):
     script = """echo more >> README.md; rm docs/guide.md; mv src moved; mkdir -p a/b; echo c > a/b/c
     ln -s README.md link; ln README.md same; chmod 600 moved/app.py; rm -r docs; echo file > docs
     chmod 555 a/b"""

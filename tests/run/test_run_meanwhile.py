@@ -9,7 +9,7 @@ FIRST, LAST = "sed -i s/one/ONE/ src/app.py", "sed -i s/five/FIVE/ src/app.py"
 BOTH = LINES.replace("one", "ONE").replace("five", "FIVE")
 
 
-def test_the_command_and_other_doors_see_each_other(box):
+def test_the_command_and_other_writers_see_each_other(box):
     box.create()
     run = box.pause(f"{FIRST}; echo run > docs/run", "cat docs/door; test ! -e README.md; : > late")
     assert box.changes() == ["A docs/run", "M src/app.py"]

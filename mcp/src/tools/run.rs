@@ -29,7 +29,7 @@ pub trait Runner: Sync {
         Err(no_background())
     }
 
-    /// What such a program has printed from `offset` on.
+    /// Returns the output of a background program from `offset` on.
     async fn read(
         &self,
         _: &Workspace,
@@ -40,7 +40,7 @@ pub trait Runner: Sync {
         Err(no_background())
     }
 
-    /// Ends such a program, with all that it started.
+    /// Ends a background program and every process that it started.
     async fn stop(&self, _: &Workspace, _: &Profile, _id: &str) -> Result<()> {
         Err(no_background())
     }

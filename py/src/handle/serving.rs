@@ -146,7 +146,7 @@ impl Place {
 /// A workspace in a folder, for the length of a block.
 enum Mounted {
     Nfs(Lease),
-    /// With whether the copy was made for the block.
+    /// The flag is set if the `with` block made the copy, and so removes it when it ends.
     Copy(Place, PathBuf, bool),
 }
 

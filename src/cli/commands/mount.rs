@@ -59,9 +59,9 @@ fn attach(cx: &mut Context, name: Option<&str>, offer: Offer, point: &MountPoint
 
 /// A folder that was found fit for a workspace.
 pub(super) enum Target {
-    /// With whether a copy will do if the mount is refused.
+    /// An NFS mount. The flag allows falling back to a copy if the mount is refused.
     Nfs(MountPoint, bool),
-    /// With why it is a copy, unless one was asked for.
+    /// A copy directory, with the reason why NFS is not used. `None` if the user asked for a copy.
     Copy(PathBuf, Option<&'static str>),
 }
 

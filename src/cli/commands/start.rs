@@ -66,7 +66,7 @@ impl SandboxFlags {
     }
 }
 
-/// What it takes to work with one workspace's sandboxes.
+/// The connections and the async runtime for requests about one workspace's sandboxes.
 pub(super) struct Session {
     pub pool: Pool,
     name: String,

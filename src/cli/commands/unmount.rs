@@ -56,7 +56,7 @@ impl Args {
         cx.detach(&places, self.force || cx.client.is_none())
     }
 
-    /// Removes the copy directories that are meant, and returns whether there were any.
+    /// Removes the copy directories that the argument names. Returns whether there were any.
     fn remove_copies(&self, cx: &mut Context) -> Result<bool> {
         let mut copies = cx.copies()?;
         if copies.iter().any(|it| self.what == *it.name) {

@@ -6,9 +6,9 @@ use crate::{
 };
 
 impl Workspace {
-    /// Gives a file other content, in no step. If the workspace has not changed the file, it still
-    /// counts as unchanged, so that `apply` never writes the new content to the source. Nothing is
-    /// done unless the file still has the version `seen`.
+    /// Replaces a file's content without adding an undo step. If the workspace has not changed the
+    /// file, it still counts as unchanged, so that `apply` never writes the new content to the
+    /// source. Nothing is done unless the file still has the version `seen`.
     pub async fn adapt(
         &self,
         path: &WorkspacePath,

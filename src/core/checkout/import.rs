@@ -47,7 +47,7 @@ pub struct Imported {
     pub left_out: BTreeMap<WorkspacePath, Option<String>>,
 }
 
-/// A state that was written out, and what became of it.
+/// A checkout that one program has used: the state that it began with, and the changes in it.
 pub struct Loan {
     /// A checkpoint or an unchanged fork of the workspace.
     pub start: Workspace,

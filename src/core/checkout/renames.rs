@@ -31,7 +31,7 @@ struct Candidate<'a> {
 
 #[derive(Default)]
 struct Pairs {
-    /// The position of the old path, by that of the new one.
+    /// Maps the position of each new path among the changes to the position of its old path.
     origins: HashMap<usize, usize>,
     taken: HashSet<usize>,
 }

@@ -40,7 +40,7 @@ pub struct Update {
     pub links: Vec<WorkspacePath>,
 }
 
-/// What [`Baseline::updates`] looks at, beside the nodes that differ.
+/// The nodes that [`Baseline::updates`] checks even if both baselines have the same node.
 #[derive(Clone, Debug, Default)]
 pub struct Recheck {
     /// The files at or under these paths that come from a source which can change.

@@ -32,7 +32,7 @@ pub const MAX_WARNINGS: usize = 100;
 /// The index of one family of forks. What it has listed stays as it was listed.
 pub(crate) struct Index {
     pub id: ChainId,
-    /// Tells this value from every other index that the process has loaded, in any store.
+    /// A number that is unique among the indexes that this process has loaded, in any store.
     pub serial: u64,
     pub storage: Arc<Storage>,
     known: RwLock<Known>,

@@ -54,7 +54,8 @@ impl Members {
         self.all.iter_mut().find(|it| it.number == number).map(|it| &mut it.directory)
     }
 
-    /// Has a directory be imported after the others, so that its conflicts with them are its own.
+    /// Moves a directory to the end of the import order, so that a conflict with another directory
+    /// is reported for this one.
     fn put_last(&mut self, number: u64) {
         self.all.sort_by_key(|it| it.number == number);
     }
@@ -187,7 +188,7 @@ impl Group {
     }
 }
 
-/// The group as the workspace holds it.
+/// Implements the workspace's [`LiveDirectories`] hooks by calling the group.
 struct Hooks(Arc<Group>);
 
 #[async_trait]

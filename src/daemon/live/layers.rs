@@ -72,7 +72,7 @@ impl Drop for Layer {
 enum Lookup {
     Node(Stat),
     Hidden,
-    /// It leaves the path to what lies under the stack.
+    /// No layer has the path, so a source folder under the stack would show through.
     Absent,
 }
 
@@ -134,16 +134,16 @@ pub(crate) struct Provided {
     pub warnings: Vec<String>,
     /// The paths that are in the source folder, and that the workspace does not list.
     pub unlisted: Vec<WorkspacePath>,
-    /// How many more of those a source folder has that is mounted itself.
+    /// The number of further unlisted paths, if the source folder is mounted directly.
     pub more_unlisted: u64,
 }
 
 /// The folder at a workspace's root, as a first layer needs to know it.
 pub(crate) enum RootFolder {
     None,
-    /// It is copied. These are its paths.
+    /// The folder is copied into the first layer. These are the paths in it.
     Copied(Vec<WorkspacePath>),
-    /// It is the lowest layer itself.
+    /// The folder is too large to copy, and is mounted as the lowest layer.
     Mounted(PathBuf),
 }
 

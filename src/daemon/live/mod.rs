@@ -35,7 +35,7 @@ pub(crate) use self::{
 use self::{source_watch::SourceWatches, watch::Watcher};
 use super::session::Sources;
 
-/// Tells a workspace from all others that a process has loaded.
+/// A workspace's family and id, which together are unique in this process.
 pub(crate) type WorkspaceKey = (u64, u64);
 
 pub(crate) fn key_of(workspace: &Workspace) -> WorkspaceKey {

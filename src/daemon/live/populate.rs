@@ -21,7 +21,7 @@ use super::{
 use crate::daemon::{cannot, system};
 
 const CHUNK: u64 = 1 << 20;
-/// Enough to hide the latency of a remote source.
+/// How many threads read from a remote source. It is enough to hide the latency.
 const REMOTE_THREADS: usize = 16;
 /// How often a file is copied again because its source changed meanwhile.
 const ATTEMPTS: usize = 3;
@@ -96,7 +96,7 @@ fn clone_original(piece: &Piece, to: &Path) -> bool {
 
 /// Makes a file at a path that is free, and returns the attributes that it was given.
 pub(super) fn create_file(view: &Workspace, piece: &Piece, to: &Path) -> Result<Attr> {
-    // The disk may take the name for another.
+    // On a case-insensitive disk, another spelling of this name may exist already.
     if !cfg!(target_os = "linux") && to.symlink_metadata().is_ok() {
         return Err(cannot("write it")(io::ErrorKind::AlreadyExists));
     }

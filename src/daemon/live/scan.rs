@@ -37,7 +37,7 @@ enum Depth {
     /// Only into directories that are new.
     Shallow,
     Deep,
-    /// It also reports what has not changed.
+    /// Like `Deep`, and unchanged nodes are reported too.
     Everything,
 }
 

@@ -137,7 +137,7 @@ pub(super) enum Origin {
     Incomplete,
     /// A program wrote it, or it is no regular file.
     Imported,
-    /// The same, but so lately that a matching description does not prove it unchanged.
+    /// Like `Imported`, but written so recently that a later write could leave the same timestamps.
     Racy,
 }
 
@@ -162,11 +162,12 @@ pub(super) struct StatCache {
     unsaved: BTreeMap<WorkspacePath, Option<Entry>>,
     /// The log, if the workspace is saved.
     path: Option<PathBuf>,
-    /// Open while it holds all that is not in `unsaved`, with the number of its entries.
+    /// The open log and its number of entries. It is set only while the log has every entry that is
+    /// not in `unsaved`.
     log: Option<(File, usize)>,
 }
 
-/// What a log says beside its entries.
+/// The saved baseline and the unfinished writes that a loaded log records.
 #[derive(Default)]
 pub(super) struct Loaded {
     pub baseline: Option<u64>,

@@ -35,7 +35,7 @@ pub(super) struct Builder<'a> {
     pub progress: Progress,
 }
 
-/// A way that worked.
+/// A sandbox's files, once a mount, an overlay or a copy has been set up.
 struct Mounted {
     via: Via,
     init: Result<Init, String>,

@@ -84,7 +84,7 @@ pub(crate) enum Confinement {
     Namespaces,
     /// Landlock on Linux, and `sandbox-exec` on macOS.
     Rules,
-    /// Nothing, for this reason.
+    /// The command is not confined. The string says why.
     None(String),
 }
 
@@ -106,7 +106,7 @@ fn check(job: &Job) -> Result<()> {
     if job.command.iter().any(|word| word.as_encoded_bytes().contains(&0)) {
         return invalid("a command cannot have a NUL in it".into());
     }
-    // Windows has some that begin with the sign.
+    // Windows has variables whose names begin with `=`, such as `=C:`.
     let is_bad = |name: &[u8]| name.is_empty() || name[1..].contains(&b'=');
     match job.environment.iter().flatten().find(|it| is_bad(it.0.as_encoded_bytes())) {
         Some((name, _)) => {

@@ -178,7 +178,7 @@ impl Terms {
     }
 }
 
-/// The places of the user's that a sandbox shows in a special way.
+/// The user's paths that a sandbox makes copy-on-write or keeps reachable.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct UserDirs {
     home: Option<HostPath>,
@@ -214,7 +214,7 @@ pub struct Stage {
     notes: Vec<String>,
 }
 
-/// Why no way will do here.
+/// The reason why this machine cannot give a command the sandbox that it asked for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Unfit(pub(crate) String);
 

@@ -71,7 +71,7 @@ pub(super) fn record(mut pipe: impl Read, dir: &Path) {
 pub struct Output {
     /// How many bytes between the offset that was asked for and `bytes` are no longer kept.
     pub skipped: u64,
-    /// All that follows.
+    /// The output that is kept from there on.
     pub bytes: Vec<u8>,
     /// The offset at which later output begins.
     pub next: u64,

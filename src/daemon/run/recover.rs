@@ -20,7 +20,8 @@ use crate::daemon::{
 /// The record of a command of sandfs 0.1.0, which took its changes in only at its end.
 const OLD_RECORD: &str = "record";
 
-/// Whether only a daemon may clear a folder away.
+/// Whether the folder belongs to a saved workspace. Only a daemon may remove such a folder, since
+/// it can hold changes that are not imported yet.
 fn is_saved(folder: &RunFolder) -> bool {
     folder.load::<Record>(SANDBOX).is_ok_and(|it| it.saved.is_some())
         || folder.load::<CommandRecord>(COMMAND).is_ok_and(|it| it.is_saved)

@@ -138,7 +138,8 @@ impl Runs {
         *self.no_overlay.lock() = Some((Instant::now(), why.into()));
     }
 
-    /// That of saved workspaces is in the home. That of others goes with this process.
+    /// The tool state for a workspace. It is in the home if the workspace is saved, and otherwise
+    /// in a folder that is removed when this process ends.
     pub(super) fn tool_state(&self, workspace: &Workspace) -> Result<ToolState> {
         Ok(ToolState::new(match workspace.name() {
             Some(_) => self.home().tools(),
@@ -146,7 +147,7 @@ impl Runs {
         }))
     }
 
-    /// What the tool state calls the workspace `id` of the same family.
+    /// The key of the tool state of the workspace `id`, which is in the family of `workspace`.
     pub(super) fn tool_key(&self, workspace: &Workspace, id: u64) -> String {
         workspace
             .name()
@@ -329,7 +330,8 @@ impl Runs {
             if matches!(purpose, Purpose::Start | Purpose::Detached)
                 && terms.start.sandbox.is_none()
             {
-                // That of an unsaved workspace must end with this process.
+                // An unsaved workspace's sandbox is not recorded, since it must end with this
+                // process.
                 if record.is_saved {
                     File::create(sandbox.folder.path(STARTED))
                         .map_err(cannot("record the sandbox"))?;

@@ -36,7 +36,7 @@ pub(super) fn folders(workspace: &Workspace) -> Result<Vec<(WorkspacePath, PathB
     Ok(workspace.mappings()?.into_iter().filter_map(folder).collect())
 }
 
-/// What staging has at hand.
+/// The inputs for preparing a sandbox's files.
 pub(super) struct Setting<'a> {
     pub live: &'a Arc<Live>,
     pub terms: &'a Terms,

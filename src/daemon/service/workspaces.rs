@@ -168,7 +168,7 @@ impl Service {
         }
         self.release(|other| plain_name(other) == name, force).await?;
         if !force {
-            // Its directories may have had more to say.
+            // Closing its live directories may have imported more changes, so check again.
             self.check_unchanged(CheckUnchanged { name: name.clone() }).await?;
         }
         self.drop_stand_ins(|other| other.split('@').next() == Some(&name)).await?;

@@ -56,7 +56,7 @@ fn job_of(workspace: &Workspace, launch: &Launch<'_>) -> Result<Job> {
         time_limit: Some(launch.time_limit),
         limits: launch.profile.policy()?.globs(),
         streams: Streams::Gathered { stdin: <_>::default(), limit: MAX_OUTPUT },
-        // Not the daemon's, which keeps its own files private.
+        // The usual umask. The daemon's own is stricter, to keep its files private.
         umask: Some(0o022),
         ..Job::default()
     })

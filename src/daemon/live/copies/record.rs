@@ -33,7 +33,7 @@ pub(crate) struct Record {
     /// Set once all files are written.
     pub(super) identity: Option<Identity>,
     pub(super) boot: String,
-    /// The process that it ends with, and what tells that from a later one.
+    /// The copy is removed when this process ends. The string detects a reused process id.
     pub(super) owner: Option<(u32, Option<String>)>,
     /// Whether it was found deleted, moved or replaced. The record then only keeps the note.
     pub is_lost: bool,

@@ -69,7 +69,7 @@ pub(crate) struct Directory {
     pub(super) setup: Setup,
     live: Arc<Live>,
     baseline: Baseline,
-    /// The workspace's state at the last export that nothing got in the way of.
+    /// The workspace's state at the last export that no program's change blocked.
     exported: Option<Baseline>,
     /// The id of the saved baseline, and whether it is older than `baseline`.
     saved: Option<u64>,
@@ -96,7 +96,7 @@ pub(super) enum Occasion {
     Ordinary,
     /// No program will write there again.
     Last,
-    /// The same, on a disk that has no room for copies.
+    /// Like `Last`, on a disk that has no room to copy the files into the store.
     LastOnFullDisk,
 }
 

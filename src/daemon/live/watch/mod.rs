@@ -18,7 +18,8 @@ const MAX_PATHS: usize = 500_000;
 /// What has happened in a tree since it was last asked.
 #[derive(Default)]
 pub(super) struct Events {
-    /// Each with whether a writer closed it. A write to mapped memory shows in no other way.
+    /// The changed paths. The flag is set if a writer closed the file, which is the only event that
+    /// a write to mapped memory causes.
     pub paths: BTreeMap<WorkspacePath, bool>,
     /// Whether some were lost, so that the whole tree must be scanned.
     pub is_incomplete: bool,
@@ -28,7 +29,7 @@ pub(super) struct Events {
 #[derive(Default)]
 struct Sink {
     events: Mutex<Events>,
-    /// Those who want to hear of each event.
+    /// The tasks to wake at each event.
     listeners: Mutex<Vec<std::sync::Weak<Notify>>>,
 }
 

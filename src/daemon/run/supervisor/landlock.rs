@@ -18,8 +18,8 @@ pub(super) fn probe() -> Result<(), String> {
     made.map(drop).map_err(|_| "this kernel has no Landlock".into())
 }
 
-/// Adds all at or under `path` that is not in one of the `hidden` folders. Landlock can only allow,
-/// so the way to each of those is taken apart.
+/// Adds everything at or under `path` that is not in one of the `hidden` folders. Landlock has no
+/// rule that denies, so a folder above a hidden one is allowed entry by entry.
 fn add_readable(path: &Path, hidden: &[&Path], readable: &mut Vec<PathFd>) {
     if !hidden.iter().any(|it| it.starts_with(path)) {
         return readable.extend(PathFd::new(path));

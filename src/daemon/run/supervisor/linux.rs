@@ -22,7 +22,7 @@ use crate::daemon::{
     system::path_of_open,
 };
 
-/// What is opened of a sandbox before its mounts hide the way there.
+/// The descriptors that must be opened before joining a sandbox, whose mounts hide their paths.
 struct Handles {
     /// `None` for a namespace that this process is to stay out of.
     user: Option<File>,

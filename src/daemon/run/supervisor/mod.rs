@@ -68,7 +68,7 @@ pub(super) enum Report {
 }
 
 impl Bounds {
-    /// macOS can cut off the network without them.
+    /// Whether these bounds need Linux namespaces. macOS can block the network without namespaces.
     pub(super) fn need_namespaces(&self) -> bool {
         self.at.is_some() || self.as_root || (self.no_network && !cfg!(target_os = "macos"))
     }

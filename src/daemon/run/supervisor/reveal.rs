@@ -38,7 +38,7 @@ struct Revealer<'a> {
 }
 
 impl Revealer<'_> {
-    /// The way to the machine's own node at `path`, if that is in a covered folder.
+    /// A path that reaches the host's node at `path`, if a private folder of the sandbox covers it.
     fn original(&self, path: &Path) -> Option<PathBuf> {
         let (rest, dir) =
             self.covered.iter().find_map(|(at, dir)| Some((path.strip_prefix(at).ok()?, dir)))?;

@@ -25,7 +25,8 @@ use super::{Ending, Orders, Plan};
 
 /// Set for the supervisor that stays in a lasting sandbox.
 const STAYS: &str = "SANDFS_SUPERVISOR_STAYS";
-/// The file by which that one tells the status to the process that the client waits for.
+/// The file in which the lasting supervisor passes the exit status to the process that the client
+/// waits for.
 const ANNOUNCED: &str = "announced";
 
 unsafe extern "system" fn carry_on(_: u32) -> i32 {
