@@ -16,6 +16,8 @@ mod watch;
 mod work_tree;
 
 pub use archive::ArchiveSource;
+#[doc(hidden)]
+pub use archive::reader as archive_reader;
 pub use bucket::BucketSource;
 pub use cache::Cache;
 pub use environment::Environment;

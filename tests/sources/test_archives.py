@@ -3,6 +3,7 @@
 import ensurepip
 import gzip
 import io
+import lzma
 import os
 import shutil
 import subprocess
@@ -18,6 +19,8 @@ PACKERS = {
     "tar": "tar cf {} .",
     "pax": "tar --format=pax -cf {} .",
     "gzip": "tar czf {} .",
+    "bzip2": "tar cjf {} .",
+    "xz": "tar cJf {} .",
     "zstd": "tar --zstd -cf {} .",
     "zip": "zip -qry {0}.zip . && mv {0}.zip {0}",
     "stored": "zip -0qry {0}.zip . && mv {0}.zip {0}",
@@ -32,7 +35,7 @@ def need(*programs):
 
 def pack(box, kind, files):
     """The archive's name does not tell its kind."""
-    need(*{"zstd": ["zstd"], "zip": ["zip"], "stored": ["zip"]}.get(kind, []))
+    need(*{"tar": [], "pax": [], "stored": ["zip"]}.get(kind, [kind]))
     folder = fill(box.fresh_path(), files)
     subprocess.run(PACKERS[kind].format("../packed"), shell=True, cwd=folder, check=True)
     return box.dir / "packed"
@@ -95,18 +98,46 @@ def test_a_real_package(box, kind):
     assert ours == theirs
 
 
-def test_a_sparse_file_is_read_or_left_out_with_a_warning(box):
-    with (fill(box.dir / "in", {"after": "after"}) / "holes").open("wb") as file:
-        for offset in [MIB, 3 * MIB]:
-            file.seek(offset)
-            file.write(noise(5000, offset))
-    for form in ["gnu", "pax"]:
-        words = ["tar", "-Sczf", form, f"--format={form}", "-C", "in", "holes", "after"]
-        subprocess.run(words, check=True)
-        box.create(f"archive:{form}", name=form)
-    assert box.tree("gnu") == tree(box.dir / "in")
-    assert box.texts("pax") == {"after": "after"}
-    assert "holes" in box.warnings("pax")[0]
+@pytest.mark.parametrize("compression", ["", "z"])
+@pytest.mark.parametrize("form", ["gnu", "0.0", "0.1", "1.0"])
+def test_sparse_files_are_read_with_their_holes(box, form, compression):
+    folder, name = fill(box.dir / "in", {"after": "after", "blank": ""}), "holes-" * 30
+    os.truncate(folder / "blank", MIB)
+    with (folder / name).open("wb") as file:
+        # So many regions that the map takes several blocks.
+        for number in range(1, 100):
+            file.seek(number << 15)
+            file.write(noise(5000, number))
+    flags = ["--format=gnu"] if form == "gnu" else ["--format=pax", f"--sparse-version={form}"]
+    words = ["tar", f"-Sc{compression}f", "packed", *flags, "-C", "in", name, "blank", "after"]
+    subprocess.run(words, check=True)
+    assert os.path.getsize("packed") < MIB
+    box.create("archive:packed")
+    ws, whole = box.open(), (folder / name).read_bytes()
+    for offset in [len(whole) - 9, 7, (50 << 15) - 3, (50 << 15) + 4999]:
+        assert ws.read(name, offset, 70_000) == whole[offset : offset + 70_000]
+    assert (box.tree(), box.warnings()) == (tree(folder), [])
+
+
+@pytest.mark.parametrize("kind", ["gzip", "bzip2", "xz", "zstd"])
+def test_a_tar_in_several_compressed_streams(box, kind):
+    need(kind)
+    plain = pack(box, "tar", PROJECT).read_bytes()
+    parts = [plain[:700], b"", plain[700:]]
+    streams = [subprocess.run(kind, input=it, capture_output=True).stdout for it in parts]
+    padding = b"" if kind == "zstd" else bytes(1024)
+    Path("parts").write_bytes(b"".join(streams) + padding)
+    box.create("archive:parts")
+    assert box.texts() == texts(unpack(box, box.dir / "parts")) == PROJECT
+
+
+def test_a_zip_with_bzip2_is_read_and_another_method_is_named(box):
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("bzip2", noise(MIB), zipfile.ZIP_BZIP2)
+        archive.writestr("other", "text", zipfile.ZIP_LZMA)
+    box.create("archive:a.zip")
+    assert box.bytes("bzip2") == noise(MIB)
+    assert "compression is LZMA" in box.unreadable("other")
 
 
 def test_tar_entries_that_lead_outside_are_left_out_with_a_warning(box):
@@ -148,16 +179,17 @@ def test_an_empty_archive_is_an_empty_tree(box):
         assert box.tree(name) == {}
 
 
-@pytest.mark.parametrize("kind", ["tar", "gzip", "zstd", "zip"])
+@pytest.mark.parametrize("kind", ["tar", "gzip", "bzip2", "xz", "zstd", "zip"])
 def test_a_truncated_archive_makes_no_workspace(box, kind):
     archive = pack(box, kind, {"large": noise(MIB)})
     for size in [MIB // 2, 700]:
         os.truncate(archive, size)
         assert str(archive) in box.error("create", "ws", "archive:packed")
+        assert "cut short" in box.error("create", "ws", "archive:packed")
     assert box.json("list") == []
 
 
-@pytest.mark.parametrize("kind", ["gzip", "zstd", "zip", "stored"])
+@pytest.mark.parametrize("kind", ["gzip", "bzip2", "xz", "zstd", "zip", "stored"])
 def test_a_flipped_bit_is_an_error(box, kind):
     archive = pack(box, kind, {"large": noise(6 * MIB)})
     data = bytearray(archive.read_bytes())
@@ -172,12 +204,29 @@ def test_a_flipped_bit_is_an_error(box, kind):
 
 def test_what_is_no_archive_is_named(box):
     fill(box.dir, {"text": "text\n" * 200, "empty": "", "text.gz": gzip.compress(b"text\n" * 200)})
-    tarfile.open("a.xz", "w:xz").close()
     os.mkfifo("fifo")
     (box.dir / "folder").mkdir()
-    for name in ["text", "empty", "text.gz", "a.xz", "fifo", "folder", "absent"]:
+    for name in ["text", "empty", "text.gz", "fifo", "folder", "absent"]:
         assert str(box.dir / name) in box.error("create", "ws", f"archive:{name}")
     assert box.json("list") == []
+
+
+def test_the_cause_is_named(box):
+    write_tar("good", [("a", "text"), ("b", "text")])
+    good = Path("good").read_bytes()
+    causes = [
+        ("not a tar or zip file", b"text\n" * 200),
+        ("not a tar or zip file", bytes(32768) + b"\x01CD001"),
+        ("what it holds is not a tar file", gzip.compress(b"text\n")),
+        ("a 7z archive", b"7z\xbc\xaf\x27\x1c" + noise(600)),
+        ("compressed with lzma", lzma.compress(good, lzma.FORMAT_ALONE)),
+        ("the header at byte 0 fails its checksum", b"x" + good[1:]),
+        ("the header at byte 1024 fails its checksum", good[:1024] + b"x" + good[1025:]),
+        ("it ends inside a header", good[:1100]),
+    ]
+    for cause, content in causes:
+        Path("bad").write_bytes(content)
+        assert cause in box.error("create", "ws", "archive:bad")
 
 
 def test_changes_get_out_and_the_archive_is_never_written(box):

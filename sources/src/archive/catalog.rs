@@ -7,7 +7,7 @@ use sandfs_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::content::Location;
+use super::reader::Location;
 use crate::contract::missing;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -2,54 +2,30 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader, Read, Seek, SeekFrom},
+    io::{self, Read, Seek, SeekFrom},
     ops::Range,
     sync::Arc,
     time::UNIX_EPOCH,
 };
 
 use bytes::Bytes;
-use flate2::read::{DeflateDecoder, MultiGzDecoder};
 use parking_lot::Mutex;
 use sandfs_core::Timestamp;
-use serde::{Deserialize, Serialize};
 
-use super::catalog::{Catalog, Member};
+use super::{
+    catalog::{Catalog, Member},
+    reader::{
+        ArchiveReader, Format, Location, Span, SparseMap, ZipData, ZipMethod, damaged, decompress,
+        read_failed,
+    },
+    scan::scan,
+};
 use crate::cache::{BLOCK, Cache, Cursor, Key};
 
 /// How many members can be read in turns without starting one of them again.
 const CURSORS: usize = 8;
 
 type Stream = Box<dyn Read + Send>;
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) enum Packing {
-    Plain,
-    Deflate,
-    Gzip,
-    Zstd,
-}
-
-/// Where a member's bytes are.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Location {
-    Nowhere,
-    /// From this offset of the unpacked tar.
-    Tar(u64),
-    /// Behind the tar header at this offset, with holes left out.
-    Sparse(u64),
-    Zip {
-        range: Range<u64>,
-        packing: Packing,
-        checksum: u32,
-    },
-    /// With the reason.
-    Unreadable(String),
-}
-
-pub(super) fn damaged(what: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!("the archive is damaged or cut short ({what})"))
-}
 
 /// Reads a file without moving a position that others share.
 pub(super) struct Window {
@@ -80,47 +56,9 @@ impl Seek for Window {
     }
 }
 
-/// Fails with the last bytes of a zip member, if the whole is not what the archive says.
-struct Checked {
-    inner: flate2::CrcReader<Stream>,
-    left: u64,
-    checksum: u32,
-}
-
-impl Read for Checked {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = (&mut self.inner).take(self.left).read(buffer)?;
-        self.left -= len as u64;
-        match self.left {
-            0 if self.inner.crc().sum() != self.checksum => {
-                Err(io::Error::other("a wrong checksum"))
-            }
-            1.. if len == 0 && !buffer.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
-            _ => Ok(len),
-        }
-    }
-}
-
-/// The unpacked bytes of a compressed tar, through the cache.
-struct Unpacked<'a> {
-    contents: &'a Contents,
-    cache: &'a Cache,
-    offset: u64,
-}
-
-impl Read for Unpacked<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let end = (self.offset + buffer.len() as u64).min(self.offset - self.offset % 512 + 512);
-        let bytes = self.contents.read_tar(self.cache, self.offset..end)?;
-        buffer[..bytes.len()].copy_from_slice(&bytes);
-        self.offset = end;
-        Ok(bytes.len())
-    }
-}
-
 /// Puts what passes into the cache, for as long as that has room.
 struct Recorder<'a> {
-    cursor: Cursor<Stream>,
+    cursor: Cursor<Box<dyn Read + Send + 'a>>,
     cache: &'a Cache,
     block: Bytes,
 }
@@ -142,8 +80,7 @@ impl Read for Recorder<'_> {
 pub(super) struct Contents {
     pub file: Arc<File>,
     pub key: Key,
-    /// Of the whole file.
-    packing: Packing,
+    format: Format,
     cursors: Mutex<Vec<Cursor<Stream>>>,
     /// Held while a compressed tar is unpacked, so that readers share one pass.
     unpacking: Mutex<()>,
@@ -153,32 +90,13 @@ pub(super) struct Contents {
 
 impl Contents {
     pub fn new(file: File, key: Key) -> io::Result<Self> {
-        let mut start = Vec::new();
-        (&file).take(6).read_to_end(&mut start)?;
-        let packing = match start[..] {
-            [0x1f, 0x8b, ..] => Packing::Gzip,
-            [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Packing::Zstd,
-            [0xfd, b'7', b'z', b'X', b'Z', 0] | [b'B', b'Z', b'h', _, 0x31, 0x41] => {
-                return Err(io::Error::other("xz and bzip2 cannot be read; decompress it first"));
-            }
-            _ => Packing::Plain,
-        };
+        let format = Format::of(&file)?;
         let (cursors, unpacking, sums) = Default::default();
-        Ok(Self { file: Arc::new(file), key, packing, cursors, unpacking, sums })
+        Ok(Self { file: Arc::new(file), key, format, cursors, unpacking, sums })
     }
 
     fn window(&self, offset: u64) -> Window {
         Window { file: self.file.clone(), offset }
-    }
-
-    fn unpack(&self, range: Range<u64>, packing: Packing) -> io::Result<Stream> {
-        let packed = self.window(range.start).take(range.end.saturating_sub(range.start));
-        Ok(match packing {
-            Packing::Plain => Box::new(packed),
-            Packing::Deflate => Box::new(DeflateDecoder::new(packed)),
-            Packing::Gzip => Box::new(MultiGzDecoder::new(packed)),
-            Packing::Zstd => Box::new(zstd::Decoder::new(packed)?),
-        })
     }
 
     /// Finds all entries.
@@ -186,18 +104,11 @@ impl Contents {
         let meta = self.file.metadata()?;
         let seconds = meta.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let mut catalog = Catalog::new(Timestamp::new(seconds as i64, 0));
-        if self.packing != Packing::Plain {
-            let cursor = Cursor::new(self.key, self.unpack(0..u64::MAX, self.packing)?);
-            let mut tar = tar::Archive::new(Recorder { cursor, cache, block: Bytes::new() });
-            super::tar::scan(tar.entries()?, u64::MAX, self.key, &mut catalog)?;
-            // The checksum of the whole comes last.
-            io::copy(&mut tar.into_inner(), &mut io::sink()).map_err(damaged)?;
-        } else if super::tar::begins(self.window(0)) {
-            let mut tar = tar::Archive::new(self.window(0));
-            super::tar::scan(tar.entries_with_seek()?, meta.len(), self.key, &mut catalog)?;
-        } else {
-            super::zip::scan(BufReader::new(self.window(0)), self.key, &mut catalog)?;
-        }
+        let reader = ArchiveReader::with_filter(self.window(0), |decompressed| {
+            let cursor = Cursor::new(self.key, decompressed);
+            Box::new(Recorder { cursor, cache, block: Bytes::new() })
+        })?;
+        scan(reader, self.key, &mut catalog)?;
         Ok(catalog)
     }
 
@@ -217,7 +128,7 @@ impl Contents {
             position.map(|position| all.remove(position))
         };
         let mut cursor = nearest.map_or_else(|| open().map(|it| Cursor::new(key, it)), Ok)?;
-        let block = cursor.advance(cache, start).map_err(damaged)?;
+        let block = cursor.advance(cache, start)?;
         let mut all = self.cursors.lock();
         all.insert(0, cursor);
         all.truncate(CURSORS);
@@ -226,7 +137,7 @@ impl Contents {
 
     fn read_file(&self, range: Range<u64>) -> io::Result<Bytes> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.window(range.start).read_exact(&mut bytes).map_err(damaged)?;
+        self.window(range.start).read_exact(&mut bytes).map_err(read_failed)?;
         Ok(bytes.into())
     }
 
@@ -250,61 +161,74 @@ impl Contents {
         }
     }
 
+    /// A range of the decompressed tar.
     fn read_tar(&self, cache: &Cache, range: Range<u64>) -> io::Result<Bytes> {
-        if self.packing == Packing::Plain {
+        let Format::CompressedTar(compression) = self.format else {
             return self.read_file(range);
-        }
+        };
+        let open = || Ok(Box::new(decompress(compression, self.window(0))?) as Stream);
         cache.range(self.key, range, |start| {
             let _alone = self.unpacking.lock();
-            let open = || self.unpack(0..u64::MAX, self.packing);
-            cache
-                .block(self.key, start)
-                .map_or_else(|| self.block(cache, self.key, start, open), Ok)
+            match cache.block(self.key, start) {
+                Some(block) => Ok(block),
+                None => self.block(cache, self.key, start, open).map_err(read_failed),
+            }
         })
     }
 
+    /// A range of the sparse file whose stored bytes begin at `start` in the tar.
+    fn read_sparse(
+        &self,
+        cache: &Cache,
+        start: u64,
+        map: &SparseMap,
+        range: Range<u64>,
+    ) -> io::Result<Bytes> {
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact((range.end - range.start) as usize)?;
+        let mut offset = range.start;
+        while offset < range.end {
+            let Span { len, stored_at } = map.span_at(offset);
+            let len = len.min(range.end - offset);
+            match stored_at {
+                Some(at) => {
+                    bytes.extend_from_slice(&self.read_tar(cache, start + at..start + at + len)?);
+                }
+                None => bytes.resize(bytes.len() + len as usize, 0),
+            }
+            offset += len;
+        }
+        Ok(bytes.into())
+    }
+
+    fn read_zip(&self, cache: &Cache, data: &ZipData, range: Range<u64>) -> io::Result<Bytes> {
+        let start = data.range.start;
+        let open = || {
+            let stored = self.window(start).take(data.range.end - start);
+            Ok::<Stream, io::Error>(Box::new(data.decode(stored)?))
+        };
+        if data.size <= BLOCK || range == (0..data.size) {
+            let mut whole = Vec::new();
+            open()?.read_to_end(&mut whole)?;
+            return Ok(Bytes::from(whole).slice(range.start as usize..range.end as usize));
+        }
+        if data.method == ZipMethod::Stored {
+            let range = start.saturating_add(range.start)..start.saturating_add(range.end);
+            return self.read_stored(data.range.clone(), range, data.checksum);
+        }
+        let key = self.key.part("member", start);
+        cache.range(key, range, |start| self.block(cache, key, start, open))
+    }
+
+    /// A range of a member, which must lie within its size.
     pub fn read(&self, cache: &Cache, member: &Member, range: Range<u64>) -> io::Result<Bytes> {
-        let size = member.meta.size;
-        match member.location.clone() {
-            Location::Unreadable(why) => Err(io::Error::other(why)),
+        match &member.location {
+            Location::Unreadable(why) => Err(io::Error::other(why.clone())),
             _ if range.is_empty() => Ok(Bytes::new()),
             Location::Nowhere => Ok(Bytes::new()),
             Location::Tar(start) => self.read_tar(cache, start + range.start..start + range.end),
-            Location::Sparse(offset) => {
-                let key = self.key.part("member", offset);
-                cache.range(key, range, |start| {
-                    let mut tar = tar::Archive::new(Unpacked { contents: self, cache, offset });
-                    let entry =
-                        tar.entries()?.next().ok_or_else(|| damaged("an entry is missing"))?;
-                    let mut cursor = Cursor::new(key, entry?);
-                    io::copy(&mut (&mut cursor.reader).take(start), &mut io::sink())?;
-                    cursor.offset = start;
-                    let wanted = cursor.advance(cache, start)?;
-                    // As many again, so that reading on does not cost the square of the size.
-                    cursor.advance(
-                        cache,
-                        start + BLOCK + start.min(cache.limit() / 4) / BLOCK * BLOCK,
-                    )?;
-                    Ok(wanted)
-                })
-            }
-            Location::Zip { range: packed, packing, checksum } => {
-                let open = || {
-                    let inner = flate2::CrcReader::new(self.unpack(packed.clone(), packing)?);
-                    Ok::<Stream, io::Error>(Box::new(Checked { inner, left: size, checksum }))
-                };
-                if size <= BLOCK || range == (0..size) {
-                    let mut whole = Vec::new();
-                    open()?.read_to_end(&mut whole).map_err(damaged)?;
-                    return Ok(Bytes::from(whole).slice(range.start as usize..range.end as usize));
-                }
-                if packing == Packing::Plain {
-                    let range = packed.start + range.start..packed.start + range.end;
-                    return self.read_stored(packed.start..packed.start + size, range, checksum);
-                }
-                let key = self.key.part("member", packed.start);
-                cache.range(key, range, |start| self.block(cache, key, start, open))
-            }
+            Location::Sparse(start, map) => self.read_sparse(cache, *start, map, range),
+            Location::Zip(data) => self.read_zip(cache, data, range),
         }
     }
 }

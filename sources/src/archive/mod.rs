@@ -2,8 +2,8 @@
 
 mod catalog;
 mod content;
-mod tar;
-mod zip;
+pub mod reader;
+mod scan;
 
 use std::{
     ffi::OsString,
@@ -28,7 +28,10 @@ use crate::{
     warnings::Warnings,
 };
 
-/// A zip file, or a tar file that is plain or compressed with gzip or zstd.
+/// Raise it when a catalog is stored differently, or when an archive would give another one.
+const CATALOG_FORMAT: u64 = 2;
+
+/// A zip file, or a tar file that is plain or compressed with gzip, bzip2, xz or zstd.
 #[derive(Clone)]
 pub struct ArchiveSource(Arc<Archive>);
 
@@ -79,13 +82,14 @@ impl Archive {
             return Ok(edition.clone());
         }
         let (cache, contents) = (self.opener.cache(), Contents::new(file, key)?);
-        let saved = cache.get(key).and_then(|bytes| postcard::from_bytes(&bytes).ok());
+        let catalog_key = key.part("catalog", CATALOG_FORMAT);
+        let saved = cache.get(catalog_key).and_then(|bytes| postcard::from_bytes(&bytes).ok());
         let catalog: Catalog = match saved {
             Some(catalog) => catalog,
             None => {
                 let catalog = contents.scan(cache)?;
                 self.check_unchanged(&contents)?;
-                cache.put(key, &postcard::to_stdvec(&catalog).map_err(io::Error::other)?);
+                cache.put(catalog_key, &postcard::to_stdvec(&catalog).map_err(io::Error::other)?);
                 catalog
             }
         };
