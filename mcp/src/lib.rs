@@ -17,6 +17,6 @@ pub use answer::Answer;
 pub use endpoint::{Backend, Endpoint};
 pub use http::{Token, listen_address, url_of};
 pub use places::Window;
-pub use shell::{SHELL_THREAD, Script, ScriptOutput, Shell};
+pub use shell::{SHELL_THREAD, Script, ScriptOutput, Shell, run_shell_worker, set_shell_worker};
 pub use toolbox::{Profile, ToolCall, Toolbox};
 pub use tools::run::{Background, Launch, Ran, Runner, variables_for_run};

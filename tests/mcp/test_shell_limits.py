@@ -1,7 +1,9 @@
 """A script lands whole when it ends, and not at all if it is cut short."""
 
+import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -125,3 +127,72 @@ def test_an_interrupted_command_changes_nothing(box):
     if shell.wait() != 0:
         box.run("sh", "ws", "-c", "sleep 1.5")
         assert box.changes() == []
+
+
+def workers(box):
+    """The processes of this home that run a script."""
+    daemon = box.json("daemon", "status")["pid"]
+    tasks = Path(f"/proc/{daemon}/task").glob("*/children")
+    children = [pid for task in tasks for pid in task.read_text().split()]
+    return [pid for pid in children if Path(f"/proc/{pid}/cmdline").read_text().endswith("shell\0")]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return value
+
+
+@pytest.mark.parametrize(
+    ("rest", "reason"),
+    [
+        ("echo ./b.sh > b.sh; chmod +x b.sh; ./b.sh", b"nested too deeply"),
+        ("""x='eval "$x"'; eval "$x" """, b"nested too deeply"),
+        ("x=a; while :; do x=$x$x; done", b"of memory"),
+        ("expand -t 999999999999 <<< $'\\t'", b"of memory"),
+    ],
+)
+def test_a_script_that_crashes_its_process_gets_a_reason(box, rest, reason):
+    box.create({})
+    pid = box.json("daemon", "status")["pid"]
+    ran = box.run("sh", "ws", "--timeout", "100", "-c", f"touch a; {rest}", status=1)
+    assert reason in ran.stderr
+    assert box.changes() == []
+    assert box.json("daemon", "status")["pid"] == pid
+
+
+def test_a_command_that_never_pauses_ends_at_the_time_limit(box):
+    box.create({})
+    shell = box.spawn("sh", "ws", "--timeout", "3", "-c", "awk 'BEGIN { while (1) {} }'")
+    [worker] = wait_for(lambda: workers(box))
+    wait_for(lambda: os.getpriority(os.PRIO_PROCESS, int(worker)) > os.nice(0))
+    assert shell.wait() == 1
+    wait_for(lambda: not Path(f"/proc/{worker}").exists())
+
+
+def test_a_worker_does_not_outlive_a_killed_daemon(box):
+    box.create({})
+    box.spawn("sh", "ws", "--timeout", "3", "-c", "awk 'BEGIN { while (1) {} }'")
+    [worker] = wait_for(lambda: workers(box))
+    wait_for(lambda: len(os.listdir(f"/proc/{worker}/task")) == 3)
+    os.kill(box.json("daemon", "status")["pid"], signal.SIGKILL)
+    # An orphan's entry stays, without a command line, until something reaps it.
+    command_line = Path(f"/proc/{worker}/cmdline")
+    wait_for(lambda: not command_line.exists() or not command_line.read_text())
+
+
+def test_a_huge_sparse_file_costs_nothing(box):
+    script = "truncate -s 100G disk.img; stat -c %s disk.img; rm disk.img"
+    assert box.agent({}).sh(script) == f"{100 << 30}\n"
+
+
+def test_find_lists_more_than_a_megabyte_of_names(box):
+    agent = box.agent({f"{'d' * 200}/{'f' * 200}{n}": "" for n in range(3000)})
+    assert (
+        agent.sh("find . -type f | wc -l; find . -print0 | tr -cd '\\0' | wc -c") == "3000\n3002\n"
+    )
+    assert "narrow it" in agent.refused(
+        "too_large", "shell", script="find . -printf '%p\\n' | wc -l"
+    )

@@ -35,6 +35,8 @@ pub(in crate::cli) enum Action {
     #[command(hide = true)]
     Helper,
     #[command(hide = true)]
+    Shell,
+    #[command(hide = true)]
     Folder { path: std::path::PathBuf },
     #[command(hide = true)]
     Supervise { command: Vec<std::ffi::OsString> },
@@ -115,6 +117,7 @@ impl Action {
             Self::Supervise { command } => return Ok(supervisor::run(&command)?),
             Self::Init { as_root, no_network } => return Ok(init::run(as_root, no_network)),
             Self::Helper => helper::run(),
+            Self::Shell => return Ok(sandfs_mcp::run_shell_worker()),
             Self::Folder { path } => folder::run(&path)?,
         }
         Ok(ExitCode::SUCCESS)

@@ -28,6 +28,17 @@ static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 /// Names the `sandfs` command, in a process that is another program. The first call counts.
 pub fn set_program(path: PathBuf) {
     let _ = PROGRAM.set(path);
+    sandfs_mcp::set_shell_worker(shell_worker);
+}
+
+/// Starts the process that runs one script of the built-in shell.
+fn shell_worker() -> Command {
+    // After an upgrade, the file at the daemon's path may speak another protocol.
+    let is_own = cfg!(target_os = "linux") && PROGRAM.get().is_none();
+    let mut command = Command::new(if is_own { "/proc/self/exe".into() } else { program() });
+    command.args(["daemon", "shell"]).current_dir("/");
+    system::detached(&mut command);
+    command
 }
 
 /// The `sandfs` command. Unless one was named it is this very program, also after an upgrade has

@@ -42,6 +42,7 @@ pub(crate) fn run(home: &Home) -> Result<ExitCode> {
         let _ = writeln!(io::stderr(), "{panic}");
         std::process::abort()
     }));
+    sandfs_mcp::set_shell_worker(super::shell_worker);
     system::allow_many_files();
     system::keep_descriptors();
     let runtime = runtime(tokio::runtime::Builder::new_multi_thread())?;

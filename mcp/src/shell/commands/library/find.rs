@@ -1,0 +1,93 @@
+//! Checks the expression of `find`, whose predicates are not flags in getopt's sense.
+
+use super::Command;
+use crate::shell::commands::flags::unsupported;
+
+pub(super) const FIND: Command = Command::library(
+    "find",
+    "-L, -P, -maxdepth N, -mindepth N, -depth, -name GLOB, -iname GLOB, -path -wholename GLOB, \
+     -ipath GLOB, -lname GLOB, -regex PATTERN, -iregex PATTERN, -regextype TYPE, -type TYPE, \
+     -xtype TYPE, -size N, -empty, -mtime N, -mmin N, -newer FILE, -newermt DATE, -perm MODE, \
+     -executable, -readable, -true, -false, -not, -a -and, -o -or, -prune, -quit, -print, \
+     -print0, -printf FORMAT, -delete, -exec, -execdir",
+    "[PATH...] [EXPRESSION]",
+)
+.translated_by(find);
+
+/// The directives of `-printf` whose values the interpreter has.
+const DIRECTIVES: &str = "%pfhHPdsmMyYltT";
+const ACTIONS: [&str; 7] =
+    ["-print", "-print0", "-printf", "-delete", "-exec", "-execdir", "-quit"];
+
+fn check_format(format: &str) -> Result<(), String> {
+    let mut characters = format.chars();
+    while characters.any(|character| character == '%') {
+        let directive = characters.find(|it| !"-+ #.".contains(*it) && !it.is_ascii_digit());
+        if let Some(letter) = directive
+            && !DIRECTIVES.contains(letter)
+        {
+            return Err(format!("%{letter} is not supported in -printf"));
+        }
+    }
+    Ok(())
+}
+
+/// The indexes of the expression's actions.
+fn check(command: &Command, words: &[String]) -> Result<Vec<usize>, String> {
+    let mut actions = Vec::new();
+    let mut ahead = words.iter().map(String::as_str).enumerate();
+    while let Some((index, word)) = ahead.next() {
+        if !word.starts_with('-') {
+            continue;
+        }
+        let declaration = command.flags.split(", ").find(|it| it.split(' ').any(|it| it == word));
+        let declaration = declaration.ok_or_else(|| unsupported(word, command.flags))?;
+        if ACTIONS.contains(&word) {
+            actions.push(index);
+        }
+        if word.starts_with("-exec") {
+            let mut previous = word;
+            for (_, word) in ahead.by_ref() {
+                if word == ";" || (previous, word) == ("{}", "+") {
+                    break;
+                }
+                previous = word;
+            }
+        } else if declaration.ends_with(char::is_uppercase) && declaration.contains(' ') {
+            let value = ahead.next().map_or("", |(_, value)| value);
+            if word == "-printf" {
+                check_format(value)?;
+            }
+        }
+    }
+    Ok(actions)
+}
+
+fn print_through_printf(format: &str) -> [String; 5] {
+    ["-exec", "printf", format, "{}", "+"].map(Into::into)
+}
+
+/// bashkit's `find` stops after printing 1 MiB of names, but does not count what `-exec` prints.
+/// So where printing names is the only action, `printf` does it.
+fn find(command: &Command, mut words: Vec<String>) -> Result<Vec<String>, String> {
+    match check(command, &words)?[..] {
+        [] => {
+            let is_option = |word: &str| word == "-L" || word == "-P";
+            let starts_expression =
+                |word: &String| word.starts_with(['-', '(', '!']) && !is_option(word);
+            if let Some(start) = words.iter().position(starts_expression) {
+                words.insert(start, "(".into());
+                words.push(")".into());
+            }
+            words.extend(print_through_printf(r"%s\n"));
+        }
+        [index] if words[index] == "-print" => {
+            words.splice(index..=index, print_through_printf(r"%s\n"));
+        }
+        [index] if words[index] == "-print0" => {
+            words.splice(index..=index, print_through_printf(r"%s\0"));
+        }
+        _ => {}
+    }
+    Ok(words)
+}

@@ -1,0 +1,128 @@
+//! The commands that the shell offers.
+//!
+//! Each declares the flags that it supports, and any other flag ends the script. bashkit's own
+//! implementation serves where the differential tests show it to be right.
+
+mod archives;
+mod command;
+mod data;
+mod files;
+mod flags;
+mod library;
+mod process;
+mod text;
+mod time;
+mod workspace;
+
+use std::sync::Arc;
+
+use bashkit::BashBuilder;
+use sandfs_core::Error;
+
+pub(super) use self::process::reason;
+use self::{
+    command::{Command, Kind},
+    flags::Arguments,
+    process::{About, Adapter, Failure, Outcome, Process},
+};
+use super::worker::Client;
+use crate::answer::invalid;
+
+pub(super) const USE_RUN: &str = "real programs need the tool run, or \"sandfs run\"";
+/// The name of the script's user, who owns every file.
+const USER: &str = "sandbox";
+
+/// The commands by topic, as `help` lists them.
+const TOPICS: [(&str, &[&[Command]]); 7] = [
+    ("The workspace", &[workspace::COMMANDS, &[HELP]]),
+    ("Files", files::COMMANDS),
+    ("Searching and editing", &[library::SEARCH]),
+    ("Text", text::COMMANDS),
+    ("Data", data::COMMANDS),
+    ("Archives", archives::COMMANDS),
+    ("Scripts", &[library::SCRIPTING, library::CHECKED_BUILTINS, time::COMMANDS]),
+];
+
+const HELP: Command = Command::blocking("help", "--flags", "[COMMAND...]", help);
+
+fn all() -> impl Iterator<Item = &'static Command> {
+    TOPICS.iter().flat_map(|(_, modules)| modules.iter().copied().flatten())
+}
+
+fn find(name: &str) -> Option<&'static Command> {
+    all().find(|command| command.name == name)
+}
+
+/// Every name that the shell can run, in order.
+fn names() -> Vec<&'static str> {
+    let mut names = Vec::from_iter(all().map(|it| it.name).chain(library::builtins()));
+    names.sort_unstable();
+    names
+}
+
+/// The error that ends a script which uses something that the shell does not support. Going on,
+/// as after a failed command, could destroy data: in `sort -X a > b; mv b a` the script is right.
+pub(super) fn refusal(reason: String) -> Error {
+    invalid(format!("{reason}; {USE_RUN}"))
+}
+
+/// Gives an interpreter exactly the commands that are declared here.
+pub(super) fn register(builder: BashBuilder, client: &Arc<Client>) -> BashBuilder {
+    let names = names();
+    let mut builder = library::supervise(builder, client)
+        .username(USER)
+        .builtin_filter(move |name| names.binary_search(&name).is_ok());
+    for command in all().filter(|command| !matches!(command.kind, Kind::Library(_))) {
+        builder = builder.command(command.name, Adapter { command, client: client.clone() });
+    }
+    builder
+}
+
+/// Whether a command with these arguments reads all of its stdin.
+pub(super) fn drains_stdin(name: &str, args: Vec<String>) -> bool {
+    let Some(command) = find(name) else { return false };
+    let Ok(args) = command.parse(args) else { return false };
+    match name {
+        "tr" | "tee" | "xargs" | "mapfile" | "readarray" => true,
+        "grep" | "egrep" | "fgrep" | "sed" | "awk" => {
+            let has_program = args.flags.iter().any(|flag| ["-e", "-f"].contains(&flag.name));
+            args.operands.len() == usize::from(!has_program)
+        }
+        "cat" | "head" | "tail" | "sort" | "uniq" | "cut" | "wc" | "tac" | "nl" | "column" => {
+            args.operands.is_empty()
+        }
+        _ => false,
+    }
+}
+
+fn help(p: &mut Process<'_>, args: &Arguments) -> Outcome {
+    for name in &args.operands {
+        match find(name) {
+            Some(command) => p.print(&command.usage()),
+            None if library::builtins().any(|builtin| builtin == name) => {
+                p.println(&format!("{name}: as in bash"));
+            }
+            None => p.complain(&format!("there is no command {name}")),
+        }
+    }
+    if !args.operands.is_empty() {
+        return Ok(());
+    }
+    for (topic, modules) in TOPICS {
+        let commands = modules.iter().copied().flatten();
+        if args.has("--flags") {
+            p.println(&format!("# {topic}"));
+            commands.for_each(|command| p.println(&command.summary()));
+        } else {
+            let names = Vec::from_iter(commands.map(|command| command.name));
+            p.println(&format!("{topic}: {}", names.join(" ")));
+        }
+    }
+    p.println(&format!("As in bash: {}", Vec::from_iter(library::builtins()).join(" ")));
+    if !args.has("--flags") {
+        p.println(
+            "\"help COMMAND\" lists the flags that one takes. No real program can be started.",
+        );
+    }
+    Ok(())
+}

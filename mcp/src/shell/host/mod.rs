@@ -1,0 +1,98 @@
+//! The side of the shell that has the workspace: it starts a worker and answers its requests.
+
+mod files;
+mod stage;
+mod worker_process;
+mod workspace;
+
+use std::{io, sync::Arc};
+
+use sandfs_core::{Error, ErrorKind, Result, caller, with_caller};
+use serde::Serialize;
+use tokio::{runtime::Handle, sync::oneshot};
+
+pub(super) use self::stage::Stage;
+pub use self::worker_process::set_shell_worker;
+use self::{files::Files, worker_process::Worker};
+use super::{
+    SHELL_THREAD, ScriptOutput,
+    protocol::{self, Request, SavedState, Start},
+};
+
+type Finished = (ScriptOutput, Option<SavedState>);
+
+/// Runs a script on `stage`. Dropping the future kills the worker.
+pub(super) async fn run(stage: Arc<Stage>, start: Start) -> Result<Finished> {
+    let cannot_start =
+        |cause: io::Error| Error::new(ErrorKind::Busy, format!("cannot start the shell: {cause}"));
+    let mut worker = Worker::start().map_err(cannot_start)?;
+    let _kill = worker.kill_on_drop();
+    let (finish, finished) = oneshot::channel();
+    let runtime = Handle::current();
+    let caller = caller();
+    // The pipes block, so the conversation has a thread of its own.
+    let converse = move || {
+        let served = runtime.block_on(with_caller(caller, serve(&stage, &start, &mut worker)));
+        let _ = finish.send(served.unwrap_or_else(|cause| Err(worker.explain(&cause))));
+    };
+    std::thread::Builder::new().name(SHELL_THREAD.into()).spawn(converse).map_err(cannot_start)?;
+    finished.await.map_err(|_| Error::new(ErrorKind::Io, "the shell failed on this script"))?
+}
+
+/// Fails if the worker is lost. The inner result is the script's.
+async fn serve(stage: &Stage, start: &Start, worker: &mut Worker) -> io::Result<Result<Finished>> {
+    protocol::send(&mut worker.replies, start)?;
+    let files = match Files::new(stage).await {
+        Ok(files) => files,
+        Err(error) => return Ok(Err(error)),
+    };
+    loop {
+        let fatal = match protocol::receive(&mut worker.requests)? {
+            Request::Stat { path, last } => reply(stage, worker, files.stat(&path, last).await),
+            Request::List { path } => reply(stage, worker, files.list(&path).await),
+            Request::Read { path } => reply(stage, worker, files.read(&path).await),
+            Request::ReadLink { path } => reply(stage, worker, files.read_link(&path).await),
+            Request::Resolve { path } => reply(stage, worker, files.canonical(&path).await),
+            Request::Change(change) => reply(stage, worker, files.change(change).await),
+            Request::Workspace(command) => {
+                reply(stage, worker, workspace::run(stage, &files, command).await)
+            }
+            Request::Finish(Err(error)) => Ok(Some(error)),
+            Request::Finish(Ok((mut output, state))) => {
+                if files.has_scratch_files().await {
+                    let note = "sandfs: /tmp is no part of the workspace, and what was left there \
+                                is gone\n";
+                    output.stderr = [&output.stderr, note.as_bytes()].concat().into();
+                }
+                return Ok(Ok((output, state)));
+            }
+        };
+        if let Some(error) = fatal? {
+            return Ok(Err(error));
+        }
+    }
+}
+
+/// Sends a result to the worker, or returns its error if that must end the script.
+///
+/// A script can expect errors such as a missing file of any file system. After other errors it
+/// might go on to destroy what it could not read or write, as `cat big > copy; rm big` would.
+fn reply<T: Serialize>(
+    stage: &Stage,
+    worker: &mut Worker,
+    result: Result<T>,
+) -> io::Result<Option<Error>> {
+    use ErrorKind::*;
+    match result {
+        Err(error)
+            if stage.is_closed()
+                || matches!(
+                    error.kind(),
+                    TooLarge | NoSpace | SourceChanged | Source | TimedOut | Damaged | Io
+                ) =>
+        {
+            Ok(Some(error))
+        }
+        result => protocol::send(&mut worker.replies, &result).map(|()| None),
+    }
+}
