@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    ffi::OsString,
     fmt,
     sync::Arc,
     time::Duration,
@@ -9,6 +10,8 @@ use std::{
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+
+use crate::{Ground, Terrain};
 
 /// The environment of the program that named a source. Its `Debug` form shows no value.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +37,15 @@ impl Environment {
 
     pub(crate) fn with(&self, name: &str, value: &str) -> Self {
         self.iter().chain([(name, value)]).collect()
+    }
+
+    /// The `PATH` for a program that a source starts. It lacks sandfs's own mounts, in which the
+    /// daemon would wait on itself.
+    pub(crate) fn search_path(&self, terrain: &dyn Terrain) -> OsString {
+        let folders =
+            std::env::split_paths(self.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin"));
+        let folders = folders.filter(|it| it.is_absolute() && terrain.at(it) != Ground::Skipped);
+        std::env::join_paths(folders).unwrap_or_default()
     }
 
     /// How long a server may be silent.

@@ -73,7 +73,7 @@ impl Opener {
     /// bucket's go only to buckets at the same endpoint.
     pub fn lend(&self, environment: &Environment) {
         self.keyring.keep(GitSource::KIND, environment);
-        crate::bucket::services(environment).for_each(|it| self.keyring.keep(&it, environment));
+        crate::bucket::lend(environment, self);
     }
 
     /// Where its sources keep what they have fetched.

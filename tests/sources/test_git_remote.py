@@ -1,5 +1,8 @@
 """A commit of a repository on a server: what is fetched when, with whose password, and failures."""
 
+import os
+import shutil
+
 import pytest
 from git_server import GitServer, wants
 from trees import MIB, ODD, PROJECT, Executable, Repository, fill, noise
@@ -181,3 +184,40 @@ def test_with_no_password_nothing_prompts(box, server, url):
     message = box.error("create", "ws", f"git:{url}")
     assert url in message and "credential helper" in message
     assert not (box.dir / "asked").exists()
+
+
+@pytest.mark.parametrize("revision", ["", "@main", "@v1", "#heads/main", "#main~0"])
+def test_the_refs_of_pull_requests_are_not_downloaded(box, repo, server, url, revision):
+    repo("tag", "-a", "v1", "-m", "A release")
+    pulls = [f"{repo.id()} refs/pull/{number}/head\n" for number in range(2000)]
+    fill(repo.path, {".git/packed-refs": "".join(sorted(pulls))})
+    box.create(f"git:{url}{revision}")
+    assert server.moved() < 20_000
+    assert box.texts() == PROJECT
+
+
+def test_the_ref_of_a_pull_request_can_be_named(box, repo, url):
+    repo("update-ref", "refs/pull/7/head", repo.commit({"proposed": "text"}))
+    repo("reset", "--hard", "HEAD~")
+    for number, name in enumerate(["pull/7/head", "refs/pull/7/head"]):
+        box.create(f"git:{url}#{name}", name=f"ws{number}")
+        assert box.texts(f"ws{number}") == PROJECT | {"proposed": "text"}
+
+
+def test_a_repository_with_no_commit_has_no_head(box, server):
+    Repository(fill(box.dir / "blank", {}))("init", "-q")
+    message = box.error("create", "ws", f"git:{server.url}/blank")
+    assert "HEAD" in message and "couldn't find" not in message
+
+
+def test_a_git_that_is_too_old_is_named_until_it_is_upgraded(box, url):
+    def install(version):
+        script = f'[ "$1" != --version ] || exec echo "git version {version}"\nexec {real} "$@"\n'
+        fill(box.dir, {"bin/git": Executable(f"#!/bin/sh\n{script}")})
+
+    real = shutil.which("git")
+    box.set(PATH=f"{box.dir}/bin:{os.environ['PATH']}")
+    install("2.30.9 (Apple Git-130)")
+    assert "git 2.30 is too old; install git 2.31" in box.error("create", "ws", f"git:{url}")
+    install("2.31.0.windows.1")
+    box.create(f"git:{url}")

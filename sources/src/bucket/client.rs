@@ -8,6 +8,7 @@ use sandfs_core::WorkspacePath;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    profile::{self, PROFILE},
     service::{Connection, Service},
     sieve::{Sieve, is_fit},
 };
@@ -75,6 +76,11 @@ fn is_refusal(error: &Error) -> bool {
 
 /// The gist of a failure, without the queries of URLs and the echoes of headers that can hold keys.
 fn gist(error: Error) -> String {
+    if let Error::Unauthenticated { path, source } = &error
+        && path.starts_with(PROFILE)
+    {
+        return format!("{path}: {source}");
+    }
     let text = trouble(error).to_string();
     let (text, reply) = text.split_once('<').unwrap_or((&text, ""));
     let inside = |tag| reply.split_once(&format!("<{tag}>"))?.1.split(['<', '\n']).next();
@@ -93,13 +99,42 @@ pub(super) struct Client {
 }
 
 impl Client {
-    async fn connect(&self, variables: Environment) -> io::Result<Arc<Connection>> {
+    async fn connect(
+        &self,
+        variables: Environment,
+        caller: &Environment,
+    ) -> io::Result<Arc<Connection>> {
         if let Some(latest) = self.latest.lock().as_ref().filter(|it| it.variables == variables) {
             return Ok(latest.clone());
         }
         let (Address { service, bucket, .. }, sieve) = (self.address.clone(), self.sieve.clone());
-        let made = off_thread(move || Connection::new(service, &bucket, variables, &sieve)).await?;
+        let profile = profile::provider(caller, &self.opener);
+        let made =
+            off_thread(move || Connection::new(service, &bucket, variables, profile, &sieve))
+                .await?;
         Ok(self.latest.lock().insert(Arc::new(made)).clone())
+    }
+
+    /// Makes a request, and makes it again if the server named another region for the bucket.
+    async fn ask_as<T, F>(
+        &self,
+        variables: &Environment,
+        caller: &Environment,
+        request: &impl Fn(Arc<Connection>) -> F,
+    ) -> io::Result<object_store::Result<T>>
+    where
+        F: Future<Output = object_store::Result<T>>,
+    {
+        let first = self.sieve.region.correct(variables);
+        let error = match request(self.connect(first.clone(), caller).await?).await {
+            Ok(answer) => return Ok(Ok(answer)),
+            Err(error) => error,
+        };
+        let second = self.sieve.region.correct(variables);
+        if second == first {
+            return Ok(Err(error));
+        }
+        Ok(request(self.connect(second, caller).await?).await)
     }
 
     /// A condition that fails is [`io::ErrorKind::AlreadyExists`].
@@ -111,7 +146,10 @@ impl Client {
             (&self.address, self.address.url());
         let (keyring, holder) = (self.opener.keyring(), self.address.identity() + &url);
         let mut callers = keyring.candidates(&holder, &service.realm(settings));
-        callers.extend((callers.is_empty() && !needs_keys).then(Environment::default));
+        // A profile is often set for other work, so it must not lock out a bucket that needs none.
+        if !needs_keys && callers.iter().all(|caller| caller.get(PROFILE).is_some()) {
+            callers.push(Environment::default());
+        }
         let (mut refusal, mut tried) = ("the daemon has no keys for it".to_owned(), None);
         for caller in callers {
             let variables = service.combine(settings, &caller);
@@ -119,7 +157,7 @@ impl Client {
             if refused.as_ref() == Some(&variables) {
                 break;
             }
-            match request(self.connect(variables).await?).await {
+            match self.ask_as(&variables, &caller, &request).await? {
                 Err(error) if is_refusal(&error) => refusal = gist(error),
                 Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => {
                     return Err(io::ErrorKind::AlreadyExists.into());
@@ -131,8 +169,11 @@ impl Client {
                 }
             }
         }
-        let advice =
-            format!("run a sandfs command with {} and its companions set", service.usual_key());
+        let or_profile = if *service == Service::S3 { ", or with AWS_PROFILE" } else { "" };
+        let advice = format!(
+            "run a sandfs command with {} and its companions set{or_profile}",
+            service.usual_key()
+        );
         Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("{url}: {refusal}; {advice}")))
     }
 

@@ -32,7 +32,7 @@ impl Client {
                 .uri(format!("{url}/"))
                 .header("content-length", 0);
             let mut request = request.body(HttpRequestBody::empty()).map_err(failed)?;
-            let region = it.variables.get("AWS_REGION").or(it.variables.get("AWS_DEFAULT_REGION"));
+            let region = super::region::named_in(&it.variables);
             let credential = s3.credentials().get_credential().await?;
             AwsAuthorizer::new(&credential, "s3", region.unwrap_or("us-east-1"))
                 .try_authorize(&mut request, None)?;

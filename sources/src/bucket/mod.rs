@@ -3,7 +3,9 @@
 mod client;
 mod destination;
 mod markers;
+mod profile;
 mod read;
+mod region;
 mod service;
 mod sieve;
 
@@ -31,9 +33,14 @@ use crate::{
 /// The time of every directory, since a bucket has none for them: the start of 2000.
 const DIR_TIME: Timestamp = Timestamp(946_684_800_000_000_000);
 
-/// The realms for which an environment has keys.
-pub(crate) fn services(environment: &Environment) -> impl Iterator<Item = String> {
-    Service::ALL.into_iter().filter(|it| it.has_keys(environment)).map(|it| it.realm(environment))
+/// Offers an environment to each realm for which it has keys.
+pub(crate) fn lend(environment: &Environment, opener: &Opener) {
+    // A profile that cannot be read is an error only for a command that names a bucket.
+    let environment = profile::expand(environment, opener)
+        .unwrap_or_else(|_| environment.with(profile::PROFILE, ""));
+    for service in Service::ALL.into_iter().filter(|it| it.has_keys(&environment)) {
+        opener.keyring().keep(&service.realm(&environment), &environment);
+    }
 }
 
 /// A prefix or one object of a bucket in S3 or a compatible server, in GCS, or in Azure.
@@ -56,7 +63,7 @@ impl BucketSource {
     }
 
     /// `s3://BUCKET/PREFIX`, `gs://…` or `az://…`, as the service's usual variables in
-    /// `environment` lead to it. Asks nothing yet.
+    /// `environment` lead to it. Reads the profile that `AWS_PROFILE` names, but asks no server yet.
     pub fn open(url: &str, environment: &Environment, opener: &Opener) -> io::Result<Self> {
         let invalid = |why: &str| io::Error::new(io::ErrorKind::InvalidInput, why);
         let form = "a bucket is s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or az://CONTAINER/PREFIX";
@@ -77,6 +84,10 @@ impl BucketSource {
                 quote(prefix.as_bytes())
             )));
         }
+        let environment = &match service {
+            Service::S3 => profile::expand(environment, opener)?,
+            Service::Google | Service::Azure => environment.clone(),
+        };
         let is_usable = |url: &str| {
             let host = url
                 .parse::<http::Uri>()
@@ -142,7 +153,7 @@ impl Bucket {
         match self.client.head(&key).await? {
             Some(object) => Ok(self.describe(&object)),
             None if path.is_root() => {
-                self.client.sieve.0.add("it had no object under it when it was mapped");
+                self.client.sieve.warnings.add("it had no object under it when it was mapped");
                 Ok(SourceMeta::dir(DIR_TIME))
             }
             None => Err(missing(path)),
@@ -197,7 +208,7 @@ impl Source for BucketSource {
             let hidden =
                 name(prefix).and_then(|name| entries.insert(name, SourceMeta::dir(DIR_TIME)));
             if hidden.is_some_and(|meta| meta.kind == sandfs_core::Kind::File) {
-                client.sieve.0.left_out(
+                client.sieve.warnings.left_out(
                     prefix.as_ref().as_bytes(),
                     "a directory has the same name as this object",
                 );
@@ -231,7 +242,7 @@ impl Source for BucketSource {
     }
 
     fn take_warnings(&self) -> Vec<String> {
-        self.0.client.sieve.0.take()
+        self.0.client.sieve.warnings.take()
     }
 
     fn destination(&self) -> Option<&dyn Destination> {

@@ -4,7 +4,7 @@ use std::{io, sync::Arc, time::Duration};
 
 use object_store::{
     BackoffConfig, ClientOptions, ObjectStore, RetryConfig,
-    aws::{AmazonS3, AmazonS3Builder},
+    aws::{AmazonS3, AmazonS3Builder, AwsCredentialProvider},
     azure::MicrosoftAzureBuilder,
     gcp::GoogleCloudStorageBuilder,
     list::PaginatedListStore,
@@ -50,7 +50,7 @@ impl Service {
                 "REGION DEFAULT_REGION VIRTUAL_HOSTED_STYLE_REQUEST SKIP_SIGNATURE REQUEST_PAYER \
                  S3_EXPRESS SERVER_SIDE_ENCRYPTION SSE_KMS_KEY_ID",
                 "ACCESS_KEY_ID WEB_IDENTITY_TOKEN_FILE CONTAINER_CREDENTIALS_RELATIVE_URI \
-                 CONTAINER_CREDENTIALS_FULL_URI",
+                 CONTAINER_CREDENTIALS_FULL_URI PROFILE",
             ),
             Self::Google => (
                 "GOOGLE_",
@@ -119,6 +119,8 @@ impl Service {
                 |rest| endpoints.split(' ').chain(others.split(' ')).any(|it| it == rest);
             name.strip_prefix(prefix).is_some_and(|rest| !is_saved(rest))
                 || name == "SANDFS_NETWORK_TIMEOUT"
+                // A profile's keys may come from a program.
+                || (name == "PATH" && caller.get(super::profile::PROFILE).is_some())
         };
         let own = caller.iter().filter(|(name, value)| is_own(name) && !value.is_empty());
         own.chain(settings.iter()).collect()
@@ -142,6 +144,7 @@ impl Connection {
         service: Service,
         bucket: &str,
         variables: Environment,
+        profile: Option<AwsCredentialProvider>,
         sieve: &Sieve,
     ) -> io::Result<Self> {
         #[allow(deprecated, reason = "the provider with post-quantum keys needs cmake")]
@@ -182,10 +185,13 @@ impl Connection {
         let mut s3 = None;
         let mut store = |silence| -> io::Result<Arc<dyn Store>> {
             Ok(match service {
-                Service::S3 => Arc::new(
-                    s3.insert(build!(AmazonS3Builder::new().with_bucket_name(bucket), silence))
-                        .clone(),
-                ),
+                Service::S3 => {
+                    let mut builder = AmazonS3Builder::new().with_bucket_name(bucket);
+                    if let Some(provider) = &profile {
+                        builder = builder.with_credentials(provider.clone());
+                    }
+                    Arc::new(s3.insert(build!(builder, silence)).clone())
+                }
                 Service::Google => Arc::new(build!(
                     GoogleCloudStorageBuilder::new().with_bucket_name(bucket),
                     silence

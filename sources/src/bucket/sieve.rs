@@ -1,7 +1,7 @@
-//! Sits between object_store and the network, for two things that it does not do.
+//! Sits between object_store and the network, for three things that it does not do.
 //!
-//! It fails a whole listing for one key that is no path, so such keys are taken out first. And it
-//! cannot complete a multipart upload on a condition.
+//! It fails a whole listing for one key that is no path, so such keys are taken out first. It
+//! cannot complete a multipart upload on a condition. And it drops the header that names a region.
 
 use std::sync::Arc;
 
@@ -16,6 +16,7 @@ use object_store::{
 };
 use sandfs_core::Name;
 
+use super::region::FoundRegion;
 use crate::warnings::Warnings;
 
 /// The elements of a listing that stand for one entry, each with the element that names it.
@@ -63,14 +64,17 @@ fn sift(mut xml: String, warnings: &Warnings) -> String {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sieve(pub Arc<Warnings>);
+pub(super) struct Sieve {
+    pub warnings: Arc<Warnings>,
+    pub region: Arc<FoundRegion>,
+}
 
 #[derive(Debug)]
-struct Sifting(HttpClient, Arc<Warnings>);
+struct Sifting(HttpClient, Sieve);
 
 impl HttpConnector for Sieve {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Sifting(ReqwestConnector::default().connect(options)?, self.0.clone())))
+        Ok(HttpClient::new(Sifting(ReqwestConnector::default().connect(options)?, self.clone())))
     }
 }
 
@@ -83,13 +87,14 @@ impl HttpService for Sifting {
             request.headers_mut().extend(CONDITION.try_with(Clone::clone).ok().flatten());
         }
         let response = self.0.execute(request).await?;
+        self.1.region.learn_from(&response);
         if !is_listing || !response.status().is_success() {
             return Ok(response);
         }
         let (mut head, body) = response.into_parts();
         let xml = String::from_utf8_lossy(&body.bytes().await?).into_owned();
         head.headers.remove(CONTENT_LENGTH);
-        Ok(HttpResponse::from_parts(head, sift(xml, &self.1).into()))
+        Ok(HttpResponse::from_parts(head, sift(xml, &self.1.warnings).into()))
     }
 }
 

@@ -19,6 +19,7 @@ mod settings;
 pub(crate) mod staged;
 mod subtree;
 mod trees;
+mod version;
 
 use std::{
     ffi::{OsStr, OsString},

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Environment, Ground, Terrain};
+use crate::{Environment, Terrain};
 
 /// They would lead git to another repository, make it prompt, or have it print credentials.
 const UNWANTED: [&str; 13] = [
@@ -106,12 +106,7 @@ impl Git {
         let mut command = Command::new("git");
         let is_wanted = |(name, _): &(&str, &str)| !UNWANTED.iter().any(|it| name.starts_with(it));
         command.env_clear().envs(environment.iter().filter(is_wanted)).envs(WANTED);
-        // Looking for a program in one of its own mounts, the daemon would wait on itself.
-        let folders = std::env::split_paths(
-            environment.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin"),
-        );
-        let folders = folders.filter(|it| it.is_absolute() && terrain.at(it) != Ground::Skipped);
-        command.env("PATH", std::env::join_paths(folders).unwrap_or_default());
+        command.env("PATH", environment.search_path(terrain));
         command.env("GIT_DIR", git_dir).current_dir(git_dir);
         // With no terminal, ssh cannot ask either.
         #[cfg(unix)]
@@ -144,7 +139,25 @@ impl Git {
 
     /// Gives what it printed. Fails with [`io::ErrorKind::TimedOut`] once it has been silent for
     /// too long, so a transfer needs `--progress`.
-    pub fn run(
+    pub fn run(self, args: &[impl AsRef<std::ffi::OsStr>], input: Vec<u8>) -> io::Result<Vec<u8>> {
+        self.check_version()?;
+        self.run_any_version(args, input)
+    }
+
+    fn check_version(&self) -> io::Result<()> {
+        let variables = || self.command.get_envs().filter_map(|(name, it)| Some((name, it?)));
+        let path = variables().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
+        super::version::check(path.unwrap_or_default().1.into(), || {
+            let mut command = Command::new("git");
+            command.env_clear().envs(variables());
+            #[cfg(unix)]
+            detach(&mut command);
+            let git = Self { command, patience: LOCAL_PATIENCE, settings: 0 };
+            git.run_any_version(&["--version"], Vec::new())
+        })
+    }
+
+    fn run_any_version(
         mut self,
         args: &[impl AsRef<std::ffi::OsStr>],
         input: Vec<u8>,

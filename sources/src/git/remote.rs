@@ -1,6 +1,6 @@
 //! Fetches from a server and pushes to it, each time through a new empty repository.
 
-use std::{fs, io};
+use std::{collections::HashMap, fs, io};
 
 use gix::{ObjectId, Repository, hash::Kind as Hash};
 use tempfile::TempDir;
@@ -73,6 +73,17 @@ pub(super) struct Remote {
     opener: Opener,
 }
 
+type RefList = HashMap<String, ObjectId>;
+
+/// The ref that git takes `revision` for, with the commit that it leads to.
+fn find_ref(refs: &RefList, revision: &str) -> Option<(ObjectId, String)> {
+    ["", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"].iter().find_map(|prefix| {
+        let name = format!("{prefix}{revision}");
+        let id = refs.get(&format!("{name}^{{}}")).or(refs.get(&name))?;
+        Some((*id, name))
+    })
+}
+
 fn is_refusal_of_id(error: &io::Error) -> bool {
     ["unadvertised object", "dumb http"].iter().any(|sign| error.to_string().contains(sign))
 }
@@ -92,6 +103,17 @@ impl Remote {
     }
 
     fn run(&self, scratch: &Scratch, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
+        self.run_with(scratch, args, input, |git| git)
+    }
+
+    /// Like [`Self::run`], and `adjust` sets up each attempt.
+    fn run_with(
+        &self,
+        scratch: &Scratch,
+        args: &[&str],
+        input: &[u8],
+        adjust: impl Fn(Git) -> Git,
+    ) -> io::Result<Vec<u8>> {
         let mut callers = self.opener.keyring().candidates(&self.url, GitSource::KIND);
         callers.extend(callers.is_empty().then(Environment::current));
         let mut outcome = Ok(Vec::new());
@@ -101,7 +123,7 @@ impl Remote {
             let git = Git::new(scratch.0.path(), &caller, self.opener.terrain())
                 .set("remote.origin.url", url);
             let mut is_refused = false;
-            outcome = git.run(args, input.into()).map_err(|error| {
+            outcome = adjust(git).run(args, input.into()).map_err(|error| {
                 let text = error.to_string().replace(url, &self.url);
                 let text = public(url)
                     .1
@@ -141,34 +163,66 @@ impl Remote {
         )
     }
 
+    /// The server's refs by their names. With the `kinds` `--heads` and `--tags` the server sends
+    /// only those. Patterns would not spare anything, since git applies them to what has arrived.
+    fn list_refs(&self, scratch: &Scratch, kinds: &[&str]) -> io::Result<RefList> {
+        let listed =
+            self.run(scratch, &[&["ls-remote"], kinds, &["--", "origin"]].concat(), b"")?;
+        let parse = |line: &str| {
+            let (id, name) = line.split_once('\t')?;
+            Some((name.into(), ObjectId::from_hex(id.as_bytes()).ok()?))
+        };
+        Ok(String::from_utf8_lossy(&listed).lines().filter_map(parse).collect())
+    }
+
+    /// Asks for `HEAD` alone, which `ls-remote` cannot do. A fetch that names and excludes `HEAD`
+    /// asks for it and downloads nothing, and the answer is in its packet trace. Returns `None`
+    /// if that does not tell.
+    fn peek_head(&self, scratch: &Scratch) -> io::Result<Option<ObjectId>> {
+        let trace = std::path::absolute(scratch.0.path().join("packets"))?;
+        let args = ["fetch", "--no-tags", "--recurse-submodules=no", "origin", "HEAD", "^HEAD"];
+        match self.run_with(scratch, &args, b"", |git| git.env("GIT_TRACE_PACKET", &trace)) {
+            Err(error) if error.to_string().contains("couldn't find remote ref") => {
+                return Ok(None);
+            }
+            outcome => outcome?,
+        };
+        let head = |line: &str| {
+            // Protocol 0 puts an escaped NUL after the first name.
+            let mut words = line.split_once("< ")?.1.split([' ', '\\']);
+            let id = ObjectId::from_hex(words.next()?.as_bytes()).ok()?;
+            (words.next()? == "HEAD").then_some(id)
+        };
+        Ok(String::from_utf8_lossy(&fs::read(trace).unwrap_or_default()).lines().find_map(head))
+    }
+
     /// The commit that a revision stands for now, and its ref if it is one. A full id is taken as
     /// it is, without a request.
     pub fn resolve(&self, revision: &str) -> io::Result<(ObjectId, Option<String>)> {
         if let Ok(id) = ObjectId::from_hex(revision.as_bytes()) {
             return Ok((id, None));
         }
-        let peeled = format!("{revision}^{{}}");
         let scratch = Scratch::new(&self.opener, Hash::Sha1)?;
-        let listed =
-            self.run(&scratch, &["ls-remote", "--", "origin", revision, &peeled, "HEAD"], b"")?;
-        let listed = String::from_utf8_lossy(&listed);
-        let refs: Vec<_> = listed.lines().filter_map(|line| line.split_once('\t')).collect();
-        let find =
-            |name: &str| ObjectId::from_hex(refs.iter().find(|it| it.1 == name)?.0.as_bytes()).ok();
-        for name in ["", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"]
-            .map(|it| format!("{it}{revision}"))
-        {
-            if let Some(id) = find(&format!("{name}^{{}}")).or(find(&name)) {
-                return Ok((id, Some(name)));
-            }
-        }
         let needs_history =
             revision.contains(['~', '^', ':']) || revision.bytes().all(|it| it.is_ascii_hexdigit());
-        match find("HEAD").filter(|_| needs_history) {
-            Some(head) => {
-                let scratch = self.fetch_history(head.kind(), &["--filter=tree:0"])?;
-                Ok((super::objects::resolve(&scratch.open()?, &self.url, revision)?, None))
+        // A large project has far more refs under `refs/pull` than branches and tags, so all refs
+        // are listed only as the last resort.
+        if revision == "HEAD" {
+            if let Some(id) = self.peek_head(&scratch)? {
+                return Ok((id, Some(revision.into())));
             }
+        } else {
+            let refs = self.list_refs(&scratch, &["--heads", "--tags"])?;
+            if let Some((id, name)) = find_ref(&refs, revision) {
+                return Ok((id, Some(name)));
+            }
+            if needs_history && let Some(any) = refs.values().next() {
+                let history = self.fetch_history(any.kind(), &["--filter=tree:0"])?;
+                return Ok((super::objects::resolve(&history.open()?, &self.url, revision)?, None));
+            }
+        }
+        match find_ref(&self.list_refs(&scratch, &[])?, revision) {
+            Some((id, name)) => Ok((id, Some(name))),
             None => Err(super::objects::no_revision(&self.url, revision)),
         }
     }
@@ -209,12 +263,9 @@ impl Remote {
         }
     }
 
-    /// What the ref `name` is there.
+    /// What the branch with the full name `name` is there.
     pub fn branch(&self, scratch: &Scratch, name: &str) -> io::Result<Option<ObjectId>> {
-        let listed = self.run(scratch, &["ls-remote", "--", "origin", name], b"")?;
-        let listed = String::from_utf8_lossy(&listed);
-        let id = listed.lines().find_map(|line| line.strip_suffix(name)?.strip_suffix('\t'));
-        Ok(id.and_then(|id| ObjectId::from_hex(id.as_bytes()).ok()))
+        Ok(self.list_refs(scratch, &["--heads"])?.remove(name))
     }
 
     /// Uploads the files of Git LFS that have these ids.
