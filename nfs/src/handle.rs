@@ -20,6 +20,8 @@ pub(crate) const HANDLE_LEN: usize = FIELDS + 16;
 pub(crate) struct Route {
     /// Whether it mounted the share `/`.
     pub by_overview: bool,
+    /// Whether the client is macOS.
+    pub is_macos: bool,
     /// The number of its ticket, or 0.
     pub ticket: u32,
 }
@@ -45,6 +47,7 @@ impl Mint {
 
     pub fn handle(&self, ino: Ino) -> [u8; HANDLE_LEN] {
         let mut handle = [0; HANDLE_LEN];
+        handle[2] = self.route.is_macos.into();
         handle[3] = self.route.by_overview.into();
         handle[4..8].copy_from_slice(&self.route.ticket.to_be_bytes());
         handle[8..16].copy_from_slice(&self.share.id.to_be_bytes());
@@ -77,6 +80,7 @@ impl Mint {
 }
 
 fn fields(mut handle: Reader<'_>) -> Result<(Route, u64, Ino), Garbage> {
-    let route = Route { by_overview: handle.u32()? != 0, ticket: handle.u32()? };
+    let [_, _, is_macos, by_overview] = handle.u32()?.to_be_bytes().map(|byte| byte != 0);
+    let route = Route { by_overview, is_macos, ticket: handle.u32()? };
     Ok((route, handle.u64()?, Ino(handle.u64()?)))
 }

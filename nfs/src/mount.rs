@@ -62,7 +62,8 @@ async fn mount(call: &Call<'_>, path: &[u8]) -> Result<[u8; HANDLE_LEN], nfsstat
     // A stranger does not learn which names exist.
     let share = share.ok_or(if is_known { NFS3ERR_NOENT } else { NFS3ERR_ACCES })?;
     let options = share.options();
-    if !server.serves(&call.caller, options) {
+    let caller = if ticket.is_some() { call.ticket_holder(options) } else { call.caller };
+    if !server.serves(&caller, options) {
         return Err(NFS3ERR_ACCES);
     }
     let ticket = match ticket {
@@ -74,7 +75,9 @@ async fn mount(call: &Call<'_>, path: &[u8]) -> Result<[u8; HANDLE_LEN], nfsstat
         None if is_known && !options.ticket => 0,
         None => return Err(NFS3ERR_ACCES),
     };
-    let route = Route { by_overview: share.id == OVERVIEW, ticket };
+    // Every mount by macOS has a ticket, which rules out most other clients that send no name.
+    let is_macos = ticket != 0 && caller.lacks_machine_name;
+    let route = Route { by_overview: share.id == OVERVIEW, is_macos, ticket };
     let mint = Mint::new(server, share, route).ok_or(NFS3ERR_ACCES)?;
     let mut ino = Ino::ROOT;
     for part in parts {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use sandfs_core::Owner;
 
 use crate::{
-    Door, Server, mount, nfs3, portmap,
+    Door, Server, ShareOptions, mount, nfs3, portmap,
     wire::{Garbage, Reader, Reply},
 };
 
@@ -17,6 +17,8 @@ const AUTH_NONE: u32 = 0;
 pub(crate) const AUTH_SYS: u32 = 1;
 const MAX_AUTH: usize = 400;
 const MAX_GROUPS: usize = 16;
+/// The user -2, as whom the Client for NFS calls by default.
+const WINDOWS_ANONYMOUS: u32 = u32::MAX - 1;
 
 /// Why a call is not carried out.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,16 +45,20 @@ pub(crate) struct Caller {
     pub gid: u32,
     /// Unused places repeat `gid`.
     groups: [u32; MAX_GROUPS],
+    /// Whether it sent a user with an empty machine name, as macOS does. Linux and libnfs send one.
+    pub lacks_machine_name: bool,
 }
 
 impl Caller {
     fn decode(flavor: u32, mut body: Reader<'_>, owner: Owner) -> Result<Self, Garbage> {
         let (mut uid, mut gid, mut count) = (owner.uid, owner.gid, 0);
+        let mut lacks_machine_name = false;
         match flavor {
             // Whoever was let in could as well have claimed to be the owner.
             AUTH_NONE => {}
             AUTH_SYS => {
-                let (_stamp, _machine) = (body.u32()?, body.opaque(255)?);
+                let _stamp = body.u32()?;
+                lacks_machine_name = body.opaque(255)?.is_empty();
                 (uid, gid, count) = (body.u32()?, body.u32()?, body.u32()? as usize);
             }
             _ => return Err(Garbage),
@@ -61,7 +67,7 @@ impl Caller {
         for group in groups.get_mut(..count).ok_or(Garbage)? {
             *group = body.u32()?;
         }
-        Ok(Self { uid, gid, groups })
+        Ok(Self { uid, gid, groups, lacks_machine_name })
     }
 
     pub fn is_root(&self) -> bool {
@@ -88,6 +94,27 @@ pub(crate) struct Call<'a> {
     pub procedure: u32,
     pub caller: Caller,
     pub args: Reader<'a>,
+}
+
+impl Call<'_> {
+    /// The user that a call counts as, if its mount came in with a ticket.
+    ///
+    /// The user numbers of another machine mean nothing here, so the holder of a ticket counts as
+    /// the owner. Root stays root. The claimed user also stands if the share is meant for several
+    /// users, or if the client is this machine's kernel, whose mount every local user can reach.
+    pub fn ticket_holder(&self, options: ShareOptions) -> Caller {
+        let is_local_user = if cfg!(target_os = "linux") {
+            // A Windows guest reaches the loopback port through QEMU's user network.
+            self.origin.door != Door::Tickets && self.caller.uid != WINDOWS_ANONYMOUS
+        } else {
+            cfg!(unix) && self.origin.address.to_canonical().is_loopback()
+        };
+        if is_local_user || options.allow_other || self.caller.is_root() {
+            return self.caller;
+        }
+        let Owner { uid, gid } = self.server.owner;
+        if self.caller.uid == uid { self.caller } else { Caller { uid, gid, ..self.caller } }
+    }
 }
 
 /// The head of a reply that succeeds.

@@ -149,3 +149,16 @@ fn a_source_that_has_gone_fails_only_its_own_reads() {
     sb.sh("mv away project");
     assert_eq!(remote.read("README.md").unwrap(), "readme\n");
 }
+
+#[test]
+fn a_share_for_windows_answers_portmap_and_waits_for_slow_calls() {
+    let sb = Sandbox::with_project();
+    // An address of its own, since there is only one port 111 on each.
+    let ip = format!("127.111.{}.{}", fastrand::u8(..), fastrand::u8(1..255));
+    let line = format!("export ./project --client windows --listen {ip}");
+    if std::net::TcpListener::bind((&*ip, 111)).is_err() {
+        return sb.fails(&line, &["portmap"]);
+    }
+    assert!(sb.ok(&line).contains("timeout=60"));
+    TcpStream::connect((&*ip, 111)).unwrap();
+}

@@ -33,6 +33,13 @@ impl Teller {
         wire_time(ctime.max(self.since))
     }
 
+    /// macOS keeps a directory's cached names for as long as its mtime stays the same. So a
+    /// directory that has not changed since the policy did has the policy's time there.
+    fn mtime(&self, kind: Kind, mtime: Timestamp, ctime: Timestamp) -> nfstime3 {
+        let follows_policy = self.mint.route.is_macos && kind == Kind::Dir && ctime < self.since;
+        wire_time(if follows_policy { self.since } else { mtime })
+    }
+
     pub fn attr(&self, attr: &Attr) -> fattr3 {
         let Owner { uid, gid } = self.owner_of(attr);
         fattr3 {
@@ -55,7 +62,7 @@ impl Teller {
             fsid: self.mint.key.fsid,
             fileid: self.mint.file_id(attr.ino),
             atime: wire_time(attr.atime),
-            mtime: wire_time(attr.mtime),
+            mtime: self.mtime(attr.kind, attr.mtime, attr.ctime),
             ctime: self.ctime(attr.ctime),
         }
     }
@@ -65,7 +72,8 @@ impl Teller {
     }
 
     pub fn wcc(&self, Transition { before, after }: &Transition) -> wcc_data {
-        let (mtime, ctime) = (wire_time(before.mtime), self.ctime(before.ctime));
+        let mtime = self.mtime(after.kind, before.mtime, before.ctime);
+        let ctime = self.ctime(before.ctime);
         let before = pre_op_attr::attributes(wcc_attr { size: before.size, mtime, ctime });
         wcc_data { before, after: self.post_op(after) }
     }

@@ -1,10 +1,10 @@
 //! READDIR and READDIRPLUS, which share their cookies.
 
 use nfsserve::nfs::{nfsstat3::NFS3ERR_TOOSMALL, post_op_attr};
-use sandfs_core::Ino;
+use sandfs_core::{DirPage, Ino, Name};
 
 use super::{
-    Job, Outcome,
+    Failure, Job, Outcome,
     permit::{EXECUTE, READ, require},
 };
 use crate::{
@@ -21,6 +21,7 @@ const EXTRAS: usize = 88 + 8 + HANDLE_LEN;
 pub(super) type Details = (post_op_attr, [u8; HANDLE_LEN]);
 
 /// One reply's worth of a listing.
+#[derive(Clone)]
 pub(super) struct Page {
     /// The entry to go on after.
     pub cookie: u64,
@@ -86,12 +87,34 @@ impl Page {
 }
 
 impl Job<'_> {
+    /// The entries for `page`. If all that fit are ones that the client does not get, it goes on
+    /// to the next, since an empty reply would give the client no cookie to go on from.
+    async fn listed_entries(&self, page: &mut Page) -> Result<DirPage, Failure> {
+        let unfilled = page.clone();
+        let mut cookie = page.cookie;
+        loop {
+            let fits = |name: &Name| page.fits(name.as_bytes());
+            let mut found = self.nodes.read_dir(self.ino, cookie, fits).await?;
+            let Some(last) = found.entries.last() else { return Ok(found) };
+            cookie = last.cookie;
+            let mut listed = Vec::with_capacity(found.entries.len());
+            for entry in std::mem::take(&mut found.entries) {
+                if !self.is_apple_double(&entry).await? {
+                    listed.push(entry);
+                }
+            }
+            if found.end || !listed.is_empty() {
+                return Ok(DirPage { entries: listed, ..found });
+            }
+            *page = unfilled.clone();
+        }
+    }
+
     pub async fn read_dir(&mut self, is_plus: bool) -> Outcome {
         let mut page = Page::decode(&mut self.call.args, is_plus)?;
         let may_search = self.rights(&self.directory(self.ino, READ)?) & EXECUTE != 0;
         let (dots, has_all_dots) = page.dots();
-        let (cookie, fits) = (page.cookie, |name: &sandfs_core::Name| page.fits(name.as_bytes()));
-        let found = self.nodes.read_dir(self.ino, cookie, fits).await?;
+        let found = self.listed_entries(&mut page).await?;
 
         let (teller, mint) = (&self.teller, &self.teller.mint);
         // For a file whose size is not known yet, the client must look it up.

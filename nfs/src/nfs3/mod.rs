@@ -1,5 +1,6 @@
 //! Version 3 of NFS: finds the node that a call is about, and hands it to its procedure.
 
+mod apple_double;
 mod attrs;
 mod create;
 mod listing;
@@ -146,7 +147,7 @@ pub(crate) async fn serve(call: Call<'_>) -> Result<Reply, Refusal> {
 }
 
 async fn run(
-    call: Call<'_>,
+    mut call: Call<'_>,
     procedure: Procedure,
     mint: Mint,
     ino: Ino,
@@ -154,6 +155,9 @@ async fn run(
     reply: &mut Reply,
 ) -> Outcome {
     let (server, options) = (call.server, call.server.options_on(&mint.share, mint.route));
+    if mint.route.ticket != 0 {
+        call.caller = call.ticket_holder(options);
+    }
     if !server.serves(&call.caller, options) && !procedure.only_describes() {
         return Err(NFS3ERR_ACCES.into());
     }

@@ -180,6 +180,43 @@ fn a_listener_for_tickets_tells_a_stranger_nothing_and_takes_no_other_handle() {
     assert!(stranger.find("dir/inner").is_ok());
 }
 
+/// Mounts with a new ticket as `uid`, and returns the owner of a file that it makes.
+fn owner_of_new_file(rig: &Rig, door: Door, uid: u32) -> Result<u32> {
+    let mut client = Client::connect(rig.listen(door));
+    client.uid = uid;
+    let ticket = rig.server.issue_ticket(rig.workspace.id()).unwrap();
+    client.root = client.mnt(&format!("/w~{ticket}"))?;
+    let file = client.create(client.top(&ticket))?;
+    client.write(&file, 0, b"text")?;
+    Ok(client.attr(&file)?.uid)
+}
+
+#[test]
+#[cfg_attr(target_os = "macos", ignore = "there a client on loopback is the machine's own kernel")]
+fn the_holder_of_a_ticket_counts_as_the_owner_unless_users_are_told_apart() {
+    let rig = Rig::new();
+    for uid in [owner() + 1, u32::MAX - 1] {
+        assert_eq!(owner_of_new_file(&rig, Door::Tickets, uid), Ok(owner()));
+    }
+    assert_eq!(owner_of_new_file(&rig, Door::Tickets, 0), Ok(0));
+    let shared = Rig::with(ShareOptions { allow_other: true, ..ShareOptions::default() });
+    assert_eq!(owner_of_new_file(&shared, Door::Tickets, owner() + 1), Err(NFS3ERR_ACCES));
+}
+
+#[test]
+#[cfg(unix)]
+fn a_local_mount_with_a_ticket_stays_closed_to_other_users() {
+    let rig = Rig::new();
+    let mut client = Client::connect(rig.listen(Door::LOCAL));
+    let ticket = rig.server.issue_ticket(rig.workspace.id()).unwrap();
+    client.root = client.mnt(&format!("/w~{ticket}")).unwrap();
+    client.uid = owner() + 1;
+    assert_eq!(client.find("base"), Err(NFS3ERR_ACCES));
+    if cfg!(target_os = "linux") {
+        assert_eq!(owner_of_new_file(&rig, Door::LOCAL, u32::MAX - 1), Ok(owner()));
+    }
+}
+
 #[test]
 fn portmap_tells_the_port_over_tcp_and_udp_and_serves_nothing_else() {
     let rig = Rig::new();

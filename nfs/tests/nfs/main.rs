@@ -6,6 +6,7 @@ mod decoder;
 mod disk;
 mod limits;
 mod listing;
+mod macos;
 mod overview;
 mod procedures;
 mod repeats;

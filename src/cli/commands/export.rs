@@ -27,7 +27,7 @@ pub(in crate::cli) struct Args {
     naming: NamingFlags,
     #[command(flatten)]
     share: ShareFlags,
-    /// The system to print the command for
+    /// The system to print the command for; windows implies --portmap
     #[arg(long, value_enum, value_name = "SYSTEM", default_value_t = System::THIS)]
     client: System,
 }
@@ -59,7 +59,10 @@ impl Args {
         let subject = cx.subject(&self.subject)?;
         let name = self.naming.name(&subject, None)?;
         let is_new = self.naming.provide(cx, subject, &name)?;
-        let share = export(cx, Some(&name), self.share.offer(), false);
+        let mut offer = self.share.offer();
+        // Windows's client cannot be given a port. A daemon on Windows tries portmap by itself.
+        offer.portmap |= self.client == System::Windows && !cfg!(windows);
+        let share = export(cx, Some(&name), offer, false);
         if share.is_err() && is_new {
             take_back(cx, &name);
         }

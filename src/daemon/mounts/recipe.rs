@@ -122,8 +122,9 @@ impl Share {
                 "vers=3,tcp,port={port},mountport={port},locallocks,hard,intr,noresvport,\
                  rsize={MAX_IO},wsize={MAX_IO},actimeo={MANUAL},nosuid,nodev{read_only}"
             ),
-            // It asks portmap for the port.
-            System::Windows => "nolock,anon,mtype=hard,casesensitive".into(),
+            // It asks portmap for the port. By default it waits only 0.8 seconds for a reply, and
+            // 60 is the most that it takes.
+            System::Windows => "nolock,anon,mtype=hard,timeout=60,casesensitive".into(),
         }
     }
 
@@ -210,7 +211,7 @@ fn each_system_gets_its_own_command() {
     );
     assert_eq!(
         command(System::Windows, r"Z:\"),
-        r#"mount.exe -o "nolock,anon,mtype=hard,casesensitive" \\127.0.0.1\try-1~0f Z:"#
+        r#"mount.exe -o "nolock,anon,mtype=hard,timeout=60,casesensitive" \\127.0.0.1\try-1~0f Z:"#
     );
 }
 
