@@ -38,6 +38,15 @@ impl Args {
         // A daemon that died is started again, to take what the mount has not written yet.
         match Client::open_within(&cx.home()?, &program(), PATIENCE) {
             Ok(client) => cx.client = Some(client),
+            // Only Linux can take a mount away and keep its unwritten data for the next daemon.
+            Err(error) if !places.is_empty() && !cfg!(target_os = "linux") => {
+                if !self.force {
+                    bail!(
+                        "{error}\nwithout the daemon, unmounting loses what is not written yet; \
+                         add --force to accept that"
+                    );
+                }
+            }
             Err(error) if !places.is_empty() => output::note(format_args!(
                 "{error}\nunmounting without the daemon; what is not written yet waits for it"
             )),

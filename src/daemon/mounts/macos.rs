@@ -3,8 +3,11 @@
 use std::{
     ffi::CStr,
     fs::{self, File},
-    io,
+    io::{self, Write},
     path::Path,
+    sync::mpsc,
+    thread,
+    time::Duration,
 };
 
 use sandfs_core::{Result, os_str};
@@ -13,6 +16,10 @@ pub(crate) use super::plain::users;
 pub(super) use super::plain::{Probe, bind};
 use super::{System, root_step::Force, support::call, table::Row};
 use crate::daemon::{cannot, shown};
+
+const ALLOW_VOLUMES: &str = "allow your terminal network volumes under Privacy & Security in \
+    System Settings, and run \"sandfs daemon stop\"";
+const FLUSH_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) const GET_CLIENT: &str = "/sbin/mount_nfs comes with macOS";
 
@@ -57,7 +64,23 @@ pub(super) fn mount(device: &str, dir: &Path, options: &str, _: bool) -> Result<
     })
 }
 
+/// Like [`flush`], but gives up on a server that does not answer. The thread that waits for it
+/// ends with the mount.
+fn flush_in_time(dir: &Path) -> io::Result<()> {
+    let (sender, receiver) = mpsc::channel();
+    let dir = dir.to_owned();
+    thread::Builder::new().spawn(move || sender.send(flush(&dir)))?;
+    receiver.recv_timeout(FLUSH_PATIENCE).unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
+}
+
 pub(super) fn unmount(dir: &Path, force: Force) -> io::Result<()> {
+    // The kernel writes out what it holds before a plain unmount, but not before a forced one.
+    if force == Force::Detach
+        && let Err(cause) = flush_in_time(dir)
+    {
+        let warning = format!("the latest writes in {} may be lost: {cause}", shown(dir));
+        let _ = writeln!(io::stderr(), "sandfs: warning: {warning}");
+    }
     let flag = (force != Force::None).then(|| "-f".into());
     call(&Vec::from_iter(["/sbin/umount".into()].into_iter().chain(flag).chain([dir.into()])))
 }
@@ -69,10 +92,15 @@ pub(crate) fn flush(dir: &Path) -> io::Result<()> {
     unsafe extern "C" {
         fn fsync_volume_np(descriptor: libc::c_int, flags: libc::c_int) -> libc::c_int;
     }
-    let dir = File::open(dir)?;
+    let dir = File::open(dir).map_err(|cause| match cause.raw_os_error() {
+        Some(libc::EPERM) => io::Error::new(cause.kind(), format!("{cause}; {ALLOW_VOLUMES}")),
+        _ => cause,
+    })?;
     // SAFETY: the descriptor is open, and the call touches no memory.
-    unsafe { fsync_volume_np(std::os::fd::AsRawFd::as_raw_fd(&dir), WAIT) };
-    Ok(())
+    match unsafe { fsync_volume_np(std::os::fd::AsRawFd::as_raw_fd(&dir), WAIT) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
 }
 
 /// Has the client write out what it holds of a node, and ask about it again.
