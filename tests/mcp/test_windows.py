@@ -87,6 +87,21 @@ def test_run_takes_the_changes_back(box):
     box.run("run", "ws", "--timeout", "0.5", "--", "cmd", "/C", endless, status=124)
 
 
+def test_cmd_gets_a_line_with_quotes_as_it_is(box):
+    box.create({"a b.txt": "spaced\n"})
+    printed = box.out("run", "ws", "--", "cmd", "/C", 'type "a b.txt" && echo "x  y"')
+    assert printed.splitlines() == ["spaced", '"x  y"']
+
+
+def test_a_program_is_found_by_its_ending(box):
+    # As with npm, a script for sh lies beside the one for Windows.
+    box.create({"bin/tool": "#!/bin/sh\n", "bin/tool.cmd": "@echo tool %1\r\n"})
+    assert box.out("run", "ws", "--", "bin\\tool", "near").strip() == "tool near"
+    box.run("run", "ws", "--", "tool", status=127)
+    box.env["WINEPATH"] = f"Z:{box.project}/bin".replace("/", "\\")
+    assert box.out("run", "ws", "--", "tool", "far").strip() == "tool far"
+
+
 def test_a_killed_daemon_comes_back_with_all(box):
     box.create(PROJECT)
     box.run("sh", "ws", "-c", "echo kept > note")
@@ -105,3 +120,14 @@ def test_mounting_says_what_it_needs(box):
     assert b"Client for NFS" in box.run("mount", "ws", "Y:", status=1).stderr
     assert b"is a copy" in box.run("mount", "ws", ".\\folder").stderr
     box.run("unmount", ".\\folder")
+
+
+def test_a_copy_follows_a_rename_that_changes_only_case(box):
+    box.create(PROJECT)
+    box.run("mount", "ws", ".\\copy")
+    box.run("sh", "ws", "-c", "mv README.md Readme.md; mv src SRC")
+    expected = {"Readme.md": b"readme\n", "SRC/app.py": PROJECT["src/app.py"].encode()}
+    assert box.tree(box.dir / "copy") == expected
+    (box.dir / "copy/Readme.md").rename(box.dir / "copy/readme.md")
+    (box.dir / "copy/SRC").rename(box.dir / "copy/Src")
+    assert box.out("sh", "ws", "-c", "find . -type f | sort") == "./Src/app.py\n./readme.md\n"

@@ -266,6 +266,9 @@ def test_without_namespaces_landlock_keeps_it_in_a_copy(box, unconfined):
     )
     assert (ran.stdout, ran.stderr) == ("mine\n", "")
     assert box.out("cat $XDG_CACHE_HOME/file") == "kept\n"
+    box.host("mkdir -p go/bin; echo tool > go/bin/tool", ".")
+    in_go = "mkdir -p ${GOCACHE:?} ${GOPATH:?}/pkg/sumdb; cat $GOPATH/bin/tool"
+    assert box.out(in_go) == "tool\n"
     for script in [
         "echo > ~/new",
         "rm ~/outside/file",

@@ -10,11 +10,16 @@ use super::{Confinement, Plan};
 use crate::daemon::system;
 
 /// Where tools are sent when the home directory cannot be written, each with its folder's name.
-const CACHES: [(&str, &str); 10] = [
+const CACHES: [(&str, &str); 13] = [
     ("XDG_CACHE_HOME", "cache"),
     ("XDG_STATE_HOME", "state"),
     ("CARGO_HOME", "cargo"),
+    // On macOS these two tools ignore `XDG_CACHE_HOME`.
+    ("CLANG_MODULE_CACHE_PATH", "cache/clang/ModuleCache"),
+    ("GOCACHE", "cache/go-build"),
     ("GOMODCACHE", "go"),
+    // Go writes the state of its checksum database there for each new module.
+    ("GOPATH", "gopath"),
     ("GRADLE_USER_HOME", "gradle"),
     ("PIP_CACHE_DIR", "pip"),
     ("UV_CACHE_DIR", "uv"),
@@ -23,18 +28,23 @@ const CACHES: [(&str, &str); 10] = [
     ("pnpm_config_store_dir", "pnpm"),
 ];
 
-fn move_caches(command: &mut Command, to: &Path) {
-    let cargo = env::var_os("CARGO_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".cargo")));
-    // Cargo has its settings in the same folder as its downloads.
-    let _ = fs::create_dir_all(to.join("cargo"));
-    for name in ["config.toml", "credentials.toml", "bin"] {
-        let own = cargo.as_ref().map(|dir| dir.join(name)).filter(|it| it.exists());
-        if let Some(own) = own {
-            let _ = system::link_dir(own, to.join("cargo").join(name));
+/// Makes `to`, with a symlink to each of `names` that the user's own folder has.
+fn link_into(to: &Path, own: Option<PathBuf>, names: &[&str]) {
+    let _ = fs::create_dir_all(to);
+    for name in names {
+        if let Some(own) = own.as_ref().map(|dir| dir.join(name)).filter(|it| it.exists()) {
+            let _ = system::link_dir(own, to.join(name));
         }
     }
+}
+
+fn move_caches(command: &mut Command, to: &Path) {
+    let in_home = |name| Some(env::home_dir()?.join(name));
+    // Cargo and Go have settings and programs in the same folder as their downloads.
+    let cargo = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| in_home(".cargo"));
+    link_into(&to.join("cargo"), cargo, &["config.toml", "credentials.toml", "bin"]);
+    let go = env::var_os("GOPATH").and_then(|list| env::split_paths(&list).next());
+    link_into(&to.join("gopath"), go.or_else(|| in_home("go")), &["bin", "src"]);
     command.envs(CACHES.map(|(variable, name)| (variable, to.join(name))));
 }
 
@@ -83,6 +93,10 @@ pub(super) fn set(plan: &Plan, command: &mut Command) {
         }
         (_, Err(_)) => {
             command.env("TMPDIR", stage.folder.join("tmp"));
+            if cfg!(target_os = "macos") {
+                // zsh puts here-documents there, and not in `TMPDIR`.
+                command.env("TMPPREFIX", stage.folder.join("tmp/zsh"));
+            }
             move_caches(command, &stage.caches);
         }
     }

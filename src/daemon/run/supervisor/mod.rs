@@ -2,6 +2,8 @@
 //! far as the system can. It ends the command when that runs out of time, is stopped or is given
 //! up.
 
+#[cfg(windows)]
+mod command_line;
 mod environment;
 #[cfg(target_os = "linux")]
 mod landlock;
@@ -16,6 +18,8 @@ mod seatbelt;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
+#[cfg(target_os = "macos")]
+mod terminal_key;
 
 use std::{
     ffi::OsString,
@@ -241,6 +245,10 @@ impl Plan {
         reporter: &mut Reporter,
     ) -> Result<u8> {
         let dir = self.enter()?;
+        #[cfg(windows)]
+        {
+            command = command_line::adapt(command);
+        }
         command.env_remove(PLAN).env_remove("OLDPWD").env("PWD", dir);
         environment::set(self, &mut command);
         let mut recorder = None;

@@ -2,26 +2,33 @@
 
 use std::{ffi::OsString, path::Path};
 
+/// What is denied in a hidden folder, and allowed again in a writable one. Both rules must name the
+/// same operations: one for `file-read-data` wins over any for `file-read*`, whatever their order.
+const FILE_OPERATIONS: &str = "file-read-data file-write*";
+
+/// Devices, and the temporary files of xcrun, mktemp and Foundation. Those are in the folder that
+/// `getconf DARWIN_USER_TEMP_DIR` prints, whatever `TMPDIR` says. cc and git start through xcrun.
+const ALWAYS_WRITABLE: &str = r#"(subpath "/dev") (regex #"^/private/var/folders/[^/]+/[^/]+/T/(xcrun_db|tmp[.]|TemporaryItems)")"#;
+
 /// The arguments of `sandbox-exec`. Paths go as parameters, so none is read as part of a rule.
-/// Of the rules that fit an access, the last counts.
+/// Of the rules for one operation that fit an access, the last counts.
 fn arguments(hidden: &[&Path], writable: &[&Path], no_network: bool) -> Vec<OsString> {
-    let mut profile = String::from(
-        "(version 1) (allow default) (deny file-write*) (allow file-write* (subpath \"/dev\"))",
+    let mut profile = format!(
+        "(version 1) (allow default) (deny file-write*) (allow file-write* {ALWAYS_WRITABLE})"
     );
     let mut words = Vec::new();
-    let hidden = hidden
-        .iter()
-        .map(|path| (path, "deny file-read-data file-write*", "deny network-outbound"));
-    let writable = writable
-        .iter()
-        .map(|path| (path, "allow file-read* file-write*", "allow network-outbound"));
-    for (number, (path, files, sockets)) in hidden.chain(writable).enumerate() {
+    let hidden = hidden.iter().map(|path| (path, "deny"));
+    let writable = writable.iter().map(|path| (path, "allow"));
+    for (number, (path, action)) in hidden.chain(writable).enumerate() {
         let place = format!("(subpath (param \"P{number}\"))");
-        profile += &format!(" ({files} {place}) ({sockets} (remote unix-socket {place}))");
+        profile += &format!(" ({action} {FILE_OPERATIONS} {place})");
+        profile += &format!(" ({action} network-outbound (remote unix-socket {place}))");
         let mut setting = OsString::from(format!("P{number}="));
         setting.push(path);
         words.extend(["-D".into(), setting]);
     }
+    // A workspace can lie inside a hidden folder, and many tools list each folder above their own.
+    profile += " (allow file-read-data (vnode-type DIRECTORY))";
     if no_network {
         profile += " (deny network-outbound (remote ip)) (allow network-outbound (remote ip \"localhost:*\"))";
     }
@@ -53,9 +60,13 @@ pub(super) fn wrap(
     command: &std::process::Command,
 ) -> std::io::Result<std::process::Command> {
     let (writable, hidden) = plan.rule_paths()?;
+    // Rules are matched against paths without symlinks, and `/tmp` and `/var` are symlinks.
+    let real = |path: &Path| std::fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let hidden = Vec::from_iter(hidden.into_iter().map(real));
+    let writable = Vec::from_iter(writable.iter().map(|path| real(path)));
     let mut wrapped = std::process::Command::new(PROGRAM);
     wrapped.args(arguments(
-        &hidden,
+        &Vec::from_iter(hidden.iter().map(|it| &**it)),
         &Vec::from_iter(writable.iter().map(|it| &**it)),
         plan.no_network,
     ));
@@ -71,7 +82,7 @@ fn a_path_is_never_part_of_the_profile() {
     assert_eq!(words[..5], ["-D", "P0=/home", "-D", &format!("P1={}", odd.display()), "-p"]);
     let position = |rule: &str| words[5].find(rule).unwrap();
     let denied = position("(deny file-read-data file-write* (subpath (param \"P0\")))");
-    assert!(denied < position("(allow file-read* file-write* (subpath (param \"P1\")))"));
+    assert!(denied < position("(allow file-read-data file-write* (subpath (param \"P1\")))"));
     assert!(position("(deny file-write*)") < denied && position("(remote ip)") > denied);
     assert!(!words[5].contains("/home"));
 }

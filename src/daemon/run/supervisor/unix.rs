@@ -29,14 +29,14 @@ static EARLY: AtomicI32 = AtomicI32::new(0);
 extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     // SAFETY: the kernel gives a handler with SA_SIGINFO a valid description.
     let info = unsafe { &*info };
+    // The terminal sends its keys to the command too, but a hangup only to a session's leader.
     #[cfg(target_os = "linux")]
-    let is_from_terminal = info.si_code == libc::SI_KERNEL;
-    #[cfg(not(target_os = "linux"))]
-    let is_from_terminal = info.si_pid == 0;
+    let has_reached = |_| info.si_code == libc::SI_KERNEL && signal != SIGHUP;
+    #[cfg(target_os = "macos")]
+    let has_reached = |target| super::terminal_key::has_reached(target, signal, info.si_pid);
     match TARGET.load(SeqCst) {
         0 => EARLY.store(signal, SeqCst),
-        // The terminal sends its keys to the command too, but a hangup only to a session's leader.
-        _ if is_from_terminal && signal != SIGHUP => {}
+        target if has_reached(target) => {}
         // SAFETY: kill may be called in a handler.
         target => unsafe { _ = libc::kill(target, signal) },
     }
