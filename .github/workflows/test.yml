@@ -58,3 +58,17 @@ jobs:
         with:
           name: wheel-${{ matrix.os }}
           path: dist/*.whl
+      - uses: actions/setup-go@v5
+        with:
+          go-version: stable
+          cache: false
+      - name: Install the Client for NFS
+        if: runner.os == 'Windows'
+        shell: powershell
+        run: Install-WindowsFeature NFS-Client
+      - name: Work and run commands in a copy
+        run: python tests/systems/real_mount.py copy
+      - name: Work and run commands in an NFS mount
+        if: ${{ !cancelled() }}
+        timeout-minutes: 30
+        run: python tests/systems/real_mount.py nfs
