@@ -65,7 +65,7 @@ COMMANDS = {
         {"-U": COUNTS, "-x": ["*.md", "sub"]},
     ),
     "grep": (
-        ["FLAGS apple TEXT TEXT", "FLAGS 'p*e.[0-9]' < TEXT", "FLAGS one d/a.txt d/sub missing"],
+        ["FLAGS apple TEXT TEXT", "FLAGS 'p*e.[0-9]' < TEXT", "FLAGS one d/a.txt d/b.md missing"],
         {
             "-A -B -C -m": COUNTS,
             "-e": ["fig", "^$"],
@@ -83,7 +83,7 @@ COMMANDS = {
         {
             "-A -B -C -m -M --max-depth": COUNTS[1:],
             "-r": ["<$0>"],
-            "-g --iglob": ["*.txt", "!sub"],
+            "-g": ["*.txt", "!sub"],
             "-t -T": ["md", "txt"],
             "--color": ["never"],
         },
@@ -107,12 +107,12 @@ COMMANDS = {
     "hexdump": (["-C FLAGS TEXT"], {"-n -s": COUNTS}),
     "xxd": (["FLAGS TEXT"], {"-l -s -c -g": COUNTS[1:]}),
     "strings": (["FLAGS TEXT"], {"-n": COUNTS[1:]}),
-    "numfmt": (["FLAGS 999 1025 1048575 123456789", "FLAGS 2K"], {"--to --from": ["si", "iec"]}),
+    "numfmt": (["FLAGS 999 1025 1048575 123456789", "--from=iec FLAGS 2K"], {"--to --from": ["si", "iec"]}),
     "iconv": (
         ["FLAGS TEXT gaps", "FLAGS utf16"],
         {"-f -t": ["utf-8", "cp1252", "latin1", "ascii", "koi8-r"]},
     ),
-    "jq": (["FLAGS . data.json", "FLAGS .name,.missing < data.json"], {"--indent": ["0", "3"]}),
+    "jq": (["FLAGS . data.json", "FLAGS .name,.missing < data.json"], {"--indent": ["1", "3"]}),
     "date": (
         [
             "-d '2026-03-04 05:06' FLAGS",
@@ -164,7 +164,7 @@ COMMANDS = {
         ["FLAGS new old; date -r old +%F"],
         {"-d": ["2020-01-02"], "-t": ["201902030405"], "-r": ["plain"]},
     ),
-    "truncate": (["FLAGS plain new"], {"-s": ["0", "5", "+1K", "-3", "%7"]}),
+    "truncate": (["FLAGS plain new"], {"-s": ["0", "5", "+1K", "-3"]}),
     "chmod": (["FLAGS g+w,o-r,u+X d plain link", "FLAGS 751 e missing", "FLAGS go=u-w run.sh"], {}),
     "gzip": (["FLAGS TEXT > /dev/null; gunzip -f *.gz 2> /dev/null; true"], {}),
     "tar": (
@@ -174,9 +174,11 @@ COMMANDS = {
     "unzip": (["-qq FLAGS packed.zip -d x", "-qqo FLAGS packed.zip '*c.txt'"], {}),
 }
 
-# Flags whose right result depends on the machine, or on a choice that the real program leaves open.
-UNSTABLE = {
+# Flags that do not fit the calls above, or whose result there depends on the machine. The
+# one-liners cover them.
+LEFT_OUT = {
     "grep": "-r -R",
+    "hexdump": "-C",
     "jq": "--args --jsonargs",
     "ls": "-l -t -S --full-time",
     "tar": "-z -J -t",
@@ -204,7 +206,7 @@ def command_line(random, name, usage):
     for declaration in usage.splitlines()[1:]:
         names = [word for word in declaration.split() if word.startswith("-")]
         takes_value = re.search(r" [^-\[]", declaration.strip())
-        if names[0] in UNSTABLE.get(name, "").split() or (takes_value and names[0] not in values):
+        if names[0] in LEFT_OUT.get(name, "").split() or (takes_value and names[0] not in values):
             continue
         value = [random.choice(values[names[0]])] if takes_value else []
         supported.append([random.choice(names), *value])

@@ -24,6 +24,7 @@ REFUSED = {
     "jq . latin.json": "jq: latin.json is not UTF-8",
     "seq 0 0.5 100000": "seq: so many values",
     "TZ=Mars/Olympus date": "date: the time zone Mars/Olympus",
+    "f() { :; }; export -f f": "export: -f is not supported",
     "umask 077": "umask: 077 is not supported",
     "[ a -ef a ]": "[: -ef is not supported",
     "[[ -x a ]]": "-x is not supported in [[ ]]",
@@ -77,5 +78,5 @@ def test_every_command_is_listed_and_has_help(box):
 
 
 def test_the_made_up_machine(box):
-    script = "whoami; id -un; hostname; uname -s; sync; uuidgen | wc -c; [ $(nproc) -gt 0 ]"
-    assert box.agent({}).sh(script) == "sandbox\nsandbox\nsandfs\nLinux\n37\n"
+    script = "whoami; id -u; hostname; uname -s; sync; uuidgen | wc -c; [ $(nproc) -gt 0 ]"
+    assert box.agent({}).sh(script) == "sandbox\n1000\nsandfs\nLinux\n37\n"

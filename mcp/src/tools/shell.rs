@@ -15,7 +15,8 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Run a bash script over the files, with built-in commands only: no real programs, no network.
 /// Has pipes, redirection, heredocs, globs, ls, tree, cat, head, tail, wc, stat, du, find, grep, rg,
 /// sed, awk, sort, xargs, diff, patch, cp, mv, rm, mkdir, jq, yq, tomlq, csv, tar, zip and unzip, and
-/// status, snapshot, restore and diff-snap. Each call starts at the root, with an empty /tmp.
+/// status, snapshot, restore and diff-snap; "help" lists all. A flag that it lacks ends the script
+/// with nothing changed. Each call starts at the root, with an empty /tmp.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Shell {

@@ -16,7 +16,7 @@ use crate::shell::{
 
 /// As on Linux.
 const MAX_SYMLINKS: usize = 40;
-const ENDLESS_DEVICES: [&[u8]; 3] = [b"/dev/zero", b"/dev/random", b"/dev/urandom"];
+const ENDLESS_DEVICES: [&str; 3] = ["/dev/zero", "/dev/random", "/dev/urandom"];
 
 pub(super) struct Files<'a> {
     stage: &'a Stage,
@@ -59,7 +59,9 @@ impl<'a> Files<'a> {
                 scratch_dirs.push(dir);
             }
         }
-        scratch.write("/dev/null", b"").await?;
+        for device in ENDLESS_DEVICES.into_iter().chain(["/dev/null"]) {
+            scratch.write(device, b"").await?;
+        }
         Ok(Self { stage, scratch, scratch_dirs })
     }
 
@@ -166,7 +168,7 @@ impl<'a> Files<'a> {
     }
 
     async fn content(&self, at: &Location) -> Result<Bytes> {
-        if at.is_scratch && ENDLESS_DEVICES.contains(&at.path.as_bytes()) {
+        if at.is_scratch && ENDLESS_DEVICES.iter().any(|it| it.as_bytes() == at.path.as_bytes()) {
             let message = format!("it has no end; read it with \"head -c COUNT {}\"", at.path);
             return Err(Error::new(ErrorKind::TooLarge, message).at(&at.path));
         }
@@ -272,7 +274,7 @@ impl<'a> Files<'a> {
     }
 
     async fn copy_file(&self, from: &Location, to: &Location) -> Result<()> {
-        let op = if from.is_scratch == to.is_scratch {
+        let op = if !from.is_scratch && !to.is_scratch {
             FileOp::Copy { from: from.path.clone(), to: to.path.clone(), replaces: true }
         } else {
             let bytes = self.content(from).await?;

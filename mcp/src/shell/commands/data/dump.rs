@@ -40,7 +40,7 @@ async fn read_part(
 }
 
 /// The bytes in hex, with a space between groups of `group`.
-fn hex(bytes: &[u8], group: usize) -> String {
+pub(super) fn hex(bytes: &[u8], group: usize) -> String {
     let digits = |group: &[u8]| String::from_iter(group.iter().map(|byte| format!("{byte:02x}")));
     Vec::from_iter(bytes.chunks(group).map(digits)).join(" ")
 }

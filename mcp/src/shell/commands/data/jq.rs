@@ -5,7 +5,7 @@ use crate::shell::commands::process::is_stdin;
 
 pub(super) const JQ: Command = Command::streaming(
     "jq",
-    "-r --raw-output, -j --join-output, -c --compact-output, -S --sort-keys, --tab, --indent N, \
+    "-r --raw-output, -j --join-output, -c --compact-output, -S --sort-keys, --tab, --indent 1|2|3|4|5|6|7, \
      -M --monochrome-output, -a --ascii-output, -n --null-input, -R --raw-input, -s --slurp, \
      -e --exit-status, -f --from-file FILE, --arg NAME TEXT, --argjson NAME JSON, \
      --slurpfile NAME FILE, --rawfile NAME FILE, --args, --jsonargs",

@@ -1,6 +1,7 @@
 //! The commands for numbers, encodings and structured data.
 
 mod bc;
+mod checksum;
 mod csv;
 mod dump;
 mod iconv;
@@ -13,10 +14,12 @@ use super::{
     Arguments, Command, Failure, Outcome, Process, files::human_size, flags::parse_size, library,
 };
 
-pub(super) const COMMANDS: &[&[Command]] =
-    &[&[jq::JQ, yq::YQ, tomlq::TOMLQ, csv::CSV, bc::BC, iconv::ICONV], dump::COMMANDS, OTHERS];
-
-const CHECKSUM: Command = Command::library_on_bytes("md5sum", "-c --check", "[FILE...]");
+pub(super) const COMMANDS: &[&[Command]] = &[
+    &[jq::JQ, yq::YQ, tomlq::TOMLQ, csv::CSV, bc::BC, iconv::ICONV],
+    checksum::COMMANDS,
+    dump::COMMANDS,
+    OTHERS,
+];
 
 const OTHERS: &[Command] = &[
     Command::streaming("numfmt", "--to si|iec, --from si|iec", "[NUMBER...]", |p, args| {
@@ -24,18 +27,6 @@ const OTHERS: &[Command] = &[
     }),
     Command::library("factor", "", "[NUMBER...]"),
     Command::library_on_bytes("base32", "-d --decode", "[FILE]"),
-    CHECKSUM,
-    CHECKSUM.named("sha1sum"),
-    CHECKSUM.named("sha224sum"),
-    CHECKSUM.named("sha256sum"),
-    CHECKSUM.named("sha384sum"),
-    CHECKSUM.named("sha512sum"),
-    CHECKSUM.named("b2sum"),
-    Command::library_on_bytes(
-        "shasum",
-        "-a --algorithm 1|224|256|384|512, -c --check",
-        "[FILE...]",
-    ),
     Command::library_on_bytes("cksum", "", "[FILE...]"),
     Command::library_on_bytes(
         "od",

@@ -28,7 +28,8 @@ pub(super) const COMMANDS: &[Command] = &[
         "-D, -d --directory, -m --mode MODE, -t --target-directory DIR, -T --no-target-directory",
         "SOURCE... DESTINATION",
         install,
-    ),
+    )
+    .excluding(&["-d -t -T"]),
 ];
 
 struct Copier<'a> {
@@ -170,15 +171,14 @@ fn install(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let makes_dirs = args.has("-d");
     let mode = changed_mode(args.value("-m").unwrap_or("755"), 0, makes_dirs)?;
     if makes_dirs {
-        if args.has("-t") {
-            return Err("-t and -d exclude each other".into());
-        }
         return p.for_each(args.required()?, |p, dir| {
             p.mkdir(dir, true)?;
             p.set_mode(dir, mode)
         });
     }
-    if let (true, Some(dir)) = (args.has("-D") && !args.has("-T"), args.value("-t")) {
+    if args.has("-D")
+        && let Some(dir) = args.value("-t")
+    {
         p.mkdir(dir, true)?;
     }
     p.for_each(destinations(p, args, |name| p.is_dir(name))?, |p, (from, to)| {

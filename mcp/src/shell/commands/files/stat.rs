@@ -1,4 +1,4 @@
-//! `stat`, `readlink` and `realpath`
+//! `stat`, and the commands that work out paths.
 
 use sandfs_core::{Attr, Kind};
 
@@ -30,6 +30,10 @@ pub(super) const COMMANDS: &[Command] = &[
         "FILE...",
         realpath,
     ),
+    Command::blocking("dirname", "", "NAME...", |p, args| {
+        args.required()?.iter().for_each(|name| p.println(parent(name)));
+        Ok(())
+    }),
 ];
 
 /// GNU's layout, without the device and the time of birth, which a workspace does not have.

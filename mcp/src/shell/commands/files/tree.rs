@@ -16,7 +16,8 @@ pub(super) const COMMANDS: &[Command] = &[
          -b --bytes, --apparent-size, --exclude GLOB",
         "[FILE...]",
         du,
-    ),
+    )
+    .excluding(&["-s -a", "-s -d"]),
 ];
 
 fn roots(args: &Arguments) -> Vec<&str> {
@@ -131,11 +132,7 @@ impl DiskUsage<'_> {
 }
 
 fn du(p: &mut Process<'_>, args: &Arguments) -> Outcome {
-    let given_depth = args.number("-d")?;
-    if args.has("-s") && (args.has("-a") || given_depth > Some(0)) {
-        return Err("-s excludes -a and -d".into());
-    }
-    let max_depth = if args.has("-s") { 0 } else { given_depth.unwrap_or(usize::MAX) };
+    let max_depth = if args.has("-s") { 0 } else { args.number("-d")?.unwrap_or(usize::MAX) };
     let excluded = globs(args.values("--exclude"))?;
     let mut usage = DiskUsage { args, excluded, max_depth, counted: HashSet::new() };
     let mut total = 0;

@@ -11,7 +11,7 @@ type Translated = Result<Vec<String>, String>;
 
 /// The builtins that get their arguments unchecked.
 pub(in crate::shell::commands) fn builtins() -> impl Iterator<Item = &'static str> {
-    ". : alias break builtin caller command continue declare dirs exec exit export false getopts \
+    ". : alias break builtin caller command continue declare dirs exec exit false getopts \
      hash jobs kill let local popd pushd readonly return set shift shopt source times trap \
      true type typeset unalias unset wait"
         .split(' ')
@@ -45,6 +45,7 @@ pub(in crate::shell::commands) const CHECKED_BUILTINS: &[Command] = &[
     TEST.named("["),
     MAPFILE,
     MAPFILE.named("readarray"),
+    builtin("export", "-n, -p", "[NAME[=VALUE]...]"),
     builtin("cd", "-L", "[DIR]"),
     builtin("pwd", "-L", ""),
     builtin("compgen", "-b, -c, -v, -f, -d, -W WORDS, -A ACTION, -G GLOB", "[PREFIX]")

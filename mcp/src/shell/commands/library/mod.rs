@@ -30,6 +30,7 @@ const GREP: Command = Command::library(
      --color --colour [never|auto], --line-buffered",
     "PATTERN [FILE...]",
 )
+.excluding(&["-E -F -G -P"])
 .modernized_by(|words| super::flags::modernize_count(words, "-C"));
 
 const AWK: Command =
@@ -72,12 +73,11 @@ pub(super) const SCRIPTING: &[Command] = &[
     Command::library("envsubst", "", ""),
     Command::library("sleep", "", "SECONDS"),
     Command::library("basename", "-a --multiple, -s --suffix SUFFIX", "NAME [SUFFIX]"),
-    Command::library("dirname", "", "NAME..."),
     Command::library("expr", "", "EXPRESSION").translated_by(expr),
     Command::library("which", "", "COMMAND..."),
     Command::library("uuidgen", "", ""),
     Command::library("whoami", "", ""),
-    Command::library("id", "-u, -g, -n", ""),
+    Command::library("id", "-u, -g", ""),
     Command::library("hostname", "", ""),
     Command::library("uname", "-a, -s, -m, -n", ""),
     Command::library("nproc", "", ""),

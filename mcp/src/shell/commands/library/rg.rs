@@ -20,7 +20,7 @@ pub(super) const RG: Command = Command::library(
      -m --max-count N, -o --only-matching, -r --replace TEXT, -q --quiet, --no-messages, \
      -n --line-number, -N --no-line-number, --column, -H --with-filename, -I --no-filename, \
      --heading, --no-heading, -0 --null, -A --after-context N, -B --before-context N, \
-     -C --context N, -M --max-columns N, -a --text, -g --glob GLOB, --iglob GLOB, \
+     -C --context N, -M --max-columns N, -a --text, -g --glob GLOB, \
      -t --type TYPE, -T --type-not TYPE, --hidden -., --no-ignore, -u --unrestricted, \
      -L --follow, --max-depth N, --sort path, --color never|auto",
     "PATTERN [PATH...]",
@@ -38,10 +38,11 @@ impl Builtin for Rg {
         // In these modes it stops at a NUL without a word.
         let needs_text = args.has_any(&["-c", "--count-matches", "-v"]) && !args.has("-a");
         let mut has_nul = paths.is_empty() && cx.stdin.is_some_and(|it| it.as_bytes().contains(&0));
+        let mut missing = Vec::new();
         for name in paths.iter().filter(|name| *name != "-") {
             let path = cx.cwd.join(name);
             if args.has("--files") && !cx.fs.exists(&path).await? {
-                return Ok(ExecResult::err(format!("rg: {name}: No such file or directory\n"), 2));
+                missing.push(name);
             } else if needs_text {
                 has_nul |= cx.fs.read_file(&path).await.is_ok_and(|bytes| bytes.contains(&0));
             }
@@ -53,6 +54,13 @@ impl Builtin for Rg {
 
         let nested = Nested { client: &self.0, files: &*cx.fs, dir: cx.cwd, variables: cx.env };
         let words = [vec!["rg".into()], cx.args.to_vec()].concat();
-        nested.run(words, cx.stdin.map(|it| it.as_bytes().into()), Content::Escaped).await
+        let stdin = cx.stdin.map(|stdin| stdin.as_bytes().into());
+        let mut result = nested.run(words, stdin, Content::Escaped).await?;
+        // With `--files` it passes over a missing path.
+        if let Some(name) = missing.first() {
+            result.stderr = format!("rg: {name}: No such file or directory\n").into();
+            result.exit_code = 2;
+        }
+        Ok(result)
     }
 }

@@ -62,11 +62,11 @@ async fn seq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     Ok(())
 }
 
-/// bashkit's `seq` has fractions and formats, but cuts long output short with only a warning.
+/// bashkit's `seq` has fractions and formats, but cuts long output short.
 async fn formatted_seq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let words = [vec!["seq".into()], args.to_words()].concat();
     let result = p.run_library(words, Vec::new()).await?;
-    if result.exit_code == 0 && !result.stderr.is_empty() {
+    if !result.stdout.is_empty() && !result.stderr.is_empty() {
         return Err(Failure::Unsupported("so many values need whole numbers, without -f".into()));
     }
     library::pass_on(p, &result);

@@ -33,9 +33,9 @@ fn compare<T: Ord>(left: Option<T>, right: Option<T>) -> Option<Ordering> {
     }
 }
 
-/// As in GNU's commands, disorder is an error only if a line found no partner.
-fn check_order(p: &mut Process<'_>, args: &Arguments, has_unpaired: bool, is_sorted: bool) {
-    if has_unpaired && !is_sorted && !args.has("--nocheck-order") {
+/// As in GNU's commands, only disorder from the first line without a partner on is an error.
+fn check_order(p: &mut Process<'_>, args: &Arguments, is_rest_sorted: Option<bool>) {
+    if is_rest_sorted == Some(false) && !args.has("--nocheck-order") {
         p.complain("input is not in sorted order");
     }
 }
@@ -45,23 +45,25 @@ async fn comm(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let [left, right] = files.each_ref().map(|bytes| Vec::from_iter(bare_lines(bytes, b'\n')));
     let is_shown = ["-1", "-2", "-3"].map(|flag| !args.has(flag));
     let mut next = [0, 0];
-    let mut has_unpaired = false;
+    let mut is_rest_sorted = None;
     while let Some(order) = compare(left.get(next[0]), right.get(next[1])) {
         let (column, line) = match order {
             Ordering::Less => (0, left[next[0]]),
             Ordering::Greater => (1, right[next[1]]),
             Ordering::Equal => (2, left[next[0]]),
         };
+        if order.is_ne() && is_rest_sorted.is_none() {
+            is_rest_sorted = Some(left[next[0]..].is_sorted() && right[next[1]..].is_sorted());
+        }
         next[0] += usize::from(order.is_le());
         next[1] += usize::from(order.is_ge());
-        has_unpaired |= order.is_ne();
         if is_shown[column] {
             p.out.extend(is_shown[..column].iter().filter(|it| **it).map(|_| b'\t'));
             p.out.extend_from_slice(line);
             p.out.push(b'\n');
         }
     }
-    check_order(p, args, has_unpaired, left.is_sorted() && right.is_sorted());
+    check_order(p, args, is_rest_sorted);
     Ok(())
 }
 
@@ -181,11 +183,10 @@ async fn join(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     if args.has("--header") && !(left.is_empty() && right.is_empty()) {
         join.print(&mut p.out, [left.split_off_first(), right.split_off_first()]);
     }
-    let is_sorted = [left, right].iter().all(|rows| rows.is_sorted_by_key(|row| &row.key));
     let shows_unpaired =
         ["1", "2"].map(|file| args.values("-a").chain(args.values("-v")).any(|it| it == file));
     let shows_pairs = !args.has("-v");
-    let mut has_unpaired = false;
+    let mut is_rest_sorted = None;
     while let Some(order) = compare(left.first().map(|it| &it.key), right.first().map(|it| &it.key))
     {
         if order.is_eq() {
@@ -198,7 +199,10 @@ async fn join(p: &mut Process<'_>, args: &Arguments) -> Outcome {
             }
             continue;
         }
-        has_unpaired = true;
+        if is_rest_sorted.is_none() {
+            is_rest_sorted =
+                Some([left, right].iter().all(|it| it.is_sorted_by_key(|row| &row.key)));
+        }
         let rows = if order.is_lt() {
             [left.split_off_first(), None]
         } else {
@@ -208,6 +212,6 @@ async fn join(p: &mut Process<'_>, args: &Arguments) -> Outcome {
             join.print(&mut p.out, rows);
         }
     }
-    check_order(p, args, has_unpaired, is_sorted);
+    check_order(p, args, is_rest_sorted);
     Ok(())
 }

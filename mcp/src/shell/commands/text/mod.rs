@@ -34,7 +34,14 @@ const LIBRARY: &[Command] = &[
          -u --unique, -c, -C, -o --output FILE, -z --zero-terminated",
         "[FILE...]",
     )
-    .excluding(&["-n -g -h -V -M -d", "-c -C -o"]),
+    .excluding(&["-n -g -h -V -M -d", "-c -C -o"])
+    .translated_by(|command, words| {
+        let args = command.parse(words)?;
+        if args.has_any(&["-c", "-C"]) && args.operands.len() > 1 {
+            return Err("-c and -C take only one file".into());
+        }
+        Ok(args.to_words())
+    }),
     Command::library(
         "uniq",
         "-c --count, -d --repeated, -D, -u --unique, -i --ignore-case, -f --skip-fields N, \
