@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use sandfs_core::{
-    Error, ErrorKind, Kind, Name, Result, Workspace, WorkspacePath, os_str, quote, unquote,
+    DirEntry, Error, ErrorKind, Kind, Name, Result, Workspace, WorkspacePath, os_str, quote,
+    unquote,
 };
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
@@ -53,7 +54,13 @@ impl Places {
         (!has(&outer).await || (!has(path).await && has(&behind).await)).then_some(behind)
     }
 
+    /// The path that `text` names, with its names in the normal form that the workspace has.
     pub async fn resolve(&self, ws: &Workspace, text: &str) -> Result<WorkspacePath> {
+        as_stored(ws, self.resolve_literally(ws, text).await?).await
+    }
+
+    /// The path that `text` names, with its names just as they were written.
+    pub async fn resolve_literally(&self, ws: &Workspace, text: &str) -> Result<WorkspacePath> {
         if text.is_empty() {
             return Err(invalid("the path is empty; the root is \".\""));
         }
@@ -102,6 +109,50 @@ impl Places {
         };
         Error::new(error.kind(), format!("{}: {problem}{advice}", self.show(path)))
     }
+}
+
+/// A name in the composed normal form (NFC), if it is text and has other forms at all.
+fn composed(name: &Name) -> Option<String> {
+    let text = str::from_utf8(name.as_bytes()).ok()?;
+    if text.is_ascii() { None } else { Some(text.nfc().collect()) }
+}
+
+/// Replaces each name of a path that does not exist by the one entry which is the same text in
+/// another Unicode normal form. A model cannot see which form a name has. Fails if there are two.
+pub(crate) async fn as_stored(ws: &Workspace, path: WorkspacePath) -> Result<WorkspacePath> {
+    if path.as_bytes().is_ascii() {
+        return Ok(path);
+    }
+    let mut found = WorkspacePath::root();
+    for mut name in Vec::from_iter(path.names()) {
+        if let Some(wanted) = composed(&name)
+            && ws.lstat(&found.join(&name)).await.is_err()
+        {
+            // The operation itself reports a directory that cannot be listed.
+            let mut entries = ws.list(&found).await.unwrap_or_default();
+            entries.retain(|entry| composed(&entry.name).as_ref() == Some(&wanted));
+            match &entries[..] {
+                [] => {}
+                [only] => name = only.name.clone(),
+                several => return Err(ambiguous(several).at(&found.join(&name))),
+            }
+        }
+        found = found.join(&name);
+    }
+    Ok(found)
+}
+
+fn ambiguous(entries: &[DirEntry]) -> Error {
+    let escape = |&byte: &u8| match byte {
+        b' '..=b'~' if !matches!(byte, b'"' | b'\\') => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    };
+    let spell = |entry: &DirEntry| String::from_iter(entry.name.as_bytes().iter().map(escape));
+    let names = Vec::from_iter(entries.iter().map(spell)).join("\" and \"");
+    invalid(format!(
+        "several names there are this one in other Unicode normal forms: \"{names}\"; \
+         write the whole path in double quotes, with one of them"
+    ))
 }
 
 /// A name without what the eye misses: case, how accents are stored, and the kind of space.

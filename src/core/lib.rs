@@ -8,6 +8,7 @@ mod attr;
 mod buffer;
 mod checkout;
 mod error;
+mod file_format;
 mod follow;
 mod freeze;
 mod git;
@@ -36,6 +37,7 @@ pub use checkout::{
     Scan, Unobserved, Update,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use file_format::binary_media_type;
 pub use follow::{Prefetched, RefreshOptions, Refreshed};
 pub use freeze::{Freezable, Freeze, FreezePlan, MAX_FROZEN_BYTES, MAX_FROZEN_FILES};
 pub use git::{Amendment, IgnoreRules, IgnoreSettings};

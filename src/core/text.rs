@@ -1,27 +1,78 @@
 //! Files as text, however people saved them.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::LazyLock};
 
-use crate::merge::is_text;
+use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-/// How much of a file's start decides its style.
-const HEAD: usize = 8000;
-/// What Windows-1252 has at 0x80 to 0x9f. All other bytes are the same as in Latin-1.
-const WINDOWS: [char; 32] = [
-    '€', '\u{81}', '‚', 'ƒ', '„', '…', '†', '‡', 'ˆ', '‰', 'Š', '‹', 'Œ', '\u{8d}', 'Ž', '\u{8f}',
-    '\u{90}', '‘', '’', '“', '”', '•', '–', '—', '˜', '™', 'š', '›', 'œ', '\u{9d}', 'ž', 'Ÿ',
-];
+use crate::file_format::{HEAD, text_encoding};
+
+/// How many bytes [`TextStyle::chars`] decodes at once.
+const BLOCK: usize = 256;
+/// The character that Windows-1252 has for each byte.
+static WINDOWS_1252_CHARS: LazyLock<Vec<char>> = LazyLock::new(|| {
+    let bytes = Vec::from_iter(0..=u8::MAX);
+    WINDOWS_1252.decode_without_bom_handling(&bytes).0.chars().collect()
+});
 
 /// How characters are stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Encoding {
-    /// UTF-8, in which a byte that does not fit stands for its Latin-1 character.
+    /// UTF-8, in which a byte that does not fit stands for its Windows-1252 character.
     #[default]
     Utf8,
     /// UTF-16, the low byte first.
     Utf16Le,
     /// UTF-16, the high byte first.
     Utf16Be,
+}
+
+impl Encoding {
+    /// Decodes bytes that have no byte order mark. What is not valid UTF-16 becomes U+FFFD.
+    fn decode(self, bytes: &[u8]) -> Cow<'_, str> {
+        match self {
+            Self::Utf16Le => UTF_16LE.decode_without_bom_handling(bytes).0,
+            Self::Utf16Be => UTF_16BE.decode_without_bom_handling(bytes).0,
+            Self::Utf8 => match str::from_utf8(bytes) {
+                Ok(text) => text.into(),
+                Err(_) => utf8_chars(bytes).map(|(c, _)| c).collect(),
+            },
+        }
+    }
+
+    /// Each character of `bytes`, with the number of bytes that it takes.
+    fn measure(self, bytes: &[u8]) -> Vec<(char, usize)> {
+        if self == Self::Utf8 {
+            return utf8_chars(bytes).collect();
+        }
+        let mut chars = Vec::from_iter(self.decode(bytes).chars().map(|c| (c, 2 * c.len_utf16())));
+        // The last character may stand for an odd number of bytes.
+        if let Some((last, others)) = chars.split_last_mut() {
+            last.1 = bytes.len() - others.iter().map(|it| it.1).sum::<usize>();
+        }
+        chars
+    }
+
+    /// How many of `bytes` can be decoded before the next ones are known. The rest may be the
+    /// start of a character or of a CRLF.
+    fn complete_len(self, bytes: &[u8]) -> usize {
+        if self == Self::Utf8 {
+            let tail = bytes.len().saturating_sub(4);
+            let opens = |byte: &u8| *byte >= 0xc0 || *byte == b'\r';
+            return bytes[tail..].iter().rposition(opens).map_or(bytes.len(), |index| tail + index);
+        }
+        let (units, _) = bytes.as_chunks::<2>();
+        let order = if self == Self::Utf16Le { u16::from_le_bytes } else { u16::from_be_bytes };
+        let is_open = matches!(units.last().copied().map(order), Some(0x0d | 0xd800..0xdc00));
+        2 * (units.len() - usize::from(is_open))
+    }
+}
+
+/// The characters of UTF-8 with their lengths. A byte that does not fit is read as Windows-1252.
+fn utf8_chars(bytes: &[u8]) -> impl Iterator<Item = (char, usize)> {
+    bytes.utf8_chunks().flat_map(|chunk| {
+        let strays = chunk.invalid().iter().map(|&byte| (WINDOWS_1252_CHARS[usize::from(byte)], 1));
+        chunk.valid().chars().map(|c| (c, c.len_utf8())).chain(strays)
+    })
 }
 
 /// What a text file's start tells of it.
@@ -35,69 +86,41 @@ pub struct TextStyle {
     pub is_cr_only: bool,
 }
 
-/// UTF-16 without a mark is taken for such only if it is nearly all Latin text.
-fn unmarked_utf16(head: &[u8]) -> Option<Encoding> {
-    let (pairs, _) = head.as_chunks::<2>();
-    let is_plain = |low: u8, high: u8| high == 0 && (low >= b' ' || low.is_ascii_whitespace());
-    let count = |low: usize| pairs.iter().filter(|it| is_plain(it[low], it[1 - low])).count();
-    let orders = [Encoding::Utf16Le, Encoding::Utf16Be];
-    (0..2).find(|&low| pairs.len() >= 4 && count(low) * 10 >= pairs.len() * 9).map(|it| orders[it])
-}
-
 impl TextStyle {
     /// The style of a file that starts with `head`; `None` if it is not text.
     pub fn of(head: &[u8]) -> Option<Self> {
         let head = &head[..head.len().min(HEAD)];
-        let (encoding, bom) = match head {
-            [0xff, 0xfe, ..] => (Encoding::Utf16Le, 2),
-            [0xfe, 0xff, ..] => (Encoding::Utf16Be, 2),
-            _ if !is_text(head) => (unmarked_utf16(head)?, 0),
-            [0xef, 0xbb, 0xbf, ..] => (Encoding::Utf8, 3),
-            _ => (Encoding::Utf8, 0),
-        };
-        let mut style = Self { encoding, bom, is_cr_only: false };
-        if encoding != Encoding::Utf8 && head.as_chunks::<2>().0.contains(&[0, 0]) {
-            return None;
-        }
-        // The last one may be half of a CRLF.
+        let (encoding, bom) = text_encoding(head)?;
+        // The last character may be half of a CRLF.
         let before_last = &head[..head.len().min(HEAD - 2)];
-        style.is_cr_only =
-            !head.contains(&b'\n') && style.chars(before_last).any(|it| it.0 == '\r');
-        Some(style)
+        let is_cr_only = !head.contains(&b'\n') && encoding.decode(before_last).contains('\r');
+        Some(Self { encoding, bom, is_cr_only })
     }
 
     /// Each character of `bytes`, with the number of bytes that it takes.
     pub fn chars(self, mut bytes: &[u8]) -> impl Iterator<Item = (char, usize)> {
-        std::iter::from_fn(move || {
-            let (c, len) = match (self.encoding, bytes) {
-                (_, []) => return None,
-                (Encoding::Utf8, &[byte @ ..0x80, ..]) => (byte.into(), 1),
-                (Encoding::Utf8, &[byte, ..]) => {
-                    let first = bytes[..bytes.len().min(4)].utf8_chunks().next()?.valid();
-                    let latin1 = WINDOWS.get(usize::from(byte - 0x80)).copied();
-                    let found = first.chars().next().map(|c| (c, c.len_utf8()));
-                    found.unwrap_or((latin1.unwrap_or(byte.into()), 1))
-                }
-                (order, _) => {
-                    let unit = |&pair: &[u8; 2]| match order {
-                        Encoding::Utf16Le => u16::from_le_bytes(pair),
-                        _ => u16::from_be_bytes(pair),
-                    };
-                    match char::decode_utf16(bytes.as_chunks().0.iter().map(unit)).next() {
-                        Some(Ok(c)) => (c, 2 * c.len_utf16()),
-                        _ => (char::REPLACEMENT_CHARACTER, bytes.len().min(2)),
-                    }
-                }
+        let blocks = std::iter::from_fn(move || {
+            let len = match bytes.len() {
+                0 => return None,
+                len @ ..=BLOCK => len,
+                _ => self.encoding.complete_len(&bytes[..BLOCK]),
             };
-            bytes = &bytes[len..];
-            Some((c, len))
-        })
+            bytes.split_off(..len)
+        });
+        blocks.flat_map(move |block| self.encoding.measure(block))
     }
 
-    /// The byte for a character in Latin-1 with Windows's additions, if it has one.
+    /// The byte for a character in Windows-1252, if it has one.
+    pub fn windows_1252(c: char) -> Option<u8> {
+        if c.is_ascii() {
+            return u8::try_from(c).ok();
+        }
+        u8::try_from(WINDOWS_1252_CHARS.iter().position(|&it| it == c)?).ok()
+    }
+
+    /// Another name for [`Self::windows_1252`].
     pub fn latin1(c: char) -> Option<u8> {
-        let added = WINDOWS.iter().position(|&it| it == c).map(|index| 0x80 + index as u8);
-        added.or(u8::try_from(c).ok().filter(|byte| !(0x80..0xa0).contains(byte)))
+        Self::windows_1252(c)
     }
 
     /// A whole file as UTF-8. See [`Decoder`].
@@ -121,10 +144,7 @@ impl Decoder {
     }
 
     fn convert<'a>(&self, bytes: &'a [u8]) -> Cow<'a, str> {
-        let text = match (self.style.encoding, str::from_utf8(bytes)) {
-            (Encoding::Utf8, Ok(text)) => Cow::Borrowed(text),
-            _ => self.style.chars(bytes).map(|(c, _)| c).collect(),
-        };
+        let text = self.style.encoding.decode(bytes);
         match self.style.is_cr_only {
             true => text.replace("\r\n", "\n").replace('\r', "\n").into(),
             false => text,
@@ -138,21 +158,7 @@ impl Decoder {
         if !self.rest.is_empty() {
             bytes = [&self.rest[..], &bytes].concat().into();
         }
-        let tail = bytes.len().saturating_sub(4);
-        let end = match self.style.encoding {
-            _ if is_last => bytes.len(),
-            Encoding::Utf8 => {
-                let opens = |byte: &u8| *byte >= 0xc0 || *byte == b'\r';
-                bytes[tail..].iter().rposition(opens).map_or(bytes.len(), |index| tail + index)
-            }
-            _ => {
-                let last = (bytes.len() & !1).saturating_sub(2);
-                let high = usize::from(self.style.encoding == Encoding::Utf16Le);
-                let opens =
-                    |it: &[u8]| it[high] & 0xfc == 0xd8 || (it[high], it[1 - high]) == (0, 13);
-                if bytes.get(last..last + 2).is_some_and(opens) { last } else { bytes.len() & !1 }
-            }
-        };
+        let end = if is_last { bytes.len() } else { self.style.encoding.complete_len(&bytes) };
         self.rest = bytes[end..].into();
         match bytes {
             Cow::Borrowed(bytes) => self.convert(&bytes[..end]),
@@ -186,4 +192,22 @@ fn parts_decode_as_the_whole_does_wherever_they_are_cut() {
     }
     assert_eq!(TextStyle::of(b"\x7fELF\x02\x01\x01\0\0\0\0\0"), None);
     assert_eq!(TextStyle::of(b"t\0e\0x\0t\0").map(|it| it.encoding), Some(Encoding::Utf16Le));
+}
+
+#[test]
+fn characters_cover_every_byte_and_agree_with_the_whole_text() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let alphabet = b"a\r\n\x00\x80\x81\x9f\xa9\xc3\xd8\xdc\xe2\xf0\xff";
+    for encoding in [Encoding::Utf8, Encoding::Utf16Le, Encoding::Utf16Be].repeat(200) {
+        let style = TextStyle { encoding, ..TextStyle::default() };
+        let len = random.usize(..4 * BLOCK);
+        let bytes = Vec::from_iter((0..len).map(|_| alphabet[random.usize(..alphabet.len())]));
+        assert_eq!(String::from_iter(style.chars(&bytes).map(|it| it.0)), style.decode(&bytes));
+        assert_eq!(style.chars(&bytes).map(|it| it.1).sum::<usize>(), len);
+    }
+    for byte in 0..=u8::MAX {
+        let (c, _) = TextStyle::default().chars(&[byte]).next().unwrap();
+        assert_eq!(TextStyle::windows_1252(c), Some(byte));
+    }
+    assert_eq!(['\u{80}', 'Ж'].map(TextStyle::latin1), [None; 2]);
 }

@@ -91,7 +91,7 @@ def test_a_stray_byte_survives_beside_utf8(box):
 def test_a_character_that_the_encoding_lacks_is_refused(box):
     agent = box.agent({"a": b"caf\xe9\n"})
     edits = [{"old": "caf", "new": "日本"}]
-    assert "Latin-1" in agent.refused("invalid", "edit", path="a", edits=edits)
+    assert "Windows-1252" in agent.refused("invalid", "edit", path="a", edits=edits)
     assert box.changes() == []
 
 

@@ -14,13 +14,35 @@ pub(crate) const MAX_DOCUMENT: u64 = 64 << 20;
 pub(crate) struct Document {
     pub bytes: Vec<u8>,
     style: TextStyle,
-    is_latin1: bool,
+    is_windows_1252: bool,
 }
 
-fn is_latin1(style: TextStyle, bytes: &[u8]) -> bool {
+fn is_windows_1252(style: TextStyle, bytes: &[u8]) -> bool {
     (style.encoding, style.bom) == (Encoding::Utf8, 0)
         && !bytes.is_ascii()
         && bytes.utf8_chunks().all(|chunk| chunk.valid().is_ascii())
+}
+
+/// Appends the bytes that a character has in a file's encoding.
+pub(super) fn encode(
+    c: char,
+    encoding: Encoding,
+    is_windows_1252: bool,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let mut buffer = [0; 2];
+    let units = c.encode_utf16(&mut buffer).iter().copied();
+    match encoding {
+        Encoding::Utf16Le => out.extend(units.flat_map(u16::to_le_bytes)),
+        Encoding::Utf16Be => out.extend(units.flat_map(u16::to_be_bytes)),
+        _ if is_windows_1252 => out.push(TextStyle::windows_1252(c).ok_or_else(|| {
+            invalid(format!(
+                "it is saved as Windows-1252, which has no {c:?}; write that another way"
+            ))
+        })?),
+        _ => out.extend(c.encode_utf8(&mut [0; 4]).bytes()),
+    }
+    Ok(())
 }
 
 /// How a file that starts with `head` differs from plain UTF-8 with LF, if it does.
@@ -30,7 +52,7 @@ pub(crate) fn describe_style(style: TextStyle, head: &[u8], is_whole: bool) -> O
     let is_broken = || str::from_utf8(head).is_err_and(|e| is_whole || e.error_len().is_some());
     let encoding = match style.encoding {
         Encoding::Utf16Le | Encoding::Utf16Be => Some("UTF-16"),
-        _ if is_broken() && is_latin1(style, head) => Some("Latin-1"),
+        _ if is_broken() && is_windows_1252(style, head) => Some("Windows-1252"),
         _ if is_broken() => Some("UTF-8 with stray bytes"),
         _ => (style.bom > 0).then_some("UTF-8 with a BOM"),
     };
@@ -85,7 +107,7 @@ impl Document {
         let bytes = bytes.into();
         let binary = || invalid("it is not text; replace it whole with write and base64");
         let style = TextStyle::of(&bytes).ok_or_else(binary)?;
-        Ok(Self { is_latin1: is_latin1(style, &bytes), bytes, style })
+        Ok(Self { is_windows_1252: is_windows_1252(style, &bytes), bytes, style })
     }
 
     /// The characters of the text from the byte at `start` on, each with its bytes.
@@ -117,21 +139,6 @@ impl Document {
             let mark = if has_mark { "\u{feff}" } else { "" };
             self.bytes.splice(..std::mem::replace(&mut self.style.bom, mark.len()), mark.bytes());
         }
-    }
-
-    fn encode(&self, c: char, out: &mut Vec<u8>) -> Result<()> {
-        let units = c.encode_utf16(&mut [0; 2]).to_vec().into_iter();
-        match self.style.encoding {
-            Encoding::Utf16Le => out.extend(units.flat_map(u16::to_le_bytes)),
-            Encoding::Utf16Be => out.extend(units.flat_map(u16::to_be_bytes)),
-            _ if self.is_latin1 => out.push(TextStyle::latin1(c).ok_or_else(|| {
-                invalid(format!(
-                    "it is saved as Latin-1, which has no {c:?}; write that another way"
-                ))
-            })?),
-            _ => out.extend(c.encode_utf8(&mut [0; 4]).bytes()),
-        }
-        Ok(())
     }
 
     /// Replaces ranges of `text`, which is what [`Self::text`] gave. They are in order, and do not
@@ -168,10 +175,10 @@ impl Document {
                     taken.entry('\n').or_insert(end);
                 }
                 for c in new.chars() {
-                    // A character that was there keeps its form, such as a stray Latin-1 byte.
+                    // A character that was there keeps its form, such as a stray Windows-1252 byte.
                     match taken.get(&c) {
                         Some(bytes) => out.extend(&self.bytes[bytes.clone()]),
-                        None => self.encode(c, &mut out)?,
+                        None => encode(c, self.style.encoding, self.is_windows_1252, &mut out)?,
                     }
                 }
                 if out.len() as u64 > 2 * MAX_DOCUMENT {

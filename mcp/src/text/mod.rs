@@ -1,11 +1,13 @@
 //! Changing text so that every byte stays that was not meant to change.
 
+mod append;
 mod document;
 mod hunks;
 mod patch;
 mod unified;
 
 pub(crate) use self::{
+    append::bytes_to_append,
     document::{Document, MAX_DOCUMENT, describe_style},
     patch::{PatchOptions, Patched, apply_patch},
 };

@@ -9,7 +9,11 @@ use super::{
     Document, MAX_DOCUMENT,
     unified::{FilePatch, parse},
 };
-use crate::{answer::invalid, places::Places, report};
+use crate::{
+    answer::invalid,
+    places::{Places, as_stored},
+    report,
+};
 
 const SYMLINK: u32 = 0o120000;
 
@@ -58,14 +62,15 @@ impl PatchOptions<'_> {
             let Some(name) = name else { continue };
             let rest =
                 name.splitn(strip.saturating_add(1), |&byte| byte == b'/').last().unwrap_or(name);
-            *path = Some(match &self.target {
+            let written = match &self.target {
                 Some(target) => target.clone(),
                 None if rest.starts_with(b"/") => {
                     let path = WorkspacePath::new(rest)?;
                     self.places.behind(ws, &path).await.unwrap_or(path)
                 }
                 None => WorkspacePath::new([self.dir.as_bytes(), b"/", rest].concat())?,
-            });
+            };
+            *path = Some(as_stored(ws, written).await?);
         }
         // As from "diff -u app.py.orig app.py": two names for one file.
         if let ([Some(old), Some(new)], None) = (&mut paths, file.keeps_old) {

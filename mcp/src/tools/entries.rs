@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Context;
-use crate::Answer;
+use crate::{Answer, places::as_stored};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -44,7 +44,11 @@ impl Ends {
     ) -> Result<Answer> {
         let (from, mut to) = (cx.path(&self.from).await?, cx.path(&self.to).await?);
         if let Some(name) = from.name().filter(|_| self.to.ends_with('/') || to.is_root()) {
-            to = to.join(&name);
+            to = as_stored(&cx.ws, to.join(&name)).await?;
+        } else if to == from && self.to != self.from && verb == "moved" {
+            // The move changes only the normal form of the name.
+            let written = cx.places.resolve_literally(&cx.ws, &self.to).await?;
+            to = to.parent().zip(written.name()).map_or(to, |(dir, name)| dir.join(&name));
         }
         let above =
             FileOp::Mkdir { path: to.parent().unwrap_or_else(WorkspacePath::root), parents: true };

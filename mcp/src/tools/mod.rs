@@ -88,6 +88,8 @@ fn arguments<T: DeserializeOwned>(tool: &str, json: &str) -> Result<T> {
         |cause: &dyn std::fmt::Display| invalid(format!("wrong arguments for {tool}: {cause}"));
     let mut all: Map<String, Value> = serde_json::from_str(json).map_err(|cause| wrong(&cause))?;
     all.retain(|_, value| !value.is_null());
+    // Gemini CLI adds this argument to every tool for its own scheduler, and passes it on.
+    all.remove("wait_for_previous");
     serde_path_to_error::deserialize(Value::from(all)).map_err(|cause| wrong(&cause))
 }
 

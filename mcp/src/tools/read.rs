@@ -1,7 +1,9 @@
 //! The tool `read`.
 
 use bytes::Bytes;
-use sandfs_core::{Attr, Decoder, ErrorKind, OpenFile, Result, TextStyle, WorkspacePath};
+use sandfs_core::{
+    Attr, Decoder, ErrorKind, OpenFile, Result, TextStyle, WorkspacePath, binary_media_type,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -21,6 +23,11 @@ const LINES: u64 = 2000;
 const WIDTH: usize = 2000;
 /// As base64 it is the 5 MB that models take.
 const MAX_IMAGE: u64 = 3_750_000;
+/// The kinds of image that models take.
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+/// A client that shows the model only the JSON, which has each line with and without its number.
+/// Its pages are half as long, so that they stay within its limit for one answer.
+const JSON_ONLY_CLIENT: &str = "claude-code";
 
 /// Read a text file as numbered lines, or view an image. Also gives the file's version.
 #[derive(Deserialize, JsonSchema)]
@@ -33,27 +40,6 @@ pub(super) struct Read {
     limit: Option<u64>,
     /// Start the first line at this character, to go on in a long one
     column: Option<u64>,
-}
-
-/// A media type, by how a file starts.
-fn sniff(head: &[u8]) -> Option<&'static str> {
-    let known: [(&[u8], &str); 9] = [
-        (b"\x89PNG\r\n\x1a\n", "image/png"),
-        (b"\xff\xd8\xff", "image/jpeg"),
-        (b"GIF87a", "image/gif"),
-        (b"GIF89a", "image/gif"),
-        (b"%PDF-", "application/pdf"),
-        (b"PK\x03\x04", "application/zip"),
-        (b"\x1f\x8b", "application/gzip"),
-        (b"\x7fELF", "application/x-executable"),
-        (b"SQLite format 3\0", "application/vnd.sqlite3"),
-    ];
-    let is_webp = head.starts_with(b"RIFF") && head.get(8..12) == Some(b"WEBP");
-    known
-        .iter()
-        .find(|it| head.starts_with(it.0))
-        .map(|it| it.1)
-        .or(is_webp.then_some("image/webp"))
 }
 
 /// A file's text in parts.
@@ -108,14 +94,16 @@ struct Excerpt {
     is_open: bool,
     is_cut: bool,
     lines: Vec<(String, bool)>,
+    /// The bytes that the lines take so far, and the most that they may take.
     used: usize,
+    budget: usize,
     /// Whether something follows the lines that fitted.
     has_more: bool,
 }
 
 impl Excerpt {
     fn is_full(&self) -> bool {
-        self.lines.len() as u64 >= self.limit || self.used + self.width / 2 > MAX_OUTPUT
+        self.lines.len() as u64 >= self.limit || self.used + self.width / 2 > self.budget
     }
 
     fn end_line(&mut self) {
@@ -177,9 +165,9 @@ impl Read {
         let (head, attr) = file.read(0, FIRST_PART).await?;
         let (version, size) = (attr.version.to_string(), attr.size);
         let json = json!({ "path": cx.places.json(path), "version": version, "size": size });
-        let style =
-            TextStyle::of(&head).filter(|_| sniff(&head).is_none_or(|it| it == "image/gif"));
-        let Some(style) = style else { return binary(file, &head, attr, json).await };
+        let Some(style) = TextStyle::of(&head) else {
+            return binary(file, &head, attr, json).await;
+        };
         let parts = || {
             let (file, head) = (file.clone(), Some(head.clone()));
             Parts { file, decoder: Decoder::new(style), head, offset: 0, size }
@@ -190,8 +178,11 @@ impl Read {
         };
         let (first, limit) = (first.max(1), self.limit.unwrap_or(LINES).max(1));
         let skip = self.column.unwrap_or(1).saturating_sub(1);
-        let width = if limit == 1 || self.column.is_some() { MAX_OUTPUT - WIDTH } else { WIDTH };
-        let mut excerpt = Excerpt { first, limit, skip, width, number: 1, ..Excerpt::default() };
+        let is_json_only = &*cx.ws.actor().client == JSON_ONLY_CLIENT;
+        let budget = if is_json_only { MAX_OUTPUT / 2 } else { MAX_OUTPUT };
+        let width = if limit == 1 || self.column.is_some() { budget - WIDTH } else { WIDTH };
+        let mut excerpt =
+            Excerpt { first, limit, skip, width, budget, number: 1, ..Excerpt::default() };
         let mut parts = parts();
         while !excerpt.has_more
             && let Some(part) = parts.next().await?
@@ -238,16 +229,17 @@ fn answer(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> Answe
         format!("long lines are cut; go on in one with offset={line} limit=1 column={column}")
     }));
     (json["offset"], json["content"]) = (first.into(), content.into());
+    json["numbered"] = text.as_str().into();
     json["next_offset"] = excerpt.has_more.then_some(next).into();
     json["total_lines"] = (!excerpt.has_more).then_some(next - 1).into();
     Answer::new(text, json, &notes)
 }
 
 async fn binary(mut file: OpenFile, head: &[u8], attr: Attr, mut json: Value) -> Result<Answer> {
-    let media_type = sniff(head).unwrap_or("application/octet-stream");
+    let media_type = binary_media_type(head).unwrap_or("application/octet-stream");
     (json["binary"], json["media_type"]) = (true.into(), media_type.into());
     let facts = format!("{media_type}, {}, version {}", report::size(attr.size), attr.version);
-    if media_type.starts_with("image/") && attr.size <= MAX_IMAGE {
+    if IMAGE_TYPES.contains(&media_type) && attr.size <= MAX_IMAGE {
         let image = Some((media_type.into(), file.read(0, MAX_IMAGE).await?.0));
         return Ok(Answer { image, ..Answer::new(String::new(), json, &[facts]) });
     }

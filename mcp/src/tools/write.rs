@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Context, version};
-use crate::{Answer, answer::invalid, report};
+use crate::{Answer, answer::invalid, report, text::bytes_to_append};
 
 /// Create or replace a whole file, with the folders above it. To change part of one, use edit.
 #[derive(Deserialize, JsonSchema)]
@@ -19,7 +19,7 @@ pub(super) struct Write {
     encoding: Option<String>,
     /// Fail unless the file still has this version
     expected_version: Option<String>,
-    /// Add to the end instead
+    /// Add to the end instead, in the file's encoding and line ends
     append: Option<bool>,
 }
 
@@ -31,15 +31,18 @@ impl Write {
                 invalid("that names a folder; give a file in it, or mkdir in shell").at(&path)
             );
         }
+        let append = self.append.unwrap_or(false);
         let bytes = match self.encoding.map(|name| name.to_lowercase()).as_deref() {
+            None | Some("utf-8" | "utf8" | "text") if append => {
+                bytes_to_append(&cx.ws, &path, self.content).await?
+            }
             None | Some("utf-8" | "utf8" | "text") => self.content.into_bytes(),
             Some("base64") => BASE64_STANDARD
                 .decode(self.content.split_ascii_whitespace().collect::<String>())
                 .map_err(|cause| invalid(format!("content is not base64: {cause}")))?,
             Some(_) => return Err(invalid("encoding is \"utf-8\", or \"base64\" for any other")),
         };
-        let (expected_version, append) =
-            (version(self.expected_version.as_deref())?, self.append.unwrap_or(false));
+        let expected_version = version(self.expected_version.as_deref())?;
         let options = WriteOptions { expected_version, append, parents: true, mode: None };
         let version = cx.ws.write_with(&path, &bytes, options).await?.to_string();
         let (size, shown) = (report::size(bytes.len() as u64), cx.places.show(&path));

@@ -10,11 +10,8 @@ use std::{
 use foldhash::quality::FixedState;
 
 use crate::{
-    Kind, Name, WorkspacePath,
-    index::Index,
-    merge::{Incoming, is_text},
-    storage::CHUNK,
-    tree::Leaf,
+    Kind, Name, WorkspacePath, file_format::has_byte_lines, index::Index, merge::Incoming,
+    storage::CHUNK, tree::Leaf,
 };
 
 /// Edited files are matched by their lines only up to this size, and this number of pairs.
@@ -100,7 +97,8 @@ struct Lines {
 
 async fn lines(index: &Index, one: &Candidate<'_>) -> Option<Lines> {
     let content = one.leaf.content(index).ok().filter(|it| it.size <= MAX_SIMILAR_SIZE)?;
-    let bytes = content.read(index, 0, MAX_SIMILAR_SIZE).await.ok().filter(|it| is_text(it))?;
+    let bytes =
+        content.read(index, 0, MAX_SIMILAR_SIZE).await.ok().filter(|it| has_byte_lines(it))?;
     let lines = bytes.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
     let mut hashes = lines.map(|line| FixedState::default().hash_one(line)).peekable();
     Some(Lines { first: *hashes.peek()?, all: hashes.collect() })

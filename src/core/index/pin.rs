@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     ErrorKind, Ino, Kind, Pinning, Result, SourceMeta, blocking,
-    merge::is_text,
+    file_format::has_byte_lines,
     storage::{Blob, CHUNK, LargeBlob},
 };
 
@@ -107,7 +107,7 @@ impl Index {
             if found.meta().version != version {
                 return Err(changed(found));
             }
-            if want == Want::SmallText && !is_text(&bytes) {
+            if want == Want::SmallText && !has_byte_lines(&bytes) {
                 return Ok(());
             }
             self.storage.write_blob(&bytes)?

@@ -7,6 +7,7 @@ use imara_diff::{Algorithm, Diff, InternedInput};
 use super::markers;
 use crate::{
     Error, ErrorKind, Result, blocking,
+    file_format::{HEAD, has_byte_lines},
     index::Index,
     tree::{Body, Leaf},
 };
@@ -15,11 +16,6 @@ use crate::{
 pub(crate) const MAX_TEXT: u64 = 64 << 20;
 /// The most lines that one side may add and remove. The merge takes time by the square of that.
 const MAX_EDITS: u32 = 50_000;
-
-/// As git judges it.
-pub(crate) fn is_text(start: &[u8]) -> bool {
-    !start[..start.len().min(8000)].contains(&0)
-}
 
 /// `None` for content that its source no longer has, or does not give out.
 fn if_readable<T>(outcome: Result<T>) -> Result<Option<T>> {
@@ -49,7 +45,8 @@ pub(crate) async fn same(index: &Index, a: &Leaf, b: &Leaf, strict: bool) -> Res
 pub(super) async fn text(index: &Index, leaf: &Leaf) -> Result<Option<Bytes>> {
     let read = async {
         let content = leaf.content(index)?;
-        let is_fit = content.size <= MAX_TEXT && is_text(&content.read(index, 0, 8000).await?);
+        let is_fit =
+            content.size <= MAX_TEXT && has_byte_lines(&content.read(index, 0, HEAD as u64).await?);
         Ok(if is_fit { Some(content.read(index, 0, MAX_TEXT).await?) } else { None })
     };
     match leaf.body {
@@ -95,7 +92,7 @@ fn merge_bytes(
     options.set_conflict_style(ConflictStyle::Merge);
     options.set_incomplete_hunk_style(IncompleteHunkStyle::Git);
     let is_fit =
-        [ancestor, ours, theirs].iter().all(|it| is_text(it) && it.len() as u64 <= MAX_TEXT)
+        [ancestor, ours, theirs].iter().all(|it| has_byte_lines(it) && it.len() as u64 <= MAX_TEXT)
             && edits(ours).max(edits(theirs)) <= MAX_EDITS;
     is_fit.then(|| options.merge_bytes(ancestor, ours, theirs))
 }

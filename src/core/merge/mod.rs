@@ -19,7 +19,7 @@ pub use self::{
     workspaces::Merged,
 };
 pub(crate) use self::{
-    content::{MAX_TEXT, is_text, same},
+    content::{MAX_TEXT, same},
     plan::{Clash, Incoming, Plan, Rules},
     round::Round,
     sample::{ATTEMPTS, is_overtaken, sample},

@@ -12,8 +12,7 @@ use super::{
 };
 use crate::{
     Error, ErrorKind, Kind, Result, Workspace, WorkspacePath, blocking,
-    merge::{MAX_TEXT, is_text},
-    tree::View,
+    file_format::has_byte_lines, merge::MAX_TEXT, tree::View,
 };
 
 /// The largest file that a binary patch carries.
@@ -83,8 +82,8 @@ impl<'a> End<'a> {
         let Self { view, path, item: Item { attr, .. } } = self;
         let read = async {
             let content = view.content(attr.ino)?;
-            let is_small_text =
-                content.size <= MAX_TEXT && is_text(&content.read(view.index, 0, 8000).await?);
+            let is_small_text = content.size <= MAX_TEXT
+                && has_byte_lines(&content.read(view.index, 0, 8000).await?);
             if binary && content.size > MAX_BINARY {
                 return Err(Error::new(
                     ErrorKind::TooLarge,

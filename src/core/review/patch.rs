@@ -6,7 +6,7 @@ use bytes::Bytes;
 use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
 
 use super::binary::{blob_id, literal};
-use crate::{WorkspacePath, merge::is_text, quote};
+use crate::{WorkspacePath, file_format::has_byte_lines, quote};
 
 /// A file or a symlink on one side.
 pub(super) struct Blob {
@@ -69,8 +69,8 @@ impl Patch {
         let contents =
             [old, new].map(|side| side.map_or(Some(&[][..]), |blob| blob.bytes.as_deref()));
         if let [Some(before), Some(after)] = contents
-            && is_text(before)
-            && is_text(after)
+            && has_byte_lines(before)
+            && has_byte_lines(after)
         {
             return self.hunks(&labels, before, after, context);
         }

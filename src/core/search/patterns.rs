@@ -1,10 +1,12 @@
 //! Globs over workspace paths.
 
 use globset::{Candidate, Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{Error, ErrorKind, Result, WorkspacePath, quote};
 
-/// Some globs, which can also tell that nothing under a directory matches.
+/// Some globs, which can also tell that nothing under a directory matches. A glob matches a name
+/// in whichever Unicode normal form either is written.
 pub(crate) struct Patterns {
     set: GlobSet,
     /// For each member of `set`, the position of the glob that it came from.
@@ -14,6 +16,21 @@ pub(crate) struct Patterns {
 
 fn compile(text: &str) -> Result<Glob, globset::Error> {
     GlobBuilder::new(text).literal_separator(true).backslash_escape(true).build()
+}
+
+/// Text in the composed normal form (NFC), unless it is in that form already.
+fn composed(text: &[u8]) -> Option<String> {
+    if text.is_ascii() {
+        return None;
+    }
+    let text = str::from_utf8(text).ok()?;
+    Some(String::from_iter(text.nfc())).filter(|composed| composed != text)
+}
+
+/// Whether any member of `set` matches a path, as it is or composed.
+fn is_match(set: &GlobSet, path: &WorkspacePath) -> bool {
+    let matches = |text: &[u8]| set.is_match_candidate(&Candidate::from_bytes(text));
+    matches(path.relative()) || composed(path.relative()).is_some_and(|it| matches(it.as_bytes()))
 }
 
 fn invalid(glob: &str, why: impl std::fmt::Display) -> Error {
@@ -56,7 +73,11 @@ impl Patterns {
             (GlobSetBuilder::new(), GlobSetBuilder::new(), Vec::new());
         for (position, glob) in globs.iter().enumerate() {
             let parse = |text: &str| compile(text).map_err(|cause| invalid(glob, cause.kind()));
-            for form in forms(glob)? {
+            let mut all = forms(glob)?;
+            let others = Vec::from_iter(all.iter().filter_map(|form| composed(form.as_bytes())));
+            // Composing can turn a range of characters round, which is then no glob.
+            all.extend(others.into_iter().filter(|form| compile(form).is_ok()));
+            for form in all {
                 set.add(parse(&form)?);
                 origins.push(position);
                 let ends = form.match_indices('/').map(|(end, _)| end);
@@ -71,19 +92,25 @@ impl Patterns {
     }
 
     pub fn matches(&self, path: &WorkspacePath) -> bool {
-        !self.set.is_empty() && self.set.is_match_candidate(&Candidate::from_bytes(path.relative()))
+        !self.set.is_empty() && is_match(&self.set, path)
     }
 
     /// The position of the first glob that matches.
     pub fn find(&self, path: &WorkspacePath) -> Option<usize> {
-        let found = self.matches(path).then(|| Candidate::from_bytes(path.relative()))?;
-        Some(self.origins[*self.set.matches_candidate(&found).first()?])
+        if !self.matches(path) {
+            return None;
+        }
+        let first =
+            |text: &[u8]| self.set.matches_candidate(&Candidate::from_bytes(text)).first().copied();
+        let member =
+            first(path.relative()).or_else(|| first(composed(path.relative())?.as_bytes()))?;
+        Some(self.origins[member])
     }
 
     pub fn may_match_below(&self, dir: &WorkspacePath) -> bool {
         match dir.is_root() {
             true => !self.set.is_empty(),
-            false => self.ways.is_match_candidate(&Candidate::from_bytes(dir.relative())),
+            false => is_match(&self.ways, dir),
         }
     }
 }
