@@ -23,6 +23,7 @@ mod quote;
 mod review;
 mod search;
 mod source;
+mod sqlite;
 mod storage;
 mod store;
 mod text;
@@ -45,8 +46,8 @@ pub use history::{MAX_STEP_BYTES, MAX_STEPS, OpenStep, Restored, Snapshot};
 pub use host::{os_str, quote_path};
 pub use index::MAX_WARNINGS;
 pub use land::{
-    Applied, ApplyOptions, Deed, Destination, Draft, Progress, PullOptions, Seal, Site, Strategy,
-    Transferred,
+    Applied, ApplyOptions, Deed, Destination, Draft, IfOpen, Progress, PullOptions, Seal, Site,
+    Strategy, Transferred,
 };
 pub use merge::{Conflict, ConflictKind, Merged, Resolution, merge_text};
 pub use path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath};

@@ -12,7 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 /// Counts the changes to requests and replies.
-const PROTOCOL: u32 = 5;
+const PROTOCOL: u32 = 6;
 
 /// What a daemon says first on each connection.
 #[derive(Clone, Debug, PartialEq, Eq)]

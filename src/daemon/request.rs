@@ -168,6 +168,8 @@ requests! {
         dry_run: bool,
         meter: Meter,
     } => own.apply -> Applied;
+    /// The same, even over databases and documents that are open.
+    ForceApply { request: Apply } => own.force_apply -> Applied;
     /// Commits the changes to a branch of the repository at the root.
     CommitToBranch { name: String, options: BranchOptions, environment: Environment }
         => own.commit_to_branch -> BranchReport;
@@ -176,6 +178,8 @@ requests! {
         => own.apply_to_branch -> Branch;
     /// Takes the last apply back.
     UndoApply { name: String, dry_run: bool, meter: Meter } => own.undo_apply -> Applied;
+    /// The same, even over databases and documents that are open.
+    ForceUndoApply { request: UndoApply } => own.force_undo_apply -> Applied;
     /// Takes in what the sources have done, and says what that did to each git repository.
     RefreshWithGit { name: String, options: RefreshOptions }
         => own.refresh_with_git -> (Refreshed, Vec<RepositoryRefresh>);
@@ -201,6 +205,8 @@ requests! {
         overwrite: bool,
         meter: Meter,
     } => own.pull -> Transferred;
+    /// The same, even over databases and documents that are open.
+    ForcePull { request: Pull } => own.force_pull -> Transferred;
     /// Copies a file or a folder in, to `path`.
     Push { name: String, source: SourceName, path: WorkspacePath, meter: Meter }
         => own.push -> Transferred;

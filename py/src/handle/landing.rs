@@ -51,13 +51,20 @@ impl Handle {
         dest: HostPath,
         strategy: Strategy,
         overwrite: bool,
+        force: bool,
     ) -> Object<'py> {
         let work = async move |place: Place| {
             let (path, meter) = (path.0, 0);
             let is_root = path.is_root();
             let (folder, to) = blocking(move || split_destination(&dest.0, is_root)).await?;
             let folder = HostPath(folder).into();
-            place.ask(|name| Pull { name, path, folder, to, strategy, overwrite, meter }).await
+            let overwrite = overwrite || force;
+            let request = Pull { name: place.name(), path, folder, to, strategy, overwrite, meter };
+            if force {
+                place.ask(|_| ForcePull { request }).await
+            } else {
+                place.ask(|_| request).await
+            }
         };
         self.run(py, work, shown)
     }
@@ -195,7 +202,10 @@ impl Handle {
     ///
     /// With `branch` they become a commit with `message` on that branch of the repository at the
     /// root, after the commits that were made inside. The branch is new, or one that it made before.
-    #[pyo3(signature = (*, to=None, branch=None, message=None, paths=None, include_ignored=false, dry_run=false))]
+    ///
+    /// A SQLite database or an office document that is open there raises `OSError` with `EBUSY`,
+    /// unless `force` is set.
+    #[pyo3(signature = (*, to=None, branch=None, message=None, paths=None, include_ignored=false, dry_run=false, force=false))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn apply<'py>(
         &self,
@@ -206,6 +216,7 @@ impl Handle {
         paths: Option<Several<Path>>,
         include_ignored: bool,
         dry_run: bool,
+        force: bool,
     ) -> Object<'py> {
         let (paths, with_ignored) = (filter(paths)?, include_ignored);
         if (branch.is_some() && to.is_some()) || (branch.is_none() && message.is_some()) {
@@ -223,37 +234,41 @@ impl Handle {
             if let Some(dir) = to.as_ref().map(|it| it.0.clone()).filter(|_| !dry_run) {
                 provide(dir).await?;
             }
-            place
-                .ask(|name| Apply {
-                    name,
-                    to: to.map(Into::into),
-                    paths,
-                    with_ignored,
-                    dry_run,
-                    meter: 0,
-                })
-                .await
+            let to = to.map(Into::into);
+            let request = Apply { name: place.name(), to, paths, with_ignored, dry_run, meter: 0 };
+            if force {
+                place.ask(|_| ForceApply { request }).await
+            } else {
+                place.ask(|_| request).await
+            }
         };
         self.run(py, work, shown)
     }
 
     /// Puts back what the last `apply` overwrote, and keeps later edits, or raises `Conflict`.
-    #[pyo3(signature = (*, dry_run=false))]
-    fn undo_apply<'py>(&self, py: Python<'py>, dry_run: bool) -> Object<'py> {
-        self.ask(py, |name| UndoApply { name, dry_run, meter: 0 }, shown)
+    /// `force` is as for `apply`.
+    #[pyo3(signature = (*, dry_run=false, force=false))]
+    fn undo_apply<'py>(&self, py: Python<'py>, dry_run: bool, force: bool) -> Object<'py> {
+        let undo = move |name| UndoApply { name, dry_run, meter: 0 };
+        if force {
+            return self.ask(py, |name| ForceUndoApply { request: undo(name) }, shown);
+        }
+        self.ask(py, undo, shown)
     }
 
     /// Copies a file or a folder out, to the whole path `dest`. Without `overwrite`, a file that is
-    /// there with other content raises `FileExistsError`.
-    #[pyo3(signature = (path, dest, *, overwrite=false))]
+    /// there with other content raises `FileExistsError`. `force` overwrites even a database or a
+    /// document that is open.
+    #[pyo3(signature = (path, dest, *, overwrite=false, force=false))]
     fn pull<'py>(
         &self,
         py: Python<'py>,
         path: Path,
         dest: HostPath,
         overwrite: bool,
+        force: bool,
     ) -> Object<'py> {
-        self.copy_out(py, path, dest, Strategy::default(), overwrite)
+        self.copy_out(py, path, dest, Strategy::default(), overwrite, force)
     }
 
     /// Copies a file or a folder of this machine in, to the whole path `path`, by default its own name.
@@ -269,21 +284,29 @@ impl Handle {
     }
 
     /// Copies the whole workspace into a folder. `strategy` is `reflink`, `copy`, or `symlink`, with
-    /// which an unchanged file is a link to its original.
-    #[pyo3(signature = (dir, *, strategy=String::from("reflink"), overwrite=false))]
+    /// which an unchanged file is a link to its original. `overwrite` and `force` are as for `pull`.
+    #[pyo3(signature = (dir, *, strategy=String::from("reflink"), overwrite=false, force=false))]
     fn materialize<'py>(
         &self,
         py: Python<'py>,
         dir: HostPath,
         strategy: String,
         overwrite: bool,
+        force: bool,
     ) -> Object<'py> {
         let ways = [
             ("reflink", Strategy::Reflink),
             ("copy", Strategy::Copy),
             ("symlink", Strategy::Symlink),
         ];
-        self.copy_out(py, Path::root(), dir, choice("strategy", &strategy, &ways)?, overwrite)
+        self.copy_out(
+            py,
+            Path::root(),
+            dir,
+            choice("strategy", &strategy, &ways)?,
+            overwrite,
+            force,
+        )
     }
 
     /// What it is made of, what it has changed, and what waits to be done.

@@ -5,7 +5,7 @@ use std::{fs::File, io, path::PathBuf};
 use async_trait::async_trait;
 use sandfs_core::{Deed, Destination, Draft, Kind, Site, WorkspacePath};
 
-use super::{FolderSource, host, naming, write};
+use super::{FolderSource, host, locks, naming, off_thread, write};
 
 impl FolderSource {
     /// The host path of a directory. For a source that is one file, the root is the one around it.
@@ -80,6 +80,13 @@ impl Destination for FolderSource {
             write::inspect(&dir).map_err(|cause| naming(&dir, cause))
         })
         .await?
+    }
+
+    async fn is_database_open(&self, path: &WorkspacePath) -> io::Result<bool> {
+        match off_thread(self.locate(path)?.0, locks::is_database_open).await {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
+            outcome => outcome,
+        }
     }
 
     async fn reflink(&self, draft: &Draft, original: File) -> bool {

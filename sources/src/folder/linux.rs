@@ -72,3 +72,37 @@ pub(super) fn naming(dir: &OwnedFd) -> io::Result<[bool; 2]> {
         is_windows,
     ])
 }
+
+/// The mount and the flags of a descriptor, from its file in `fdinfo`.
+fn mount_and_flags(info: &Path) -> Option<(u64, OFlags)> {
+    let text = std::fs::read_to_string(info).ok()?;
+    let field = |key| Some(text.lines().find_map(|line| line.strip_prefix(key))?.trim());
+    let flags = u32::from_str_radix(field("flags:")?, 8).ok()?;
+    Some((field("mnt_id:")?.parse().ok()?, OFlags::from_bits_retain(flags)))
+}
+
+/// Whether a process that this one may inspect has the file open for reading and writing.
+///
+/// It compares paths and mounts, because `stat` on other processes' files could wait for a server.
+/// A sandbox shows another file at the same path, on another mount.
+pub(super) fn has_descriptor(path: &Path) -> io::Result<bool> {
+    // Closing a descriptor that only names a file drops no lock.
+    let own = super::host::open(path, PASSING)?;
+    let own_info = format!("/proc/self/fdinfo/{}", own.as_raw_fd());
+    let Some((own_mount, _)) = mount_and_flags(own_info.as_ref()) else { return Ok(false) };
+    let entries = |dir: &Path| std::fs::read_dir(dir).into_iter().flatten().flatten();
+    for process in entries("/proc".as_ref()) {
+        for descriptor in entries(&process.path().join("fd")) {
+            if !std::fs::read_link(descriptor.path()).is_ok_and(|target| target == path) {
+                continue;
+            }
+            let info = process.path().join("fdinfo").join(descriptor.file_name());
+            if mount_and_flags(&info)
+                .is_some_and(|(mount, flags)| mount == own_mount && flags.contains(OFlags::RDWR))
+            {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
+}

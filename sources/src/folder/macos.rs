@@ -61,3 +61,13 @@ pub(super) fn naming(dir: &OwnedFd) -> io::Result<[bool; 2]> {
     );
     Ok([true, matches!(&kind[..], b"msdos" | b"exfat" | b"ntfs" | b"smbfs")])
 }
+
+/// Whether this process has the file open. It opens nothing, so that it drops no lock.
+pub(super) fn has_descriptor(path: &Path) -> io::Result<bool> {
+    use std::os::unix::fs::MetadataExt;
+    // The device number in `/dev/fd` is not always that of the file.
+    let identity = |it: std::fs::Metadata| (it.ino(), it.size(), it.mtime(), it.mtime_nsec());
+    let wanted = identity(path.symlink_metadata()?);
+    let mut descriptors = std::fs::read_dir("/dev/fd")?.flatten();
+    Ok(descriptors.any(|it| it.path().metadata().is_ok_and(|meta| identity(meta) == wanted)))
+}

@@ -4,6 +4,9 @@ mod destination;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod host;
+#[cfg_attr(unix, path = "unix_locks.rs")]
+#[cfg_attr(windows, path = "windows_locks.rs")]
+mod locks;
 #[cfg(unix)]
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]

@@ -11,7 +11,7 @@ use crate::{
     cli::{Conflicts, Context, flags::ScopeFlag, output, report},
     daemon::{
         cannot,
-        request::{Apply, CommitToBranch, ListSandboxes, UndoApply},
+        request::{Apply, CommitToBranch, ForceApply, ForceUndoApply, ListSandboxes, UndoApply},
         shown,
     },
 };
@@ -39,6 +39,9 @@ pub(in crate::cli) struct Args {
     /// Put back what the last apply overwrote, and keep later edits
     #[arg(long, conflicts_with_all = ["to", "all", "paths"])]
     undo: bool,
+    /// Replace even a database or a document that a program has open. Conflicts still hold it up
+    #[arg(long, alias = "even-if-open", conflicts_with = "branch")]
+    force: bool,
     /// Only what is at or under these paths
     #[arg(last = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -182,14 +185,22 @@ impl Args {
     fn ask(&self, cx: &mut Context, name: &str) -> Result<Applied> {
         let (name, dry_run) = (name.to_owned(), self.dry_run);
         if self.undo {
-            return cx.ask_metered(|meter| UndoApply { name, dry_run, meter });
+            let undo = |meter| UndoApply { name, dry_run, meter };
+            if self.force {
+                return cx.ask_metered(|meter| ForceUndoApply { request: undo(meter) });
+            }
+            return cx.ask_metered(undo);
         }
         if let Some(dir) = self.to.as_ref().filter(|_| !dry_run) {
             std::fs::create_dir_all(dir).map_err(cannot(format!("make {}", shown(dir))))?;
         }
         let to = self.to.as_ref().map(|dir| cx.host_path(dir)).transpose()?;
         let (paths, with_ignored) = (cx.paths(&name, &self.paths)?, self.scope.all);
-        cx.ask_metered(|meter| Apply { name, to, paths, with_ignored, dry_run, meter })
+        let apply = |meter| Apply { name, to, paths, with_ignored, dry_run, meter };
+        if self.force {
+            return cx.ask_metered(|meter| ForceApply { request: apply(meter) });
+        }
+        cx.ask_metered(apply)
     }
 
     fn advice(&self, name: &str, conflicts: &[Conflict]) -> String {

@@ -5,7 +5,7 @@ use std::{ffi::OsString, path::PathBuf};
 use anyhow::Result;
 use sandfs_core::{Strategy, WorkspacePath};
 
-use super::pull::pull;
+use super::pull::{ReplaceFlags, pull};
 use crate::cli::{Context, output};
 
 #[derive(clap::Args)]
@@ -18,9 +18,8 @@ pub(in crate::cli) struct Args {
     /// How to write the files that the workspace has not changed
     #[arg(long, value_enum, default_value = "reflink")]
     strategy: Way,
-    /// Replace files that are there with other content
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    replace: ReplaceFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -41,7 +40,7 @@ impl Args {
             Way::Copy => Strategy::Copy,
             Way::Symlink => Strategy::Symlink,
         };
-        pull(cx, name, WorkspacePath::root(), &self.dir, strategy, self.force)?;
+        pull(cx, name, WorkspacePath::root(), &self.dir, strategy, self.replace)?;
         if strategy == Strategy::Symlink {
             output::note(
                 "a folder source's unchanged files are links, so writing to one changes the source",

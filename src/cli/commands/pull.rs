@@ -11,7 +11,7 @@ use sandfs_core::{Error, ErrorKind, Strategy, WorkspacePath};
 use crate::{
     cli::{Context, context::ends_as_folder, report},
     daemon::{
-        request::{Pull, split_destination},
+        request::{ForcePull, Pull, split_destination},
         shown,
     },
 };
@@ -26,9 +26,18 @@ pub(in crate::cli) struct Args {
     /// Where to put it. Into a folder that exists it goes under its own name
     #[arg(default_value = ".")]
     dest: PathBuf,
+    #[command(flatten)]
+    replace: ReplaceFlags,
+}
+
+#[derive(clap::Args)]
+pub(super) struct ReplaceFlags {
     /// Replace files that are there with other content
     #[arg(long)]
     force: bool,
+    /// Like --force, and even a database or a document that a program has open
+    #[arg(long)]
+    even_if_open: bool,
 }
 
 /// Copies `path` to exactly `dest`, with the folders above that.
@@ -38,11 +47,17 @@ pub(super) fn pull(
     path: WorkspacePath,
     dest: &Path,
     strategy: Strategy,
-    overwrite: bool,
+    replace: ReplaceFlags,
 ) -> Result<()> {
     let (above, to) = split_destination(dest, path.is_root())?;
     let folder = cx.host_path(&above)?;
-    let done = cx.ask_metered(|meter| Pull { name, path, folder, to, strategy, overwrite, meter });
+    let overwrite = replace.force || replace.even_if_open;
+    let pull = |meter| Pull { name, path, folder, to, strategy, overwrite, meter };
+    let done = if replace.even_if_open {
+        cx.ask_metered(|meter| ForcePull { request: pull(meter) })
+    } else {
+        cx.ask_metered(pull)
+    };
     let done = done.map_err(|error| match error.downcast_ref().map(Error::kind) {
         Some(ErrorKind::Exists) => anyhow!("{error}; move it away, or add --force"),
         _ => error,
@@ -59,6 +74,6 @@ impl Args {
         if let Some(own) = path.name().filter(|_| is_folder) {
             dest = WorkspacePath::root().join(&own).under(&dest)?;
         }
-        pull(cx, name, path, &dest, Strategy::default(), self.force)
+        pull(cx, name, path, &dest, Strategy::default(), self.replace)
     }
 }

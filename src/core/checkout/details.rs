@@ -36,6 +36,7 @@ impl Details {
         let is_undisturbed = |one: &&Incoming| {
             one.path == one.origin
                 && plan.ours.get(&one.path).map(version) == one.before.as_ref().map(version)
+                && !plan.databases.iter().any(|it| it.paths().any(|path| *path == one.path))
                 && !plan.clashes.iter().any(|clash| one.path.starts_with(&clash.path))
         };
         let removed = incoming.iter().filter(|one| one.after.is_none()).filter(is_undisturbed);

@@ -160,9 +160,9 @@ impl Workspace {
     ) -> Result<Rebased> {
         let (state, is_asked) = (self.state()?, occasion != Occasion::Unattended);
         let index = &*state.index;
-        let ours = sample(ancestor, state.live(), &mut incoming).await?;
-        let rules = Rules { lines: is_asked, strict: true, from_source: true, markers: false };
-        let plan = Plan::new(index, rules, &incoming, ours).await?;
+        let (ours, databases) = sample(ancestor, state.live(), &mut incoming).await?;
+        let rules = Rules { lines: is_asked, strict: true, from_source: true, ..Rules::default() };
+        let plan = Plan::new(index, rules, &incoming, &databases, ours).await?;
         let steps = base_steps(&state, &plan, &incoming).await?;
         for (one, leaf) in &steps {
             let Some(Leaf { body: Body::Follows(entry), .. }) = leaf else { continue };

@@ -3,12 +3,16 @@
 mod annotations;
 mod lineage;
 mod restore;
+mod retained;
 mod snapshots;
 mod steps;
 
-pub(crate) use self::steps::{Opened, Steps};
 pub use self::{
     restore::Restored,
     snapshots::Snapshot,
     steps::{MAX_STEP_BYTES, MAX_STEPS, OpenStep},
+};
+pub(crate) use self::{
+    retained::Retained,
+    steps::{Opened, Steps},
 };

@@ -9,6 +9,7 @@ use super::{
 use crate::{
     ErrorKind, Ino, Kind, Pinning, Result, SourceMeta, blocking,
     file_format::has_byte_lines,
+    sqlite,
     storage::{Blob, CHUNK, LargeBlob},
 };
 
@@ -16,6 +17,8 @@ use crate::{
 const SMALL: u64 = 1 << 20;
 /// From this size on a pin has a file of its own, which a reflink needs.
 const LARGE: u64 = 4 << 20;
+/// The same limit for a SQLite database in WAL mode, and for its log.
+const SMALL_DATABASE: u64 = 64 << 20;
 const ATTEMPTS: usize = 3;
 
 /// How much an operation needs of a file's present content. Each includes the one before.
@@ -92,12 +95,34 @@ impl Index {
         })
     }
 
-    async fn pin(&self, found: &mut Found, want: Want) -> Result<()> {
+    /// Whether a file of a folder is a database in WAL mode, or its log. A program that only reads
+    /// them replaces both, and only their old bytes can show later that it changed nothing.
+    async fn is_rewritten_by_readers(&self, found: &Found) -> bool {
+        let SourceMeta { size, version, .. } = *found.meta();
+        if !found.root.mutable || size > SMALL_DATABASE {
+            return false;
+        }
+        if matches!(sqlite::main_of(&found.path()), Some((_, sqlite::WAL))) {
+            return true;
+        }
+        sqlite::is_main_size(size) && {
+            let head = self.read_version(found.ino, version, 0, sqlite::HEADER).await;
+            head.is_ok_and(|head| sqlite::is_in_wal_mode(&head))
+        }
+    }
+
+    async fn pin(&self, found: &mut Found, mut want: Want) -> Result<()> {
         self.restat(found).await?;
         let SourceMeta { size, version, .. } = *found.meta();
         let needless = size == 0 || found.pin_of(version).is_some() || !found.is_perishable();
         let is_declined = found.root.pinning == Pinning::Never && want != Want::Always;
-        if needless || is_declined || (size > SMALL && want < Want::All) {
+        if needless || is_declined {
+            return Ok(());
+        }
+        if want < Want::All && Box::pin(self.is_rewritten_by_readers(found)).await {
+            want = Want::All;
+        }
+        if size > SMALL && want < Want::All {
             return Ok(());
         }
         let blob = if size >= LARGE {

@@ -4,21 +4,26 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Progress, journal::leaves, work::Writer};
+use super::{IfOpen, Progress, journal::leaves, work::Writer};
 use crate::{
     Changes, Conflict, ConflictKind, Error, ErrorKind, Kind, Pinning, Result, Scope, Source,
     Workspace, WorkspacePath,
     follow::{Occasion, Probe, Targets},
     git::is_in_git,
-    merge::{Clash, Incoming, Plan, Rules},
+    merge::{Clash, Database, Incoming, Plan, Rules},
     review::{Filter, IgnoredChanges, Selection, check_filters},
-    tree::{ApplyRecord, HistoryEdit, Leaf, Side, State},
+    sqlite::SHM,
+    tree::{ApplyRecord, HistoryEdit, Leaf, Leaves, Side, State},
 };
 
 /// How often an apply starts again when the folder changes before anything was put in place.
 pub(super) const ATTEMPTS: usize = 3;
-pub(super) const RULES: Rules =
-    Rules { lines: true, strict: true, markers: false, from_source: false };
+
+/// How an apply, or its undoing, merges from `state`.
+pub(super) fn rules(state: &State) -> Rules {
+    let resumes = state.tree.history.drafts.is_some();
+    Rules { lines: true, strict: true, to_folder: true, resumes, ..Rules::default() }
+}
 
 /// What [`Workspace::apply`] writes, and where.
 #[derive(Clone, Default)]
@@ -101,6 +106,19 @@ async fn outgoing(state: &State, selection: &Selection) -> Result<Vec<Incoming>>
     Ok(all)
 }
 
+/// Adds the unchanged files of the applied databases, which must follow the source with the others.
+fn add_rest_of_databases(plan: &Plan, applied: &mut Vec<Incoming>) {
+    for database in &plan.databases {
+        for (position, file) in database.files.iter().enumerate() {
+            let matters = position != SHM || plan.steps.contains_key(&file.path);
+            if matters && !database.is_incoming[position] {
+                applied.push(file.clone());
+            }
+        }
+    }
+    applied.sort_by(|a, b| a.path.cmp(&b.path));
+}
+
 /// The saved conflicts at the paths that an apply would write.
 async fn blocking_conflicts(
     state: &State,
@@ -141,26 +159,33 @@ impl Workspace {
     /// With any conflict it touches nothing, and the conflicts stay until [`Self::resolve`].
     /// Each file is replaced in one step, and what it held is kept: forks go on seeing that, and
     /// [`Self::undo_apply`] puts it back. Afterwards the applied paths are no longer changes.
+    /// It refuses to replace a database or a document that is [open](IfOpen).
     pub async fn apply(&self, options: &ApplyOptions) -> Result<Applied> {
+        self.apply_with(options, IfOpen::Refuse).await
+    }
+
+    /// Like [`Self::apply`], with a choice about files that are open.
+    pub async fn apply_with(&self, options: &ApplyOptions, if_open: IfOpen) -> Result<Applied> {
         let _command = self.command("apply").await?;
-        let _alone = self.0.keeper.applying.lock().await;
+        let (guard, state) = self.guarded_state()?;
+        check_filters([state.view(Side::Base), state.live()], &options.paths).await?;
+        let targets = match &options.to {
+            None => state.tree.mappings.clone(),
+            Some(folder) => folder_target(&state, folder.clone()).await?,
+        };
+        let [before, after] = [Leaves::new(), Leaves::new()];
+        let roots = ApplyRecord { targets: targets.clone(), is_home: false, before, after };
+        let _retained = self.retain(&state, Some(roots), &guard);
+        drop(guard);
+        let probe = Probe { index: &state.index, targets: &targets };
+        let _alone = self.0.keeper.destinations.lock(probe).await?;
         if options.to.is_none() && !options.dry_run {
             self.drop_obsolete_in_turn().await?;
         }
-        let (_guard, state) = self.guarded_state()?;
-        check_filters([state.view(Side::Base), state.live()], &options.paths).await?;
-        let (targets, is_blank) = match &options.to {
-            None => (state.tree.mappings.clone(), false),
-            Some(folder) => {
-                let targets = folder_target(&state, folder.clone()).await?;
-                let probe = Probe { index: &state.index, targets: &targets };
-                let is_blank = probe.list(&WorkspacePath::root()).await?.is_empty();
-                (targets, is_blank)
-            }
-        };
+        let is_blank = options.to.is_some() && probe.list(&WorkspacePath::root()).await?.is_empty();
         let mut attempts = 1;
         loop {
-            match self.apply_round(options, &targets, is_blank).await {
+            match self.apply_round(options, &targets, is_blank, if_open).await {
                 Err(error) if error.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
                     attempts += 1
                 }
@@ -178,8 +203,10 @@ impl Workspace {
         options: &ApplyOptions,
         targets: &Targets,
         is_blank: bool,
+        if_open: IfOpen,
     ) -> Result<Applied> {
-        let (state, is_home) = (self.state()?, options.to.is_none());
+        let (guard, state) = self.guarded_state()?;
+        let is_home = options.to.is_none();
         let filter = Filter::within(&options.paths);
         let conflicts = blocking_conflicts(&state, options, &filter).await?;
         if !conflicts.is_empty() {
@@ -189,13 +216,20 @@ impl Workspace {
         let views = [state.view(Side::Base), self.seen(&state)];
         let selection = Selection::new(&state, views, &filter, scope).await?;
         let mut incoming = outgoing(&state, &selection).await?;
+        let mut databases = Database::candidates(&state.index, &incoming);
+        for database in &mut databases {
+            database.complete(views[0]).await?;
+        }
         if is_blank {
             // An empty folder is no copy of the source from which everything was deleted.
-            incoming.iter_mut().for_each(|one| (one.before, one.is_unsafe) = (None, false));
+            for one in incoming.iter_mut().chain(databases.iter_mut().flat_map(|it| &mut it.files))
+            {
+                (one.before, one.is_unsafe) = (None, false);
+            }
         }
-        let mut writer =
-            Writer::new(Probe { index: &state.index, targets }, &options.progress, true);
-        let plan = writer.plan(&mut incoming, RULES, false).await?;
+        let probe = Probe { index: &state.index, targets };
+        let mut writer = Writer::new(probe, &options.progress, true, if_open);
+        let plan = writer.plan(&mut incoming, databases, rules(&state), false).await?;
         let mut applied = Applied::of(&plan);
         (applied.changes.ignored, applied.changes.in_git) = (selection.ignored, selection.in_git);
         applied.changes.hidden = selection.hidden;
@@ -220,6 +254,7 @@ impl Workspace {
         if options.dry_run {
             return Ok(applied);
         }
+        let _retained = self.retain(&state, None, &guard);
         let history = &state.tree.history;
         if !tasks.is_empty() || history.drafts.is_some() {
             writer.pin(&plan, &mut tasks).await?;
@@ -227,9 +262,10 @@ impl Workspace {
                 |it: &&ApplyRecord| history.drafts.is_some() && it.is_home == is_home;
             let [before, after] = leaves(&tasks, history.applied.as_deref().filter(is_continued));
             let record = ApplyRecord { targets: targets.clone(), is_home, before, after };
-            self.land(&mut writer, &tasks, Arc::new(record), &plan.blobs).await?;
+            self.land(&mut writer, &tasks, Arc::new(record), &plan.blobs, guard).await?;
         }
         if is_home {
+            add_rest_of_databases(&plan, &mut incoming);
             let settled = self.settle(&state, &incoming).await;
             let advice =
                 "the folder was written, but the workspace still lists the changes; apply again";
@@ -243,6 +279,7 @@ impl Workspace {
 
     /// Has the applied paths follow their sources again. `state` is what was applied.
     async fn settle(&self, state: &State, applied: &[Incoming]) -> Result<()> {
+        let _guard = self.storage().epoch.enter();
         let paths: Vec<_> = applied.iter().map(|one| one.path.clone()).collect();
         let mut found = Probe::of(state).only(&paths).await?;
         let back = |one: &Incoming| {

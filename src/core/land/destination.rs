@@ -21,6 +21,11 @@ pub trait Destination: Send + Sync {
     /// What can be made in an existing directory.
     async fn inspect(&self, dir: &WorkspacePath) -> io::Result<Site>;
 
+    /// Whether a program has the SQLite database with this main file open.
+    async fn is_database_open(&self, _path: &WorkspacePath) -> io::Result<bool> {
+        Ok(false)
+    }
+
     /// Makes a draft that shares all blocks of `original`, and returns whether the disk could.
     async fn reflink(&self, _draft: &Draft, _original: File) -> bool {
         false

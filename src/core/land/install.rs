@@ -14,6 +14,7 @@ impl Writer<'_> {
     /// has a second name gets a new version when that is replaced, so the bytes decide.
     pub async fn check_again(&self, task: &Task) -> Result<Option<Version>> {
         let now = self.probe.stat(&task.path).await?;
+        let _guard = self.probe.index.storage.epoch.enter();
         let is_same = match (&task.before, &now) {
             (Some(old), Some(now)) if old.is_dir() => now.kind == Kind::Dir,
             (Some(old), Some(now)) if old.meta.version == now.version || task.is_chmod() => true,
@@ -59,7 +60,8 @@ impl Writer<'_> {
             .map(|it| &it.path)
             .collect();
         let is_in_the_way = |task: &&Task| {
-            !retyped.is_empty() && task.path.ancestors().any(|it| retyped.contains(&it))
+            task.is_companion
+                || (!retyped.is_empty() && task.path.ancestors().any(|it| retyped.contains(&it)))
         };
         let (early, late): (Vec<_>, Vec<_>) =
             tasks.iter().rev().filter(|it| it.removes()).partition(is_in_the_way);

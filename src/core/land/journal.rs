@@ -7,9 +7,10 @@ use std::{collections::HashMap, sync::Arc};
 use super::work::{Task, Writer, drafts};
 use crate::{
     Error, ErrorKind, Ino, Kind, Result, Workspace,
+    history::Retained,
     index::Want,
     merge::Plan,
-    storage::Blob,
+    storage::{Blob, Guard},
     tree::{ApplyRecord, Body, Content, Edit, History, HistoryEdit, Leaf, Leaves},
 };
 
@@ -48,6 +49,7 @@ impl Writer<'_> {
     /// Has every workspace that follows a file which is about to change keep what it sees.
     async fn freeze(&self, tasks: &[Task]) -> Result<()> {
         let (index, mut twins) = (self.probe.index, HashMap::<Ino, Vec<Ino>>::new());
+        let _guard = index.storage.epoch.enter();
         let known = index.known();
         for task in tasks {
             let Some(old) = task.before.as_ref().filter(|old| old.kind() == Kind::File) else {
@@ -92,14 +94,24 @@ impl Workspace {
 
     /// Saves `record`, and writes the tasks, which are pinned. The apply counts as unfinished
     /// until the caller says otherwise, unless this fails with the destination untouched.
+    ///
+    /// Writing can take long, so it gives up `guard`, under which the tasks were planned. What the
+    /// tasks refer to stays in the store until the result is dropped.
     pub(super) async fn land(
         &self,
         writer: &mut Writer<'_>,
         tasks: &[Task],
         record: Arc<ApplyRecord>,
         blobs: &[Blob],
-    ) -> Result<()> {
-        let History { applied, drafts: earlier, .. } = self.state()?.tree.history.clone();
+        guard: Guard,
+    ) -> Result<Retained> {
+        let state = self.state()?;
+        let History { applied, drafts: earlier, .. } = state.tree.history.clone();
+        let _for_rollback = self.retain(&state, None, &guard);
+        let [before, after] = leaves(tasks, None);
+        let work = ApplyRecord { targets: record.targets.clone(), is_home: false, before, after };
+        let retained = self.retain(&state, Some(work), &guard);
+        drop(guard);
         writer.discard(earlier.as_deref().unwrap_or_default()).await?;
         let drafts: Arc<[_]> = drafts(tasks).into();
         let begin =
@@ -117,7 +129,7 @@ impl Workspace {
                 .await?;
             return Err(error);
         }
-        let Err(error) = writer.install(tasks).await else { return Ok(()) };
+        let Err(error) = writer.install(tasks).await else { return Ok(retained) };
         let _ = writer.discard(&drafts).await;
         let advice =
             "only some files were written, each of them whole: apply again, or undo the apply";

@@ -4,7 +4,9 @@ mod apply;
 mod destination;
 mod install;
 mod journal;
+mod locks;
 mod names;
+mod open_files;
 mod progress;
 mod pull;
 mod push;
@@ -12,9 +14,11 @@ mod stage;
 mod undo;
 mod work;
 
+pub(crate) use self::locks::DestinationLocks;
 pub use self::{
     apply::{Applied, ApplyOptions},
     destination::{Deed, Destination, Draft, Seal, Site},
+    open_files::IfOpen,
     progress::Progress,
     pull::{PullOptions, Strategy, Transferred},
 };

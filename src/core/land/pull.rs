@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Progress,
+    IfOpen, Progress,
     apply::folder_target,
     work::{Writer, drafts},
 };
@@ -14,7 +14,8 @@ use crate::{
     Workspace, WorkspacePath,
     follow::Probe,
     index::Found,
-    merge::{Incoming, Rules},
+    merge::{Database, Incoming, Rules},
+    sqlite,
     tree::{Body, Last, Leaf, View},
 };
 
@@ -97,15 +98,50 @@ async fn gather(
     Ok(all)
 }
 
+/// If `main` is a database: its companions that hold data, and their paths beside `to`.
+async fn companions(
+    view: View<'_>,
+    main: Ino,
+    to: &WorkspacePath,
+) -> Result<Vec<(Ino, WorkspacePath)>> {
+    let path = view.path(main).ok_or(ErrorKind::Stale)?;
+    let mut found = Vec::new();
+    let Some((own, copies)) = sqlite::find(&[view], &path).await?.zip(sqlite::files_of(to)) else {
+        return Ok(found);
+    };
+    for position in [sqlite::WAL, sqlite::JOURNAL] {
+        if let Some(leaf) = view.leaf_at(&own[position]).await?
+            && !view.rules.hides(&own[position], false)
+            && !sqlite::is_blank(view.index, &leaf, position).await?
+        {
+            found.push((leaf.ino, copies[position].clone()));
+        }
+    }
+    Ok(found)
+}
+
 impl Workspace {
     /// Copies the file or directory at `path` to the path `to` of `folder`, with modes and times.
     /// A directory that is there keeps its other files. Each file appears whole or not at all.
+    /// A SQLite database is copied with its log, and one that is [open](IfOpen) is not replaced.
     pub async fn pull(
         &self,
         path: impl IntoPath,
         folder: Arc<dyn Source>,
         to: impl IntoPath,
         options: &PullOptions,
+    ) -> Result<Transferred> {
+        self.pull_with(path, folder, to, options, IfOpen::Refuse).await
+    }
+
+    /// Like [`Self::pull`], with a choice about files that are open.
+    pub async fn pull_with(
+        &self,
+        path: impl IntoPath,
+        folder: Arc<dyn Source>,
+        to: impl IntoPath,
+        options: &PullOptions,
+        if_open: IfOpen,
     ) -> Result<Transferred> {
         let (path, to) = (path.into_path()?, to.into_path()?);
         if options.overwrite && options.strategy == Strategy::Symlink {
@@ -116,12 +152,21 @@ impl Workspace {
         let (_guard, state) = self.guarded_state()?;
         let view = self.seen(&state);
         let top = view.resolve(&path, Last::Keep).await.map_err(|error| error.at(&path))?;
-        let mut incoming = gather(self, view, top, to, options.strategy).await?;
+        let mut incoming = gather(self, view, top, to.clone(), options.strategy).await?;
+        for (ino, to) in companions(view, top, &to).await? {
+            incoming.extend(gather(self, view, ino, to, options.strategy).await?);
+        }
         let targets = folder_target(&state, folder.clone()).await?;
-        let mut writer =
-            Writer::new(Probe { index: &state.index, targets: &targets }, &options.progress, false);
+        let mut writer = Writer::new(
+            Probe { index: &state.index, targets: &targets },
+            &options.progress,
+            false,
+            if_open,
+        );
         writer.reflinks = options.strategy == Strategy::Reflink;
-        let plan = writer.plan(&mut incoming, Rules::default(), options.overwrite).await?;
+        let databases = Database::candidates(&state.index, &incoming);
+        let rules = Rules { to_folder: true, ..Rules::default() };
+        let plan = writer.plan(&mut incoming, databases, rules, options.overwrite).await?;
         if let Some(clash) = plan.clashes.first() {
             let (path, kind) = (clash.path.clone(), clash.kind);
             let (kind, why) = match kind {

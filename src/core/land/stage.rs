@@ -48,7 +48,7 @@ impl Writer<'_> {
         for task in tasks.iter().filter(|_| self.is_apply) {
             self.check_again(task).await?;
         }
-        Ok(())
+        self.check_closed().await
     }
 
     async fn stage_file(
@@ -80,7 +80,10 @@ impl Writer<'_> {
         while seal.is_some() {
             let (len, bytes) = match content.piece(offset) {
                 (hole, None) if hole == 0 || hole >= CHUNK => (hole, Bytes::new()),
-                _ => content.read(index, offset, CHUNK).await.map(|it| (it.len() as u64, it))?,
+                _ => {
+                    let _guard = index.storage.epoch.enter();
+                    content.read(index, offset, CHUNK).await.map(|it| (it.len() as u64, it))?
+                }
             };
             let bytes = if bytes.iter().all(|&byte| byte == 0) { Bytes::new() } else { bytes };
             let seal = seal.take_if(|seal| offset + len >= seal.size);

@@ -6,15 +6,15 @@ use std::{
 };
 
 use super::{
-    Applied, Progress,
-    apply::{ATTEMPTS, RULES},
+    Applied, IfOpen, Progress,
+    apply::{ATTEMPTS, rules},
     work::{Task, Writer},
 };
 use crate::{
     Error, ErrorKind, Result, Workspace, WorkspacePath,
     follow::Probe,
     index::Want,
-    merge::{Incoming, same},
+    merge::{Database, Incoming, same},
     tree::{ApplyRecord, Edit, HistoryEdit, Leaf, Side},
 };
 
@@ -29,9 +29,20 @@ impl Workspace {
     /// made in the folder since. With any conflict it touches nothing. Afterwards the workspace
     /// has its changes again.
     pub async fn undo_apply(&self, dry_run: bool, progress: &Progress) -> Result<Applied> {
+        self.undo_apply_with(dry_run, progress, IfOpen::Refuse).await
+    }
+
+    /// Like [`Self::undo_apply`], with a choice about files that are open.
+    pub async fn undo_apply_with(
+        &self,
+        dry_run: bool,
+        progress: &Progress,
+        if_open: IfOpen,
+    ) -> Result<Applied> {
         let _command = self.command("apply --undo").await?;
-        let _alone = self.0.keeper.applying.lock().await;
-        let (_guard, state) = self.guarded_state()?;
+        let (guard, state) = self.guarded_state()?;
+        let _retained = self.retain(&state, None, &guard);
+        drop(guard);
         let record = state.tree.history.applied.clone();
         let record =
             record.ok_or_else(|| Error::new(ErrorKind::NotFound, "there is no apply to undo"))?;
@@ -43,8 +54,9 @@ impl Workspace {
             )
         };
         let mut incoming: Vec<_> = record.paths().into_iter().map(back).collect();
-        let mut writer =
-            Writer::new(Probe { index: &state.index, targets: &record.targets }, progress, true);
+        let probe = Probe { index: &state.index, targets: &record.targets };
+        let _alone = self.0.keeper.destinations.lock(probe).await?;
+        let mut writer = Writer::new(probe, progress, true, if_open);
         if !dry_run {
             for path in record.paths().into_iter().filter(|_| record.is_home) {
                 // What is listed now stays in view, whatever comes back to the folder.
@@ -67,6 +79,10 @@ impl Workspace {
     /// Gives up undoing the last apply, so that a collection frees what it overwrote. One that
     /// was cut off is kept.
     pub async fn forget_apply(&self) -> Result<()> {
+        // One that is being written is kept too, so there is no need to wait for it.
+        if self.is_applying()? {
+            return Ok(());
+        }
         let _turn = self.0.turn.lock().await;
         let history = self.state()?.tree.history.clone();
         if history.applied.is_none() || history.drafts.is_some() {
@@ -86,12 +102,15 @@ impl Workspace {
         record: &Arc<ApplyRecord>,
         dry_run: bool,
     ) -> Result<Applied> {
-        let plan = writer.plan(incoming, RULES, false).await?;
+        let (guard, state) = self.guarded_state()?;
+        let databases = Database::candidates(&state.index, incoming);
+        let plan = writer.plan(incoming, databases, rules(&state), false).await?;
         if plan.clashes.is_empty() {
             let mut tasks = writer.tasks(&plan).await?;
             if !dry_run {
                 writer.pin(&plan, &mut tasks).await?;
-                self.land(writer, &tasks, record.clone(), &plan.blobs).await?;
+                let _retained =
+                    self.land(writer, &tasks, record.clone(), &plan.blobs, guard).await?;
                 self.unsettle(record, &tasks).await?;
                 self.sync().await?;
             }
@@ -106,7 +125,7 @@ impl Workspace {
 
     /// Moves the base back wherever it is still what the apply made it, and forgets the apply.
     async fn unsettle(&self, record: &ApplyRecord, tasks: &[Task]) -> Result<()> {
-        let state = self.state()?;
+        let (_guard, state) = self.guarded_state()?;
         let (base, mut paths, mut modes) = (state.view(Side::Base), Vec::new(), Vec::new());
         let (mut restored, tasks) = (
             record.before.clone(),

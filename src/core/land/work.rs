@@ -5,12 +5,13 @@ use std::{
     io,
 };
 
-use super::{Deed, Destination, Draft, Progress, Site};
+use super::{Deed, Destination, Draft, IfOpen, Progress, Site, open_files::Openable};
 use crate::{
     Error, ErrorKind, Ino, Name, Result, WorkspacePath,
     follow::Probe,
     index::Found,
-    merge::{Incoming, Plan, Rules},
+    merge::{Database, Incoming, Plan, Rules},
+    sqlite::{MAIN, WAL},
     tree::{Leaf, Leaves},
 };
 
@@ -24,6 +25,9 @@ pub(super) struct Task {
     pub below: WorkspacePath,
     /// `None` if it needs no new content.
     pub draft: Option<Draft>,
+    /// Whether it is a companion of a database. The old one goes before the main file is replaced,
+    /// so that the two versions are never mixed.
+    pub is_companion: bool,
 }
 
 impl Task {
@@ -42,7 +46,9 @@ impl Task {
     /// Whether what is there must be removed, and not just renamed over.
     pub fn removes(&self) -> bool {
         self.before.is_some()
-            && (self.after.is_none() || Self::is_dir(&self.before) != Self::is_dir(&self.after))
+            && (self.after.is_none()
+                || (self.is_companion && self.draft.is_some())
+                || Self::is_dir(&self.before) != Self::is_dir(&self.after))
     }
 }
 
@@ -56,6 +62,8 @@ pub(super) struct Writer<'a> {
     pub reflinked: u64,
     /// The roots of the sources from which one failed, as the next would.
     pub unclonable: HashSet<Ino>,
+    pub if_open: IfOpen,
+    pub openable: Openable,
     sites: HashMap<WorkspacePath, Site>,
 }
 
@@ -76,7 +84,7 @@ fn failed(path: &WorkspacePath) -> impl FnOnce(io::Error) -> Error {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(probe: Probe<'a>, progress: &'a Progress, is_apply: bool) -> Self {
+    pub fn new(probe: Probe<'a>, progress: &'a Progress, is_apply: bool, if_open: IfOpen) -> Self {
         Self {
             probe,
             progress,
@@ -84,6 +92,8 @@ impl<'a> Writer<'a> {
             reflinks: true,
             reflinked: 0,
             unclonable: HashSet::new(),
+            if_open,
+            openable: Openable::default(),
             sites: HashMap::new(),
         }
     }
@@ -134,6 +144,7 @@ impl<'a> Writer<'a> {
     pub async fn plan(
         &mut self,
         incoming: &mut [Incoming],
+        mut databases: Vec<Database>,
         rules: Rules,
         overwrites: bool,
     ) -> Result<Plan> {
@@ -141,12 +152,21 @@ impl<'a> Writer<'a> {
             self.destination(&self.locate(&one.path)?.0, &one.path)?;
         }
         let opened = incoming.iter().filter(|one| one.ends_dir()).map(|one| &one.path);
-        let there = self.probe.around(incoming.iter().map(|one| &one.path), opened).await?;
-        let misfits = self.misfits(incoming, &there).await?;
-        for one in incoming.iter_mut().filter(|_| overwrites) {
-            one.before = there.get(&one.path).filter(|leaf| !leaf.is_dir()).cloned();
+        let mut paths = Vec::from_iter(incoming.iter().map(|one| &one.path));
+        paths.extend(databases.iter().flat_map(Database::paths));
+        let there = self.probe.around(paths.into_iter(), opened).await?;
+        if !self.is_apply {
+            // A copy says nothing about the files that it lacks, so it must not delete a database.
+            databases.retain(|it| it.is_incoming[MAIN]);
         }
-        let mut plan = Plan::new(self.probe.index, rules, incoming, there).await?;
+        let misfits = self.misfits(incoming, &there).await?;
+        if overwrites {
+            for one in incoming.iter_mut().chain(databases.iter_mut().flat_map(|it| &mut it.files))
+            {
+                one.before = there.get(&one.path).filter(|leaf| !leaf.is_dir()).cloned();
+            }
+        }
+        let mut plan = Plan::new(self.probe.index, rules, incoming, &databases, there).await?;
         plan.clashes.retain(|clash| misfits.iter().all(|misfit| misfit.path != clash.path));
         plan.clashes.extend(misfits);
         plan.clashes.sort_by(|a, b| a.path.cmp(&b.path));
@@ -156,6 +176,8 @@ impl<'a> Writer<'a> {
     /// The plan's steps, sorted. Fails if one of them is sure to.
     pub async fn tasks(&mut self, plan: &Plan) -> Result<Vec<Task>> {
         let (mut tasks, mut addresses) = (Vec::new(), HashSet::new());
+        let companions: HashSet<_> =
+            plan.databases.iter().flat_map(|it| it.paths().skip(WAL)).collect();
         let run = self.probe.index.storage.new_version();
         for (path, after) in &plan.steps {
             let before = plan.ours.get(path).cloned();
@@ -200,6 +222,7 @@ impl<'a> Writer<'a> {
                 root,
                 below,
                 draft: draft.transpose()?,
+                is_companion: companions.contains(path),
             };
             if !task.is_chmod() && !self.site(&dir).await?.is_writable {
                 let message = "its directory in the folder is not writable; change that first";
@@ -207,6 +230,7 @@ impl<'a> Writer<'a> {
             }
             tasks.push(task);
         }
+        self.watch_open_files(plan, &tasks).await?;
         Ok(tasks)
     }
 

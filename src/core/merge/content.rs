@@ -18,7 +18,7 @@ pub(crate) const MAX_TEXT: u64 = 64 << 20;
 const MAX_EDITS: u32 = 50_000;
 
 /// `None` for content that its source no longer has, or does not give out.
-fn if_readable<T>(outcome: Result<T>) -> Result<Option<T>> {
+pub(crate) fn if_readable<T>(outcome: Result<T>) -> Result<Option<T>> {
     use ErrorKind::{Denied, SourceChanged, Stale};
     let is_lost = |error: &Error| matches!(error.kind(), SourceChanged | Denied | Stale);
     outcome.map(Some).or_else(|error| if is_lost(&error) { Ok(None) } else { Err(error) })

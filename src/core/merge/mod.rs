@@ -3,6 +3,7 @@
 
 mod conflict;
 mod content;
+mod databases;
 mod import;
 mod markers;
 mod plan;
@@ -19,7 +20,8 @@ pub use self::{
     workspaces::Merged,
 };
 pub(crate) use self::{
-    content::{MAX_TEXT, same},
+    content::{MAX_TEXT, if_readable, same},
+    databases::Database,
     plan::{Clash, Incoming, Plan, Rules},
     round::Round,
     sample::{ATTEMPTS, is_overtaken, sample},

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::ConflictKind;
+use super::{ConflictKind, Database};
 use crate::{
     Change, ChangeKind, Ino, WorkspacePath,
     storage::Blob,
@@ -46,6 +46,17 @@ pub(crate) struct Rules {
     pub strict: bool,
     /// Whether the other side is the source, which our files follow again wherever they can.
     pub from_source: bool,
+    /// Whether our side is a folder or a bucket, and not a workspace.
+    pub to_folder: bool,
+    /// Whether an apply that was cut off may have left our side half written.
+    pub resumes: bool,
+}
+
+impl Rules {
+    /// Whether this is the refresh of a watcher, which leaves what the workspace changed alone.
+    pub fn is_unattended(self) -> bool {
+        self.from_source && !self.lines
+    }
 }
 
 /// A conflict, seen from our side.
@@ -55,16 +66,18 @@ pub(crate) struct Clash {
     pub kind: ConflictKind,
     /// The other end of a move.
     pub also: Option<WorkspacePath>,
+    /// For a database: the paths of its other files, whether they exist or not.
+    pub companions: Vec<WorkspacePath>,
     pub has_markers: bool,
 }
 
 impl Clash {
     pub fn new(path: &WorkspacePath, kind: ConflictKind) -> Self {
-        Self { path: path.clone(), kind, also: None, has_markers: false }
+        Self { path: path.clone(), kind, also: None, companions: Vec::new(), has_markers: false }
     }
 
     pub fn paths(&self) -> Vec<WorkspacePath> {
-        [&self.path].into_iter().chain(&self.also).cloned().collect()
+        [&self.path].into_iter().chain(&self.also).chain(&self.companions).cloned().collect()
     }
 }
 
@@ -82,6 +95,10 @@ pub(crate) struct Plan {
     pub kept: Vec<WorkspacePath>,
     /// Entries of a source that were found to have the bytes of a blob.
     pub proven: HashMap<Ino, Blob>,
+    /// The databases that were merged as units.
+    pub databases: Vec<Database>,
+    /// More paths that the plan rests on: those of all that might have been databases.
+    pub consulted: Vec<WorkspacePath>,
 }
 
 impl Plan {

@@ -5,10 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use super::{ATTEMPTS, Conflict, Incoming, Merged, Plan, Rules, is_overtaken, sample};
+use super::{ATTEMPTS, Conflict, Database, Incoming, Merged, Plan, Rules, is_overtaken, sample};
 use crate::{
     Changes, Result, Workspace, WorkspacePath,
     index::Want,
+    sqlite::MAIN,
     tree::{Dispute, Edit, Leaves, Moment, Side, State, Step, Txn, View},
 };
 
@@ -16,9 +17,17 @@ type Finish<'a> = &'a (dyn Fn(&mut Txn<'_>, &Plan, &[Incoming]) -> Step<()> + Sy
 
 /// Has a program's write to an ignored path replace the workspace's side, as the later write does
 /// on a disk. Returns whether there was such a conflict.
-async fn overrule_ignored(state: &State, plan: &Plan, incoming: &mut [Incoming]) -> Result<bool> {
+async fn overrule_ignored(
+    state: &State,
+    plan: &Plan,
+    incoming: &mut [Incoming],
+    databases: &mut [Database],
+) -> Result<bool> {
     let ignored = state.ignored(plan.clashes.iter().map(|it| it.path.clone()).collect()).await?;
-    for one in incoming.iter_mut().filter(|one| ignored.binary_search(&one.path).is_ok()) {
+    let is_ignored = |one: &Incoming| ignored.binary_search(&one.path).is_ok();
+    let databases = databases.iter_mut().filter(|it| is_ignored(&it.files[MAIN]));
+    let files = databases.flat_map(|it| &mut it.files);
+    for one in incoming.iter_mut().filter(|one| is_ignored(one)).chain(files) {
         one.before = plan.ours.get(&one.path).cloned();
     }
     Ok(!ignored.is_empty())
@@ -42,7 +51,7 @@ impl Workspace {
 
     async fn merge_round(&self, round: &Round<'_>, mut incoming: Vec<Incoming>) -> Result<Merged> {
         let state = self.state()?;
-        let ours = sample(round.before, state.live(), &mut incoming).await?;
+        let (ours, mut databases) = sample(round.before, state.live(), &mut incoming).await?;
         let touched: BTreeSet<_> = incoming.iter().map(|one| one.path.clone()).collect();
         let is_touched = |path: &WorkspacePath| {
             touched.contains(path) || touched.range(path.below()).next().is_some()
@@ -57,10 +66,13 @@ impl Workspace {
             .iter_mut()
             .filter_map(|one| std::mem::take(&mut one.is_unsafe).then(|| one.origin.clone()));
         let doubted: Vec<_> = doubted.collect();
+        databases.iter_mut().flat_map(|it| &mut it.files).for_each(|it| it.is_unsafe = false);
         let rules = Rules { lines: true, markers: true, ..Rules::default() };
-        let mut plan = Plan::new(&state.index, rules, &incoming, ours).await?;
-        if round.finish.is_some() && overrule_ignored(&state, &plan, &mut incoming).await? {
-            plan = Plan::new(&state.index, rules, &incoming, plan.ours).await?;
+        let mut plan = Plan::new(&state.index, rules, &incoming, &databases, ours).await?;
+        if round.finish.is_some()
+            && overrule_ignored(&state, &plan, &mut incoming, &mut databases).await?
+        {
+            plan = Plan::new(&state.index, rules, &incoming, &databases, plan.ours).await?;
         }
         let disputes = round.disputes(&state, &plan, &incoming).await?;
         self.change_guarded(|txn| {
@@ -108,14 +120,15 @@ impl Round<'_> {
         incoming: &[Incoming],
     ) -> Result<Vec<Arc<Dispute>>> {
         let (mut afters, mut disputes) = (Leaves::new(), Vec::new());
-        for one in incoming.iter().filter(|_| !plan.clashes.is_empty()) {
+        let in_databases = plan.databases.iter().flat_map(|it| &it.files);
+        for one in incoming.iter().chain(in_databases).filter(|_| !plan.clashes.is_empty()) {
             afters.extend(one.after.clone().map(|leaf| (one.path.clone(), leaf)));
         }
         let incoming_paths: HashSet<_> = incoming.iter().map(|one| &one.path).collect();
         for clash in &plan.clashes {
             let mut paths = clash.paths();
             // Where only our side moved it, its old path is no part of the conflict.
-            paths.retain(|path| *path == clash.path || incoming_paths.contains(path));
+            paths.retain(|path| Some(path) != clash.also.as_ref() || incoming_paths.contains(path));
             let (mut ours, mut theirs) = (clash.has_markers.then(Leaves::new), Leaves::new());
             for path in &paths {
                 let found =

@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Incoming, Plan};
+use super::{Database, Incoming, Plan};
 use crate::{
     Error, ErrorKind, Ino, Result, WorkspacePath,
     index::Want,
+    sqlite::MAIN,
     tree::{Leaf, Leaves, Step, Txn, View},
 };
 
@@ -53,12 +54,13 @@ impl Tracker<'_> {
     }
 }
 
-/// Gives each incoming change its path on our side, and returns what a merge must know of that.
+/// Gives each incoming change its path on our side, and returns what a merge must know of that,
+/// and the databases that the changes may touch.
 pub(crate) async fn sample(
     ancestor: View<'_>,
     ours: View<'_>,
     incoming: &mut [Incoming],
-) -> Result<Leaves> {
+) -> Result<(Leaves, Vec<Database>)> {
     let root = WorkspacePath::root();
     let mut tracker = Tracker {
         ancestor,
@@ -69,34 +71,60 @@ pub(crate) async fn sample(
     };
     let mut leaves = Leaves::from([(root, ours.leaf(Ino::ROOT)?)]);
     let mut used = HashSet::new();
-    for one in incoming {
+    for one in incoming.iter_mut() {
         (one.path, one.is_moved) =
             tracker.follow(&one.origin).await.map_err(|e| e.at(&one.origin))?;
         if !used.insert(one.path.clone()) {
             (one.path, one.is_moved) = (one.origin.clone(), false);
         }
-        if let Some(ino) = ours.settle(|| ours.at(&one.path)).await? {
-            leaves.insert(one.path.clone(), ours.fresh_leaf(ino).await?);
-            // One that was never listed holds nothing that the ancestor did not.
-            let inside = ours.dir(ino).ok().filter(|_| one.ends_dir()).map(|dir| dir.all());
-            for (name, link) in inside.unwrap_or_default() {
-                leaves.entry(one.path.join(&name)).or_insert(ours.leaf(link.ino)?);
-            }
+        add_leaves(ours, one, &mut leaves).await?;
+    }
+    let mut databases = Database::candidates(ours.index, incoming);
+    for database in &mut databases {
+        // The leaves of another index mean nothing here. Such a merge brings all files along.
+        if std::ptr::eq(ancestor.index, ours.index) {
+            database.complete(ancestor).await?;
         }
-        for dir in one.path.ancestors().skip(1) {
-            if leaves.contains_key(&dir) {
-                break;
+        let main = &database.files[MAIN];
+        let (path, is_moved) = if database.is_incoming[MAIN] {
+            (main.path.clone(), main.is_moved)
+        } else {
+            tracker.follow(&main.origin).await?
+        };
+        database.move_to(&path, is_moved);
+        for file in &database.files {
+            if !leaves.contains_key(&file.path) {
+                add_leaves(ours, file, &mut leaves).await?;
             }
-            leaves.extend(ours.leaf_at(&dir).await?.map(|leaf| (dir, leaf)));
         }
     }
-    Ok(leaves)
+    Ok((leaves, databases))
+}
+
+/// Adds what our side has at the path of a change, above it, and in it if it is to go.
+async fn add_leaves(ours: View<'_>, one: &Incoming, leaves: &mut Leaves) -> Result<()> {
+    if let Some(ino) = ours.settle(|| ours.at(&one.path)).await? {
+        leaves.insert(one.path.clone(), ours.fresh_leaf(ino).await?);
+        // One that was never listed holds nothing that the ancestor did not.
+        let inside = ours.dir(ino).ok().filter(|_| one.ends_dir()).map(|dir| dir.all());
+        for (name, link) in inside.unwrap_or_default() {
+            leaves.entry(one.path.join(&name)).or_insert(ours.leaf(link.ino)?);
+        }
+    }
+    for dir in one.path.ancestors().skip(1) {
+        if leaves.contains_key(&dir) {
+            break;
+        }
+        leaves.extend(ours.leaf_at(&dir).await?.map(|leaf| (dir, leaf)));
+    }
+    Ok(())
 }
 
 impl Txn<'_> {
     /// Takes the steps of a plan, unless the workspace has changed at a path that it rests on.
     pub(crate) fn carry_out(&mut self, plan: &Plan, incoming: &[Incoming]) -> Step<()> {
-        let paths = incoming.iter().map(|one| &one.path).chain(plan.steps.keys());
+        let paths =
+            incoming.iter().map(|one| &one.path).chain(plan.steps.keys()).chain(&plan.consulted);
         for path in paths.filter(|path| !plan.ours.contains_key(path)).chain(plan.ours.keys()) {
             let view = self.view();
             let now = view.at(path)?.map(|ino| view.leaf(ino)).transpose()?;

@@ -141,7 +141,7 @@ impl State {
             return Ok(is_source_as_base && !is_dir_there);
         }
         let rules = Rules { lines: true, strict: true, ..Rules::default() };
-        Ok(Plan::new(&self.index, rules, &incoming, there).await?.clashes.is_empty())
+        Ok(Plan::new(&self.index, rules, &incoming, &[], there).await?.clashes.is_empty())
     }
 
     /// The conflicts with the sources whose cause has gone.

@@ -3,13 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Clash, ConflictKind, Incoming, Plan, Rules,
+    Clash, ConflictKind, Database, Incoming, Plan, Rules,
     content::{merge_lines, same},
     markers,
 };
 use crate::{
     Ino, Result, Timestamp, WorkspacePath,
     index::Index,
+    sqlite::MAIN,
     tree::{Body, Content, Dir, Extent, Leaf, Leaves, Meta},
 };
 
@@ -25,24 +26,39 @@ fn follow_one_entry(a: &Leaf, b: &Leaf) -> bool {
 }
 
 /// Each bit as the side that changed it has it.
-fn merge_mode(ancestor: &Leaf, ours: &Leaf, theirs: &Leaf) -> u32 {
+pub(super) fn merge_mode(ancestor: &Leaf, ours: &Leaf, theirs: &Leaf) -> u32 {
     let changed = ancestor.meta.mode ^ theirs.meta.mode;
     (ours.meta.mode & !changed) | (theirs.meta.mode & changed)
 }
 
 impl Plan {
+    /// `ours` must also have what our side has at the paths of `candidates`.
     pub async fn new(
         index: &Index,
         rules: Rules,
         incoming: &[Incoming],
+        candidates: &[Database],
         ours: Leaves,
     ) -> Result<Self> {
-        let plan = Self { ours, ..Self::default() };
+        let consulted = candidates.iter().flat_map(Database::paths).cloned().collect();
+        let plan = Self { ours, consulted, ..Self::default() };
         let mut merger = Merger { index, rules, plan, closed: HashSet::new() };
-        let mut sorted: Vec<&Incoming> = incoming.iter().collect();
+        let mut databases = Vec::new();
+        let mut in_databases = HashSet::new();
+        for candidate in candidates {
+            let main = &candidate.files[MAIN].origin;
+            if !in_databases.contains(main)
+                && merger.is_unit(candidate).await.map_err(|it| it.at(main))?
+            {
+                in_databases.extend(candidate.files.iter().map(|file| &file.origin));
+                databases.push(candidate.clone());
+            }
+        }
+        let mut sorted: Vec<&Incoming> =
+            incoming.iter().filter(|one| !in_databases.contains(&one.origin)).collect();
         sorted.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         let file = |leaf: &Option<Leaf>| leaf.as_ref().filter(|it| !it.is_dir()).map(|it| it.ino);
-        let gone = incoming.iter().filter(|it| it.after.is_none());
+        let gone = sorted.iter().copied().filter(|it| it.after.is_none());
         let mut gone: HashMap<Ino, &Incoming> =
             gone.filter_map(|it| Some((file(&it.before)?, it))).collect();
         let added = sorted.iter().filter(|it| it.before.is_none());
@@ -59,19 +75,25 @@ impl Plan {
             };
             outcome.map_err(|error| error.at(&one.path))?;
         }
+        for database in &databases {
+            let main = &database.files[MAIN].path;
+            if !merger.is_closed(main) {
+                merger.merge_database(database).await.map_err(|error| error.at(main))?;
+            }
+        }
         for one in sorted.into_iter().rev().filter(|it| it.ends_dir()) {
             merger.end_dir(one).await.map_err(|error| error.at(&one.path))?;
         }
-        let mut plan = merger.plan;
+        let mut plan = Self { databases, ..merger.plan };
         plan.clashes.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(plan)
     }
 }
 
-struct Merger<'a> {
-    index: &'a Index,
-    rules: Rules,
-    plan: Plan,
+pub(super) struct Merger<'a> {
+    pub index: &'a Index,
+    pub rules: Rules,
+    pub plan: Plan,
     /// Paths under which nothing more is done: conflicts, and directories that came in whole.
     closed: HashSet<WorkspacePath>,
 }
@@ -88,7 +110,7 @@ impl Merger<'_> {
     }
 
     /// Puts a leaf, with the directories above it. Returns `false` if a file of ours is in the way.
-    fn put(&mut self, path: &WorkspacePath, leaf: Leaf) -> bool {
+    pub fn put(&mut self, path: &WorkspacePath, leaf: Leaf) -> bool {
         let missing: Vec<_> =
             path.ancestors().take_while(|it| self.plan.result(it).is_none()).collect();
         if let Some(above) = missing.last().and_then(WorkspacePath::parent)
@@ -111,7 +133,7 @@ impl Merger<'_> {
         true
     }
 
-    async fn same(&mut self, a: &Leaf, b: &Leaf) -> Result<bool> {
+    pub async fn same(&mut self, a: &Leaf, b: &Leaf) -> Result<bool> {
         let is_same = follow_one_entry(a, b) || same(self.index, a, b, self.rules.strict).await?;
         if let (Body::File(content), &Body::Follows(entry)) = (&a.body, &b.body)
             && is_same
@@ -123,7 +145,7 @@ impl Merger<'_> {
     }
 
     /// Whether `now` is still `ancestor`, so that nothing is lost with it.
-    async fn is_untouched(&mut self, ancestor: &Leaf, now: &Leaf) -> Result<bool> {
+    pub async fn is_untouched(&mut self, ancestor: &Leaf, now: &Leaf) -> Result<bool> {
         Ok(follow_one_entry(ancestor, now)
             || (ancestor.meta.mode == now.meta.mode && self.same(ancestor, now).await?))
     }

@@ -4,11 +4,12 @@ use std::{collections::HashSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conflict, Incoming, Round, import::Importer, same};
+use super::{Conflict, Database, Incoming, Round, import::Importer, same};
 use crate::{
     Changes, Error, ErrorKind, Result, Scope, Workspace, WorkspacePath,
     index::{Index, Want},
     review::{Delta, Filter, Selection},
+    sqlite,
     tree::{Side, State, View},
 };
 
@@ -63,6 +64,45 @@ async fn is_from_source(ancestor: &State, theirs: &State, path: &WorkspacePath) 
         && agree(index, [base, theirs.live()], path).await?)
 }
 
+/// The selected paths that are [from a source](is_from_source), without the files of a database
+/// that `theirs` has written to since.
+async fn paths_from_source(
+    ancestor: &State,
+    theirs: &State,
+    selection: &Selection,
+) -> Result<HashSet<WorkspacePath>> {
+    let mut found = HashSet::new();
+    let mut own = Vec::new();
+    for (delta, _) in &selection.entries {
+        if is_from_source(ancestor, theirs, &delta.path).await? {
+            found.insert(delta.path.clone());
+        } else {
+            own.push(delta.path.clone());
+        }
+    }
+    if !found.is_empty() {
+        for path in sqlite::files_around(&[ancestor.live(), theirs.live()], own).await? {
+            found.remove(&path);
+        }
+    }
+    Ok(found)
+}
+
+/// The files that `theirs` has not changed, of the databases in which it changed others.
+async fn rest_of_databases(theirs: &State, incoming: &[Incoming]) -> Result<Vec<Incoming>> {
+    let views = [theirs.view(Side::Base), theirs.live()];
+    let mut rest = Vec::new();
+    for mut database in Database::candidates(&theirs.index, incoming) {
+        if sqlite::find(&views, &database.files[sqlite::MAIN].origin).await?.is_some() {
+            database.complete(views[0]).await?;
+            rest.extend(
+                database.unchanged_files().filter(|it| it.after.is_some()).map(|it| it.clone()),
+            );
+        }
+    }
+    Ok(rest)
+}
+
 /// The changes of `theirs` to ignored paths that `ours` lacks or has not changed. An earlier merge
 /// may have left them out.
 async fn ignored_earlier(
@@ -112,10 +152,12 @@ async fn their_changes(
         let selection = Selection::new(theirs, [before, theirs.live()], &filter, scope).await?;
         left_out.changes.ignored += selection.ignored;
         left_out.changes.in_git += selection.in_git;
+        let mut from_sources = HashSet::new();
+        if let Some(ancestor) = ancestor {
+            from_sources = paths_from_source(ancestor, theirs, &selection).await?;
+        }
         for (delta, change) in &selection.entries {
-            if let Some(ancestor) = ancestor
-                && is_from_source(ancestor, theirs, &delta.path).await?
-            {
+            if from_sources.contains(&delta.path) {
                 left_out.from_sources += u64::from(change.is_some());
                 continue;
             }
@@ -171,6 +213,10 @@ impl Workspace {
         let (mut incoming, left_out) = their_changes(ancestor, &theirs, scope).await?;
         if scope != Scope::Reviewable && ours.tree.lineage.contains_key(&other.0.id) && is_related {
             let more = ignored_earlier(&ours, &theirs, &incoming).await?;
+            incoming.extend(more);
+        }
+        if !Arc::ptr_eq(&theirs.index, &ours.index) {
+            let more = rest_of_databases(&theirs, &incoming).await?;
             incoming.extend(more);
         }
         let mut importer = Importer::new(&theirs.index, &ours.index);

@@ -151,6 +151,7 @@ impl Selection {
         filter: &Filter,
         scope: Scope,
     ) -> Result<Self> {
+        let filter = &filter.with_whole_databases(views).await?;
         let deltas = deltas(views, filter).await?;
         let ino = |item: Option<Item>| item.map(|item| item.attr.ino);
         let comparable = deltas.iter().filter(|_| views[0].is_related(views[1]));

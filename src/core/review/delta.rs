@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use crate::{
     Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath,
     merge::Incoming,
+    sqlite,
     tree::{Place, View},
 };
 
@@ -55,7 +56,7 @@ pub(crate) fn trails(views: [View<'_>; 2]) -> HashMap<Ino, BTreeSet<Name>> {
 }
 
 /// Which paths to look at.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Filter {
     /// Only what is at or under one of these, unless there is none.
     within: BTreeSet<WorkspacePath>,
@@ -70,6 +71,15 @@ impl Filter {
 
     pub fn except(paths: &[WorkspacePath]) -> Self {
         Self { except: paths.iter().cloned().collect(), ..Self::default() }
+    }
+
+    /// The same filter, but where it names one file of a database it names them all.
+    pub async fn with_whole_databases(&self, views: [View<'_>; 2]) -> Result<Self> {
+        let mut wider = self.clone();
+        wider
+            .within
+            .extend(sqlite::files_around(&views, self.within.iter().cloned().collect()).await?);
+        Ok(wider)
     }
 
     /// Whether `path` itself is one of those that were asked for.

@@ -4,6 +4,7 @@ use super::{Change, ChangeKind, Delta, Filter};
 use crate::{
     Kind, Result, WorkspacePath,
     git::Ignores,
+    sqlite,
     tree::{State, View},
 };
 
@@ -11,6 +12,7 @@ use crate::{
 pub(crate) struct IgnoredChanges<'a> {
     before: Ignores<'a>,
     after: Ignores<'a>,
+    views: [View<'a>; 2],
     filter: &'a Filter,
 }
 
@@ -22,7 +24,12 @@ pub(crate) fn is_finder_file(path: &WorkspacePath) -> bool {
 impl<'a> IgnoredChanges<'a> {
     /// `state` is the one that the second view belongs to.
     pub fn new(state: &'a State, [before, after]: [View<'a>; 2], filter: &'a Filter) -> Self {
-        Self { before: Ignores::new(state, before), after: Ignores::new(state, after), filter }
+        Self {
+            before: Ignores::new(state, before),
+            after: Ignores::new(state, after),
+            views: [before, after],
+            filter,
+        }
     }
 
     /// Whether a change is left out. Clears its `renamed_from` if the old path is left out.
@@ -34,6 +41,9 @@ impl<'a> IgnoredChanges<'a> {
                 return Ok(false);
             }
             change.renamed_from = None;
+        }
+        if let Some(is_left_out) = self.verdict_of_database(delta).await? {
+            return Ok(is_left_out);
         }
         if let (ChangeKind::Added, Some(item)) = (change.kind, delta.after)
             && !self.filter.names(&change.path)
@@ -50,6 +60,22 @@ impl<'a> IgnoredChanges<'a> {
             return Ok(true);
         }
         self.leaves_out_path(&change.path, is_dir, is_deleted).await
+    }
+
+    /// Whether a companion of a database is left out, if its main file decides that. Patterns such
+    /// as `*.db` or `*-wal` match only some of the files, and must not separate them.
+    async fn verdict_of_database(&mut self, delta: &Delta) -> Result<Option<bool>> {
+        let Some((main, position)) = sqlite::main_of(&delta.path) else { return Ok(None) };
+        if sqlite::find(&self.views, &main).await?.is_none() {
+            return Ok(None);
+        }
+        let is_deleted = self.views[1].leaf_at(&main).await?.is_none();
+        if self.leaves_out_path(&main, false, is_deleted).await? {
+            return Ok(Some(true));
+        }
+        let sides = [delta.before, delta.after];
+        let has_data = position != sqlite::SHM && sides.iter().flatten().any(|it| it.attr.size > 0);
+        Ok(has_data.then_some(false))
     }
 
     /// Whether a path is ignored, and the filter names neither it nor an ignored directory above.

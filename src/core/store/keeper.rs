@@ -13,6 +13,7 @@ use super::upkeep::Upkeep;
 use crate::{
     Error, ErrorKind, Result, Workspace, blocking,
     index::Index,
+    land::DestinationLocks,
     storage::{self, Chain, ChainId, Journal, Span, Storage},
     tree::{Moment, State, Tree},
     workspace::{Inner, Rereads},
@@ -26,8 +27,7 @@ pub(crate) struct Keeper {
     workspaces: DashMap<ChainId, Weak<Inner>, foldhash::fast::RandomState>,
     pub rereads: OnceLock<Rereads>,
     pub(super) views: Mutex<Vec<Weak<Inner>>>,
-    /// Held while changes are written to a source.
-    pub applying: tokio::sync::Mutex<()>,
+    pub destinations: DestinationLocks,
     pub(super) indexes: Mutex<HashMap<ChainId, Weak<Index>>>,
     /// Spares a reload between two commands, and lets forks that are loaded share their memory.
     pub(super) states: Cache<Span, Arc<State>>,
@@ -47,7 +47,7 @@ impl Keeper {
             workspaces: DashMap::default(),
             rereads: OnceLock::new(),
             views: Mutex::default(),
-            applying: Default::default(),
+            destinations: DestinationLocks::default(),
             indexes: Mutex::default(),
             states: Cache::new(SPARE_STATES),
             loading: Mutex::default(),

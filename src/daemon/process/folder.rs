@@ -29,6 +29,7 @@ enum Call {
     Read(WorkspacePath, u64, usize),
     Inspect(WorkspacePath),
     Perform(Deed),
+    IsDatabaseOpen(WorkspacePath),
 }
 
 /// An error is its place in [`KINDS`], and its text.
@@ -53,6 +54,9 @@ pub(crate) fn run(path: &Path) -> sandfs_core::Result<()> {
                 }
                 (Ok(folder), Call::Inspect(dir)) => answer(folder.inspect(&dir).await),
                 (Ok(folder), Call::Perform(deed)) => answer(folder.perform(deed).await),
+                (Ok(folder), Call::IsDatabaseOpen(path)) => {
+                    answer(folder.is_database_open(&path).await)
+                }
             };
         }
     });
@@ -143,5 +147,9 @@ impl Destination for MountedFolder {
 
     async fn inspect(&self, dir: &WorkspacePath) -> io::Result<Site> {
         self.call(Call::Inspect(dir.clone())).await
+    }
+
+    async fn is_database_open(&self, path: &WorkspacePath) -> io::Result<bool> {
+        self.call(Call::IsDatabaseOpen(path.clone())).await
     }
 }

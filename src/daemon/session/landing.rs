@@ -1,8 +1,8 @@
 //! Requests that bring changes together, and move them between a workspace and folders.
 
 use sandfs_core::{
-    Applied, ApplyOptions, Conflict, Merged, Prefetched, Progress, PullOptions, Refreshed, Result,
-    Transferred,
+    Applied, ApplyOptions, Conflict, Door, Error, ErrorKind, IfOpen, Merged, Prefetched, Progress,
+    PullOptions, Refreshed, Result, Transferred,
 };
 use sandfs_sources::{Branch, BranchReport, Commits, Moved, RepositoryRefresh};
 
@@ -22,6 +22,16 @@ impl Session {
         let outcome = work.await;
         service.meters.lock().remove(&meter);
         outcome
+    }
+
+    /// Adds to the refusal to replace an open file how the client can insist. `flag` is the
+    /// command's.
+    fn advise_force(&self, error: Error, flag: &str) -> Error {
+        if error.kind() != ErrorKind::Busy || !error.problem().ends_with(IfOpen::ADVICE) {
+            return error;
+        }
+        let way = if self.actor.door == Door::Python { "force=True" } else { flag };
+        error.advised(&format!("{way} writes it anyway"))
     }
 
     pub(crate) async fn merge(
@@ -53,6 +63,19 @@ impl Session {
     }
 
     pub(crate) async fn apply(&mut self, request: Apply) -> Result<Applied> {
+        self.apply_with(request, IfOpen::Refuse)
+            .await
+            .map_err(|it| self.advise_force(it, "--force"))
+    }
+
+    pub(crate) async fn force_apply(
+        &mut self,
+        ForceApply { request }: ForceApply,
+    ) -> Result<Applied> {
+        self.apply_with(request, IfOpen::Replace).await
+    }
+
+    async fn apply_with(&mut self, request: Apply, if_open: IfOpen) -> Result<Applied> {
         let Apply { name, to, paths, with_ignored, dry_run, meter } = request;
         let to = match to {
             Some(folder) => Some(self.sources.passing(folder).await?),
@@ -65,7 +88,7 @@ impl Session {
         let paths = workspace.unaliased(paths).await?;
         let options =
             ApplyOptions { to, paths, with_ignored, dry_run, progress: Progress::default() };
-        self.metered(meter, &options.progress, workspace.apply(&options)).await
+        self.metered(meter, &options.progress, workspace.apply_with(&options, if_open)).await
     }
 
     pub(crate) async fn commit_to_branch(
@@ -91,15 +114,26 @@ impl Session {
         sandfs_sources::commits(&self.workspace(&name).await?, &self.sources.opener).await
     }
 
-    pub(crate) async fn undo_apply(
+    pub(crate) async fn undo_apply(&mut self, request: UndoApply) -> Result<Applied> {
+        self.undo_apply_with(request, IfOpen::Refuse)
+            .await
+            .map_err(|it| self.advise_force(it, "--force"))
+    }
+
+    pub(crate) async fn force_undo_apply(
         &mut self,
-        UndoApply { name, dry_run, meter }: UndoApply,
+        ForceUndoApply { request }: ForceUndoApply,
     ) -> Result<Applied> {
+        self.undo_apply_with(request, IfOpen::Replace).await
+    }
+
+    async fn undo_apply_with(&mut self, request: UndoApply, if_open: IfOpen) -> Result<Applied> {
+        let UndoApply { name, dry_run, meter } = request;
         let (workspace, progress) = (self.workspace(&name).await?, Progress::default());
         if !dry_run {
             self.runs.check_apply(&workspace).await?;
         }
-        self.metered(meter, &progress, workspace.undo_apply(dry_run, &progress)).await
+        self.metered(meter, &progress, workspace.undo_apply_with(dry_run, &progress, if_open)).await
     }
 
     pub(crate) async fn refresh(
@@ -153,11 +187,29 @@ impl Session {
     }
 
     pub(crate) async fn pull(&mut self, request: Pull) -> Result<Transferred> {
+        self.pull_with(request, IfOpen::Refuse)
+            .await
+            .map_err(|it| self.advise_force(it, "--even-if-open"))
+    }
+
+    pub(crate) async fn force_pull(
+        &mut self,
+        ForcePull { request }: ForcePull,
+    ) -> Result<Transferred> {
+        self.pull_with(request, IfOpen::Replace).await
+    }
+
+    async fn pull_with(&mut self, request: Pull, if_open: IfOpen) -> Result<Transferred> {
         let Pull { name, path, folder, to, strategy, overwrite, meter } = request;
         let (workspace, folder) =
             (self.workspace(&name).await?, self.sources.passing(folder).await?);
         let options = PullOptions { strategy, overwrite, progress: Progress::default() };
-        self.metered(meter, &options.progress, workspace.pull(&path, folder, &to, &options)).await
+        self.metered(
+            meter,
+            &options.progress,
+            workspace.pull_with(&path, folder, &to, &options, if_open),
+        )
+        .await
     }
 
     pub(crate) async fn push(

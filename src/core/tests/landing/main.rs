@@ -2,6 +2,7 @@
 
 mod apply;
 mod collecting;
+mod databases;
 mod diff;
 mod history;
 mod kills;

@@ -1,0 +1,32 @@
+//! Finds out whether a program has a SQLite database open, on Linux and macOS.
+//!
+//! SQLite holds a POSIX lock on the main file during each transaction, and in WAL mode for as long
+//! as a connection lasts. Asking for that lock needs a descriptor, and closing one drops all locks
+//! that this process has on the file. Open descriptors are therefore looked for first, which also
+//! finds this process's own connections.
+
+use std::{io, path::Path};
+
+use rustix::process::{Flock, FlockOffsetType, FlockType, fcntl_getlk};
+
+use super::{host, own_calls};
+
+/// The bytes that SQLite locks: the pending byte, the reserved byte, and 510 shared ones.
+const LOCKED_START: u64 = 1 << 30;
+const LOCKED_LENGTH: u64 = 512;
+
+pub(super) fn is_database_open(path: &Path) -> io::Result<bool> {
+    if own_calls::has_descriptor(path)? {
+        return Ok(true);
+    }
+    let (file, _) = host::open_file(path)?;
+    let wanted = Flock {
+        start: LOCKED_START,
+        length: LOCKED_LENGTH,
+        pid: None,
+        typ: FlockType::WriteLock,
+        offset_type: FlockOffsetType::Set,
+    };
+    // On a disk that has no locks, SQLite holds none either.
+    Ok(fcntl_getlk(&file, &wanted).is_ok_and(|holder| holder.is_some()))
+}

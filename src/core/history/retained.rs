@@ -1,0 +1,30 @@
+//! Keeps a state's content in the store during a long operation, without holding up collections.
+
+use std::sync::Arc;
+
+use crate::{
+    Workspace,
+    storage::Guard,
+    tree::{ApplyRecord, Moment, State},
+};
+
+/// Collections spare what a state refers to until this is dropped.
+///
+/// Unlike a [`Guard`], it does not make them wait. Pins are not part of a state, so each read of a
+/// source's file still needs a guard of its own.
+pub(crate) struct Retained {
+    _view: Workspace,
+}
+
+impl Workspace {
+    /// Retains `state`, with the leaves and roots of `more` in place of those of its last apply.
+    /// All of that must have been obtained under the guard.
+    pub(crate) fn retain(&self, state: &State, more: Option<ApplyRecord>, _: &Guard) -> Retained {
+        let mut state = State { at: None, ..state.clone() };
+        if let Some(more) = more {
+            state.tree.history.applied = Some(Arc::new(more));
+        }
+        let nowhere = Moment { order: 0, at: None, state: None };
+        Retained { _view: self.frozen(nowhere, Arc::new(state)) }
+    }
+}

@@ -1,0 +1,51 @@
+//! An apply of a database that is cut off. The Python tests have the rest, with SQLite itself.
+
+use sandfs_core::{Deed, Progress};
+
+use crate::{
+    wrapped::{Then, Wrapped},
+    *,
+};
+
+fn database(version: &str) -> Tree {
+    let main = format!("SQLite format 3\0{version:496}");
+    tree(&[("db", &main), ("db-wal", version)])
+}
+
+#[tokio::test]
+async fn an_apply_that_fails_at_any_point_never_pairs_two_versions() {
+    let [old, new] = ["old", "new"].map(database);
+    for (point, undoes) in (0..).flat_map(|point| [(point, false), (point, true)]) {
+        let host = Folder::with(&[("db", &old["db"]), ("db-wal", &old["db-wal"])]);
+        let mut count = 0;
+        let fail_once = move |_: &Deed| {
+            count += 1;
+            if count == point + 1 { Then::Fail } else { Then::Go }
+        };
+        let ws = Workspace::new();
+        let source = Arc::new(Wrapped::new(host.source(), fail_once));
+        let mapping = NewMapping { at: WorkspacePath::root(), source, pinning: Pinning::OnWrite };
+        ws.map_all(vec![mapping]).await.unwrap();
+        for (path, content) in &new {
+            ws.write(path, content).await.unwrap();
+        }
+        if ws.apply(&ApplyOptions::default()).await.is_ok() {
+            assert!(point > 4, "{point}");
+            break;
+        }
+        let found = host.tree();
+        let is_part_of = |whole: &Tree| found.iter().all(|(path, it)| whole.get(path) == Some(it));
+        assert!(is_part_of(&old) || is_part_of(&new), "{point}: {found:?}");
+
+        let (outcome, expected) = if undoes && ws.is_applying().unwrap() {
+            (ws.undo_apply(false, &Progress::default()).await.unwrap(), &old)
+        } else {
+            (apply(&ws).await, &new)
+        };
+        assert_eq!(
+            (clashes(&outcome.conflicts), &host.tree()),
+            (String::new(), expected),
+            "{point}"
+        );
+    }
+}
