@@ -1,6 +1,8 @@
 //! The words and the JSON that the tools and the command have in common.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use std::io::{self, BufRead, Read, Seek, Write};
+
+use base64::{Engine, prelude::BASE64_STANDARD, write::EncoderWriter};
 use sandfs_core::{WorkspacePath, quote};
 use serde_json::Value;
 
@@ -27,6 +29,43 @@ pub fn set_path(object: &mut Value, key: &str, path: &[u8]) {
     if str::from_utf8(path).is_err() {
         object[format!("{key}_base64")] = BASE64_STANDARD.encode(path).into();
     }
+}
+
+/// The next 64 KiB or so of a stream, cut between two characters of UTF-8; `None` at its end.
+pub fn read_whole_chars(from: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    from.by_ref().take(64 << 10).read_to_end(&mut bytes)?;
+    // A character has up to three continuation bytes.
+    for _ in 0..3 {
+        let Some(&byte @ 0x80..0xc0) = from.fill_buf()?.first() else { break };
+        bytes.push(byte);
+        from.consume(1);
+    }
+    Ok(if bytes.is_empty() { None } else { Some(bytes) })
+}
+
+/// Writes the JSON fields of [`set_path`], each after `separator`, for bytes of any length.
+pub fn write_bytes_fields(
+    out: &mut impl Write,
+    separator: &str,
+    key: &str,
+    bytes: &mut (impl BufRead + Seek),
+) -> io::Result<()> {
+    let mut is_utf8 = true;
+    write!(out, "{separator}\"{key}\": \"")?;
+    while let Some(part) = read_whole_chars(bytes)? {
+        is_utf8 &= str::from_utf8(&part).is_ok();
+        let quoted = serde_json::to_vec(&String::from_utf8_lossy(&part))?;
+        out.write_all(&quoted[1..quoted.len() - 1])?;
+    }
+    if !is_utf8 {
+        write!(out, "\"{separator}\"{key}_base64\": \"")?;
+        bytes.rewind()?;
+        let mut encoder = EncoderWriter::new(&mut *out, &BASE64_STANDARD);
+        io::copy(bytes, &mut encoder)?;
+        encoder.finish()?;
+    }
+    write!(out, "\"")
 }
 
 #[test]

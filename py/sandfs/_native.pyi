@@ -1,6 +1,6 @@
 from asyncio import AbstractEventLoop
 from builtins import list as _List
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable
 from pathlib import Path
 from typing import Any, Literal, TypeVar, final, type_check_only
 
@@ -23,6 +23,7 @@ from sandfs._types import (
     Content,
     DirEntry,
     DirSource,
+    FileStat,
     GitSource,
     LogEntry,
     Match,
@@ -50,6 +51,7 @@ __all__ = [
     "Command",
     "Feed",
     "Held",
+    "PatchReader",
     "Workspace",
     "after_fork",
     "before_exit",
@@ -74,6 +76,11 @@ class Held:
     @property
     def value(self) -> object: ...
     def end(self, is_well: bool, is_async: bool) -> Any: ...
+
+@final
+class PatchReader:
+    def read(self, is_async: bool) -> Any: ...
+    def close(self) -> None: ...
 
 @final
 class Command:
@@ -236,6 +243,22 @@ class Workspace(_Common):
         binary: bool = False,
         context: int = 3,
     ) -> str: ...
+    def iter_diff(
+        self,
+        since: _Common | _Label | None = None,
+        *,
+        paths: _Paths | None = None,
+        include_ignored: bool = False,
+        binary: bool = False,
+        context: int = 3,
+    ) -> Generator[bytes, None, None]: ...
+    def diff_stat(
+        self,
+        since: _Common | _Label | None = None,
+        *,
+        paths: _Paths | None = None,
+        include_ignored: bool = False,
+    ) -> _List[FileStat]: ...
     def compare(self, *others: _Common, include_ignored: bool = False) -> Comparison: ...
     def merge(self, *others: _Common, include_ignored: bool = False) -> Merged: ...
     def conflicts(self) -> _List[ConflictEntry]: ...
@@ -464,6 +487,22 @@ class AsyncWorkspace(_Common):
         binary: bool = False,
         context: int = 3,
     ) -> _Call[str]: ...
+    def iter_diff(
+        self,
+        since: _Common | _Label | None = None,
+        *,
+        paths: _Paths | None = None,
+        include_ignored: bool = False,
+        binary: bool = False,
+        context: int = 3,
+    ) -> AsyncGenerator[bytes, None]: ...
+    def diff_stat(
+        self,
+        since: _Common | _Label | None = None,
+        *,
+        paths: _Paths | None = None,
+        include_ignored: bool = False,
+    ) -> _Call[_List[FileStat]]: ...
     def compare(self, *others: _Common, include_ignored: bool = False) -> _Call[Comparison]: ...
     def merge(self, *others: _Common, include_ignored: bool = False) -> _Call[Merged]: ...
     def conflicts(self) -> _Call[_List[ConflictEntry]]: ...

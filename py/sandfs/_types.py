@@ -165,6 +165,15 @@ class Change:
 
 
 @dataclass(frozen=True)
+class FileStat(Change):
+    """A change with the lines that it adds and removes. A rename is one, and `binary` has no lines."""
+
+    added: int
+    removed: int
+    binary: bool
+
+
+@dataclass(frozen=True)
 class ChangeEvent(Change):
     """A change as it happens. Every folder counts, and one that was moved stands for all in it."""
 
@@ -427,6 +436,10 @@ class Share(Mapping[str, Any]):
 
 def share_of(text: str) -> Share:
     return Share(**json.loads(text))
+
+
+class InvalidOperation(OSError, ValueError):
+    """An operation does not fit what is at `filename`, as `read` does not fit a FIFO: `EINVAL`."""
 
 
 class VersionMismatch(OSError):

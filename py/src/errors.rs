@@ -48,8 +48,12 @@ fn errno(error: &Error) -> Option<&'static str> {
 }
 
 fn exception(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
-    let Some(errno) = errno(error) else { return Ok(PyValueError::new_err(error.to_string())) };
     let path = error.path().map(|path| text(py, path.as_bytes())).transpose()?;
+    let Some(errno) = errno(error) else {
+        let Some(path) = path else { return Ok(PyValueError::new_err(error.to_string())) };
+        let errno = py.import("errno")?.getattr("EINVAL")?;
+        return make(py, "InvalidOperation", (errno, error.problem(), path)).map(PyErr::from_value);
+    };
     if let ErrorKind::VersionMismatch { expected, actual } = error.kind() {
         let versions = (path, expected.to_string(), actual.map(|it| it.to_string()));
         return make(py, "VersionMismatch", versions).map(PyErr::from_value);

@@ -22,7 +22,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         command::Command,
-        handle::{AsyncWorkspace, Workspace},
+        handle::{AsyncWorkspace, PatchReader, Workspace},
         held::{Feed, Held},
         process::{after_fork, before_exit},
     };

@@ -115,9 +115,14 @@ impl Place {
     }
 
     pub async fn line(&self) -> Result<Line> {
+        self.line_with(&[]).await
+    }
+
+    /// A line on which requests can name `others` too.
+    pub async fn line_with(&self, others: &[Self]) -> Result<Line> {
         match self {
             Self::Here(_, process) => {
-                self.session(process, &[]).map(|it| Line::Here(it.0.into(), it.1))
+                self.session(process, others).map(|it| Line::Here(it.0.into(), it.1))
             }
             Self::Saved(saved, process) => {
                 process.pool(&saved.home).connect().await.map(Line::Saved)

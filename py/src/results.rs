@@ -8,8 +8,8 @@ use pyo3::{
     types::{PyBytes, PyList, PyString},
 };
 use sandfs_core::{
-    Applied, Attr, Change, Conflict, DirEntry, Globs, Hit, Kind, LogEntry, Mapping, Origin,
-    Refreshed, Snapshot, Timestamp, Transferred, Version, WorkspacePath,
+    Applied, Attr, Change, Conflict, DirEntry, FileStat, Globs, Hit, Kind, LogEntry, Mapping,
+    Origin, Refreshed, Snapshot, Timestamp, Transferred, Version, WorkspacePath,
 };
 use sandfs_sources::{BranchReport, RepositoryRefresh};
 
@@ -135,5 +135,21 @@ pub fn refuse_conflicts(py: Python<'_>, conflicts: &[Conflict], outcome: &str) -
         false => {
             Err(PyErr::from_value(make(py, "Conflict", (conflicts.to_vec().show(py)?, outcome))?))
         }
+    }
+}
+
+impl Shown for FileStat {
+    fn show<'py>(&self, py: Python<'py>) -> Object<'py> {
+        let Change { kind, path, file_type, renamed_from } = &self.change;
+        let fields = (
+            kind.name(),
+            path.show(py)?,
+            file_type.show(py)?,
+            renamed_from.show(py)?,
+            self.added,
+            self.removed,
+            self.sizes.is_some(),
+        );
+        make(py, "FileStat", fields)
     }
 }

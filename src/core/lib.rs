@@ -54,8 +54,8 @@ pub use path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath};
 pub use policy::{Globs, Policy, Protection};
 pub use quote::{quote, unquote};
 pub use review::{
-    Attempt, Change, ChangeKind, ChangeQuery, Changes, Comparison, Diff, DiffOptions, FileDiff,
-    Origin, Overlap, Scope,
+    Attempt, Change, ChangeKind, ChangeQuery, Changes, Comparison, Diff, DiffOptions, DiffReader,
+    FileDiff, FileStat, Origin, Overlap, Scope,
 };
 pub use search::{Entries, Grep, GrepQuery, Hit, TreeEntry, TreeQuery};
 pub use source::{

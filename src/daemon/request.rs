@@ -7,9 +7,10 @@ use std::{ffi::OsString, net::SocketAddr, path::Path, time::Duration};
 use bytes::Bytes;
 use sandfs_core::{
     Actor, Applied, Attr, Changes, Collected, Comparison, Conflict, Diff, DiffOptions, DirEntry,
-    Entries, FileOp, Globs, Grep, GrepQuery, Log, LogEntry, LogQuery, Mapping, Merged, Origin,
-    Pinning, Prefetched, RefreshOptions, Refreshed, Resolution, Restored, Result, Returned, Scope,
-    Snapshot, SourceSpec, Strategy, Timestamp, Transferred, TreeQuery, Version, WorkspacePath,
+    Entries, FileOp, FileStat, Globs, Grep, GrepQuery, Log, LogEntry, LogQuery, Mapping, Merged,
+    Origin, Pinning, Prefetched, RefreshOptions, Refreshed, Resolution, Restored, Result, Returned,
+    Scope, Snapshot, SourceSpec, Strategy, Timestamp, Transferred, TreeQuery, Version,
+    WorkspacePath,
 };
 use sandfs_mcp::{Answer, Profile, Script, ScriptOutput, ToolCall};
 use sandfs_nfs::ShareOptions;
@@ -149,6 +150,10 @@ requests! {
     ListChanges { query: Query } => own.changes -> Changes;
     /// The same, as a patch.
     MakeDiff { query: Query, options: DiffOptions } => own.diff -> Diff;
+    /// Begins to read that patch, or only the counts of its files. Answers with its changes.
+    BeginDiff { query: Query, options: DiffOptions, with_patch: bool } => own.begin_diff -> Changes;
+    /// The next parts of the connection's patch, about 1 MiB at a time. There are none at its end.
+    ContinueDiff {} => own.continue_diff -> Vec<DiffPart>;
     /// Several workspaces side by side.
     Compare { names: Vec<String>, scope: Scope } => own.compare -> Comparison;
     /// The originals of the files at or under `paths`.
@@ -227,7 +232,12 @@ requests! {
     Undo { name: String, count: usize } => own.undo -> Restored;
     /// Makes all changes one step, until [`EndStep`] or the end of the connection.
     BeginStep { name: String, label: String } => own.begin_step -> ();
-    /// Ends that step. Unless it `keeps` the changes, another step takes them back.
+    /// The same, and saves the state from before it. Answers with an id for [`EndLostStep`], unless
+    /// the workspace is unsaved or the disk is full.
+    BeginSavedStep { name: String, label: String } => own.begin_saved_step -> Option<String>;
+    /// Like [`EndStep`], for a step whose daemon has ended. Answers whether its start was still saved.
+    EndLostStep { name: String, id: String, label: String, keeps: bool } => own.end_lost_step -> bool;
+    /// Ends the connection's step. Unless it `keeps` the changes, another step takes them back.
     EndStep { keeps: bool } => own.end_step -> ();
     /// What was done. With `follows`, [`Next`] gives the later entries.
     ReadLog { name: String, query: LogQuery, follows: bool } => own.log -> Log;
@@ -241,6 +251,10 @@ requests! {
     /// Up to `len` bytes of a file from `offset`.
     ReadFile { name: String, path: WorkspacePath, offset: u64, len: u64 }
         => own.read_file -> (Bytes, Attr);
+    /// Keeps a file as it is now, for [`ReadOpenFile`] on this connection.
+    OpenForReading { name: String, path: WorkspacePath } => own.open_for_reading -> ();
+    /// Up to `len` bytes of that file from `offset`. Fewer than that close it.
+    ReadOpenFile { offset: u64, len: u64 } => own.read_open_file -> (Bytes, Attr);
     /// A symlink's target.
     ReadLink { name: String, path: WorkspacePath } => own.read_link -> Vec<u8>;
     /// A directory's entries.
@@ -303,6 +317,16 @@ impl SourceName {
             other => other,
         }
     }
+}
+
+/// A part of a patch that is read in batches.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum DiffPart {
+    /// The next file begins.
+    File(FileStat),
+    /// The next bytes of that file's patch.
+    Patch(Bytes),
 }
 
 /// How much work a workspace holds.

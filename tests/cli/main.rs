@@ -11,6 +11,7 @@ mod daemon;
 mod history;
 mod landing;
 mod memory;
+mod records;
 mod released;
 mod rename;
 mod shares;

@@ -1,6 +1,6 @@
 //! The tools `changes` and `diff`.
 
-use sandfs_core::{Change, ChangeQuery, DiffOptions, Result, Scope, TextStyle};
+use sandfs_core::{Change, ChangeQuery, DiffOptions, DiffReader, Result, Scope, TextStyle};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -91,44 +91,103 @@ impl Changes {
     }
 }
 
+/// Gathers the lines of a patch from one on, and keeps no more of them than fits into an answer.
+#[derive(Default)]
+struct PatchPage {
+    first: usize,
+    /// The number of the line that comes now, from 0, and what is kept of it.
+    number: usize,
+    line: Vec<u8>,
+    text: String,
+    is_cut: bool,
+    /// The number of the first line that did not fit.
+    next: Option<usize>,
+}
+
+impl PatchPage {
+    fn feed(&mut self, piece: &[u8]) {
+        for part in piece.split_inclusive(|&it| it == b'\n') {
+            if self.number >= self.first {
+                // The few bytes more show that the line is too long, and end its last character.
+                let room = (MAX_OUTPUT + 4).saturating_sub(self.line.len());
+                self.line.extend_from_slice(&part[..room.min(part.len())]);
+            }
+            if part.ends_with(b"\n") {
+                self.end_line();
+            }
+            if self.next.is_some() {
+                return;
+            }
+        }
+    }
+
+    fn end_line(&mut self) {
+        let bytes = std::mem::take(&mut self.line);
+        let line = TextStyle::default().decode(&bytes);
+        if !self.text.is_empty() && self.text.len() + line.len() > MAX_OUTPUT {
+            self.next = Some(self.number);
+            return;
+        }
+        self.is_cut |= line.len() > MAX_OUTPUT;
+        self.text += &line[..line.floor_char_boundary(MAX_OUTPUT)];
+        self.number += 1;
+    }
+}
+
+async fn stat_page(places: &Places, mut diff: DiffReader, offset: usize) -> Result<Answer> {
+    let mut page = Page::default();
+    diff.skip_files(offset);
+    while let Some(file) = diff.next_file().await? {
+        let mut item = item(places, &file.change);
+        item["added"] = file.added.into();
+        item["removed"] = file.removed.into();
+        item["binary"] = file.sizes.is_some().into();
+        let amount =
+            file.sizes.map_or(format!("+{} -{}", file.added, file.removed), |_| "binary".into());
+        if !page.push(&format!("{}  {amount}", places.show(&file.change.path)), item) {
+            break;
+        }
+    }
+    Ok(page.answer("files", offset, false, left_out(diff.changes())))
+}
+
+async fn patch_page(mut diff: DiffReader, offset: usize) -> Result<Answer> {
+    let mut page = PatchPage { first: offset, ..PatchPage::default() };
+    let mut lacks_changes = false;
+    while page.next.is_none()
+        && let Some(file) = diff.next_file().await?
+    {
+        lacks_changes |= !file.has_patch;
+        while page.next.is_none()
+            && let Some(piece) = diff.next_piece().await?
+        {
+            page.feed(&piece);
+            // A long patch is no reason to keep other calls waiting.
+            tokio::task::yield_now().await;
+        }
+    }
+    let PatchPage { text, is_cut, next, .. } = page;
+    let mut notes = left_out(diff.changes());
+    notes.extend(diff.changes().changes.is_empty().then(|| "no changes".into()));
+    notes.extend(is_cut.then(|| "the line is cut; read shows the rest".into()));
+    notes.extend(
+        next.map(|next| format!("there is more: call again with offset={next}, or name paths")),
+    );
+    if lacks_changes {
+        notes.push("some changes, such as empty folders, show only in changes".into());
+    }
+    Ok(Answer::new(text.clone(), json!({ "patch": text, "next_offset": next }), &notes))
+}
+
 impl Diff {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
         let query = query(cx, self.paths, self.since, self.include_ignored).await?;
-        let diff = cx.ws.diff(&query, DiffOptions::default()).await?;
-        let (offset, mut notes) = (self.offset.unwrap_or(0), left_out(&diff.changes));
+        let diff = cx.ws.read_diff(&query, DiffOptions::default()).await?;
+        let offset = self.offset.unwrap_or(0);
         if self.stat == Some(true) {
-            let mut page = Page::default();
-            for file in diff.files.iter().skip(offset) {
-                let mut item = item(&cx.places, &file.change);
-                (item["added"], item["removed"]) = (file.added.into(), file.removed.into());
-                item["binary"] = file.sizes.is_some().into();
-                let amount = file
-                    .sizes
-                    .map_or(format!("+{} -{}", file.added, file.removed), |_| "binary".into());
-                page.push(&format!("{}  {amount}", cx.places.show(&file.change.path)), item);
-            }
-            return Ok(page.answer("files", offset, false, notes));
+            stat_page(&cx.places, diff, offset).await
+        } else {
+            patch_page(diff, offset).await
         }
-        let (mut patch, mut next, mut is_cut) = (String::new(), None, false);
-        let lines =
-            diff.files.iter().flat_map(|file| file.patch.split_inclusive(|&it| it == b'\n'));
-        for (index, line) in lines.enumerate().skip(offset) {
-            let line = TextStyle::default().decode(line);
-            if !patch.is_empty() && patch.len() + line.len() > MAX_OUTPUT {
-                next = Some(index);
-                break;
-            }
-            is_cut |= line.len() > MAX_OUTPUT;
-            patch += &line[..line.floor_char_boundary(MAX_OUTPUT)];
-        }
-        notes.extend(diff.files.is_empty().then(|| "no changes".into()));
-        notes.extend(is_cut.then(|| "the line is cut; read shows the rest".into()));
-        notes.extend(
-            next.map(|next| format!("there is more: call again with offset={next}, or name paths")),
-        );
-        if diff.files.iter().any(|file| file.patch.is_empty()) {
-            notes.push("some changes, such as empty folders, show only in changes".into());
-        }
-        Ok(Answer::new(patch.clone(), json!({ "patch": patch, "next_offset": next }), &notes))
     }
 }

@@ -21,6 +21,8 @@ use crate::{
 const SMALL: u64 = 256 << 10;
 /// The most of a saved workspace's file that one request brings.
 const PART: u64 = 64 << 20;
+/// How often a larger file is read again because its source changed it meanwhile.
+const ATTEMPTS: usize = 3;
 
 impl Place {
     async fn read(self, path: WorkspacePath, offset: u64, len: u64) -> Result<Bytes> {
@@ -40,20 +42,49 @@ impl Place {
         }
     }
 
-    /// Starts again if the file changes between two parts.
     async fn read_saved(&self, path: WorkspacePath, offset: u64, len: u64) -> Result<Bytes> {
-        let (mut all, mut version) = (Vec::new(), None);
+        let first = |name| ReadFile { name, path: path.clone(), offset, len: len.min(PART) };
+        let (part, attr) = self.ask(first).await?;
+        if len <= PART || (part.len() as u64) < PART {
+            return Ok(part);
+        }
+        let mut start = Some((part, attr.version));
+        let mut attempts = 1;
         loop {
-            let (offset, left) = (offset.saturating_add(all.len() as u64), len - all.len() as u64);
-            let (part, attr) = self
-                .ask(|name| ReadFile { name, path: path.clone(), offset, len: left.min(PART) })
-                .await?;
-            let is_last = left <= PART || (part.len() as u64) < PART;
-            match version.replace(attr.version) {
-                None if is_last => return Ok(part),
-                Some(old) if old != attr.version => (all, version) = (Vec::new(), None),
-                _ if is_last => return Ok([all, part.into()].concat().into()),
-                _ => all.extend(part),
+            match self.read_in_parts(&path, offset, len, start.take()).await {
+                Err(error) if error.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
+                    attempts += 1;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Reads one version of a file, whatever is written to the workspace meanwhile. `start` is the
+    /// first part of a version that may still be the present one.
+    async fn read_in_parts(
+        &self,
+        path: &WorkspacePath,
+        offset: u64,
+        len: u64,
+        start: Option<(Bytes, Version)>,
+    ) -> Result<Bytes> {
+        let mut line = self.line().await?;
+        line.ask(OpenForReading { name: self.name(), path: path.clone() }).await?;
+        let mut all = Vec::new();
+        if let Some((part, version)) = start
+            && line.ask(ReadOpenFile { offset, len: 0 }).await?.1.version == version
+        {
+            all = part.into();
+        }
+        loop {
+            let done = all.len() as u64;
+            let wanted = PART.min(len - done);
+            let request = ReadOpenFile { offset: offset.saturating_add(done), len: wanted };
+            let (part, _) = line.ask(request).await?;
+            all.extend_from_slice(&part);
+            if (part.len() as u64) < PART {
+                return Ok(all.into());
             }
         }
     }

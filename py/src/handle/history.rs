@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use pyo3::prelude::*;
 use sandfs::daemon::request::*;
-use sandfs_core::LogQuery;
+use sandfs_core::{ErrorKind, LogQuery, Result};
 
 use super::Handle;
 use crate::{
@@ -13,10 +13,32 @@ use crate::{
     errors::OrRaise,
     exit::Pass,
     held::{Feed, Held},
-    place::Place,
+    place::{Line, Place},
     process::Process,
     results::{none, shown},
 };
+
+/// A step that has begun.
+struct OpenStep {
+    place: Place,
+    line: Line,
+    /// By which a later daemon finds the state from before the step.
+    id: Option<String>,
+    label: String,
+}
+
+impl OpenStep {
+    async fn end(mut self, keeps: bool) -> Result<()> {
+        let Err(error) = self.line.ask(EndStep { keeps }).await else { return Ok(()) };
+        let Self { place, id: Some(id), label, .. } = self else { return Err(error) };
+        if error.kind() != ErrorKind::Io {
+            return Err(error);
+        }
+        // The daemon in which the step began may have ended.
+        let was_saved = place.ask(|name| EndLostStep { name, id, label, keeps }).await?;
+        if was_saved { Ok(()) } else { Err(error) }
+    }
+}
 
 impl Handle {
     /// A context manager whose start is the method `begin`.
@@ -73,11 +95,10 @@ impl Handle {
     fn _begin_step<'py>(&self, py: Python<'py>, label: String) -> Object<'py> {
         let work = async |place: Place| {
             let mut line = place.line().await?;
-            line.ask(BeginStep { name: place.name(), label }).await.map(|()| line)
+            let id = line.ask(BeginSavedStep { name: place.name(), label: label.clone() }).await?;
+            Ok(OpenStep { place, line, id, label })
         };
-        self.run(py, work, |py, mut line| {
-            Held::make(none(py, ())?, async move |keeps| line.ask(EndStep { keeps }).await)
-        })
+        self.run(py, work, |py, step| Held::make(none(py, ())?, |keeps| step.end(keeps)))
     }
 
     /// What was done, oldest first, or only the latest `limit` entries; with `reads`, also which

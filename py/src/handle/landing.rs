@@ -2,7 +2,7 @@
 
 use pyo3::{exceptions::PyValueError, prelude::*};
 use sandfs::daemon::request::*;
-use sandfs_core::{DiffOptions, Resolution, Result, Scope, Strategy, blocking};
+use sandfs_core::{Resolution, Result, Scope, Strategy, blocking};
 use sandfs_sources::{BranchOptions, Environment};
 
 use super::Handle;
@@ -10,16 +10,16 @@ use crate::{
     arguments::{HostPath, Label, Path, Several, choice, filter},
     call::Object,
     place::Place,
-    results::{Shown, make, refuse_conflicts, shown, text},
+    results::{Shown, make, refuse_conflicts, shown},
 };
 
-fn scope(include_ignored: bool) -> Scope {
+pub(super) fn scope(include_ignored: bool) -> Scope {
     if include_ignored { Scope::WithIgnored } else { Scope::Reviewable }
 }
 
 impl Handle {
     /// The query for `since`, a workspace or a snapshot of this one, and the workspaces that it names.
-    fn query(
+    pub(super) fn query(
         &self,
         since: Option<Bound<'_, PyAny>>,
         paths: Option<Several<Path>>,
@@ -99,26 +99,6 @@ impl Handle {
         )?;
         let work = async move |place: Place| place.ask_with(&others, ListChanges { query }).await;
         self.run(py, work, |py, found| shown(py, found.changes))
-    }
-
-    /// The changes as a patch that `git apply` takes: those that `apply` would write. Bytes that
-    /// are not UTF-8 come as `surrogateescape` gives them.
-    #[pyo3(signature = (since=None, *, paths=None, include_ignored=false, binary=false, context=3))]
-    fn diff<'py>(
-        &self,
-        py: Python<'py>,
-        since: Option<Bound<'py, PyAny>>,
-        paths: Option<Several<Path>>,
-        include_ignored: bool,
-        binary: bool,
-        context: u32,
-    ) -> Object<'py> {
-        let ((query, others), options) =
-            (self.query(since, paths, scope(include_ignored))?, DiffOptions { binary, context });
-        let work = async move |place: Place| {
-            Ok(place.ask_with(&others, MakeDiff { query, options }).await?.patch())
-        };
-        self.run(py, work, |py, patch| text(py, &patch))
     }
 
     /// This workspace and others side by side: how much each changed, and where they overlap.

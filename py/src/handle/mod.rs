@@ -1,5 +1,6 @@
 //! The class behind both kinds of workspace, and how one begins and ends.
 
+mod diffs;
 mod files;
 mod history;
 mod landing;
@@ -20,6 +21,7 @@ use pyo3::{
 use sandfs::daemon::request::Request;
 use sandfs_core::Result;
 
+pub use self::diffs::PatchReader;
 use crate::{
     call::{Object, drive},
     place::{Place, Saved},

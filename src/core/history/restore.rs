@@ -134,6 +134,22 @@ impl Workspace {
         self.put_back(&present, &*checkpoint.state()?).await.map(drop)
     }
 
+    /// Like [`Self::return_to`], for an [anchor](Self::anchor) of this workspace.
+    pub async fn return_to_anchor(&self, anchor: &Self, label: &str) -> Result<()> {
+        let _command = self.command(label).await?;
+        let (_guard, present) = self.guarded_state()?;
+        let mut past = State::clone(&*anchor.state()?);
+        // The anchor descends from this workspace, which must not become its own ancestor.
+        let is_fork = past.tree.lineage.remove(&self.0.id).is_some();
+        if !is_fork || !Arc::ptr_eq(&anchor.0.keeper, &self.0.keeper) {
+            return Err(Error::new(ErrorKind::Invalid, "that is a state of another workspace"));
+        }
+        past.tree
+            .lineage
+            .extend(present.tree.lineage.get(&self.0.id).map(|it| (self.0.id, it.clone())));
+        self.put_back(&present, &past).await.map(drop)
+    }
+
     async fn go_back(&self, pick: impl FnOnce(&State) -> Result<Arc<Taken>>) -> Result<Restored> {
         let (_guard, present) = self.guarded_state()?;
         let taken = pick(&present)?;

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Kind, Result, Workspace, WorkspacePath,
     git::is_in_git,
+    history::Retained,
     storage::Guard,
     tree::{Side, State, View},
 };
@@ -213,13 +214,24 @@ impl Selection {
 
 /// The two states that a query compares, whose content stays readable.
 pub(crate) struct Sides {
-    _guards: [Option<Guard>; 2],
+    /// Those of `state` and of `since`.
+    guards: [Option<Guard>; 2],
+    retained: Vec<Retained>,
     since: Option<Arc<State>>,
     pub state: Arc<State>,
     workspace: Workspace,
 }
 
 impl Sides {
+    /// Lets collections go on, which spare both states. `query` is the one that they came from.
+    pub fn outlast_collections(&mut self, query: &ChangeQuery) {
+        let [guard, other_guard] = std::mem::take(&mut self.guards);
+        self.retained.extend(guard.map(|it| self.workspace.retain(&self.state, None, &it)));
+        if let (Some(other), Some(state), Some(guard)) = (&query.since, &self.since, other_guard) {
+            self.retained.push(other.retain(state, None, &guard));
+        }
+    }
+
     pub fn views(&self) -> [View<'_>; 2] {
         let base = self.state.view(Side::Base);
         [self.since.as_ref().map_or(base, |other| other.live()), self.workspace.seen(&self.state)]
@@ -234,8 +246,13 @@ impl Workspace {
             None => None,
         };
         let ((guard, state), (other_guard, since)) = (self.guarded_state()?, other.unzip());
-        let sides =
-            Sides { _guards: [Some(guard), other_guard], since, state, workspace: self.clone() };
+        let sides = Sides {
+            guards: [Some(guard), other_guard],
+            retained: Vec::new(),
+            since,
+            state,
+            workspace: self.clone(),
+        };
         check_filters(sides.views(), &query.paths).await?;
         let filter = Filter::within(&query.paths);
         let selection = Selection::new(&sides.state, sides.views(), &filter, query.scope).await?;

@@ -57,13 +57,16 @@ impl Workspace {
             (Comparison::default(), BTreeMap::<WorkspacePath, Vec<usize>>::new());
         let query = ChangeQuery { scope, ..ChangeQuery::default() };
         for (position, workspace) in workspaces.iter().enumerate() {
-            let diff = workspace.diff(&query, DiffOptions { binary: false, context: 0 }).await?;
-            for change in &diff.changes.changes {
+            let mut diff = workspace.read_diff(&query, DiffOptions::default()).await?;
+            let mut attempt = Attempt { changes: diff.changes().clone(), added: 0, removed: 0 };
+            for change in &attempt.changes.changes {
                 paths.entry(change.path.clone()).or_default().push(position);
             }
-            let (added, removed) =
-                diff.files.iter().fold((0, 0), |(a, r), it| (a + it.added, r + it.removed));
-            found.attempts.push(Attempt { changes: diff.changes, added, removed });
+            while let Some(file) = diff.next_file().await? {
+                attempt.added += file.added;
+                attempt.removed += file.removed;
+            }
+            found.attempts.push(attempt);
         }
         let states = workspaces.iter().map(Self::guarded_state).collect::<Result<Vec<_>>>()?;
         for (path, attempts) in paths.into_iter().filter(|(_, attempts)| attempts.len() > 1) {

@@ -1,144 +1,227 @@
 //! One file's part of a patch, in the form that `git apply` takes.
 
-use std::io::Write;
+use std::collections::VecDeque;
 
-use bytes::Bytes;
-use imara_diff::{Algorithm, Diff, Hunk, InternedInput};
+use super::{
+    DiffOptions,
+    binary::{Literal, blob_id},
+    chunks::Chunks,
+    hunks::Hunks,
+    unified::Unified,
+};
+use crate::{
+    Attr, Error, ErrorKind, Kind, Result, WorkspacePath,
+    file_format::{HEAD, has_byte_lines},
+    merge::MAX_TEXT,
+    quote,
+    storage::CHUNK,
+    tree::View,
+};
 
-use super::binary::{blob_id, literal};
-use crate::{WorkspacePath, file_format::has_byte_lines, quote};
+/// A piece of a patch ends once it has about so many bytes.
+pub(super) const PIECE: usize = 256 << 10;
+/// The largest file that a binary patch carries.
+const MAX_BINARY: u64 = 1 << 30;
 
 /// A file or a symlink on one side.
-pub(super) struct Blob {
+#[derive(Clone)]
+pub(super) struct End {
     pub path: WorkspacePath,
-    /// As git writes it, which keeps no permission but the owner's to execute.
-    pub mode: &'static str,
-    pub size: u64,
-    /// `None` if it was not read: it is large, or no longer to be had.
-    pub bytes: Option<Bytes>,
+    pub attr: Attr,
 }
 
+impl End {
+    /// As git writes it, which keeps no permission but the owner's to execute.
+    fn mode(&self) -> &'static str {
+        match self.attr.kind {
+            Kind::Symlink => "120000",
+            _ if self.attr.mode & 0o100 == 0 => "100644",
+            _ => "100755",
+        }
+    }
+
+    fn name(&self, prefix: &str) -> String {
+        quote(&[prefix.as_bytes(), self.path.relative()].concat()).into_owned()
+    }
+}
+
+/// The old and the new side. `None` where the file is not there.
+pub(super) type Ends<'a> = [Option<&'a End>; 2];
+
+enum Part {
+    Text(String),
+    Unified(Box<Unified>),
+    Literal(Box<Literal>),
+}
+
+/// What is left to write of a file's patch.
 #[derive(Default)]
 pub(super) struct Patch {
-    pub text: Vec<u8>,
+    parts: VecDeque<Part>,
     pub added: u64,
     pub removed: u64,
     pub is_binary: bool,
 }
 
-fn name(prefix: &str, path: &WorkspacePath) -> String {
-    quote(&[prefix.as_bytes(), path.relative()].concat()).into_owned()
+/// The lines about modes and names that follow `diff --git`.
+fn extended_header([old, new]: Ends<'_>, is_same: bool) -> String {
+    let (old, new) = match (old, new) {
+        (Some(old), Some(new)) => (old, new),
+        (None, Some(new)) => return format!("new file mode {}\n", new.mode()),
+        (Some(old), None) => return format!("deleted file mode {}\n", old.mode()),
+        (None, None) => return String::new(),
+    };
+    let mut header = String::new();
+    if old.mode() != new.mode() {
+        header += &format!("old mode {}\nnew mode {}\n", old.mode(), new.mode());
+    }
+    if old.path != new.path {
+        header += if is_same { "similarity index 100%\n" } else { "" };
+        header += &format!("rename from {}\nrename to {}\n", old.name(""), new.name(""));
+    }
+    header
+}
+
+fn labels([old, new]: Ends<'_>) -> [String; 2] {
+    [(old, "a/"), (new, "b/")]
+        .map(|(end, prefix)| end.map_or("/dev/null".into(), |it| it.name(prefix)))
+}
+
+async fn open(ends: Ends<'_>, views: [View<'_>; 2]) -> Result<[Chunks; 2]> {
+    let mut contents = [Chunks::default(), Chunks::default()];
+    for (side, end) in ends.into_iter().enumerate() {
+        let Some(End { path, attr }) = end else { continue };
+        // Of a large file only the start is needed, unless it turns out to be text.
+        let len = if attr.size <= CHUNK { CHUNK } else { HEAD as u64 };
+        contents[side] = Chunks::open(views[side], *attr, len).await.map_err(|it| it.at(path))?;
+    }
+    Ok(contents)
 }
 
 impl Patch {
-    /// Appends the change from `old` to `new`, which are of one kind. `is_same` says that their
-    /// content is, so that it need not have been read.
-    pub fn add(
+    pub fn is_empty(&self) -> bool {
+        self.parts.is_empty()
+    }
+
+    /// Adds the change between two ends of one kind, and counts its lines. `is_same` says that their
+    /// content is equal, so that it is not read.
+    pub async fn add(
         &mut self,
-        old: Option<&Blob>,
-        new: Option<&Blob>,
+        ends: Ends<'_>,
+        views: [View<'_>; 2],
         is_same: bool,
-        binary: bool,
-        context: u32,
-    ) {
-        let (Some(from), Some(to)) = (old.or(new), new.or(old)) else { return };
-        let mut head = match (old, new) {
-            (None, _) => format!("new file mode {}\n", to.mode),
-            (_, None) => format!("deleted file mode {}\n", from.mode),
-            _ if from.mode != to.mode => format!("old mode {}\nnew mode {}\n", from.mode, to.mode),
-            _ => String::new(),
-        };
-        if from.path != to.path {
-            head += if is_same { "similarity index 100%\n" } else { "" };
-            head += &format!(
-                "rename from {}\nrename to {}\n",
-                name("", &from.path),
-                name("", &to.path)
-            );
+        options: DiffOptions,
+    ) -> Result<()> {
+        let [old, new] = ends;
+        let (Some(from), Some(to)) = (old.or(new), new.or(old)) else { return Ok(()) };
+        let header = extended_header(ends, is_same);
+        if is_same && header.is_empty() {
+            return Ok(());
         }
-        if is_same && head.is_empty() {
-            return;
-        }
-        let (a, b) = (name("a/", &from.path), name("b/", &to.path));
-        let _ = write!(self.text, "diff --git {a} {b}\n{head}");
+        let names = format!("diff --git {} {}\n", from.name("a/"), to.name("b/"));
+        self.parts.push_back(Part::Text(names + &header));
         if is_same {
-            return;
+            return Ok(());
         }
-        let labels =
-            [(old, a), (new, b)].map(|(side, name)| side.map_or("/dev/null".into(), |_| name));
-        let contents =
-            [old, new].map(|side| side.map_or(Some(&[][..]), |blob| blob.bytes.as_deref()));
-        if let [Some(before), Some(after)] = contents
-            && has_byte_lines(before)
-            && has_byte_lines(after)
-        {
-            return self.hunks(&labels, before, after, context);
-        }
-        self.is_binary = true;
-        if let ([Some(before), Some(after)], true) = (contents, binary) {
-            let ids = [old.map(|_| before), new.map(|_| after)].map(blob_id);
-            let _ = writeln!(self.text, "index {}..{}\nGIT binary patch", ids[0], ids[1]);
-            [after, before].into_iter().for_each(|content| literal(&mut self.text, content));
-        } else {
-            // With an index line and this wording `git apply` refuses, where it would else skip it.
-            self.text.extend_from_slice(b"index 0000000..0000000\n");
-            let [a, b] = labels;
-            let [before, after] = [old, new].map(|side| side.map_or(0, |blob| blob.size));
-            let _ = writeln!(
-                self.text,
-                "Binary files {a} ({before} bytes) and {b} ({after} bytes) differ"
-            );
+        match self.add_content(ends, views, options).await {
+            // Content that its source no longer has can still be named.
+            Err(error) if error.kind() == ErrorKind::SourceChanged && !options.binary => {
+                self.add_sizes(ends);
+                Ok(())
+            }
+            outcome => outcome.map_err(|error| error.at(&to.path)),
         }
     }
 
-    fn hunks(&mut self, labels: &[String; 2], before: &[u8], after: &[u8], context: u32) {
-        let input = InternedInput::new(before, after);
-        let mut diff = Diff::compute(Algorithm::Myers, &input);
-        diff.postprocess_lines(&input);
-        self.added += u64::from(diff.count_additions());
-        self.removed += u64::from(diff.count_removals());
-        let hunks: Vec<Hunk> = diff.hunks().collect();
-        for (mark, label) in ["---", "+++"].into_iter().zip(labels).filter(|_| !hunks.is_empty()) {
-            // The tab tells patch(1) where a name with a space ends.
-            let _ = writeln!(
-                self.text,
-                "{mark} {label}{}",
-                if label.contains(' ') { "\t" } else { "" }
-            );
+    async fn add_content(
+        &mut self,
+        ends: Ends<'_>,
+        views: [View<'_>; 2],
+        options: DiffOptions,
+    ) -> Result<()> {
+        if !options.binary && ends.iter().flatten().any(|end| end.attr.size > MAX_TEXT) {
+            self.add_sizes(ends);
+            return Ok(());
         }
-        let lines = |out: &mut Vec<u8>, mark: u8, range: std::ops::Range<u32>| {
-            let side = if mark == b'+' { &input.after } else { &input.before };
-            for &token in &side[range.start as usize..range.end as usize] {
-                let line: &[u8] = input.interner[token];
-                out.push(mark);
-                out.extend_from_slice(line);
-                if !line.ends_with(b"\n") {
-                    out.extend_from_slice(b"\n\\ No newline at end of file\n");
-                }
+        let mut contents = open(ends, views).await?;
+        if contents.iter().all(|it| it.size <= MAX_TEXT && has_byte_lines(it.head())) {
+            let hunks = Hunks::between(&mut contents, views).await?;
+            self.add_hunks(ends, contents, hunks, options.context);
+        } else if options.binary {
+            self.add_literals(ends, contents, views).await?;
+        } else {
+            self.add_sizes(ends);
+        }
+        Ok(())
+    }
+
+    fn add_hunks(&mut self, ends: Ends<'_>, texts: [Chunks; 2], hunks: Hunks, context: u32) {
+        if hunks.all.is_empty() {
+            return;
+        }
+        self.added += hunks.added();
+        self.removed += hunks.removed();
+        // The tab tells patch(1) where a name with a space ends.
+        let [old, new] = labels(ends).map(|it| if it.contains(' ') { it + "\t" } else { it });
+        self.parts.push_back(Part::Text(format!("--- {old}\n+++ {new}\n")));
+        self.parts.push_back(Part::Unified(Box::new(Unified::new(texts, hunks, context))));
+    }
+
+    fn add_sizes(&mut self, ends: Ends<'_>) {
+        self.is_binary = true;
+        let [old, new] = labels(ends);
+        let [before, after] = ends.map(|end| end.map_or(0, |it| it.attr.size));
+        // With an index line and this wording `git apply` refuses, where it would else skip it.
+        self.parts.push_back(Part::Text(format!(
+            "index 0000000..0000000\n\
+             Binary files {old} ({before} bytes) and {new} ({after} bytes) differ\n"
+        )));
+    }
+
+    async fn add_literals(
+        &mut self,
+        ends: Ends<'_>,
+        mut contents: [Chunks; 2],
+        views: [View<'_>; 2],
+    ) -> Result<()> {
+        if contents.iter().any(|it| it.size > MAX_BINARY) {
+            let message = "a patch cannot carry over 1 GiB; leave it out";
+            return Err(Error::new(ErrorKind::TooLarge, message));
+        }
+        self.is_binary = true;
+        let mut ids = ["0".repeat(40), "0".repeat(40)];
+        for (side, content) in contents.iter_mut().enumerate() {
+            if ends[side].is_some() {
+                ids[side] = blob_id(content, views[side]).await?;
             }
-        };
-        let range = |start: u32, end: u32| match end - start {
-            0 => format!("{start},0"),
-            1 => format!("{}", start + 1),
-            len => format!("{},{len}", start + 1),
-        };
-        for group in
-            hunks.chunk_by(|a, b| b.before.start - a.before.end <= context.saturating_mul(2))
+        }
+        self.parts
+            .push_back(Part::Text(format!("index {}..{}\nGIT binary patch\n", ids[0], ids[1])));
+        // The new content comes first, and then the old for reversing the patch.
+        for (side, content) in contents.into_iter().enumerate().rev() {
+            self.parts.push_back(Part::Literal(Box::new(Literal::new(content, side))));
+        }
+        Ok(())
+    }
+
+    /// The next piece, which is empty at the end.
+    pub async fn next_piece(&mut self, views: [View<'_>; 2]) -> Result<Vec<u8>> {
+        let mut out = Vec::new();
+        while out.len() < PIECE
+            && let Some(part) = self.parts.front_mut()
         {
-            let (first, last) = (&group[0], &group[group.len() - 1]);
-            let lead = context.min(first.before.start);
-            let tail = context.min(input.before.len() as u32 - last.before.end);
-            let old = range(first.before.start - lead, last.before.end + tail);
-            let new = range(first.after.start - lead, last.after.end + tail);
-            let _ = writeln!(self.text, "@@ -{old} +{new} @@");
-            let mut next = first.before.start - lead;
-            for hunk in group {
-                lines(&mut self.text, b' ', next..hunk.before.start);
-                lines(&mut self.text, b'-', hunk.before.clone());
-                lines(&mut self.text, b'+', hunk.after.clone());
-                next = hunk.before.end;
+            let is_done = match part {
+                Part::Text(text) => {
+                    out.extend_from_slice(text.as_bytes());
+                    true
+                }
+                Part::Unified(hunks) => hunks.write(views, &mut out).await?,
+                Part::Literal(literal) => literal.write(views, &mut out).await?,
+            };
+            if is_done {
+                self.parts.pop_front();
             }
-            lines(&mut self.text, b' ', next..next + tail);
         }
+        Ok(out)
     }
 }

@@ -193,8 +193,38 @@ impl Store {
     pub fn delete(&self, id: u64) -> Result<()> {
         let journal = self.journal()?;
         let chain = journal.chain(id)?;
-        let index = chain.about.as_ref().ok_or_else(Error::deleted)?.index;
+        chain.about.as_ref().ok_or_else(Error::deleted)?;
         self.0.storage.insist(|| journal.remove(id))?;
+        self.clear_up_after(id, &chain)
+    }
+
+    /// Deletes a workspace that is still as its [checkpoint](Workspace::checkpoint) shows it. If
+    /// anything was written to it since, this fails with [`ErrorKind::GuardFailed`]. So a write is either in
+    /// the checkpoint, or keeps the workspace, or fails.
+    pub fn delete_if_unchanged(&self, workspace: &Workspace, checkpoint: &Workspace) -> Result<()> {
+        let id = workspace.id();
+        let is_own = |it: &Workspace| it.id() == id && Arc::ptr_eq(&it.0.keeper, &self.0);
+        if !is_own(workspace) || !is_own(checkpoint) {
+            return Err(Error::new(ErrorKind::Invalid, "that is a state of another workspace"));
+        }
+        workspace.check_current()?;
+        let journal = self.journal()?;
+        let checked = checkpoint.state()?;
+        let present = workspace.0.state.upgradable_read();
+        if present.at != checked.at {
+            return Err(Error::new(ErrorKind::GuardFailed, "it was written to just now"));
+        }
+        let chain = journal.chain(id)?;
+        self.0.storage.insist(|| journal.remove(id))?;
+        workspace.0.deleted.store(true, Relaxed);
+        drop(present);
+        self.clear_up_after(id, &chain)
+    }
+
+    /// Does the rest for a workspace whose `chain` was just removed.
+    fn clear_up_after(&self, id: u64, chain: &Chain) -> Result<()> {
+        let journal = self.journal()?;
+        let index = chain.about.as_ref().ok_or_else(Error::deleted)?.index;
         if let Some(workspace) = self.0.loaded(id) {
             workspace.0.deleted.store(true, Relaxed);
             workspace.0.end_trail();

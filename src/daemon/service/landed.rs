@@ -76,7 +76,7 @@ impl Service {
     pub async fn check_landed(&self, CheckLanded { name }: CheckLanded) -> Result<u64> {
         let workspace = self.workspace(&name).await?;
         let found = workspace.changes(&reviewable()).await?;
-        let note = self.shelf.notes.get(workspace.id());
+        let note = self.shelf.notes.get(workspace.id())?;
         let reason = if workspace.check_current().is_err() {
             "it is a snapshot".into()
         } else if self.runs.is_in_use(&workspace).await {

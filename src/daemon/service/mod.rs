@@ -1,6 +1,7 @@
 //! Carries out requests on a home's store and shares.
 
 mod cache;
+mod deleting;
 mod landed;
 mod listeners;
 mod notes;
@@ -8,21 +9,25 @@ mod rename;
 mod runs;
 mod shares;
 mod stand_ins;
+mod steps;
 mod usage;
 mod workspaces;
 
 use std::{
     collections::HashMap,
     net::SocketAddr,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use async_trait::async_trait;
 use sandfs_core::{Error, ErrorKind, Progress, Result, Store, Workspace, WorkspaceInfo};
 use sandfs_nfs::{Backend, OVERVIEW, Server, ShareOptions, ShareRecord};
 
-pub(super) use self::{cache::MountCache, listeners::serve_portmap};
-use self::{listeners::Listeners, notes::Notes};
+pub(super) use self::{cache::MountCache, listeners::serve_portmap, steps::StepStart};
+use self::{deleting::DeletionLocks, listeners::Listeners, notes::Notes};
 use super::{
     Home, log_failure,
     mounts::MountWatch,
@@ -44,6 +49,9 @@ pub(crate) struct Service {
     sources: Sources,
     pub runs: Arc<Runs>,
     pub meters: parking_lot::Mutex<HashMap<Meter, Progress>>,
+    pub deletions: DeletionLocks,
+    /// Whether the serving process is ending, so that its connections end through no wish of theirs.
+    is_closing: AtomicBool,
 }
 
 /// What requests and the NFS server both take workspaces from.
@@ -90,7 +98,7 @@ impl Service {
         log_failure(rename::finish_interrupted(home, &store).await);
         let (notes, helpers) = (Notes::new(home, &store), Arc::new(Helpers::new(home)));
         let shelf = Arc::new(Shelf { store, notes, watch, helpers });
-        let overview = match shelf.notes.get(OVERVIEW).record {
+        let overview = match shelf.notes.get(OVERVIEW)?.record {
             Some(record) => record,
             None => {
                 let record = ShareRecord::new(ShareOptions::default())?;
@@ -101,7 +109,13 @@ impl Service {
         let mut listeners = Listeners::new(home, &server, address);
         let ids = shelf.store.list().into_iter().map(|info| (info.id, info.name));
         for (id, name) in ids.chain([(OVERVIEW, String::new())]) {
-            let note = shelf.notes.get(id);
+            let note = match shelf.notes.get(id) {
+                Ok(note) => note,
+                Err(error) => {
+                    tracing::error!("{error}");
+                    continue;
+                }
+            };
             if let Err(error) = listeners.want(id, note.reach) {
                 tracing::error!("{error}");
             }
@@ -120,6 +134,8 @@ impl Service {
             runs: Runs::new(sources.clone()),
             sources,
             meters: Default::default(),
+            deletions: DeletionLocks::default(),
+            is_closing: AtomicBool::new(false),
         }))
     }
 
@@ -138,6 +154,7 @@ impl Service {
 
     /// Returns once all is on the disk. Later writes fail.
     pub async fn close(&self) -> Result<()> {
+        self.is_closing.store(true, Relaxed);
         self.listeners.lock().await.close().await;
         let closed = self.shelf.store.clone().close();
         self.runs.close();

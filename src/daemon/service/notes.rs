@@ -1,13 +1,13 @@
 //! What the daemon saves about each share: with its workspace, or for `/` in a file of its own.
 
-use std::net::SocketAddr;
+use std::{io, net::SocketAddr};
 
 use parking_lot::Mutex;
 use sandfs_core::{Error, ErrorKind, Result, Store};
 use sandfs_nfs::{OVERVIEW, ShareRecord};
 use serde::{Deserialize, Serialize};
 
-use crate::daemon::{Home, request::Offer};
+use crate::daemon::{Home, cannot, request::Offer, shown};
 
 const OVERVIEW_FILE: &str = "overview";
 
@@ -28,8 +28,9 @@ pub(super) struct Note {
 }
 
 impl Note {
-    pub fn decode(bytes: &[u8]) -> Self {
-        postcard::from_bytes(bytes).unwrap_or_default()
+    /// `None` if the bytes are no note. A workspace that was never exported has no bytes.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        if bytes.is_empty() { Some(Self::default()) } else { postcard::from_bytes(bytes).ok() }
     }
 
     pub fn offer(&self) -> Option<Offer> {
@@ -49,27 +50,59 @@ impl Notes {
         Self { home: home.clone(), store: store.clone(), changing: Mutex::default() }
     }
 
-    fn bytes(&self, id: u64) -> Vec<u8> {
-        match id {
-            OVERVIEW => std::fs::read(self.home.run_file(OVERVIEW_FILE)).unwrap_or_default(),
-            _ => self.store.info_by_id(id).map(|info| info.note.into()).unwrap_or_default(),
-        }
+    fn overview(&self) -> Result<Note> {
+        let path = self.home.run_file(OVERVIEW_FILE);
+        let bytes = match std::fs::read(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Note::default()),
+            outcome => outcome.map_err(cannot(format!("read {}", shown(&path))))?,
+        };
+        postcard::from_bytes(&bytes).map_err(|_| {
+            let message = format!(
+                "{} is damaged or from a newer sandfs, and holds the options and tickets of the share \
+                 of all workspaces; remove it to give those up, and then mount that share again",
+                shown(&path)
+            );
+            Error::new(ErrorKind::Damaged, message)
+        })
     }
 
-    pub fn get(&self, id: u64) -> Note {
-        Note::decode(&self.bytes(id))
+    /// Fails if the note cannot be read. It says who may use the share, so no default stands in.
+    pub fn get(&self, id: u64) -> Result<Note> {
+        if id == OVERVIEW {
+            return self.overview();
+        }
+        let Ok(info) = self.store.info_by_id(id) else { return Ok(Note::default()) };
+        Note::decode(&info.note).ok_or_else(|| {
+            let message = format!(
+                "the record of the share {0} is damaged or from a newer sandfs, so it is not served; \
+                 \"sandfs unexport {0}\" gives up its options and tickets",
+                info.name
+            );
+            Error::new(ErrorKind::Damaged, message)
+        })
     }
 
     pub fn change(&self, id: u64, change: impl FnOnce(&mut Note)) -> Result<()> {
-        let (_turn, old) = (self.changing.lock(), self.bytes(id));
-        let mut note = Note::decode(&old);
+        let _turn = self.changing.lock();
+        let mut note = self.get(id)?;
+        let old = encode(&note)?;
         change(&mut note);
-        let new = postcard::to_stdvec(&note)
-            .map_err(|cause| Error::new(ErrorKind::Invalid, format!("cannot encode: {cause}")))?;
+        let new = encode(&note)?;
         match id {
             _ if new == old => Ok(()),
             OVERVIEW => self.home.replace(OVERVIEW_FILE, &new),
             _ => self.store.set_note(id, new.into()),
         }
     }
+
+    /// Removes a workspace's note, even one that cannot be read.
+    pub fn clear(&self, id: u64) -> Result<()> {
+        let _turn = self.changing.lock();
+        self.store.set_note(id, Default::default())
+    }
+}
+
+fn encode(note: &Note) -> Result<Vec<u8>> {
+    postcard::to_stdvec(note)
+        .map_err(|cause| Error::new(ErrorKind::Invalid, format!("cannot encode: {cause}")))
 }

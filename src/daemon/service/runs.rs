@@ -5,10 +5,10 @@ use std::{path::PathBuf, sync::Arc};
 use sandfs_core::{Result, Timestamp, Workspace};
 use sandfs_nfs::{Backend, ShareOptions};
 
-use super::Service;
+use super::{Service, steps::recent_step};
 
-/// The id of the sandbox or the copy directory that an anchor belongs to.
-fn owner_of(anchor: &str) -> Option<&str> {
+/// The id of the sandbox, the copy directory or the step that an anchor belongs to.
+pub(super) fn owner_of(anchor: &str) -> Option<&str> {
     anchor.split_once("@.")?.1.split('.').next()
 }
 
@@ -17,6 +17,7 @@ impl Service {
     pub async fn resume_runs(self: &Arc<Self>) {
         let mut ids = self.runs.copies.resume(self).await;
         ids.extend(self.runs.resume(self).await);
+        ids.extend(self.shelf.store.list().iter().filter_map(recent_step).map(String::from));
         let is_spare =
             |name: &str| owner_of(name).is_some_and(|owner| !ids.iter().any(|id| id == owner));
         if let Err(error) = self.drop_stand_ins(is_spare).await {

@@ -53,7 +53,7 @@ impl Service {
             venv::relocate(&self.runs.live, &self.mountable(name).await?).await;
         }
         let mut listeners = self.listeners.lock().await;
-        let old = self.shelf.notes.get(id);
+        let old = self.shelf.notes.get(id)?;
         let is_fresh =
             old.record.is_none() || (old.for_mount && self.windows(name.as_deref()).is_empty());
         let offer = old.offer().filter(|_| !is_fresh).unwrap_or_default().and(asked);
@@ -86,11 +86,11 @@ impl Service {
             return self.drop_stand_ins(|other| other == name).await.map(drop);
         }
         let id = self.info(&name)?.id;
-        if self.server.options(id).is_none() {
+        if self.server.options(id).is_none() && self.shelf.notes.get(id).is_ok() {
             return Ok(());
         }
         self.flush(Some(&name)).await?;
-        self.end_share(id, || self.shelf.notes.change(id, |note| *note = Note::default())).await?;
+        self.end_share(id, || self.shelf.notes.clear(id)).await?;
         self.release_held(&name).await;
         self.shelf.store.sync().await
     }
@@ -105,7 +105,7 @@ impl Service {
         let name = self.shelf.store.info_by_id(id)?.name;
         self.server.unexport(id);
         if let Err(error) = forget() {
-            let record = self.shelf.notes.get(id).record;
+            let record = self.shelf.notes.get(id).ok().and_then(|note| note.record);
             record.into_iter().for_each(|record| self.server.restore(id, &name, record));
             return Err(error);
         }
@@ -115,6 +115,11 @@ impl Service {
         Ok(())
     }
 
+    /// Why the share of a workspace is not served, if its record cannot be read.
+    pub fn share_problem(&self, name: &str) -> Option<String> {
+        Some(self.shelf.notes.get(self.exact_info(name).ok()?.id).err()?.to_string())
+    }
+
     pub async fn revoke(&self, Revoke { name, ticket }: Revoke) -> Result<bool> {
         self.server.revoke_ticket(self.share_id(name.as_deref())?, &ticket)
     }
@@ -122,7 +127,7 @@ impl Service {
     pub async fn mounts_changed(&self, MountsChanged { names }: MountsChanged) -> Result<()> {
         for name in names {
             let Ok(info) = self.info(&name) else { continue };
-            let is_remote = Note::decode(&info.note).reach.listen.is_some();
+            let is_remote = Note::decode(&info.note).is_none_or(|it| it.reach.listen.is_some());
             if !is_remote && self.windows(Some(&name)).is_empty() {
                 self.release_held(&name).await;
             }

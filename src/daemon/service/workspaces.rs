@@ -6,7 +6,7 @@ use sandfs_core::{
     ChangeQuery, Collected, Error, ErrorKind, Mapping, Pinning, RefreshOptions, Result, Workspace,
     WorkspaceInfo, blocking, check_workspace_name,
 };
-use sandfs_nfs::ShareOptions;
+use sandfs_nfs::{Backend, ShareOptions};
 use sandfs_sources::{WorkTreeSource, refresh_with_git};
 
 use super::{Service, notes::Note};
@@ -24,7 +24,7 @@ pub(super) fn summary(info: WorkspaceInfo) -> Summary {
         parent,
         sources,
         policy,
-        offer: Note::decode(&note).offer(),
+        offer: Note::decode(&note).and_then(|it| it.offer()),
         bytes,
         created,
     }
@@ -133,7 +133,7 @@ impl Service {
         // A fork is for writing, and only a new ticket would reach it at another address.
         let options =
             self.server.options(from.id()).map(|o| ShareOptions { read_only: false, ..o });
-        let for_mount = self.shelf.notes.get(from.id()).for_mount;
+        let for_mount = self.shelf.notes.get(from.id()).is_ok_and(|note| note.for_mount);
         if options.is_some() && self.shelf.watch.table().overviews().next().is_some() {
             // Each fork is a folder at once, and its scripts must not work on the parent's.
             venv::relocate(&self.runs.live, &from).await;
@@ -245,12 +245,36 @@ impl Service {
             }
             Loss::Anything => Ok(()),
         };
+        let _claim = match loss {
+            Loss::Anything => None,
+            _ => Some(self.deletions.claim(id).await),
+        };
         check().await?;
         self.release(|other| plain_name(other) == name, loss == Loss::Anything).await?;
-        // Closing its live directories may have imported more changes, so check again.
+        // Closing its live directories may have imported more changes, so check again. The
+        // deletion then happens only if nothing was written since that check began.
+        let mut checked = None;
+        if loss != Loss::Anything {
+            let workspace = Backend::open(&*self.shelf, id).await?;
+            checked = Some((workspace.checkpoint().await?, workspace));
+        }
         check().await?;
         self.drop_stand_ins(|other| other.split('@').next() == Some(name)).await?;
-        self.end_share(id, || self.shelf.store.delete(id)).await?;
+        let delete = || match &checked {
+            Some((checkpoint, workspace)) => {
+                self.shelf.store.delete_if_unchanged(workspace, checkpoint)
+            }
+            None => self.shelf.store.delete(id),
+        };
+        self.end_share(id, delete).await.map_err(|error| match error.kind() {
+            ErrorKind::GuardFailed => {
+                let message =
+                    format!("cannot delete {name}: {error}; look at its changes, and try again");
+                Error::new(ErrorKind::NotEmpty, message)
+            }
+            _ => error,
+        })?;
+        drop(checked);
         self.runs.forget_tools(id);
         self.runs.copies.forget_lost(name);
         self.remove_unused_snapshots().await

@@ -15,6 +15,7 @@ impl Session {
             None => self.workspace(&name).await?,
         };
         let options = CopyOptions { read_only: options.read_only || name.contains('@'), ..options };
+        let _kept = self.launcher().keep(&workspace).await;
         let progress = Progress::default();
         self.metered(
             meter,

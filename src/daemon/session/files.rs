@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use sandfs_core::{Attr, DirEntry, Entries, Grep, Result, Version};
 
-use super::Session;
+use super::{Session, out_of_turn};
 use crate::daemon::request::*;
 
 impl Session {
@@ -15,6 +15,26 @@ impl Session {
     pub(crate) async fn read_file(&mut self, request: ReadFile) -> Result<(Bytes, Attr)> {
         let ReadFile { name, path, offset, len } = request;
         self.workspace(&name).await?.read_range(&path, offset, len).await
+    }
+
+    pub(crate) async fn open_for_reading(
+        &mut self,
+        OpenForReading { name, path }: OpenForReading,
+    ) -> Result<()> {
+        self.file = Some(self.workspace(&name).await?.open(&path).await?);
+        Ok(())
+    }
+
+    pub(crate) async fn read_open_file(
+        &mut self,
+        ReadOpenFile { offset, len }: ReadOpenFile,
+    ) -> Result<(Bytes, Attr)> {
+        let mut file = self.file.take().ok_or_else(|| out_of_turn("open file"))?;
+        let (bytes, attr) = file.read_part(offset, len).await?;
+        if bytes.len() as u64 == len {
+            self.file = Some(file);
+        }
+        Ok((bytes, attr))
     }
 
     pub(crate) async fn read_link(&mut self, ReadLink { name, path }: ReadLink) -> Result<Vec<u8>> {

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use sandfs_core::{
-    Error, ErrorKind, Log, LogEntry, OpenStep, Restored, Result, Snapshot, Workspace,
-};
+use sandfs_core::{ErrorKind, Log, LogEntry, OpenStep, Restored, Result, Snapshot, Workspace};
 
-use super::Session;
-use crate::daemon::request::*;
+use super::{Session, out_of_turn};
+use crate::daemon::{request::*, service::StepStart};
 
 /// A step that a client has begun, with the state from before it.
 pub(super) struct Attempt {
@@ -15,10 +13,7 @@ pub(super) struct Attempt {
     before: Workspace,
     label: String,
     step: OpenStep,
-}
-
-fn out_of_turn(what: &str) -> Error {
-    Error::new(ErrorKind::Invalid, format!("this connection has no {what}"))
+    saved: Option<StepStart>,
 }
 
 impl Session {
@@ -47,12 +42,44 @@ impl Session {
     pub(crate) async fn begin_step(&mut self, BeginStep { name, label }: BeginStep) -> Result<()> {
         let workspace = self.workspace(&name).await?;
         let (before, step) = (workspace.checkpoint().await?, workspace.step(&label));
-        self.step = Some(Attempt { workspace, before, label, step });
+        self.step = Some(Attempt { workspace, before, label, step, saved: None });
         Ok(())
     }
 
+    pub(crate) async fn begin_saved_step(
+        &mut self,
+        BeginSavedStep { name, label }: BeginSavedStep,
+    ) -> Result<Option<String>> {
+        self.begin_step(BeginStep { name, label }).await?;
+        let Some((service, attempt)) = self.service.as_ref().zip(self.step.as_mut()) else {
+            return Ok(None);
+        };
+        match service.save_step_start(&attempt.workspace).await {
+            Ok(start) => Ok(Some(attempt.saved.insert(start).id.clone())),
+            // The step may be the one that makes room.
+            Err(error) if error.kind() == ErrorKind::NoSpace => Ok(None),
+            Err(error) => {
+                self.step = None;
+                Err(error)
+            }
+        }
+    }
+
+    pub(crate) async fn end_lost_step(&mut self, request: EndLostStep) -> Result<bool> {
+        let EndLostStep { name, id, label, keeps } = request;
+        let workspace = self.workspace(&name).await?;
+        let Some(service) = &self.service else { return Ok(false) };
+        let Some(start) = service.find_step_start(id).await? else { return Ok(false) };
+        if keeps {
+            workspace.flush_all().await?;
+        } else {
+            workspace.return_to_anchor(&start.anchor, &format!("take back {label}")).await?;
+        }
+        Ok(true)
+    }
+
     pub(crate) async fn end_step(&mut self, EndStep { keeps }: EndStep) -> Result<()> {
-        let Attempt { workspace, before, label, step } =
+        let Attempt { workspace, before, label, step, saved: _saved } =
             self.step.take().ok_or_else(|| out_of_turn("step"))?;
         let flushed = workspace.flush_all().await;
         drop(step);

@@ -1,6 +1,7 @@
 //! Carries out one client's requests about workspaces, which a daemon keeps or the client lends.
 
 mod copies;
+mod diffs;
 mod files;
 mod history;
 mod landing;
@@ -11,7 +12,7 @@ mod tools;
 
 use std::sync::Arc;
 
-use sandfs_core::{Actor, Error, ErrorKind, Feed, Result, Workspace};
+use sandfs_core::{Actor, Error, ErrorKind, Feed, OpenFile, Result, Workspace};
 use sandfs_mcp::{Profile, Shell, Toolbox};
 use tokio::sync::watch;
 
@@ -37,8 +38,15 @@ pub struct Session {
     toolbox: Option<(String, Profile, Toolbox)>,
     shell: Shell,
     feed: Option<Feed>,
+    diff: Option<diffs::OpenDiff>,
+    file: Option<OpenFile>,
     step: Option<history::Attempt>,
     passing: Option<running::Passing>,
+}
+
+/// The error for a request that goes on with something which was never begun.
+fn out_of_turn(what: &str) -> Error {
+    Error::new(ErrorKind::Invalid, format!("this connection has no {what}"))
 }
 
 impl Session {
@@ -63,6 +71,8 @@ impl Session {
                 toolbox,
                 shell,
                 feed,
+                diff: None,
+                file: None,
                 step,
                 passing,
             },

@@ -6,7 +6,7 @@ use super::Session;
 use crate::daemon::{live::copies, request::*};
 
 impl Session {
-    async fn query(
+    pub(super) async fn query(
         &mut self,
         Query { name, since, paths, scope }: Query,
     ) -> Result<(Workspace, ChangeQuery)> {
@@ -23,6 +23,7 @@ impl Session {
             problems.extend(workspace.flush_all().await.err().map(|error| error.to_string()));
             problems.extend(directories.problems().await);
         }
+        problems.extend(self.service.as_ref().and_then(|service| service.share_problem(&name)));
         let lost = copies::records(self.runs.home()).into_iter().filter(|it| it.is_lost);
         problems.extend(
             lost.filter(|it| Some(&it.name) == workspace.name().as_ref()).map(|it| it.note()),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use sandfs_core::{Progress, Result, Returned, Workspace};
 use sandfs_mcp::{Background, Launch, Profile, Ran, Runner};
+use tokio::sync::OwnedRwLockReadGuard;
 
 use super::Session;
 use crate::daemon::{
@@ -26,11 +27,19 @@ pub(crate) struct Launcher {
     pub runs: Arc<Runs>,
 }
 
+impl Launcher {
+    /// Holds off the deletion of a saved workspace until the result is dropped.
+    pub(super) async fn keep(&self, workspace: &Workspace) -> Option<OwnedRwLockReadGuard<()>> {
+        Some(self.service.as_ref()?.deletions.keep(workspace.id()).await)
+    }
+}
+
 #[async_trait]
 impl Venue for (Launcher, Workspace) {
     async fn begin(&self, terms: Terms) -> Result<Result<Stage, Unfit>> {
         let (service, runs, workspace) =
             (self.0.service.clone(), self.0.runs.clone(), self.1.clone());
+        let _kept = self.0.keep(&workspace).await;
         let progress = Progress::default();
         whole(async move { runs.begin(service.as_ref(), &workspace, terms, progress).await }).await
     }
@@ -141,6 +150,7 @@ impl Session {
         BeginRun { name, terms }: BeginRun,
     ) -> Result<Result<Stage, Unfit>> {
         let (workspace, progress) = (self.workspace(&name).await?, Progress::default());
+        let _kept = self.launcher().keep(&workspace).await;
         let meter = terms.meter();
         self.metered(
             meter,

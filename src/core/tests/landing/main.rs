@@ -15,6 +15,7 @@ mod refresh;
 mod sim_disk;
 mod trail;
 mod transfer;
+mod waiting;
 mod wrapped;
 
 use std::{
