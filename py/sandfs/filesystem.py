@@ -6,18 +6,69 @@ import errno
 import os
 import posixpath
 from datetime import datetime, timezone
+from glob import has_magic
 from typing import Any
 
+from fsspec.implementations.local import LocalFileSystem, make_path_posix, trailing_sep
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
+from fsspec.utils import other_paths
 
 from sandfs import AsyncWorkspace, Workspace
 from sandfs._types import AnyPath
+from sandfs._update_file import UpdateFile
 
 __all__ = ["SandfsFile", "SandfsFileSystem"]
 
 #: A file up to this size appears whole when it is closed. A larger one is written in parts.
 WHOLE = 256 << 20
 TYPES = {"file": "file", "dir": "directory", "symlink": "link", "other": "other"}
+
+
+def _is_literal(fs: AbstractFileSystem, path: Any) -> bool:
+    """Whether a path looks like a pattern, as `f[1].txt` does, but is the name of something."""
+    if not isinstance(path, (str, os.PathLike)) or not has_magic(fs._strip_protocol(path)):
+        return False
+    return bool(fs.exists(path))
+
+
+def _tree(fs: AbstractFileSystem, path: Any, recursive: bool, maxdepth: int | None) -> set[str]:
+    """A path, and if `recursive` all under it. Nothing is taken for a pattern."""
+    below = fs.find(path, maxdepth=maxdepth, withdirs=True) if recursive else []
+    return {fs._strip_protocol(path), *below}
+
+
+def _pairs(
+    source: tuple[AbstractFileSystem, Any],
+    target: tuple[AbstractFileSystem, Any],
+    recursive: bool,
+    maxdepth: int | None,
+) -> tuple[Any, Any]:
+    """What to give to fsspec's `copy`, `get` or `put`, which leave two lists as they are.
+
+    Each would take a source such as `f[1].txt` for a pattern, and its target for a folder. So such a
+    source is paired with its targets here, by the rules for a plain name.
+    """
+    (fs, old), (other, new) = source, target
+    names = old if isinstance(old, list) else [old]
+    if isinstance(new, list) or not any(_is_literal(fs, name) for name in names):
+        return old, new
+    paths: set[str] = set()
+    for name in names:
+        if _is_literal(fs, name):
+            paths |= _tree(fs, name, recursive, maxdepth)
+        else:
+            paths.update(fs.expand_path(name, recursive=recursive, maxdepth=maxdepth))
+    folder = make_path_posix(new) if isinstance(other, LocalFileSystem) else new
+    folder = other._strip_protocol(folder)
+    if isinstance(old, list):
+        return sorted(paths), other_paths(sorted(paths), folder, flatten=True)
+    if not recursive or maxdepth is not None:
+        paths = {path for path in paths if not fs.isdir(path)}
+    if not paths:
+        return [], []
+    is_folder = trailing_sep(os.fspath(new)) or other.isdir(new)
+    goes_inside = is_folder and not trailing_sep(os.fspath(old))
+    return sorted(paths), other_paths(sorted(paths), folder, exists=goes_inside)
 
 
 class SandfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
@@ -152,9 +203,57 @@ class SandfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
             target.mkdir(posixpath.dirname(new), parents=True)
             target.copy(old, new)
 
-    def _open(self, path: str, mode: str = "rb", **options: Any) -> SandfsFile:
+    def expand_path(
+        self, path: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any
+    ) -> list[str]:
+        """A path that exists stands for itself, even if it has `[`, `*` or `?` in it."""
+        paths = [path] if isinstance(path, (str, os.PathLike)) else list(path)
+        literal = {it for it in paths if _is_literal(self, it)}
+        found = {name for it in literal for name in _tree(self, it, recursive, maxdepth)}
+        others = [it for it in paths if it not in literal]
+        try:
+            found.update(super().expand_path(others, recursive, maxdepth, **options))
+        except FileNotFoundError:
+            if not found:
+                raise
+        return sorted(found)
+
+    def copy(
+        self,
+        path1: Any,
+        path2: Any,
+        recursive: bool = False,
+        maxdepth: int | None = None,
+        on_error: str | None = None,
+        **options: Any,
+    ) -> None:
+        path1, path2 = _pairs((self, path1), (self, path2), recursive, maxdepth)
+        super().copy(path1, path2, recursive, maxdepth, on_error, **options)
+
+    def get(
+        self, rpath: Any, lpath: Any, recursive: bool = False, *more: Any, **options: Any
+    ) -> None:
+        maxdepth = more[1] if len(more) > 1 else options.get("maxdepth")
+        rpath, lpath = _pairs((self, rpath), (LocalFileSystem(), lpath), recursive, maxdepth)
+        super().get(rpath, lpath, recursive, *more, **options)
+
+    def put(
+        self, lpath: Any, rpath: Any, recursive: bool = False, *more: Any, **options: Any
+    ) -> None:
+        maxdepth = more[1] if len(more) > 1 else options.get("maxdepth")
+        lpath, rpath = _pairs((LocalFileSystem(), lpath), (self, rpath), recursive, maxdepth)
+        super().put(lpath, rpath, recursive, *more, **options)
+
+    def _open(self, path: str, mode: str = "rb", **options: Any) -> SandfsFile | UpdateFile:
         self._check_mode(path, "x" in mode)
-        return SandfsFile(self, path, mode, **options)
+        if "+" not in mode:
+            return SandfsFile(self, path, mode, **options)
+        workspace, inner = self._locate(path)
+        file = UpdateFile(workspace, inner, mode, options.get("autocommit", True))
+        # fsspec adds a file to its transaction only if the mode has no "r".
+        if "r" in mode and not file.autocommit:
+            self.transaction.files.append(file)
+        return file
 
 
 class SandfsFile(AbstractBufferedFile):  # type: ignore[misc]

@@ -144,7 +144,7 @@ impl Shown for FileStat {
         let fields = (
             kind.name(),
             path.show(py)?,
-            file_type.show(py)?,
+            file_type.name(),
             renamed_from.show(py)?,
             self.added,
             self.removed,

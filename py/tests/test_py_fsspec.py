@@ -135,3 +135,59 @@ def test_a_python_source_has_true_sizes(files):
     assert fs.du("/s") == 7
     assert fs.find("/") == fs.glob("/**/[ab]") == ["/s/a", "/s/d/b"]
     assert fs.find("") == fs.glob("sandfs://**/[ab]") == ["s/a", "s/d/b"]
+
+
+def update(file):
+    """Some of each operation, with all that they return."""
+    results = [file.tell(), file.seek(1), file.read(2), file.write(b"XY"), file.seek(0)]
+    file.writelines([b"1", b"2"])
+    file.flush()
+    return [*results, file.truncate(12), file.seek(0), file.read(), file.truncate(10)]
+
+
+@pytest.mark.parametrize("mode", ["r+b", "rb+", "w+b", "a+b"])
+def test_a_file_that_is_open_for_update_behaves_as_a_real_one(plain, tmp_path, mode):
+    fs, real = SandfsFileSystem(plain), tmp_path / "real"
+    real.write_bytes(plain.read("/README.md"))
+    with fs.open("/README.md", mode) as ours, open(real, mode, buffering=0) as theirs:
+        assert update(ours) == update(theirs)
+    assert plain.read("/README.md") == real.read_bytes()
+
+
+def test_an_update_loses_no_write_and_joins_a_transaction(plain):
+    fs = SandfsFileSystem(plain)
+    with pytest.raises(FileNotFoundError):
+        fs.open("/missing", "r+b")
+    with fs.open("/README.md", "r+") as file:
+        assert file.read() == "readme\n"
+    assert plain.changes() == []
+
+    with pytest.raises(sandfs.VersionMismatch), fs.open("/README.md", "r+b") as file:
+        file.write(b"R")
+        plain.write("/README.md", "other")
+    with fs.transaction:
+        with fs.open("/README.md", "r+b") as file:
+            file.write(b"O")
+        assert plain.read("/README.md") == b"other"
+    assert plain.read("/README.md") == b"Other"
+
+
+@pytest.mark.parametrize("name", ["f[1]", "f?", "f*"])
+def test_a_name_that_looks_like_a_pattern_stands_for_itself(tmp_path, name):
+    fs = SandfsFileSystem(sandfs.Workspace())
+    others = {"/f1": b"other", "/f1.d/f1": b"other"}
+    fs.pipe({f"/{name}": b"named", f"/{name}.d/{name}": b"inner", **others})
+    assert fs.cat(f"/{name}") == b"named"
+    fs.cp(f"/{name}", "/copy")
+    fs.cp(f"/{name}", "/into/")
+    fs.cp([f"/{name}"], "/listed")
+    fs.cp(f"/{name}.d", "/tree", recursive=True)
+    fs.get(f"/{name}", str(tmp_path / name))
+    (tmp_path / "f1").write_text("local")
+    fs.put(str(tmp_path / name), "/put")
+    fs.mv(f"/{name}", "/moved")
+    fs.rm(f"/{name}.d", recursive=True)
+    copies = ["/copy", f"/into/{name}", f"/listed/{name}", "/put", "/moved"]
+    expected = {**dict.fromkeys(copies, b"named"), f"/tree/{name}": b"inner", **others}
+    assert {path: fs.cat_file(path) for path in fs.find("/")} == expected
+    assert fs.expand_path(f"/{name}")[0] == "/f1", "where nothing has the name, it is a pattern"

@@ -107,7 +107,7 @@ def test_ignored_files_are_skipped_unless_named(box):
 
 @pytest.mark.parametrize(
     ("name", "near"),
-    [("Shot 9.41\u202fAM.txt", "Shot 9.41 AM.txt"), ("cafe\u0301.txt", "caf\u00e9.txt")],
+    [("Shot 9.41\u202fAM.txt", "Shot 9.41 AM.txt"), ("cafe\u0301.txt", "Caf\u00e9.txt")],
 )
 def test_a_name_opens_as_listed_and_a_near_miss_suggests_it(box, name, near):
     agent = box.agent({name: "found\n"})

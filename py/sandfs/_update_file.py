@@ -1,0 +1,81 @@
+"""A file of a workspace that is open for both reading and writing."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+    from sandfs import Workspace
+
+
+class UpdateFile(io.BytesIO):
+    """The modes with a `+`. The content is in memory, and is written whole by `flush` and `close`.
+
+    That raises `VersionMismatch`, and writes nothing, if someone else has changed the file since.
+    Without `autocommit`, only `commit` writes.
+    """
+
+    def __init__(self, workspace: Workspace, path: str, mode: str, autocommit: bool) -> None:
+        self._workspace, self._path = workspace, path
+        self.mode, self.autocommit = mode, autocommit
+        self._version: str | None = None
+        self._is_changed = False
+        #: The content of a closed file that waits for `commit`.
+        self._final = b""
+        if "r" in mode or ("a" in mode and workspace.exists(path)):
+            # In this order, a write in between makes the version too old and not too new.
+            self._version = workspace.stat(path).version
+            super().__init__(workspace.read(path))
+        else:
+            self._is_changed = True
+        if "a" in mode:
+            self.seek(0, io.SEEK_END)
+
+    def write(self, data: ReadableBuffer, /) -> int:
+        if "a" in self.mode:
+            self.seek(0, io.SEEK_END)
+        written = super().write(data)
+        self._is_changed = True
+        return written
+
+    def writelines(self, lines: Iterable[ReadableBuffer], /) -> None:
+        for line in lines:
+            self.write(line)
+
+    def truncate(self, size: int | None = None, /) -> int:
+        position = self.tell()
+        size = super().truncate(size)
+        # Unlike a file, a `BytesIO` does not grow here.
+        super().write(bytes(size - self.seek(0, io.SEEK_END)))
+        self.seek(position)
+        self._is_changed = True
+        return size
+
+    def flush(self) -> None:
+        super().flush()
+        if self.autocommit:
+            self.commit()
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        try:
+            self.flush()
+            self._final = self.getvalue() if self._is_changed else b""
+        finally:
+            super().close()
+
+    def commit(self) -> None:
+        if self._is_changed:
+            content = self._final if self.closed else self.getvalue()
+            self._version = self._workspace.write(
+                self._path, content, expected_version=self._version
+            )
+            self._is_changed = False
+
+    def discard(self) -> None:
+        self._is_changed = False
