@@ -251,7 +251,7 @@ class Workspace(_Common):
         include_ignored: bool = False,
         binary: bool = False,
         context: int = 3,
-    ) -> Generator[bytes, None, None]: ...
+    ) -> Generator[bytes]: ...
     def diff_stat(
         self,
         since: _Common | _Label | None = None,
@@ -497,7 +497,7 @@ class AsyncWorkspace(_Common):
         include_ignored: bool = False,
         binary: bool = False,
         context: int = 3,
-    ) -> AsyncGenerator[bytes, None]: ...
+    ) -> AsyncGenerator[bytes]: ...
     def diff_stat(
         self,
         since: _Common | _Label | None = None,

@@ -166,7 +166,7 @@ class Change:
 
 @dataclass(frozen=True)
 class FileStat(Change):
-    """A change with the lines that it adds and removes. A rename is one, and `binary` has no lines."""
+    """The lines that a change adds and removes. A rename is one change, and `binary` has none."""
 
     added: int
     removed: int

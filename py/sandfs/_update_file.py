@@ -21,7 +21,7 @@ class UpdateFile(io.BytesIO):
 
     def __init__(self, workspace: Workspace, path: str, mode: str, autocommit: bool) -> None:
         self._workspace, self._path = workspace, path
-        self.mode, self.autocommit = mode, autocommit
+        self._mode, self.autocommit = mode, autocommit
         self._version: str | None = None
         self._is_changed = False
         #: The content of a closed file that waits for `commit`.
@@ -34,6 +34,10 @@ class UpdateFile(io.BytesIO):
             self._is_changed = True
         if "a" in mode:
             self.seek(0, io.SEEK_END)
+
+    @property
+    def mode(self) -> str:
+        return self._mode
 
     def write(self, data: ReadableBuffer, /) -> int:
         if "a" in self.mode:

@@ -45,7 +45,7 @@ def _pairs(
 ) -> tuple[Any, Any]:
     """What to give to fsspec's `copy`, `get` or `put`, which leave two lists as they are.
 
-    Each would take a source such as `f[1].txt` for a pattern, and its target for a folder. So such a
+    Each would take a source such as `f[1].txt` for a pattern, and its target for a folder. Such a
     source is paired with its targets here, by the rules for a plain name.
     """
     (fs, old), (other, new) = source, target

@@ -1,6 +1,7 @@
-//! An apply of a database that is cut off. The Python tests have the rest, with SQLite itself.
+//! Databases in an apply that is cut off, and in an import.
+//! The Python tests have the rest, with SQLite itself.
 
-use sandfs_core::{Deed, Progress};
+use sandfs_core::{Deed, Left, Progress, Resolution, Scan};
 
 use crate::{
     wrapped::{Then, Wrapped},
@@ -48,4 +49,25 @@ async fn an_apply_that_fails_at_any_point_never_pairs_two_versions() {
             "{point}"
         );
     }
+}
+
+#[tokio::test]
+async fn an_import_does_not_put_a_log_beside_another_main_file() {
+    let [old, new] = ["old", "new"].map(database);
+    let ws = Workspace::new();
+    ws.write("db", &old["db"]).await.unwrap();
+    let mut baseline = ws.checkpoint().await.unwrap().baseline().unwrap();
+    ws.write("db", &new["db"]).await.unwrap();
+
+    let checkout = Folder::with(&[("db-wal", &old["db-wal"])]);
+    let host = checkout.at("db-wal");
+    let meta = describe_host(&host).unwrap();
+    let log = Left { meta, host, identity: None, is_final: false, is_whole: false };
+    let scan = Scan { changes: [(path("db-wal"), Some(log))].into(), ..Scan::default() };
+    let imported = ws.import(&mut baseline, scan).await.unwrap();
+    assert_eq!(clashes(&imported.returned.conflicts), "/db BothChanged");
+    assert_eq!(view(&ws).await, tree(&[("db", &new["db"])]));
+
+    ws.resolve(&[path("db")], Resolution::Theirs).await.unwrap();
+    assert_eq!(view(&ws).await, old);
 }
