@@ -119,23 +119,26 @@ def test_reading_a_large_file_ends_although_it_grows():
 
 
 def test_a_write_beside_a_delete_either_fails_or_keeps_the_workspace(project):
-    for delay in range(150):
-        ws, written = sandfs.Workspace.create("ws", project), []
-        other = sandfs.Workspace.open("ws")
+    ws = sandfs.Workspace.create("ws", project)
+    # A delete ends the shares of snapshots after its last check, which gives the writer time.
+    for number in range(60):
+        ws.at(ws.snapshot(f"s{number}").name).export()
+    count, written = len(sandfs.Workspace.names()), []
+    is_over = threading.Event()
 
-        def write(other=other, written=written, delay=delay):
-            time.sleep(delay / 50_000)
-            with contextlib.suppress(OSError):
-                written.append(other.write("/work", "late"))
-
-        writer = threading.Thread(target=write)
-        writer.start()
+    def write():
+        while len(sandfs.Workspace.names()) == count and not is_over.is_set():
+            pass
         with contextlib.suppress(OSError):
-            ws.delete()
-        writer.join()
-        assert sandfs.Workspace.names() == (["ws"] if written else [])
-        if written:
-            other.delete(force=True)
+            written.append(sandfs.Workspace.open("ws").write("/work", "late"))
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    with contextlib.suppress(OSError):
+        ws.delete()
+    is_over.set()
+    writer.join()
+    assert ("ws" in sandfs.Workspace.names()) == bool(written)
 
 
 @linux_only
