@@ -121,7 +121,7 @@ def test_reading_a_large_file_ends_although_it_grows():
 def test_a_write_beside_a_delete_either_fails_or_keeps_the_workspace(project):
     ws = sandfs.Workspace.create("ws", project)
     # A delete ends the shares of snapshots after its last check, which gives the writer time.
-    for number in range(60):
+    for number in range(400):
         ws.at(ws.snapshot(f"s{number}").name).export()
     count, written = len(sandfs.Workspace.names()), []
     is_over = threading.Event()
@@ -130,7 +130,7 @@ def test_a_write_beside_a_delete_either_fails_or_keeps_the_workspace(project):
         while len(sandfs.Workspace.names()) == count and not is_over.is_set():
             pass
         with contextlib.suppress(OSError):
-            written.append(sandfs.Workspace.open("ws").write("/work", "late"))
+            written.append(ws.write("/work", "late"))
 
     writer = threading.Thread(target=write)
     writer.start()
