@@ -52,22 +52,22 @@ async fn an_apply_that_fails_at_any_point_never_pairs_two_versions() {
 }
 
 #[tokio::test]
-async fn an_import_does_not_put_a_log_beside_another_main_file() {
+async fn an_import_does_not_put_a_journal_beside_another_main_file() {
     let [old, new] = ["old", "new"].map(database);
     let ws = Workspace::new();
     ws.write("db", &old["db"]).await.unwrap();
     let mut baseline = ws.checkpoint().await.unwrap().baseline().unwrap();
     ws.write("db", &new["db"]).await.unwrap();
 
-    let checkout = Folder::with(&[("db-wal", &old["db-wal"])]);
-    let host = checkout.at("db-wal");
+    let checkout = Folder::with(&[("db-journal", "hot")]);
+    let host = checkout.at("db-journal");
     let meta = describe_host(&host).unwrap();
-    let log = Left { meta, host, identity: None, is_final: false, is_whole: false };
-    let scan = Scan { changes: [(path("db-wal"), Some(log))].into(), ..Scan::default() };
+    let left = Left { meta, host, identity: None, is_final: false, is_whole: false };
+    let scan = Scan { changes: [(path("db-journal"), Some(left))].into(), ..Scan::default() };
     let imported = ws.import(&mut baseline, scan).await.unwrap();
     assert_eq!(clashes(&imported.returned.conflicts), "/db BothChanged");
     assert_eq!(view(&ws).await, tree(&[("db", &new["db"])]));
 
     ws.resolve(&[path("db")], Resolution::Theirs).await.unwrap();
-    assert_eq!(view(&ws).await, old);
+    assert_eq!(view(&ws).await, tree(&[("db", &old["db"]), ("db-journal", "hot")]));
 }
