@@ -83,7 +83,7 @@ COMMANDS = {
         {
             "-A -B -C -m -M --max-depth": COUNTS[1:],
             "-r": ["<$0>"],
-            "-g": ["*.txt", "!sub"],
+            "-g --iglob": ["*.txt", "!sub"],
             "-t -T": ["md", "txt"],
             "--color": ["never"],
         },

@@ -139,8 +139,8 @@ class Shells:
             self.fork = f"fork{self.forks}"
             self.box.run("fork", "ws", self.fork)
         ran = self.box.run("sh", self.fork, "-n", "-c", script, status=None)
-        # `changes` leaves out times, and the modes of directories.
-        may_set_attributes = re.search(r"\b(chmod|install|touch|tar|unzip|cp)\b", script)
+        # `changes` leaves out times, the modes of directories, and `.git`.
+        may_set_attributes = re.search(r"\b(chmod|install|touch|tar|unzip|cp|git)\b", script)
         if not may_set_attributes and not self.box.out("changes", self.fork, "--all"):
             return self.outcome(ran, self.start)
         shutil.rmtree(self.scratch, ignore_errors=True)

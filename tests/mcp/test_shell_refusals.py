@@ -2,7 +2,7 @@
 
 import pytest
 
-FILES = {"a": "b\na\n", "nul": b"a\0a\na\n", "latin.json": b'"caf\xe9"'}
+FILES = {"a": "b\na\n", "latin.json": b'"caf\xe9"'}
 
 REFUSED = {
     "sort --debug a > b; mv b a": "sort: --debug is not supported, only -r -n",
@@ -16,7 +16,6 @@ REFUSED = {
     "find . -user root": "find: -user is not supported",
     "find . -printf %u": "find: %u is not supported",
     "stat -c %W a": "stat: %W is not supported",
-    "rg -c a nul": "rg: -c and -v are not supported on binary data",
     "expr 2 + 3 '*' 4": "expr: more than one operation",
     "echo 'l(2)' | bc -l": "bc: l() is not supported",
     "echo '1,5 + 1' | bc": 'bc: "," is not expected',

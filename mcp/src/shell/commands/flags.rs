@@ -19,6 +19,7 @@ pub(super) enum Order {
 }
 
 /// One use of a flag.
+#[derive(Clone)]
 pub(super) struct Flag {
     /// The first name in its declaration, whichever was typed.
     pub name: &'static str,
@@ -29,6 +30,7 @@ pub(super) struct Flag {
     pub position: usize,
 }
 
+#[derive(Clone)]
 pub(super) struct Arguments {
     declarations: &'static str,
     /// In the order given.
@@ -126,6 +128,10 @@ impl Arguments {
 
     pub fn has(&self, name: &'static str) -> bool {
         self.uses(name).next().is_some()
+    }
+
+    pub fn count(&self, name: &'static str) -> usize {
+        self.uses(name).count()
     }
 
     pub fn has_any(&self, names: &[&'static str]) -> bool {

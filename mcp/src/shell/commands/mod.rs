@@ -10,6 +10,7 @@ mod files;
 mod flags;
 mod library;
 mod process;
+mod rg;
 mod text;
 mod time;
 mod workspace;

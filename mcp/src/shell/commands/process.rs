@@ -219,11 +219,15 @@ impl Process<'_> {
         Ok(())
     }
 
+    /// A way to run one of bashkit's commands with this command's directory and variables.
+    pub fn nested(&self) -> Nested<'_> {
+        let CommandContext { fs, cwd, env, .. } = &self.context;
+        Nested { client: &self.host, files: &**fs, dir: cwd, variables: env }
+    }
+
     /// Runs bashkit's command of the name that `words` start with, on unescaped files.
     pub async fn run_library(&self, words: Vec<String>, stdin: Vec<u8>) -> Outcome<ExecResult> {
-        let CommandContext { fs, cwd, env, .. } = &self.context;
-        let nested = Nested { client: &self.host, files: &**fs, dir: cwd, variables: env };
-        Ok(nested.run(words, Some(stdin), Content::Raw).await?)
+        Ok(self.nested().run(words, Some(stdin), Content::Raw).await?)
     }
 
     /// The absolute path for a name.

@@ -53,7 +53,7 @@ fn unzip(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     };
     let selection = Selection::new(wanted, globs(patterns)?)?;
     let members = selection.read(archive, &p.read_file(archive)?, true)?;
-    let quietness = args.flags.iter().filter(|flag| flag.name == "-q").count();
+    let quietness = args.count("-q");
     let action = args.last_of(&["-l", "-Z", "-p", "-t"]);
     if quietness == 0 && !matches!(action, Some("-Z" | "-p")) {
         p.println(&format!("Archive:  {archive}"));

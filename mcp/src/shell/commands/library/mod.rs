@@ -2,7 +2,7 @@
 
 mod builtins;
 mod find;
-mod rg;
+mod grep;
 mod xargs;
 
 use std::sync::Arc;
@@ -11,27 +11,12 @@ use bashkit::{BashBuilder, ExecResult, hooks::HookAction};
 use sandfs_core::{Error, ErrorKind};
 
 pub(super) use self::builtins::{CHECKED_BUILTINS, builtins};
-use super::{Arguments, Command, Kind, Outcome, Process, process::is_stdin, refusal};
+use self::grep::GREP;
+use super::{Arguments, Command, Kind, Outcome, Process, process::is_stdin, refusal, rg};
 use crate::shell::{
     escape::{Octal, expand_high_bytes},
     worker::Client,
 };
-
-const GREP: Command = Command::library(
-    "grep",
-    "-E --extended-regexp, -F --fixed-strings, -G --basic-regexp, -P --perl-regexp, \
-     -e --regexp PATTERN, -f --file FILE, -i --ignore-case, -w --word-regexp, -x --line-regexp, \
-     -v --invert-match, -c --count, -l --files-with-matches, -L --files-without-match, \
-     -m --max-count N, -o --only-matching, -q --quiet --silent, -s --no-messages, \
-     -H --with-filename, -h --no-filename, -n --line-number, -Z --null, -z --null-data, \
-     -A --after-context N, -B --before-context N, -C --context N, --no-group-separator, \
-     -a --text, -I, --binary-files binary|text|without-match, -r --recursive, \
-     -R --dereference-recursive, --include GLOB, --exclude GLOB, --exclude-dir GLOB, \
-     --color --colour [never|auto], --line-buffered",
-    "PATTERN [FILE...]",
-)
-.excluding(&["-E -F -G -P"])
-.modernized_by(|words| super::flags::modernize_count(words, "-C"));
 
 const AWK: Command =
     Command::library("awk", "-F SEPARATOR, -v NAME=VALUE, -f FILE", "PROGRAM [FILE...]")
@@ -92,7 +77,7 @@ pub(super) fn supervise(builder: BashBuilder, client: &Arc<Client>) -> BashBuild
     let before = client.clone();
     let after = client.clone();
     builder
-        .builtin("rg", Box::new(rg::Rg(client.clone())))
+        .builtin("rg", Box::new(rg::Rg))
         .builtin("xargs", Box::new(xargs::Xargs))
         .before_tool(Box::new(move |mut call| {
             if let Some(command) = super::find(&call.name)

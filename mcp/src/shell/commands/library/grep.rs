@@ -1,0 +1,75 @@
+//! `grep`: bashkit's, which applies `--include` and `--exclude` only inside directories.
+
+use super::{Arguments, Command, Outcome, Process, is_stdin, pass_on};
+use crate::shell::{
+    commands::{files::globs, flags::modernize_count},
+    escape::{escape, unescape},
+    worker::Content,
+};
+
+// Output is never coloured, and a command's output is passed on when it ends.
+pub(super) const GREP: Command = Command::streaming(
+    "grep",
+    "-E --extended-regexp, -F --fixed-strings, -G --basic-regexp, -P --perl-regexp, \
+     -e --regexp PATTERN, -f --file FILE, -i --ignore-case, -w --word-regexp, -x --line-regexp, \
+     -v --invert-match, -c --count, -l --files-with-matches, -L --files-without-match, \
+     -m --max-count N, -o --only-matching, -q --quiet --silent, -s --no-messages, \
+     -H --with-filename, -h --no-filename, -n --line-number, -Z --null, -z --null-data, \
+     -A --after-context N, -B --before-context N, -C --context N, --no-group-separator, \
+     -a --text, -I, --binary-files binary|text|without-match, -r --recursive, \
+     -R --dereference-recursive, --include GLOB, --exclude GLOB, --exclude-dir GLOB, \
+     --color --colour [never|auto], --line-buffered",
+    "PATTERN [FILE...]",
+    |p, args| Box::pin(grep(p, args)),
+)
+.excluding(&["-E -F -G -P"])
+.modernized_by(|words| modernize_count(words, "-C"))
+.failing_with(2);
+
+/// The last flag that matches decides. If none does, only a first `--include` leaves a file out.
+fn is_searched(p: &Process<'_>, args: &Arguments, name: &str) -> Outcome<bool> {
+    let names: &[&str] =
+        if p.is_dir(name) { &["--exclude-dir"] } else { &["--include", "--exclude"] };
+    let filters = Vec::from_iter(args.flags.iter().filter(|flag| names.contains(&flag.name)));
+    if filters.is_empty() || p.stat(name).is_err() {
+        return Ok(true);
+    }
+    for filter in filters.iter().rev() {
+        let glob = filter.values.concat();
+        if globs([format!("*/{glob}"), glob])?.is_match(name) {
+            return Ok(filter.name == "--include");
+        }
+    }
+    Ok(filters[0].name != "--include")
+}
+
+async fn grep(p: &mut Process<'_>, args: &Arguments) -> Outcome {
+    let mut args = args.clone();
+    for flag in args.flags.iter_mut().filter(|flag| flag.name == "--exclude-dir") {
+        flag.values = vec![flag.values.concat().trim_end_matches('/').into()];
+    }
+    let patterns = usize::from(!args.has_any(&["-e", "-f"])).min(args.operands.len());
+    let files = args.operands.split_off(patterns);
+    for name in &files {
+        if is_searched(p, &args, name)? {
+            args.operands.push(name.clone());
+        }
+    }
+    if !files.is_empty() && args.operands.len() == patterns {
+        p.status = 1;
+        return Ok(());
+    }
+    let mut words = vec![p.command.name.to_owned()];
+    if files.len() > 1 && !args.has("-h") {
+        words.push("-H".into());
+    }
+    words.extend(args.to_words());
+    let reads_stdin = files.iter().map(String::as_str).chain(args.values("-f")).any(is_stdin)
+        || (files.is_empty() && !args.has_any(&["-r", "-R"]));
+    let stdin =
+        if reads_stdin { Some(escape(&p.read("-").await?).as_bytes().into()) } else { None };
+    let mut result = p.nested().run(words, stdin, Content::Escaped).await?;
+    result.stdout = unescape(result.stdout.as_bytes()).into_owned().into();
+    pass_on(p, &result);
+    Ok(())
+}
