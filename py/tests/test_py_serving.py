@@ -111,3 +111,10 @@ def test_mcp_over_stdio_returns_when_the_client_leaves(serve, tmp_path):
 
     asyncio.run(main())
     assert (tmp_path / "after").read_text() == "ok"
+
+
+def test_a_script_cannot_crash_the_process_of_an_unsaved_workspace():
+    ws = sandfs.Workspace()
+    with pytest.raises(OSError, match="nested too deeply"):
+        ws.shell("""touch a; x='eval "$x"'; eval "$x" """)
+    assert ws.shell("ls; echo alive").stdout == "alive\n"

@@ -107,7 +107,10 @@ COMMANDS = {
     "hexdump": (["-C FLAGS TEXT"], {"-n -s": COUNTS}),
     "xxd": (["FLAGS TEXT"], {"-l -s -c -g": COUNTS[1:]}),
     "strings": (["FLAGS TEXT"], {"-n": COUNTS[1:]}),
-    "numfmt": (["FLAGS 999 1025 1048575 123456789", "--from=iec FLAGS 2K"], {"--to --from": ["si", "iec"]}),
+    "numfmt": (
+        ["FLAGS 999 1025 1048575 123456789", "--from=iec FLAGS 2K"],
+        {"--to --from": ["si", "iec"]},
+    ),
     "iconv": (
         ["FLAGS TEXT gaps", "FLAGS utf16"],
         {"-f -t": ["utf-8", "cp1252", "latin1", "ascii", "koi8-r"]},

@@ -43,7 +43,11 @@ def test_random_flags(box, name):
         script, flags = command_line(chance, name, usage)
         ours, real = shells.compare(script)
         if real is None:
-            if not re.match(rf"sandfs: {name}: .*-\w", ours.stderr.decode()) or ours.changed or ours.stdout:
+            if (
+                not re.match(rf"sandfs: {name}: .*-\w", ours.stderr.decode())
+                or ours.changed
+                or ours.stdout
+            ):
                 wrong[script] = (ours, flags)
         elif ours != real:
             wrong[script] = (ours, real)

@@ -171,3 +171,14 @@ impl Shell {
         }
     }
 }
+
+#[tokio::test]
+async fn without_a_worker_command_a_script_runs_on_a_thread() {
+    let ws = Workspace::new();
+    let mut shell = Shell::default();
+    for text in ["x=2; echo 1 > a", "echo $x >> a"] {
+        let script = Script { text: text.into(), ..Script::default() };
+        shell.run(&ws, script, std::future::pending()).await.unwrap();
+    }
+    assert_eq!(ws.read("a").await.unwrap(), "1\n2\n");
+}

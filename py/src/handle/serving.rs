@@ -315,7 +315,11 @@ impl Handle {
             prefix: prefix.map(|it| it.0),
         };
         profile.policy().or_raise(py)?;
-        allow_run.then(|| find_program(py)).transpose()?;
+        // Without the command, scripts run on a thread and only `run` is impossible.
+        let found = find_program(py);
+        if allow_run {
+            found?;
+        }
         let endpoint =
             Endpoint::new(Arc::new(Tools(self.place()?, profile.clone())), &profile, None);
         let Some(http) = http else {
@@ -370,6 +374,8 @@ impl Handle {
         stdin: Option<Data>,
         timeout: f64,
     ) -> Object<'py> {
+        // Without the command, the script runs on a thread.
+        let _ = find_program(py);
         let script = Script {
             text: script,
             args,

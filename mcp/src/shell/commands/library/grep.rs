@@ -22,7 +22,7 @@ pub(super) const GREP: Command = Command::streaming(
     "PATTERN [FILE...]",
     |p, args| Box::pin(grep(p, args)),
 )
-.excluding(&["-E -F -G -P"])
+.excluding(&["-E -F -G -P", "-c -l -L"])
 .modernized_by(|words| modernize_count(words, "-C"))
 .failing_with(2);
 
