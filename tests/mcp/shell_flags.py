@@ -200,7 +200,7 @@ def real_flags(name):
 
 
 def command_line(random, name, usage):
-    """A line with up to three flags, and those flags. `usage` is the shell's help for the command."""
+    """A line with a few flags, and those flags. `usage` is the shell's help for the command."""
     calls, values = COMMANDS[name]
     values = {flag: choices for flags, choices in values.items() for flag in flags.split()}
     call = random.choice(calls).replace("SAMPLE", random.choice(list(SAMPLES)))

@@ -1,4 +1,4 @@
-"""Runs one script in the built-in shell and in real bash, each on its own copy of the same files."""
+"""Runs one script in the built-in shell and in real bash, each on a copy of the same files."""
 
 import io
 import os
@@ -149,7 +149,7 @@ class Shells:
         return self.outcome(ran, read_tree(self.scratch))
 
     def compare(self, script):
-        """The built-in shell's outcome, and unless that is a refusal the one that it should equal."""
+        """The built-in shell's outcome, and the one that it should equal unless it refused."""
         ours = self.built_in(script)
         if ours.is_refusal():
             return ours, None

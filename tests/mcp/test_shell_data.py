@@ -34,6 +34,7 @@ def test_csv(box, kind):
 def test_csv_names_what_it_cannot_read(box):
     files = {
         "t": TABLE,
+        "titled": f"Report,,\n{TABLE}",
         "semi": "a;b\n1,5;2\n",
         "open": 'a\n"x\ny\n',
         "wide": TABLE.encode("utf-16"),
@@ -42,6 +43,7 @@ def test_csv_names_what_it_cannot_read(box):
     reasons = {
         "select id,nope t": "unknown column 'nope'; the first row has id, name, note",
         "filter id like 1 t": "unknown operator 'like'",
+        "count titled": "a title above its header",
         "count semi": "add -d ';'",
         "count open": "line 2 is never closed",
     }
@@ -121,8 +123,15 @@ def test_yq_refuses_an_edit_that_would_lose_something(box, expression):
 
 
 def test_tomlq(box):
-    text = '\ufeff[a]\r\nname = "x # y" # note\r\nv = 1.10\r\nlist = [1, 2]\r\n[[bin]]\r\n"k.k" = 3\r\n'
-    agent = box.agent({"t.toml": text})
+    lines = [
+        "\ufeff[a]",
+        'name = "x # y" # note',
+        "v = 1.10",
+        "list = [1, 2]",
+        "[[bin]]",
+        '"k.k" = 3',
+    ]
+    agent = box.agent({"t.toml": "\r\n".join(lines)})
     queries = {"-r a.name": "x # y", "a.name": '"x # y"', "a.v": "1.10", "a.list": "[1, 2]"}
     queries |= {"a.list.1": "2", "'bin.0.\"k.k\"'": "3", "-t a.v": "float"}
     assert {it: agent.sh(f"tomlq {it} t.toml").rstrip() for it in queries} == queries

@@ -7,7 +7,10 @@ use super::{Files, Stage};
 use crate::{
     answer::invalid,
     report,
-    shell::protocol::{Last, Patch, WorkspaceCommand},
+    shell::{
+        MAX_FILE, output_too_large,
+        protocol::{Last, Patch, WorkspaceCommand},
+    },
     text::{PatchOptions, apply_patch},
     tools::history::with_snapshots,
 };
@@ -63,10 +66,24 @@ pub(super) async fn run(
                 Some(label) => snapshot_named(stage, &label).await?,
                 None => stage.view().await?,
             };
-            Ok(later.diff(&query, DiffOptions::default()).await?.patch().into())
+            diff(&later, &query).await
         }
         WorkspaceCommand::Patch(args) => patch(stage, files, args).await,
     }
+}
+
+async fn diff(later: &Workspace, query: &ChangeQuery) -> Result<Bytes> {
+    let mut reader = later.read_diff(query, DiffOptions::default()).await?;
+    let mut patch = Vec::new();
+    while reader.next_file().await?.is_some() {
+        while let Some(piece) = reader.next_piece().await? {
+            patch.extend(piece);
+            if patch.len() as u64 > MAX_FILE {
+                return Err(output_too_large());
+            }
+        }
+    }
+    Ok(patch.into())
 }
 
 async fn status(stage: &Stage) -> Result<Bytes> {

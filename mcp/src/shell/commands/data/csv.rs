@@ -45,6 +45,25 @@ fn reader(bytes: &[u8], delimiter: u8) -> impl Iterator<Item = csv::Result<ByteR
     builder.from_reader(bytes).into_byte_records()
 }
 
+/// Refuses a table whose first row cannot be its header.
+fn check_first_row(rows: &[ByteRecord], args: &Arguments) -> Result<(), String> {
+    let Some(first) = rows.first() else { return Ok(()) };
+    let other_separator = first.as_slice().iter().find(|byte| b";\t|".contains(byte));
+    if let Some(separator) = other_separator.map(|byte| byte.escape_ascii())
+        && first.len() == 1
+        && !args.has("-d")
+    {
+        return Err(format!(
+            "seems to be separated by '{separator}'; add -d '{separator}', or -d ,"
+        ));
+    }
+    let filled = |row: &ByteRecord| row.iter().filter(|cell| !cell.is_empty()).count();
+    if filled(first) == 1 && rows.iter().any(|row| filled(row) > 2) && !args.has("--no-header") {
+        return Err("seems to have a title above its header; skip that with tail -n +2".into());
+    }
+    Ok(())
+}
+
 impl Table {
     fn parse(name: &str, mut bytes: Vec<u8>, args: &Arguments) -> Outcome<Self> {
         if bytes.contains(&0) {
@@ -64,16 +83,7 @@ impl Table {
             let line = last.position().map_or(1, csv::Position::line);
             return Err(format!("{name}: a quote in the row at line {line} is never closed").into());
         }
-        if let (Some(first), false) = (rows.first(), args.has("-d"))
-            && first.len() == 1
-            && let Some(other) = first.as_slice().iter().find(|byte| b";\t|".contains(byte))
-        {
-            let other = other.escape_ascii();
-            return Err(format!(
-                "{name} seems to be separated by '{other}'; add -d '{other}', or -d ,"
-            )
-            .into());
-        }
+        check_first_row(&rows, args).map_err(|problem| format!("{name} {problem}"))?;
         let header = (!args.has("--no-header") && !rows.is_empty()).then(|| rows.remove(0));
         Ok(Self { header, rows, delimiter })
     }
@@ -170,7 +180,10 @@ async fn csv(p: &mut Process<'_>, args: &Arguments) -> Outcome {
             }
             return Ok(());
         }
-        ["count"] => return Ok(p.println(&table.rows.len().to_string())),
+        ["count"] => {
+            p.println(&table.rows.len().to_string());
+            return Ok(());
+        }
         ["select", list] => table.select(list)?,
         ["sort", column] => table.sort(column)?,
         ["filter", column, operator, value] => table.filter(column, operator, value)?,

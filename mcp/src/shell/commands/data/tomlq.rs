@@ -27,7 +27,10 @@ async fn tomlq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let text = match item {
         _ if args.has("-t") => item.type_name().into(),
         Item::Value(value) => match value.as_str() {
-            Some(text) if args.has("-r") => return Ok(p.println(text)),
+            Some(text) if args.has("-r") => {
+                p.println(text);
+                return Ok(());
+            }
             _ => value.clone().decorated("", "").to_string(),
         },
         Item::Table(table) => {

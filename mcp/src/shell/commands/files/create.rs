@@ -18,10 +18,8 @@ pub(super) const COMMANDS: &[Command] = &[
 
 /// Returns whether the directory is new.
 fn make_dir(p: &mut Process<'_>, args: &Arguments, dir: &str) -> Outcome<bool> {
-    if args.has("-p") && dir != parent(dir) {
-        if !p.is_dir(parent(dir)) {
-            make_dir(p, args, parent(dir))?;
-        }
+    if args.has("-p") && dir != parent(dir) && !p.is_dir(parent(dir)) {
+        make_dir(p, args, parent(dir))?;
     }
     if args.has("-p") && p.is_dir(dir) {
         return Ok(false);

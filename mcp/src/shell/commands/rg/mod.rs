@@ -208,7 +208,8 @@ async fn rg(cx: &BuiltinContext<'_>, args: &Arguments) -> Outcome<ExecResult> {
             }
         }
     }
-    let has_failed = !walk.errors.is_empty() && !(has_match && args.has("-q"));
+    let ignores_errors = has_match && args.has("-q");
+    let has_failed = !walk.errors.is_empty() && !ignores_errors;
     let status = if has_failed { 2 } else { (!has_match).into() };
     let mut result =
         ExecResult::err(if args.has("--no-messages") { "" } else { &walk.errors }, status);

@@ -170,14 +170,15 @@ impl Diff<'_> {
             }
             return Ok(());
         }
-        let comparison = match comparison {
-            _ if self.args.has("-q") => {
-                return Ok(note_difference(p, &format!("Files {pair} differ\n")));
-            }
-            None => return Ok(note_difference(p, &format!("Binary files {pair} differ\n"))),
-            Some(comparison) => comparison,
+        p.status = p.status.max(1);
+        if self.args.has("-q") {
+            p.println(&format!("Files {pair} differ"));
+            return Ok(());
+        }
+        let Some(comparison) = comparison else {
+            p.println(&format!("Binary files {pair} differ"));
+            return Ok(());
         };
-        note_difference(p, "");
         if !is_operand {
             let [left, right] = shown.map(header_name);
             p.println(&format!("diff{} {left} {right}", self.typed_flags));
