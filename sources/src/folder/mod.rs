@@ -77,7 +77,10 @@ impl FolderSource {
             Err(cause) => Err(match cause.kind() {
                 io::ErrorKind::NotFound => refuse(ErrorKind::NotFound, &ErrorKind::NotFound),
                 io::ErrorKind::NotADirectory => refuse(ErrorKind::NotDir, &ErrorKind::NotDir),
-                io::ErrorKind::PermissionDenied => refuse(ErrorKind::Denied, &ErrorKind::Denied),
+                io::ErrorKind::PermissionDenied => {
+                    let message = format!("{}{}", ErrorKind::Denied, privacy_advice(&cause));
+                    refuse(ErrorKind::Denied, &message)
+                }
                 io::ErrorKind::InvalidInput => refuse(ErrorKind::Invalid, &cause),
                 _ => refuse(ErrorKind::Source, &cause),
             }),
@@ -218,7 +221,18 @@ fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
 }
 
 pub(crate) fn naming(path: &Path, cause: io::Error) -> io::Error {
-    io::Error::new(cause.kind(), format!("{}: {cause}", shown(path)))
+    io::Error::new(cause.kind(), format!("{}: {cause}{}", shown(path), privacy_advice(&cause)))
+}
+
+/// What to add to the bare EPERM that macOS gives for a folder that its privacy settings protect.
+fn privacy_advice(cause: &io::Error) -> &'static str {
+    const EPERM: i32 = 1;
+    if cfg!(target_os = "macos") && cause.raw_os_error() == Some(EPERM) {
+        "; if macOS protects this folder, allow your terminal to use it under Privacy & Security in \
+         System Settings, and run \"sandfs daemon stop\""
+    } else {
+        ""
+    }
 }
 
 /// The path that a folder source's [address](Source::address) stands for.
