@@ -7,6 +7,7 @@ mod prefetch;
 mod probe;
 mod rebase;
 mod refresh;
+pub(crate) mod spelling;
 mod survey;
 
 pub use self::refresh::{RefreshOptions, Refreshed};

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use imbl::OrdMap;
 
+use super::spelling::Spellings;
 use crate::{
     Error, ErrorKind, Ino, Kind, Name, Result, SourceMeta, Timestamp, WorkspacePath,
     git::is_in_git,
@@ -114,11 +115,16 @@ impl<'a> Probe<'a> {
         let is_dir = |metas: &Metas, path: &WorkspacePath| {
             metas.get(path).is_some_and(|it| it.kind == Kind::Dir)
         };
+        let mut spellings = Spellings::among(&wanted);
         for path in wanted {
             if self.targets.contains_key(&path)
                 || path.parent().is_some_and(|up| is_dir(&metas, &up))
             {
-                metas.extend(self.stat(&path).await?.map(|meta| (path, meta)));
+                if let Some(meta) = self.stat(&path).await?
+                    && !spellings.is_alias(self, &path).await?
+                {
+                    metas.insert(path, meta);
+                }
             } else if path.is_root()
                 || (self.has_source_below(&path) && self.locate(&path)?.is_none())
             {

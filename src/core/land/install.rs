@@ -54,14 +54,20 @@ impl Writer<'_> {
 
     /// Changes the destination. What is new comes before what goes, so a moved file is never absent.
     pub async fn install(&self, tasks: &[Task]) -> Result<()> {
-        let retyped: HashSet<_> = tasks
+        let mut blocking: HashSet<_> = tasks
             .iter()
             .filter(|it| it.removes() && it.after.is_some())
             .map(|it| &it.path)
             .collect();
+        for (old, new) in super::names::case_renames(tasks) {
+            // Where the disk folds case, the old name must go before the new one can come.
+            if self.probe.stat(new).await?.is_some() {
+                blocking.insert(old);
+            }
+        }
         let is_in_the_way = |task: &&Task| {
             task.is_companion
-                || (!retyped.is_empty() && task.path.ancestors().any(|it| retyped.contains(&it)))
+                || (!blocking.is_empty() && task.path.ancestors().any(|it| blocking.contains(&it)))
         };
         let (early, late): (Vec<_>, Vec<_>) =
             tasks.iter().rev().filter(|it| it.removes()).partition(is_in_the_way);

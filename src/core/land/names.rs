@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::work::Writer;
+use super::work::{Task, Writer};
 use crate::{
     ConflictKind, Kind, Name, Result, WorkspacePath,
+    follow::spelling::{folded, folded_sibling},
     host::is_reserved_on_windows,
     merge::{Clash, Incoming},
     tree::Leaves,
@@ -14,15 +15,38 @@ fn is_text(name: &Name) -> bool {
     str::from_utf8(name.as_bytes()).is_ok_and(|text| !text.contains(char::is_control))
 }
 
-fn folded(name: &Name) -> String {
-    String::from_utf8_lossy(name.as_bytes()).to_uppercase().to_lowercase()
+/// The old and the new path of each file or directory whose name the tasks change only in case.
+pub(super) fn case_renames(tasks: &[Task]) -> Vec<(&WorkspacePath, &WorkspacePath)> {
+    let removed = tasks.iter().filter(|task| task.after.is_none());
+    let removed: HashMap<_, _> = removed.map(|it| (folded_sibling(&it.path), &it.path)).collect();
+    let added = tasks.iter().filter(|task| task.before.is_none());
+    added.filter_map(|it| Some((*removed.get(&folded_sibling(&it.path))?, &it.path))).collect()
+}
+
+/// A rename in case removes the old name first, so one that was cut off can have left neither.
+/// The merge must then add the new name, and not find a conflict between a move and a deletion.
+fn forget_removed_names(incoming: &mut [Incoming], there: &Leaves) {
+    let whole = |path: &WorkspacePath| {
+        Vec::from_iter(path.ancestors().filter_map(|it| it.name()).map(|it| folded(&it)))
+    };
+    let added = incoming.iter().filter(|one| one.before.is_none());
+    let added: HashSet<_> = added.map(|one| whole(&one.path)).collect();
+    for one in incoming.iter_mut().filter(|one| one.after.is_none()) {
+        if !there.contains_key(&one.path) && added.contains(&whole(&one.path)) {
+            one.before = None;
+        }
+    }
 }
 
 impl Writer<'_> {
     /// `there` is what the destination has around the incoming paths.
-    pub async fn misfits(&mut self, incoming: &[Incoming], there: &Leaves) -> Result<Vec<Clash>> {
+    pub async fn misfits(
+        &mut self,
+        incoming: &mut [Incoming],
+        there: &Leaves,
+    ) -> Result<Vec<Clash>> {
         let (mut clashes, mut added) = (Vec::new(), BTreeMap::<WorkspacePath, Vec<Name>>::new());
-        for Incoming { path, before, after, .. } in incoming {
+        for Incoming { path, before, after, .. } in &*incoming {
             let Some(after) = after else { continue };
             if matches!(after.kind(), Kind::CharDevice | Kind::BlockDevice) {
                 clashes.push(Clash::new(path, ConflictKind::Device));
@@ -32,16 +56,26 @@ impl Writer<'_> {
                 added.entry(dir).or_default().push(name);
             }
         }
+        let deleted = incoming.iter().filter(|one| one.after.is_none());
+        let deleted: HashSet<_> = deleted.map(|one| &one.path).collect();
+        // A directory stays if the destination has files of its own in it.
+        let is_vacated = |path: WorkspacePath| {
+            deleted.contains(&path) && there.range(path.below()).all(|it| deleted.contains(it.0))
+        };
+        let mut folds_case = false;
         for (dir, names) in added {
             let site = self.site(&self.nearest_dir(&dir, there)).await?;
             let mut spellings = HashMap::<String, HashSet<Name>>::new();
             if site.folds_case {
+                folds_case = true;
                 let listed = if there.contains_key(&dir) {
                     self.probe.list(&dir).await?
                 } else {
                     Vec::new()
                 };
-                for name in listed.into_iter().map(|(name, _)| name).chain(names.clone()) {
+                let listed = listed.into_iter().map(|(name, _)| name);
+                let staying = listed.filter(|name| !is_vacated(dir.join(name)));
+                for name in staying.chain(names.clone()) {
                     spellings.entry(folded(&name)).or_default().insert(name);
                 }
             }
@@ -57,6 +91,9 @@ impl Writer<'_> {
                     .filter(is_bad)
                     .map(|name| Clash::new(&dir.join(name), ConflictKind::BadName)),
             );
+        }
+        if folds_case {
+            forget_removed_names(incoming, there);
         }
         Ok(clashes)
     }

@@ -1,9 +1,12 @@
 //! Writes the drafts of new content, which leaves every real name as it is.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 
 use super::{
     Deed, Draft, Seal,
+    names::case_renames,
     work::{Task, Writer},
 };
 use crate::{
@@ -45,8 +48,12 @@ impl Writer<'_> {
         if !is_few {
             self.sync(tasks, true).await?;
         }
+        // Until it is removed, the old name of a rename in case may answer to the new one too.
+        let respelled: HashSet<_> = case_renames(tasks).into_iter().map(|(_, new)| new).collect();
         for task in tasks.iter().filter(|_| self.is_apply) {
-            self.check_again(task).await?;
+            if !task.path.ancestors().any(|it| respelled.contains(&it)) {
+                self.check_again(task).await?;
+            }
         }
         self.check_closed().await
     }

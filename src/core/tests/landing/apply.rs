@@ -440,10 +440,7 @@ async fn names_that_the_disk_cannot_tell_apart_are_conflicts() {
     }
     ws.rename("case", "CASE").await.unwrap();
     let (before, found) = (host.stamps(), clashes(&apply(&ws).await.conflicts));
-    assert_eq!(
-        found,
-        "/CASE BadName, /README BadName, /con.txt BadName, /new/A BadName, /new/a BadName"
-    );
+    assert_eq!(found, "/README BadName, /con.txt BadName, /new/A BadName, /new/a BadName");
     assert_eq!((host.stamps(), ws.conflicts().unwrap()), (before, vec![]));
 }
 

@@ -6,6 +6,7 @@ mod databases;
 mod diff;
 mod history;
 mod kills;
+mod letter_case;
 mod merge;
 mod model;
 mod policy;
