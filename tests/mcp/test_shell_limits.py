@@ -193,6 +193,6 @@ def test_find_lists_more_than_a_megabyte_of_names(box):
     assert (
         agent.sh("find . -type f | wc -l; find . -print0 | tr -cd '\\0' | wc -c") == "3000\n3002\n"
     )
-    assert "narrow it" in agent.refused(
+    assert "less to do" in agent.refused(
         "too_large", "shell", script="find . -printf '%p\\n' | wc -l"
     )

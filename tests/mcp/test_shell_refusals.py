@@ -21,9 +21,10 @@ REFUSED = {
     "echo '1,5 + 1' | bc": 'bc: "," is not expected',
     "iconv -t latin5 a": "iconv: the encoding latin5 is not supported",
     "jq . latin.json": "jq: latin.json is not UTF-8",
-    "seq 0 0.5 100000": "seq: so many values",
+    "seq 0 0.5 100000": "seq: line limit",
     "TZ=Mars/Olympus date": "date: the time zone Mars/Olympus",
     "f() { :; }; export -f f": "export: -f is not supported",
+    "tar cf t a; cat t t | tar t": "has entries after its end marker",
     "umask 077": "umask: 077 is not supported",
     "[ a -ef a ]": "[: -ef is not supported",
     "[[ -x a ]]": "-x is not supported in [[ ]]",
@@ -36,7 +37,15 @@ REFUSED = {
     "cat a | (cat; wc -l)": "cat and wc cannot share one input",
     "tr -dc a-z < /dev/urandom": "/dev/urandom: it has no end",
     "yes > b": "the script printed over",
-    "yes $(seq 999) | head -3000 | awk 1 | wc -l": "awk printed more than it can",
+    "yes $(seq 999) | head -3000 | awk 1 | wc -l": "awk: output limit exceeded",
+    "yes $(seq 999) | head -3000 > b; awk 1 b > c; mv c b": "awk: output limit exceeded",
+    "{ echo x; cd /tmp; } > a": "changes directory cannot write to a",
+    "f() { cd /tmp; }; f >> a": "changes directory cannot write to a",
+    "echo x > a > b": "b is a second file for one stream",
+    "echo x 1<> a": "<> is not supported",
+    "f() { head -1; sort; }; f < a": "head and sort cannot share one input",
+    r"sed 's/[\x80-\xff]//g' a": "sed: a range of bytes",
+    "sed -E 's/(a)|(a)b//' a": "sed: put (a)b before the shorter (a)",
 }
 
 

@@ -114,6 +114,13 @@ pub(super) fn expand_high_bytes(mut text: &str, octal: Octal) -> String {
     }
 }
 
+/// Whether a pattern has a range such as `[\x80-\xff]`, which would match only escaped bytes.
+pub(super) fn has_range_of_bytes(pattern: &str) -> bool {
+    let characters = Vec::from_iter(pattern.chars());
+    let is_byte = |character| escaped_byte(character).is_some();
+    characters.windows(3).any(|it| it[1] == '-' && is_byte(it[0]) && is_byte(it[2]))
+}
+
 #[test]
 fn every_name_comes_back_from_its_text() {
     for name in [&b"plain"[..], b"caf\xe9", "\u{e9}\u{10ffe9}".as_bytes(), b"\xf4\x8f\xbf"] {

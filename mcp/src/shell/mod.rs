@@ -49,8 +49,12 @@ pub struct Script {
 
 impl Default for Script {
     fn default() -> Self {
-        let (text, args, stdin) = Default::default();
-        Self { text, args, stdin, time_limit: Duration::from_secs(30) }
+        Self {
+            text: String::new(),
+            args: Vec::new(),
+            stdin: Bytes::new(),
+            time_limit: Duration::from_secs(30),
+        }
     }
 }
 

@@ -85,6 +85,11 @@ impl Command {
         Self { order: Order::FlagsFirst, ..self }
     }
 
+    /// For a command that parses its own arguments, and gets them all as operands.
+    pub const fn with_own_syntax(self) -> Self {
+        self.modernized_by(|words| words.insert(0, "--".into()))
+    }
+
     pub const fn excluding(self, exclusive: &'static [&'static str]) -> Self {
         Self { exclusive, ..self }
     }

@@ -14,6 +14,7 @@ mod rg;
 mod text;
 mod time;
 mod workspace;
+mod xargs;
 
 use std::sync::Arc;
 
@@ -41,7 +42,7 @@ const TOPICS: [(&str, &[&[Command]]); 7] = [
     ("Text", text::COMMANDS),
     ("Data", data::COMMANDS),
     ("Archives", archives::COMMANDS),
-    ("Scripts", &[library::SCRIPTING, library::CHECKED_BUILTINS, time::COMMANDS]),
+    ("Scripts", &[&[xargs::XARGS], library::SCRIPTING, library::CHECKED_BUILTINS, time::COMMANDS]),
 ];
 
 const HELP: Command = Command::blocking("help", "--flags", "[COMMAND...]", help);
@@ -67,16 +68,29 @@ pub(super) fn refusal(reason: String) -> Error {
     invalid(format!("{reason}; {USE_RUN}"))
 }
 
-/// Gives an interpreter exactly the commands that are declared here.
-pub(super) fn register(builder: BashBuilder, client: &Arc<Client>) -> BashBuilder {
+/// Gives an interpreter exactly the commands that are declared here. The one named `original` stays
+/// bashkit's, even if we have our own.
+pub(super) fn register(
+    builder: BashBuilder,
+    client: &Arc<Client>,
+    original: Option<&str>,
+) -> BashBuilder {
     let names = names();
     let mut builder = library::supervise(builder, client)
         .username(USER)
         .builtin_filter(move |name| names.binary_search(&name).is_ok());
-    for command in all().filter(|command| !matches!(command.kind, Kind::Library(_))) {
+    let is_ours = |it: &&Command| !matches!(it.kind, Kind::Library(_)) && Some(it.name) != original;
+    for command in all().filter(is_ours) {
         builder = builder.command(command.name, Adapter { command, client: client.clone() });
     }
     builder
+}
+
+/// Whether a command runs no other command in the script's interpreter. An empty name is that of an
+/// assignment.
+pub(super) fn is_self_contained(name: &str) -> bool {
+    let runs_others = "bash sh eval source . exec command builtin alias trap env timeout";
+    !runs_others.split(' ').any(|it| it == name) && (name.is_empty() || names().contains(&name))
 }
 
 /// Whether a command with these arguments reads all of its stdin.
@@ -85,13 +99,12 @@ pub(super) fn drains_stdin(name: &str, args: Vec<String>) -> bool {
     let Ok(args) = command.parse(args) else { return false };
     match name {
         "tr" | "tee" | "xargs" | "mapfile" | "readarray" => true,
-        "grep" | "egrep" | "fgrep" | "sed" | "awk" => {
+        "grep" | "egrep" | "fgrep" | "sed" | "awk" | "jq" | "yq" => {
             let has_program = args.flags.iter().any(|flag| ["-e", "-f"].contains(&flag.name));
             args.operands.len() == usize::from(!has_program)
         }
-        "cat" | "head" | "tail" | "sort" | "uniq" | "cut" | "wc" | "tac" | "nl" | "column" => {
-            args.operands.is_empty()
-        }
+        "cat" | "head" | "tail" | "sort" | "uniq" | "cut" | "wc" | "tac" | "nl" | "column"
+        | "paste" | "rev" | "shuf" => args.operands.is_empty(),
         _ => false,
     }
 }

@@ -1,9 +1,12 @@
 //! One run of one of our commands: its streams, its files and its exit status.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
-use bashkit::{CommandContext, CommandStatus, ExecResult};
+use bashkit::{CommandContext, CommandStatus};
 use bytes::Bytes;
 use sandfs_core::{Attr, Error, ErrorKind, SetAttr};
 
@@ -13,7 +16,7 @@ use crate::shell::{
     escape::{escape, split_off_partial_character, unescape},
     output_too_large,
     protocol::{Change, Last},
-    worker::{Client, Content, Nested},
+    worker::Client,
 };
 
 /// The most that one command prints. It ends `yes > file`.
@@ -100,8 +103,9 @@ impl Process<'_> {
         self.context.args
     }
 
-    pub fn variable(&self, name: &str) -> Option<&str> {
-        self.context.env.get(name).map(String::as_str)
+    /// The exported variables.
+    pub fn variables(&self) -> &HashMap<String, String> {
+        self.context.env
     }
 
     pub fn print(&mut self, text: &str) {
@@ -195,6 +199,11 @@ impl Process<'_> {
         }
     }
 
+    /// All of stdin if it is needed. Otherwise it is left unread, since it may have no end.
+    pub async fn stdin_if(&mut self, is_needed: bool) -> Outcome<Vec<u8>> {
+        if is_needed { self.read("-").await } else { Ok(Vec::new()) }
+    }
+
     /// Like [`Self::read`], but complains of a file that cannot be read and returns `None`.
     pub async fn read_or_complain(&mut self, name: &str) -> Outcome<Option<Vec<u8>>> {
         let outcome = self.read(name).await;
@@ -219,15 +228,9 @@ impl Process<'_> {
         Ok(())
     }
 
-    /// A way to run one of bashkit's commands with this command's directory and variables.
-    pub fn nested(&self) -> Nested<'_> {
-        let CommandContext { fs, cwd, env, .. } = &self.context;
-        Nested { client: &self.host, files: &**fs, dir: cwd, variables: env }
-    }
-
-    /// Runs bashkit's command of the name that `words` start with, on unescaped files.
-    pub async fn run_library(&self, words: Vec<String>, stdin: Vec<u8>) -> Outcome<ExecResult> {
-        Ok(self.nested().run(words, Some(stdin), Content::Raw).await?)
+    /// The current directory, by the path that `cd` took.
+    pub fn dir(&self) -> String {
+        bashkit::normalize_path(self.context.cwd).to_string_lossy().into_owned()
     }
 
     /// The absolute path for a name.
@@ -235,8 +238,7 @@ impl Process<'_> {
         if name.is_empty() || name.starts_with('/') {
             return name.into();
         }
-        let dir = bashkit::normalize_path(self.context.cwd);
-        format!("{}/{name}", dir.to_string_lossy().trim_end_matches('/'))
+        format!("{}/{name}", self.dir().trim_end_matches('/'))
     }
 
     pub fn stat(&self, name: &str) -> Outcome<Attr> {

@@ -22,7 +22,7 @@ pub(super) const FULL_TIME: &str = "%Y-%m-%d %H:%M:%S.%N %z";
 
 /// The zone that the script's `TZ` names, or UTC. The machine's own zone plays no part.
 pub(super) fn zone(p: &Process<'_>) -> Outcome<TimeZone> {
-    let name = p.variable("TZ").unwrap_or_default().trim_start_matches(':');
+    let name = p.variables().get("TZ").map_or("", String::as_str).trim_start_matches(':');
     if name.is_empty() {
         return Ok(TimeZone::UTC);
     }

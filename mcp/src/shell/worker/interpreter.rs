@@ -19,6 +19,7 @@ use sandfs_core::{Error, ErrorKind, Result};
 use super::{
     Client, check_syntax,
     interpreter_fs::{Content, InterpreterFs},
+    syntax::needs_streaming,
 };
 use crate::{
     answer::invalid,
@@ -36,10 +37,9 @@ const UNLIMITED: usize = usize::MAX / 16;
 
 /// At several of its limits bashkit drops data without an error, so all that can be are lifted.
 /// The limits on the worker's time and memory bound the work instead.
-pub(super) fn builder(fs: InterpreterFs, time_limit: Duration) -> BashBuilder {
-    let limits = ExecutionLimits {
-        timeout: time_limit,
-        parser_timeout: time_limit,
+fn limits() -> ExecutionLimits {
+    ExecutionLimits {
+        parser_timeout: ExecutionLimits::cli().timeout,
         max_work_units: u64::MAX,
         max_aggregate_input_bytes: u64::MAX,
         max_live_intermediate_bytes: u64::MAX,
@@ -50,7 +50,11 @@ pub(super) fn builder(fs: InterpreterFs, time_limit: Duration) -> BashBuilder {
         max_word_split_fields: UNLIMITED,
         max_word_split_bytes: UNLIMITED,
         ..ExecutionLimits::cli()
-    };
+    }
+}
+
+/// An interpreter without the shell's own commands, and with no time limit of its own.
+pub(in crate::shell) fn builder(fs: InterpreterFs) -> BashBuilder {
     let memory = MemoryLimits {
         max_variable_count: UNLIMITED,
         max_total_variable_bytes: UNLIMITED,
@@ -61,8 +65,10 @@ pub(super) fn builder(fs: InterpreterFs, time_limit: Duration) -> BashBuilder {
     Bash::builder()
         .fs(Arc::new(fs))
         .rootfs(false)
+        .concurrent_jobs(false)
+        .command_resolver(Arc::new(NotFound(String::new())))
         .hostname("sandfs")
-        .limits(limits)
+        .limits(limits())
         .memory_limits(memory)
         .session_limits(SessionLimits::unlimited())
 }
@@ -114,15 +120,16 @@ pub(super) async fn run(
         content: Content::Escaped,
         substitutions: [].into(),
     };
-    let builder = builder(fs, script.time_limit)
+    let builder = builder(fs)
+        .limits(ExecutionLimits { timeout: script.time_limit, ..limits() })
+        .concurrent_jobs(needs_streaming(&text))
         .env("HOME", &home)
         .cwd(&home)
-        .command_resolver(Arc::new(NotFound(String::new())))
         .on_exit(Box::new(move |event| {
             note_exit.store(true, Relaxed);
             HookAction::Continue(event)
         }));
-    let mut bash = commands::register(builder, client).build();
+    let mut bash = commands::register(builder, client, None).build();
     if let Some(state) = state {
         let state = serde_json::from_str(&state).map_err(|cause| invalid(cause.to_string()))?;
         bash.restore_shell_state(&state);

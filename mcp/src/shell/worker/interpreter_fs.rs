@@ -20,14 +20,15 @@ use crate::shell::{
     protocol::{Change, Last},
 };
 
-pub(super) struct InterpreterFs {
+pub(in crate::shell) struct InterpreterFs {
     pub client: Arc<Client>,
     pub content: Content,
-    /// Files that exist only for this interpreter, with their escaped content.
-    pub substitutions: HashMap<String, Vec<u8>>,
+    /// Files that exist only for this interpreter.
+    pub substitutions: HashMap<String, Bytes>,
 }
 
 /// The form in which the interpreter gets the content of files.
+#[derive(Clone, Copy)]
 pub(in crate::shell) enum Content {
     Escaped,
     Raw,
@@ -91,7 +92,7 @@ impl FileSystemExt for InterpreterFs {}
 impl FileSystem for InterpreterFs {
     async fn read_file(&self, path: &Path) -> Result<Vec<u8>> {
         let bytes = match self.substitutions.get(&text(path)) {
-            Some(text) => unescape(text).into_owned().into(),
+            Some(bytes) => bytes.clone(),
             None => self.client.read(text(path)).map_err(io_error)?,
         };
         Ok(match self.content {
@@ -118,8 +119,8 @@ impl FileSystem for InterpreterFs {
 
     /// The interpreter follows a last symlink itself.
     async fn stat(&self, path: &Path) -> Result<Metadata> {
-        if let Some(text) = self.substitutions.get(&text(path)) {
-            return Ok(Metadata { size: text.len() as u64, ..Metadata::default() });
+        if let Some(bytes) = self.substitutions.get(&text(path)) {
+            return Ok(Metadata { size: bytes.len() as u64, ..Metadata::default() });
         }
         self.client.stat(text(path), Last::Keep).map(metadata).map_err(io_error)
     }

@@ -3,7 +3,6 @@
 mod client;
 mod interpreter;
 mod interpreter_fs;
-mod nested;
 mod syntax;
 
 use std::{
@@ -15,7 +14,10 @@ use std::{
 };
 
 pub(super) use self::{
-    client::Client, interpreter_fs::Content, nested::Nested, syntax::check_syntax,
+    client::Client,
+    interpreter::builder,
+    interpreter_fs::{Content, InterpreterFs},
+    syntax::check_syntax,
 };
 use super::{
     MAX_MEMORY, SHELL_THREAD,

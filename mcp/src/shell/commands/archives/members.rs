@@ -108,6 +108,10 @@ impl<'a> Selection<'a> {
                 members.push(Member { name, kind, content, mode, mtime, owner });
             }
         }
+        if reader.has_entries_after_end() {
+            let reason = format!("{archive} has entries after its end marker, as joined tars do");
+            return Err(Failure::Unsupported(reason));
+        }
         match unmatched.first() {
             Some((name, _)) => Err(format!("{name}: Not found in archive").into()),
             None => Ok(members),

@@ -1,6 +1,6 @@
-//! `jq`: bashkit's, for input that may have a byte order mark.
+//! `jq`: bashkit's, with some corrected definitions, for input that may have a byte order mark.
 
-use super::{Arguments, Command, Outcome, Process, library, utf8};
+use super::{Arguments, Command, Content, Outcome, Process, library, utf8};
 use crate::shell::commands::process::is_stdin;
 
 pub(super) const JQ: Command = Command::streaming(
@@ -14,34 +14,48 @@ pub(super) const JQ: Command = Command::streaming(
 )
 .failing_with(2);
 
-/// The operands that name input files.
-fn files(args: &Arguments) -> &[String] {
-    let values = args.flags.iter().find(|flag| ["--args", "--jsonargs"].contains(&flag.name));
-    let end = values.map_or(args.operands.len(), |flag| flag.position);
-    args.operands.get(usize::from(!args.has("-f"))..end).unwrap_or_default()
+/// A filter with the definitions that correct bashkit's, on its first line.
+pub(super) fn with_prelude(filter: &str) -> String {
+    let lines = include_str!("prelude.jq").lines().filter(|line| !line.starts_with('#'));
+    let filter = if filter.trim().is_empty() { "." } else { filter };
+    format!("{} {filter}", Vec::from_iter(lines).join(" "))
 }
 
 async fn jq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
-    let mut words = p.words().to_vec();
-    let may_read = args.has("-f") || args.operands.iter().any(|word| word.contains("input"));
-    if args.has("-n") && !may_read {
-        return library::delegate(p, words, Vec::new()).await;
-    }
-    let files = files(args);
+    // The operands after `--args` are values, but the first of all is the filter.
+    let value_flag = args.flags.iter().find(|flag| ["--args", "--jsonargs"].contains(&flag.name));
+    let filters = usize::from(!args.has("-f")).min(args.operands.len());
+    let end = value_flag.map_or(args.operands.len(), |flag| flag.position.max(filters));
+    let (named, values) = args.operands.split_at(end);
+    let (filter, files) = named.split_at(filters);
+    let filter = match args.value("-f") {
+        Some(name) => utf8(name, &p.read(name).await?)?.to_owned(),
+        None => filter.concat(),
+    };
+
     let mut stdin = Vec::new();
     let mut needs_stdin = false;
     let only_stdin = ["-".to_owned()];
-    for name in if files.is_empty() { &only_stdin } else { files } {
-        let bytes = p.read(name).await?;
-        let text = utf8(name, &bytes)?;
-        let has_mark = text.len() < bytes.len() && !args.has("-R");
-        needs_stdin |= has_mark || is_stdin(name);
-        stdin.extend_from_slice(if has_mark { text.as_bytes() } else { &bytes });
-    }
-    if needs_stdin {
-        for name in files {
-            words.iter().rposition(|word| word == name).map(|index| words.remove(index));
+    if !args.has("-n") || filter.contains("input") {
+        for name in if files.is_empty() { &only_stdin } else { files } {
+            let bytes = p.read(name).await?;
+            let text = utf8(name, &bytes)?;
+            let has_mark = text.len() < bytes.len() && !args.has("-R");
+            needs_stdin |= has_mark || is_stdin(name);
+            stdin.extend_from_slice(if has_mark { text.as_bytes() } else { &bytes });
         }
     }
-    library::delegate(p, words, stdin).await
+
+    let mut words = Vec::new();
+    for flag in args.flags.iter().filter(|it| !["-f", "--args", "--jsonargs"].contains(&it.name)) {
+        words.push(flag.name.into());
+        words.extend_from_slice(&flag.values);
+    }
+    words.push(with_prelude(&filter));
+    if !needs_stdin {
+        words.extend_from_slice(files);
+    }
+    words.extend(value_flag.map(|flag| flag.name.into()));
+    words.extend_from_slice(values);
+    library::delegate(p, words, stdin, Content::Raw).await
 }

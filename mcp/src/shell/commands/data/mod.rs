@@ -14,6 +14,8 @@ use super::{
     Arguments, Command, Failure, Outcome, Process, files::human_size, flags::parse_size, library,
 };
 
+use crate::shell::worker::Content;
+
 pub(super) const COMMANDS: &[&[Command]] = &[
     &[jq::JQ, yq::YQ, tomlq::TOMLQ, csv::CSV, bc::BC, iconv::ICONV],
     checksum::COMMANDS,
@@ -79,6 +81,6 @@ async fn dd(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         )));
     }
     let reads_file = args.operands.iter().any(|operand| has(operand, "if="));
-    let stdin = if reads_file { Vec::new() } else { p.read("-").await? };
-    library::delegate(p, args.to_words(), stdin).await
+    let stdin = p.stdin_if(!reads_file).await?;
+    library::delegate(p, args.to_words(), stdin, Content::Raw).await
 }

@@ -8,7 +8,9 @@ use std::{
 use jaq_json::{Val, write::Pp};
 use regex::{Captures, Regex};
 
-use super::{Arguments, Command, Failure, Outcome, Process, library, utf8, yaml};
+use super::{
+    Arguments, Command, Content, Failure, Outcome, Process, jq::with_prelude, library, utf8, yaml,
+};
 
 pub(super) const YQ: Command = Command::streaming(
     "yq",
@@ -67,12 +69,11 @@ async fn yq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     }
 
     // The brackets give one array of results for each document.
-    let mut words = vec!["jq".to_owned(), "-c".to_owned(), format!("[{filter}\n]")];
+    let mut words = vec!["-c".to_owned(), with_prelude(&format!("[{filter}\n]"))];
     words.extend(["-n", "-s"].into_iter().filter(|flag| args.has(flag)).map(String::from));
-    let result = p.run_library(words, json.clone().into_bytes()).await?;
-    if result.exit_code != 0 || !result.stderr.is_empty() {
-        library::pass_on(p, &result);
-        p.out.clear();
+    let result = library::run_original(p, "jq", words, json.clone().into(), Content::Raw).await?;
+    if result.status != 0 || !result.stderr.is_empty() {
+        p.print_to_stderr(&result.stderr);
         p.status = 1;
         return Ok(());
     }
@@ -83,7 +84,11 @@ async fn yq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         [source] if is_edit && format == "yaml" => Some(source.as_str()),
         _ => None,
     };
-    let output = respell_decimals(&result.stdout, [&json, filter], edited.is_some())?;
+    let output = respell_decimals(
+        &String::from_utf8_lossy(&result.stdout),
+        [&json, filter],
+        edited.is_some(),
+    )?;
     let (text, is_true) = render(args, format, output.as_bytes(), edited)?;
     if args.has("-e") && !is_true {
         return Err("no matches found".into());

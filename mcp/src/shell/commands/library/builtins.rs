@@ -40,14 +40,22 @@ pub(in crate::shell::commands) const CHECKED_BUILTINS: &[Command] = &[
     }),
     builtin("echo", "-n, -e, -E", "[WORD...]").translated_by(echo),
     builtin("printf", "-v NAME", "FORMAT [ARG...]").translated_by(printf),
-    builtin("read", "-r, -a ARRAY, -d DELIMITER, -n N, -N N, -u FD, -p PROMPT, -s", "[NAME...]"),
+    builtin(
+        "read",
+        "-r, -a ARRAY, -d DELIMITER, -n N, -N N, -u FD, -p PROMPT, -s, -t SECONDS",
+        "[NAME...]",
+    ),
     TEST,
     TEST.named("["),
     MAPFILE,
     MAPFILE.named("readarray"),
     builtin("export", "-n, -p", "[NAME[=VALUE]...]"),
     builtin("cd", "-L", "[DIR]"),
-    builtin("pwd", "-L", ""),
+    Command::blocking("pwd", "-L, -P", "", |p, args| {
+        let is_physical = args.last_of(&["-L", "-P"]) == Some("-P");
+        p.println(&if is_physical { p.resolve(".")? } else { p.dir() });
+        Ok(())
+    }),
     builtin("compgen", "-b, -c, -v, -f, -d, -W WORDS, -A ACTION, -G GLOB", "[PREFIX]")
         .translated_by(compgen),
     builtin("umask", "", "").translated_by(umask),

@@ -1,9 +1,9 @@
 //! Checks the expression of `find`, whose predicates are not flags in getopt's sense.
 
-use super::Command;
+use super::{Command, Content, Failure, Outcome, Process, delegate};
 use crate::shell::commands::flags::unsupported;
 
-pub(super) const FIND: Command = Command::library(
+pub(super) const FIND: Command = Command::streaming(
     "find",
     "-L, -P, -maxdepth N, -mindepth N, -depth, -name GLOB, -iname GLOB, -path -wholename GLOB, \
      -ipath GLOB, -lname GLOB, -regex PATTERN, -iregex PATTERN, -regextype TYPE, -type TYPE, \
@@ -11,8 +11,9 @@ pub(super) const FIND: Command = Command::library(
      -executable, -readable, -true, -false, -not, -a -and, -o -or, -prune, -quit, -print, \
      -print0, -printf FORMAT, -delete, -exec, -execdir",
     "[PATH...] [EXPRESSION]",
+    |p, args| Box::pin(find(p, args.operands.clone())),
 )
-.translated_by(find);
+.with_own_syntax();
 
 /// The directives of `-printf` whose values the interpreter has.
 const DIRECTIVES: &str = "%pfhHPdsmMyYltT";
@@ -69,8 +70,8 @@ fn print_through_printf(format: &str) -> [String; 5] {
 
 /// bashkit's `find` stops after printing 1 MiB of names, but does not count what `-exec` prints.
 /// So where printing names is the only action, `printf` does it.
-fn find(command: &Command, mut words: Vec<String>) -> Result<Vec<String>, String> {
-    match check(command, &words)?[..] {
+async fn find(p: &mut Process<'_>, mut words: Vec<String>) -> Outcome {
+    match check(p.command, &words).map_err(Failure::Unsupported)?[..] {
         [] => {
             let is_option = |word: &str| word == "-L" || word == "-P";
             let starts_expression =
@@ -89,5 +90,5 @@ fn find(command: &Command, mut words: Vec<String>) -> Result<Vec<String>, String
         }
         _ => {}
     }
-    Ok(words)
+    delegate(p, words, Vec::new(), Content::Escaped).await
 }

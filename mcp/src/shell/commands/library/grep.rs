@@ -1,11 +1,7 @@
 //! `grep`: bashkit's, which applies `--include` and `--exclude` only inside directories.
 
-use super::{Arguments, Command, Outcome, Process, is_stdin, pass_on};
-use crate::shell::{
-    commands::{files::globs, flags::modernize_count},
-    escape::{escape, unescape},
-    worker::Content,
-};
+use super::{Arguments, Command, Content, Outcome, Process, delegate, is_stdin};
+use crate::shell::commands::{files::globs, flags::modernize_count};
 
 // Output is never coloured, and a command's output is passed on when it ends.
 pub(super) const GREP: Command = Command::streaming(
@@ -59,17 +55,14 @@ async fn grep(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         p.status = 1;
         return Ok(());
     }
-    let mut words = vec![p.command.name.to_owned()];
+    let mut words = Vec::new();
     if files.len() > 1 && !args.has("-h") {
         words.push("-H".into());
     }
     words.extend(args.to_words());
+    let is_recursive = args.has_any(&["-r", "-R"]);
     let reads_stdin = files.iter().map(String::as_str).chain(args.values("-f")).any(is_stdin)
-        || (files.is_empty() && !args.has_any(&["-r", "-R"]));
-    let stdin =
-        if reads_stdin { Some(escape(&p.read("-").await?).as_bytes().into()) } else { None };
-    let mut result = p.nested().run(words, stdin, Content::Escaped).await?;
-    result.stdout = unescape(result.stdout.as_bytes()).into_owned().into();
-    pass_on(p, &result);
-    Ok(())
+        || (files.is_empty() && !is_recursive);
+    let stdin = p.stdin_if(reads_stdin).await?;
+    delegate(p, words, stdin, Content::Escaped).await
 }

@@ -3,25 +3,31 @@
 mod builtins;
 mod find;
 mod grep;
-mod xargs;
+mod nested;
+mod sed;
 
 use std::sync::Arc;
 
-use bashkit::{BashBuilder, ExecResult, hooks::HookAction};
-use sandfs_core::{Error, ErrorKind};
+use bashkit::{BashBuilder, hooks::HookAction};
 
-pub(super) use self::builtins::{CHECKED_BUILTINS, builtins};
 use self::grep::GREP;
-use super::{Arguments, Command, Kind, Outcome, Process, process::is_stdin, refusal, rg};
+pub(super) use self::{
+    builtins::{CHECKED_BUILTINS, builtins},
+    nested::{Nested, delegate, on_bytes, run_original},
+};
+use super::{Arguments, Command, Failure, Kind, Outcome, Process, process::is_stdin, refusal, rg};
 use crate::shell::{
-    escape::{Octal, expand_high_bytes},
-    worker::Client,
+    escape::{Octal, expand_high_bytes, has_range_of_bytes},
+    worker::{Client, Content},
 };
 
-const AWK: Command =
-    Command::library("awk", "-F SEPARATOR, -v NAME=VALUE, -f FILE", "PROGRAM [FILE...]")
-        .with_flags_first()
-        .translated_by(awk);
+const AWK: Command = Command::streaming(
+    "awk",
+    "-F SEPARATOR, -v NAME=VALUE, -f FILE",
+    "PROGRAM [FILE...]",
+    |p, args| Box::pin(awk(p, args)),
+)
+.with_flags_first();
 
 pub(super) const SEARCH: &[Command] = &[
     find::FIND,
@@ -29,13 +35,7 @@ pub(super) const SEARCH: &[Command] = &[
     GREP.named("egrep"),
     GREP.named("fgrep"),
     rg::RG,
-    Command::library(
-        "sed",
-        "-n --quiet --silent, -e --expression SCRIPT, -f --file FILE, -E -r --regexp-extended, \
-         -i --in-place [SUFFIX], -s --separate, -z --null-data",
-        "SCRIPT [FILE...]",
-    )
-    .translated_by(sed),
+    sed::SED,
     AWK,
     AWK.named("gawk"),
     AWK.named("mawk"),
@@ -43,7 +43,6 @@ pub(super) const SEARCH: &[Command] = &[
 ];
 
 pub(super) const SCRIPTING: &[Command] = &[
-    xargs::XARGS,
     Command::library(
         "env",
         "-i --ignore-environment, -u --unset NAME, -C --chdir DIR",
@@ -69,44 +68,24 @@ pub(super) const SCRIPTING: &[Command] = &[
     Command::library("sync", "", ""),
 ];
 
-/// Commands that fail when they have printed about so much, and their exit status then.
-const OUTPUT_LIMITS: [(&str, usize, i32); 2] = [("find", 1_000_000, 1), ("awk", 9_000_000, 2)];
-
 /// Has the interpreter check each call of one of bashkit's commands.
 pub(super) fn supervise(builder: BashBuilder, client: &Arc<Client>) -> BashBuilder {
-    let before = client.clone();
-    let after = client.clone();
-    builder
-        .builtin("rg", Box::new(rg::Rg))
-        .builtin("xargs", Box::new(xargs::Xargs))
-        .before_tool(Box::new(move |mut call| {
-            if let Some(command) = super::find(&call.name)
-                && let Kind::Library(translate) = command.kind
-                && call.args != ["--help"]
-            {
-                match translate(command, std::mem::take(&mut call.args)) {
-                    Ok(args) => call.args = args,
-                    Err(reason) => {
-                        before.abort(refusal(format!("{}: {reason}", command.name)));
-                        return HookAction::Cancel(reason);
-                    }
+    let client = client.clone();
+    builder.builtin("rg", Box::new(rg::Rg)).before_tool(Box::new(move |mut call| {
+        if let Some(command) = super::find(&call.name)
+            && let Kind::Library(translate) = command.kind
+            && call.args != ["--help"]
+        {
+            match translate(command, std::mem::take(&mut call.args)) {
+                Ok(args) => call.args = args,
+                Err(reason) => {
+                    client.abort(refusal(format!("{}: {reason}", command.name)));
+                    return HookAction::Cancel(reason);
                 }
             }
-            HookAction::Continue(call)
-        }))
-        // In a pipeline, the failure would leave the script with a part of the output.
-        .after_tool(Box::new(move |result| {
-            let was_cut = |(name, limit, status): &(&str, usize, i32)| {
-                result.name.ends_with(name)
-                    && result.stdout.len() >= *limit
-                    && result.exit_code == *status
-            };
-            if OUTPUT_LIMITS.iter().any(was_cut) {
-                let message = format!("{} printed more than it can; narrow it", result.name);
-                after.abort(Error::new(ErrorKind::TooLarge, message));
-            }
-            HookAction::Continue(result)
-        }))
+        }
+        HookAction::Continue(call)
+    }))
 }
 
 /// Passes on the arguments in their plainest form.
@@ -120,45 +99,28 @@ fn check_only(command: &Command, words: Vec<String>) -> Result<Vec<String>, Stri
     Ok(words)
 }
 
-/// Runs the command in an interpreter of its own, where files and streams are not escaped.
-pub(super) async fn on_bytes(p: &mut Process<'_>, args: &Arguments) -> Outcome {
-    let reads_stdin = args.inputs().into_iter().any(is_stdin);
-    let stdin = if reads_stdin { p.read("-").await? } else { Vec::new() };
-    delegate(p, args.to_words(), stdin).await
-}
-
-/// Has bashkit's command of the same name do the work, and passes on its output and status.
-pub(super) async fn delegate(p: &mut Process<'_>, words: Vec<String>, stdin: Vec<u8>) -> Outcome {
-    let result = p.run_library([vec![p.command.name.into()], words].concat(), stdin).await?;
-    pass_on(p, &result);
-    Ok(())
-}
-
-pub(super) fn pass_on(p: &mut Process<'_>, result: &ExecResult) {
-    p.out.extend_from_slice(result.stdout.as_bytes());
-    p.print_to_stderr(result.stderr.as_bytes());
-    p.status = result.exit_code;
-}
-
-fn sed(command: &Command, words: Vec<String>) -> Result<Vec<String>, String> {
-    let mut args = command.parse(words)?;
-    let script_is_operand = !args.has_any(&["-e", "-f"]);
-    let given = args.flags.iter_mut().filter(|flag| flag.name == "-e");
-    let scripts = given.flat_map(|flag| &mut flag.values);
-    for script in scripts.chain(args.operands.iter_mut().take(script_is_operand.into())) {
-        *script = expand_high_bytes(script, Octal::AfterO);
+/// Prepares a program of `sed` or `awk` that writes bytes as sequences such as `\xef`.
+fn expand_bytes(program: &str, octal: Octal) -> Outcome<String> {
+    let expanded = expand_high_bytes(program, octal);
+    if has_range_of_bytes(&expanded) {
+        return Err(Failure::Unsupported(
+            "a range of bytes above 127 is not supported; use tr".into(),
+        ));
     }
-    Ok(args.to_words())
+    Ok(expanded)
 }
 
-fn awk(command: &Command, words: Vec<String>) -> Result<Vec<String>, String> {
-    let mut args = command.parse(words)?;
+async fn awk(p: &mut Process<'_>, args: &Arguments) -> Outcome {
+    let mut args = args.clone();
     if !args.has("-f")
         && let Some(program) = args.operands.first_mut()
     {
-        *program = expand_high_bytes(program, Octal::Plain);
+        *program = expand_bytes(program, Octal::Plain)?;
     }
-    Ok(args.to_words())
+    // Only the program knows whether it reads stdin.
+    let stdin = p.read("-").await?;
+    run_original(p, "awk", args.to_words(), stdin, Content::Escaped).await?.pass_on(p);
+    Ok(())
 }
 
 /// bashkit's `expr` evaluates only the first operation of several.

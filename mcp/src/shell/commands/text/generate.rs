@@ -1,7 +1,7 @@
 //! `seq` and `yes`, whose output can be of any length.
 
-use super::{Arguments, Command, Failure, Outcome, Process};
-use crate::shell::{commands::library, escape::unescape};
+use super::{Arguments, Command, Outcome, Process};
+use crate::shell::{commands::library, escape::unescape, worker::Content};
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::streaming(
@@ -62,15 +62,9 @@ async fn seq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     Ok(())
 }
 
-/// bashkit's `seq` has fractions and formats, but cuts long output short.
+/// bashkit's `seq` has fractions and formats, but only for up to 100,000 values.
 async fn formatted_seq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
-    let words = [vec!["seq".into()], args.to_words()].concat();
-    let result = p.run_library(words, Vec::new()).await?;
-    if !result.stdout.is_empty() && !result.stderr.is_empty() {
-        return Err(Failure::Unsupported("so many values need whole numbers, without -f".into()));
-    }
-    library::pass_on(p, &result);
-    Ok(())
+    library::delegate(p, args.to_words(), Vec::new(), Content::Raw).await
 }
 
 async fn yes(p: &mut Process<'_>, args: &Arguments) -> Outcome {

@@ -1,36 +1,20 @@
 //! `xargs`. bashkit's returns only the status of the last command, and so hides failures.
-//!
-//! Only the interpreter can start a command, so ours writes a script for it to run.
 
-use async_trait::async_trait;
-use bashkit::{Builtin, BuiltinContext, ExecResult, ExecutionPlan, SubCommand};
+use std::collections::HashMap;
 
-use super::{Arguments, Command, check_only};
-use crate::shell::commands::text::next_byte;
+use super::{Arguments, Command, Failure, Outcome, Process, library::Nested, text::next_byte};
+use crate::shell::{escape::escape, worker::Content};
 
 // With `-P` the commands still run one after another, which is one of the allowed orders.
-pub(super) const XARGS: Command = Command::library(
+pub(super) const XARGS: Command = Command::streaming(
     "xargs",
     "-0 --null, -d --delimiter CHARACTER, -I TEXT, -n --max-args N, -L N, -P --max-procs N, \
      -r --no-run-if-empty, -a --arg-file FILE, -t --verbose",
     "[COMMAND...]",
+    |p, args| Box::pin(xargs(p, args)),
 )
 .with_flags_first()
-.excluding(&["-I -L -n"])
-.translated_by(check_only);
-
-/// Gives GNU's exit statuses. `failed` is called with the status of a command that failed.
-const PRELUDE: &str = "status=0
-failed() {
-  case $1 in
-    126 | 127) exit $1 ;;
-    255) echo 'xargs: a command exited with status 255; aborting' >&2; exit 124 ;;
-  esac
-  status=123
-}
-";
-
-pub(super) struct Xargs;
+.excluding(&["-I -L", "-L -n"]);
 
 /// Splits a line at blanks, or with `is_whole` only drops those at its start. Quotes and
 /// backslashes protect blanks.
@@ -106,49 +90,29 @@ fn command_lines(input: &str, args: &Arguments) -> Result<Vec<Vec<String>>, Stri
     Ok(batches.into_iter().map(|batch| [fixed.clone(), batch].concat()).collect())
 }
 
-fn single_quoted(word: &str) -> String {
-    format!("'{}'", word.replace('\'', r"'\''"))
-}
-
-async fn script(cx: &BuiltinContext<'_>) -> Result<String, String> {
-    let args = XARGS.parse(cx.args.to_vec())?;
-    let input = match args.value("-a") {
-        Some(name) => {
-            let bytes = cx.fs.read_file(&cx.cwd.join(name)).await;
-            String::from_utf8_lossy(&bytes.map_err(|cause| format!("{name}: {cause}"))?).into()
-        }
-        None => cx.stdin.map(ToString::to_string).unwrap_or_default(),
-    };
-    let mut script = PRELUDE.to_owned();
-    for words in command_lines(&input, &args)? {
+async fn xargs(p: &mut Process<'_>, args: &Arguments) -> Outcome {
+    if args.has("-I") && args.value("-n").is_some_and(|count| count != "1") {
+        return Err(Failure::Unsupported("-I is supported only with -n 1".into()));
+    }
+    let input = p.read(args.value("-a").unwrap_or("-")).await?;
+    let mut shell = Nested::new(p, None, Content::Escaped, HashMap::new());
+    let mut has_failed = false;
+    for words in command_lines(&escape(&input), args)? {
         if args.has("-t") {
-            script += &format!("echo {} >&2\n", single_quoted(&words.join(" ")));
+            p.print_to_stderr(format!("{}\n", words.join(" ")).as_bytes());
         }
-        let words = Vec::from_iter(words.iter().map(|word| single_quoted(word)));
-        script += &format!("{} || failed $?\n", words.join(" "));
-    }
-    Ok(script + "exit $status")
-}
-
-#[async_trait]
-impl Builtin for Xargs {
-    async fn execution_plan(
-        &self,
-        cx: &BuiltinContext<'_>,
-    ) -> bashkit::Result<Option<ExecutionPlan>> {
-        Ok(script(cx).await.ok().map(|script| {
-            let args = vec!["-c".into(), script];
-            let shell = SubCommand { name: "sh".into(), args, stdin: None, assignments: vec![] };
-            ExecutionPlan::Batch { commands: vec![shell] }
-        }))
-    }
-
-    /// The interpreter calls this only if there is no plan.
-    async fn execute(&self, cx: BuiltinContext<'_>) -> bashkit::Result<ExecResult> {
-        if cx.args == ["--help"] {
-            return Ok(ExecResult::ok(XARGS.usage()));
+        shell.run(words, None).await?.pass_on(p);
+        match p.status {
+            0 => {}
+            126 | 127 => return Ok(()),
+            255 => {
+                p.complain("a command exited with status 255; aborting");
+                p.status = 124;
+                return Ok(());
+            }
+            _ => has_failed = true,
         }
-        let reason = script(&cx).await.err().unwrap_or_default();
-        Ok(ExecResult::err(format!("xargs: {reason}\n"), 1))
     }
+    p.status = if has_failed { 123 } else { 0 };
+    Ok(())
 }

@@ -1,0 +1,172 @@
+//! Refuses the constructs of bash's language that the interpreter would get wrong without an error.
+
+mod tree;
+mod words;
+
+use bashkit::parser::{
+    Command, CompoundCommand, ListOperator, Redirect, RedirectKind, SimpleCommand, Word,
+};
+
+use self::{
+    tree::{WRAPPER, all_commands, children, parse, substitutions},
+    words::check_word,
+};
+use crate::shell::commands::{drains_stdin, is_self_contained};
+
+/// An error is the reason for a refusal.
+pub(in crate::shell) fn check_syntax(script: &str) -> Result<(), String> {
+    let Some(parsed) = parse(script) else { return Ok(()) };
+    let all = all_commands(&parsed.commands);
+    let mut dir_changers = Vec::from(["cd", "pushd", "popd"].map(String::from));
+    for command in &all {
+        if let Command::Function(function) = command
+            && function.name != WRAPPER
+            && changes_dir(&function.body, &dir_changers)
+        {
+            dir_changers.push(function.name.clone());
+        }
+    }
+    for command in all {
+        check_command(command)?;
+        check_redirections(command, &dir_changers)?;
+        tree::words(command).into_iter().try_for_each(check_word)?;
+    }
+    Ok(())
+}
+
+/// Whether the stages of the script's pipelines must run at the same time, as in `yes | head`, and
+/// safely can.
+///
+/// Otherwise they run one after another. In a concurrent stage with several commands, such as
+/// `| while read`, the interpreter hands the pipe to one of them, and the rest of the input is lost.
+pub(super) fn needs_streaming(script: &str) -> bool {
+    if !script.contains("yes") {
+        return false;
+    }
+    let Some(parsed) = parse(script) else { return false };
+    let is_one_command = |stage: &Command| {
+        matches!(stage, Command::Simple(_))
+            && tree::words(stage).into_iter().flat_map(substitutions).next().is_none()
+    };
+    all_commands(&parsed.commands).into_iter().all(|command| match command {
+        Command::Simple(simple) => is_self_contained(&simple.name.to_string()),
+        Command::Pipeline(pipeline) => pipeline.commands.iter().skip(1).all(is_one_command),
+        Command::Function(function) => function.name == WRAPPER,
+        Command::Compound(_, redirects) => !redirects_stdin(redirects),
+        Command::List(_) => true,
+    })
+}
+
+/// Whether a command runs one of `changers` in the calling shell.
+fn changes_dir(command: &Command, changers: &[String]) -> bool {
+    match command {
+        Command::Simple(simple) => changers.contains(&simple.name.to_string()),
+        Command::Function(_) | Command::Compound(CompoundCommand::Subshell(_), _) => false,
+        Command::Pipeline(pipeline) if pipeline.commands.len() > 1 => false,
+        _ => children(command).into_iter().any(|child| changes_dir(child, changers)),
+    }
+}
+
+/// The interpreter opens the file for a command's output when the command has ended, and only one.
+fn check_redirections(command: &Command, dir_changers: &[String]) -> Result<(), String> {
+    use RedirectKind::*;
+    let (Command::Simple(SimpleCommand { redirects, .. }) | Command::Compound(_, redirects)) =
+        command
+    else {
+        return Ok(());
+    };
+    let mut redirected = Vec::new();
+    for redirect in redirects {
+        let target = redirect.target.to_string();
+        let descriptor = redirect.fd.unwrap_or(1);
+        match redirect.kind {
+            ReadWrite if redirect.fd.is_some_and(|fd| fd == 1 || fd == 2) => {
+                return Err("writing in place with <> is not supported; use dd conv=notrunc".into());
+            }
+            Output | Clobber | Append | OutputBoth if redirect.fd_var.is_none() => {}
+            _ => continue,
+        }
+        if redirected.contains(&descriptor) {
+            return Err(format!("{target} is a second file for one stream; use tee"));
+        } else if !target.starts_with('/') && changes_dir(command, dir_changers) {
+            return Err(format!(
+                "a command that changes directory cannot write to {target}; put it in ( )"
+            ));
+        }
+        redirected.push(descriptor);
+    }
+    Ok(())
+}
+
+fn redirects_stdin(redirects: &[Redirect]) -> bool {
+    use RedirectKind::*;
+    redirects.iter().any(|it| {
+        it.fd.unwrap_or(0) == 0
+            && matches!(it.kind, Input | HereDoc | HereDocStrip | HereString | DupInput)
+    })
+}
+
+fn check_command(command: &Command) -> Result<(), String> {
+    match command {
+        Command::Compound(CompoundCommand::Conditional(words), _) => {
+            // An operator that is followed by one of these is an operand, as in `$1 == -x ]]`.
+            let ends_test = |word: &Word| ["&&", "||", ")"].contains(&&*word.to_string());
+            for pair in words.windows(2) {
+                let operator = pair[0].to_string();
+                let is_wrong = !pair[0].quoted && ["-x", "-w", "-ef"].contains(&&*operator);
+                if is_wrong && !ends_test(&pair[1]) {
+                    return Err(format!("{operator} is not supported in [[ ]]; [ ] has -x and -w"));
+                }
+            }
+            Ok(())
+        }
+        Command::Compound(_, redirects) if redirects_stdin(redirects) => {
+            check_shared_input(command)
+        }
+        Command::Pipeline(it) => it.commands.iter().skip(1).try_for_each(check_shared_input),
+        Command::Function(it) if it.name != WRAPPER => check_shared_input(&it.body),
+        _ => Ok(()),
+    }
+}
+
+/// Collects the simple commands that run one after another on the stdin of `command`.
+fn sequence<'a>(command: &'a Command, found: &mut Vec<&'a SimpleCommand>) {
+    match command {
+        Command::Simple(simple) if !redirects_stdin(&simple.redirects) => found.push(simple),
+        Command::Pipeline(it) => it.commands.iter().take(1).for_each(|it| sequence(it, found)),
+        Command::List(list) => {
+            sequence(&list.first, found);
+            for (operator, next) in &list.rest {
+                if !matches!(operator, ListOperator::Or) {
+                    sequence(next, found);
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// The interpreter gives each command of a group the whole input, where in bash the second gets
+/// what the first has left. Only `read` consumes its part.
+fn check_shared_input(group: &Command) -> Result<(), String> {
+    use CompoundCommand::{BraceGroup, Subshell};
+    let Command::Compound(BraceGroup(body) | Subshell(body), _) = group else { return Ok(()) };
+    let mut commands = Vec::new();
+    body.iter().for_each(|command| sequence(command, &mut commands));
+    let mut drained_by = None;
+    for command in commands {
+        let name = command.name.to_string();
+        let drains = drains_stdin(&name, command.args.iter().map(Word::to_string).collect());
+        match &drained_by {
+            Some(first) if drains || name == "read" => {
+                return Err(format!(
+                    "{first} and {name} cannot share one input; take the first lines with read, \
+                     or give each the file's name"
+                ));
+            }
+            None if drains => drained_by = Some(name),
+            _ => {}
+        }
+    }
+    Ok(())
+}
