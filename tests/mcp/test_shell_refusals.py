@@ -25,6 +25,8 @@ REFUSED = {
     "TZ=Mars/Olympus date": "date: the time zone Mars/Olympus",
     "f() { :; }; export -f f": "export: -f is not supported",
     "tar cf t a; cat t t | tar t": "has entries after its end marker",
+    "mkdir -p d/e; ln -s d/e s; cd s; echo x > ../a": "beside the symlink /s",
+    "{ echo x; echo y >> b; } > b": "cannot both write to b",
     "umask 077": "umask: 077 is not supported",
     "[ a -ef a ]": "[: -ef is not supported",
     "[[ -x a ]]": "-x is not supported in [[ ]]",

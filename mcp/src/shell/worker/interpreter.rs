@@ -19,7 +19,7 @@ use sandfs_core::{Error, ErrorKind, Result};
 use super::{
     Client, check_syntax,
     interpreter_fs::{Content, InterpreterFs},
-    syntax::needs_streaming,
+    syntax::{needs_streaming, writes_upwards},
 };
 use crate::{
     answer::invalid,
@@ -119,6 +119,7 @@ pub(super) async fn run(
         client: client.clone(),
         content: Content::Escaped,
         substitutions: [].into(),
+        refuses_linked_dirs: writes_upwards(&text),
     };
     let builder = builder(fs)
         .limits(ExecutionLimits { timeout: script.time_limit, ..limits() })

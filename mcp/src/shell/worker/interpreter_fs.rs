@@ -15,7 +15,7 @@ use sandfs_core::{Attr, Error, ErrorKind, Kind, SetAttr, SetTime, Timestamp};
 
 use super::Client;
 use crate::shell::{
-    commands::reason,
+    commands::{reason, refusal},
     escape::{escape, unescape},
     protocol::{Change, Last},
 };
@@ -25,6 +25,9 @@ pub(in crate::shell) struct InterpreterFs {
     pub content: Content,
     /// Files that exist only for this interpreter.
     pub substitutions: HashMap<String, Bytes>,
+    /// Ends the script when it looks at a directory through a symlink, as `cd` does. From there a
+    /// redirection to `../file` would write to the wrong directory.
+    pub refuses_linked_dirs: bool,
 }
 
 /// The form in which the interpreter gets the content of files.
@@ -71,6 +74,16 @@ fn metadata(attr: Attr) -> Metadata {
 impl InterpreterFs {
     fn change(&self, change: Change) -> Result<()> {
         self.client.change(change).map_err(io_error)
+    }
+
+    fn refuse_if_linked_dir(&self, path: String) {
+        let is_dir =
+            self.client.stat(path.clone(), Last::Follow).is_ok_and(|it| it.kind == Kind::Dir);
+        if is_dir && self.client.resolve(path.clone()).is_ok_and(|resolved| resolved != path) {
+            let reason =
+                format!("a redirection with .. is not supported beside the symlink {path}");
+            self.client.abort(refusal(reason + "; cd to its realpath"));
+        }
     }
 
     fn write(&self, path: &Path, content: &[u8], append: bool) -> Result<()> {
@@ -121,6 +134,9 @@ impl FileSystem for InterpreterFs {
     async fn stat(&self, path: &Path) -> Result<Metadata> {
         if let Some(bytes) = self.substitutions.get(&text(path)) {
             return Ok(Metadata { size: bytes.len() as u64, ..Metadata::default() });
+        }
+        if self.refuses_linked_dirs {
+            self.refuse_if_linked_dir(text(path));
         }
         self.client.stat(text(path), Last::Keep).map(metadata).map_err(io_error)
     }

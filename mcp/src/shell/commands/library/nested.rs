@@ -44,7 +44,12 @@ impl Nested {
         content: Content,
         substitutions: HashMap<String, Bytes>,
     ) -> Self {
-        let fs = InterpreterFs { client: p.host.clone(), content, substitutions };
+        let fs = InterpreterFs {
+            client: p.host.clone(),
+            content,
+            substitutions,
+            refuses_linked_dirs: false,
+        };
         // The interpreter resolves `..` as text, which is right only in a path without symlinks.
         let dir = p.resolve(".").unwrap_or_else(|_| p.path("."));
         let mut builder = register(builder(fs), &p.host, original).cwd(dir);

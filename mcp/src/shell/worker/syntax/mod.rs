@@ -67,31 +67,54 @@ fn changes_dir(command: &Command, changers: &[String]) -> bool {
     }
 }
 
+fn redirections(command: &Command) -> &[Redirect] {
+    match command {
+        Command::Simple(SimpleCommand { redirects, .. }) | Command::Compound(_, redirects) => {
+            redirects
+        }
+        _ => &[],
+    }
+}
+
+fn writes_file(redirect: &Redirect) -> bool {
+    use RedirectKind::*;
+    matches!(redirect.kind, Output | Clobber | Append | OutputBoth) && redirect.fd_var.is_none()
+}
+
+/// The names of the files that a command and those inside it redirect their output to.
+fn written_files<'a>(roots: impl IntoIterator<Item = &'a Command>) -> impl Iterator<Item = String> {
+    let all = all_commands(roots).into_iter().flat_map(redirections);
+    all.filter(|redirect| writes_file(redirect)).map(|redirect| redirect.target.to_string())
+}
+
+/// Whether the script redirects output to a path with `..`, which the interpreter resolves as text.
+pub(super) fn writes_upwards(script: &str) -> bool {
+    script.contains("../")
+        && parse(script)
+            .is_some_and(|it| written_files(&it.commands).any(|name| name.contains("../")))
+}
+
 /// The interpreter opens the file for a command's output when the command has ended, and only one.
 fn check_redirections(command: &Command, dir_changers: &[String]) -> Result<(), String> {
-    use RedirectKind::*;
-    let (Command::Simple(SimpleCommand { redirects, .. }) | Command::Compound(_, redirects)) =
-        command
-    else {
-        return Ok(());
-    };
     let mut redirected = Vec::new();
-    for redirect in redirects {
+    for redirect in redirections(command) {
+        if matches!((redirect.kind, redirect.fd), (RedirectKind::ReadWrite, Some(1 | 2))) {
+            return Err("writing in place with <> is not supported; use dd conv=notrunc".into());
+        } else if !writes_file(redirect) {
+            continue;
+        }
         let target = redirect.target.to_string();
         let descriptor = redirect.fd.unwrap_or(1);
-        match redirect.kind {
-            ReadWrite if redirect.fd.is_some_and(|fd| fd == 1 || fd == 2) => {
-                return Err("writing in place with <> is not supported; use dd conv=notrunc".into());
-            }
-            Output | Clobber | Append | OutputBoth if redirect.fd_var.is_none() => {}
-            _ => continue,
-        }
+        let replaces =
+            !matches!(redirect.kind, RedirectKind::Append) && !target.starts_with("/dev/");
         if redirected.contains(&descriptor) {
             return Err(format!("{target} is a second file for one stream; use tee"));
         } else if !target.starts_with('/') && changes_dir(command, dir_changers) {
             return Err(format!(
                 "a command that changes directory cannot write to {target}; put it in ( )"
             ));
+        } else if replaces && written_files(children(command)).any(|name| name == target) {
+            return Err(format!("a group and a command inside it cannot both write to {target}"));
         }
         redirected.push(descriptor);
     }
