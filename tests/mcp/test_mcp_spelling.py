@@ -125,3 +125,9 @@ def test_the_structured_result_of_read_has_line_numbers(box):
     assert found["numbered"] == f"     9\t{lines[8]}    10\t{lines[9]}"
     assert len(json.dumps(agent("read", path="a"))) < 50_000
     assert "".join(agent.pages("read", "content", path="a")) == text
+
+
+def test_append_takes_a_cr_inside_the_last_line_for_no_line_end(box):
+    agent = box.agent({"log": b"progress 1\rprogress 2"})
+    agent("write", path="log", content="\ndone\n", append=True)
+    assert box.bytes("log") == b"progress 1\rprogress 2\ndone\n"

@@ -16,7 +16,8 @@ fn last_line_end(style: TextStyle, part: &[u8]) -> Option<&'static str> {
     match text.rfind('\n') {
         Some(end) if text[..end].ends_with('\r') => Some("\r\n"),
         Some(_) => Some("\n"),
-        None => style.is_cr_only.then_some("\r"),
+        // A CR that is not the last character may only redraw a line, as a progress bar does.
+        None => (style.is_cr_only && text.ends_with('\r')).then_some("\r"),
     }
 }
 
@@ -43,7 +44,8 @@ async fn in_style_of(mut file: OpenFile, text: &str) -> Result<Option<Vec<u8>>> 
     // Whoever writes a CR knows the line ends, as in an edit.
     if !text.contains('\r') {
         let (tail, _) = file.read(attr.size.saturating_sub(SAMPLE) & !1, 2 * SAMPLE).await?;
-        line_end = last_line_end(style, &tail).or_else(|| last_line_end(style, &head));
+        let in_head = || last_line_end(TextStyle { is_cr_only: false, ..style }, &head);
+        line_end = last_line_end(style, &tail).or_else(in_head);
     }
     let is_windows_1252 = style.encoding == Encoding::Utf8
         && !text.is_ascii()
