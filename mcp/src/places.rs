@@ -112,7 +112,7 @@ impl Places {
 }
 
 /// A name in the composed normal form (NFC), if it is text and has other forms at all.
-fn composed(name: &Name) -> Option<String> {
+fn nfc_key(name: &Name) -> Option<String> {
     let text = str::from_utf8(name.as_bytes()).ok()?;
     if text.is_ascii() { None } else { Some(text.nfc().collect()) }
 }
@@ -125,12 +125,12 @@ pub(crate) async fn as_stored(ws: &Workspace, path: WorkspacePath) -> Result<Wor
     }
     let mut found = WorkspacePath::root();
     for mut name in Vec::from_iter(path.names()) {
-        if let Some(wanted) = composed(&name)
+        if let Some(wanted) = nfc_key(&name)
             && ws.lstat(&found.join(&name)).await.is_err()
         {
             // The operation itself reports a directory that cannot be listed.
             let mut entries = ws.list(&found).await.unwrap_or_default();
-            entries.retain(|entry| composed(&entry.name).as_ref() == Some(&wanted));
+            entries.retain(|entry| nfc_key(&entry.name).as_ref() == Some(&wanted));
             match &entries[..] {
                 [] => {}
                 [only] => name = only.name.clone(),
