@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import sandfs
+from sandfs import _program
 
 SUFFIXES = ["", "-wal", "-shm", "-journal"]
 #: Runs the statements in its arguments, says so, and ends in the way that its input names.
@@ -324,3 +325,193 @@ def test_a_program_in_a_copy_and_a_write_to_the_workspace_conflict(base):
         assert conflicts(base.merge, other) == ["/d.db"]
         base.resolve("/d.db", "theirs")
         assert rows(folder) == [0, 1, 2]
+
+
+#: Enough rows to change how the main file is laid out.
+GROW = (
+    "with recursive c(i) as (select 100 union all select i + 1 from c where i < 399) "
+    "insert into t select i || hex(zeroblob(100)) || 'x' from c"
+)
+
+
+def run_inside(ws, *statements, end="close"):
+    script = PROGRAM.replace("sys.stdin.read()", repr(end))
+    ws.run([sys.executable, "-c", script, "d.db", *statements])
+
+
+def commit_all(project, ignored):
+    (project / ".gitignore").write_text(ignored)
+    identity = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
+    for words in [["init", "-q"], ["add", "-A"], [*identity, "commit", "-qm", "first"]]:
+        subprocess.run(["git", "-C", project, *words], check=True)
+    for name, value in [("user.name", "a"), ("user.email", "a@example.com")]:
+        subprocess.run(["git", "-C", project, "config", name, value], check=True)
+
+
+@pytest.mark.parametrize("write", [inside, run_inside])
+@pytest.mark.parametrize("is_ignored", [False, True])
+def test_a_log_keeps_the_main_file_that_it_was_written_for(db, project, write, is_ignored):
+    if is_ignored:
+        commit_all(project, "d.db*")
+    ws = sandfs.Workspace.create("ws", project)
+    write(ws, insert(1), end="crash")
+    fork = ws.fork()
+    assert "/d.db" not in [it.path for it in ws.changes()]
+    on_host(db, GROW)
+    assert rows(ws) == rows(fork) == [0, 1]
+    if is_ignored:
+        ws.refresh()
+        assert rows(ws) == [0, 1]
+        return
+    assert conflicts(ws.apply) == ["/d.db"]
+    ws.resolve("/d.db", "ours")
+    ws.apply()
+    assert rows(project) == [0, 1]
+
+
+def test_a_main_file_keeps_its_log(db, project):
+    on_host(db, insert(1), end="crash")
+    ws = sandfs.Workspace.create("ws", project)
+    ws.write("/d.db", ws.read("/d.db"))
+    on_host(db, GROW)
+    assert rows(ws) == [0, 1]
+
+
+def test_a_merge_does_not_put_a_log_beside_a_later_main_file(base, db):
+    other = base.fork()
+    inside(other, insert(1), end="crash")
+    on_host(db, GROW)
+    assert conflicts(base.merge, other) == ["/d.db"]
+    assert len(rows(base)) == 301
+
+
+def test_a_copy_keeps_the_main_file_that_its_program_opened(base, db, project):
+    with base.mounted(via="copy") as folder, connected(folder / "d.db", insert(1), end="crash"):
+        on_host(db, GROW)
+        assert rows(base) == rows(folder) == [0, 1]
+    assert conflicts(base.apply) == ["/d.db"]
+    base.resolve("/d.db", "ours")
+    base.apply()
+    assert rows(project) == [0, 1]
+
+
+@pytest.mark.parametrize("cause", ["no pin", "changed before"])
+def test_a_log_without_its_main_file_cannot_be_chosen(db, project, tmp_path, command, cause):
+    command("create", "ws", project, *["--no-pin"] * (cause == "no pin"))
+    ws = sandfs.Workspace.open("ws")
+    (tmp_path / "d.db").write_bytes(ws.read("/d.db"))
+    on_host(tmp_path / "d.db", insert(1), end="crash")
+    if cause == "changed before":
+        on_host(db, GROW)
+    ws.write("/d.db-wal", (tmp_path / "d.db-wal").read_bytes())
+    if cause == "no pin":
+        on_host(db, GROW)
+    assert conflicts(ws.apply) == ["/d.db"]
+    with pytest.raises(Exception, match="choose the other side"):
+        ws.resolve("/d.db", "ours")
+    ws.resolve("/d.db", "theirs")
+    assert len(rows(ws)) == 301
+
+
+@contextlib.contextmanager
+def connected_in(ws, place):
+    """A program has the workspace's database open, in a copy or in a sandbox."""
+    if place == "copy":
+        with ws.mounted(via="copy") as folder, connected(folder / "d.db", READ):
+            yield
+        return
+    words = [_program.find(), "run", ws.name, "--", sys.executable, "-c", WAITER]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        try:
+            yield
+        finally:
+            ws.write("/stop", "")
+
+
+#: Keeps the database open until there is a file named `stop`.
+WAITER = """
+import os, sqlite3, time
+db = sqlite3.connect("d.db")
+db.execute("select * from t").fetchall()
+print(flush=True)
+while "stop" not in os.listdir():
+    time.sleep(0.05)
+db.close()
+"""
+
+
+@pytest.mark.parametrize("place", ["copy", "sandbox"])
+@pytest.mark.parametrize("operation", ["refresh", "merge", "restore", "push"])
+def test_a_database_that_is_open_in_the_workspace_is_not_replaced(db, project, place, operation):
+    commit_all(project, "")
+    ws = sandfs.Workspace.create("ws", project)
+    ws.snapshot("first")
+    inside(ws, insert(1))
+    ws.apply()
+    other = ws.fork()
+    inside(other, insert(2))
+    on_host(db, insert(2))
+    call = {
+        "refresh": ws.refresh,
+        "merge": lambda: ws.merge(other),
+        "restore": lambda: ws.restore("first"),
+        "push": lambda: ws.push(db, "/d.db"),
+    }[operation]
+    with connected_in(ws, place):
+        with pytest.raises(OSError, match="has this database open") as raised:
+            call()
+        assert (raised.value.errno, rows(ws)) == (errno.EBUSY, [0, 1])
+    call()
+    assert rows(ws) == ([0] if operation == "restore" else [0, 1, 2])
+
+
+def test_a_database_that_is_applied_while_open_does_not_follow_the_folder(base, db, project):
+    with base.mounted(via="copy") as folder:
+        with contextlib.closing(sqlite3.connect(folder / "d.db", isolation_level=None)) as own:
+            own.execute(insert(1))
+            base.apply()
+            assert rows(project) == [0, 1]
+            on_host(db, insert(2))
+            assert rows(base) == [0, 1]
+            own.execute(insert(3))
+        assert conflicts(base.apply) == ["/d.db"]
+        assert (rows(base), rows(project)) == ([0, 1, 3], [0, 1, 2])
+
+
+@pytest.mark.parametrize("is_directory", [False, True])
+@pytest.mark.parametrize("end", ["close", "crash"])
+def test_push_copies_the_log_and_removes_an_old_one(base, tmp_path, end, is_directory):
+    inside(base, insert(1), end="crash")
+    new = tmp_path / "new" / "d.db"
+    new.parent.mkdir()
+    on_host(new, "pragma journal_mode=wal", "create table t(x)", insert(7))
+    on_host(new, insert(8), end=end)
+    base.push(*((new.parent, "/") if is_directory else (new, "/d.db")))
+    assert rows(base) == [7, 8]
+
+
+def test_an_ignored_log_is_frozen_with_its_tracked_main_file(db, project):
+    on_host(db, insert(1), end="crash")
+    commit_all(project, "*-wal\n*-shm\n")
+    ws = sandfs.Workspace.create("ws", project)
+    on_host(db, GROW)
+    assert rows(ws) == [0, 1]
+
+
+def test_a_reader_in_the_folder_does_not_make_an_undone_apply_conflict(base, db, project):
+    inside(base, insert(1), end="crash")
+    base.apply()
+    on_host(db, READ)
+    base.undo_apply()
+    assert (rows(project), rows(base)) == ([0], [0, 1])
+    base.apply()
+    assert rows(project) == [0, 1]
+
+
+def test_a_branch_gets_the_rows_of_an_ignored_log(db, project, tmp_path, command):
+    commit_all(project, "*-wal\n*-shm\n")
+    inside(sandfs.Workspace.create("ws", project), insert(1), end="crash")
+    command("apply", "ws", "--branch", "work")
+    subprocess.run(["git", "clone", "-qb", "work", project, tmp_path / "clone"], check=True)
+    assert rows(tmp_path / "clone") == [0, 1]

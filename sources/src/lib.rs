@@ -21,7 +21,7 @@ pub use archive::reader as archive_reader;
 pub use bucket::BucketSource;
 pub use cache::Cache;
 pub use environment::Environment;
-pub use folder::{FolderSource, describe_host};
+pub use folder::{FolderSource, describe_host, is_database_locked};
 pub use git::{
     Branch, BranchOptions, BranchReport, Commits, GitSource, HeadMove, Moved, RepositoryRefresh,
     Uncommitted, apply_to_branch, commit_to_branch, commits, is_url, move_to_revision,

@@ -74,6 +74,8 @@ struct Details {
     message: Option<String>,
     #[serde(skip)]
     cause: Option<Arc<io::Error>>,
+    #[serde(skip)]
+    is_forcible: bool,
 }
 
 impl Error {
@@ -97,6 +99,17 @@ impl Error {
     /// The error that a source or the disk returned. Its text is already in the message.
     pub fn io_cause(&self) -> Option<&io::Error> {
         self.0.cause.as_deref()
+    }
+
+    /// Whether this is a refusal that [`IfOpen::Replace`](crate::IfOpen::Replace) overrides. Like
+    /// the [cause](Self::io_cause), that is not serialized.
+    pub fn is_forcible(&self) -> bool {
+        self.0.is_forcible
+    }
+
+    pub(crate) fn forcible(mut self) -> Self {
+        self.0.is_forcible = true;
+        self
     }
 
     /// Names the path, unless one is named already.
@@ -151,7 +164,7 @@ impl Error {
 
 impl From<ErrorKind> for Error {
     fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(Details { kind, path: None, message: None, cause: None }))
+        Self(Box::new(Details { kind, path: None, message: None, cause: None, is_forcible: false }))
     }
 }
 

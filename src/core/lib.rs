@@ -61,6 +61,7 @@ pub use search::{Entries, Grep, GrepQuery, Hit, TreeEntry, TreeQuery};
 pub use source::{
     Caller, Pinning, Source, SourceMeta, SourceOpener, SourceSpec, caller, with_caller,
 };
+pub use sqlite::sqlite_main_file;
 pub use storage::{Disk, DiskFile, FORMAT_VERSION, Space, check_format};
 pub use store::{Collected, Store, StoreOptions, WorkspaceInfo, check_workspace_name};
 pub use text::{Decoder, Encoding, TextStyle};

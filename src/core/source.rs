@@ -92,6 +92,12 @@ pub trait Source: Send + Sync + 'static {
         None
     }
 
+    /// For a source that is one file: the file beside it whose name has `suffix` added, if there is
+    /// one. That is how the log of a SQLite database is found.
+    async fn sibling(&self, _suffix: &str) -> io::Result<Option<Arc<dyn Source>>> {
+        Ok(None)
+    }
+
     /// What git reads from outside the source to ignore paths under `top`. `has_dot_git` says
     /// whether the workspace has or had a `.git` there.
     async fn ignore_settings(

@@ -202,6 +202,20 @@ impl Source for FolderSource {
         .await
     }
 
+    async fn sibling(&self, suffix: &str) -> io::Result<Option<Arc<dyn Source>>> {
+        let mut root = self.root.clone();
+        root.as_mut_os_string().push(suffix);
+        let sibling = Self { root, ..self.clone() };
+        match sibling.stat(&WorkspacePath::root()).await {
+            Ok(meta) if meta.kind == Kind::File => Ok(Some(Arc::new(sibling))),
+            Ok(_) => Ok(None),
+            Err(cause) => match cause.kind() {
+                io::ErrorKind::NotFound | io::ErrorKind::InvalidFilename => Ok(None),
+                _ => Err(cause),
+            },
+        }
+    }
+
     async fn host_file(&self, path: &WorkspacePath) -> Option<File> {
         let (file, _) = off_thread(self.locate(path).ok()?.0, host::open_file).await.ok()?;
         Some(file)
@@ -243,4 +257,10 @@ pub(crate) fn host_path_of(address: &[u8]) -> PathBuf {
 /// Describes a node of this machine as a folder source does, but follows symlinks above it. Blocks.
 pub fn describe_host(path: &Path) -> io::Result<SourceMeta> {
     host::describe_path(path)
+}
+
+/// Whether another process holds SQLite's lock on the main file at `path`. Blocks. On Unix, asking
+/// drops the locks that this process has on the file.
+pub fn is_database_locked(path: &Path) -> bool {
+    locks::is_database_locked(path)
 }

@@ -5,9 +5,12 @@
 //! that this process has on the file. Open descriptors are therefore looked for first, which also
 //! finds this process's own connections.
 
-use std::{io, path::Path};
+use std::{io, os::fd::AsFd, path::Path};
 
-use rustix::process::{Flock, FlockOffsetType, FlockType, fcntl_getlk};
+use rustix::{
+    fs::{Mode, OFlags},
+    process::{Flock, FlockOffsetType, FlockType, fcntl_getlk},
+};
 
 use super::{host, own_calls};
 
@@ -19,7 +22,15 @@ pub(super) fn is_database_open(path: &Path) -> io::Result<bool> {
     if own_calls::has_descriptor(path)? {
         return Ok(true);
     }
-    let (file, _) = host::open_file(path)?;
+    Ok(is_locked(&host::open_file(path)?.0))
+}
+
+pub(super) fn is_database_locked(path: &Path) -> bool {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    rustix::fs::open(path, flags, Mode::empty()).is_ok_and(|file| is_locked(&file))
+}
+
+fn is_locked(file: &impl AsFd) -> bool {
     let wanted = Flock {
         start: LOCKED_START,
         length: LOCKED_LENGTH,
@@ -28,5 +39,5 @@ pub(super) fn is_database_open(path: &Path) -> io::Result<bool> {
         offset_type: FlockOffsetType::Set,
     };
     // On a disk that has no locks, SQLite holds none either.
-    Ok(fcntl_getlk(&file, &wanted).is_ok_and(|holder| holder.is_some()))
+    fcntl_getlk(file, &wanted).is_ok_and(|holder| holder.is_some())
 }

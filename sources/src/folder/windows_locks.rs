@@ -15,3 +15,7 @@ pub(super) fn is_database_open(path: &Path) -> io::Result<bool> {
     let refusal = host::open(path, DELETE).err();
     Ok(refusal.is_some_and(|cause| cause.raw_os_error() == Some(ERROR_SHARING_VIOLATION)))
 }
+
+pub(super) fn is_database_locked(path: &Path) -> bool {
+    is_database_open(path).unwrap_or(false)
+}

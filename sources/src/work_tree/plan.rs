@@ -15,7 +15,9 @@ use std::{
 use async_trait::async_trait;
 use gix::{bstr::ByteSlice, index::State};
 use parking_lot::Mutex;
-use sandfs_core::{Freeze, FreezePlan, IgnoreRules, Kind, Name, SourceMeta, WorkspacePath};
+use sandfs_core::{
+    Freeze, FreezePlan, IgnoreRules, Kind, Name, SourceMeta, WorkspacePath, sqlite_main_file,
+};
 
 use super::{Inner, clean_files::CleanFiles};
 use crate::{
@@ -28,6 +30,8 @@ use crate::{
 const MAX_UNTRACKED: usize = 200_000;
 /// A larger file is not taken from git's objects, which are unpacked in memory.
 const MAX_RETAINED: u64 = 64 << 20;
+/// The size of a SQLite database is a multiple of this.
+const SQLITE_MIN_PAGE: u64 = 512;
 /// The sizes that a pointer of Git LFS can have.
 const LFS_POINTER: std::ops::Range<u64> = 120..160;
 
@@ -141,6 +145,13 @@ impl Pass {
         known.ok_or(io::ErrorKind::NotFound.into())
     }
 
+    /// For what is named like a companion of a SQLite database: the main file, if there is one.
+    fn main_file(&self, path: &WorkspacePath) -> Option<WorkspacePath> {
+        let main = sqlite_main_file(path)?;
+        let meta = main.under(self.source.folder.root()).ok()?.symlink_metadata().ok()?;
+        (meta.is_file() && meta.len().is_multiple_of(SQLITE_MIN_PAGE)).then_some(main)
+    }
+
     fn classify(
         &self,
         dir: &WorkspacePath,
@@ -177,6 +188,9 @@ impl Pass {
                 return Freeze::Retained;
             }
             let is_over_limit = is_dir && self.untracked.load(Relaxed) >= MAX_UNTRACKED;
+            // A log is frozen if its main file is, since the two only make sense together.
+            let main = if meta.kind == Kind::File { self.main_file(&path) } else { None };
+            let path = main.unwrap_or(path);
             let is_left_out = is_over_limit || rules.matches(&path, is_dir);
             if is_left_out && !repository.tracks(&path, is_dir) { Freeze::No } else { Freeze::Copy }
         };

@@ -7,6 +7,7 @@
 
 mod adapt;
 mod baseline;
+mod databases;
 mod details;
 mod frozen;
 mod import;

@@ -11,6 +11,7 @@ use crate::{
     git::is_in_git,
     index::{Index, Want},
     merge::{ATTEMPTS, Clash, Incoming, Plan, Rules, is_overtaken, same, sample},
+    sqlite,
     tree::{Body, Dispute, Edit, Leaf, Side, State, Step, Txn, View},
 };
 
@@ -39,7 +40,8 @@ pub(crate) struct Rebased {
     pub conflicts: Vec<Conflict>,
     /// Whether the base got a directory without its entries, because the workspace had one too.
     pub is_partial: bool,
-    /// The ignored paths that both sides changed. The workspace keeps its own, with no conflict.
+    /// The ignored paths that both sides changed, and those of open databases. The workspace keeps
+    /// its own, with no conflict.
     pub skipped: Vec<WorkspacePath>,
 }
 
@@ -163,6 +165,14 @@ impl Workspace {
         let (ours, databases) = sample(ancestor, state.live(), &mut incoming).await?;
         let rules = Rules { lines: is_asked, strict: true, from_source: true, ..Rules::default() };
         let plan = Plan::new(index, rules, &incoming, &databases, ours).await?;
+        let spared = self.spare_open_databases(&state, &plan, occasion).await?;
+        let count = incoming.len();
+        incoming.retain(|one| !spared.contains(&one.path));
+        if incoming.len() < count {
+            let mut rebased = Box::pin(self.rebase_round(ancestor, incoming, occasion)).await?;
+            rebased.skipped.extend(spared);
+            return Ok(rebased);
+        }
         let steps = base_steps(&state, &plan, &incoming).await?;
         for (one, leaf) in &steps {
             let Some(Leaf { body: Body::Follows(entry), .. }) = leaf else { continue };
@@ -200,6 +210,42 @@ impl Workspace {
             is_new && leaf.as_ref().is_some_and(|leaf| leaf.is_dir() && leaf.entry().is_none())
         };
         Ok(Rebased { conflicts, is_partial: steps.iter().any(is_hollowed), skipped })
+    }
+
+    /// Keeps a plan from replacing a database under a program that has it open, now or by having it
+    /// follow its source. Returns the paths to leave as they are, in the base too.
+    async fn spare_open_databases(
+        &self,
+        state: &State,
+        plan: &Plan,
+        occasion: Occasion,
+    ) -> Result<HashSet<WorkspacePath>> {
+        let index = &*state.index;
+        let mut spared = HashSet::new();
+        for open in self.open_databases(state, &Vec::from_iter(plan.steps.keys().cloned())).await? {
+            let mut is_replaced = false;
+            let mut entries = Vec::new();
+            for path in sqlite::data_files(&open.files) {
+                let Some(new) = plan.steps.get(path) else { continue };
+                entries.extend(new.as_ref().and_then(Leaf::entry));
+                is_replaced |= match plan.ours.get(path).zip(new.as_ref()) {
+                    Some((old, new)) => !same(index, old, new, true).await?,
+                    None => true,
+                };
+            }
+            if is_replaced && occasion == Occasion::Asked {
+                return Err(open.refusal());
+            }
+            if is_replaced {
+                spared.extend(open.files);
+                continue;
+            }
+            for entry in entries {
+                index.freeze_all(entry).await?;
+            }
+            spared.insert(open.files[sqlite::SHM].clone());
+        }
+        Ok(spared)
     }
 
     /// Shows what the sources have at paths where a mapping no longer covers them.

@@ -38,6 +38,21 @@ fn is_same(a: &Node, b: &Node) -> bool {
     marks(a) == marks(b) && a.places == b.places && a.stored() == b.stored()
 }
 
+/// The paths, in either state, of the nodes that are not at the same version and place in both.
+fn replaced_paths(present: &State, past: &State) -> Vec<WorkspacePath> {
+    let mut paths = Vec::new();
+    for ino in present.live().differing(past.live()) {
+        let [now, then] = [present, past].map(|state| {
+            let view = state.live();
+            Some((view.whereabouts(ino)?, view.attr(ino).ok()?.version))
+        });
+        if now != then {
+            paths.extend(now.into_iter().chain(then).map(|(path, _)| path));
+        }
+    }
+    paths
+}
+
 impl Txn<'_> {
     fn restore(&mut self, past: &State) -> Result<()> {
         (self.imports, self.is_rebase, self.is_edited) = (true, true, true);
@@ -164,6 +179,9 @@ impl Workspace {
             scratch.release_all()?;
             scratch.state
         };
+        if self.has_other_writers() {
+            self.check_databases_closed(present, &replaced_paths(present, &past)).await?;
+        }
         let is_remapped = present.tree.mappings != past.tree.mappings;
         if self.limits().is_some() {
             if is_remapped {

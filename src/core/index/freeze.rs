@@ -1,13 +1,16 @@
 //! Stops entries from following their source: all of them, or those that the source chooses.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::Range,
+};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 
 use super::{Found, Index, Listed, Want, known::Edit, limited};
 use crate::{
     Error, ErrorKind, Freeze, FreezePlan, Ino, Kind, MAX_FROZEN_BYTES, MAX_FROZEN_FILES,
-    MAX_WARNINGS, Pinning, Result, WorkspacePath,
+    MAX_WARNINGS, Pinning, Result, WorkspacePath, sqlite_main_file,
 };
 
 /// How many directories are listed at once.
@@ -157,8 +160,14 @@ impl Index {
         let count = files.iter().take(MAX_FROZEN_FILES).take_while(fits).count();
         let (copied, too_large) = files.split_at(count);
         let mut following = Vec::new();
+        let unfrozen = too_large.iter().map(|&(_, ino)| Ok(self.find(ino)?.path()));
+        let unfrozen = unfrozen.collect::<Result<HashSet<_>>>()?;
         for &(_, ino) in copied {
             use ErrorKind::{Denied, Source, SourceChanged};
+            // The log of a database that follows the folder must follow it too.
+            if sqlite_main_file(&self.find(ino)?.path()).is_some_and(|it| unfrozen.contains(&it)) {
+                continue;
+            }
             match self.freeze_file(ino).await {
                 // The file cannot be read, or it is being written all the time.
                 Err(error) if matches!(error.kind(), Denied | Source | SourceChanged) => {

@@ -28,6 +28,8 @@ pub(crate) enum Want {
     SmallText,
     /// Its fingerprint, and its bytes if that is cheap. Fails only for want of its size.
     Small,
+    /// Its fingerprint, and its bytes whatever their size, if they can be had. Never fails.
+    Available,
     /// Its bytes, unless its mapping pins nothing.
     All,
     /// Its bytes, whatever its mapping says.
@@ -119,10 +121,10 @@ impl Index {
         if needless || is_declined {
             return Ok(());
         }
-        if want < Want::All && Box::pin(self.is_rewritten_by_readers(found)).await {
+        if want < Want::Available && Box::pin(self.is_rewritten_by_readers(found)).await {
             want = Want::All;
         }
-        if size > SMALL && want < Want::All {
+        if size > SMALL && want < Want::Available {
             return Ok(());
         }
         let blob = if size >= LARGE {

@@ -219,6 +219,7 @@ impl Workspace {
         let mut databases = Database::candidates(&state.index, &incoming);
         for database in &mut databases {
             database.complete(views[0]).await?;
+            database.note_unsafe_bases(&state);
         }
         if is_blank {
             // An empty folder is no copy of the source from which everything was deleted.

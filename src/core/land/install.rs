@@ -1,6 +1,6 @@
 //! Puts drafts in place and removes what is to go, each only if it is still as it was planned on.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{
     Deed, Draft,
@@ -52,6 +52,61 @@ impl Writer<'_> {
         }
     }
 
+    /// Makes a task's directory, or renames its draft over `old`.
+    async fn put(&self, task: &Task, old: Option<&Leaf>) -> Result<()> {
+        let path = || task.below.clone();
+        let install = |draft: &Draft, replaces| Deed::Install {
+            draft: draft.clone(),
+            path: path(),
+            replaces,
+        };
+        match (&task.after, &task.draft, old) {
+            (None, ..) => Ok(()),
+            (Some(dir), None, _) => {
+                self.perform(task, Deed::MakeDir { path: path(), mode: dir.meta.mode | 0o700 })
+                    .await
+            }
+            (_, Some(draft), Some(old)) => {
+                self.replace(task, old, |it| install(draft, Some(it))).await
+            }
+            (_, Some(draft), None) => self.perform(task, install(draft, None)).await,
+        }
+    }
+
+    /// Carries out the tasks of one database, which are sorted. The main file goes first and comes
+    /// last, so it never lies beside the log of another version, or without its own.
+    async fn install_database(&self, main: &WorkspacePath, tasks: &[&Task]) -> Result<()> {
+        self.check_database_closed(main).await?;
+        let Some((first, companions)) = tasks.split_first() else { return Ok(()) };
+        if first.path != *main || companions.is_empty() {
+            for task in tasks {
+                match task.after {
+                    Some(_) => self.put(task, task.before.as_ref()).await?,
+                    None => self.remove(task).await?,
+                }
+            }
+            return Ok(());
+        }
+        if self.is_apply {
+            for task in tasks {
+                self.check_again(task).await?;
+            }
+        }
+        // The syncs keep this order on the disk too, should the power fail.
+        if first.before.is_some() {
+            self.remove(first).await?;
+            self.sync(std::slice::from_ref(*first), false).await?;
+        }
+        for task in companions.iter().filter(|task| task.before.is_some()) {
+            self.remove(task).await?;
+        }
+        for task in companions {
+            self.put(task, None).await?;
+        }
+        self.sync(std::slice::from_ref(*first), false).await?;
+        self.put(first, None).await
+    }
+
     /// Changes the destination. What is new comes before what goes, so a moved file is never absent.
     pub async fn install(&self, tasks: &[Task]) -> Result<()> {
         let mut blocking: HashSet<_> = tasks
@@ -66,35 +121,31 @@ impl Writer<'_> {
             }
         }
         let is_in_the_way = |task: &&Task| {
-            task.is_companion
-                || (!blocking.is_empty() && task.path.ancestors().any(|it| blocking.contains(&it)))
+            !blocking.is_empty() && task.path.ancestors().any(|it| blocking.contains(&it))
         };
         let (early, late): (Vec<_>, Vec<_>) =
             tasks.iter().rev().filter(|it| it.removes()).partition(is_in_the_way);
-        for task in early {
-            self.remove(task).await?;
-        }
+        let new = tasks.iter().filter(|task| task.after.is_some() && !task.is_chmod()).collect();
+        let mut databases = HashMap::<_, Vec<_>>::new();
         for task in tasks.iter().filter(|task| !task.is_chmod()) {
-            let path = || task.below.clone();
-            let install = |draft: &Draft, replaces| Deed::Install {
-                draft: draft.clone(),
-                path: path(),
-                replaces,
-            };
-            match (&task.after, &task.draft, task.before.as_ref().filter(|_| !task.removes())) {
-                (None, ..) => {}
-                (Some(dir), None, _) => {
-                    self.perform(task, Deed::MakeDir { path: path(), mode: dir.meta.mode | 0o700 })
-                        .await?
-                }
-                (_, Some(draft), Some(old)) => {
-                    self.replace(task, old, |it| install(draft, Some(it))).await?
-                }
-                (_, Some(draft), None) => self.perform(task, install(draft, None)).await?,
+            if let Some(main) = &task.database {
+                databases.entry(main).or_default().push(task);
             }
         }
-        for task in late {
-            self.remove(task).await?;
+        for (phase, is_removal) in [(early, true), (new, false), (late, true)] {
+            for task in phase {
+                match &task.database {
+                    // A database is written as a whole when the first of its files is due.
+                    Some(main) => {
+                        if let Some(files) = databases.remove(main) {
+                            self.install_database(main, &files).await?;
+                        }
+                    }
+                    None if is_removal => self.remove(task).await?,
+                    None if task.removes() => self.put(task, None).await?,
+                    None => self.put(task, task.before.as_ref()).await?,
+                }
+            }
         }
         for task in tasks.iter().rev() {
             let is_due =

@@ -1,7 +1,7 @@
 //! Refuses to replace or delete a file that a program is working on. The program would go on with
 //! the old file, and its next commit or save would be lost or would undo the write.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -31,11 +31,6 @@ pub enum IfOpen {
     Refuse,
     /// It replaces or deletes the file like any other.
     Replace,
-}
-
-impl IfOpen {
-    /// What the message of a refusal ends with, which tells it from other [`ErrorKind::Busy`] errors.
-    pub const ADVICE: &str = "close it first";
 }
 
 /// The files of a plan that a program could have open.
@@ -71,8 +66,8 @@ fn lock_paths(path: &WorkspacePath) -> Vec<WorkspacePath> {
 }
 
 fn refusal(path: &WorkspacePath, why: &str) -> Error {
-    Error::new(ErrorKind::Busy, format!("{why}, so nothing was written; {}", IfOpen::ADVICE))
-        .at(path)
+    let message = format!("{why}, so nothing was written; close it first");
+    Error::new(ErrorKind::Busy, message).at(path).forcible()
 }
 
 impl Writer<'_> {
@@ -104,13 +99,27 @@ impl Writer<'_> {
         self.check_closed().await
     }
 
+    async fn is_database_open(&self, path: &WorkspacePath) -> Result<io::Result<bool>> {
+        let Some((root, below)) = self.probe.locate(path)? else { return Ok(Ok(false)) };
+        Ok(self.destination(&root, path)?.is_database_open(&below).await)
+    }
+
+    /// Fails if a program has opened a watched database while other files were being written.
+    pub async fn check_database_closed(&self, main: &WorkspacePath) -> Result<()> {
+        if self.openable.databases.contains(main)
+            && matches!(self.is_database_open(main).await?, Ok(true))
+        {
+            let message = "a program has just opened this database, and must close it";
+            return Err(Error::new(ErrorKind::Busy, message).at(main));
+        }
+        Ok(())
+    }
+
     /// Fails if a program has one of the watched files open.
     pub async fn check_closed(&self) -> Result<()> {
         for path in &self.openable.databases {
-            let Some((root, below)) = self.probe.locate(path)? else { continue };
-            let is_open = self.destination(&root, path)?.is_database_open(&below).await;
             let unknown = |cause| refusal(path, &format!("this database may be open ({cause})"));
-            if is_open.map_err(unknown)? {
+            if self.is_database_open(path).await?.map_err(unknown)? {
                 return Err(refusal(path, "a program has this database open"));
             }
         }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::{Progress, Transferred};
 use crate::{
-    Error, ErrorKind, Ino, IntoPath, Pinning, Result, Source, Workspace,
-    index::{Index, Want},
-    tree::{Body, Content, Leaf, Leaves, Meta},
+    Error, ErrorKind, Ino, IntoPath, Kind, Pinning, Result, Source, Workspace, WorkspacePath,
+    index::{Index, Want, limited},
+    sqlite::{self, JOURNAL, MAIN, SUFFIXES, WAL},
+    tree::{Body, Content, Leaf, Leaves, Meta, View},
 };
 
 /// All of a source, by its own paths, with the content in the store.
@@ -40,9 +41,64 @@ async fn take_in(index: &Index, source: Arc<dyn Source>, progress: &Progress) ->
     Ok(leaves)
 }
 
+/// The files of a source as they are to be at `top`. A single database brings its logs along.
+async fn gather(
+    index: &Index,
+    source: Arc<dyn Source>,
+    top: &WorkspacePath,
+    progress: &Progress,
+) -> Result<Leaves> {
+    let root = WorkspacePath::root();
+    let version = async || limited(&*source, source.stat(&root)).await.map(|meta| meta.version);
+    let first_version = version().await;
+    let own = take_in(index, source.clone(), progress).await?;
+    let mut leaves = Leaves::from_iter(own.into_iter().map(|(at, leaf)| (top.append(&at), leaf)));
+    let main = leaves.get(top).filter(|leaf| sqlite::may_be_main(index, leaf));
+    let Some((main, paths)) = main.zip(sqlite::files_of(top)) else { return Ok(leaves) };
+    let is_database = sqlite::has_signature(index, main, MAIN).await?;
+    for position in [WAL, JOURNAL] {
+        let Some(log) = limited(&*source, source.sibling(SUFFIXES[position])).await? else {
+            continue;
+        };
+        let Some(log) = take_in(index, log, progress).await?.remove(&root) else { continue };
+        let is_log = is_database || sqlite::has_signature(index, &log, position).await?;
+        if is_log && !sqlite::is_blank(index, &log, position).await? {
+            leaves.insert(paths[position].clone(), log);
+        }
+    }
+    if is_database && version().await? != first_version? {
+        let message = "this database changed while it was copied; close it, and push again";
+        return Err(Error::new(ErrorKind::SourceChanged, message).at(top));
+    }
+    Ok(leaves)
+}
+
+/// The companions that `view` has of the databases whose main files `leaves` replace or add, and
+/// that `leaves` have no new version of.
+async fn stale_companions(view: View<'_>, leaves: &Leaves) -> Result<Vec<WorkspacePath>> {
+    let mut stale = Vec::new();
+    for (main, new) in leaves.iter().filter(|(_, leaf)| sqlite::may_be_main(view.index, leaf)) {
+        let Some(paths) = sqlite::files_of(main) else { continue };
+        let mut left = Vec::new();
+        for path in sqlite::companions(&paths).iter().filter(|it| !leaves.contains_key(it)) {
+            if view.leaf_at(path).await?.is_some_and(|leaf| leaf.kind() == Kind::File) {
+                left.push(path.clone());
+            }
+        }
+        if !left.is_empty()
+            && (sqlite::has_signature(view.index, new, MAIN).await?
+                || sqlite::find(&[view], main).await?.is_some())
+        {
+            stale.extend(left);
+        }
+    }
+    Ok(stale)
+}
+
 impl Workspace {
     /// Copies a file or a whole tree to `path` in one step, with its modes, by reflink where the
     /// disk can. Files that are there are replaced, and directories keep their other files.
+    /// A SQLite database is copied with its log, and the log of the one that it replaces is removed.
     pub async fn push(
         &self,
         source: Arc<dyn Source>,
@@ -52,16 +108,22 @@ impl Workspace {
         let path = path.into_path()?;
         let _command = self.command(format!("push {path}")).await?;
         let (_guard, state) = self.guarded_state()?;
-        let leaves = take_in(&state.index, source, progress).await?;
         let view = self.seen(&state);
         let top = view.settle(|| view.real_path(&path)).await.map_err(|error| error.at(&path))?;
-        let leaves: Leaves =
-            leaves.into_iter().map(|(below, leaf)| (top.append(&below), leaf)).collect();
+        let leaves = gather(&state.index, source, &top, progress).await?;
         for path in leaves.keys() {
             view.leaf_at(path).await?;
         }
+        let stale = stale_companions(view, &leaves).await?;
+        self.check_databases_closed(&state, &Vec::from_iter(leaves.keys().cloned())).await?;
         self.change_guarded(|txn| {
             self.police(txn);
+            for path in &stale {
+                if let Some(ino) = txn.view().at(path)? {
+                    txn.permit_change(ino, || false)?;
+                    txn.prune(path)?;
+                }
+            }
             let mut replaced = Vec::new();
             for (path, leaf) in &leaves {
                 let view = txn.view();

@@ -15,13 +15,26 @@ use crate::{
     follow::Probe,
     index::Want,
     merge::{Database, Incoming, same},
-    tree::{ApplyRecord, Edit, HistoryEdit, Leaf, Side},
+    sqlite::MAIN,
+    tree::{ApplyRecord, Edit, HistoryEdit, Leaf, Side, State},
 };
 
 impl ApplyRecord {
     fn paths(&self) -> BTreeSet<&WorkspacePath> {
         self.before.keys().chain(self.after.keys()).collect()
     }
+}
+
+/// Whether the workspace has nothing of its own in any file of a database.
+async fn only_follows(state: &State, database: &Database) -> Result<bool> {
+    for path in database.paths() {
+        let base = state.view(Side::Base).leaf_at(path).await?.map(|leaf| leaf.entry());
+        let live = state.live().leaf_at(path).await?.map(|leaf| leaf.entry());
+        if live != base || live == Some(None) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }
 
 impl Workspace {
@@ -111,7 +124,7 @@ impl Workspace {
                 writer.pin(&plan, &mut tasks).await?;
                 let _retained =
                     self.land(writer, &tasks, record.clone(), &plan.blobs, guard).await?;
-                self.unsettle(record, &tasks).await?;
+                self.unsettle(record, &tasks, &plan.databases).await?;
                 self.sync().await?;
             }
         }
@@ -124,7 +137,12 @@ impl Workspace {
     }
 
     /// Moves the base back wherever it is still what the apply made it, and forgets the apply.
-    async fn unsettle(&self, record: &ApplyRecord, tasks: &[Task]) -> Result<()> {
+    async fn unsettle(
+        &self,
+        record: &ApplyRecord,
+        tasks: &[Task],
+        databases: &[Database],
+    ) -> Result<()> {
         let (_guard, state) = self.guarded_state()?;
         let (base, mut paths, mut modes) = (state.view(Side::Base), Vec::new(), Vec::new());
         let (mut restored, tasks) = (
@@ -157,8 +175,38 @@ impl Workspace {
                 _ => {}
             }
         }
+        // The files of a database move back together, however a reader has rearranged them.
+        let mut applied_again = Vec::new();
+        for database in databases {
+            if !paths.contains(&&database.files[MAIN].path) {
+                continue;
+            }
+            for path in database.paths() {
+                restored.remove(path);
+                restored.extend(record.before.get(path).map(|leaf| (path.clone(), leaf.clone())));
+                paths.push(path);
+            }
+            if only_follows(&state, database).await? {
+                applied_again.push(database);
+            }
+        }
+        paths.sort();
+        paths.dedup();
         self.change_guarded(|txn| {
             txn.imports = true;
+            txn.is_rebase = true;
+            for database in &applied_again {
+                if database.paths().any(|it| txn.check_untouched(it, &state.tree.live).is_err()) {
+                    continue;
+                }
+                for path in database.paths() {
+                    match record.after.get(path) {
+                        Some(leaf) => _ = txn.graft(path, leaf, true)?,
+                        None => txn.prune(path)?,
+                    }
+                }
+            }
+            txn.is_rebase = false;
             let files =
                 paths.iter().filter_map(|path| txn.view().at(path).ok()?).collect::<Vec<_>>();
             txn.require_bases(files.iter().copied(), Want::Small)?;

@@ -11,7 +11,7 @@ use crate::{
     follow::Probe,
     index::Found,
     merge::{Database, Incoming, Plan, Rules},
-    sqlite::{MAIN, WAL},
+    sqlite::MAIN,
     tree::{Leaf, Leaves},
 };
 
@@ -25,9 +25,8 @@ pub(super) struct Task {
     pub below: WorkspacePath,
     /// `None` if it needs no new content.
     pub draft: Option<Draft>,
-    /// Whether it is a companion of a database. The old one goes before the main file is replaced,
-    /// so that the two versions are never mixed.
-    pub is_companion: bool,
+    /// If it is a file of a database that is written as one unit: the path of the main file.
+    pub database: Option<WorkspacePath>,
 }
 
 impl Task {
@@ -46,9 +45,7 @@ impl Task {
     /// Whether what is there must be removed, and not just renamed over.
     pub fn removes(&self) -> bool {
         self.before.is_some()
-            && (self.after.is_none()
-                || (self.is_companion && self.draft.is_some())
-                || Self::is_dir(&self.before) != Self::is_dir(&self.after))
+            && (self.after.is_none() || Self::is_dir(&self.before) != Self::is_dir(&self.after))
     }
 }
 
@@ -176,8 +173,10 @@ impl<'a> Writer<'a> {
     /// The plan's steps, sorted. Fails if one of them is sure to.
     pub async fn tasks(&mut self, plan: &Plan) -> Result<Vec<Task>> {
         let (mut tasks, mut addresses) = (Vec::new(), HashSet::new());
-        let companions: HashSet<_> =
-            plan.databases.iter().flat_map(|it| it.paths().skip(WAL)).collect();
+        let mut mains = HashMap::new();
+        for database in &plan.databases {
+            mains.extend(database.paths().map(|path| (path, &database.files[MAIN].path)));
+        }
         let run = self.probe.index.storage.new_version();
         for (path, after) in &plan.steps {
             let before = plan.ours.get(path).cloned();
@@ -222,7 +221,7 @@ impl<'a> Writer<'a> {
                 root,
                 below,
                 draft: draft.transpose()?,
-                is_companion: companions.contains(path),
+                database: mains.get(path).copied().cloned(),
             };
             if !task.is_chmod() && !self.site(&dir).await?.is_writable {
                 let message = "its directory in the folder is not writable; change that first";

@@ -9,8 +9,8 @@ use super::{
 use crate::{
     Kind, Result, WorkspacePath,
     index::Index,
-    sqlite::{self, Image, JOURNAL, MAIN, SHM, WAL},
-    tree::{Body, Content, Leaf, View},
+    sqlite::{self, Image, JOURNAL, MAIN, WAL},
+    tree::{Body, Content, Leaf, State, View},
 };
 
 /// What one side has for each file of a database.
@@ -65,6 +65,14 @@ impl Database {
         Ok(())
     }
 
+    /// Marks the files that did not come in, and that `state` pinned after their source had moved on.
+    pub fn note_unsafe_bases(&mut self, state: &State) {
+        for file in self.unchanged_files() {
+            let base = file.before.as_ref();
+            file.is_unsafe = base.is_some_and(|it| state.tree.unsafe_bases.contains(&it.ino));
+        }
+    }
+
     /// Says where our side has the main file. The others belong beside it.
     pub fn move_to(&mut self, main: &WorkspacePath, is_moved: bool) {
         for (file, path) in self.files.iter_mut().zip(sqlite::files_of(main).into_iter().flatten())
@@ -104,7 +112,8 @@ impl Merger<'_> {
     /// Whether a candidate is a database whose files must not be merged one by one.
     pub(super) async fn is_unit(&mut self, database: &Database) -> Result<bool> {
         let sides = [database.ancestor(), self.ours(database), database.theirs()];
-        let has_companion = sides.iter().any(|side| side[WAL..].iter().any(Option::is_some));
+        let has_companion =
+            sides.iter().any(|side| sqlite::companions(side).iter().any(Option::is_some));
         let are_files = sides.iter().flatten().flatten().all(|leaf| leaf.kind() == Kind::File);
         if !has_companion || !are_files || self.needs_no_choice(database).await? {
             return Ok(false);
@@ -181,10 +190,10 @@ impl Merger<'_> {
         Ok(if_readable(equal.await)?.unwrap_or(false))
     }
 
-    /// Whether `ours` can be what an interrupted apply left, which removes the companions first.
+    /// Whether `ours` can be what an interrupted apply left, which removes all files first.
     async fn is_half_replaced(&mut self, database: &Database, ours: &Files) -> Result<bool> {
         for position in [MAIN, WAL, JOURNAL] {
-            let is_expected = (position != MAIN && ours[position].is_none())
+            let is_expected = ours[position].is_none()
                 || self.agree(ours, &database.ancestor(), position).await?
                 || self.agree(ours, &database.theirs(), position).await?;
             if !is_expected {
@@ -206,7 +215,7 @@ impl Merger<'_> {
             self.keep_database(database);
             return Ok(());
         }
-        let is_stale = database.files[..SHM].iter().any(|file| file.is_unsafe);
+        let is_stale = sqlite::data_files(&database.files).iter().any(|file| file.is_unsafe);
         let is_moved_and_deleted = database.files[MAIN].is_moved && theirs[MAIN].is_none();
         let is_replaceable = self.have_same_data(&ancestor, &ours).await?
             || (self.rules.resumes && self.is_half_replaced(database, &ours).await?);

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conflict, markers};
+use super::{Conflict, if_readable, markers};
 use crate::{
-    Error, ErrorKind, Result, Workspace, WorkspacePath,
+    Error, ErrorKind, Kind, Result, Workspace, WorkspacePath,
     follow::Probe,
-    tree::{Dispute, Edit, Leaf, Leaves, Side, Step, Txn, View},
+    sqlite::{self, MAIN},
+    tree::{Backing, Dispute, Edit, Leaf, Leaves, Side, State, Step, Txn, View},
 };
 
 /// Which side of a conflict stays. A side is always a whole file.
@@ -76,6 +77,60 @@ async fn ghosts(view: View<'_>, tops: &[WorkspacePath]) -> Result<Vec<WorkspaceP
     Ok(found)
 }
 
+/// Whether a file no longer has the version that the workspace built on.
+async fn is_lost(view: View<'_>, leaf: &Leaf) -> Result<bool> {
+    if let Some(found) = view.followed(leaf.ino)? {
+        return Ok(found.is_following() && found.meta().version != found.first_meta().version);
+    }
+    let content = leaf.content(view.index)?;
+    let unpinned = content.extents().find(|it| matches!(it.1.backing, Backing::Source(..)));
+    let Some((offset, _)) = unpinned else { return Ok(false) };
+    Ok(if_readable(content.read(view.index, offset, 1).await)?.is_none())
+}
+
+/// Refuses to keep the workspace's side of a database whose log may belong to another version of
+/// its main file.
+async fn check_log_fits(state: &State, dispute: &Dispute, how: Resolution) -> Result<()> {
+    let path = &dispute.conflict.path;
+    let live = state.live();
+    let Some(paths) = sqlite::find(&[live], path).await? else { return Ok(()) };
+    let mut files = Vec::new();
+    let mut has_log = false;
+    for (position, path) in sqlite::data_files(&paths).iter().enumerate() {
+        match live.leaf_at(path).await?.filter(|leaf| leaf.kind() == Kind::File) {
+            Some(leaf) => {
+                let leaf = files.push_mut(live.fresh_leaf(leaf.ino).await?);
+                has_log |=
+                    position != MAIN && !sqlite::is_blank(live.index, leaf, position).await?;
+            }
+            None if position == MAIN => return Ok(()),
+            None => {}
+        }
+    }
+    if !has_log {
+        return Ok(());
+    }
+    for leaf in &files {
+        if is_lost(live, leaf).await? {
+            let message = "the workspace has no copy of the version of this database that its log \
+                           was written for, so keeping its side would corrupt it; choose the \
+                           other side";
+            return Err(Error::new(ErrorKind::Invalid, message).at(path));
+        }
+    }
+    let base = state.view(Side::Base).leaf_at(path).await?;
+    let is_doubtful = base.is_some_and(|base| {
+        state.tree.unsafe_bases.contains(&base.ino) && base.meta.version == files[MAIN].meta.version
+    });
+    if is_doubtful && how == Resolution::Ours && dispute.conflict.with.is_none() {
+        let message = "this database changed in its source after the workspace first read it, so \
+                       the workspace's log may belong to an older version; choose the other side, \
+                       or run PRAGMA integrity_check in the workspace and resolve it as done";
+        return Err(Error::new(ErrorKind::Invalid, message).at(path));
+    }
+    Ok(())
+}
+
 impl Workspace {
     /// Ends the conflicts at or under `paths` in one step, and returns them.
     pub async fn resolve(&self, paths: &[WorkspacePath], how: Resolution) -> Result<Vec<Conflict>> {
@@ -97,6 +152,11 @@ impl Workspace {
             {
                 let message = "it still has conflict markers; edit them out, or choose one side";
                 return Err(Error::new(ErrorKind::Invalid, message).at(path));
+            }
+            if how != Resolution::Theirs {
+                check_log_fits(&state, dispute, how).await?;
+            } else {
+                self.check_databases_closed(&state, &dispute.paths).await?;
             }
             if how == Resolution::Theirs && with.is_none() {
                 source = Probe::of(&state).only(&dispute.paths).await?;

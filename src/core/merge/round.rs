@@ -74,6 +74,10 @@ impl Workspace {
         {
             plan = Plan::new(&state.index, rules, &incoming, &databases, plan.ours).await?;
         }
+        if round.finish.is_none() {
+            self.check_databases_closed(&state, &Vec::from_iter(plan.steps.keys().cloned()))
+                .await?;
+        }
         let disputes = round.disputes(&state, &plan, &incoming).await?;
         self.change_guarded(|txn| {
             txn.imports = true;
@@ -119,9 +123,13 @@ impl Round<'_> {
         plan: &Plan,
         incoming: &[Incoming],
     ) -> Result<Vec<Arc<Dispute>>> {
-        let (mut afters, mut disputes) = (Leaves::new(), Vec::new());
+        if plan.clashes.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut afters = Leaves::new();
+        let mut disputes = Vec::new();
         let in_databases = plan.databases.iter().flat_map(|it| &it.files);
-        for one in incoming.iter().chain(in_databases).filter(|_| !plan.clashes.is_empty()) {
+        for one in incoming.iter().chain(in_databases) {
             afters.extend(one.after.clone().map(|leaf| (one.path.clone(), leaf)));
         }
         let incoming_paths: HashSet<_> = incoming.iter().map(|one| &one.path).collect();

@@ -95,12 +95,22 @@ async fn rest_of_databases(theirs: &State, incoming: &[Incoming]) -> Result<Vec<
     for mut database in Database::candidates(&theirs.index, incoming) {
         if sqlite::find(&views, &database.files[sqlite::MAIN].origin).await?.is_some() {
             database.complete(views[0]).await?;
+            database.note_unsafe_bases(theirs);
             rest.extend(
                 database.unchanged_files().filter(|it| it.after.is_some()).map(|it| it.clone()),
             );
         }
     }
     Ok(rest)
+}
+
+/// Whether the other side has pinned an unchanged file that follows its source in `ancestor`. Only
+/// the pinned version goes with the other side's log.
+async fn is_pinned_since(ancestor: Option<&State>, unchanged: &Incoming) -> Result<bool> {
+    let Some(view) = ancestor.map(State::live) else { return Ok(false) };
+    let Some(old) = view.leaf_at(&unchanged.origin).await? else { return Ok(false) };
+    let is_pinned = unchanged.after.as_ref().is_some_and(|leaf| leaf.entry().is_none());
+    Ok(is_pinned && view.followed(old.ino)?.is_some_and(|found| found.is_following()))
 }
 
 /// The changes of `theirs` to ignored paths that `ours` lacks or has not changed. An earlier merge
@@ -215,9 +225,11 @@ impl Workspace {
             let more = ignored_earlier(&ours, &theirs, &incoming).await?;
             incoming.extend(more);
         }
-        if !Arc::ptr_eq(&theirs.index, &ours.index) {
-            let more = rest_of_databases(&theirs, &incoming).await?;
-            incoming.extend(more);
+        for one in rest_of_databases(&theirs, &incoming).await? {
+            let is_related = Arc::ptr_eq(&theirs.index, &ours.index);
+            if !is_related || is_pinned_since(ancestor, &one).await? {
+                incoming.push(one);
+            }
         }
         let mut importer = Importer::new(&theirs.index, &ours.index);
         for one in &mut incoming {

@@ -19,7 +19,7 @@ pub(crate) const MAIN: usize = 0;
 pub(crate) const WAL: usize = 1;
 pub(crate) const JOURNAL: usize = 2;
 pub(crate) const SHM: usize = 3;
-const SUFFIXES: [&str; 4] = ["", "-wal", "-journal", "-shm"];
+pub(crate) const SUFFIXES: [&str; 4] = ["", "-wal", "-journal", "-shm"];
 
 const MAIN_MAGIC: &[u8] = b"SQLite format 3\0";
 const JOURNAL_MAGIC: &[u8] = b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7";
@@ -37,6 +37,13 @@ pub(crate) fn files_of(main: &WorkspacePath) -> Option<[WorkspacePath; 4]> {
     Some([main, wal, journal, shm].map(|name| dir.join(&name)))
 }
 
+/// The name of the main file that goes with `name`, and the position of `name` in that database.
+pub(crate) fn split(name: &Name) -> (&[u8], usize) {
+    let name = name.as_bytes();
+    let stem = |it: usize| Some((name.strip_suffix(SUFFIXES[it].as_bytes())?, it));
+    (WAL..=SHM).find_map(stem).unwrap_or((name, MAIN))
+}
+
 /// For a path that is named like a companion of a database: the main file's path, and the position
 /// of this one.
 pub(crate) fn main_of(path: &WorkspacePath) -> Option<(WorkspacePath, usize)> {
@@ -46,9 +53,25 @@ pub(crate) fn main_of(path: &WorkspacePath) -> Option<(WorkspacePath, usize)> {
     Some((path.parent()?.join(&main), position))
 }
 
+/// For a path that is named like the `-wal`, `-journal` or `-shm` file of a SQLite database: the path
+/// of that database's main file. Only the name is looked at.
+pub fn sqlite_main_file(path: &WorkspacePath) -> Option<WorkspacePath> {
+    main_of(path).map(|(main, _)| main)
+}
+
+/// Of what an array holds for each file of a database, all but the main file's.
+pub(crate) fn companions<T>(files: &[T; 4]) -> &[T] {
+    &files[WAL..]
+}
+
+/// Of what an array holds for each file of a database, all but the `-shm` file's.
+pub(crate) fn data_files<T>(files: &[T; 4]) -> &[T] {
+    &files[..SHM]
+}
+
 /// The main files of the databases that `path` could be a part of, going by names alone.
 pub(crate) fn possible_mains(path: &WorkspacePath) -> impl Iterator<Item = WorkspacePath> + use<> {
-    main_of(path).map(|(main, _)| main).into_iter().chain([path.clone()])
+    sqlite_main_file(path).into_iter().chain([path.clone()])
 }
 
 /// Whether a main file can have this size. That rules most files out without reading them.
@@ -86,6 +109,12 @@ pub(crate) async fn has_signature(index: &Index, leaf: &Leaf, position: usize) -
         WAL => head.starts_with(&wal::MAGIC),
         _ => head.starts_with(JOURNAL_MAGIC),
     })
+}
+
+/// Whether a leaf is a main file, or may be one and can no longer be read.
+pub(crate) async fn may_have_signature(index: &Index, leaf: &Leaf) -> Result<bool> {
+    Ok(may_be_main(index, leaf)
+        && head(index, leaf).await?.is_none_or(|head| head.starts_with(MAIN_MAGIC)))
 }
 
 /// Whether SQLite treats the companion at `position` as if it were not there.

@@ -28,7 +28,7 @@ impl Txn<'_> {
     }
 
     /// The basis of a file that follows its source; `None` for any other node.
-    fn basis(&mut self, ino: Ino, want: Want) -> Step<Option<(Found, Basis)>> {
+    pub(super) fn basis(&mut self, ino: Ino, want: Want) -> Step<Option<(Found, Basis)>> {
         let Some(found) = self.view().followed(ino)? else { return Ok(None) };
         let basis =
             self.known_basis(&found, want).ok_or_else(|| Stop::Bases(vec![found.ino], want))?;
@@ -89,6 +89,7 @@ impl Txn<'_> {
         let range = (offset, offset + bytes.len() as u64);
         self.permit_change(ino, || true)?;
         self.own_content(ino, Want::All)?;
+        self.pin_database_of(ino)?;
         let is_vacant = |content: &Content| content.gaps(range.0, range.1) == [range];
         self.permit_change(ino, || self.view().content(ino).is_ok_and(|it| is_vacant(&it)))?;
         self.frees = false;
@@ -107,6 +108,7 @@ impl Txn<'_> {
         self.permit_change(ino, || true)?;
         let old = self.own_content(ino, if size == 0 { Want::SmallText } else { Want::All })?;
         self.permit_change(ino, || size >= old)?;
+        self.pin_database_of(ino)?;
         self.frees = size < old;
         self.edit(ino, NodeEdit::Resize(size))?;
         Ok(self.modified(ino)?)
@@ -120,6 +122,7 @@ impl Txn<'_> {
         self.view().content(from)?;
         let old = self.own_content(to, Want::SmallText)?;
         self.permit_change(to, || old == 0)?;
+        self.pin_database_of(to)?;
         match self.basis(from, Want::All)? {
             Some((found, basis)) => {
                 self.state.index.note_read(&found, basis.meta.version);

@@ -1,7 +1,7 @@
 //! Setting what a path holds, whatever was there. No symlink is followed.
 
-use super::{Leaf, Meta, Node, NodeEdit, Place, Side, Step, Txn};
-use crate::{ErrorKind, Ino, Kind, WorkspacePath, index::Want};
+use super::{Body, Leaf, Meta, Node, NodeEdit, Place, Side, Step, Txn};
+use crate::{ErrorKind, Ino, Kind, WorkspacePath, index::Want, sqlite};
 
 impl Txn<'_> {
     /// Removes what is at `path`, with all that is under it. No directory is listed for that.
@@ -72,6 +72,15 @@ impl Txn<'_> {
     /// entries, unless `leaf` brings its own. A file that is there keeps its number if `in_place`.
     pub fn graft(&mut self, path: &WorkspacePath, leaf: &Leaf, in_place: bool) -> Step<Ino> {
         self.imports = true;
+        if let Body::File(content) = &leaf.body
+            && self.is_change()
+            && let Some((parent, name)) = path.parent().zip(path.name())
+            && (sqlite::is_main_size(content.size) || sqlite::split(&name).1 != sqlite::MAIN)
+            && let Some(dir) = self.view().at(&parent)?
+            && self.view().attr(dir)?.kind == Kind::Dir
+        {
+            self.pin_database_at(&Place { dir, name }, content.size > 0)?;
+        }
         if let Some(ino) = self.view().at(path)? {
             let old = self.view().attr(ino)?;
             let Meta { mode, owner, mtime, version, .. } = leaf.meta;

@@ -5,6 +5,7 @@
 
 mod by_path;
 mod content;
+mod databases;
 mod files;
 mod graft;
 mod leaf;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Body, Content, Dir, Edit, Entry, Link, Meta, Node, NodeEdit, Place, Side, Step, Txn};
-use crate::{Error, ErrorKind, Ino, Kind, MAX_DEPTH, Result, SetAttr, index::Want};
+use crate::{Error, ErrorKind, Ino, Kind, MAX_DEPTH, Result, SetAttr, index::Want, sqlite};
 
 /// The most names that one file can have.
 pub const MAX_LINKS: u32 = 32_000;
@@ -78,6 +78,9 @@ impl Txn<'_> {
             return if is_repeat { Ok(link.ino) } else { Err(ErrorKind::Exists.into()) };
         }
         let (mode, body) = self.body_for(place, &new.shape)?;
+        if matches!(new.shape, Shape::File) && sqlite::split(&place.name).1 != sqlite::MAIN {
+            self.pin_database_at(place, false)?;
+        }
         let ino = Ino(self.storage().numbers(1));
         let link = Link { ino, cookie: ino.0, is_dir: matches!(body, Body::Dir(_)) };
         let mut meta = Meta::new(mode, self.now, self.storage().new_version());
@@ -127,6 +130,7 @@ impl Txn<'_> {
             return Err(ErrorKind::TooManyLinks.into());
         }
         self.edit(ino, NodeEdit::AddPlace(place.clone()))?;
+        self.pin_database_of(ino)?;
         self.stamp(ino, |_| ())?;
         self.set_entry(place, Some(self.new_link(ino, false)))
     }
@@ -195,6 +199,9 @@ impl Txn<'_> {
         }
         self.edit(link.ino, NodeEdit::RemovePlace(from.clone()))?;
         self.edit(link.ino, NodeEdit::AddPlace(to.clone()))?;
+        if !link.is_dir {
+            self.pin_database_of(link.ino)?;
+        }
         self.stamp(link.ino, |_| ())?;
         // A listing that is under way meets neither name twice, and does not miss a replaced one.
         let cookie = match replaced {

@@ -22,6 +22,15 @@ pub trait LiveDirectories: Send + Sync + 'static {
 
     /// Says that the workspace has changed, also where nobody waits for [`Self::update`].
     fn changed(&self);
+
+    /// Those of the SQLite databases with these main files that a program has open, each with the
+    /// name of a directory in which it does.
+    async fn open_databases(
+        &self,
+        _mains: Vec<WorkspacePath>,
+    ) -> Result<Vec<(WorkspacePath, String)>> {
+        Ok(Vec::new())
+    }
 }
 
 impl Workspace {
@@ -35,7 +44,7 @@ impl Workspace {
     }
 
     /// Whether programs may have written something that the workspace does not have yet.
-    pub(super) fn has_other_writers(&self) -> bool {
+    pub(crate) fn has_other_writers(&self) -> bool {
         self.kernel().is_some() || self.live().is_some()
     }
 

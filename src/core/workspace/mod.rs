@@ -8,6 +8,7 @@ mod live;
 mod mapping;
 mod nodes;
 mod open;
+mod open_databases;
 mod paths;
 mod rehearsal;
 mod reread;

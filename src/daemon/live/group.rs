@@ -205,6 +205,20 @@ impl LiveDirectories for Hooks {
     fn changed(&self) {
         self.0.wake.notify_one();
     }
+
+    async fn open_databases(
+        &self,
+        mains: Vec<WorkspacePath>,
+    ) -> Result<Vec<(WorkspacePath, String)>> {
+        let find = move |_: &Arc<Live>, members: &mut Members| {
+            let with_holder = |main: WorkspacePath| {
+                let holder = members.all.iter().find(|it| it.directory.is_database_open(&main))?;
+                Some((main, holder.directory.setup.name.clone()))
+            };
+            Ok(mains.into_iter().filter_map(with_holder).collect())
+        };
+        self.0.with(find).await
+    }
 }
 
 impl Live {

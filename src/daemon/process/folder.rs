@@ -4,6 +4,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     process::Stdio,
+    sync::Arc,
 };
 
 use async_trait::async_trait;
@@ -30,6 +31,7 @@ enum Call {
     Inspect(WorkspacePath),
     Perform(Deed),
     IsDatabaseOpen(WorkspacePath),
+    Sibling(String),
 }
 
 /// An error is its place in [`KINDS`], and its text.
@@ -54,6 +56,10 @@ pub(crate) fn run(path: &Path) -> sandfs_core::Result<()> {
                 }
                 (Ok(folder), Call::Inspect(dir)) => answer(folder.inspect(&dir).await),
                 (Ok(folder), Call::Perform(deed)) => answer(folder.perform(deed).await),
+                (Ok(folder), Call::Sibling(suffix)) => {
+                    let sibling = folder.sibling(&suffix).await;
+                    answer(sibling.map(|it| it.map(|it| it.address(&WorkspacePath::root()))))
+                }
                 (Ok(folder), Call::IsDatabaseOpen(path)) => {
                     answer(folder.is_database_open(&path).await)
                 }
@@ -132,6 +138,13 @@ impl Source for MountedFolder {
         len: usize,
     ) -> io::Result<(Bytes, SourceMeta)> {
         self.call(Call::Read(path.clone(), offset, len)).await
+    }
+
+    async fn sibling(&self, suffix: &str) -> io::Result<Option<Arc<dyn Source>>> {
+        let address: Option<Vec<u8>> = self.call(Call::Sibling(suffix.into())).await?;
+        let Some(address) = address else { return Ok(None) };
+        let path = sandfs_core::os_str(&address).into_owned().into();
+        Ok(Some(Arc::new(Self::new(&self.home, path))))
     }
 
     fn destination(&self) -> Option<&dyn Destination> {

@@ -1,7 +1,7 @@
 //! Requests that bring changes together, and move them between a workspace and folders.
 
 use sandfs_core::{
-    Applied, ApplyOptions, Conflict, Door, Error, ErrorKind, IfOpen, Merged, Prefetched, Progress,
+    Applied, ApplyOptions, Conflict, Door, Error, IfOpen, Merged, Prefetched, Progress,
     PullOptions, Refreshed, Result, Transferred,
 };
 use sandfs_sources::{Branch, BranchReport, Commits, Moved, RepositoryRefresh};
@@ -27,7 +27,7 @@ impl Session {
     /// Adds to the refusal to replace an open file how the client can insist. `flag` is the
     /// command's.
     fn advise_force(&self, error: Error, flag: &str) -> Error {
-        if error.kind() != ErrorKind::Busy || !error.problem().ends_with(IfOpen::ADVICE) {
+        if !error.is_forcible() {
             return error;
         }
         let way = if self.actor.door == Door::Python { "force=True" } else { flag };

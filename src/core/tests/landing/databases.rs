@@ -14,7 +14,7 @@ fn database(version: &str) -> Tree {
 }
 
 #[tokio::test]
-async fn an_apply_that_fails_at_any_point_never_pairs_two_versions() {
+async fn an_apply_that_fails_at_any_point_leaves_a_database_old_new_or_absent() {
     let [old, new] = ["old", "new"].map(database);
     for (point, undoes) in (0..).flat_map(|point| [(point, false), (point, true)]) {
         let host = Folder::with(&[("db", &old["db"]), ("db-wal", &old["db-wal"])]);
@@ -35,8 +35,7 @@ async fn an_apply_that_fails_at_any_point_never_pairs_two_versions() {
             break;
         }
         let found = host.tree();
-        let is_part_of = |whole: &Tree| found.iter().all(|(path, it)| whole.get(path) == Some(it));
-        assert!(is_part_of(&old) || is_part_of(&new), "{point}: {found:?}");
+        assert!(found == old || found == new || !found.contains_key("db"), "{point}: {found:?}");
 
         let (outcome, expected) = if undoes && ws.is_applying().unwrap() {
             (ws.undo_apply(false, &Progress::default()).await.unwrap(), &old)

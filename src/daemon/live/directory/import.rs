@@ -99,6 +99,7 @@ impl Directory {
             Layout::Overlay { unobserved, .. } => *unobserved,
             Layout::Copy { .. } => None,
         };
+        self.keep_main_files(&mut access, &changes)?;
         let is_urgent = occasion == Occasion::LastOnFullDisk;
         let scan =
             Scan { changes, renames, writer: self.setup.name.clone(), unobserved, is_urgent };

@@ -1,5 +1,6 @@
 //! One live directory: its state, and the exports that keep it up to date.
 
+mod databases;
 mod import;
 mod recover;
 
@@ -302,6 +303,9 @@ impl Directory {
             self.exported.as_ref().is_some_and(|it| it.is_present_in(&self.setup.workspace));
         if is_exported && self.recheck.paths.is_empty() {
             return Ok(false);
+        }
+        if self.has_database_to_import() {
+            return Ok(true);
         }
         let (updates, warnings) =
             wait(target.updates(Some(&self.baseline), &self.recheck, |_, _| false))?;
