@@ -74,8 +74,13 @@ pub(super) fn leaves(tasks: &[Task], unfinished: Option<&ApplyRecord>) -> [Leave
         unfinished.map(|it| [it.before.clone(), it.after.clone()]).unwrap_or_default();
     for task in tasks {
         let entry = |leaf: &Option<Leaf>| Some((task.path.clone(), leaf.clone()?.hollow()));
-        // Where there is nothing now, the unfinished apply may have removed something.
-        before.extend(entry(&task.before));
+        // Where there is nothing now, the unfinished apply may have removed something. An empty
+        // file that a program has made in a database's place does not replace that in the record.
+        let is_empty =
+            matches!(&task.before, Some(Leaf { body: Body::File(it), .. }) if it.size == 0);
+        if !(is_empty && task.database.is_some() && before.contains_key(&task.path)) {
+            before.extend(entry(&task.before));
+        }
         after.remove(&task.path);
         after.extend(entry(&task.after));
     }

@@ -193,7 +193,8 @@ impl Merger<'_> {
     /// Whether `ours` can be what an interrupted apply left, which removes all files first.
     async fn is_half_replaced(&mut self, database: &Database, ours: &Files) -> Result<bool> {
         for position in [MAIN, WAL, JOURNAL] {
-            let is_expected = ours[position].is_none()
+            // SQLite makes an empty main file when a program opens a database that is absent.
+            let is_expected = ours[position].as_ref().is_none_or(|it| it.is_empty(self.index))
                 || self.agree(ours, &database.ancestor(), position).await?
                 || self.agree(ours, &database.theirs(), position).await?;
             if !is_expected {

@@ -73,6 +73,11 @@ impl Leaf {
         }
     }
 
+    /// Whether it is a file with no bytes.
+    pub fn is_empty(&self, index: &Index) -> bool {
+        self.content(index).is_ok_and(|content| content.size == 0)
+    }
+
     /// The same, but no longer following its source, and pinned as far as `want` asks.
     pub async fn fixed(&self, index: &Index, want: Want) -> Result<Self> {
         let Body::Follows(entry) = self.body else { return Ok(self.clone()) };

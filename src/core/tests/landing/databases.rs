@@ -1,7 +1,10 @@
 //! Databases in an apply that is cut off, and in an import.
 //! The Python tests have the rest, with SQLite itself.
 
-use sandfs_core::{Deed, Left, Progress, Resolution, Scan};
+use std::io;
+
+use async_trait::async_trait;
+use sandfs_core::{Deed, ErrorKind, KernelCache, Left, Progress, Resolution, Scan};
 
 use crate::{
     wrapped::{Then, Wrapped},
@@ -16,7 +19,8 @@ fn database(version: &str) -> Tree {
 #[tokio::test]
 async fn an_apply_that_fails_at_any_point_leaves_a_database_old_new_or_absent() {
     let [old, new] = ["old", "new"].map(database);
-    for (point, undoes) in (0..).flat_map(|point| [(point, false), (point, true)]) {
+    let cases = [(false, false), (false, true), (true, false), (true, true)];
+    for (point, (undoes, is_opened)) in (0..).flat_map(|point| cases.map(|case| (point, case))) {
         let host = Folder::with(&[("db", &old["db"]), ("db-wal", &old["db-wal"])]);
         let mut count = 0;
         let fail_once = move |_: &Deed| {
@@ -37,6 +41,11 @@ async fn an_apply_that_fails_at_any_point_leaves_a_database_old_new_or_absent() 
         let found = host.tree();
         assert!(found == old || found == new || !found.contains_key("db"), "{point}: {found:?}");
 
+        if !found.contains_key("db") && is_opened {
+            // That is what SQLite leaves when a program opens the database meanwhile.
+            host.write("db", "");
+        }
+
         let (outcome, expected) = if undoes && ws.is_applying().unwrap() {
             (ws.undo_apply(false, &Progress::default()).await.unwrap(), &old)
         } else {
@@ -47,6 +56,10 @@ async fn an_apply_that_fails_at_any_point_leaves_a_database_old_new_or_absent() 
             (String::new(), expected),
             "{point}"
         );
+        if expected == &new {
+            ws.undo_apply(false, &Progress::default()).await.unwrap();
+            assert_eq!(host.tree(), old, "{point}");
+        }
     }
 }
 
@@ -69,4 +82,35 @@ async fn an_import_does_not_put_a_journal_beside_another_main_file() {
 
     ws.resolve(&[path("db")], Resolution::Theirs).await.unwrap();
     assert_eq!(view(&ws).await, tree(&[("db", &old["db"]), ("db-journal", "hot")]));
+}
+
+/// Stands for a mount that holds no unwritten data.
+struct Mount;
+
+#[async_trait]
+impl KernelCache for Mount {
+    async fn flush_all(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    async fn revalidate(&self, _: Vec<WorkspacePath>) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_database_is_open_in_a_mount_for_as_long_as_it_has_its_shm_file() {
+    let [old, new] = ["old", "new"].map(database);
+    let scene = Scene::new(&[("db", &old["db"])]).await;
+    let ws = &scene.ws;
+    ws.set_kernel_cache(Some(Arc::new(Mount)));
+    ws.write("db-shm", "index").await.unwrap();
+    scene.host.write("db", &new["db"]);
+    let refusal = ws.refresh(&RefreshOptions::default()).await.unwrap_err();
+    assert_eq!((refusal.kind(), refusal.path()), (ErrorKind::Busy, Some(&path("db"))));
+    assert_eq!(view(ws).await["db"], old["db"]);
+
+    ws.remove("db-shm", false).await.unwrap();
+    ws.refresh(&RefreshOptions::default()).await.unwrap();
+    assert_eq!(view(ws).await, tree(&[("db", &new["db"])]));
 }
