@@ -123,7 +123,7 @@ COMMANDS = {
         ],
         {"--rfc-3339": ["date", "ns"]},
     ),
-    "ls": (["FLAGS d e", "FLAGS link dlink run.sh missing"], {"--color": ["never"]}),
+    "ls": (["FLAGS d e", "FLAGS link dlink run.sh missing"], {}),
     "tree": (["FLAGS d", "FLAGS"], {"-L": ["1", "2"], "-I": ["*.txt|sub"]}),
     "du": (["-b FLAGS large plain"], {"-d": ["0", "1"], "--exclude": ["pl*"]}),
     "stat": (
@@ -183,7 +183,7 @@ LEFT_OUT = {
     "grep": "-r -R",
     "hexdump": "-C",
     "jq": "--args --jsonargs",
-    "ls": "-l -t -S --full-time",
+    "ls": "-l -t -S --full-time --color",
     "tar": "-z -J -t",
     "unzip": "-Z -1 -l -t -p -x",
 }

@@ -27,6 +27,8 @@ REFUSED = {
     "tar cf t a; cat t t | tar t": "has entries after its end marker",
     "mkdir -p d/e; ln -s d/e s; cd s; echo x > ../a": "beside the symlink /s",
     "{ echo x; echo y >> b; } > b": "cannot both write to b",
+    "mkdir -p d/e; touch d/a; ln -s d/e s; sed -i 1d s/../a": "s/../a has .. after a symlink",
+    "ls --color": "ls: --color is supported only as never",
     "umask 077": "umask: 077 is not supported",
     "[ a -ef a ]": "[: -ef is not supported",
     "[[ -x a ]]": "-x is not supported in [[ ]]",

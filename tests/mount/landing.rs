@@ -59,3 +59,18 @@ fn folders_in_mounts_are_read_and_written_like_any_other() {
         sandfs pull ws src ws/copy; diff -r ws/src ws/copy
         sandfs push other ws/copy; diff -r ws/copy other/copy"#);
 }
+
+#[test]
+fn a_database_that_is_open_in_the_mount_is_not_replaced() {
+    mounted().sh(r#"
+        sqlite3 ws/a.db 'pragma journal_mode = wal; create table t(x)' > /dev/null
+        sandfs snapshot ws empty
+        sqlite3 ws/a.db 'insert into t values(1)'
+        coproc sqlite3 ws/a.db; connection=$COPROC_PID
+        echo 'select count(*) from t;' >&"${COPROC[1]}"; read -r rows <&"${COPROC[0]}"
+        same "$rows" 1
+        refuses "open in a mount" sandfs restore ws empty
+        echo .quit >&"${COPROC[1]}"; wait "$connection"
+        sandfs restore ws empty
+        same "$(sqlite3 ws/a.db 'select count(*) from t')" 0"#);
+}

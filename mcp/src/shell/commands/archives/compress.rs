@@ -13,7 +13,8 @@ const GZIP: Command = Command::streaming(
      -6, -7, -8, -9 --best",
     "[FILE...]",
     |p, args| Box::pin(run(p, args)),
-);
+)
+.excluding(&["-t -f"]);
 
 pub(super) const COMMANDS: &[Command] = &[
     GZIP,

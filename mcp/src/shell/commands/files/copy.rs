@@ -169,8 +169,11 @@ impl Copier<'_> {
 
 fn install(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let makes_dirs = args.has("-d");
-    let mode = changed_mode(args.value("-m").unwrap_or("755"), 0, makes_dirs)?;
-    if makes_dirs {
+    let change = args.value("-m").unwrap_or("755");
+    let mode = changed_mode(change, 0, makes_dirs)?;
+    if makes_dirs && change.parse::<u32>().is_err() {
+        return Err(Failure::Unsupported("with -d, -m is supported only in octal".into()));
+    } else if makes_dirs {
         return p.for_each(args.required()?, |p, dir| {
             p.mkdir(dir, true)?;
             p.set_mode(dir, mode)

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use sandfs_core::{Attr, Kind, Timestamp};
 
-use super::{Arguments, Command, Outcome, Process, disk_usage, human_size, join, mode_text};
+use super::{
+    Arguments, Command, Failure, Outcome, Process, disk_usage, human_size, join, mode_text,
+};
 use crate::shell::{
     commands::{USER, time},
     escape::unescape,
@@ -14,7 +16,7 @@ pub(super) const LS: Command = Command::blocking(
     "ls",
     "-l, -1, -a --all, -A --almost-all, -d --directory, -R --recursive, -t, -S, -r --reverse, \
      -h --human-readable, -F --classify, -p, --group-directories-first, \
-     --time-style long-iso|full-iso, --full-time, --color never|auto",
+     --time-style long-iso|full-iso, --full-time, --color [never|auto]",
     "[FILE...]",
     ls,
 )
@@ -34,6 +36,9 @@ fn is_long(args: &Arguments) -> bool {
 }
 
 fn ls(p: &mut Process<'_>, args: &Arguments) -> Outcome {
+    if args.count("--color") > args.values("--color").count() {
+        return Err(Failure::Unsupported("--color is supported only as never or auto".into()));
+    }
     let keeps_symlinks =
         is_long(args) || args.has("-d") || args.last_of(&["-F", "-p"]) == Some("-F");
     let names = if args.operands.is_empty() { &[".".to_owned()][..] } else { &args.operands };

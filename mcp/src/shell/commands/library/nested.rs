@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use bashkit::{Bash, ExecOptions};
 use bytes::Bytes;
-use sandfs_core::{Error, ErrorKind};
+use sandfs_core::{Error, ErrorKind, Kind};
 
 use super::{Arguments, Failure, Outcome, Process, is_stdin};
 use crate::shell::{
@@ -77,6 +77,18 @@ impl Nested {
     }
 }
 
+/// Refuses a path such as `link/../file`, in which bashkit would just drop the link.
+fn check_parent_of_symlink(p: &Process<'_>, word: &str) -> Outcome {
+    let Some((before, _)) = word.split_once("/..") else { return Ok(()) };
+    let is_symlink = p.lstat(before).is_ok_and(|attr| attr.kind == Kind::Symlink);
+    if is_symlink && p.stat(word).is_ok() {
+        return Err(Failure::Unsupported(format!(
+            "{word} has .. after a symlink; use its realpath"
+        )));
+    }
+    Ok(())
+}
+
 /// Runs bashkit's command `name`. If that stops at a limit of its own, the script ends: it might
 /// otherwise go on to replace a file with a part of the output.
 pub(in crate::shell::commands) async fn run_original(
@@ -86,6 +98,7 @@ pub(in crate::shell::commands) async fn run_original(
     stdin: Vec<u8>,
     content: Content,
 ) -> Outcome<Finished> {
+    words.iter().try_for_each(|word| check_parent_of_symlink(p, word))?;
     // The new interpreter has a `/dev/fd` of its own, so those files need other names.
     let mut substitutions = HashMap::new();
     for word in words.iter_mut().filter(|word| is_descriptor(word) && !is_stdin(word)) {

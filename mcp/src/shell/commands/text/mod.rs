@@ -48,7 +48,7 @@ const LIBRARY: &[Command] = &[
          -s --skip-chars N, -w --check-chars N, -z --zero-terminated",
         "[INPUT [OUTPUT]]",
     )
-    .excluding(&["-c -D"]),
+    .excluding(&["-c -D", "-u -D"]),
     Command::library("paste", "-d --delimiters LIST, -s --serial", "[FILE...]"),
     Command::library("tac", "", "[FILE...]"),
     Command::library("rev", "", "[FILE...]"),
