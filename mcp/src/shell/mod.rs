@@ -17,6 +17,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use regex::Regex;
 use sandfs_core::{Error, ErrorKind, Result, Workspace, WorkspacePath};
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +105,11 @@ pub struct Shell {
     places: Places,
     read_only: bool,
     state: Option<SavedState>,
+}
+
+/// Compiles a pattern that is written in the source.
+fn constant_regex(pattern: &'static str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
 }
 
 fn timed_out(limit: Duration) -> Error {

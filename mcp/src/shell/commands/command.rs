@@ -77,10 +77,12 @@ impl Command {
         Self::streaming(name, flags, operands, |p, args| Box::pin(library::on_bytes(p, args)))
     }
 
+    /// Replaces the way in which the arguments are passed on to bashkit's command.
     pub const fn translated_by(self, translate: Translate) -> Self {
         Self { kind: Kind::Library(translate), ..self }
     }
 
+    /// Makes all words from the first operand on operands, as in `xargs grep -l`.
     pub const fn with_flags_first(self) -> Self {
         Self { order: Order::FlagsFirst, ..self }
     }
@@ -102,6 +104,7 @@ impl Command {
         Self { failure_status, ..self }
     }
 
+    /// The same command under another name.
     pub const fn named(self, name: Text) -> Self {
         Self { name, ..self }
     }

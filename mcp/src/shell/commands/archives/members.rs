@@ -11,7 +11,7 @@ use crate::{
     report,
     shell::{
         MAX_FILE,
-        commands::files::{globs, join, parent},
+        commands::files::{file_id, globs, join, parent},
         escape::escape,
     },
 };
@@ -136,14 +136,14 @@ fn under(dir: &str, name: &str) -> String {
 
 impl Gather<'_> {
     pub fn run(&self, p: &Process<'_>, names: &[String]) -> Outcome<Vec<Member>> {
-        let archive = p.stat(self.archive).ok().map(|attr| (attr.device, attr.ino));
+        let archive = p.stat(self.archive).ok().map(|attr| file_id(&attr));
         let mut ahead = Vec::from_iter(names.iter().rev().cloned());
         let mut members = Vec::new();
         let mut budget = Budget::default();
         while let Some(name) = ahead.pop() {
             let path = under(self.dir, &name);
             let attr = if self.follows_symlinks { p.stat(&path) } else { p.lstat(&path) }?;
-            if Some((attr.device, attr.ino)) == archive {
+            if Some(file_id(&attr)) == archive {
                 continue;
             }
             let is_excluded = (self.is_excluded)(name.trim_end_matches('/'));

@@ -11,6 +11,7 @@ use regex::{Captures, Regex};
 use super::{
     Arguments, Command, Content, Failure, Outcome, Process, jq::with_prelude, library, utf8, yaml,
 };
+use crate::shell::constant_regex;
 
 pub(super) const YQ: Command = Command::streaming(
     "yq",
@@ -32,13 +33,11 @@ pub(super) const YQ: Command = Command::streaming(
 });
 
 /// Matches a filter whose result is the whole document, perhaps with changes.
-static EDITS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^\s*\.\s*$|[^=!<>]=[^=]|\bdel\(").expect("the pattern is a valid constant")
-});
+static EDITS: LazyLock<Regex> =
+    LazyLock::new(|| constant_regex(r"^\s*\.\s*$|[^=!<>]=[^=]|\bdel\("));
 
-static STRING_OR_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#""(?:\\.|[^"\\])*"|[0-9][0-9.eE+-]*"#).expect("the pattern is a valid constant")
-});
+static STRING_OR_NUMBER: LazyLock<Regex> =
+    LazyLock::new(|| constant_regex(r#""(?:\\.|[^"\\])*"|[0-9][0-9.eE+-]*"#));
 
 async fn yq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let (filter, files) = match (args.value("--expression"), &args.operands[..]) {

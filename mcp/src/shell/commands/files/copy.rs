@@ -2,11 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sandfs_core::{Attr, Ino, Kind, SetAttr, SetTime};
+use sandfs_core::{Attr, Kind, SetAttr, SetTime};
 
 use super::{
-    About, Arguments, Command, Failure, Outcome, Process, UMASK, check_distinct, destinations,
-    join, mode::changed_mode, parent, quoted,
+    About, Arguments, Command, Failure, FileId, Outcome, Process, UMASK, check_distinct,
+    destinations, file_id, join, mode::changed_mode, parent, quoted,
 };
 use crate::shell::{
     commands::process::{is_descriptor, is_stdin},
@@ -38,7 +38,7 @@ struct Copier<'a> {
     follows_symlinks: bool,
     keeps_attributes: bool,
     /// With `-a`, the first copy of each file that has several names.
-    first_copies: HashMap<((u32, u32), Ino), String>,
+    first_copies: HashMap<FileId, String>,
 }
 
 fn copy_content(p: &Process<'_>, from: &str, to: &str) -> Outcome {
@@ -153,15 +153,14 @@ impl Copier<'_> {
             }
         }
         self.report(p, from, to);
-        let identity = (source.device, source.ino);
-        match (source.kind, self.first_copies.get(&identity)) {
+        match (source.kind, self.first_copies.get(&file_id(source))) {
             (_, Some(first)) if is_new => p.hard_link(first, to)?,
             (Kind::Symlink, _) => p.symlink(&p.read_link(from)?, to)?,
             (Kind::File, _) => copy_content(p, from, to)?,
             _ => return Err(Failure::Unsupported(format!("{from} is a special file"))),
         }
         if self.args.has("-a") && source.links > 1 {
-            self.first_copies.insert(identity, to.into());
+            self.first_copies.insert(file_id(source), to.into());
         }
         Ok(true)
     }

@@ -10,7 +10,7 @@ mod stat;
 mod tree;
 
 use globset::{GlobBuilder, GlobSet};
-use sandfs_core::Attr;
+use sandfs_core::{Attr, Ino};
 
 pub(super) use self::mode::{UMASK, mode_text};
 use super::{About, Arguments, Command, Failure, Outcome, Process};
@@ -71,7 +71,10 @@ fn quoted(name: &str) -> String {
     if name.contains('\'') { format!("\"{name}\"") } else { format!("'{name}'") }
 }
 
-fn identity(attr: &Attr) -> impl std::hash::Hash + Eq + use<> {
+/// The device and the inode number, which all names of one file share.
+pub(super) type FileId = ((u32, u32), Ino);
+
+pub(super) fn file_id(attr: &Attr) -> FileId {
     (attr.device, attr.ino)
 }
 
@@ -134,7 +137,7 @@ fn destinations<'a>(
 /// Fails if replacing `to` would destroy the very file that `from` is or leads to.
 fn check_distinct(p: &Process<'_>, from: &str, to: &str, replaced: &Attr) -> Outcome {
     let sources = [p.lstat(from), p.stat(from)];
-    if sources.into_iter().flatten().any(|source| identity(&source) == identity(replaced)) {
+    if sources.into_iter().flatten().any(|source| file_id(&source) == file_id(replaced)) {
         return Err(format!("{} and {} are the same file", quoted(from), quoted(to)).into());
     }
     Ok(())

@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 
 use globset::GlobSet;
-use sandfs_core::{Attr, Ino, Kind};
+use sandfs_core::{Attr, Kind};
 
-use super::{Arguments, Command, Outcome, Process, base_name, disk_usage, globs, human_size, join};
+use super::{
+    Arguments, Command, FileId, Outcome, Process, base_name, disk_usage, file_id, globs,
+    human_size, join,
+};
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::blocking("tree", "-a, -d, -L N, -I GLOBS, --dirsfirst, --noreport", "[DIR...]", tree)
@@ -93,7 +96,7 @@ struct DiskUsage<'a> {
     excluded: GlobSet,
     max_depth: usize,
     /// A file with several names counts once.
-    counted: HashSet<((u32, u32), Ino)>,
+    counted: HashSet<FileId>,
 }
 
 impl DiskUsage<'_> {
@@ -109,7 +112,7 @@ impl DiskUsage<'_> {
 
     fn sum(&mut self, p: &mut Process<'_>, path: &str, attr: Attr, depth: usize) -> Outcome<u64> {
         let is_excluded = self.excluded.is_match(path) || self.excluded.is_match(base_name(path));
-        if is_excluded || !self.counted.insert((attr.device, attr.ino)) {
+        if is_excluded || !self.counted.insert(file_id(&attr)) {
             return Ok(0);
         }
         let attr = if attr.is_unsized { p.lstat(path)? } else { attr };

@@ -1,5 +1,7 @@
 //! `grep`: bashkit's, which applies `--include` and `--exclude` only inside directories.
 
+use sandfs_core::Kind;
+
 use super::{Arguments, Command, Content, Outcome, Process, delegate, is_stdin};
 use crate::shell::commands::{files::globs, flags::modernize_count};
 
@@ -22,21 +24,24 @@ pub(super) const GREP: Command = Command::streaming(
 .modernized_by(|words| modernize_count(words, "-C"))
 .failing_with(2);
 
-/// The last flag that matches decides. If none does, only a first `--include` leaves a file out.
+/// Whether `--include`, `--exclude` and `--exclude-dir` let an operand be searched. The last flag
+/// that matches decides. If none does, a file is left out only if the first flag is `--include`.
 fn is_searched(p: &Process<'_>, args: &Arguments, name: &str) -> Outcome<bool> {
-    let names: &[&str] =
-        if p.is_dir(name) { &["--exclude-dir"] } else { &["--include", "--exclude"] };
-    let filters = Vec::from_iter(args.flags.iter().filter(|flag| names.contains(&flag.name)));
-    if filters.is_empty() || p.stat(name).is_err() {
+    if !args.has_any(&["--include", "--exclude", "--exclude-dir"]) {
         return Ok(true);
     }
+    // grep itself reports a missing file.
+    let Ok(attr) = p.stat(name) else { return Ok(true) };
+    let names: &[&str] =
+        if attr.kind == Kind::Dir { &["--exclude-dir"] } else { &["--include", "--exclude"] };
+    let filters = Vec::from_iter(args.flags.iter().filter(|flag| names.contains(&flag.name)));
     for filter in filters.iter().rev() {
         let glob = filter.values.concat();
         if globs([format!("*/{glob}"), glob])?.is_match(name) {
             return Ok(filter.name == "--include");
         }
     }
-    Ok(filters[0].name != "--include")
+    Ok(filters.first().is_none_or(|first| first.name != "--include"))
 }
 
 async fn grep(p: &mut Process<'_>, args: &Arguments) -> Outcome {

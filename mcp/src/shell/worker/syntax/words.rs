@@ -5,22 +5,23 @@ use std::sync::LazyLock;
 use bashkit::parser::{ParameterOp, Word, WordPart};
 use regex::{Captures, Regex};
 
-use crate::shell::escape::{Octal, expand_high_bytes, unescape};
+use crate::shell::{
+    constant_regex,
+    escape::{Octal, expand_high_bytes, unescape},
+};
 
 /// The interpreter leaves a longer range as it is written.
 const MAX_RANGE: u64 = 10_000;
 /// The interpreter stops expanding a word here. It counts each result once for each pair of braces.
 const MAX_BRACE_STEPS: u64 = 100_000;
 
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is a valid constant")
-}
-
 /// The first group is the content of `$'...'`.
 static QUOTED: LazyLock<Regex> =
-    LazyLock::new(|| regex(r#"(?s)\$'((?:\\.|[^'\\])*)'|'[^']*'|"(?:\\.|[^"\\])*"|\\."#));
+    LazyLock::new(|| constant_regex(r#"(?s)\$'((?:\\.|[^'\\])*)'|'[^']*'|"(?:\\.|[^"\\])*"|\\."#));
 static BRACES: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"\{(-?[0-9]+|[a-zA-Z])\.\.(-?[0-9]+|[a-zA-Z])(?:\.\.-?([0-9]+))?\}|\{[^{}]*,[^{}]*\}")
+    constant_regex(
+        r"\{(-?[0-9]+|[a-zA-Z])\.\.(-?[0-9]+|[a-zA-Z])(?:\.\.-?([0-9]+))?\}|\{[^{}]*,[^{}]*\}",
+    )
 });
 
 /// The number of words that one pair of braces expands to.

@@ -8,6 +8,7 @@ use regex::Regex;
 
 use self::number::Number;
 use super::{Arguments, Command, Failure, Outcome, Process};
+use crate::shell::constant_regex;
 
 pub(super) const BC: Command =
     Command::streaming("bc", "-l --mathlib, -q --quiet", "", |p, args| Box::pin(bc(p, args)));
@@ -18,10 +19,9 @@ const LINE_LENGTH: usize = 68;
 const MAX_SCALE: i32 = 1_000_000;
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
+    constant_regex(
         r"(?s)#[^\n]*|/\*.*?\*/|[0-9A-F.]+|[a-z][a-z0-9_]*|[-+*/%^<>=!]=|&&|\|\||\+\+|--|[^ \t]",
     )
-    .expect("the pattern is a valid constant")
 });
 
 /// How tightly an infix operator binds.
