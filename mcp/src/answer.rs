@@ -10,7 +10,7 @@ pub(crate) const MAX_OUTPUT: usize = 40_000;
 
 /// The result of a call. A client may show a model either the text or the JSON, so each is whole.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Answer {
+pub struct ToolResult {
     /// For a model.
     pub text: String,
     /// A JSON object with the same facts.
@@ -21,7 +21,7 @@ pub struct Answer {
     pub is_error: bool,
 }
 
-impl Answer {
+impl ToolResult {
     /// `notes` say what was left out and how to get it. They follow the text in brackets.
     pub(crate) fn new(mut text: String, mut json: Value, notes: &[String]) -> Self {
         for note in notes {
@@ -57,7 +57,7 @@ fn code(kind: ErrorKind) -> &'static str {
     }
 }
 
-impl From<Error> for Answer {
+impl From<Error> for ToolResult {
     fn from(error: Error) -> Self {
         let mut text = error.to_string();
         text.truncate(text.floor_char_boundary(MAX_OUTPUT));
@@ -99,12 +99,12 @@ impl Page {
         offset: usize,
         has_more: bool,
         mut notes: Vec<String>,
-    ) -> Answer {
+    ) -> ToolResult {
         let next = (has_more || self.is_full).then_some(offset + self.items.len());
         notes.extend(next.map(|next| format!("there are more: call again with offset={next}")));
         if self.items.is_empty() {
             notes.insert(0, format!("no {key}"));
         }
-        Answer::new(self.text, json!({ key: self.items, "next_offset": next }), &notes)
+        ToolResult::new(self.text, json!({ key: self.items, "next_offset": next }), &notes)
     }
 }

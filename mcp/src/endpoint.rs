@@ -16,13 +16,13 @@ use rmcp::{
 use sandfs_core::{Error, ErrorKind, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::{Answer, Profile, ToolCall, tools};
+use crate::{Profile, ToolCall, ToolResult, tools};
 
 /// Gets calls to a [`Toolbox`](crate::Toolbox).
 #[async_trait]
 pub trait Backend: Send + Sync + 'static {
     /// Carries out a call. Several run at once, and one that is cancelled is dropped.
-    async fn call(&self, call: ToolCall) -> Result<Answer>;
+    async fn call(&self, call: ToolCall) -> Result<ToolResult>;
 }
 
 /// An MCP server for one workspace.
@@ -67,8 +67,8 @@ impl Endpoint {
     }
 }
 
-impl From<Answer> for CallToolResult {
-    fn from(Answer { text, json, image, is_error }: Answer) -> Self {
+impl From<ToolResult> for CallToolResult {
+    fn from(ToolResult { text, json, image, is_error }: ToolResult) -> Self {
         let has_image = image.is_some();
         let image =
             image.map(|(kind, bytes)| ContentBlock::image(BASE64_STANDARD.encode(bytes), kind));
@@ -127,7 +127,7 @@ impl ServerHandler for Endpoint {
         tokio::select! {
             () = report_progress => Err(ErrorData::internal_error("it never ended", None)),
             answer = self.backend.call(call) => {
-                Ok(CallToolResult::from(answer.unwrap_or_else(Answer::from)).into())
+                Ok(CallToolResult::from(answer.unwrap_or_else(ToolResult::from)).into())
             }
             () = context.ct.cancelled() => Err(ErrorData::internal_error("cancelled", None)),
         }

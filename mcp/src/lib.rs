@@ -4,6 +4,7 @@
 //! over a byte stream or HTTP, and hands each call to a [`Backend`], which may be in another process.
 
 mod answer;
+mod deprecated;
 mod endpoint;
 mod http;
 mod places;
@@ -13,10 +14,11 @@ mod text;
 mod toolbox;
 mod tools;
 
-pub use answer::Answer;
+pub use answer::ToolResult;
+pub use deprecated::*;
 pub use endpoint::{Backend, Endpoint};
 pub use http::{Token, listen_address, url_of};
-pub use places::Window;
+pub use places::PathAlias;
 pub use shell::{SHELL_THREAD, Script, ScriptOutput, Shell, run_shell_worker, set_shell_worker};
 pub use toolbox::{Profile, ToolCall, Toolbox};
-pub use tools::run::{Background, Launch, Ran, Runner, variables_for_run};
+pub use tools::run::{Background, RunOutcome, RunRequest, Runner, variables_for_run};

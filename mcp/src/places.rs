@@ -12,14 +12,14 @@ use unicode_normalization::UnicodeNormalization;
 use crate::{answer::invalid, report};
 
 /// A path of this machine, and the path of the workspace that shows there.
-pub type Window = (WorkspacePath, WorkspacePath);
+pub type PathAlias = (WorkspacePath, WorkspacePath);
 
 #[derive(Clone, Default)]
 pub(crate) struct Places {
     /// Where the root is said to be.
     pub prefix: Option<WorkspacePath>,
     /// The mounts.
-    pub windows: Vec<Window>,
+    pub windows: Vec<PathAlias>,
 }
 
 /// Text as [`quote`] may have written it.

@@ -2,11 +2,11 @@
 
 use std::ffi::OsString;
 
-use sandfs_core::{Actor, Door, Globs, Policy, Result, Workspace, WorkspacePath};
+use sandfs_core::{Actor, Globs, Interface, Policy, Result, Workspace, WorkspacePath};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Runner, Window,
+    PathAlias, Runner, ToolResult,
     places::Places,
     tools::{self, Context},
 };
@@ -66,11 +66,11 @@ impl Toolbox {
     pub async fn call(
         &self,
         ToolCall { tool, arguments, client }: ToolCall,
-        windows: Vec<Window>,
+        windows: Vec<PathAlias>,
         runner: &dyn Runner,
         given_up: impl Future<Output = ()> + Send,
-    ) -> Answer {
-        let ws = self.workspace.acting(Actor { door: Door::Mcp, client: client.into() });
+    ) -> ToolResult {
+        let ws = self.workspace.with_actor(Actor { door: Interface::Mcp, client: client.into() });
         let places = Places { prefix: self.profile.prefix.clone(), windows };
         let given_up = Box::pin(given_up);
         let mut cx = Context { ws, places, profile: &self.profile, runner, given_up };

@@ -7,7 +7,7 @@ use sandfs_core::Ino;
 use siphasher::sip128::SipHasher24;
 
 use crate::{
-    Door, Server,
+    Admission, Server,
     share::{Key, Share, same},
     wire::{Garbage, Reader},
 };
@@ -64,7 +64,7 @@ impl Mint {
     }
 
     /// The node that a client's handle names, if this server gave it out and it still holds.
-    pub fn open(server: &Server, door: Door, handle: &[u8]) -> Result<(Self, Ino), nfsstat3> {
+    pub fn open(server: &Server, door: Admission, handle: &[u8]) -> Result<(Self, Ino), nfsstat3> {
         let (route, id, ino) = match fields(Reader(handle)) {
             Ok(fields) if handle.len() == HANDLE_LEN => fields,
             _ => return Err(nfsstat3::NFS3ERR_BADHANDLE),
@@ -73,7 +73,7 @@ impl Mint {
         share
             .and_then(|share| Self::new(server, share, route))
             .filter(|mint| same(&mint.handle(ino), handle))
-            .filter(|_| door == Door::Loopback || route.ticket != 0)
+            .filter(|_| door == Admission::Loopback || route.ticket != 0)
             .map(|mint| (mint, ino))
             .ok_or(nfsstat3::NFS3ERR_STALE)
     }

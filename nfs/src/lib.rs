@@ -4,6 +4,7 @@
 //! of the share `/`. One TCP port carries both NFS and MOUNT.
 
 mod connection;
+mod deprecated;
 mod handle;
 mod listen;
 mod mount;
@@ -20,11 +21,12 @@ mod vigil;
 mod wire;
 
 pub use connection::{MAX_CALL_BYTES, MAX_CALLS};
-pub use listen::{Door, MAX_CONNECTIONS};
+pub use deprecated::*;
+pub use listen::{Admission, MAX_CONNECTIONS};
 pub use record::{MAX_IO, MAX_RECORD};
 pub use server::{Backend, OVERVIEW, Server};
 pub use share::{ShareOptions, ShareRecord, TICKET_LIFE, TICKET_MARK};
 
 /// On macOS, a chmod to this mode changes nothing, and so only has the client take the node's
 /// attributes anew. One to the mode that it has cached could undo another door's.
-pub const NUDGE: u32 = 0o1000;
+pub const REVALIDATE_MODE: u32 = 0o1000;

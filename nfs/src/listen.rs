@@ -24,7 +24,7 @@ const MAX_THREADS: usize = 16;
 
 /// Whom a listener is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Door {
+pub enum Admission {
     /// Sockets of this machine that belong to the server's owner or to root. Elsewhere than on
     /// Linux, none.
     Loopback,
@@ -39,7 +39,7 @@ pub enum Door {
     },
 }
 
-impl Door {
+impl Admission {
     /// For this machine's own clients. Only Linux tells whose a socket is.
     pub const LOCAL: Self = if cfg!(target_os = "linux") { Self::Loopback } else { Self::Tickets };
 }
@@ -74,7 +74,7 @@ fn serve_apart(post: Post, stream: TcpStream) -> io::Result<()> {
 
 impl Server {
     /// Serves a listener. Dropping the future closes it and its connections.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener, door: Door) {
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, door: Admission) {
         let (places, mut connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), JoinSet::new());
         let threads = Arc::new(Semaphore::new(MAX_THREADS));
         loop {
@@ -93,8 +93,8 @@ impl Server {
             };
             let (server, thread) = (self.clone(), threads.clone().try_acquire_owned());
             connections.spawn(async move {
-                if door != Door::Loopback || server.admits(&stream, peer).await {
-                    let door = if door == Door::Trusted { Door::Loopback } else { door };
+                if door != Admission::Loopback || server.admits(&stream, peer).await {
+                    let door = if door == Admission::Trusted { Admission::Loopback } else { door };
                     let (origin, (listener, mut ended)) =
                         (Origin { door, address: peer.ip() }, mpsc::channel(1));
                     let post = Post { server, origin, runtime: Handle::current(), listener };
@@ -125,7 +125,7 @@ impl Server {
         let mut buffer = [0; 1024];
         loop {
             let Ok((len, peer)) = socket.recv_from(&mut buffer).await else { continue };
-            let origin = Origin { door: Door::Portmap { port }, address: peer.ip() };
+            let origin = Origin { door: Admission::Portmap { port }, address: peer.ip() };
             let call = Bytes::copy_from_slice(&buffer[..len]);
             if let Some(reply) = rpc::answer(self.clone(), origin, call).await {
                 let _ = socket.send_to(&reply.head, peer).await;

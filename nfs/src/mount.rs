@@ -4,7 +4,7 @@ use nfsserve::nfs::nfsstat3::{self, NFS3ERR_ACCES, NFS3ERR_IO, NFS3ERR_NOENT, NF
 use sandfs_core::{ErrorKind, Ino, Kind, Name, Timestamp};
 
 use crate::{
-    Door, OVERVIEW, TICKET_MARK,
+    Admission, OVERVIEW, TICKET_MARK,
     handle::{HANDLE_LEN, Mint, Route},
     rpc::{self, AUTH_SYS, Call, Refusal},
     wire::Reply,
@@ -34,7 +34,7 @@ pub(crate) async fn serve(mut call: Call<'_>) -> Result<Reply, Refusal> {
             };
         }
         EXPORT => {
-            if call.origin.door == Door::Loopback {
+            if call.origin.door == Admission::Loopback {
                 let all = call.server.plain_shares(0);
                 for share in all.filter(|share| call.server.serves(&call.caller, share.options())) {
                     reply.bool(true).opaque(format!("/{}", share.name).as_bytes()).bool(false);
@@ -49,7 +49,7 @@ pub(crate) async fn serve(mut call: Call<'_>) -> Result<Reply, Refusal> {
 
 /// The path is `/`, `/NAME` or `/NAME/a/folder`, with a ticket after the name if one is needed.
 async fn mount(call: &Call<'_>, path: &[u8]) -> Result<[u8; HANDLE_LEN], nfsstat3> {
-    let (server, is_known) = (call.server, call.origin.door == Door::Loopback);
+    let (server, is_known) = (call.server, call.origin.door == Admission::Loopback);
     let mut parts = path.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
     let first = String::from_utf8_lossy(parts.next().unwrap_or_default());
     // What follows a second mark is for whoever reads the client's table of mounts.

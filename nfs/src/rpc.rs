@@ -6,7 +6,7 @@ use bytes::Bytes;
 use sandfs_core::Owner;
 
 use crate::{
-    Door, Server, ShareOptions, mount, nfs3, portmap,
+    Admission, Server, ShareOptions, mount, nfs3, portmap,
     wire::{Garbage, Reader, Reply},
 };
 
@@ -82,7 +82,7 @@ impl Caller {
 /// Where a connection comes from.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin {
-    pub door: Door,
+    pub door: Admission,
     pub address: IpAddr,
 }
 
@@ -105,7 +105,7 @@ impl Call<'_> {
     pub fn ticket_holder(&self, options: ShareOptions) -> Caller {
         let is_local_user = if cfg!(target_os = "linux") {
             // A Windows guest reaches the loopback port through QEMU's user network.
-            self.origin.door != Door::Tickets && self.caller.uid != WINDOWS_ANONYMOUS
+            self.origin.door != Admission::Tickets && self.caller.uid != WINDOWS_ANONYMOUS
         } else {
             cfg!(unix) && self.origin.address.to_canonical().is_loopback()
         };
@@ -185,7 +185,7 @@ async fn dispatch(
         Caller::decode(flavor, credentials, server.owner).map_err(|_| Refusal::Credentials)?;
     let call = Call { server, origin, xid, procedure, caller, args };
     match (origin.door, program) {
-        (Door::Portmap { port }, _) => portmap::serve(call, program, version, port),
+        (Admission::Portmap { port }, _) => portmap::serve(call, program, version, port),
         (_, nfs3::PROGRAM | mount::PROGRAM) if version != 3 => Err(Refusal::ProgramVersion(3)),
         (_, nfs3::PROGRAM) => nfs3::serve(call).await,
         (_, mount::PROGRAM) => Box::pin(mount::serve(call)).await,

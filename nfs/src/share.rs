@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use parking_lot::{Mutex, RwLock};
-use sandfs_core::{Actor, Door, Error, ErrorKind, Ino, Result, Timestamp, Workspace};
+use sandfs_core::{Actor, Error, ErrorKind, Ino, Interface, Result, Timestamp, Workspace};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
@@ -136,11 +136,11 @@ impl Share {
     }
 
     /// Its `workspace`, for a user whom the log then names.
-    pub fn acting(&self, workspace: &Workspace, uid: u32) -> Workspace {
+    pub fn with_actor(&self, workspace: &Workspace, uid: u32) -> Workspace {
         let mut last = self.acting.lock();
         last.take_if(|it| it.0 != uid);
-        let actor = || Actor { door: Door::Nfs, client: format!("uid {uid}").into() };
-        last.get_or_insert_with(|| (uid, workspace.acting(actor()))).1.clone()
+        let actor = || Actor { door: Interface::Nfs, client: format!("uid {uid}").into() };
+        last.get_or_insert_with(|| (uid, workspace.with_actor(actor()))).1.clone()
     }
 
     pub fn options(&self) -> ShareOptions {

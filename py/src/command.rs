@@ -8,7 +8,7 @@ use sandfs::daemon::{
     request::EndRun,
     run::{Ending, Job, Outcome, Prepared, Stage, Start, Streams, Terms, Unfit, Venue, prepare},
 };
-use sandfs_core::{Result, Returned};
+use sandfs_core::{CheckoutResult, Result};
 
 use crate::{
     arguments::Data,
@@ -36,7 +36,7 @@ impl Venue for Place {
         }
     }
 
-    async fn end(&self, request: EndRun) -> Result<Returned> {
+    async fn end(&self, request: EndRun) -> Result<CheckoutResult> {
         match self {
             Self::Here(workspace, process) => process.local()?.venue(workspace).end(request).await,
             Self::Saved(saved, process) => {

@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use pyo3::{exceptions::PyRuntimeError, prelude::*};
 use sandfs::daemon::{Home, Local, Pool, program, set_program};
-use sandfs_core::{Actor, Door, Result};
+use sandfs_core::{Actor, Interface, Result};
 use sandfs_sources::Environment;
 use tokio::runtime::{Builder, Runtime};
 
@@ -50,7 +50,7 @@ impl Process {
         let client = std::env::var("SANDFS_CLIENT").ok().filter(|name| !name.is_empty());
         let client = client.unwrap_or_else(|| format!("pid {}", std::process::id())).into();
         let (may_block, local, pools) = Default::default();
-        let (actor, contents) = (Actor { door: Door::Python, client }, Contents::default());
+        let (actor, contents) = (Actor { door: Interface::Python, client }, Contents::default());
         let environment = Environment::current();
         let process =
             Self { depth, runtime, actor, contents, may_block, environment, local, pools };

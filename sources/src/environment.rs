@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ground, Terrain};
+use crate::{PathClass, PathClassifier};
 
 /// The environment of the program that named a source. Its `Debug` form shows no value.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,10 +41,10 @@ impl Environment {
 
     /// The `PATH` for a program that a source starts. It lacks sandfs's own mounts, in which the
     /// daemon would wait on itself.
-    pub(crate) fn search_path(&self, terrain: &dyn Terrain) -> OsString {
+    pub(crate) fn search_path(&self, terrain: &dyn PathClassifier) -> OsString {
         let folders =
             std::env::split_paths(self.get("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin"));
-        let folders = folders.filter(|it| it.is_absolute() && terrain.at(it) != Ground::Skipped);
+        let folders = folders.filter(|it| it.is_absolute() && terrain.at(it) != PathClass::Skipped);
         std::env::join_paths(folders).unwrap_or_default()
     }
 

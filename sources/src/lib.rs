@@ -5,6 +5,7 @@ mod archive;
 mod bucket;
 mod cache;
 mod contract;
+mod deprecated;
 mod environment;
 mod folder;
 mod git;
@@ -20,6 +21,7 @@ pub use archive::ArchiveSource;
 pub use archive::reader as archive_reader;
 pub use bucket::BucketSource;
 pub use cache::Cache;
+pub use deprecated::*;
 pub use environment::Environment;
 pub use folder::{FolderSource, describe_host, is_database_locked};
 pub use git::{
@@ -29,6 +31,6 @@ pub use git::{
 };
 pub use memory::{MemoryEntry, MemorySource};
 pub use opener::Opener;
-pub use terrain::{AnyTerrain, Ground, Terrain};
+pub use terrain::{NullClassifier, PathClass, PathClassifier};
 pub use watch::FolderWatch;
 pub use work_tree::WorkTreeSource;

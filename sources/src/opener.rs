@@ -9,15 +9,16 @@ use std::{
 use sandfs_core::{Result, Source, SourceOpener, SourceSpec};
 
 use crate::{
-    AnyTerrain, ArchiveSource, BucketSource, Cache, Commits, Environment, FolderSource, GitSource,
-    MemorySource, Terrain, WorkTreeSource, cache::Key, environment::Keyring, work_tree,
+    ArchiveSource, BucketSource, Cache, Commits, Environment, FolderSource, GitSource,
+    MemorySource, NullClassifier, PathClassifier, WorkTreeSource, cache::Key, environment::Keyring,
+    work_tree,
 };
 
 /// Opens every kind of source in this crate. Clones share a cache and credentials. The default
-/// is on [`AnyTerrain`], with a cache that has no folder.
+/// is on [`NullClassifier`], with a cache that has no folder.
 #[derive(Clone)]
 pub struct Opener {
-    terrain: Arc<dyn Terrain>,
+    terrain: Arc<dyn PathClassifier>,
     cache: Arc<Cache>,
     keyring: Arc<Keyring>,
     snapshots: Option<Arc<Path>>,
@@ -27,7 +28,7 @@ pub struct Opener {
 
 impl Opener {
     /// An opener whose sources stand on `terrain`, and keep what they fetch in `cache`.
-    pub fn new(terrain: Arc<dyn Terrain>, cache: Cache) -> Self {
+    pub fn new(terrain: Arc<dyn PathClassifier>, cache: Cache) -> Self {
         Self {
             terrain,
             cache: Arc::new(cache),
@@ -51,7 +52,7 @@ impl Opener {
     }
 
     /// Like [`FolderSource::open_in`], on this opener's terrain. The source finds the user's git
-    /// settings through the environment that was [lent](Self::lend) last.
+    /// settings through the environment that was [lent](Self::offer_credentials) last.
     pub fn folder(&self, path: impl AsRef<Path>) -> Result<FolderSource> {
         Ok(FolderSource::open_in(path, self.terrain.clone())?.with_keyring(&self.keyring))
     }
@@ -71,7 +72,7 @@ impl Opener {
 
     /// Offers credentials to the sources that lack their own, or whose own are refused. A
     /// bucket's go only to buckets at the same endpoint.
-    pub fn lend(&self, environment: &Environment) {
+    pub fn offer_credentials(&self, environment: &Environment) {
         self.keyring.keep(GitSource::KIND, environment);
         crate::bucket::lend(environment, self);
     }
@@ -81,7 +82,7 @@ impl Opener {
         &self.cache
     }
 
-    pub(crate) fn terrain(&self) -> &dyn Terrain {
+    pub(crate) fn terrain(&self) -> &dyn PathClassifier {
         &*self.terrain
     }
 
@@ -92,7 +93,7 @@ impl Opener {
 
 impl Default for Opener {
     fn default() -> Self {
-        Self::new(Arc::new(AnyTerrain), Cache::default())
+        Self::new(Arc::new(NullClassifier), Cache::default())
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 /// What lies at a host path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ground {
+pub enum PathClass {
     /// Not to be touched, such as a mount that this process serves. Listings leave it out, and
     /// no system call is made on it.
     Skipped,
@@ -15,18 +15,18 @@ pub enum Ground {
 }
 
 /// Tells a folder source what lies where.
-pub trait Terrain: Send + Sync + 'static {
+pub trait PathClassifier: Send + Sync + 'static {
     /// What lies at an absolute path without symlinks. All that is under a skipped path is
     /// skipped too. Asked once for each call and each listed entry, so it must not block.
-    fn at(&self, canonical_host_path: &Path) -> Ground;
+    fn at(&self, canonical_host_path: &Path) -> PathClass;
 }
 
-/// The terrain of a process that serves no mounts: [`Ground::Unknown`] everywhere.
+/// The terrain of a process that serves no mounts: [`PathClass::Unknown`] everywhere.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct AnyTerrain;
+pub struct NullClassifier;
 
-impl Terrain for AnyTerrain {
-    fn at(&self, _: &Path) -> Ground {
-        Ground::Unknown
+impl PathClassifier for NullClassifier {
+    fn at(&self, _: &Path) -> PathClass {
+        PathClass::Unknown
     }
 }

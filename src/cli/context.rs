@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use sandfs_core::{Actor, Door, ErrorKind, Snapshot, WorkspacePath, os_str, quote};
+use sandfs_core::{Actor, ErrorKind, Interface, Snapshot, WorkspacePath, os_str, quote};
 use sandfs_sources::Environment;
 
 use super::{output, source_word};
@@ -98,7 +98,7 @@ impl Context {
                 client.ask(Lend { environment: Environment::current() })?;
                 if let Some(name) = client_name() {
                     client.ask(Introduce {
-                        actor: Actor { door: Door::Command, client: name.into() },
+                        actor: Actor { door: Interface::Command, client: name.into() },
                     })?;
                 }
                 client

@@ -63,6 +63,27 @@ pub enum ErrorKind {
     Io,
 }
 
+/// The next step after an error, where that step has a different name in each interface.
+///
+/// An [`Error`] prints the text of the variant. An interface puts its own flag or keyword there
+/// with [`Error::word_remedy`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum Remedy {
+    /// Repeat the operation with [`IfOpen::Replace`](crate::IfOpen::Replace).
+    #[error("force the operation to write it anyway")]
+    ReplaceOpenFile,
+    /// Delete the workspace together with its changes.
+    #[error("force the deletion to lose them")]
+    DiscardChanges,
+    /// Commit the changes to a branch, because the source is a git commit.
+    #[error("apply to a branch, pull the file, or name the other paths")]
+    ApplyToBranch,
+    /// Apply the changes to a folder, because the source cannot be written.
+    #[error("apply to a folder, pull the file, or name the other paths")]
+    ApplyToFolder,
+}
+
 /// A failure: its kind, the workspace path if one is known, and a message for people.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error(Box<Details>);
@@ -72,10 +93,9 @@ struct Details {
     kind: ErrorKind,
     path: Option<WorkspacePath>,
     message: Option<String>,
+    remedy: Option<Remedy>,
     #[serde(skip)]
     cause: Option<Arc<io::Error>>,
-    #[serde(skip)]
-    is_forcible: bool,
 }
 
 impl Error {
@@ -101,15 +121,23 @@ impl Error {
         self.0.cause.as_deref()
     }
 
-    /// Whether this is a refusal that [`IfOpen::Replace`](crate::IfOpen::Replace) overrides. Like
-    /// the [cause](Self::io_cause), that is not serialized.
-    pub fn is_forcible(&self) -> bool {
-        self.0.is_forcible
+    /// The next step, if it has not been [worded](Self::word_remedy) yet.
+    pub fn remedy(&self) -> Option<Remedy> {
+        self.0.remedy
     }
 
-    pub(crate) fn forcible(mut self) -> Self {
-        self.0.is_forcible = true;
+    /// Names the next step.
+    pub fn with_remedy(mut self, remedy: Remedy) -> Self {
+        self.0.remedy = Some(remedy);
         self
+    }
+
+    /// Replaces the remedy, if there is one, with an interface's own text for it.
+    pub fn word_remedy(mut self, wording: impl FnOnce(Remedy) -> String) -> Self {
+        match self.0.remedy.take() {
+            Some(remedy) => self.with_advice(&wording(remedy)),
+            None => self,
+        }
     }
 
     /// Names the path, unless one is named already.
@@ -129,17 +157,29 @@ impl Error {
 
     /// The message without the path.
     pub fn problem(&self) -> String {
+        let cause = self.cause_text();
+        match self.0.remedy {
+            Some(remedy) => format!("{cause}; {remedy}"),
+            None => cause,
+        }
+    }
+
+    fn cause_text(&self) -> String {
         self.0.message.clone().unwrap_or_else(|| self.0.kind.to_string())
     }
 
     /// Adds the next step to the message.
-    pub fn advised(mut self, advice: &str) -> Self {
-        self.0.message = Some(format!("{}; {advice}", self.problem()));
+    pub fn with_advice(mut self, advice: &str) -> Self {
+        self.0.message = Some(format!("{}; {advice}", self.cause_text()));
         self
     }
 
     pub(crate) fn within(self, context: impl fmt::Display) -> Self {
-        Self::new(self.kind(), format!("{context}: {self}"))
+        let mut inner = self;
+        let remedy = inner.0.remedy.take();
+        let mut error = Self::new(inner.kind(), format!("{context}: {inner}"));
+        error.0.remedy = remedy;
+        error
     }
 
     pub(crate) fn deleted() -> Self {
@@ -164,7 +204,7 @@ impl Error {
 
 impl From<ErrorKind> for Error {
     fn from(kind: ErrorKind) -> Self {
-        Self(Box::new(Details { kind, path: None, message: None, cause: None, is_forcible: false }))
+        Self(Box::new(Details { kind, path: None, message: None, remedy: None, cause: None }))
     }
 }
 
@@ -179,10 +219,7 @@ impl fmt::Display for Error {
         if let Some(path) = &self.0.path {
             write!(f, "{path}: ")?;
         }
-        match &self.0.message {
-            Some(message) => f.write_str(message),
-            None => self.0.kind.fmt(f),
-        }
+        f.write_str(&self.problem())
     }
 }
 

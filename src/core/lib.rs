@@ -7,6 +7,7 @@
 mod attr;
 mod buffer;
 mod checkout;
+mod deprecated;
 mod error;
 mod file_format;
 mod follow;
@@ -34,10 +35,11 @@ mod workspace;
 pub use attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, Version};
 pub use buffer::ReadBuffer;
 pub use checkout::{
-    Baseline, ContentChange, FrozenPart, Imported, Left, Loan, Outline, Piece, Recheck, Returned,
-    Scan, Unobserved, Update,
+    Baseline, Checkout, CheckoutResult, ContentChange, FrozenPart, Imported, Manifest,
+    ManifestEntry, Recheck, Scan, ScannedEntry, Unobserved, Update,
 };
-pub use error::{Error, ErrorKind, Result};
+pub use deprecated::*;
+pub use error::{Error, ErrorKind, Remedy, Result};
 pub use file_format::binary_media_type;
 pub use follow::{Prefetched, RefreshOptions, Refreshed};
 pub use freeze::{Freezable, Freeze, FreezePlan, MAX_FROZEN_BYTES, MAX_FROZEN_FILES};
@@ -46,8 +48,8 @@ pub use history::{MAX_STEP_BYTES, MAX_STEPS, OpenStep, Restored, Snapshot};
 pub use host::{os_str, quote_path};
 pub use index::MAX_WARNINGS;
 pub use land::{
-    Applied, ApplyOptions, Deed, Destination, Draft, IfOpen, Progress, PullOptions, Seal, Site,
-    Strategy, Transferred,
+    Applied, ApplyOptions, Destination, DirCapabilities, FinalAttrs, IfOpen, Progress, PullOptions,
+    Strategy, TempFile, Transferred, WriteOp,
 };
 pub use merge::{Conflict, ConflictKind, Merged, Resolution, merge_text};
 pub use path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath};
@@ -66,10 +68,10 @@ pub use storage::{Disk, DiskFile, FORMAT_VERSION, Space, check_format};
 pub use store::{Collected, Store, StoreOptions, WorkspaceInfo, check_workspace_name};
 pub use text::{Decoder, Encoding, TextStyle};
 pub use trail::{Feed, Log, LogEntry, LogQuery};
-pub use tree::{MAX_FILE_SIZE, MAX_LINKS, MAX_TARGET, NewNode, Shape};
+pub use tree::{MAX_FILE_SIZE, MAX_LINKS, MAX_TARGET, NewNode, NewNodeKind};
 pub use workspace::{
-    Actor, DirEntry, DirPage, Door, FileOp, KernelCache, LiveDirectories, Mapping, NewMapping,
-    Nodes, OpenFile, Rehearsal, Workspace, WriteOptions,
+    Actor, DirEntry, DirPage, FileOp, Interface, KernelCache, LiveDirectories, Mapping, NewMapping,
+    Nodes, OpenFile, Transaction, Workspace, WriteOptions,
 };
 
 /// Runs work that waits for the disk on a thread that may block.

@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use sandfs_core::{Actor, Error, Result, Workspace, check_workspace_name};
-use sandfs_nfs::{Backend, Door, Server, ShareOptions, ShareRecord};
+use sandfs_nfs::{Admission, Backend, Server, ShareOptions, ShareRecord};
 use tokio::sync::{OnceCell, watch};
 
 use super::{
@@ -121,7 +121,7 @@ impl Local {
         sandfs_core::blocking(move || guard_port(address.port())).await?;
         let _ = self.address.set(address);
         self.sources.watch.follow(|| ())?;
-        tokio::spawn(server.clone().serve(listener, Door::LOCAL));
+        tokio::spawn(server.clone().serve(listener, Admission::LOCAL));
         if cfg!(windows) {
             // Its client finds the port in no other way. Others can do without.
             let _ =
@@ -173,7 +173,7 @@ impl Local {
         let (id, name) = (position as u64 + 1, shares[position].as_ref().map(|it| it.0.clone()));
         let options = server.options(id).unwrap_or_default().and(options);
         server.export(id, name.as_deref().unwrap_or_default(), options)?;
-        let ticket = (options.ticket || Door::LOCAL == Door::Tickets)
+        let ticket = (options.ticket || Admission::LOCAL == Admission::Tickets)
             .then(|| server.issue_ticket(id))
             .transpose()?;
         let address = *self.address.get().ok_or_else(|| Error::from(sandfs_core::ErrorKind::Io))?;

@@ -6,13 +6,13 @@ use std::{ffi::OsString, net::SocketAddr, path::Path, time::Duration};
 
 use bytes::Bytes;
 use sandfs_core::{
-    Actor, Applied, Attr, Changes, Collected, Comparison, Conflict, Diff, DiffOptions, DirEntry,
-    Entries, FileOp, FileStat, Globs, Grep, GrepQuery, Log, LogEntry, LogQuery, Mapping, Merged,
-    Origin, Pinning, Prefetched, RefreshOptions, Refreshed, Resolution, Restored, Result, Returned,
-    Scope, Snapshot, SourceSpec, Strategy, Timestamp, Transferred, TreeQuery, Version,
-    WorkspacePath,
+    Actor, Applied, Attr, Changes, CheckoutResult, Collected, Comparison, Conflict, Diff,
+    DiffOptions, DirEntry, Entries, FileOp, FileStat, Globs, Grep, GrepQuery, Log, LogEntry,
+    LogQuery, Mapping, Merged, Origin, Pinning, Prefetched, RefreshOptions, Refreshed, Resolution,
+    Restored, Result, Scope, Snapshot, SourceSpec, Strategy, Timestamp, Transferred, TreeQuery,
+    Version, WorkspacePath,
 };
-use sandfs_mcp::{Answer, Profile, Script, ScriptOutput, ToolCall};
+use sandfs_mcp::{Profile, Script, ScriptOutput, ToolCall, ToolResult};
 use sandfs_nfs::ShareOptions;
 use sandfs_sources::{
     Branch, BranchOptions, BranchReport, Commits, Environment, FolderSource, Moved,
@@ -270,11 +270,11 @@ requests! {
     ChangePolicy { name: String, clears: bool, lift: Globs, add: Globs }
         => own.change_policy -> Globs;
     /// Carries out an agent's call.
-    CallTool { name: String, profile: Profile, call: ToolCall } => own.call_tool -> Answer;
+    CallTool { name: String, profile: Profile, call: ToolCall } => own.call_tool -> ToolResult;
     /// Finds a sandbox for a command, as part of [`prepare`](super::run::prepare).
     BeginRun { name: String, terms: Terms } => own.begin_run -> Result<Stage, Unfit>;
     /// Takes in what that command wrote, and ends its sandbox if nothing else needs that.
-    EndRun { id: String } => own.end_run -> Returned;
+    EndRun { id: String } => own.end_run -> CheckoutResult;
     /// The sandboxes of a workspace, or of all, with their commands.
     ListSandboxes { name: Option<String> } => own.list_sandboxes -> Vec<SandboxInfo>;
     /// Ends the sandboxes of a workspace. If it `discards`, their last changes are not taken in.

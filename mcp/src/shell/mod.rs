@@ -26,7 +26,7 @@ use self::{
     protocol::{SavedState, Start},
 };
 pub use self::{host::set_shell_worker, worker::run_shell_worker};
-use crate::{Window, places::Places, report};
+use crate::{PathAlias, places::Places, report};
 
 /// The name of the threads that serve scripts. A panic on one ends only its script.
 pub const SHELL_THREAD: &str = "sandfs-shell";
@@ -135,7 +135,7 @@ impl Shell {
     }
 
     /// Names the workspace's mounts, whose paths it then understands.
-    pub fn set_windows(&mut self, windows: Vec<Window>) {
+    pub fn set_windows(&mut self, windows: Vec<PathAlias>) {
         self.places.windows = windows;
     }
 
@@ -171,12 +171,12 @@ impl Shell {
                 Err(error) => error,
             };
             if stage.has_committed() {
-                return Err(
-                    error.advised("what it changed after its last snapshot or restore was dropped")
-                );
+                return Err(error.with_advice(
+                    "what it changed after its last snapshot or restore was dropped",
+                ));
             }
             if error.kind() != ErrorKind::GuardFailed || began.elapsed() > limit {
-                return Err(error.advised("nothing was changed"));
+                return Err(error.with_advice("nothing was changed"));
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Applies a unified diff to the files of a rehearsal.
 
 use sandfs_core::{
-    Change, ChangeKind, Error, ErrorKind, FileOp, Kind, Rehearsal, Result, SetAttr, Workspace,
+    Change, ChangeKind, Error, ErrorKind, FileOp, Kind, Result, SetAttr, Transaction, Workspace,
     WorkspacePath, WriteOptions,
 };
 
@@ -82,7 +82,7 @@ impl PatchOptions<'_> {
 }
 
 async fn apply_file(
-    scene: &Rehearsal,
+    scene: &Transaction,
     file: &FilePatch,
     [mut old, new]: [Option<WorkspacePath>; 2],
 ) -> Result<Change> {
@@ -152,7 +152,7 @@ async fn apply_file(
 
 /// After a failure `scene` holds a part of the patch, and is to be dropped.
 pub(crate) async fn apply_patch(
-    scene: &Rehearsal,
+    scene: &Transaction,
     patch: &str,
     options: &PatchOptions<'_>,
 ) -> Result<Patched> {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{ATTEMPTS, Context, version};
-use crate::{Answer, answer::invalid, report, text::Document};
+use crate::{ToolResult, answer::invalid, report, text::Document};
 
 /// Replace exact text in a file, as read shows it but without the line numbers. The edits are
 /// made in order, all or none. Line ends and encoding stay as they are.
@@ -131,7 +131,7 @@ fn apply_all(
 }
 
 impl Edit {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let (path, expected) =
             (cx.path(&self.path).await?, version(self.expected_version.as_deref())?);
         if self.edits.is_empty() {
@@ -164,7 +164,7 @@ impl Edit {
             let json =
                 json!({ "path": path, "version": version, "replacements": count, "lines": lines });
             let notes = Vec::from_iter((bytes == old).then(|| "new is the same as old".into()));
-            return Ok(Answer::new(text, json, &notes));
+            return Ok(ToolResult::new(text, json, &notes));
         }
     }
 }

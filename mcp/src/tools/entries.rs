@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Context;
-use crate::{Answer, places::as_stored};
+use crate::{ToolResult, places::as_stored};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -41,7 +41,7 @@ impl Ends {
         cx: &mut Context<'_>,
         verb: &str,
         op: fn(WorkspacePath, WorkspacePath, bool) -> FileOp,
-    ) -> Result<Answer> {
+    ) -> Result<ToolResult> {
         let (from, mut to) = (cx.path(&self.from).await?, cx.path(&self.to).await?);
         if let Some(name) = from.name().filter(|_| self.to.ends_with('/') || to.is_root()) {
             to = as_stored(&cx.ws, to.join(&name)).await?;
@@ -54,13 +54,13 @@ impl Ends {
             FileOp::Mkdir { path: to.parent().unwrap_or_else(WorkspacePath::root), parents: true };
         let ops = [above, op(from.clone(), to.clone(), self.overwrite.unwrap_or(false))];
         cx.ws.perform(&ops).await.map_err(|error| match error.kind() {
-            ErrorKind::Exists | ErrorKind::IsDir | ErrorKind::NotEmpty => error.advised(
+            ErrorKind::Exists | ErrorKind::IsDir | ErrorKind::NotEmpty => error.with_advice(
                 "set overwrite to replace a file, or end \"to\" with / to go into a folder",
             ),
             _ => error,
         })?;
         let text = format!("{verb} {} to {}", cx.places.show(&from), cx.places.show(&to));
-        Ok(Answer::new(
+        Ok(ToolResult::new(
             text,
             json!({ "from": cx.places.json(&from), "to": cx.places.json(&to) }),
             &[],
@@ -69,27 +69,27 @@ impl Ends {
 }
 
 impl Move {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         self.0.run(cx, "moved", |from, to, replaces| FileOp::Rename { from, to, replaces }).await
     }
 }
 
 impl Copy {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         self.0.run(cx, "copied", |from, to, replaces| FileOp::Copy { from, to, replaces }).await
     }
 }
 
 impl Delete {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let path = cx.path(&self.path).await?;
         cx.ws.remove(&path, self.recursive.unwrap_or(false)).await.map_err(|error| match error
             .kind()
         {
-            ErrorKind::NotEmpty => error.advised("set recursive to delete all that it holds"),
+            ErrorKind::NotEmpty => error.with_advice("set recursive to delete all that it holds"),
             _ => error,
         })?;
         let text = format!("deleted {}", cx.places.show(&path));
-        Ok(Answer::new(text, json!({ "path": cx.places.json(&path) }), &[]))
+        Ok(ToolResult::new(text, json!({ "path": cx.places.json(&path) }), &[]))
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Context;
-use crate::{Answer, answer::Page, report};
+use crate::{ToolResult, answer::Page, report};
 
 const LIMIT: usize = 500;
 
@@ -90,7 +90,7 @@ pub(super) fn passed_over(ignored: u64, failures: &[Error]) -> Vec<String> {
 }
 
 impl List {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let query = cx.files(self.path.as_deref(), None, self.include_ignored).await?;
         let query = TreeQuery { depth: Some(self.depth.unwrap_or(1).max(1)), ..query };
         let (offset, mut page) = (self.offset.unwrap_or(0), Page::default());
@@ -119,7 +119,7 @@ impl List {
 }
 
 impl Glob {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let query =
             cx.files(self.path.as_deref(), Some(&self.pattern), self.include_ignored).await?;
         let query = TreeQuery { dirs: Some(self.pattern.ends_with('/')), ..query };

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Context, find::passed_over};
-use crate::{Answer, answer::Page, report};
+use crate::{ToolResult, answer::Page, report};
 
 const LIMIT: usize = 100;
 const WIDTH: usize = 400;
@@ -44,7 +44,7 @@ fn text(hit: &Hit) -> String {
 }
 
 impl Grep {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let files =
             cx.files(self.path.as_deref(), self.glob.as_deref(), self.include_ignored).await?;
         let (offset, context) =

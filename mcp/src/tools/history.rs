@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Context, review::change_page};
-use crate::Answer;
+use crate::ToolResult;
 
 /// Save the present state of all files, to restore it or compare with it later. Costs nothing.
 #[derive(Deserialize, JsonSchema)]
@@ -53,14 +53,14 @@ pub(crate) fn with_snapshots(ws: &Workspace, label: &str, error: Error) -> Error
 }
 
 impl Snapshot {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let name = cx.ws.snapshot(self.name.as_deref().filter(|it| !it.is_empty())).await?.label();
-        Ok(Answer::new(format!("took the snapshot {name}"), json!({ "name": name }), &[]))
+        Ok(ToolResult::new(format!("took the snapshot {name}"), json!({ "name": name }), &[]))
     }
 }
 
 /// Says what going back from `before` has changed.
-async fn report(cx: &mut Context<'_>, before: Workspace, done: Restored) -> Result<Answer> {
+async fn report(cx: &mut Context<'_>, before: Workspace, done: Restored) -> Result<ToolResult> {
     let query = ChangeQuery { since: Some(before), ..ChangeQuery::default() };
     let changes = cx.ws.changes(&query).await.map(|it| it.changes).unwrap_or_default();
     let page = change_page(&cx.places, &changes[..changes.len().min(100)]);
@@ -77,11 +77,11 @@ async fn report(cx: &mut Context<'_>, before: Workspace, done: Restored) -> Resu
         notes.push(format!("a policy kept {} as they were: {}", done.kept.len(), some.join(", ")));
     }
     let json = json!({ "snapshot": done.snapshot.label(), "changes": page.items });
-    Ok(Answer::new(format!("{head}\n{}", page.text), json, &notes))
+    Ok(ToolResult::new(format!("{head}\n{}", page.text), json, &notes))
 }
 
 impl Restore {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let before = cx.ws.checkpoint().await?;
         let done =
             cx.ws.restore(&self.name).await.map_err(|e| with_snapshots(&cx.ws, &self.name, e))?;
@@ -90,7 +90,7 @@ impl Restore {
 }
 
 impl Undo {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let before = cx.ws.checkpoint().await?;
         let done = cx.ws.undo(self.steps.unwrap_or(1)).await?;
         report(cx, before, done).await

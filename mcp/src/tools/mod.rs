@@ -20,7 +20,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{Answer, Profile, Runner, answer::invalid, places::Places};
+use crate::{Profile, Runner, ToolResult, answer::invalid, places::Places};
 
 /// How often a change is worked out again because another came first. Each time one of them won.
 const ATTEMPTS: usize = 1000;
@@ -108,7 +108,7 @@ macro_rules! tools {
             all.into_iter().filter(|it| is_offered(it.0, profile)).map(|it| it.1).collect()
         }
 
-        pub(crate) async fn call(cx: &mut Context<'_>, tool: &str, json: &str) -> Result<Answer> {
+        pub(crate) async fn call(cx: &mut Context<'_>, tool: &str, json: &str) -> Result<ToolResult> {
             match tool {
                 $($name if !is_offered(Effect::$effect, cx.profile) => {
                     let how = if Effect::$effect == Effect::Runs { "without --allow-run" } else { "read-only" };

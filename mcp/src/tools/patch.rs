@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{ATTEMPTS, Context, review::change_page};
 use crate::{
-    Answer, report,
+    ToolResult, report,
     text::{PatchOptions, Patched, apply_patch},
 };
 
@@ -19,15 +19,15 @@ pub(super) struct Patch {
 }
 
 impl Patch {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let (places, dir) = (&cx.places, WorkspacePath::root());
         let options = PatchOptions { places, dir, strip: None, target: None, reverse: false };
         let mut attempts = 1;
         let Patched { changes, miscounted } = loop {
-            let scene = cx.ws.rehearse().await?;
+            let scene = cx.ws.transaction().await?;
             let patched = apply_patch(&scene, &self.patch, &options).await;
-            let patched = patched.map_err(|error| error.advised("no file was changed"))?;
-            match scene.land().await {
+            let patched = patched.map_err(|error| error.with_advice("no file was changed"))?;
+            match scene.commit().await {
                 Err(e) if e.kind() == ErrorKind::GuardFailed && attempts < ATTEMPTS => {
                     attempts += 1
                 }
@@ -46,6 +46,6 @@ impl Patch {
             notes.push(format!("and {more} more"));
         }
         let json = serde_json::json!({ "changes": std::mem::take(&mut page.items) });
-        Ok(Answer::new(page.text, json, &notes))
+        Ok(ToolResult::new(page.text, json, &notes))
     }
 }

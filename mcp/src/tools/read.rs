@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::Context;
 use crate::{
-    Answer,
+    ToolResult,
     answer::{MAX_OUTPUT, invalid},
     report,
     text::describe_style,
@@ -148,19 +148,19 @@ impl Excerpt {
 }
 
 impl Read {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let path = cx.path(&self.path).await?;
         let mut attempts = 1;
         loop {
             match self.read(cx, &path).await {
                 Err(e) if e.kind() == ErrorKind::SourceChanged && attempts < 3 => attempts += 1,
-                Err(e) if e.kind() == ErrorKind::IsDir => return Err(e.advised("use list")),
+                Err(e) if e.kind() == ErrorKind::IsDir => return Err(e.with_advice("use list")),
                 outcome => return outcome,
             }
         }
     }
 
-    async fn read(&self, cx: &mut Context<'_>, path: &WorkspacePath) -> Result<Answer> {
+    async fn read(&self, cx: &mut Context<'_>, path: &WorkspacePath) -> Result<ToolResult> {
         let mut file = cx.ws.open(path).await?;
         let (head, attr) = file.read(0, FIRST_PART).await?;
         let (version, size) = (attr.version.to_string(), attr.size);
@@ -208,7 +208,7 @@ impl Read {
     }
 }
 
-fn answer(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> Answer {
+fn answer(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> ToolResult {
     let (first, mut text, mut content, mut cut) =
         (excerpt.first, String::new(), String::new(), None);
     for (number, (line, is_cut)) in (first..).zip(&excerpt.lines) {
@@ -232,17 +232,22 @@ fn answer(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> Answe
     json["numbered"] = text.as_str().into();
     json["next_offset"] = excerpt.has_more.then_some(next).into();
     json["total_lines"] = (!excerpt.has_more).then_some(next - 1).into();
-    Answer::new(text, json, &notes)
+    ToolResult::new(text, json, &notes)
 }
 
-async fn binary(mut file: OpenFile, head: &[u8], attr: Attr, mut json: Value) -> Result<Answer> {
+async fn binary(
+    mut file: OpenFile,
+    head: &[u8],
+    attr: Attr,
+    mut json: Value,
+) -> Result<ToolResult> {
     let media_type = binary_media_type(head).unwrap_or("application/octet-stream");
     (json["binary"], json["media_type"]) = (true.into(), media_type.into());
     let facts = format!("{media_type}, {}, version {}", report::size(attr.size), attr.version);
     if IMAGE_TYPES.contains(&media_type) && attr.size <= MAX_IMAGE {
         let image = Some((media_type.into(), file.read(0, MAX_IMAGE).await?.0));
-        return Ok(Answer { image, ..Answer::new(String::new(), json, &[facts]) });
+        return Ok(ToolResult { image, ..ToolResult::new(String::new(), json, &[facts]) });
     }
     let note = format!("a binary file, not shown: {facts}; shell has xxd, strings, tar and unzip");
-    Ok(Answer::new(String::new(), json, &[note]))
+    Ok(ToolResult::new(String::new(), json, &[note]))
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Context, history::with_snapshots};
 use crate::{
-    Answer,
+    ToolResult,
     answer::{MAX_OUTPUT, Page},
     places::Places,
     report,
@@ -83,7 +83,7 @@ async fn query(
 }
 
 impl Changes {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let query = query(cx, self.paths, self.since, self.include_ignored).await?;
         let (found, offset) = (cx.ws.changes(&query).await?, self.offset.unwrap_or(0));
         let page = change_page(&cx.places, found.changes.get(offset..).unwrap_or_default());
@@ -134,7 +134,7 @@ impl PatchPage {
     }
 }
 
-async fn stat_page(places: &Places, mut diff: DiffReader, offset: usize) -> Result<Answer> {
+async fn stat_page(places: &Places, mut diff: DiffReader, offset: usize) -> Result<ToolResult> {
     let mut page = Page::default();
     diff.skip_files(offset);
     while let Some(file) = diff.next_file().await? {
@@ -151,7 +151,7 @@ async fn stat_page(places: &Places, mut diff: DiffReader, offset: usize) -> Resu
     Ok(page.answer("files", offset, false, left_out(diff.changes())))
 }
 
-async fn patch_page(mut diff: DiffReader, offset: usize) -> Result<Answer> {
+async fn patch_page(mut diff: DiffReader, offset: usize) -> Result<ToolResult> {
     let mut page = PatchPage { first: offset, ..PatchPage::default() };
     let mut lacks_changes = false;
     while page.next.is_none()
@@ -176,11 +176,11 @@ async fn patch_page(mut diff: DiffReader, offset: usize) -> Result<Answer> {
     if lacks_changes {
         notes.push("some changes, such as empty folders, show only in changes".into());
     }
-    Ok(Answer::new(text.clone(), json!({ "patch": text, "next_offset": next }), &notes))
+    Ok(ToolResult::new(text.clone(), json!({ "patch": text, "next_offset": next }), &notes))
 }
 
 impl Diff {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let query = query(cx, self.paths, self.since, self.include_ignored).await?;
         let diff = cx.ws.read_diff(&query, DiffOptions::default()).await?;
         let offset = self.offset.unwrap_or(0);

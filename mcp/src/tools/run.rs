@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sandfs_core::{Error, ErrorKind, Result, Returned, Workspace};
+use sandfs_core::{CheckoutResult, Error, ErrorKind, Result, Workspace};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
 use super::{Context, shell};
-use crate::{Answer, Profile, answer::invalid};
+use crate::{Profile, ToolResult, answer::invalid};
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(120);
 /// How long a start in the background waits for output, so that an early failure shows at once.
@@ -22,10 +22,10 @@ const MAX_NAMED: usize = 10;
 #[async_trait]
 pub trait Runner: Sync {
     /// Dropping the future ends the program.
-    async fn run(&self, workspace: &Workspace, launch: Launch<'_>) -> Result<Ran>;
+    async fn run(&self, workspace: &Workspace, launch: RunRequest<'_>) -> Result<RunOutcome>;
 
     /// Starts a program that goes on by itself. Returns its id, and what else there is to say.
-    async fn start(&self, _: &Workspace, _: Launch<'_>) -> Result<(String, Vec<String>)> {
+    async fn start(&self, _: &Workspace, _: RunRequest<'_>) -> Result<(String, Vec<String>)> {
         Err(no_background())
     }
 
@@ -68,7 +68,7 @@ pub fn variables_for_run() -> Vec<(std::ffi::OsString, std::ffi::OsString)> {
 }
 
 /// A program to run.
-pub struct Launch<'a> {
+pub struct RunRequest<'a> {
     /// The program and its arguments.
     pub command: Vec<String>,
     /// How long it may take.
@@ -78,7 +78,7 @@ pub struct Launch<'a> {
 }
 
 /// How a program ended.
-pub struct Ran {
+pub struct RunOutcome {
     /// As a shell gives it.
     pub status: i32,
     /// Whether its time limit ended it.
@@ -86,7 +86,7 @@ pub struct Ran {
     /// Its stdout and stderr.
     pub output: [Vec<u8>; 2],
     /// What became of its changes.
-    pub returned: Returned,
+    pub returned: CheckoutResult,
     /// What else there is to say.
     pub notes: Vec<String>,
 }
@@ -131,7 +131,7 @@ async fn read(
     offset: u64,
     patience: Duration,
     mut notes: Vec<String>,
-) -> Result<Answer> {
+) -> Result<ToolResult> {
     let began = tokio::time::Instant::now();
     let Background { output, skipped, next, status } = loop {
         let found = cx.runner.read(&cx.ws, cx.profile, id, offset).await?;
@@ -153,7 +153,7 @@ async fn read(
 }
 
 impl Run {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let limit = |seconds| {
             let limit = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
             limit.ok_or_else(|| invalid("timeout is a number of seconds above 0"))
@@ -178,14 +178,15 @@ impl Run {
             _ => return Err(invalid("give either a command, or the id of a background program")),
         };
         if self.background == Some(true) {
-            let launch = Launch { command, time_limit: timeout.unwrap_or(Duration::MAX), profile };
+            let launch =
+                RunRequest { command, time_limit: timeout.unwrap_or(Duration::MAX), profile };
             let (id, notes) = cx.runner.start(&cx.ws, launch).await?;
             return read(cx, &id, 0, FIRST_OUTPUT, notes).await;
         }
         let time_limit = timeout.unwrap_or(DEFAULT_LIMIT);
         let seconds = time_limit.as_secs_f64();
-        let launch = Launch { command, time_limit, profile };
-        let Ran { status, timed_out, output: [stdout, stderr], returned, mut notes } = tokio::select! {
+        let launch = RunRequest { command, time_limit, profile };
+        let RunOutcome { status, timed_out, output: [stdout, stderr], returned, mut notes } = tokio::select! {
             ran = cx.runner.run(&cx.ws, launch) => ran?,
             () = &mut cx.given_up => return Err(Error::new(ErrorKind::TimedOut, "the call was given up")),
         };

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Context;
-use crate::{Answer, Script, answer::MAX_OUTPUT, report};
+use crate::{Script, ToolResult, answer::MAX_OUTPUT, report};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -46,7 +46,7 @@ fn bounded(bytes: &[u8], room: usize, notes: &mut Vec<String>) -> String {
 }
 
 impl Shell {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let script = Script { text: self.script, time_limit: TIME_LIMIT, ..Script::default() };
         let mut shell = crate::Shell::with(cx.places.clone(), cx.profile.read_only);
         let output = shell.run(&cx.ws, script, &mut cx.given_up).await?;
@@ -61,7 +61,7 @@ pub(super) fn answer(
     status: Option<i32>,
     mut json: Value,
     mut notes: Vec<String>,
-) -> Answer {
+) -> ToolResult {
     let stderr = bounded(stderr, MAX_OUTPUT / 4, &mut notes);
     let stdout = bounded(stdout, MAX_OUTPUT - stderr.len(), &mut notes);
     notes.extend(status.filter(|it| *it != 0).map(|status| format!("exit status {status}")));
@@ -73,5 +73,5 @@ pub(super) fn answer(
     notes.extend((text.is_empty() && notes.is_empty()).then(|| "no output".into()));
     (json["stdout"], json["stderr"], json["exit_code"]) =
         (stdout.into(), stderr.into(), status.into());
-    Answer::new(text, json, &notes)
+    ToolResult::new(text, json, &notes)
 }

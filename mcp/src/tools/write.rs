@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Context, version};
-use crate::{Answer, answer::invalid, report, text::bytes_to_append};
+use crate::{ToolResult, answer::invalid, report, text::bytes_to_append};
 
 /// Create or replace a whole file, with the folders above it. To change part of one, use edit.
 #[derive(Deserialize, JsonSchema)]
@@ -24,7 +24,7 @@ pub(super) struct Write {
 }
 
 impl Write {
-    pub async fn run(self, cx: &mut Context<'_>) -> Result<Answer> {
+    pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let path = cx.path(&self.path).await?;
         if self.path.ends_with('/') {
             return Err(
@@ -49,6 +49,6 @@ impl Write {
         let text = format!("wrote {size} to {shown}; version {version}");
         let json =
             json!({ "path": cx.places.json(&path), "version": version, "bytes": bytes.len() });
-        Ok(Answer::new(text, json, &[]))
+        Ok(ToolResult::new(text, json, &[]))
     }
 }

@@ -5,7 +5,7 @@ use nfsserve::nfs::{
     nfsstat3::{NFS3ERR_BADTYPE, NFS3ERR_EXIST, NFS3ERR_PERM},
     wcc_data,
 };
-use sandfs_core::{Attr, ErrorKind, Kind, Name, NewNode, SetAttr, Shape};
+use sandfs_core::{Attr, ErrorKind, Kind, Name, NewNode, NewNodeKind, SetAttr};
 
 use super::{
     Failure, Job, Outcome,
@@ -37,7 +37,7 @@ impl Job<'_> {
     async fn make(
         &self,
         name: &Name,
-        shape: Shape,
+        shape: NewNodeKind,
         asked: &Asked,
         verifier: Option<u64>,
     ) -> Result<Option<Made>, Failure> {
@@ -49,10 +49,10 @@ impl Job<'_> {
             return self.nodes.lookup(self.ino, name).await.map(|_| None).map_err(|_| denial);
         }
         let kind = match shape {
-            Shape::File => Kind::File,
-            Shape::Dir => Kind::Dir,
-            Shape::Symlink(_) => Kind::Symlink,
-            Shape::Special(kind, _) => kind,
+            NewNodeKind::File => Kind::File,
+            NewNodeKind::Dir => Kind::Dir,
+            NewNodeKind::Symlink(_) => Kind::Symlink,
+            NewNodeKind::Special(kind, _) => kind,
         };
         let new = NewNode { shape, attrs: self.permit_new(&dir, kind, asked)?, verifier };
         match self.nodes.create(self.ino, name, &new).await {
@@ -80,7 +80,7 @@ impl Job<'_> {
             }
             _ => return Err(Failure::Garbage),
         };
-        let made = match self.make(&name, Shape::File, &asked, verifier).await? {
+        let made = match self.make(&name, NewNodeKind::File, &asked, verifier).await? {
             None if how == UNCHECKED => Some(self.reuse(&name, asked.set.size).await?),
             made => made,
         };
@@ -101,13 +101,13 @@ impl Job<'_> {
 
     pub async fn mkdir(&mut self) -> Outcome {
         let (name, asked) = (self.new_name()?, self.call.args.asked()?);
-        let made = self.make(&name, Shape::Dir, &asked, None).await?;
+        let made = self.make(&name, NewNodeKind::Dir, &asked, None).await?;
         self.announce(made)
     }
 
     pub async fn symlink(&mut self) -> Outcome {
         let (name, asked) = (self.new_name()?, self.call.args.asked()?);
-        let shape = Shape::Symlink(self.call.args.text()?.into());
+        let shape = NewNodeKind::Symlink(self.call.args.text()?.into());
         let made = self.make(&name, shape, &asked, None).await?;
         self.announce(made)
     }
@@ -125,7 +125,7 @@ impl Job<'_> {
         let (asked, is_device) = (args.asked()?, !matches!(kind, Kind::Fifo | Kind::Socket));
         let device = if is_device { (args.u32()?, args.u32()?) } else { (0, 0) };
         require(!is_device || self.call.caller.is_root(), NFS3ERR_PERM)?;
-        let made = self.make(&name, Shape::Special(kind, device), &asked, None).await?;
+        let made = self.make(&name, NewNodeKind::Special(kind, device), &asked, None).await?;
         self.announce(made)
     }
 

@@ -171,7 +171,7 @@ async fn run(
     let mut workspace = server.workspace(&teller.mint.share).await?;
     teller.since = workspace.policy_time();
     if procedure.changes() || procedure == Procedure::Read {
-        workspace = teller.mint.share.acting(&workspace, call.caller.uid);
+        workspace = teller.mint.share.with_actor(&workspace, call.caller.uid);
     }
     let nodes = tag.map_or(workspace.nodes(), |tag| workspace.nodes().tagged(tag));
     let mut job = Job { call, teller, options, nodes, ino, reply };

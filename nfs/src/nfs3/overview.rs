@@ -19,7 +19,7 @@ use super::{
     read::{ACCESS_LOOKUP, ACCESS_READ, describe_share},
 };
 use crate::{
-    Door, Server,
+    Admission, Server,
     handle::{Mint, Route},
     rpc::Call,
     share::Share,
@@ -37,7 +37,7 @@ fn teller(server: &Server, share: Arc<Share>, route: Route) -> Result<Teller, Fa
 
 /// The target of a workspace's symlink, which would mean nothing on another machine.
 fn elsewhere(call: &Call<'_>, share: &Share) -> Option<Vec<u8>> {
-    call.server.backend.mounted_at(&share.name).filter(|_| call.origin.door == Door::Loopback)
+    call.server.backend.mounted_at(&share.name).filter(|_| call.origin.door == Admission::Loopback)
 }
 
 /// The directory itself, or with a target one of its symlinks.

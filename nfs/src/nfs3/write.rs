@@ -7,7 +7,7 @@ use super::{
     Failure, Job, Outcome,
     permit::{WRITE, require},
 };
-use crate::{MAX_IO, NUDGE};
+use crate::{MAX_IO, REVALIDATE_MODE};
 
 const UNSTABLE: u32 = 0;
 const FILE_SYNC: u32 = 2;
@@ -27,7 +27,8 @@ impl Job<'_> {
             expected.is_none_or(|expected| parts(expected) == parts(self.teller.ctime(ctime)))
         };
         let set = self.permit_set(&attr, &asked)?;
-        if cfg!(target_os = "macos") && set == (SetAttr { mode: Some(NUDGE), ..SetAttr::default() })
+        if cfg!(target_os = "macos")
+            && set == (SetAttr { mode: Some(REVALIDATE_MODE), ..SetAttr::default() })
         {
             self.reply.put(&self.teller.unchanged(&attr));
             return Ok(());

@@ -2,7 +2,7 @@
 
 use std::{net::UdpSocket, time::Duration};
 
-use sandfs_nfs::{Door, ShareOptions};
+use sandfs_nfs::{Admission, ShareOptions};
 use sandfs_sources::MemorySource;
 
 use crate::{
@@ -171,7 +171,7 @@ fn a_ticket_works_once_and_revoking_it_ends_only_its_own_handles() {
 #[test]
 fn a_listener_for_tickets_tells_a_stranger_nothing_and_takes_no_other_handle() {
     let rig = Rig::new();
-    let mut stranger = Client::connect(rig.listen(Door::Tickets));
+    let mut stranger = Client::connect(rig.listen(Admission::Tickets));
     assert_eq!(["/w", "/none", "/"].map(|path| stranger.mnt(path).err()), [Some(NFS3ERR_ACCES); 3]);
     assert!(exports(&mut stranger).is_empty());
     assert_eq!(stranger.attr(&rig.mount("/w").root).err(), Some(NFS3ERR_STALE));
@@ -181,7 +181,7 @@ fn a_listener_for_tickets_tells_a_stranger_nothing_and_takes_no_other_handle() {
 }
 
 /// Mounts with a new ticket as `uid`, and returns the owner of a file that it makes.
-fn owner_of_new_file(rig: &Rig, door: Door, uid: u32) -> Result<u32> {
+fn owner_of_new_file(rig: &Rig, door: Admission, uid: u32) -> Result<u32> {
     let mut client = Client::connect(rig.listen(door));
     client.uid = uid;
     let ticket = rig.server.issue_ticket(rig.workspace.id()).unwrap();
@@ -196,31 +196,31 @@ fn owner_of_new_file(rig: &Rig, door: Door, uid: u32) -> Result<u32> {
 fn the_holder_of_a_ticket_counts_as_the_owner_unless_users_are_told_apart() {
     let rig = Rig::new();
     for uid in [owner() + 1, u32::MAX - 1] {
-        assert_eq!(owner_of_new_file(&rig, Door::Tickets, uid), Ok(owner()));
+        assert_eq!(owner_of_new_file(&rig, Admission::Tickets, uid), Ok(owner()));
     }
-    assert_eq!(owner_of_new_file(&rig, Door::Tickets, 0), Ok(0));
+    assert_eq!(owner_of_new_file(&rig, Admission::Tickets, 0), Ok(0));
     let shared = Rig::with(ShareOptions { allow_other: true, ..ShareOptions::default() });
-    assert_eq!(owner_of_new_file(&shared, Door::Tickets, owner() + 1), Err(NFS3ERR_ACCES));
+    assert_eq!(owner_of_new_file(&shared, Admission::Tickets, owner() + 1), Err(NFS3ERR_ACCES));
 }
 
 #[test]
 #[cfg(unix)]
 fn a_local_mount_with_a_ticket_stays_closed_to_other_users() {
     let rig = Rig::new();
-    let mut client = Client::connect(rig.listen(Door::LOCAL));
+    let mut client = Client::connect(rig.listen(Admission::LOCAL));
     let ticket = rig.server.issue_ticket(rig.workspace.id()).unwrap();
     client.root = client.mnt(&format!("/w~{ticket}")).unwrap();
     client.uid = owner() + 1;
     assert_eq!(client.find("base"), Err(NFS3ERR_ACCES));
     if cfg!(target_os = "linux") {
-        assert_eq!(owner_of_new_file(&rig, Door::LOCAL, u32::MAX - 1), Ok(owner()));
+        assert_eq!(owner_of_new_file(&rig, Admission::LOCAL, u32::MAX - 1), Ok(owner()));
     }
 }
 
 #[test]
 fn portmap_tells_the_port_over_tcp_and_udp_and_serves_nothing_else() {
     let rig = Rig::new();
-    let mut client = Client::connect(rig.listen(Door::Portmap { port: 2049 }));
+    let mut client = Client::connect(rig.listen(Admission::Portmap { port: 2049 }));
     let socket = rig.runtime.block_on(tokio::net::UdpSocket::bind("127.0.0.1:0")).unwrap();
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     udp.connect(socket.local_addr().unwrap()).unwrap();

@@ -18,7 +18,7 @@ use sandfs_core::{
     Name, NewMapping, Owner, Result, Source, SourceMeta, Store, StoreOptions, Workspace,
     WorkspacePath,
 };
-use sandfs_nfs::{Backend, Door, OVERVIEW, Server, ShareOptions, ShareRecord};
+use sandfs_nfs::{Admission, Backend, OVERVIEW, Server, ShareOptions, ShareRecord};
 use sandfs_sources::{MemorySource, Opener};
 use tokio::{net::TcpListener, runtime::Runtime, sync::watch};
 
@@ -103,7 +103,11 @@ impl Rig {
         if let Some(record) = records.get(&workspace.id()) {
             server.restore(workspace.id(), "w", record.clone());
         }
-        let door = if Door::LOCAL == Door::Loopback { Door::Loopback } else { Door::Trusted };
+        let door = if Admission::LOCAL == Admission::Loopback {
+            Admission::Loopback
+        } else {
+            Admission::Trusted
+        };
         let address = listen(&runtime, &server, door);
         Self { runtime, server, address, workspace, shelf, disk }
     }
@@ -117,7 +121,7 @@ impl Rig {
         Self::start(self.disk.remains(false), self.shelf.records.lock().clone())
     }
 
-    pub fn listen(&self, door: Door) -> SocketAddr {
+    pub fn listen(&self, door: Admission) -> SocketAddr {
         listen(&self.runtime, &self.server, door)
     }
 
@@ -150,7 +154,7 @@ impl Rig {
     }
 }
 
-fn listen(runtime: &Runtime, server: &Arc<Server>, door: Door) -> SocketAddr {
+fn listen(runtime: &Runtime, server: &Arc<Server>, door: Admission) -> SocketAddr {
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = listener.local_addr().unwrap();
     runtime.spawn(server.clone().serve(listener, door));

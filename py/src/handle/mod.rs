@@ -61,7 +61,7 @@ pub struct AsyncWorkspace;
 
 fn empty(name: Option<String>, is_async: bool) -> PyResult<PyClassInitializer<Handle>> {
     let process = Process::current()?;
-    let workspace = sandfs_core::Workspace::new().acting(process.actor.clone());
+    let workspace = sandfs_core::Workspace::new().with_actor(process.actor.clone());
     Ok(Handle { backing: Backing::Here(Own::new(process, workspace), name), is_async }.into())
 }
 

@@ -14,7 +14,7 @@ use sandfs::daemon::{
 };
 use sandfs_core::{Error, ErrorKind, Result, Timestamp, blocking};
 use sandfs_mcp::{
-    Answer, Backend, Endpoint, Profile, Script, Token, ToolCall, listen_address, url_of,
+    Backend, Endpoint, Profile, Script, Token, ToolCall, ToolResult, listen_address, url_of,
 };
 use sandfs_nfs::ShareOptions;
 
@@ -34,7 +34,7 @@ struct Tools(Place, Profile);
 
 #[async_trait]
 impl Backend for Tools {
-    async fn call(&self, call: ToolCall) -> Result<Answer> {
+    async fn call(&self, call: ToolCall) -> Result<ToolResult> {
         self.0.ask(|name| CallTool { name, profile: self.1.clone(), call }).await
     }
 }

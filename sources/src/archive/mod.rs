@@ -21,7 +21,7 @@ use sandfs_core::{Name, Source, SourceMeta, SourceSpec, WorkspacePath, quote};
 
 use self::{catalog::Catalog, content::Contents};
 use crate::{
-    Ground, Opener,
+    Opener, PathClass,
     cache::Key,
     contract::{self, check_dir, check_file, off_thread, span},
     folder::resolve::canonical,
@@ -69,7 +69,7 @@ impl Archive {
     }
 
     fn load(&self) -> io::Result<Arc<Edition>> {
-        if self.opener.terrain().at(&self.path) == Ground::Skipped {
+        if self.opener.terrain().at(&self.path) == PathClass::Skipped {
             return Err(io::Error::other("it lies in sandfs's own home or mounts; copy it out"));
         }
         // Opening a fifo would wait for a writer.

@@ -15,7 +15,7 @@ use object_store::{
     PutMultipartOptions, PutOptions, UpdateVersion, path::Path,
 };
 use parking_lot::Mutex;
-use sandfs_core::{Deed, Destination, Draft, Name, Site, Version, WorkspacePath};
+use sandfs_core::{Destination, DirCapabilities, Name, TempFile, Version, WorkspacePath, WriteOp};
 use tempfile::TempDir;
 
 use super::{Bucket, client::if_found, service::Connection, sieve::CONDITION};
@@ -61,7 +61,7 @@ impl Bucket {
             .ok_or_else(|| unsupported("a name that has control characters or is not UTF-8"))
     }
 
-    fn draft_file(&self, draft: &Draft) -> io::Result<std::path::PathBuf> {
+    fn draft_file(&self, draft: &TempFile) -> io::Result<std::path::PathBuf> {
         let (dir, files) = &mut *self.staging.drafts.lock();
         let dir = match dir {
             Some(dir) => dir,
@@ -71,7 +71,7 @@ impl Bucket {
         Ok(files.entry(draft.name.clone()).or_insert(file).clone())
     }
 
-    fn discard(&self, draft: &Draft) {
+    fn discard(&self, draft: &TempFile) {
         let (dir, files) = &mut *self.staging.drafts.lock();
         let _ = files.remove(&draft.name).map(std::fs::remove_file);
         dir.take_if(|_| files.is_empty());
@@ -96,7 +96,7 @@ impl Bucket {
 
     async fn install(
         &self,
-        draft: &Draft,
+        draft: &TempFile,
         key: &Path,
         replaces: Option<Version>,
     ) -> io::Result<()> {
@@ -194,9 +194,9 @@ impl Bucket {
 
 #[async_trait]
 impl Destination for Bucket {
-    async fn perform(&self, deed: Deed) -> io::Result<()> {
+    async fn perform(&self, deed: WriteOp) -> io::Result<()> {
         match deed {
-            Deed::Write { draft, is_new, offset, bytes, seal } => {
+            WriteOp::Write { draft, is_new, offset, bytes, seal } => {
                 let file = self.draft_file(&draft)?;
                 off_thread(move || {
                     let mut file =
@@ -207,14 +207,14 @@ impl Destination for Bucket {
                 })
                 .await?
             }
-            Deed::Symlink { .. } => return Err(unsupported("a symlink")),
-            Deed::Special { .. } => return Err(unsupported("a fifo or a socket")),
-            Deed::Discard { draft } => self.discard(&draft),
-            Deed::Install { draft, path, replaces } => {
+            WriteOp::Symlink { .. } => return Err(unsupported("a symlink")),
+            WriteOp::Special { .. } => return Err(unsupported("a fifo or a socket")),
+            WriteOp::Discard { draft } => self.discard(&draft),
+            WriteOp::Install { draft, path, replaces } => {
                 self.install(&draft, &self.key(&path)?, replaces).await?;
                 self.discard(&draft);
             }
-            Deed::Remove { path, version } => {
+            WriteOp::Remove { path, version } => {
                 let key = &self.key(&path)?;
                 match self.client.head(key).await? {
                     Some(now) if self.describe(&now).version != version => {
@@ -228,11 +228,11 @@ impl Destination for Bucket {
                     None => {}
                 }
             }
-            Deed::MakeDir { path, .. } => {
+            WriteOp::MakeDir { path, .. } => {
                 self.staging.removed.lock().remove(&path);
                 self.staging.made.lock().insert(path);
             }
-            Deed::RemoveDir { path } => {
+            WriteOp::RemoveDir { path } => {
                 let key = self.key(&path)?;
                 let level = self.client.level(&key, Some(2)).await?;
                 if level.has_entries() {
@@ -242,13 +242,18 @@ impl Destination for Bucket {
                 self.client.mark(Method::DELETE, &key).await?;
                 self.staging.removed.lock().insert(path);
             }
-            Deed::SetMode { .. } => {}
-            Deed::Sync { dirs, .. } => self.keep_dirs(BTreeSet::from_iter(dirs)).await?,
+            WriteOp::SetMode { .. } => {}
+            WriteOp::Sync { dirs, .. } => self.keep_dirs(BTreeSet::from_iter(dirs)).await?,
         }
         Ok(())
     }
 
-    async fn inspect(&self, _: &WorkspacePath) -> io::Result<Site> {
-        Ok(Site { is_writable: true, folds_case: false, is_windows: false, needs_text: true })
+    async fn inspect(&self, _: &WorkspacePath) -> io::Result<DirCapabilities> {
+        Ok(DirCapabilities {
+            is_writable: true,
+            folds_case: false,
+            is_windows: false,
+            needs_text: true,
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::{fs::File, io, path::PathBuf};
 
 use async_trait::async_trait;
-use sandfs_core::{Deed, Destination, Draft, Kind, Site, WorkspacePath};
+use sandfs_core::{Destination, DirCapabilities, Kind, TempFile, WorkspacePath, WriteOp};
 
 use super::{FolderSource, host, locks, naming, off_thread, write};
 
@@ -17,27 +17,27 @@ impl FolderSource {
         Ok(path)
     }
 
-    fn draft(&self, draft: &Draft) -> io::Result<PathBuf> {
+    fn draft(&self, draft: &TempFile) -> io::Result<PathBuf> {
         WorkspacePath::root().join(&draft.name).under(&self.dir(&draft.dir)?)
     }
 
     /// Blocks.
-    fn carry_out(&self, deed: &Deed) -> io::Result<()> {
+    fn carry_out(&self, deed: &WriteOp) -> io::Result<()> {
         let host_path = |path: &WorkspacePath| self.locate(path).map(|(path, _)| path);
         let subject = match deed {
-            Deed::Sync { .. } => self.root.clone(),
-            Deed::Write { draft, .. }
-            | Deed::Symlink { draft, .. }
-            | Deed::Special { draft, .. }
-            | Deed::Discard { draft } => self.draft(draft)?,
-            Deed::Install { path, .. }
-            | Deed::Remove { path, .. }
-            | Deed::MakeDir { path, .. }
-            | Deed::RemoveDir { path }
-            | Deed::SetMode { path, .. } => host_path(path)?,
+            WriteOp::Sync { .. } => self.root.clone(),
+            WriteOp::Write { draft, .. }
+            | WriteOp::Symlink { draft, .. }
+            | WriteOp::Special { draft, .. }
+            | WriteOp::Discard { draft } => self.draft(draft)?,
+            WriteOp::Install { path, .. }
+            | WriteOp::Remove { path, .. }
+            | WriteOp::MakeDir { path, .. }
+            | WriteOp::RemoveDir { path }
+            | WriteOp::SetMode { path, .. } => host_path(path)?,
         };
         let outcome = match deed {
-            Deed::Write { is_new, offset, bytes, seal, .. } => {
+            WriteOp::Write { is_new, offset, bytes, seal, .. } => {
                 write::write(&subject, *is_new, *offset, bytes).and_then(|file| {
                     let Some(seal) = seal else { return Ok(()) };
                     write::seal(
@@ -47,17 +47,17 @@ impl FolderSource {
                     )
                 })
             }
-            Deed::Symlink { target, .. } => write::symlink(&subject, target),
-            Deed::Special { kind, mode, .. } => write::special(&subject, *kind, *mode),
-            Deed::Discard { .. } => write::discard(&subject),
-            Deed::Install { draft, replaces, .. } => {
+            WriteOp::Symlink { target, .. } => write::symlink(&subject, target),
+            WriteOp::Special { kind, mode, .. } => write::special(&subject, *kind, *mode),
+            WriteOp::Discard { .. } => write::discard(&subject),
+            WriteOp::Install { draft, replaces, .. } => {
                 write::install(&self.draft(draft)?, &subject, *replaces)
             }
-            Deed::Remove { version, .. } => write::remove(&subject, *version),
-            Deed::MakeDir { mode, .. } => write::make_dir(&subject, *mode),
-            Deed::RemoveDir { .. } => write::remove_dir(&subject),
-            Deed::SetMode { mode, .. } => write::set_mode(&subject, *mode),
-            Deed::Sync { dirs, all } => write::sync(
+            WriteOp::Remove { version, .. } => write::remove(&subject, *version),
+            WriteOp::MakeDir { mode, .. } => write::make_dir(&subject, *mode),
+            WriteOp::RemoveDir { .. } => write::remove_dir(&subject),
+            WriteOp::SetMode { mode, .. } => write::set_mode(&subject, *mode),
+            WriteOp::Sync { dirs, all } => write::sync(
                 &dirs.iter().map(|dir| self.dir(dir)).collect::<io::Result<Vec<_>>>()?,
                 *all,
             ),
@@ -68,12 +68,12 @@ impl FolderSource {
 
 #[async_trait]
 impl Destination for FolderSource {
-    async fn perform(&self, deed: Deed) -> io::Result<()> {
+    async fn perform(&self, deed: WriteOp) -> io::Result<()> {
         let folder = self.clone();
         tokio::task::spawn_blocking(move || folder.carry_out(&deed)).await?
     }
 
-    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<Site> {
+    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<DirCapabilities> {
         let (folder, dir) = (self.clone(), dir.clone());
         tokio::task::spawn_blocking(move || {
             let dir = folder.dir(&dir)?;
@@ -89,7 +89,7 @@ impl Destination for FolderSource {
         }
     }
 
-    async fn reflink(&self, draft: &Draft, original: File) -> bool {
+    async fn reflink(&self, draft: &TempFile, original: File) -> bool {
         let (folder, draft) = (self.clone(), draft.clone());
         let work = move || write::reflink(&folder.draft(&draft)?, &original);
         matches!(tokio::task::spawn_blocking(work).await, Ok(Ok(())))

@@ -34,7 +34,7 @@ use sandfs_core::{
 
 pub(crate) use self::read::read_version;
 use crate::{
-    AnyTerrain, Ground, Terrain, WorkTreeSource,
+    NullClassifier, PathClass, PathClassifier, WorkTreeSource,
     environment::Keyring,
     git::{Location, Settings},
 };
@@ -48,21 +48,21 @@ use crate::{
 #[derive(Clone)]
 pub struct FolderSource {
     root: PathBuf,
-    terrain: Arc<dyn Terrain>,
+    terrain: Arc<dyn PathClassifier>,
     keyring: Arc<Keyring>,
 }
 
 impl FolderSource {
     pub(crate) const KIND: &str = "folder";
 
-    /// The folder or file at `path`, on [`AnyTerrain`]. Blocks while it resolves the path.
+    /// The folder or file at `path`, on [`NullClassifier`]. Blocks while it resolves the path.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_in(path, Arc::new(AnyTerrain))
+        Self::open_in(path, Arc::new(NullClassifier))
     }
 
     /// The folder or file at `path`, without what `terrain` skips. Symlinks in `path` itself are
     /// resolved now, which blocks. Nothing is listed.
-    pub fn open_in(path: impl AsRef<Path>, terrain: Arc<dyn Terrain>) -> Result<Self> {
+    pub fn open_in(path: impl AsRef<Path>, terrain: Arc<dyn PathClassifier>) -> Result<Self> {
         let path = path.as_ref();
         let refuse = |kind, cause: &dyn fmt::Display| {
             Error::new(kind, format!("cannot use {} as a source: {cause}", shown(path)))
@@ -87,7 +87,7 @@ impl FolderSource {
         }
     }
 
-    pub(crate) fn restore(saved: &[u8], terrain: Arc<dyn Terrain>) -> io::Result<Self> {
+    pub(crate) fn restore(saved: &[u8], terrain: Arc<dyn PathClassifier>) -> io::Result<Self> {
         let root = host_path_of(saved);
         if !root.is_absolute() {
             let message = format!("the saved folder {} is not an absolute path", shown(&root));
@@ -122,8 +122,8 @@ impl FolderSource {
     fn locate(&self, path: &WorkspacePath) -> io::Result<(PathBuf, bool)> {
         let host_path = path.under(&self.root)?;
         match self.terrain.at(&host_path) {
-            Ground::Skipped => Err(naming(&host_path, io::ErrorKind::NotFound.into())),
-            ground => Ok((host_path, ground == Ground::Local)),
+            PathClass::Skipped => Err(naming(&host_path, io::ErrorKind::NotFound.into())),
+            ground => Ok((host_path, ground == PathClass::Local)),
         }
     }
 }
@@ -168,7 +168,7 @@ impl Source for FolderSource {
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
         let terrain = self.terrain.clone();
         off_thread(self.locate(dir)?.0, move |dir| {
-            host::list(dir, |entry| terrain.at(entry) != Ground::Skipped)
+            host::list(dir, |entry| terrain.at(entry) != PathClass::Skipped)
         })
         .await
     }

@@ -6,13 +6,13 @@ use std::{
 };
 
 use super::shown;
-use crate::{Ground, Terrain};
+use crate::{PathClass, PathClassifier};
 
 const MAX_SYMLINKS: usize = 40;
 
 /// Like [`fs::canonicalize`], but asks `terrain` before each step: a symlink may lead into a
 /// mount that this process serves.
-pub(crate) fn canonical(path: &Path, terrain: &dyn Terrain) -> io::Result<PathBuf> {
+pub(crate) fn canonical(path: &Path, terrain: &dyn PathClassifier) -> io::Result<PathBuf> {
     let refusal = |message: String| io::Error::new(io::ErrorKind::InvalidInput, message);
     let (mut done, mut rest, mut symlinks) = (PathBuf::new(), std::path::absolute(path)?, 0);
     loop {
@@ -30,7 +30,7 @@ pub(crate) fn canonical(path: &Path, terrain: &dyn Terrain) -> io::Result<PathBu
             Component::Prefix(_) | Component::RootDir => done.push(part),
             Component::Normal(name) => {
                 done.push(name);
-                if terrain.at(&done) == Ground::Skipped {
+                if terrain.at(&done) == PathClass::Skipped {
                     return Err(refusal(format!(
                         "{} belongs to sandfs itself; name a workspace or another folder",
                         shown(&done)

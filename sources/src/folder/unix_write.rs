@@ -17,7 +17,7 @@ use rustix::{
     },
     io::Errno,
 };
-use sandfs_core::{Kind, Seal, Site, Version};
+use sandfs_core::{DirCapabilities, FinalAttrs, Kind, Version};
 
 use super::{
     host::{IS_ROOT, open, open_file, stat},
@@ -71,7 +71,7 @@ pub(super) fn write(draft: &Path, is_new: bool, offset: u64, bytes: &[u8]) -> io
 }
 
 /// `like` is the host path of the seal's.
-pub(super) fn seal(file: &File, seal: &Seal, like: Option<&Path>) -> io::Result<()> {
+pub(super) fn seal(file: &File, seal: &FinalAttrs, like: Option<&Path>) -> io::Result<()> {
     file.set_len(seal.size)?;
     if let Some((old, _)) = like.and_then(|path| open_file(path).ok()) {
         inherit(file, &old);
@@ -174,9 +174,14 @@ pub(super) fn sync(dirs: &[PathBuf], all: bool) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn inspect(dir: &Path) -> io::Result<Site> {
+pub(super) fn inspect(dir: &Path) -> io::Result<DirCapabilities> {
     let dir = open(dir, OFlags::RDONLY | OFlags::DIRECTORY)?;
     let [folds_case, is_windows] = own_calls::naming(&dir)?;
     let is_writable = fs::accessat(&dir, ".", Access::WRITE_OK, AtFlags::EACCESS).is_ok();
-    Ok(Site { is_writable, folds_case, is_windows, needs_text: cfg!(target_os = "macos") })
+    Ok(DirCapabilities {
+        is_writable,
+        folds_case,
+        is_windows,
+        needs_text: cfg!(target_os = "macos"),
+    })
 }

@@ -9,7 +9,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use sandfs_core::{Kind, Seal, Site, Version, os_str};
+use sandfs_core::{DirCapabilities, FinalAttrs, Kind, Version, os_str};
 use windows_sys::Win32::Storage::FileSystem::{FILE_ADD_FILE, MOVEFILE_WRITE_THROUGH, MoveFileExW};
 
 use super::{
@@ -29,7 +29,7 @@ pub(super) fn write(draft: &Path, is_new: bool, offset: u64, bytes: &[u8]) -> io
 }
 
 /// Always syncs, since nothing here syncs a whole disk.
-pub(super) fn seal(file: &File, seal: &Seal, _like: Option<&Path>) -> io::Result<()> {
+pub(super) fn seal(file: &File, seal: &FinalAttrs, _like: Option<&Path>) -> io::Result<()> {
     file.set_len(seal.size)?;
     if let Some(time) = seal.mtime {
         file.set_modified(UNIX_EPOCH + Duration::from_nanos(time.0.max(0) as u64))?;
@@ -144,9 +144,14 @@ pub(super) fn sync(_: &[PathBuf], _: bool) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn inspect(dir: &Path) -> io::Result<Site> {
+pub(super) fn inspect(dir: &Path) -> io::Result<DirCapabilities> {
     stat(dir)?;
     let is_refused = open(dir, FILE_ADD_FILE)
         .is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied);
-    Ok(Site { is_writable: !is_refused, folds_case: true, is_windows: true, needs_text: true })
+    Ok(DirCapabilities {
+        is_writable: !is_refused,
+        folds_case: true,
+        is_windows: true,
+        needs_text: true,
+    })
 }

@@ -7,7 +7,7 @@ use std::{
 
 use sandfs_core::{WorkspacePath, os_str};
 
-use crate::{Terrain, folder::resolve::canonical};
+use crate::{PathClassifier, folder::resolve::canonical};
 
 /// Where the parts of a repository are. All paths are absolute and have no symlinks.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub(crate) struct Location {
 }
 
 /// The directory that a small file names after `label`, relative to the file's own directory.
-pub(crate) fn pointer(file: &Path, label: &str, terrain: &dyn Terrain) -> Option<PathBuf> {
+pub(crate) fn pointer(file: &Path, label: &str, terrain: &dyn PathClassifier) -> Option<PathBuf> {
     if !fs::metadata(file).is_ok_and(|meta| meta.is_file() && meta.len() <= 8192) {
         return None;
     }
@@ -48,7 +48,7 @@ fn is_within_reach(_: &Path, _: &Path) -> bool {
 
 impl Location {
     /// The repository whose work tree has its top at `top`, if there is a valid one.
-    pub fn at(top: &Path, terrain: &dyn Terrain) -> Option<Self> {
+    pub fn at(top: &Path, terrain: &dyn PathClassifier) -> Option<Self> {
         let dot_git = canonical(&top.join(".git"), terrain).ok()?;
         let git_dir = match dot_git.is_dir() {
             true => dot_git,
@@ -63,7 +63,7 @@ impl Location {
     }
 
     /// The repository whose work tree has the folder `dir`, at its top or further down.
-    pub fn around(dir: &Path, terrain: &dyn Terrain) -> Option<Self> {
+    pub fn around(dir: &Path, terrain: &dyn PathClassifier) -> Option<Self> {
         let found = dir.ancestors().find_map(|top| Self::at(top, terrain))?;
         let prefix = WorkspacePath::from_host(dir.strip_prefix(&found.top).ok()?).ok()?;
         let is_in_git_dir = prefix.names().any(|name| name.as_bytes() == b".git");

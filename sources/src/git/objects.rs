@@ -18,7 +18,7 @@ use sandfs_core::quote;
 
 use super::remote::Remote;
 use crate::{
-    Environment, Ground, Opener,
+    Environment, Opener, PathClass,
     cache::{BLOCK, Key},
     contract::trouble,
 };
@@ -154,7 +154,7 @@ impl Objects {
         opener: &Opener,
     ) -> io::Result<Self> {
         let label = quote(path.as_os_str().as_encoded_bytes());
-        if opener.terrain().at(path) == Ground::Skipped {
+        if opener.terrain().at(path) == PathClass::Skipped {
             return Err(io::Error::other(format!(
                 "{label} is in a workspace; use \"sandfs fork\""
             )));

@@ -29,7 +29,7 @@ use super::{
     staged,
 };
 use crate::{
-    AnyTerrain, Environment, FolderSource, Opener, WorkTreeSource, contract::trouble, work_tree,
+    Environment, FolderSource, NullClassifier, Opener, WorkTreeSource, contract::trouble, work_tree,
 };
 
 /// What all repositories of one operation share.
@@ -151,7 +151,8 @@ impl Pair {
             }
             let all =
                 mapping.spec.as_ref().and_then(|it| WorkTreeSource::snapshot_in(it, &cx.opener));
-            let own = all.and_then(|it| Location::at(&below.under(&it.tree()).ok()?, &AnyTerrain));
+            let own =
+                all.and_then(|it| Location::at(&below.under(&it.tree()).ok()?, &NullClassifier));
             snapshot = own.map(|it| it.git_dir);
         }
         let open = |location: Location| {

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use crate::{Environment, Terrain};
+use crate::{Environment, PathClassifier};
 
 /// They would lead git to another repository, make it prompt, or have it print credentials.
 const UNWANTED: [&str; 13] = [
@@ -102,7 +102,7 @@ fn complaint(stderr: &[u8]) -> String {
 }
 
 impl Git {
-    pub fn new(git_dir: &Path, environment: &Environment, terrain: &dyn Terrain) -> Self {
+    pub fn new(git_dir: &Path, environment: &Environment, terrain: &dyn PathClassifier) -> Self {
         let mut command = Command::new("git");
         let is_wanted = |(name, _): &(&str, &str)| !UNWANTED.iter().any(|it| name.starts_with(it));
         command.env_clear().envs(environment.iter().filter(is_wanted)).envs(WANTED);
@@ -118,7 +118,7 @@ impl Git {
     }
 
     /// Like [`Self::new`], for a command that asks no server, and so may be silent for long.
-    pub fn local(git_dir: &Path, environment: &Environment, terrain: &dyn Terrain) -> Self {
+    pub fn local(git_dir: &Path, environment: &Environment, terrain: &dyn PathClassifier) -> Self {
         Self { patience: LOCAL_PATIENCE, ..Self::new(git_dir, environment, terrain) }
     }
 

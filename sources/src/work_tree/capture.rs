@@ -110,12 +110,12 @@ impl Capture<'_> {
         let (tree, terrain) = (self.snapshot.tree(), self.opener.terrain());
         top.ancestors().skip(1).find_map(|outer| {
             let real = Location::at(&outer.under(self.root).ok()?, terrain)?;
-            let private = Location::at(&outer.under(&tree).ok()?, &crate::AnyTerrain)?;
+            let private = Location::at(&outer.under(&tree).ok()?, &crate::NullClassifier)?;
             let below = [&real.git_dir, &real.common_dir]
                 .into_iter()
                 .find_map(|it| found.git_dir.strip_prefix(it).ok())?;
             let git_dir = private.git_dir.join(below);
-            let tree = canonical(&tree, &crate::AnyTerrain).ok()?;
+            let tree = canonical(&tree, &crate::NullClassifier).ok()?;
             let path = WorkspacePath::from_host(git_dir.strip_prefix(tree).ok()?).ok()?;
             (below != Path::new("") && git_dir.join("HEAD").is_file()).then_some(path)
         })

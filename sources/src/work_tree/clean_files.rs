@@ -14,7 +14,7 @@ use gix::{
 use sandfs_core::{SourceMeta, Timestamp, WorkspacePath};
 
 use crate::{
-    AnyTerrain, Opener,
+    NullClassifier, Opener,
     git::{Location, Objects, open_objects, staged},
 };
 
@@ -33,7 +33,7 @@ fn is_same_time(recorded: Time, time: Timestamp) -> bool {
 impl CleanFiles {
     /// `top` is the folder of a snapshot that has the `.git`.
     pub fn open(top: &Path, opener: &Opener) -> io::Result<Self> {
-        let found = Location::at(top, &AnyTerrain).ok_or_else(|| {
+        let found = Location::at(top, &NullClassifier).ok_or_else(|| {
             io::Error::other(format!(
                 "the snapshot of its repository is missing from {}",
                 top.display()

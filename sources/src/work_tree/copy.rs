@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Ground, Terrain, folder::resolve::canonical};
+use crate::{PathClass, PathClassifier, folder::resolve::canonical};
 
 /// The most directories above a file, and the most alternates above an object directory.
 const MAX_DEPTH: usize = 64;
@@ -45,7 +45,7 @@ fn names_in(dir: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 pub(super) struct Copier<'a> {
-    terrain: &'a dyn Terrain,
+    terrain: &'a dyn PathClassifier,
     /// The folder that is being filled.
     draft: &'a Path,
     /// Earlier copies of the same place. An object that cannot be linked from another disk is
@@ -58,7 +58,7 @@ pub(super) struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(terrain: &'a dyn Terrain, draft: &'a Path, earlier: Vec<PathBuf>) -> Self {
+    pub fn new(terrain: &'a dyn PathClassifier, draft: &'a Path, earlier: Vec<PathBuf>) -> Self {
         Self { terrain, draft, earlier, written: Vec::new(), has_missed: false }
     }
 
@@ -138,7 +138,7 @@ impl<'a> Copier<'a> {
             let target = canonical(from, self.terrain).ok();
             return target.map_or(Ok(()), |target| self.copy_present(&target, to, is_immutable));
         }
-        if kind.is_dir() && self.terrain.at(from) != Ground::Skipped {
+        if kind.is_dir() && self.terrain.at(from) != PathClass::Skipped {
             if to.components().count() > self.draft.components().count() + MAX_DEPTH {
                 return Err(io::Error::other("its directories are too deep, or form a loop"));
             }

@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::snapshot::{Snapshot, remove_unused};
 use self::{capture::Capture, clean_files::CleanFiles, plan::Plan};
 use crate::{
-    AnyTerrain, FolderSource, Opener,
+    FolderSource, NullClassifier, Opener,
     cache::Key,
     contract::{self, off_thread, span, trouble},
     git::{Location, Settings, staged},
@@ -115,7 +115,7 @@ impl Inner {
     ) -> io::Result<Self> {
         let private = FolderSource::restore(
             snapshot.tree().as_os_str().as_encoded_bytes(),
-            Arc::new(AnyTerrain),
+            Arc::new(NullClassifier),
         )?;
         Ok(Self {
             folder,
@@ -292,7 +292,7 @@ impl WorkTreeSource {
     /// The common git directory of the repository around `dir`, which all its work trees share.
     /// Blocks.
     pub fn repository_around(dir: &Path) -> Option<PathBuf> {
-        Some(Location::around(dir, &AnyTerrain)?.common_dir)
+        Some(Location::around(dir, &NullClassifier)?.common_dir)
     }
 
     async fn stat_private(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {

@@ -203,7 +203,7 @@ async fn the_wrong_kind_is_refused(source: &dyn Source) {
 async fn opens_again_from_its_spec(source: &dyn Source) {
     let opener = Opener::default();
     if BucketSource::is_url(&source.label()) {
-        opener.lend(s3::server());
+        opener.offer_credentials(s3::server());
     }
     let again = opener.open(&source.spec().unwrap()).unwrap();
     assert_eq!((again.label(), again.spec()), (source.label(), source.spec()));

@@ -11,7 +11,7 @@ use std::{
 
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use sandfs_core::{ErrorKind, Kind, Source, SourceOpener};
-use sandfs_sources::{Cache, FolderSource, Ground, Opener, Terrain};
+use sandfs_sources::{Cache, FolderSource, Opener, PathClass, PathClassifier};
 use tempfile::TempDir;
 
 use crate::{LocalDisk, names, path};
@@ -33,8 +33,8 @@ fn on_each_ground(root: &Path) -> [FolderSource; 2] {
 
 struct Asking<F>(F);
 
-impl<F: Fn(&Path) -> Ground + Send + Sync + 'static> Terrain for Asking<F> {
-    fn at(&self, path: &Path) -> Ground {
+impl<F: Fn(&Path) -> PathClass + Send + Sync + 'static> PathClassifier for Asking<F> {
+    fn at(&self, path: &Path) -> PathClass {
         self.0(path)
     }
 }
@@ -139,8 +139,8 @@ async fn a_skipped_place_does_not_exist() {
     let (_scratch, root) = folder(&["kept", "mount/f"]);
     let mount = root.join("mount");
     let terrain = Arc::new(Asking(move |at: &Path| match at.starts_with(&mount) {
-        true => Ground::Skipped,
-        false => Ground::Local,
+        true => PathClass::Skipped,
+        false => PathClass::Local,
     }));
     let spec = FolderSource::open_in(&root, terrain.clone()).unwrap().spec().unwrap();
     let source = Opener::new(terrain.clone(), Cache::default()).open(&spec).unwrap();
@@ -166,7 +166,7 @@ async fn an_entry_that_vanishes_during_a_listing_is_left_out() {
         if at.ends_with("brief") {
             fs::remove_file(at).unwrap();
         }
-        Ground::Unknown
+        PathClass::Unknown
     });
     let source = FolderSource::open_in(&root, Arc::new(terrain)).unwrap();
     assert_eq!(names(&source, "/").await, ["kept"]);

@@ -10,7 +10,7 @@ mod s3;
 use std::path::Path;
 
 use sandfs_core::{Source, WorkspacePath};
-use sandfs_sources::{Ground, Terrain};
+use sandfs_sources::{PathClass, PathClassifier};
 
 fn path(text: impl AsRef<[u8]>) -> WorkspacePath {
     WorkspacePath::new(text).unwrap()
@@ -26,8 +26,8 @@ async fn names(source: &dyn Source, dir: &str) -> Vec<String> {
 /// Makes a folder source try the kernel's cache first.
 struct LocalDisk;
 
-impl Terrain for LocalDisk {
-    fn at(&self, _: &Path) -> Ground {
-        Ground::Local
+impl PathClassifier for LocalDisk {
+    fn at(&self, _: &Path) -> PathClass {
+        PathClass::Local
     }
 }

@@ -5,7 +5,7 @@ use std::{ffi::OsString, net::SocketAddr, sync::Arc};
 use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
 use sandfs_core::{Actor, WorkspacePath};
-use sandfs_mcp::{Answer, Backend, Endpoint, Profile, Token, ToolCall, listen_address, url_of};
+use sandfs_mcp::{Backend, Endpoint, Profile, Token, ToolCall, ToolResult, listen_address, url_of};
 use sandfs_sources::Environment;
 use serde_json::json;
 
@@ -72,7 +72,7 @@ struct Daemon {
 
 #[async_trait]
 impl Backend for Daemon {
-    async fn call(&self, call: ToolCall) -> sandfs_core::Result<Answer> {
+    async fn call(&self, call: ToolCall) -> sandfs_core::Result<ToolResult> {
         self.pool
             .ask(CallTool { name: self.name.clone(), profile: self.profile.clone(), call })
             .await

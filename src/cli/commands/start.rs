@@ -3,7 +3,7 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::Result;
-use sandfs_core::{Actor, Door};
+use sandfs_core::{Actor, Interface};
 use sandfs_sources::Environment;
 use serde_json::json;
 use tokio::runtime::Runtime;
@@ -75,8 +75,10 @@ pub(super) struct Session {
 
 impl Session {
     pub fn new(cx: &mut Context, name: &str) -> Result<Self> {
-        let actor =
-            Actor { door: Door::Command, client: client_name().unwrap_or("run".into()).into() };
+        let actor = Actor {
+            door: Interface::Command,
+            client: client_name().unwrap_or("run".into()).into(),
+        };
         let pool = Pool::new(cx.home()?, program(), actor, Environment::current());
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         Ok(Self { pool, name: name.into(), runtime })

@@ -2,7 +2,7 @@
 //! version that a program there has opened.
 
 use super::{
-    Baseline, Left,
+    Baseline, ScannedEntry,
     ingest::{Item, ingest},
 };
 use crate::{
@@ -18,7 +18,7 @@ impl Workspace {
         &self,
         baseline: &mut Baseline,
         path: &WorkspacePath,
-        left: Left,
+        left: ScannedEntry,
         version: Version,
     ) -> Result<()> {
         let (_guard, state) = self.guarded_state()?;

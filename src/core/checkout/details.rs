@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub(super) struct Details {
-    /// See [`Left::identity`](super::Left::identity).
+    /// See [`ScannedEntry::identity`](super::ScannedEntry::identity).
     pub identities: HashMap<WorkspacePath, u64>,
     /// The directories that were there before, with their times now.
     pub dirs: Vec<(WorkspacePath, Leaf)>,

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Baseline, Piece};
+use super::{Baseline, ManifestEntry};
 use crate::{Ino, Kind, Result, WorkspacePath, tree::View};
 
 /// The part of a workspace that does not follow the folder at its root.
@@ -11,7 +11,7 @@ use crate::{Ino, Kind, Result, WorkspacePath, tree::View};
 #[non_exhaustive]
 pub struct FrozenPart {
     /// Each node of that part, with the directories above it.
-    pub pieces: BTreeMap<WorkspacePath, Piece>,
+    pub pieces: BTreeMap<WorkspacePath, ManifestEntry>,
     /// The directories in which nothing follows the folder, so that they can hide the folder's.
     pub closed_dirs: Vec<WorkspacePath>,
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Baseline, Left, Unobserved,
+    Baseline, ScannedEntry, Unobserved,
     details::Details,
     ingest::{Item, ingest, is_prefix},
     permit::admit,
@@ -18,7 +18,7 @@ use crate::{
     tree::{Leaf, Place, Txn, View},
 };
 
-type Changes = BTreeMap<WorkspacePath, Option<Left>>;
+type Changes = BTreeMap<WorkspacePath, Option<ScannedEntry>>;
 
 /// What was found changed in a checkout since its baseline.
 #[derive(Default)]
@@ -41,25 +41,25 @@ pub struct Scan {
 #[derive(Default)]
 pub struct Imported {
     /// The changes and conflicts.
-    pub returned: Returned,
+    pub returned: CheckoutResult,
     /// The paths that were left out, because a policy refuses them or they cannot be read. Each
     /// has the reason, except one that has gone since the scan.
     pub left_out: BTreeMap<WorkspacePath, Option<String>>,
 }
 
 /// A checkout that one program has used: the state that it began with, and the changes in it.
-pub struct Loan {
+pub struct Checkout {
     /// A checkpoint or an unchanged fork of the workspace.
     pub start: Workspace,
     /// When the program began.
     pub began: Timestamp,
     /// Each path that it may have changed; `None` where it is gone with all under it.
-    pub traces: BTreeMap<WorkspacePath, Option<Left>>,
+    pub traces: BTreeMap<WorkspacePath, Option<ScannedEntry>>,
 }
 
 /// What became of a program's changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Returned {
+pub struct CheckoutResult {
     /// How many paths it changed.
     pub changes: u64,
     /// Where others had changed the same. They stay until [`Workspace::resolve`].
@@ -73,7 +73,7 @@ pub struct Returned {
 
 /// Adds a deletion for all that was in a directory which is gone, or was made anew.
 async fn add_implied_deletions(changes: &mut Changes, view: View<'_>) -> Result<()> {
-    let is_emptied = |left: &Option<Left>| {
+    let is_emptied = |left: &Option<ScannedEntry>| {
         left.as_ref().is_none_or(|it| it.is_whole || it.meta.kind != Kind::Dir)
     };
     let emptied =
@@ -181,7 +181,7 @@ impl Workspace {
             false => self.merge_rounds(&round, incoming).await?,
         };
         *baseline = advanced;
-        let returned = Returned {
+        let returned = CheckoutResult {
             changes: merged.changes.changes.len() as u64,
             conflicts: merged.conflicts,
             refused: left_out.values().flatten().cloned().collect(),
@@ -191,7 +191,7 @@ impl Workspace {
     }
 
     /// Like [`Self::import`], as one step called `label`, for a checkout that is used only once.
-    pub async fn take_back(&self, loan: Loan, label: &str) -> Result<Returned> {
+    pub async fn import_checkout(&self, loan: Checkout, label: &str) -> Result<CheckoutResult> {
         let _command = self.command(label).await?;
         let scan = Scan {
             changes: loan.traces,

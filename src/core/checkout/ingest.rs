@@ -24,7 +24,7 @@ const ADOPTIONS_PER_SYNC: usize = 32;
 
 /// What a checkout has at one path.
 #[derive(Clone, Debug)]
-pub struct Left {
+pub struct ScannedEntry {
     /// Its description. The version is not used.
     pub meta: SourceMeta,
     /// Where it is on this machine.
@@ -40,7 +40,7 @@ pub struct Left {
 /// One path to read, with what the baseline has there.
 pub(super) struct Item {
     pub path: WorkspacePath,
-    pub left: Left,
+    pub left: ScannedEntry,
     pub before: Option<Leaf>,
 }
 
@@ -105,7 +105,7 @@ impl Ingested {
     fn content(
         &mut self,
         index: &Index,
-        left: &Left,
+        left: &ScannedEntry,
         old: Option<&Content>,
     ) -> Result<Option<Content>, Failure> {
         let storage = &index.storage;

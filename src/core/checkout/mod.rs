@@ -21,9 +21,9 @@ mod updates;
 pub use self::{
     baseline::Baseline,
     frozen::FrozenPart,
-    import::{Imported, Loan, Returned, Scan},
-    ingest::Left,
-    outline::{Outline, Piece},
+    import::{Checkout, CheckoutResult, Imported, Scan},
+    ingest::ScannedEntry,
+    outline::{Manifest, ManifestEntry},
     unseen::Unobserved,
     updates::{ContentChange, Recheck, Update},
 };

@@ -14,7 +14,7 @@ use crate::{
 
 /// One node to write out.
 #[derive(Clone, Debug)]
-pub struct Piece {
+pub struct ManifestEntry {
     /// Its attributes.
     pub attr: Attr,
     /// Where a symlink points.
@@ -24,11 +24,11 @@ pub struct Piece {
     pub original: Option<Box<(Vec<u8>, SourceMeta)>>,
 }
 
-/// See [`Workspace::outline`].
+/// See [`Workspace::manifest`].
 #[derive(Clone, Debug, Default)]
-pub struct Outline {
+pub struct Manifest {
     /// Each with all directories above it. `None` covers what the source has there.
-    pub pieces: BTreeMap<WorkspacePath, Option<Piece>>,
+    pub pieces: BTreeMap<WorkspacePath, Option<ManifestEntry>>,
     /// How many of the covered paths came into the source after it was listed.
     pub newcomers: u64,
 }
@@ -42,7 +42,7 @@ struct Outliner<'a> {
     source: Option<Found>,
     /// By directory, the names of nodes that may differ from the source's.
     marked: HashMap<Ino, Vec<Name>>,
-    outline: Outline,
+    outline: Manifest,
     /// Directories, each with whether the source has one at that path.
     ahead: Vec<(WorkspacePath, Ino, bool)>,
 }
@@ -171,7 +171,7 @@ impl Outliner<'_> {
                 == (meta.mode, meta.owner, meta.mtime, 1))
     }
 
-    async fn piece(&self, ino: Ino) -> Result<Option<Piece>> {
+    async fn piece(&self, ino: Ino) -> Result<Option<ManifestEntry>> {
         let piece = self.view.piece(ino, false).await?;
         if let Some(entry) = self.view.followed(ino)?.filter(Found::is_following) {
             self.view.index.note_read(&entry, entry.meta().version);
@@ -183,7 +183,7 @@ impl Outliner<'_> {
 impl View<'_> {
     /// Describes a node for writing it out. The result is `None` for a file that has gone with its
     /// source's. The source is asked about a file that follows it, unless `is_fresh` is set.
-    pub(super) async fn piece(&self, ino: Ino, is_fresh: bool) -> Result<Option<Piece>> {
+    pub(super) async fn piece(&self, ino: Ino, is_fresh: bool) -> Result<Option<ManifestEntry>> {
         let mut original = None;
         let entry = self.followed(ino)?.filter(|it| it.is_following() || it.is_retained);
         if let Some(mut entry) = entry {
@@ -202,7 +202,7 @@ impl View<'_> {
         }
         let attr = self.attr(ino)?;
         let target = (attr.kind == Kind::Symlink).then(|| self.target(ino)).transpose()?;
-        Ok(Some(Piece { attr, target, original: original.map(Box::new) }))
+        Ok(Some(ManifestEntry { attr, target, original: original.map(Box::new) }))
     }
 }
 
@@ -212,7 +212,7 @@ impl Workspace {
     ///
     /// `over_source` leaves out what the source at the root has at the same path, which costs only
     /// the changes and the directories listed so far. No policy may then hide anything.
-    pub async fn outline(&self, over_source: bool) -> Result<Outline> {
+    pub async fn manifest(&self, over_source: bool) -> Result<Manifest> {
         let (_guard, state) = self.guarded_state()?;
         let (view, root) = (self.seen(&state), WorkspacePath::root());
         let source = state.tree.mappings.get(&root).filter(|_| over_source);
@@ -224,7 +224,7 @@ impl Workspace {
             limited(source, source.expect_reads(&root)).await.map_err(|error| error.at(at))?;
         }
         let ahead = vec![(root.clone(), Ino::ROOT, source.is_some())];
-        let mut outliner = Outliner { view, source, marked, outline: Outline::default(), ahead };
+        let mut outliner = Outliner { view, source, marked, outline: Manifest::default(), ahead };
         while let Some((path, dir, is_over_one)) = outliner.ahead.pop() {
             outliner.visit(&path, dir, is_over_one).await.map_err(|error| error.at(&path))?;
         }

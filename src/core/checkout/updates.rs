@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::{Baseline, Piece};
+use super::{Baseline, ManifestEntry};
 use crate::{
     Attr, Ino, Kind, Name, Result, WorkspacePath,
     index::limited,
@@ -33,7 +33,7 @@ pub struct Update {
     /// What the older baseline has.
     pub before: Option<Attr>,
     /// What is to be there.
-    pub after: Option<Piece>,
+    pub after: Option<ManifestEntry>,
     /// How their content compares.
     pub content: ContentChange,
     /// All paths of a file that has several.

@@ -148,7 +148,7 @@ impl Workspace {
         self.change_guarded(switch).await?;
         self.describe_sources()?;
         let advice = "the workspace has moved in part; refresh it again";
-        self.take_in(&options).await.map_err(|error| error.advised(advice))
+        self.take_in(&options).await.map_err(|error| error.with_advice(advice))
     }
 
     /// The caller holds the workspace's turn.

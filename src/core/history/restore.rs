@@ -149,8 +149,8 @@ impl Workspace {
         self.put_back(&present, &*checkpoint.state()?).await.map(drop)
     }
 
-    /// Like [`Self::return_to`], for an [anchor](Self::anchor) of this workspace.
-    pub async fn return_to_anchor(&self, anchor: &Self, label: &str) -> Result<()> {
+    /// Like [`Self::return_to`], for an [anchor](Self::save_checkpoint) of this workspace.
+    pub async fn return_to_saved_checkpoint(&self, anchor: &Self, label: &str) -> Result<()> {
         let _command = self.command(label).await?;
         let (_guard, present) = self.guarded_state()?;
         let mut past = State::clone(&*anchor.state()?);

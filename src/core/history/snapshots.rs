@@ -171,13 +171,13 @@ impl Workspace {
 
     /// A saved fork under the name `NAME@.TAG`, which no other can have, that keeps the present
     /// state through a restart.
-    pub async fn anchor(&self, tag: &str) -> Result<Self> {
+    pub async fn save_checkpoint(&self, tag: &str) -> Result<Self> {
         self.fork_named(&format!("{}@.{tag}", self.name().unwrap_or_default())).await
     }
 
     /// A saved fork of a snapshot under the name `NAME@SNAPSHOT`, which no other can have, for a
     /// server that needs a workspace of its own to offer.
-    pub async fn stand_in(&self, label: &str) -> Result<Self> {
+    pub async fn fork_snapshot(&self, label: &str) -> Result<Self> {
         let name = format!("{}@{label}", self.name().unwrap_or_default());
         self.at(label).await?.fork_named(&name).await
     }

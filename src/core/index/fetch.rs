@@ -183,7 +183,7 @@ impl Index {
             let (source, path) = (self.source(found)?, found.path());
             let read = limited(source, source.read_listed(&path, found.meta(), offset, asked));
             let bytes =
-                read.await?.ok_or_else(|| changed(found).advised("refresh the workspace"))?;
+                read.await?.ok_or_else(|| changed(found).with_advice("refresh the workspace"))?;
             return check(&bytes, found.meta()).map(|()| bytes);
         }
         if found.is_following() {

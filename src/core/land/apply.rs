@@ -191,7 +191,7 @@ impl Workspace {
                 }
                 Err(error) if error.kind() == ErrorKind::SourceChanged => {
                     let advice = "nothing was written: try again, or if it is lost remove it here";
-                    return Err(error.advised(advice));
+                    return Err(error.with_advice(advice));
                 }
                 outcome => return outcome,
             }

@@ -16,10 +16,10 @@ use crate::{Kind, Name, Timestamp, Version, WorkspacePath};
 pub trait Destination: Send + Sync {
     /// Does one thing. A path that does not hold what the deed expects is left as it is, with
     /// [`io::ErrorKind::AlreadyExists`].
-    async fn perform(&self, deed: Deed) -> io::Result<()>;
+    async fn perform(&self, deed: WriteOp) -> io::Result<()>;
 
     /// What can be made in an existing directory.
-    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<Site>;
+    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<DirCapabilities>;
 
     /// Whether a program has the SQLite database with this main file open.
     async fn is_database_open(&self, _path: &WorkspacePath) -> io::Result<bool> {
@@ -27,7 +27,7 @@ pub trait Destination: Send + Sync {
     }
 
     /// Makes a draft that shares all blocks of `original`, and returns whether the disk could.
-    async fn reflink(&self, _draft: &Draft, _original: File) -> bool {
+    async fn reflink(&self, _draft: &TempFile, _original: File) -> bool {
         false
     }
 }
@@ -36,14 +36,14 @@ pub trait Destination: Send + Sync {
 /// source is a single file, the root stands for the directory that holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "a directory and a name in it")]
-pub struct Draft {
+pub struct TempFile {
     pub dir: WorkspacePath,
     pub name: Name,
 }
 
 /// What finishes a draft of a regular file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Seal {
+pub struct FinalAttrs {
     /// Its length. What was not written is a hole.
     pub size: u64,
     /// Its permission bits.
@@ -59,17 +59,17 @@ pub struct Seal {
 /// One change to a [`Destination`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant's text describes its fields")]
-pub enum Deed {
+pub enum WriteOp {
     /// Writes to a draft of a regular file, which `is_new` makes first and `seal` finishes.
-    Write { draft: Draft, is_new: bool, offset: u64, bytes: Bytes, seal: Option<Seal> },
+    Write { draft: TempFile, is_new: bool, offset: u64, bytes: Bytes, seal: Option<FinalAttrs> },
     /// Makes a draft of a symlink.
-    Symlink { draft: Draft, target: Arc<[u8]> },
+    Symlink { draft: TempFile, target: Arc<[u8]> },
     /// Makes a draft of a fifo or a socket.
-    Special { draft: Draft, kind: Kind, mode: u32 },
+    Special { draft: TempFile, kind: Kind, mode: u32 },
     /// Removes a draft, if it is there.
-    Discard { draft: Draft },
+    Discard { draft: TempFile },
     /// Renames a draft to `path`, which holds the version `replaces`, or nothing.
-    Install { draft: Draft, path: WorkspacePath, replaces: Option<Version> },
+    Install { draft: TempFile, path: WorkspacePath, replaces: Option<Version> },
     /// Removes anything but a directory, if it has this version or is gone already.
     Remove { path: WorkspacePath, version: Version },
     /// Makes a directory, unless there is one.
@@ -84,7 +84,7 @@ pub enum Deed {
 
 /// What a directory of a [`Destination`] allows.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Site {
+pub struct DirCapabilities {
     /// Whether names can be added and removed.
     pub is_writable: bool,
     /// Whether names that differ only in letter case are one name.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{
-    Deed, Draft,
+    TempFile, WriteOp,
     stage::FEW,
     work::{Task, Writer, moved},
 };
@@ -29,7 +29,12 @@ impl Writer<'_> {
     }
 
     /// Does a deed that expects the version of what it replaces.
-    async fn replace(&self, task: &Task, old: &Leaf, deed: impl Fn(Version) -> Deed) -> Result<()> {
+    async fn replace(
+        &self,
+        task: &Task,
+        old: &Leaf,
+        deed: impl Fn(Version) -> WriteOp,
+    ) -> Result<()> {
         match self.perform(task, deed(old.meta.version)).await {
             Err(error) if error.kind() == ErrorKind::SourceChanged => {
                 self.perform(task, deed(self.check_again(task).await?.ok_or(error)?)).await
@@ -42,9 +47,9 @@ impl Writer<'_> {
         let path = || task.below.clone();
         match &task.before {
             Some(old) if !old.is_dir() => {
-                self.replace(task, old, |version| Deed::Remove { path: path(), version }).await
+                self.replace(task, old, |version| WriteOp::Remove { path: path(), version }).await
             }
-            _ => match self.perform(task, Deed::RemoveDir { path: path() }).await {
+            _ => match self.perform(task, WriteOp::RemoveDir { path: path() }).await {
                 // Something was put in it meanwhile, and stays.
                 Err(error) if error.kind() == ErrorKind::NotEmpty && task.after.is_none() => Ok(()),
                 outcome => outcome,
@@ -55,7 +60,7 @@ impl Writer<'_> {
     /// Makes a task's directory, or renames its draft over `old`.
     async fn put(&self, task: &Task, old: Option<&Leaf>) -> Result<()> {
         let path = || task.below.clone();
-        let install = |draft: &Draft, replaces| Deed::Install {
+        let install = |draft: &TempFile, replaces| WriteOp::Install {
             draft: draft.clone(),
             path: path(),
             replaces,
@@ -63,7 +68,7 @@ impl Writer<'_> {
         match (&task.after, &task.draft, old) {
             (None, ..) => Ok(()),
             (Some(dir), None, _) => {
-                self.perform(task, Deed::MakeDir { path: path(), mode: dir.meta.mode | 0o700 })
+                self.perform(task, WriteOp::MakeDir { path: path(), mode: dir.meta.mode | 0o700 })
                     .await
             }
             (_, Some(draft), Some(old)) => {
@@ -151,8 +156,11 @@ impl Writer<'_> {
             let is_due =
                 |new: &&Leaf| task.is_chmod() || (new.is_dir() && new.meta.mode & 0o700 != 0o700);
             if let Some(new) = task.after.as_ref().filter(is_due) {
-                self.perform(task, Deed::SetMode { path: task.below.clone(), mode: new.meta.mode })
-                    .await?;
+                self.perform(
+                    task,
+                    WriteOp::SetMode { path: task.below.clone(), mode: new.meta.mode },
+                )
+                .await?;
             }
         }
         self.sync(tasks, tasks.len() > FEW).await
@@ -166,7 +174,7 @@ impl Writer<'_> {
             dirs.extend(task.draft.as_ref().map(|draft| draft.dir.clone()));
         }
         for (task, dirs) in dirs.into_values() {
-            self.perform(task, Deed::Sync { dirs: Vec::from_iter(dirs), all }).await?;
+            self.perform(task, WriteOp::Sync { dirs: Vec::from_iter(dirs), all }).await?;
         }
         Ok(())
     }

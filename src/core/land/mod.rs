@@ -17,7 +17,7 @@ mod work;
 pub(crate) use self::locks::DestinationLocks;
 pub use self::{
     apply::{Applied, ApplyOptions},
-    destination::{Deed, Destination, Draft, Seal, Site},
+    destination::{Destination, DirCapabilities, FinalAttrs, TempFile, WriteOp},
     open_files::IfOpen,
     progress::Progress,
     pull::{PullOptions, Strategy, Transferred},

@@ -67,7 +67,7 @@ fn lock_paths(path: &WorkspacePath) -> Vec<WorkspacePath> {
 
 fn refusal(path: &WorkspacePath, why: &str) -> Error {
     let message = format!("{why}, so nothing was written; close it first");
-    Error::new(ErrorKind::Busy, message).at(path).forcible()
+    Error::new(ErrorKind::Busy, message).at(path).with_remedy(crate::Remedy::ReplaceOpenFile)
 }
 
 impl Writer<'_> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use bytes::Bytes;
 
 use super::{
-    Deed, Draft, Seal,
+    FinalAttrs, TempFile, WriteOp,
     names::case_renames,
     work::{Task, Writer},
 };
@@ -34,10 +34,11 @@ impl Writer<'_> {
             let Some((draft, leaf)) = task.draft.clone().zip(task.after.as_ref()) else { continue };
             match leaf.body {
                 Body::Symlink(ref target) => {
-                    self.perform(task, Deed::Symlink { draft, target: target.clone() }).await?
+                    self.perform(task, WriteOp::Symlink { draft, target: target.clone() }).await?
                 }
                 Body::Special(kind, _) => {
-                    self.perform(task, Deed::Special { draft, kind, mode: leaf.meta.mode }).await?
+                    self.perform(task, WriteOp::Special { draft, kind, mode: leaf.meta.mode })
+                        .await?
                 }
                 _ => self
                     .stage_file(task, draft, leaf, is_few)
@@ -61,7 +62,7 @@ impl Writer<'_> {
     async fn stage_file(
         &mut self,
         task: &Task,
-        draft: Draft,
+        draft: TempFile,
         leaf: &Leaf,
         is_few: bool,
     ) -> Result<()> {
@@ -70,7 +71,7 @@ impl Writer<'_> {
         // The file will be the folder owner's, whose rights another user must not hand out.
         let owner = task.before.as_ref().and_then(|old| old.meta.owner);
         let is_given_away = leaf.meta.owner.is_some() && leaf.meta.owner != owner;
-        let mut seal = Some(Seal {
+        let mut seal = Some(FinalAttrs {
             size: content.size,
             mode: leaf.meta.mode & !(if is_given_away { SET_ID } else { 0 }),
             mtime: (!self.is_apply).then_some(leaf.meta.mtime),
@@ -94,8 +95,11 @@ impl Writer<'_> {
             };
             let bytes = if bytes.iter().all(|&byte| byte == 0) { Bytes::new() } else { bytes };
             let seal = seal.take_if(|seal| offset + len >= seal.size);
-            self.perform(task, Deed::Write { draft: draft.clone(), is_new, offset, bytes, seal })
-                .await?;
+            self.perform(
+                task,
+                WriteOp::Write { draft: draft.clone(), is_new, offset, bytes, seal },
+            )
+            .await?;
             self.progress.advance(len);
             (offset, is_new) = (offset + len, false);
         }
@@ -106,7 +110,7 @@ impl Writer<'_> {
     async fn reflink(
         &mut self,
         task: &Task,
-        draft: &Draft,
+        draft: &TempFile,
         leaf: &Leaf,
         content: &Content,
     ) -> Result<bool> {
@@ -140,6 +144,6 @@ impl Writer<'_> {
             self.reflinked += 1;
             return Ok(true);
         }
-        self.perform(task, Deed::Discard { draft: draft.clone() }).await.map(|()| false)
+        self.perform(task, WriteOp::Discard { draft: draft.clone() }).await.map(|()| false)
     }
 }

@@ -5,7 +5,9 @@ use std::{
     io,
 };
 
-use super::{Deed, Destination, Draft, IfOpen, Progress, Site, open_files::Openable};
+use super::{
+    Destination, DirCapabilities, IfOpen, Progress, TempFile, WriteOp, open_files::Openable,
+};
 use crate::{
     Error, ErrorKind, Ino, Name, Result, WorkspacePath,
     follow::Probe,
@@ -24,7 +26,7 @@ pub(super) struct Task {
     pub root: Found,
     pub below: WorkspacePath,
     /// `None` if it needs no new content.
-    pub draft: Option<Draft>,
+    pub draft: Option<TempFile>,
     /// If it is a file of a database that is written as one unit: the path of the main file.
     pub database: Option<WorkspacePath>,
 }
@@ -61,7 +63,7 @@ pub(super) struct Writer<'a> {
     pub unclonable: HashSet<Ino>,
     pub if_open: IfOpen,
     pub openable: Openable,
-    sites: HashMap<WorkspacePath, Site>,
+    sites: HashMap<WorkspacePath, DirCapabilities>,
 }
 
 pub(super) fn moved(path: &WorkspacePath) -> Error {
@@ -108,15 +110,15 @@ impl<'a> Writer<'a> {
     ) -> Result<&'b dyn Destination> {
         self.probe.index.source(root)?.destination().ok_or_else(|| {
             let label = &root.root.label;
-            let way =
-                if label.starts_with("git:") { "apply with --branch" } else { "apply with --to" };
-            let message =
-                format!("{label} cannot be written; {way}, pull the file, or name the other paths");
-            Error::new(ErrorKind::NotPermitted, message).at(path)
+            let is_commit = label.starts_with("git:");
+            let remedy =
+                if is_commit { crate::Remedy::ApplyToBranch } else { crate::Remedy::ApplyToFolder };
+            let message = format!("{label} cannot be written");
+            Error::new(ErrorKind::NotPermitted, message).at(path).with_remedy(remedy)
         })
     }
 
-    pub async fn perform(&self, task: &Task, deed: Deed) -> Result<()> {
+    pub async fn perform(&self, task: &Task, deed: WriteOp) -> Result<()> {
         self.destination(&task.root, &task.path)?.perform(deed).await.map_err(failed(&task.path))
     }
 
@@ -128,7 +130,7 @@ impl<'a> Writer<'a> {
         dir.ancestors().find(is_end).unwrap_or_else(WorkspacePath::root)
     }
 
-    pub async fn site(&mut self, dir: &WorkspacePath) -> Result<Site> {
+    pub async fn site(&mut self, dir: &WorkspacePath) -> Result<DirCapabilities> {
         if let Some(&site) = self.sites.get(dir) {
             return Ok(site);
         }
@@ -213,7 +215,7 @@ impl<'a> Writer<'a> {
             let draft = after
                 .as_ref()
                 .filter(|new| !is_kept(new))
-                .map(|_| Ok::<_, Error>(Draft { dir: self.locate(&dir)?.1, name }));
+                .map(|_| Ok::<_, Error>(TempFile { dir: self.locate(&dir)?.1, name }));
             let task = Task {
                 path: path.clone(),
                 before,
@@ -234,16 +236,16 @@ impl<'a> Writer<'a> {
     }
 
     /// Removes the drafts that are still there.
-    pub async fn discard(&self, drafts: &[(Ino, Draft)]) -> Result<()> {
+    pub async fn discard(&self, drafts: &[(Ino, TempFile)]) -> Result<()> {
         for (root, draft) in drafts {
             let (root, deed) =
-                (self.probe.index.find(*root)?, Deed::Discard { draft: draft.clone() });
+                (self.probe.index.find(*root)?, WriteOp::Discard { draft: draft.clone() });
             self.destination(&root, &draft.dir)?.perform(deed).await.map_err(failed(&draft.dir))?;
         }
         Ok(())
     }
 }
 
-pub(super) fn drafts(tasks: &[Task]) -> Vec<(Ino, Draft)> {
+pub(super) fn drafts(tasks: &[Task]) -> Vec<(Ino, TempFile)> {
     tasks.iter().filter_map(|task| Some((task.root.ino, task.draft.clone()?))).collect()
 }

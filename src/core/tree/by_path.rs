@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Body, Last, NewNode, Place, Shape, Step, Stop, Txn, Walk};
+use super::{Body, Last, NewNode, NewNodeKind, Place, Step, Stop, Txn, Walk};
 use crate::{
     Error, ErrorKind, Ino, Kind, SetAttr, Version, WorkspacePath, WriteOptions, index::Want,
 };
@@ -36,7 +36,7 @@ impl Txn<'_> {
         }
         let ino = match if how.parents { self.make_parents(walk)? } else { walk } {
             Walk::Found(ino, _) => ino,
-            missing => self.create(&missing.place()?, &Shape::File.into())?,
+            missing => self.create(&missing.place()?, &NewNodeKind::File.into())?,
         };
         if !how.append && actual.is_some() {
             self.resize(ino, 0)?;
@@ -91,10 +91,10 @@ impl Txn<'_> {
     fn copy_node(&mut self, from: Ino, place: &Place) -> Step<Ino> {
         let node = self.view().node(from)?;
         let shape = match &node.body {
-            Body::Follows(_) | Body::File(_) => Shape::File,
-            Body::Dir(_) => Shape::Dir,
-            Body::Symlink(target) => Shape::Symlink(target.clone()),
-            &Body::Special(kind, device) => Shape::Special(kind, device),
+            Body::Follows(_) | Body::File(_) => NewNodeKind::File,
+            Body::Dir(_) => NewNodeKind::Dir,
+            Body::Symlink(target) => NewNodeKind::Symlink(target.clone()),
+            &Body::Special(kind, device) => NewNodeKind::Special(kind, device),
         };
         let attrs = SetAttr { mode: Some(node.meta.mode), ..SetAttr::default() };
         let is_file = node.kind() == Kind::File;

@@ -31,7 +31,7 @@ pub(crate) use self::{
 };
 pub use self::{
     files::MAX_FILE_SIZE,
-    names::{MAX_LINKS, MAX_TARGET, NewNode, Shape},
+    names::{MAX_LINKS, MAX_TARGET, NewNode, NewNodeKind},
 };
 use crate::{Error, ErrorKind, Ino, WorkspacePath, index::Want};
 

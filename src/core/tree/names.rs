@@ -12,7 +12,7 @@ pub const MAX_TARGET: usize = 4095;
 
 /// What kind of node to make.
 #[derive(Clone, Debug)]
-pub enum Shape {
+pub enum NewNodeKind {
     /// An empty file, by default with mode 0644.
     File,
     /// An empty directory, by default with mode 0755.
@@ -27,15 +27,15 @@ pub enum Shape {
 #[derive(Clone, Debug)]
 pub struct NewNode {
     /// Its kind.
-    pub shape: Shape,
+    pub shape: NewNodeKind,
     /// What differs from the defaults.
     pub attrs: SetAttr,
     /// If a node made with the same value has the name, that node is the result, not an error.
     pub verifier: Option<u64>,
 }
 
-impl From<Shape> for NewNode {
-    fn from(shape: Shape) -> Self {
+impl From<NewNodeKind> for NewNode {
+    fn from(shape: NewNodeKind) -> Self {
         Self { shape, attrs: SetAttr::default(), verifier: None }
     }
 }
@@ -72,13 +72,13 @@ impl Txn<'_> {
     }
 
     pub fn create(&mut self, place: &Place, new: &NewNode) -> Step<Ino> {
-        if let Some(link) = self.occupant(place, matches!(new.shape, Shape::Dir))? {
+        if let Some(link) = self.occupant(place, matches!(new.shape, NewNodeKind::Dir))? {
             let is_repeat =
                 new.verifier.is_some() && self.view().node(link.ino)?.meta.verifier == new.verifier;
             return if is_repeat { Ok(link.ino) } else { Err(ErrorKind::Exists.into()) };
         }
         let (mode, body) = self.body_for(place, &new.shape)?;
-        if matches!(new.shape, Shape::File) && sqlite::split(&place.name).1 != sqlite::MAIN {
+        if matches!(new.shape, NewNodeKind::File) && sqlite::split(&place.name).1 != sqlite::MAIN {
             self.pin_database_at(place, false)?;
         }
         let ino = Ino(self.storage().numbers(1));
@@ -88,31 +88,31 @@ impl Txn<'_> {
         meta.verifier = new.verifier;
         self.put(ino, Node { meta, places: vec![place.clone()], body })?;
         self.set_entry(place, Some(link))?;
-        if matches!(new.shape, Shape::File) && new.attrs.size.is_some_and(|size| size > 0) {
+        if matches!(new.shape, NewNodeKind::File) && new.attrs.size.is_some_and(|size| size > 0) {
             self.set_attr(ino, new.attrs)?;
         }
         Ok(ino)
     }
 
-    fn body_for(&self, place: &Place, shape: &Shape) -> Result<(u32, Body)> {
+    fn body_for(&self, place: &Place, shape: &NewNodeKind) -> Result<(u32, Body)> {
         Ok(match *shape {
-            Shape::File => (0o644, Body::File(Content::default())),
-            Shape::Dir if self.view().climb(place.dir).count() >= MAX_DEPTH => {
+            NewNodeKind::File => (0o644, Body::File(Content::default())),
+            NewNodeKind::Dir if self.view().climb(place.dir).count() >= MAX_DEPTH => {
                 let message = format!("directories nest at most {MAX_DEPTH} deep");
                 return Err(Error::new(ErrorKind::NameTooLong, message));
             }
-            Shape::Dir => (0o755, Body::Dir(Dir::default())),
-            Shape::Symlink(ref target) if target.len() > MAX_TARGET => {
+            NewNodeKind::Dir => (0o755, Body::Dir(Dir::default())),
+            NewNodeKind::Symlink(ref target) if target.len() > MAX_TARGET => {
                 return Err(ErrorKind::NameTooLong.into());
             }
-            Shape::Symlink(ref target) if target.is_empty() || target.contains(&0) => {
+            NewNodeKind::Symlink(ref target) if target.is_empty() || target.contains(&0) => {
                 return Err(Error::new(ErrorKind::Invalid, "a symlink needs a target without NUL"));
             }
-            Shape::Symlink(ref target) => (0o777, Body::Symlink(target.clone())),
-            Shape::Special(Kind::File | Kind::Dir | Kind::Symlink, _) => {
+            NewNodeKind::Symlink(ref target) => (0o777, Body::Symlink(target.clone())),
+            NewNodeKind::Special(Kind::File | Kind::Dir | Kind::Symlink, _) => {
                 return Err(ErrorKind::Invalid.into());
             }
-            Shape::Special(kind, device) => (0o644, Body::Special(kind, device)),
+            NewNodeKind::Special(kind, device) => (0o644, Body::Special(kind, device)),
         })
     }
 

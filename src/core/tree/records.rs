@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Leaves, State, state::put};
-use crate::{Conflict, Draft, Ino, Snapshot, WorkspacePath, storage::Span};
+use crate::{Conflict, Ino, Snapshot, TempFile, WorkspacePath, storage::Span};
 
 /// An earlier state: a record to replay in a saved workspace, and else the state itself.
 #[derive(Clone, Serialize, Deserialize)]
@@ -58,7 +58,7 @@ pub(crate) struct History {
     pub count: u64,
     pub applied: Option<Arc<ApplyRecord>>,
     /// While an apply or its undoing is unfinished: the drafts that it may have left, by root.
-    pub drafts: Option<Arc<[(Ino, Draft)]>>,
+    pub drafts: Option<Arc<[(Ino, TempFile)]>>,
     /// See [`Workspace::annotation`](crate::Workspace::annotation).
     pub annotations: OrdMap<String, Bytes>,
 }
@@ -67,7 +67,7 @@ pub(crate) struct History {
 pub(crate) enum HistoryEdit {
     Snapshot(u64, Option<Arc<Taken>>),
     Applied(Option<Arc<ApplyRecord>>),
-    Drafts(Option<Arc<[(Ino, Draft)]>>),
+    Drafts(Option<Arc<[(Ino, TempFile)]>>),
     Clear,
     Annotation(String, Bytes),
 }

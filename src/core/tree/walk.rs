@@ -1,6 +1,6 @@
 //! From a path to a node. Symlinks resolve inside the workspace, with its root as `/`.
 
-use super::{Link, NewNode, Place, Shape, Step, Txn, View};
+use super::{Link, NewNode, NewNodeKind, Place, Step, Txn, View};
 use crate::{Error, ErrorKind, Ino, Kind, Name, Result, WorkspacePath};
 
 const MAX_SYMLINKS: usize = 40;
@@ -147,7 +147,7 @@ impl Txn<'_> {
     pub fn make_parents(&mut self, walk: Walk) -> Step<Walk> {
         let Walk::Missing(mut place, rest) = walk else { return Ok(walk) };
         for name in rest {
-            place = Place { dir: self.create(&place, &NewNode::from(Shape::Dir))?, name };
+            place = Place { dir: self.create(&place, &NewNode::from(NewNodeKind::Dir))?, name };
         }
         Ok(Walk::Missing(place, Vec::new()))
     }

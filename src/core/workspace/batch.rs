@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Workspace, WriteOptions};
 use crate::{
-    ErrorKind, Kind, NewNode, Protection, Result, SetAttr, Shape, Version, WorkspacePath,
+    ErrorKind, Kind, NewNode, NewNodeKind, Protection, Result, SetAttr, Version, WorkspacePath,
     index::{Purpose, Want},
     tree::{Last, Step, Txn, Walk},
 };
@@ -102,7 +102,7 @@ impl Txn<'_> {
         self.check_vacant(path)?;
         let walk = view.walk(path, Last::Keep)?;
         let place = if parents { self.make_parents(walk)? } else { walk }.place()?;
-        self.create(&place, &Shape::Dir.into()).map(drop)
+        self.create(&place, &NewNodeKind::Dir.into()).map(drop)
     }
 
     /// `present` is how many bytes of a write the file has already, and in which version.
@@ -130,7 +130,7 @@ impl Txn<'_> {
             }
             FileOp::Mkdir { path, parents } => self.make_dir(path, *parents),
             FileOp::Symlink { target, path } => {
-                let new = NewNode::from(Shape::Symlink(target[..].into()));
+                let new = NewNode::from(NewNodeKind::Symlink(target[..].into()));
                 self.create(&self.place_of(path)?, &new).map(drop)
             }
             FileOp::HardLink { existing, new } => {

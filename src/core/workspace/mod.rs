@@ -32,8 +32,8 @@ pub use self::{
     nodes::{DirEntry, DirPage, Nodes},
     open::OpenFile,
     paths::WriteOptions,
-    rehearsal::Rehearsal,
-    role::{Actor, Door},
+    rehearsal::Transaction,
+    role::{Actor, Interface},
 };
 pub(crate) use self::{mapping::first_state, reread::Rereads};
 use crate::{
@@ -63,7 +63,7 @@ pub(crate) struct Inner {
     pub written: AtomicU64,
     /// The snapshot that this value shows, in one that can only be read.
     pub past: Option<Moment>,
-    /// The workspace that this value is a private copy of, in a [`Rehearsal`].
+    /// The workspace that this value is a private copy of, in a [`Transaction`].
     pub real: Option<Arc<Inner>>,
     pub steps: Mutex<Steps>,
     pub trail: OnceLock<Box<Mutex<Trail>>>,

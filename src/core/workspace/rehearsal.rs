@@ -14,7 +14,7 @@ use crate::{
 /// A private copy of a workspace that remembers what was done to it. Dropping it changes nothing.
 ///
 /// It holds up collections, so it should not live for minutes.
-pub struct Rehearsal {
+pub struct Transaction {
     real: Workspace,
     copy: Workspace,
     start: Arc<State>,
@@ -31,7 +31,7 @@ fn mark(view: View<'_>, path: &WorkspacePath, last: Last) -> Step<Option<(Ino, V
     Ok(found.filter(|attr| attr.kind != Kind::Dir).map(|attr| (attr.ino, attr.version)))
 }
 
-impl Rehearsal {
+impl Transaction {
     /// The workspace with the changes so far, to be read.
     pub fn view(&self) -> &Workspace {
         &self.copy
@@ -57,7 +57,7 @@ impl Rehearsal {
 
     /// Makes the changes for all, or none of them. Fails with [`ErrorKind::GuardFailed`] if
     /// something that they replace, move or remove has been changed since the rehearsal began.
-    pub async fn land(&self) -> Result<()> {
+    pub async fn commit(&self) -> Result<()> {
         let ops = std::mem::take(&mut *self.done.lock());
         let mut at_stake = Vec::new();
         for op in &ops {
@@ -93,14 +93,14 @@ impl Rehearsal {
 }
 
 impl Workspace {
-    /// Begins a [`Rehearsal`] on the present state. Costs the same whatever the workspace holds.
-    pub async fn rehearse(&self) -> Result<Rehearsal> {
+    /// Begins a [`Transaction`] on the present state. Costs the same whatever the workspace holds.
+    pub async fn transaction(&self) -> Result<Transaction> {
         self.flush_all().await?;
         let (_guard, start) = self.guarded_state()?;
         let mut inner = Inner::new(&self.0.keeper, self.0.id, start.clone());
         inner.past = self.0.past.clone();
         inner.real = Some(self.0.real.as_ref().unwrap_or(&self.0).clone());
         let copy = Self(Arc::new(inner), self.1.clone());
-        Ok(Rehearsal { real: self.clone(), copy, start, done: Mutex::default(), _guard })
+        Ok(Transaction { real: self.clone(), copy, start, done: Mutex::default(), _guard })
     }
 }

@@ -13,7 +13,7 @@ use crate::{
 
 /// A way into a workspace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Door {
+pub enum Interface {
     /// A Rust program.
     #[default]
     Library,
@@ -29,7 +29,7 @@ pub enum Door {
     Python,
 }
 
-impl fmt::Display for Door {
+impl fmt::Display for Interface {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Library => "library",
@@ -46,7 +46,7 @@ impl fmt::Display for Door {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Actor {
     /// How they came in.
-    pub door: Door,
+    pub door: Interface,
     /// What they call themselves, which nothing proves.
     pub client: Arc<str>,
 }
@@ -68,7 +68,7 @@ impl Workspace {
     }
 
     /// A handle for `actor`. What it does is no part of another handle's [call](Self::call).
-    pub fn acting(&self, actor: Actor) -> Self {
+    pub fn with_actor(&self, actor: Actor) -> Self {
         self.with_role(|role| role.actor = actor)
     }
 
@@ -85,7 +85,7 @@ impl Workspace {
     }
 
     /// A handle to this workspace with the actor and the policy of `other`.
-    pub fn handled_like(&self, other: &Self) -> Self {
+    pub fn with_role_of(&self, other: &Self) -> Self {
         Self(self.0.clone(), other.1.clone())
     }
 

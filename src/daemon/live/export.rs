@@ -11,7 +11,7 @@ use std::{
 };
 
 use sandfs_core::{
-    Attr, Baseline, ContentChange, Error, ErrorKind, Ino, Kind, Piece, Update, Version,
+    Attr, Baseline, ContentChange, Error, ErrorKind, Ino, Kind, ManifestEntry, Update, Version,
     WorkspacePath,
 };
 
@@ -273,7 +273,7 @@ impl Exporter<'_> {
     fn write(
         &mut self,
         path: &WorkspacePath,
-        piece: &Piece,
+        piece: &ManifestEntry,
         content: ContentChange,
         updates: &Updates,
     ) -> Result<(), Failure> {
@@ -336,7 +336,8 @@ impl Exporter<'_> {
         let origin = self.in_parent(path, |host| match attr.kind {
             // Without its original the file is made exclusively, and never over a program's own.
             Kind::File => Ok(Origin::Written(
-                create_file(view, &Piece { original: None, ..piece.clone() }, host)?.version,
+                create_file(view, &ManifestEntry { original: None, ..piece.clone() }, host)?
+                    .version,
             )),
             _ => Ok(system::make_special(host, attr, piece.target.as_deref())
                 .map(|()| Origin::Imported)?),

@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use sandfs_core::{
-    ErrorKind, LiveDirectories, Result, Returned, Workspace, WorkspacePath, blocking,
+    CheckoutResult, ErrorKind, LiveDirectories, Result, Workspace, WorkspacePath, blocking,
 };
 use tokio::sync::{Mutex, Notify};
 
@@ -291,7 +291,7 @@ impl Handle {
     }
 
     /// Imports what a command has written, and ends its step.
-    pub async fn end_command(&self, id: &str) -> Result<Returned> {
+    pub async fn end_command(&self, id: &str) -> Result<CheckoutResult> {
         let number = self.number;
         let id = id.to_owned();
         let end = move |live: &Arc<Live>, members: &mut Members| {

@@ -13,8 +13,8 @@ use std::{
 
 use parking_lot::Mutex;
 use sandfs_core::{
-    Baseline, ContentChange, ErrorKind, Kind, Piece, Progress, Recheck, Result, Update, Version,
-    WorkspacePath, blocking,
+    Baseline, ContentChange, ErrorKind, Kind, ManifestEntry, Progress, Recheck, Result, Update,
+    Version, WorkspacePath, blocking,
 };
 
 use super::{
@@ -119,7 +119,7 @@ impl Layer {
     }
 
     /// Whether the stack shows a file as `piece` has it.
-    fn has_file(&self, path: &WorkspacePath, piece: &Piece) -> bool {
+    fn has_file(&self, path: &WorkspacePath, piece: &ManifestEntry) -> bool {
         let attr = &piece.attr;
         let Lookup::Node(stat) = self.find(path) else { return false };
         is_current(&stat, self.version(path), attr)
@@ -162,7 +162,7 @@ fn needed(
     parent: Option<&Layer>,
     updates: BTreeMap<WorkspacePath, Update>,
     own: Option<Pieces>,
-) -> (Pieces, Vec<Piece>) {
+) -> (Pieces, Vec<ManifestEntry>) {
     let mut pieces = Pieces::new();
     let mut dirs = Pieces::new();
     let mut current = Vec::new();
@@ -201,7 +201,8 @@ fn needed(
         if is_needed { &mut pieces } else { &mut dirs }.insert(path, after);
     }
     // A whiteout or a file covers all that was under its path.
-    let is_dir = |piece: &Option<Piece>| piece.as_ref().is_some_and(|it| it.attr.kind == Kind::Dir);
+    let is_dir =
+        |piece: &Option<ManifestEntry>| piece.as_ref().is_some_and(|it| it.attr.kind == Kind::Dir);
     let covers = BTreeSet::from_iter(
         pieces.iter().chain(&dirs).filter(|it| !is_dir(it.1)).map(|it| it.0.clone()),
     );
@@ -308,7 +309,7 @@ impl Layers {
         let changes = state.followed.advance(live, target, true, source.is_some())?;
         let mut recheck = Recheck { paths: changes.paths, everything: false };
         recheck.paths.extend(std::mem::take(&mut state.failed).into_keys());
-        let outline = source.as_ref().map(|_| wait(target.view().outline(true))).transpose()?;
+        let outline = source.as_ref().map(|_| wait(target.view().manifest(true))).transpose()?;
         let (updates, mut warnings) = match (parent, &outline) {
             (None, Some(_)) => Default::default(),
             _ => {

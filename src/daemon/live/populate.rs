@@ -9,8 +9,8 @@ use std::{
 };
 
 use sandfs_core::{
-    Attr, Baseline, Error, ErrorKind, Ino, Kind, Piece, Progress, Result, Workspace, WorkspacePath,
-    os_str,
+    Attr, Baseline, Error, ErrorKind, Ino, Kind, ManifestEntry, Progress, Result, Workspace,
+    WorkspacePath, os_str,
 };
 use tokio::runtime::Handle;
 
@@ -27,7 +27,7 @@ const REMOTE_THREADS: usize = 16;
 const ATTEMPTS: usize = 3;
 
 /// What to write at each path, with all directories above it. `None` is a whiteout.
-pub(super) type Pieces = BTreeMap<WorkspacePath, Option<Piece>>;
+pub(super) type Pieces = BTreeMap<WorkspacePath, Option<ManifestEntry>>;
 
 /// What a folder is written for.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,13 +80,13 @@ pub(super) fn copy_out(view: &Workspace, ino: Ino, file: &mut File) -> Result<At
 }
 
 /// The file of this machine that a piece follows.
-pub(super) fn host_original(piece: &Piece) -> Option<PathBuf> {
+pub(super) fn host_original(piece: &ManifestEntry) -> Option<PathBuf> {
     Some(PathBuf::from(&*os_str(&piece.original.as_ref()?.0))).filter(|it| it.is_absolute())
 }
 
 /// Copies with the system's own call, which shares blocks where the disk can. Returns whether `to`
 /// now has the version that the piece describes.
-fn clone_original(piece: &Piece, to: &Path) -> bool {
+fn clone_original(piece: &ManifestEntry, to: &Path) -> bool {
     let Some((from, meta)) = host_original(piece).zip(piece.original.as_ref().map(|it| &it.1))
     else {
         return false;
@@ -105,7 +105,7 @@ fn clone_original(piece: &Piece, to: &Path) -> bool {
 }
 
 /// Makes a file at a path that is free, and returns the attributes that it was given.
-pub(super) fn create_file(view: &Workspace, piece: &Piece, to: &Path) -> Result<Attr> {
+pub(super) fn create_file(view: &Workspace, piece: &ManifestEntry, to: &Path) -> Result<Attr> {
     // On a case-insensitive disk, another spelling of this name may exist already.
     if !cfg!(target_os = "linux") && to.symlink_metadata().is_ok() {
         return Err(cannot("write it")(io::ErrorKind::AlreadyExists));
@@ -133,7 +133,7 @@ pub(super) fn create_file(view: &Workspace, piece: &Piece, to: &Path) -> Result<
 }
 
 /// Hard-links one of git's objects into a layer. Returns whether the piece is one, and was linked.
-fn link_object(piece: &Piece, to: &Path, purpose: Purpose<'_>) -> bool {
+fn link_object(piece: &ManifestEntry, to: &Path, purpose: Purpose<'_>) -> bool {
     let Purpose::Layer(snapshots) = purpose else { return false };
     let Some((from, meta)) = host_original(piece).zip(piece.original.as_ref().map(|it| &it.1))
     else {
@@ -145,12 +145,12 @@ fn link_object(piece: &Piece, to: &Path, purpose: Purpose<'_>) -> bool {
     is_object && from.starts_with(snapshots) && fs::hard_link(from, to).is_ok()
 }
 
-type Written<'a> = (&'a WorkspacePath, &'a Piece, Result<Entry>);
+type Written<'a> = (&'a WorkspacePath, &'a ManifestEntry, Result<Entry>);
 
 fn write_files<'a>(
     view: &Workspace,
     dir: &Path,
-    files: &[(&'a WorkspacePath, &'a Piece)],
+    files: &[(&'a WorkspacePath, &'a ManifestEntry)],
     purpose: Purpose<'_>,
     progress: &Progress,
 ) -> Vec<Written<'a>> {

@@ -6,7 +6,7 @@ use std::{
     fs, io,
 };
 
-use sandfs_core::{Left, Name, Timestamp, WorkspacePath};
+use sandfs_core::{Name, ScannedEntry, Timestamp, WorkspacePath};
 use sandfs_sources::describe_host;
 
 use super::{
@@ -241,7 +241,7 @@ impl Scanner<'_> {
         &mut self,
         found: &mut Found,
         may_adopt: impl Fn(&WorkspacePath) -> bool,
-    ) -> BTreeMap<WorkspacePath, Option<Left>> {
+    ) -> BTreeMap<WorkspacePath, Option<ScannedEntry>> {
         let mut names = HashMap::<Identity, u32>::new();
         for stat in found.stats.values().flatten().filter(|it| it.links > 1) {
             *names.entry(stat.identity).or_default() += 1;
@@ -260,7 +260,13 @@ impl Scanner<'_> {
             let has_all_names = identity.is_none() || names[&stat.identity] == stat.links;
             let is_large = is_file && stat.size >= 1 << 20 && !stat.is_sparse;
             let is_final = is_large && has_all_names && !is_widened && may_adopt(path);
-            io::Result::Ok(Left { meta, host, identity, is_final, is_whole: opaque.contains(path) })
+            io::Result::Ok(ScannedEntry {
+                meta,
+                host,
+                identity,
+                is_final,
+                is_whole: opaque.contains(path),
+            })
         };
         found.stats.retain(|path, stat| {
             let shown = stat.as_ref().filter(|it| it.kind != NodeType::Whiteout);

@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 use sandfs_core::{Baseline, Name, Pinning, Result, WorkspacePath};
-use sandfs_sources::{FolderSource, Ground, Terrain};
+use sandfs_sources::{FolderSource, PathClass, PathClassifier};
 use tokio::sync::Notify;
 
 use super::{
@@ -29,7 +29,7 @@ fn walk(
     enter: impl Fn(&WorkspacePath, &Path),
     mut visit: impl FnMut(WorkspacePath, &fs::DirEntry) -> bool,
 ) -> bool {
-    let is_shown = |host: &PathBuf| live.sources.watch.at(host) != Ground::Skipped;
+    let is_shown = |host: &PathBuf| live.sources.watch.at(host) != PathClass::Skipped;
     let mut ahead = vec![top];
     while let Some(dir) = ahead.pop() {
         let Some(host) = dir.under(root).ok().filter(is_shown) else { continue };

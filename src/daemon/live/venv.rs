@@ -7,7 +7,7 @@
 use std::{collections::BTreeSet, fs, path::Path};
 
 use sandfs_core::{Kind, Name, Result, Workspace, WorkspacePath};
-use sandfs_sources::{FolderSource, Ground, Terrain};
+use sandfs_sources::{FolderSource, PathClass, PathClassifier};
 
 use super::Live;
 
@@ -20,7 +20,7 @@ const MAX_SIZE: u64 = 256 << 10;
 
 /// The venvs near the top of a source folder. It is read directly, since listing it through the
 /// workspace would fix those listings.
-fn venvs_in(folder: &Path, terrain: &dyn Terrain) -> Vec<WorkspacePath> {
+fn venvs_in(folder: &Path, terrain: &dyn PathClassifier) -> Vec<WorkspacePath> {
     let mut found = Vec::new();
     let mut dirs = vec![(folder.to_owned(), 0)];
     let mut next = 0;
@@ -36,7 +36,7 @@ fn venvs_in(folder: &Path, terrain: &dyn Terrain) -> Vec<WorkspacePath> {
             let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
             let is_worth_it = |it: &fs::DirEntry| {
                 it.file_type().is_ok_and(|kind| kind.is_dir())
-                    && terrain.at(&it.path()) != Ground::Skipped
+                    && terrain.at(&it.path()) != PathClass::Skipped
                     && it.file_name() != ".git"
                     && it.file_name() != "node_modules"
             };

@@ -60,7 +60,7 @@ pub(super) fn rows() -> Result<Vec<Row>> {
 pub(super) fn mount(device: &str, dir: &Path, options: &str, _: bool) -> Result<()> {
     call(&System::MacOs.words(device, dir.as_os_str(), options)).map_err(|cause| {
         let error = cannot(format!("mount on {}", shown(dir)))(cause);
-        error.advised("the privacy settings may have to allow this program network volumes")
+        error.with_advice("the privacy settings may have to allow this program network volumes")
     })
 }
 
@@ -120,7 +120,7 @@ pub(crate) fn revalidate(path: &Path) {
         let _ = chmodat(
             &dir,
             name,
-            Mode::from_raw_mode(sandfs_nfs::NUDGE as _),
+            Mode::from_raw_mode(sandfs_nfs::REVALIDATE_MODE as _),
             AtFlags::SYMLINK_NOFOLLOW,
         );
     }

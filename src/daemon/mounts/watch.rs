@@ -10,7 +10,7 @@ use std::{
 
 use parking_lot::{Mutex, RwLock};
 use sandfs_core::Result;
-use sandfs_sources::{Ground, Terrain};
+use sandfs_sources::{PathClass, PathClassifier};
 
 use super::{
     MountTable,
@@ -25,7 +25,7 @@ pub(crate) struct MountWatch {
     home: Home,
     addresses: Box<dyn Fn() -> Vec<SocketAddr> + Send + Sync>,
     table: RwLock<Arc<MountTable>>,
-    grounds: RwLock<HashMap<OsString, Ground, foldhash::fast::RandomState>>,
+    grounds: RwLock<HashMap<OsString, PathClass, foldhash::fast::RandomState>>,
     /// The copy directories, which sources skip as they do mounts.
     copies: Mutex<HashSet<PathBuf>>,
     /// Tells of a change since it was last polled. Held while the table is read.
@@ -95,13 +95,13 @@ impl MountWatch {
         let rows = rows()?;
         let table = Arc::new(MountTable::among(&rows, &(self.addresses)()));
         let ground =
-            |kind: &str| if LOCAL.contains(&kind) { Ground::Local } else { Ground::Unknown };
+            |kind: &str| if LOCAL.contains(&kind) { PathClass::Local } else { PathClass::Unknown };
         let copies = self.copies.lock().clone();
         let own = table.mounts.iter().map(|mount| &*mount.dir).chain([self.home.dir()]);
         let own = own.chain(copies.iter().map(PathBuf::as_path));
         *self.grounds.write() =
             (rows.iter().map(|row| (row.dir.clone().into(), ground(&row.kind))))
-                .chain(own.map(|dir| (dir.into(), Ground::Skipped)))
+                .chain(own.map(|dir| (dir.into(), PathClass::Skipped)))
                 .collect();
         let old = std::mem::replace(&mut *self.table.write(), table.clone());
         if let Some(on_change) = self.on_change.get().filter(|_| old != table) {
@@ -145,7 +145,7 @@ impl MountWatch {
         let grounds = self.grounds.read();
         let mut above = dir.ancestors().filter_map(|it| grounds.get(it.as_os_str()));
         !cfg!(target_os = "linux")
-            || above.find(|it| **it != Ground::Skipped) != Some(&Ground::Unknown)
+            || above.find(|it| **it != PathClass::Skipped) != Some(&PathClass::Unknown)
     }
 
     pub fn table(&self) -> Arc<MountTable> {
@@ -153,11 +153,11 @@ impl MountWatch {
     }
 }
 
-impl Terrain for MountWatch {
-    fn at(&self, path: &Path) -> Ground {
+impl PathClassifier for MountWatch {
+    fn at(&self, path: &Path) -> PathClass {
         let grounds = self.grounds.read();
         let above = path.ancestors().filter_map(|dir| grounds.get(dir.as_os_str()).copied());
-        let nearest_unless_skipped = |near, far| if far == Ground::Skipped { far } else { near };
-        above.reduce(nearest_unless_skipped).unwrap_or(Ground::Unknown)
+        let nearest_unless_skipped = |near, far| if far == PathClass::Skipped { far } else { near };
+        above.reduce(nearest_unless_skipped).unwrap_or(PathClass::Unknown)
     }
 }

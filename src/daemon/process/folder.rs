@@ -9,7 +9,9 @@ use std::{
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use sandfs_core::{Deed, Destination, Name, Site, Source, SourceMeta, SourceSpec, WorkspacePath};
+use sandfs_core::{
+    Destination, DirCapabilities, Name, Source, SourceMeta, SourceSpec, WorkspacePath, WriteOp,
+};
 use sandfs_sources::FolderSource;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{io::AsyncWriteExt, process::Child, sync::Mutex};
@@ -29,7 +31,7 @@ enum Call {
     List(WorkspacePath),
     Read(WorkspacePath, u64, usize),
     Inspect(WorkspacePath),
-    Perform(Deed),
+    Perform(WriteOp),
     IsDatabaseOpen(WorkspacePath),
     Sibling(String),
 }
@@ -154,11 +156,11 @@ impl Source for MountedFolder {
 
 #[async_trait]
 impl Destination for MountedFolder {
-    async fn perform(&self, deed: Deed) -> io::Result<()> {
+    async fn perform(&self, deed: WriteOp) -> io::Result<()> {
         self.call(Call::Perform(deed)).await
     }
 
-    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<Site> {
+    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<DirCapabilities> {
         self.call(Call::Inspect(dir.clone())).await
     }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use sandfs_core::{Actor, Result};
-use sandfs_nfs::Door;
+use sandfs_nfs::Admission;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::TcpListener,
@@ -61,7 +61,7 @@ async fn serve(home: &Home) -> Result<ExitCode> {
     let address = nfs.local_addr().map_err(cannot("listen"))?;
     let mut terminate = system::StopSignals::new().map_err(cannot("catch signals"))?;
     let service = Service::open(home, address).await?;
-    let nfs = tokio::spawn(service.server().serve(nfs, Door::LOCAL));
+    let nfs = tokio::spawn(service.server().serve(nfs, Admission::LOCAL));
     service.resume_runs().await;
     let greeting = Greeting::new(address.port());
     tracing::info!(pid = greeting.pid, %address, "serving");
@@ -113,7 +113,7 @@ async fn converse(
     stop: mpsc::Sender<Accepted>,
 ) -> io::Result<()> {
     stream.write_all(greeting.to_string().as_bytes()).await?;
-    let actor = Actor { door: sandfs_core::Door::Command, client: client.into() };
+    let actor = Actor { door: sandfs_core::Interface::Command, client: client.into() };
     let (mut session, presence) = Session::new(Some(service.clone()), service.runs.clone(), actor);
     let mut stream = BufReader::new(stream);
     loop {

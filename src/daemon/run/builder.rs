@@ -97,7 +97,7 @@ impl Builder<'_> {
                 && let Some(service) = self.service
             {
                 let id = RunFolder(layout.folder.to_path_buf()).id();
-                service.show_anchor(&self.workspace.anchor(&id).await?).await?;
+                service.show_anchor(&self.workspace.save_checkpoint(&id).await?).await?;
             }
             let files = match (via, &setting.mount) {
                 (Via::Nfs, Some(mount)) => mount.clone(),

@@ -9,7 +9,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use sandfs_core::{Error, ErrorKind, Result, Returned, quote};
+use sandfs_core::{CheckoutResult, Error, ErrorKind, Result, quote};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
@@ -32,7 +32,7 @@ pub trait Venue: Sync {
     /// Carries out [`BeginRun`].
     async fn begin(&self, terms: Terms) -> Result<Result<Stage, Unfit>>;
     /// Carries out the request.
-    async fn end(&self, request: EndRun) -> Result<Returned>;
+    async fn end(&self, request: EndRun) -> Result<CheckoutResult>;
 }
 
 /// A saved workspace, by its name.
@@ -42,7 +42,7 @@ impl Venue for (&Pool, &str) {
         self.0.ask(BeginRun { name: self.1.into(), terms }).await
     }
 
-    async fn end(&self, request: EndRun) -> Result<Returned> {
+    async fn end(&self, request: EndRun) -> Result<CheckoutResult> {
         match self.0.ask(request.clone()).await {
             // The daemon may have died at it, and the next one goes on from there.
             Err(error) if error.kind() == ErrorKind::Io => self.0.ask(request).await,
@@ -222,7 +222,7 @@ impl Prepared {
     }
 
     /// Has the workspace take in all that the command wrote, and leaves the sandbox.
-    pub async fn finish(mut self, venue: &impl Venue) -> Result<Returned> {
+    pub async fn finish(mut self, venue: &impl Venue) -> Result<CheckoutResult> {
         self.claim.discards = false;
         venue.end(EndRun { id: self.id() }).await
     }

@@ -23,7 +23,7 @@ mod tool_state;
 use std::{ffi::OsString, fmt, path::PathBuf, time::Duration};
 
 use bytes::Bytes;
-use sandfs_core::{Globs, Returned, WorkspacePath};
+use sandfs_core::{CheckoutResult, Globs, WorkspacePath};
 use serde::{Deserialize, Serialize};
 
 pub use self::{
@@ -147,7 +147,7 @@ pub struct Outcome {
     /// The way that was taken.
     pub via: Via,
     /// What became of its changes. With [`Via::Nfs`] nothing is counted.
-    pub returned: Returned,
+    pub returned: CheckoutResult,
     /// What its user should know of the run.
     pub notes: Vec<String>,
 }

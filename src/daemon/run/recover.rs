@@ -197,7 +197,7 @@ impl Runs {
                 return Ok(());
             }
             // Its record is not read, so nothing says that the machine has kept running.
-            let workspace = fork_for_recovery(start, &id).await?.acting(Actor::default());
+            let workspace = fork_for_recovery(start, &id).await?.with_actor(Actor::default());
             let unobserved = Some(Unobserved { since: Timestamp(0), began: Timestamp::now() });
             let layout = match folder.path("overlay").exists() {
                 true => Layout::Overlay { merged: None, lower: None, unobserved },

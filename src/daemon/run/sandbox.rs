@@ -3,7 +3,8 @@
 use std::{fs::File, sync::Arc};
 
 use sandfs_core::{
-    Actor, Globs, OpenStep, Policy, Result, Returned, Timestamp, Unobserved, Workspace, blocking,
+    Actor, CheckoutResult, Globs, OpenStep, Policy, Result, Timestamp, Unobserved, Workspace,
+    blocking,
 };
 use serde::{Deserialize, Serialize};
 
@@ -91,7 +92,7 @@ pub(super) struct Sandbox {
 
 /// The handle whose actor and policy a sandbox's changes have.
 pub(super) fn bound(workspace: &Workspace, actor: &Actor, limits: &Globs) -> Result<Workspace> {
-    Ok(workspace.acting(actor.clone()).for_guest(Policy::new(limits.clone())?))
+    Ok(workspace.with_actor(actor.clone()).for_guest(Policy::new(limits.clone())?))
 }
 
 impl Record {
@@ -190,7 +191,7 @@ impl Sandbox {
                 Some(directory) => {
                     _ = directory.with(move |it| it.begin_command(&id, actor, &label)).await?
                 }
-                None => step = Some(self.workspace.acting(actor).step(label)),
+                None => step = Some(self.workspace.with_actor(actor).step(label)),
             }
         }
         self.commands.push(Command { folder, record, is_finished: false, step });
@@ -212,7 +213,7 @@ impl Sandbox {
     /// Ends its processes, and takes in the last of its changes unless it `discards` them. The
     /// result is for the command `last`, or else names all that was left out. It can be tried
     /// again.
-    pub async fn close(&mut self, last: Option<&str>, discards: bool) -> Result<Returned> {
+    pub async fn close(&mut self, last: Option<&str>, discards: bool) -> Result<CheckoutResult> {
         self.is_closing = true;
         let _ = std::fs::remove_file(self.folder.path(STARTED));
         if let Some(init) = self.init.take() {
@@ -234,15 +235,15 @@ impl Sandbox {
             self.commands.iter_mut().for_each(|it| it.step = None);
             return flushed
                 .or_else(|error| if discards { Ok(()) } else { Err(error) })
-                .map(|()| Returned::default());
+                .map(|()| CheckoutResult::default());
         };
         let directory =
             if discards { handle.abandon().await? } else { handle.close(true, |_| Ok(())).await? };
         self.directory = None;
-        let Some(mut directory) = directory else { return Ok(Returned::default()) };
+        let Some(mut directory) = directory else { return Ok(CheckoutResult::default()) };
         let returned = match last {
             Some(id) => directory.end_command(id),
-            None => Returned { refused: directory.left_out(), ..Returned::default() },
+            None => CheckoutResult { refused: directory.left_out(), ..CheckoutResult::default() },
         };
         // In this order, so that no later process reads a folder that has been taken away.
         let _ = std::fs::remove_file(self.folder.path(SANDBOX));

@@ -9,7 +9,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sandfs_core::{Error, ErrorKind, Progress, Result, Returned, Timestamp, Workspace, blocking};
+use sandfs_core::{
+    CheckoutResult, Error, ErrorKind, Progress, Result, Timestamp, Workspace, blocking,
+};
 use tokio::task::JoinHandle;
 
 use super::{
@@ -263,7 +265,9 @@ impl Runs {
         progress: Progress,
     ) -> Result<Result<Stage, Unfit>> {
         if !terms.is_ephemeral {
-            workspace.check_current().map_err(|error| error.advised("a run can be ephemeral"))?;
+            workspace
+                .check_current()
+                .map_err(|error| error.with_advice("a run can be ephemeral"))?;
         }
         self.sweep();
         self.end_abandoned(service, key_of(workspace)).await;
@@ -361,14 +365,14 @@ impl Runs {
         service: Option<&Arc<Service>>,
         id: &str,
         keeps: bool,
-    ) -> Result<Returned> {
+    ) -> Result<CheckoutResult> {
         let Some(key) = self.attended.lock().get(id).copied() else {
-            return Ok(Returned::default());
+            return Ok(CheckoutResult::default());
         };
         let slot = self.slot(key);
         let mut all = slot.lock().await;
         if self.attended.lock().remove(id).is_none() {
-            return Ok(Returned::default());
+            return Ok(CheckoutResult::default());
         }
         let found = all.iter_mut().enumerate().find_map(|(position, sandbox)| {
             let command = sandbox.commands.iter_mut().find(|it| it.folder.id() == id)?;
@@ -377,7 +381,7 @@ impl Runs {
         });
         let Some((position, purpose)) = found else {
             remove_later(RunFolder::at(self.home(), id).0);
-            return Ok(Returned::default());
+            return Ok(CheckoutResult::default());
         };
         let is_alone = all[position].commands.len() == 1 && purpose == Purpose::Command;
         if !all[position].is_wanted() {
@@ -390,7 +394,7 @@ impl Runs {
         sandbox.note_lifetime().await;
         let returned = match &sandbox.directory {
             Some(directory) => directory.end_command(id).await,
-            None => sandbox.workspace.flush_all().await.map(|()| Returned::default()),
+            None => sandbox.workspace.flush_all().await.map(|()| CheckoutResult::default()),
         };
         for command in sandbox.commands.iter_mut().filter(|it| it.is_finished) {
             command.step = None;
@@ -407,7 +411,7 @@ impl Runs {
         position: usize,
         last: Option<&str>,
         discards: bool,
-    ) -> Result<Returned> {
+    ) -> Result<CheckoutResult> {
         let sandbox = &mut all[position];
         let is_first_try = !sandbox.is_closing;
         sandbox.stop_commands().await;

@@ -8,7 +8,7 @@ use std::{
 };
 
 use sandfs_core::{Error, ErrorKind, Result};
-use sandfs_nfs::{Door, Server};
+use sandfs_nfs::{Admission, Server};
 use tokio::task::JoinSet;
 
 use super::notes::Reach;
@@ -42,7 +42,7 @@ pub(crate) fn serve_portmap(server: &Arc<Server>, nfs: SocketAddr) -> Result<Joi
     let action = format!("serve portmap on {address} (see \"sandfs check\")");
     let (tcp, udp) = bind().map_err(cannot::<io::Error>(action))?;
     let mut tasks = JoinSet::new();
-    tasks.spawn(server.clone().serve(tcp, Door::Portmap { port }));
+    tasks.spawn(server.clone().serve(tcp, Admission::Portmap { port }));
     tasks.spawn(server.clone().serve_portmap(udp, port));
     Ok(tasks)
 }
@@ -94,7 +94,7 @@ impl Listeners {
         self.nfs
             .entry(address)
             .or_default()
-            .spawn(self.server.clone().serve(listener, Door::Tickets));
+            .spawn(self.server.clone().serve(listener, Admission::Tickets));
         Ok(address)
     }
 

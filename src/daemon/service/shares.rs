@@ -1,7 +1,7 @@
 //! Requests that begin and end shares.
 
 use sandfs_core::Result;
-use sandfs_nfs::{Door, OVERVIEW};
+use sandfs_nfs::{Admission, OVERVIEW};
 
 use super::{
     Service,
@@ -73,7 +73,7 @@ impl Service {
         self.server.export(id, name.as_deref().unwrap_or_default(), offer.options)?;
         let elsewhere = reach.listen.filter(|_| !for_mount && asked.listen.is_some());
         let needs_ticket =
-            offer.options.ticket || elsewhere.is_some() || Door::LOCAL == Door::Tickets;
+            offer.options.ticket || elsewhere.is_some() || Admission::LOCAL == Admission::Tickets;
         let ticket = needs_ticket.then(|| self.server.issue_ticket(id)).transpose()?;
         drop(listeners);
         self.show_shares().await;

@@ -10,7 +10,7 @@ impl Service {
         let Some((owner, label)) = name.split_once('@').filter(|_| self.info(name).is_err()) else {
             return Ok(());
         };
-        match self.workspace(owner).await?.stand_in(label).await {
+        match self.workspace(owner).await?.fork_snapshot(label).await {
             Err(error) if error.kind() != ErrorKind::Exists => Err(error),
             _ => Ok(()),
         }

@@ -43,7 +43,7 @@ pub(super) fn recent_step(info: &WorkspaceInfo) -> Option<&str> {
 impl Service {
     pub async fn save_step_start(self: &Arc<Self>, workspace: &Workspace) -> Result<StepStart> {
         let id = format!("{PREFIX}{:016x}", fastrand::u64(..));
-        let anchor = workspace.anchor(&id).await?;
+        let anchor = workspace.save_checkpoint(&id).await?;
         Ok(StepStart { service: self.clone(), id, anchor })
     }
 

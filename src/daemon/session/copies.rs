@@ -11,7 +11,7 @@ impl Session {
         MountCopy { name, dir, options, meter }: MountCopy,
     ) -> Result<Vec<String>> {
         let workspace = match &self.service {
-            Some(service) => service.mountable(&name).await?.acting(self.actor.clone()),
+            Some(service) => service.mountable(&name).await?.with_actor(self.actor.clone()),
             None => self.workspace(&name).await?,
         };
         let options = CopyOptions { read_only: options.read_only || name.contains('@'), ..options };

@@ -73,7 +73,9 @@ impl Session {
         if keeps {
             workspace.flush_all().await?;
         } else {
-            workspace.return_to_anchor(&start.anchor, &format!("take back {label}")).await?;
+            workspace
+                .return_to_saved_checkpoint(&start.anchor, &format!("take back {label}"))
+                .await?;
         }
         Ok(true)
     }

@@ -1,7 +1,7 @@
 //! Requests that bring changes together, and move them between a workspace and folders.
 
 use sandfs_core::{
-    Applied, ApplyOptions, Conflict, Door, Error, IfOpen, Merged, Prefetched, Progress,
+    Applied, ApplyOptions, Conflict, Error, IfOpen, Interface, Merged, Prefetched, Progress,
     PullOptions, Refreshed, Result, Transferred,
 };
 use sandfs_sources::{Branch, BranchReport, Commits, Moved, RepositoryRefresh};
@@ -27,11 +27,11 @@ impl Session {
     /// Adds to the refusal to replace an open file how the client can insist. `flag` is the
     /// command's.
     fn advise_force(&self, error: Error, flag: &str) -> Error {
-        if !error.is_forcible() {
-            return error;
-        }
-        let way = if self.actor.door == Door::Python { "force=True" } else { flag };
-        error.advised(&format!("{way} writes it anyway"))
+        let way = if self.actor.door == Interface::Python { "force=True" } else { flag };
+        error.word_remedy(|remedy| match remedy {
+            sandfs_core::Remedy::ReplaceOpenFile => format!("{way} writes it anyway"),
+            other => other.to_string(),
+        })
     }
 
     pub(crate) async fn merge(

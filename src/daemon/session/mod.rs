@@ -102,7 +102,7 @@ impl Session {
     }
 
     pub(super) async fn lend_keys(&mut self, Lend { environment }: Lend) -> Result<()> {
-        self.sources.opener.lend(&environment);
+        self.sources.opener.offer_credentials(&environment);
         Ok(())
     }
 
@@ -112,7 +112,7 @@ impl Session {
             Some((_, workspace)) => workspace.clone(),
             None => self.home()?.workspace(owner).await?,
         };
-        let workspace = self.held.insert(workspace).acting(self.actor.clone());
+        let workspace = self.held.insert(workspace).with_actor(self.actor.clone());
         match label {
             Some(label) => workspace.at(label).await,
             None => Ok(workspace),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use sandfs_core::{Progress, Result, Returned, Workspace};
-use sandfs_mcp::{Background, Launch, Profile, Ran, Runner};
+use sandfs_core::{CheckoutResult, Progress, Result, Workspace};
+use sandfs_mcp::{Background, Profile, RunOutcome, RunRequest, Runner};
 use tokio::sync::OwnedRwLockReadGuard;
 
 use super::Session;
@@ -44,7 +44,7 @@ impl Venue for (Launcher, Workspace) {
         whole(async move { runs.begin(service.as_ref(), &workspace, terms, progress).await }).await
     }
 
-    async fn end(&self, EndRun { id }: EndRun) -> Result<Returned> {
+    async fn end(&self, EndRun { id }: EndRun) -> Result<CheckoutResult> {
         let (service, runs) = (self.0.service.clone(), self.0.runs.clone());
         whole(async move { runs.end(service.as_ref(), &id, true).await }).await
     }
@@ -57,7 +57,7 @@ async fn whole<T: Send + 'static>(
     tokio::spawn(work).await.unwrap_or(Err(sandfs_core::ErrorKind::Io.into()))
 }
 
-fn job_of(workspace: &Workspace, launch: &Launch<'_>) -> Result<Job> {
+fn job_of(workspace: &Workspace, launch: &RunRequest<'_>) -> Result<Job> {
     let name = workspace.name().map(|name| ("SANDFS_WORKSPACE".into(), name.into()));
     Ok(Job {
         command: launch.command.iter().map(Into::into).collect(),
@@ -73,7 +73,7 @@ fn job_of(workspace: &Workspace, launch: &Launch<'_>) -> Result<Job> {
 
 #[async_trait]
 impl Runner for Launcher {
-    async fn run(&self, workspace: &Workspace, launch: Launch<'_>) -> Result<Ran> {
+    async fn run(&self, workspace: &Workspace, launch: RunRequest<'_>) -> Result<RunOutcome> {
         let outcome = execute(
             self.runs.home(),
             &(self.clone(), workspace.clone()),
@@ -81,7 +81,7 @@ impl Runner for Launcher {
         )
         .await?;
         let (status, timed_out) = (outcome.ending.status(), outcome.ending == Ending::TimedOut);
-        Ok(Ran {
+        Ok(RunOutcome {
             status,
             timed_out,
             output: outcome.output,
@@ -93,7 +93,7 @@ impl Runner for Launcher {
     async fn start(
         &self,
         workspace: &Workspace,
-        launch: Launch<'_>,
+        launch: RunRequest<'_>,
     ) -> Result<(String, Vec<String>)> {
         let job = job_of(workspace, &launch)?;
         let start = Start { purpose: Purpose::Detached, ..Start::default() };
@@ -160,7 +160,7 @@ impl Session {
         .await
     }
 
-    pub(crate) async fn end_run(&mut self, EndRun { id }: EndRun) -> Result<Returned> {
+    pub(crate) async fn end_run(&mut self, EndRun { id }: EndRun) -> Result<CheckoutResult> {
         self.runs.end(self.service.as_ref(), &id, true).await
     }
 

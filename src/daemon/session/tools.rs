@@ -1,7 +1,7 @@
 //! Requests for agents: their tools, their shell, and the policy that binds them.
 
-use sandfs_core::{Actor, Door, Globs, Policy, Result, WorkspacePath};
-use sandfs_mcp::{Answer, ScriptOutput, Shell, Toolbox, Window};
+use sandfs_core::{Actor, Globs, Interface, Policy, Result, WorkspacePath};
+use sandfs_mcp::{PathAlias, ScriptOutput, Shell, ToolResult, Toolbox};
 
 use super::Session;
 use crate::daemon::request::*;
@@ -14,7 +14,7 @@ impl Session {
     }
 
     /// Every place where the workspace is mounted.
-    pub(super) fn windows(&self, name: &str) -> Vec<Window> {
+    pub(super) fn windows(&self, name: &str) -> Vec<PathAlias> {
         let name = &*self.current_name(name);
         let table = self.sources.watch.table();
         let own = table.mounts.iter().filter(|mount| mount.name.as_deref() == Some(name)).cloned();
@@ -31,7 +31,7 @@ impl Session {
     pub(crate) async fn call_tool(
         &mut self,
         CallTool { name, profile, call }: CallTool,
-    ) -> Result<Answer> {
+    ) -> Result<ToolResult> {
         let windows = self.windows(&name);
         let toolbox = match self.toolbox.take().filter(|it| (&it.0, &it.1) == (&name, &profile)) {
             Some((.., toolbox)) => toolbox,
@@ -44,8 +44,8 @@ impl Session {
 
     pub(crate) async fn run_script(&mut self, request: RunScript) -> Result<ScriptOutput> {
         let RunScript { name, script, goes_on } = request;
-        let actor = Actor { door: Door::Shell, ..self.actor.clone() };
-        let workspace = self.workspace(&name).await?.acting(actor).for_guest(Policy::default());
+        let actor = Actor { door: Interface::Shell, ..self.actor.clone() };
+        let workspace = self.workspace(&name).await?.with_actor(actor).for_guest(Policy::default());
         if !goes_on {
             self.shell = Shell::default();
         }

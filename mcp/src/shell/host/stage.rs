@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use sandfs_core::{Error, ErrorKind, FileOp, Rehearsal, Result, Workspace};
+use sandfs_core::{Error, ErrorKind, FileOp, Result, Transaction, Workspace};
 use tokio::sync::Mutex;
 
 use crate::{places::Places, report};
@@ -17,7 +17,7 @@ pub(in crate::shell) struct Stage {
     pub(super) places: Places,
     read_only: bool,
     /// `None` once the run is over, or a commit in its middle has failed.
-    rehearsal: Mutex<Option<Rehearsal>>,
+    rehearsal: Mutex<Option<Transaction>>,
     written: AtomicU64,
     has_committed: AtomicBool,
 }
@@ -29,7 +29,7 @@ fn closed() -> Error {
 impl Stage {
     pub async fn new(real: &Workspace, places: Places, read_only: bool) -> Result<Self> {
         Ok(Self {
-            rehearsal: Mutex::new(Some(real.rehearse().await?)),
+            rehearsal: Mutex::new(Some(real.transaction().await?)),
             real: real.clone(),
             places,
             read_only,
@@ -69,10 +69,10 @@ impl Stage {
             return Err(Error::new(ErrorKind::Policy, "the workspace is served read-only"));
         }
         let mut rehearsal = self.rehearsal.lock().await;
-        rehearsal.take().ok_or_else(closed)?.land().await?;
+        rehearsal.take().ok_or_else(closed)?.commit().await?;
         self.has_committed.store(true, Relaxed);
         let outcome = work.await;
-        *rehearsal = Some(self.real.rehearse().await?);
+        *rehearsal = Some(self.real.transaction().await?);
         outcome
     }
 
@@ -80,7 +80,7 @@ impl Stage {
     pub async fn finish<T>(&self, ended: Result<T>) -> Result<T> {
         let rehearsal = self.rehearsal.lock().await.take();
         let value = ended?;
-        rehearsal.ok_or_else(closed)?.land().await?;
+        rehearsal.ok_or_else(closed)?.commit().await?;
         Ok(value)
     }
 

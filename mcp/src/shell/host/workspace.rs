@@ -112,7 +112,7 @@ async fn patch(stage: &Stage, files: &Files<'_>, args: Patch) -> Result<Bytes> {
     let places = &stage.places;
     let dir = in_workspace(files, &args.dir, Last::Follow).await?;
     let options = PatchOptions { places, dir, strip: args.strip, target, reverse: args.reverse };
-    let trial = stage.view().await?.rehearse().await?;
+    let trial = stage.view().await?.transaction().await?;
     let patched = apply_patch(&trial, &TextStyle::default().decode(&args.diff), &options).await?;
     if !args.dry_run {
         stage.perform(trial.into_changes()).await?;

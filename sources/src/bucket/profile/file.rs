@@ -3,13 +3,16 @@
 
 use std::{collections::HashMap, fs, io, path::Path};
 
-use crate::{Terrain, folder::resolve::canonical};
+use crate::{PathClassifier, folder::resolve::canonical};
 
 /// A section's values by their keys in lower case. A key inside a group is `GROUP.KEY`.
 pub(super) type Settings = HashMap<String, String>;
 
 /// The sections by their names, such as `profile dev`. A missing file has none. Blocks.
-pub(super) fn read(path: &Path, terrain: &dyn Terrain) -> io::Result<HashMap<String, Settings>> {
+pub(super) fn read(
+    path: &Path,
+    terrain: &dyn PathClassifier,
+) -> io::Result<HashMap<String, Settings>> {
     // Opening a fifo would wait for a writer.
     let read_file = |path: &Path| if path.is_file() { fs::read(path) } else { Ok(Vec::new()) };
     match canonical(path, terrain).and_then(|path| read_file(&path)) {

@@ -323,7 +323,7 @@ pub async fn refresh_with_git(
                 }
                 Err(error) => {
                     return Err(
-                        error.advised("the files were refreshed, but git's history was not")
+                        error.with_advice("the files were refreshed, but git's history was not")
                     );
                 }
                 Ok(()) => reports.push(report),

@@ -2,7 +2,7 @@
 
 use sandfs_core::{
     ErrorKind, Ino, Kind, MAX_DEPTH, MAX_FILE_SIZE, MAX_LINKS, MAX_NAME, MAX_TARGET, NewNode,
-    SetAttr, SetTime, Shape, Timestamp, Workspace, WriteOptions,
+    NewNodeKind, SetAttr, SetTime, Timestamp, Workspace, WriteOptions,
 };
 
 use crate::{changes, kind, memory, name, names, over, probe::Probe, write_at};
@@ -125,7 +125,7 @@ async fn making_parents_does_not_replace_a_dangling_symlink() {
 async fn only_a_repeat_of_an_exclusive_creation_succeeds() {
     let workspace = Workspace::new();
     let create = async |verifier| {
-        let new = NewNode { verifier, ..Shape::Special(Kind::Fifo, (0, 0)).into() };
+        let new = NewNode { verifier, ..NewNodeKind::Special(Kind::Fifo, (0, 0)).into() };
         workspace.nodes().create(Ino::ROOT, &name("f"), &new).await.map(|made| made.0)
     };
     let first = create(Some(7)).await.unwrap();

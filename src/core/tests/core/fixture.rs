@@ -8,7 +8,9 @@
 
 use std::{fs, path::Path};
 
-use sandfs_core::{Globs, Ino, Kind, LogQuery, Scope, SetAttr, SetTime, Shape, Store, Timestamp};
+use sandfs_core::{
+    Globs, Ino, Kind, LogQuery, NewNodeKind, Scope, SetAttr, SetTime, Store, Timestamp,
+};
 use sandfs_sources::{MemoryEntry, MemorySource, Opener};
 use tempfile::TempDir;
 
@@ -58,7 +60,7 @@ async fn write_store() -> Files {
     write_at(&fork, "sparse", 12, b"end").await.unwrap();
     let set = SetAttr { mode: Some(0o600), mtime: Some(SetTime::To(TIME)), ..<_>::default() };
     fork.set_attr("README", set).await.unwrap();
-    let device = Shape::Special(Kind::CharDevice, (1, 3)).into();
+    let device = NewNodeKind::Special(Kind::CharDevice, (1, 3)).into();
     fork.nodes().tagged(77).create(Ino::ROOT, &name("null"), &device).await.unwrap();
     fork.write("open", "held").await.unwrap();
     fork.nodes().hold(Ino::ROOT, &name("open"), &name(".nfs1")).await.unwrap();

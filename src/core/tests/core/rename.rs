@@ -14,8 +14,8 @@ async fn family(store: &Store) -> u64 {
     old.write("notes", "text").await.unwrap();
     old.snapshot(Some("good")).await.unwrap();
     old.fork_as("older").await.unwrap();
-    old.anchor("tag").await.unwrap();
-    old.stand_in("good").await.unwrap();
+    old.save_checkpoint("tag").await.unwrap();
+    old.fork_snapshot("good").await.unwrap();
     store.sync().await.unwrap();
     old.id()
 }

@@ -4,7 +4,7 @@
 use std::os::unix::fs::symlink;
 use std::{fs, sync::Arc};
 
-use sandfs_core::{ApplyOptions, Deed, ErrorKind, Pinning, Progress, Resolution};
+use sandfs_core::{ApplyOptions, ErrorKind, Pinning, Progress, Resolution, WriteOp};
 use sandfs_sources::{FolderSource, MemorySource};
 
 use crate::{wrapped::*, *};
@@ -449,8 +449,9 @@ async fn an_edit_made_during_the_apply_is_not_overwritten() {
     for is_late in [false, true] {
         let (host, ws) = (Folder::with(&[("f", &lines(&[]))]), Workspace::new());
         let mut file = Some(host.at("f"));
-        let meddle = move |deed: &Deed| {
-            if let Some(file) = file.take_if(|_| matches!(deed, Deed::Install { .. }) == is_late) {
+        let meddle = move |deed: &WriteOp| {
+            if let Some(file) = file.take_if(|_| matches!(deed, WriteOp::Install { .. }) == is_late)
+            {
                 fs::write(file, lines(&[(100, "user")])).unwrap();
             }
             Then::Go

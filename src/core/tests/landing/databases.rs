@@ -4,7 +4,7 @@
 use std::io;
 
 use async_trait::async_trait;
-use sandfs_core::{Deed, ErrorKind, KernelCache, Left, Progress, Resolution, Scan};
+use sandfs_core::{ErrorKind, KernelCache, Progress, Resolution, Scan, ScannedEntry, WriteOp};
 
 use crate::{
     wrapped::{Then, Wrapped},
@@ -23,7 +23,7 @@ async fn an_apply_that_fails_at_any_point_leaves_a_database_old_new_or_absent() 
     for (point, (undoes, is_opened)) in (0..).flat_map(|point| cases.map(|case| (point, case))) {
         let host = Folder::with(&[("db", &old["db"]), ("db-wal", &old["db-wal"])]);
         let mut count = 0;
-        let fail_once = move |_: &Deed| {
+        let fail_once = move |_: &WriteOp| {
             count += 1;
             if count == point + 1 { Then::Fail } else { Then::Go }
         };
@@ -74,7 +74,7 @@ async fn an_import_does_not_put_a_journal_beside_another_main_file() {
     let checkout = Folder::with(&[("db-journal", "hot")]);
     let host = checkout.at("db-journal");
     let meta = describe_host(&host).unwrap();
-    let left = Left { meta, host, identity: None, is_final: false, is_whole: false };
+    let left = ScannedEntry { meta, host, identity: None, is_final: false, is_whole: false };
     let scan = Scan { changes: [(path("db-journal"), Some(left))].into(), ..Scan::default() };
     let imported = ws.import(&mut baseline, scan).await.unwrap();
     assert_eq!(clashes(&imported.returned.conflicts), "/db BothChanged");

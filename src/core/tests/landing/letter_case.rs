@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use sandfs_core::{Deed, Destination, Draft, Name, Progress, Site, SourceMeta};
+use sandfs_core::{Destination, DirCapabilities, Name, Progress, SourceMeta, TempFile, WriteOp};
 
 use crate::*;
 
@@ -68,25 +68,25 @@ impl Source for Folding {
 
 #[async_trait]
 impl Destination for Folding {
-    async fn perform(&self, mut deed: Deed) -> io::Result<()> {
+    async fn perform(&self, mut deed: WriteOp) -> io::Result<()> {
         if self.countdown.fetch_sub(1, SeqCst) == 0 {
             return Err(io::ErrorKind::StorageFull.into());
         }
-        if let Deed::Install { path, .. }
-        | Deed::Remove { path, .. }
-        | Deed::MakeDir { path, .. }
-        | Deed::RemoveDir { path }
-        | Deed::SetMode { path, .. }
-        | Deed::Discard { draft: Draft { dir: path, .. } } = &mut deed
+        if let WriteOp::Install { path, .. }
+        | WriteOp::Remove { path, .. }
+        | WriteOp::MakeDir { path, .. }
+        | WriteOp::RemoveDir { path }
+        | WriteOp::SetMode { path, .. }
+        | WriteOp::Discard { draft: TempFile { dir: path, .. } } = &mut deed
         {
             *path = self.real(path).await;
         }
         self.folder.destination().unwrap().perform(deed).await
     }
 
-    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<Site> {
+    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<DirCapabilities> {
         let site = self.folder.destination().unwrap().inspect(&self.real(dir).await).await?;
-        Ok(Site { folds_case: true, ..site })
+        Ok(DirCapabilities { folds_case: true, ..site })
     }
 }
 

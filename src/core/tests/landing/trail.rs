@@ -1,11 +1,11 @@
 //! The audit trail: its entries, its bound, and what damage costs it.
 
-use sandfs_core::{Actor, Door, LogQuery};
+use sandfs_core::{Actor, Interface, LogQuery};
 
 use crate::*;
 
 fn agent(ws: &Workspace, name: &str) -> Workspace {
-    ws.acting(Actor { door: Door::Mcp, client: name.into() })
+    ws.with_actor(Actor { door: Interface::Mcp, client: name.into() })
 }
 
 async fn entries(ws: &Workspace, reads: bool) -> Vec<String> {

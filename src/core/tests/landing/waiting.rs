@@ -2,7 +2,7 @@
 
 use std::{sync::mpsc, time::Duration};
 
-use sandfs_core::{Deed, DiffOptions, ErrorKind};
+use sandfs_core::{DiffOptions, ErrorKind, WriteOp};
 
 use crate::{
     wrapped::{Then, Wrapped},
@@ -38,7 +38,7 @@ async fn a_slow_apply_holds_up_only_applies_to_the_same_place() {
     let (arrived, arrival) = tokio::sync::oneshot::channel();
     let (resume, resumed) = mpsc::channel::<()>();
     let mut arrived = Some(arrived);
-    let pause = move |_: &Deed| {
+    let pause = move |_: &WriteOp| {
         if let Some(arrived) = arrived.take() {
             arrived.send(()).unwrap();
             let _ = tokio::task::block_in_place(|| resumed.recv());

@@ -5,7 +5,9 @@ use std::{io, sync::Arc};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use sandfs_core::{Deed, Destination, Name, Site, Source, SourceMeta, SourceSpec, WorkspacePath};
+use sandfs_core::{
+    Destination, DirCapabilities, Name, Source, SourceMeta, SourceSpec, WorkspacePath, WriteOp,
+};
 
 pub enum Then {
     Go,
@@ -14,7 +16,7 @@ pub enum Then {
     Hang,
 }
 
-type Hook = Box<dyn FnMut(&Deed) -> Then + Send>;
+type Hook = Box<dyn FnMut(&WriteOp) -> Then + Send>;
 
 pub struct Wrapped {
     folder: Arc<dyn Source>,
@@ -26,7 +28,10 @@ pub struct Wrapped {
 
 impl Wrapped {
     /// `hook` runs before each deed.
-    pub fn new(folder: Arc<dyn Source>, hook: impl FnMut(&Deed) -> Then + Send + 'static) -> Self {
+    pub fn new(
+        folder: Arc<dyn Source>,
+        hook: impl FnMut(&WriteOp) -> Then + Send + 'static,
+    ) -> Self {
         Self { folder, hook: Mutex::new(Box::new(hook)), is_windows: false, calls: Mutex::new(0) }
     }
 }
@@ -77,7 +82,7 @@ impl Source for Wrapped {
 
 #[async_trait]
 impl Destination for Wrapped {
-    async fn perform(&self, deed: Deed) -> io::Result<()> {
+    async fn perform(&self, deed: WriteOp) -> io::Result<()> {
         let then = self.hook.lock()(&deed);
         match then {
             Then::Go => self.folder.destination().unwrap().perform(deed).await,
@@ -86,8 +91,8 @@ impl Destination for Wrapped {
         }
     }
 
-    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<Site> {
+    async fn inspect(&self, dir: &WorkspacePath) -> io::Result<DirCapabilities> {
         let site = self.folder.destination().unwrap().inspect(dir).await?;
-        Ok(Site { folds_case: self.is_windows, is_windows: self.is_windows, ..site })
+        Ok(DirCapabilities { folds_case: self.is_windows, is_windows: self.is_windows, ..site })
     }
 }

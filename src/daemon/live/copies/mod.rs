@@ -117,7 +117,7 @@ impl Copies {
             layout: Layout::Copy { identity: record.identity },
             state_dir: record.folder(self.home()),
             workspace: workspace
-                .acting(actor)
+                .with_actor(actor)
                 .for_guest(Policy::new(Globs { read_only, ..Globs::default() })?),
             is_lasting: true,
         })

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use sandfs_core::{Destination, Left, Result, WorkspacePath, sqlite_main_file};
+use sandfs_core::{Destination, Result, ScannedEntry, WorkspacePath, sqlite_main_file};
 use sandfs_sources::{FolderSource, describe_host, is_database_locked};
 
 use super::{Directory, Layout};
@@ -17,7 +17,7 @@ impl Directory {
     pub(super) fn keep_main_files(
         &mut self,
         access: &mut Access,
-        changes: &BTreeMap<WorkspacePath, Option<Left>>,
+        changes: &BTreeMap<WorkspacePath, Option<ScannedEntry>>,
     ) -> Result<()> {
         let written = changes.iter().filter(|(_, left)| left.is_some());
         let mains = BTreeSet::from_iter(written.filter_map(|(path, _)| sqlite_main_file(path)));
@@ -31,7 +31,8 @@ impl Directory {
             }
             let Ok(host) = access.host(main) else { continue };
             let Ok(meta) = describe_host(&host) else { continue };
-            let left = Left { meta, host, identity: None, is_final: false, is_whole: false };
+            let left =
+                ScannedEntry { meta, host, identity: None, is_final: false, is_whole: false };
             wait(self.setup.workspace.keep_main_file(&mut self.baseline, main, left, version))?;
         }
         Ok(())

@@ -12,7 +12,8 @@ use std::{
 };
 
 use sandfs_core::{
-    Baseline, OpenStep, Recheck, Result, Returned, Timestamp, Unobserved, Workspace, WorkspacePath,
+    Baseline, CheckoutResult, OpenStep, Recheck, Result, Timestamp, Unobserved, Workspace,
+    WorkspacePath,
 };
 use tokio::sync::Notify;
 
@@ -63,7 +64,7 @@ struct Writer {
     id: String,
     handle: Workspace,
     _step: OpenStep,
-    returned: Returned,
+    returned: CheckoutResult,
 }
 
 pub(crate) struct Directory {
@@ -186,9 +187,14 @@ impl Directory {
 
     /// Makes what is imported from now on one step of `actor`'s, until [`Self::end_command`].
     pub fn begin_command(&mut self, id: &str, actor: sandfs_core::Actor, label: &str) {
-        let handle = self.setup.workspace.acting(actor);
+        let handle = self.setup.workspace.with_actor(actor);
         let _step = handle.call(label);
-        self.writers.push(Writer { id: id.into(), handle, _step, returned: Returned::default() });
+        self.writers.push(Writer {
+            id: id.into(),
+            handle,
+            _step,
+            returned: CheckoutResult::default(),
+        });
     }
 
     /// Has the next imports count as this command's.
@@ -197,7 +203,7 @@ impl Directory {
     }
 
     /// What became of the changes that were imported while the command ran.
-    pub fn end_command(&mut self, id: &str) -> Returned {
+    pub fn end_command(&mut self, id: &str) -> CheckoutResult {
         let ended = self.writers.extract_if(.., |it| it.id == id).next();
         let mut returned = ended.map(|it| it.returned).unwrap_or_default();
         let open = self.setup.workspace.conflicts().unwrap_or_default();

@@ -28,7 +28,7 @@ impl Directory {
             Baseline::discard(&setup.workspace, spare.id())?;
         }
         let baseline =
-            saved.as_ref().unwrap_or(&setup.workspace).handled_like(&setup.workspace).baseline()?;
+            saved.as_ref().unwrap_or(&setup.workspace).with_role_of(&setup.workspace).baseline()?;
         let mut this = Self::with(live, setup, baseline, cache);
         this.saved = saved.map(|it| it.id());
         // After a power cut the store may lack what was imported, and the directory what was
