@@ -1,6 +1,7 @@
 //! Read-only trees that a sandfs workspace can map: a folder of this machine, a git work tree,
 //! files in memory, a git commit, a bucket or an archive.
 
+mod address;
 mod archive;
 mod bucket;
 mod cache;
@@ -11,11 +12,13 @@ mod folder;
 mod git;
 mod memory;
 mod opener;
+mod registry;
 mod terrain;
 mod warnings;
 mod watch;
 mod work_tree;
 
+pub use address::SourceAddress;
 pub use archive::ArchiveSource;
 #[doc(hidden)]
 pub use archive::reader as archive_reader;

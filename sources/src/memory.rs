@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     io,
+    sync::Arc,
 };
 
 use async_trait::async_trait;
@@ -14,7 +15,17 @@ use sandfs_core::{
 use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
-use crate::contract::{self, check_dir, failure, missing, span};
+use crate::{
+    contract::{self, check_dir, failure, missing, span},
+    registry::SourceKind,
+};
+
+pub(crate) const REGISTRATION: SourceKind = SourceKind {
+    name: MemorySource::KIND,
+    restore: |spec, _| Ok(Arc::new(MemorySource::restore(spec)?)),
+    addressing: None,
+    offer_credentials: None,
+};
 
 /// What a [`MemorySource`] holds at one path. Text and bytes convert to [`MemoryEntry::File`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,17 +1,16 @@
 //! Turns the saved form of a source back into the source, and holds what sources share.
 
 use std::{
-    io,
+    fmt, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use sandfs_core::{Result, Source, SourceOpener, SourceSpec};
+use sandfs_core::{Error, ErrorKind, Result, Source, SourceOpener, SourceSpec};
 
 use crate::{
-    ArchiveSource, BucketSource, Cache, Commits, Environment, FolderSource, GitSource,
-    MemorySource, NullClassifier, PathClassifier, WorkTreeSource, cache::Key, environment::Keyring,
-    work_tree,
+    Cache, Commits, Environment, FolderSource, NullClassifier, PathClassifier, SourceAddress,
+    cache::Key, environment::Keyring, registry, work_tree,
 };
 
 /// Opens every kind of source in this crate. Clones share a cache and credentials. The default
@@ -57,6 +56,30 @@ impl Opener {
         Ok(FolderSource::open_in(path, self.terrain.clone())?.with_keyring(&self.keyring))
     }
 
+    /// Opens the source that a user has named. Blocks, and may fetch from a server.
+    ///
+    /// `is_root` says whether it will be mapped at the root of a workspace, where a git source
+    /// gets a `.git`. An unknown kind fails with [`ErrorKind::Invalid`].
+    pub fn open_address(&self, address: &SourceAddress, is_root: bool) -> Result<Arc<dyn Source>> {
+        let Some(addressing) = registry::addressing(&address.kind) else {
+            let known = Vec::from_iter(registry::addressable().map(|(name, _)| name)).join(", ");
+            let message =
+                format!("no source address has the kind {:?}; use one of {known}", address.kind);
+            return Err(Error::new(ErrorKind::Invalid, message));
+        };
+        let cannot_use = |kind, cause: &dyn fmt::Display| {
+            Error::new(kind, format!("cannot use the {}: {cause}", addressing.noun))
+        };
+        if address.revision.is_some() && !addressing.has_revisions {
+            return Err(cannot_use(
+                ErrorKind::Invalid,
+                &"it has no revisions; name it without one",
+            ));
+        }
+        (addressing.open)(address, is_root, self)
+            .map_err(|cause| cannot_use(error_kind_of(&cause), &cause))
+    }
+
     pub(crate) fn saved_folder(&self, path: &[u8]) -> io::Result<FolderSource> {
         Ok(FolderSource::restore(path, self.terrain.clone())?.with_keyring(&self.keyring))
     }
@@ -73,8 +96,9 @@ impl Opener {
     /// Offers credentials to the sources that lack their own, or whose own are refused. A
     /// bucket's go only to buckets at the same endpoint.
     pub fn offer_credentials(&self, environment: &Environment) {
-        self.keyring.keep(GitSource::KIND, environment);
-        crate::bucket::lend(environment, self);
+        for offer in registry::KINDS.iter().filter_map(|kind| kind.offer_credentials) {
+            offer(environment, self);
+        }
     }
 
     /// Where its sources keep what they have fetched.
@@ -99,17 +123,27 @@ impl Default for Opener {
 
 impl SourceOpener for Opener {
     fn open(&self, spec: &SourceSpec) -> io::Result<Arc<dyn Source>> {
-        Ok(match spec.kind.as_str() {
-            ArchiveSource::KIND => Arc::new(ArchiveSource::restore(spec, self)?),
-            BucketSource::KIND => Arc::new(BucketSource::restore(spec, self)?),
-            FolderSource::KIND => Arc::new(self.saved_folder(&spec.data)?),
-            WorkTreeSource::KIND => Arc::new(WorkTreeSource::restore(spec, self)?),
-            GitSource::KIND => Arc::new(GitSource::restore(spec, self)?),
-            MemorySource::KIND => Arc::new(MemorySource::restore(spec)?),
-            kind => {
-                let message = format!("this sandfs has no source of kind {kind:?}; upgrade sandfs");
-                return Err(io::Error::new(io::ErrorKind::Unsupported, message));
-            }
-        })
+        if spec.kind == SourceAddress::SPEC_KIND {
+            let message = "a source address is not a saved source; open it with open_address";
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        }
+        let Some(kind) = registry::find(&spec.kind) else {
+            let message =
+                format!("this sandfs has no source of kind {:?}; upgrade sandfs", spec.kind);
+            return Err(io::Error::new(io::ErrorKind::Unsupported, message));
+        };
+        (kind.restore)(spec, self)
+    }
+}
+
+/// Returns the kind under which a failure to open an address is reported.
+fn error_kind_of(cause: &io::Error) -> ErrorKind {
+    match cause.kind() {
+        io::ErrorKind::NotFound => ErrorKind::NotFound,
+        io::ErrorKind::PermissionDenied => ErrorKind::Denied,
+        io::ErrorKind::StorageFull => ErrorKind::NoSpace,
+        io::ErrorKind::ResourceBusy | io::ErrorKind::AddrInUse => ErrorKind::Busy,
+        io::ErrorKind::InvalidInput => ErrorKind::Invalid,
+        _ => ErrorKind::Io,
     }
 }

@@ -3,6 +3,7 @@
 mod catalog;
 mod content;
 pub mod reader;
+mod registration;
 mod scan;
 
 use std::{
@@ -19,6 +20,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use sandfs_core::{Name, Source, SourceMeta, SourceSpec, WorkspacePath, quote};
 
+pub(crate) use self::registration::REGISTRATION;
 use self::{catalog::Catalog, content::Contents};
 use crate::{
     Opener, PathClass,

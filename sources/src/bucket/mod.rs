@@ -6,6 +6,7 @@ mod markers;
 mod profile;
 mod read;
 mod region;
+mod registration;
 mod service;
 mod sieve;
 
@@ -18,6 +19,7 @@ use sandfs_core::{
     Destination, Name, Source, SourceMeta, SourceSpec, Timestamp, WorkspacePath, quote,
 };
 
+pub(crate) use self::registration::REGISTRATION;
 use self::{
     client::{Address, Client},
     destination::Staging,
@@ -32,16 +34,6 @@ use crate::{
 
 /// The time of every directory, since a bucket has none for them: the start of 2000.
 const DIR_TIME: Timestamp = Timestamp(946_684_800_000_000_000);
-
-/// Offers an environment to each realm for which it has keys.
-pub(crate) fn lend(environment: &Environment, opener: &Opener) {
-    // A profile that cannot be read is an error only for a command that names a bucket.
-    let environment = profile::expand(environment, opener)
-        .unwrap_or_else(|_| environment.with(profile::PROFILE, ""));
-    for service in Service::ALL.into_iter().filter(|it| it.has_keys(&environment)) {
-        opener.keyring().keep(&service.realm(&environment), &environment);
-    }
-}
 
 /// A prefix or one object of a bucket in S3 or a compatible server, in GCS, or in Azure.
 #[derive(Clone)]

@@ -37,6 +37,14 @@ use crate::{
     NullClassifier, PathClass, PathClassifier, WorkTreeSource,
     environment::Keyring,
     git::{Location, Settings},
+    registry::SourceKind,
+};
+
+pub(crate) const REGISTRATION: SourceKind = SourceKind {
+    name: FolderSource::KIND,
+    restore: |spec, opener| Ok(Arc::new(opener.saved_folder(&spec.data)?)),
+    addressing: None,
+    offer_credentials: None,
 };
 
 /// A folder, or one file, that its user may go on editing.

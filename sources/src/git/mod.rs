@@ -13,6 +13,7 @@ pub(crate) mod patterns;
 mod program;
 mod refresh;
 mod refs;
+mod registration;
 mod remote;
 mod revision;
 mod settings;
@@ -56,6 +57,7 @@ pub(crate) use self::{
     objects::{Objects, open_objects},
     program::Git,
     refs::{Refs, SourceState},
+    registration::REGISTRATION,
     settings::{Settings, read_regular},
     subtree::Split,
 };

@@ -32,7 +32,15 @@ use crate::{
     cache::Key,
     contract::{self, off_thread, span, trouble},
     git::{Location, Settings, staged},
+    registry::SourceKind,
     warnings::Warnings,
+};
+
+pub(crate) const REGISTRATION: SourceKind = SourceKind {
+    name: WorkTreeSource::KIND,
+    restore: |spec, opener| Ok(Arc::new(WorkTreeSource::restore(spec, opener)?)),
+    addressing: None,
+    offer_credentials: None,
 };
 
 /// How long a capture waits for a git command that is writing the work tree.

@@ -1,6 +1,7 @@
 //! One conformance suite over every source, then what is particular to each.
 #![cfg(unix)]
 
+mod address;
 mod archive_reader;
 mod conformance;
 mod folder;
