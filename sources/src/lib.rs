@@ -3,17 +3,20 @@
 
 mod address;
 mod archive;
+mod blocking;
 mod bucket;
 mod cache;
-mod contract;
+mod classifier;
 mod deprecated;
 mod environment;
+mod error;
 mod folder;
 mod git;
 mod memory;
 mod opener;
+mod range;
 mod registry;
-mod terrain;
+mod spec;
 mod warnings;
 mod watch;
 mod work_tree;
@@ -24,6 +27,7 @@ pub use archive::ArchiveSource;
 pub use archive::reader as archive_reader;
 pub use bucket::BucketSource;
 pub use cache::Cache;
+pub use classifier::{NullClassifier, PathClass, PathClassifier};
 pub use deprecated::*;
 pub use environment::Environment;
 pub use folder::{FolderSource, describe_host, is_database_locked};
@@ -34,6 +38,5 @@ pub use git::{
 };
 pub use memory::{MemoryEntry, MemorySource};
 pub use opener::Opener;
-pub use terrain::{NullClassifier, PathClass, PathClassifier};
 pub use watch::FolderWatch;
 pub use work_tree::WorkTreeSource;

@@ -1,4 +1,4 @@
-//! A tree that is given whole, as paths and bytes.
+//! A source whose paths and contents are all held in memory.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -16,8 +16,10 @@ use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 
 use crate::{
-    contract::{self, check_dir, failure, missing, span},
+    error::{check_dir, not_found, path_error},
+    range::clamp_range,
     registry::SourceKind,
+    spec,
 };
 
 pub(crate) const REGISTRATION: SourceKind = SourceKind {
@@ -50,7 +52,8 @@ impl<T: AsRef<[u8]>> From<T> for MemoryEntry {
 /// suits small trees.
 #[derive(Debug)]
 pub struct MemorySource {
-    made: Timestamp,
+    /// The modification time of every entry.
+    created: Timestamp,
     nodes: BTreeMap<WorkspacePath, (MemoryEntry, SourceMeta)>,
     listings: HashMap<WorkspacePath, Vec<(Name, SourceMeta)>>,
 }
@@ -58,8 +61,8 @@ pub struct MemorySource {
 impl MemorySource {
     pub(crate) const KIND: &str = "memory";
 
-    /// A tree of `files`, with the directories that their paths imply. A file at `/` makes a
-    /// source of that one file. Fails if a path is given twice, or lies under a file.
+    /// Creates a tree of `files`, with the directories that their paths imply. A file at `/` makes
+    /// a source of that one file. Fails if a path is given twice, or lies under a file.
     pub fn new(
         files: impl IntoIterator<Item = (impl IntoPath, impl Into<MemoryEntry>)>,
     ) -> Result<Self> {
@@ -75,12 +78,16 @@ impl MemorySource {
     }
 
     pub(crate) fn restore(spec: &SourceSpec) -> io::Result<Self> {
-        let (made, entries) = contract::restore(spec)?;
-        Self::build(made, entries)
+        let (created, entries) = spec::decode(spec)?;
+        Self::build(created, entries)
             .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause))
     }
 
-    fn build(made: Timestamp, mut entries: BTreeMap<WorkspacePath, MemoryEntry>) -> Result<Self> {
+    /// Adds the implied directories, validates the entries, and computes the listings.
+    fn build(
+        created: Timestamp,
+        mut entries: BTreeMap<WorkspacePath, MemoryEntry>,
+    ) -> Result<Self> {
         for path in entries.keys().cloned().collect::<Vec<_>>() {
             for dir in std::iter::successors(path.parent(), WorkspacePath::parent) {
                 if *entries.entry(dir.clone()).or_insert(MemoryEntry::Dir) != MemoryEntry::Dir {
@@ -91,7 +98,7 @@ impl MemorySource {
         }
         entries.entry(WorkspacePath::root()).or_insert(MemoryEntry::Dir);
 
-        let mut source = Self { made, nodes: BTreeMap::new(), listings: HashMap::new() };
+        let mut source = Self { created, nodes: BTreeMap::new(), listings: HashMap::new() };
         for (path, entry) in entries {
             if let MemoryEntry::Symlink(target) = &entry
                 && (target.is_empty() || target.contains(&0) || path.is_root())
@@ -99,7 +106,7 @@ impl MemorySource {
                 let message = "a symlink needs a name, and a target without NUL";
                 return Err(Error::new(ErrorKind::Invalid, message).at(&path));
             }
-            let meta = describe(&entry, made);
+            let meta = describe(&entry, created);
             if let Some((dir, name)) = path.parent().zip(path.name()) {
                 source.listings.entry(dir).or_default().push((name, meta.clone()));
             }
@@ -109,13 +116,13 @@ impl MemorySource {
     }
 
     fn node(&self, path: &WorkspacePath) -> io::Result<&(MemoryEntry, SourceMeta)> {
-        self.nodes.get(path).ok_or_else(|| missing(path))
+        self.nodes.get(path).ok_or_else(|| not_found(path))
     }
 }
 
-fn describe(entry: &MemoryEntry, made: Timestamp) -> SourceMeta {
+fn describe(entry: &MemoryEntry, created: Timestamp) -> SourceMeta {
     let file = |content: &Bytes| {
-        SourceMeta::file(content.len() as u64, Version(SipHasher13::new().hash(content)), made)
+        SourceMeta::file(content.len() as u64, Version(SipHasher13::new().hash(content)), created)
     };
     match entry {
         MemoryEntry::File(content) => file(content),
@@ -126,7 +133,7 @@ fn describe(entry: &MemoryEntry, made: Timestamp) -> SourceMeta {
             target: Some(target[..].into()),
             ..file(target)
         },
-        MemoryEntry::Dir => SourceMeta::dir(made),
+        MemoryEntry::Dir => SourceMeta::dir(created),
     }
 }
 
@@ -138,7 +145,7 @@ impl Source for MemorySource {
 
     fn spec(&self) -> Option<SourceSpec> {
         let entries: BTreeMap<_, _> = self.nodes.iter().map(|(at, node)| (at, &node.0)).collect();
-        contract::save(Self::KIND, &(self.made, entries))
+        spec::encode(Self::KIND, &(self.created, entries))
     }
 
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
@@ -158,11 +165,11 @@ impl Source for MemorySource {
     ) -> io::Result<(Bytes, SourceMeta)> {
         match self.node(path)? {
             (MemoryEntry::File(content) | MemoryEntry::Executable(content), meta) => {
-                let range = span(meta.size, offset, len);
+                let range = clamp_range(meta.size, offset, len);
                 Ok((content.slice(range.start as usize..range.end as usize), meta.clone()))
             }
-            (MemoryEntry::Dir, _) => Err(failure(path, io::ErrorKind::IsADirectory)),
-            (MemoryEntry::Symlink(_), _) => Err(failure(path, io::ErrorKind::InvalidInput)),
+            (MemoryEntry::Dir, _) => Err(path_error(path, io::ErrorKind::IsADirectory)),
+            (MemoryEntry::Symlink(_), _) => Err(path_error(path, io::ErrorKind::InvalidInput)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Turns the saved form of a source back into the source, and holds what sources share.
+//! Opens sources from their addresses and saved forms, and holds what those sources share.
 
 use std::{
     fmt, io,
@@ -13,47 +13,55 @@ use crate::{
     cache::Key, environment::Keyring, registry, work_tree,
 };
 
-/// Opens every kind of source in this crate. Clones share a cache and credentials. The default
-/// is on [`NullClassifier`], with a cache that has no folder.
+/// Opens every kind of source in this crate. Clones share a cache and credentials.
+///
+/// The default uses [`NullClassifier`] and a cache that has no folder.
 #[derive(Clone)]
 pub struct Opener {
-    terrain: Arc<dyn PathClassifier>,
+    classifier: Arc<dyn PathClassifier>,
     cache: Arc<Cache>,
     keyring: Arc<Keyring>,
-    snapshots: Option<Arc<Path>>,
-    /// The counts of commits that were worked out last, by all that they depend on.
+    /// The folder that holds the repository copies of work tree sources.
+    repository_copies: Option<Arc<Path>>,
+    /// Recent results of counting commits, keyed by a hash of everything that they depend on.
     pub(crate) commit_counts: Arc<quick_cache::sync::Cache<Key, Commits>>,
 }
 
 impl Opener {
-    /// An opener whose sources stand on `terrain`, and keep what they fetch in `cache`.
-    pub fn new(terrain: Arc<dyn PathClassifier>, cache: Cache) -> Self {
+    /// Creates an opener whose sources classify host paths with `classifier`, and keep what they
+    /// fetch in `cache`.
+    pub fn new(classifier: Arc<dyn PathClassifier>, cache: Cache) -> Self {
         Self {
-            terrain,
+            classifier,
             cache: Arc::new(cache),
             keyring: Arc::default(),
-            snapshots: None,
+            repository_copies: None,
             commit_counts: Arc::new(quick_cache::sync::Cache::new(1024)),
         }
     }
 
-    /// The same opener, with `dir` as the folder for the snapshots of [`WorkTreeSource`]s. The
-    /// path is absolute and has no symlinks. The folder belongs with the store: it is no cache.
+    /// Sets the folder in which [`WorkTreeSource`](crate::WorkTreeSource)s keep their repository
+    /// copies.
+    ///
+    /// The path must be absolute and have no symlinks. The folder is not a cache: saved workspaces
+    /// need it as much as their store.
     pub fn with_snapshots(self, dir: PathBuf) -> Self {
-        Self { snapshots: Some(dir.into()), ..self }
+        Self { repository_copies: Some(dir.into()), ..self }
     }
 
-    /// Removes the snapshots that no process holds, and for whose family `is_needed` is false. Blocks.
+    /// Removes each repository copy that no process holds and no family of workspaces needs.
+    /// `is_needed` is called with a family's id. Blocks.
     pub fn remove_unused_snapshots(&self, is_needed: impl Fn(u64) -> bool) {
-        if let Some(dir) = &self.snapshots {
+        if let Some(dir) = &self.repository_copies {
             work_tree::remove_unused(dir, is_needed);
         }
     }
 
-    /// Like [`FolderSource::open_in`], on this opener's terrain. The source finds the user's git
-    /// settings through the environment that was [lent](Self::offer_credentials) last.
+    /// Opens a folder as [`FolderSource::open_in`] does, with this opener's classifier. The source
+    /// finds the user's git settings through the environment that was
+    /// [offered](Self::offer_credentials) last.
     pub fn folder(&self, path: impl AsRef<Path>) -> Result<FolderSource> {
-        Ok(FolderSource::open_in(path, self.terrain.clone())?.with_keyring(&self.keyring))
+        Ok(FolderSource::open_in(path, self.classifier.clone())?.with_keyring(&self.keyring))
     }
 
     /// Opens the source that a user has named. Blocks, and may fetch from a server.
@@ -80,34 +88,36 @@ impl Opener {
             .map_err(|cause| cannot_use(error_kind_of(&cause), &cause))
     }
 
+    /// Restores the folder source with this saved path, without any I/O.
     pub(crate) fn saved_folder(&self, path: &[u8]) -> io::Result<FolderSource> {
-        Ok(FolderSource::restore(path, self.terrain.clone())?.with_keyring(&self.keyring))
+        Ok(FolderSource::restore(path, self.classifier.clone())?.with_keyring(&self.keyring))
     }
 
-    pub(crate) fn snapshots(&self) -> io::Result<&Path> {
-        let message = "the opener has no folder for snapshots; give it one with with_snapshots";
-        self.snapshots.as_deref().ok_or_else(|| io::Error::other(message))
+    pub(crate) fn repository_copies(&self) -> io::Result<&Path> {
+        let message = "the opener has no folder for repository copies; set one with with_snapshots";
+        self.repository_copies.as_deref().ok_or_else(|| io::Error::other(message))
     }
 
+    /// Returns the environment in which git runs.
     pub(crate) fn environment(&self) -> Environment {
         self.keyring.for_git()
     }
 
-    /// Offers credentials to the sources that lack their own, or whose own are refused. A
-    /// bucket's go only to buckets at the same endpoint.
+    /// Offers credentials to the sources that lack their own, or whose own are refused. Keys for a
+    /// bucket service go only to buckets at the same endpoint.
     pub fn offer_credentials(&self, environment: &Environment) {
         for offer in registry::KINDS.iter().filter_map(|kind| kind.offer_credentials) {
             offer(environment, self);
         }
     }
 
-    /// Where its sources keep what they have fetched.
+    /// Returns the cache in which its sources keep what they have fetched.
     pub fn cache(&self) -> &Cache {
         &self.cache
     }
 
-    pub(crate) fn terrain(&self) -> &dyn PathClassifier {
-        &*self.terrain
+    pub(crate) fn classifier(&self) -> &dyn PathClassifier {
+        &*self.classifier
     }
 
     pub(crate) fn keyring(&self) -> &Keyring {

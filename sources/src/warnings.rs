@@ -1,10 +1,11 @@
-//! What a source has to tell its users, until the workspace takes it.
+//! Collects a source's warnings until the workspace takes them.
 
 use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 use sandfs_core::MAX_WARNINGS;
 
+/// A set of at most [`MAX_WARNINGS`] distinct messages.
 #[derive(Debug, Default)]
 pub(crate) struct Warnings(Mutex<BTreeSet<String>>);
 
@@ -16,6 +17,7 @@ impl Warnings {
         }
     }
 
+    /// Warns that the entry `name` does not appear in the source, and says why.
     pub fn left_out(&self, name: &[u8], why: &str) {
         self.add(format!("left out {}: {why}", sandfs_core::quote(name)));
     }

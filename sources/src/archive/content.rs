@@ -1,4 +1,4 @@
-//! Getting at the bytes of an archive's members.
+//! Reads the content of an archive's members, in any order.
 
 use std::{
     fs::File,
@@ -15,25 +15,26 @@ use sandfs_core::Timestamp;
 use super::{
     catalog::{Catalog, Member},
     reader::{
-        ArchiveReader, Format, Location, Span, SparseMap, ZipData, ZipMethod, damaged, decompress,
-        read_failed,
+        ArchiveReader, DataLocation, Format, Span, SparseMap, ZipData, ZipMethod, damaged,
+        decompress, read_failed,
     },
     scan::scan,
 };
 use crate::cache::{BLOCK, Cache, Cursor, Key};
 
-/// How many members can be read in turns without starting one of them again.
-const CURSORS: usize = 8;
+/// How many decompressors are kept open. This many members can be read in turns without restarting
+/// any of them.
+const MAX_CURSORS: usize = 8;
 
-type Stream = Box<dyn Read + Send>;
+type OwnedStream = Box<dyn Read + Send>;
 
-/// Reads a file without moving a position that others share.
-pub(super) struct Window {
+/// Reads a shared file at a position of its own.
+pub(super) struct PositionedReader {
     file: Arc<File>,
     offset: u64,
 }
 
-impl Read for Window {
+impl Read for PositionedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         #[cfg(unix)]
         let len = std::os::unix::fs::FileExt::read_at(&*self.file, buffer, self.offset)?;
@@ -44,26 +45,27 @@ impl Read for Window {
     }
 }
 
-impl Seek for Window {
+impl Seek for PositionedReader {
     fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
         let offset = match to {
             SeekFrom::Start(offset) => Some(offset),
-            SeekFrom::Current(step) => self.offset.checked_add_signed(step),
-            SeekFrom::End(step) => self.file.metadata()?.len().checked_add_signed(step),
+            SeekFrom::Current(delta) => self.offset.checked_add_signed(delta),
+            SeekFrom::End(delta) => self.file.metadata()?.len().checked_add_signed(delta),
         };
         self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.offset)
     }
 }
 
-/// Puts what passes into the cache, for as long as that has room.
-struct Recorder<'a> {
+/// A reader that copies what it reads into the cache, until that amounts to half of the cache's
+/// limit.
+struct CachingReader<'a> {
     cursor: Cursor<Box<dyn Read + Send + 'a>>,
     cache: &'a Cache,
     block: Bytes,
 }
 
-impl Read for Recorder<'_> {
+impl Read for CachingReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.block.is_empty() {
             if self.cursor.offset >= self.cache.limit() / 2 {
@@ -77,48 +79,59 @@ impl Read for Recorder<'_> {
     }
 }
 
-pub(super) struct Contents {
+/// Reads the members of one version of an archive file.
+pub(super) struct MemberReader {
     pub file: Arc<File>,
+    /// The fingerprint of that version.
     pub key: Key,
     format: Format,
-    cursors: Mutex<Vec<Cursor<Stream>>>,
+    /// The open decompressors, the most recently used first.
+    cursors: Mutex<Vec<Cursor<OwnedStream>>>,
     /// Held while a compressed tar is unpacked, so that readers share one pass.
     unpacking: Mutex<()>,
-    /// For large stored members of a zip, by their start: how far the checksum has come, and it.
-    sums: Mutex<std::collections::HashMap<u64, (u64, crc32fast::Hasher)>>,
+    /// The running checksums of a zip's large uncompressed members, by each member's start. Each
+    /// comes with the offset that it has reached.
+    checksums: Mutex<std::collections::HashMap<u64, (u64, crc32fast::Hasher)>>,
 }
 
-impl Contents {
+impl MemberReader {
     pub fn new(file: File, key: Key) -> io::Result<Self> {
         let format = Format::of(&file)?;
-        let (cursors, unpacking, sums) = Default::default();
-        Ok(Self { file: Arc::new(file), key, format, cursors, unpacking, sums })
+        Ok(Self {
+            file: Arc::new(file),
+            key,
+            format,
+            cursors: Mutex::default(),
+            unpacking: Mutex::default(),
+            checksums: Mutex::default(),
+        })
     }
 
-    fn window(&self, offset: u64) -> Window {
-        Window { file: self.file.clone(), offset }
+    fn reader_at(&self, offset: u64) -> PositionedReader {
+        PositionedReader { file: self.file.clone(), offset }
     }
 
-    /// Finds all entries.
+    /// Reads all entries into a catalog. The start of a compressed tar is cached on the way.
     pub fn scan(&self, cache: &Cache) -> io::Result<Catalog> {
         let meta = self.file.metadata()?;
         let seconds = meta.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         let mut catalog = Catalog::new(Timestamp::new(seconds as i64, 0));
-        let reader = ArchiveReader::with_filter(self.window(0), |decompressed| {
+        let reader = ArchiveReader::with_filter(self.reader_at(0), |decompressed| {
             let cursor = Cursor::new(self.key, decompressed);
-            Box::new(Recorder { cursor, cache, block: Bytes::new() })
+            Box::new(CachingReader { cursor, cache, block: Bytes::new() })
         })?;
         scan(reader, self.key, &mut catalog)?;
         Ok(catalog)
     }
 
-    /// The block at `start` of what `open` gives, going on from an earlier read if it can.
+    /// Returns the block at `start` of the stream that `open` creates. It continues with an open
+    /// cursor if one is at or before that offset.
     fn block(
         &self,
         cache: &Cache,
         key: Key,
         start: u64,
-        open: impl Fn() -> io::Result<Stream>,
+        open: impl Fn() -> io::Result<OwnedStream>,
     ) -> io::Result<Bytes> {
         let nearest = {
             let mut all = self.cursors.lock();
@@ -131,25 +144,31 @@ impl Contents {
         let block = cursor.advance(cache, start)?;
         let mut all = self.cursors.lock();
         all.insert(0, cursor);
-        all.truncate(CURSORS);
+        all.truncate(MAX_CURSORS);
         Ok(block)
     }
 
+    /// Reads a range of the archive file itself.
     fn read_file(&self, range: Range<u64>) -> io::Result<Bytes> {
         let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.window(range.start).read_exact(&mut bytes).map_err(read_failed)?;
+        self.reader_at(range.start).read_exact(&mut bytes).map_err(read_failed)?;
         Ok(bytes.into())
     }
 
-    /// Checks a member that is read through, at its end. One that is only dipped into cannot be.
+    /// Reads a range of an uncompressed zip member. Both ranges are offsets in the archive file.
+    ///
+    /// If the member is read from start to end, its checksum is verified by the last read. A member
+    /// that is read only in part cannot be verified.
     fn read_stored(
         &self,
         member: Range<u64>,
         range: Range<u64>,
         checksum: u32,
     ) -> io::Result<Bytes> {
-        let (bytes, mut sums) = (self.read_file(range.clone())?, self.sums.lock());
-        let (reached, sum) = sums.entry(member.start).or_insert((member.start, <_>::default()));
+        let bytes = self.read_file(range.clone())?;
+        let mut checksums = self.checksums.lock();
+        let (reached, sum) =
+            checksums.entry(member.start).or_insert((member.start, <_>::default()));
         if (*reached..*reached + 16 * BLOCK).contains(&range.end) {
             sum.update(&self.read_file(*reached..range.start.max(*reached))?);
             sum.update(&bytes[reached.saturating_sub(range.start) as usize..]);
@@ -161,14 +180,14 @@ impl Contents {
         }
     }
 
-    /// A range of the decompressed tar.
+    /// Reads a range of the decompressed tar.
     fn read_tar(&self, cache: &Cache, range: Range<u64>) -> io::Result<Bytes> {
         let Format::CompressedTar(compression) = self.format else {
             return self.read_file(range);
         };
-        let open = || Ok(Box::new(decompress(compression, self.window(0))?) as Stream);
+        let open = || Ok(Box::new(decompress(compression, self.reader_at(0))?) as OwnedStream);
         cache.range(self.key, range, |start| {
-            let _alone = self.unpacking.lock();
+            let _guard = self.unpacking.lock();
             match cache.block(self.key, start) {
                 Some(block) => Ok(block),
                 None => self.block(cache, self.key, start, open).map_err(read_failed),
@@ -176,7 +195,7 @@ impl Contents {
         })
     }
 
-    /// A range of the sparse file whose stored bytes begin at `start` in the tar.
+    /// Reads a range of the sparse file whose stored bytes begin at `start` in the tar.
     fn read_sparse(
         &self,
         cache: &Cache,
@@ -204,8 +223,8 @@ impl Contents {
     fn read_zip(&self, cache: &Cache, data: &ZipData, range: Range<u64>) -> io::Result<Bytes> {
         let start = data.range.start;
         let open = || {
-            let stored = self.window(start).take(data.range.end - start);
-            Ok::<Stream, io::Error>(Box::new(data.decode(stored)?))
+            let stored = self.reader_at(start).take(data.range.end - start);
+            Ok::<OwnedStream, io::Error>(Box::new(data.decode(stored)?))
         };
         if data.size <= BLOCK || range == (0..data.size) {
             let mut whole = Vec::new();
@@ -220,15 +239,17 @@ impl Contents {
         cache.range(key, range, |start| self.block(cache, key, start, open))
     }
 
-    /// A range of a member, which must lie within its size.
+    /// Reads a range of a member. The range must lie within the member's size.
     pub fn read(&self, cache: &Cache, member: &Member, range: Range<u64>) -> io::Result<Bytes> {
         match &member.location {
-            Location::Unreadable(why) => Err(io::Error::other(why.clone())),
+            DataLocation::Unreadable(why) => Err(io::Error::other(why.clone())),
             _ if range.is_empty() => Ok(Bytes::new()),
-            Location::Nowhere => Ok(Bytes::new()),
-            Location::Tar(start) => self.read_tar(cache, start + range.start..start + range.end),
-            Location::Sparse(start, map) => self.read_sparse(cache, *start, map, range),
-            Location::Zip(data) => self.read_zip(cache, data, range),
+            DataLocation::Nowhere => Ok(Bytes::new()),
+            DataLocation::Tar(start) => {
+                self.read_tar(cache, start + range.start..start + range.end)
+            }
+            DataLocation::Sparse(start, map) => self.read_sparse(cache, *start, map, range),
+            DataLocation::Zip(data) => self.read_zip(cache, data, range),
         }
     }
 }

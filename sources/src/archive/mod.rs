@@ -1,4 +1,4 @@
-//! A zip or tar file as a tree.
+//! A source that shows a zip or tar file as a tree.
 
 mod catalog;
 mod content;
@@ -21,36 +21,41 @@ use parking_lot::Mutex;
 use sandfs_core::{Name, Source, SourceMeta, SourceSpec, WorkspacePath, quote};
 
 pub(crate) use self::registration::REGISTRATION;
-use self::{catalog::Catalog, content::Contents};
+use self::{catalog::Catalog, content::MemberReader};
 use crate::{
     Opener, PathClass,
+    blocking::run_blocking,
     cache::Key,
-    contract::{self, check_dir, check_file, off_thread, span},
+    error::{check_dir, check_file},
     folder::resolve::canonical,
+    range::clamp_range,
+    spec,
     warnings::Warnings,
 };
 
-/// Raise it when a catalog is stored differently, or when an archive would give another one.
+/// Part of a cached catalog's key. Raise it when catalogs are encoded differently, or when the same
+/// archive would give a different catalog.
 const CATALOG_FORMAT: u64 = 2;
 
 /// A zip file, or a tar file that is plain or compressed with gzip, bzip2, xz or zstd.
 #[derive(Clone)]
 pub struct ArchiveSource(Arc<Archive>);
 
+/// The state that all clones of an [`ArchiveSource`] share.
 struct Archive {
     path: PathBuf,
     opener: Opener,
-    latest: Mutex<Option<Arc<Edition>>>,
+    latest: Mutex<Option<Arc<LoadedArchive>>>,
     warnings: Warnings,
 }
 
-/// One version of the file.
-struct Edition {
+/// One version of the archive file, scanned and open for reading.
+struct LoadedArchive {
     catalog: Catalog,
-    contents: Contents,
+    contents: MemberReader,
 }
 
-/// Differs after any write to the file.
+/// Returns a key that differs after any write to the file.
 fn fingerprint(path: &Path, file: &File) -> io::Result<Key> {
     let meta = file.metadata()?;
     #[cfg(unix)]
@@ -65,13 +70,15 @@ fn fingerprint(path: &Path, file: &File) -> io::Result<Key> {
 }
 
 impl Archive {
-    /// No fault of the file may pass for a path that the archive lacks.
-    fn failed(&self, cause: io::Error) -> io::Error {
+    /// Names the archive in an error, and drops the error's kind. A missing archive file must not
+    /// look like a path that the archive lacks.
+    fn error(&self, cause: io::Error) -> io::Error {
         io::Error::other(format!("{}: {cause}", quote(self.path.as_os_str().as_encoded_bytes())))
     }
 
-    fn load(&self) -> io::Result<Arc<Edition>> {
-        if self.opener.terrain().at(&self.path) == PathClass::Skipped {
+    /// Returns the present version of the file. It scans the file unless its catalog is cached.
+    fn load(&self) -> io::Result<Arc<LoadedArchive>> {
+        if self.opener.classifier().at(&self.path) == PathClass::Skipped {
             return Err(io::Error::other("it lies in sandfs's own home or mounts; copy it out"));
         }
         // Opening a fifo would wait for a writer.
@@ -79,11 +86,13 @@ impl Archive {
             return Err(io::Error::other("it is not a file; give a folder without \"archive:\""));
         }
         let file = File::open(&self.path)?;
-        let (key, mut latest) = (fingerprint(&self.path, &file)?, self.latest.lock());
-        if let Some(edition) = latest.as_ref().filter(|it| it.contents.key == key) {
-            return Ok(edition.clone());
+        let key = fingerprint(&self.path, &file)?;
+        let mut latest = self.latest.lock();
+        if let Some(loaded) = latest.as_ref().filter(|it| it.contents.key == key) {
+            return Ok(loaded.clone());
         }
-        let (cache, contents) = (self.opener.cache(), Contents::new(file, key)?);
+        let cache = self.opener.cache();
+        let contents = MemberReader::new(file, key)?;
         let catalog_key = key.part("catalog", CATALOG_FORMAT);
         let saved = cache.get(catalog_key).and_then(|bytes| postcard::from_bytes(&bytes).ok());
         let catalog: Catalog = match saved {
@@ -96,10 +105,10 @@ impl Archive {
             }
         };
         catalog.warnings.iter().for_each(|text| self.warnings.add(text));
-        Ok(latest.insert(Arc::new(Edition { catalog, contents })).clone())
+        Ok(latest.insert(Arc::new(LoadedArchive { catalog, contents })).clone())
     }
 
-    fn check_unchanged(&self, contents: &Contents) -> io::Result<()> {
+    fn check_unchanged(&self, contents: &MemberReader) -> io::Result<()> {
         match fingerprint(&self.path, &contents.file)? == contents.key {
             true => Ok(()),
             false => Err(io::Error::other("it was written to while it was read; try again")),
@@ -110,32 +119,38 @@ impl Archive {
 impl ArchiveSource {
     pub(crate) const KIND: &str = "archive";
 
-    /// The archive at `path`, which is first read when the source is.
+    /// Opens the archive at `path`. It only resolves the path; the file is read on first use.
     pub fn open(path: impl AsRef<Path>, opener: &Opener) -> io::Result<Self> {
         let path = path.as_ref();
-        let named = |cause| {
+        let name_archive = |cause| {
             io::Error::other(format!("{}: {cause}", quote(path.as_os_str().as_encoded_bytes())))
         };
-        Ok(Self::at(canonical(path, opener.terrain()).map_err(named)?, opener))
+        Ok(Self::new(canonical(path, opener.classifier()).map_err(name_archive)?, opener))
     }
 
-    fn at(path: PathBuf, opener: &Opener) -> Self {
-        let (latest, warnings) = Default::default();
-        Self(Arc::new(Archive { path, opener: opener.clone(), latest, warnings }))
+    fn new(path: PathBuf, opener: &Opener) -> Self {
+        Self(Arc::new(Archive {
+            path,
+            opener: opener.clone(),
+            latest: Mutex::default(),
+            warnings: Warnings::default(),
+        }))
     }
 
     pub(crate) fn restore(spec: &SourceSpec, opener: &Opener) -> io::Result<Self> {
-        Ok(Self::at(contract::restore::<OsString>(spec)?.into(), opener))
+        Ok(Self::new(spec::decode::<OsString>(spec)?.into(), opener))
     }
 
-    async fn with<T: Send + 'static>(
+    /// Runs `work` on a blocking thread, with the present version of the archive.
+    async fn with_loaded<T: Send + 'static>(
         &self,
         path: &WorkspacePath,
-        work: impl FnOnce(&Archive, &Edition, &WorkspacePath) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&Archive, &LoadedArchive, &WorkspacePath) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let (archive, path) = (self.0.clone(), path.clone());
-        off_thread(move || {
-            work(&archive, &*archive.load().map_err(|it| archive.failed(it))?, &path)
+        let archive = self.0.clone();
+        let path = path.clone();
+        run_blocking(move || {
+            work(&archive, &*archive.load().map_err(|it| archive.error(it))?, &path)
         })
         .await
     }
@@ -148,26 +163,27 @@ impl Source for ArchiveSource {
     }
 
     fn spec(&self) -> Option<SourceSpec> {
-        contract::save(Self::KIND, &self.0.path.as_os_str())
+        spec::encode(Self::KIND, &self.0.path.as_os_str())
     }
 
     fn is_perishable(&self) -> bool {
         true
     }
 
-    /// A compressed tar is read through before its first answer.
+    /// Allows for scanning a compressed tar, which is read to its end before the first call
+    /// returns.
     fn time_limit(&self) -> Duration {
         Duration::from_secs(30 * 60)
     }
 
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
-        self.with(path, |_, edition, path| Ok(edition.catalog.get(path)?.meta.clone())).await
+        self.with_loaded(path, |_, loaded, path| Ok(loaded.catalog.get(path)?.meta.clone())).await
     }
 
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
-        self.with(dir, |_, edition, dir| {
-            check_dir(dir, edition.catalog.get(dir)?.meta.kind)?;
-            Ok(edition.catalog.list(dir))
+        self.with_loaded(dir, |_, loaded, dir| {
+            check_dir(dir, loaded.catalog.get(dir)?.meta.kind)?;
+            Ok(loaded.catalog.list(dir))
         })
         .await
     }
@@ -178,13 +194,13 @@ impl Source for ArchiveSource {
         offset: u64,
         len: usize,
     ) -> io::Result<(Bytes, SourceMeta)> {
-        self.with(path, move |archive, Edition { catalog, contents }, path| {
+        self.with_loaded(path, move |archive, LoadedArchive { catalog, contents }, path| {
             let member = catalog.get(path)?;
             check_file(path, member.meta.kind)?;
-            let range = span(member.meta.size, offset, len);
+            let range = clamp_range(member.meta.size, offset, len);
             let read = contents.read(archive.opener.cache(), member, range);
             let read = archive.check_unchanged(contents).and(read);
-            Ok((read.map_err(|cause| archive.failed(cause))?, member.meta.clone()))
+            Ok((read.map_err(|cause| archive.error(cause))?, member.meta.clone()))
         })
         .await
     }

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::cache::Key;
 
-/// `key` names this version of the archive.
+/// Adds all entries of `reader` to `catalog`. `key` identifies this version of the archive.
 pub(super) fn scan(
     mut reader: ArchiveReader<'_>,
     key: Key,

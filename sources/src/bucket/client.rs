@@ -1,4 +1,4 @@
-//! Requests to one bucket, with whichever credentials it accepts.
+//! Sends requests to one bucket, and tries the available credentials until it accepts one.
 
 use std::{io, sync::Arc};
 
@@ -8,80 +8,79 @@ use sandfs_core::WorkspacePath;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    http_layer::{HttpLayer, is_valid_key},
     profile::{self, PROFILE},
     service::{Connection, Service},
-    sieve::{Sieve, is_fit},
 };
-use crate::{
-    Environment, Opener,
-    contract::{off_thread, trouble},
-};
+use crate::{Environment, Opener, blocking::run_blocking, error::other_error};
 
-/// What is saved of a bucket.
+/// The saved form of a bucket source. It holds no credentials.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Address {
+pub(super) struct BucketSpec {
     pub service: Service,
     pub bucket: String,
-    /// Without a slash at either end.
+    /// The key prefix, without a slash at either end.
     pub prefix: String,
+    /// The variables that say where the bucket is, such as its endpoint and region.
     pub settings: Environment,
-    /// Whether it was named with keys, and so must not be asked as anyone else.
+    /// Whether it was named with keys. If so, no request is sent without offered credentials.
     pub needs_keys: bool,
 }
 
-impl Address {
+impl BucketSpec {
     pub fn url(&self) -> String {
         let url = format!("{}://{}/{}", self.service.scheme(), self.bucket, self.prefix);
         url.trim_end_matches('/').into()
     }
 
-    /// Tells it from a bucket of the same name elsewhere.
+    /// Returns a text that distinguishes the bucket from one of the same name at another endpoint.
     pub fn identity(&self) -> String {
         format!("{} {}", self.service.realm(&self.settings), self.bucket)
     }
 
-    /// The key for a path, if there can be one.
+    /// Returns the object key for a path, or `None` if no key can represent it.
     pub fn key(&self, path: &WorkspacePath) -> Option<Path> {
         let key = format!("{}/{}", self.prefix, str::from_utf8(path.relative()).ok()?);
         let key = key.trim_matches('/');
-        Path::parse(key).ok().filter(|_| key.is_empty() || is_fit(key))
+        if key.is_empty() || is_valid_key(key) { Path::parse(key).ok() } else { None }
     }
 }
 
-/// What is directly under a key.
+/// The objects and prefixes directly under a key, which make up one directory.
 #[derive(Default)]
-pub(super) struct Level {
+pub(super) struct Listing {
     pub objects: Vec<ObjectMeta>,
     pub prefixes: Vec<Path>,
-    /// Whether there is the empty object that stands for the directory itself.
-    pub is_marked: bool,
+    /// Whether the directory has a marker, the empty object that stands for the directory itself.
+    pub has_marker: bool,
 }
 
-impl Level {
+impl Listing {
     pub fn has_entries(&self) -> bool {
         !self.objects.is_empty() || !self.prefixes.is_empty()
     }
 
     pub fn exists(&self) -> bool {
-        self.is_marked || self.has_entries()
+        self.has_marker || self.has_entries()
     }
 }
 
+/// Returns whether the server rejected the credentials.
 fn is_refusal(error: &Error) -> bool {
-    // A failed listing has no kind of its own.
-    let signs = ["401 Unauthorized", "403 Forbidden", "ExpiredToken"];
+    // object_store gives a failed listing no specific variant, so its text is searched.
+    let patterns = ["401 Unauthorized", "403 Forbidden", "ExpiredToken"];
     matches!(error, Error::PermissionDenied { .. } | Error::Unauthenticated { .. })
-        || signs.iter().any(|sign| error.to_string().contains(sign))
+        || patterns.iter().any(|pattern| error.to_string().contains(pattern))
 }
 
-/// The gist of a failure, without the queries of URLs and the echoes of headers that can hold keys.
-fn gist(error: Error) -> String {
+/// Summarizes an error. It leaves out URL queries and echoed headers, which can hold keys.
+fn summarize_error(error: Error) -> String {
     if let Error::Unauthenticated { path, source } = &error
         && path.starts_with(PROFILE)
     {
         return format!("{path}: {source}");
     }
-    let text = trouble(error).to_string();
+    let text = other_error(error).to_string();
     let (text, reply) = text.split_once('<').unwrap_or((&text, ""));
     let inside = |tag| reply.split_once(&format!("<{tag}>"))?.1.split(['<', '\n']).next();
     if let Some(code) = inside("Code") {
@@ -91,14 +90,18 @@ fn gist(error: Error) -> String {
     Vec::from_iter(words).join(" ")
 }
 
+/// The client for one bucket.
 pub(super) struct Client {
-    pub address: Address,
+    pub spec: BucketSpec,
     pub opener: Opener,
-    pub sieve: Sieve,
+    pub http_layer: HttpLayer,
+    /// The connection that was used last. It is reused while its variables are the same.
     pub latest: Mutex<Option<Arc<Connection>>>,
 }
 
 impl Client {
+    /// Returns a connection for these variables. `caller` supplies the AWS profile, if there is
+    /// one.
     async fn connect(
         &self,
         variables: Environment,
@@ -107,16 +110,19 @@ impl Client {
         if let Some(latest) = self.latest.lock().as_ref().filter(|it| it.variables == variables) {
             return Ok(latest.clone());
         }
-        let (Address { service, bucket, .. }, sieve) = (self.address.clone(), self.sieve.clone());
+        let BucketSpec { service, bucket, .. } = self.spec.clone();
+        let http_layer = self.http_layer.clone();
         let profile = profile::provider(caller, &self.opener);
-        let made =
-            off_thread(move || Connection::new(service, &bucket, variables, profile, &sieve))
-                .await?;
-        Ok(self.latest.lock().insert(Arc::new(made)).clone())
+        let connection = run_blocking(move || {
+            Connection::new(service, &bucket, variables, profile, &http_layer)
+        })
+        .await?;
+        Ok(self.latest.lock().insert(Arc::new(connection)).clone())
     }
 
-    /// Makes a request, and makes it again if the server named another region for the bucket.
-    async fn ask_as<T, F>(
+    /// Sends a request with one set of variables, and sends it again if the server named another
+    /// region for the bucket. The outer error is a failure to set up the connection.
+    async fn send_with<T, F>(
         &self,
         variables: &Environment,
         caller: &Environment,
@@ -125,95 +131,109 @@ impl Client {
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let first = self.sieve.region.correct(variables);
+        let first = self.http_layer.region.correct(variables);
         let error = match request(self.connect(first.clone(), caller).await?).await {
-            Ok(answer) => return Ok(Ok(answer)),
+            Ok(reply) => return Ok(Ok(reply)),
             Err(error) => error,
         };
-        let second = self.sieve.region.correct(variables);
+        let second = self.http_layer.region.correct(variables);
         if second == first {
             return Ok(Err(error));
         }
         Ok(request(self.connect(second, caller).await?).await)
     }
 
-    /// A condition that fails is [`io::ErrorKind::AlreadyExists`].
-    pub async fn ask<T, F>(&self, request: impl Fn(Arc<Connection>) -> F) -> io::Result<T>
+    /// Sends a request with each candidate's credentials until the server accepts one. A failed
+    /// precondition is reported as [`io::ErrorKind::AlreadyExists`].
+    pub async fn send<T, F>(&self, request: impl Fn(Arc<Connection>) -> F) -> io::Result<T>
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        let (Address { service, settings, needs_keys, .. }, url) =
-            (&self.address, self.address.url());
-        let (keyring, holder) = (self.opener.keyring(), self.address.identity() + &url);
-        let mut callers = keyring.candidates(&holder, &service.realm(settings));
+        let BucketSpec { service, settings, needs_keys, .. } = &self.spec;
+        let url = self.spec.url();
+        let keyring = self.opener.keyring();
+        let keyring_key = self.spec.identity() + &url;
+        let mut callers = keyring.candidates(&keyring_key, &service.realm(settings));
         // A profile is often set for other work, so it must not lock out a bucket that needs none.
         if !needs_keys && callers.iter().all(|caller| caller.get(PROFILE).is_some()) {
             callers.push(Environment::default());
         }
-        let (mut refusal, mut tried) = ("the daemon has no keys for it".to_owned(), None);
+        let mut refusal = "the daemon has no keys for it".to_owned();
+        let mut tried = None;
         for caller in callers {
             let variables = service.combine(settings, &caller);
             let refused = tried.replace(variables.clone());
             if refused.as_ref() == Some(&variables) {
                 break;
             }
-            match self.ask_as(&variables, &caller, &request).await? {
-                Err(error) if is_refusal(&error) => refusal = gist(error),
+            match self.send_with(&variables, &caller, &request).await? {
+                Err(error) if is_refusal(&error) => refusal = summarize_error(error),
                 Err(Error::Precondition { .. } | Error::AlreadyExists { .. }) => {
                     return Err(io::ErrorKind::AlreadyExists.into());
                 }
-                Err(error) => return Err(io::Error::other(format!("{url}: {}", gist(error)))),
-                Ok(answer) => {
-                    refused.inspect(|_| keyring.keep(&holder, &caller));
-                    return Ok(answer);
+                Err(error) => {
+                    return Err(io::Error::other(format!("{url}: {}", summarize_error(error))));
+                }
+                Ok(reply) => {
+                    // The source's own credentials were refused, so these replace them.
+                    if refused.is_some() {
+                        keyring.insert(&keyring_key, &caller);
+                    }
+                    return Ok(reply);
                 }
             }
         }
         let or_profile = if *service == Service::S3 { ", or with AWS_PROFILE" } else { "" };
         let advice = format!(
             "run a sandfs command with {} and its companions set{or_profile}",
-            service.usual_key()
+            service.main_key_variable()
         );
         Err(io::Error::new(io::ErrorKind::PermissionDenied, format!("{url}: {refusal}; {advice}")))
     }
 
-    /// Gives a source its credentials.
-    pub fn keep(&self, environment: &Environment) {
-        self.opener.keyring().keep(&(self.address.identity() + &self.address.url()), environment);
+    /// Makes `environment` this source's own credentials.
+    pub fn set_credentials(&self, environment: &Environment) {
+        self.opener.keyring().insert(&(self.spec.identity() + &self.spec.url()), environment);
     }
 
+    /// Returns the metadata of the object at `key`, if there is one.
     pub async fn head(&self, key: &Path) -> io::Result<Option<ObjectMeta>> {
         if key.as_ref().is_empty() {
             return Ok(None);
         }
-        self.ask(|it| async move { if_found(it.store.head(key).await) }).await
+        self.send(|it| async move { if_found(it.store.head(key).await) }).await
     }
 
-    /// Lists a directory, or with `enough` only until it has found an entry, in pages of that size.
-    pub async fn level(&self, key: &Path, enough: Option<usize>) -> io::Result<Level> {
+    /// Lists a directory. With `probe_size`, it fetches pages of that size and stops at the first
+    /// page that has an entry.
+    pub async fn list_dir(&self, key: &Path, probe_size: Option<usize>) -> io::Result<Listing> {
         let prefix = (!key.as_ref().is_empty()).then(|| format!("{key}/"));
-        let (mut level, mut page_token) = (Level::default(), None);
+        let mut listing = Listing::default();
+        let mut page_token = None;
         loop {
             let options = PaginatedListOptions {
                 delimiter: Some("/".into()),
-                max_keys: enough,
+                max_keys: probe_size,
                 page_token,
                 ..<_>::default()
             };
-            let (prefix, asked) = (prefix.as_deref(), &options);
+            let prefix = prefix.as_deref();
+            let page_options = &options;
             let page = self
-                .ask(|it| async move { it.store.list_paginated(prefix, asked.clone()).await })
+                .send(
+                    |it| async move { it.store.list_paginated(prefix, page_options.clone()).await },
+                )
                 .await?;
             for object in page.result.objects {
                 match object.location == *key {
-                    true => level.is_marked = true,
-                    false => level.objects.push(object),
+                    true => listing.has_marker = true,
+                    false => listing.objects.push(object),
                 }
             }
-            level.prefixes.extend(page.result.common_prefixes.into_iter().filter(|it| it != key));
+            listing.prefixes.extend(page.result.common_prefixes.into_iter().filter(|it| it != key));
             page_token = page.page_token.filter(|token| !token.is_empty());
-            if page_token.is_none() || (enough.is_some() && level.has_entries()) {
-                return Ok(level);
+            if page_token.is_none() || (probe_size.is_some() && listing.has_entries()) {
+                return Ok(listing);
             }
             if page_token == options.page_token {
                 return Err(io::Error::other(
@@ -224,6 +244,7 @@ impl Client {
     }
 }
 
+/// Turns a "not found" error into `None`.
 pub(super) fn if_found<T>(outcome: object_store::Result<T>) -> object_store::Result<Option<T>> {
     match outcome {
         Err(Error::NotFound { .. }) => Ok(None),

@@ -1,4 +1,5 @@
-//! Writing to a bucket. A draft is a local file, and installing it is a conditional put.
+//! Writes changes back to a bucket. A [`TempFile`] is a host file, and installing it is a
+//! conditional put.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -18,21 +19,25 @@ use parking_lot::Mutex;
 use sandfs_core::{Destination, DirCapabilities, Name, TempFile, Version, WorkspacePath, WriteOp};
 use tempfile::TempDir;
 
-use super::{Bucket, client::if_found, service::Connection, sieve::CONDITION};
-use crate::contract::off_thread;
+use super::{Bucket, client::if_found, http_layer::CONDITION, service::Connection};
+use crate::blocking::run_blocking;
 
-/// Up to this size an object is one request, and beyond it so is each part.
-const PART: u64 = 32 << 20;
+/// An object of up to this size is sent in one request. A larger one is sent in parts of at least
+/// this size.
+const PART_SIZE: u64 = 32 << 20;
 const MAX_PARTS: u64 = 10_000;
 
-type Drafts = HashMap<Name, std::path::PathBuf>;
+/// The host path of each temp file, by its name.
+type TempPaths = HashMap<Name, std::path::PathBuf>;
 
+/// The state of a write-back that is under way.
 #[derive(Default)]
 pub(super) struct Staging {
-    /// The folder of drafts while there are any, and their files in it.
-    drafts: Mutex<(Option<Arc<TempDir>>, Drafts)>,
-    /// Directories that are to exist, though they may have no object, and those that are not.
-    made: Mutex<BTreeSet<WorkspacePath>>,
+    /// The folder of temp files, which exists only while there are any, and the files in it.
+    temp_files: Mutex<(Option<Arc<TempDir>>, TempPaths)>,
+    /// The directories that were created since the last sync. They may have no object yet.
+    created: Mutex<BTreeSet<WorkspacePath>>,
+    /// The directories that were removed since the last sync, and must get no marker.
     removed: Mutex<BTreeSet<WorkspacePath>>,
 }
 
@@ -45,8 +50,9 @@ fn unsupported(what: &str) -> io::Error {
 
 async fn read_part(file: &std::path::Path, offset: u64, len: u64) -> io::Result<Bytes> {
     let file = file.to_owned();
-    off_thread(move || {
-        let (mut file, mut bytes) = (File::open(file)?, Vec::new());
+    run_blocking(move || {
+        let mut file = File::open(file)?;
+        let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(offset))?;
         file.take(len).read_to_end(&mut bytes).map(|_| bytes.into())
     })
@@ -56,60 +62,67 @@ async fn read_part(file: &std::path::Path, offset: u64, len: u64) -> io::Result<
 impl Bucket {
     fn key(&self, path: &WorkspacePath) -> io::Result<Path> {
         self.client
-            .address
+            .spec
             .key(path)
             .ok_or_else(|| unsupported("a name that has control characters or is not UTF-8"))
     }
 
-    fn draft_file(&self, draft: &TempFile) -> io::Result<std::path::PathBuf> {
-        let (dir, files) = &mut *self.staging.drafts.lock();
+    /// Returns the host path of a temp file, and assigns one on first use.
+    fn temp_path(&self, temp: &TempFile) -> io::Result<std::path::PathBuf> {
+        let (dir, files) = &mut *self.staging.temp_files.lock();
         let dir = match dir {
             Some(dir) => dir,
             None => dir.insert(Arc::new(self.client.opener.cache().scratch()?)),
         };
-        let file = dir.path().join(draft.name.to_string());
-        Ok(files.entry(draft.name.clone()).or_insert(file).clone())
+        let file = dir.path().join(temp.name.to_string());
+        Ok(files.entry(temp.name.clone()).or_insert(file).clone())
     }
 
-    fn discard(&self, draft: &TempFile) {
-        let (dir, files) = &mut *self.staging.drafts.lock();
-        let _ = files.remove(&draft.name).map(std::fs::remove_file);
-        dir.take_if(|_| files.is_empty());
+    fn discard(&self, temp: &TempFile) {
+        let (dir, files) = &mut *self.staging.temp_files.lock();
+        let _ = files.remove(&temp.name).map(std::fs::remove_file);
+        if files.is_empty() {
+            *dir = None;
+        }
     }
 
-    /// The object that is there with its attributes, if it has the version that is expected.
-    async fn expect(
+    /// Returns the object at `key` with its attributes. Fails with `AlreadyExists` unless it has
+    /// the expected `version`, where `None` expects no object.
+    async fn head_expecting(
         &self,
         key: &Path,
         version: Option<Version>,
     ) -> io::Result<Option<(ObjectMeta, Attributes)>> {
-        let head = |it: Arc<Connection>| async move {
-            let found = it.store.get_opts(key, GetOptions { head: true, ..<_>::default() }).await;
+        let head = |connection: Arc<Connection>| async move {
+            let found =
+                connection.store.get_opts(key, GetOptions { head: true, ..<_>::default() }).await;
             Ok(if_found(found)?.map(|it| (it.meta, it.attributes)))
         };
-        let found = self.client.ask(head).await?;
+        let found = self.client.send(head).await?;
         match found.as_ref().map(|it| self.describe(&it.0).version) == version {
             true => Ok(found),
             false => Err(io::ErrorKind::AlreadyExists.into()),
         }
     }
 
+    /// Uploads a temp file to `key`, on the condition that this still holds the version `replaces`.
+    /// The old object's attributes are kept.
     async fn install(
         &self,
-        draft: &TempFile,
+        temp: &TempFile,
         key: &Path,
         replaces: Option<Version>,
     ) -> io::Result<()> {
-        let file = self.draft_file(draft)?;
-        let (size, (old, attributes)) =
-            (file.metadata()?.len(), self.expect(key, replaces).await?.unzip());
+        let file = self.temp_path(temp)?;
+        let size = file.metadata()?.len();
+        let (old, attributes) = self.head_expecting(key, replaces).await?.unzip();
         let attributes = attributes.unwrap_or_default();
-        if size > PART {
+        if size > PART_SIZE {
             let options = &PutMultipartOptions { attributes, ..<_>::default() };
-            let start = |it: Arc<Connection>| async move {
-                it.uploader.put_multipart_opts(key, options.clone()).await
+            let start = |connection: Arc<Connection>| async move {
+                connection.uploader.put_multipart_opts(key, options.clone()).await
             };
-            let upload = tokio::sync::Mutex::new(self.client.ask(start).await?);
+            let upload = tokio::sync::Mutex::new(self.client.send(start).await?);
             let outcome = self.upload(&upload, &file, size, key, old).await;
             if outcome.is_err() {
                 let _ = upload.into_inner().abort().await;
@@ -119,25 +132,28 @@ impl Bucket {
         let mode = old.map_or(PutMode::Create, |old| {
             PutMode::Update(UpdateVersion { e_tag: old.e_tag, version: old.version })
         });
-        let (bytes, options) =
-            (&read_part(&file, 0, size).await?, &PutOptions { mode, attributes, ..<_>::default() });
-        let put = |it: Arc<Connection>| async move {
-            it.uploader.put_opts(key, bytes.clone().into(), options.clone()).await
+        let bytes = &read_part(&file, 0, size).await?;
+        let options = &PutOptions { mode, attributes, ..<_>::default() };
+        let put = |connection: Arc<Connection>| async move {
+            connection.uploader.put_opts(key, bytes.clone().into(), options.clone()).await
         };
-        let outcome = self.client.ask(put).await.map(drop);
-        // A put whose answer was lost is sent again, and then meets itself.
+        let outcome = self.client.send(put).await.map(drop);
+        // A put whose response was lost is retried, and then conflicts with its own first attempt.
+        // So an object with the same content counts as success.
         if outcome.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::AlreadyExists) {
-            let get = |it: Arc<Connection>| async move {
-                let found = it.uploader.get(key).await?;
+            let get = |connection: Arc<Connection>| async move {
+                let found = connection.uploader.get(key).await?;
                 Ok(found.meta.size == size && found.bytes().await? == *bytes)
             };
-            if self.client.ask(get).await.unwrap_or_default() {
+            if self.client.send(get).await.unwrap_or_default() {
                 return Ok(());
             }
         }
         outcome
     }
 
+    /// Sends the parts of a multipart upload, and completes it if `old` is still the object at
+    /// `key`.
     async fn upload(
         &self,
         upload: &tokio::sync::Mutex<Box<dyn MultipartUpload>>,
@@ -146,11 +162,11 @@ impl Bucket {
         key: &Path,
         old: Option<ObjectMeta>,
     ) -> io::Result<()> {
-        let len = PART.max(size.div_ceil(MAX_PARTS));
+        let len = PART_SIZE.max(size.div_ceil(MAX_PARTS));
         for offset in (0..size).step_by(len as usize) {
             let part = upload.lock().await.put_part(read_part(file, offset, len).await?.into());
             let part = &Mutex::new(Some(part));
-            // A part has its number, and so cannot be sent again with other keys.
+            // A part's request can be made only once, so it cannot be retried with other keys.
             let send = |_| async move {
                 let part = part.lock().take();
                 part.ok_or(object_store::Error::NotSupported {
@@ -158,23 +174,24 @@ impl Bucket {
                 })?
                 .await
             };
-            self.client.ask(send).await?;
+            self.client.send(send).await?;
         }
-        self.expect(key, old.as_ref().map(|old| self.describe(old).version)).await?;
+        self.head_expecting(key, old.as_ref().map(|old| self.describe(old).version)).await?;
         let condition = &match old {
             Some(old) => old.e_tag.and_then(|tag| Some((header::IF_MATCH, tag.parse().ok()?))),
             None => Some((header::IF_NONE_MATCH, HeaderValue::from_static("*"))),
         };
-        let complete = |it: Arc<Connection>| async move {
-            let condition = condition.clone().filter(|_| it.s3.is_some());
+        let complete = |connection: Arc<Connection>| async move {
+            let condition = if connection.s3.is_some() { condition.clone() } else { None };
             CONDITION.scope(condition, async { upload.lock().await.complete().await }).await
         };
-        self.client.ask(complete).await.map(drop)
+        self.client.send(complete).await.map(drop)
     }
 
-    /// Gives a marker to each directory that stays and has no object.
-    async fn keep_dirs(&self, mut dirs: BTreeSet<WorkspacePath>) -> io::Result<()> {
-        dirs.append(&mut self.staging.made.lock());
+    /// Puts a marker for each of `dirs` and each new directory that has no object under it, unless
+    /// it was removed.
+    async fn mark_empty_dirs(&self, mut dirs: BTreeSet<WorkspacePath>) -> io::Result<()> {
+        dirs.append(&mut self.staging.created.lock());
         let removed = std::mem::take(&mut *self.staging.removed.lock());
         for dir in dirs
             .difference(&removed)
@@ -184,8 +201,8 @@ impl Bucket {
             .rev()
         {
             let key = self.key(dir)?;
-            if !self.client.level(&key, Some(2)).await?.exists() {
-                self.client.mark(Method::PUT, &key).await?;
+            if !self.client.list_dir(&key, Some(2)).await?.exists() {
+                self.client.send_marker(Method::PUT, &key).await?;
             }
         }
         Ok(())
@@ -194,25 +211,25 @@ impl Bucket {
 
 #[async_trait]
 impl Destination for Bucket {
-    async fn perform(&self, deed: WriteOp) -> io::Result<()> {
-        match deed {
-            WriteOp::Write { draft, is_new, offset, bytes, seal } => {
-                let file = self.draft_file(&draft)?;
-                off_thread(move || {
+    async fn perform(&self, op: WriteOp) -> io::Result<()> {
+        match op {
+            WriteOp::Write { draft: temp, is_new, offset, bytes, seal: final_attrs } => {
+                let file = self.temp_path(&temp)?;
+                run_blocking(move || {
                     let mut file =
                         File::options().write(true).create(is_new).truncate(is_new).open(file)?;
                     file.seek(SeekFrom::Start(offset))?;
                     file.write_all(&bytes)?;
-                    seal.map_or(Ok(()), |seal| file.set_len(seal.size))
+                    final_attrs.map_or(Ok(()), |attrs| file.set_len(attrs.size))
                 })
                 .await?
             }
             WriteOp::Symlink { .. } => return Err(unsupported("a symlink")),
             WriteOp::Special { .. } => return Err(unsupported("a fifo or a socket")),
-            WriteOp::Discard { draft } => self.discard(&draft),
-            WriteOp::Install { draft, path, replaces } => {
-                self.install(&draft, &self.key(&path)?, replaces).await?;
-                self.discard(&draft);
+            WriteOp::Discard { draft: temp } => self.discard(&temp),
+            WriteOp::Install { draft: temp, path, replaces } => {
+                self.install(&temp, &self.key(&path)?, replaces).await?;
+                self.discard(&temp);
             }
             WriteOp::Remove { path, version } => {
                 let key = &self.key(&path)?;
@@ -222,7 +239,9 @@ impl Destination for Bucket {
                     }
                     Some(_) => drop(
                         self.client
-                            .ask(|it| async move { if_found(it.store.delete(key).await) })
+                            .send(|connection| async move {
+                                if_found(connection.store.delete(key).await)
+                            })
                             .await?,
                     ),
                     None => {}
@@ -230,20 +249,20 @@ impl Destination for Bucket {
             }
             WriteOp::MakeDir { path, .. } => {
                 self.staging.removed.lock().remove(&path);
-                self.staging.made.lock().insert(path);
+                self.staging.created.lock().insert(path);
             }
             WriteOp::RemoveDir { path } => {
                 let key = self.key(&path)?;
-                let level = self.client.level(&key, Some(2)).await?;
+                let level = self.client.list_dir(&key, Some(2)).await?;
                 if level.has_entries() {
                     return Err(io::ErrorKind::DirectoryNotEmpty.into());
                 }
                 // Some servers list an empty directory without its marker.
-                self.client.mark(Method::DELETE, &key).await?;
+                self.client.send_marker(Method::DELETE, &key).await?;
                 self.staging.removed.lock().insert(path);
             }
             WriteOp::SetMode { .. } => {}
-            WriteOp::Sync { dirs, .. } => self.keep_dirs(BTreeSet::from_iter(dirs)).await?,
+            WriteOp::Sync { dirs, .. } => self.mark_empty_dirs(BTreeSet::from_iter(dirs)).await?,
         }
         Ok(())
     }

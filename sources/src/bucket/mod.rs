@@ -1,76 +1,84 @@
-//! The objects under a prefix of a bucket, as a tree.
+//! A source that shows the objects under a prefix of a bucket as a tree.
 
 mod client;
 mod destination;
+mod http_layer;
 mod markers;
 mod profile;
 mod read;
 mod region;
 mod registration;
 mod service;
-mod sieve;
 
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use object_store::ObjectMeta;
+use parking_lot::Mutex;
 use sandfs_core::{
     Destination, Name, Source, SourceMeta, SourceSpec, Timestamp, WorkspacePath, quote,
 };
 
 pub(crate) use self::registration::REGISTRATION;
 use self::{
-    client::{Address, Client},
+    client::{BucketSpec, Client},
     destination::Staging,
-    read::Runs,
+    http_layer::HttpLayer,
+    read::ReadAhead,
     service::Service,
 };
 use crate::{
     Environment, Opener,
+    blocking::run_blocking,
     cache::Key,
-    contract::{self, check_file, failure, missing, off_thread, span},
+    error::{check_file, not_found, path_error},
+    range::clamp_range,
+    spec,
 };
 
-/// The time of every directory, since a bucket has none for them: the start of 2000.
+/// The modification time of every directory, since a bucket records none: the start of 2000.
 const DIR_TIME: Timestamp = Timestamp(946_684_800_000_000_000);
 
 /// A prefix or one object of a bucket in S3 or a compatible server, in GCS, or in Azure.
 #[derive(Clone)]
 pub struct BucketSource(Arc<Bucket>);
 
+/// The state that all clones of a [`BucketSource`] share.
 struct Bucket {
     client: Client,
-    runs: Runs,
+    read_ahead: ReadAhead,
     staging: Staging,
 }
 
 impl BucketSource {
     pub(crate) const KIND: &str = "bucket";
 
-    /// Whether a word starts as the URL of a bucket does.
+    /// Returns whether a word starts with `s3://`, `gs://` or `az://`.
     pub fn is_url(word: &str) -> bool {
         word.split_once("://")
             .is_some_and(|it| Service::ALL.iter().any(|service| service.scheme() == it.0))
     }
 
-    /// `s3://BUCKET/PREFIX`, `gs://…` or `az://…`, as the service's usual variables in
-    /// `environment` lead to it. Reads the profile that `AWS_PROFILE` names, but asks no server yet.
+    /// Opens `s3://BUCKET/PREFIX`, `gs://…` or `az://…`. The endpoint and the keys come from the
+    /// service's usual variables in `environment`.
+    ///
+    /// It reads the profile that `AWS_PROFILE` names, but sends no request yet.
     pub fn open(url: &str, environment: &Environment, opener: &Opener) -> io::Result<Self> {
         let invalid = |why: &str| io::Error::new(io::ErrorKind::InvalidInput, why);
-        let form = "a bucket is s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or az://CONTAINER/PREFIX";
-        let (scheme, rest) = url.split_once("://").ok_or_else(|| invalid(form))?;
+        let usage = "a bucket is s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or az://CONTAINER/PREFIX";
+        let (scheme, rest) = url.split_once("://").ok_or_else(|| invalid(usage))?;
         let service = Service::ALL
             .into_iter()
             .find(|it| it.scheme() == scheme)
-            .ok_or_else(|| invalid(form))?;
+            .ok_or_else(|| invalid(usage))?;
         let (bucket, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         if bucket.is_empty()
             || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._$".contains(c))
         {
-            return Err(invalid(&format!("{form}, with no keys in it")));
+            return Err(invalid(&format!("{usage}, with no keys in it")));
         }
-        if !prefix.is_empty() && !sieve::is_fit(prefix) {
+        if !prefix.is_empty() && !http_layer::is_valid_key(prefix) {
             return Err(invalid(&format!(
                 "no path can stand for the prefix {}",
                 quote(prefix.as_bytes())
@@ -92,37 +100,47 @@ impl BucketSource {
                 "the endpoint's variable must be like https://host:port, with no keys in it",
             ));
         }
-        let address = Address {
+        let spec = BucketSpec {
             service,
             bucket: bucket.into(),
             prefix: prefix.trim_end_matches('/').into(),
             settings: service.settings(environment),
             needs_keys: service.has_keys(environment),
         };
-        let source = Self::at(address, opener);
-        source.0.client.keep(environment);
+        let source = Self::new(spec, opener);
+        source.0.client.set_credentials(environment);
         Ok(source)
     }
 
     pub(crate) fn restore(spec: &SourceSpec, opener: &Opener) -> io::Result<Self> {
-        Ok(Self::at(contract::restore(spec)?, opener))
+        Ok(Self::new(spec::decode(spec)?, opener))
     }
 
-    fn at(address: Address, opener: &Opener) -> Self {
-        let (sieve, latest, runs, staging) = Default::default();
-        let client = Client { address, opener: opener.clone(), sieve, latest };
-        Self(Arc::new(Bucket { client, runs, staging }))
+    fn new(spec: BucketSpec, opener: &Opener) -> Self {
+        let client = Client {
+            spec,
+            opener: opener.clone(),
+            http_layer: HttpLayer::default(),
+            latest: Mutex::default(),
+        };
+        Self(Arc::new(Bucket {
+            client,
+            read_ahead: ReadAhead::default(),
+            staging: Staging::default(),
+        }))
     }
 }
 
 impl Bucket {
+    /// Converts an object's metadata. The version is derived from its key, its ETag and its size.
     fn describe(&self, object: &ObjectMeta) -> SourceMeta {
-        // A listing and a header differ in their quotes, and in the precision of their times.
+        // A listing and a response header differ in how they quote the ETag, and in the precision
+        // of their times.
         let seconds = object.last_modified.timestamp();
         let tag =
             object.e_tag.as_ref().map_or(seconds.to_string(), |tag| tag.trim_matches('"').into());
         let parts = [
-            &self.client.address.identity(),
+            &self.client.spec.identity(),
             object.location.as_ref(),
             &tag,
             &object.size.to_string(),
@@ -135,20 +153,21 @@ impl Bucket {
     }
 
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
-        let key = self.client.address.key(path).ok_or_else(|| missing(path))?;
-        // A whole page of the top, whose odd keys can so be told of at once.
-        let page = if path.is_root() { 1000 } else { 2 };
-        let level = self.client.level(&key, Some(page)).await?;
-        if level.exists() {
+        let key = self.client.spec.key(path).ok_or_else(|| not_found(path))?;
+        // For the root a whole page is listed, so that unusable keys are reported when it is
+        // mapped.
+        let page_size = if path.is_root() { 1000 } else { 2 };
+        let listing = self.client.list_dir(&key, Some(page_size)).await?;
+        if listing.exists() {
             return Ok(SourceMeta::dir(DIR_TIME));
         }
         match self.client.head(&key).await? {
             Some(object) => Ok(self.describe(&object)),
             None if path.is_root() => {
-                self.client.sieve.warnings.add("it had no object under it when it was mapped");
+                self.client.http_layer.warnings.add("it had no object under it when it was mapped");
                 Ok(SourceMeta::dir(DIR_TIME))
             }
-            None => Err(missing(path)),
+            None => Err(not_found(path)),
         }
     }
 }
@@ -156,7 +175,7 @@ impl Bucket {
 #[async_trait]
 impl Source for BucketSource {
     fn label(&self) -> String {
-        self.0.client.address.url()
+        self.0.client.spec.url()
     }
 
     fn address(&self, path: &WorkspacePath) -> Vec<u8> {
@@ -164,14 +183,14 @@ impl Source for BucketSource {
     }
 
     fn spec(&self) -> Option<SourceSpec> {
-        contract::save(Self::KIND, &self.0.client.address)
+        spec::encode(Self::KIND, &self.0.client.spec)
     }
 
     fn is_perishable(&self) -> bool {
         true
     }
 
-    /// A server that is silent is given up much sooner. This is for a huge directory.
+    /// Allows for listing a huge directory. A silent server times out much sooner.
     fn time_limit(&self) -> Duration {
         Duration::from_secs(15 * 60)
     }
@@ -182,25 +201,25 @@ impl Source for BucketSource {
 
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
         let client = &self.0.client;
-        let key = client.address.key(dir).ok_or_else(|| missing(dir))?;
-        let level = client.level(&key, None).await?;
-        if !level.exists() && client.head(&key).await?.is_some() {
-            return Err(failure(dir, io::ErrorKind::NotADirectory));
+        let key = client.spec.key(dir).ok_or_else(|| not_found(dir))?;
+        let listing = client.list_dir(&key, None).await?;
+        if !listing.exists() && client.head(&key).await?.is_some() {
+            return Err(path_error(dir, io::ErrorKind::NotADirectory));
         }
-        if !level.exists() && !dir.is_root() {
-            return Err(missing(dir));
+        if !listing.exists() && !dir.is_root() {
+            return Err(not_found(dir));
         }
         let name = |key: &object_store::path::Path| Name::new(key.filename()?).ok();
-        let mut entries: BTreeMap<_, _> = level
+        let mut entries: BTreeMap<_, _> = listing
             .objects
             .iter()
             .filter_map(|it| Some((name(&it.location)?, self.0.describe(it))))
             .collect();
-        for prefix in &level.prefixes {
+        for prefix in &listing.prefixes {
             let hidden =
                 name(prefix).and_then(|name| entries.insert(name, SourceMeta::dir(DIR_TIME)));
             if hidden.is_some_and(|meta| meta.kind == sandfs_core::Kind::File) {
-                client.sieve.warnings.left_out(
+                client.http_layer.warnings.left_out(
                     prefix.as_ref().as_bytes(),
                     "a directory has the same name as this object",
                 );
@@ -228,13 +247,15 @@ impl Source for BucketSource {
         offset: u64,
         len: usize,
     ) -> io::Result<Option<Bytes>> {
-        let key = self.0.client.address.key(path).ok_or_else(|| missing(path))?;
-        let (bucket, listed) = (self.0.clone(), listed.clone());
-        off_thread(move || bucket.read(&key, &listed, span(listed.size, offset, len))).await
+        let key = self.0.client.spec.key(path).ok_or_else(|| not_found(path))?;
+        let bucket = self.0.clone();
+        let listed = listed.clone();
+        run_blocking(move || bucket.read(&key, &listed, clamp_range(listed.size, offset, len)))
+            .await
     }
 
     fn take_warnings(&self) -> Vec<String> {
-        self.0.client.sieve.warnings.take()
+        self.0.client.http_layer.warnings.take()
     }
 
     fn destination(&self) -> Option<&dyn Destination> {

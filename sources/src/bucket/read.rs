@@ -11,29 +11,32 @@ use tokio::runtime::Handle;
 use super::{Bucket, client::if_found};
 use crate::cache::Key;
 
-/// How much a miss fetches at first, and at most while a reader goes on.
-const FIRST: u64 = 1 << 20;
-const MOST: u64 = 16 << 20;
+/// How many bytes a cache miss fetches at first.
+const MIN_FETCH: u64 = 1 << 20;
+/// The most bytes that one request fetches for a sequential reader.
+const MAX_FETCH: u64 = 16 << 20;
 
-/// The range that was last fetched of each object in use. Its lock joins concurrent misses.
-pub(super) struct Runs(quick_cache::sync::Cache<Key, Arc<Mutex<Range<u64>>>>);
+/// The range that was last fetched of each object in use. Concurrent misses on an object wait on
+/// its lock, and so share one request.
+pub(super) struct ReadAhead(quick_cache::sync::Cache<Key, Arc<Mutex<Range<u64>>>>);
 
-impl Default for Runs {
+impl Default for ReadAhead {
     fn default() -> Self {
         Self(quick_cache::sync::Cache::new(256))
     }
 }
 
-/// How much to fetch from `start`, after `last` was.
-fn reach(last: &Range<u64>, start: u64) -> u64 {
+/// Returns how many bytes to fetch from `start`, given the range that was fetched last. The size
+/// doubles while reads are sequential.
+fn fetch_size(last: &Range<u64>, start: u64) -> u64 {
     let len = last.end - last.start;
-    // A kernel sends its own reads ahead, and not in order.
-    let goes_on = (last.end..=last.end + len).contains(&start);
-    if goes_on { (len * 2).clamp(FIRST, MOST) } else { FIRST }
+    // A kernel's own read-ahead arrives out of order, so a small gap still counts.
+    let is_sequential = (last.end..=last.end + len).contains(&start);
+    if is_sequential { (len * 2).clamp(MIN_FETCH, MAX_FETCH) } else { MIN_FETCH }
 }
 
 impl Bucket {
-    /// `None` if the object is no longer the listed one.
+    /// Fetches a range of an object. Returns `None` if the object is no longer the listed version.
     async fn get(
         &self,
         key: &Path,
@@ -48,7 +51,7 @@ impl Bucket {
                 _ => Ok::<_, Error>(None),
             }
         };
-        match self.client.ask(request).await {
+        match self.client.send(request).await {
             // An object that has become shorter no longer has the range.
             Err(error) if error.to_string().contains("Range") => match self.client.head(key).await?
             {
@@ -59,14 +62,16 @@ impl Bucket {
         }
     }
 
-    /// Blocks. `None` if the version is gone from the bucket, and the range is not in the cache.
+    /// Reads a range through the cache, and blocks. Returns `None` if the listed version is gone
+    /// from the bucket and the range is not cached.
     pub(super) fn read(
         &self,
         key: &Path,
         listed: &SourceMeta,
         range: Range<u64>,
     ) -> io::Result<Option<Bytes>> {
-        let (cache, identity) = (self.client.opener.cache(), self.client.address.identity());
+        let cache = self.client.opener.cache();
+        let identity = self.client.spec.identity();
         let content = Key::of(&[
             identity.as_bytes(),
             key.as_ref().as_bytes(),
@@ -74,13 +79,15 @@ impl Bucket {
         ]);
         let mut is_gone = false;
         let outcome = cache.range(content, range, |start| {
-            let run =
-                self.runs.0.get_or_insert_with(&content, || Ok::<_, io::Error>(Arc::default()))?;
-            let mut last = run.lock();
+            let last_fetched = self
+                .read_ahead
+                .0
+                .get_or_insert_with(&content, || Ok::<_, io::Error>(Arc::default()))?;
+            let mut last = last_fetched.lock();
             if let Some(block) = cache.block(content, start) {
                 return Ok(block);
             }
-            let wanted = start..listed.size.min(start + reach(&last, start));
+            let wanted = start..listed.size.min(start + fetch_size(&last, start));
             let fetched = Handle::current().block_on(self.get(key, listed, &wanted))?;
             is_gone = fetched.is_none();
             let bytes = fetched

@@ -40,6 +40,6 @@ fn offer_credentials(environment: &Environment, opener: &Opener) {
     let environment = profile::expand(environment, opener)
         .unwrap_or_else(|_| environment.with(profile::PROFILE, ""));
     for service in Service::ALL.into_iter().filter(|it| it.has_keys(&environment)) {
-        opener.keyring().keep(&service.realm(&environment), &environment);
+        opener.keyring().insert(&service.realm(&environment), &environment);
     }
 }

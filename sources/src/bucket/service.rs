@@ -1,4 +1,4 @@
-//! The three services, and which of their variables say where a bucket is and who asks.
+//! The three storage services, their environment variables, and connections to them.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -11,12 +11,14 @@ use object_store::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::sieve::Sieve;
-use crate::{Environment, contract::trouble};
+use super::http_layer::HttpLayer;
+use crate::{Environment, error::other_error};
 
-pub(super) trait Store: ObjectStore + PaginatedListStore {}
-impl<T: ObjectStore + PaginatedListStore> Store for T {}
+/// An object store that can list one page at a time.
+pub(super) trait PagedStore: ObjectStore + PaginatedListStore {}
+impl<T: ObjectStore + PaginatedListStore> PagedStore for T {}
 
+/// A storage service. Saved specs hold the variant's position.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Service {
     S3,
@@ -24,14 +26,14 @@ pub(super) enum Service {
     Azure,
 }
 
-/// Variables, each without its service's prefix, between spaces.
-struct Vocabulary {
+/// The names of one service's variables. Each list is separated by spaces, and omits `prefix`.
+struct VariableNames {
     prefix: &'static str,
-    /// Those that name a server other than the provider's, the strongest first.
+    /// The variables that name a server other than the provider's, in order of precedence.
     endpoints: &'static str,
-    /// The others that are saved with a workspace. None may hold a secret.
+    /// The other variables that are saved with a workspace. None may hold a secret.
     settings: &'static str,
-    /// Those that say who asks.
+    /// The variables whose presence shows that the user has credentials.
     keys: &'static str,
 }
 
@@ -42,7 +44,7 @@ impl Service {
         ["s3", "gs", "az"][self as usize]
     }
 
-    fn vocabulary(self) -> Vocabulary {
+    fn variable_names(self) -> VariableNames {
         let (prefix, endpoints, settings, keys) = match self {
             Self::S3 => (
                 "AWS_",
@@ -67,53 +69,62 @@ impl Service {
                  STORAGE_TOKEN CLIENT_SECRET FEDERATED_TOKEN_FILE USE_AZURE_CLI",
             ),
         };
-        Vocabulary { prefix, endpoints, settings, keys }
+        VariableNames { prefix, endpoints, settings, keys }
     }
 
-    /// Those of the variables in `list` that are set.
-    fn among<'a>(
+    /// Returns the full name and the value of each variable in `list` that is set.
+    fn set_variables<'a>(
         self,
         list: &'static str,
-        all: &'a Environment,
+        environment: &'a Environment,
     ) -> impl Iterator<Item = (String, &'a str)> {
-        let names = list.split(' ').map(move |name| format!("{}{name}", self.vocabulary().prefix));
-        names.filter_map(|name| all.get(&name).map(|value| (name, value)))
+        let names =
+            list.split(' ').map(move |name| format!("{}{name}", self.variable_names().prefix));
+        names.filter_map(|name| environment.get(&name).map(|value| (name, value)))
     }
 
-    pub fn endpoint(self, all: &Environment) -> Option<&str> {
-        let (_, url) = self.among(self.vocabulary().endpoints, all).next()?;
+    /// Returns the URL of the custom server, if a variable names one.
+    pub fn endpoint(self, environment: &Environment) -> Option<&str> {
+        let (_, url) = self.set_variables(self.variable_names().endpoints, environment).next()?;
         Some(url.trim_end_matches('/'))
     }
 
-    /// The variables that say where a bucket is.
-    pub fn settings(self, all: &Environment) -> Environment {
-        let Vocabulary { endpoints, settings, .. } = self.vocabulary();
-        self.among(endpoints, all).take(1).chain(self.among(settings, all)).collect()
+    /// Returns the variables that say where a bucket is. These are saved.
+    pub fn settings(self, environment: &Environment) -> Environment {
+        let VariableNames { endpoints, settings, .. } = self.variable_names();
+        self.set_variables(endpoints, environment)
+            .take(1)
+            .chain(self.set_variables(settings, environment))
+            .collect()
     }
 
-    pub fn has_keys(self, all: &Environment) -> bool {
-        self.among(self.vocabulary().keys, all).next().is_some()
+    pub fn has_keys(self, environment: &Environment) -> bool {
+        self.set_variables(self.variable_names().keys, environment).next().is_some()
     }
 
-    pub fn usual_key(self) -> String {
-        let Vocabulary { prefix, keys, .. } = self.vocabulary();
+    /// Returns the name of the most common credential variable, for advice in errors.
+    pub fn main_key_variable(self) -> String {
+        let VariableNames { prefix, keys, .. } = self.variable_names();
         format!("{prefix}{}", keys.split(' ').next().unwrap_or_default())
     }
 
-    /// The same for all buckets that may be shown the same keys.
-    pub fn realm(self, all: &Environment) -> String {
-        let account = all.get("AZURE_STORAGE_ACCOUNT_NAME").filter(|_| self == Self::Azure);
+    /// Returns the scheme, the endpoint and the Azure account as one text. Offered credentials are
+    /// shared only between buckets of one realm.
+    pub fn realm(self, environment: &Environment) -> String {
+        let account =
+            if self == Self::Azure { environment.get("AZURE_STORAGE_ACCOUNT_NAME") } else { None };
         format!(
             "{} {} {}",
             self.scheme(),
-            self.endpoint(all).unwrap_or_default(),
+            self.endpoint(environment).unwrap_or_default(),
             account.unwrap_or_default()
         )
     }
 
-    /// The service's variables: where from `settings`, and all else from `caller`.
+    /// Returns the variables for a connection: the saved `settings`, and the service's other
+    /// variables from `caller`.
     pub fn combine(self, settings: &Environment, caller: &Environment) -> Environment {
-        let Vocabulary { prefix, endpoints, settings: others, .. } = self.vocabulary();
+        let VariableNames { prefix, endpoints, settings: others, .. } = self.variable_names();
         let is_own = |name: &str| {
             let is_saved =
                 |rest| endpoints.split(' ').chain(others.split(' ')).any(|it| it == rest);
@@ -127,85 +138,88 @@ impl Service {
     }
 }
 
-/// A bucket, as one set of variables reaches it.
+/// The clients that reach a bucket with one set of variables.
 pub(super) struct Connection {
     pub variables: Environment,
-    pub store: Arc<dyn Store>,
-    /// With more patience, since a server is silent while it receives.
-    pub uploader: Arc<dyn Store>,
-    /// For signing what object_store cannot ask.
+    pub store: Arc<dyn PagedStore>,
+    /// The same store with a longer read timeout, since a server is silent while it receives.
+    pub uploader: Arc<dyn PagedStore>,
+    /// The S3 store, for signing requests that object_store cannot make. It is `None` for other
+    /// services and for unsigned access.
     pub s3: Option<AmazonS3>,
     pub options: ClientOptions,
 }
 
 impl Connection {
-    /// Reads key files and the system's certificates, and so may block.
+    /// Builds the clients. It reads key files and the system's certificates, and so may block.
     pub fn new(
         service: Service,
         bucket: &str,
         variables: Environment,
         profile: Option<AwsCredentialProvider>,
-        sieve: &Sieve,
+        http_layer: &HttpLayer,
     ) -> io::Result<Self> {
         #[allow(deprecated, reason = "the provider with post-quantum keys needs cmake")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let (endpoint, patience) = (service.endpoint(&variables), variables.patience());
+        let endpoint = service.endpoint(&variables);
+        let timeout = variables.network_timeout();
         let is_anonymous = endpoint.is_some() && !service.has_keys(&variables);
-        let is_plain = endpoint.is_some_and(|url| url.starts_with("http://"));
-        let options = |silence| {
-            let options = ClientOptions::new()
-                .with_allow_http(is_plain)
-                .with_no_system_certificates(is_plain);
+        let is_http = endpoint.is_some_and(|url| url.starts_with("http://"));
+        let options = |read_timeout| {
+            let options =
+                ClientOptions::new().with_allow_http(is_http).with_no_system_certificates(is_http);
             options
                 .with_timeout_disabled()
-                .with_connect_timeout(patience)
-                .with_read_timeout(silence)
+                .with_connect_timeout(timeout)
+                .with_read_timeout(read_timeout)
         };
         let backoff = BackoffConfig {
             init_backoff: Duration::from_millis(100),
             max_backoff: Duration::from_secs(2),
             base: 3.0,
         };
-        let retry = RetryConfig { backoff, max_retries: 3, retry_timeout: patience };
+        let retry = RetryConfig { backoff, max_retries: 3, retry_timeout: timeout };
         macro_rules! build {
-            ($builder:expr, $silence:expr) => {{
+            ($builder:expr, $read_timeout:expr) => {{
                 let mut builder = $builder
-                    .with_client_options(options($silence))
+                    .with_client_options(options($read_timeout))
                     .with_retry(retry.clone())
-                    .with_http_connector(sieve.clone())
+                    .with_http_connector(http_layer.clone())
                     .with_skip_signature(is_anonymous);
                 for (name, value) in variables.iter() {
                     if let Ok(key) = name.to_ascii_lowercase().parse() {
                         builder = builder.with_config(key, value);
                     }
                 }
-                builder.build().map_err(trouble)?
+                builder.build().map_err(other_error)?
             }};
         }
         let mut s3 = None;
-        let mut store = |silence| -> io::Result<Arc<dyn Store>> {
+        let mut store = |read_timeout| -> io::Result<Arc<dyn PagedStore>> {
             Ok(match service {
                 Service::S3 => {
                     let mut builder = AmazonS3Builder::new().with_bucket_name(bucket);
                     if let Some(provider) = &profile {
                         builder = builder.with_credentials(provider.clone());
                     }
-                    Arc::new(s3.insert(build!(builder, silence)).clone())
+                    Arc::new(s3.insert(build!(builder, read_timeout)).clone())
                 }
                 Service::Google => Arc::new(build!(
                     GoogleCloudStorageBuilder::new().with_bucket_name(bucket),
-                    silence
+                    read_timeout
                 )),
                 Service::Azure => Arc::new(build!(
                     MicrosoftAzureBuilder::new().with_container_name(bucket),
-                    silence
+                    read_timeout
                 )),
             })
         };
-        let (uploader, store, options) =
-            (store(patience * 10)?, store(patience)?, options(patience));
-        let s3 =
-            s3.filter(|_| !is_anonymous && variables.get("AWS_SKIP_SIGNATURE") != Some("true"));
+        let uploader = store(timeout * 10)?;
+        let store = store(timeout)?;
+        let options = options(timeout);
+        if is_anonymous || variables.get("AWS_SKIP_SIGNATURE") == Some("true") {
+            s3 = None;
+        }
         Ok(Self { variables, store, uploader, s3, options })
     }
 }

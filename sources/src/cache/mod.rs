@@ -1,7 +1,8 @@
-//! What sources have fetched or unpacked, in a folder that any number of processes share.
+//! Caches what sources have fetched or unpacked, in a folder that any number of processes share.
 //!
-//! An entry is one file: its bytes, then a checksum of them and its key. It appears by rename and
-//! is never synced, since one that is lost or damaged is only a miss. Its time is its last use.
+//! An entry is one file: its bytes, followed by a checksum of its key and those bytes. It is
+//! created by a rename and never synced, since a lost or damaged entry is only a cache miss. The
+//! file's modification time records its last use.
 
 mod blocks;
 mod trim;
@@ -21,16 +22,17 @@ use tempfile::TempDir;
 
 pub(crate) use self::blocks::{BLOCK, Cursor};
 
-/// How much is also kept in memory.
-const HOT: u64 = 16 << 20;
-/// The folder of files that are being written.
+/// How many bytes are also kept in memory.
+const MEMORY_LIMIT: u64 = 16 << 20;
+/// The subfolder for temporary folders.
 const SCRATCH: &str = "scratch";
 
-/// Names content that never changes.
+/// A hash that identifies immutable content in the [`Cache`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Key([u8; 20]);
 
 impl Key {
+    /// Hashes a list of byte strings. Each is hashed with its length, so the boundaries count.
     pub fn of(parts: &[&[u8]]) -> Self {
         let mut hasher = Sha1::new();
         for part in parts {
@@ -40,11 +42,12 @@ impl Key {
         Self(hasher.finalize().into())
     }
 
-    /// The key of one of the things that belong to this one.
+    /// Derives the key of something that belongs to this content, such as its third block.
     pub fn part(self, what: &str, number: u64) -> Self {
         Self::of(&[&self.0, what.as_bytes(), &number.to_le_bytes()])
     }
 
+    /// Returns the first eight bytes as a file's version.
     pub fn version(self) -> Version {
         Version(self.0[..8].iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
     }
@@ -57,6 +60,7 @@ impl Key {
     }
 }
 
+/// Weighs an entry in memory by its length, plus an estimate of its overhead.
 #[derive(Clone)]
 struct ByLength;
 
@@ -70,19 +74,20 @@ impl quick_cache::Weighter<Key, Bytes> for ByLength {
 pub struct Cache {
     dir: Option<PathBuf>,
     limit: u64,
-    hot: quick_cache::sync::Cache<Key, Bytes, ByLength>,
-    /// How much this process may still add before it measures the folder again.
-    allowance: Mutex<u64>,
+    memory: quick_cache::sync::Cache<Key, Bytes, ByLength>,
+    /// How many more bytes this process may write before it scans the folder again.
+    write_budget: Mutex<u64>,
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        let hot = quick_cache::sync::Cache::with_weighter(32, HOT, ByLength);
-        Self { dir: None, limit: HOT, hot, allowance: Mutex::new(0) }
+        let memory = quick_cache::sync::Cache::with_weighter(32, MEMORY_LIMIT, ByLength);
+        Self { dir: None, limit: MEMORY_LIMIT, memory, write_budget: Mutex::new(0) }
     }
 }
 
-pub(crate) fn make_private(dir: &std::path::Path) -> io::Result<()> {
+/// Creates a directory and its missing parents. On Unix, only their owner can enter them.
+pub(crate) fn create_private_dir(dir: &std::path::Path) -> io::Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -90,12 +95,13 @@ pub(crate) fn make_private(dir: &std::path::Path) -> io::Result<()> {
 }
 
 impl Cache {
-    /// A cache of at most `limit` bytes in `dir`, which is made when it is first needed.
+    /// Creates a cache of at most `limit` bytes in `dir`. The folder is made when it is first
+    /// needed.
     pub fn new(dir: PathBuf, limit: u64) -> Self {
         Self { dir: Some(dir), limit, ..Self::default() }
     }
 
-    /// The most bytes that it keeps.
+    /// Returns the most bytes that the cache keeps.
     pub fn limit(&self) -> u64 {
         self.limit
     }
@@ -106,10 +112,11 @@ impl Cache {
     }
 
     pub(crate) fn get(&self, key: Key) -> Option<Bytes> {
-        if let Some(bytes) = self.hot.get(&key) {
+        if let Some(bytes) = self.memory.get(&key) {
             return Some(bytes);
         }
-        let (mut file, mut bytes) = (File::open(self.path(key)?).ok()?, Vec::new());
+        let mut file = File::open(self.path(key)?).ok()?;
+        let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;
         let checksum = bytes.split_off(bytes.len().checked_sub(4)?);
         if checksum != key.checksum(&bytes) {
@@ -117,15 +124,16 @@ impl Cache {
         }
         let _ = file.set_modified(SystemTime::now());
         let bytes = Bytes::from(bytes);
-        self.hot.insert(key, bytes.clone());
+        self.memory.insert(key, bytes.clone());
         Some(bytes)
     }
 
-    /// Keeps `bytes` if it can. Reading goes on when the disk is full.
+    /// Caches `bytes` on disk, or in memory if that fails. It returns no error, so that sources can
+    /// still be read when the disk is full.
     pub(crate) fn put(&self, key: Key, bytes: &[u8]) {
         let is_small = bytes.len() as u64 <= self.limit / 2;
         if !self.path(key).is_some_and(|path| is_small && self.write(key, path, bytes).is_ok()) {
-            self.hot.insert(key, Bytes::copy_from_slice(bytes));
+            self.memory.insert(key, Bytes::copy_from_slice(bytes));
         }
     }
 
@@ -133,16 +141,16 @@ impl Cache {
         self.make_room(bytes.len() as u64 + 4);
         let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
         let start = || tempfile::NamedTempFile::new_in(dir);
-        let mut file = start().or_else(|_| make_private(dir).and_then(|()| start()))?;
+        let mut file = start().or_else(|_| create_private_dir(dir).and_then(|()| start()))?;
         file.write_all(bytes)?;
         file.write_all(&key.checksum(bytes))?;
         file.persist(path).map(drop).map_err(|failure| failure.error)
     }
 
-    /// A folder to work in, on the cache's disk.
+    /// Creates a temporary folder on the cache's disk.
     pub(crate) fn scratch(&self) -> io::Result<TempDir> {
         let dir = self.dir.as_ref().map_or_else(std::env::temp_dir, |dir| dir.join(SCRATCH));
-        make_private(&dir)
+        create_private_dir(&dir)
             .and_then(|()| TempDir::new_in(&dir))
             .map_err(|cause| io::Error::other(format!("cannot work in {}: {cause}", dir.display())))
     }

@@ -8,45 +8,49 @@ use std::{
 
 use super::{Cache, SCRATCH};
 
-/// After so long, what is in the scratch folder belongs to a process that was killed.
-const ABANDONED: Duration = Duration::from_secs(24 * 60 * 60);
+/// A scratch folder that is older than this was left by a process that was killed.
+const MAX_SCRATCH_AGE: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// What a file of `len` bytes takes of the disk.
-fn footprint(len: u64) -> u64 {
+/// Returns the disk space that a file of `len` bytes takes.
+fn disk_usage(len: u64) -> u64 {
     len.next_multiple_of(4096)
 }
 
+/// Returns the time of last use, the disk space and the path of each entry in `dir`.
 fn entries(dir: &Path) -> impl Iterator<Item = (SystemTime, u64, PathBuf)> + use<> {
     fs::read_dir(dir).into_iter().flatten().flatten().filter_map(|entry| {
         let meta = entry.metadata().ok()?;
-        Some((meta.modified().ok()?, footprint(meta.len()), entry.path()))
+        Some((meta.modified().ok()?, disk_usage(meta.len()), entry.path()))
     })
 }
 
 impl Cache {
-    /// Measures the folder after each tenth of the limit, and frees the next tenth. Other
-    /// processes that write at the same time can so pass the limit by a tenth each.
+    /// Makes room for a new entry of `len` bytes by evicting the least recently used ones.
+    ///
+    /// It scans the folder only each time this process has written a tenth of the limit, and then
+    /// frees room for the next tenth. Each other process that writes at the same time can therefore
+    /// exceed the limit by a tenth.
     pub(super) fn make_room(&self, len: u64) {
-        let (Some(dir), len) = (&self.dir, footprint(len)) else { return };
-        let mut allowance = self.allowance.lock();
-        if let Some(left) = allowance.checked_sub(len) {
-            *allowance = left;
+        let (Some(dir), len) = (&self.dir, disk_usage(len)) else { return };
+        let mut write_budget = self.write_budget.lock();
+        if let Some(left) = write_budget.checked_sub(len) {
+            *write_budget = left;
             return;
         }
-        *allowance = self.limit / 10;
+        *write_budget = self.limit / 10;
         let folders = (0..=u8::MAX).map(|byte| dir.join(format!("{byte:02x}")));
         let mut all: Vec<_> = folders.flat_map(|folder| entries(&folder)).collect();
-        let mut wanted = all.iter().map(|entry| entry.1).sum::<u64>() + len + *allowance;
+        let mut needed = all.iter().map(|entry| entry.1).sum::<u64>() + len + *write_budget;
         all.sort_unstable();
         for (_, size, path) in all {
-            if wanted <= self.limit {
+            if needed <= self.limit {
                 break;
             }
             let _ = fs::remove_file(path);
-            wanted -= size;
+            needed -= size;
         }
         for (used, _, path) in entries(&dir.join(SCRATCH)) {
-            if used.elapsed().is_ok_and(|age| age > ABANDONED) {
+            if used.elapsed().is_ok_and(|age| age > MAX_SCRATCH_AGE) {
                 let _ = fs::remove_dir_all(path);
             }
         }

@@ -1,4 +1,4 @@
-//! The calls of a folder source that only Linux has.
+//! The system calls of a folder source that are particular to Linux.
 
 use std::{
     fs::File,
@@ -14,28 +14,28 @@ use rustix::{
 
 use super::write::At;
 
-/// Opens a node only to name it, or what is in it.
-pub(super) const PASSING: OFlags = OFlags::PATH;
-/// What `statfs` calls FAT, exFAT, NTFS (two drivers) and SMB (two versions).
+/// Opens a node only as a handle for `fstat` or for `*at` calls.
+pub(super) const HANDLE_ONLY: OFlags = OFlags::PATH;
+/// The `statfs` types of FAT, exFAT, NTFS (two drivers) and SMB (two versions).
 const WINDOWS_DISKS: [u32; 6] =
     [0x4d44, 0x2011_bab0, 0x5346_544e, 0x7366_746e, 0xff53_4d42, 0xfe53_4d42];
-/// A directory of ext4, f2fs or tmpfs that folds letter case.
+/// The inode flag of a case-insensitive directory on ext4, f2fs or tmpfs.
 const CASEFOLD: u32 = 0x4000_0000;
 
+/// Opens a path, and refuses a symlink in any part of it.
 pub(super) fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
     fs::openat2(CWD, path, flags | OFlags::NOFOLLOW, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
-/// `None` if that might need the disk, or fails.
+/// Opens a path from the kernel's caches alone. Returns `None` if that might need the disk, or
+/// fails.
 pub(super) fn open_cached(path: &Path, flags: OFlags) -> Option<OwnedFd> {
-    let (flags, resolve) = (
-        flags | OFlags::CLOEXEC | OFlags::NOFOLLOW,
-        ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED,
-    );
+    let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW;
+    let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED;
     fs::openat2(CWD, path, flags, Mode::empty(), resolve).ok()
 }
 
-/// Whether the page cache could fill all of `buffer`.
+/// Fills `buffer` from the page cache, and returns whether all of it was there.
 pub(super) fn read_cached(file: &File, buffer: &mut [u8], offset: u64) -> bool {
     let len = buffer.len();
     let parts = &mut [IoSliceMut::new(buffer)];
@@ -64,8 +64,9 @@ pub(super) fn sync_disk(dir: &OwnedFd) -> io::Result<()> {
     Ok(fs::syncfs(dir)?)
 }
 
-/// Whether a directory folds letter case, and whether it has the names of Windows.
-pub(super) fn naming(dir: &OwnedFd) -> io::Result<[bool; 2]> {
+/// Returns whether a directory ignores letter case, and whether Windows' rules for names apply in
+/// it.
+pub(super) fn name_rules(dir: &OwnedFd) -> io::Result<[bool; 2]> {
     let is_windows = WINDOWS_DISKS.contains(&(fs::fstatfs(dir)?.f_type as u32));
     Ok([
         is_windows || fs::ioctl_getflags(dir).is_ok_and(|flags| flags.bits() & CASEFOLD != 0),
@@ -73,7 +74,7 @@ pub(super) fn naming(dir: &OwnedFd) -> io::Result<[bool; 2]> {
     ])
 }
 
-/// The mount and the flags of a descriptor, from its file in `fdinfo`.
+/// Returns the mount id and the flags of a descriptor, from its file in `fdinfo`.
 fn mount_and_flags(info: &Path) -> Option<(u64, OFlags)> {
     let text = std::fs::read_to_string(info).ok()?;
     let field = |key| Some(text.lines().find_map(|line| line.strip_prefix(key))?.trim());
@@ -81,13 +82,13 @@ fn mount_and_flags(info: &Path) -> Option<(u64, OFlags)> {
     Some((field("mnt_id:")?.parse().ok()?, OFlags::from_bits_retain(flags)))
 }
 
-/// Whether a process that this one may inspect has the file open for reading and writing.
+/// Returns whether a process that this one may inspect has the file open for reading and writing.
 ///
 /// It compares paths and mounts, because `stat` on other processes' files could wait for a server.
 /// A sandbox shows another file at the same path, on another mount.
 pub(super) fn has_descriptor(path: &Path) -> io::Result<bool> {
-    // Closing a descriptor that only names a file drops no lock.
-    let own = super::host::open(path, PASSING)?;
+    // Closing an `O_PATH` descriptor drops no lock.
+    let own = super::host::open(path, HANDLE_ONLY)?;
     let own_info = format!("/proc/self/fdinfo/{}", own.as_raw_fd());
     let Some((own_mount, _)) = mount_and_flags(own_info.as_ref()) else { return Ok(false) };
     let entries = |dir: &Path| std::fs::read_dir(dir).into_iter().flatten().flatten();

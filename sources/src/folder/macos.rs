@@ -1,4 +1,4 @@
-//! The calls of a folder source that are particular to macOS.
+//! The system calls of a folder source that are particular to macOS.
 
 use std::{fs::File, io, os::fd::OwnedFd, path::Path};
 
@@ -9,8 +9,8 @@ use rustix::{
 
 use super::write::At;
 
-/// Opens a directory only to name what is in it.
-pub(super) const PASSING: OFlags = OFlags::RDONLY;
+/// Opens a directory only as a handle for `*at` calls.
+pub(super) const HANDLE_ONLY: OFlags = OFlags::RDONLY;
 /// `O_NOFOLLOW_ANY`, which refuses a symlink in any part of a path.
 const NO_SYMLINKS: OFlags = OFlags::from_bits_retain(0x2000_0000);
 
@@ -18,7 +18,7 @@ pub(super) fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
     fs::open(path, flags | NO_SYMLINKS, Mode::empty())
 }
 
-/// macOS does not say what it has at hand.
+/// Returns `None`, because macOS cannot open a path from its caches alone.
 pub(super) fn open_cached(_: &Path, _: OFlags) -> Option<OwnedFd> {
     None
 }
@@ -54,15 +54,16 @@ pub(super) fn sync_disk(dir: &OwnedFd) -> io::Result<()> {
     Ok(fs::fcntl_fullfsync(dir).or_else(|_| fs::fsync(dir))?)
 }
 
-/// Whether a directory folds letter case, as most here do, and whether it has the names of Windows.
-pub(super) fn naming(dir: &OwnedFd) -> io::Result<[bool; 2]> {
+/// Returns whether a directory ignores letter case, and whether Windows' rules for names apply in
+/// it. The first is assumed, since most disks on macOS do.
+pub(super) fn name_rules(dir: &OwnedFd) -> io::Result<[bool; 2]> {
     let kind = Vec::from_iter(
         fs::fstatfs(dir)?.f_fstypename.iter().map(|&it| it as u8).take_while(|&it| it != 0),
     );
     Ok([true, matches!(&kind[..], b"msdos" | b"exfat" | b"ntfs" | b"smbfs")])
 }
 
-/// Whether this process has the file open. It opens nothing, so that it drops no lock.
+/// Returns whether this process has the file open. It does not open the file, so it drops no lock.
 pub(super) fn has_descriptor(path: &Path) -> io::Result<bool> {
     use std::os::unix::fs::MetadataExt;
     // The device number in `/dev/fd` is not always that of the file.

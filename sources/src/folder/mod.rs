@@ -1,4 +1,4 @@
-//! A folder, or one file, of this machine.
+//! A source that shows a host folder, or one host file.
 
 mod destination;
 #[cfg_attr(unix, path = "unix.rs")]
@@ -10,7 +10,7 @@ mod locks;
 #[cfg(unix)]
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
-mod own_calls;
+mod platform;
 mod read;
 pub(crate) mod resolve;
 #[cfg_attr(unix, path = "unix_write.rs")]
@@ -29,7 +29,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use sandfs_core::{
     Destination, Error, ErrorKind, IgnoreSettings, Kind, Name, Result, Source, SourceMeta,
-    SourceSpec, WorkspacePath, os_str, quote_path as shown,
+    SourceSpec, WorkspacePath, os_str, quote_path,
 };
 
 pub(crate) use self::read::read_version;
@@ -47,39 +47,40 @@ pub(crate) const REGISTRATION: SourceKind = SourceKind {
     offer_credentials: None,
 };
 
-/// A folder, or one file, that its user may go on editing.
+/// A host folder, or one host file, that its user may go on editing.
 ///
-/// It holds no descriptor, so the folder's disk can be unmounted. It follows no symlink, so a
-/// directory that is replaced by one leads nowhere else. A file's version stands for its inode
-/// number, size, mtime and ctime. Owners are reported only when this process is root; otherwise
-/// all belongs to the workspace's owner, who may then edit it there.
+/// It holds no descriptor, so the folder's disk can be unmounted. It follows no symlink, so
+/// replacing a directory with one gives no access to other paths. A file's version is derived from
+/// its inode number, size, mtime and ctime. Owners are reported only when this process is root.
+/// Otherwise everything belongs to the workspace's owner, who may then edit it there.
 #[derive(Clone)]
 pub struct FolderSource {
     root: PathBuf,
-    terrain: Arc<dyn PathClassifier>,
+    classifier: Arc<dyn PathClassifier>,
     keyring: Arc<Keyring>,
 }
 
 impl FolderSource {
     pub(crate) const KIND: &str = "folder";
 
-    /// The folder or file at `path`, on [`NullClassifier`]. Blocks while it resolves the path.
+    /// Opens the folder or file at `path`, with [`NullClassifier`]. Blocks while it resolves the
+    /// path.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_in(path, Arc::new(NullClassifier))
     }
 
-    /// The folder or file at `path`, without what `terrain` skips. Symlinks in `path` itself are
-    /// resolved now, which blocks. Nothing is listed.
-    pub fn open_in(path: impl AsRef<Path>, terrain: Arc<dyn PathClassifier>) -> Result<Self> {
+    /// Opens the folder or file at `path`, without the paths that `classifier` skips. Symlinks in
+    /// `path` itself are resolved now, which blocks. Nothing is listed.
+    pub fn open_in(path: impl AsRef<Path>, classifier: Arc<dyn PathClassifier>) -> Result<Self> {
         let path = path.as_ref();
         let refuse = |kind, cause: &dyn fmt::Display| {
-            Error::new(kind, format!("cannot use {} as a source: {cause}", shown(path)))
+            Error::new(kind, format!("cannot use {} as a source: {cause}", quote_path(path)))
         };
-        let found = resolve::canonical(path, &*terrain)
+        let found = resolve::canonical(path, &*classifier)
             .and_then(|root| Ok((host::stat(&root)?.kind, root)));
         match found {
             Ok((Kind::Dir | Kind::File, root)) => {
-                Ok(Self { root, terrain, keyring: Arc::default() })
+                Ok(Self { root, classifier, keyring: Arc::default() })
             }
             Ok(_) => Err(refuse(ErrorKind::Invalid, &"it is neither a folder nor a regular file")),
             Err(cause) => Err(match cause.kind() {
@@ -95,43 +96,45 @@ impl FolderSource {
         }
     }
 
-    pub(crate) fn restore(saved: &[u8], terrain: Arc<dyn PathClassifier>) -> io::Result<Self> {
+    /// Restores a source from its saved path, without any I/O.
+    pub(crate) fn restore(saved: &[u8], classifier: Arc<dyn PathClassifier>) -> io::Result<Self> {
         let root = host_path_of(saved);
         if !root.is_absolute() {
-            let message = format!("the saved folder {} is not an absolute path", shown(&root));
+            let message = format!("the saved folder {} is not an absolute path", quote_path(&root));
             return Err(io::Error::new(io::ErrorKind::InvalidData, message));
         }
-        Ok(Self { root, terrain, keyring: Arc::default() })
+        Ok(Self { root, classifier, keyring: Arc::default() })
     }
 
     pub(crate) fn with_keyring(self, keyring: &Arc<Keyring>) -> Self {
         Self { keyring: keyring.clone(), ..self }
     }
 
-    /// The saved form of the folder or file at an absolute path.
+    /// Returns the saved form of the folder or file at an absolute path.
     pub fn spec_of(path: &Path) -> SourceSpec {
         let data = Bytes::copy_from_slice(path.as_os_str().as_encoded_bytes());
         SourceSpec { kind: Self::KIND.into(), data }
     }
 
-    /// The path of a saved source, if it is a folder, a work tree or a file of this machine.
+    /// Returns the host path of a saved source, if it is a folder, a work tree or a file.
     pub fn path_in(spec: &SourceSpec) -> Option<PathBuf> {
         (spec.kind == Self::KIND)
             .then(|| host_path_of(&spec.data))
             .or_else(|| WorkTreeSource::path_in(spec))
     }
 
-    /// The absolute path of the source, without symlinks.
+    /// Returns the absolute path of the source, without symlinks.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// The host path of `path`, and whether it is on a local disk.
+    /// Returns the host path of `path`, and whether it is on a local disk. A skipped path is
+    /// reported as not found.
     fn locate(&self, path: &WorkspacePath) -> io::Result<(PathBuf, bool)> {
         let host_path = path.under(&self.root)?;
-        match self.terrain.at(&host_path) {
-            PathClass::Skipped => Err(naming(&host_path, io::ErrorKind::NotFound.into())),
-            ground => Ok((host_path, ground == PathClass::Local)),
+        match self.classifier.at(&host_path) {
+            PathClass::Skipped => Err(with_path(&host_path, io::ErrorKind::NotFound.into())),
+            class => Ok((host_path, class == PathClass::Local)),
         }
     }
 }
@@ -145,7 +148,7 @@ impl fmt::Debug for FolderSource {
 #[async_trait]
 impl Source for FolderSource {
     fn label(&self) -> String {
-        shown(&self.root)
+        quote_path(&self.root)
     }
 
     fn spec(&self) -> Option<SourceSpec> {
@@ -166,17 +169,17 @@ impl Source for FolderSource {
     }
 
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
-        let (path, local) = self.locate(path)?;
-        if local && let Some(meta) = host::stat_cached(&path) {
+        let (path, is_local) = self.locate(path)?;
+        if is_local && let Some(meta) = host::stat_cached(&path) {
             return Ok(meta);
         }
-        off_thread(path, host::stat).await
+        run_on_path(path, host::stat).await
     }
 
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
-        let terrain = self.terrain.clone();
-        off_thread(self.locate(dir)?.0, move |dir| {
-            host::list(dir, |entry| terrain.at(entry) != PathClass::Skipped)
+        let classifier = self.classifier.clone();
+        run_on_path(self.locate(dir)?.0, move |dir| {
+            host::list(dir, |entry| classifier.at(entry) != PathClass::Skipped)
         })
         .await
     }
@@ -187,11 +190,11 @@ impl Source for FolderSource {
         offset: u64,
         len: usize,
     ) -> io::Result<(Bytes, SourceMeta)> {
-        let (path, local) = self.locate(path)?;
-        if local && let Some(found) = read::cached(&path, offset, len) {
+        let (path, is_local) = self.locate(path)?;
+        if is_local && let Some(found) = read::cached(&path, offset, len) {
             return Ok(found);
         }
-        off_thread(path, move |path| read::blocking(path, offset, len)).await
+        run_on_path(path, move |path| read::blocking(path, offset, len)).await
     }
 
     async fn ignore_settings(
@@ -202,9 +205,10 @@ impl Source for FolderSource {
         if !has_dot_git {
             return Ok(IgnoreSettings::default());
         }
-        let (terrain, environment) = (self.terrain.clone(), self.keyring.for_git());
-        off_thread(top.under(&self.root)?, move |top| {
-            let found = Location::at(top, &*terrain);
+        let classifier = self.classifier.clone();
+        let environment = self.keyring.for_git();
+        run_on_path(top.under(&self.root)?, move |top| {
+            let found = Location::at(top, &*classifier);
             Ok(Settings::read(&environment, found.as_ref()).ignore_settings(found.as_ref()))
         })
         .await
@@ -225,28 +229,33 @@ impl Source for FolderSource {
     }
 
     async fn host_file(&self, path: &WorkspacePath) -> Option<File> {
-        let (file, _) = off_thread(self.locate(path).ok()?.0, host::open_file).await.ok()?;
+        let (file, _) = run_on_path(self.locate(path).ok()?.0, host::open_file).await.ok()?;
         Some(file)
     }
 }
 
-async fn off_thread<T: Send + 'static>(
+/// Runs `work` on a blocking thread, and adds `path` to its error.
+async fn run_on_path<T: Send + 'static>(
     path: PathBuf,
     work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    tokio::task::spawn_blocking(move || work(&path).map_err(|cause| naming(&path, cause))).await?
+    tokio::task::spawn_blocking(move || work(&path).map_err(|cause| with_path(&path, cause)))
+        .await?
 }
 
-fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
+/// Treats "not found" as success.
+fn ignore_not_found(outcome: io::Result<()>) -> io::Result<()> {
     outcome
         .or_else(|cause| if cause.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(cause) })
 }
 
-pub(crate) fn naming(path: &Path, cause: io::Error) -> io::Error {
-    io::Error::new(cause.kind(), format!("{}: {cause}{}", shown(path), privacy_advice(&cause)))
+/// Adds a host path to an error's message, and keeps its kind.
+pub(crate) fn with_path(path: &Path, cause: io::Error) -> io::Error {
+    io::Error::new(cause.kind(), format!("{}: {cause}{}", quote_path(path), privacy_advice(&cause)))
 }
 
-/// What to add to the bare EPERM that macOS gives for a folder that its privacy settings protect.
+/// Returns advice for the bare EPERM that macOS gives for a folder that its privacy settings
+/// protect. It is empty for any other error.
 fn privacy_advice(cause: &io::Error) -> &'static str {
     const EPERM: i32 = 1;
     if cfg!(target_os = "macos") && cause.raw_os_error() == Some(EPERM) {
@@ -257,18 +266,20 @@ fn privacy_advice(cause: &io::Error) -> &'static str {
     }
 }
 
-/// The path that a folder source's [address](Source::address) stands for.
+/// Returns the host path that a folder source's [address](Source::address) stands for.
 pub(crate) fn host_path_of(address: &[u8]) -> PathBuf {
     os_str(address).into_owned().into()
 }
 
-/// Describes a node of this machine as a folder source does, but follows symlinks above it. Blocks.
+/// Describes a host file as a folder source does, but follows symlinks in its parent directories.
+/// Blocks.
 pub fn describe_host(path: &Path) -> io::Result<SourceMeta> {
     host::describe_path(path)
 }
 
-/// Whether another process holds SQLite's lock on the main file at `path`. Blocks. On Unix, asking
-/// drops the locks that this process has on the file.
+/// Returns whether another process holds SQLite's lock on the main file at `path`. Blocks.
+///
+/// On Unix, the check drops the locks that this process has on the file.
 pub fn is_database_locked(path: &Path) -> bool {
     locks::is_database_locked(path)
 }

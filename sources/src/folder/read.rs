@@ -7,29 +7,34 @@ use sandfs_core::{ReadBuffer, SourceMeta, Timestamp};
 
 use super::host;
 
+/// How often a read is tried while the file keeps changing.
 const ATTEMPTS: usize = 8;
-/// The most that is copied on the caller's thread.
+/// The most bytes that are copied on the caller's thread.
 const INLINE_LIMIT: usize = 1 << 20;
 /// The longest tick of the clock that a kernel stamps files with.
 const TICK: Duration = Duration::from_millis(10);
 
-/// The range, if the kernel has all of it at hand. Never waits.
+/// Reads the range if all of it is in the kernel's cache. It never waits.
 pub(super) fn cached(path: &Path, offset: u64, len: usize) -> Option<(Bytes, SourceMeta)> {
     let (file, meta) = host::open_file_cached(path)?;
     let len = available(&meta, offset, len);
-    if len > INLINE_LIMIT || rest_of_tick(&meta).is_some() {
+    if len > INLINE_LIMIT || racy_time_left(&meta).is_some() {
         return None;
     }
     let mut buffer = ReadBuffer::new(len)?;
-    let whole = host::read_cached(&file, &mut buffer, offset);
-    (whole && host::describe(&file).ok()?.version == meta.version).then(|| (buffer.into(), meta))
+    let is_complete = host::read_cached(&file, &mut buffer, offset);
+    (is_complete && host::describe(&file).ok()?.version == meta.version)
+        .then(|| (buffer.into(), meta))
 }
 
+/// Reads the range, and starts again if the file changed during the read.
 pub(super) fn blocking(path: &Path, offset: u64, len: usize) -> io::Result<(Bytes, SourceMeta)> {
     for attempt in 0..ATTEMPTS {
         let (file, meta) = host::open_file(path)?;
-        // Only once, or a log that grows all the time could never be read.
-        if let Some(wait) = rest_of_tick(&meta).filter(|_| attempt == 0) {
+        // Only the first attempt waits, or a log that grows all the time could never be read.
+        if attempt == 0
+            && let Some(wait) = racy_time_left(&meta)
+        {
             std::thread::sleep(wait);
         }
         let len = available(&meta, offset, len);
@@ -43,18 +48,20 @@ pub(super) fn blocking(path: &Path, offset: u64, len: usize) -> io::Result<(Byte
     Err(io::Error::new(io::ErrorKind::ResourceBusy, message))
 }
 
-/// The whole file, if it still is the version that `listed` describes. Blocks.
+/// Reads the whole file, if it still is the version that `listed` describes. Blocks.
 pub(crate) fn read_version(path: &Path, listed: &SourceMeta) -> Option<Bytes> {
     let (bytes, meta) = blocking(path, 0, usize::try_from(listed.size).ok()?).ok()?;
     (meta.version == listed.version).then_some(bytes)
 }
 
+/// Returns how many of the `len` bytes at `offset` the file has.
 fn available(meta: &SourceMeta, offset: u64, len: usize) -> usize {
     meta.size.saturating_sub(offset).min(len as u64) as usize
 }
 
-/// How long another write could still get the ctime of the last one, and so go unnoticed.
-fn rest_of_tick(meta: &SourceMeta) -> Option<Duration> {
+/// Returns how much longer the file is racy, if it is. During that time another write could get the
+/// same ctime as the last one, and so go unnoticed.
+fn racy_time_left(meta: &SourceMeta) -> Option<Duration> {
     let age = u64::try_from(Timestamp::now().0.checked_sub(meta.ctime.0)?).ok()?;
     TICK.checked_sub(Duration::from_nanos(age))
 }

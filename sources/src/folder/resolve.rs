@@ -1,48 +1,51 @@
-//! Resolves the path that a user gave, without ever touching a skipped place.
+//! Resolves the path that a user gave, without ever touching a skipped path.
 
 use std::{
     fs, io,
     path::{Component, Path, PathBuf},
 };
 
-use super::shown;
+use sandfs_core::quote_path;
+
 use crate::{PathClass, PathClassifier};
 
 const MAX_SYMLINKS: usize = 40;
 
-/// Like [`fs::canonicalize`], but asks `terrain` before each step: a symlink may lead into a
-/// mount that this process serves.
-pub(crate) fn canonical(path: &Path, terrain: &dyn PathClassifier) -> io::Result<PathBuf> {
+/// Resolves a path like [`fs::canonicalize`], but classifies each component before it touches it. A
+/// symlink may lead into a mount that this process serves.
+pub(crate) fn canonical(path: &Path, classifier: &dyn PathClassifier) -> io::Result<PathBuf> {
     let refusal = |message: String| io::Error::new(io::ErrorKind::InvalidInput, message);
-    let (mut done, mut rest, mut symlinks) = (PathBuf::new(), std::path::absolute(path)?, 0);
+    let mut resolved = PathBuf::new();
+    let mut rest = std::path::absolute(path)?;
+    let mut symlinks = 0;
     loop {
         let mut parts = rest.components();
         let Some(part) = parts.next() else {
-            // The disk's own spelling, by which paths can be compared.
+            // This gets the spelling that is on the disk, so that paths can be compared.
             #[cfg(windows)]
-            let done = dunce::canonicalize(done)?;
-            return Ok(done);
+            let resolved = dunce::canonicalize(resolved)?;
+            return Ok(resolved);
         };
         let mut after = parts.as_path().to_owned();
         match part {
             Component::CurDir => {}
-            Component::ParentDir => drop(done.pop()),
-            Component::Prefix(_) | Component::RootDir => done.push(part),
+            Component::ParentDir => drop(resolved.pop()),
+            Component::Prefix(_) | Component::RootDir => resolved.push(part),
             Component::Normal(name) => {
-                done.push(name);
-                if terrain.at(&done) == PathClass::Skipped {
+                resolved.push(name);
+                if classifier.at(&resolved) == PathClass::Skipped {
                     return Err(refusal(format!(
                         "{} belongs to sandfs itself; name a workspace or another folder",
-                        shown(&done)
+                        quote_path(&resolved)
                     )));
                 }
-                if fs::symlink_metadata(&done)?.is_symlink() {
+                if fs::symlink_metadata(&resolved)?.is_symlink() {
                     symlinks += 1;
                     if symlinks > MAX_SYMLINKS {
                         return Err(refusal("too many levels of symbolic links".into()));
                     }
-                    after = fs::read_link(&done)?.join(after);
-                    done.pop();
+                    after = fs::read_link(&resolved)?.join(after);
+                    resolved.pop();
                 }
             }
         }

@@ -20,26 +20,30 @@ use rustix::{
 use sandfs_core::{Kind, Name, Owner, SourceMeta, Timestamp, Version, os_str};
 use siphasher::sip::SipHasher13;
 
-pub(super) use super::own_calls::read_cached;
-use super::own_calls::{self, PASSING, open_cached};
+pub(super) use super::platform::read_cached;
+use super::platform::{self, HANDLE_ONLY, open_cached};
 
-/// Does not wait for a writer if a fifo has taken the file's place.
-const READING: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
+/// The flags for reading a file. The open does not wait for a writer if a fifo has replaced the
+/// file.
+const READ_FLAGS: OFlags = OFlags::RDONLY.union(OFlags::NONBLOCK).union(OFlags::NOCTTY);
 
 pub(super) static IS_ROOT: LazyLock<bool> = LazyLock::new(|| rustix::process::geteuid().is_root());
 
+/// Opens a path, and refuses a symlink in any part of it.
 pub(super) fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-    match own_calls::open(path, flags | OFlags::CLOEXEC) {
+    match platform::open(path, flags | OFlags::CLOEXEC) {
         // A kernel before 5.6, a system call filter, or a path longer than PATH_MAX.
         Err(Errno::NOSYS | Errno::PERM | Errno::NAMETOOLONG) => open_stepwise(path, flags),
         other => other,
     }
 }
 
+/// Does the same as [`open`] with one `openat` for each component.
 fn open_stepwise(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-    let (mut at, mut parts) = (None::<OwnedFd>, path.iter().peekable());
+    let mut at = None::<OwnedFd>;
+    let mut parts = path.iter().peekable();
     while let Some(part) = parts.next() {
-        let flags = if parts.peek().is_some() { PASSING | OFlags::DIRECTORY } else { flags };
+        let flags = if parts.peek().is_some() { HANDLE_ONLY | OFlags::DIRECTORY } else { flags };
         let dir = at.as_ref().map_or(CWD, AsFd::as_fd);
         at =
             Some(fs::openat(dir, part, flags | OFlags::CLOEXEC | OFlags::NOFOLLOW, Mode::empty())?);
@@ -49,7 +53,7 @@ fn open_stepwise(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
 
 pub(super) fn stat(path: &Path) -> io::Result<SourceMeta> {
     let Some((dir, name)) = path.parent().zip(path.file_name()) else { return describe_path(path) };
-    match open(dir, PASSING | OFlags::DIRECTORY) {
+    match open(dir, HANDLE_ONLY | OFlags::DIRECTORY) {
         Ok(dir) => Ok(stat_at(&dir, name)?),
         // A symlink or a file stands where the path has a directory.
         Err(Errno::LOOP | Errno::NOTDIR) => Err(Errno::NOENT.into()),
@@ -57,11 +61,13 @@ pub(super) fn stat(path: &Path) -> io::Result<SourceMeta> {
     }
 }
 
-/// `None` if the answer might need the disk, or is an error.
+/// Describes a path from the kernel's caches alone. Returns `None` for a symlink, if that might
+/// need the disk, or if it fails.
 pub(super) fn stat_cached(path: &Path) -> Option<SourceMeta> {
-    describe(open_cached(path, PASSING)?).ok().filter(|meta| meta.kind != Kind::Symlink)
+    describe(open_cached(path, HANDLE_ONLY)?).ok().filter(|meta| meta.kind != Kind::Symlink)
 }
 
+/// Describes a path, and follows symlinks in its parent directories.
 pub(super) fn describe_path(path: &Path) -> io::Result<SourceMeta> {
     Ok(stat_at(CWD, path)?)
 }
@@ -70,7 +76,7 @@ fn stat_at(dir: impl AsFd, name: impl Arg + Copy) -> Result<SourceMeta, Errno> {
     let mut meta = meta_of(&fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW)?);
     if meta.kind == Kind::Symlink {
         let target = match fs::readlinkat(&dir, name, Vec::new()) {
-            // It was replaced since, so the symlink that was found is gone.
+            // The symlink was replaced after the `statat`, so it is gone.
             Err(Errno::INVAL) => Err(Errno::NOENT),
             other => other,
         }?;
@@ -80,7 +86,7 @@ fn stat_at(dir: impl AsFd, name: impl Arg + Copy) -> Result<SourceMeta, Errno> {
     Ok(meta)
 }
 
-/// The entries of `dir` whose host paths are `wanted`. No call is made on the others.
+/// Lists the entries of `dir` whose host paths are `wanted`. No system call is made on the others.
 pub(super) fn list(
     dir: &Path,
     wanted: impl Fn(&Path) -> bool,
@@ -91,7 +97,7 @@ pub(super) fn list(
     while let Some(entry) = stream.read() {
         let entry = entry?;
         let bytes = entry.file_name().to_bytes();
-        // Passes over `.`, `..`, and the longer names that some foreign filesystems allow.
+        // This skips `.`, `..`, and the overlong names that some foreign filesystems allow.
         let Ok(name) = Name::new(bytes) else { continue };
         if !wanted(&dir.join(os_str(bytes))) {
             continue;
@@ -99,7 +105,8 @@ pub(super) fn list(
         match stat_at(stream.fd()?, entry.file_name()) {
             Ok(meta) => entries.push((name, meta)),
             Err(Errno::NOENT) => {}
-            // A dead or private mount fails when it is entered, and does not hide its siblings.
+            // A dead or private mount cannot be examined. It is listed as a plain directory, so
+            // that it fails only when it is entered.
             Err(Errno::ACCESS | Errno::NOTCONN | Errno::STALE)
                 if entry.file_type() == FileType::Directory =>
             {
@@ -117,7 +124,7 @@ pub(super) fn list(
 /// Opens a regular file, and describes it.
 pub(super) fn open_file(path: &Path) -> io::Result<(File, SourceMeta)> {
     let irregular = || io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file");
-    let file = match open(path, READING) {
+    let file = match open(path, READ_FLAGS) {
         Err(Errno::LOOP | Errno::NOTDIR | Errno::NXIO) => stat(path).and(Err(irregular()))?,
         other => other?,
     };
@@ -129,9 +136,10 @@ pub(super) fn open_file(path: &Path) -> io::Result<(File, SourceMeta)> {
     }
 }
 
-/// `None` if finding the file might need the disk, or fails.
+/// Does the same as [`open_file`] from the kernel's caches alone. Returns `None` if that might need
+/// the disk, or fails.
 pub(super) fn open_file_cached(path: &Path) -> Option<(File, SourceMeta)> {
-    let file = open_cached(path, READING)?;
+    let file = open_cached(path, READ_FLAGS)?;
     let meta = describe(&file).ok()?;
     (meta.kind == Kind::File).then(|| (file.into(), meta))
 }
@@ -159,7 +167,7 @@ fn meta_of(stat: &Stat) -> SourceMeta {
     let size = if kind == Kind::File { stat.st_size as u64 } else { 0 };
     let mtime = Timestamp::new(stat.st_mtime as i64, stat.st_mtime_nsec as u32);
     let ctime = Timestamp::new(stat.st_ctime as i64, stat.st_ctime_nsec as u32);
-    // Without the device number, which can differ after a reboot.
+    // The version leaves out the device number, which can differ after a reboot.
     let identity = [stat.st_ino as u64, size, mtime.0 as u64, ctime.0 as u64].map(u64::to_le_bytes);
     SourceMeta {
         kind,

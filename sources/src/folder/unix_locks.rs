@@ -12,14 +12,14 @@ use rustix::{
     process::{Flock, FlockOffsetType, FlockType, fcntl_getlk},
 };
 
-use super::{host, own_calls};
+use super::{host, platform};
 
 /// The bytes that SQLite locks: the pending byte, the reserved byte, and 510 shared ones.
 const LOCKED_START: u64 = 1 << 30;
 const LOCKED_LENGTH: u64 = 512;
 
 pub(super) fn is_database_open(path: &Path) -> io::Result<bool> {
-    if own_calls::has_descriptor(path)? {
+    if platform::has_descriptor(path)? {
         return Ok(true);
     }
     Ok(is_locked(&host::open_file(path)?.0))

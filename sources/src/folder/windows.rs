@@ -18,8 +18,9 @@ use windows_sys::Win32::Storage::FileSystem::{
 
 /// The tenths of a microsecond from 1601 to 1970.
 const EPOCH: i64 = 116_444_736_000_000_000;
-/// Windows has no modes, but its NFS client runs only what has the bit for that.
-const RUNNABLE: [&str; 6] = ["bat", "cmd", "com", "dll", "exe", "ps1"];
+/// The extensions of files that get the executable bits. Windows has no modes, but its NFS client
+/// runs only files that have those bits.
+const EXECUTABLE_EXTENSIONS: [&str; 6] = ["bat", "cmd", "com", "dll", "exe", "ps1"];
 
 /// Opens the node itself, be it a directory or a link.
 pub(super) fn open(path: &Path, access: u32) -> io::Result<File> {
@@ -29,8 +30,8 @@ pub(super) fn open(path: &Path, access: u32) -> io::Result<File> {
         .open(path)
 }
 
-/// Fails unless all above `path` are real directories.
-pub(super) fn check_way(path: &Path) -> io::Result<()> {
+/// Fails unless all ancestors of `path` are real directories, and not links.
+pub(super) fn check_ancestors(path: &Path) -> io::Result<()> {
     let is_dir =
         |dir: &Path| dir.parent().is_none() || dir.symlink_metadata().is_ok_and(|it| it.is_dir());
     if path.ancestors().skip(1).all(is_dir) { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
@@ -38,9 +39,10 @@ pub(super) fn check_way(path: &Path) -> io::Result<()> {
 
 #[allow(unsafe_code, reason = "std tells neither a file's number nor when it last changed")]
 pub(super) fn describe(file: &File) -> io::Result<SourceMeta> {
-    let (mut basic, mut info) = (FILE_BASIC_INFO::default(), BY_HANDLE_FILE_INFORMATION::default());
+    let mut basic = FILE_BASIC_INFO::default();
+    let mut info = BY_HANDLE_FILE_INFORMATION::default();
     // SAFETY: the handle is open, and each call writes only the structure of the size it is given.
-    let is_told = unsafe {
+    let succeeded = unsafe {
         GetFileInformationByHandle(file.as_raw_handle(), &mut info) != 0
             && GetFileInformationByHandleEx(
                 file.as_raw_handle(),
@@ -49,7 +51,7 @@ pub(super) fn describe(file: &File) -> io::Result<SourceMeta> {
                 size_of_val(&basic) as u32,
             ) != 0
     };
-    if !is_told {
+    if !succeeded {
         return Err(io::Error::last_os_error());
     }
     let plain = file.metadata()?;
@@ -66,6 +68,8 @@ pub(super) fn describe(file: &File) -> io::Result<SourceMeta> {
     Ok(SourceMeta { kind, mode, ctime, ..SourceMeta::file(size, version, mtime) })
 }
 
+/// Describes an open file, and adds what depends on its path: a symlink's target, or the executable
+/// bits.
 fn describe_named(file: &File, path: &Path) -> io::Result<SourceMeta> {
     let mut meta = describe(file)?;
     if meta.kind == Kind::Symlink {
@@ -73,7 +77,7 @@ fn describe_named(file: &File, path: &Path) -> io::Result<SourceMeta> {
         (meta.size, meta.target) = (target.len() as u64, Some(target.as_bytes().into()));
     } else if path
         .extension()
-        .is_some_and(|end| RUNNABLE.iter().any(|it| end.eq_ignore_ascii_case(it)))
+        .is_some_and(|end| EXECUTABLE_EXTENSIONS.iter().any(|it| end.eq_ignore_ascii_case(it)))
     {
         meta.mode |= 0o111;
     }
@@ -85,10 +89,10 @@ pub(super) fn describe_path(path: &Path) -> io::Result<SourceMeta> {
 }
 
 pub(super) fn stat(path: &Path) -> io::Result<SourceMeta> {
-    check_way(path).and_then(|()| describe_path(path))
+    check_ancestors(path).and_then(|()| describe_path(path))
 }
 
-/// The entries of `dir` whose host paths are `wanted`. No call is made on the others.
+/// Lists the entries of `dir` whose host paths are `wanted`. No system call is made on the others.
 pub(super) fn list(
     dir: &Path,
     wanted: impl Fn(&Path) -> bool,
@@ -105,7 +109,7 @@ pub(super) fn list(
         match describe_path(&entry.path()) {
             Ok(meta) => entries.push((name, meta)),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
-            // One that cannot be opened, such as the page file, does not hide its siblings.
+            // An entry that cannot be opened, such as the page file, must not fail the listing.
             Err(_) if entry.file_type()?.is_dir() => {
                 entries.push((name, SourceMeta::dir(Timestamp::default())))
             }
@@ -122,7 +126,8 @@ pub(super) fn list(
 pub(super) fn open_file(path: &Path) -> io::Result<(File, SourceMeta)> {
     match stat(path)?.kind {
         Kind::Dir => Err(io::ErrorKind::IsADirectory.into()),
-        // As any program opens it, so that a file which is kept in the cloud is fetched.
+        // The file is opened in the ordinary way, so that one which is kept in the cloud is
+        // fetched.
         Kind::File => {
             File::open(path).and_then(|file| describe_named(&file, path).map(|meta| (file, meta)))
         }
@@ -138,7 +143,7 @@ pub(super) fn read_exact(mut file: &File, buffer: &mut [u8], offset: u64) -> io:
     }
 }
 
-/// Windows does not say what it has at hand, here or in the next two.
+/// Returns `None`. Windows cannot answer from its caches alone, here or in the next two functions.
 pub(super) fn stat_cached(_: &Path) -> Option<SourceMeta> {
     None
 }

@@ -8,10 +8,10 @@ use super::host;
 
 const ERROR_SHARING_VIOLATION: i32 = 32;
 
-/// SQLite opens its files without sharing the right to delete them, so asking for that right fails
-/// for as long as any connection lasts.
+/// Returns whether any connection has the database open. SQLite opens its files without sharing the
+/// right to delete them, so requesting that right fails for as long as a connection lasts.
 pub(super) fn is_database_open(path: &Path) -> io::Result<bool> {
-    host::check_way(path)?;
+    host::check_ancestors(path)?;
     let refusal = host::open(path, DELETE).err();
     Ok(refusal.is_some_and(|cause| cause.raw_os_error() == Some(ERROR_SHARING_VIOLATION)))
 }

@@ -13,30 +13,32 @@ use sandfs_core::{DirCapabilities, FinalAttrs, Kind, Version, os_str};
 use windows_sys::Win32::Storage::FileSystem::{FILE_ADD_FILE, MOVEFILE_WRITE_THROUGH, MoveFileExW};
 
 use super::{
-    host::{check_way, open, stat},
-    unless_gone,
+    host::{check_ancestors, open, stat},
+    ignore_not_found,
 };
 
-fn expect(path: &Path, version: Version) -> io::Result<()> {
+/// Fails with `AlreadyExists` unless the file at `path` has this version.
+fn check_version(path: &Path, version: Version) -> io::Result<()> {
     if stat(path)?.version == version { Ok(()) } else { Err(io::ErrorKind::AlreadyExists.into()) }
 }
 
-pub(super) fn write(draft: &Path, is_new: bool, offset: u64, bytes: &[u8]) -> io::Result<File> {
-    check_way(draft)?;
-    let mut file = File::options().write(true).create_new(is_new).open(draft)?;
+pub(super) fn write(temp: &Path, is_new: bool, offset: u64, bytes: &[u8]) -> io::Result<File> {
+    check_ancestors(temp)?;
+    let mut file = File::options().write(true).create_new(is_new).open(temp)?;
     file.seek(SeekFrom::Start(offset))?;
     file.write_all(bytes).map(|()| file)
 }
 
-/// Always syncs, since nothing here syncs a whole disk.
-pub(super) fn seal(file: &File, seal: &FinalAttrs, _like: Option<&Path>) -> io::Result<()> {
-    file.set_len(seal.size)?;
-    if let Some(time) = seal.mtime {
+/// Gives a temp file its final size, time and mode. It always syncs the file, since [`sync`] cannot
+/// sync a whole disk on Windows.
+pub(super) fn finish(file: &File, attrs: &FinalAttrs, _like: Option<&Path>) -> io::Result<()> {
+    file.set_len(attrs.size)?;
+    if let Some(time) = attrs.mtime {
         file.set_modified(UNIX_EPOCH + Duration::from_nanos(time.0.max(0) as u64))?;
     }
     file.sync_all()?;
     let mut permissions = file.metadata()?.permissions();
-    permissions.set_readonly(seal.mode & 0o200 == 0);
+    permissions.set_readonly(attrs.mode & 0o200 == 0);
     file.set_permissions(permissions)
 }
 
@@ -44,14 +46,14 @@ pub(super) fn reflink(_: &Path, _: &File) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-pub(super) fn symlink(draft: &Path, target: &[u8]) -> io::Result<()> {
+pub(super) fn symlink(temp: &Path, target: &[u8]) -> io::Result<()> {
     use std::os::windows::fs::{symlink_dir, symlink_file};
-    check_way(draft)?;
+    check_ancestors(temp)?;
     let target = PathBuf::from_iter(Path::new(&os_str(target)).components());
-    let made = if draft.with_file_name(&target).is_dir() {
-        symlink_dir(target, draft)
+    let made = if temp.with_file_name(&target).is_dir() {
+        symlink_dir(target, temp)
     } else {
-        symlink_file(target, draft)
+        symlink_file(target, temp)
     };
     made.map_err(|cause| {
         io::Error::new(cause.kind(), format!("{cause}; a symlink needs Developer Mode"))
@@ -65,22 +67,23 @@ pub(super) fn special(_: &Path, _: Kind, _: u32) -> io::Result<()> {
     ))
 }
 
-pub(super) fn discard(draft: &Path) -> io::Result<()> {
-    let remove = || match check_way(draft)
-        .and_then(|()| draft.symlink_metadata())?
+pub(super) fn discard(temp: &Path) -> io::Result<()> {
+    let remove = || match check_ancestors(temp)
+        .and_then(|()| temp.symlink_metadata())?
         .file_type()
         .is_symlink_dir()
     {
-        true => fs::remove_dir(draft),
-        false => fs::remove_file(draft)
-            .or_else(|_| set_mode(draft, 0o644).and_then(|()| fs::remove_file(draft))),
+        true => fs::remove_dir(temp),
+        false => fs::remove_file(temp)
+            .or_else(|_| set_mode(temp, 0o644).and_then(|()| fs::remove_file(temp))),
     };
-    unless_gone(remove())
+    ignore_not_found(remove())
 }
 
+/// Renames a file, and fails if `to` exists.
 #[allow(unsafe_code, reason = "std's rename always replaces")]
-fn rename_to_vacant(from: &Path, to: &Path) -> io::Result<()> {
-    // In the form that may be longer than 260 characters.
+fn rename_no_replace(from: &Path, to: &Path) -> io::Result<()> {
+    // `canonicalize` gives the form of a path that may be longer than 260 characters.
     let wide = |path: &Path| {
         let whole = path
             .parent()
@@ -89,7 +92,8 @@ fn rename_to_vacant(from: &Path, to: &Path) -> io::Result<()> {
             .join(path.file_name().unwrap_or_default());
         io::Result::Ok(Vec::from_iter(whole.as_os_str().encode_wide().chain([0])))
     };
-    let (from, to) = (wide(from)?, wide(to)?);
+    let from = wide(from)?;
+    let to = wide(to)?;
     // SAFETY: both names end in a NUL, and are only read.
     match unsafe { MoveFileExW(from.as_ptr(), to.as_ptr(), MOVEFILE_WRITE_THROUGH) } {
         0 => Err(io::Error::last_os_error()),
@@ -97,22 +101,22 @@ fn rename_to_vacant(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-pub(super) fn install(draft: &Path, path: &Path, replaces: Option<Version>) -> io::Result<()> {
-    check_way(path)?;
-    let Some(version) = replaces else { return rename_to_vacant(draft, path) };
-    expect(path, version)?;
-    fs::rename(draft, path).or_else(|cause| match stat(path)?.mode & 0o200 {
-        0 => set_mode(path, 0o644).and_then(|()| fs::rename(draft, path)),
+pub(super) fn install(temp: &Path, path: &Path, replaces: Option<Version>) -> io::Result<()> {
+    check_ancestors(path)?;
+    let Some(version) = replaces else { return rename_no_replace(temp, path) };
+    check_version(path, version)?;
+    fs::rename(temp, path).or_else(|cause| match stat(path)?.mode & 0o200 {
+        0 => set_mode(path, 0o644).and_then(|()| fs::rename(temp, path)),
         _ => Err(cause),
     })
 }
 
 pub(super) fn remove(path: &Path, version: Version) -> io::Result<()> {
-    unless_gone(expect(path, version).and_then(|()| discard(path)))
+    ignore_not_found(check_version(path, version).and_then(|()| discard(path)))
 }
 
 pub(super) fn make_dir(path: &Path, _mode: u32) -> io::Result<()> {
-    match check_way(path).and_then(|()| fs::create_dir(path)) {
+    match check_ancestors(path).and_then(|()| fs::create_dir(path)) {
         Err(cause)
             if cause.kind() == io::ErrorKind::AlreadyExists && stat(path)?.kind == Kind::Dir =>
         {
@@ -123,7 +127,7 @@ pub(super) fn make_dir(path: &Path, _mode: u32) -> io::Result<()> {
 }
 
 pub(super) fn remove_dir(path: &Path) -> io::Result<()> {
-    unless_gone(stat(path).and_then(|meta| match meta.kind {
+    ignore_not_found(stat(path).and_then(|meta| match meta.kind {
         Kind::Dir => fs::remove_dir(path),
         _ => Err(io::ErrorKind::NotADirectory.into()),
     }))
@@ -139,7 +143,7 @@ pub(super) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     }
 }
 
-/// Each file was synced as it was sealed, and NTFS logs names in order.
+/// Does nothing. [`finish`] has synced each file, and NTFS logs changes of names in order.
 pub(super) fn sync(_: &[PathBuf], _: bool) -> io::Result<()> {
     Ok(())
 }

@@ -11,7 +11,7 @@ use sandfs_core::{Kind, MAX_DEPTH, MAX_TARGET, Name, SourceMeta, Timestamp, Work
 use super::objects::Objects;
 use crate::{
     cache::Key,
-    contract::{missing, trouble},
+    error::{not_found, other_error},
     warnings::Warnings,
 };
 
@@ -46,11 +46,11 @@ pub(super) struct Commit {
 impl Commit {
     pub fn new(objects: Objects, warnings: Arc<Warnings>) -> io::Result<Self> {
         let bytes = objects.structure(objects.commit)?;
-        let commit = CommitRef::from_bytes(&bytes, objects.commit.kind()).map_err(trouble)?;
+        let commit = CommitRef::from_bytes(&bytes, objects.commit.kind()).map_err(other_error)?;
         // As git's index can hold it.
         let seconds = commit.committer().map_or(0, |it| it.seconds()).clamp(0, i32::MAX.into());
-        let (root, time) =
-            (Entry { kind: EntryKind::Tree, id: commit.tree() }, Timestamp::new(seconds, 0));
+        let root = Entry { kind: EntryKind::Tree, id: commit.tree() };
+        let time = Timestamp::new(seconds, 0);
         Ok(Self { objects, root, time, warnings, trees: quick_cache::sync::Cache::new(4096) })
     }
 
@@ -62,9 +62,10 @@ impl Commit {
         if let Some(tree) = self.trees.get(&dir.id) {
             return Ok(tree);
         }
-        let (bytes, mut all) = (self.objects.structure(dir.id)?, Vec::new());
+        let bytes = self.objects.structure(dir.id)?;
+        let mut all = Vec::new();
         for entry in TreeRefIter::from_bytes(&bytes, dir.id.kind()) {
-            let entry = entry.map_err(trouble)?;
+            let entry = entry.map_err(other_error)?;
             match Name::new(entry.filename)
                 .ok()
                 .filter(|it| !it.as_bytes().eq_ignore_ascii_case(b".git"))
@@ -88,26 +89,27 @@ impl Commit {
         path.names().try_fold(self.root, |dir, name| {
             let entries = self.entries(dir)?;
             let position =
-                entries.binary_search_by(|it| it.0.cmp(&name)).map_err(|_| missing(path))?;
+                entries.binary_search_by(|it| it.0.cmp(&name)).map_err(|_| not_found(path))?;
             Ok(entries[position].1)
         })
     }
 
     /// Everything under a directory, in the order of git's index, each directory before its entries.
     pub fn walk(&self, top: Entry) -> io::Result<Vec<(Vec<u8>, Entry)>> {
-        let (mut all, mut ahead) = (Vec::new(), vec![(Vec::new(), top, 0)]);
-        while let Some((path, entry, depth)) = ahead.pop() {
-            if all.len() + ahead.len() > MAX_ENTRIES || depth > MAX_DEPTH {
+        let mut all = Vec::new();
+        let mut pending = vec![(Vec::new(), top, 0)];
+        while let Some((path, entry, depth)) = pending.pop() {
+            if all.len() + pending.len() > MAX_ENTRIES || depth > MAX_DEPTH {
                 return Err(io::Error::other(
                     "the commit has too many or too deep entries to go through",
                 ));
             }
-            let first = ahead.len();
-            ahead.extend(self.entries(entry)?.iter().map(|(name, entry)| {
+            let first = pending.len();
+            pending.extend(self.entries(entry)?.iter().map(|(name, entry)| {
                 let slash: &[u8] = if entry.kind == EntryKind::Tree { b"/" } else { b"" };
                 ([&path, name.as_bytes(), slash].concat(), *entry, depth + 1)
             }));
-            ahead[first..].sort_by(|a, b| b.0.cmp(&a.0));
+            pending[first..].sort_by(|a, b| b.0.cmp(&a.0));
             all.push((path, entry));
         }
         Ok(all)
@@ -123,9 +125,8 @@ impl Commit {
     pub fn describe(&self, entry: Entry, sizes: &HashMap<ObjectId, u64>) -> io::Result<SourceMeta> {
         let version = Key::of(&[b"git", entry.id.as_bytes()]).version();
         let size = sizes.get(&entry.id).copied().unwrap_or_default();
-        let (file, read) = (SourceMeta::file(size, version, self.time), || {
-            self.objects.read(entry.id, size, 0..size)
-        });
+        let file = SourceMeta::file(size, version, self.time);
+        let read = || self.objects.read(entry.id, size, 0..size);
         Ok(match entry.kind {
             EntryKind::Tree | EntryKind::Commit => {
                 SourceMeta { version, ..SourceMeta::dir(self.time) }

@@ -23,7 +23,7 @@ use sandfs_core::{Name, SourceMeta, Timestamp, WorkspacePath};
 use super::{commit::Commit, index};
 use crate::{
     cache::Key,
-    contract::{failure, missing},
+    error::{not_found, path_error},
 };
 
 pub(super) const NAME: &str = ".git";
@@ -107,7 +107,8 @@ impl DotGit {
     }
 
     fn node(&self, commit: &Commit, path: &WorkspacePath) -> io::Result<Node> {
-        let (id, text) = (commit.objects.commit, String::from_utf8_lossy(path.relative()));
+        let id = commit.objects.commit;
+        let text = String::from_utf8_lossy(path.relative());
         let is_hex = |it: &str| it.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         Ok(match Vec::from_iter(text.split('/').skip(1))[..] {
             [] => Node::Dir("HEAD config index objects refs shallow"),
@@ -127,17 +128,17 @@ impl DotGit {
             ["refs", "tags"] | ["objects", "info" | "pack"] => Node::Dir(""),
             ["objects"] => Node::Objects,
             ["objects", fan] if fan.len() == 2 && is_hex(fan) => {
-                Node::Fan(u8::from_str_radix(fan, 16).map_err(|_| missing(path))?)
+                Node::Fan(u8::from_str_radix(fan, 16).map_err(|_| not_found(path))?)
             }
             ["objects", fan, rest] if fan.len() == 2 && is_hex(rest) => {
                 let id = ObjectId::from_hex(format!("{fan}{rest}").as_bytes())
-                    .map_err(|_| missing(path))?;
+                    .map_err(|_| not_found(path))?;
                 Node::Object(
                     id,
-                    *self.census(commit)?.objects.get(&id).ok_or_else(|| missing(path))?,
+                    *self.census(commit)?.objects.get(&id).ok_or_else(|| not_found(path))?,
                 )
             }
-            _ => return Err(missing(path)),
+            _ => return Err(not_found(path)),
         })
     }
 
@@ -203,7 +204,7 @@ impl DotGit {
                     .sizes(objects().filter(|it| *it.1 == ObjectKind::Blob).map(|it| *it.0))?;
                 objects().map(|(id, _)| id.to_string()[2..].into()).collect()
             }
-            _ => return Err(failure(dir, io::ErrorKind::NotADirectory)),
+            _ => return Err(path_error(dir, io::ErrorKind::NotADirectory)),
         };
         let names = names.iter().filter_map(|name| Name::new(name).ok());
         names.map(|name| Ok((name.clone(), self.stat(commit, &dir.join(&name))?))).collect()
@@ -217,8 +218,8 @@ impl DotGit {
         range: Range<u64>,
     ) -> io::Result<Bytes> {
         let cached = |id: ObjectId, what: &str, make: &dyn Fn() -> io::Result<Vec<u8>>| {
-            let (cache, key) =
-                (commit.objects.opener.cache(), Key::of(&[what.as_bytes(), id.as_bytes()]));
+            let cache = commit.objects.opener.cache();
+            let key = Key::of(&[what.as_bytes(), id.as_bytes()]);
             cache.range(key, range.clone(), |start| {
                 let whole = Bytes::from(make()?);
                 let rest = whole.slice(whole.len().min(start as usize)..);
@@ -243,7 +244,7 @@ impl DotGit {
             Node::Object(id, kind) => {
                 cached(id, "loose", &|| Ok(loose(kind, &Self::content(commit, id, kind)?)))
             }
-            _ => Err(failure(path, io::ErrorKind::IsADirectory)),
+            _ => Err(path_error(path, io::ErrorKind::IsADirectory)),
         }
     }
 }

@@ -7,11 +7,12 @@ use std::{collections::HashMap, io};
 use gix::{ObjectId, objs::tree::EntryKind};
 
 use super::commit::Entry;
-use crate::contract::trouble;
+use crate::error::other_error;
 
 /// For each tree in `all`: how many files lie under it, and how many trees directly in it.
 fn counts(all: &[(Vec<u8>, Entry)]) -> Vec<(usize, usize)> {
-    let (mut counts, mut open) = (vec![(0, 0); all.len()], Vec::<usize>::new());
+    let mut counts = vec![(0, 0); all.len()];
+    let mut open = Vec::<usize>::new();
     for (position, (path, entry)) in all.iter().enumerate() {
         while open.pop_if(|dir| !path.starts_with(&all[*dir].0)).is_some() {}
         if entry.kind == EntryKind::Tree {
@@ -33,7 +34,8 @@ pub(super) fn encode(
     let files = || all.iter().filter(|(_, entry)| entry.kind != EntryKind::Tree);
     let mut bytes = [*b"DIRC", 2u32.to_be_bytes(), (files().count() as u32).to_be_bytes()].concat();
     for (path, entry) in files() {
-        let (start, size) = (bytes.len(), sizes.get(&entry.id).copied().unwrap_or_default());
+        let start = bytes.len();
+        let size = sizes.get(&entry.id).copied().unwrap_or_default();
         // ctime, mtime, device, inode, mode, owner, group, size
         let fields = [seconds, 0, seconds, 0, 0, 0, entry.kind as u32, 0, 0, size as u32];
         bytes.extend(fields.iter().flat_map(|field| field.to_be_bytes()));
@@ -53,6 +55,6 @@ pub(super) fn encode(
     bytes.extend([b"TREE", &(trees.len() as u32).to_be_bytes(), &trees[..]].concat());
     let mut hasher = gix::hash::hasher(all.first().ok_or(io::ErrorKind::InvalidInput)?.1.id.kind());
     hasher.update(&bytes);
-    bytes.extend(hasher.try_finalize().map_err(trouble)?.as_bytes());
+    bytes.extend(hasher.try_finalize().map_err(other_error)?.as_bytes());
     Ok(bytes)
 }

@@ -13,7 +13,8 @@ use sandfs_core::{
     Change, ChangeKind, ChangeQuery, ErrorKind, Kind, Result, Scope, Workspace, WorkspacePath,
 };
 
-use super::{pair::under, revision::failed};
+use super::pair::under;
+use crate::error::source_error;
 
 /// How much of a file is copied at a time.
 const PIECE: u64 = 8 << 20;
@@ -62,11 +63,12 @@ pub(super) fn hash_kind(workspace: &Workspace, git_dir: &WorkspacePath) -> Hash 
 /// The regular files at or under a path.
 fn files_under(workspace: &Workspace, top: WorkspacePath) -> Result<Vec<WorkspacePath>> {
     let Some(attr) = if_present(wait(workspace.lstat(&top)))? else { return Ok(Vec::new()) };
-    let (mut ahead, mut files) = (vec![(top, attr.kind)], Vec::new());
-    while let Some((path, kind)) = ahead.pop() {
+    let mut pending = vec![(top, attr.kind)];
+    let mut files = Vec::new();
+    while let Some((path, kind)) = pending.pop() {
         if kind == Kind::Dir {
             let entries = wait(workspace.list(&path))?.into_iter();
-            ahead.extend(entries.map(|entry| (path.join(&entry.name), entry.attr.kind)));
+            pending.extend(entries.map(|entry| (path.join(&entry.name), entry.attr.kind)));
         } else if kind == Kind::File {
             files.push(path);
         }
@@ -105,9 +107,10 @@ pub(super) fn read_refs(
 pub(super) fn copy_file(workspace: &Workspace, path: &WorkspacePath, to: &Path) -> Result<()> {
     let create =
         || fs::create_dir_all(to.parent().unwrap_or(to)).and_then(|()| fs::File::create(to));
-    let mut file = create().map_err(failed)?;
+    let mut file = create().map_err(source_error)?;
     for offset in (0..wait(workspace.stat(path))?.size).step_by(PIECE as usize) {
-        file.write_all(&wait(workspace.read_range(path, offset, PIECE))?.0).map_err(failed)?;
+        file.write_all(&wait(workspace.read_range(path, offset, PIECE))?.0)
+            .map_err(source_error)?;
     }
     Ok(())
 }
@@ -147,7 +150,7 @@ pub(super) fn copy_objects(
     }
     for path in paths {
         let Some(below) = path.strip_prefix(&top).filter(is_object_file) else { continue };
-        let file = below.under(to).map_err(failed)?;
+        let file = below.under(to).map_err(source_error)?;
         let original = snapshot.and_then(|dir| below.under(dir).ok()).filter(|it| it.is_file());
         let link = |original: &Path| -> io::Result<()> {
             fs::create_dir_all(file.parent().unwrap_or(to))?;

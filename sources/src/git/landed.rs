@@ -16,9 +16,8 @@ use super::{
     inside::{self, Objects, if_present, wait},
     pair::{Context, Pair, rev_list, under},
     refresh::DIVERGED,
-    revision::failed,
 };
-use crate::{Opener, cache::Key};
+use crate::{Opener, cache::Key, error::source_error};
 
 /// The commits that were made in a workspace, in all of its repositories.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +87,7 @@ fn landed_branches<'a>(pair: &Pair, made: &'a [MadeBranch]) -> Result<Vec<&'a Ma
         let is_landed = match &pair.real {
             Some(real) => {
                 let beyond = || rev_list(pair.git_in_source(), &["-1", "--not", "--all"], [id], []);
-                real.objects.has_object(id) && beyond().map_err(failed)?.is_empty()
+                real.objects.has_object(id) && beyond().map_err(source_error)?.is_empty()
             }
             // It was pushed, and the server is not asked again.
             None => true,
@@ -112,7 +111,8 @@ fn detached_heads(pair: &Pair, git_dir: &WorkspacePath) -> Vec<ObjectId> {
 fn count(pair: &mut Pair, git_dir: &WorkspacePath, made: &[MadeBranch]) -> Result<Commits> {
     let mut changes = inside::changes_under(&pair.cx.state, git_dir)?;
     changes.retain(|it| it.path != under(git_dir, "index"));
-    let (start, real) = (pair.start_refs()?, pair.real_refs().map_err(failed)?);
+    let start = pair.start_refs()?;
+    let real = pair.real_refs().map_err(source_error)?;
     let mut inputs = [start.packed(), start.head_file(), real.packed(), real.head_file()].concat();
     inputs.extend(postcard::to_stdvec(made).unwrap_or_default());
     for change in &changes {
@@ -127,8 +127,9 @@ fn count(pair: &mut Pair, git_dir: &WorkspacePath, made: &[MadeBranch]) -> Resul
     }
 
     pair.load(Objects::History)?;
-    let inside = pair.inside_refs().map_err(failed)?;
-    let (mut tips, mut pushed) = (Vec::from_iter(inside.head), Vec::new());
+    let inside = pair.inside_refs().map_err(source_error)?;
+    let mut tips = Vec::from_iter(inside.head);
+    let mut pushed = Vec::new();
     for (name, &id) in &inside.all {
         if name.starts_with(b"refs/remotes/") && !name.starts_with(DIVERGED.as_bytes()) {
             pushed.push(id);
@@ -139,7 +140,7 @@ fn count(pair: &mut Pair, git_dir: &WorkspacePath, made: &[MadeBranch]) -> Resul
     tips.extend(detached_heads(pair, git_dir));
     let list = |options, tips: &[ObjectId], known: &[&[ObjectId]]| {
         let found = rev_list(pair.git_inside(), options, tips.to_vec(), known.concat());
-        found.map(BTreeSet::from_iter).map_err(failed)
+        found.map(BTreeSet::from_iter).map_err(source_error)
     };
     let taken_in = Vec::from_iter(start.tips());
     let parents = |branches: Vec<&MadeBranch>| {
@@ -237,7 +238,8 @@ pub async fn uncommitted(workspace: &Workspace, opener: &Opener) -> Result<Uncom
     };
     blocking(move || {
         let query = ChangeQuery { scope: Scope::Reviewable, ..ChangeQuery::default() };
-        let (mut found, mappings) = (wait(cx.state.changes(&query))?, cx.state.mappings()?);
+        let mut found = wait(cx.state.changes(&query))?;
+        let mappings = cx.state.mappings()?;
         let count = found.changes.len();
         found.changes.retain(|change| {
             matches!(change.file_type, Kind::File | Kind::Symlink | Kind::Dir)

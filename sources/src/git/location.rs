@@ -23,13 +23,17 @@ pub(crate) struct Location {
 }
 
 /// The directory that a small file names after `label`, relative to the file's own directory.
-pub(crate) fn pointer(file: &Path, label: &str, terrain: &dyn PathClassifier) -> Option<PathBuf> {
+pub(crate) fn pointer(
+    file: &Path,
+    label: &str,
+    classifier: &dyn PathClassifier,
+) -> Option<PathBuf> {
     if !fs::metadata(file).is_ok_and(|meta| meta.is_file() && meta.len() <= 8192) {
         return None;
     }
     let text = fs::read(file).ok()?;
     let target = text.strip_prefix(label.as_bytes())?.trim_ascii();
-    canonical(&file.parent()?.join(os_str(target)), terrain).ok()
+    canonical(&file.parent()?.join(os_str(target)), classifier).ok()
 }
 
 /// Whether git would go on from `inner` to look for a repository in `outer`. It stays on one disk,
@@ -48,14 +52,14 @@ fn is_within_reach(_: &Path, _: &Path) -> bool {
 
 impl Location {
     /// The repository whose work tree has its top at `top`, if there is a valid one.
-    pub fn at(top: &Path, terrain: &dyn PathClassifier) -> Option<Self> {
-        let dot_git = canonical(&top.join(".git"), terrain).ok()?;
+    pub fn at(top: &Path, classifier: &dyn PathClassifier) -> Option<Self> {
+        let dot_git = canonical(&top.join(".git"), classifier).ok()?;
         let git_dir = match dot_git.is_dir() {
             true => dot_git,
-            false => pointer(&dot_git, "gitdir:", terrain)?,
+            false => pointer(&dot_git, "gitdir:", classifier)?,
         };
         let common_dir =
-            pointer(&git_dir.join("commondir"), "", terrain).unwrap_or(git_dir.clone());
+            pointer(&git_dir.join("commondir"), "", classifier).unwrap_or(git_dir.clone());
         let is_valid = git_dir.join("HEAD").is_file()
             && ["objects", "refs"].iter().all(|name| common_dir.join(name).is_dir());
         let prefix = WorkspacePath::root();
@@ -63,8 +67,8 @@ impl Location {
     }
 
     /// The repository whose work tree has the folder `dir`, at its top or further down.
-    pub fn around(dir: &Path, terrain: &dyn PathClassifier) -> Option<Self> {
-        let found = dir.ancestors().find_map(|top| Self::at(top, terrain))?;
+    pub fn around(dir: &Path, classifier: &dyn PathClassifier) -> Option<Self> {
+        let found = dir.ancestors().find_map(|top| Self::at(top, classifier))?;
         let prefix = WorkspacePath::from_host(dir.strip_prefix(&found.top).ok()?).ok()?;
         let is_in_git_dir = prefix.names().any(|name| name.as_bytes() == b".git");
         (!is_in_git_dir && is_within_reach(dir, &found.top)).then_some(Self { prefix, ..found })

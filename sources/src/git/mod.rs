@@ -63,8 +63,11 @@ pub(crate) use self::{
 };
 use crate::{
     Environment, Opener,
-    contract::{self, check_dir, check_file, off_thread, span, trouble},
+    blocking::run_blocking,
+    error::{check_dir, check_file, other_error},
     folder::resolve::canonical,
+    range::clamp_range,
+    spec,
     warnings::Warnings,
 };
 
@@ -111,13 +114,14 @@ fn own_settings(origin: &str, objects: &Objects) -> String {
 
 impl Inner {
     fn commit(&self) -> io::Result<Arc<Commit>> {
-        let (mut known, Saved { repository, commit, .. }) = (self.commit.lock(), &self.saved);
+        let mut known = self.commit.lock();
+        let Saved { repository, commit, .. } = &self.saved;
         if let Some(commit) = &*known {
             return Ok(commit.clone());
         }
         let objects = match url_of(repository) {
             Some(url) => {
-                let id = ObjectId::from_hex(commit.as_bytes()).map_err(trouble)?;
+                let id = ObjectId::from_hex(commit.as_bytes()).map_err(other_error)?;
                 Objects::of_remote(Remote::new(url, None, &self.opener), id, &self.opener)
             }
             None => Objects::of_local(repository.as_ref(), commit, None, &self.opener)?,
@@ -145,7 +149,7 @@ impl Inner {
         check_dir(dir, self.stat(commit, dir)?.kind)?;
         let mut entries = commit.list(commit.find(dir)?)?;
         if dir.is_root() && self.dot_git.is_some() {
-            let name = Name::new(dot_git::NAME).map_err(trouble)?;
+            let name = Name::new(dot_git::NAME).map_err(other_error)?;
             entries.push((name.clone(), self.stat(commit, &dir.join(&name))?));
         }
         Ok(entries)
@@ -160,8 +164,10 @@ impl Inner {
         len: usize,
     ) -> io::Result<Bytes> {
         match self.dot_git(path) {
-            Some(dot_git) => dot_git.read(commit, path, span(size, offset, len)),
-            None => commit.objects.read(commit.find(path)?.id, size, span(size, offset, len)),
+            Some(dot_git) => dot_git.read(commit, path, clamp_range(size, offset, len)),
+            None => {
+                commit.objects.read(commit.find(path)?.id, size, clamp_range(size, offset, len))
+            }
         }
     }
 }
@@ -199,7 +205,7 @@ impl GitSource {
                     };
                     io::Error::other(format!("{shown}: {cause}{hint}"))
                 };
-                let path = canonical(Path::new(repository), opener.terrain()).map_err(named)?;
+                let path = canonical(Path::new(repository), opener.classifier()).map_err(named)?;
                 (
                     path.clone().into(),
                     Objects::of_local(&path, revision, Some(environment), opener)?,
@@ -212,7 +218,7 @@ impl GitSource {
         let commit = Commit::new(objects, source.0.warnings.clone())?;
         if commit.objects.remote.is_none()
             && let Ok(attributes) =
-                commit.find(&WorkspacePath::new(".gitattributes").map_err(trouble)?)
+                commit.find(&WorkspacePath::new(".gitattributes").map_err(other_error)?)
             && attributes.is_blob()
             && String::from_utf8_lossy(&commit.objects.blob(attributes.id)?).contains("filter=lfs")
         {
@@ -228,12 +234,12 @@ impl GitSource {
     }
 
     pub(crate) fn restore(spec: &SourceSpec, opener: &Opener) -> io::Result<Self> {
-        Ok(Self::at(contract::restore(spec)?, opener))
+        Ok(Self::at(spec::decode(spec)?, opener))
     }
 
     fn at(saved: Saved, opener: &Opener) -> Self {
-        let (dot_git, (commit, warnings)) =
-            (saved.dot_git.clone().map(DotGit::new), Default::default());
+        let dot_git = saved.dot_git.clone().map(DotGit::new);
+        let (commit, warnings) = Default::default();
         Self(Arc::new(Inner { saved, opener: opener.clone(), dot_git, commit, warnings }))
     }
 
@@ -242,8 +248,9 @@ impl GitSource {
         path: &WorkspacePath,
         work: impl FnOnce(&Inner, &Commit, &WorkspacePath) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let (inner, path) = (self.0.clone(), path.clone());
-        off_thread(move || work(&inner, &*inner.commit()?, &path)).await
+        let inner = self.0.clone();
+        let path = path.clone();
+        run_blocking(move || work(&inner, &*inner.commit()?, &path)).await
     }
 }
 
@@ -254,7 +261,7 @@ impl Source for GitSource {
     }
 
     fn spec(&self) -> Option<SourceSpec> {
-        contract::save(Self::KIND, &self.0.saved)
+        spec::encode(Self::KIND, &self.0.saved)
     }
 
     fn is_perishable(&self) -> bool {
@@ -313,12 +320,13 @@ impl Source for GitSource {
     }
 
     async fn ignore_settings(&self, top: &WorkspacePath, _: bool) -> io::Result<IgnoreSettings> {
-        let (inner, is_top) = (self.0.clone(), top.is_root());
-        off_thread(move || {
+        let inner = self.0.clone();
+        let is_top = top.is_root();
+        run_blocking(move || {
             let Inner { saved, opener, .. } = &*inner;
             let path = Path::new(&saved.repository);
             let is_local = is_top && url_of(&saved.repository).is_none();
-            let found = is_local.then(|| Location::at(path, opener.terrain())).flatten();
+            let found = is_local.then(|| Location::at(path, opener.classifier())).flatten();
             let settings = Settings::read(&opener.environment(), found.as_ref());
             let mut settings = settings.ignore_settings(found.as_ref());
             settings.is_commit = is_top;

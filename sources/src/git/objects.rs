@@ -20,7 +20,7 @@ use super::remote::Remote;
 use crate::{
     Environment, Opener, PathClass,
     cache::{BLOCK, Key},
-    contract::trouble,
+    error::other_error,
 };
 
 /// A commit and all of its trees.
@@ -32,7 +32,7 @@ pub(crate) fn open_objects(path: &Path) -> io::Result<ThreadSafeRepository> {
         let shown = quote(path.as_os_str().as_encoded_bytes());
         io::Error::other(format!(
             "cannot open {shown} as a git repository; give the top of one ({})",
-            trouble(cause)
+            other_error(cause)
         ))
     })
 }
@@ -79,7 +79,10 @@ pub(super) fn promisor(repository: &Repository) -> Option<String> {
 }
 
 fn find(repository: &Repository, id: ObjectId) -> io::Result<Option<Bytes>> {
-    Ok(repository.try_find_object(id).map_err(trouble)?.map(|object| object.detach().data.into()))
+    Ok(repository
+        .try_find_object(id)
+        .map_err(other_error)?
+        .map(|object| object.detach().data.into()))
 }
 
 fn key(id: ObjectId) -> Key {
@@ -125,7 +128,8 @@ impl Objects {
 
     /// The commit that `revision` stands for on a server now. Its trees are fetched unless cached.
     pub(super) fn of_revision(remote: Remote, revision: &str, opener: &Opener) -> io::Result<Self> {
-        let ((id, name), cache) = (remote.resolve(revision)?, opener.cache());
+        let (id, name) = remote.resolve(revision)?;
+        let cache = opener.cache();
         // A full id may be an annotated tag's, which only the fetched object tells.
         let target = key(id).part("target", 0);
         let tagged = cache.get(target).and_then(|it| ObjectId::try_from(&it[..]).ok());
@@ -154,7 +158,7 @@ impl Objects {
         opener: &Opener,
     ) -> io::Result<Self> {
         let label = quote(path.as_os_str().as_encoded_bytes());
-        if opener.terrain().at(path) == PathClass::Skipped {
+        if opener.classifier().at(path) == PathClass::Skipped {
             return Err(io::Error::other(format!(
                 "{label} is in a workspace; use \"sandfs fork\""
             )));
@@ -191,17 +195,19 @@ impl Objects {
     /// Takes the commit and its trees from what was fetched, and its files into the cache.
     fn harvest(&self, fetched: &Repository) -> io::Result<Skeleton> {
         let need = |id| find(fetched, id)?.ok_or_else(|| self.lost(id));
-        let (commit, hash) = (need(self.commit)?, self.commit.kind());
+        let commit = need(self.commit)?;
+        let hash = self.commit.kind();
         let unfit = |_| io::Error::other(format!("{} is no commit", self.commit));
-        let mut ahead = vec![CommitRef::from_bytes(&commit, hash).map_err(unfit)?.tree()];
-        let (mut skeleton, mut seen) = (Skeleton::from([(self.commit, commit)]), HashSet::new());
-        while let Some(id) = ahead.pop() {
+        let mut pending = vec![CommitRef::from_bytes(&commit, hash).map_err(unfit)?.tree()];
+        let mut skeleton = Skeleton::from([(self.commit, commit)]);
+        let mut seen = HashSet::new();
+        while let Some(id) = pending.pop() {
             let tree = need(id)?;
             for entry in TreeRefIter::from_bytes(&tree, hash) {
-                let entry = entry.map_err(trouble)?;
+                let entry = entry.map_err(other_error)?;
                 let id = entry.oid.to_owned();
                 if entry.mode.is_tree() {
-                    ahead.extend(seen.insert(id).then_some(id));
+                    pending.extend(seen.insert(id).then_some(id));
                 } else if !entry.mode.is_commit() && fetched.has_object(id) && seen.insert(id) {
                     self.keep(id, 0, &need(id)?);
                 }
@@ -287,11 +293,13 @@ impl Objects {
 
     /// The sizes of files, for which all that are missing are fetched in one request.
     pub fn sizes(&self, ids: impl Iterator<Item = ObjectId>) -> io::Result<HashMap<ObjectId, u64>> {
-        let (local, mut sizes, mut missing) = (self.local(), HashMap::new(), Vec::new());
+        let local = self.local();
+        let mut sizes = HashMap::new();
+        let mut missing = Vec::new();
         for id in HashSet::<ObjectId>::from_iter(ids) {
             let mut size = self.sizes.get(&id);
             if let (None, Some(local)) = (size, &local) {
-                size = local.try_find_header(id).map_err(trouble)?.map(|header| header.size());
+                size = local.try_find_header(id).map_err(other_error)?.map(|header| header.size());
             }
             match size.or_else(|| self.cached_size(id)) {
                 Some(size) => drop(sizes.insert(id, size)),

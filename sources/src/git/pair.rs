@@ -25,11 +25,12 @@ use super::{
     inside::{self, Files, Objects, wait},
     objects, open_objects, read_regular,
     remote::{Remote, Scratch},
-    revision::failed,
     staged,
 };
 use crate::{
-    Environment, FolderSource, NullClassifier, Opener, WorkTreeSource, contract::trouble, work_tree,
+    Environment, FolderSource, NullClassifier, Opener, WorkTreeSource,
+    error::{other_error, source_error},
+    work_tree,
 };
 
 /// What all repositories of one operation share.
@@ -134,18 +135,21 @@ impl Pair {
         let mut git_dir = wait(cx.state.git_dir(top))?;
         // A policy can hide it.
         git_dir.take_if(|dir| wait(cx.state.lstat(&*dir)).is_err());
-        let (mut real, mut commit, mut snapshot) = (None, None, None);
+        let mut real = None;
+        let mut commit = None;
+        let mut snapshot = None;
         if let Some((mapping, below)) = mapping.and_then(|it| Some((it, top.strip_prefix(&it.at)?)))
         {
             if let Some(spec) = mapping.spec.as_ref().filter(|it| it.kind == GitSource::KIND) {
                 commit = Some(
                     GitSource::restore(spec, &cx.opener)
                         .and_then(|it| it.0.commit())
-                        .map_err(failed)?,
+                        .map_err(source_error)?,
                 );
             }
             let own_dir = git_dir.as_ref().and_then(|it| it.strip_prefix(&mapping.at));
-            real = find_real(cx, mapping, commit.as_deref(), (&below, own_dir)).map_err(failed)?;
+            real = find_real(cx, mapping, commit.as_deref(), (&below, own_dir))
+                .map_err(source_error)?;
             if !below.is_root() {
                 commit = None;
             }
@@ -160,7 +164,7 @@ impl Pair {
             objects.objects.ignore_replacements = true;
             Ok(Real { location, objects })
         };
-        let real = real.map(open).transpose().map_err(failed)?;
+        let real = real.map(open).transpose().map_err(source_error)?;
         let is_from_source = match &git_dir {
             Some(dir) => wait(cx.state.has_original(&under(dir, "HEAD")))?,
             None => real.is_some() || commit.is_some(),
@@ -179,7 +183,7 @@ impl Pair {
             real,
             commit,
             is_from_source,
-            scratch: Scratch::new(&cx.opener, hash).map_err(failed)?,
+            scratch: Scratch::new(&cx.opener, hash).map_err(source_error)?,
             loaded: Files::new(),
         })
     }
@@ -214,14 +218,15 @@ impl Pair {
             self.loaded = inside::read_refs(state, git_dir, with_index)?;
         }
         alternates.extend(self.real.as_ref().map(|it| it.location.common_dir.join("objects")));
-        self.write_scratch(&alternates).and_then(|()| self.scratch.open()).map_err(failed)
+        self.write_scratch(&alternates).and_then(|()| self.scratch.open()).map_err(source_error)
     }
 
     /// Writes the loaded refs and the settings into the scratch repository.
     fn write_scratch(&self, alternates: &[PathBuf]) -> io::Result<()> {
         let lines = alternates.iter().map(|it| [it.as_os_str().as_encoded_bytes(), b"\n"].concat());
         fs::write(self.objects_dir().join("info/alternates"), Vec::from_iter(lines.flatten()))?;
-        let (dir, work) = (self.inside_dir(), self.scratch.open()?);
+        let dir = self.inside_dir();
+        let work = self.scratch.open()?;
         fs::create_dir_all(dir.join("refs"))?;
         fs::write(dir.join("HEAD"), Refs::default().head_file())?;
         for (path, bytes) in &self.loaded {
@@ -251,7 +256,7 @@ impl Pair {
                 if !work.has_object(id) {
                     work.objects
                         .write_buf(kind, &commit.objects.structure(id)?)
-                        .map_err(trouble)?;
+                        .map_err(other_error)?;
                 }
             }
         }
@@ -264,7 +269,7 @@ impl Pair {
     }
 
     fn git(&self, git_dir: &Path) -> Git {
-        Git::local(git_dir, &self.cx.environment, self.cx.opener.terrain())
+        Git::local(git_dir, &self.cx.environment, self.cx.opener.classifier())
     }
 
     /// git on the workspace's refs and on all objects, after [`Self::load`].
@@ -317,13 +322,13 @@ impl Pair {
             let index = staged::read(&snapshot.join("index"), hash, &WorkspacePath::root())?;
             Ok(SourceState { inside: refs.clone(), real: refs, staged: staged::digest(&index)? })
         };
-        from_snapshot().map(Some).map_err(failed)
+        from_snapshot().map(Some).map_err(source_error)
     }
 
     /// The refs that the workspace had when it was made.
     pub fn first_refs(&self) -> Result<Refs> {
         match &self.snapshot {
-            Some(snapshot) => Refs::read(|| self.git(snapshot)).map_err(failed),
+            Some(snapshot) => Refs::read(|| self.git(snapshot)).map_err(source_error),
             None => self.start_refs(),
         }
     }
@@ -335,7 +340,7 @@ impl Pair {
         }
         match self.source_state()? {
             Some(state) => Ok(state.inside),
-            None if self.is_from_source => self.real_refs().map_err(failed),
+            None if self.is_from_source => self.real_refs().map_err(source_error),
             None => Ok(Refs::default()),
         }
     }

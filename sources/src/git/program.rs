@@ -52,7 +52,7 @@ const LAST_OUTPUT: Duration = Duration::from_millis(300);
 pub(crate) struct Git {
     pub command: Command,
     /// How long it may be silent.
-    patience: Duration,
+    timeout: Duration,
     settings: usize,
 }
 
@@ -102,24 +102,28 @@ fn complaint(stderr: &[u8]) -> String {
 }
 
 impl Git {
-    pub fn new(git_dir: &Path, environment: &Environment, terrain: &dyn PathClassifier) -> Self {
+    pub fn new(git_dir: &Path, environment: &Environment, classifier: &dyn PathClassifier) -> Self {
         let mut command = Command::new("git");
         let is_wanted = |(name, _): &(&str, &str)| !UNWANTED.iter().any(|it| name.starts_with(it));
         command.env_clear().envs(environment.iter().filter(is_wanted)).envs(WANTED);
-        command.env("PATH", environment.search_path(terrain));
+        command.env("PATH", environment.search_path(classifier));
         command.env("GIT_DIR", git_dir).current_dir(git_dir);
         // With no terminal, ssh cannot ask either.
         #[cfg(unix)]
         detach(&mut command);
         let settings =
             environment.get("GIT_CONFIG_COUNT").and_then(|it| it.parse().ok()).unwrap_or(0);
-        let git = Self { command, patience: environment.patience(), settings };
+        let git = Self { command, timeout: environment.network_timeout(), settings };
         SETTINGS.iter().fold(git, |git, (key, value)| git.set(key, value))
     }
 
     /// Like [`Self::new`], for a command that asks no server, and so may be silent for long.
-    pub fn local(git_dir: &Path, environment: &Environment, terrain: &dyn PathClassifier) -> Self {
-        Self { patience: LOCAL_PATIENCE, ..Self::new(git_dir, environment, terrain) }
+    pub fn local(
+        git_dir: &Path,
+        environment: &Environment,
+        classifier: &dyn PathClassifier,
+    ) -> Self {
+        Self { timeout: LOCAL_PATIENCE, ..Self::new(git_dir, environment, classifier) }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
@@ -152,7 +156,7 @@ impl Git {
             command.env_clear().envs(variables());
             #[cfg(unix)]
             detach(&mut command);
-            let git = Self { command, patience: LOCAL_PATIENCE, settings: 0 };
+            let git = Self { command, timeout: LOCAL_PATIENCE, settings: 0 };
             git.run_any_version(&["--version"], Vec::new())
         })
     }
@@ -165,7 +169,8 @@ impl Git {
         self.command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let absent = |cause| io::Error::other(format!("cannot start git ({cause}); install it"));
         let mut child = self.command.spawn().map_err(absent)?;
-        let ((sender, receiver), patience) = (channel(), self.patience);
+        let (sender, receiver) = channel();
+        let timeout = self.timeout;
         if let Some(((mut stdin, stdout), stderr)) =
             child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take())
         {
@@ -173,10 +178,11 @@ impl Git {
             forward(stdout, 0, sender.clone());
             forward(stderr, 1, sender);
         }
-        let (mut printed, mut is_ending) = ([Vec::new(), Vec::new()], false);
+        let mut printed = [Vec::new(), Vec::new()];
+        let mut is_ending = false;
         loop {
             // A credential cache or an ssh master may keep stderr open after git has ended.
-            let wait = if is_ending { LAST_OUTPUT } else { patience };
+            let wait = if is_ending { LAST_OUTPUT } else { timeout };
             match receiver.recv_timeout(wait) {
                 Ok((stream, bytes)) => {
                     is_ending |= stream == 0 && bytes.is_empty() && child.wait().is_ok();
@@ -186,7 +192,7 @@ impl Git {
                     kill(&mut child);
                     return Err(io::Error::new(
                         io::ErrorKind::TimedOut,
-                        format!("no answer in {patience:?}"),
+                        format!("no answer in {timeout:?}"),
                     ));
                 }
                 Err(_) => break,

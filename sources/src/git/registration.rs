@@ -24,7 +24,7 @@ pub(crate) const REGISTRATION: SourceKind = SourceKind {
         open,
     }),
     offer_credentials: Some(|environment, opener| {
-        opener.keyring().keep(GitSource::KIND, environment);
+        opener.keyring().insert(GitSource::KIND, environment);
     }),
 };
 

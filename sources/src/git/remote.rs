@@ -6,7 +6,7 @@ use gix::{ObjectId, Repository, hash::Kind as Hash};
 use tempfile::TempDir;
 
 use super::{GitSource, program::Git};
-use crate::{Environment, Opener, contract::trouble};
+use crate::{Environment, Opener, error::other_error};
 
 /// Where the keyring has a URL with its password.
 const FULL_URL: &str = "SANDFS_GIT_URL";
@@ -55,7 +55,7 @@ impl Scratch {
                 super::dot_git::format_settings(hash) + "[core]\n\tbare = true\n",
             )
         };
-        fill().map_err(trouble)?;
+        fill().map_err(other_error)?;
         Ok(Self(dir))
     }
 
@@ -91,13 +91,13 @@ fn is_refusal_of_id(error: &io::Error) -> bool {
 impl Remote {
     /// Has the keyring keep `environment`, and the password of `url`.
     pub fn new(url: &str, environment: Option<&Environment>, opener: &Opener) -> Self {
-        let (keyring, remote) =
-            (opener.keyring(), Self { url: public(url).0, opener: opener.clone() });
+        let keyring = opener.keyring();
+        let remote = Self { url: public(url).0, opener: opener.clone() };
         let earlier = keyring.candidates(&remote.url, GitSource::KIND).into_iter().next();
         if let Some(environment) = environment.or(earlier.as_ref().filter(|_| remote.url != url)) {
             let full =
                 earlier.as_ref().and_then(|it| it.get(FULL_URL)).filter(|_| remote.url == url);
-            keyring.keep(&remote.url, &environment.with(FULL_URL, full.unwrap_or(url)));
+            keyring.insert(&remote.url, &environment.with(FULL_URL, full.unwrap_or(url)));
         }
         remote
     }
@@ -120,7 +120,7 @@ impl Remote {
         for caller in callers {
             let url =
                 caller.get(FULL_URL).filter(|it| public(it).0 == self.url).unwrap_or(&self.url);
-            let git = Git::new(scratch.0.path(), &caller, self.opener.terrain())
+            let git = Git::new(scratch.0.path(), &caller, self.opener.classifier())
                 .set("remote.origin.url", url);
             let mut is_refused = false;
             outcome = adjust(git).run(args, input.into()).map_err(|error| {
@@ -285,8 +285,8 @@ impl Remote {
         previous: Option<ObjectId>,
     ) -> io::Result<()> {
         let previous = previous.map(|it| it.to_string()).unwrap_or_default();
-        let (lease, what) =
-            (format!("--force-with-lease={name}:{previous}"), format!("{id}:{name}"));
+        let lease = format!("--force-with-lease={name}:{previous}");
+        let what = format!("{id}:{name}");
         // So that git learns which commits the server has, when none is at the tip of a branch.
         let args = [
             "-c",

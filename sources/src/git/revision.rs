@@ -9,7 +9,7 @@ use sandfs_core::{
 use serde::{Deserialize, Serialize};
 
 use super::{GitSource, Saved, dot_git};
-use crate::{Environment, Opener, contract};
+use crate::{Environment, Opener, error::source_error, spec};
 
 /// What [`move_to_revision`] did.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,12 +20,8 @@ pub struct Moved {
     pub snapshot: Option<String>,
 }
 
-pub(super) fn failed(cause: std::io::Error) -> Error {
-    Error::new(ErrorKind::Source, cause.to_string())
-}
-
 pub(super) fn saved(mapping: &Mapping) -> Option<Saved> {
-    contract::restore(mapping.spec.as_ref().filter(|spec| spec.kind == GitSource::KIND)?).ok()
+    spec::decode(mapping.spec.as_ref().filter(|spec| spec.kind == GitSource::KIND)?).ok()
 }
 
 /// Whether anything was committed, stashed or tagged in the workspace's `.git`.
@@ -62,11 +58,14 @@ pub async fn move_to_revision(
             ));
         }
     };
-    let (revision, environment, opener) =
-        (revision.to_owned(), environment.clone(), opener.clone());
-    let (repository, has_dot_git) = (old.repository.clone(), old.dot_git.is_some());
+    let revision = revision.to_owned();
+    let environment = environment.clone();
+    let opener = opener.clone();
+    let repository = old.repository.clone();
+    let has_dot_git = old.dot_git.is_some();
     let open = move || {
-        GitSource::open(&repository, &revision, has_dot_git, &environment, &opener).map_err(failed)
+        GitSource::open(&repository, &revision, has_dot_git, &environment, &opener)
+            .map_err(source_error)
     };
     let source = blocking(open).await?;
     if source.0.saved.commit == old.commit {

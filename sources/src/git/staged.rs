@@ -11,7 +11,7 @@ use gix::{
 use sandfs_core::WorkspacePath;
 
 use super::commit::Entry;
-use crate::contract::trouble;
+use crate::error::other_error;
 
 /// The entries of an index, by their paths. A path that is not merged has the side "ours".
 pub(crate) type Staged = BTreeMap<WorkspacePath, Entry>;
@@ -20,7 +20,7 @@ pub(crate) type Staged = BTreeMap<WorkspacePath, Entry>;
 /// file is an empty index.
 pub(crate) fn read(file: &Path, hash: Hash, prefix: &WorkspacePath) -> io::Result<State> {
     let whole =
-        State::from(File::at_or_default(file, hash, true, <_>::default()).map_err(trouble)?);
+        State::from(File::at_or_default(file, hash, true, <_>::default()).map_err(other_error)?);
     if prefix.is_root() {
         return Ok(whole);
     }
@@ -41,7 +41,7 @@ pub(crate) fn write(index: State, to: &Path) -> io::Result<()> {
     let time = index.timestamp();
     let mut bytes = Vec::new();
     let options = write::Options { extensions: write::Extensions::None, skip_hash: false };
-    File::from_state(index, to).write_to(&mut bytes, options).map_err(trouble)?;
+    File::from_state(index, to).write_to(&mut bytes, options).map_err(other_error)?;
     fs::write(to, bytes)?;
     // git compares this time with each entry's, to find those that it cannot trust.
     let since = std::time::Duration::new(time.unix_seconds().max(0) as u64, time.nanoseconds());
@@ -79,5 +79,5 @@ pub(crate) fn digest(index: &State) -> io::Result<ObjectId> {
         hasher.update(&entry.mode.bits().to_be_bytes());
         hasher.update(entry.id.as_bytes());
     }
-    hasher.try_finalize().map_err(trouble)
+    hasher.try_finalize().map_err(other_error)
 }

@@ -64,9 +64,9 @@ impl<'a> Split<'a> {
 
     fn convert(&mut self, to: &impl Write, tip: ObjectId) -> io::Result<Option<ObjectId>> {
         // Each commit comes up twice: first to find its parents, and then once they are done.
-        let mut ahead = vec![(tip, None::<(ObjectId, Vec<ObjectId>, bool)>)];
+        let mut pending = vec![(tip, None::<(ObjectId, Vec<ObjectId>, bool)>)];
         let mut count = self.inside.len();
-        while let Some((id, known)) = ahead.pop() {
+        while let Some((id, known)) = pending.pop() {
             if let Some((tree, parents, is_unchanged)) = known {
                 let mut parents = Vec::from_iter(parents.iter().filter_map(|it| self.inside[it]));
                 parents.dedup();
@@ -92,8 +92,8 @@ impl<'a> Split<'a> {
                     }
                 }
                 let parents = same.map_or(parents, |parent| vec![parent]);
-                ahead.push((id, Some((tree, parents.clone(), same.is_some()))));
-                ahead.extend(parents.into_iter().map(|parent| (parent, None)));
+                pending.push((id, Some((tree, parents.clone(), same.is_some()))));
+                pending.extend(parents.into_iter().map(|parent| (parent, None)));
             }
         }
         Ok(self.inside[&tip])
@@ -102,15 +102,15 @@ impl<'a> Split<'a> {
     /// Writes the commits that lead to `tip` again, with their trees at the subfolder's path. A
     /// commit without parents goes on top of `start`.
     pub fn put_back(&mut self, tip: ObjectId, start: Option<ObjectId>) -> io::Result<ObjectId> {
-        let mut ahead = vec![tip];
-        while let Some(&id) = ahead.last() {
+        let mut pending = vec![tip];
+        while let Some(&id) = pending.last() {
             if self.real.contains_key(&id) {
-                ahead.pop();
+                pending.pop();
                 continue;
             }
             let commit = trees::read_commit(self.work, id)?;
             if let Some(&waiting) = commit.parents.iter().find(|it| !self.real.contains_key(*it)) {
-                ahead.push(waiting);
+                pending.push(waiting);
                 continue;
             }
             let mut parents = Vec::from_iter(commit.parents.iter().map(|it| self.real[it]));

@@ -13,7 +13,7 @@ use gix::{
 use sandfs_core::{Name, WorkspacePath, merge_text};
 
 use super::commit::Entry;
-use crate::contract::trouble;
+use crate::error::other_error;
 
 /// What each path is to hold. `None` removes it.
 pub(super) type Edits = BTreeMap<WorkspacePath, Option<Entry>>;
@@ -21,8 +21,11 @@ pub(super) type Edits = BTreeMap<WorkspacePath, Option<Entry>>;
 pub(super) type Differences = BTreeMap<WorkspacePath, [Option<Entry>; 2]>;
 
 pub(super) fn read_commit(work: &Repository, id: ObjectId) -> io::Result<objs::Commit> {
-    let object = work.find_object(id).map_err(trouble)?;
-    CommitRef::from_bytes(&object.data, id.kind()).map_err(trouble)?.into_owned().map_err(trouble)
+    let object = work.find_object(id).map_err(other_error)?;
+    CommitRef::from_bytes(&object.data, id.kind())
+        .map_err(other_error)?
+        .into_owned()
+        .map_err(other_error)
 }
 
 /// Writes a commit again with another tree and other parents. Its signature would no longer hold,
@@ -36,7 +39,7 @@ pub(super) fn rewrite_commit(
     commit.tree = tree;
     commit.parents = parents.into();
     commit.extra_headers.retain(|(name, _)| !name.starts_with(b"gpgsig") && name != "mergetag");
-    to.write(&commit).map_err(trouble)
+    to.write(&commit).map_err(other_error)
 }
 
 /// Writes a new commit. `identities` are the lines for its author and its committer.
@@ -51,7 +54,7 @@ pub(super) fn write_commit(
     let message = message.trim();
     let text =
         format!("tree {tree}\n{parents}author {author}\ncommitter {committer}\n\n{message}\n");
-    work.objects.write_buf(ObjectKind::Commit, text.as_bytes()).map_err(trouble)
+    work.objects.write_buf(ObjectKind::Commit, text.as_bytes()).map_err(other_error)
 }
 
 /// The tree of a commit, or the empty tree for none.
@@ -63,15 +66,15 @@ pub(super) fn tree_of(work: &Repository, commit: Option<ObjectId>) -> io::Result
 }
 
 pub(super) fn blob(work: &Repository, id: ObjectId) -> io::Result<Vec<u8>> {
-    Ok(work.find_object(id).map_err(trouble)?.detach().data)
+    Ok(work.find_object(id).map_err(other_error)?.detach().data)
 }
 
 fn entries(work: &Repository, tree: ObjectId) -> io::Result<Vec<(Name, Entry)>> {
     let mut all = Vec::new();
     for entry in
-        TreeRefIter::from_bytes(&work.find_object(tree).map_err(trouble)?.data, tree.kind())
+        TreeRefIter::from_bytes(&work.find_object(tree).map_err(other_error)?.data, tree.kind())
     {
-        let entry = entry.map_err(trouble)?;
+        let entry = entry.map_err(other_error)?;
         let found = Entry { kind: entry.mode.kind(), id: entry.oid.to_owned() };
         all.extend(Name::new(entry.filename).ok().map(|name| (name, found)));
     }
@@ -89,7 +92,7 @@ pub(super) fn find(
         if found.kind != EntryKind::Tree {
             return Ok(None);
         }
-        let dir = work.find_tree(found.id).map_err(trouble)?;
+        let dir = work.find_tree(found.id).map_err(other_error)?;
         let Some(entry) = dir.find_entry(name.as_bytes()) else { return Ok(None) };
         found = Entry { kind: entry.mode().kind(), id: entry.object_id() };
     }
@@ -99,8 +102,8 @@ pub(super) fn find(
 /// The files, symlinks and submodules at which two trees differ.
 pub(super) fn differences(work: &Repository, trees: [ObjectId; 2]) -> io::Result<Differences> {
     let mut found = Differences::new();
-    let mut ahead = vec![(WorkspacePath::root(), trees.map(Some))];
-    while let Some((dir, trees)) = ahead.pop() {
+    let mut pending = vec![(WorkspacePath::root(), trees.map(Some))];
+    while let Some((dir, trees)) = pending.pop() {
         let mut sides = HashMap::<Name, [Option<Entry>; 2]>::new();
         for (side, tree) in trees.into_iter().enumerate() {
             for (name, entry) in tree.map(|id| entries(work, id)).transpose()?.unwrap_or_default() {
@@ -115,7 +118,7 @@ pub(super) fn differences(work: &Repository, trees: [ObjectId; 2]) -> io::Result
                 found.insert(dir.join(&name), leaves);
             }
             if trees != [None, None] {
-                ahead.push((dir.join(&name), trees));
+                pending.push((dir.join(&name), trees));
             }
         }
     }
@@ -127,15 +130,15 @@ pub(super) fn edit(work: &Repository, tree: ObjectId, edits: &Edits) -> io::Resu
     fn names(path: &WorkspacePath) -> impl Iterator<Item = &BStr> {
         path.relative().split(|&byte| byte == b'/').map(BStr::new)
     }
-    let mut editor = work.edit_tree(tree).map_err(trouble)?.detach();
+    let mut editor = work.edit_tree(tree).map_err(other_error)?.detach();
     // Removals come first, since a file may take the place of a directory.
     for (path, _) in edits.iter().filter(|(_, entry)| entry.is_none()) {
-        editor.remove(names(path)).map_err(trouble)?;
+        editor.remove(names(path)).map_err(other_error)?;
     }
     for (path, entry) in edits.iter().filter_map(|(path, entry)| Some((path, (*entry)?))) {
-        editor.upsert(names(path), entry.kind, entry.id).map_err(trouble)?;
+        editor.upsert(names(path), entry.kind, entry.id).map_err(other_error)?;
     }
-    editor.write(|tree| work.objects.write(tree)).map_err(trouble)
+    editor.write(|tree| work.objects.write(tree)).map_err(other_error)
 }
 
 /// Merges one path. The outer `None` is a conflict, and the inner one a removal.
@@ -163,7 +166,7 @@ pub(super) fn merge_entry(
         let merged =
             merge_text(&blob(work, base.id)?, &blob(work, ours.id)?, &blob(work, theirs.id)?);
         let Some(Ok(text)) = merged else { return Ok(None) };
-        work.objects.write_buf(ObjectKind::Blob, &text).map_err(trouble)?
+        work.objects.write_buf(ObjectKind::Blob, &text).map_err(other_error)?
     };
     Ok(Some(Some(Entry { kind, id })))
 }
@@ -181,7 +184,8 @@ pub(super) fn merge(
     [base, ours, theirs]: [ObjectId; 3],
 ) -> io::Result<MergedTree> {
     let own = differences(work, [base, ours])?;
-    let (mut edits, mut conflicts) = (Edits::new(), Vec::new());
+    let mut edits = Edits::new();
+    let mut conflicts = Vec::new();
     for (path, [before, after]) in differences(work, [base, theirs])? {
         let has_file = |other: &WorkspacePath| own.get(other).is_some_and(|[_, it]| it.is_some());
         let is_blocked = after.is_some()

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     Environment, Opener,
-    contract::trouble,
+    error::other_error,
     folder::resolve::canonical,
     git::{
         Git, Location, Refs, Settings, SourceState, Split, open_objects, patterns, pointer, quoted,
@@ -54,7 +54,7 @@ fn relative(from: &WorkspacePath, to: &WorkspacePath) -> Vec<u8> {
 }
 
 fn parse_config(text: &[u8]) -> io::Result<File> {
-    File::from_bytes_no_includes(text, Metadata::api(), <_>::default()).map_err(trouble)
+    File::from_bytes_no_includes(text, Metadata::api(), <_>::default()).map_err(other_error)
 }
 
 /// Captures the repositories of one source.
@@ -74,7 +74,7 @@ struct Destination {
 
 impl Destination {
     fn join(&self, name: &Path) -> io::Result<Self> {
-        let below = WorkspacePath::from_host(name).map_err(trouble)?;
+        let below = WorkspacePath::from_host(name).map_err(other_error)?;
         Ok(Self { dir: self.dir.join(name), path: self.path.append(&below) })
     }
 }
@@ -85,7 +85,7 @@ impl Capture<'_> {
         let draft = self.snapshot.draft()?;
         let above = |tree: PathBuf| top.under(&tree);
         let earlier = self.snapshot.others().into_iter().filter_map(|it| above(it).ok()).collect();
-        let mut copier = Copier::new(self.opener.terrain(), draft.path(), earlier);
+        let mut copier = Copier::new(self.opener.classifier(), draft.path(), earlier);
         let to =
             Destination { dir: draft.path().into(), path: top.clone() }.join(".git".as_ref())?;
         if let Some(git_dir) = self.captured_earlier(top, found) {
@@ -107,9 +107,10 @@ impl Capture<'_> {
 
     /// Where the git directory of a submodule or a linked work tree is, if it came with an outer one.
     fn captured_earlier(&self, top: &WorkspacePath, found: &Location) -> Option<WorkspacePath> {
-        let (tree, terrain) = (self.snapshot.tree(), self.opener.terrain());
+        let tree = self.snapshot.tree();
+        let classifier = self.opener.classifier();
         top.ancestors().skip(1).find_map(|outer| {
-            let real = Location::at(&outer.under(self.root).ok()?, terrain)?;
+            let real = Location::at(&outer.under(self.root).ok()?, classifier)?;
             let private = Location::at(&outer.under(&tree).ok()?, &crate::NullClassifier)?;
             let below = [&real.git_dir, &real.common_dir]
                 .into_iter()
@@ -137,7 +138,8 @@ impl Capture<'_> {
         copier.make_dir(&to.dir)?;
         let is_linked = own != common;
         for name in Copier::names_in_git_dir(own)? {
-            let (from, to) = (own.join(&name), to.join(&name)?);
+            let from = own.join(&name);
+            let to = to.join(&name)?;
             match name.to_str().unwrap_or_default() {
                 "objects" | "worktrees" | "commondir" | "gitdir" | "locked" => {}
                 // A linked work tree has a table only for `HEAD`, which is written below.
@@ -181,7 +183,7 @@ impl Capture<'_> {
 
     /// Gives the copy of a common reftable the `HEAD` of the linked work tree.
     fn move_head(&self, own: &Path, to: &Path) -> io::Result<()> {
-        let git = |dir: &Path| Git::local(dir, &self.environment, self.opener.terrain());
+        let git = |dir: &Path| Git::local(dir, &self.environment, self.opener.classifier());
         let refs = Refs::read(|| git(own))?;
         let args = match (refs.branch, refs.head) {
             (Some(branch), _) => {
@@ -218,7 +220,7 @@ impl Capture<'_> {
     ) -> io::Result<()> {
         for name in Copier::names_in_git_dir(&common.join("worktrees"))? {
             let from = common.join("worktrees").join(&name);
-            let dot_git = pointer(&from.join("gitdir"), "", self.opener.terrain());
+            let dot_git = pointer(&from.join("gitdir"), "", self.opener.classifier());
             if from == own || dot_git.and_then(|it| self.inside(&it)).is_none() {
                 continue;
             }
@@ -249,7 +251,8 @@ impl Capture<'_> {
         if let Some(named) = config.string("core.worktree") {
             let real = own.join(sandfs_core::os_str(&named));
             // The work tree of a submodule that is not checked out need not exist.
-            let real = canonical(&real, self.opener.terrain()).ok().and_then(|it| self.inside(&it));
+            let real =
+                canonical(&real, self.opener.classifier()).ok().and_then(|it| self.inside(&it));
             let unplaced = || {
                 (!Path::new(&*sandfs_core::os_str(&named)).is_absolute()).then(|| named.to_vec())
             };
@@ -297,7 +300,7 @@ impl Capture<'_> {
     fn subfolder(&self, copier: &mut Copier<'_>, found: &Location, to: &Path) -> io::Result<()> {
         let settings = Settings::read(&self.environment, Some(found));
         let real =
-            Refs::read(|| Git::local(&found.git_dir, &self.environment, self.opener.terrain()))?;
+            Refs::read(|| Git::local(&found.git_dir, &self.environment, self.opener.classifier()))?;
         let index = staged::read(&found.git_dir.join("index"), settings.hash(), &found.prefix)?;
         for dir in ["objects/info", "objects/pack", "refs/heads", "refs/tags"] {
             copier.make_dir(&to.join(dir))?;

@@ -53,7 +53,8 @@ impl CleanFiles {
 
     /// Whether git would take a file for unchanged without reading it.
     fn looks_unchanged(&self, entry: &gix::index::Entry, meta: &SourceMeta) -> bool {
-        let (stat, written) = (entry.stat, self.index.timestamp());
+        let stat = entry.stat;
+        let written = self.index.timestamp();
         // A file that is as new as the index may have changed again within the same clock tick.
         let nanos = if stat.mtime.nsecs == 0 { 0 } else { written.nanoseconds() };
         let is_racy = meta.mtime >= Timestamp::new(written.unix_seconds(), nanos);

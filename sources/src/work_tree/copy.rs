@@ -45,7 +45,7 @@ fn names_in(dir: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 pub(super) struct Copier<'a> {
-    terrain: &'a dyn PathClassifier,
+    classifier: &'a dyn PathClassifier,
     /// The folder that is being filled.
     draft: &'a Path,
     /// Earlier copies of the same place. An object that cannot be linked from another disk is
@@ -58,8 +58,8 @@ pub(super) struct Copier<'a> {
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(terrain: &'a dyn PathClassifier, draft: &'a Path, earlier: Vec<PathBuf>) -> Self {
-        Self { terrain, draft, earlier, written: Vec::new(), has_missed: false }
+    pub fn new(classifier: &'a dyn PathClassifier, draft: &'a Path, earlier: Vec<PathBuf>) -> Self {
+        Self { classifier, draft, earlier, written: Vec::new(), has_missed: false }
     }
 
     pub fn make_dir(&mut self, dir: &Path) -> io::Result<()> {
@@ -121,7 +121,7 @@ impl<'a> Copier<'a> {
         let outcome = self.copy_present(from, to, is_immutable);
         match outcome {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => self.has_missed = true,
-            Err(cause) => return Err(crate::folder::naming(from, cause)),
+            Err(cause) => return Err(crate::folder::with_path(from, cause)),
             Ok(()) => {}
         }
         Ok(())
@@ -135,10 +135,10 @@ impl<'a> Copier<'a> {
             if to.components().any(|part| part.as_os_str() == "hooks") {
                 return std::os::unix::fs::symlink(fs::read_link(from)?, to);
             }
-            let target = canonical(from, self.terrain).ok();
+            let target = canonical(from, self.classifier).ok();
             return target.map_or(Ok(()), |target| self.copy_present(&target, to, is_immutable));
         }
-        if kind.is_dir() && self.terrain.at(from) != PathClass::Skipped {
+        if kind.is_dir() && self.classifier.at(from) != PathClass::Skipped {
             if to.components().count() > self.draft.components().count() + MAX_DEPTH {
                 return Err(io::Error::other("its directories are too deep, or form a loop"));
             }
@@ -189,7 +189,7 @@ impl<'a> Copier<'a> {
         let alternates = fs::read(from.join("info/alternates")).unwrap_or_default();
         let lines = alternates.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
         for line in lines.filter(|line| !line.is_empty() && !line.starts_with(b"#")) {
-            let other = canonical(&from.join(sandfs_core::os_str(line)), self.terrain);
+            let other = canonical(&from.join(sandfs_core::os_str(line)), self.classifier);
             if let Ok(other) = other
                 && depth < MAX_ALTERNATES
             {

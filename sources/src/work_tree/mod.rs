@@ -29,10 +29,13 @@ pub(crate) use self::snapshot::{Snapshot, remove_unused};
 use self::{capture::Capture, clean_files::CleanFiles, plan::Plan};
 use crate::{
     FolderSource, NullClassifier, Opener,
+    blocking::run_blocking,
     cache::Key,
-    contract::{self, off_thread, span, trouble},
+    error::other_error,
     git::{Location, Settings, staged},
+    range::clamp_range,
     registry::SourceKind,
+    spec,
     warnings::Warnings,
 };
 
@@ -161,7 +164,9 @@ impl Inner {
     }
 
     fn capture(&self, top: &WorkspacePath, found: &Location) -> io::Result<()> {
-        let (root, snapshot, opener) = (self.folder.root(), &self.snapshot, &self.opener);
+        let root = self.folder.root();
+        let snapshot = &self.snapshot;
+        let opener = &self.opener;
         await_git(found);
         Capture { root, snapshot, environment: opener.environment(), opener }.repository(top, found)
     }
@@ -199,7 +204,8 @@ impl Inner {
         // The file may have been frozen before a repository was made around it.
         for top in path.ancestors().skip(1).filter(|dir| self.has_private_dot_git(dir)) {
             let below = path.strip_prefix(&top).ok_or(io::ErrorKind::InvalidInput)?;
-            let found = self.clean_files(&top)?.read(&below, size, span(size, offset, len))?;
+            let found =
+                self.clean_files(&top)?.read(&below, size, clamp_range(size, offset, len))?;
             if found.is_some() {
                 return Ok(found);
             }
@@ -219,8 +225,8 @@ impl Inner {
 /// The real repository for the folder `top` of the source whose folder is `root`.
 pub(crate) fn locate(root: &Path, top: &WorkspacePath, opener: &Opener) -> Option<Location> {
     match top.is_root() {
-        true => Location::around(root, opener.terrain()),
-        false => Location::at(&top.under(root).ok()?, opener.terrain()),
+        true => Location::around(root, opener.classifier()),
+        false => Location::at(&top.under(root).ok()?, opener.classifier()),
     }
 }
 
@@ -234,7 +240,7 @@ impl WorkTreeSource {
     /// opener needs a [folder for snapshots](Opener::with_snapshots).
     pub fn open(folder: &FolderSource, follows: bool, opener: &Opener) -> io::Result<Option<Self>> {
         let Some(found) = Self::repository_of(folder, opener)? else { return Ok(None) };
-        let snapshot = Snapshot::create(opener.snapshots()?)?;
+        let snapshot = Snapshot::create(opener.repository_copies()?)?;
         let common_dir = (!found.is_subfolder()).then(|| found.common_dir.clone().into());
         let source = Inner::new(folder.clone(), snapshot, follows, common_dir, opener)?;
         source.capture(&WorkspacePath::root(), &found)?;
@@ -245,21 +251,21 @@ impl WorkTreeSource {
         if !folder.root().is_dir() {
             return Ok(None);
         }
-        let Some(found) = Location::around(folder.root(), opener.terrain()) else {
+        let Some(found) = Location::around(folder.root(), opener.classifier()) else {
             return Ok(None);
         };
         Ok((!found.is_subfolder() || !is_ignored(&found, opener)?).then_some(found))
     }
 
     pub(crate) fn restore(spec: &SourceSpec, opener: &Opener) -> io::Result<Self> {
-        let Saved { root, snapshot, follows, common_dir } = contract::restore(spec)?;
+        let Saved { root, snapshot, follows, common_dir } = spec::decode(spec)?;
         let folder = opener.saved_folder(root.as_encoded_bytes())?;
-        let snapshot = Snapshot::saved(opener.snapshots()?, &snapshot);
+        let snapshot = Snapshot::saved(opener.repository_copies()?, &snapshot);
         Ok(Self(Arc::new(Inner::new(folder, snapshot, follows, common_dir, opener)?)))
     }
 
     fn saved(spec: &SourceSpec) -> Option<Saved> {
-        contract::restore(Some(spec).filter(|it| it.kind == Self::KIND)?).ok()
+        spec::decode(Some(spec).filter(|it| it.kind == Self::KIND)?).ok()
     }
 
     pub(crate) fn path_in(spec: &SourceSpec) -> Option<PathBuf> {
@@ -272,7 +278,7 @@ impl WorkTreeSource {
 
     /// The snapshot of a saved source, if it is a work tree.
     pub(crate) fn snapshot_in(spec: &SourceSpec, opener: &Opener) -> Option<Snapshot> {
-        Some(Snapshot::saved(opener.snapshots().ok()?, &Self::saved(spec)?.snapshot))
+        Some(Snapshot::saved(opener.repository_copies().ok()?, &Self::saved(spec)?.snapshot))
     }
 
     /// Whether a saved source is a work tree that does not follow its folder.
@@ -288,7 +294,7 @@ impl WorkTreeSource {
     /// Whether git has changed the index or `HEAD` of a saved source's repository since `time`. It
     /// first waits a little for a git command that is at work there. Blocks.
     pub fn was_changed_since(spec: &SourceSpec, time: SystemTime, opener: &Opener) -> bool {
-        let found = Self::path_in(spec).and_then(|it| Location::around(&it, opener.terrain()));
+        let found = Self::path_in(spec).and_then(|it| Location::around(&it, opener.classifier()));
         let Some(found) = found else { return false };
         await_git(&found);
         ["index", "HEAD"].into_iter().any(|name| {
@@ -341,7 +347,7 @@ impl Source for WorkTreeSource {
             follows: *follows,
             common_dir: common_dir.clone(),
         };
-        contract::save(Self::KIND, &saved)
+        spec::encode(Self::KIND, &saved)
     }
 
     fn is_mutable(&self) -> bool {
@@ -378,14 +384,15 @@ impl Source for WorkTreeSource {
         if !has_dot_git || top_of(dir).is_some() {
             return Ok(entries);
         }
-        let (inner, top) = (self.0.clone(), dir.clone());
-        let may_show = off_thread(move || Ok(inner.capture_nested(&top))).await?;
+        let inner = self.0.clone();
+        let top = dir.clone();
+        let may_show = run_blocking(move || Ok(inner.capture_nested(&top))).await?;
         let is_private = self.0.has_private_dot_git(dir);
         if is_private || !may_show {
             entries.retain(|(name, _)| !is_dot_git(name));
         }
         if is_private {
-            let name = Name::new(".git").map_err(trouble)?;
+            let name = Name::new(".git").map_err(other_error)?;
             entries.push((name.clone(), self.stat_private(&dir.join(&name)).await?));
         }
         Ok(entries)
@@ -417,8 +424,10 @@ impl Source for WorkTreeSource {
         if let Ok(Some(bytes)) = self.0.folder.read_listed(path, listed, offset, len).await {
             return Ok(Some(bytes));
         }
-        let (inner, path, size) = (self.0.clone(), path.clone(), listed.size);
-        off_thread(move || inner.read_blob(&path, size, offset, len)).await
+        let inner = self.0.clone();
+        let path = path.clone();
+        let size = listed.size;
+        run_blocking(move || inner.read_blob(&path, size, offset, len)).await
     }
 
     fn take_warnings(&self) -> Vec<String> {
@@ -430,8 +439,9 @@ impl Source for WorkTreeSource {
     }
 
     async fn ignore_settings(&self, top: &WorkspacePath, _: bool) -> io::Result<IgnoreSettings> {
-        let (inner, top) = (self.0.clone(), top.clone());
-        off_thread(move || {
+        let inner = self.0.clone();
+        let top = top.clone();
+        run_blocking(move || {
             let found = inner.location(&top);
             let settings = Settings::read(&inner.opener.environment(), found.as_ref());
             Ok(settings.ignore_settings(found.as_ref()))
@@ -472,6 +482,6 @@ impl Freezable for WorkTreeSource {
 
     async fn keep_for(&self, family: u64) -> io::Result<()> {
         let inner = self.0.clone();
-        off_thread(move || inner.snapshot.keep_for(family)).await
+        run_blocking(move || inner.snapshot.keep_for(family)).await
     }
 }

@@ -21,7 +21,7 @@ use sandfs_core::{
 
 use super::{Inner, clean_files::CleanFiles};
 use crate::{
-    contract::off_thread,
+    blocking::run_blocking,
     folder::read_version,
     git::{Location, Settings, read_regular, staged},
 };
@@ -74,7 +74,8 @@ impl Repository {
             index.entry_index_by_path(path).is_ok() || (is_dir && index.path_is_directory(path))
         };
         let read = || {
-            let (real, hash) = (self.real.as_ref()?, self.clean.as_ref()?.index.object_hash());
+            let real = self.real.as_ref()?;
+            let hash = self.clean.as_ref()?.index.object_hash();
             staged::read(&real.git_dir.join("index"), hash, &real.prefix).ok()
         };
         self.clean.as_ref().is_some_and(|it| has(&it.index))
@@ -180,7 +181,8 @@ impl Pass {
             }
         }
         let choose = |(name, meta): &(Name, SourceMeta)| {
-            let (path, is_dir) = (dir.join(name), meta.kind == Kind::Dir);
+            let path = dir.join(name);
+            let is_dir = meta.kind == Kind::Dir;
             if self.source.is_private(&path) {
                 return if is_dir { Freeze::No } else { Freeze::Retained };
             }
@@ -205,7 +207,8 @@ impl FreezePlan for Plan {
         dir: &WorkspacePath,
         entries: Vec<(Name, SourceMeta)>,
     ) -> io::Result<Vec<Freeze>> {
-        let (pass, dir) = (self.0.clone(), dir.clone());
-        off_thread(move || pass.classify(&dir, &entries)).await
+        let pass = self.0.clone();
+        let dir = dir.clone();
+        run_blocking(move || pass.classify(&dir, &entries)).await
     }
 }

@@ -14,7 +14,7 @@ use std::{
 use sandfs_core::{Name, WorkspacePath};
 
 use super::copy::sync_dir;
-use crate::cache::make_private;
+use crate::cache::create_private_dir;
 
 const LOCK: &str = "lock";
 const FAMILY: &str = "family";
@@ -33,7 +33,7 @@ pub(crate) struct Snapshot {
 impl Snapshot {
     /// Makes an empty snapshot in the folder `all`.
     pub(super) fn create(all: &Path) -> io::Result<Self> {
-        make_private(all)?;
+        create_private_dir(all)?;
         remove_unused(all, |_| true);
         let dir = tempfile::Builder::new().prefix("").rand_bytes(16).tempdir_in(all)?.keep();
         let id = dir.file_name().unwrap_or_default().to_string_lossy().into();
@@ -76,12 +76,12 @@ impl Snapshot {
     /// The tops of the work trees whose `.git` it has, outer ones first.
     pub fn work_trees(&self) -> Vec<WorkspacePath> {
         let mut found = Vec::new();
-        let mut ahead = vec![(WorkspacePath::root(), self.tree())];
-        while let Some((path, dir)) = ahead.pop() {
+        let mut pending = vec![(WorkspacePath::root(), self.tree())];
+        while let Some((path, dir)) = pending.pop() {
             for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
                 match Name::new(entry.file_name().as_encoded_bytes()) {
                     Ok(name) if name.as_bytes() == b".git" => found.push(path.clone()),
-                    Ok(name) => ahead.push((path.join(&name), entry.path())),
+                    Ok(name) => pending.push((path.join(&name), entry.path())),
                     Err(_) => {}
                 }
             }

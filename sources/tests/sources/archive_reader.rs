@@ -33,9 +33,9 @@ fn output_of(script: &str) -> Vec<u8> {
     sparse.seek(SeekFrom::Start(HOLE as u64)).unwrap();
     sparse.write_all(b"data").unwrap();
     sparse.set_len(3 * HOLE as u64).unwrap();
-    let ran = Command::new("sh").args(["-ec", script]).current_dir(&scratch).output().unwrap();
-    assert!(ran.status.success(), "{ran:?}");
-    ran.stdout
+    let output = Command::new("sh").args(["-ec", script]).current_dir(&scratch).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    output.stdout
 }
 
 /// Reads at most 1 MiB of each file, since a damaged archive can claim a hole of any size.
@@ -55,7 +55,7 @@ fn is_file(entry: &Entry) -> bool {
     entry.kind == EntryKind::File
 }
 
-fn outline(all: &[(Entry, Vec<u8>)]) -> Vec<(&[u8], EntryKind)> {
+fn names_and_kinds(all: &[(Entry, Vec<u8>)]) -> Vec<(&[u8], EntryKind)> {
     all.iter().map(|(entry, _)| (&entry.name[..], entry.kind.clone())).collect()
 }
 
@@ -74,7 +74,7 @@ fn a_tar_gives_its_entries_in_order() {
             (b"dir/", EntryKind::Dir),
             (b"hard", EntryKind::HardLink(b"./file".into())),
         ];
-        assert_eq!(outline(&all), expected);
+        assert_eq!(names_and_kinds(&all), expected);
         let (file, content) = &all[1];
         let owner = Ownership { uid: 7, gid: 3000000, user: b"ann".into(), group: b"staff".into() };
         assert_eq!(*content, "text\n".repeat(200).into_bytes());
@@ -92,7 +92,7 @@ fn a_zip_gives_its_entries_in_order() {
         (b"file", EntryKind::File),
         (b"dir/", EntryKind::Dir),
     ];
-    assert_eq!(outline(&all), expected);
+    assert_eq!(names_and_kinds(&all), expected);
     let (file, content) = &all[1];
     assert_eq!(*content, "text\n".repeat(200).into_bytes());
     assert_eq!((file.mode, file.mtime), (0o751, Timestamp::new(1600000001, 0)));

@@ -1,4 +1,5 @@
-//! The contract of [`Source`]. A new source adds a maker, and its name to the list at the end.
+//! Tests the contract of [`Source`] on every source. To add one, write a function that creates it,
+//! and add that function's name to the list at the end.
 
 use std::{
     fs,
@@ -74,7 +75,8 @@ fn pack(scratch: &Path, script: &str) {
     assert!(shell.status().unwrap().success(), "{script}");
 }
 
-/// git has no empty directory but for a submodule.
+/// Commits the tree. The empty directory becomes a submodule, since git has no other way to store
+/// one.
 const COMMIT: &str = "git init -q -b main; git add .
     git update-index --add --cacheinfo 160000,1234567890123456789012345678901234567890,empty
     git -c user.name=a -c user.email=a@example.com commit -qm one
@@ -82,8 +84,8 @@ const COMMIT: &str = "git init -q -b main; git add .
 
 fn git_at(scratch: &Path, scheme: &str) -> GitSource {
     pack(scratch, COMMIT);
-    let place = format!("{scheme}{}/tree", scratch.display());
-    GitSource::open(place.as_ref(), "main", false, &Environment::default(), &Opener::default())
+    let location = format!("{scheme}{}/tree", scratch.display());
+    GitSource::open(location.as_ref(), "main", false, &Environment::default(), &Opener::default())
         .unwrap()
 }
 
@@ -120,7 +122,7 @@ fn bucket(_: &Path) -> impl Source {
     BucketSource::open("s3://test/tree", s3::server(), &Opener::default()).unwrap()
 }
 
-/// A bucket has neither symlinks nor modes.
+/// Returns whether the source has symlinks and modes. A bucket has neither.
 fn has_links(source: &dyn Source) -> bool {
     !BucketSource::is_url(&source.label())
 }
@@ -133,7 +135,8 @@ async fn lists_each_entry_once(source: &dyn Source) {
 }
 
 async fn stat_and_read_agree_with_the_listing(source: &dyn Source) {
-    let (mut dirs, mut seen) = (vec![path("/")], 0);
+    let mut dirs = vec![path("/")];
+    let mut seen = 0;
     while let Some(dir) = dirs.pop() {
         for (name, listed) in source.list(&dir).await.unwrap() {
             let entry = dir.join(&name);
@@ -154,7 +157,8 @@ async fn describes_kinds_modes_and_sizes(source: &dyn Source) {
     let file = stat("a.txt").await;
     assert_eq!((file.kind, file.mode, file.size, file.target), (Kind::File, 0o644, 6, None));
     if has_links(source) {
-        let (script, link) = (stat("bin/run").await, stat("to-deep").await);
+        let script = stat("bin/run").await;
+        let link = stat("to-deep").await;
         assert_eq!(script.mode, 0o755);
         assert_eq!((link.kind, link.size), (Kind::Symlink, 4));
         assert_eq!(link.target.as_deref(), Some(&b"deep"[..]));
@@ -164,7 +168,8 @@ async fn describes_kinds_modes_and_sizes(source: &dyn Source) {
 }
 
 async fn reads_any_range(source: &dyn Source) {
-    let (content, file) = (large(), path("deep/er/large"));
+    let content = large();
+    let file = path("deep/er/large");
     let size = content.len();
     for (offset, len) in [(0, usize::MAX), (0, 0), (1, 4096), (size - 3, 10), (size, 1)] {
         let (bytes, meta) = source.read(&file, offset as u64, len).await.unwrap();

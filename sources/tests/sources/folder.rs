@@ -27,13 +27,16 @@ fn folder(files: &[&str]) -> (TempDir, PathBuf) {
     (scratch, root)
 }
 
-fn on_each_ground(root: &Path) -> [FolderSource; 2] {
+/// Opens the folder twice: as an unknown disk, and as a local one that is read from the kernel's
+/// cache.
+fn with_each_class(root: &Path) -> [FolderSource; 2] {
     [FolderSource::open(root), FolderSource::open_in(root, Arc::new(LocalDisk))].map(Result::unwrap)
 }
 
-struct Asking<F>(F);
+/// A classifier that calls a closure.
+struct FnClassifier<F>(F);
 
-impl<F: Fn(&Path) -> PathClass + Send + Sync + 'static> PathClassifier for Asking<F> {
+impl<F: Fn(&Path) -> PathClass + Send + Sync + 'static> PathClassifier for FnClassifier<F> {
     fn at(&self, path: &Path) -> PathClass {
         self.0(path)
     }
@@ -73,7 +76,7 @@ fn a_bad_root_is_named() {
 async fn a_symlink_that_replaces_a_directory_leads_nowhere() {
     for replaced in ["project/dir", "project"] {
         let (_scratch, root) = folder(&["project/dir/f"]);
-        let sources = on_each_ground(&root.join("project"));
+        let sources = with_each_class(&root.join("project"));
         fs::rename(root.join(replaced), root.join("elsewhere")).unwrap();
         symlink(root.join("elsewhere"), root.join(replaced)).unwrap();
         assert!(root.join("project/dir/f").exists());
@@ -91,7 +94,7 @@ async fn a_symlink_that_replaces_a_directory_leads_nowhere() {
 async fn a_fifo_is_listed_but_never_waited_for() {
     let (_scratch, root) = folder(&[]);
     rustix::fs::mknodat(CWD, root.join("fifo"), FileType::Fifo, Mode::RWXU, 0).unwrap();
-    for source in on_each_ground(&root) {
+    for source in with_each_class(&root) {
         assert_eq!(source.list(&path("/")).await.unwrap()[0].1.kind, Kind::Fifo);
         let error = source.read(&path("fifo"), 0, 1).await.unwrap_err();
         assert_eq!(error.to_string(), format!("{}/fifo: it is not a regular file", root.display()));
@@ -115,7 +118,8 @@ async fn names_are_bytes() {
 #[tokio::test]
 async fn a_path_longer_than_the_system_takes_is_walked() {
     let (_scratch, root) = folder(&[]);
-    let (name, depth) = ("d".repeat(250), 20);
+    let name = "d".repeat(250);
+    let depth = 20;
     let mut dir = rustix::fs::open(&root, OFlags::DIRECTORY, Mode::empty()).unwrap();
     for _ in 0..depth {
         rustix::fs::mkdirat(&dir, &name, Mode::RWXU).unwrap();
@@ -126,7 +130,7 @@ async fn a_path_longer_than_the_system_takes_is_walked() {
     rustix::fs::symlinkat(".", &dir, "here").unwrap();
 
     let deep = format!("{name}/").repeat(depth);
-    for source in on_each_ground(&root) {
+    for source in with_each_class(&root) {
         assert_eq!(names(&source, &deep).await, ["f", "here"]);
         assert_eq!(source.read(&path(format!("{deep}f")), 0, 9).await.unwrap().0, "deep");
         let through_symlink = source.stat(&path(format!("{deep}here/f"))).await;
@@ -135,15 +139,15 @@ async fn a_path_longer_than_the_system_takes_is_walked() {
 }
 
 #[tokio::test]
-async fn a_skipped_place_does_not_exist() {
+async fn a_skipped_path_does_not_exist() {
     let (_scratch, root) = folder(&["kept", "mount/f"]);
     let mount = root.join("mount");
-    let terrain = Arc::new(Asking(move |at: &Path| match at.starts_with(&mount) {
+    let classifier = Arc::new(FnClassifier(move |at: &Path| match at.starts_with(&mount) {
         true => PathClass::Skipped,
         false => PathClass::Local,
     }));
-    let spec = FolderSource::open_in(&root, terrain.clone()).unwrap().spec().unwrap();
-    let source = Opener::new(terrain.clone(), Cache::default()).open(&spec).unwrap();
+    let spec = FolderSource::open_in(&root, classifier.clone()).unwrap().spec().unwrap();
+    let source = Opener::new(classifier.clone(), Cache::default()).open(&spec).unwrap();
     assert_eq!(names(&*source, "/").await, ["kept"]);
     for error in [
         source.stat(&path("mount")).await.unwrap_err(),
@@ -154,28 +158,28 @@ async fn a_skipped_place_does_not_exist() {
     }
 
     symlink("mount/missing", root.join("way-in")).unwrap();
-    let error = FolderSource::open_in(root.join("way-in"), terrain).unwrap_err();
+    let error = FolderSource::open_in(root.join("way-in"), classifier).unwrap_err();
     assert!(error.to_string().contains("/mount belongs to sandfs itself"), "{error}");
 }
 
 #[tokio::test]
 async fn an_entry_that_vanishes_during_a_listing_is_left_out() {
     let (_scratch, root) = folder(&["brief", "kept"]);
-    // The terrain is asked between reading a name and describing it.
-    let terrain = Asking(|at: &Path| {
+    // The classifier is called between reading a name and describing it.
+    let classifier = FnClassifier(|at: &Path| {
         if at.ends_with("brief") {
             fs::remove_file(at).unwrap();
         }
         PathClass::Unknown
     });
-    let source = FolderSource::open_in(&root, Arc::new(terrain)).unwrap();
+    let source = FolderSource::open_in(&root, Arc::new(classifier)).unwrap();
     assert_eq!(names(&source, "/").await, ["kept"]);
 }
 
 #[tokio::test]
 async fn an_edit_that_keeps_size_and_mtime_is_a_new_version() {
     let (_scratch, root) = folder(&["f"]);
-    for source in on_each_ground(&root) {
+    for source in with_each_class(&root) {
         let mtime = fs::metadata(root.join("f")).unwrap().modified().unwrap();
         let (_, before) = source.read(&path("f"), 0, 9).await.unwrap();
         fs::write(root.join("f"), "g").unwrap();
@@ -192,7 +196,7 @@ async fn a_read_beside_a_writer_has_the_size_that_it_reports() {
     let file = fs::File::options().write(true).open(root.join("f")).unwrap();
     let sizes = (0..20_000).map(|round| round % 7 * 50_000);
     let writer = std::thread::spawn(move || sizes.for_each(|size| file.set_len(size).unwrap()));
-    let sources = on_each_ground(&root);
+    let sources = with_each_class(&root);
     let mut last_round = false;
     while !last_round {
         last_round = writer.is_finished();

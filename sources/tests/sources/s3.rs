@@ -8,7 +8,8 @@ use std::{
 
 use sandfs_sources::Environment;
 
-/// It serves until its stdin closes, which is when this process ends.
+/// Starts the server and fills it. It serves until its stdin closes, which is when this process
+/// ends.
 const SCRIPT: &str = r#"
 import pathlib, sys, urllib.parse
 import s3_server as s3
@@ -24,7 +25,8 @@ with s3.serve() as endpoint:
 "#;
 
 static SERVER: LazyLock<(Child, Environment)> = LazyLock::new(|| {
-    let (scratch, mut line) = (tempfile::tempdir().unwrap(), String::new());
+    let scratch = tempfile::tempdir().unwrap();
+    let mut line = String::new();
     let mut python = Command::new("python3");
     python.args(["-Bc", SCRIPT]).current_dir(crate::conformance::write_tree(scratch.path()));
     python.env("PYTHONPATH", concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/sources"));
@@ -35,7 +37,7 @@ static SERVER: LazyLock<(Child, Environment)> = LazyLock::new(|| {
     (child, names.into_iter().zip(line.split_whitespace()).collect())
 });
 
-/// The variables that lead to it.
+/// Returns the variables with the server's endpoint and keys.
 pub fn server() -> &'static Environment {
     &SERVER.1
 }

@@ -24,7 +24,7 @@ pub enum Compression {
 }
 
 impl Compression {
-    /// The format of a stream that starts with these bytes. Six are enough.
+    /// Returns the format of a stream that starts with these bytes. Six are enough.
     pub fn detect(start: &[u8]) -> Option<Self> {
         match start {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
@@ -72,7 +72,7 @@ enum Decoder<R: BufRead> {
 }
 
 impl<R: BufRead> Decoder<R> {
-    /// The decoder for the stream that follows this finished one, if any does.
+    /// Returns the decoder for the stream that follows this finished one, if there is any.
     fn next_stream(self) -> io::Result<Option<Self>> {
         Ok(match self {
             Self::Gzip(done) => skip_zeros(done.into_inner())?.map(GzDecoder::new).map(Self::Gzip),

@@ -26,10 +26,10 @@ pub struct Entry {
     pub owner: Option<Ownership>,
     /// The stored length of the content, which only a zip has.
     pub compressed_size: Option<u64>,
-    /// Tells entries apart: the index in a zip, or the offset after the header in a tar. Saved
+    /// Identifies the entry: its index in a zip, or the offset after its header in a tar. Saved
     /// workspaces hold versions that are derived from it, so it must never change.
     pub(in crate::archive) id: u64,
-    pub(in crate::archive) location: Location,
+    pub(in crate::archive) location: DataLocation,
 }
 
 /// The type of an [`Entry`].
@@ -68,13 +68,14 @@ pub struct Ownership {
 
 /// Where an entry's content is stored, for reading it later and in any order.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(in crate::archive) enum Location {
+pub(in crate::archive) enum DataLocation {
+    /// The entry has no content.
     Nowhere,
-    /// From this offset of the decompressed tar.
+    /// The content starts at this offset of the decompressed tar.
     Tar(u64),
-    /// From this offset of the decompressed tar, with the holes left out.
+    /// The content starts at this offset of the decompressed tar, with the holes left out.
     Sparse(u64, Arc<SparseMap>),
     Zip(ZipData),
-    /// With the reason.
+    /// The content cannot be read, for this reason.
     Unreadable(String),
 }

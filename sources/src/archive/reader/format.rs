@@ -32,7 +32,8 @@ pub enum Format {
 }
 
 impl Format {
-    /// A zip is recognised only by its end, so it is the guess for everything else.
+    /// Detects the format from the first block. A zip is recognised only by its end, so it is the
+    /// guess for everything else.
     pub(in crate::archive) fn detect(start: &[u8]) -> Self {
         // A tar starts with a file name, which can look like any other format's signature.
         if tar::starts_with_header(start) {
@@ -46,7 +47,7 @@ impl Format {
         }
     }
 
-    /// The format of `file`.
+    /// Detects the format of `file`, and rewinds it.
     pub(in crate::archive) fn of(mut file: impl Read + Seek) -> io::Result<Self> {
         Ok(Self::detect(&read_start(&mut file)?))
     }

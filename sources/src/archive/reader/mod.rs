@@ -18,7 +18,7 @@ pub use self::{
     format::Format,
 };
 pub(super) use self::{
-    entry::Location,
+    entry::DataLocation,
     tar::{Span, SparseMap},
     zip::{ZipData, ZipMethod},
 };
@@ -83,7 +83,7 @@ impl<'a> ArchiveReader<'a> {
         Ok(Self { format, entries })
     }
 
-    /// What kind of archive it is.
+    /// Returns the archive's format.
     pub fn format(&self) -> Format {
         self.format
     }
@@ -106,8 +106,9 @@ impl<'a> ArchiveReader<'a> {
         }
     }
 
-    /// After the last entry, whether more entries follow a tar's end marker, as they do when
-    /// two tars were joined with `cat`. Like GNU tar, the reader does not return them.
+    /// Returns whether more entries follow a tar's end marker, as they do when two tars were joined
+    /// with `cat`. Call it after the last entry. Like GNU tar, the reader does not return those
+    /// entries.
     pub fn has_entries_after_end(&self) -> bool {
         matches!(&self.entries, Entries::Tar(tar) if tar.has_entries_after_end)
     }

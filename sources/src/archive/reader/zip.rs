@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use zip::{CompressionMethod, ExtraField, ZipArchive, read::ZipFile, result::ZipResult};
 
 use super::{
-    Compression, Decompressor, Entry, EntryKind, Location, Seekable, damaged, decompress,
+    Compression, DataLocation, Decompressor, Entry, EntryKind, Seekable, damaged, decompress,
     read_failed,
 };
 
@@ -35,26 +35,30 @@ pub(in crate::archive) struct ZipData {
 }
 
 impl ZipData {
-    /// The file's content, given a reader of the bytes in `range`.
+    /// Returns a reader of the file's content, given a reader of the bytes in `range`.
     pub fn decode<R: Read>(&self, stored: R) -> io::Result<impl Read + use<R>> {
         let decoder = match self.method {
-            ZipMethod::Stored => Decoder::Stored(stored),
-            ZipMethod::Deflate => Decoder::Deflate(DeflateDecoder::new(stored)),
-            ZipMethod::Bzip2 => Decoder::Stream(decompress(Compression::Bzip2, stored)?),
-            ZipMethod::Xz => Decoder::Stream(decompress(Compression::Xz, stored)?),
-            ZipMethod::Zstd => Decoder::Stream(decompress(Compression::Zstd, stored)?),
+            ZipMethod::Stored => MemberDecoder::Stored(stored),
+            ZipMethod::Deflate => MemberDecoder::Deflate(DeflateDecoder::new(stored)),
+            ZipMethod::Bzip2 => MemberDecoder::Stream(decompress(Compression::Bzip2, stored)?),
+            ZipMethod::Xz => MemberDecoder::Stream(decompress(Compression::Xz, stored)?),
+            ZipMethod::Zstd => MemberDecoder::Stream(decompress(Compression::Zstd, stored)?),
         };
-        Ok(Checked { inner: CrcReader::new(decoder), left: self.size, checksum: self.checksum })
+        Ok(VerifyingReader {
+            inner: CrcReader::new(decoder),
+            remaining: self.size,
+            checksum: self.checksum,
+        })
     }
 }
 
-enum Decoder<R: Read> {
+enum MemberDecoder<R: Read> {
     Stored(R),
     Deflate(DeflateDecoder<R>),
     Stream(Decompressor<R>),
 }
 
-impl<R: Read> Read for Decoder<R> {
+impl<R: Read> Read for MemberDecoder<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self {
             Self::Stored(reader) => reader.read(buffer),
@@ -64,18 +68,19 @@ impl<R: Read> Read for Decoder<R> {
     }
 }
 
-/// Fails instead of returning a file's last bytes, if its size or its checksum is wrong.
-struct Checked<R> {
+/// A reader that fails instead of returning a file's last bytes, if its size or its checksum is
+/// wrong.
+struct VerifyingReader<R> {
     inner: CrcReader<R>,
-    left: u64,
+    remaining: u64,
     checksum: u32,
 }
 
-impl<R: Read> Read for Checked<R> {
+impl<R: Read> Read for VerifyingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = (&mut self.inner).take(self.left).read(buffer).map_err(read_failed)?;
-        self.left -= len as u64;
-        match self.left {
+        let len = (&mut self.inner).take(self.remaining).read(buffer).map_err(read_failed)?;
+        self.remaining -= len as u64;
+        match self.remaining {
             0 if self.inner.crc().sum() != self.checksum => {
                 Err(damaged("a file fails its checksum"))
             }
@@ -98,14 +103,16 @@ fn mtime(entry: &ZipFile<'_, impl Read>) -> Timestamp {
     Timestamp::new(exact.or_else(local).unwrap_or(0), 0)
 }
 
-fn location(entry: &ZipFile<'_, impl Read>) -> Location {
+fn location(entry: &ZipFile<'_, impl Read>) -> DataLocation {
     if entry.encrypted() {
-        return Location::Unreadable("the entry is encrypted; unpack it with its password".into());
+        return DataLocation::Unreadable(
+            "the entry is encrypted; unpack it with its password".into(),
+        );
     }
     let method = match entry.compression() {
         CompressionMethod::STORE if entry.size() == entry.compressed_size() => ZipMethod::Stored,
         CompressionMethod::STORE => {
-            return Location::Unreadable(damaged("a stored file has two sizes").to_string());
+            return DataLocation::Unreadable(damaged("a stored file has two sizes").to_string());
         }
         CompressionMethod::DEFLATE => ZipMethod::Deflate,
         CompressionMethod::BZIP2 => ZipMethod::Bzip2,
@@ -118,17 +125,18 @@ fn location(entry: &ZipFile<'_, impl Read>) -> Location {
                 CompressionMethod::PPMD => "PPMd".into(),
                 _ => other.to_string(),
             };
-            return Location::Unreadable(format!(
+            return DataLocation::Unreadable(format!(
                 "the entry's compression is {name}, which cannot be read; pack it with deflate"
             ));
         }
     };
     let start = entry.data_start().unwrap_or_default();
     let range = start..start.saturating_add(entry.compressed_size());
-    Location::Zip(ZipData { range, method, size: entry.size(), checksum: entry.crc32() })
+    DataLocation::Zip(ZipData { range, method, size: entry.size(), checksum: entry.crc32() })
 }
 
-/// Names are bytes on Unix, and in an old code page where Windows wrote them.
+/// Returns an entry's name with `/` as its separator. A name that is not UTF-8 is decoded from the
+/// old code page in which Windows writes names.
 fn name(entry: &ZipFile<'_, impl Read>) -> Vec<u8> {
     let name = match (str::from_utf8(entry.name_raw()), entry.name()) {
         (Err(_), Ok(decoded)) => decoded.into_owned().into(),
@@ -140,13 +148,13 @@ fn name(entry: &ZipFile<'_, impl Read>) -> Vec<u8> {
     name.into_iter().map(|byte| if byte == b'\\' { b'/' } else { byte }).collect()
 }
 
-/// Describes a symlink as a file, since its target is its content.
+/// Describes an entry. A symlink is described as a file, since its target is its content.
 fn describe(entry: &ZipFile<'_, impl Read>, index: usize) -> Entry {
     let name = name(entry);
     let mode = entry.unix_mode().filter(|mode| mode & 0o777 != 0).map(|mode| mode & 0o7777);
     let (kind, mode, size, location) = if name.ends_with(b"/") {
-        // Where Windows wrote it, a directory comes without the right to enter it.
-        (EntryKind::Dir, mode.unwrap_or(0o755) | 0o700, 0, Location::Nowhere)
+        // A directory that was packed on Windows lacks the permission to enter it.
+        (EntryKind::Dir, mode.unwrap_or(0o755) | 0o700, 0, DataLocation::Nowhere)
     } else {
         (EntryKind::File, mode.unwrap_or(0o644), entry.size(), location(entry))
     };
@@ -167,16 +175,16 @@ pub(super) struct ZipReader<'a> {
     zip: ZipArchive<Box<dyn Seekable + 'a>>,
     next_index: usize,
     /// The content of the entry before `next_index`, until it is read.
-    unread: Location,
+    unread: DataLocation,
 }
 
 impl<'a> ZipReader<'a> {
     pub fn new(file: Box<dyn Seekable + 'a>) -> ZipResult<Self> {
-        Ok(Self { zip: ZipArchive::new(file)?, next_index: 0, unread: Location::Nowhere })
+        Ok(Self { zip: ZipArchive::new(file)?, next_index: 0, unread: DataLocation::Nowhere })
     }
 
     pub fn next_entry(&mut self) -> io::Result<Option<Entry>> {
-        self.unread = Location::Nowhere;
+        self.unread = DataLocation::Nowhere;
         if self.next_index == self.zip.len() {
             return Ok(None);
         }
@@ -188,7 +196,7 @@ impl<'a> ZipReader<'a> {
         self.unread = entry.location.clone();
         if is_symlink {
             entry.kind = self.read_symlink()?;
-            entry.location = Location::Nowhere;
+            entry.location = DataLocation::Nowhere;
         }
         Ok(Some(entry))
     }
@@ -207,12 +215,12 @@ impl<'a> ZipReader<'a> {
     }
 
     pub fn content(&mut self) -> io::Result<Box<dyn Read + '_>> {
-        match std::mem::replace(&mut self.unread, Location::Nowhere) {
-            Location::Zip(data) => {
+        match std::mem::replace(&mut self.unread, DataLocation::Nowhere) {
+            DataLocation::Zip(data) => {
                 let stored = self.zip.by_index_raw(self.next_index - 1).map_err(damaged)?;
                 Ok(Box::new(data.decode(stored)?))
             }
-            Location::Unreadable(why) => Err(io::Error::new(io::ErrorKind::Unsupported, why)),
+            DataLocation::Unreadable(why) => Err(io::Error::new(io::ErrorKind::Unsupported, why)),
             _ => Ok(Box::new(io::empty())),
         }
     }

@@ -8,17 +8,19 @@ use object_store::{CredentialProvider, aws::AwsCredential};
 use tokio::{process::Command, sync::Mutex};
 
 use super::{PROFILE, Profile};
-use crate::{Environment, Opener, contract::off_thread};
+use crate::{Environment, Opener, blocking::run_blocking};
 
-/// How long before they expire keys are renewed.
-const MARGIN: TimeDelta = TimeDelta::minutes(5);
-/// The longest that the program's answer is used.
-const LONGEST_USE: TimeDelta = TimeDelta::minutes(15);
+/// Keys are renewed this long before they expire.
+const RENEWAL_MARGIN: TimeDelta = TimeDelta::minutes(5);
+/// The longest time for which the keys from the `aws` program are reused.
+const MAX_KEY_AGE: TimeDelta = TimeDelta::minutes(15);
 
+/// Supplies object_store with the keys of the profile that `caller` names.
 pub(super) struct ProfileCredentials {
     caller: Environment,
     opener: Opener,
-    /// The program's last answer, and when to ask again. Concurrent requests share one run.
+    /// The keys that the `aws` program last printed, and when to renew them. The lock makes
+    /// concurrent requests share one run of it.
     exported: Mutex<Option<(Arc<AwsCredential>, DateTime<Utc>)>>,
 }
 
@@ -28,7 +30,7 @@ impl fmt::Debug for ProfileCredentials {
     }
 }
 
-/// `get` gives a value by its name in the credentials file.
+/// Builds a credential. `get` looks a value up by its name in the credentials file.
 fn keys<'a>(get: impl Fn(&str) -> Option<&'a str>) -> io::Result<Arc<AwsCredential>> {
     let required = |name| get(name).ok_or_else(|| io::Error::other(format!("it has no {name}")));
     Ok(Arc::new(AwsCredential {
@@ -47,11 +49,12 @@ impl ProfileCredentials {
         self.caller.get(PROFILE).unwrap_or_default()
     }
 
-    /// The files are read for each request, since login tools rewrite the keys in them.
+    /// Returns the present keys. The files are read for each request, since login tools rewrite the
+    /// keys in them.
     async fn current(&self) -> io::Result<Arc<AwsCredential>> {
         let caller = self.caller.clone();
         let opener = self.opener.clone();
-        let profile = off_thread(move || Profile::read(&caller, &opener)).await?;
+        let profile = run_blocking(move || Profile::read(&caller, &opener)).await?;
         if !profile.needs_aws_program() {
             return keys(|name| profile.get(name));
         }
@@ -63,25 +66,25 @@ impl ProfileCredentials {
         }
         let variables = self.export().await?;
         let keys = keys(|name| variables.get(&name.to_ascii_uppercase()))?;
-        let mut renewal = Utc::now() + LONGEST_USE;
+        let mut renewal = Utc::now() + MAX_KEY_AGE;
         if let Some(text) = variables.get("AWS_CREDENTIAL_EXPIRATION")
             && let Ok(expiry) = DateTime::parse_from_rfc3339(text)
         {
-            renewal = renewal.min(expiry.to_utc() - MARGIN);
+            renewal = renewal.min(expiry.to_utc() - RENEWAL_MARGIN);
         }
         *exported = Some((keys.clone(), renewal));
         Ok(keys)
     }
 
-    /// The variables that `aws configure export-credentials` prints.
+    /// Runs `aws configure export-credentials`, and returns the variables that it prints.
     async fn export(&self) -> io::Result<Environment> {
         let mut command = Command::new("aws");
         command.args(["configure", "export-credentials", "--format", "env-no-export"]);
         command.env_clear().envs(self.caller.iter());
-        command.env("PATH", self.caller.search_path(self.opener.terrain()));
+        command.env("PATH", self.caller.search_path(self.opener.classifier()));
         command.stdin(Stdio::null()).kill_on_drop(true);
-        let patience = self.caller.patience();
-        let output = match tokio::time::timeout(patience, command.output()).await {
+        let timeout = self.caller.network_timeout();
+        let output = match tokio::time::timeout(timeout, command.output()).await {
             Ok(Ok(output)) => output,
             Ok(Err(cause)) => {
                 return Err(io::Error::other(format!(
@@ -89,15 +92,15 @@ impl ProfileCredentials {
                      install version 2 of the AWS command line"
                 )));
             }
-            Err(_) => return Err(io::Error::other(format!("aws gave no answer in {patience:?}"))),
+            Err(_) => return Err(io::Error::other(format!("aws gave no answer in {timeout:?}"))),
         };
         if !output.status.success() {
             let stderr = String::from_utf8_lossy(&output.stderr);
             let last = stderr.lines().map(str::trim).rfind(|line| !line.is_empty());
-            let said =
+            let reason =
                 last.map_or(output.status.to_string(), |it| it.replace(char::is_control, " "));
             return Err(io::Error::other(format!(
-                "\"aws configure export-credentials\" failed: {said}"
+                "\"aws configure export-credentials\" failed: {reason}"
             )));
         }
         let stdout = String::from_utf8_lossy(&output.stdout);

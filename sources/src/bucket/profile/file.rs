@@ -8,14 +8,14 @@ use crate::{PathClassifier, folder::resolve::canonical};
 /// A section's values by their keys in lower case. A key inside a group is `GROUP.KEY`.
 pub(super) type Settings = HashMap<String, String>;
 
-/// The sections by their names, such as `profile dev`. A missing file has none. Blocks.
+/// Reads a file's sections, by names such as `profile dev`. A missing file has none. Blocks.
 pub(super) fn read(
     path: &Path,
-    terrain: &dyn PathClassifier,
+    classifier: &dyn PathClassifier,
 ) -> io::Result<HashMap<String, Settings>> {
     // Opening a fifo would wait for a writer.
     let read_file = |path: &Path| if path.is_file() { fs::read(path) } else { Ok(Vec::new()) };
-    match canonical(path, terrain).and_then(|path| read_file(&path)) {
+    match canonical(path, classifier).and_then(|path| read_file(&path)) {
         Ok(bytes) => Ok(parse(&String::from_utf8_lossy(&bytes))),
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(HashMap::new()),
         Err(cause) => Err(io::Error::other(format!("cannot read {}: {cause}", path.display()))),

@@ -20,15 +20,15 @@ pub(super) const PROFILE: &str = "AWS_PROFILE";
 const CONFIG_FILE: &str = "AWS_CONFIG_FILE";
 const CREDENTIALS_FILE: &str = "AWS_SHARED_CREDENTIALS_FILE";
 
-/// The settings whose keys only the `aws` program can get.
-const INDIRECT: [&str; 5] =
+/// A profile with one of these settings gets its keys only through the `aws` program.
+const AWS_PROGRAM_SETTINGS: [&str; 5] =
     ["role_arn", "sso_session", "sso_start_url", "login_session", "credential_process"];
 
 /// One profile's settings from both files.
 struct Profile(Settings);
 
-/// The file that `variable` names, or else `name` in `~/.aws`. Both are the caller's, whose
-/// working directory and home need not be this process's.
+/// Returns the path that `variable` holds, or else that of `name` in `~/.aws`. It uses the caller's
+/// working directory and home, which need not be this process's.
 fn locate(caller: &Environment, variable: &str, name: &str) -> PathBuf {
     let home = caller.get(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
     let home = home.map(PathBuf::from).or_else(std::env::home_dir).unwrap_or_default();
@@ -47,12 +47,12 @@ impl Profile {
         let name = caller.get(PROFILE).unwrap_or_default();
         let config_path = locate(caller, CONFIG_FILE, "config");
         let credentials_path = locate(caller, CREDENTIALS_FILE, "credentials");
-        let mut config = file::read(&config_path, opener.terrain())?;
+        let mut config = file::read(&config_path, opener.classifier())?;
         let mut from_config = config.remove(&format!("profile {name}"));
         if name == "default" {
             from_config = from_config.or_else(|| config.remove(name));
         }
-        let from_credentials = file::read(&credentials_path, opener.terrain())?.remove(name);
+        let from_credentials = file::read(&credentials_path, opener.classifier())?.remove(name);
         if from_config.is_none() && from_credentials.is_none() {
             return Err(io::Error::other(format!(
                 "the profile {} is in neither {} nor {}; correct {PROFILE}, or unset it",
@@ -74,7 +74,7 @@ impl Profile {
     }
 
     fn needs_aws_program(&self) -> bool {
-        INDIRECT.iter().any(|key| self.get(key).is_some())
+        AWS_PROGRAM_SETTINGS.iter().any(|key| self.get(key).is_some())
     }
 }
 
@@ -115,7 +115,8 @@ pub(super) fn expand(caller: &Environment, opener: &Opener) -> io::Result<Enviro
     Ok(expanded)
 }
 
-/// What supplies the keys for an [expanded](expand) environment, if its profile does.
+/// Returns the provider of keys for an [expanded](expand) environment, if they come from its
+/// profile.
 pub(super) fn provider(caller: &Environment, opener: &Opener) -> Option<AwsCredentialProvider> {
     caller.get(PROFILE)?;
     Some(Arc::new(ProfileCredentials::new(caller.clone(), opener.clone())))

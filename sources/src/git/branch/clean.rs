@@ -16,13 +16,12 @@ use gix::{
 use sandfs_core::{Result, WorkspacePath, os_str};
 
 use crate::{
-    contract::trouble,
+    error::{other_error, source_error},
     git::{
         Git, Settings,
         inside::wait,
         pair::{Pair, under},
         read_regular,
-        revision::failed,
     },
 };
 
@@ -101,10 +100,10 @@ impl<'a> Cleaner<'a> {
     ) -> Result<Self> {
         let prefix = pair.subfolder().cloned().unwrap_or_else(WorkspacePath::root);
         let work_tree =
-            work_tree_with(pair, &attribute_files(pair, &prefix, paths)).map_err(failed)?;
+            work_tree_with(pair, &attribute_files(pair, &prefix, paths)).map_err(source_error)?;
         let (conversions, filters) = Default::default();
         let mut cleaner = Self { pair, work, prefix, work_tree, conversions, filters };
-        cleaner.read_attributes(paths).map_err(failed)?;
+        cleaner.read_attributes(paths).map_err(source_error)?;
         let settings =
             Settings::read(&pair.cx.environment, pair.real.as_ref().map(|it| &it.location));
         let is_defined = |name: &String| {
@@ -176,12 +175,12 @@ impl<'a> Cleaner<'a> {
             || (has_crlf(&bytes)
                 && (conversion.is_text || !committed().is_some_and(|it| has_crlf(&it))));
         if !converts {
-            return self.work.objects.write_buf(ObjectKind::Blob, &bytes).map_err(trouble);
+            return self.work.objects.write_buf(ObjectKind::Blob, &bytes).map_err(other_error);
         }
         let option = [b"--path=", self.prefix.append(path).relative()].concat();
         let option = os_str(&option);
         let args = ["hash-object", "-w", "--stdin"].map(OsStr::new);
         let printed = self.git().run(&[&args[..], &[&option]].concat(), bytes.into())?;
-        ObjectId::from_hex(printed.trim_ascii()).map_err(trouble)
+        ObjectId::from_hex(printed.trim_ascii()).map_err(other_error)
     }
 }

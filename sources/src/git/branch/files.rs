@@ -11,14 +11,13 @@ use sandfs_core::{ConflictKind, Error, ErrorKind, Kind, Result, Workspace, Works
 
 use super::clean::Cleaner;
 use crate::{
-    contract::trouble,
+    error::{other_error, source_error},
     git::{
         Settings,
         commit::Entry,
         inside::{if_present, wait},
         pair::Pair,
         read_regular,
-        revision::failed,
         staged::Staged,
         trees::{self, Edits},
     },
@@ -99,7 +98,7 @@ impl<'a> FileEdits<'a> {
 
     /// The parent commit's entry at a path, unless that is a directory.
     pub fn in_parent(&self, path: &WorkspacePath) -> Result<Option<Entry>> {
-        let found = trees::find(self.work, self.parent, path).map_err(failed)?;
+        let found = trees::find(self.work, self.parent, path).map_err(source_error)?;
         Ok(found.filter(|it| it.kind != EntryKind::Tree))
     }
 
@@ -126,14 +125,14 @@ impl<'a> FileEdits<'a> {
         let (kind, id) = match kind {
             Kind::Symlink => (
                 EntryKind::Link,
-                self.work.objects.write_buf(ObjectKind::Blob, &bytes).map_err(trouble),
+                self.work.objects.write_buf(ObjectKind::Blob, &bytes).map_err(other_error),
             ),
             _ if is_executable => {
                 (EntryKind::BlobExecutable, self.cleaner.blob(path, bytes, committed))
             }
             _ => (EntryKind::Blob, self.cleaner.blob(path, bytes, committed)),
         };
-        Ok(Entry { kind, id: id.map_err(failed)? })
+        Ok(Entry { kind, id: id.map_err(source_error)? })
     }
 
     /// What the user's folder had at a path when the workspace took it in.
@@ -145,12 +144,13 @@ impl<'a> FileEdits<'a> {
     /// The regular file that the user's folder has at a path now, unless the tree `head` has it.
     pub fn edited_in_folder(&self, path: &WorkspacePath, head: ObjectId) -> Result<Option<Entry>> {
         let Some(real) = self.pair.real.as_ref().map(|it| &it.location) else { return Ok(None) };
-        let file = real.prefix.append(path).under(&real.top).map_err(failed)?;
+        let file = real.prefix.append(path).under(&real.top).map_err(source_error)?;
         if !file.symlink_metadata().is_ok_and(|it| it.is_file()) {
             return Ok(None);
         }
         let now = self.store(path, (read_regular(&file).into(), Kind::File, 0), None)?;
-        let committed = trees::find(self.work, head, &real.prefix.append(path)).map_err(failed)?;
+        let committed =
+            trees::find(self.work, head, &real.prefix.append(path)).map_err(source_error)?;
         Ok(committed.is_none_or(|it| it.id != now.id).then_some(now))
     }
 
@@ -168,7 +168,8 @@ impl<'a> FileEdits<'a> {
         version: Option<Entry>,
         [before, after]: [Option<Entry>; 2],
     ) -> Result<Option<bool>> {
-        let merged = trees::merge_entry(self.work, [before, version, after]).map_err(failed)?;
+        let merged =
+            trees::merge_entry(self.work, [before, version, after]).map_err(source_error)?;
         Ok(merged.map(|merged| merged.map(|it| it.id) == version.map(|it| it.id)))
     }
 
@@ -179,7 +180,7 @@ impl<'a> FileEdits<'a> {
         [original, new]: [Option<Entry>; 2],
         onto: Option<Entry>,
     ) -> Result<Option<Option<Entry>>> {
-        trees::merge_entry(self.work, [original, new, onto]).map_err(failed)
+        trees::merge_entry(self.work, [original, new, onto]).map_err(source_error)
     }
 
     /// Gives `path` an entry in the new commit, or removes it.

@@ -144,8 +144,10 @@ fn make_branch(
         return Err(invalid("it has no git repository at its root; apply without a branch"));
     };
     let name = format!("{BRANCHES}{}", options.branch);
-    let (found, made) = (chosen_changes(&cx.state, options)?, record::read(workspace)?);
-    let (message, paths) = (&*options.message, &options.paths[..]);
+    let found = chosen_changes(&cx.state, options)?;
+    let made = record::read(workspace)?;
+    let message = &*options.message;
+    let paths = &options.paths[..];
     let with_source = &chosen_conflicts(workspace, options)?;
     let request = Request {
         name: Some(&name),

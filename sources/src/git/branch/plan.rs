@@ -6,13 +6,15 @@ use gix::{ObjectId, Repository, bstr::BStr, objs::tree::EntryKind};
 use sandfs_core::{Change, ChangeKind, Conflict, Kind, Result, WorkspacePath};
 
 use super::record::MadeBranch;
-use crate::git::{
-    Refs,
-    inside::Objects,
-    pair::{Context, Pair, rev_list},
-    refs::BRANCHES,
-    revision::failed,
-    trees,
+use crate::{
+    error::source_error,
+    git::{
+        Refs,
+        inside::Objects,
+        pair::{Context, Pair, rev_list},
+        refs::BRANCHES,
+        trees,
+    },
 };
 
 /// What a branch is to hold, for all of its repositories.
@@ -74,9 +76,10 @@ impl Plan {
     pub fn new(cx: &Context, top: &WorkspacePath, request: &Request<'_>) -> Result<Self> {
         let mut pair = Pair::open(cx, top)?;
         let work = pair.load(Objects::All)?;
-        let (start, inside) = (pair.start_refs()?, pair.inside_refs().map_err(failed)?);
+        let start = pair.start_refs()?;
+        let inside = pair.inside_refs().map_err(source_error)?;
         let head = if pair.git_dir.is_some() { inside.head } else { start.head };
-        let tree = trees::tree_of(&work, head).map_err(failed)?;
+        let tree = trees::tree_of(&work, head).map_err(source_error)?;
         let mut plan = Self {
             pair,
             work,
@@ -97,19 +100,20 @@ impl Plan {
             only_staged: Vec::new(),
             inherited: 0,
         };
-        if let Some(other) = plan.other_branch(request.name).map_err(failed)? {
+        if let Some(other) = plan.other_branch(request.name).map_err(source_error)? {
             plan.is_other_branch = true;
             plan.parents = vec![other];
             plan.tip = Some(other);
-            plan.tree = trees::tree_of(&plan.work, plan.tip).map_err(failed)?;
+            plan.tree = trees::tree_of(&plan.work, plan.tip).map_err(source_error)?;
         }
         let from = plan.fork_point();
         plan.add_uncommitted(from, request)?;
         if request.name.is_some() && plan.conflicts.is_empty() {
-            plan.carried = plan.own_commits(plan.parents.clone()).map_err(failed)?.len() as u64;
-            plan.commit(request).map_err(failed)?;
-            let from = plan.last_in_source(from, request).map_err(failed)?;
-            plan.describe(from, request).map_err(failed)?;
+            plan.carried =
+                plan.own_commits(plan.parents.clone()).map_err(source_error)?.len() as u64;
+            plan.commit(request).map_err(source_error)?;
+            let from = plan.last_in_source(from, request).map_err(source_error)?;
+            plan.describe(from, request).map_err(source_error)?;
         }
         Ok(plan)
     }

@@ -18,12 +18,11 @@ use super::{
     record::MadeBranch,
 };
 use crate::{
-    contract::trouble,
+    error::{other_error, source_error},
     git::{
         Settings, Split, inside,
         pair::{Pair, contains, under},
         refs::BRANCHES,
-        revision::failed,
     },
 };
 
@@ -45,9 +44,10 @@ fn new_objects(
     is_partial: bool,
     is_known: impl Fn(ObjectId) -> bool,
 ) -> io::Result<Vec<(ObjectId, ObjectKind)>> {
-    let mut ahead = vec![(tip, ObjectKind::Commit, false)];
-    let (mut seen, mut all) = (HashSet::new(), Vec::new());
-    while let Some((id, kind, is_done)) = ahead.pop() {
+    let mut pending = vec![(tip, ObjectKind::Commit, false)];
+    let mut seen = HashSet::new();
+    let mut all = Vec::new();
+    while let Some((id, kind, is_done)) = pending.pop() {
         if is_done {
             all.push((id, kind));
             continue;
@@ -65,16 +65,16 @@ fn new_objects(
         if gix::objs::compute_hash(id.kind(), kind, &object.data).ok() != Some(id) {
             return Err(broken("is damaged"));
         }
-        ahead.push((id, kind, true));
+        pending.push((id, kind, true));
         if kind == ObjectKind::Commit {
-            let commit = CommitRef::from_bytes(&object.data, id.kind()).map_err(trouble)?;
-            ahead.extend(commit.parents().map(|id| (id, ObjectKind::Commit, false)));
-            ahead.push((commit.tree(), ObjectKind::Tree, false));
+            let commit = CommitRef::from_bytes(&object.data, id.kind()).map_err(other_error)?;
+            pending.extend(commit.parents().map(|id| (id, ObjectKind::Commit, false)));
+            pending.push((commit.tree(), ObjectKind::Tree, false));
         } else if kind == ObjectKind::Tree {
             for entry in TreeRefIter::from_bytes(&object.data, id.kind()) {
-                let entry = entry.map_err(trouble)?;
+                let entry = entry.map_err(other_error)?;
                 let kind = if entry.mode.is_tree() { ObjectKind::Tree } else { ObjectKind::Blob };
-                ahead
+                pending
                     .extend((!entry.mode.is_commit()).then(|| (entry.oid.to_owned(), kind, false)));
             }
         }
@@ -102,7 +102,7 @@ fn put_back(plan: &Plan, tip: ObjectId) -> Result<ObjectId> {
         return Err(Error::new(ErrorKind::Source, message));
     }
     let split = Split::new(&plan.work, &plan.work.objects, &state.real, prefix);
-    split.and_then(|mut it| it.put_back(tip, state.real.head)).map_err(failed)
+    split.and_then(|mut it| it.put_back(tip, state.real.head)).map_err(source_error)
 }
 
 impl<'a> Publication<'a> {
@@ -124,19 +124,19 @@ impl<'a> Publication<'a> {
             |why: String| Err(Error::new(ErrorKind::Exists, format!("{why}; choose another name")));
         let previous = match (&pair.real, pair.remote()) {
             (Some(_), _) => {
-                let refs = pair.real_refs().map_err(failed)?;
+                let refs = pair.real_refs().map_err(source_error)?;
                 if let Some(other) = refs.in_the_way_of(name.as_bytes()) {
                     let other = quote(other.strip_prefix(BRANCHES.as_bytes()).unwrap_or(other));
                     return refuse(format!("git cannot have that branch beside {other}{place}"));
                 }
-                if let Some(dir) = checked_out_in(pair, name).map_err(failed)? {
+                if let Some(dir) = checked_out_in(pair, name).map_err(source_error)? {
                     return refuse(format!(
                         "the branch {short} exists already{place}, and is checked out in {dir}"
                     ));
                 }
                 refs.all.get(BStr::new(name)).copied()
             }
-            (None, Some(remote)) => remote.branch(&pair.scratch, name).map_err(failed)?,
+            (None, Some(remote)) => remote.branch(&pair.scratch, name).map_err(source_error)?,
             (None, None) => {
                 let message = "the source has no repository that could take this submodule's commits; \
                                run \"git submodule update --init\" there, or push them from the workspace";
@@ -163,7 +163,7 @@ impl<'a> Publication<'a> {
                     || plan.inside.branch.as_ref().is_some_and(|it| it == name);
                 let only_adds =
                     || Ok(plan.work.has_object(id) && contains(pair.git_inside(), commit, id)?);
-                if !is_same_branch || !only_adds().map_err(failed)? {
+                if !is_same_branch || !only_adds().map_err(source_error)? {
                     let why =
                         if made.is_some() { ", and was moved since sandfs made it" } else { "" };
                     return refuse(format!("the branch {short} exists already{place}{why}"));
@@ -178,7 +178,7 @@ impl<'a> Publication<'a> {
         let Plan { pair, parents, tree, .. } = self.plan;
         if self.previous != Some(self.commit) {
             let large_files = self.large_files()?;
-            self.transfer(&large_files).map_err(failed)?;
+            self.transfer(&large_files).map_err(source_error)?;
         }
         Ok(MadeBranch {
             top: pair.top.clone(),
@@ -237,8 +237,8 @@ impl<'a> Publication<'a> {
         for (id, kind) in new {
             real.objects
                 .objects
-                .write_buf(kind, &work.find_object(id).map_err(trouble)?.data)
-                .map_err(trouble)?;
+                .write_buf(kind, &work.find_object(id).map_err(other_error)?.data)
+                .map_err(other_error)?;
         }
         let expected = self.previous.unwrap_or(self.commit.kind().null());
         let [new, old] = [self.commit, expected].map(|id| id.to_string());
@@ -261,7 +261,7 @@ impl<'a> Publication<'a> {
                 {
                     work.objects
                         .write_buf(ObjectKind::Blob, &commit.objects.blob(id)?)
-                        .map_err(trouble)?;
+                        .map_err(other_error)?;
                 }
                 push()
             }

@@ -14,13 +14,15 @@ use super::{
     files::FileEdits,
     plan::{Plan, Request},
 };
-use crate::git::{
-    commit::Entry,
-    inside::{self, wait},
-    pair::{rev_list, under},
-    revision::failed,
-    staged::{self, Staged},
-    trees::{self, Differences},
+use crate::{
+    error::source_error,
+    git::{
+        commit::Entry,
+        inside::{self, wait},
+        pair::{rev_list, under},
+        staged::{self, Staged},
+        trees::{self, Differences},
+    },
 };
 
 /// What lies between a repository's top and one of its paths.
@@ -55,7 +57,8 @@ struct History {
 impl History {
     /// Gives `path` the workspace's file without the user's uncommitted edit.
     fn take_own_edit(&self, files: &mut FileEdits<'_>, path: &WorkspacePath) -> Result<()> {
-        let (new, parent) = (files.present(path)?, files.in_parent(path)?);
+        let new = files.present(path)?;
+        let parent = files.in_parent(path)?;
         if new.is_none() || new == parent {
             return files.set(path, new);
         }
@@ -101,7 +104,8 @@ impl History {
         path: &WorkspacePath,
         head: ObjectId,
     ) -> Result<bool> {
-        let (result, original) = (files.result(path)?, files.original(path)?);
+        let result = files.result(path)?;
+        let original = files.original(path)?;
         let id = |entry: Option<Entry>| entry.filter(Entry::is_blob).map(|it| it.id);
         if let Some(&[start, _]) = self.committed.get(path)
             && id(original) != id(start)
@@ -127,11 +131,11 @@ impl Plan {
         if !file.exists() && self.pair.commit.is_some() {
             let all =
                 || trees::differences(&self.work, [trees::tree_of(&self.work, None)?, self.tree]);
-            let entries = all().map_err(failed)?.into_iter();
+            let entries = all().map_err(source_error)?.into_iter();
             return Ok(entries.filter_map(|(path, [_, entry])| Some((path, entry?))).collect());
         }
-        let index =
-            staged::read(&file, self.work.object_hash(), &WorkspacePath::root()).map_err(failed)?;
+        let index = staged::read(&file, self.work.object_hash(), &WorkspacePath::root())
+            .map_err(source_error)?;
         // The conflicts of a refresh are also saved as the workspace's, and `resolve` settles those.
         if let Some(path) = staged::first_unmerged(&index)
             && !self.pair.is_merge_from_refresh()
@@ -193,11 +197,12 @@ impl Plan {
             it.path.strip_prefix(&top).zip(it.renamed_from.as_ref()?.strip_prefix(&top))
         };
         let history = History {
-            committed: compare().map_err(failed)?,
-            earlier_round: self.earlier_round(request).map_err(failed)?,
+            committed: compare().map_err(source_error)?,
+            earlier_round: self.earlier_round(request).map_err(source_error)?,
             renames: request.changes.iter().filter_map(rename).collect(),
         };
-        let (mut sorted, mut staged) = (Sorted::default(), Staged::new());
+        let mut sorted = Sorted::default();
+        let mut staged = Staged::new();
         let mut staged_inside = trees::Edits::new();
         if !self.is_other_branch {
             staged = self.staged()?;
@@ -250,8 +255,8 @@ impl Plan {
         // where the workspace's file would take it back.
         let id = |entry: Option<Entry>| entry.filter(Entry::is_blob).map(|it| it.id);
         for conflict in with_source {
-            let start = trees::tree_of(&self.work, self.start.head).map_err(failed)?;
-            let theirs = trees::find(&self.work, start, &conflict.path).map_err(failed)?;
+            let start = trees::tree_of(&self.work, self.start.head).map_err(source_error)?;
+            let theirs = trees::find(&self.work, start, &conflict.path).map_err(source_error)?;
             if self.pair.snapshot.is_none() || id(files.original(&conflict.path)?) != id(theirs) {
                 self.conflicts.push(conflict.clone());
             }
@@ -261,7 +266,7 @@ impl Plan {
         }
         if is_folder && request.name.is_some() {
             let head = self.pair.real_refs().and_then(|it| trees::tree_of(&self.work, it.head));
-            let head = head.map_err(failed)?;
+            let head = head.map_err(source_error)?;
             for path in BTreeSet::from_iter(history.committed.keys().chain(&sorted.files)) {
                 if history.has_user_edit(&files, path, head).unwrap_or(false) {
                     self.taken_along.push(top.append(path));
@@ -278,7 +283,7 @@ impl Plan {
         for (path, changes) in sorted.submodules {
             edits.extend(self.submodule(&path, &changes, request)?.map(|entry| (path, entry)));
         }
-        let tree = trees::edit(&self.work, self.tree, &edits).map_err(failed)?;
+        let tree = trees::edit(&self.work, self.tree, &edits).map_err(source_error)?;
         self.has_uncommitted = std::mem::replace(&mut self.tree, tree) != tree;
         Ok(())
     }
@@ -289,7 +294,7 @@ impl Plan {
         staged: &Staged,
         committed: &Differences,
     ) -> Result<Option<Boundary>> {
-        let entry = trees::find(&self.work, self.tree, dir).map_err(failed)?;
+        let entry = trees::find(&self.work, self.tree, dir).map_err(source_error)?;
         let was_removed = committed.get(dir).is_some_and(|[old, _]| is_submodule(old.as_ref()))
             && wait(self.pair.cx.state.lstat(self.pair.top.append(dir))).is_err();
         if is_submodule(entry.as_ref()) || is_submodule(staged.get(dir)) || was_removed {
@@ -306,7 +311,8 @@ impl Plan {
         staged: &Staged,
         committed: &Differences,
     ) -> Result<Sorted> {
-        let (state, top) = (self.pair.cx.state.clone(), self.pair.top.clone());
+        let state = self.pair.cx.state.clone();
+        let top = self.pair.top.clone();
         let is_chosen = |path: &&WorkspacePath| request.chooses(&top.append(path));
         let mut sorted = Sorted::default();
         let mut boundaries = HashMap::new();
@@ -364,7 +370,8 @@ impl Plan {
         changes: &[Change],
         request: &Request<'_>,
     ) -> Result<Option<Option<Entry>>> {
-        let (state, top) = (&self.pair.cx.state, self.pair.top.append(path));
+        let state = &self.pair.cx.state;
+        let top = self.pair.top.append(path);
         let Some(git_dir) = wait(state.git_dir(&top))? else {
             if let Some(change) = changes
                 .iter()
@@ -384,12 +391,13 @@ impl Plan {
             return Ok(None);
         }
         let inner = Self::new(&self.pair.cx, &top, &Request { changes, ..*request })?;
-        if let Some(id) = trees::find(&self.work, self.tree, path).map_err(failed)?.map(|it| it.id)
+        if let Some(id) =
+            trees::find(&self.work, self.tree, path).map_err(source_error)?.map(|it| it.id)
             && request.name.is_some()
             && !inner.pair.real.as_ref().is_some_and(|it| it.objects.has_object(id))
-            && !inner.own_commits(vec![id]).map_err(failed)?.is_empty()
+            && !inner.own_commits(vec![id]).map_err(source_error)?.is_empty()
             && !rev_list(inner.pair.git_inside(), &["-1"], [id], inner.tip)
-                .map_err(failed)?
+                .map_err(source_error)?
                 .is_empty()
         {
             let message = format!(

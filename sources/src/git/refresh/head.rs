@@ -163,8 +163,8 @@ impl RefStates<'_> {
         let mut tip = new;
         for id in rev_list(self.pair.git_inside(), &options, [own], [old, new])? {
             let commit = trees::read_commit(self.work, id)?;
-            let (before, onto) =
-                (self.tree(commit.parents.first().copied())?, self.tree(Some(tip))?);
+            let before = self.tree(commit.parents.first().copied())?;
+            let onto = self.tree(Some(tip))?;
             let merged = trees::merge(self.work, [before, onto, commit.tree])?;
             if !merged.conflicts.is_empty() {
                 let branch = format!("before-refresh-{}", own.to_hex_with_len(8));

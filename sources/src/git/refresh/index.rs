@@ -86,7 +86,8 @@ pub(super) fn carry_over(
         for (stage, entry) in STAGES.into_iter().zip(sides) {
             let Some(entry) = entry else { continue };
             let mode = gix::objs::tree::EntryMode::from(entry.kind).into();
-            let (flags, name) = (Flags::from_stage(stage), path.relative().into());
+            let flags = Flags::from_stage(stage);
+            let name = path.relative().into();
             index.dangerously_push_entry(<_>::default(), entry.id, flags, mode, name);
         }
     }

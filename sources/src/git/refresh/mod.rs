@@ -21,10 +21,12 @@ use super::{
     inside::{Objects, wait},
     pair::{Context, Pair, rev_list, under},
     remote::Scratch,
-    revision::failed,
     staged, trees,
 };
-use crate::{Opener, WorkTreeSource, contract::trouble};
+use crate::{
+    Opener, WorkTreeSource,
+    error::{other_error, source_error},
+};
 
 /// How often a repository is planned anew because a program used git in the workspace meanwhile.
 const ATTEMPTS: usize = 4;
@@ -73,7 +75,7 @@ fn host_files(top: &Path, dir: &Path, found: &mut Vec<WorkspacePath>) -> io::Res
         } else {
             found.push(
                 WorkspacePath::from_host(path.strip_prefix(top).unwrap_or(&path))
-                    .map_err(trouble)?,
+                    .map_err(other_error)?,
             );
         }
     }
@@ -110,16 +112,16 @@ fn decide(sides: &RefStates<'_>, git_dir: &WorkspacePath, index: &State) -> Resu
     let is_there = |name: &str| wait(pair.cx.state.lstat(under(git_dir, name))).is_ok();
     let operation = OPERATIONS.iter().find(|it| is_there(it.0)).map(|it| it.1);
     let operation = operation.or(staged::first_unmerged(index).map(|_| "merge"));
-    let Some(operation) = operation else { return sides.new_head().map_err(failed) };
+    let Some(operation) = operation else { return sides.new_head().map_err(source_error) };
     if old.head == new.head {
         return Ok(NewHead { how: HeadMove::None, commit: sides.own.head, index_change: None });
     }
     if let Some((old, new)) = old.head.zip(new.head)
         && pair.is_merge_from_refresh()
         && pair.merge_head() == Some(old)
-        && sides.contains(new, old).map_err(failed)?
+        && sides.contains(new, old).map_err(source_error)?
     {
-        return sides.unfinished_merge().map_err(failed);
+        return sides.unfinished_merge().map_err(source_error);
     }
     let message = format!(
         "a git {operation} is under way in the workspace, and the source has another commit now; \
@@ -136,7 +138,7 @@ fn is_safe_unattended(sides: &RefStates<'_>, head: &NewHead) -> Result<bool> {
         return Ok(false);
     }
     let Some(trees) = head.index_change else { return Ok(true) };
-    let moved = trees::differences(sides.work, trees).map_err(failed)?;
+    let moved = trees::differences(sides.work, trees).map_err(source_error)?;
     let query = ChangeQuery { scope: Scope::WithIgnored, ..ChangeQuery::default() };
     let changes = wait(sides.pair.cx.state.changes(&query))?.changes;
     Ok(!changes
@@ -180,10 +182,10 @@ fn plan(cx: &Context, top: &WorkspacePath, is_unattended: bool) -> Result<Option
         return Ok(None);
     }
     let Some(old) = pair.source_state()? else { return Ok(None) };
-    let real_refs = pair.real_refs().map_err(failed)?;
+    let real_refs = pair.real_refs().map_err(source_error)?;
     let source_index =
-        staged::read(&real.git_dir.join("index"), hash, &real.prefix).map_err(failed)?;
-    let digest = staged::digest(&source_index).map_err(failed)?;
+        staged::read(&real.git_dir.join("index"), hash, &real.prefix).map_err(source_error)?;
+    let digest = staged::digest(&source_index).map_err(source_error)?;
     if (&old.real, old.staged) == (&real_refs, digest) {
         return Ok(None);
     }
@@ -191,14 +193,16 @@ fn plan(cx: &Context, top: &WorkspacePath, is_unattended: bool) -> Result<Option
     let mut work = pair.load(Objects::All)?;
     work.object_cache_size(16 << 20);
     let inside = match pair.subfolder() {
-        Some(prefix) => Split::new(&work, &work.objects, &real_refs, prefix).map_err(failed)?.refs,
+        Some(prefix) => {
+            Split::new(&work, &work.objects, &real_refs, prefix).map_err(source_error)?.refs
+        }
         None => real_refs.clone(),
     };
     let new = SourceState { inside, real: real_refs, staged: digest };
     let dir = pair.inside_dir();
-    let own = pair.inside_refs().map_err(failed)?;
+    let own = pair.inside_refs().map_err(source_error)?;
     let own_index =
-        staged::read(&dir.join("index"), hash, &WorkspacePath::root()).map_err(failed)?;
+        staged::read(&dir.join("index"), hash, &WorkspacePath::root()).map_err(source_error)?;
     let sides =
         RefStates { pair: &pair, work: &work, old: &old.inside, new: &new.inside, own: &own };
     let head = match decide(&sides, &git_dir, &own_index) {
@@ -251,7 +255,7 @@ fn plan(cx: &Context, top: &WorkspacePath, is_unattended: bool) -> Result<Option
             },
         ))
     };
-    let (amendments, report) = write().map_err(failed)?;
+    let (amendments, report) = write().map_err(source_error)?;
     Ok(Some(Update {
         planned_on: cx.state.clone(),
         git_dir,

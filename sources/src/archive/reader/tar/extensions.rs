@@ -9,7 +9,7 @@ use super::{
     header::{number, unsigned, until_nul},
     pax::{Records, decimal},
 };
-use crate::archive::reader::{Entry, EntryKind, Location, Ownership, damaged};
+use crate::archive::reader::{DataLocation, Entry, EntryKind, Ownership, damaged};
 
 /// What extension headers say about the next entry. As in GNU tar, a pax record wins over a GNU
 /// long name whatever their order, and both win over the entry's own header.
@@ -20,13 +20,13 @@ pub(super) struct Extensions {
     pub long_link: Option<Vec<u8>>,
 }
 
-/// The size in the header itself.
+/// Returns the size in the header itself, ignoring extension headers.
 pub(super) fn header_size(header: &Header) -> io::Result<u64> {
     unsigned(&header.as_old().size).ok_or_else(|| damaged("the size in a header is not a number"))
 }
 
 impl Extensions {
-    /// How many bytes the entry says that it stores.
+    /// Returns how many bytes the entry claims to store.
     pub fn stored_size(&self, header: &Header) -> io::Result<u64> {
         self.records.number("size")?.map_or_else(|| header_size(header), Ok)
     }
@@ -47,7 +47,7 @@ impl Extensions {
             owner: Some(self.owner(header)),
             compressed_size: None,
             id,
-            location: Location::Nowhere,
+            location: DataLocation::Nowhere,
         }
     }
 

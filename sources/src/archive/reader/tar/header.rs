@@ -11,7 +11,7 @@ const MAGIC: Range<usize> = 257..262;
 
 pub(super) type Block = [u8; BLOCK as usize];
 
-/// The header at the start of `bytes`, if its checksum is right.
+/// Returns the header at the start of `bytes`, if its checksum is right.
 pub(super) fn parse(bytes: &[u8]) -> Option<&Header> {
     let block = bytes.get(..BLOCK as usize)?;
     let sum = |value: fn(u8) -> i64| {
@@ -28,7 +28,7 @@ pub(in crate::archive::reader) fn starts_with_header(bytes: &[u8]) -> bool {
     parse(bytes).is_some()
 }
 
-/// Whether bytes that start with no valid header are an empty tar or a damaged one.
+/// Returns whether bytes that start with no valid header look like an empty or a damaged tar.
 pub(in crate::archive::reader) fn resembles_tar(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0; BLOCK as usize]) || bytes.get(MAGIC) == Some(b"ustar")
 }

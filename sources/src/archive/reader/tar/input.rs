@@ -5,6 +5,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use super::header::{BLOCK, Block};
 use crate::archive::reader::{Seekable, Stream, damaged, read_failed};
 
+/// The decompressed bytes of a tar, with the current offset in them.
 pub(super) struct Input<'a> {
     origin: Origin<'a>,
     offset: u64,
@@ -52,7 +53,7 @@ impl<'a> Input<'a> {
         Ok(bytes)
     }
 
-    /// Reads a block that must be there.
+    /// Reads one whole block, and fails at the end of the input.
     pub fn read_block(&mut self) -> io::Result<Block> {
         self.read_up_to(BLOCK)?.try_into().map_err(|_| damaged("it ends inside a header"))
     }

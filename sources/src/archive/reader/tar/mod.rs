@@ -25,7 +25,7 @@ use self::{
     input::Input,
     pax::Records,
 };
-use super::{Entry, EntryKind, Location, Seekable, Stream, damaged};
+use super::{DataLocation, Entry, EntryKind, Seekable, Stream, damaged};
 
 /// The most bytes that one entry's extension headers, or its sparse map, may take.
 const MAX_METADATA: u64 = 64 << 20;
@@ -44,7 +44,7 @@ fn not_tar() -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, "it is not a tar or zip file")
 }
 
-/// The offset at which the block after `offset` bytes starts.
+/// Rounds `offset` up to the next block boundary.
 fn padded(offset: u64) -> u64 {
     offset.checked_next_multiple_of(BLOCK).unwrap_or(u64::MAX)
 }
@@ -52,6 +52,7 @@ fn padded(offset: u64) -> u64 {
 pub(super) struct TarReader<'a> {
     input: Input<'a>,
     is_compressed: bool,
+    /// The records of the global pax headers so far.
     global: Records,
     /// Where the stored bytes of the current entry end.
     content_end: u64,
@@ -148,7 +149,8 @@ impl<'a> TarReader<'a> {
             self.finish(offset)?;
             Ok(None)
         } else if offset == 0 && !resembles_tar(&block) {
-            // A damaged stream can decompress to anything, and only its checksum tells.
+            // A damaged stream can decompress to anything. Reading to its end verifies its
+            // checksum, so that damage is reported as such.
             self.input.skip_to(u64::MAX)?;
             let message = "it is compressed, but what it holds is not a tar file";
             Err(io::Error::new(io::ErrorKind::InvalidData, message))
@@ -222,8 +224,8 @@ impl<'a> TarReader<'a> {
         };
         let start = self.input.offset();
         let (map, location) = match sparse.map(Arc::new) {
-            Some(map) => (map.clone(), Location::Sparse(start, map)),
-            None => (Arc::new(SparseMap::dense(stored)), Location::Tar(start)),
+            Some(map) => (map.clone(), DataLocation::Sparse(start, map)),
+            None => (Arc::new(SparseMap::dense(stored)), DataLocation::Tar(start)),
         };
         entry.size = map.size;
         entry.location = location;
@@ -233,20 +235,20 @@ impl<'a> TarReader<'a> {
 
     pub fn content(&mut self) -> Box<dyn Read + '_> {
         match self.unread.take() {
-            Some(map) => Box::new(Content { input: &mut self.input, map, offset: 0 }),
+            Some(map) => Box::new(FileReader { input: &mut self.input, map, offset: 0 }),
             None => Box::new(io::empty()),
         }
     }
 }
 
 /// Reads one file from its start, with zeros for its holes.
-struct Content<R> {
+struct FileReader<R> {
     input: R,
     map: Arc<SparseMap>,
     offset: u64,
 }
 
-impl<R: Read> Read for Content<R> {
+impl<R: Read> Read for FileReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let span = self.map.span_at(self.offset);
         if span.len == 0 || buffer.is_empty() {

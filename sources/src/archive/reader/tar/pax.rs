@@ -55,17 +55,17 @@ impl Records {
         }
     }
 
-    /// The value of `key`, even an empty one.
+    /// Returns the value of `key`, even an empty one.
     pub fn raw(&self, key: &str) -> Option<&[u8]> {
         self.values.get(key).map(Vec::as_slice)
     }
 
-    /// The value of `key`. An empty value only cancels a global one.
+    /// Returns the value of `key`, unless it is empty. An empty value only cancels a global one.
     pub fn get(&self, key: &str) -> Option<&[u8]> {
         self.raw(key).filter(|value| !value.is_empty())
     }
 
-    /// The value of `key`, which must be a number if it is there.
+    /// Returns the value of `key` as a number, and fails if it is something else.
     pub fn number(&self, key: &str) -> io::Result<Option<u64>> {
         let invalid = || damaged(format!("the {key} in an extended header is not a number"));
         self.get(key).map(|value| decimal(value).ok_or_else(invalid)).transpose()

@@ -41,13 +41,13 @@ fn malformed() -> io::Error {
 }
 
 impl SparseMap {
-    /// The map of a file without holes.
+    /// Returns the map of a file without holes.
     pub(super) fn dense(size: u64) -> Self {
         Self { regions: vec![Region { start: 0, end: size, stored_at: 0 }], size }
     }
 
-    /// `numbers` holds the offset and the length of each region in turn. The regions must fit
-    /// into the file's `size` and into the `stored` bytes.
+    /// Builds a map from `numbers`, which holds the offset and the length of each region in turn.
+    /// The regions must fit into the file's `size` and into the `stored` bytes.
     fn new(numbers: &[u64], size: u64, stored: u64) -> io::Result<Self> {
         let (pairs, []) = numbers.as_chunks() else { return Err(malformed()) };
         let mut regions: Vec<Region> = Vec::new();
@@ -66,7 +66,7 @@ impl SparseMap {
         Ok(Self { regions, size })
     }
 
-    /// The longest span that starts at `offset`. It is empty at the end of the file.
+    /// Returns the longest span that starts at `offset`. It is empty at the end of the file.
     pub fn span_at(&self, offset: u64) -> Span {
         let next = self.regions.partition_point(|region| region.end <= offset);
         match self.regions.get(next) {
@@ -97,18 +97,18 @@ pub(super) fn read_old_gnu(
     };
     add(&header.sparse)?;
     let start = input.offset();
-    let mut goes_on = header.isextended != [0];
-    while goes_on {
+    let mut is_extended = header.isextended != [0];
+    while is_extended {
         check_length(input.offset() - start)?;
         let mut block = GnuExtSparseHeader::new();
         *block.as_mut_bytes() = input.read_block()?;
         add(&block.sparse)?;
-        goes_on = block.isextended != [0];
+        is_extended = block.isextended != [0];
     }
     SparseMap::new(&numbers, unsigned(&header.realsize).ok_or_else(malformed)?, stored)
 }
 
-/// Whether the records describe a sparse file in a format that is newer than 1.0.
+/// Returns whether the records describe a sparse file in a format that is newer than 1.0.
 pub(super) fn has_unknown_version(records: &Records) -> bool {
     let version = (records.get("GNU.sparse.major"), records.get("GNU.sparse.minor"));
     !matches!(version, (None | Some(b"0"), _) | (Some(b"1"), None | Some(b"0")))

@@ -1,7 +1,9 @@
-//! Sits between object_store and the network, for three things that it does not do.
+//! An HTTP layer between object_store and the network, which makes up for three of its gaps.
 //!
-//! It fails a whole listing for one key that is no path, so such keys are taken out first. It
-//! cannot complete a multipart upload on a condition. And it drops the header that names a region.
+//! object_store fails a whole listing for one key that is not a valid path, so this layer removes
+//! such keys first. object_store cannot complete a multipart upload on a condition, so this layer
+//! adds the header. It also reads the header that names a bucket's region, which object_store
+//! drops.
 
 use std::sync::Arc;
 
@@ -16,38 +18,41 @@ use object_store::{
 };
 use sandfs_core::Name;
 
-use super::region::FoundRegion;
+use super::region::DiscoveredRegion;
 use crate::warnings::Warnings;
 
-/// The elements of a listing that stand for one entry, each with the element that names it.
+/// The XML elements of a listing that stand for one entry, each with the child that holds its key.
 const ENTRIES: [(&str, &str); 4] =
     [("Contents", "Key"), ("CommonPrefixes", "Prefix"), ("Blob", "Name"), ("BlobPrefix", "Name")];
 
 tokio::task_local! {
-    /// A header for the request that completes an upload.
+    /// The precondition header to add to the request that completes a multipart upload.
     pub(super) static CONDITION: Option<(HeaderName, HeaderValue)>;
 }
 
-/// Whether a key, or a prefix with its last slash, can be a path.
-pub(super) fn is_fit(key: &str) -> bool {
+/// Returns whether a key, or a prefix with its last slash, can be a workspace path.
+pub(super) fn is_valid_key(key: &str) -> bool {
     let parts = key.strip_suffix('/').unwrap_or(key).split('/');
     parts.map(Name::new).all(|name| name.is_ok()) && !key.contains(|c: char| c.is_ascii_control())
 }
 
-/// What lies before, inside and after the first element `tag`. Text in XML holds no `<`.
+/// Returns the text before, inside and after the first element `tag`. A plain search is enough,
+/// because text in XML holds no `<`.
 fn element<'a>(xml: &'a str, tag: &str) -> Option<(&'a str, &'a str, &'a str)> {
     let (before, rest) = xml.split_once(&format!("<{tag}>"))?;
     let (inside, after) = rest.split_once(&format!("</{tag}>"))?;
     Some((before, inside, after))
 }
 
-fn sift(mut xml: String, warnings: &Warnings) -> String {
-    for (tag, naming) in ENTRIES {
-        let (mut kept, mut rest) = (String::new(), &xml[..]);
+/// Removes each entry whose key cannot be a path from a listing, with a warning.
+fn filter_listing(mut xml: String, warnings: &Warnings) -> String {
+    for (tag, key_tag) in ENTRIES {
+        let mut kept = String::new();
+        let mut rest = &xml[..];
         while let Some((before, entry, after)) = element(rest, tag) {
-            let raw = element(entry, naming).map_or("", |found| found.1);
+            let raw = element(entry, key_tag).map_or("", |found| found.1);
             match quick_xml::escape::unescape(raw) {
-                Ok(key) if is_fit(&key) => kept += &rest[..rest.len() - after.len()],
+                Ok(key) if is_valid_key(&key) => kept += &rest[..rest.len() - after.len()],
                 key => {
                     warnings.left_out(
                         key.as_deref().unwrap_or(raw).as_bytes(),
@@ -63,23 +68,29 @@ fn sift(mut xml: String, warnings: &Warnings) -> String {
     xml
 }
 
+/// The connector that adds this layer to each HTTP client of a bucket, and what the layer finds
+/// out.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Sieve {
+pub(super) struct HttpLayer {
     pub warnings: Arc<Warnings>,
-    pub region: Arc<FoundRegion>,
+    pub region: Arc<DiscoveredRegion>,
 }
 
+/// An HTTP client with the layer around it.
 #[derive(Debug)]
-struct Sifting(HttpClient, Sieve);
+struct LayeredClient(HttpClient, HttpLayer);
 
-impl HttpConnector for Sieve {
+impl HttpConnector for HttpLayer {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Sifting(ReqwestConnector::default().connect(options)?, self.clone())))
+        Ok(HttpClient::new(LayeredClient(
+            ReqwestConnector::default().connect(options)?,
+            self.clone(),
+        )))
     }
 }
 
 #[async_trait]
-impl HttpService for Sifting {
+impl HttpService for LayeredClient {
     async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let query = request.uri().query().unwrap_or_default();
         let is_listing = query.split('&').any(|pair| matches!(pair, "list-type=2" | "comp=list"));
@@ -94,7 +105,7 @@ impl HttpService for Sifting {
         let (mut head, body) = response.into_parts();
         let xml = String::from_utf8_lossy(&body.bytes().await?).into_owned();
         head.headers.remove(CONTENT_LENGTH);
-        Ok(HttpResponse::from_parts(head, sift(xml, &self.1.warnings).into()))
+        Ok(HttpResponse::from_parts(head, filter_listing(xml, &self.1.warnings).into()))
     }
 }
 
@@ -105,7 +116,7 @@ fn keys_that_are_no_paths_leave_a_listing() {
     let bad = blob("BlobPrefix", "p//") + &blob("Blob", "../x") + &blob("Blob", "a&#x1;");
     let warnings = Warnings::default();
     assert_eq!(
-        sift(format!("<Blobs>{bad}{good}</Blobs>"), &warnings),
+        filter_listing(format!("<Blobs>{bad}{good}</Blobs>"), &warnings),
         format!("<Blobs>{good}</Blobs>")
     );
     assert_eq!(warnings.take().len(), 3);
