@@ -31,10 +31,10 @@ fn path_of(name: &[u8]) -> Result<WorkspacePath, &'static str> {
     if name.starts_with(b"/") || parts().any(|part| part == b"..") {
         return Err("it points outside the archive");
     }
-    WorkspacePath::new(name)
-        .ok()
-        .filter(|_| parts().count() <= MAX_DEPTH)
-        .ok_or("no file can have that name")
+    match WorkspacePath::new(name) {
+        Ok(path) if parts().count() <= MAX_DEPTH => Ok(path),
+        _ => Err("no file can have that name"),
+    }
 }
 
 impl Catalog {

@@ -45,12 +45,12 @@ pub struct ArchiveSource(Arc<Archive>);
 struct Archive {
     path: PathBuf,
     opener: Opener,
-    latest: Mutex<Option<Arc<LoadedArchive>>>,
+    latest: Mutex<Option<Arc<OpenArchive>>>,
     warnings: Warnings,
 }
 
 /// One version of the archive file, scanned and open for reading.
-struct LoadedArchive {
+struct OpenArchive {
     catalog: Catalog,
     contents: MemberReader,
 }
@@ -77,7 +77,7 @@ impl Archive {
     }
 
     /// Returns the present version of the file. It scans the file unless its catalog is cached.
-    fn load(&self) -> io::Result<Arc<LoadedArchive>> {
+    fn load(&self) -> io::Result<Arc<OpenArchive>> {
         if self.opener.classifier().at(&self.path) == PathClass::Skipped {
             return Err(io::Error::other("it lies in sandfs's own home or mounts; copy it out"));
         }
@@ -105,7 +105,7 @@ impl Archive {
             }
         };
         catalog.warnings.iter().for_each(|text| self.warnings.add(text));
-        Ok(latest.insert(Arc::new(LoadedArchive { catalog, contents })).clone())
+        Ok(latest.insert(Arc::new(OpenArchive { catalog, contents })).clone())
     }
 
     fn check_unchanged(&self, contents: &MemberReader) -> io::Result<()> {
@@ -145,7 +145,7 @@ impl ArchiveSource {
     async fn with_loaded<T: Send + 'static>(
         &self,
         path: &WorkspacePath,
-        work: impl FnOnce(&Archive, &LoadedArchive, &WorkspacePath) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&Archive, &OpenArchive, &WorkspacePath) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let archive = self.0.clone();
         let path = path.clone();
@@ -194,7 +194,7 @@ impl Source for ArchiveSource {
         offset: u64,
         len: usize,
     ) -> io::Result<(Bytes, SourceMeta)> {
-        self.with_loaded(path, move |archive, LoadedArchive { catalog, contents }, path| {
+        self.with_loaded(path, move |archive, OpenArchive { catalog, contents }, path| {
             let member = catalog.get(path)?;
             check_file(path, member.meta.kind)?;
             let range = clamp_range(member.meta.size, offset, len);

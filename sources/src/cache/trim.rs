@@ -31,7 +31,8 @@ impl Cache {
     /// frees room for the next tenth. Each other process that writes at the same time can therefore
     /// exceed the limit by a tenth.
     pub(super) fn make_room(&self, len: u64) {
-        let (Some(dir), len) = (&self.dir, disk_usage(len)) else { return };
+        let Some(dir) = &self.dir else { return };
+        let len = disk_usage(len);
         let mut write_budget = self.write_budget.lock();
         if let Some(left) = write_budget.checked_sub(len) {
             *write_budget = left;

@@ -36,7 +36,7 @@ pub(crate) use self::read::read_version;
 use crate::{
     NullClassifier, PathClass, PathClassifier, WorkTreeSource,
     environment::Keyring,
-    git::{Location, Settings},
+    git::{GitConfig, RepositoryLocation},
     registry::SourceKind,
 };
 
@@ -208,8 +208,8 @@ impl Source for FolderSource {
         let classifier = self.classifier.clone();
         let environment = self.keyring.for_git();
         run_on_path(top.under(&self.root)?, move |top| {
-            let found = Location::at(top, &*classifier);
-            Ok(Settings::read(&environment, found.as_ref()).ignore_settings(found.as_ref()))
+            let found = RepositoryLocation::at(top, &*classifier);
+            Ok(GitConfig::read(&environment, found.as_ref()).ignore_settings(found.as_ref()))
         })
         .await
     }

@@ -74,7 +74,8 @@ fn describe_named(file: &File, path: &Path) -> io::Result<SourceMeta> {
     let mut meta = describe(file)?;
     if meta.kind == Kind::Symlink {
         let target = fs::read_link(path)?.to_string_lossy().replace('\\', "/");
-        (meta.size, meta.target) = (target.len() as u64, Some(target.as_bytes().into()));
+        meta.size = target.len() as u64;
+        meta.target = Some(target.as_bytes().into());
     } else if path
         .extension()
         .is_some_and(|end| EXECUTABLE_EXTENSIONS.iter().any(|it| end.eq_ignore_ascii_case(it)))
@@ -105,7 +106,10 @@ pub(super) fn list(
         let entry = entry?;
         // A name of 255 UTF-16 units can have more bytes than a workspace allows.
         let name = entry.file_name().to_str().and_then(|name| Name::new(name).ok());
-        let Some(name) = name.filter(|_| wanted(&entry.path())) else { continue };
+        let Some(name) = name else { continue };
+        if !wanted(&entry.path()) {
+            continue;
+        }
         match describe_path(&entry.path()) {
             Ok(meta) => entries.push((name, meta)),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}

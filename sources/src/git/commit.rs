@@ -1,4 +1,4 @@
-//! A commit's trees as directories.
+//! Reads a commit's trees as directories.
 
 use std::{collections::HashMap, io, sync::Arc};
 
@@ -8,61 +8,68 @@ use gix::{
 };
 use sandfs_core::{Kind, MAX_DEPTH, MAX_TARGET, Name, SourceMeta, Timestamp, WorkspacePath};
 
-use super::objects::Objects;
+use super::objects::ObjectReader;
 use crate::{
     cache::Key,
     error::{not_found, other_error},
     warnings::Warnings,
 };
 
-/// The most entries that are walked. A few small trees can stand for billions.
+/// The most entries that a walk visits. A few small trees that repeat can expand to billions.
 const MAX_ENTRIES: usize = 20_000_000;
-const LFS_START: &[u8] = b"version https://git-lfs.github.com/spec/";
-pub(super) const LFS_NOTE: &str = "files in Git LFS show as the pointers that were committed";
+/// The first bytes of a Git LFS pointer.
+const LFS_POINTER_PREFIX: &[u8] = b"version https://git-lfs.github.com/spec/";
+pub(super) const LFS_WARNING: &str = "files in Git LFS show as the pointers that were committed";
 
+/// An entry of a git tree, without its name.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Entry {
+pub(crate) struct TreeEntry {
     pub kind: EntryKind,
     pub id: ObjectId,
 }
 
-impl Entry {
+impl TreeEntry {
+    /// Returns whether it is a file or a symlink, and not a tree or a submodule.
     pub fn is_blob(&self) -> bool {
         !matches!(self.kind, EntryKind::Tree | EntryKind::Commit)
     }
 }
 
-/// Sorted by name.
-type Tree = Arc<[(Name, Entry)]>;
+/// The entries of one tree, sorted by name.
+type Tree = Arc<[(Name, TreeEntry)]>;
 
-pub(super) struct Commit {
-    pub objects: Objects,
-    pub root: Entry,
+/// The file tree of one commit, read on demand through an [`ObjectReader`].
+pub(super) struct CommitTree {
+    pub objects: ObjectReader,
+    pub root: TreeEntry,
+    /// The commit's time, which every entry shows as its modification time.
     pub time: Timestamp,
     pub warnings: Arc<Warnings>,
+    /// The trees that were parsed recently.
     trees: quick_cache::sync::Cache<ObjectId, Tree>,
 }
 
-impl Commit {
-    pub fn new(objects: Objects, warnings: Arc<Warnings>) -> io::Result<Self> {
-        let bytes = objects.structure(objects.commit)?;
+impl CommitTree {
+    pub fn new(objects: ObjectReader, warnings: Arc<Warnings>) -> io::Result<Self> {
+        let bytes = objects.commit_or_tree(objects.commit)?;
         let commit = CommitRef::from_bytes(&bytes, objects.commit.kind()).map_err(other_error)?;
-        // As git's index can hold it.
+        // The time is clamped to what git's index can hold.
         let seconds = commit.committer().map_or(0, |it| it.seconds()).clamp(0, i32::MAX.into());
-        let root = Entry { kind: EntryKind::Tree, id: commit.tree() };
+        let root = TreeEntry { kind: EntryKind::Tree, id: commit.tree() };
         let time = Timestamp::new(seconds, 0);
         Ok(Self { objects, root, time, warnings, trees: quick_cache::sync::Cache::new(4096) })
     }
 
-    /// Empty for anything but a tree.
-    pub fn entries(&self, dir: Entry) -> io::Result<Tree> {
+    /// Returns the entries of a tree, or none for any other kind of entry. Names that a checkout
+    /// cannot have are left out with a warning.
+    pub fn entries(&self, dir: TreeEntry) -> io::Result<Tree> {
         if dir.kind != EntryKind::Tree {
             return Ok(Tree::default());
         }
         if let Some(tree) = self.trees.get(&dir.id) {
             return Ok(tree);
         }
-        let bytes = self.objects.structure(dir.id)?;
+        let bytes = self.objects.commit_or_tree(dir.id)?;
         let mut all = Vec::new();
         for entry in TreeRefIter::from_bytes(&bytes, dir.id.kind()) {
             let entry = entry.map_err(other_error)?;
@@ -70,9 +77,8 @@ impl Commit {
                 .ok()
                 .filter(|it| !it.as_bytes().eq_ignore_ascii_case(b".git"))
             {
-                Some(name) => {
-                    all.push((name, Entry { kind: entry.mode.kind(), id: entry.oid.to_owned() }))
-                }
+                Some(name) => all
+                    .push((name, TreeEntry { kind: entry.mode.kind(), id: entry.oid.to_owned() })),
                 None => self
                     .warnings
                     .left_out(entry.filename, "no file of a checkout can have that name"),
@@ -85,7 +91,8 @@ impl Commit {
         Ok(tree)
     }
 
-    pub fn find(&self, path: &WorkspacePath) -> io::Result<Entry> {
+    /// Returns the entry at `path`, or fails with "not found".
+    pub fn find(&self, path: &WorkspacePath) -> io::Result<TreeEntry> {
         path.names().try_fold(self.root, |dir, name| {
             let entries = self.entries(dir)?;
             let position =
@@ -94,8 +101,9 @@ impl Commit {
         })
     }
 
-    /// Everything under a directory, in the order of git's index, each directory before its entries.
-    pub fn walk(&self, top: Entry) -> io::Result<Vec<(Vec<u8>, Entry)>> {
+    /// Returns `top` and everything under it, in the order of git's index. Each directory comes
+    /// before its entries, and its path ends in a slash. The path of `top` is empty.
+    pub fn walk(&self, top: TreeEntry) -> io::Result<Vec<(Vec<u8>, TreeEntry)>> {
         let mut all = Vec::new();
         let mut pending = vec![(Vec::new(), top, 0)];
         while let Some((path, entry, depth)) = pending.pop() {
@@ -115,14 +123,20 @@ impl Commit {
         Ok(all)
     }
 
+    /// Returns the sizes of the blobs among `entries`. It fetches those that are missing.
     pub fn sizes<'a>(
         &self,
-        entries: impl Iterator<Item = &'a Entry>,
+        entries: impl Iterator<Item = &'a TreeEntry>,
     ) -> io::Result<HashMap<ObjectId, u64>> {
         self.objects.sizes(entries.filter(|it| it.is_blob()).map(|it| it.id))
     }
 
-    pub fn describe(&self, entry: Entry, sizes: &HashMap<ObjectId, u64>) -> io::Result<SourceMeta> {
+    /// Returns an entry's metadata. A symlink whose target is invalid becomes a regular file.
+    pub fn describe(
+        &self,
+        entry: TreeEntry,
+        sizes: &HashMap<ObjectId, u64>,
+    ) -> io::Result<SourceMeta> {
         let version = Key::of(&[b"git", entry.id.as_bytes()]).version();
         let size = sizes.get(&entry.id).copied().unwrap_or_default();
         let file = SourceMeta::file(size, version, self.time);
@@ -145,13 +159,14 @@ impl Commit {
         })
     }
 
-    pub fn list(&self, dir: Entry) -> io::Result<Vec<(Name, SourceMeta)>> {
+    /// Lists a directory, and warns if it holds a Git LFS pointer.
+    pub fn list(&self, dir: TreeEntry) -> io::Result<Vec<(Name, SourceMeta)>> {
         let entries = self.entries(dir)?;
         let sizes = self.sizes(entries.iter().map(|it| &it.1))?;
-        // A pointer is three lines, whose length differs only by the digits of a size.
+        // A pointer has three lines, and its length varies only with the digits of a size.
         for (&id, &size) in sizes.iter().filter(|(_, size)| (126..=140).contains(*size)) {
-            if self.objects.read(id, size, 0..size)?.starts_with(LFS_START) {
-                self.warnings.add(LFS_NOTE);
+            if self.objects.read(id, size, 0..size)?.starts_with(LFS_POINTER_PREFIX) {
+                self.warnings.add(LFS_WARNING);
                 break;
             }
         }

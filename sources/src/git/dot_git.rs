@@ -1,8 +1,8 @@
-//! The `.git` of a git source: a shallow repository that is made up as it is read.
+//! The `.git` of a git source: a shallow repository whose files are generated as they are read.
 //!
-//! Every object of the commit shows as a loose one, uncompressed so that its size is known without
-//! reading it. Borrowing the original's objects as an alternate would be less code, but git writes
-//! times there, and a container or another user could not reach them.
+//! Every object of the commit appears as a loose object. It is not compressed, so its size is known
+//! without reading it. Using the original's objects as an alternate would be less code, but git
+//! writes times there, and a container or another user could not reach them.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -20,18 +20,19 @@ use gix::{
 use parking_lot::Mutex;
 use sandfs_core::{Name, SourceMeta, Timestamp, WorkspacePath};
 
-use super::{commit::Commit, index};
+use super::{commit::CommitTree, index_encoder};
 use crate::{
     cache::Key,
     error::{not_found, path_error},
 };
 
 pub(super) const NAME: &str = ".git";
+/// The branch that is checked out.
 const BRANCH: &str = "sandbox";
 /// The most bytes in one uncompressed block of deflate.
-const STORED: usize = 0xffff;
+const MAX_STORED_BLOCK: usize = 0xffff;
 
-/// The part of a repository's settings that says how to read it.
+/// Returns the part of a `config` file that gives the repository's format.
 pub(super) fn format_settings(hash: Hash) -> String {
     match hash {
         Hash::Sha1 => "[core]\n\trepositoryformatversion = 0\n".into(),
@@ -41,22 +42,24 @@ pub(super) fn format_settings(hash: Hash) -> String {
     }
 }
 
-/// A value as git's settings quote it.
+/// Quotes a value for a git `config` file.
 pub(crate) fn quoted(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 
+/// Returns the length of what [`encode_loose`] gives for content of `size` bytes.
 fn loose_size(kind: ObjectKind, size: u64) -> u64 {
     let len = format!("{kind} {size}\0").len() as u64 + size;
-    2 + len + 5 * len.div_ceil(STORED as u64) + 4
+    2 + len + 5 * len.div_ceil(MAX_STORED_BLOCK as u64) + 4
 }
 
-fn loose(kind: ObjectKind, content: &[u8]) -> Vec<u8> {
+/// Encodes a loose object as a zlib stream of uncompressed blocks.
+fn encode_loose(kind: ObjectKind, content: &[u8]) -> Vec<u8> {
     let whole = [format!("{kind} {}\0", content.len()).as_bytes(), content].concat();
     let mut bytes = vec![0x78, 0x01];
-    for (number, block) in (1..).zip(whole.chunks(STORED)) {
+    for (number, block) in (1..).zip(whole.chunks(MAX_STORED_BLOCK)) {
         let len = block.len() as u16;
-        bytes.push(u8::from(number * STORED >= whole.len()));
+        bytes.push(u8::from(number * MAX_STORED_BLOCK >= whole.len()));
         bytes.extend([len.to_le_bytes(), (!len).to_le_bytes()].concat());
         bytes.extend(block);
     }
@@ -64,112 +67,115 @@ fn loose(kind: ObjectKind, content: &[u8]) -> Vec<u8> {
     bytes
 }
 
-/// What takes a walk of the whole commit to know.
-struct Census {
+/// The facts that need a walk of the whole commit. They are computed once.
+struct Inventory {
     objects: BTreeMap<ObjectId, ObjectKind>,
     index_size: u64,
 }
 
-enum Node {
-    /// With the names in it, between spaces.
+/// What a path in the `.git` stands for.
+enum DotGitNode {
+    /// A directory with a fixed list of names, separated by spaces.
     Dir(&'static str),
     Text(String),
     Index,
     Objects,
-    /// The objects whose ids start with this byte.
-    Fan(u8),
+    /// The directory of the objects whose ids start with this byte.
+    Fanout(u8),
     Object(ObjectId, ObjectKind),
 }
 
+/// Generates the files of one source's `.git`.
 pub(super) struct DotGit {
-    /// More settings for its `config`.
+    /// Text that is appended to the `config` file.
     settings: String,
-    census: Mutex<Option<Arc<Census>>>,
+    inventory: Mutex<Option<Arc<Inventory>>>,
 }
 
 impl DotGit {
     pub fn new(settings: String) -> Self {
-        Self { settings, census: Mutex::default() }
+        Self { settings, inventory: Mutex::default() }
     }
 
-    fn census(&self, commit: &Commit) -> io::Result<Arc<Census>> {
-        let mut known = self.census.lock();
-        if let Some(census) = &*known {
-            return Ok(census.clone());
+    fn inventory(&self, commit: &CommitTree) -> io::Result<Arc<Inventory>> {
+        let mut known = self.inventory.lock();
+        if let Some(inventory) = &*known {
+            return Ok(inventory.clone());
         }
         let all = commit.walk(commit.root)?;
         let own = all.iter().map(|it| it.1).filter(|entry| entry.kind != EntryKind::Commit);
         let own =
             own.map(|it| (it.id, if it.is_blob() { ObjectKind::Blob } else { ObjectKind::Tree }));
         let objects = own.chain([(commit.objects.commit, ObjectKind::Commit)]).collect();
-        let index_size = index::encode(&all, &HashMap::new(), 0)?.len() as u64;
-        Ok(known.insert(Arc::new(Census { objects, index_size })).clone())
+        let index_size = index_encoder::encode(&all, &HashMap::new(), 0)?.len() as u64;
+        Ok(known.insert(Arc::new(Inventory { objects, index_size })).clone())
     }
 
-    fn node(&self, commit: &Commit, path: &WorkspacePath) -> io::Result<Node> {
+    fn node(&self, commit: &CommitTree, path: &WorkspacePath) -> io::Result<DotGitNode> {
         let id = commit.objects.commit;
         let text = String::from_utf8_lossy(path.relative());
         let is_hex = |it: &str| it.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'));
         Ok(match Vec::from_iter(text.split('/').skip(1))[..] {
-            [] => Node::Dir("HEAD config index objects refs shallow"),
-            ["HEAD"] => Node::Text(format!("ref: refs/heads/{BRANCH}\n")),
-            // A mount's inode numbers, owners and change times are not known here. A collection
-            // would copy every object into the workspace.
-            ["config"] => Node::Text(format!(
+            [] => DotGitNode::Dir("HEAD config index objects refs shallow"),
+            ["HEAD"] => DotGitNode::Text(format!("ref: refs/heads/{BRANCH}\n")),
+            // A mount's inode numbers, owners and change times are not known here, so git must not
+            // compare them. `git gc` is off because it would copy every object into the workspace.
+            ["config"] => DotGitNode::Text(format!(
                 "{}[core]\n\tbare = false\n\tfilemode = true\n\tlogallrefupdates = true\n\tautocrlf = false\n\
                  \tcheckStat = minimal\n\ttrustctime = false\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n{}",
                 format_settings(id.kind()),
                 self.settings
             )),
-            ["index"] => Node::Index,
-            ["shallow"] | ["refs", "heads", BRANCH] => Node::Text(format!("{id}\n")),
-            ["refs"] => Node::Dir("heads tags"),
-            ["refs", "heads"] => Node::Dir(BRANCH),
-            ["refs", "tags"] | ["objects", "info" | "pack"] => Node::Dir(""),
-            ["objects"] => Node::Objects,
+            ["index"] => DotGitNode::Index,
+            ["shallow"] | ["refs", "heads", BRANCH] => DotGitNode::Text(format!("{id}\n")),
+            ["refs"] => DotGitNode::Dir("heads tags"),
+            ["refs", "heads"] => DotGitNode::Dir(BRANCH),
+            ["refs", "tags"] | ["objects", "info" | "pack"] => DotGitNode::Dir(""),
+            ["objects"] => DotGitNode::Objects,
             ["objects", fan] if fan.len() == 2 && is_hex(fan) => {
-                Node::Fan(u8::from_str_radix(fan, 16).map_err(|_| not_found(path))?)
+                DotGitNode::Fanout(u8::from_str_radix(fan, 16).map_err(|_| not_found(path))?)
             }
             ["objects", fan, rest] if fan.len() == 2 && is_hex(rest) => {
                 let id = ObjectId::from_hex(format!("{fan}{rest}").as_bytes())
                     .map_err(|_| not_found(path))?;
-                Node::Object(
+                DotGitNode::Object(
                     id,
-                    *self.census(commit)?.objects.get(&id).ok_or_else(|| not_found(path))?,
+                    *self.inventory(commit)?.objects.get(&id).ok_or_else(|| not_found(path))?,
                 )
             }
             _ => return Err(not_found(path)),
         })
     }
 
-    fn content(commit: &Commit, id: ObjectId, kind: ObjectKind) -> io::Result<Bytes> {
+    fn content(commit: &CommitTree, id: ObjectId, kind: ObjectKind) -> io::Result<Bytes> {
         if kind == ObjectKind::Blob {
             commit.objects.blob(id)
         } else {
-            commit.objects.structure(id)
+            commit.objects.commit_or_tree(id)
         }
     }
 
-    pub fn stat(&self, commit: &Commit, path: &WorkspacePath) -> io::Result<SourceMeta> {
+    pub fn stat(&self, commit: &CommitTree, path: &WorkspacePath) -> io::Result<SourceMeta> {
         let version = |what: &[u8]| Key::of(&[NAME.as_bytes(), what]).version();
         let own = version(commit.objects.commit.as_bytes());
         Ok(match self.node(commit, path)? {
-            Node::Dir(_) | Node::Objects | Node::Fan(_) => {
+            DotGitNode::Dir(_) | DotGitNode::Objects | DotGitNode::Fanout(_) => {
                 SourceMeta { version: own, ..SourceMeta::dir(commit.time) }
             }
-            Node::Text(text) => {
+            DotGitNode::Text(text) => {
                 SourceMeta::file(text.len() as u64, version(text.as_bytes()), commit.time)
             }
-            // git reads each file that is not older than the index.
-            Node::Index => SourceMeta::file(
-                self.census(commit)?.index_size,
+            // The index is dated later than the files, since git reads each file that is not older
+            // than the index.
+            DotGitNode::Index => SourceMeta::file(
+                self.inventory(commit)?.index_size,
                 own,
                 Timestamp::new(commit.time.split().0 + 1, 0),
             ),
-            Node::Object(id, kind) => {
+            DotGitNode::Object(id, kind) => {
                 let size = match kind {
                     ObjectKind::Blob => commit.objects.sizes([id].into_iter())?.into_values().sum(),
-                    _ => commit.objects.structure(id)?.len() as u64,
+                    _ => commit.objects.commit_or_tree(id)?.len() as u64,
                 };
                 let version = Key::of(&[b"loose", id.as_bytes()]).version();
                 SourceMeta {
@@ -182,23 +188,25 @@ impl DotGit {
 
     pub fn list(
         &self,
-        commit: &Commit,
+        commit: &CommitTree,
         dir: &WorkspacePath,
     ) -> io::Result<Vec<(Name, SourceMeta)>> {
         let names: Vec<String> = match self.node(commit, dir)? {
-            Node::Dir(names) => names.split_whitespace().map(String::from).collect(),
-            Node::Objects => {
-                let mut fans =
-                    Vec::from_iter(self.census(commit)?.objects.keys().map(|id| id.first_byte()));
+            DotGitNode::Dir(names) => names.split_whitespace().map(String::from).collect(),
+            DotGitNode::Objects => {
+                let mut fans = Vec::from_iter(
+                    self.inventory(commit)?.objects.keys().map(|id| id.first_byte()),
+                );
                 fans.dedup();
                 fans.iter()
                     .map(|fan| format!("{fan:02x}"))
                     .chain(["info".into(), "pack".into()])
                     .collect()
             }
-            Node::Fan(fan) => {
-                let census = self.census(commit)?;
-                let objects = || census.objects.iter().filter(|(id, _)| id.first_byte() == fan);
+            DotGitNode::Fanout(fan) => {
+                let inventory = self.inventory(commit)?;
+                let objects = || inventory.objects.iter().filter(|(id, _)| id.first_byte() == fan);
+                // This fetches all missing blobs in one request, before each is described.
                 commit
                     .objects
                     .sizes(objects().filter(|it| *it.1 == ObjectKind::Blob).map(|it| *it.0))?;
@@ -210,10 +218,10 @@ impl DotGit {
         names.map(|name| Ok((name.clone(), self.stat(commit, &dir.join(&name))?))).collect()
     }
 
-    /// A range inside a file. The large ones are made once, for the cache.
+    /// Reads a range of a file. Files that are larger than a block are generated once, and cached.
     pub fn read(
         &self,
-        commit: &Commit,
+        commit: &CommitTree,
         path: &WorkspacePath,
         range: Range<u64>,
     ) -> io::Result<Bytes> {
@@ -230,19 +238,19 @@ impl DotGit {
             })
         };
         match self.node(commit, path)? {
-            Node::Text(text) => {
+            DotGitNode::Text(text) => {
                 Ok(Bytes::from(text).slice(range.start as usize..range.end as usize))
             }
-            Node::Index => cached(commit.objects.commit, "index", &|| {
+            DotGitNode::Index => cached(commit.objects.commit, "index", &|| {
                 let all = commit.walk(commit.root)?;
-                index::encode(
+                index_encoder::encode(
                     &all,
                     &commit.sizes(all.iter().map(|it| &it.1))?,
                     commit.time.split().0 as u32,
                 )
             }),
-            Node::Object(id, kind) => {
-                cached(id, "loose", &|| Ok(loose(kind, &Self::content(commit, id, kind)?)))
+            DotGitNode::Object(id, kind) => {
+                cached(id, "loose", &|| Ok(encode_loose(kind, &Self::content(commit, id, kind)?)))
             }
             _ => Err(path_error(path, io::ErrorKind::IsADirectory)),
         }

@@ -1,26 +1,29 @@
-//! git repositories: a commit as a source, and the commits that are made in a workspace.
+//! Everything that uses git: a commit as a source, and the commits that are made in a workspace.
 
 mod branch;
+mod command;
 mod commit;
+mod commit_count;
+mod config;
 mod dot_git;
-mod index;
-mod inside;
-mod landed;
+mod history;
+mod index_encoder;
+pub(crate) mod index_file;
 mod location;
 mod objects;
 mod pair;
 pub(crate) mod patterns;
-mod program;
 mod refresh;
 mod refs;
 mod registration;
 mod remote;
 mod revision;
-mod settings;
-pub(crate) mod staged;
+mod scratch;
 mod subtree;
 mod trees;
+mod uncommitted;
 mod version;
+mod workspace_files;
 
 use std::{
     ffi::{OsStr, OsString},
@@ -41,25 +44,26 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     branch::{Branch, BranchOptions, BranchReport, apply_to_branch, commit_to_branch},
-    landed::{Commits, Uncommitted, commits, uncommitted},
+    commit_count::{Commits, commits},
     refresh::{HeadMove, RepositoryRefresh, refresh_with_git},
     remote::is_url,
     revision::{Moved, move_to_revision},
-};
-use self::{
-    commit::{Commit, LFS_NOTE},
-    dot_git::DotGit,
-    remote::Remote,
+    uncommitted::{Uncommitted, uncommitted},
 };
 pub(crate) use self::{
+    command::GitCommand,
+    config::{GitConfig, read_regular},
     dot_git::quoted,
-    location::{Location, pointer},
-    objects::{Objects, open_objects},
-    program::Git,
+    location::{RepositoryLocation, read_pointer},
+    objects::{ObjectReader, open_objects},
     refs::{Refs, SourceState},
     registration::REGISTRATION,
-    settings::{Settings, read_regular},
-    subtree::Split,
+    subtree::SubtreeSplit,
+};
+use self::{
+    commit::{CommitTree, LFS_WARNING},
+    dot_git::DotGit,
+    remote::Remote,
 };
 use crate::{
     Environment, Opener,
@@ -71,24 +75,27 @@ use crate::{
     warnings::Warnings,
 };
 
+/// The saved form of a [`GitSource`].
 #[derive(Clone, Serialize, Deserialize)]
-struct Saved {
+struct GitSpec {
     /// An absolute path, or a URL without its password.
     repository: OsString,
+    /// The commit's full id.
     commit: String,
-    /// If it has a `.git`: the settings that are particular to that.
+    /// The text that its `.git/config` adds to the fixed settings, or `None` if it has no `.git`.
     dot_git: Option<String>,
 }
 
-/// One commit of a repository.
+/// A source that shows one commit of a local or remote repository.
 #[derive(Clone)]
-pub struct GitSource(Arc<Inner>);
+pub struct GitSource(Arc<GitInner>);
 
-struct Inner {
-    saved: Saved,
+/// The state that all clones of a [`GitSource`] share.
+struct GitInner {
+    saved: GitSpec,
     opener: Opener,
     dot_git: Option<DotGit>,
-    commit: Mutex<Option<Arc<Commit>>>,
+    commit: Mutex<Option<Arc<CommitTree>>>,
     warnings: Arc<Warnings>,
 }
 
@@ -96,8 +103,9 @@ fn url_of(repository: &OsStr) -> Option<&str> {
     repository.to_str().filter(|text| is_url(text))
 }
 
-/// Where `git fetch` inside goes, and who commits there if only the original says so.
-fn own_settings(origin: &str, objects: &Objects) -> String {
+/// Returns the settings for the source's `.git`: the remote `origin`, and the user's name and
+/// address if the original repository's own settings give them.
+fn dot_git_settings(origin: &str, objects: &ObjectReader) -> String {
     let mut text = format!(
         "[remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n[user]\n",
         quoted(origin)
@@ -112,29 +120,31 @@ fn own_settings(origin: &str, objects: &Objects) -> String {
     text
 }
 
-impl Inner {
-    fn commit(&self) -> io::Result<Arc<Commit>> {
+impl GitInner {
+    /// Returns the commit's tree. A restored source opens its repository on the first call.
+    fn commit(&self) -> io::Result<Arc<CommitTree>> {
         let mut known = self.commit.lock();
-        let Saved { repository, commit, .. } = &self.saved;
+        let GitSpec { repository, commit, .. } = &self.saved;
         if let Some(commit) = &*known {
             return Ok(commit.clone());
         }
         let objects = match url_of(repository) {
             Some(url) => {
                 let id = ObjectId::from_hex(commit.as_bytes()).map_err(other_error)?;
-                Objects::of_remote(Remote::new(url, None, &self.opener), id, &self.opener)
+                ObjectReader::of_remote(Remote::new(url, None, &self.opener), id, &self.opener)
             }
-            None => Objects::of_local(repository.as_ref(), commit, None, &self.opener)?,
+            None => ObjectReader::of_local(repository.as_ref(), commit, None, &self.opener)?,
         };
-        Ok(known.insert(Arc::new(Commit::new(objects, self.warnings.clone())?)).clone())
+        Ok(known.insert(Arc::new(CommitTree::new(objects, self.warnings.clone())?)).clone())
     }
 
+    /// Returns the generated `.git`, if `path` is in it.
     fn dot_git(&self, path: &WorkspacePath) -> Option<&DotGit> {
         let top = path.relative().split(|&byte| byte == b'/').next();
-        self.dot_git.as_ref().filter(|_| top == Some(dot_git::NAME.as_bytes()))
+        if top == Some(dot_git::NAME.as_bytes()) { self.dot_git.as_ref() } else { None }
     }
 
-    fn stat(&self, commit: &Commit, path: &WorkspacePath) -> io::Result<SourceMeta> {
+    fn stat(&self, commit: &CommitTree, path: &WorkspacePath) -> io::Result<SourceMeta> {
         if let Some(dot_git) = self.dot_git(path) {
             return dot_git.stat(commit, path);
         }
@@ -142,7 +152,11 @@ impl Inner {
         commit.describe(entry, &commit.sizes([entry].iter())?)
     }
 
-    fn list(&self, commit: &Commit, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
+    fn list(
+        &self,
+        commit: &CommitTree,
+        dir: &WorkspacePath,
+    ) -> io::Result<Vec<(Name, SourceMeta)>> {
         if let Some(dot_git) = self.dot_git(dir) {
             return dot_git.list(commit, dir);
         }
@@ -157,7 +171,7 @@ impl Inner {
 
     fn read(
         &self,
-        commit: &Commit,
+        commit: &CommitTree,
         path: &WorkspacePath,
         size: u64,
         offset: u64,
@@ -175,8 +189,10 @@ impl Inner {
 impl GitSource {
     pub(crate) const KIND: &str = "git";
 
-    /// The commit that `revision` stands for now in `repository`, a path or a URL. `with_dot_git`
-    /// adds a `.git` in which git works. Blocks, and for a URL fetches the commit's trees.
+    /// Opens the commit that `revision` now stands for in `repository`, which is a path or a URL.
+    /// `with_dot_git` adds a `.git` in which git works.
+    ///
+    /// It blocks, and for a URL it fetches the commit's trees.
     pub fn open(
         repository: &OsStr,
         revision: &str,
@@ -193,7 +209,7 @@ impl GitSource {
         let (repository, objects) = match url_of(repository) {
             Some(url) => {
                 let remote = Remote::new(url, Some(environment), opener);
-                (OsString::from(&remote.url), Objects::of_revision(remote, revision, opener)?)
+                (OsString::from(&remote.url), ObjectReader::of_revision(remote, revision, opener)?)
             }
             None => {
                 let named = |cause| {
@@ -208,23 +224,25 @@ impl GitSource {
                 let path = canonical(Path::new(repository), opener.classifier()).map_err(named)?;
                 (
                     path.clone().into(),
-                    Objects::of_local(&path, revision, Some(environment), opener)?,
+                    ObjectReader::of_local(&path, revision, Some(environment), opener)?,
                 )
             }
         };
-        let dot_git = with_dot_git.then(|| own_settings(&repository.to_string_lossy(), &objects));
+        let dot_git =
+            with_dot_git.then(|| dot_git_settings(&repository.to_string_lossy(), &objects));
         let source =
-            Self::at(Saved { repository, commit: objects.commit.to_string(), dot_git }, opener);
-        let commit = Commit::new(objects, source.0.warnings.clone())?;
+            Self::new(GitSpec { repository, commit: objects.commit.to_string(), dot_git }, opener);
+        let commit = CommitTree::new(objects, source.0.warnings.clone())?;
         if commit.objects.remote.is_none()
             && let Ok(attributes) =
                 commit.find(&WorkspacePath::new(".gitattributes").map_err(other_error)?)
             && attributes.is_blob()
             && String::from_utf8_lossy(&commit.objects.blob(attributes.id)?).contains("filter=lfs")
         {
-            commit.warnings.add(LFS_NOTE);
+            commit.warnings.add(LFS_WARNING);
         }
-        // git tells an edit by its size and its second, which so must not be the commit's.
+        // git detects an edit by a file's size and the second of its mtime. So no edit may happen
+        // within the second of the commit, which is the mtime of every file.
         let age = Timestamp::now().0.saturating_sub(commit.time.0);
         if with_dot_git && (0..1_000_000_000).contains(&age) {
             std::thread::sleep(Duration::from_nanos(1_000_000_000 - age as u64));
@@ -234,19 +252,25 @@ impl GitSource {
     }
 
     pub(crate) fn restore(spec: &SourceSpec, opener: &Opener) -> io::Result<Self> {
-        Ok(Self::at(spec::decode(spec)?, opener))
+        Ok(Self::new(spec::decode(spec)?, opener))
     }
 
-    fn at(saved: Saved, opener: &Opener) -> Self {
+    fn new(saved: GitSpec, opener: &Opener) -> Self {
         let dot_git = saved.dot_git.clone().map(DotGit::new);
-        let (commit, warnings) = Default::default();
-        Self(Arc::new(Inner { saved, opener: opener.clone(), dot_git, commit, warnings }))
+        Self(Arc::new(GitInner {
+            saved,
+            opener: opener.clone(),
+            dot_git,
+            commit: Mutex::default(),
+            warnings: Arc::default(),
+        }))
     }
 
-    async fn with<T: Send + 'static>(
+    /// Runs `work` on a blocking thread, with the commit's tree.
+    async fn with_commit<T: Send + 'static>(
         &self,
         path: &WorkspacePath,
-        work: impl FnOnce(&Inner, &Commit, &WorkspacePath) -> io::Result<T> + Send + 'static,
+        work: impl FnOnce(&GitInner, &CommitTree, &WorkspacePath) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let inner = self.0.clone();
         let path = path.clone();
@@ -268,17 +292,17 @@ impl Source for GitSource {
         true
     }
 
-    /// A server that is silent is given up much sooner. This is for fetching all files.
+    /// Allows for fetching all files. A silent server times out much sooner.
     fn time_limit(&self) -> Duration {
         Duration::from_secs(30 * 60)
     }
 
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
-        self.with(path, Inner::stat).await
+        self.with_commit(path, GitInner::stat).await
     }
 
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
-        self.with(dir, Inner::list).await
+        self.with_commit(dir, GitInner::list).await
     }
 
     async fn read(
@@ -287,7 +311,7 @@ impl Source for GitSource {
         offset: u64,
         len: usize,
     ) -> io::Result<(Bytes, SourceMeta)> {
-        self.with(path, move |inner, commit, path| {
+        self.with_commit(path, move |inner, commit, path| {
             let meta = inner.stat(commit, path)?;
             check_file(path, meta.kind)?;
             Ok((inner.read(commit, path, meta.size, offset, len)?, meta))
@@ -303,14 +327,14 @@ impl Source for GitSource {
         len: usize,
     ) -> io::Result<Option<Bytes>> {
         let size = listed.size;
-        self.with(path, move |inner, commit, path| {
+        self.with_commit(path, move |inner, commit, path| {
             inner.read(commit, path, size, offset, len).map(Some)
         })
         .await
     }
 
     async fn expect_reads(&self, path: &WorkspacePath) -> io::Result<()> {
-        self.with(path, |inner, commit, path| {
+        self.with_commit(path, |inner, commit, path| {
             if commit.objects.remote.is_some() && inner.dot_git(path).is_none() {
                 commit.sizes(commit.walk(commit.find(path)?)?.iter().map(|it| &it.1))?;
             }
@@ -323,11 +347,12 @@ impl Source for GitSource {
         let inner = self.0.clone();
         let is_top = top.is_root();
         run_blocking(move || {
-            let Inner { saved, opener, .. } = &*inner;
+            let GitInner { saved, opener, .. } = &*inner;
             let path = Path::new(&saved.repository);
             let is_local = is_top && url_of(&saved.repository).is_none();
-            let found = is_local.then(|| Location::at(path, opener.classifier())).flatten();
-            let settings = Settings::read(&opener.environment(), found.as_ref());
+            let found =
+                is_local.then(|| RepositoryLocation::at(path, opener.classifier())).flatten();
+            let settings = GitConfig::read(&opener.environment(), found.as_ref());
             let mut settings = settings.ignore_settings(found.as_ref());
             settings.is_commit = is_top;
             Ok(settings)

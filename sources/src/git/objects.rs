@@ -1,4 +1,4 @@
-//! One commit's objects, from a local repository, the cache or a server, in that order.
+//! Reads one commit's objects from a local repository, the cache or a server, in that order.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -23,10 +23,10 @@ use crate::{
     error::other_error,
 };
 
-/// A commit and all of its trees.
-type Skeleton = HashMap<ObjectId, Bytes>;
+/// The raw objects of a commit and of all its trees, without the blobs.
+type TreeObjects = HashMap<ObjectId, Bytes>;
 
-/// Opens a repository by its own settings alone. Its refs may be unreadable.
+/// Opens a repository with only its own settings, to read objects. Its refs may be unreadable.
 pub(crate) fn open_objects(path: &Path) -> io::Result<ThreadSafeRepository> {
     ThreadSafeRepository::open_opts(path, gix::open::Options::isolated()).map_err(|cause| {
         let shown = quote(path.as_os_str().as_encoded_bytes());
@@ -37,7 +37,7 @@ pub(crate) fn open_objects(path: &Path) -> io::Result<ThreadSafeRepository> {
     })
 }
 
-/// Like [`open_objects`], but fails unless the refs can be read too.
+/// Opens a repository as [`open_objects`] does, but fails unless gix can read the refs too.
 pub(super) fn open(path: &Path) -> io::Result<ThreadSafeRepository> {
     let shown = quote(path.as_os_str().as_encoded_bytes());
     let found = open_objects(path)?;
@@ -56,6 +56,7 @@ pub(super) fn no_revision(repository: &str, revision: &str) -> io::Error {
     ))
 }
 
+/// Returns the commit that `revision` stands for. `label` names the repository in errors.
 pub(super) fn resolve(
     repository: &Repository,
     label: &str,
@@ -68,7 +69,7 @@ pub(super) fn resolve(
     found.map(|commit| commit.id).ok_or_else(|| no_revision(label, revision))
 }
 
-/// The server that has what a partial clone lacks.
+/// Returns the URL of the server that has what a partial clone lacks.
 pub(super) fn promisor(repository: &Repository) -> Option<String> {
     let settings = repository.config_snapshot();
     let is_promisor =
@@ -85,57 +86,73 @@ fn find(repository: &Repository, id: ObjectId) -> io::Result<Option<Bytes>> {
         .map(|object| object.detach().data.into()))
 }
 
+/// Returns the cache key of an object.
 fn key(id: ObjectId) -> Key {
     Key::of(&[b"git", id.as_bytes()])
 }
 
-pub(crate) struct Objects {
+/// Reads the objects of one commit, or the blobs of a repository copy.
+pub(crate) struct ObjectReader {
+    /// The commit's id. It is null for a repository copy.
     pub commit: ObjectId,
     pub local: Option<ThreadSafeRepository>,
+    /// The server from which missing objects are fetched.
     pub(super) remote: Option<Remote>,
     pub opener: Opener,
-    skeleton: Mutex<Option<Arc<Skeleton>>>,
+    /// The commit and its trees, once they were needed from the server.
+    tree_objects: Mutex<Option<Arc<TreeObjects>>>,
     sizes: quick_cache::sync::Cache<ObjectId, u64>,
     /// Held while a large file is unpacked or fetched, so that its readers share the work.
     unpacking: Mutex<()>,
 }
 
-impl Objects {
-    fn with(
+impl ObjectReader {
+    fn new(
         commit: ObjectId,
         local: Option<ThreadSafeRepository>,
         remote: Option<Remote>,
         opener: &Opener,
     ) -> Self {
-        // gix loads each pack's index when it is first needed, and a thread can miss an object while
-        // another loads it. Counting loads them all now. A damaged pack fails the read that needs it.
+        // gix loads each pack's index when it is first needed, and a thread can miss an object
+        // while another loads it. Counting loads them all now. A damaged pack fails the read that
+        // needs it.
         if let Some(local) = &local {
             let _ = local.to_thread_local().objects.packed_object_count();
         }
-        let (skeleton, unpacking) = Default::default();
+
         let sizes = quick_cache::sync::Cache::new(1 << 16);
-        Self { commit, local, remote, opener: opener.clone(), skeleton, sizes, unpacking }
+        Self {
+            commit,
+            local,
+            remote,
+            opener: opener.clone(),
+            tree_objects: Mutex::default(),
+            sizes,
+            unpacking: Mutex::default(),
+        }
     }
 
-    /// The blobs of a private repository, which belong to no one commit.
-    pub fn of_snapshot(local: ThreadSafeRepository, opener: &Opener) -> Self {
-        Self::with(local.to_thread_local().object_hash().null(), Some(local), None, opener)
+    /// Creates a reader for the blobs of a repository copy, which belong to no one commit.
+    pub fn of_repository_copy(local: ThreadSafeRepository, opener: &Opener) -> Self {
+        Self::new(local.to_thread_local().object_hash().null(), Some(local), None, opener)
     }
 
     pub(super) fn of_remote(remote: Remote, commit: ObjectId, opener: &Opener) -> Self {
-        Self::with(commit, None, Some(remote), opener)
+        Self::new(commit, None, Some(remote), opener)
     }
 
-    /// The commit that `revision` stands for on a server now. Its trees are fetched unless cached.
+    /// Creates a reader for the commit that `revision` now stands for on a server. It fetches the
+    /// commit's trees unless they are cached.
     pub(super) fn of_revision(remote: Remote, revision: &str, opener: &Opener) -> io::Result<Self> {
         let (id, name) = remote.resolve(revision)?;
         let cache = opener.cache();
-        // A full id may be an annotated tag's, which only the fetched object tells.
+        // A full id may be that of an annotated tag, which only the fetched object reveals. The
+        // tag's commit is cached.
         let target = key(id).part("target", 0);
         let tagged = cache.get(target).and_then(|it| ObjectId::try_from(&it[..]).ok());
         let mut objects = Self::of_remote(remote.clone(), tagged.unwrap_or(id), opener);
-        let skeleton = match objects.cached_skeleton() {
-            Some(skeleton) => skeleton,
+        let tree_objects = match objects.cached_tree_objects() {
+            Some(tree_objects) => tree_objects,
             None => {
                 let scratch = remote.fetch_commit(id, name.as_deref(), false)?;
                 let fetched = scratch.open()?;
@@ -144,13 +161,14 @@ impl Objects {
                 if objects.commit != id {
                     cache.put(target, objects.commit.as_bytes());
                 }
-                objects.keep_skeleton(&fetched)?
+                objects.cache_tree_objects(&fetched)?
             }
         };
-        *objects.skeleton.get_mut() = Some(Arc::new(skeleton));
+        *objects.tree_objects.get_mut() = Some(Arc::new(tree_objects));
         Ok(objects)
     }
 
+    /// Creates a reader for the commit that `revision` stands for in the repository at `path`.
     pub fn of_local(
         path: &Path,
         revision: &str,
@@ -168,23 +186,26 @@ impl Objects {
         repository.objects.ignore_replacements = true;
         let commit = resolve(&repository, &label, revision)?;
         let remote = promisor(&repository).map(|url| Remote::new(&url, environment, opener));
-        Ok(Self::with(commit, Some(local), remote, opener))
+        Ok(Self::new(commit, Some(local), remote, opener))
     }
 
+    /// Returns a handle of the local repository for this thread. It ignores replacement refs.
     pub fn local(&self) -> Option<Repository> {
         let mut repository = self.local.as_ref()?.to_thread_local();
         repository.objects.ignore_replacements = true;
         Some(repository)
     }
 
-    fn lost(&self, id: ObjectId) -> io::Error {
+    fn missing_object(&self, id: ObjectId) -> io::Error {
         io::Error::other(match self.commit.is_null() {
-            true => format!("the snapshot of its repository lacks the object {id}"),
+            true => format!("the private copy of its repository lacks the object {id}"),
             false => format!("the repository lacks the object {id} of the commit {}", self.commit),
         })
     }
 
-    fn keep(&self, id: ObjectId, start: u64, bytes: &[u8]) {
+    /// Caches a blob from the offset `start` on. For a blob of a block or more, it also caches the
+    /// size.
+    fn cache_blob(&self, id: ObjectId, start: u64, bytes: &[u8]) {
         let cache = self.opener.cache();
         cache.put_blocks(key(id), start, &bytes[bytes.len().min(start as usize)..]);
         if bytes.len() as u64 >= BLOCK {
@@ -192,32 +213,35 @@ impl Objects {
         }
     }
 
-    /// Takes the commit and its trees from what was fetched, and its files into the cache.
-    fn harvest(&self, fetched: &Repository) -> io::Result<Skeleton> {
-        let need = |id| find(fetched, id)?.ok_or_else(|| self.lost(id));
-        let commit = need(self.commit)?;
+    /// Returns the commit and its trees from a fetched repository, and caches the blobs that came
+    /// with them.
+    fn import_fetched(&self, fetched: &Repository) -> io::Result<TreeObjects> {
+        let require = |id| find(fetched, id)?.ok_or_else(|| self.missing_object(id));
+        let commit = require(self.commit)?;
         let hash = self.commit.kind();
-        let unfit = |_| io::Error::other(format!("{} is no commit", self.commit));
-        let mut pending = vec![CommitRef::from_bytes(&commit, hash).map_err(unfit)?.tree()];
-        let mut skeleton = Skeleton::from([(self.commit, commit)]);
+        let not_a_commit = |_| io::Error::other(format!("{} is no commit", self.commit));
+        let mut pending = vec![CommitRef::from_bytes(&commit, hash).map_err(not_a_commit)?.tree()];
+        let mut tree_objects = TreeObjects::from([(self.commit, commit)]);
         let mut seen = HashSet::new();
         while let Some(id) = pending.pop() {
-            let tree = need(id)?;
+            let tree = require(id)?;
             for entry in TreeRefIter::from_bytes(&tree, hash) {
                 let entry = entry.map_err(other_error)?;
                 let id = entry.oid.to_owned();
                 if entry.mode.is_tree() {
-                    pending.extend(seen.insert(id).then_some(id));
+                    if seen.insert(id) {
+                        pending.push(id);
+                    }
                 } else if !entry.mode.is_commit() && fetched.has_object(id) && seen.insert(id) {
-                    self.keep(id, 0, &need(id)?);
+                    self.cache_blob(id, 0, &require(id)?);
                 }
             }
-            skeleton.insert(id, tree);
+            tree_objects.insert(id, tree);
         }
-        Ok(skeleton)
+        Ok(tree_objects)
     }
 
-    fn cached_skeleton(&self) -> Option<Skeleton> {
+    fn cached_tree_objects(&self) -> Option<TreeObjects> {
         let saved = self.opener.cache().get(key(self.commit).part("trees", 0))?;
         let all: Vec<(&[u8], &[u8])> = postcard::from_bytes(&saved).ok()?;
         all.into_iter()
@@ -225,41 +249,44 @@ impl Objects {
             .collect()
     }
 
-    fn keep_skeleton(&self, fetched: &Repository) -> io::Result<Skeleton> {
-        let skeleton = self.harvest(fetched)?;
-        let all: Vec<_> = skeleton.iter().map(|(id, bytes)| (id.as_bytes(), bytes)).collect();
+    /// Like [`Self::import_fetched`], but it also caches the commit and its trees.
+    fn cache_tree_objects(&self, fetched: &Repository) -> io::Result<TreeObjects> {
+        let tree_objects = self.import_fetched(fetched)?;
+        let all: Vec<_> = tree_objects.iter().map(|(id, bytes)| (id.as_bytes(), bytes)).collect();
         let saved = postcard::to_stdvec(&all).map_err(io::Error::other)?;
         self.opener.cache().put(key(self.commit).part("trees", 0), &saved);
-        Ok(skeleton)
+        Ok(tree_objects)
     }
 
-    fn skeleton(&self, remote: &Remote) -> io::Result<Arc<Skeleton>> {
-        let mut loaded = self.skeleton.lock();
-        if let Some(skeleton) = &*loaded {
-            return Ok(skeleton.clone());
+    /// Returns the commit and its trees from memory, the cache or the server.
+    fn tree_objects(&self, remote: &Remote) -> io::Result<Arc<TreeObjects>> {
+        let mut loaded = self.tree_objects.lock();
+        if let Some(tree_objects) = &*loaded {
+            return Ok(tree_objects.clone());
         }
-        let skeleton = match self.cached_skeleton() {
-            Some(skeleton) => skeleton,
+        let tree_objects = match self.cached_tree_objects() {
+            Some(tree_objects) => tree_objects,
             None => {
                 let scratch = remote.fetch_commit(self.commit, None, false)?;
-                self.keep_skeleton(&scratch.open()?)?
+                self.cache_tree_objects(&scratch.open()?)?
             }
         };
-        Ok(loaded.insert(Arc::new(skeleton)).clone())
+        Ok(loaded.insert(Arc::new(tree_objects)).clone())
     }
 
-    /// The commit, or one of its trees.
-    pub fn structure(&self, id: ObjectId) -> io::Result<Bytes> {
+    /// Returns the raw object of the commit, or of one of its trees.
+    pub fn commit_or_tree(&self, id: ObjectId) -> io::Result<Bytes> {
         match (self.local().map(|it| find(&it, id)).transpose()?.flatten(), &self.remote) {
             (Some(bytes), _) => Ok(bytes),
             (None, Some(remote)) => {
-                self.skeleton(remote)?.get(&id).cloned().ok_or_else(|| self.lost(id))
+                self.tree_objects(remote)?.get(&id).cloned().ok_or_else(|| self.missing_object(id))
             }
-            (None, None) => Err(self.lost(id)),
+            (None, None) => Err(self.missing_object(id)),
         }
     }
 
-    /// Fetches files into the cache, from `start` on, and hands each to `each`.
+    /// Fetches blobs in one request, caches each from the offset `start` on, and passes it to
+    /// `each`.
     fn fetch(
         &self,
         ids: &[ObjectId],
@@ -267,15 +294,15 @@ impl Objects {
         mut each: impl FnMut(ObjectId, Bytes),
     ) -> io::Result<()> {
         let Some(&first) = ids.first() else { return Ok(()) };
-        let remote = self.remote.as_ref().ok_or_else(|| self.lost(first))?;
+        let remote = self.remote.as_ref().ok_or_else(|| self.missing_object(first))?;
         let (scratch, has_all) = remote.fetch_blobs(ids, self.commit)?;
         let fetched = scratch.open()?;
         if has_all {
-            self.harvest(&fetched)?;
+            self.import_fetched(&fetched)?;
         }
         for &id in ids {
-            let bytes = find(&fetched, id)?.ok_or_else(|| self.lost(id))?;
-            self.keep(id, start, &bytes);
+            let bytes = find(&fetched, id)?.ok_or_else(|| self.missing_object(id))?;
+            self.cache_blob(id, start, &bytes);
             each(id, bytes);
         }
         Ok(())
@@ -291,14 +318,16 @@ impl Objects {
         }
     }
 
-    /// The sizes of files, for which all that are missing are fetched in one request.
+    /// Returns the sizes of blobs. All blobs that are missing are fetched in one request.
     pub fn sizes(&self, ids: impl Iterator<Item = ObjectId>) -> io::Result<HashMap<ObjectId, u64>> {
         let local = self.local();
         let mut sizes = HashMap::new();
         let mut missing = Vec::new();
         for id in HashSet::<ObjectId>::from_iter(ids) {
             let mut size = self.sizes.get(&id);
-            if let (None, Some(local)) = (size, &local) {
+            if size.is_none()
+                && let Some(local) = &local
+            {
                 size = local.try_find_header(id).map_err(other_error)?.map(|header| header.size());
             }
             match size.or_else(|| self.cached_size(id)) {
@@ -311,10 +340,12 @@ impl Objects {
         Ok(sizes)
     }
 
+    /// Returns a whole blob from the local repository or the server. It caches the blob from the
+    /// offset `start` on, unless it is small and local.
     fn load(&self, id: ObjectId, start: u64) -> io::Result<Bytes> {
         if let Some(bytes) = self.local().map(|it| find(&it, id)).transpose()?.flatten() {
             if bytes.len() as u64 > BLOCK {
-                self.keep(id, start, &bytes);
+                self.cache_blob(id, start, &bytes);
             }
             return Ok(bytes);
         }
@@ -322,12 +353,14 @@ impl Objects {
         self.fetch(&[id], start, |_, bytes| fetched = bytes).map(|()| fetched)
     }
 
-    /// A range inside a file of `size` bytes.
+    /// Reads a range of a blob of `size` bytes.
     pub fn read(&self, id: ObjectId, size: u64, range: Range<u64>) -> io::Result<Bytes> {
         let cache = self.opener.cache();
         cache.range(key(id), range, |start| {
-            let _alone = (size > BLOCK).then(|| self.unpacking.lock());
-            if let Some(block) = (size > BLOCK).then(|| cache.block(key(id), start)).flatten() {
+            let is_large = size > BLOCK;
+            let _guard = if is_large { Some(self.unpacking.lock()) } else { None };
+            // Another reader may have cached the block while this one waited.
+            if is_large && let Some(block) = cache.block(key(id), start) {
                 return Ok(block);
             }
             let bytes = self.load(id, start)?;
@@ -335,6 +368,7 @@ impl Objects {
         })
     }
 
+    /// Reads a whole blob.
     pub fn blob(&self, id: ObjectId) -> io::Result<Bytes> {
         let size = self.sizes([id].into_iter())?.get(&id).copied().unwrap_or_default();
         self.read(id, size, 0..size)

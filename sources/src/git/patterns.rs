@@ -8,7 +8,8 @@ use gix::{
 };
 use sandfs_core::WorkspacePath;
 
-/// The patterns that match under the subfolder `prefix` what `pattern` matches there.
+/// Returns the patterns that, applied from the subfolder `prefix`, match the same paths as
+/// `pattern` does from above.
 fn pattern_below(pattern: &[u8], prefix: &WorkspacePath) -> Vec<Vec<u8>> {
     let (body, end) = pattern.strip_suffix(b"/").map_or((pattern, ""), |body| (body, "/"));
     // A pattern without a slash matches names at any depth.
@@ -16,7 +17,7 @@ fn pattern_below(pattern: &[u8], prefix: &WorkspacePath) -> Vec<Vec<u8>> {
         return vec![pattern.into()];
     }
     let parts = Vec::from_iter(body.strip_prefix(b"/").unwrap_or(body).split_str("/"));
-    // How many parts can have been used up by the names so far.
+    // Each number is a count of the pattern's parts that the names so far can have matched.
     let mut used = BTreeSet::from([0]);
     for name in prefix.names() {
         let mut next = BTreeSet::new();
@@ -41,7 +42,7 @@ fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.lines().filter(|line| !line.trim_ascii().is_empty() && !line.starts_with(b"#"))
 }
 
-/// An ignore file for the subfolder `prefix` of the directory that has `text`.
+/// Rewrites the ignore file `text` for the subfolder `prefix` of its directory.
 pub(crate) fn ignore_file_below(text: &[u8], prefix: &WorkspacePath) -> Vec<u8> {
     let mut file = Vec::new();
     for mut line in lines(text) {
@@ -56,7 +57,7 @@ pub(crate) fn ignore_file_below(text: &[u8], prefix: &WorkspacePath) -> Vec<u8> 
     file
 }
 
-/// An attributes file for the subfolder `prefix` of the directory that has `text`.
+/// Rewrites the attributes file `text` for the subfolder `prefix` of its directory.
 pub(crate) fn attributes_file_below(text: &[u8], prefix: &WorkspacePath) -> Vec<u8> {
     let mut file = Vec::new();
     for line in lines(text).map(<[u8]>::trim_ascii) {

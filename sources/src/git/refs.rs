@@ -7,7 +7,7 @@ use gix::{
     bstr::{BStr, BString, ByteSlice},
 };
 
-use super::program::Git;
+use super::command::GitCommand;
 
 pub(crate) const BRANCHES: &str = "refs/heads/";
 
@@ -16,19 +16,21 @@ pub(crate) const BRANCHES: &str = "refs/heads/";
 pub(crate) struct Refs {
     /// The full name of the branch that is checked out. It may have no commit yet.
     pub branch: Option<BString>,
+    /// The commit that is checked out.
     pub head: Option<ObjectId>,
+    /// The refs, by their full names.
     pub all: BTreeMap<BString, ObjectId>,
 }
 
-/// The id at the start of a line, and what follows the space after it.
+/// Splits a line into the id at its start and what follows the space after it.
 pub(crate) fn id_and_rest(line: &[u8]) -> Option<(ObjectId, &BStr)> {
     let (id, rest) = line.split_once_str(" ").unwrap_or((line, b""));
     Some((ObjectId::from_hex(id).ok()?, rest.as_bstr()))
 }
 
 impl Refs {
-    /// Asks git, which can read every way of storing refs.
-    pub fn read(git: impl Fn() -> Git) -> io::Result<Self> {
+    /// Reads the refs with the git program, which understands every format of refs.
+    pub fn read(git: impl Fn() -> GitCommand) -> io::Result<Self> {
         let format = "--format=%(if)%(symref)%(then)%(else)%(objectname) %(refname)%(end)";
         let listed = git().run(&["for-each-ref", format], Vec::new())?;
         let all = listed.lines().filter_map(id_and_rest).map(|(id, name)| (name.into(), id));
@@ -45,32 +47,33 @@ impl Refs {
         })
     }
 
-    /// The local branches, by their full names.
+    /// Returns the local branches, by their full names.
     pub fn branches(&self) -> impl Iterator<Item = (&BString, ObjectId)> {
         let is_branch = |(name, _): &(&BString, _)| name.starts_with(BRANCHES.as_bytes());
         self.all.iter().map(|(name, id)| (name, *id)).filter(is_branch)
     }
 
-    /// What `HEAD` and all refs point to.
+    /// Returns what `HEAD` and all refs point to.
     pub fn tips(&self) -> impl Iterator<Item = ObjectId> {
         self.head.into_iter().chain(self.all.values().copied())
     }
 
-    /// A ref that git cannot have beside `name`, because one is a directory of the other.
-    pub fn in_the_way_of(&self, name: &[u8]) -> Option<&BString> {
+    /// Returns a ref that git cannot have beside `name`, because one would be a directory of the
+    /// other.
+    pub fn conflicting_ref(&self, name: &[u8]) -> Option<&BString> {
         let is_inside = |inner: &[u8], outer: &[u8]| {
             inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with(b"/"))
         };
         self.all.keys().find(|other| is_inside(other, name) || is_inside(name, other))
     }
 
-    /// One line for each ref, as in `packed-refs`.
+    /// Returns one line for each ref, as in `packed-refs`.
     pub fn packed(&self) -> Vec<u8> {
         let line = |(name, id): (&BString, _)| [format!("{id} ").as_bytes(), name, b"\n"].concat();
         self.all.iter().flat_map(line).collect()
     }
 
-    /// The content of the file `HEAD`.
+    /// Returns the content of the file `HEAD`.
     pub fn head_file(&self) -> Vec<u8> {
         match (&self.branch, self.head) {
             (Some(branch), _) => [b"ref: ", &branch[..], b"\n"].concat(),
@@ -89,19 +92,20 @@ impl Refs {
     }
 }
 
-/// What a source's repository had when a workspace last took it in.
+/// The state of a source's repository when a workspace was made from it or last refreshed.
 ///
-/// It is kept in the file [`Self::FILE`] of the workspace's git directory, in the base. The file
-/// has a line with the format's version, a line with `staged`, and then `inside` and `real`. Each of
-/// those is a line like git's `HEAD`, lines like `packed-refs`, and an empty line.
+/// It is kept in the file [`Self::FILE`] of the workspace's git directory, in the base layer. The
+/// file has a line with the format's version, a line with `index_digest`, and then `workspace_refs`
+/// and `source_refs`. Each of those is a line like git's `HEAD`, lines like `packed-refs`, and an
+/// empty line.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct SourceState {
     /// The refs as the workspace got them.
-    pub inside: Refs,
+    pub workspace_refs: Refs,
     /// The refs in the source. They differ only for a subfolder, whose history is rewritten.
-    pub real: Refs,
-    /// The [digest](super::staged::digest) of the source's index.
-    pub staged: ObjectId,
+    pub source_refs: Refs,
+    /// The [digest](super::index_file::digest) of the source's index.
+    pub index_digest: ObjectId,
 }
 
 impl SourceState {
@@ -109,8 +113,8 @@ impl SourceState {
     const VERSION: &str = "sandfs source state 1";
 
     pub fn encode(&self) -> Vec<u8> {
-        let mut text = format!("{}\n{}\n", Self::VERSION, self.staged).into_bytes();
-        for refs in [&self.inside, &self.real] {
+        let mut text = format!("{}\n{}\n", Self::VERSION, self.index_digest).into_bytes();
+        for refs in [&self.workspace_refs, &self.source_refs] {
             text.extend([refs.head_file(), refs.packed(), b"\n".into()].concat());
         }
         text
@@ -118,13 +122,17 @@ impl SourceState {
 
     pub fn decode(text: &[u8]) -> Option<Self> {
         let lines = Vec::from_iter(text.lines());
-        let [version, staged, rest @ ..] = &lines[..] else { return None };
+        let [version, index_digest, rest @ ..] = &lines[..] else { return None };
         if *version != Self::VERSION.as_bytes() {
             return None;
         }
         let mut parts = rest.split(|line| line.is_empty());
         let mut next =
             || parts.next()?.split_first().map(|(head, packed)| Refs::parse(head, packed));
-        Some(Self { inside: next()?, real: next()?, staged: ObjectId::from_hex(staged).ok()? })
+        Some(Self {
+            workspace_refs: next()?,
+            source_refs: next()?,
+            index_digest: ObjectId::from_hex(index_digest).ok()?,
+        })
     }
 }

@@ -1,15 +1,15 @@
-//! Fetches from a server and pushes to it, each time through a new empty repository.
+//! Fetches from a server and pushes to it, each time through a new scratch repository.
 
 use std::{collections::HashMap, fs, io};
 
-use gix::{ObjectId, Repository, hash::Kind as Hash};
-use tempfile::TempDir;
+use gix::{ObjectId, hash::Kind as Hash};
 
-use super::{GitSource, program::Git};
-use crate::{Environment, Opener, error::other_error};
+use super::{GitSource, command::GitCommand, scratch::ScratchRepository};
+use crate::{Environment, Opener};
 
-/// Where the keyring has a URL with its password.
+/// The variable under which the keyring holds a URL with its password.
 const FULL_URL: &str = "SANDFS_GIT_URL";
+/// Parts of git's messages that show that the credentials were refused.
 const REFUSALS: [&str; 6] = [
     "Authentication failed",
     "could not read Username",
@@ -19,13 +19,14 @@ const REFUSALS: [&str; 6] = [
     "error: 403",
 ];
 
-/// Whether git takes this for a URL, or for ssh's `host:path`.
+/// Returns whether git takes this text for a URL, or for ssh's `host:path`.
 pub fn is_url(text: &str) -> bool {
     text.split_once(':').is_some_and(|(before, _)| before.len() > 1 && !before.contains('/'))
 }
 
-/// A URL without what may be a secret in it. ssh needs its user, which is none.
-fn public(url: &str) -> (String, Option<&str>) {
+/// Splits a URL into its form without credentials, and the secret in it. An ssh URL keeps its user
+/// name, which ssh needs and which is no secret.
+fn split_secret(url: &str) -> (String, Option<&str>) {
     let Some((scheme, rest)) = url.split_once("://") else { return (url.into(), None) };
     let authority = rest.split('/').next().unwrap_or_default();
     let Some((user, _)) = authority.rsplit_once('@') else { return (url.into(), None) };
@@ -39,43 +40,17 @@ fn public(url: &str) -> (String, Option<&str>) {
     }
 }
 
-/// An empty bare repository that goes when it is dropped.
-pub(super) struct Scratch(pub TempDir);
-
-impl Scratch {
-    pub fn new(opener: &Opener, hash: Hash) -> io::Result<Self> {
-        let dir = opener.cache().scratch()?;
-        let fill = || {
-            ["objects/info", "objects/pack", "refs"]
-                .iter()
-                .try_for_each(|it| fs::create_dir_all(dir.path().join(it)))?;
-            fs::write(dir.path().join("HEAD"), "ref: refs/heads/none\n")?;
-            fs::write(
-                dir.path().join("config"),
-                super::dot_git::format_settings(hash) + "[core]\n\tbare = true\n",
-            )
-        };
-        fill().map_err(other_error)?;
-        Ok(Self(dir))
-    }
-
-    pub fn open(&self) -> io::Result<Repository> {
-        let mut repository = super::objects::open(self.0.path())?.to_thread_local();
-        repository.objects.refresh_never();
-        Ok(repository)
-    }
-}
-
+/// A repository on a server.
 #[derive(Clone)]
 pub(super) struct Remote {
-    /// Without a password.
+    /// The URL, without its password.
     pub url: String,
     opener: Opener,
 }
 
 type RefList = HashMap<String, ObjectId>;
 
-/// The ref that git takes `revision` for, with the commit that it leads to.
+/// Returns the commit and the full name of the ref that git would take `revision` for.
 fn find_ref(refs: &RefList, revision: &str) -> Option<(ObjectId, String)> {
     ["", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"].iter().find_map(|prefix| {
         let name = format!("{prefix}{revision}");
@@ -84,48 +59,58 @@ fn find_ref(refs: &RefList, revision: &str) -> Option<(ObjectId, String)> {
     })
 }
 
+/// Returns whether the server refused to send an object that was requested by its id.
 fn is_refusal_of_id(error: &io::Error) -> bool {
     ["unadvertised object", "dumb http"].iter().any(|sign| error.to_string().contains(sign))
 }
 
 impl Remote {
-    /// Has the keyring keep `environment`, and the password of `url`.
+    /// Creates the remote, and puts `environment` and the password of `url` into the keyring.
     pub fn new(url: &str, environment: Option<&Environment>, opener: &Opener) -> Self {
         let keyring = opener.keyring();
-        let remote = Self { url: public(url).0, opener: opener.clone() };
+        let remote = Self { url: split_secret(url).0, opener: opener.clone() };
         let earlier = keyring.candidates(&remote.url, GitSource::KIND).into_iter().next();
-        if let Some(environment) = environment.or(earlier.as_ref().filter(|_| remote.url != url)) {
-            let full =
-                earlier.as_ref().and_then(|it| it.get(FULL_URL)).filter(|_| remote.url == url);
-            keyring.insert(&remote.url, &environment.with(FULL_URL, full.unwrap_or(url)));
+        // A URL with a password replaces the one in the keyring. A URL without one keeps it.
+        let has_secret = remote.url != url;
+        let environment = if has_secret { environment.or(earlier.as_ref()) } else { environment };
+        if let Some(environment) = environment {
+            let known_url =
+                if has_secret { None } else { earlier.as_ref().and_then(|it| it.get(FULL_URL)) };
+            keyring.insert(&remote.url, &environment.with(FULL_URL, known_url.unwrap_or(url)));
         }
         remote
     }
 
-    fn run(&self, scratch: &Scratch, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
+    /// Runs git in `scratch` with this server as `origin`. It tries each candidate's credentials
+    /// until one is not refused, and removes secrets from errors.
+    fn run(&self, scratch: &ScratchRepository, args: &[&str], input: &[u8]) -> io::Result<Vec<u8>> {
         self.run_with(scratch, args, input, |git| git)
     }
 
-    /// Like [`Self::run`], and `adjust` sets up each attempt.
+    /// Like [`Self::run`], but `adjust` changes the command of each attempt.
     fn run_with(
         &self,
-        scratch: &Scratch,
+        scratch: &ScratchRepository,
         args: &[&str],
         input: &[u8],
-        adjust: impl Fn(Git) -> Git,
+        adjust: impl Fn(GitCommand) -> GitCommand,
     ) -> io::Result<Vec<u8>> {
         let mut callers = self.opener.keyring().candidates(&self.url, GitSource::KIND);
-        callers.extend(callers.is_empty().then(Environment::current));
+        if callers.is_empty() {
+            callers.push(Environment::current());
+        }
         let mut outcome = Ok(Vec::new());
         for caller in callers {
-            let url =
-                caller.get(FULL_URL).filter(|it| public(it).0 == self.url).unwrap_or(&self.url);
-            let git = Git::new(scratch.0.path(), &caller, self.opener.classifier())
+            let url = caller
+                .get(FULL_URL)
+                .filter(|it| split_secret(it).0 == self.url)
+                .unwrap_or(&self.url);
+            let git = GitCommand::new(scratch.path(), &caller, self.opener.classifier())
                 .set("remote.origin.url", url);
             let mut is_refused = false;
             outcome = adjust(git).run(args, input.into()).map_err(|error| {
                 let text = error.to_string().replace(url, &self.url);
-                let text = public(url)
+                let text = split_secret(url)
                     .1
                     .filter(|it| !it.is_empty())
                     .map_or(text.clone(), |it| text.replace(it, "***"));
@@ -141,8 +126,9 @@ impl Remote {
         outcome
     }
 
-    fn fetch(&self, hash: Hash, options: &[&str], wants: &str) -> io::Result<Scratch> {
-        let scratch = Scratch::new(&self.opener, hash)?;
+    /// Fetches `wants`, which has one refspec or id on each line, into a new scratch repository.
+    fn fetch(&self, hash: Hash, options: &[&str], wants: &str) -> io::Result<ScratchRepository> {
+        let scratch = ScratchRepository::new(&self.opener, hash)?;
         let fixed = [
             "fetch",
             "origin",
@@ -155,7 +141,8 @@ impl Remote {
         self.run(&scratch, &[&fixed, options].concat(), wants.as_bytes()).map(|_| scratch)
     }
 
-    fn fetch_history(&self, hash: Hash, filter: &[&str]) -> io::Result<Scratch> {
+    /// Fetches all branches and tags with their whole history.
+    fn fetch_history(&self, hash: Hash, filter: &[&str]) -> io::Result<ScratchRepository> {
         self.fetch(
             hash,
             filter,
@@ -163,9 +150,9 @@ impl Remote {
         )
     }
 
-    /// The server's refs by their names. With the `kinds` `--heads` and `--tags` the server sends
-    /// only those. Patterns would not spare anything, since git applies them to what has arrived.
-    fn list_refs(&self, scratch: &Scratch, kinds: &[&str]) -> io::Result<RefList> {
+    /// Lists the server's refs by their names. With the `kinds` `--heads` and `--tags`, the server
+    /// sends only those. Patterns would save nothing, since git applies them to what has arrived.
+    fn list_refs(&self, scratch: &ScratchRepository, kinds: &[&str]) -> io::Result<RefList> {
         let listed =
             self.run(scratch, &[&["ls-remote"], kinds, &["--", "origin"]].concat(), b"")?;
         let parse = |line: &str| {
@@ -175,11 +162,12 @@ impl Remote {
         Ok(String::from_utf8_lossy(&listed).lines().filter_map(parse).collect())
     }
 
-    /// Asks for `HEAD` alone, which `ls-remote` cannot do. A fetch that names and excludes `HEAD`
-    /// asks for it and downloads nothing, and the answer is in its packet trace. Returns `None`
-    /// if that does not tell.
-    fn peek_head(&self, scratch: &Scratch) -> io::Result<Option<ObjectId>> {
-        let trace = std::path::absolute(scratch.0.path().join("packets"))?;
+    /// Returns the server's `HEAD` without listing its other refs, which `ls-remote` cannot do.
+    ///
+    /// A fetch that both names and excludes `HEAD` requests that ref and downloads nothing. The id
+    /// is then read from the fetch's packet trace. The result is `None` if it is not there.
+    fn peek_head(&self, scratch: &ScratchRepository) -> io::Result<Option<ObjectId>> {
+        let trace = std::path::absolute(scratch.path().join("packets"))?;
         let args = ["fetch", "--no-tags", "--recurse-submodules=no", "origin", "HEAD", "^HEAD"];
         match self.run_with(scratch, &args, b"", |git| git.env("GIT_TRACE_PACKET", &trace)) {
             Err(error) if error.to_string().contains("couldn't find remote ref") => {
@@ -196,13 +184,13 @@ impl Remote {
         Ok(String::from_utf8_lossy(&fs::read(trace).unwrap_or_default()).lines().find_map(head))
     }
 
-    /// The commit that a revision stands for now, and its ref if it is one. A full id is taken as
-    /// it is, without a request.
+    /// Returns the commit that a revision stands for now, and the full name if it is a ref. A full
+    /// id is taken as it is, without a request.
     pub fn resolve(&self, revision: &str) -> io::Result<(ObjectId, Option<String>)> {
         if let Ok(id) = ObjectId::from_hex(revision.as_bytes()) {
             return Ok((id, None));
         }
-        let scratch = Scratch::new(&self.opener, Hash::Sha1)?;
+        let scratch = ScratchRepository::new(&self.opener, Hash::Sha1)?;
         let needs_history =
             revision.contains(['~', '^', ':']) || revision.bytes().all(|it| it.is_ascii_hexdigit());
         // A large project has far more refs under `refs/pull` than branches and tags, so all refs
@@ -227,13 +215,14 @@ impl Remote {
         }
     }
 
-    /// A commit with its trees, and with its files if asked for or if the server has no filters.
+    /// Fetches a commit and its trees. The blobs come too with `with_files`, or if the server
+    /// supports no filters. `name` is a ref that points at the commit.
     pub fn fetch_commit(
         &self,
         id: ObjectId,
         name: Option<&str>,
         with_files: bool,
-    ) -> io::Result<Scratch> {
+    ) -> io::Result<ScratchRepository> {
         let filter: &[&str] = if with_files { &[] } else { &["--filter=blob:none"] };
         let shallow = |want: &str| {
             self.fetch(
@@ -252,8 +241,13 @@ impl Remote {
         }
     }
 
-    /// Files of the commit `of`, in one request.
-    pub fn fetch_blobs(&self, ids: &[ObjectId], of: ObjectId) -> io::Result<(Scratch, bool)> {
+    /// Fetches blobs of the commit `of` in one request. If the server refuses ids, it fetches the
+    /// whole commit instead, and the flag in the result is true.
+    pub fn fetch_blobs(
+        &self,
+        ids: &[ObjectId],
+        of: ObjectId,
+    ) -> io::Result<(ScratchRepository, bool)> {
         match self.fetch(of.kind(), &[], &String::from_iter(ids.iter().map(|id| format!("{id}\n"))))
         {
             Err(error) if is_refusal_of_id(&error) => {
@@ -263,31 +257,32 @@ impl Remote {
         }
     }
 
-    /// What the branch with the full name `name` is there.
-    pub fn branch(&self, scratch: &Scratch, name: &str) -> io::Result<Option<ObjectId>> {
+    /// Returns the server's commit for the branch with the full name `name`.
+    pub fn branch(&self, scratch: &ScratchRepository, name: &str) -> io::Result<Option<ObjectId>> {
         Ok(self.list_refs(scratch, &["--heads"])?.remove(name))
     }
 
-    /// Uploads the files of Git LFS that have these ids.
-    pub fn push_large_files(&self, from: &Scratch, ids: &[&str]) -> io::Result<()> {
+    /// Uploads the Git LFS files that have these ids.
+    pub fn push_large_files(&self, from: &ScratchRepository, ids: &[&str]) -> io::Result<()> {
         let push = |ids: &[&str]| {
             self.run(from, &[&["lfs", "push", "--object-id", "origin"], ids].concat(), b"")
         };
         ids.chunks(100).try_for_each(|ids| push(ids).map(drop))
     }
 
-    /// Sets the ref `name` there, on the condition that it still is `previous`.
+    /// Sets the server's ref `name` to `id`, on the condition that it still is `previous`.
     pub fn push(
         &self,
-        from: &Scratch,
+        from: &ScratchRepository,
         id: ObjectId,
         name: &str,
         previous: Option<ObjectId>,
     ) -> io::Result<()> {
         let previous = previous.map(|it| it.to_string()).unwrap_or_default();
         let lease = format!("--force-with-lease={name}:{previous}");
-        let what = format!("{id}:{name}");
-        // So that git learns which commits the server has, when none is at the tip of a branch.
+        let refspec = format!("{id}:{name}");
+        // Negotiation lets git learn which commits the server has, even if none of them is at the
+        // tip of a branch.
         let args = [
             "-c",
             "push.negotiate=true",
@@ -300,7 +295,7 @@ impl Remote {
             "--recurse-submodules=no",
             &lease,
             "origin",
-            &what,
+            &refspec,
         ];
         self.run(from, &args, b"").map(drop)
     }
@@ -308,8 +303,8 @@ impl Remote {
 
 #[test]
 fn a_password_leaves_its_url() {
-    assert_eq!(public("https://me:p@ss@host/a@b"), ("https://host/a@b".into(), Some("p@ss")));
-    assert_eq!(public("https://token@host/r"), ("https://host/r".into(), Some("token")));
-    assert_eq!(public("ssh://git@host/r"), ("ssh://git@host/r".into(), None));
-    assert_eq!(public("git@host:r"), ("git@host:r".into(), None));
+    assert_eq!(split_secret("https://me:p@ss@host/a@b"), ("https://host/a@b".into(), Some("p@ss")));
+    assert_eq!(split_secret("https://token@host/r"), ("https://host/r".into(), Some("token")));
+    assert_eq!(split_secret("ssh://git@host/r"), ("ssh://git@host/r".into(), None));
+    assert_eq!(split_secret("git@host:r"), ("git@host:r".into(), None));
 }

@@ -8,7 +8,7 @@ use sandfs_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{GitSource, Saved, dot_git};
+use super::{GitSource, GitSpec, dot_git};
 use crate::{Environment, Opener, error::source_error, spec};
 
 /// What [`move_to_revision`] did.
@@ -20,11 +20,12 @@ pub struct Moved {
     pub snapshot: Option<String>,
 }
 
-pub(super) fn saved(mapping: &Mapping) -> Option<Saved> {
+/// Returns the saved form of a mapping's source, if that is a git source.
+pub(super) fn saved(mapping: &Mapping) -> Option<GitSpec> {
     spec::decode(mapping.spec.as_ref().filter(|spec| spec.kind == GitSource::KIND)?).ok()
 }
 
-/// Whether anything was committed, stashed or tagged in the workspace's `.git`.
+/// Returns whether anything was committed, stashed or tagged in the workspace's `.git`.
 async fn has_own_history(workspace: &Workspace) -> Result<bool> {
     let paths = vec![WorkspacePath::new(dot_git::NAME)?];
     let found =

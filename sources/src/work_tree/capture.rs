@@ -1,4 +1,5 @@
-//! Makes the private `.git` of one work tree, so that nothing in it leads back to the source.
+//! Makes the private `.git` of one work tree in a repository copy, so that nothing in it leads back
+//! to the source.
 
 use std::{
     fs, io,
@@ -9,20 +10,21 @@ use gix::config::{File, file::Metadata};
 use sandfs_core::WorkspacePath;
 
 use super::{
-    copy::{Copier, sync_dir},
-    snapshot::Snapshot,
+    copier::{Copier, sync_dir},
+    repository_copy::RepositoryCopy,
 };
 use crate::{
     Environment, Opener,
     error::other_error,
     folder::resolve::canonical,
     git::{
-        Git, Location, Refs, Settings, SourceState, Split, open_objects, patterns, pointer, quoted,
-        read_regular, staged,
+        GitCommand, GitConfig, Refs, RepositoryLocation, SourceState, SubtreeSplit, index_file,
+        open_objects, patterns, quoted, read_pointer, read_regular,
     },
 };
 
-/// What all work trees of a repository share. The rest of a git directory belongs to one of them.
+/// The entries of a git directory that all work trees of a repository share. The others belong to
+/// one work tree.
 const SHARED: [&str; 15] = [
     "branches",
     "common",
@@ -40,10 +42,10 @@ const SHARED: [&str; 15] = [
     "rr-cache",
     "shallow",
 ];
-/// Where a subfolder's repository has the attributes that come from the folders above.
+/// The file in which a subfolder's repository has the attributes from the folders above.
 const OUTER_ATTRIBUTES: &str = "info/outer-attributes";
 
-/// The path from the directory `from` to `to`, with `/` between its names.
+/// Returns the path from the directory `from` to `to`, with `/` between its names.
 fn relative(from: &WorkspacePath, to: &WorkspacePath) -> Vec<u8> {
     let shared =
         from.ancestors().find(|dir| to.starts_with(dir)).unwrap_or_else(WorkspacePath::root);
@@ -57,22 +59,22 @@ fn parse_config(text: &[u8]) -> io::Result<File> {
     File::from_bytes_no_includes(text, Metadata::api(), <_>::default()).map_err(other_error)
 }
 
-/// Captures the repositories of one source.
+/// Copies the repositories of one source into its [`RepositoryCopy`].
 pub(super) struct Capture<'a> {
     /// The source's folder.
     pub root: &'a Path,
-    pub snapshot: &'a Snapshot,
+    pub repository_copy: &'a RepositoryCopy,
     pub environment: Environment,
     pub opener: &'a Opener,
 }
 
-/// A directory that is being filled, and the path that it will have in the source.
-struct Destination {
+/// A host path that is being written, and the path that it will have in the source.
+struct CopyTarget {
     dir: PathBuf,
     path: WorkspacePath,
 }
 
-impl Destination {
+impl CopyTarget {
     fn join(&self, name: &Path) -> io::Result<Self> {
         let below = WorkspacePath::from_host(name).map_err(other_error)?;
         Ok(Self { dir: self.dir.join(name), path: self.path.append(&below) })
@@ -80,14 +82,16 @@ impl Destination {
 }
 
 impl Capture<'_> {
-    /// Puts the `.git` of the repository at `found` into the snapshot, for the source's folder `top`.
-    pub fn repository(&self, top: &WorkspacePath, found: &Location) -> io::Result<()> {
-        let draft = self.snapshot.draft()?;
-        let above = |tree: PathBuf| top.under(&tree);
-        let earlier = self.snapshot.others().into_iter().filter_map(|it| above(it).ok()).collect();
-        let mut copier = Copier::new(self.opener.classifier(), draft.path(), earlier);
+    /// Copies the repository at `found`, as the `.git` of the source's folder `top`. It is built in
+    /// a temporary folder and synced, and then appears by one rename.
+    pub fn repository(&self, top: &WorkspacePath, found: &RepositoryLocation) -> io::Result<()> {
+        let temp_dir = self.repository_copy.temp_dir()?;
+        let top_in = |tree: PathBuf| top.under(&tree);
+        let earlier =
+            self.repository_copy.others().into_iter().filter_map(|it| top_in(it).ok()).collect();
+        let mut copier = Copier::new(self.opener.classifier(), temp_dir.path(), earlier);
         let to =
-            Destination { dir: draft.path().into(), path: top.clone() }.join(".git".as_ref())?;
+            CopyTarget { dir: temp_dir.path().into(), path: top.clone() }.join(".git".as_ref())?;
         if let Some(git_dir) = self.captured_earlier(top, found) {
             copier.write(&to.dir, &[b"gitdir: ", &relative(top, &git_dir)[..], b"\n"].concat())?;
         } else if found.is_subfolder() {
@@ -98,20 +102,26 @@ impl Capture<'_> {
         if to.dir.is_dir() {
             self.add_identity(&mut copier, found, &to.dir)?;
         }
-        let home = above(self.snapshot.tree())?;
-        copier.make_dir(&home)?;
+        let target_dir = top_in(self.repository_copy.tree())?;
+        copier.make_dir(&target_dir)?;
         copier.finish()?;
-        fs::rename(&to.dir, home.join(".git"))?;
-        home.ancestors().take(top.names().count() + 1).try_for_each(sync_dir)
+        fs::rename(&to.dir, target_dir.join(".git"))?;
+        target_dir.ancestors().take(top.names().count() + 1).try_for_each(sync_dir)
     }
 
-    /// Where the git directory of a submodule or a linked work tree is, if it came with an outer one.
-    fn captured_earlier(&self, top: &WorkspacePath, found: &Location) -> Option<WorkspacePath> {
-        let tree = self.snapshot.tree();
+    /// Returns the path of a submodule's or a linked work tree's git directory, if that was copied
+    /// with an outer repository.
+    fn captured_earlier(
+        &self,
+        top: &WorkspacePath,
+        found: &RepositoryLocation,
+    ) -> Option<WorkspacePath> {
+        let tree = self.repository_copy.tree();
         let classifier = self.opener.classifier();
         top.ancestors().skip(1).find_map(|outer| {
-            let real = Location::at(&outer.under(self.root).ok()?, classifier)?;
-            let private = Location::at(&outer.under(&tree).ok()?, &crate::NullClassifier)?;
+            let real = RepositoryLocation::at(&outer.under(self.root).ok()?, classifier)?;
+            let private =
+                RepositoryLocation::at(&outer.under(&tree).ok()?, &crate::NullClassifier)?;
             let below = [&real.git_dir, &real.common_dir]
                 .into_iter()
                 .find_map(|it| found.git_dir.strip_prefix(it).ok())?;
@@ -122,8 +132,8 @@ impl Capture<'_> {
         })
     }
 
-    /// The path in the source of a folder of this machine.
-    fn inside(&self, host: &Path) -> Option<WorkspacePath> {
+    /// Returns the path in the source that a host path has, if it is inside the source's folder.
+    fn path_in_source(&self, host: &Path) -> Option<WorkspacePath> {
         WorkspacePath::from_host(host.strip_prefix(self.root).ok()?).ok()
     }
 
@@ -132,7 +142,7 @@ impl Capture<'_> {
         &self,
         copier: &mut Copier<'_>,
         [own, common]: [&Path; 2],
-        to: &Destination,
+        to: &CopyTarget,
         top: Option<&WorkspacePath>,
     ) -> io::Result<()> {
         copier.make_dir(&to.dir)?;
@@ -161,14 +171,16 @@ impl Capture<'_> {
         }
         if is_linked && common.join("reftable").is_dir() {
             self.move_head(own, &to.dir)?;
-            copier.adopt(&to.dir.join("reftable"))?;
+            copier.sync_later(&to.dir.join("reftable"))?;
         }
         Ok(())
     }
 
+    /// Copies the entry `name` of a git directory, with hard links where git never changes its
+    /// files in place.
     fn copy_entry(copier: &mut Copier<'_>, name: &str, from: &Path, to: &Path) -> io::Result<()> {
         match name {
-            // The rest of these two is temporary, or a cache.
+            // Apart from `objects`, these two hold only temporary files and caches.
             "lfs" | "annex" => {
                 copier.make_dir(to)?;
                 copier.copy(&from.join("objects"), &to.join("objects"), true)
@@ -183,7 +195,7 @@ impl Capture<'_> {
 
     /// Gives the copy of a common reftable the `HEAD` of the linked work tree.
     fn move_head(&self, own: &Path, to: &Path) -> io::Result<()> {
-        let git = |dir: &Path| Git::local(dir, &self.environment, self.opener.classifier());
+        let git = |dir: &Path| GitCommand::local(dir, &self.environment, self.opener.classifier());
         let refs = Refs::read(|| git(own))?;
         let args = match (refs.branch, refs.head) {
             (Some(branch), _) => {
@@ -198,7 +210,7 @@ impl Capture<'_> {
     }
 
     /// Copies the git directories of submodules. A submodule's name may have slashes.
-    fn modules(&self, copier: &mut Copier<'_>, from: &Path, to: &Destination) -> io::Result<()> {
+    fn modules(&self, copier: &mut Copier<'_>, from: &Path, to: &CopyTarget) -> io::Result<()> {
         if from.join("HEAD").is_file() {
             return self.git_dir(copier, [from, from], to, None);
         }
@@ -211,17 +223,18 @@ impl Capture<'_> {
     }
 
     /// Copies what belongs to the linked work trees that lie inside the source, so that they need
-    /// no objects of their own. git is not told where they are, since it would act on the real ones.
+    /// no objects of their own. git is not told where they are, since it would act on the real
+    /// ones.
     fn linked_work_trees(
         &self,
         copier: &mut Copier<'_>,
         [own, common]: [&Path; 2],
-        to: &Destination,
+        to: &CopyTarget,
     ) -> io::Result<()> {
         for name in Copier::names_in_git_dir(&common.join("worktrees"))? {
             let from = common.join("worktrees").join(&name);
-            let dot_git = pointer(&from.join("gitdir"), "", self.opener.classifier());
-            if from == own || dot_git.and_then(|it| self.inside(&it)).is_none() {
+            let dot_git = read_pointer(&from.join("gitdir"), "", self.opener.classifier());
+            if from == own || dot_git.and_then(|it| self.path_in_source(&it)).is_none() {
                 continue;
             }
             let to = to.dir.join("worktrees").join(&name);
@@ -240,51 +253,61 @@ impl Capture<'_> {
     fn fix_config(
         &self,
         copier: &mut Copier<'_>,
-        file: &Destination,
+        file: &CopyTarget,
         own: &Path,
         top: Option<&WorkspacePath>,
     ) -> io::Result<()> {
         let text = read_regular(&file.dir);
         let config = parse_config(&text)?;
         let git_dir = file.path.parent().unwrap_or_else(WorkspacePath::root);
-        let mut more = Vec::new();
+        let mut overrides = Vec::new();
         if let Some(named) = config.string("core.worktree") {
             let real = own.join(sandfs_core::os_str(&named));
             // The work tree of a submodule that is not checked out need not exist.
-            let real =
-                canonical(&real, self.opener.classifier()).ok().and_then(|it| self.inside(&it));
-            let unplaced = || {
+            let real = canonical(&real, self.opener.classifier())
+                .ok()
+                .and_then(|it| self.path_in_source(&it));
+            let if_relative = || {
                 (!Path::new(&*sandfs_core::os_str(&named)).is_absolute()).then(|| named.to_vec())
             };
-            let path = top.cloned().or(real).map(|top| relative(&git_dir, &top)).or_else(unplaced);
+            let path =
+                top.cloned().or(real).map(|top| relative(&git_dir, &top)).or_else(if_relative);
             let path = path.unwrap_or_else(|| b"..".into());
             if path != named.as_slice() {
-                more.push(format!("worktree = {}", quoted(&String::from_utf8_lossy(&path))));
+                overrides.push(format!("worktree = {}", quoted(&String::from_utf8_lossy(&path))));
             }
         }
         if top.is_some() && matches!(config.boolean("core.bare"), Ok(Some(true))) {
-            more.push("bare = false".into());
+            overrides.push("bare = false".into());
         }
         // A monitor watches the real work tree, and would tell git that nothing has changed.
         if config.string("core.fsmonitor").is_some() {
-            more.push("fsmonitor = false".into());
+            overrides.push("fsmonitor = false".into());
         }
-        if more.is_empty() {
+        if overrides.is_empty() {
             return Ok(());
         }
         copier.write(
             &file.dir,
-            &[&text, format!("\n[core]\n\t{}\n", more.join("\n\t")).as_bytes()].concat(),
+            &[&text, format!("\n[core]\n\t{}\n", overrides.join("\n\t")).as_bytes()].concat(),
         )
     }
 
     /// Adds the identity that the user's settings give a repository only because of its path.
-    fn add_identity(&self, copier: &mut Copier<'_>, found: &Location, to: &Path) -> io::Result<()> {
-        let moved = Location { git_dir: to.into(), common_dir: to.into(), ..found.clone() };
-        let [here, there] = [found, &moved].map(|it| Settings::read(&self.environment, Some(it)));
+    fn add_identity(
+        &self,
+        copier: &mut Copier<'_>,
+        found: &RepositoryLocation,
+        to: &Path,
+    ) -> io::Result<()> {
+        let moved =
+            RepositoryLocation { git_dir: to.into(), common_dir: to.into(), ..found.clone() };
+        let [at_source, in_copy] =
+            [found, &moved].map(|it| GitConfig::read(&self.environment, Some(it)));
         let differing = |name: &str| {
             let key = format!("user.{name}");
-            let value = here.text(&key).filter(|it| there.text(&key).as_ref() != Some(it))?;
+            let value =
+                at_source.text(&key).filter(|it| in_copy.text(&key).as_ref() != Some(it))?;
             Some(format!("\t{name} = {}\n", quoted(&value)))
         };
         let lines =
@@ -296,30 +319,40 @@ impl Capture<'_> {
         copier.write(&file, &[&read_regular(&file), &b"\n[user]\n"[..], lines.as_bytes()].concat())
     }
 
-    /// Makes a repository whose top is the subfolder. See [`Split`].
-    fn subfolder(&self, copier: &mut Copier<'_>, found: &Location, to: &Path) -> io::Result<()> {
-        let settings = Settings::read(&self.environment, Some(found));
-        let real =
-            Refs::read(|| Git::local(&found.git_dir, &self.environment, self.opener.classifier()))?;
-        let index = staged::read(&found.git_dir.join("index"), settings.hash(), &found.prefix)?;
+    /// Makes a repository whose top is the subfolder. See [`SubtreeSplit`].
+    fn subfolder(
+        &self,
+        copier: &mut Copier<'_>,
+        found: &RepositoryLocation,
+        to: &Path,
+    ) -> io::Result<()> {
+        let settings = GitConfig::read(&self.environment, Some(found));
+        let real = Refs::read(|| {
+            GitCommand::local(&found.git_dir, &self.environment, self.opener.classifier())
+        })?;
+        let index = index_file::read(&found.git_dir.join("index"), settings.hash(), &found.prefix)?;
         for dir in ["objects/info", "objects/pack", "refs/heads", "refs/tags"] {
             copier.make_dir(&to.join(dir))?;
         }
         let objects = to.join("objects");
-        let mut work = open_objects(&found.git_dir)?.to_thread_local();
-        work.object_cache_size(16 << 20);
+        let mut repo = open_objects(&found.git_dir)?.to_thread_local();
+        repo.object_cache_size(16 << 20);
         let loose = gix::odb::at(&objects, settings.hash())?;
-        let inside = Split::new(&work, &loose, &real, &found.prefix)?.refs;
-        copier.adopt(&objects)?;
-        if inside.tips().next().is_some() || !index.entries().is_empty() {
+        let workspace_refs = SubtreeSplit::new(&repo, &loose, &real, &found.prefix)?.refs;
+        copier.sync_later(&objects)?;
+        if workspace_refs.tips().next().is_some() || !index.entries().is_empty() {
             copier.link_objects(&found.common_dir.join("objects"), &objects)?;
         }
-        copier.write(&to.join("HEAD"), &inside.head_file())?;
-        copier.write(&to.join("packed-refs"), &inside.packed())?;
-        let state = SourceState { inside, real, staged: staged::digest(&index)? };
+        copier.write(&to.join("HEAD"), &workspace_refs.head_file())?;
+        copier.write(&to.join("packed-refs"), &workspace_refs.packed())?;
+        let state = SourceState {
+            workspace_refs,
+            source_refs: real,
+            index_digest: index_file::digest(&index)?,
+        };
         copier.write(&to.join(SourceState::FILE), &state.encode())?;
-        staged::write(index, &to.join("index"))?;
-        copier.adopt(&to.join("index"))?;
+        index_file::write(index, &to.join("index"))?;
+        copier.sync_later(&to.join("index"))?;
         copier.copy(&found.common_dir.join("shallow"), &to.join("shallow"), false)?;
         Self::copy_entry(copier, "lfs", &found.common_dir.join("lfs"), &to.join("lfs"))?;
         copier.write(&to.join("info/exclude"), &settings.ignore_settings(Some(found)).excludes)?;
@@ -335,9 +368,9 @@ impl Capture<'_> {
     }
 }
 
-/// The repository's settings without those that hold only for the whole of it. Pushing a subfolder's
-/// history to a remote would replace the whole project there, so the remotes are left out.
-fn subfolder_config(found: &Location) -> io::Result<Vec<u8>> {
+/// Returns the repository's settings without those that apply only to the whole of it. The remotes
+/// are left out, because pushing a subfolder's history would replace the whole project there.
+fn subfolder_config(found: &RepositoryLocation) -> io::Result<Vec<u8>> {
     let mut config = parse_config(&read_regular(&found.common_dir.join("config")))?;
     let mut unwanted = Vec::new();
     for (section, id) in config.sections_and_ids() {

@@ -1,4 +1,4 @@
-//! Tells which files of a work tree have their content in git's objects, and reads them from there.
+//! Finds the files of a work tree whose content is in git's objects, and reads them from there.
 
 use std::{io, ops::Range, path::Path};
 
@@ -15,43 +15,45 @@ use sandfs_core::{SourceMeta, Timestamp, WorkspacePath};
 
 use crate::{
     NullClassifier, Opener,
-    git::{Location, Objects, open_objects, staged},
+    git::{ObjectReader, RepositoryLocation, index_file, open_objects},
 };
 
-/// The index and the objects of one private repository.
+/// The index and the objects of one git directory in a repository copy.
 pub(super) struct CleanFiles {
     pub index: State,
-    objects: Objects,
+    objects: ObjectReader,
 }
 
-/// Whether a time that git recorded is this one. Some builds of git record no nanoseconds.
+/// Returns whether a time that git recorded equals `time`. Some builds of git record no
+/// nanoseconds.
 fn is_same_time(recorded: Time, time: Timestamp) -> bool {
     let (seconds, nanos) = time.split();
     recorded.secs == seconds as u32 && (recorded.nsecs == nanos || recorded.nsecs == 0)
 }
 
 impl CleanFiles {
-    /// `top` is the folder of a snapshot that has the `.git`.
+    /// Opens the `.git` in the folder `top` of a repository copy.
     pub fn open(top: &Path, opener: &Opener) -> io::Result<Self> {
-        let found = Location::at(top, &NullClassifier).ok_or_else(|| {
+        let found = RepositoryLocation::at(top, &NullClassifier).ok_or_else(|| {
             io::Error::other(format!(
-                "the snapshot of its repository is missing from {}",
+                "the private copy of its repository is missing from {}",
                 top.display()
             ))
         })?;
         let repository = open_objects(&found.git_dir)?;
         let hash = repository.to_thread_local().object_hash();
-        let index = staged::read(&found.git_dir.join("index"), hash, &found.prefix)?;
-        Ok(Self { index, objects: Objects::of_snapshot(repository, opener) })
+        let index = index_file::read(&found.git_dir.join("index"), hash, &found.prefix)?;
+        Ok(Self { index, objects: ObjectReader::of_repository_copy(repository, opener) })
     }
 
+    /// Returns the index entry of a regular file whose content is staged.
     fn entry(&self, path: &WorkspacePath) -> Option<&gix::index::Entry> {
         let entry = self.index.entry_by_path(path.relative().into())?;
         let is_file = matches!(entry.mode, Mode::FILE | Mode::FILE_EXECUTABLE);
         (is_file && !entry.flags.contains(Flags::INTENT_TO_ADD)).then_some(entry)
     }
 
-    /// Whether git would take a file for unchanged without reading it.
+    /// Returns whether git would take a file for unchanged without reading it.
     fn looks_unchanged(&self, entry: &gix::index::Entry, meta: &SourceMeta) -> bool {
         let stat = entry.stat;
         let written = self.index.timestamp();
@@ -64,9 +66,10 @@ impl CleanFiles {
             && !is_racy
     }
 
-    /// A function that says whether the blob which is staged for a path is the file's very content.
+    /// Returns a function that says whether the blob which is staged for a path is exactly the
+    /// file's content.
     ///
-    /// The function takes the path, the file's description, and whether a filter could have changed
+    /// That function takes the path, the file's metadata, and whether a filter could have changed
     /// the content without changing its size. It calls its last argument if it needs the content.
     pub fn checker(
         &self,
@@ -89,7 +92,7 @@ impl CleanFiles {
         }
     }
 
-    /// A range of the blob that is staged for `path`. The result is `None` if there is none.
+    /// Reads a range of the blob that is staged for `path`. The result is `None` if there is none.
     pub fn read(
         &self,
         path: &WorkspacePath,

@@ -18,10 +18,10 @@ use sandfs_core::{Result, WorkspacePath, os_str};
 use crate::{
     error::{other_error, source_error},
     git::{
-        Git, Settings,
-        inside::wait,
-        pair::{Pair, under},
+        GitCommand, GitConfig,
+        pair::RepositoryPair,
         read_regular,
+        workspace_files::{join_path, wait},
     },
 };
 
@@ -38,10 +38,11 @@ struct Conversion {
     has_text_attribute: bool,
 }
 
-/// Cleans files of one repository by the workspace's attributes and the user's own settings.
+/// Applies git's "clean" conversion to files of one repository. It uses the workspace's attributes
+/// and the user's own settings.
 pub(super) struct Cleaner<'a> {
-    pair: &'a Pair,
-    work: &'a Repository,
+    pair: &'a RepositoryPair,
+    repo: &'a Repository,
     /// The path of the workspace's top in the work tree that git runs in.
     prefix: WorkspacePath,
     /// The folder that git runs in, which has the workspace's attribute files.
@@ -51,37 +52,41 @@ pub(super) struct Cleaner<'a> {
     filters: BTreeSet<String>,
 }
 
-/// The attribute file of each directory above `paths`, by its path in the source's work tree.
+/// Reads the attributes file of each directory above `paths`. The keys are paths in the source's
+/// work tree.
 fn attribute_files(
-    pair: &Pair,
+    pair: &RepositoryPair,
     prefix: &WorkspacePath,
     paths: &BTreeSet<WorkspacePath>,
 ) -> BTreeMap<WorkspacePath, Vec<u8>> {
     let mut files = BTreeMap::new();
-    for file in prefix.ancestors().skip(1).map(|dir| under(&dir, ATTRIBUTES)) {
-        let real = pair.real.as_ref().and_then(|it| file.under(&it.location.top).ok());
-        files.insert(file, real.as_deref().map(read_regular).unwrap_or_default());
+    for file in prefix.ancestors().skip(1).map(|dir| join_path(&dir, ATTRIBUTES)) {
+        let source = pair.source.as_ref().and_then(|it| file.under(&it.location.top).ok());
+        files.insert(file, source.as_deref().map(read_regular).unwrap_or_default());
     }
     for dir in BTreeSet::from_iter(paths.iter().flat_map(|path| path.ancestors().skip(1))) {
-        let file = under(&dir, ATTRIBUTES);
+        let file = join_path(&dir, ATTRIBUTES);
         let text = wait(pair.cx.state.read(pair.top.append(&file))).unwrap_or_default();
         files.insert(prefix.append(&file), text.into());
     }
     files
 }
 
-/// A folder with these attribute files. It is the user's work tree if that has the same ones, since
-/// a filter's command may be a path there.
-fn work_tree_with(pair: &Pair, files: &BTreeMap<WorkspacePath, Vec<u8>>) -> io::Result<PathBuf> {
-    let real = pair.real.as_ref().map(|it| &it.location).filter(|it| it.top != it.git_dir);
-    if let Some(top) = real.map(|it| &it.top)
+/// Returns a host folder that has these attributes files. It is the user's work tree if that has
+/// the same ones, since a filter's command may be a path there.
+fn work_tree_with(
+    pair: &RepositoryPair,
+    files: &BTreeMap<WorkspacePath, Vec<u8>>,
+) -> io::Result<PathBuf> {
+    let source = pair.source.as_ref().map(|it| &it.location).filter(|it| it.top != it.git_dir);
+    if let Some(top) = source.map(|it| &it.top)
         && files
             .iter()
             .all(|(path, text)| path.under(top).is_ok_and(|it| read_regular(&it) == *text))
     {
         return Ok(top.clone());
     }
-    let top = pair.scratch.0.path().join("attributes");
+    let top = pair.scratch.path().join("attributes");
     fs::create_dir_all(&top)?;
     for (path, text) in files.iter().filter(|(_, text)| !text.is_empty()) {
         let file = path.under(&top)?;
@@ -94,18 +99,25 @@ fn work_tree_with(pair: &Pair, files: &BTreeMap<WorkspacePath, Vec<u8>>) -> io::
 impl<'a> Cleaner<'a> {
     /// Prepares for `paths`, which start at the repository's top in the workspace.
     pub fn new(
-        pair: &'a Pair,
-        work: &'a Repository,
+        pair: &'a RepositoryPair,
+        repo: &'a Repository,
         paths: &BTreeSet<WorkspacePath>,
     ) -> Result<Self> {
         let prefix = pair.subfolder().cloned().unwrap_or_else(WorkspacePath::root);
         let work_tree =
             work_tree_with(pair, &attribute_files(pair, &prefix, paths)).map_err(source_error)?;
-        let (conversions, filters) = Default::default();
-        let mut cleaner = Self { pair, work, prefix, work_tree, conversions, filters };
+
+        let mut cleaner = Self {
+            pair,
+            repo,
+            prefix,
+            work_tree,
+            conversions: HashMap::new(),
+            filters: BTreeSet::new(),
+        };
         cleaner.read_attributes(paths).map_err(source_error)?;
         let settings =
-            Settings::read(&pair.cx.environment, pair.real.as_ref().map(|it| &it.location));
+            GitConfig::read(&pair.cx.environment, pair.source.as_ref().map(|it| &it.location));
         let is_defined = |name: &String| {
             ["clean", "process"]
                 .iter()
@@ -115,8 +127,8 @@ impl<'a> Cleaner<'a> {
         Ok(cleaner)
     }
 
-    fn git(&self) -> Git {
-        let scratch = self.pair.scratch.0.path();
+    fn git(&self) -> GitCommand {
+        let scratch = self.pair.scratch.path();
         let mut git = self.pair.git_on_source_refs().env("GIT_WORK_TREE", &self.work_tree);
         // Otherwise git would take a missing attribute file from the user's index.
         git = git.env("GIT_INDEX_FILE", scratch.join("no-index"));
@@ -154,14 +166,17 @@ impl<'a> Cleaner<'a> {
                 _ if *value == b"unset" => {}
                 other => {
                     conversion.has_filter = true;
-                    self.filters.extend((other == b"filter").then(|| value.to_str_lossy().into()));
+                    if other == b"filter" {
+                        self.filters.insert(value.to_str_lossy().into());
+                    }
                 }
             }
         }
         Ok(())
     }
 
-    /// Writes the blob for a file. `committed` gives the blob that the parent commit has there.
+    /// Writes the blob for a file. `committed` returns the blob that the parent commit has at its
+    /// path.
     pub fn blob(
         &self,
         path: &WorkspacePath,
@@ -170,12 +185,13 @@ impl<'a> Cleaner<'a> {
     ) -> io::Result<ObjectId> {
         let conversion = self.conversions.get(path).copied().unwrap_or_default();
         let has_crlf = |bytes: &[u8]| bytes.contains_str("\r\n");
-        // Where git only guesses that a file is text, it leaves one that was committed with CRLF.
+        // Where git only guesses that a file is text, it does not convert one that was committed
+        // with CRLF.
         let converts = conversion.has_filter
             || (has_crlf(&bytes)
                 && (conversion.is_text || !committed().is_some_and(|it| has_crlf(&it))));
         if !converts {
-            return self.work.objects.write_buf(ObjectKind::Blob, &bytes).map_err(other_error);
+            return self.repo.objects.write_buf(ObjectKind::Blob, &bytes).map_err(other_error);
         }
         let option = [b"--path=", self.prefix.append(path).relative()].concat();
         let option = os_str(&option);

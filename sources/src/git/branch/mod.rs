@@ -1,11 +1,15 @@
-//! `apply --branch`: a workspace's work as commits on a branch of its source.
+//! `apply --branch`: turns a workspace's work into commits on a branch of its source.
 
 mod clean;
 mod files;
+mod path_groups;
 pub(super) mod plan;
+mod prior_changes;
 mod publish;
 pub(super) mod record;
+mod submodule;
 mod uncommitted;
+mod workspace_index;
 
 use sandfs_core::{
     Applied, ChangeQuery, Changes, Conflict, Error, ErrorKind, Result, Scope, Workspace,
@@ -17,41 +21,43 @@ use self::{
     plan::{Plan, Request},
     publish::Publication,
 };
-use super::{inside::wait, pair::Context, refs::BRANCHES};
+use super::{pair::GitContext, refs::BRANCHES, workspace_files::wait};
 use crate::{Environment, Opener};
 
 /// What [`apply_to_branch`] commits, and as what.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct BranchOptions {
-    /// The branch. It is new, or an earlier call has made it from the same workspace.
+    /// The branch's name. The branch must be new, or made by an earlier call from the same
+    /// workspace.
     pub branch: String,
     /// The message of the commit that holds what was not committed inside the workspace.
     pub message: String,
-    /// Only what is at or under one of these, unless there is none.
+    /// Restricts the changes to those at or under one of these paths. An empty list means all.
     pub paths: Vec<WorkspacePath>,
     /// Includes the paths that git would ignore.
     pub with_ignored: bool,
-    /// Only says what it would do.
+    /// Only reports what it would do.
     pub dry_run: bool,
 }
 
 /// What [`apply_to_branch`] did.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Branch {
-    /// The changes on the branch, or the conflicts for which there is none.
+    /// The changes on the branch, or the conflicts that prevented it.
     pub applied: Applied,
-    /// Its latest commit, if it was made.
+    /// The branch's latest commit, if it was made.
     pub commit: Option<String>,
     /// How many of its commits were made inside the workspace.
     pub carried: u64,
 }
 
 impl Branch {
-    /// What a conflict is `with`, where the workspace's edit builds on one that is not committed.
+    /// The value of [`Conflict::with`] where the workspace's edit builds on one that the user has
+    /// not committed.
     pub const OTHER_SIDE: &str = "the last commit";
 }
 
-/// All that [`commit_to_branch`] has to tell.
+/// The full report of [`commit_to_branch`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BranchReport {
@@ -94,7 +100,7 @@ fn drop_ignored_moves(
     Ok(())
 }
 
-/// The changes that are to go on the branch.
+/// Returns the changes that are to go on the branch.
 fn chosen_changes(state: &Workspace, options: &BranchOptions) -> Result<Changes> {
     let scope = if options.with_ignored { Scope::WithIgnored } else { Scope::Reviewable };
     let paths = options.paths.clone();
@@ -114,7 +120,7 @@ fn chosen_changes(state: &Workspace, options: &BranchOptions) -> Result<Changes>
     }
 }
 
-/// The saved conflicts at paths that are to go on the branch.
+/// Returns the saved conflicts at paths that are to go on the branch.
 fn chosen_conflicts(state: &Workspace, options: &BranchOptions) -> Result<Vec<Conflict>> {
     let mut conflicts = state.conflicts()?;
     conflicts.retain(|it| it.path.names().all(|name| name.as_bytes() != b".git"));
@@ -126,14 +132,17 @@ fn chosen_conflicts(state: &Workspace, options: &BranchOptions) -> Result<Vec<Co
     Ok(conflicts)
 }
 
+/// Returns the report for a branch that these conflicts prevent.
 fn stopped_by(conflicts: Vec<Conflict>) -> BranchReport {
     let applied = Applied { conflicts, ..Applied::default() };
     BranchReport { branch: Branch { applied, ..Branch::default() }, ..BranchReport::default() }
 }
 
+/// Plans the branch, checks it against each repository of the source, and only then publishes it.
+/// Blocks.
 fn make_branch(
     workspace: &Workspace,
-    cx: &Context,
+    cx: &GitContext,
     options: &BranchOptions,
 ) -> Result<BranchReport> {
     let conflicts = chosen_conflicts(&cx.state, options)?;
@@ -148,17 +157,17 @@ fn make_branch(
     let made = record::read(workspace)?;
     let message = &*options.message;
     let paths = &options.paths[..];
-    let with_source = &chosen_conflicts(workspace, options)?;
+    let source_conflicts = &chosen_conflicts(workspace, options)?;
     let request = Request {
         name: Some(&name),
         message,
         changes: &found.changes,
         paths,
-        made: &made,
-        with_source,
+        made_branches: &made,
+        source_conflicts,
     };
     let plan = Plan::new(cx, &source.at, &request)?;
-    if plan.pair.real.is_none() && plan.pair.commit.is_none() {
+    if plan.pair.source.is_none() && plan.pair.commit.is_none() {
         return Err(invalid(format!(
             "{} is no git repository; apply without a branch",
             source.label
@@ -196,9 +205,9 @@ fn make_branch(
     for inner in
         all.iter().filter(|it| !it.pair.top.is_root() && (it.carried > 0 || it.has_uncommitted))
     {
-        publications.extend(
-            inner.tip.map(|tip| Publication::check(inner, tip, &name, &request)).transpose()?,
-        );
+        if let Some(tip) = inner.tip {
+            publications.push(Publication::check(inner, tip, &name, &request)?);
+        }
         report.submodules.push(inner.pair.top.clone());
     }
     let own = publications.push_mut(Publication::check(&plan, tip, &name, &request)?);
@@ -206,7 +215,7 @@ fn make_branch(
     if !options.dry_run {
         report.branch.commit = Some(own.commit.to_string());
         for publication in &publications {
-            wait(record::add(workspace, publication.carry_out()?))?;
+            wait(record::add(workspace, publication.publish()?))?;
         }
     }
     Ok(report)
@@ -236,7 +245,7 @@ pub async fn commit_to_branch(
     if !options.dry_run {
         workspace.drop_obsolete_conflicts().await?;
     }
-    let cx = Context {
+    let cx = GitContext {
         state: workspace.checkpoint_without_markers().await?,
         environment: environment.clone(),
         opener: opener.clone(),
@@ -245,7 +254,7 @@ pub async fn commit_to_branch(
     blocking(move || make_branch(&workspace, &cx, &options)).await
 }
 
-/// Like [`commit_to_branch`], with only the main part of its report.
+/// Does the same as [`commit_to_branch`], and returns only the main part of its report.
 pub async fn apply_to_branch(
     workspace: &Workspace,
     options: BranchOptions,

@@ -1,4 +1,4 @@
-//! Puts the commit of a branch together in a scratch repository, with those of its submodules.
+//! Builds the commit of a branch in a scratch repository, with those of its submodules.
 
 use std::{collections::HashMap, io};
 
@@ -10,47 +10,54 @@ use crate::{
     error::source_error,
     git::{
         Refs,
-        inside::Objects,
-        pair::{Context, Pair, rev_list},
+        history::rev_list,
+        pair::{GitContext, RepositoryPair},
         refs::BRANCHES,
         trees,
+        workspace_files::ObjectScope,
     },
 };
 
 /// What a branch is to hold, for all of its repositories.
 pub(in crate::git) struct Request<'a> {
-    /// The branch's full name. `None` only asks what the files would be as a tree.
+    /// The branch's full name. With `None`, the plan only works out the tree of the workspace's
+    /// files.
     pub name: Option<&'a str>,
     pub message: &'a str,
     /// The workspace's changes that were chosen.
     pub changes: &'a [Change],
-    /// Only what is at or under one of these, unless there is none.
+    /// Restricts the branch to what is at or under one of these paths. An empty list means all.
     pub paths: &'a [WorkspacePath],
-    pub made: &'a [MadeBranch],
+    /// The branches that earlier calls made from this workspace.
+    pub made_branches: &'a [MadeBranch],
     /// The saved conflicts with the source at which the workspace still has its own file.
-    pub with_source: &'a [Conflict],
+    pub source_conflicts: &'a [Conflict],
 }
 
 impl Request<'_> {
-    /// Whether a path of the workspace is to go on the branch.
+    /// Returns whether a path of the workspace is to go on the branch.
     pub fn chooses(&self, path: &WorkspacePath) -> bool {
         self.paths.is_empty() || self.paths.iter().any(|it| path.starts_with(it))
     }
 }
 
-/// The branch of one repository. Nothing of it is in the source yet.
+/// The planned branch of one repository. Nothing of it is in the source yet.
 pub(in crate::git) struct Plan {
-    pub pair: Pair,
-    pub work: Repository,
-    /// The refs that the workspace has, and those from which its own commits start.
-    pub inside: Refs,
+    pub pair: RepositoryPair,
+    /// The scratch repository, which gets the new objects and can read the workspace's and the
+    /// source's.
+    pub scratch_repo: Repository,
+    /// The refs that the workspace has.
+    pub workspace_refs: Refs,
+    /// The refs from which the workspace's own commits start.
     pub start: Refs,
     /// The workspace's commits that the branch builds on. A merge that is under way has two.
     pub parents: Vec<ObjectId>,
+    /// The tree of the branch's commit.
     pub tree: ObjectId,
     /// The branch's commit. For a subfolder it is one of the subfolder's own history.
     pub tip: Option<ObjectId>,
-    /// Whether the tree has more than the first parent.
+    /// Whether the tree differs from that of the first parent.
     pub has_uncommitted: bool,
     /// Whether it is a branch of the workspace that is not checked out there.
     pub is_other_branch: bool,
@@ -64,7 +71,7 @@ pub(in crate::git) struct Plan {
     pub taken_along: Vec<WorkspacePath>,
     /// The nested repositories that have changes, and are no submodules.
     pub left_out: Vec<WorkspacePath>,
-    /// The paths that the branch changed in the last round, and no longer does.
+    /// The paths that the branch changed when sandfs last set it, and no longer does.
     pub dropped: Vec<WorkspacePath>,
     /// The paths whose staged content is neither in a file nor in the last commit.
     pub only_staged: Vec<WorkspacePath>,
@@ -73,17 +80,18 @@ pub(in crate::git) struct Plan {
 }
 
 impl Plan {
-    pub fn new(cx: &Context, top: &WorkspacePath, request: &Request<'_>) -> Result<Self> {
-        let mut pair = Pair::open(cx, top)?;
-        let work = pair.load(Objects::All)?;
+    /// Plans the branch for the repository whose work tree has its top at `top`. Blocks.
+    pub fn new(cx: &GitContext, top: &WorkspacePath, request: &Request<'_>) -> Result<Self> {
+        let mut pair = RepositoryPair::open(cx, top)?;
+        let scratch_repo = pair.load(ObjectScope::All)?;
         let start = pair.start_refs()?;
-        let inside = pair.inside_refs().map_err(source_error)?;
-        let head = if pair.git_dir.is_some() { inside.head } else { start.head };
-        let tree = trees::tree_of(&work, head).map_err(source_error)?;
+        let workspace_refs = pair.workspace_refs().map_err(source_error)?;
+        let head = if pair.git_dir.is_some() { workspace_refs.head } else { start.head };
+        let tree = trees::tree_of(&scratch_repo, head).map_err(source_error)?;
         let mut plan = Self {
             pair,
-            work,
-            inside,
+            scratch_repo,
+            workspace_refs,
             start,
             parents: Vec::from_iter(head),
             tree,
@@ -104,7 +112,7 @@ impl Plan {
             plan.is_other_branch = true;
             plan.parents = vec![other];
             plan.tip = Some(other);
-            plan.tree = trees::tree_of(&plan.work, plan.tip).map_err(source_error)?;
+            plan.tree = trees::tree_of(&plan.scratch_repo, plan.tip).map_err(source_error)?;
         }
         let from = plan.fork_point();
         plan.add_uncommitted(from, request)?;
@@ -118,25 +126,29 @@ impl Plan {
         Ok(plan)
     }
 
-    /// The commits among those that `tips` reach which were made in the workspace, without merges.
+    /// Returns the commits that are reachable from `tips` and were made in the workspace, without
+    /// merges.
     pub fn own_commits(&self, tips: Vec<ObjectId>) -> io::Result<Vec<ObjectId>> {
         let options = ["--no-merges", "--not", "--remotes"];
-        rev_list(self.pair.git_inside(), &options, tips, self.start.tips())
+        rev_list(self.pair.git_on_workspace_refs(), &options, tips, self.start.tips())
     }
 
-    /// The workspace's branch of this name, if it has own commits and is not checked out there.
+    /// Returns the commit of the workspace's branch of this name, if that has commits of its own
+    /// and is not checked out.
     fn other_branch(&self, name: Option<&str>) -> io::Result<Option<ObjectId>> {
         let name = name
             .map(BStr::new)
-            .filter(|name| self.inside.branch.as_ref().is_none_or(|it| it != name));
-        let Some(&id) = name.and_then(|name| self.inside.all.get(name)) else { return Ok(None) };
+            .filter(|name| self.workspace_refs.branch.as_ref().is_none_or(|it| it != name));
+        let Some(&id) = name.and_then(|name| self.workspace_refs.all.get(name)) else {
+            return Ok(None);
+        };
         // A branch that the checked-out one builds on is only an earlier state of the same work.
-        let known = self.start.tips().chain(self.inside.head);
-        let beyond = rev_list(self.pair.git_inside(), &["-1"], [id], known)?;
+        let known = self.start.tips().chain(self.workspace_refs.head);
+        let beyond = rev_list(self.pair.git_on_workspace_refs(), &["-1"], [id], known)?;
         Ok((self.pair.top.is_root() && !beyond.is_empty()).then_some(id))
     }
 
-    /// The last commit that the branch shares with the source's `HEAD`.
+    /// Returns the last commit that the branch shares with the source's `HEAD`.
     fn fork_point(&self) -> Option<ObjectId> {
         let parent = *self.parents.first()?;
         match self.start.head {
@@ -149,28 +161,32 @@ impl Plan {
         let ids = ids.into_iter().map(|it| it.to_string());
         let args = Vec::from_iter(["merge-base".into()].into_iter().chain(ids));
         // git fails for histories that share no commit.
-        let printed = self.pair.git_inside().run(&args, Vec::new()).unwrap_or_default();
+        let printed = self.pair.git_on_workspace_refs().run(&args, Vec::new()).unwrap_or_default();
         ObjectId::from_hex(printed.trim_ascii()).ok()
     }
 
-    /// The fork point `from`, or an earlier commit if the user has discarded that one since. The
-    /// branch then brings it back. This also counts [`Self::inherited`].
+    /// Returns the fork point `from`, or an earlier commit if the user has discarded that one
+    /// since. The branch then brings the discarded commits back. This also sets
+    /// [`Self::inherited`].
     fn last_in_source(
         &mut self,
         from: Option<ObjectId>,
         request: &Request<'_>,
     ) -> io::Result<Option<ObjectId>> {
-        if self.pair.snapshot.is_none() || self.pair.subfolder().is_some() {
+        if self.pair.repository_copy.is_none() || self.pair.subfolder().is_some() {
             return Ok(from);
         }
-        let mut real = self.pair.real_refs()?;
-        let Some((fork, head)) = from.zip(real.head) else { return Ok(from) };
-        self.inherited = rev_list(self.pair.git_inside(), &[], [fork], [head])?.len() as u64;
-        real.all.retain(|name, _| {
-            name.starts_with(BRANCHES.as_bytes()) && request.made.iter().all(|it| it.name != *name)
+        let mut source = self.pair.source_refs()?.clone();
+        let Some((fork, head)) = from.zip(source.head) else { return Ok(from) };
+        self.inherited =
+            rev_list(self.pair.git_on_workspace_refs(), &[], [fork], [head])?.len() as u64;
+        source.all.retain(|name, _| {
+            name.starts_with(BRANCHES.as_bytes())
+                && request.made_branches.iter().all(|it| it.name != *name)
         });
         let is_discarded = self.inherited > 0
-            && !rev_list(self.pair.git_inside(), &["-1"], [fork], real.tips())?.is_empty();
+            && !rev_list(self.pair.git_on_workspace_refs(), &["-1"], [fork], source.tips())?
+                .is_empty();
         Ok(if is_discarded { self.merge_base([head, fork]) } else { from })
     }
 
@@ -178,9 +194,12 @@ impl Plan {
         if self.is_other_branch { None } else { self.pair.merge_head() }
     }
 
-    /// What this branch was last set to, if it was made from this workspace.
-    pub fn made<'a>(&self, request: &Request<'a>) -> Option<&'a MadeBranch> {
-        request.made.iter().find(|it| it.top == self.pair.top && Some(&*it.name) == request.name)
+    /// Returns what this branch was last set to, if it was made from this workspace.
+    pub fn last_made<'a>(&self, request: &Request<'a>) -> Option<&'a MadeBranch> {
+        request
+            .made_branches
+            .iter()
+            .find(|it| it.top == self.pair.top && Some(&*it.name) == request.name)
     }
 
     /// Writes a commit for the tree, unless the workspace has committed all of it.
@@ -189,23 +208,21 @@ impl Plan {
         if !self.has_uncommitted && self.parents.len() < 2 {
             return Ok(());
         }
-        // A second round goes on top of the first, so that a reviewer sees what is new.
-        let has_same_parents = |made: &&MadeBranch| {
-            made.parents.iter().map(|it| it.get()).eq(self.parents.iter().copied().map(Some))
-        };
+        // A second apply goes on top of the first one's commit, so that a reviewer sees what is
+        // new.
         let earlier = match self.pair.subfolder() {
             Some(_) => None,
-            None => self.made(request).filter(has_same_parents),
+            None => self.last_made(request).filter(|made| made.has_parents(&self.parents)),
         };
         let earlier = earlier.and_then(|made| {
-            Some((made, made.commit.get().filter(|id| self.work.has_object(*id))?))
+            Some((made, made.commit.get().filter(|id| self.scratch_repo.has_object(*id))?))
         });
         self.tip = Some(match earlier {
             Some((made, id)) if made.tree.is(self.tree) => id,
             _ => {
                 let parents = earlier.map_or(self.parents.clone(), |(_, id)| vec![id]);
                 trees::write_commit(
-                    &self.work,
+                    &self.scratch_repo,
                     self.tree,
                     &parents,
                     self.pair.identities(),
@@ -216,9 +233,12 @@ impl Plan {
         Ok(())
     }
 
-    /// Lists what the branch changes since the commit `from`.
+    /// Lists what the branch changes since the commit `from`, and what it no longer changes.
     fn describe(&mut self, from: Option<ObjectId>, request: &Request<'_>) -> io::Result<()> {
-        let found = trees::differences(&self.work, [trees::tree_of(&self.work, from)?, self.tree])?;
+        let found = trees::differences(
+            &self.scratch_repo,
+            [trees::tree_of(&self.scratch_repo, from)?, self.tree],
+        )?;
         let top = &self.pair.top;
         let is_on_branch =
             |path: &WorkspacePath| path.strip_prefix(top).is_some_and(|it| found.contains_key(&it));
@@ -242,14 +262,16 @@ impl Plan {
             self.changes.push(Change { kind, path, file_type, renamed_from });
         }
         self.taken_along.retain(is_on_branch);
-        let last_round =
-            self.made(request).and_then(|it| it.parents.first()?.get().zip(it.tree.get()));
-        if let Some((parent, tree)) = last_round.filter(|it| self.work.has_object(it.1)) {
-            let began = self.merge_base(from.into_iter().chain([parent]));
-            let changed =
-                trees::differences(&self.work, [trees::tree_of(&self.work, began)?, tree])?;
+        if let Some((parent, tree)) = self.last_made(request).and_then(MadeBranch::parent_and_tree)
+            && self.scratch_repo.has_object(tree)
+        {
+            let base = self.merge_base(from.into_iter().chain([parent]));
+            let changed = trees::differences(
+                &self.scratch_repo,
+                [trees::tree_of(&self.scratch_repo, base)?, tree],
+            )?;
             for (path, [before, _]) in changed {
-                if trees::find(&self.work, self.tree, &path)? == before {
+                if trees::find(&self.scratch_repo, self.tree, &path)? == before {
                     self.dropped.push(top.append(&path));
                 }
             }
@@ -257,7 +279,7 @@ impl Plan {
         Ok(())
     }
 
-    /// This plan and those of all submodules, the innermost first.
+    /// Returns this plan and those of all submodules, the innermost first.
     pub fn all(&self) -> Vec<&Self> {
         self.submodules.iter().flat_map(Self::all).chain([self]).collect()
     }

@@ -20,26 +20,28 @@ use super::{
 use crate::{
     error::{other_error, source_error},
     git::{
-        Settings, Split, inside,
-        pair::{Pair, contains, under},
+        GitConfig, SubtreeSplit,
+        history::contains,
+        pair::RepositoryPair,
         refs::BRANCHES,
+        workspace_files::{self, join_path},
     },
 };
 
-/// A branch that can be made or moved.
+/// A branch that was checked against the source, and can be made or moved there.
 pub(super) struct Publication<'a> {
     plan: &'a Plan,
     name: &'a str,
-    /// What the branch is to be in the source.
+    /// The commit that the branch is to have in the source.
     pub commit: ObjectId,
-    /// What it is there now.
+    /// The commit that it had there at the check.
     pub previous: Option<ObjectId>,
 }
 
-/// What `tip` needs and `is_known` rejects, each object after those that it names. A blob that
-/// `work` lacks is passed over if `is_partial`.
+/// Returns the objects that `tip` needs and for which `is_known` is false, each after those that it
+/// names. It verifies their hashes. With `is_partial`, a blob that `repo` lacks is skipped.
 fn new_objects(
-    work: &Repository,
+    repo: &Repository,
     tip: ObjectId,
     is_partial: bool,
     is_known: impl Fn(ObjectId) -> bool,
@@ -52,7 +54,7 @@ fn new_objects(
             all.push((id, kind));
             continue;
         }
-        let is_absent_blob = || is_partial && kind == ObjectKind::Blob && !work.has_object(id);
+        let is_absent_blob = || is_partial && kind == ObjectKind::Blob && !repo.has_object(id);
         if is_known(id) || !seen.insert(id) || is_absent_blob() {
             continue;
         }
@@ -61,7 +63,7 @@ fn new_objects(
                 "the object {id} in the workspace's .git {why}; mend it with git"
             ))
         };
-        let object = work.try_find_object(id).ok().flatten().ok_or_else(|| broken("is missing"))?;
+        let object = repo.try_find_object(id).ok().flatten().ok_or_else(|| broken("is missing"))?;
         if gix::objs::compute_hash(id.kind(), kind, &object.data).ok() != Some(id) {
             return Err(broken("is damaged"));
         }
@@ -74,35 +76,44 @@ fn new_objects(
             for entry in TreeRefIter::from_bytes(&object.data, id.kind()) {
                 let entry = entry.map_err(other_error)?;
                 let kind = if entry.mode.is_tree() { ObjectKind::Tree } else { ObjectKind::Blob };
-                pending
-                    .extend((!entry.mode.is_commit()).then(|| (entry.oid.to_owned(), kind, false)));
+                if !entry.mode.is_commit() {
+                    pending.push((entry.oid.to_owned(), kind, false));
+                }
             }
         }
     }
     Ok(all)
 }
 
-/// The work tree of the source in which the branch `name` is checked out, if there is one.
-fn checked_out_in(pair: &Pair, name: &str) -> io::Result<Option<String>> {
+/// Returns the source's work tree in which the branch `name` is checked out, if there is one.
+fn checked_out_in(pair: &RepositoryPair, name: &str) -> io::Result<Option<String>> {
     let listed = pair.git_in_source().run(&["worktree", "list", "--porcelain"], Vec::new())?;
-    let has_it = |entry: &&[u8]| {
+    let has_branch = |entry: &&[u8]| {
         entry.lines().any(|line| line.strip_prefix(b"branch ") == Some(name.as_bytes()))
     };
-    let first_line = listed.split_str("\n\n").find(has_it).and_then(|entry| entry.lines().next());
+    let first_line =
+        listed.split_str("\n\n").find(has_branch).and_then(|entry| entry.lines().next());
     Ok(first_line.map(|line| quote(line.strip_prefix(b"worktree ").unwrap_or(line)).into()))
 }
 
-/// The commit in the source's own history, for a plan whose commits are those of a subfolder.
-fn put_back(plan: &Plan, tip: ObjectId) -> Result<ObjectId> {
+/// Converts a commit of a subfolder's split history into one of the source's history. For any other
+/// plan it returns `tip`.
+fn unsplit(plan: &Plan, tip: ObjectId) -> Result<ObjectId> {
     let Some((prefix, state)) = plan.pair.subfolder().zip(plan.pair.source_state()?) else {
         return Ok(tip);
     };
-    if state.real.head.is_some_and(|id| !plan.work.has_object(id)) {
-        let message = "the commit that the workspace builds on is no longer in the repository; refresh it first";
+    if state.source_refs.head.is_some_and(|id| !plan.scratch_repo.has_object(id)) {
+        let message = "the commit that the workspace builds on is no longer in the repository; \
+                       refresh it first";
         return Err(Error::new(ErrorKind::Source, message));
     }
-    let split = Split::new(&plan.work, &plan.work.objects, &state.real, prefix);
-    split.and_then(|mut it| it.put_back(tip, state.real.head)).map_err(source_error)
+    let split = SubtreeSplit::new(
+        &plan.scratch_repo,
+        &plan.scratch_repo.objects,
+        &state.source_refs,
+        prefix,
+    );
+    split.and_then(|mut it| it.unsplit(tip, state.source_refs.head)).map_err(source_error)
 }
 
 impl<'a> Publication<'a> {
@@ -115,23 +126,27 @@ impl<'a> Publication<'a> {
     ) -> Result<Self> {
         let pair = &plan.pair;
         let short = quote(name.trim_start_matches(BRANCHES).as_bytes());
-        let place = if pair.top.is_root() {
+        let in_submodule = if pair.top.is_root() {
             String::new()
         } else {
             format!(" in the submodule {}", pair.top)
         };
         let refuse =
             |why: String| Err(Error::new(ErrorKind::Exists, format!("{why}; choose another name")));
-        let previous = match (&pair.real, pair.remote()) {
+        let previous = match (&pair.source, pair.remote()) {
             (Some(_), _) => {
-                let refs = pair.real_refs().map_err(source_error)?;
-                if let Some(other) = refs.in_the_way_of(name.as_bytes()) {
+                // The refs are read again, since the user may have moved the branch during
+                // planning.
+                let refs = pair.read_source_refs().map_err(source_error)?;
+                if let Some(other) = refs.conflicting_ref(name.as_bytes()) {
                     let other = quote(other.strip_prefix(BRANCHES.as_bytes()).unwrap_or(other));
-                    return refuse(format!("git cannot have that branch beside {other}{place}"));
+                    return refuse(format!(
+                        "git cannot have that branch beside {other}{in_submodule}"
+                    ));
                 }
                 if let Some(dir) = checked_out_in(pair, name).map_err(source_error)? {
                     return refuse(format!(
-                        "the branch {short} exists already{place}, and is checked out in {dir}"
+                        "the branch {short} exists already{in_submodule}, and is checked out in {dir}"
                     ));
                 }
                 refs.all.get(BStr::new(name)).copied()
@@ -143,38 +158,35 @@ impl<'a> Publication<'a> {
                 return Err(Error::new(ErrorKind::Invalid, message).at(&pair.top));
             }
         };
-        let mut commit = put_back(plan, tip)?;
-        let made = plan.made(request);
+        let mut commit = unsplit(plan, tip)?;
+        let made = plan.last_made(request);
         match previous {
             None => {}
             Some(id) if id == commit => {}
             Some(id) if let Some(made) = made.filter(|it| it.commit.is(id)) => {
-                let has_same_parents = made.parents.iter().map(|it| it.get()).eq(plan
-                    .parents
-                    .iter()
-                    .copied()
-                    .map(Some));
-                if has_same_parents && made.tree.is(plan.tree) {
+                if made.has_parents(&plan.parents) && made.tree.is(plan.tree) {
                     commit = id;
                 }
             }
             Some(id) => {
                 let is_same_branch = plan.is_other_branch
-                    || plan.inside.branch.as_ref().is_some_and(|it| it == name);
-                let only_adds =
-                    || Ok(plan.work.has_object(id) && contains(pair.git_inside(), commit, id)?);
-                if !is_same_branch || !only_adds().map_err(source_error)? {
+                    || plan.workspace_refs.branch.as_ref().is_some_and(|it| it == name);
+                let is_fast_forward = || {
+                    Ok(plan.scratch_repo.has_object(id)
+                        && contains(pair.git_on_workspace_refs(), commit, id)?)
+                };
+                if !is_same_branch || !is_fast_forward().map_err(source_error)? {
                     let why =
                         if made.is_some() { ", and was moved since sandfs made it" } else { "" };
-                    return refuse(format!("the branch {short} exists already{place}{why}"));
+                    return refuse(format!("the branch {short} exists already{in_submodule}{why}"));
                 }
             }
         }
         Ok(Self { plan, name, commit, previous })
     }
 
-    /// Makes or moves the branch, on the condition that nobody else has since the check.
-    pub fn carry_out(&self) -> Result<MadeBranch> {
+    /// Makes or moves the branch, on the condition that nobody else has moved it since the check.
+    pub fn publish(&self) -> Result<MadeBranch> {
         let Plan { pair, parents, tree, .. } = self.plan;
         if self.previous != Some(self.commit) {
             let large_files = self.large_files()?;
@@ -189,17 +201,19 @@ impl<'a> Publication<'a> {
         })
     }
 
-    /// The files of Git LFS that were added in the workspace or cleaned for the branch. Each is
-    /// returned by its path under the scratch repository.
+    /// Returns the Git LFS files that were added in the workspace or cleaned for the branch, by
+    /// their paths in the scratch repository.
     fn large_files(&self) -> Result<Vec<PathBuf>> {
         let pair = &self.plan.pair;
-        let scratch = pair.scratch.0.path();
+        let scratch = pair.scratch.path();
         if let Some(git_dir) = &pair.git_dir {
-            for change in inside::changes_under(&pair.cx.state, &under(git_dir, "lfs/objects"))? {
+            for change in
+                workspace_files::changes_under(&pair.cx.state, &join_path(git_dir, "lfs/objects"))?
+            {
                 let file = change.path.strip_prefix(git_dir).and_then(|it| it.under(scratch).ok());
                 let is_new = change.kind == ChangeKind::Added && change.file_type == Kind::File;
                 if let Some(file) = file.filter(|it| is_new && !it.exists()) {
-                    inside::copy_file(&pair.cx.state, &change.path, &file)?;
+                    workspace_files::copy_file(&pair.cx.state, &change.path, &file)?;
                 }
             }
         }
@@ -212,32 +226,35 @@ impl<'a> Publication<'a> {
             .collect())
     }
 
+    /// Copies the LFS files and the new objects into the source's repository, or pushes them, and
+    /// then sets the ref.
     fn transfer(&self, large_files: &[PathBuf]) -> io::Result<()> {
-        let Plan { pair, work, .. } = self.plan;
+        let Plan { pair, scratch_repo: repo, .. } = self.plan;
         let is_known = |id| {
-            pair.real.as_ref().is_some_and(|it| it.objects.has_object(id))
+            pair.source.as_ref().is_some_and(|it| it.repo.has_object(id))
                 || pair.commit.as_ref().is_some_and(|it| it.objects.commit == id)
         };
-        let new = new_objects(work, self.commit, pair.is_partial(), is_known)?;
-        let Some(real) = &pair.real else { return self.push(large_files) };
-        let settings = Settings::read(&pair.cx.environment, Some(&real.location));
+        let new = new_objects(repo, self.commit, pair.is_partial(), is_known)?;
+        let Some(source) = &pair.source else { return self.push(large_files) };
+        let settings = GitConfig::read(&pair.cx.environment, Some(&source.location));
         let storage =
-            real.location.common_dir.join(settings.text("lfs.storage").unwrap_or("lfs".into()));
+            source.location.common_dir.join(settings.text("lfs.storage").unwrap_or("lfs".into()));
         for file in large_files {
             let to = storage.join(file.strip_prefix("lfs").unwrap_or(file));
             if let Some(dir) = to.parent()
                 && !to.exists()
             {
                 fs::create_dir_all(dir)?;
-                let draft = tempfile::NamedTempFile::new_in(dir)?.into_temp_path();
-                fs::copy(pair.scratch.0.path().join(file), &draft)?;
-                draft.persist(to)?;
+                let temp = tempfile::NamedTempFile::new_in(dir)?.into_temp_path();
+                fs::copy(pair.scratch.path().join(file), &temp)?;
+                temp.persist(to)?;
             }
         }
         for (id, kind) in new {
-            real.objects
+            source
+                .repo
                 .objects
-                .write_buf(kind, &work.find_object(id).map_err(other_error)?.data)
+                .write_buf(kind, &repo.find_object(id).map_err(other_error)?.data)
                 .map_err(other_error)?;
         }
         let expected = self.previous.unwrap_or(self.commit.kind().null());
@@ -246,8 +263,9 @@ impl<'a> Publication<'a> {
         pair.git_in_source().run(&args, Vec::new()).map(drop)
     }
 
+    /// Pushes the LFS files and the branch to the source's server.
     fn push(&self, large_files: &[PathBuf]) -> io::Result<()> {
-        let Plan { pair, work, .. } = self.plan;
+        let Plan { pair, scratch_repo: repo, .. } = self.plan;
         let (remote, commit) =
             pair.remote().zip(pair.commit.as_ref()).ok_or(io::ErrorKind::Unsupported)?;
         let ids = Vec::from_iter(large_files.iter().filter_map(|file| file.file_name()?.to_str()));
@@ -259,7 +277,7 @@ impl<'a> Publication<'a> {
                 for id in
                     commit.sizes(commit.walk(commit.root)?.iter().map(|it| &it.1))?.into_keys()
                 {
-                    work.objects
+                    repo.objects
                         .write_buf(ObjectKind::Blob, &commit.objects.blob(id)?)
                         .map_err(other_error)?;
                 }
@@ -270,7 +288,7 @@ impl<'a> Publication<'a> {
     }
 }
 
-/// Whether a file is named after its SHA-256, as a whole file of Git LFS is.
+/// Returns whether a file is named after its SHA-256, as a complete Git LFS file is.
 fn has_its_own_hash(file: &Path) -> bool {
     let mut writer = gix::hash::io::Write::new(io::sink(), gix::hash::Kind::Sha256);
     let is_read = fs::File::open(file).and_then(|mut it| io::copy(&mut it, &mut writer)).is_ok();

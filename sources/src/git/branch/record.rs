@@ -9,9 +9,9 @@ const KEY: &str = "branches-1";
 
 /// An object's id in the form in which it is saved.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(in crate::git) struct Id(String);
+pub(in crate::git) struct SavedId(String);
 
-impl Id {
+impl SavedId {
     pub fn get(&self) -> Option<ObjectId> {
         ObjectId::from_hex(self.0.as_bytes()).ok()
     }
@@ -21,13 +21,14 @@ impl Id {
     }
 }
 
-impl From<ObjectId> for Id {
+impl From<ObjectId> for SavedId {
     fn from(id: ObjectId) -> Self {
         Self(id.to_string())
     }
 }
 
-/// What one branch was last set to.
+/// The record of a branch that `apply --branch` made: what it was last set to. It is saved with the
+/// workspace.
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::git) struct MadeBranch {
     /// The top of its repository in the workspace.
@@ -35,13 +36,26 @@ pub(in crate::git) struct MadeBranch {
     /// Its full name.
     pub name: String,
     /// The commits of the workspace that it builds on.
-    pub parents: Vec<Id>,
+    pub parents: Vec<SavedId>,
     /// The workspace's files, as a tree.
-    pub tree: Id,
+    pub tree: SavedId,
     /// Its commit in the source's repository.
-    pub commit: Id,
+    pub commit: SavedId,
 }
 
+impl MadeBranch {
+    /// Returns whether the branch was built on exactly these commits of the workspace.
+    pub fn has_parents(&self, parents: &[ObjectId]) -> bool {
+        self.parents.iter().map(SavedId::get).eq(parents.iter().copied().map(Some))
+    }
+
+    /// Returns the first commit that the branch was built on, and the tree that it got.
+    pub fn parent_and_tree(&self) -> Option<(ObjectId, ObjectId)> {
+        self.parents.first()?.get().zip(self.tree.get())
+    }
+}
+
+/// Returns the records of all branches that were made from the workspace.
 pub(in crate::git) fn read(workspace: &Workspace) -> Result<Vec<MadeBranch>> {
     let Some(bytes) = workspace.annotation(KEY)? else { return Ok(Vec::new()) };
     postcard::from_bytes(&bytes).map_err(|cause| {
@@ -49,6 +63,7 @@ pub(in crate::git) fn read(workspace: &Workspace) -> Result<Vec<MadeBranch>> {
     })
 }
 
+/// Records a branch, in place of an earlier record of the same repository and name.
 pub(super) async fn add(workspace: &Workspace, made: MadeBranch) -> Result<()> {
     let mut all = read(workspace)?;
     all.retain(|old| (&old.top, &old.name) != (&made.top, &made.name));

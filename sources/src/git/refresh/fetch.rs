@@ -12,26 +12,29 @@ use gix::{
 };
 
 use super::head::{HeadMove, NewHead, RefStates};
-use crate::git::{pair::rev_list, read_regular, refs::BRANCHES};
+use crate::git::{history::rev_list, read_regular, refs::BRANCHES};
 
-/// Where a branch of the source goes that the workspace has moved as well.
-pub(in crate::git) const DIVERGED: &str = "refs/remotes/source/";
-/// The refs that a refresh takes in. The stash and the state of a bisection stay the user's.
+/// The prefix of the ref that gets a source's branch, if the workspace has moved that branch too.
+pub(in crate::git) const DIVERGED_PREFIX: &str = "refs/remotes/source/";
+/// The prefixes of the refs that a refresh brings in. The stash and the state of a bisection are
+/// left out.
 const FETCHED: [&str; 4] = [BRANCHES, "refs/remotes/", "refs/tags/", "refs/notes/"];
-const REASON: &str = "sandfs refresh";
+/// The message in the reflogs.
+const REFLOG_MESSAGE: &str = "sandfs refresh";
 
 /// What each ref is to be. `None` deletes it.
 pub(super) type RefEdits = BTreeMap<BString, Option<ObjectId>>;
 
 impl RefStates<'_> {
-    /// Whether the workspace's `HEAD` is to name what the source's does.
-    fn switches(&self, head: &NewHead) -> bool {
+    /// Returns whether the workspace's `HEAD` is to name the same branch or commit as the source's.
+    fn switches_head(&self, head: &NewHead) -> bool {
         self.is_following() && head.how == HeadMove::Followed
     }
 
-    /// A ref takes the source's value unless the workspace has changed it too.
+    /// Returns the edits of the workspace's refs. A ref takes the source's value unless the
+    /// workspace has changed it too.
     pub fn ref_edits(&self, head: &NewHead) -> io::Result<RefEdits> {
-        let current = if self.switches(head) { None } else { self.own.branch.as_ref() };
+        let current = if self.switches_head(head) { None } else { self.own.branch.as_ref() };
         let names = BTreeSet::from_iter(self.old.all.keys().chain(self.new.all.keys()));
         let mut edits = RefEdits::new();
         for name in names
@@ -48,13 +51,13 @@ impl RefStates<'_> {
             if !is_current && (own == old || is_behind()?) {
                 edits.insert(name.clone(), new);
             } else if let Some(branch) = name.strip_prefix(BRANCHES.as_bytes()) {
-                edits.insert([DIVERGED.as_bytes(), branch].concat().into(), new);
+                edits.insert([DIVERGED_PREFIX.as_bytes(), branch].concat().into(), new);
             }
         }
         // A ref that an earlier refresh made for a diverged branch goes on following the source.
         for (name, &id) in &self.own.all {
             let branch = name
-                .strip_prefix(DIVERGED.as_bytes())
+                .strip_prefix(DIVERGED_PREFIX.as_bytes())
                 .map(|it| BString::from([BRANCHES.as_bytes(), it].concat()));
             if let Some(branch) = branch
                 .filter(|it| self.old.all.get(it) == Some(&id) && !self.old.all.contains_key(name))
@@ -71,15 +74,18 @@ impl RefStates<'_> {
         edits.retain(|name, id| {
             id.is_none()
                 || self.own.all.contains_key(name)
-                || remaining.in_the_way_of(name).is_none()
+                || remaining.conflicting_ref(name).is_none()
         });
         Ok(edits)
     }
 
     /// Has git make the edits and move `HEAD`, so that it also writes the reflogs.
     pub fn update_refs(&self, edits: &RefEdits, head: &NewHead) -> io::Result<()> {
-        let run = |args: &[&str], input: Vec<u8>| self.pair.git_inside().run(args, input).map(drop);
-        // Deletions come first, since a new ref may need the name of a deleted one as its directory.
+        let run = |args: &[&str], input: Vec<u8>| {
+            self.pair.git_on_workspace_refs().run(args, input).map(drop)
+        };
+        // Deletions come first, since a new ref may need the name of a deleted one as its
+        // directory.
         for deletes in [true, false] {
             let line = |(name, id): (&BString, &Option<ObjectId>)| match id {
                 Some(id) => [b"update ", &name[..], format!(" {id}\n").as_bytes()].concat(),
@@ -88,14 +94,14 @@ impl RefStates<'_> {
             let input =
                 Vec::from_iter(edits.iter().filter(|it| it.1.is_none() == deletes).flat_map(line));
             if !input.is_empty() {
-                run(&["update-ref", "--no-deref", "-m", REASON, "--stdin"], input)?;
+                run(&["update-ref", "--no-deref", "-m", REFLOG_MESSAGE, "--stdin"], input)?;
             }
         }
         let commit = head.commit.map(|id| id.to_string());
-        if !self.switches(head) {
+        if !self.switches_head(head) {
             return match commit {
                 Some(id) if head.commit != self.own.head => {
-                    run(&["update-ref", "-m", REASON, "HEAD", &id], Vec::new())
+                    run(&["update-ref", "-m", REFLOG_MESSAGE, "HEAD", &id], Vec::new())
                 }
                 _ => Ok(()),
             };
@@ -106,11 +112,12 @@ impl RefStates<'_> {
         };
         match (self.new.branch.as_ref().filter(has_commit), commit) {
             (Some(branch), _) if Some(branch) == self.own.branch.as_ref() => Ok(()),
-            (Some(branch), _) => {
-                run(&["symbolic-ref", "-m", REASON, "HEAD", &branch.to_string()], Vec::new())
-            }
+            (Some(branch), _) => run(
+                &["symbolic-ref", "-m", REFLOG_MESSAGE, "HEAD", &branch.to_string()],
+                Vec::new(),
+            ),
             (None, Some(id)) => {
-                run(&["update-ref", "--no-deref", "-m", REASON, "HEAD", &id], Vec::new())
+                run(&["update-ref", "--no-deref", "-m", REFLOG_MESSAGE, "HEAD", &id], Vec::new())
             }
             (None, None) => Ok(()),
         }
@@ -125,11 +132,11 @@ impl RefStates<'_> {
         git_dir: &Path,
     ) -> io::Result<()> {
         let options = ["--objects", "--missing=allow-any"];
-        let mut ids = rev_list(self.pair.git_inside(), &options, tips, self.own.tips())?;
+        let mut ids = rev_list(self.pair.git_on_workspace_refs(), &options, tips, self.own.tips())?;
         let mut seen = BTreeSet::from_iter(ids.clone());
-        ids.extend(blobs.into_iter().filter(|id| seen.insert(*id) && self.work.has_object(*id)));
+        ids.extend(blobs.into_iter().filter(|id| seen.insert(*id) && self.repo.has_object(*id)));
         if !ids.is_empty() {
-            let dir = self.pair.scratch.0.path().join("fetched");
+            let dir = self.pair.scratch.path().join("fetched");
             fs::create_dir_all(&dir)?;
             let input = String::from_iter(ids.iter().map(|id| format!("{id}\n")));
             let stem = dir.join("pack");
@@ -139,8 +146,11 @@ impl RefStates<'_> {
                 "--delta-base-offset".as_ref(),
                 stem.as_os_str(),
             ];
-            let name =
-                self.pair.git_inside().set("pack.packSizeLimit", "0").run(&args, input.into())?;
+            let name = self
+                .pair
+                .git_on_workspace_refs()
+                .set("pack.packSizeLimit", "0")
+                .run(&args, input.into())?;
             if self.pair.is_partial() {
                 fs::write(dir.join(format!("pack-{}.promisor", name.trim_ascii().as_bstr())), "")?;
             }
@@ -148,7 +158,7 @@ impl RefStates<'_> {
             fs::rename(dir, git_dir.join("objects/pack"))?;
         }
         let file = git_dir.join("shallow");
-        let own = self.pair.git_file("shallow").unwrap_or_default();
+        let own = self.pair.read_git_file("shallow").unwrap_or_default();
         let all = read_regular(&file);
         let is_new = |line: &&[u8]| ObjectId::from_hex(line).is_ok_and(|id| seen.contains(&id));
         let new = all.lines().filter(is_new).flat_map(|line| [line, b"\n"].concat());

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::git::{
     Refs,
-    pair::{Pair, contains, rev_list},
+    history::{contains, rev_list},
+    pair::RepositoryPair,
     trees,
 };
 
@@ -34,7 +35,7 @@ pub enum HeadMove {
 }
 
 impl HeadMove {
-    /// What JSON and the APIs call it.
+    /// Returns the name that JSON and the APIs use.
     pub fn name(&self) -> &'static str {
         match self {
             Self::None => "unchanged",
@@ -48,10 +49,10 @@ impl HeadMove {
     }
 }
 
-/// The outcome for `HEAD`.
+/// The decision about the workspace's `HEAD`.
 pub(super) struct NewHead {
     pub how: HeadMove,
-    /// The commit that it is to have.
+    /// The commit that `HEAD` is to have.
     pub commit: Option<ObjectId>,
     /// The index is to get the changes from the first of these trees to the second.
     pub index_change: Option<[ObjectId; 2]>,
@@ -59,29 +60,31 @@ pub(super) struct NewHead {
 
 /// The three states of one repository's refs.
 pub(super) struct RefStates<'a> {
-    pub pair: &'a Pair,
-    pub work: &'a Repository,
-    /// What the source had when the workspace last took it in, and what it has now.
+    pub pair: &'a RepositoryPair,
+    pub repo: &'a Repository,
+    /// The source's refs at the last refresh.
     pub old: &'a Refs,
+    /// The source's refs now.
     pub new: &'a Refs,
-    /// What the workspace has.
+    /// The workspace's refs.
     pub own: &'a Refs,
 }
 
 impl RefStates<'_> {
     pub fn contains(&self, descendant: ObjectId, ancestor: ObjectId) -> io::Result<bool> {
-        contains(self.pair.git_inside(), descendant, ancestor)
+        contains(self.pair.git_on_workspace_refs(), descendant, ancestor)
     }
 
-    /// Whether the workspace has checked out just what the source had.
+    /// Returns whether the workspace has the same branch and commit checked out as the source had.
     pub fn is_following(&self) -> bool {
         (&self.own.branch, self.own.head) == (&self.old.branch, self.old.head)
     }
 
     fn tree(&self, commit: Option<ObjectId>) -> io::Result<ObjectId> {
-        trees::tree_of(self.work, commit)
+        trees::tree_of(self.repo, commit)
     }
 
+    /// Returns the decision to move `HEAD` to `commit`, and the index with it.
     fn moved_to(&self, commit: Option<ObjectId>, how: HeadMove) -> io::Result<NewHead> {
         Ok(NewHead {
             how,
@@ -90,16 +93,20 @@ impl RefStates<'_> {
         })
     }
 
+    /// Returns the decision to leave `HEAD` and the index as they are.
     fn stays(&self, how: HeadMove) -> NewHead {
         NewHead { how, commit: self.own.head, index_change: None }
     }
 
-    /// Leaves a merge of the source's commit under way, with its changes staged.
+    /// Returns the decision to leave a merge of the source's commit under way, with its changes
+    /// staged.
     pub fn unfinished_merge(&self) -> io::Result<NewHead> {
         let index_change = Some([self.tree(self.old.head)?, self.tree(self.new.head)?]);
         Ok(NewHead { index_change, ..self.stays(HeadMove::MergeUnfinished) })
     }
 
+    /// Decides between staying, fast-forwarding, merging and rebasing. It writes the commits that
+    /// this needs to the scratch repository.
     pub fn new_head(&self) -> io::Result<NewHead> {
         if self.is_following()
             && (&self.old.branch, self.old.head) != (&self.new.branch, self.new.head)
@@ -123,7 +130,8 @@ impl RefStates<'_> {
         if own == old || self.contains(new, own)? {
             return self.moved_to(Some(new), HeadMove::Followed);
         }
-        // A merge with a commit that does not build on the old one would undo the old one's changes.
+        // A merge with a commit that does not build on the old one would undo the old one's
+        // changes.
         if !self.contains(new, old)? {
             return self.rebase([old, own, new]);
         }
@@ -131,14 +139,14 @@ impl RefStates<'_> {
             return Ok(self.stays(HeadMove::None));
         }
         let merged = trees::merge(
-            self.work,
+            self.repo,
             [self.tree(Some(old))?, self.tree(Some(own))?, self.tree(Some(new))?],
         )?;
         if !merged.conflicts.is_empty() {
             return self.unfinished_merge();
         }
         let commit = trees::write_commit(
-            self.work,
+            self.repo,
             merged.tree,
             &[own, new],
             self.pair.identities(),
@@ -158,21 +166,23 @@ impl RefStates<'_> {
         }
     }
 
+    /// Replays the workspace's commits since `old` on `new`. After a conflict, it sets them aside
+    /// on a branch instead.
     fn rebase(&self, [old, own, new]: [ObjectId; 3]) -> io::Result<NewHead> {
         let options = ["--reverse", "--topo-order", "--no-merges"];
         let mut tip = new;
-        for id in rev_list(self.pair.git_inside(), &options, [own], [old, new])? {
-            let commit = trees::read_commit(self.work, id)?;
+        for id in rev_list(self.pair.git_on_workspace_refs(), &options, [own], [old, new])? {
+            let commit = trees::read_commit(self.repo, id)?;
             let before = self.tree(commit.parents.first().copied())?;
             let onto = self.tree(Some(tip))?;
-            let merged = trees::merge(self.work, [before, onto, commit.tree])?;
+            let merged = trees::merge(self.repo, [before, onto, commit.tree])?;
             if !merged.conflicts.is_empty() {
                 let branch = format!("before-refresh-{}", own.to_hex_with_len(8));
                 return self.moved_to(Some(new), HeadMove::SetAside(branch));
             }
-            // As in git, a commit goes if the new history has its change already.
+            // As in git, a commit is dropped if the new history already has its change.
             if merged.tree != onto || before == commit.tree {
-                tip = trees::rewrite_commit(&self.work.objects, commit, merged.tree, &[tip])?;
+                tip = trees::rewrite_commit(&self.repo.objects, commit, merged.tree, &[tip])?;
             }
         }
         self.moved_to(Some(tip), HeadMove::Rebased)

@@ -14,15 +14,17 @@ use gix::{
 };
 use sandfs_core::WorkspacePath;
 
-use crate::git::{staged, trees};
+use crate::git::{index_file, trees};
 
 const STAGES: [Stage; 3] = [Stage::Base, Stage::Ours, Stage::Theirs];
 
-/// Makes the changes between two trees to `index`. Where one conflicts with what is staged, the
-/// staged version stays, or with `marks_conflicts` the path becomes unmerged, so that git refuses to
-/// commit it as it is. `source` is the source's index, which knows what a sparse checkout omits.
+/// Applies the changes between two trees to `index`.
+///
+/// Where a change conflicts with what is staged, the staged version stays. With `marks_conflicts`,
+/// the path becomes unmerged instead, so that git refuses to commit it as it is. `source` is the
+/// source's index, which knows what a sparse checkout omits.
 pub(super) fn carry_over(
-    work: &Repository,
+    repo: &Repository,
     mut index: State,
     source: &State,
     trees: [ObjectId; 2],
@@ -33,22 +35,22 @@ pub(super) fn carry_over(
     let omitted_dirs = BTreeSet::from_iter(
         omitted.iter().filter_map(|it| WorkspacePath::new(it.path(source)).ok()),
     );
-    let mut staged = staged::entries(&index);
+    let mut staged = index_file::entries(&index);
     let mut edits = trees::Edits::new();
     // The stages "base", "ours" and "theirs" of each unmerged path that is written anew.
     let mut unmerged = BTreeMap::new();
-    for (path, [before, after]) in trees::differences(work, trees)? {
+    for (path, [before, after]) in trees::differences(repo, trees)? {
         if path.ancestors().any(|dir| omitted_dirs.contains(&dir)) {
             continue;
         }
         let at = |stage| index.entry_by_path_and_stage(path.relative().into(), stage);
-        let [base, ours, theirs] = STAGES.map(|stage| at(stage).map(staged::entry));
+        let [base, ours, theirs] = STAGES.map(|stage| at(stage).map(index_file::entry));
         if base.or(ours).or(theirs).is_some() {
             unmerged.insert(path, [base, ours, after]);
             continue;
         }
         let sides = [before, staged.get(&path).copied(), after];
-        match trees::merge_entry(work, sides)? {
+        match trees::merge_entry(repo, sides)? {
             Some(entry) => _ = edits.insert(path, entry),
             None if marks_conflicts => _ = unmerged.insert(path, sides),
             None => {}

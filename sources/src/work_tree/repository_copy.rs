@@ -1,7 +1,8 @@
-//! The folder that holds the private git directories of one source, and how long it stays.
+//! The folder that holds the private git directories of one source, and when it is removed.
 //!
-//! A snapshot has the file `lock`, which the process that made it holds. It has the file `family`
-//! once a saved workspace needs it. Its folder `tree` has each `.git` at its path in the source.
+//! A repository copy has the file `lock`, which the process that made it holds. It has the file
+//! `family` once a saved workspace needs it. Its folder `tree` has each `.git` at its path in the
+//! source.
 
 use std::{
     fs::{self, File},
@@ -13,29 +14,32 @@ use std::{
 
 use sandfs_core::{Name, WorkspacePath};
 
-use super::copy::sync_dir;
+use super::copier::sync_dir;
 use crate::cache::create_private_dir;
 
 const LOCK: &str = "lock";
 const FAMILY: &str = "family";
 const TREE: &str = "tree";
-/// A snapshot that is younger than this may not have been locked yet.
+/// A copy that is younger than this may not have been locked yet.
 const GRACE: Duration = Duration::from_secs(10);
 
-pub(crate) struct Snapshot {
+/// The private copy of the repositories in one work tree source.
+pub(crate) struct RepositoryCopy {
+    /// The name of its folder, which saved workspaces hold.
     pub id: String,
     dir: PathBuf,
     _lock: Option<File>,
-    /// Whether it outlasts this value.
+    /// Whether the folder stays when this value is dropped.
     is_kept: AtomicBool,
 }
 
-impl Snapshot {
-    /// Makes an empty snapshot in the folder `all`.
-    pub(super) fn create(all: &Path) -> io::Result<Self> {
-        create_private_dir(all)?;
-        remove_unused(all, |_| true);
-        let dir = tempfile::Builder::new().prefix("").rand_bytes(16).tempdir_in(all)?.keep();
+impl RepositoryCopy {
+    /// Makes an empty copy in the folder `copies_dir`. It first removes the copies that ended
+    /// processes left unsaved.
+    pub(super) fn create(copies_dir: &Path) -> io::Result<Self> {
+        create_private_dir(copies_dir)?;
+        remove_unused(copies_dir, |_| true);
+        let dir = tempfile::Builder::new().prefix("").rand_bytes(16).tempdir_in(copies_dir)?.keep();
         let id = dir.file_name().unwrap_or_default().to_string_lossy().into();
         let lock = File::create(dir.join(LOCK))?;
         lock.lock()?;
@@ -43,27 +47,33 @@ impl Snapshot {
         Ok(Self { id, dir, _lock: Some(lock), is_kept: AtomicBool::new(false) })
     }
 
-    /// A snapshot that a saved workspace names. Does no I/O.
-    pub(super) fn saved(all: &Path, id: &str) -> Self {
-        Self { id: id.into(), dir: all.join(id), _lock: None, is_kept: AtomicBool::new(true) }
+    /// Returns the copy that a saved workspace names. Does no I/O.
+    pub(super) fn saved(copies_dir: &Path, id: &str) -> Self {
+        Self {
+            id: id.into(),
+            dir: copies_dir.join(id),
+            _lock: None,
+            is_kept: AtomicBool::new(true),
+        }
     }
 
-    /// The folder that stands for the source's root.
+    /// Returns the folder that stands for the source's root.
     pub fn tree(&self) -> PathBuf {
         self.dir.join(TREE)
     }
 
-    /// A new folder in which a git directory is put together.
-    pub(super) fn draft(&self) -> io::Result<tempfile::TempDir> {
+    /// Creates a temporary folder in which a git directory is put together.
+    pub(super) fn temp_dir(&self) -> io::Result<tempfile::TempDir> {
         tempfile::tempdir_in(&self.dir)
     }
 
-    /// The folders that stand for the root in all other snapshots.
+    /// Returns the folder that stands for the root in each other copy.
     pub(super) fn others(&self) -> Vec<PathBuf> {
-        let all = self.dir.parent().and_then(|all| fs::read_dir(all).ok()).into_iter().flatten();
-        all.flatten().filter(|it| it.path() != self.dir).map(|it| it.path().join(TREE)).collect()
+        let copies = self.dir.parent().and_then(|dir| fs::read_dir(dir).ok()).into_iter().flatten();
+        copies.flatten().filter(|it| it.path() != self.dir).map(|it| it.path().join(TREE)).collect()
     }
 
+    /// Records durably that a family of saved workspaces needs this copy.
     pub(super) fn keep_for(&self, family: u64) -> io::Result<()> {
         let mut file = File::options().create(true).append(true).open(self.dir.join(FAMILY))?;
         file.write_all(format!("{family}\n").as_bytes())?;
@@ -73,7 +83,7 @@ impl Snapshot {
         Ok(())
     }
 
-    /// The tops of the work trees whose `.git` it has, outer ones first.
+    /// Returns the tops of the work trees whose `.git` it has, outer ones first.
     pub fn work_trees(&self) -> Vec<WorkspacePath> {
         let mut found = Vec::new();
         let mut pending = vec![(WorkspacePath::root(), self.tree())];
@@ -91,7 +101,7 @@ impl Snapshot {
     }
 }
 
-impl Drop for Snapshot {
+impl Drop for RepositoryCopy {
     fn drop(&mut self) {
         if !self.is_kept.load(Relaxed) {
             self._lock = None;
@@ -100,9 +110,9 @@ impl Drop for Snapshot {
     }
 }
 
-/// Removes the snapshots in `all` that no process holds and no family needs. Blocks.
-pub(crate) fn remove_unused(all: &Path, is_needed: impl Fn(u64) -> bool) {
-    for dir in fs::read_dir(all).into_iter().flatten().flatten().map(|entry| entry.path()) {
+/// Removes the copies in `copies_dir` that no process holds and no family needs. Blocks.
+pub(crate) fn remove_unused(copies_dir: &Path, is_needed: impl Fn(u64) -> bool) {
+    for dir in fs::read_dir(copies_dir).into_iter().flatten().flatten().map(|entry| entry.path()) {
         let lock = File::options().write(true).open(dir.join(LOCK));
         if lock.as_ref().is_ok_and(|lock| lock.try_lock().is_err()) {
             continue;

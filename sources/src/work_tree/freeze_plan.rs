@@ -19,14 +19,15 @@ use sandfs_core::{
     Freeze, FreezePlan, IgnoreRules, Kind, Name, SourceMeta, WorkspacePath, sqlite_main_file,
 };
 
-use super::{Inner, clean_files::CleanFiles};
+use super::{clean_files::CleanFiles, state::WorkTree};
 use crate::{
     blocking::run_blocking,
     folder::read_version,
-    git::{Location, Settings, read_regular, staged},
+    git::{GitConfig, RepositoryLocation, index_file, read_regular},
 };
 
-/// The most entries that are listed in directories without tracked files. The rest follow.
+/// The most entries that are listed in directories without tracked files. Further untracked
+/// directories follow the folder.
 const MAX_UNTRACKED: usize = 200_000;
 /// A larger file is not taken from git's objects, which are unpacked in memory.
 const MAX_RETAINED: u64 = 64 << 20;
@@ -44,8 +45,8 @@ enum Filters {
 }
 
 impl Filters {
+    /// Returns the strongest class of filter that an attributes file mentions.
     fn named_in(attributes: &[u8]) -> Self {
-        let mut words = attributes.fields();
         let of_word = |word: &[u8]| match word {
             b"filter=lfs" => Self::Lfs,
             _ if word.starts_with(b"filter=") || word.starts_with(b"working-tree-encoding") => {
@@ -53,20 +54,23 @@ impl Filters {
             }
             _ => Self::None,
         };
-        words.by_ref().map(of_word).max().unwrap_or(Self::None)
+        attributes.fields().map(of_word).max().unwrap_or(Self::None)
     }
 }
 
-/// One repository, as this pass found it.
-struct Repository {
+/// One repository of the source, as this pass found it.
+struct RepositoryIndex {
     top: WorkspacePath,
-    real: Option<Location>,
+    real: Option<RepositoryLocation>,
+    /// Its index and objects in the repository copy.
     clean: Option<Arc<CleanFiles>>,
     /// The present index of the source, once it was needed.
     index: OnceLock<Option<State>>,
 }
 
-impl Repository {
+impl RepositoryIndex {
+    /// Returns whether the copied index or the source's present one has the path, or for a
+    /// directory anything under it.
     fn tracks(&self, path: &WorkspacePath, is_dir: bool) -> bool {
         let Some(below) = path.strip_prefix(&self.top) else { return false };
         let has = |index: &State| {
@@ -76,39 +80,48 @@ impl Repository {
         let read = || {
             let real = self.real.as_ref()?;
             let hash = self.clean.as_ref()?.index.object_hash();
-            staged::read(&real.git_dir.join("index"), hash, &real.prefix).ok()
+            index_file::read(&real.git_dir.join("index"), hash, &real.prefix).ok()
         };
         self.clean.as_ref().is_some_and(|it| has(&it.index))
             || self.index.get_or_init(read).as_ref().is_some_and(has)
     }
 }
 
-/// What applies to the entries of one directory.
+/// The repository, the ignore rules and the filters that apply to the entries of one directory.
 #[derive(Clone)]
-struct Context {
-    repository: Arc<Repository>,
+struct DirContext {
+    repository: Arc<RepositoryIndex>,
     rules: IgnoreRules,
     filters: Filters,
 }
 
-struct Pass {
-    source: Arc<Inner>,
-    dirs: Mutex<HashMap<WorkspacePath, Context>>,
+/// The state of one pass over the tree.
+struct FreezePass {
+    source: Arc<WorkTree>,
+    dirs: Mutex<HashMap<WorkspacePath, DirContext>>,
+    /// How many entries were seen in directories without tracked files.
     untracked: AtomicUsize,
 }
 
-pub(super) struct Plan(Arc<Pass>);
+/// The [`FreezePlan`] of a work tree.
+pub(super) struct WorkTreeFreezePlan(Arc<FreezePass>);
 
-impl Plan {
-    pub fn new(source: Arc<Inner>) -> Self {
-        Self(Arc::new(Pass { source, dirs: Mutex::default(), untracked: AtomicUsize::new(0) }))
+impl WorkTreeFreezePlan {
+    pub fn new(source: Arc<WorkTree>) -> Self {
+        Self(Arc::new(FreezePass {
+            source,
+            dirs: Mutex::default(),
+            untracked: AtomicUsize::new(0),
+        }))
     }
 }
 
-impl Pass {
-    fn begin(&self, top: &WorkspacePath) -> Context {
+impl FreezePass {
+    /// Returns the context at the top of a repository, before its own ignore and attributes files
+    /// are read.
+    fn top_context(&self, top: &WorkspacePath) -> DirContext {
         let real = self.source.location(top);
-        let settings = Settings::read(&self.source.opener.environment(), real.as_ref());
+        let settings = GitConfig::read(&self.source.opener.environment(), real.as_ref());
         let rules = IgnoreRules::new(top, &settings.ignore_settings(real.as_ref()));
         let mut attributes = vec![settings.user_file("core.attributesFile", "attributes")];
         if let Some(real) = &real {
@@ -118,11 +131,12 @@ impl Pass {
         let least = if settings.has_custom_filter() { Filters::Any } else { Filters::None };
         let filters = attributes.iter().map(|it| Filters::named_in(it)).fold(least, Filters::max);
         let clean = self.source.clean_files(top).ok();
-        let repository = Repository { top: top.clone(), real, clean, index: OnceLock::new() };
-        Context { repository: Arc::new(repository), rules, filters }
+        let repository = RepositoryIndex { top: top.clone(), real, clean, index: OnceLock::new() };
+        DirContext { repository: Arc::new(repository), rules, filters }
     }
 
-    fn context(&self, dir: &WorkspacePath) -> io::Result<Context> {
+    /// Returns a directory's context, and builds those of its ancestors as needed.
+    fn context(&self, dir: &WorkspacePath) -> io::Result<DirContext> {
         let mut known = None;
         let is_unknown = |dir: &WorkspacePath| {
             known = self.dirs.lock().get(dir).cloned();
@@ -132,9 +146,9 @@ impl Pass {
         for dir in unknown.into_iter().rev() {
             let mut context = match known {
                 Some(outer) if !self.source.has_private_dot_git(&dir) => {
-                    Context { rules: outer.rules.enter(&dir), ..outer }
+                    DirContext { rules: outer.rules.enter(&dir), ..outer }
                 }
-                _ => self.begin(&dir),
+                _ => self.top_context(&dir),
             };
             let host = dir.under(self.source.folder.root())?;
             context.rules.add(&dir, &read_regular(&host.join(".gitignore")));
@@ -146,7 +160,8 @@ impl Pass {
         known.ok_or(io::ErrorKind::NotFound.into())
     }
 
-    /// For what is named like a companion of a SQLite database: the main file, if there is one.
+    /// Returns the main file of the SQLite database, if `path` is named like the log or journal of
+    /// one that exists.
     fn main_file(&self, path: &WorkspacePath) -> Option<WorkspacePath> {
         let main = sqlite_main_file(path)?;
         let meta = main.under(self.source.folder.root()).ok()?.symlink_metadata().ok()?;
@@ -158,7 +173,7 @@ impl Pass {
         dir: &WorkspacePath,
         entries: &[(Name, SourceMeta)],
     ) -> io::Result<Vec<Freeze>> {
-        let Context { repository, rules, filters } = self.context(dir)?;
+        let DirContext { repository, rules, filters } = self.context(dir)?;
         let is_clean = repository.clean.as_ref().map(|it| it.checker());
         let is_retained = |path: &WorkspacePath, meta: &SourceMeta| {
             let Some((is_clean, below)) = is_clean.as_ref().zip(path.strip_prefix(&repository.top))
@@ -201,7 +216,7 @@ impl Pass {
 }
 
 #[async_trait]
-impl FreezePlan for Plan {
+impl FreezePlan for WorkTreeFreezePlan {
     async fn classify(
         &self,
         dir: &WorkspacePath,

@@ -10,11 +10,12 @@ use std::{
 
 use crate::{PathClass, PathClassifier, folder::resolve::canonical};
 
-/// The most directories above a file, and the most alternates above an object directory.
+/// The most levels of directories that are copied.
 const MAX_DEPTH: usize = 64;
+/// The longest chain of alternates that is followed.
 const MAX_ALTERNATES: usize = 5;
-/// How often the objects are gone through while a repack keeps removing them.
-const PASSES: usize = 10;
+/// How often linking the objects is tried while a repack keeps removing them.
+const MAX_PASSES: usize = 10;
 /// How many files are synced at once. The disk's journal then commits them together.
 const SYNC_THREADS: usize = 16;
 
@@ -22,14 +23,15 @@ pub(super) fn sync_dir(dir: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(dir)?.sync_all() } else { Ok(()) }
 }
 
-/// Whether a name belongs to a git command that is under way.
+/// Returns whether a name belongs to a git command that is under way.
 fn is_transient(name: &str) -> bool {
     name.ends_with(".lock")
         || ["tmp_", ".tmp-", "incoming-", "fsmonitor--daemon"].iter().any(|it| name.starts_with(it))
         || ["gc.pid", "gc.log"].contains(&name)
 }
 
-/// The entries of a directory, sorted by name. A directory that has gone has none.
+/// Returns the sorted names in a directory, without the transient ones. A missing directory has
+/// none.
 fn names_in(dir: &Path) -> io::Result<Vec<PathBuf>> {
     let entries = match fs::read_dir(dir) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -38,33 +40,42 @@ fn names_in(dir: &Path) -> io::Result<Vec<PathBuf>> {
     let mut names = Vec::new();
     for entry in entries {
         let name = entry?.file_name();
-        names.extend((!is_transient(&name.to_string_lossy())).then(|| PathBuf::from(name)));
+        if !is_transient(&name.to_string_lossy()) {
+            names.push(PathBuf::from(name));
+        }
     }
     names.sort();
     Ok(names)
 }
 
+/// Fills a temporary folder, and remembers what it must sync.
 pub(super) struct Copier<'a> {
     classifier: &'a dyn PathClassifier,
     /// The folder that is being filled.
-    draft: &'a Path,
-    /// Earlier copies of the same place. An object that cannot be linked from another disk is
-    /// linked from one of them if it can be.
-    earlier: Vec<PathBuf>,
-    /// What must reach the disk.
+    temp_dir: &'a Path,
+    /// The corresponding folder in each other repository copy. An object that cannot be linked from
+    /// the source, which may be on another disk, is linked from one of these if possible.
+    other_copies: Vec<PathBuf>,
+    /// The files and directories that [`Self::finish`] syncs.
     written: Vec<PathBuf>,
-    /// Whether a file went between being listed and being copied.
+    /// Whether a file disappeared between being listed and being copied.
     has_missed: bool,
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(classifier: &'a dyn PathClassifier, draft: &'a Path, earlier: Vec<PathBuf>) -> Self {
-        Self { classifier, draft, earlier, written: Vec::new(), has_missed: false }
+    pub fn new(
+        classifier: &'a dyn PathClassifier,
+        temp_dir: &'a Path,
+        other_copies: Vec<PathBuf>,
+    ) -> Self {
+        Self { classifier, temp_dir, other_copies, written: Vec::new(), has_missed: false }
     }
 
     pub fn make_dir(&mut self, dir: &Path) -> io::Result<()> {
         if !dir.is_dir() {
-            dir.parent().map(|parent| self.make_dir(parent)).transpose()?;
+            if let Some(parent) = dir.parent() {
+                self.make_dir(parent)?;
+            }
             fs::create_dir(dir)?;
             self.written.push(dir.into());
         }
@@ -72,7 +83,9 @@ impl<'a> Copier<'a> {
     }
 
     pub fn write(&mut self, file: &Path, bytes: &[u8]) -> io::Result<()> {
-        file.parent().map(|parent| self.make_dir(parent)).transpose()?;
+        if let Some(parent) = file.parent() {
+            self.make_dir(parent)?;
+        }
         // The file may be a link to the source's, which must stay as it is.
         let _ = fs::remove_file(file);
         fs::write(file, bytes)?;
@@ -80,11 +93,11 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    /// Has [`Self::finish`] sync a file or a directory that something else wrote.
-    pub fn adopt(&mut self, path: &Path) -> io::Result<()> {
+    /// Makes [`Self::finish`] also sync a file or a directory that something else wrote.
+    pub fn sync_later(&mut self, path: &Path) -> io::Result<()> {
         self.written.push(path.into());
         if path.is_dir() {
-            names_in(path)?.iter().try_for_each(|name| self.adopt(&path.join(name)))?;
+            names_in(path)?.iter().try_for_each(|name| self.sync_later(&path.join(name)))?;
         }
         Ok(())
     }
@@ -102,14 +115,17 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
+    /// Hard-links a file from the source or from another repository copy, or else copies it.
     fn link_file(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         let is_object = to.components().any(|part| part.as_os_str() == "objects");
         let size = |path: &Path| fs::metadata(path).map(|meta| meta.len()).ok();
-        let link_earlier = |dir: &PathBuf| {
-            let earlier = dir.join(to.strip_prefix(self.draft).unwrap_or(to));
-            size(&earlier) == size(from) && fs::hard_link(earlier, to).is_ok()
+        let link_from_other = |dir: &PathBuf| {
+            let other = dir.join(to.strip_prefix(self.temp_dir).unwrap_or(to));
+            size(&other) == size(from) && fs::hard_link(other, to).is_ok()
         };
-        if fs::hard_link(from, to).is_ok() || (is_object && self.earlier.iter().any(link_earlier)) {
+        if fs::hard_link(from, to).is_ok()
+            || (is_object && self.other_copies.iter().any(link_from_other))
+        {
             return Ok(());
         }
         self.copy_file(from, to)
@@ -139,7 +155,7 @@ impl<'a> Copier<'a> {
             return target.map_or(Ok(()), |target| self.copy_present(&target, to, is_immutable));
         }
         if kind.is_dir() && self.classifier.at(from) != PathClass::Skipped {
-            if to.components().count() > self.draft.components().count() + MAX_DEPTH {
+            if to.components().count() > self.temp_dir.components().count() + MAX_DEPTH {
                 return Err(io::Error::other("its directories are too deep, or form a loop"));
             }
             self.make_dir(to)?;
@@ -152,8 +168,8 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    /// The names in a git directory, in the order in which they can be copied safely. git packs a
-    /// ref before it removes the loose one.
+    /// Returns the names in a git directory, in an order in which they can be copied safely.
+    /// `packed-refs` comes last, because git packs a ref before it removes the loose one.
     pub fn names_in_git_dir(dir: &Path) -> io::Result<Vec<PathBuf>> {
         let mut names = names_in(dir)?;
         names.sort_by_key(|name| name == Path::new("packed-refs"));
@@ -164,7 +180,7 @@ impl<'a> Copier<'a> {
     pub fn link_objects(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         self.make_dir(&to.join("info"))?;
         self.make_dir(&to.join("pack"))?;
-        for _ in 0..PASSES {
+        for _ in 0..MAX_PASSES {
             self.has_missed = false;
             let packs = names_in(&from.join("pack"))?;
             self.link_objects_once(from, to, 0)?;
@@ -176,7 +192,7 @@ impl<'a> Copier<'a> {
     }
 
     fn link_objects_once(&mut self, from: &Path, to: &Path, depth: usize) -> io::Result<()> {
-        // git packs an object before it removes the loose one.
+        // Loose objects come first, because git packs an object before it removes the loose one.
         for name in names_in(from)?.into_iter().filter(|name| name.as_os_str().len() == 2) {
             self.copy(&from.join(&name), &to.join(&name), true)?;
         }
@@ -199,7 +215,7 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    /// Returns once all would survive a power cut.
+    /// Syncs everything that was written, so that it survives a power cut.
     pub fn finish(self) -> io::Result<()> {
         let sync = |path: &PathBuf| match path.is_dir() {
             true => sync_dir(path),

@@ -1,22 +1,26 @@
-//! git's index for a commit whose files are all unchanged: version 2, with the cache of trees.
+//! Encodes git's index for a commit whose files are all unchanged: version 2, with the cached tree
+//! extension.
 //!
-//! gix cannot write that cache, without which git reads every tree for each `status`.
+//! gix cannot write that extension, and without it git reads every tree for each `status`.
 
 use std::{collections::HashMap, io};
 
 use gix::{ObjectId, objs::tree::EntryKind};
 
-use super::commit::Entry;
+use super::commit::TreeEntry;
 use crate::error::other_error;
 
-/// For each tree in `all`: how many files lie under it, and how many trees directly in it.
-fn counts(all: &[(Vec<u8>, Entry)]) -> Vec<(usize, usize)> {
+/// Returns, for each tree in `all`, how many files lie under it and how many trees are directly in
+/// it.
+fn counts(all: &[(Vec<u8>, TreeEntry)]) -> Vec<(usize, usize)> {
     let mut counts = vec![(0, 0); all.len()];
     let mut open = Vec::<usize>::new();
     for (position, (path, entry)) in all.iter().enumerate() {
         while open.pop_if(|dir| !path.starts_with(&all[*dir].0)).is_some() {}
         if entry.kind == EntryKind::Tree {
-            open.last().inspect(|&&dir| counts[dir].1 += 1);
+            if let Some(&parent) = open.last() {
+                counts[parent].1 += 1;
+            }
             open.push(position);
         } else {
             open.iter().for_each(|&dir| counts[dir].0 += 1);
@@ -25,9 +29,10 @@ fn counts(all: &[(Vec<u8>, Entry)]) -> Vec<(usize, usize)> {
     counts
 }
 
-/// `all` is the walk of the commit's root. The length does not depend on `sizes`.
+/// Encodes the index. `all` is the walk of the commit's root, and `seconds` is the time of every
+/// file. The result's length does not depend on `sizes`.
 pub(super) fn encode(
-    all: &[(Vec<u8>, Entry)],
+    all: &[(Vec<u8>, TreeEntry)],
     sizes: &HashMap<ObjectId, u64>,
     seconds: u32,
 ) -> io::Result<Vec<u8>> {

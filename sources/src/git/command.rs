@@ -1,4 +1,4 @@
-//! Runs the `git` program so that it cannot prompt, wait for ever or show a password.
+//! Runs the `git` program so that it cannot prompt, hang or show a password.
 
 use std::{
     io::{self, Read, Write},
@@ -11,8 +11,9 @@ use std::{
 
 use crate::{Environment, PathClassifier};
 
-/// They would lead git to another repository, make it prompt, or have it print credentials.
-const UNWANTED: [&str; 13] = [
+/// Prefixes of the variables that git does not get. They would lead it to another repository, make
+/// it prompt, or have it print credentials.
+const REMOVED_VARIABLES: [&str; 13] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_COMMON_DIR",
     "GIT_CURL_VERBOSE",
@@ -27,14 +28,17 @@ const UNWANTED: [&str; 13] = [
     "GIT_WORK_TREE",
     "SSH_ASKPASS",
 ];
-const WANTED: [(&str, &str); 5] = [
+/// The variables that git always gets.
+const FIXED_VARIABLES: [(&str, &str); 5] = [
     ("GCM_INTERACTIVE", "never"),
     ("GIT_NO_LAZY_FETCH", "1"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("LC_ALL", "C"),
     ("SSH_ASKPASS_REQUIRE", "never"),
 ];
-const SETTINGS: [(&str, &str); 7] = [
+/// The settings that git always gets. They turn off hooks and background work, and keep fetches
+/// simple.
+const FIXED_SETTINGS: [(&str, &str); 7] = [
     ("core.fsmonitor", "false"),
     ("core.hooksPath", "/dev/null"),
     ("fetch.negotiationAlgorithm", "noop"),
@@ -44,18 +48,23 @@ const SETTINGS: [(&str, &str); 7] = [
     ("maintenance.auto", "false"),
 ];
 
-const LOCAL_PATIENCE: Duration = Duration::from_secs(30 * 60);
-/// How long the last output may take once git has ended.
-const LAST_OUTPUT: Duration = Duration::from_millis(300);
+/// How long a command that uses no server may be silent.
+const LOCAL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// How long to wait for the rest of the output once git has ended.
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(300);
 
-/// One run of git. Settings go through the environment, which other users cannot read.
-pub(crate) struct Git {
+/// A builder for one run of git. Settings are passed in the environment, which other users cannot
+/// read.
+pub(crate) struct GitCommand {
     pub command: Command,
-    /// How long it may be silent.
+    /// How long git may be silent.
     timeout: Duration,
-    settings: usize,
+    /// How many settings the environment holds so far.
+    setting_count: usize,
 }
 
+/// Sends what a pipe gives to a channel, tagged with `stream`, on a new thread. An empty message
+/// marks the end.
 fn forward(mut pipe: impl Read + Send + 'static, stream: usize, to: Sender<(usize, Vec<u8>)>) {
     thread::spawn(move || {
         let mut buffer = vec![0; 64 << 10];
@@ -66,6 +75,7 @@ fn forward(mut pipe: impl Read + Send + 'static, stream: usize, to: Sender<(usiz
     });
 }
 
+/// Makes the command start in a new session, which has no terminal and its own process group.
 #[cfg(unix)]
 #[allow(unsafe_code, reason = "std has no other way to start a session")]
 fn detach(command: &mut Command) {
@@ -74,7 +84,7 @@ fn detach(command: &mut Command) {
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
 }
 
-/// Ends git with its helpers.
+/// Kills git and the helpers that it started.
 fn kill(child: &mut Child) {
     #[cfg(unix)]
     let _ = rustix::process::kill_process_group(
@@ -85,45 +95,46 @@ fn kill(child: &mut Child) {
     let _ = child.wait();
 }
 
-/// What git complained of, without its progress.
-fn complaint(stderr: &[u8]) -> String {
+/// Returns the last lines of git's error output as one line, without progress and hints.
+fn error_summary(stderr: &[u8]) -> String {
     let text = String::from_utf8_lossy(stderr);
-    let is_telling = |line: &&str| {
+    let is_informative = |line: &&str| {
         let is_progress = line.contains("% (")
             || line.contains(" objects: ")
             || line.contains("Total ")
             || line.contains("Delta compression");
         !line.is_empty() && !is_progress && !line.starts_with("hint:")
     };
-    let lines: Vec<_> = text.split(['\n', '\r']).map(str::trim).filter(is_telling).collect();
+    let lines: Vec<_> = text.split(['\n', '\r']).map(str::trim).filter(is_informative).collect();
     let last =
         lines[lines.len().saturating_sub(6)..].iter().map(|it| it.trim_start_matches("fatal: "));
     Vec::from_iter(last).join("; ").replace(char::is_control, " ")
 }
 
-impl Git {
+impl GitCommand {
     pub fn new(git_dir: &Path, environment: &Environment, classifier: &dyn PathClassifier) -> Self {
         let mut command = Command::new("git");
-        let is_wanted = |(name, _): &(&str, &str)| !UNWANTED.iter().any(|it| name.starts_with(it));
-        command.env_clear().envs(environment.iter().filter(is_wanted)).envs(WANTED);
+        let is_wanted =
+            |(name, _): &(&str, &str)| !REMOVED_VARIABLES.iter().any(|it| name.starts_with(it));
+        command.env_clear().envs(environment.iter().filter(is_wanted)).envs(FIXED_VARIABLES);
         command.env("PATH", environment.search_path(classifier));
         command.env("GIT_DIR", git_dir).current_dir(git_dir);
-        // With no terminal, ssh cannot ask either.
+        // Without a terminal, ssh cannot prompt either.
         #[cfg(unix)]
         detach(&mut command);
-        let settings =
+        let setting_count =
             environment.get("GIT_CONFIG_COUNT").and_then(|it| it.parse().ok()).unwrap_or(0);
-        let git = Self { command, timeout: environment.network_timeout(), settings };
-        SETTINGS.iter().fold(git, |git, (key, value)| git.set(key, value))
+        let git = Self { command, timeout: environment.network_timeout(), setting_count };
+        FIXED_SETTINGS.iter().fold(git, |git, (key, value)| git.set(key, value))
     }
 
-    /// Like [`Self::new`], for a command that asks no server, and so may be silent for long.
+    /// Like [`Self::new`], for a command that uses no server and may therefore be silent for long.
     pub fn local(
         git_dir: &Path,
         environment: &Environment,
         classifier: &dyn PathClassifier,
     ) -> Self {
-        Self { timeout: LOCAL_PATIENCE, ..Self::new(git_dir, environment, classifier) }
+        Self { timeout: LOCAL_TIMEOUT, ..Self::new(git_dir, environment, classifier) }
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) -> Self {
@@ -131,18 +142,21 @@ impl Git {
         self
     }
 
+    /// Adds a setting, as `git -c KEY=VALUE` would.
     pub fn set(mut self, key: &str, value: &str) -> Self {
-        let number = self.settings;
-        self.settings = number.saturating_add(1);
+        let number = self.setting_count;
+        self.setting_count = number.saturating_add(1);
         self.command
             .env(format!("GIT_CONFIG_KEY_{number}"), key)
             .env(format!("GIT_CONFIG_VALUE_{number}"), value);
-        self.command.env("GIT_CONFIG_COUNT", self.settings.to_string());
+        self.command.env("GIT_CONFIG_COUNT", self.setting_count.to_string());
         self
     }
 
-    /// Gives what it printed. Fails with [`io::ErrorKind::TimedOut`] once it has been silent for
-    /// too long, so a transfer needs `--progress`.
+    /// Runs git with `input` on stdin, and returns its stdout.
+    ///
+    /// It fails with [`io::ErrorKind::TimedOut`] once git has been silent for too long, so a
+    /// transfer needs `--progress`.
     pub fn run(self, args: &[impl AsRef<std::ffi::OsStr>], input: Vec<u8>) -> io::Result<Vec<u8>> {
         self.check_version()?;
         self.run_any_version(args, input)
@@ -156,7 +170,7 @@ impl Git {
             command.env_clear().envs(variables());
             #[cfg(unix)]
             detach(&mut command);
-            let git = Self { command, timeout: LOCAL_PATIENCE, settings: 0 };
+            let git = Self { command, timeout: LOCAL_TIMEOUT, setting_count: 0 };
             git.run_any_version(&["--version"], Vec::new())
         })
     }
@@ -167,8 +181,9 @@ impl Git {
         input: Vec<u8>,
     ) -> io::Result<Vec<u8>> {
         self.command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let absent = |cause| io::Error::other(format!("cannot start git ({cause}); install it"));
-        let mut child = self.command.spawn().map_err(absent)?;
+        let cannot_start =
+            |cause| io::Error::other(format!("cannot start git ({cause}); install it"));
+        let mut child = self.command.spawn().map_err(cannot_start)?;
         let (sender, receiver) = channel();
         let timeout = self.timeout;
         if let Some(((mut stdin, stdout), stderr)) =
@@ -179,16 +194,16 @@ impl Git {
             forward(stderr, 1, sender);
         }
         let mut printed = [Vec::new(), Vec::new()];
-        let mut is_ending = false;
+        let mut has_exited = false;
         loop {
             // A credential cache or an ssh master may keep stderr open after git has ended.
-            let wait = if is_ending { LAST_OUTPUT } else { timeout };
+            let wait = if has_exited { DRAIN_TIMEOUT } else { timeout };
             match receiver.recv_timeout(wait) {
                 Ok((stream, bytes)) => {
-                    is_ending |= stream == 0 && bytes.is_empty() && child.wait().is_ok();
+                    has_exited |= stream == 0 && bytes.is_empty() && child.wait().is_ok();
                     printed[stream].extend(bytes);
                 }
-                Err(RecvTimeoutError::Timeout) if !is_ending => {
+                Err(RecvTimeoutError::Timeout) if !has_exited => {
                     kill(&mut child);
                     return Err(io::Error::new(
                         io::ErrorKind::TimedOut,
@@ -204,7 +219,7 @@ impl Git {
             status if stderr.is_empty() => {
                 Err(io::Error::other(format!("git ended with {status}")))
             }
-            _ => Err(io::Error::other(complaint(&stderr))),
+            _ => Err(io::Error::other(error_summary(&stderr))),
         }
     }
 }

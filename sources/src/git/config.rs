@@ -15,11 +15,11 @@ use gix::{
 };
 use sandfs_core::{IgnoreRules, IgnoreSettings, WorkspacePath};
 
-use super::{Location, patterns};
+use super::{RepositoryLocation, patterns};
 use crate::Environment;
 
 /// The settings of the system, the user and perhaps one repository.
-pub(crate) struct Settings {
+pub(crate) struct GitConfig {
     all: File,
     environment: Environment,
 }
@@ -28,13 +28,14 @@ fn home(environment: &Environment) -> Option<PathBuf> {
     environment.get("HOME").or(environment.get("USERPROFILE")).map(PathBuf::from)
 }
 
-impl Settings {
-    /// A file that is missing or cannot be parsed is passed over. Running git will report it.
-    pub fn read(environment: &Environment, repository: Option<&Location>) -> Self {
+impl GitConfig {
+    /// Reads the settings. A file that is missing or cannot be parsed is skipped, since running git
+    /// will report it.
+    pub fn read(environment: &Environment, repository: Option<&RepositoryLocation>) -> Self {
         let home = home(environment);
         let mut variable = |name: &str| environment.get(name).map(Into::into);
         let mut paths = Vec::new();
-        // Elsewhere, finding the system's file would start git.
+        // On other systems, finding the system's file would start git.
         let system = cfg!(unix).then_some(Source::System);
         for source in system.into_iter().chain([Source::Git, Source::User]) {
             paths.extend(source.storage_location(&mut variable).map(|path| (path, source)));
@@ -76,13 +77,13 @@ impl Settings {
         }
     }
 
-    /// Whether a filter other than Git LFS is set up.
+    /// Returns whether a filter other than Git LFS is set up.
     pub fn has_custom_filter(&self) -> bool {
         let mut filters = self.all.sections_by_name("filter").into_iter().flatten();
         filters.any(|it| it.header().subsection_name().is_some_and(|name| name != "lfs"))
     }
 
-    /// The content of the file that `key` names, or else of `name` in the user's folder for git.
+    /// Reads the file that the setting `key` names, or else `name` in the user's folder for git.
     pub fn user_file(&self, key: &str, name: &str) -> Vec<u8> {
         let home = home(&self.environment);
         let context = interpolate::Context { home_dir: home.as_deref(), ..Default::default() };
@@ -98,8 +99,9 @@ impl Settings {
         path.as_deref().map(read_regular).unwrap_or_default()
     }
 
-    /// The ignore patterns that hold in `repository` from outside the folder that was asked about.
-    pub fn ignore_settings(&self, repository: Option<&Location>) -> IgnoreSettings {
+    /// Returns the ignore patterns that apply to the located folder from outside it: the user's,
+    /// those in `info/exclude`, and those of the folders above.
+    pub fn ignore_settings(&self, repository: Option<&RepositoryLocation>) -> IgnoreSettings {
         let mut settings = IgnoreSettings::default();
         settings.ignores_case = self.is_on("core.ignoreCase");
         let prefix = repository.map(|it| it.prefix.clone()).unwrap_or_else(WorkspacePath::root);
@@ -114,14 +116,16 @@ impl Settings {
             settings.excludes.extend(patterns::ignore_file_below(&text, &prefix));
         }
         // This is for git inside the workspace, which knows nothing of the folders above.
-        settings.excludes.extend(if settings.ignores_all { &b"*\n"[..] } else { b"" });
+        if settings.ignores_all {
+            settings.excludes.extend(b"*\n");
+        }
         settings
     }
 
-    /// Whether a pattern matches the subfolder that was asked about, or a folder above it.
-    fn matches_subfolder(&self, found: &Location) -> bool {
+    /// Returns whether an ignore pattern matches the located subfolder, or a folder above it.
+    fn matches_subfolder(&self, found: &RepositoryLocation) -> bool {
         let root = WorkspacePath::root();
-        let whole = Location { prefix: root.clone(), ..found.clone() };
+        let whole = RepositoryLocation { prefix: root.clone(), ..found.clone() };
         let mut rules = IgnoreRules::new(&root, &self.ignore_settings(Some(&whole)));
         let mut dir = root;
         for name in found.prefix.names() {
@@ -134,7 +138,7 @@ impl Settings {
     }
 }
 
-/// The content of a regular file. Anything else, such as `/dev/null`, counts as empty.
+/// Reads a regular file. Anything else, such as `/dev/null` or an unreadable file, counts as empty.
 pub(crate) fn read_regular(path: &Path) -> Vec<u8> {
     if path.is_file() { fs::read(path).unwrap_or_default() } else { Vec::new() }
 }
