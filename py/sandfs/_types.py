@@ -85,6 +85,9 @@ class GitSource:
         is_url = isinstance(self.repo, str) and re.match("[^/:]{2,}:", self.repo)
         object.__setattr__(self, "repo", self.repo if is_url else _absolute(self.repo))
 
+    def _address(self) -> tuple[str, AnyPath, str | None]:
+        return "git", self.repo, self.rev
+
     def __repr__(self) -> str:
         public = re.sub("://[^/]*@", "://", os.fsdecode(self.repo))
         return f"GitSource(repo={public!r}, rev={self.rev!r})"
@@ -101,6 +104,9 @@ class BucketSource:
     frozen: bool = False
     pin: bool = True
 
+    def _address(self) -> tuple[str, AnyPath, str | None]:
+        return "bucket", self.url, None
+
 
 @dataclass(frozen=True)
 class ArchiveSource:
@@ -116,7 +122,12 @@ class ArchiveSource:
     def __post_init__(self) -> None:
         object.__setattr__(self, "path", _absolute(self.path))
 
+    def _address(self) -> tuple[str, AnyPath, str | None]:
+        return "archive", self.path, None
 
+
+# Each of these but `DirSource` gives the kind, the location and the revision of its source
+# through `_address`.
 Outside = (DirSource, GitSource, BucketSource, ArchiveSource)
 
 

@@ -10,7 +10,7 @@ use pyo3::{
     pybacked::PyBackedBytes,
     types::{PyBytes, PyMemoryView, PyString},
 };
-use sandfs::daemon::request::SourceName;
+use sandfs::api::SourceName;
 use sandfs_core::WorkspacePath;
 
 use crate::{errors::OrRaise, exit::Pass};

@@ -2,19 +2,17 @@
 
 use std::{collections::HashMap, ffi::OsString, path::PathBuf};
 
-use async_trait::async_trait;
 use pyo3::{IntoPyObjectExt, exceptions::PyValueError, prelude::*};
-use sandfs::daemon::{
-    request::EndRun,
-    run::{Ending, Job, Outcome, Prepared, Stage, Start, Streams, Terms, Unfit, Venue, prepare},
+use sandfs::{
+    api::Termination,
+    client::{WorkspaceClient, uncancellable},
+    exec::{Job, Outcome, Prepared, Streams},
 };
-use sandfs_core::{CheckoutResult, Result};
 
 use crate::{
     arguments::Data,
     call::{Object, drive},
     errors::OrRaise,
-    place::{Place, to_its_end},
     process::{Own, Process},
     results::{Shown, make, text},
 };
@@ -25,40 +23,9 @@ type Launch = (Vec<OsString>, HashMap<OsString, OsString>, Option<PathBuf>);
 /// How much of each stream `run` keeps, unless it is told.
 pub const MAX_OUTPUT: usize = 64 << 20;
 
-#[async_trait]
-impl Venue for Place {
-    async fn begin(&self, terms: Terms) -> Result<Result<Stage, Unfit>> {
-        match self {
-            Self::Here(workspace, process) => process.local()?.venue(workspace).begin(terms).await,
-            Self::Saved(saved, process) => {
-                (&*process.pool(&saved.home), &*saved.name()).begin(terms).await
-            }
-        }
-    }
-
-    async fn end(&self, request: EndRun) -> Result<CheckoutResult> {
-        match self {
-            Self::Here(workspace, process) => process.local()?.venue(workspace).end(request).await,
-            Self::Saved(saved, process) => {
-                (&*process.pool(&saved.home), &*saved.name()).end(request).await
-            }
-        }
-    }
-}
-
-impl Place {
-    pub async fn prepare(&self, job: &Job, start: Start) -> Result<Prepared> {
-        let home = match self {
-            Self::Here(_, process) => process.local()?.home(),
-            Self::Saved(saved, _) => &saved.home,
-        };
-        prepare(home, self, job, start).await
-    }
-}
-
 /// As `subprocess` gives it.
-fn return_code(ending: Ending) -> i32 {
-    if let Ending::Signal(signal) = ending { -signal } else { ending.status() }
+fn return_code(ending: Termination) -> i32 {
+    if let Termination::Signal(signal) = ending { -signal } else { ending.status() }
 }
 
 pub fn finished(
@@ -66,7 +33,7 @@ pub fn finished(
     Outcome { ending, output, via, returned, notes }: Outcome,
 ) -> Object<'_> {
     let (stdout, stderr) = (text(py, &output[0])?, text(py, &output[1])?);
-    if ending == Ending::TimedOut {
+    if ending == Termination::TimedOut {
         return Err(PyErr::from_value(make(py, "TimedOut", (stdout, stderr))?));
     }
     let conflicts = returned.conflicts.show(py)?;
@@ -81,7 +48,7 @@ pub fn finished(
 #[pyclass(frozen, module = "sandfs._native")]
 pub struct Command {
     prepared: Own<Prepared>,
-    place: Own<Place>,
+    client: Own<WorkspaceClient>,
     job: Job,
     sandbox: String,
     #[pyo3(get)]
@@ -97,7 +64,12 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn make(py: Python<'_>, prepared: Prepared, job: Job, place: Place) -> Object<'_> {
+    pub fn make(
+        py: Python<'_>,
+        prepared: Prepared,
+        job: Job,
+        client: WorkspaceClient,
+    ) -> Object<'_> {
         let process = Process::current()?;
         let this = Self {
             sandbox: prepared.sandbox(),
@@ -107,7 +79,7 @@ impl Command {
             via: prepared.via().name(),
             notes: prepared.notes.clone(),
             prepared: Own::new(process, prepared),
-            place: Own::new(process, place),
+            client: Own::new(process, client),
             job,
         };
         Ok(Bound::new(py, this)?.into_any())
@@ -118,10 +90,10 @@ impl Command {
         (self.sandbox.clone(), self.job.is_ephemeral)
     }
 
-    fn take(&self) -> PyResult<(Prepared, Place)> {
+    fn take(&self) -> PyResult<(Prepared, WorkspaceClient)> {
         self.prepared
             .take()
-            .zip(self.place.take())
+            .zip(self.client.take())
             .ok_or_else(|| PyValueError::new_err("the command has ended"))
     }
 }
@@ -152,26 +124,26 @@ impl Command {
         max_output: Option<usize>,
         is_async: bool,
     ) -> Object<'py> {
-        let (prepared, place) = self.take()?;
+        let (prepared, client) = self.take()?;
         let streams = Streams::Gathered {
             stdin: stdin.unwrap_or_default().0,
             limit: max_output.unwrap_or(MAX_OUTPUT),
         };
         let job = Job { streams, ..self.job.clone() };
-        drive(py, is_async, async move { prepared.run(&place, &job).await }, finished)
+        drive(py, is_async, async move { prepared.run(&client, &job).await }, finished)
     }
 
     /// Takes in what was written, once the process has ended with `status`. Gives the program's
     /// return code, the conflicts, and why changes were refused.
     fn finish<'py>(&self, py: Python<'py>, status: i32, is_async: bool) -> Object<'py> {
-        let (prepared, place) = self.take()?;
+        let (prepared, client) = self.take()?;
         let work = async move {
             let ending = prepared.ending(if status < 0 {
-                Ending::Signal(-status)
+                Termination::Signal(-status)
             } else {
-                Ending::Exit(status)
+                Termination::Exit(status)
             });
-            let returned = to_its_end(async move { prepared.finish(&place).await }).await;
+            let returned = uncancellable(async move { prepared.finish(&client).await }).await;
             Ok((ending?, returned?))
         };
         drive(py, is_async, work, |py, (ending, returned)| {

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use pyo3::{exceptions::PyValueError, prelude::*};
-use sandfs_core::{Error, ErrorKind};
+use sandfs_core::{Error, ErrorKind, Remedy};
 
 use crate::{
     exit::Pass,
@@ -67,7 +67,20 @@ fn exception(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
     }))
 }
 
+/// Words the next step after an error in Python's keywords.
+fn remedy_text(remedy: Remedy) -> String {
+    let or_else = "pull the file, or name the other paths";
+    match remedy {
+        Remedy::ReplaceOpenFile => "force=True writes it anyway".into(),
+        Remedy::DiscardChanges => "pass force=True to lose them".into(),
+        Remedy::ApplyToBranch => format!("apply with branch=NAME, {or_else}"),
+        Remedy::ApplyToFolder => format!("apply with to=FOLDER, {or_else}"),
+        other => other.to_string(),
+    }
+}
+
 pub fn raised(py: Python<'_>, error: Error) -> PyErr {
+    let error = error.word_remedy(remedy_text);
     let _pass = Pass::new(py);
     let raised = exception(py, &error).unwrap_or_else(|other| other);
     let cause = error.io_cause().and_then(|cause| cause.get_ref()?.downcast_ref::<SourceFailure>());

@@ -3,7 +3,7 @@
 use std::{pin::Pin, time::Duration};
 
 use pyo3::prelude::*;
-use sandfs::daemon::request::Next;
+use sandfs::api::NextLogEntries;
 use sandfs_core::{Error, ErrorKind, LogEntry, Result};
 use tokio::sync::watch;
 
@@ -11,10 +11,10 @@ use crate::{
     call::{Object, drive},
     errors::raised,
     exit::Pass,
-    place::{Line, to_its_end},
     process::{Own, Process},
     results::{none, shown},
 };
+use sandfs::client::{Channel, uncancellable};
 
 /// How long the end of a feed may wait for the request that is under way.
 const PATIENCE: Duration = Duration::from_millis(100);
@@ -49,7 +49,7 @@ impl Held {
     fn end<'py>(&self, py: Python<'py>, is_well: bool, is_async: bool) -> Object<'py> {
         let ending = self.ending.take().map(|ending| ending(is_well));
         let work =
-            async { if let Some(ending) = ending { to_its_end(ending).await } else { Ok(()) } };
+            async { if let Some(ending) = ending { uncancellable(ending).await } else { Ok(()) } };
         drive(py, is_async, work, none)
     }
 }
@@ -65,12 +65,12 @@ struct Unread {
 #[pyclass(frozen, module = "sandfs._native")]
 pub struct Feed(Own<watch::Sender<Unread>>);
 
-async fn gather(mut line: Line, unread: watch::Sender<Unread>) {
+async fn gather(mut channel: Channel, unread: watch::Sender<Unread>) {
     let end = loop {
         // What was changed before the feed was closed comes with one more request.
         let is_last = unread.borrow().is_closing;
         let patience = Some(if is_last { Duration::ZERO } else { PATIENCE });
-        match line.ask(Next { patience }).await {
+        match channel.request(NextLogEntries { patience }).await {
             Err(error) if error.kind() == ErrorKind::Stale => break Ok(()),
             Err(error) => break Err(error),
             Ok(entries) if entries.is_empty() => {}
@@ -86,10 +86,10 @@ async fn gather(mut line: Line, unread: watch::Sender<Unread>) {
 }
 
 impl Feed {
-    /// `line` has begun to watch.
-    pub fn make(py: Python<'_>, line: Line) -> Object<'_> {
+    /// `channel` has begun to watch.
+    pub fn make(py: Python<'_>, channel: Channel) -> Object<'_> {
         let (process, unread) = (Process::current()?, watch::Sender::new(Unread::default()));
-        process.runtime.spawn(gather(line, unread.clone()));
+        process.runtime.spawn(gather(channel, unread.clone()));
         Ok(Bound::new(py, Self(Own::new(process, unread)))?.into_any())
     }
 }

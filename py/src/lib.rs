@@ -9,7 +9,6 @@ mod errors;
 mod exit;
 mod handle;
 mod held;
-mod place;
 mod process;
 mod results;
 mod source;

@@ -1,26 +1,20 @@
 //! What all workspaces of a process share. A child of `os.fork` starts with none of it, because it
 //! has none of the threads, and must not touch the files and sockets that it shares with its parent.
 
-use std::{
-    collections::HashMap,
-    path::PathBuf,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
-    },
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
 };
 
 use parking_lot::Mutex;
 use pyo3::{exceptions::PyRuntimeError, prelude::*};
-use sandfs::daemon::{Home, Local, Pool, program, set_program};
-use sandfs_core::{Actor, Interface, Result};
+use sandfs::{host::Host, set_program};
+use sandfs_core::{Actor, Interface};
 use sandfs_sources::Environment;
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{
-    exit::{self, Pass},
-    source::Contents,
-};
+use crate::{exit, exit::Pass, source::Contents};
+use sandfs::client::Connector;
 
 /// How many forks lie between this process and the one that imported the module.
 static DEPTH: AtomicUsize = AtomicUsize::new(0);
@@ -29,14 +23,10 @@ static ALL: [OnceLock<&Process>; 256] = [const { OnceLock::new() }; 256];
 pub struct Process {
     depth: usize,
     pub runtime: Runtime,
-    pub actor: Actor,
+    pub connector: Arc<Connector>,
     pub contents: Contents,
-    /// Whether a thread may block on a workspace that its event loop uses too.
-    pub may_block: AtomicBool,
-    /// As it was at first. Only a thread with the GIL may read the present one.
-    environment: Environment,
-    local: OnceLock<Local>,
-    pools: Mutex<HashMap<PathBuf, Arc<Pool>>>,
+    /// Whether a workspace has been used through both `Workspace` and `AsyncWorkspace`.
+    pub has_twins: AtomicBool,
 }
 
 impl Process {
@@ -49,11 +39,12 @@ impl Process {
         let runtime = Builder::new_multi_thread().thread_name("sandfs").enable_all().build()?;
         let client = std::env::var("SANDFS_CLIENT").ok().filter(|name| !name.is_empty());
         let client = client.unwrap_or_else(|| format!("pid {}", std::process::id())).into();
-        let (may_block, local, pools) = Default::default();
-        let (actor, contents) = (Actor { door: Interface::Python, client }, Contents::default());
-        let environment = Environment::current();
+        // Only a thread with the GIL may read the variables, so they are read once, here.
+        let connector =
+            Connector::new(Actor { door: Interface::Python, client }, Environment::current());
+        let contents = Contents::default();
         let process =
-            Self { depth, runtime, actor, contents, may_block, environment, local, pools };
+            Self { depth, runtime, connector, contents, has_twins: AtomicBool::new(false) };
         Ok(slot.get_or_init(|| Box::leak(Box::new(process))))
     }
 
@@ -61,28 +52,11 @@ impl Process {
         self.depth == DEPTH.load(SeqCst)
     }
 
-    pub fn local(&self) -> Result<&Local> {
-        match self.local.get() {
-            Some(local) => Ok(local),
-            None => Local::new().map(|local| self.local.get_or_init(|| local)),
-        }
-    }
-
-    /// The same, if anything has needed it so far.
-    pub fn local_if_used(&self) -> Option<&Local> {
-        self.local.get()
-    }
-
-    pub fn pool(&self, home: &Home) -> Arc<Pool> {
-        let new = || {
-            Arc::new(Pool::new(
-                home.clone(),
-                program(),
-                self.actor.clone(),
-                self.environment.clone(),
-            ))
-        };
-        self.pools.lock().entry(home.dir().into()).or_insert_with(new).clone()
+    /// Returns whether a thread may block on a workspace that its event loop uses too. It can do so
+    /// through a twin of the other kind, or through a mount of this process's NFS server.
+    pub fn may_block(&self) -> bool {
+        self.has_twins.load(SeqCst)
+            || self.connector.host_if_started().is_some_and(Host::is_serving)
     }
 
     /// Runs work that takes the GIL on a thread that may wait for it, unless the interpreter is
@@ -119,7 +93,9 @@ pub fn before_exit(py: Python<'_>) {
     let process = ALL.get(DEPTH.load(SeqCst)).and_then(OnceLock::get);
     py.detach(|| {
         exit::begin();
-        process.and_then(|it| it.local_if_used()).inspect(|local| local.close());
+        if let Some(host) = process.and_then(|process| process.connector.host_if_started()) {
+            host.close();
+        }
     });
 }
 

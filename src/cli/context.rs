@@ -9,18 +9,22 @@ use anyhow::{Result, anyhow, bail};
 use sandfs_core::{Actor, ErrorKind, Interface, Snapshot, WorkspacePath, os_str, quote};
 use sandfs_sources::Environment;
 
-use super::{output, source_word};
-use crate::daemon::{
-    Client, Home,
-    live::copies,
-    mounts::{self, Located, MountTable, Place},
-    process::program,
-    request::{
-        CheckCopies, Condition, Describe, Examine, Introduce, Lend, Request, Snapshots, SourceName,
-        Summary,
+use super::{Usage, output};
+use crate::{
+    api::{
+        CheckCopies, Describe, Details, Inspect, OfferCredentials, Request, SetActor, Snapshots,
+        SourceName, Summary, WorkspaceRef, name_after,
     },
-    shown,
+    client,
+    client::{Client, Connector, SavedWorkspace, WorkspaceClient},
+    mount::{
+        live::copies,
+        nfs,
+        nfs::{Located, MountLocation, MountTable},
+    },
+    platform::{Home, program, shown},
 };
+use sandfs_sources::SourceAddress;
 
 pub(super) struct Context {
     pub json: bool,
@@ -57,15 +61,16 @@ pub(super) fn mount_place(word: &Path) -> std::io::Result<PathBuf> {
     }
 }
 
-/// A name that a workspace can have, as near as can be to that of a folder.
-pub(super) fn name_after(path: &Path) -> String {
-    let text = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.' | '+');
-    let name = text.replace(|c| !is_plain(c), "-");
-    match name.trim_start_matches(['-', '.']) {
-        "" => "workspace".into(),
-        name => name[..name.floor_char_boundary(100)].into(),
-    }
+/// Parses a word that names a git commit, a bucket or the like, and returns the source with a
+/// workspace name that suits it. Returns `None` for a folder and for a workspace.
+fn parse_address(word: &OsStr) -> Result<Option<(SourceName, String)>> {
+    let address = match SourceAddress::parse(word) {
+        Err(error) if error.kind() == ErrorKind::Invalid => bail!(Usage(error.to_string())),
+        parsed => parsed?,
+    };
+    let Some(address) = address else { return Ok(None) };
+    let name = name_after(address.name_hint().as_ref());
+    Ok(Some((address.into(), name)))
 }
 
 /// Whom the log is to name, if the user has said.
@@ -95,9 +100,9 @@ impl Context {
             Some(client) => client,
             None => {
                 let mut client = Client::open(&self.home()?, &program())?;
-                client.ask(Lend { environment: Environment::current() })?;
+                client.request(OfferCredentials { environment: Environment::current() })?;
                 if let Some(name) = client_name() {
-                    client.ask(Introduce {
+                    client.request(SetActor {
                         actor: Actor { door: Interface::Command, client: name.into() },
                     })?;
                 }
@@ -107,26 +112,36 @@ impl Context {
         Ok(self.client.insert(client))
     }
 
-    pub fn ask<R: Request>(&mut self, request: R) -> Result<R::Reply> {
-        Ok(self.client()?.ask(request)?)
+    pub fn request<R: Request>(&mut self, request: R) -> Result<R::Reply> {
+        Ok(self.client()?.request(request)?)
+    }
+
+    /// Returns an async client of the workspace `name`, whose requests the log credits to `actor`.
+    pub fn workspace_client(
+        &mut self,
+        name: WorkspaceRef,
+        actor: Actor,
+    ) -> Result<WorkspaceClient> {
+        let connector = Connector::new(actor, Environment::current());
+        Ok(WorkspaceClient::saved(&connector, SavedWorkspace::new(self.home()?, name)))
     }
 
     pub fn table(&mut self) -> Result<MountTable> {
         Ok(MountTable::read(&self.home()?)?)
     }
 
-    pub fn places(&mut self) -> Result<Vec<Place>> {
-        Ok(mounts::places(&self.home()?, &self.table()?))
+    pub fn locations(&mut self) -> Result<Vec<MountLocation>> {
+        Ok(nfs::locations(&self.home()?, &self.table()?))
     }
 
     /// Unmounts places, the latest first, and returns once all is on the disk.
-    pub fn detach(&mut self, places: &[Place], force: bool) -> Result<()> {
-        Ok(mounts::detach_all(&self.home()?, self.client.as_mut(), places, force)?)
+    pub fn detach(&mut self, locations: &[MountLocation], force: bool) -> Result<()> {
+        Ok(client::detach_all(&self.home()?, self.client.as_mut(), locations, force)?)
     }
 
     /// Unmounts a workspace wherever it is, and `with_snapshots` those too.
     pub fn detach_workspace(&mut self, name: &str, with_snapshots: bool) -> Result<()> {
-        Ok(mounts::detach_workspace(self.client()?, name, with_snapshots)?)
+        Ok(client::detach_workspace(self.client()?, name, with_snapshots)?)
     }
 
     /// The home's copy directories, after those that were deleted, moved or replaced are marked
@@ -136,7 +151,7 @@ impl Context {
         if records.iter().all(|it| it.is_lost || it.is_there()) {
             return Ok(records);
         }
-        self.ask(CheckCopies {})?;
+        self.request(CheckCopies {})?;
         Ok(copies::records(&self.home()?))
     }
 
@@ -145,7 +160,7 @@ impl Context {
         if let Located::Inside { name, path, .. } = self.table()?.locate(path)? {
             return Ok(Some((name, path)));
         }
-        let Some((copy, real)) = mounts::copy_at(&self.home()?, path)? else { return Ok(None) };
+        let Some((copy, real)) = nfs::copy_at(&self.home()?, path)? else { return Ok(None) };
         let below = WorkspacePath::from_host(real.strip_prefix(copy.dir())?)?;
         Ok(Some((copy.name, below)))
     }
@@ -162,16 +177,18 @@ impl Context {
             Ok(Some((name, path))) if path.is_root() || owner == "." => name,
             _ => return Ok(None),
         };
-        let given = format!("{name}@{label}");
+        let workspace = WorkspaceRef::parse(&name);
+        let given = workspace.at(Some(&label)).to_string();
         // One that is exported is there even after it has expired.
-        if self.client()?.ask(Describe { name: given.clone() }).is_ok() {
+        if self.client()?.request(Describe { name: given.clone() }).is_ok() {
             return Ok(Some(given));
         }
-        Ok(Some(format!("{name}@{}", self.find_snapshot(&name, &label)?.label())))
+        let label = self.find_snapshot(&name, &label)?.label();
+        Ok(Some(workspace.at(Some(&label)).to_string()))
     }
 
     pub fn find_snapshot(&mut self, name: &str, label: &str) -> Result<Snapshot> {
-        let mut all = self.ask(Snapshots { name: name.into() })?.into_iter();
+        let mut all = self.request(Snapshots { name: name.into() })?.into_iter();
         all.find(|it| it.label() == label || it.number.to_string() == label).ok_or_else(|| {
             anyhow!(
                 "{name} has no snapshot {}; see \"sandfs snapshots {name}\"",
@@ -181,7 +198,7 @@ impl Context {
     }
 
     pub fn subject(&mut self, word: &OsStr) -> Result<Subject> {
-        if let Some((source, name)) = source_word::parse(word)? {
+        if let Some((source, name)) = parse_address(word)? {
             return Ok(Subject::Source(source, name));
         }
         if let Some(name) = self.snapshot(word)? {
@@ -191,7 +208,7 @@ impl Context {
             return Ok(Subject::Workspace(self.named(word)?.name));
         }
         let path = if cfg!(windows) { mount_place(word.as_ref())? } else { word.into() };
-        if let Some((copy, _)) = mounts::copy_at(&self.home()?, &path)? {
+        if let Some((copy, _)) = nfs::copy_at(&self.home()?, &path)? {
             return Ok(Subject::Workspace(copy.name));
         }
         match self.table()?.locate(&path)? {
@@ -206,7 +223,7 @@ impl Context {
 
     fn named(&mut self, word: &OsStr) -> Result<Summary> {
         let name = word.to_string_lossy().into_owned();
-        self.client()?.ask(Describe { name }).map_err(|error| {
+        self.client()?.request(Describe { name }).map_err(|error| {
             if error.kind() != ErrorKind::NotFound || !Path::new(word).is_dir() {
                 return error.into();
             }
@@ -242,7 +259,7 @@ impl Context {
 
     /// The source that a user gave as `SOURCE`, where a workspace will not do.
     pub fn source(&mut self, word: &OsStr) -> Result<SourceName> {
-        if let Some((source, _)) = source_word::parse(word)? {
+        if let Some((source, _)) = parse_address(word)? {
             return Ok(source);
         }
         if !is_path(word) {
@@ -264,7 +281,8 @@ impl Context {
 
     /// Tells what the workspace's sources have had to leave out.
     pub fn note_warnings(&mut self, name: &str) -> Result<()> {
-        let Condition { mut warnings, conflicts, .. } = self.ask(Examine { name: name.into() })?;
+        let Details { mut warnings, conflicts, .. } =
+            self.request(Inspect { name: name.into() })?;
         // Naming a workspace by its source has refreshed it, which may have written these.
         let marked = conflicts.iter().filter(|it| it.with.is_none() && it.has_markers);
         warnings.extend(marked.map(|it| {
@@ -287,8 +305,9 @@ impl Context {
 
     /// Paths of the workspace `name`: as they lead into its mount from here, else from its root.
     pub fn paths(&mut self, name: &str, words: &[PathBuf]) -> Result<Vec<WorkspacePath>> {
+        let reference = WorkspaceRef::parse(name);
         let path = |word: &PathBuf| match self.inside(word) {
-            Ok(Some((there, path))) if name.split('@').next() == there.split('@').next() => {
+            Ok(Some((there, path))) if WorkspaceRef::parse(&there).name() == reference.name() => {
                 Ok(path)
             }
             _ => Ok(WorkspacePath::from_host(word)?),

@@ -15,9 +15,9 @@ use super::{
     Usage,
     context::{Context, Subject},
 };
-use crate::daemon::{
-    prune::{self, Selection},
-    request::{Create, Describe, Offer, SourceAt, SourceName},
+use crate::{
+    api::{Create, Describe, ExportOptions, SourceAt, SourceName},
+    client::{prune, prune::Selection},
 };
 
 // What a new workspace is made of.
@@ -91,7 +91,7 @@ impl HereFlag {
             let here = dunce::canonicalize(".")?;
             // Inside a workspace's directory, the repository is that of its source.
             let inside =
-                cx.inside(&here)?.map(|(name, _)| cx.ask(Describe { name })).transpose()?;
+                cx.inside(&here)?.map(|(name, _)| cx.request(Describe { name })).transpose()?;
             let source = inside.and_then(|it| prune::folder_of(it.sources.first()?));
             selection.folder = Some(source.unwrap_or(here));
         }
@@ -137,7 +137,7 @@ impl SourceFlags {
         }
         let sources = sources.into_iter().map(|(at, it)| (at, self.pinning.source(it))).collect();
         let pinning = self.pinning.pinning();
-        let is_new = cx.ask(Create { name: name.into(), sources, pinning, reuse })?;
+        let is_new = cx.request(Create { name: name.into(), sources, pinning, reuse })?;
         cx.note_warnings(name).map(|()| is_new)
     }
 
@@ -213,14 +213,18 @@ pub(super) struct ShareFlags {
 }
 
 impl ShareFlags {
-    pub fn offer(&self) -> Offer {
+    pub fn offer(&self) -> ExportOptions {
         let Self { read_only, sync, allow_other, ticket, listen, portmap } = *self;
-        Offer { options: ShareOptions { read_only, sync, allow_other, ticket }, listen, portmap }
+        ExportOptions {
+            options: ShareOptions { read_only, sync, allow_other, ticket },
+            listen,
+            portmap,
+        }
     }
 }
 
 /// The flags that ask for `offer`.
-pub(super) fn words(Offer { options, listen, portmap }: Offer) -> Vec<String> {
+pub(super) fn words(ExportOptions { options, listen, portmap }: ExportOptions) -> Vec<String> {
     let ShareOptions { read_only, sync, allow_other, ticket } = options;
     let switches = [
         (read_only, "--read-only"),

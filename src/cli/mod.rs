@@ -6,8 +6,8 @@ mod context;
 mod flags;
 mod meter;
 mod output;
+mod remedy;
 mod report;
-mod source_word;
 
 use std::{io, process::ExitCode};
 
@@ -52,12 +52,13 @@ struct Conflicts(String);
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let Cli { json, command } = Cli::parse();
-    command.run(&mut Context::new(json)).unwrap_or_else(|error| {
+    command.run(&mut Context::new(json)).unwrap_or_else(|mut error| {
         // Whoever read the output has had enough of it.
         if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
         {
             return ExitCode::SUCCESS;
         }
+        remedy::word(&mut error, "--force");
         output::note(format_args!("sandfs: {error:#}"));
         ExitCode::from(if error.is::<Usage>() {
             2

@@ -3,13 +3,14 @@
 use std::{
     fmt::Display,
     io::{self, BufWriter, IsTerminal, Write},
-    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use clap::builder::styling::{AnsiColor, Style};
-use sandfs_core::{Timestamp, quote};
+use sandfs_core::quote;
 pub(super) use sandfs_mcp::report::{count, relative, set_path, size};
 use serde_json::Value;
+
+pub(super) use crate::api::json::time;
 
 pub(super) fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
@@ -48,15 +49,6 @@ pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
 pub(super) fn colour(colour: AnsiColor) -> Style {
     let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
     if io::stdout().is_terminal() && !is_refused { colour.on_default() } else { Style::new() }
-}
-
-pub(super) fn system_time(time: Timestamp) -> SystemTime {
-    UNIX_EPOCH + Duration::from_nanos(time.0.max(0) as u64)
-}
-
-/// RFC 3339, in UTC.
-pub(super) fn time(time: Timestamp) -> String {
-    humantime::format_rfc3339_seconds(system_time(time)).to_string()
 }
 
 /// A line of a file, with all that a terminal would act on escaped, but for tabs.

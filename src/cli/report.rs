@@ -3,35 +3,10 @@
 use std::io;
 
 use clap::builder::styling::AnsiColor;
-use sandfs_core::{
-    Change, ChangeKind, Changes, Conflict, Globs, Snapshot, Transferred, WorkspacePath,
-};
-use serde_json::{Value, json};
+use sandfs_core::{Change, ChangeKind, Changes, Conflict, Snapshot, Transferred};
 
 use super::{Context, output};
-use crate::daemon::request::{CountCommits, Snapshots};
-
-pub(super) fn policy(policy: &Globs) -> Value {
-    policy.lists().into_iter().map(|(flag, globs)| (flag.replace('-', "_"), globs)).collect()
-}
-
-pub(super) fn change(change: &Change) -> Value {
-    let mut object = json!({ "kind": change.kind.name() });
-    output::set_path(&mut object, "path", change.path.as_bytes());
-    object["type"] = change.file_type.name().into();
-    if let Some(from) = &change.renamed_from {
-        output::set_path(&mut object, "renamed_from", from.as_bytes());
-    }
-    object
-}
-
-pub(super) fn changes(all: &[Change]) -> Value {
-    all.iter().map(change).collect()
-}
-
-pub(super) fn paths<'a>(paths: impl IntoIterator<Item = &'a WorkspacePath>) -> Value {
-    paths.into_iter().map(|path| String::from_utf8_lossy(path.as_bytes())).collect()
-}
+use crate::api::{CountCommits, Snapshots, json};
 
 /// Such as `M src/app.py`.
 pub(super) fn change_lines(changes: &[Change]) -> impl Iterator<Item = String> {
@@ -66,7 +41,7 @@ pub(super) fn note_commits(cx: &mut Context, name: &str, found: &Changes) {
         return;
     }
     // A repository that git cannot read must not fail the command that only lists files.
-    let commits = cx.ask(CountCommits { name: name.into() }).unwrap_or_default();
+    let commits = cx.request(CountCommits { name: name.into() }).unwrap_or_default();
     if commits.made > 0 && commits.unlanded > 0 {
         let (was, it) = if commits.made == 1 { ("was", "it") } else { ("were", "them") };
         output::note(format_args!(
@@ -81,20 +56,6 @@ pub(super) fn note_commits(cx: &mut Context, name: &str, found: &Changes) {
             output::count(commits.behind, "commit")
         ));
     }
-}
-
-pub(super) fn conflict(conflict: &Conflict) -> Value {
-    let mut object = json!({});
-    output::set_path(&mut object, "path", conflict.path.as_bytes());
-    object["kind"] = conflict.kind.name().into();
-    object["with"] = json!(conflict.with);
-    object["markers"] = conflict.has_markers.into();
-    object["reason"] = conflict.to_string().into();
-    object
-}
-
-pub(super) fn conflicts(all: &[Conflict]) -> Value {
-    all.iter().map(conflict).collect()
 }
 
 /// Lists conflicts as `C path` among the results, and gives their reasons as notes.
@@ -130,24 +91,13 @@ pub(super) fn note_applies_since(
     name: &str,
     snapshot: &Snapshot,
 ) -> anyhow::Result<()> {
-    let all = cx.ask(Snapshots { name: name.into() })?;
+    let all = cx.request(Snapshots { name: name.into() })?;
     if all.iter().any(|it| it.number >= snapshot.number && it.step == "apply") {
         output::note(format_args!(
             "the folder keeps what was applied since; \"sandfs apply {name} --undo\" puts its files back"
         ));
     }
     Ok(())
-}
-
-pub(super) fn snapshot(snapshot: &Snapshot) -> Value {
-    json!({
-        "number": snapshot.number,
-        "name": snapshot.name,
-        "automatic": snapshot.name.is_none(),
-        "created": output::time(snapshot.time),
-        "before": Some(&snapshot.step).filter(|step| !step.is_empty()),
-        "bytes": snapshot.bytes,
-    })
 }
 
 pub(super) fn transferred(
@@ -157,7 +107,7 @@ pub(super) fn transferred(
 ) -> io::Result<()> {
     let Transferred { files, bytes, reflinked } = done;
     if cx.json {
-        return output::json(json!({ "files": files, "bytes": bytes, "reflinked": reflinked }));
+        return output::json(json::transferred(&done));
     }
     let shared = if reflinked > 0 { format!(", {reflinked} by reflink") } else { String::new() };
     let (files, bytes) = (output::count(files, "file"), output::size(bytes));

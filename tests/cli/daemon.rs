@@ -200,3 +200,20 @@ fn the_log_stays_bounded() {
     assert_eq!(sb.sh("cd home; echo daemon.log*"), "daemon.log daemon.log.1\n");
     assert!(latest().len() < 1000);
 }
+
+#[test]
+fn a_request_that_cannot_be_decoded_is_refused_and_logged() {
+    let sb = Sandbox::new();
+    sb.ok("daemon start");
+    let mut stream = std::os::unix::net::UnixStream::connect(sb.home.join("run/control")).unwrap();
+    // A frame of two bytes, which name a request that does not exist.
+    stream.write_all(&[2, 0, 0, 0, 0xff, 0x7f]).unwrap();
+    stream.shutdown(std::net::Shutdown::Write).unwrap();
+    let mut received = Vec::new();
+    stream.read_to_end(&mut received).unwrap();
+    let received = String::from_utf8_lossy(&received);
+    assert!(received.contains("cannot read the request"), "{received}");
+    assert!(received.contains("sandfs daemon stop"), "{received}");
+    assert!(sb.read("home/daemon.log").contains("cannot decode a request"));
+    sb.ok("create a");
+}

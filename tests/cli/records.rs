@@ -1,6 +1,6 @@
 //! What the daemon does with ids and saved records that make no sense.
 
-use sandfs::daemon::request::EndRun;
+use sandfs::api::EndRun;
 use sandfs_core::Store;
 use sandfs_sources::Opener;
 
@@ -11,7 +11,7 @@ fn ending_a_run_that_was_never_begun_removes_nothing() {
     let sb = Sandbox::with_project();
     sb.ok("run ./project -- true");
     for id in [sb.path("project").to_str().unwrap(), "../../project", "../store", ""] {
-        sb.client().ask(EndRun { id: id.into() }).unwrap();
+        sb.client().request(EndRun { id: id.into() }).unwrap();
     }
     // This waits for the removals that the daemon has begun.
     sb.ok("daemon stop");

@@ -1,6 +1,6 @@
 //! `sandfs rename`, and all that goes by a workspace's name.
 
-use sandfs::daemon::request::{Describe, Rename};
+use sandfs::api::{Describe, Rename};
 use sandfs_core::ErrorKind;
 
 use crate::support::{Remote, Sandbox};
@@ -91,7 +91,7 @@ fn the_next_daemon_finishes_an_interrupted_rename() {
     let sb = Sandbox::with_project();
     sb.ok("fork ./project ./a --via copy");
     sb.ok("fork a child");
-    let id = sb.client().ask(Describe { name: "a".into() }).unwrap().id;
+    let id = sb.client().request(Describe { name: "a".into() }).unwrap().id;
     sb.kill_daemon();
     sb.write("home/run/renaming", format!("{id} b"));
     sb.write("a/notes", "text");
@@ -105,13 +105,13 @@ fn the_next_daemon_finishes_an_interrupted_rename() {
 fn an_exact_name_outlasts_a_rename_but_not_a_deletion() {
     let sb = Sandbox::with_project();
     sb.ok("create a ./project");
-    let exact = sb.client().ask(Describe { name: "a".into() }).unwrap().exact_name();
+    let exact = sb.client().request(Describe { name: "a".into() }).unwrap().exact_name();
     sb.ok("rename a b");
     sb.ok("create a");
     sb.put(&exact, "notes", "text");
     sb.check("changes b", 0, "A notes\n", "");
     sb.check("changes a", 0, "", "");
     sb.ok("delete b --force");
-    let refused = sb.client().ask(Rename { name: exact, to: "c".into() }).unwrap_err();
+    let refused = sb.client().request(Rename { name: exact, to: "c".into() }).unwrap_err();
     assert_eq!(refused.kind(), ErrorKind::Stale);
 }

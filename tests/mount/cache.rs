@@ -5,7 +5,7 @@ use std::{
     os::unix::fs::{FileExt, MetadataExt},
 };
 
-use sandfs::daemon::request::{Perform, ReadFile};
+use sandfs::api::{Perform, ReadFile};
 use sandfs_core::{ErrorKind, FileOp, WorkspacePath, WriteOptions};
 
 use crate::{Holder, mounted, remount, support::Sandbox};
@@ -74,13 +74,13 @@ fn buffered_writes_come_before_a_call_through_another_door() {
     let file = File::options().write(true).open(sb.path("ws/README.md")).unwrap();
 
     file.write_all_at(b"READ", 0).unwrap();
-    let (content, attr) = client.ask(read.clone()).unwrap();
+    let (content, attr) = client.request(read.clone()).unwrap();
     assert_eq!(content, "READme\n");
 
     file.write_all_at(b"ME", 4).unwrap();
     let options = WriteOptions { expected_version: Some(attr.version), ..WriteOptions::default() };
     let write = FileOp::Write { path: path("README.md"), bytes: "last".into(), options };
-    let refusal = client.ask(Perform { name: name(), ops: vec![write] }).unwrap_err();
+    let refusal = client.request(Perform { name: name(), ops: vec![write] }).unwrap_err();
     assert!(matches!(refusal.kind(), ErrorKind::VersionMismatch { .. }), "{refusal}");
 
     file.write_all_at(b"lost", 0).unwrap();

@@ -9,7 +9,7 @@ use std::{
 };
 
 use rustix::process::{Pid, Signal, kill_process};
-use sandfs::daemon::{Client, Home, mounts::MountTable, request::Perform};
+use sandfs::{Home, api::Perform, client::Client, mount::nfs::MountTable};
 use sandfs_core::{FileOp, WorkspacePath, WriteOptions};
 use serde_json::Value;
 
@@ -213,7 +213,7 @@ impl Sandbox {
     }
 
     fn connect(&self) -> Option<Client> {
-        Client::connect(&Home::at(&self.home).ok()?, Client::PATIENCE).ok()?
+        Client::connect(&Home::at(&self.home).ok()?, Client::GREETING_TIMEOUT).ok()?
     }
 
     /// Writes a workspace's file, with the folders above it, over the control socket.
@@ -225,7 +225,7 @@ impl Sandbox {
     }
 
     pub fn perform(&self, name: &str, op: FileOp) -> sandfs_core::Result<()> {
-        self.client().ask(Perform { name: name.into(), ops: vec![op] }).map(drop)
+        self.client().request(Perform { name: name.into(), ops: vec![op] }).map(drop)
     }
 
     /// Runs `export` with these arguments, and mounts the share with a userspace client.

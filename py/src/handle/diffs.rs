@@ -3,70 +3,22 @@
 use std::sync::Arc;
 
 use pyo3::{prelude::*, types::PyBytes};
-use sandfs::daemon::request::*;
-use sandfs_core::{DiffOptions, Error, ErrorKind, Result};
+use sandfs::api::*;
+use sandfs_core::DiffOptions;
 
 use super::{Handle, landing::scope};
 use crate::{
     arguments::{Path, Several},
     call::{Object, drive},
     exit::Pass,
-    place::{Line, Place, to_its_end},
     process::{Own, Process},
     results::{shown, text},
 };
-
-/// How far a patch has been read.
-enum Reading {
-    Unbegun(Place, Vec<Place>, BeginDiff),
-    Begun(Line),
-    Ended,
-    /// A call failed or was cancelled, so a part is missing.
-    Broken,
-}
-
-impl Reading {
-    /// The next parts. There are none at the end.
-    async fn next(&mut self) -> Result<Vec<DiffPart>> {
-        let reading = std::mem::replace(self, Self::Broken);
-        let (reading, parts) = to_its_end(async move {
-            let mut line = match reading {
-                Self::Unbegun(place, others, request) => {
-                    let mut line = place.line_with(&others).await?;
-                    line.ask(request).await?;
-                    line
-                }
-                Self::Begun(line) => line,
-                Self::Ended => return Ok((Self::Ended, Vec::new())),
-                Self::Broken => {
-                    let message =
-                        "an earlier read of this patch failed or was cancelled; begin again";
-                    return Err(Error::new(ErrorKind::Invalid, message));
-                }
-            };
-            let parts = line.ask(ContinueDiff {}).await?;
-            Ok((if parts.is_empty() { Self::Ended } else { Self::Begun(line) }, parts))
-        })
-        .await?;
-        *self = reading;
-        Ok(parts)
-    }
-
-    /// Appends the next bytes of the patch. Returns `false` at its end.
-    async fn append_to(&mut self, patch: &mut Vec<u8>) -> Result<bool> {
-        let parts = self.next().await?;
-        for part in &parts {
-            if let DiffPart::Patch(piece) = part {
-                patch.extend_from_slice(piece);
-            }
-        }
-        Ok(!parts.is_empty())
-    }
-}
+use sandfs::client::DiffStream;
 
 /// A patch that is made as it is read.
 #[pyclass(frozen, module = "sandfs._native")]
-pub struct PatchReader(Own<Arc<tokio::sync::Mutex<Reading>>>);
+pub struct PatchReader(Own<Arc<tokio::sync::Mutex<DiffStream>>>);
 
 #[pymethods]
 impl PatchReader {
@@ -97,11 +49,11 @@ impl Handle {
         paths: Option<Several<Path>>,
         include_ignored: bool,
         patch: Option<DiffOptions>,
-    ) -> PyResult<Reading> {
+    ) -> PyResult<DiffStream> {
         let (query, others) = self.query(since, paths, scope(include_ignored))?;
         let request =
             BeginDiff { query, options: patch.unwrap_or_default(), with_patch: patch.is_some() };
-        Ok(Reading::Unbegun(self.place()?, others, request))
+        Ok(self.client()?.diff(others, request))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use pyo3::{prelude::*, types::PyBytes};
-use sandfs::daemon::request::*;
+use sandfs::api::*;
 use sandfs_core::{
     Attr, DirEntry, ErrorKind, FileOp, GrepQuery, Result, SetAttr, SetTime, Timestamp, TreeQuery,
     Version, WorkspacePath, WriteOptions,
@@ -13,132 +13,82 @@ use crate::{
     arguments::{Data, Path, Text},
     call::{Object, hop},
     errors::{OrRaise, raised},
-    place::Place,
     results::{none, shown, text},
 };
+use sandfs::client::WorkspaceClient;
 
 /// More than this is not copied while the GIL is held.
 const SMALL: u64 = 256 << 10;
-/// The most of a saved workspace's file that one request brings.
-const PART: u64 = 64 << 20;
-/// How often a larger file is read again because its source changed it meanwhile.
-const ATTEMPTS: usize = 3;
 
-impl Place {
-    async fn read(self, path: WorkspacePath, offset: u64, len: u64) -> Result<Bytes> {
-        let Self::Here(workspace, _) = &self else {
-            return Box::pin(self.read_saved(path, offset, len)).await;
-        };
-        if let Some(bytes) = workspace.reread(&path).filter(|_| (offset, len) == (0, u64::MAX)) {
-            return Ok(bytes);
-        }
-        let mut file = workspace.open(path).await?;
-        if len > SMALL && file.size() > SMALL {
-            hop().await;
-        }
-        match (offset, len) {
-            (0, u64::MAX) => workspace.read_whole(file).await,
-            _ => Ok(file.read_part(offset, len).await?.0),
-        }
+async fn read(
+    client: WorkspaceClient,
+    path: WorkspacePath,
+    offset: u64,
+    len: u64,
+) -> Result<Bytes> {
+    let Some(workspace) = client.as_in_process() else {
+        return Box::pin(client.read(&path, offset, len)).await;
+    };
+    let is_whole = (offset, len) == (0, u64::MAX);
+    if is_whole && let Some(bytes) = workspace.reread(&path) {
+        return Ok(bytes);
     }
+    let mut file = workspace.open(path).await?;
+    if len > SMALL && file.size() > SMALL {
+        hop().await;
+    }
+    if is_whole {
+        workspace.read_whole(file).await
+    } else {
+        Ok(file.read_part(offset, len).await?.0)
+    }
+}
 
-    async fn read_saved(&self, path: WorkspacePath, offset: u64, len: u64) -> Result<Bytes> {
-        let first = |name| ReadFile { name, path: path.clone(), offset, len: len.min(PART) };
-        let (part, attr) = self.ask(first).await?;
-        if len <= PART || (part.len() as u64) < PART {
-            return Ok(part);
-        }
-        let mut start = Some((part, attr.version));
-        let mut attempts = 1;
-        loop {
-            match self.read_in_parts(&path, offset, len, start.take()).await {
-                Err(error) if error.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
-                    attempts += 1;
-                }
-                outcome => return outcome,
-            }
-        }
+async fn stat(client: WorkspaceClient, path: WorkspacePath, follows: bool) -> Result<Attr> {
+    match client.as_in_process() {
+        Some(workspace) if follows => workspace.stat(path).await,
+        Some(workspace) => workspace.lstat(path).await,
+        None => Box::pin(client.request(|name| Stat { name, path, follows })).await,
     }
+}
 
-    /// Reads one version of a file, whatever is written to the workspace meanwhile. `start` is the
-    /// first part of a version that may still be the present one.
-    async fn read_in_parts(
-        &self,
-        path: &WorkspacePath,
-        offset: u64,
-        len: u64,
-        start: Option<(Bytes, Version)>,
-    ) -> Result<Bytes> {
-        let mut line = self.line().await?;
-        line.ask(OpenForReading { name: self.name(), path: path.clone() }).await?;
-        let mut all = Vec::new();
-        if let Some((part, version)) = start
-            && line.ask(ReadOpenFile { offset, len: 0 }).await?.1.version == version
-        {
-            all = part.into();
-        }
-        loop {
-            let done = all.len() as u64;
-            let wanted = PART.min(len - done);
-            let request = ReadOpenFile { offset: offset.saturating_add(done), len: wanted };
-            let (part, _) = line.ask(request).await?;
-            all.extend_from_slice(&part);
-            if (part.len() as u64) < PART {
-                return Ok(all.into());
-            }
-        }
+async fn exists(client: WorkspaceClient, path: WorkspacePath) -> Result<bool> {
+    if let Some(workspace) = client.as_in_process() {
+        return workspace.exists(path).await;
     }
+    match stat(client, path, true).await {
+        Ok(_) => Ok(true),
+        Err(error) => match error.kind() {
+            ErrorKind::NotFound | ErrorKind::NotDir | ErrorKind::Loop => Ok(false),
+            _ => Err(error),
+        },
+    }
+}
 
-    async fn stat(self, path: WorkspacePath, follows: bool) -> Result<Attr> {
-        match &self {
-            Self::Here(workspace, _) if follows => workspace.stat(path).await,
-            Self::Here(workspace, _) => workspace.lstat(path).await,
-            Self::Saved(..) => Box::pin(self.ask(|name| Stat { name, path, follows })).await,
-        }
+async fn list(client: WorkspaceClient, path: WorkspacePath) -> Result<Vec<DirEntry>> {
+    match client.as_in_process() {
+        Some(workspace) => workspace.list(path).await,
+        None => client.request(|name| ListDir { name, path }).await,
     }
+}
 
-    async fn exists(self, path: WorkspacePath) -> Result<bool> {
-        if let Self::Here(workspace, _) = &self {
-            return workspace.exists(path).await;
-        }
-        match self.stat(path, true).await {
-            Err(e)
-                if matches!(
-                    e.kind(),
-                    ErrorKind::NotFound | ErrorKind::NotDir | ErrorKind::Loop
-                ) =>
-            {
-                Ok(false)
-            }
-            found => found.map(|_| true),
-        }
+async fn perform(client: WorkspaceClient, op: FileOp) -> Result<Option<Version>> {
+    let Some(workspace) = client.as_in_process() else {
+        return Ok(Box::pin(client.request(|name| Perform { name, ops: vec![op] })).await?.pop());
+    };
+    let is_large = match &op {
+        FileOp::Write { bytes, .. } => bytes.len() as u64 > SMALL,
+        op => matches!(op, FileOp::Copy { .. } | FileOp::Remove { recursive: true, .. }),
+    };
+    if is_large {
+        hop().await;
     }
-
-    async fn list(self, path: WorkspacePath) -> Result<Vec<DirEntry>> {
-        match &self {
-            Self::Here(workspace, _) => workspace.list(path).await,
-            Self::Saved(..) => self.ask(|name| ListDir { name, path }).await,
-        }
-    }
-
-    async fn perform(self, op: FileOp) -> Result<Option<Version>> {
-        let Self::Here(workspace, _) = &self else {
-            return Ok(Box::pin(self.ask(|name| Perform { name, ops: vec![op] })).await?.pop());
-        };
-        let is_large = match &op {
-            FileOp::Write { bytes, .. } => bytes.len() as u64 > SMALL,
-            op => matches!(op, FileOp::Copy { .. } | FileOp::Remove { recursive: true, .. }),
-        };
-        if is_large {
-            hop().await;
-        }
-        Ok(workspace.perform(&[op]).await?.pop())
-    }
+    Ok(workspace.perform(&[op]).await?.pop())
 }
 
 impl Handle {
     fn perform<'py>(&self, py: Python<'py>, op: FileOp) -> Object<'py> {
-        self.run(py, |place| place.perform(op), shown)
+        self.run(py, |client| perform(client, op), shown)
     }
 
     fn put<'py>(
@@ -175,7 +125,7 @@ impl Handle {
         {
             return Ok(PyBytes::new(py, &bytes).into_any());
         }
-        self.run(py, |place| place.read(path.0, offset, length.unwrap_or(u64::MAX)), shown)
+        self.run(py, |client| read(client, path.0, offset, length.unwrap_or(u64::MAX)), shown)
     }
 
     /// A file's text. Line ends stay as they are.
@@ -189,7 +139,7 @@ impl Handle {
     ) -> Object<'py> {
         self.run(
             py,
-            |place| place.read(path.0, 0, u64::MAX),
+            |client| read(client, path.0, 0, u64::MAX),
             move |py, bytes| {
                 let how =
                     (encoding.as_deref().unwrap_or("utf-8"), errors.as_deref().unwrap_or("strict"));
@@ -233,18 +183,18 @@ impl Handle {
     /// Describes a path. A file whose source left its size out is read once for that.
     #[pyo3(signature = (path, *, follow_symlinks=true))]
     fn stat<'py>(&self, py: Python<'py>, path: Path, follow_symlinks: bool) -> Object<'py> {
-        self.run(py, |place| place.stat(path.0, follow_symlinks), shown)
+        self.run(py, |client| stat(client, path.0, follow_symlinks), shown)
     }
 
     /// Whether a path leads to anything.
     fn exists<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
-        self.run(py, |place| place.exists(path.0), shown)
+        self.run(py, |client| exists(client, path.0), shown)
     }
 
     /// A folder's entries, sorted by name.
     #[pyo3(signature = (path=Path::root()))]
     fn list<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
-        self.run(py, |place| place.list(path.0), shown)
+        self.run(py, |client| list(client, path.0), shown)
     }
 
     /// The paths that a glob such as `src/**/*.py` matches from `path`. With `skip_ignored`, not
@@ -266,7 +216,7 @@ impl Handle {
             limit,
             ..TreeQuery::under(path.0)
         };
-        self.ask(
+        self.request(
             py,
             |name| Find { name, query },
             |py, mut found| match found.failures.pop() {
@@ -305,7 +255,7 @@ impl Handle {
             limit,
             ..GrepQuery::new(pattern, files)
         };
-        self.ask(
+        self.request(
             py,
             |name| Search { name, query },
             |py, mut found| match found.failures.pop() {
@@ -345,7 +295,7 @@ impl Handle {
 
     /// A symlink's target.
     fn read_link<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
-        self.ask(py, |name| ReadLink { name, path: path.0 }, |py, target| text(py, &target))
+        self.request(py, |name| ReadLink { name, path: path.0 }, |py, target| text(py, &target))
     }
 
     /// Gives the file at `existing` the second name `path`.
@@ -372,6 +322,6 @@ impl Handle {
 
     /// Returns once all that was written to a saved workspace would survive a power cut.
     fn sync<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.ask(py, |name| Flush { name }, none)
+        self.request(py, |name| Flush { name }, none)
     }
 }

@@ -3,8 +3,8 @@
 use std::pin::pin;
 
 use pyo3::prelude::*;
-use sandfs::daemon::request::*;
-use sandfs_core::{ErrorKind, LogQuery, Result};
+use sandfs::api::*;
+use sandfs_core::LogQuery;
 
 use super::Handle;
 use crate::{
@@ -13,32 +13,10 @@ use crate::{
     errors::OrRaise,
     exit::Pass,
     held::{Feed, Held},
-    place::{Line, Place},
     process::Process,
     results::{none, shown},
 };
-
-/// A step that has begun.
-struct OpenStep {
-    place: Place,
-    line: Line,
-    /// By which a later daemon finds the state from before the step.
-    id: Option<String>,
-    label: String,
-}
-
-impl OpenStep {
-    async fn end(mut self, keeps: bool) -> Result<()> {
-        let Err(error) = self.line.ask(EndStep { keeps }).await else { return Ok(()) };
-        let Self { place, id: Some(id), label, .. } = self else { return Err(error) };
-        if error.kind() != ErrorKind::Io {
-            return Err(error);
-        }
-        // The daemon in which the step began may have ended.
-        let was_saved = place.ask(|name| EndLostStep { name, id, label, keeps }).await?;
-        if was_saved { Ok(()) } else { Err(error) }
-    }
-}
+use sandfs::client::WorkspaceClient;
 
 impl Handle {
     /// A context manager whose start is the method `begin`.
@@ -59,29 +37,33 @@ impl Handle {
     #[pyo3(signature = (name=None))]
     fn snapshot<'py>(&self, py: Python<'py>, name: Option<String>) -> Object<'py> {
         let label = name;
-        self.ask(py, |name| TakeSnapshot { name, label }, shown)
+        self.request(py, |name| TakeSnapshot { name, label }, shown)
     }
 
     /// The snapshots, oldest first: the named ones, and those from before the latest steps.
     fn snapshots<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.ask(py, |name| Snapshots { name }, shown)
+        self.request(py, |name| Snapshots { name }, shown)
     }
 
     /// Deletes a snapshot. Forks of it stay whole.
     fn delete_snapshot<'py>(&self, py: Python<'py>, snapshot: Label) -> Object<'py> {
-        self.ask(py, |name| DropSnapshot { name, label: snapshot.0 }, none)
+        self.request(py, |name| DropSnapshot { name, label: snapshot.0 }, none)
     }
 
     /// Brings back the files of a snapshot, and returns that. `undo` takes this back.
     fn restore<'py>(&self, py: Python<'py>, snapshot: Label) -> Object<'py> {
-        self.ask(py, |name| Restore { name, label: snapshot.0 }, |py, it| shown(py, it.snapshot))
+        self.request(
+            py,
+            |name| Restore { name, label: snapshot.0 },
+            |py, it| shown(py, it.snapshot),
+        )
     }
 
     /// Takes back the last steps, and returns the snapshot from before them. A step is a `step`
     /// block, a merge or the like, or a burst of writes. So is this, and the next `undo` takes it back.
     #[pyo3(signature = (steps=1))]
     fn undo<'py>(&self, py: Python<'py>, steps: usize) -> Object<'py> {
-        self.ask(py, |name| Undo { name, count: steps }, |py, it| shown(py, it.snapshot))
+        self.request(py, |name| Undo { name, count: steps }, |py, it| shown(py, it.snapshot))
     }
 
     /// A context manager that makes all changes in its block one step, through whichever door.
@@ -93,11 +75,7 @@ impl Handle {
     }
 
     fn _begin_step<'py>(&self, py: Python<'py>, label: String) -> Object<'py> {
-        let work = async |place: Place| {
-            let mut line = place.line().await?;
-            let id = line.ask(BeginSavedStep { name: place.name(), label: label.clone() }).await?;
-            Ok(OpenStep { place, line, id, label })
-        };
+        let work = async |client: WorkspaceClient| client.begin_step(label).await;
         self.run(py, work, |py, step| Held::make(none(py, ())?, |keeps| step.end(keeps)))
     }
 
@@ -106,18 +84,19 @@ impl Handle {
     #[pyo3(signature = (limit=None, *, reads=false))]
     fn log<'py>(&self, py: Python<'py>, limit: Option<usize>, reads: bool) -> Object<'py> {
         let query = LogQuery { limit, reads };
-        self.ask(py, |name| ReadLog { name, query, follows: false }, |py, it| shown(py, it.entries))
+        self.request(
+            py,
+            |name| ReadLog { name, query, follows: false },
+            |py, it| shown(py, it.entries),
+        )
     }
 
     /// Delivers each change from now on, through whichever door, in order: to `callback`, or else
     /// to whoever iterates over the result. That needs no `await`, and ends with its `close`.
     #[pyo3(signature = (callback=None))]
     fn on_change<'py>(&self, py: Python<'py>, callback: Option<Bound<'py, PyAny>>) -> Object<'py> {
-        let place = self.place()?;
-        let work = pin!(async move {
-            let mut line = place.line().await?;
-            line.ask(Watch { name: place.name() }).await.map(|()| line)
-        });
+        let client = self.client()?;
+        let work = pin!(client.watch());
         let feed = Feed::make(py, block(py, Process::current()?, work)?.or_raise(py)?)?;
         let _pass = Pass::new(py);
         py.import("sandfs._changes")?.call_method1("Subscription", (feed, callback, self.is_async))

@@ -1,17 +1,17 @@
 //! The methods that review changes, bring them together and move them to and from folders.
 
 use pyo3::{exceptions::PyValueError, prelude::*};
-use sandfs::daemon::request::*;
-use sandfs_core::{Resolution, Result, Scope, Strategy, blocking};
+use sandfs::api::*;
+use sandfs_core::{Error, ErrorKind, Resolution, Scope, Strategy, blocking};
 use sandfs_sources::{BranchOptions, Environment};
 
 use super::Handle;
 use crate::{
     arguments::{HostPath, Label, Path, Several, choice, filter},
     call::Object,
-    place::Place,
     results::{Shown, make, refuse_conflicts, shown},
 };
+use sandfs::client::{WorkspaceClient, create_destination, split_destination};
 
 pub(super) fn scope(include_ignored: bool) -> Scope {
     if include_ignored { Scope::WithIgnored } else { Scope::Reviewable }
@@ -24,24 +24,29 @@ impl Handle {
         since: Option<Bound<'_, PyAny>>,
         paths: Option<Several<Path>>,
         scope: Scope,
-    ) -> PyResult<(Query, Vec<Place>)> {
-        let (name, mut others) = (self.place()?.name(), Vec::new());
+    ) -> PyResult<(Query, Vec<WorkspaceClient>)> {
+        let (name, mut others) = (self.client()?.request_name(), Vec::new());
         let since = since.map(|since| match since.cast::<Self>() {
-            Ok(other) => Ok::<_, PyErr>(others.push_mut(self.beside(other.get())?).name_among(1)),
-            Err(_) => Ok(format!("{name}@{}", since.extract::<Label>()?.0)),
+            Ok(other) => {
+                Ok::<_, PyErr>(others.push_mut(self.beside(other.get())?).request_name_at(1))
+            }
+            Err(_) => {
+                Ok(WorkspaceRef::parse(&name).at(Some(&since.extract::<Label>()?.0)).to_string())
+            }
         });
         Ok((Query { since: since.transpose()?, name, paths: filter(paths)?, scope }, others))
     }
 
     /// Other workspaces, and what a request calls them.
-    fn others(&self, others: &[Bound<'_, Self>]) -> PyResult<(Vec<Place>, Vec<String>)> {
+    fn others(&self, others: &[Bound<'_, Self>]) -> PyResult<(Vec<WorkspaceClient>, Vec<String>)> {
         if others.is_empty() {
             return Err(PyValueError::new_err("give at least one other workspace"));
         }
-        let places =
+        let clients =
             others.iter().map(|other| self.beside(other.get())).collect::<PyResult<Vec<_>>>()?;
-        let names = (1..).zip(&places).map(|(index, place)| place.name_among(index)).collect();
-        Ok((places, names))
+        let names =
+            (1..).zip(&clients).map(|(index, client)| client.request_name_at(index)).collect();
+        Ok((clients, names))
     }
 
     fn copy_out<'py>(
@@ -53,31 +58,22 @@ impl Handle {
         overwrite: bool,
         force: bool,
     ) -> Object<'py> {
-        let work = async move |place: Place| {
+        let work = async move |client: WorkspaceClient| {
             let (path, meter) = (path.0, 0);
             let is_root = path.is_root();
             let (folder, to) = blocking(move || split_destination(&dest.0, is_root)).await?;
             let folder = HostPath(folder).into();
             let overwrite = overwrite || force;
-            let request = Pull { name: place.name(), path, folder, to, strategy, overwrite, meter };
+            let request =
+                Pull { name: client.request_name(), path, folder, to, strategy, overwrite, meter };
             if force {
-                place.ask(|_| ForcePull { request }).await
+                client.request(|_| ForcePull { request }).await
             } else {
-                place.ask(|_| request).await
+                client.request(|_| request).await
             }
         };
         self.run(py, work, shown)
     }
-}
-
-async fn provide(dir: std::path::PathBuf) -> Result<()> {
-    let failed = |dir: &std::path::Path, cause| {
-        sandfs_core::Error::new(
-            sandfs_core::ErrorKind::Io,
-            format!("cannot make {}: {cause}", dir.display()),
-        )
-    };
-    blocking(move || std::fs::create_dir_all(&dir).map_err(|cause| failed(&dir, cause))).await
 }
 
 #[pymethods]
@@ -97,7 +93,9 @@ impl Handle {
             paths,
             if skip_ignored { Scope::Reviewable } else { Scope::Everything },
         )?;
-        let work = async move |place: Place| place.ask_with(&others, ListChanges { query }).await;
+        let work = async move |client: WorkspaceClient| {
+            client.request_with(&others, ListChanges { query }).await
+        };
         self.run(py, work, |py, found| shown(py, found.changes))
     }
 
@@ -109,10 +107,11 @@ impl Handle {
         others: Vec<Bound<'py, Self>>,
         include_ignored: bool,
     ) -> Object<'py> {
-        let ((places, mut names), scope) = (self.others(&others)?, scope(include_ignored));
-        names.insert(0, self.place()?.name());
-        let work =
-            async move |place: Place| place.ask_with(&places, Compare { names, scope }).await;
+        let ((clients, mut names), scope) = (self.others(&others)?, scope(include_ignored));
+        names.insert(0, self.client()?.request_name());
+        let work = async move |client: WorkspaceClient| {
+            client.request_with(&clients, Compare { names, scope }).await
+        };
         self.run(py, work, |py, found| {
             let attempts = found.attempts.iter().map(|it| {
                 make(py, "Attempt", (it.changes.changes.show(py)?, it.added, it.removed))
@@ -138,31 +137,26 @@ impl Handle {
         others: Vec<Bound<'py, Self>>,
         include_ignored: bool,
     ) -> Object<'py> {
-        let ((places, others), scope) = (self.others(&others)?, scope(include_ignored));
-        let work = async move |place: Place| {
-            place.ask_with(&places, Merge { name: place.name(), others, scope }).await
+        let ((clients, others), scope) = (self.others(&others)?, scope(include_ignored));
+        let work = async move |client: WorkspaceClient| {
+            client
+                .request_with(&clients, Merge { name: client.request_name(), others, scope })
+                .await
         };
-        self.run(py, work, |py, all| {
-            let (mut changes, mut merged, mut conflicts) = (Vec::new(), Vec::new(), Vec::new());
-            let outcome = match all.last().is_some_and(|it| it.is_blocked) {
+        self.run(py, work, |py, merges| {
+            let report = MergeReport::from(merges);
+            let outcome = match report.is_blocked {
                 true => "the merge stopped there; resolve, and merge again",
                 false => "all else was merged; see resolve",
             };
-            for one in all {
-                changes.extend(one.changes.changes);
-                merged.extend(one.merged);
-                conflicts.extend(one.conflicts);
-            }
-            conflicts.sort_by(|a, b| a.path.cmp(&b.path));
-            conflicts.dedup_by(|a, b| a.path == b.path);
-            refuse_conflicts(py, &conflicts, outcome)?;
-            make(py, "Merged", (changes.show(py)?, merged.show(py)?))
+            refuse_conflicts(py, &report.conflicts, outcome)?;
+            make(py, "Merged", (report.changes.changes.show(py)?, report.merged.show(py)?))
         })
     }
 
     /// The conflicts that wait to be resolved.
     fn conflicts<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.ask(py, |name| Examine { name }, |py, it| shown(py, it.conflicts))
+        self.request(py, |name| Inspect { name }, |py, it| shown(py, it.conflicts))
     }
 
     /// Ends the conflicts at or under `paths`, and returns them. `how` is `ours`, `theirs`, or
@@ -174,7 +168,7 @@ impl Handle {
             ("done", Resolution::Done),
         ];
         let (paths, how) = (filter(Some(paths))?, choice("how", &how, &ways)?);
-        self.ask(py, |name| Resolve { name, paths, how }, shown)
+        self.request(py, |name| Resolve { name, paths, how }, shown)
     }
 
     /// Writes the changes to the sources, or to the folder `to`, merged with what was done
@@ -208,18 +202,19 @@ impl Handle {
             });
             let options = BranchOptions { branch, message, paths, with_ignored, dry_run };
             let environment = Environment::current();
-            return self.ask(py, |name| CommitToBranch { name, options, environment }, shown);
+            return self.request(py, |name| CommitToBranch { name, options, environment }, shown);
         }
-        let work = async move |place: Place| {
-            if let Some(dir) = to.as_ref().map(|it| it.0.clone()).filter(|_| !dry_run) {
-                provide(dir).await?;
+        let work = async move |client: WorkspaceClient| {
+            if !dry_run && let Some(dir) = to.as_ref().map(|to| to.0.clone()) {
+                blocking(move || create_destination(&dir)).await?;
             }
             let to = to.map(Into::into);
-            let request = Apply { name: place.name(), to, paths, with_ignored, dry_run, meter: 0 };
+            let request =
+                Apply { name: client.request_name(), to, paths, with_ignored, dry_run, meter: 0 };
             if force {
-                place.ask(|_| ForceApply { request }).await
+                client.request(|_| ForceApply { request }).await
             } else {
-                place.ask(|_| request).await
+                client.request(|_| request).await
             }
         };
         self.run(py, work, shown)
@@ -231,9 +226,9 @@ impl Handle {
     fn undo_apply<'py>(&self, py: Python<'py>, dry_run: bool, force: bool) -> Object<'py> {
         let undo = move |name| UndoApply { name, dry_run, meter: 0 };
         if force {
-            return self.ask(py, |name| ForceUndoApply { request: undo(name) }, shown);
+            return self.request(py, |name| ForceUndoApply { request: undo(name) }, shown);
         }
-        self.ask(py, undo, shown)
+        self.request(py, undo, shown)
     }
 
     /// Copies a file or a folder out, to the whole path `dest`. Without `overwrite`, a file that is
@@ -260,7 +255,7 @@ impl Handle {
             )
         };
         let path = crate::errors::OrRaise::or_raise(path.map_or_else(own, |it| Ok(it.0)), py)?;
-        self.ask(py, |name| Push { name, source: file.into(), path, meter: 0 }, shown)
+        self.request(py, |name| Push { name, source: file.into(), path, meter: 0 }, shown)
     }
 
     /// Copies the whole workspace into a folder. `strategy` is `reflink`, `copy`, or `symlink`, with
@@ -291,46 +286,30 @@ impl Handle {
 
     /// What it is made of, what it has changed, and what waits to be done.
     fn status<'py>(&self, py: Python<'py>) -> Object<'py> {
-        let name = self.name();
-        let work = async |place: Place| {
-            let query = Query { name: place.name(), scope: Scope::Reviewable, ..Query::default() };
-            let (parent, is_exported) = match &place {
-                Place::Here(workspace, process) => (None, process.local()?.is_exported(workspace)),
-                Place::Saved(saved, process) => {
-                    saved.summary(process).await.map(|it| (it.parent, it.offer.is_some()))?
-                }
-            };
-            let name = if let Place::Saved(saved, _) = &place { Some(saved.shown()) } else { name };
-            let condition = place.ask(|name| Examine { name }).await?;
-            let found = place.ask(|_| ListChanges { query }).await?;
-            let mut commits = 0;
-            if found.in_git > 0 {
-                commits = place.ask(|name| CountCommits { name }).await.map_or(0, |it| it.made);
-            }
-            Ok((condition, found, name, parent, is_exported, commits))
+        let given_name = self.name();
+        let work = async |client: WorkspaceClient| {
+            let mut status = client.status().await?;
+            let changes = status.changes.take().ok_or_else(|| Error::from(ErrorKind::NoSpace))?;
+            let name = client.as_saved().map(|saved| saved.name()).or(given_name);
+            Ok((name, changes, status))
         };
-        self.run(py, work, move |py, (it, found, name, parent, is_exported, commits)| {
-            let (mappings, changes, conflicts) =
-                (it.mappings.show(py)?, found.changes.show(py)?, it.conflicts.show(py)?);
-            let rest = (it.policy.show(py)?, found.ignored);
-            make(
-                py,
-                "Status",
-                (
-                    name,
-                    parent,
-                    mappings,
-                    changes,
-                    rest.1,
-                    conflicts,
-                    rest.0,
-                    is_exported,
-                    it.bytes,
-                    it.is_applying,
-                    it.warnings,
-                    commits,
-                ),
-            )
+        self.run(py, work, |py, (name, changes, status)| {
+            let details = status.details;
+            let fields = (
+                name,
+                status.summary.and_then(|summary| summary.parent),
+                details.mappings.show(py)?,
+                changes.changes.show(py)?,
+                changes.ignored,
+                details.conflicts.show(py)?,
+                details.policy.show(py)?,
+                status.is_exported,
+                details.bytes,
+                details.is_applying,
+                details.warnings,
+                status.commits.map_or(0, |commits| commits.made),
+            );
+            make(py, "Status", fields)
         })
     }
 }

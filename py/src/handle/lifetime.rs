@@ -3,10 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use pyo3::{IntoPyObjectExt, exceptions::PyTypeError, prelude::*, types::PyType};
-use sandfs::daemon::{
-    Client, Home, mounts, program,
-    prune::{Pruned, Selection, prune},
-    request::*,
+use sandfs::{
+    Home,
+    api::*,
+    client::{
+        Client, SavedWorkspace, WorkspaceClient,
+        prune::{Pruned, Selection, prune},
+    },
+    program,
 };
 use sandfs_core::{Result, WorkspacePath, blocking};
 use sandfs_sources::Environment;
@@ -16,7 +20,6 @@ use crate::{
     arguments::{HostPath, Label, seconds},
     call::{Object, drive},
     errors::OrRaise,
-    place::{Place, Saved},
     process::{Process, find_program},
     results::{make, none},
 };
@@ -38,58 +41,21 @@ fn near(folder: Option<HostPath>) -> PyResult<Selection> {
     Ok(selection)
 }
 
-impl Saved {
-    /// Unmounts it wherever it is, and `with_snapshots` those too.
-    pub(super) async fn detach(&self, with_snapshots: bool) -> Result<()> {
-        let (home, name) = (self.home.clone(), self.shown());
-        blocking(move || {
-            mounts::detach_workspace(&mut Client::open(&home, &program())?, &name, with_snapshots)
-        })
-        .await
-    }
-}
-
-impl Place {
-    async fn fork(self, to: Option<String>) -> Result<Self> {
-        Ok(match self {
-            Self::Here(workspace, process) => Self::Here(workspace.fork().await?, process),
-            Self::Saved(ref saved, process) => {
-                let summary = Box::pin(self.ask(|name| ForkOne { name, to })).await?;
-                Self::Saved(Saved::of(saved.home.clone(), &summary), process)
-            }
-        })
-    }
-
-    pub(super) async fn at(self, label: String) -> Result<Self> {
-        Ok(match self {
-            Self::Here(workspace, process) => Self::Here(workspace.at(&label).await?, process),
-            Self::Saved(saved, process) => {
-                let name = format!("{}@{label}", saved.name());
-                let past = Self::Saved(Saved::new(saved.home.clone(), name), process);
-                past.ask(|name| Examine { name }).await.map(|_| past)?
-            }
-        })
-    }
-}
-
 async fn open(
     home: Home,
     process: &'static Process,
     name: String,
     environment: Environment,
-) -> Result<Place> {
-    process.pool(&home).lend(environment).await?;
-    let (name, label) = name.split_once('@').map_or((&*name, None), |it| (it.0, Some(it.1)));
-    let summary = process.pool(&home).ask(Describe { name: name.into() }).await?;
-    let place = Place::Saved(Saved::of(home, &summary), process);
-    if let Some(label) = label { place.at(label.into()).await } else { Ok(place) }
+) -> Result<WorkspaceClient> {
+    process.connector.pool(&home).offer_credentials(environment).await?;
+    WorkspaceClient::open(&process.connector, home, &name).await
 }
 
 fn wrapped(
     is_async: bool,
     name: Option<String>,
-) -> impl for<'a> FnOnce(Python<'a>, Place) -> Object<'a> {
-    move |py, place| Backing::of(place, name).into_object(py, is_async)
+) -> impl for<'a> FnOnce(Python<'a>, WorkspaceClient) -> Object<'a> {
+    move |py, client| Backing::of(client, name)?.into_object(py, is_async)
 }
 
 #[pymethods]
@@ -112,8 +78,9 @@ impl Handle {
         let sources = Vec::from_iter(source.map(|it| (WorkspacePath::root(), it.0)));
         let work = async move {
             process
+                .connector
                 .pool(&home)
-                .ask(Create { name: name.clone(), sources, pinning, reuse: true })
+                .request(Create { name: name.clone(), sources, pinning, reuse: true })
                 .await?;
             open(home, process, name, environment).await
         };
@@ -145,7 +112,7 @@ impl Handle {
         let (is_async, home, process) = setting(class, home)?;
         let selection = near(folder)?;
         let work = async move {
-            let all = process.pool(&home).ask(List {}).await?;
+            let all = process.connector.pool(&home).request(List {}).await?;
             blocking(move || Ok(selection.choose(all))).await
         };
         drive(class.py(), is_async, work, |py, all| {
@@ -184,7 +151,9 @@ impl Handle {
     #[pyo3(signature = (*, drop_undo=false, home=None))]
     fn gc<'py>(class: &Bound<'py, PyType>, drop_undo: bool, home: Option<HostPath>) -> Object<'py> {
         let (is_async, home, process) = setting(class, home)?;
-        let work = async move { process.pool(&home).ask(Collect { drops_undo: drop_undo }).await };
+        let work = async move {
+            process.connector.pool(&home).request(Collect { drops_undo: drop_undo }).await
+        };
         drive(class.py(), is_async, work, |py, it| {
             it.before.saturating_sub(it.after).into_bound_py_any(py)
         })
@@ -197,47 +166,42 @@ impl Handle {
         if let Some((Ok(fork), process)) =
             self.at_once(|it, process| Some((it.fork_at_once()?, process)))
         {
-            return Backing::of(Place::Here(fork, process), name).into_object(py, false);
+            return Backing::of(WorkspaceClient::in_process(&process.connector, fork), name)?
+                .into_object(py, false);
         }
         let to = name.clone();
-        self.run(py, |place| place.fork(to), wrapped(self.is_async, name))
+        self.run(py, async move |client| client.fork(to).await, wrapped(self.is_async, name))
     }
 
     /// A snapshot, as a workspace that can be read and forked.
     fn at<'py>(&self, py: Python<'py>, snapshot: Label) -> Object<'py> {
-        self.run(py, |place| place.at(snapshot.0), wrapped(self.is_async, None))
+        self.run(py, async move |client| client.at(&snapshot.0).await, wrapped(self.is_async, None))
     }
 
     /// Gives a saved workspace another name, and raises `FileExistsError` if that is taken. Other
     /// handles to it keep working. It must have no NFS mount and no sandbox. For files, see `rename`.
     fn set_name<'py>(&self, py: Python<'py>, name: String) -> Object<'py> {
-        let work = async |place: Place| {
-            let summary = place.ask(|own| Rename { name: own, to: name }).await?;
-            if let Place::Saved(saved, _) = &place {
-                saved.update_name(&summary);
-            }
-            Ok(())
-        };
-        self.run(py, work, none)
+        self.run(py, async move |client| client.rename(name).await, none)
     }
 
     /// Ends this handle. A workspace in this process is then gone, with its share, but its forks
     /// stay whole. A saved one stays as it is.
     pub(super) fn close<'py>(&self, py: Python<'py>) -> Object<'py> {
         let ending = match self.backing() {
-            Backing::Here(own, _) => {
-                own.take().inspect(|it| it.end_feeds()).zip(own.process.local_if_used())
-            }
+            Backing::InProcess(own, _) => own.take(),
             Backing::Saved(_, is_closed) => {
                 is_closed.store(true, Relaxed);
                 None
             }
             Backing::Twin(_) => None,
         };
+        // The feeds end now, also if the call is never awaited.
+        if let Some(workspace) = ending.as_ref().and_then(WorkspaceClient::as_in_process) {
+            workspace.end_feeds();
+        }
         let work = async move {
-            let Some((workspace, local)) = ending else { return Ok(()) };
-            local.release(&workspace).await?;
-            local.unexport(&workspace).await
+            let Some(client) = ending else { return Ok(()) };
+            client.close().await
         };
         drive(py, self.is_async, work, none)
     }
@@ -246,35 +210,23 @@ impl Handle {
     /// `force`. For a workspace in this process it is the same as `close`.
     #[pyo3(signature = (*, force=false))]
     fn delete<'py>(&self, py: Python<'py>, force: bool) -> Object<'py> {
-        let Place::Saved(saved, process) = self.place()? else { return self.close(py) };
-        let work = async move {
-            let (name, pool) =
-                (saved.summary(process).await.map(|_| saved.shown())?, process.pool(&saved.home));
-            if !force {
-                let checked = pool.ask(CheckUnchanged { name: name.clone() }).await;
-                let in_python = |it: sandfs_core::Error| {
-                    sandfs_core::Error::new(
-                        it.kind(),
-                        it.problem().replace("add --force", "pass force=True"),
-                    )
-                };
-                checked.map_err(in_python)?;
-            }
-            saved.detach(true).await?;
-            pool.ask(Delete { name, force }).await
-        };
-        drive(py, self.is_async, work, none)
+        if self.client()?.as_saved().is_none() {
+            return self.close(py);
+        }
+        self.run(py, async move |client| client.delete(force).await, none)
     }
 
     /// A saved workspace can be pickled, to be opened in another process.
     fn __reduce__<'py>(&self, py: Python<'py>) -> Object<'py> {
-        let Place::Saved(saved, _) = self.place()? else {
+        let client = self.client()?;
+        let Some(saved) = client.as_saved() else {
             return Err(PyTypeError::new_err(
                 "a workspace in this process cannot be pickled; save one with create",
             ));
         };
         let reopen = py.get_type::<super::Workspace>().getattr("_reopen")?;
-        (reopen, (saved.home.dir(), saved.name(), self.is_async)).into_bound_py_any(py)
+        (reopen, (saved.home().dir(), saved.reference().to_string(), self.is_async))
+            .into_bound_py_any(py)
     }
 
     #[classmethod]
@@ -285,6 +237,7 @@ impl Handle {
         is_async: bool,
     ) -> Object<'py> {
         let home = setting(class, Some(home))?.1;
-        Backing::Saved(Saved::new(home, name), false.into()).into_object(class.py(), is_async)
+        Backing::Saved(SavedWorkspace::new(home, WorkspaceRef::parse(&name)), false.into())
+            .into_object(class.py(), is_async)
     }
 }

@@ -1,11 +1,11 @@
 //! The methods about sources and policies.
 
-use std::sync::Arc;
+use std::{ffi::OsString, sync::Arc};
 
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyString};
-use sandfs::daemon::request::*;
-use sandfs_core::{Globs, NewMapping, Pinning, RefreshOptions, Result, Source, WorkspacePath};
-use sandfs_sources::{Environment, MemorySource};
+use sandfs::api::*;
+use sandfs_core::{Globs, NewMapping, Pinning, RefreshOptions, Source};
+use sandfs_sources::{Environment, MemorySource, SourceAddress};
 
 use super::Handle;
 use crate::{
@@ -13,10 +13,10 @@ use crate::{
     call::Object,
     errors::OrRaise,
     exit::Pass,
-    place::{Place, to_its_end},
     results::{Shown, class, make, none, shown},
     source::PythonSource,
 };
+use sandfs::client::{WorkspaceClient, uncancellable};
 
 /// A source as Python gave it.
 pub(super) enum Given<'py> {
@@ -24,24 +24,21 @@ pub(super) enum Given<'py> {
     Object(Bound<'py, PyAny>),
 }
 
+/// Converts one of the classes in `sandfs._types` that describe a source outside this process.
 fn name_of(source: &Bound<'_, PyAny>) -> PyResult<SourceName> {
-    let is = |name| source.is_instance(&class(source.py(), name)?);
-    let path = |field| source.getattr(field)?.extract::<std::ffi::OsString>();
-    let text = |field| source.getattr(field)?.extract();
-    Ok(if is("GitSource")? {
-        SourceName::Git {
-            repository: path("repo")?,
-            revision: text("rev")?,
-            environment: Environment::current(),
-        }
-    } else if is("BucketSource")? {
-        SourceName::Bucket { url: text("url")?, environment: Environment::current() }
-    } else if is("ArchiveSource")? {
-        SourceName::Archive(path("path")?)
-    } else {
+    if source.is_instance(&class(source.py(), "DirSource")?)? {
         let folder = SourceName::from(source.getattr("path")?.extract::<HostPath>()?);
-        if source.getattr("follow")?.is_truthy()? { folder.following() } else { folder }
-    })
+        return Ok(if source.getattr("follow")?.is_truthy()? {
+            folder.following()
+        } else {
+            folder
+        });
+    }
+    let (kind, location, revision): (String, OsString, Option<String>) =
+        source.call_method0("_address")?.extract()?;
+    let mut address = SourceAddress::new(&kind, location);
+    address.revision = revision;
+    Ok(address.into())
 }
 
 impl<'py> Given<'py> {
@@ -81,14 +78,6 @@ impl<'py> Given<'py> {
     }
 }
 
-/// The glob of a mapping that is read-only. Its odd end tells it from any that a user gives.
-fn protecting(at: &WorkspacePath) -> Globs {
-    Globs {
-        read_only: vec![format!("{}/.", Globs::literal(at).trim_end_matches('/'))],
-        ..Globs::default()
-    }
-}
-
 /// Python's keywords for a policy, in the order of [`Globs::lists`].
 pub(super) fn globs(lists: [Option<Several<String>>; 4]) -> PyResult<Globs> {
     if lists[3].as_ref().is_some_and(|globs| globs.0.is_empty()) {
@@ -98,12 +87,6 @@ pub(super) fn globs(lists: [Option<Several<String>>; 4]) -> PyResult<Globs> {
     }
     let [read_only, append_only, hide, allow] = lists.map(|it| it.unwrap_or_default().0);
     Ok(Globs { read_only, append_only, hide, allow })
-}
-
-impl Place {
-    async fn change_policy(&self, clears: bool, lift: Globs, add: Globs) -> Result<Globs> {
-        self.ask(|name| ChangePolicy { name, clears, lift, add }).await
-    }
 }
 
 #[pymethods]
@@ -135,47 +118,43 @@ impl Handle {
         if read_only && str::from_utf8(at.as_bytes()).is_err() {
             return Err(PyValueError::new_err("a path that is to be read-only must be UTF-8"));
         }
-        let (mut named, mut own) = (None, None);
         match Given::of(&source)? {
             Given::Object(object) if !self.saved() => {
-                let _pass = Pass::new(py);
-                let arguments = (object, r#loop, time_limit.as_secs_f64());
-                let bridge = py.import("sandfs._bridge")?.call_method1("Bridge", arguments)?;
-                own = Some(Arc::new(PythonSource::new(bridge, time_limit, max_concurrency)?));
+                let source: Arc<dyn Source> = {
+                    let _pass = Pass::new(py);
+                    let arguments = (object, r#loop, time_limit.as_secs_f64());
+                    let bridge = py.import("sandfs._bridge")?.call_method1("Bridge", arguments)?;
+                    Arc::new(PythonSource::new(bridge, time_limit, max_concurrency)?)
+                };
+                let mapping = NewMapping { at, source, pinning: Pinning::OnWrite };
+                let work = |client: WorkspaceClient| {
+                    uncancellable(async move { client.map_object(mapping, read_only).await })
+                };
+                self.run(py, work, none)
             }
-            given => named = Some(given.savable()?),
+            given => {
+                let (source, pinning) = given.savable()?;
+                let pinning = pinning.unwrap_or_default();
+                let map = |name| Map { name, sources: vec![(at, source)], pinning };
+                if read_only {
+                    self.request(py, |name| MapReadOnly { request: map(name) }, none)
+                } else {
+                    self.request(py, map, none)
+                }
+            }
         }
-        let work = async move |place: Place| {
-            if let Some((source, pinning)) = named {
-                let (sources, pinning) = (vec![(at.clone(), source)], pinning.unwrap_or_default());
-                place.ask(|name| Map { name, sources, pinning }).await?;
-            } else if let (Some(source), Place::Here(workspace, _)) = (own, &place) {
-                workspace
-                    .map_all(vec![NewMapping { at: at.clone(), source, pinning: Pinning::OnWrite }])
-                    .await?;
-            }
-            if read_only {
-                place.change_policy(false, Globs::default(), protecting(&at)).await?;
-            }
-            Ok(())
-        };
-        self.run(py, |place| to_its_end(work(place)), none)
     }
 
     /// Takes the source at `path` away. Fails if the workspace has changes there.
     fn unmount<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
-        let work = |place: Place| async move {
-            place.ask(|name| Unmap { name, paths: vec![path.0.clone()] }).await?;
-            place.change_policy(false, protecting(&path.0), Globs::default()).await
-        };
-        self.run(py, |place| to_its_end(work(place)), none)
+        self.request(py, |name| Unmap { name, paths: vec![path.0] }, none)
     }
 
     /// The original that each file began as, through moves, copies and edits.
     #[pyo3(signature = (paths=None))]
     fn mapping<'py>(&self, py: Python<'py>, paths: Option<Several<Path>>) -> Object<'py> {
         let paths = filter(paths)?;
-        self.ask(py, |name| Origins { name, paths }, shown)
+        self.request(py, |name| Origins { name, paths }, shown)
     }
 
     /// Takes in what the sources have added, changed and removed, merged with the workspace's own
@@ -185,7 +164,7 @@ impl Handle {
     fn refresh<'py>(&self, py: Python<'py>, verify: bool, rev: Option<String>) -> Object<'py> {
         let Some(revision) = rev else {
             let options = RefreshOptions { verify, ..RefreshOptions::default() };
-            return self.ask(
+            return self.request(
                 py,
                 |name| RefreshWithGit { name, options },
                 |py, (files, repositories)| {
@@ -202,7 +181,7 @@ impl Handle {
             );
         };
         let environment = Environment::current();
-        self.ask(
+        self.request(
             py,
             |name| MoveToRevision { name, revision, environment },
             |py, it| shown(py, it.refreshed),
@@ -213,7 +192,7 @@ impl Handle {
     #[pyo3(signature = (paths=None))]
     fn prefetch<'py>(&self, py: Python<'py>, paths: Option<Several<Path>>) -> Object<'py> {
         let paths = filter(paths)?;
-        self.ask(
+        self.request(
             py,
             |name| Prefetch { name, paths, meter: 0 },
             |py, (it, _)| make(py, "Prefetched", (it.files, it.bytes)),
@@ -231,18 +210,12 @@ impl Handle {
         hide: Option<Several<String>>,
         allow: Option<Several<String>>,
     ) -> Object<'py> {
-        let mut globs = globs([read_only, append_only, hide, allow])?;
-        let work = async move |place: Place| {
-            let Condition { mappings, policy, .. } = place.ask(|name| Examine { name }).await?;
-            let mounted = mappings.iter().flat_map(|it| protecting(&it.at).read_only);
-            globs.read_only.extend(mounted.filter(|glob| policy.read_only.contains(glob)));
-            place.change_policy(true, Globs::default(), globs).await
-        };
-        self.run(py, work, shown)
+        let policy = globs([read_only, append_only, hide, allow])?;
+        self.request(py, |name| ReplacePolicy { name, policy }, shown)
     }
 
     /// The policy.
     fn policy<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.ask(py, |name| Examine { name }, |py, it| shown(py, it.policy))
+        self.request(py, |name| Inspect { name }, |py, it| shown(py, it.policy))
     }
 }

@@ -9,30 +9,27 @@ mod mappings;
 mod running;
 mod serving;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pyo3::{
     exceptions::{PyRuntimeError, PyValueError},
     prelude::*,
 };
-use sandfs::daemon::request::Request;
+use sandfs::api::Request;
 use sandfs_core::Result;
 
 pub use self::diffs::PatchReader;
 use crate::{
     call::{Object, drive},
-    place::{Place, Saved},
     process::{Own, Process},
 };
+use sandfs::client::{SavedWorkspace, WorkspaceClient};
 
 enum Backing {
     /// With the name that it was given.
-    Here(Own<sandfs_core::Workspace>, Option<String>),
+    InProcess(Own<WorkspaceClient>, Option<String>),
     /// With whether the handle was closed.
-    Saved(Arc<Saved>, AtomicBool),
+    Saved(SavedWorkspace, AtomicBool),
     /// The same workspace as this handle of the other kind.
     Twin(Py<Handle>),
 }
@@ -61,8 +58,9 @@ pub struct AsyncWorkspace;
 
 fn empty(name: Option<String>, is_async: bool) -> PyResult<PyClassInitializer<Handle>> {
     let process = Process::current()?;
-    let workspace = sandfs_core::Workspace::new().with_actor(process.actor.clone());
-    Ok(Handle { backing: Backing::Here(Own::new(process, workspace), name), is_async }.into())
+    let workspace = sandfs_core::Workspace::new().with_actor(process.connector.actor().clone());
+    let client = WorkspaceClient::in_process(&process.connector, workspace);
+    Ok(Handle { backing: Backing::InProcess(Own::new(process, client), name), is_async }.into())
 }
 
 #[pymethods]
@@ -103,11 +101,11 @@ impl AsyncWorkspace {
 }
 
 impl Backing {
-    fn of(place: Place, name: Option<String>) -> Self {
-        match place {
-            Place::Here(workspace, process) => Self::Here(Own::new(process, workspace), name),
-            Place::Saved(saved, _) => Self::Saved(saved, false.into()),
-        }
+    fn of(client: WorkspaceClient, name: Option<String>) -> PyResult<Self> {
+        Ok(match client.as_saved() {
+            Some(saved) => Self::Saved(saved.clone(), false.into()),
+            None => Self::InProcess(Own::new(Process::current()?, client), name),
+        })
     }
 
     fn into_object(self, py: Python<'_>, is_async: bool) -> Object<'_> {
@@ -125,17 +123,17 @@ impl Handle {
         if let Backing::Twin(other) = &self.backing { other.get().backing() } else { &self.backing }
     }
 
-    fn place(&self) -> PyResult<Place> {
+    fn client(&self) -> PyResult<WorkspaceClient> {
         let found = match self.backing() {
-            Backing::Here(own, _) if !own.process.is_current() => {
+            Backing::InProcess(own, _) if !own.process.is_current() => {
                 return Err(PyRuntimeError::new_err(
                     "this workspace lives in the process that this one was forked from; to share one, \
                      save it with Workspace.create",
                 ));
             }
-            Backing::Here(own, _) => own.get().map(|it| Place::Here(it, own.process)),
+            Backing::InProcess(own, _) => own.get(),
             Backing::Saved(saved, is_closed) if !is_closed.load(Relaxed) => {
-                Some(Place::Saved(saved.clone(), Process::current()?))
+                Some(WorkspaceClient::saved(&Process::current()?.connector, saved.clone()))
             }
             _ => None,
         };
@@ -148,15 +146,17 @@ impl Handle {
         work: impl FnOnce(&sandfs_core::Workspace, &'static Process) -> Option<T>,
     ) -> Option<T> {
         match self.backing() {
-            Backing::Here(own, _) if !self.is_async => own.with(|it| work(it, own.process))?,
+            Backing::InProcess(own, _) if !self.is_async => {
+                own.with(|it| work(it.as_in_process()?, own.process))?
+            }
             _ => None,
         }
     }
 
     /// Another workspace, for a request to this one.
-    fn beside(&self, other: &Self) -> PyResult<Place> {
-        Some(other.place()?)
-            .filter(|it| self.place().is_ok_and(|own| own.is_beside(it)))
+    fn beside(&self, other: &Self) -> PyResult<WorkspaceClient> {
+        Some(other.client()?)
+            .filter(|it| self.client().is_ok_and(|own| own.shares_host_with(it)))
             .ok_or_else(|| {
                 PyValueError::new_err(
                     "both workspaces must be open, and in this process or saved in one home",
@@ -167,22 +167,22 @@ impl Handle {
     fn run<'py, T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,
         py: Python<'py>,
-        work: impl FnOnce(Place) -> F,
+        work: impl FnOnce(WorkspaceClient) -> F,
         convert: impl for<'a> FnOnce(Python<'a>, T) -> Object<'a> + Send + 'static,
     ) -> Object<'py> {
-        drive(py, self.is_async, work(self.place()?), convert)
+        drive(py, self.is_async, work(self.client()?), convert)
     }
 
     /// Makes one request, which is given the workspace's name.
-    fn ask<'py, R: Request>(
+    fn request<'py, R: Request>(
         &self,
         py: Python<'py>,
         request: impl FnOnce(String) -> R,
         convert: impl for<'a> FnOnce(Python<'a>, R::Reply) -> Object<'a> + Send + 'static,
     ) -> Object<'py> {
-        let work = |place: Place| {
-            let request = request(place.name());
-            async move { place.ask_with(&[], request).await }
+        let work = |client: WorkspaceClient| {
+            let request = request(client.request_name());
+            async move { client.request_with(&[], request).await }
         };
         self.run(py, work, convert)
     }
@@ -191,7 +191,7 @@ impl Handle {
         if this.get().is_async == is_async {
             return Ok(this.into_any());
         }
-        Process::current()?.may_block.store(true, Relaxed);
+        Process::current()?.has_twins.store(true, Relaxed);
         Backing::Twin(this.clone().unbind()).into_object(this.py(), is_async)
     }
 }
@@ -202,8 +202,8 @@ impl Handle {
     #[getter]
     fn name(&self) -> Option<String> {
         match self.backing() {
-            Backing::Here(_, name) => name.clone(),
-            Backing::Saved(saved, _) => Some(saved.shown()),
+            Backing::InProcess(_, name) => name.clone(),
+            Backing::Saved(saved, _) => Some(saved.name()),
             Backing::Twin(_) => None,
         }
     }
@@ -217,7 +217,7 @@ impl Handle {
     /// Whether it can no longer be used.
     #[getter]
     fn closed(&self) -> bool {
-        self.place().is_err()
+        self.client().is_err()
     }
 
     /// The same workspace as a `Workspace`.
@@ -235,15 +235,19 @@ impl Handle {
     fn __repr__(&self) -> String {
         let class = if self.is_async { "AsyncWorkspace" } else { "Workspace" };
         let name = self.name().map(|name| format!(" '{name}'")).unwrap_or_default();
-        let place = match self.place() {
+        let location = match self.client() {
             Err(_) => "closed".into(),
-            Ok(Place::Saved(saved, _)) => format!("saved in {}", saved.home.dir().display()),
-            Ok(Place::Here(workspace, _)) => {
-                let mappings = workspace.mappings().unwrap_or_default().into_iter();
+            Ok(ref client) if let Some(saved) = client.as_saved() => {
+                format!("saved in {}", saved.home().dir().display())
+            }
+            Ok(client) => {
+                let mappings =
+                    client.as_in_process().and_then(|workspace| workspace.mappings().ok());
+                let mappings = mappings.into_iter().flatten();
                 let shown = mappings.take(5).map(|it| format!(", {} at {}", it.label, it.at));
                 format!("in this process{}", shown.collect::<String>())
             }
         };
-        format!("<sandfs.{class}{name} {place}>")
+        format!("<sandfs.{class}{name} {location}>")
     }
 }

@@ -8,9 +8,9 @@ use pyo3::{
     prelude::*,
     types::{PyBytes, PyString},
 };
-use sandfs::daemon::{
-    request::{ListSandboxes, ReadOutput, StopProcess, StopSandboxes},
-    run::{Bounds, Job, Purpose, Start, Streams, Via, bind_path},
+use sandfs::{
+    api::{Isolation, ListSandboxes, Purpose, ReadOutput, Start, StopProcess, StopSandboxes, Via},
+    exec::{Job, Streams, bind_path},
 };
 
 use super::Handle;
@@ -20,10 +20,10 @@ use crate::{
     command::{Command, MAX_OUTPUT, finished},
     errors::OrRaise,
     exit::Pass,
-    place::Place,
     process::find_program,
     results::{make, text},
 };
+use sandfs::client::WorkspaceClient;
 
 type Variables = HashMap<OsString, Option<OsString>>;
 
@@ -95,7 +95,12 @@ impl Handle {
                 .map(|word| choice("via", &word, &Via::ALL.map(|it| (it.name(), it))))
                 .transpose()?,
             time_limit: program.timeout.map(seconds).transpose()?,
-            bounds: Bounds { at: at.map(|it| it.0.into()), binds, no_network: !network, as_root },
+            bounds: Isolation {
+                at: at.map(|it| it.0.into()),
+                binds,
+                no_network: !network,
+                as_root,
+            },
             streams: Streams::Gathered { stdin: <_>::default(), limit: MAX_OUTPUT },
             ..Job::default()
         })
@@ -103,8 +108,10 @@ impl Handle {
 
     /// Gets a sandbox for `job`, and gives a [`Command`].
     fn prepare<'py>(&self, py: Python<'py>, job: Job, start: Start) -> Object<'py> {
-        let work = async move |place: Place| Ok((place.prepare(&job, start).await?, job, place));
-        self.run(py, work, |py, (prepared, job, place)| Command::make(py, prepared, job, place))
+        let work = async move |client: WorkspaceClient| {
+            Ok((client.prepare(&job, start).await?, job, client))
+        };
+        self.run(py, work, |py, (prepared, job, client)| Command::make(py, prepared, job, client))
     }
 }
 
@@ -145,8 +152,8 @@ impl Handle {
             },
             ..self.job(py, program, Confines { via, at, bind, network, as_root })?
         };
-        let work = async move |place: Place| {
-            place.prepare(&job, Start::default()).await?.run(&place, &job).await
+        let work = async move |client: WorkspaceClient| {
+            client.prepare(&job, Start::default()).await?.run(&client, &job).await
         };
         self.run(py, work, finished)
     }
@@ -227,7 +234,8 @@ impl Handle {
     ) -> Object<'py> {
         let job = self.job(py, Program::default(), Confines { via, at, bind, network, as_root })?;
         let start = Start { purpose: Purpose::Start, ..Start::default() };
-        let work = async move |place: Place| Ok(place.prepare(&job, start).await?.port());
+        let work =
+            async move |client: WorkspaceClient| Ok(client.prepare(&job, start).await?.port());
         self.run(py, work, |py, port| port.into_bound_py_any(py))
     }
 
@@ -247,7 +255,9 @@ impl Handle {
             Confines::default(),
         )?;
         let start = Start { purpose: Purpose::Detached, ..Start::default() };
-        let work = async move |place: Place| place.prepare(&job, start).await?.detach(&job).await;
+        let work = async move |client: WorkspaceClient| {
+            client.prepare(&job, start).await?.detach(&job).await
+        };
         self.run(py, work, |py, id| id.into_bound_py_any(py))
     }
 
@@ -256,9 +266,9 @@ impl Handle {
     /// given up.
     #[pyo3(signature = (id=None, *, discard=false))]
     fn stop<'py>(&self, py: Python<'py>, id: Option<String>, discard: bool) -> Object<'py> {
-        let work = async move |place: Place| match id {
-            Some(id) => place.ask(|name| StopProcess { name: Some(name), id }).await,
-            None => place.ask(|name| StopSandboxes { name, discards: discard }).await,
+        let work = async move |client: WorkspaceClient| match id {
+            Some(id) => client.request(|name| StopProcess { name: Some(name), id }).await,
+            None => client.request(|name| StopSandboxes { name, discards: discard }).await,
         };
         self.run(py, work, |py, stopped| stopped.refused.into_bound_py_any(py))
     }
@@ -266,7 +276,7 @@ impl Handle {
     /// The commands in the workspace's sandboxes: those that run, and the detached ones that have
     /// ended.
     fn processes<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.ask(
+        self.request(
             py,
             |name| ListSandboxes { name: Some(name) },
             |py, sandboxes| {
@@ -297,7 +307,7 @@ impl Handle {
     /// What a detached command has printed, from the byte `offset` on.
     #[pyo3(signature = (id, *, offset=0))]
     fn output<'py>(&self, py: Python<'py>, id: String, offset: u64) -> Object<'py> {
-        self.ask(
+        self.request(
             py,
             |name| ReadOutput { name: Some(name), id, offset },
             |py, it| {

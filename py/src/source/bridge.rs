@@ -131,7 +131,7 @@ impl Bridge {
             is_listing: method == "list",
         };
         let (object, path, awaiting) = (self.object.clone(), path.clone(), Awaiting::current());
-        let may_block = self.process.may_block.load(Relaxed);
+        let may_block = self.process.may_block();
         self.process.in_python(move || {
             Python::attach(|py| {
                 let Ok(reply) = Bound::new(py, reply) else { return };

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 
 use super::document::Format;
-use crate::daemon::shown;
+use crate::platform::shown;
 
 /// The name of sandfs among a client's MCP servers.
 const SERVER: &str = "sandfs";

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context as _, Result, anyhow, bail};
 
-use crate::daemon::shown;
+use crate::platform::shown;
 
 const BOM: &str = "\u{feff}";
 const MAX_SYMLINKS: usize = 40;

@@ -11,10 +11,9 @@ use super::{
     Client,
     document::{Edit, below, value_at},
 };
-use crate::daemon::{
-    Home,
-    mounts::{Located, MountTable},
-    shown,
+use crate::{
+    mount::nfs::{Located, MountTable},
+    platform::{Home, shown},
 };
 
 const SUBCOMMAND: &str = "claude-hook";

@@ -11,10 +11,10 @@ use super::{
     document::{Edit, Format},
     exclude,
     file::{TextFile, unusable},
-    hooks, project,
-    server_entry::{self, ServerEntry},
+    hooks, project, server_entry,
+    server_entry::ServerEntry,
 };
-use crate::daemon::{Home, program, shown};
+use crate::platform::{Home, program, shown};
 
 /// One client's settings for one project.
 pub(in crate::cli) struct Setup {

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context as _, Result, bail};
 
-use crate::cli::context::name_after;
+use crate::api::name_after;
 
 /// With one of these set, git would work on another repository than that of its folder.
 const REPOSITORY_VARIABLES: [&str; 4] =

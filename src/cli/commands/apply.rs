@@ -5,15 +5,11 @@ use std::{ffi::OsString, path::PathBuf};
 use anyhow::{Result, bail};
 use sandfs_core::{Applied, Conflict, ConflictKind, quote};
 use sandfs_sources::{Branch, BranchOptions, BranchReport, Environment};
-use serde_json::json;
 
 use crate::{
+    api::{Apply, CommitToBranch, ForceApply, ForceUndoApply, ListSandboxes, UndoApply, json},
     cli::{Conflicts, Context, flags::ScopeFlag, output, report},
-    daemon::{
-        cannot,
-        request::{Apply, CommitToBranch, ForceApply, ForceUndoApply, ListSandboxes, UndoApply},
-        shown,
-    },
+    client::create_destination,
 };
 
 #[derive(clap::Args)]
@@ -102,27 +98,11 @@ impl Args {
         let mut outcome = BranchReport::default();
         match &self.branch {
             Some(branch) => outcome = self.commit(cx, &name, branch)?,
-            None => outcome.branch.applied = self.ask(cx, &name)?,
+            None => outcome.branch.applied = self.request(cx, &name)?,
         }
-        let Branch { applied, commit, .. } = &outcome.branch;
+        let applied = &outcome.branch.applied;
         if cx.json {
-            let mut described = json!({
-                "changes": report::changes(&applied.changes.changes),
-                "merged": report::paths(&applied.merged),
-                "kept": report::paths(&applied.kept),
-                "conflicts": report::conflicts(&applied.conflicts),
-                "dry_run": self.dry_run,
-                "branch": self.branch,
-                "commit": commit,
-            });
-            if self.branch.is_some() {
-                described["commits"] = outcome.branch.carried.into();
-                described["previous"] = json!(outcome.previous);
-                described["taken_along"] = report::paths(&outcome.taken_along);
-                described["dropped"] = report::paths(&outcome.dropped);
-                described["submodules"] = report::paths(&outcome.submodules);
-            }
-            output::json(described)?;
+            output::json(json::apply(&outcome, self.branch.as_deref(), self.dry_run))?;
         } else {
             output::lines(report::change_lines(&applied.changes.changes))?;
         }
@@ -133,7 +113,7 @@ impl Args {
         report::note_left_out(&applied.changes);
         report::note_commits(cx, &name, &applied.changes);
         if !self.undo {
-            let sandboxes = cx.ask(ListSandboxes { name: Some(name.clone()) })?;
+            let sandboxes = cx.request(ListSandboxes { name: Some(name.clone()) })?;
             if sandboxes.iter().flat_map(|it| &it.processes).any(|it| it.state.status().is_none()) {
                 output::note(format_args!(
                     "a command is still running in {name}, so more changes may follow; \
@@ -179,28 +159,32 @@ impl Args {
             with_ignored: self.scope.all,
             dry_run: self.dry_run,
         };
-        cx.ask(CommitToBranch { name: name.into(), options, environment: Environment::current() })
+        cx.request(CommitToBranch {
+            name: name.into(),
+            options,
+            environment: Environment::current(),
+        })
     }
 
-    fn ask(&self, cx: &mut Context, name: &str) -> Result<Applied> {
+    fn request(&self, cx: &mut Context, name: &str) -> Result<Applied> {
         let (name, dry_run) = (name.to_owned(), self.dry_run);
         if self.undo {
             let undo = |meter| UndoApply { name, dry_run, meter };
             if self.force {
-                return cx.ask_metered(|meter| ForceUndoApply { request: undo(meter) });
+                return cx.request_with_progress(|meter| ForceUndoApply { request: undo(meter) });
             }
-            return cx.ask_metered(undo);
+            return cx.request_with_progress(undo);
         }
-        if let Some(dir) = self.to.as_ref().filter(|_| !dry_run) {
-            std::fs::create_dir_all(dir).map_err(cannot(format!("make {}", shown(dir))))?;
+        if !dry_run && let Some(dir) = &self.to {
+            create_destination(dir)?;
         }
         let to = self.to.as_ref().map(|dir| cx.host_path(dir)).transpose()?;
         let (paths, with_ignored) = (cx.paths(&name, &self.paths)?, self.scope.all);
         let apply = |meter| Apply { name, to, paths, with_ignored, dry_run, meter };
         if self.force {
-            return cx.ask_metered(|meter| ForceApply { request: apply(meter) });
+            return cx.request_with_progress(|meter| ForceApply { request: apply(meter) });
         }
-        cx.ask_metered(apply)
+        cx.request_with_progress(apply)
     }
 
     fn advice(&self, name: &str, conflicts: &[Conflict]) -> String {

@@ -5,8 +5,8 @@ use std::{ffi::OsString, path::PathBuf};
 use anyhow::Result;
 
 use crate::{
+    api::{ListChanges, Query, json},
     cli::{Context, flags::ScopeFlag, output, report},
-    daemon::request::{ListChanges, Query},
 };
 
 #[derive(clap::Args)]
@@ -29,11 +29,11 @@ impl Args {
         let name = cx.workspace(&self.workspace)?;
         let since = self.since.map(|word| cx.workspace(&word)).transpose()?;
         let paths = cx.paths(&name, &self.paths)?;
-        let found = cx.ask(ListChanges {
+        let found = cx.request(ListChanges {
             query: Query { name: name.clone(), since, paths, scope: self.scope.scope() },
         })?;
         match cx.json {
-            true => output::json(report::changes(&found.changes))?,
+            true => output::json(json::changes(&found.changes))?,
             false => output::lines(report::change_lines(&found.changes))?,
         }
         report::note_left_out(&found);

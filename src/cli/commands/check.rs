@@ -12,17 +12,16 @@ use sandfs_core::Workspace;
 use serde_json::json;
 
 use crate::{
+    api::{Start, Termination, Via},
     cli::{Context, output},
-    daemon::{
-        Home, Local,
-        mounts::{
-            os::{GET_CLIENT, has_client},
-            root_step::needs_sudo,
-            support::{WITHOUT_MOUNT, find_program},
-        },
-        run::{Confinement, Ending, Job, Start, Streams, Via, prepare},
-        shown,
+    exec::{Confinement, Job, Streams, prepare},
+    host::Host,
+    mount::nfs::{
+        os::{GET_CLIENT, has_client},
+        root_step::needs_sudo,
+        support::{WITHOUT_MOUNT, find_program},
     },
+    platform::{Home, shown},
 };
 
 /// What the machine has, or what it lacks with the way to get that.
@@ -75,7 +74,7 @@ fn reflinks(dir: &Path) -> Finding {
 
 /// An AppArmor profile that lets this program make user namespaces, and restricts nothing.
 fn apparmor_profile() -> String {
-    let program = std::env::current_exe().unwrap_or_else(|_| crate::daemon::program());
+    let program = std::env::current_exe().unwrap_or_else(|_| crate::platform::program());
     // In a profile many signs form patterns, so all but the plainest bytes are written in octal.
     let escaped = |&byte: &u8| match byte {
         b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {
@@ -104,7 +103,7 @@ fn how_to_get_namespaces() -> String {
 /// in a home of its own in `dir`.
 fn running(dir: &Path) -> Result<[Finding; 2]> {
     let scratch = tempfile::Builder::new().prefix(".sandfs-check").tempdir_in(dir)?;
-    let (local, workspace) = (Local::at(Home::at(scratch.path())?)?, Workspace::new());
+    let (local, workspace) = (Host::at(Home::at(scratch.path())?)?, Workspace::new());
     let command = if cfg!(windows) { ["cmd", "/C", "exit"] } else { ["/bin/sh", "-c", "exit"] };
     let streams = Streams::Gathered { stdin: <_>::default(), limit: 4096 };
     let job = Job {
@@ -115,13 +114,13 @@ fn running(dir: &Path) -> Result<[Finding; 2]> {
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let try_way = async |via| {
-        let venue = local.venue(&workspace);
+        let venue = local.sandbox_host(&workspace);
         let job = Job { via: Some(via), ..job.clone() };
         let prepared = prepare(local.home(), &venue, &job, Start::default()).await?;
         let confinement = prepared.confinement().clone();
         let ran = prepared.run(&venue, &job).await?;
         anyhow::ensure!(
-            ran.ending == Ending::Exit(0),
+            ran.ending == Termination::Exit(0),
             "{}",
             String::from_utf8_lossy(&ran.output[1]).trim()
         );
@@ -150,7 +149,7 @@ fn running(dir: &Path) -> Result<[Finding; 2]> {
         }
     };
     drop((runtime, local));
-    crate::daemon::live::remove_tree(scratch.path());
+    crate::platform::remove_tree(scratch.path());
     Ok([confined, Ok(way)])
 }
 

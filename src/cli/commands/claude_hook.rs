@@ -15,19 +15,15 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{export::take_back, mount::Target};
 use crate::{
+    api::{CheckLanded, DeleteLanded, Describe, Fork, SourceName, WorkspaceRef},
     cli::{
         Context,
         agents::{WorktreeOptions, project},
         flags::SourceFlags,
         output,
     },
-    daemon::{
-        Home,
-        mounts::{Located, MountVia, copy_target, nfs_obstacle, root_step::needs_sudo},
-        program,
-        request::{CheckLanded, DeleteLanded, Describe, Fork, SourceName, plain_name},
-        shown,
-    },
+    mount::nfs::{Located, MountVia, copy_target, nfs_obstacle, root_step::needs_sudo},
+    platform::{Home, program, shown},
 };
 
 #[derive(Clone, clap::ValueEnum)]
@@ -107,14 +103,14 @@ fn create(cx: &mut Context, options: &WorktreeOptions, input: CreateInput) -> Re
     if is_new {
         match cx.inside(&project)? {
             // An agent that works in a worktree itself gets a fork of that one.
-            Some((parent, _)) => cx.ask(Fork { name: parent, names: vec![name.clone()] })?,
+            Some((parent, _)) => cx.request(Fork { name: parent, names: vec![name.clone()] })?,
             None => {
                 let source = SourceName::Folder(project.into());
                 SourceFlags::default().create(cx, &name, Some(source), false)?;
             }
         }
     }
-    let offer = cx.ask(Describe { name: name.clone() })?.offer.unwrap_or_default();
+    let offer = cx.request(Describe { name: name.clone() })?.offer.unwrap_or_default();
     if let Err(error) = target.mount(cx, &name, offer) {
         if is_new {
             take_back(cx, &name);
@@ -128,7 +124,7 @@ fn create(cx: &mut Context, options: &WorktreeOptions, input: CreateInput) -> Re
 }
 
 fn exists(cx: &mut Context, name: &str) -> Result<bool> {
-    match cx.client()?.ask(Describe { name: name.into() }) {
+    match cx.client()?.request(Describe { name: name.into() }) {
         Ok(_) => Ok(true),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
         Err(error) => Err(error.into()),
@@ -211,7 +207,7 @@ fn remove(cx: &mut Context, options: &WorktreeOptions, input: RemoveInput) -> Re
         }
         None => return Err(not_ours()),
     };
-    if plain_name(&name) != name || !exists(cx, &name)? {
+    if WorkspaceRef::parse(&name).is_snapshot() || !exists(cx, &name)? {
         return Err(not_ours());
     }
     delete_if_landed(cx, &name).map_err(|cause| {
@@ -226,14 +222,17 @@ fn remove(cx: &mut Context, options: &WorktreeOptions, input: RemoveInput) -> Re
 
 /// Deletes a workspace with its directories, or fails if that would lose work.
 fn delete_if_landed(cx: &mut Context, name: &str) -> Result<()> {
-    cx.ask(CheckLanded { name: name.into() })?;
+    cx.request(CheckLanded { name: name.into() })?;
     unmount_without_prompt(cx, name)?;
-    cx.ask(DeleteLanded { name: name.into() })
+    cx.request(DeleteLanded { name: name.into() })
 }
 
 fn unmount_without_prompt(cx: &mut Context, name: &str) -> Result<()> {
     let mounts = cx.table()?.mounts;
-    let is_mounted = mounts.iter().any(|it| it.name.as_deref().map(plain_name) == Some(name));
+    let is_mounted = mounts
+        .iter()
+        .filter_map(|mount| mount.name.as_deref())
+        .any(|other| WorkspaceRef::parse(other).name() == name);
     if is_mounted && would_prompt() {
         bail!("sudo would ask for a password to unmount it; run \"sandfs delete {name}\"");
     }

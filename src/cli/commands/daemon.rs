@@ -6,13 +6,12 @@ use anyhow::{Context as _, Result};
 use serde_json::json;
 
 use crate::{
+    api::{Greeting, ListSandboxes, StopSandboxes},
     cli::{Context, output},
-    daemon::{
-        Client, Greeting,
-        process::{folder, helper, launch, serve, supervise},
-        request::{ListSandboxes, StopSandboxes},
-        run::{init, supervisor},
-    },
+    client::Client,
+    daemon::{launch, serve, supervise},
+    exec::{init, supervisor},
+    mount::nfs::{helper, mounted_folder},
 };
 
 #[derive(clap::Subcommand)]
@@ -74,26 +73,26 @@ fn report(cx: &Context, greeting: Option<&Greeting>) -> Result<()> {
 }
 
 fn stop(cx: &mut Context) -> Result<()> {
-    let (home, places) = (cx.home()?, cx.places()?);
+    let (home, locations) = (cx.home()?, cx.locations()?);
     if let Some(mut client) =
-        Client::connect(&home, Client::PATIENCE)?.filter(|it| it.greeting().is_compatible())
+        Client::connect(&home, Client::GREETING_TIMEOUT)?.filter(|it| it.greeting().is_compatible())
     {
         let lasting =
-            client.ask(ListSandboxes { name: None })?.into_iter().filter(|it| it.is_lasting);
+            client.request(ListSandboxes { name: None })?.into_iter().filter(|it| it.is_lasting);
         for name in lasting.filter_map(|it| it.workspace) {
             let stopped = client
-                .ask(StopSandboxes { name, discards: false })
+                .request(StopSandboxes { name, discards: false })
                 .context("the daemon goes on")?;
             super::stop::note_refused(&stopped);
         }
     }
-    if !places.is_empty() {
+    if !locations.is_empty() {
         // Unmounting needs a daemon, though of any version.
         cx.client()?;
         cx.client = None;
-        cx.detach(&places, false).context("the daemon goes on")?;
+        cx.detach(&locations, false).context("the daemon goes on")?;
     }
-    match Client::connect(&home, Client::PATIENCE)? {
+    match Client::connect(&home, Client::GREETING_TIMEOUT)? {
         Some(client) => client.stop()?,
         None => output::note("the daemon is not running"),
     }
@@ -109,7 +108,7 @@ impl Action {
             }
             Self::Stop => stop(cx)?,
             Self::Status => {
-                let client = Client::connect(&cx.home()?, Client::PATIENCE)?;
+                let client = Client::connect(&cx.home()?, Client::GREETING_TIMEOUT)?;
                 report(cx, client.as_ref().map(Client::greeting))?;
             }
             Self::Run { port, detached } => supervise::run(&cx.home()?, port.port, detached)?,
@@ -118,7 +117,7 @@ impl Action {
             Self::Init { as_root, no_network } => return Ok(init::run(as_root, no_network)),
             Self::Helper => helper::run(),
             Self::Shell => return Ok(sandfs_mcp::run_shell_worker()),
-            Self::Folder { path } => folder::run(&path)?,
+            Self::Folder { path } => mounted_folder::run(&path)?,
         }
         Ok(ExitCode::SUCCESS)
     }

@@ -4,10 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use crate::{
-    cli::Context,
-    daemon::request::{CheckUnchanged, Delete},
-};
+use crate::{api::CheckUnchanged, cli::Context, client::delete_workspace};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -26,7 +23,7 @@ impl Args {
         for word in &self.workspaces {
             let name = cx.workspace(word)?;
             if !self.force {
-                cx.ask(CheckUnchanged { name: name.clone() })?;
+                cx.request(CheckUnchanged { name: name.clone() })?;
             }
             names.push(name);
         }
@@ -34,10 +31,7 @@ impl Args {
         names.sort_unstable_by(|a, b| b.cmp(a));
         names.dedup();
         for name in names {
-            cx.detach_workspace(&name, true)?;
-            cx.ask(Delete { name: name.clone(), force: self.force })?;
-            // The folder that `export` made for its mount command, if that is empty.
-            let _ = std::fs::remove_dir(cx.home()?.mount_dir(&name));
+            delete_workspace(cx.client()?, &name, self.force)?;
         }
         Ok(())
     }

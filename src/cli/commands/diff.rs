@@ -13,8 +13,8 @@ use sandfs_mcp::report::{read_whole_chars, write_bytes_fields};
 use tempfile::SpooledTempFile;
 
 use crate::{
+    api::{BeginDiff, ContinueDiff, DiffPart, Query, json},
     cli::{Context, flags::ScopeFlag, output, report},
-    daemon::request::{BeginDiff, ContinueDiff, DiffPart, Query},
 };
 
 /// A file's patch that must be gone through again is kept in memory up to this size.
@@ -54,7 +54,7 @@ impl Incoming<'_> {
     /// The next part, if it is wanted.
     fn next_if(&mut self, is_wanted: fn(&DiffPart) -> bool) -> Result<Option<DiffPart>> {
         if self.batch.peek().is_none() && !self.is_ended {
-            self.batch = self.cx.ask(ContinueDiff {})?.into_iter().peekable();
+            self.batch = self.cx.request(ContinueDiff {})?.into_iter().peekable();
             self.is_ended = self.batch.peek().is_none();
         }
         Ok(self.batch.next_if(is_wanted))
@@ -92,10 +92,7 @@ impl Incoming<'_> {
 fn print_json(incoming: &mut Incoming<'_>, with_patch: bool, out: &mut impl Write) -> Result<()> {
     let mut is_first = true;
     while let Some(file) = incoming.next_file()? {
-        let mut object = report::change(&file.change);
-        object["added"] = file.added.into();
-        object["removed"] = file.removed.into();
-        object["binary"] = file.sizes.is_some().into();
+        let object = json::file_stat(&file);
         let text = format!("{object:#}");
         let fields = text.trim_end_matches(['\n', '}']).replace('\n', "\n  ");
         write!(out, "{}\n  {fields}", if is_first { '[' } else { ',' })?;
@@ -186,7 +183,7 @@ impl Args {
         };
         let options = DiffOptions { binary: self.binary && !self.stat, context: self.unified };
         let query = Query { name: name.clone(), since, paths, scope: self.scope.scope() };
-        let changes = cx.ask(BeginDiff { query, options, with_patch: !self.stat })?;
+        let changes = cx.request(BeginDiff { query, options, with_patch: !self.stat })?;
         let is_json = cx.json;
         let mut incoming =
             Incoming { cx, batch: Vec::new().into_iter().peekable(), is_ended: false };

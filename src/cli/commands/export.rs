@@ -5,17 +5,14 @@ use std::ffi::OsString;
 use anyhow::Result;
 
 use crate::{
+    api::{Delete, Export, ExportOptions, Share, WorkspaceRef},
     cli::{
-        Context,
-        flags::{self, NamingFlags, ShareFlags},
+        Context, flags,
+        flags::{NamingFlags, ShareFlags},
         output,
     },
-    daemon::{
-        cannot,
-        mounts::{System, free_drive},
-        request::{Delete, Export, Offer, Share},
-        shown,
-    },
+    mount::nfs::{System, free_drive},
+    platform::{cannot, shown},
 };
 
 #[derive(clap::Args)]
@@ -36,14 +33,17 @@ pub(in crate::cli) struct Args {
 pub(super) fn export(
     cx: &mut Context,
     name: Option<&str>,
-    offer: Offer,
+    offer: ExportOptions,
     for_mount: bool,
 ) -> Result<Share> {
-    let share = cx.ask(Export { name: name.map(String::from), offer, for_mount })?;
-    let asked = flags::words(Offer { listen: offer.listen.and(share.offer.listen), ..offer });
+    let share = cx.request(Export { name: name.map(String::from), offer, for_mount })?;
+    let asked =
+        flags::words(ExportOptions { listen: offer.listen.and(share.offer.listen), ..offer });
     let mut kept = flags::words(share.offer);
     kept.retain(|word| !(asked.contains(word) || (cfg!(windows) && word == "--portmap")));
-    if let Some(name) = name.filter(|name| !kept.is_empty() && !name.contains('@')) {
+    if let Some(name) =
+        name.filter(|name| !kept.is_empty() && !WorkspaceRef::parse(name).is_snapshot())
+    {
         output::note(format_args!("{name} keeps {} until it is unexported", kept.join(" ")));
     }
     Ok(share)
@@ -51,7 +51,7 @@ pub(super) fn export(
 
 /// Takes back a workspace that a failed command has just made. One with changes stays.
 pub(super) fn take_back(cx: &mut Context, name: &str) {
-    let _ = cx.ask(Delete { name: name.into(), force: false });
+    let _ = cx.request(Delete { name: name.into(), force: false });
 }
 
 impl Args {

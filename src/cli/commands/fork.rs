@@ -9,16 +9,14 @@ use anyhow::{Result, bail};
 
 use super::{export::take_back, list, mount::Target};
 use crate::{
+    api::{Delete, Describe, Export, ExportOptions, Fork, name_after, numbered_name},
     cli::{
         Context, Usage,
-        context::{Subject, is_path, mount_place, name_after},
+        context::{Subject, is_path, mount_place},
         flags::SourceFlags,
         output,
     },
-    daemon::{
-        mounts::MountVia,
-        request::{Delete, Describe, Export, Fork, Offer},
-    },
+    mount::nfs::MountVia,
 };
 
 #[derive(clap::Args)]
@@ -48,7 +46,7 @@ impl Args {
         let (mut names, mut points) = (Vec::new(), Vec::new());
         for (name, dir) in self.targets()? {
             if let Some(dir) = dir {
-                points.push(Target::check(cx, &name, &dir, self.via, Offer::default())?);
+                points.push(Target::check(cx, &name, &dir, self.via, ExportOptions::default())?);
             }
             names.push(name);
         }
@@ -58,22 +56,22 @@ impl Args {
         match subject {
             Subject::Workspace(name) => {
                 self.sources.refuse_for(&name)?;
-                cx.ask(Fork { name, names: names.clone() })?;
+                cx.request(Fork { name, names: names.clone() })?;
             }
             Subject::Source(source, _) => {
                 let (first, others) = (names[0].clone(), names[1..].to_vec());
                 self.sources.create(cx, &first, Some(source), false)?;
-                cx.ask(Fork { name: first.clone(), names: others })
+                cx.request(Fork { name: first.clone(), names: others })
                     .inspect_err(|_| take_back(cx, &first))?;
             }
         }
         for (index, point) in points.iter().enumerate() {
             let name = &names[index];
-            let offer = cx.ask(Describe { name: name.clone() })?.offer.unwrap_or_default();
+            let offer = cx.request(Describe { name: name.clone() })?.offer.unwrap_or_default();
             if let Err(error) = point.mount(cx, name, offer) {
                 // Nothing has written to these, and their names are wanted for the next try.
                 for name in &names[index..] {
-                    let _ = cx.ask(Delete { name: name.clone(), force: true });
+                    let _ = cx.request(Delete { name: name.clone(), force: true });
                 }
                 return Err(error);
             }
@@ -86,7 +84,7 @@ impl Args {
         }
         let whereabouts = list::Whereabouts::read(cx)?;
         let entries =
-            names.into_iter().map(|name| Ok(whereabouts.entry(&cx.ask(Describe { name })?)));
+            names.into_iter().map(|name| Ok(whereabouts.entry(&cx.request(Describe { name })?)));
         Ok(output::json(entries.collect::<Result<Vec<_>>>()?)?)
     }
 
@@ -103,9 +101,9 @@ impl Args {
                 text.push(format!("-{number}"));
                 PathBuf::from(text)
             };
-            (format!("{name}-{number}"), dir.as_deref().map(with_suffix))
+            (numbered_name(&name, number), dir.as_deref().map(with_suffix))
         };
-        Ok((1..=count).map(numbered).collect())
+        Ok((1..=count.into()).map(numbered).collect())
     }
 }
 
@@ -113,10 +111,10 @@ impl Args {
 fn show_in_overview(cx: &mut Context, names: &[String]) -> Result<()> {
     if cx.table()?.overviews().next().is_some() {
         for name in names {
-            if cx.ask(Describe { name: name.clone() })?.offer.is_none() {
-                cx.ask(Export {
+            if cx.request(Describe { name: name.clone() })?.offer.is_none() {
+                cx.request(Export {
                     name: Some(name.clone()),
-                    offer: Offer::default(),
+                    offer: ExportOptions::default(),
                     for_mount: true,
                 })?;
             }

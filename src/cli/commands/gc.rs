@@ -5,8 +5,8 @@ use sandfs_core::Collected;
 use serde_json::json;
 
 use crate::{
+    api::{Collect, DropToolState, HomeUsage, MeasureHome},
     cli::{Context, output},
-    daemon::request::{Collect, DropToolState, HomeUsage, MeasureHome},
 };
 
 const WORTH_SAYING: u64 = 1 << 20;
@@ -36,13 +36,13 @@ pub(super) fn describe(usage: &HomeUsage) -> String {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let earlier = cx.ask(MeasureHome {})?;
+        let earlier = cx.request(MeasureHome {})?;
         if self.drop_tools {
-            cx.ask(DropToolState {})?;
+            cx.request(DropToolState {})?;
         }
         let Collected { before, after, for_undo } =
-            cx.ask(Collect { drops_undo: self.drop_undo })?;
-        let usage = cx.ask(MeasureHome {})?;
+            cx.request(Collect { drops_undo: self.drop_undo })?;
+        let usage = cx.request(MeasureHome {})?;
         let beside_store =
             (earlier.layers + earlier.tools).saturating_sub(usage.layers + usage.tools);
         let freed = before.saturating_sub(after) + beside_store;

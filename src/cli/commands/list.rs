@@ -9,22 +9,24 @@ use anyhow::Result;
 use sandfs_sources::WorkTreeSource;
 use serde_json::{Value, json};
 
-use super::{gc, ps};
+use super::gc;
 use crate::{
-    cli::{Context, flags::HereFlag, output, report},
-    daemon::{
-        live::copies::Record,
-        mounts::{MountTable, Place},
-        prune,
-        request::{Describe, List, ListSandboxes, MeasureHome, Summary, Tally, TallyWork},
-        run::SandboxInfo,
-        shown,
+    api::{
+        CountWork, Describe, List, ListSandboxes, MeasureHome, SandboxInfo, Summary, WorkCount,
+        json,
     },
+    cli::{Context, flags::HereFlag, output},
+    client::prune,
+    mount::{
+        live::copies::Record,
+        nfs::{MountLocation, MountTable},
+    },
+    platform::shown,
 };
 
 /// Where workspaces show at one instant, and what runs in them.
 pub(super) struct Whereabouts {
-    places: Vec<Place>,
+    locations: Vec<MountLocation>,
     table: MountTable,
     copies: Vec<Record>,
     sandboxes: Vec<SandboxInfo>,
@@ -33,8 +35,8 @@ pub(super) struct Whereabouts {
 impl Whereabouts {
     pub fn read(cx: &mut Context) -> Result<Self> {
         let copies = cx.copies()?;
-        let sandboxes = cx.ask(ListSandboxes { name: None })?;
-        Ok(Self { places: cx.places()?, table: cx.table()?, copies, sandboxes })
+        let sandboxes = cx.request(ListSandboxes { name: None })?;
+        Ok(Self { locations: cx.locations()?, table: cx.table()?, copies, sandboxes })
     }
 
     /// The folders that are copies of a workspace.
@@ -45,7 +47,7 @@ impl Whereabouts {
 
     /// All folders that show a workspace.
     pub fn of(&self, summary: &Summary) -> Vec<PathBuf> {
-        let own = self.places.iter().filter(|place| place.name.as_ref() == Some(&summary.name));
+        let own = self.locations.iter().filter(|place| place.name.as_ref() == Some(&summary.name));
         let is_folder = summary.offer.is_some_and(|offer| !offer.options.ticket);
         let folders = if is_folder { self.table.folders(&summary.name) } else { Vec::new() };
         let mounts =
@@ -83,7 +85,7 @@ impl Whereabouts {
             "mounts": self.of(summary).iter().map(|dir| dir.to_string_lossy()).collect::<Vec<_>>(),
             "bytes": summary.bytes,
             "created": output::time(summary.created),
-            "policy": report::policy(&summary.policy),
+            "policy": json::policy(&summary.policy),
         });
         let copies = self.copies_of(summary);
         let sandboxes = self.sandboxes_of(summary);
@@ -91,14 +93,14 @@ impl Whereabouts {
             entry["copies"] = copies.iter().map(|dir| dir.to_string_lossy()).collect();
         }
         if !sandboxes.is_empty() {
-            entry["sandboxes"] = sandboxes.into_iter().map(ps::sandbox_json).collect();
+            entry["sandboxes"] = sandboxes.into_iter().map(json::sandbox).collect();
         }
         entry
     }
 }
 
 pub(super) fn entry_of(cx: &mut Context, name: &str) -> Result<Value> {
-    Ok(Whereabouts::read(cx)?.entry(&cx.ask(Describe { name: name.into() })?))
+    Ok(Whereabouts::read(cx)?.entry(&cx.request(Describe { name: name.into() })?))
 }
 
 fn is_repository(label: &str) -> bool {
@@ -117,7 +119,7 @@ fn short_age(summary: &Summary) -> String {
     format!("{}{unit}", seconds / size)
 }
 
-fn row(one: &Summary, tally: Option<Tally>, whereabouts: &Whereabouts) -> [String; 10] {
+fn row(one: &Summary, tally: Option<WorkCount>, whereabouts: &Whereabouts) -> [String; 10] {
     let dirs = Vec::from_iter(whereabouts.of(one).iter().map(|dir| whereabouts.shown(dir)));
     let place =
         if dirs.is_empty() && one.offer.is_some() { "(exported)".into() } else { dirs.join(", ") };
@@ -148,18 +150,19 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let all = cx.ask(List {})?;
+        let all = cx.request(List {})?;
         let has_any = !all.is_empty();
         let chosen = self.here.selection(cx)?.choose(all);
         let sources = BTreeSet::from_iter(chosen.iter().flat_map(|one| &one.sources));
         let is_long = self.long || sources.into_iter().any(|label| is_repository(label));
         // One that is damaged, or whose source is out of reach, is listed all the same.
-        let mut tally =
-            |one: &Summary| is_long.then(|| cx.ask(TallyWork { name: one.name.clone() }).ok())?;
+        let mut tally = |one: &Summary| {
+            is_long.then(|| cx.request(CountWork { name: one.name.clone() }).ok())?
+        };
         let all = Vec::from_iter(chosen.iter().map(|one| (one, tally(one))));
         let whereabouts = Whereabouts::read(cx)?;
         if cx.json {
-            let entry = |&(one, tally): &(&Summary, Option<Tally>)| {
+            let entry = |&(one, tally): &(&Summary, Option<WorkCount>)| {
                 let mut entry = whereabouts.entry(one);
                 if is_long {
                     entry["changes"] = json!(tally.map(|it| it.changes));
@@ -182,7 +185,7 @@ impl Args {
 
 fn show_table(
     cx: &mut Context,
-    all: &[(&Summary, Option<Tally>)],
+    all: &[(&Summary, Option<WorkCount>)],
     whereabouts: &Whereabouts,
     is_long: bool,
 ) -> Result<()> {
@@ -205,7 +208,7 @@ fn show_table(
         output::lines(output::table(&Vec::from_iter(short)))?;
     }
     whereabouts.copies.iter().filter(|it| it.is_lost).for_each(|it| output::note(it.note()));
-    let usage = cx.ask(MeasureHome {})?;
+    let usage = cx.request(MeasureHome {})?;
     if gc::is_worth_saying(&usage) {
         output::note(gc::describe(&usage));
     }

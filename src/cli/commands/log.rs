@@ -4,14 +4,12 @@ use std::{ffi::OsString, io, time::Duration};
 
 use anyhow::Result;
 use sandfs_core::{ErrorKind, Log, LogEntry, LogQuery, Timestamp};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
+    api::{NextLogEntries, ReadLog, json},
     cli::{Context, output, report},
-    daemon::{
-        Client,
-        request::{Next, ReadLog},
-    },
+    client::Client,
 };
 
 /// How many paths of an entry are shown.
@@ -34,20 +32,6 @@ pub(in crate::cli) struct Args {
     /// Go on with entries as they are made. With --json each is one line
     #[arg(short, long)]
     follow: bool,
-}
-
-fn describe(entry: &LogEntry) -> Value {
-    json!({
-        "number": entry.number,
-        "time": humantime::format_rfc3339_micros(output::system_time(entry.time)).to_string(),
-        "duration_ms": entry.duration.as_micros() as f64 / 1e3,
-        "door": entry.actor.door.to_string(),
-        "client": *entry.actor.client,
-        "step": entry.step,
-        "changes": report::changes(&entry.changes),
-        "reads": report::paths(&entry.reads),
-        "refused": entry.refused,
-    })
 }
 
 fn duration(duration: Duration) -> String {
@@ -84,8 +68,8 @@ impl Args {
 
     fn print(&self, entries: &[LogEntry], is_json: bool) -> io::Result<()> {
         match (is_json, self.follow) {
-            (true, true) => output::lines(entries.iter().map(describe)),
-            (true, false) => output::json(entries.iter().map(describe).collect::<Value>()),
+            (true, true) => output::lines(entries.iter().map(json::log_entry)),
+            (true, false) => output::json(entries.iter().map(json::log_entry).collect::<Value>()),
             _ => output::lines(entries.iter().flat_map(|entry| self.lines(entry))),
         }
     }
@@ -97,7 +81,7 @@ impl Args {
             query: LogQuery { limit, reads },
             follows: self.follow,
         };
-        let Log { mut entries, damaged, .. } = cx.ask(request(self.limit))?;
+        let Log { mut entries, damaged, .. } = cx.request(request(self.limit))?;
         if damaged > 0 {
             let records = output::count(damaged as u64, "record");
             output::note(format_args!("left out {records} that a crash or the disk has damaged"));
@@ -112,14 +96,19 @@ impl Args {
             }
             seen = entries.iter().map(|entry| entry.time).fold(seen, Timestamp::max);
             entries = match cx
-                .ask(Next { patience: None })
+                .request(NextLogEntries { patience: None })
                 .map_err(|error| error.downcast::<sandfs_core::Error>())
             {
                 Ok(entries) => entries,
                 Err(Ok(error)) if error.kind() == ErrorKind::Io => {
                     // The daemon has ended. One that was stopped is not started again.
-                    cx.client = Some(Client::connect(&cx.home()?, Client::PATIENCE)?.ok_or(error)?);
-                    cx.ask(request(None))?.entries.into_iter().filter(|it| it.time > seen).collect()
+                    cx.client =
+                        Some(Client::connect(&cx.home()?, Client::GREETING_TIMEOUT)?.ok_or(error)?);
+                    cx.request(request(None))?
+                        .entries
+                        .into_iter()
+                        .filter(|it| it.time > seen)
+                        .collect()
                 }
                 Err(error) => return Err(error.map_or_else(|other| other, Into::into)),
             };

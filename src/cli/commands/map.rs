@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use anyhow::{Result, bail};
 
 use crate::{
+    api::Map,
     cli::{
         Context, Usage,
         flags::{PinFlags, split_mapping},
     },
-    daemon::request::Map,
 };
 
 #[derive(clap::Args)]
@@ -44,7 +44,7 @@ impl Args {
         }
         let sources = sources.into_iter().map(|(at, it)| (at, self.pinning.source(it))).collect();
         let pinning = self.pinning.pinning().unwrap_or_default();
-        cx.ask(Map { name: name.clone(), sources, pinning })?;
+        cx.request(Map { name: name.clone(), sources, pinning })?;
         cx.note_warnings(&name)
     }
 }

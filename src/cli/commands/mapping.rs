@@ -7,14 +7,12 @@ use std::{
 
 use anyhow::{Result, bail};
 use sandfs_core::{Origin, quote};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
+    api::{Origins, SourceName, json},
     cli::{Context, output},
-    daemon::{
-        request::{Origins, SourceName},
-        shown,
-    },
+    platform::shown,
 };
 
 #[derive(clap::Args)]
@@ -30,18 +28,11 @@ pub(in crate::cli) struct Args {
     paths: Vec<PathBuf>,
 }
 
-fn describe(origin: &Origin) -> Value {
-    let mut object = json!({});
-    output::set_path(&mut object, "path", origin.path.as_bytes());
-    output::set_path(&mut object, "original", &origin.original);
-    object
-}
-
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let paths = if self.reverse { Vec::new() } else { cx.paths(&name, &self.paths)? };
-        let mut all = cx.ask(Origins { name: name.clone(), paths })?;
+        let mut all = cx.request(Origins { name: name.clone(), paths })?;
         if self.reverse {
             let is_under = |it: &Origin, top: &OsString| {
                 Path::new(&sandfs_core::os_str(&it.original)).starts_with(top)
@@ -58,7 +49,7 @@ impl Args {
             all.sort_by(|a, b| a.original.cmp(&b.original));
         }
         if cx.json {
-            return Ok(output::json(all.iter().map(describe).collect::<Value>())?);
+            return Ok(output::json(all.iter().map(json::origin).collect::<Value>())?);
         }
         Ok(output::lines(all.iter().map(|it| {
             let (path, original) = (output::relative(&it.path), quote(&it.original));

@@ -2,12 +2,12 @@
 
 use std::ffi::OsString;
 
+use crate::api::MergeReport;
 use anyhow::{Result, bail};
-use serde_json::json;
 
 use crate::{
+    api::{Merge, json},
     cli::{Conflicts, Context, flags::ScopeFlag, output, report},
-    daemon::request::Merge,
 };
 
 #[derive(clap::Args)]
@@ -27,41 +27,26 @@ impl Args {
         let name = cx.workspace(&self.workspace)?;
         let others =
             self.others.iter().map(|word| cx.workspace(word)).collect::<Result<Vec<_>>>()?;
-        let rounds = cx.ask(Merge {
+        let merges = cx.request(Merge {
             name: name.clone(),
             others: others.clone(),
             scope: self.scope.scope(),
         })?;
-        let waiting = &others[rounds.iter().filter(|round| !round.is_blocked).count()..];
-        let (mut all, mut merged, mut conflicts) =
-            (sandfs_core::Changes::default(), Vec::new(), Vec::new());
-        let from_sources: u64 = rounds.iter().map(|round| round.from_sources).sum();
-        for (round, other) in rounds.into_iter().zip(&others) {
-            report::note_commits(cx, other, &round.changes);
-            all.changes.extend(round.changes.changes);
-            all.ignored += round.changes.ignored;
-            merged.extend(round.merged);
-            conflicts.extend(round.conflicts);
+        for (merge, other) in merges.iter().zip(&others) {
+            report::note_commits(cx, other, &merge.changes);
         }
-        conflicts.sort_by(|a, b| a.path.cmp(&b.path));
-        conflicts.dedup();
-        all.changes
-            .retain(|change| conflicts.binary_search_by(|it| it.path.cmp(&change.path)).is_err());
-        all.changes.sort_by(|a, b| a.path.cmp(&b.path));
-        all.changes.dedup_by(|a, b| a.path == b.path && b.kind == a.kind);
+        let summary = MergeReport::from(merges);
+        let MergeReport { changes: all, conflicts, from_sources, .. } = &summary;
+        let waiting = &others[summary.completed..];
         if cx.json {
-            let (changes, merged) = (report::changes(&all.changes), report::paths(&merged));
-            let conflicts = report::conflicts(&conflicts);
-            output::json(
-                json!({ "changes": changes, "merged": merged, "conflicts": conflicts, "not_merged": waiting }),
-            )?;
+            output::json(json::merge(&summary, &others))?;
         } else {
             output::lines(report::change_lines(&all.changes))?;
         }
-        report::show_conflicts(cx, &conflicts)?;
-        report::note_left_out(&all);
-        if from_sources > 0 {
-            let paths = output::count(from_sources, "path");
+        report::show_conflicts(cx, conflicts)?;
+        report::note_left_out(all);
+        if *from_sources > 0 {
+            let paths = output::count(*from_sources, "path");
             output::note(format_args!(
                 "left out {paths} that a refresh or an apply had settled with the folder; \"sandfs refresh {name}\" takes in what that has now"
             ));
@@ -74,7 +59,7 @@ impl Args {
             };
             bail!(Conflicts(format!(
                 "{name} has {count}; {}{rest}",
-                report::how_to_resolve(&name, &conflicts)
+                report::how_to_resolve(&name, conflicts)
             )));
         }
         if all.changes.is_empty() && from_sources + all.ignored == 0 {

@@ -50,7 +50,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 
 use super::{Cli, Context, output};
-use crate::daemon::mounts::root_step::RootStep;
+use crate::mount::nfs::root_step::RootStep;
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]

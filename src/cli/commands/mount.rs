@@ -10,20 +10,20 @@ use serde_json::json;
 
 use super::export::{export, take_back};
 use crate::{
+    api::{
+        CopyOptions, Describe, ExportOptions, MountCopy, Share, SourceName, Unexport, name_after,
+    },
     cli::{
         Context, Usage,
-        context::{Subject, mount_place, name_after},
+        context::{Subject, mount_place},
         flags::{NamingFlags, ShareFlags},
         output,
     },
-    daemon::{
-        mounts::{
-            self, MountPoint, MountVia, System, copy_target, is_drive, nfs_failure, nfs_obstacle,
-        },
-        process::program,
-        request::{CopyOptions, Describe, MountCopy, Offer, Share, SourceName, Unexport},
-        shown,
+    mount::{
+        nfs,
+        nfs::{MountPoint, MountVia, System, copy_target, is_drive, nfs_failure, nfs_obstacle},
     },
+    platform::{program, shown},
 };
 
 #[derive(clap::Args)]
@@ -51,7 +51,12 @@ pub(in crate::cli) struct Args {
     share: ShareFlags,
 }
 
-fn attach(cx: &mut Context, name: Option<&str>, offer: Offer, point: &MountPoint) -> Result<Share> {
+fn attach(
+    cx: &mut Context,
+    name: Option<&str>,
+    offer: ExportOptions,
+    point: &MountPoint,
+) -> Result<Share> {
     let share = export(cx, name, offer, true)?;
     point.attach(cx.client()?, &share, &program())?;
     Ok(share)
@@ -66,7 +71,7 @@ pub(super) enum Target {
 }
 
 /// Whether the options make sense only for NFS.
-fn needs_nfs(offer: Offer) -> bool {
+fn needs_nfs(offer: ExportOptions) -> bool {
     offer.options.ticket || offer.listen.is_some() || offer.portmap
 }
 
@@ -76,14 +81,14 @@ impl Target {
         name: &str,
         dir: &Path,
         via: Option<MountVia>,
-        offer: Offer,
+        offer: ExportOptions,
     ) -> Result<Self> {
         let home = cx.home()?;
         if via == Some(MountVia::Copy) && needs_nfs(offer) {
             bail!(Usage("--ticket, --listen and --portmap are for NFS, not for --via copy".into()));
         }
         let may_copy = via.is_none() && !needs_nfs(offer) && !is_drive(dir);
-        let is_copy_already = via != Some(MountVia::Nfs) && mounts::copy_at(&home, dir)?.is_some();
+        let is_copy_already = via != Some(MountVia::Nfs) && nfs::copy_at(&home, dir)?.is_some();
         // With all workspaces mounted, one more folder is only a symlink.
         let has_mount = cx.table()?.overviews().next().is_some() && !cfg!(windows);
         let obstacle = if may_copy && !has_mount { nfs_obstacle(dir) } else { None };
@@ -107,12 +112,17 @@ impl Target {
     }
 
     /// Puts the workspace there. Returns its share, unless it has become a copy.
-    pub fn mount(&self, cx: &mut Context, name: &str, offer: Offer) -> Result<Option<Share>> {
+    pub fn mount(
+        &self,
+        cx: &mut Context,
+        name: &str,
+        offer: ExportOptions,
+    ) -> Result<Option<Share>> {
         let why = match self {
             Self::Copy(_, why) => *why,
             Self::Nfs(point, may_copy) => {
                 let was_exported =
-                    cx.ask(Describe { name: name.into() }).is_ok_and(|it| it.offer.is_some());
+                    cx.request(Describe { name: name.into() }).is_ok_and(|it| it.offer.is_some());
                 let error = match attach(cx, Some(name), offer, point) {
                     Ok(share) => return Ok(Some(share)),
                     Err(error) => error,
@@ -124,7 +134,7 @@ impl Target {
                     return Err(error);
                 };
                 if !was_exported {
-                    let _ = cx.ask(Unexport { name: name.into() });
+                    let _ = cx.request(Unexport { name: name.into() });
                 }
                 Some(why)
             }
@@ -134,7 +144,7 @@ impl Target {
             read_only: offer.options.read_only,
             owner: None,
         };
-        let warnings = cx.ask_metered(|meter| MountCopy {
+        let warnings = cx.request_with_progress(|meter| MountCopy {
             name: name.into(),
             dir: self.dir().into(),
             options,

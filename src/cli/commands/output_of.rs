@@ -4,11 +4,10 @@ use std::{io::Write, time::Duration};
 
 use anyhow::Result;
 use sandfs_core::ErrorKind;
-use serde_json::json;
 
 use crate::{
+    api::{ReadOutput, json},
     cli::{Context, output},
-    daemon::request::ReadOutput,
 };
 
 #[derive(clap::Args)]
@@ -25,25 +24,20 @@ impl Args {
         let mut offset = 0;
         let mut is_first = true;
         loop {
-            let found =
-                match cx.client()?.ask(ReadOutput { name: None, id: self.id.clone(), offset }) {
-                    // Its sandbox was stopped.
-                    Err(error) if error.kind() == ErrorKind::NotFound && !is_first => return Ok(()),
-                    found => found?,
-                };
+            let found = match cx.client()?.request(ReadOutput {
+                name: None,
+                id: self.id.clone(),
+                offset,
+            }) {
+                // Its sandbox was stopped.
+                Err(error) if error.kind() == ErrorKind::NotFound && !is_first => return Ok(()),
+                found => found?,
+            };
             let is_last = !self.follow || found.state.status().is_some();
             if cx.json {
-                let text = String::from_utf8_lossy(&found.bytes);
-                let state = found.state;
-                let part = json!({
-                    "id": self.id,
-                    "output": text,
-                    "skipped": found.skipped,
-                    "state": state.name(),
-                    "status": state.status(),
-                });
+                let part = json::output(&self.id, &found);
                 match self.follow {
-                    true if is_last || !text.is_empty() => output::lines([part])?,
+                    true if is_last || !found.bytes.is_empty() => output::lines([part])?,
                     true => {}
                     false => output::json(part)?,
                 }

@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use sandfs_core::{Globs, WorkspacePath, quote};
 
 use crate::{
-    cli::{Context, flags::PolicyFlags, output, report},
-    daemon::request::{ChangePolicy, Examine, Stat},
+    api::{ChangePolicy, Inspect, Stat, json},
+    cli::{Context, flags::PolicyFlags, output},
 };
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let mut policy = cx.ask(Examine { name: name.clone() })?.policy;
+        let mut policy = cx.request(Inspect { name: name.clone() })?.policy;
         let has = |glob: &String| policy.lists().iter().any(|(_, globs)| globs.contains(glob));
         if let Some(glob) = self.lift.iter().find(|glob| !has(glob)) {
             let glob = quote(glob.as_bytes());
@@ -45,14 +45,15 @@ impl Args {
         lift.lists_mut().into_iter().for_each(|list| list.clone_from(&self.lift));
         let hides_more = !add.hide.is_empty();
         if self.clear || !add.is_empty() || !lift.is_empty() {
-            policy = cx.ask(ChangePolicy { name: name.clone(), clears: self.clear, lift, add })?;
+            policy =
+                cx.request(ChangePolicy { name: name.clone(), clears: self.clear, lift, add })?;
         }
         let path = WorkspacePath::new(".git")?;
-        if hides_more && cx.ask(Stat { name: name.clone(), path, follows: false }).is_ok() {
+        if hides_more && cx.request(Stat { name: name.clone(), path, follows: false }).is_ok() {
             output::note("what was committed can still be read in .git, unless that is hidden too");
         }
         if cx.json {
-            return Ok(output::json(report::policy(&policy))?);
+            return Ok(output::json(json::policy(&policy))?);
         }
         if policy.is_empty() {
             output::note(format_args!("{name} has no policy"));

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::{
+    api::Prefetch,
     cli::{Context, output},
-    daemon::request::Prefetch,
 };
 
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ impl Args {
         let name = cx.workspace(&self.workspace)?;
         let paths = cx.paths(&name, &self.paths)?;
         let (done, limit) =
-            cx.ask_metered(|meter| Prefetch { name: name.clone(), paths, meter })?;
+            cx.request_with_progress(|meter| Prefetch { name: name.clone(), paths, meter })?;
         match cx.json {
             true => output::json(json!({ "files": done.files, "bytes": done.bytes }))?,
             false => output::lines([format!(

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     cli::{Context, flags::HereFlag, output},
-    daemon::prune::{Pruned, prune},
+    client::prune::{Pruned, prune},
 };
 
 #[derive(clap::Args)]

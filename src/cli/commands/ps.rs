@@ -3,15 +3,11 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use serde_json::{Value, json};
 
 use crate::{
+    api::{ListSandboxes, ProcessState, SandboxInfo, json},
     cli::{Context, output},
-    daemon::{
-        request::ListSandboxes,
-        run::{ProcessInfo, ProcessState, SandboxInfo},
-        shown,
-    },
+    platform::shown,
 };
 
 #[derive(clap::Args)]
@@ -19,31 +15,6 @@ pub(in crate::cli) struct Args {
     /// Only those of this workspace
     #[arg(value_name = "WS")]
     workspace: Option<OsString>,
-}
-
-fn process_json(sandbox: &SandboxInfo, process: &ProcessInfo) -> Value {
-    json!({
-        "id": process.id,
-        "workspace": sandbox.workspace,
-        "command": process.command,
-        "state": process.state.name(),
-        "status": process.state.status(),
-        "started": output::time(process.started),
-        "detached": process.is_detached,
-        "port": sandbox.port,
-    })
-}
-
-pub(super) fn sandbox_json(sandbox: &SandboxInfo) -> Value {
-    let processes = Vec::from_iter(sandbox.processes.iter().map(|it| process_json(sandbox, it)));
-    let mut described = json!({
-        "via": sandbox.via.name(),
-        "port": sandbox.port,
-        "lasting": sandbox.is_lasting,
-        "processes": processes,
-    });
-    output::set_path(&mut described, "root", sandbox.root.as_encoded_bytes());
-    described
 }
 
 pub(super) fn describe(sandbox: &SandboxInfo) -> String {
@@ -55,13 +26,13 @@ pub(super) fn describe(sandbox: &SandboxInfo) -> String {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = self.workspace.map(|word| cx.workspace(&word)).transpose()?;
-        let sandboxes = cx.ask(ListSandboxes { name })?;
+        let sandboxes = cx.request(ListSandboxes { name })?;
         let all = sandboxes
             .iter()
             .flat_map(|sandbox| sandbox.processes.iter().map(move |it| (sandbox, it)));
         if cx.json {
             return Ok(output::json(Vec::from_iter(
-                all.map(|(sandbox, it)| process_json(sandbox, it)),
+                all.map(|(sandbox, it)| json::process(sandbox, it)),
             ))?);
         }
         let mut rows =

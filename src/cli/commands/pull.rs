@@ -9,11 +9,10 @@ use anyhow::{Result, anyhow};
 use sandfs_core::{Error, ErrorKind, Strategy, WorkspacePath};
 
 use crate::{
-    cli::{Context, context::ends_as_folder, report},
-    daemon::{
-        request::{ForcePull, Pull, split_destination},
-        shown,
-    },
+    api::{ForcePull, Pull},
+    cli::{Context, context::ends_as_folder, remedy, report},
+    client::split_destination,
+    platform::shown,
 };
 
 #[derive(clap::Args)]
@@ -54,13 +53,16 @@ pub(super) fn pull(
     let overwrite = replace.force || replace.even_if_open;
     let pull = |meter| Pull { name, path, folder, to, strategy, overwrite, meter };
     let done = if replace.even_if_open {
-        cx.ask_metered(|meter| ForcePull { request: pull(meter) })
+        cx.request_with_progress(|meter| ForcePull { request: pull(meter) })
     } else {
-        cx.ask_metered(pull)
+        cx.request_with_progress(pull)
     };
-    let done = done.map_err(|error| match error.downcast_ref().map(Error::kind) {
-        Some(ErrorKind::Exists) => anyhow!("{error}; move it away, or add --force"),
-        _ => error,
+    let done = done.map_err(|mut error| {
+        remedy::word(&mut error, "--even-if-open");
+        match error.downcast_ref().map(Error::kind) {
+            Some(ErrorKind::Exists) => anyhow!("{error}; move it away, or add --force"),
+            _ => error,
+        }
     })?;
     Ok(report::transferred(cx, done, shown(dest))?)
 }

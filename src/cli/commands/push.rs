@@ -6,8 +6,8 @@ use anyhow::Result;
 use sandfs_core::{Kind, Name, WorkspacePath};
 
 use crate::{
+    api::{Push, Stat},
     cli::{Context, context::ends_as_folder, output, report},
-    daemon::request::{Push, Stat},
 };
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ impl Args {
             cx.paths(&name, self.path.as_slice())?.pop().unwrap_or_else(WorkspacePath::root);
         let is_folder = self.path.is_some_and(|path| ends_as_folder(&path, ""))
             || cx
-                .ask(Stat { name: name.clone(), path: path.clone(), follows: true })
+                .request(Stat { name: name.clone(), path: path.clone(), follows: true })
                 .is_ok_and(|it| it.kind == Kind::Dir);
         let own = self.file.file_name().filter(|_| is_folder && !ends_as_folder(&self.file, "."));
         let own = own.map(|own| Name::new(own.as_encoded_bytes())).transpose()?;
@@ -39,7 +39,8 @@ impl Args {
             path = path.join(&own);
         }
         let source = cx.host_path(&self.file)?;
-        let done = cx.ask_metered(|meter| Push { name, source, path: path.clone(), meter })?;
+        let done =
+            cx.request_with_progress(|meter| Push { name, source, path: path.clone(), meter })?;
         Ok(report::transferred(cx, done, output::relative(&path))?)
     }
 }

@@ -3,16 +3,13 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use sandfs_core::{ChangeKind, RefreshOptions, Refreshed};
+use sandfs_core::{RefreshOptions, Refreshed};
 use sandfs_sources::{Environment, FolderWatch, HeadMove, RepositoryRefresh};
-use serde_json::{Value, json};
 
 use crate::{
+    api::{Describe, MoveToRevision, RefreshWithGit, json},
     cli::{Context, output, report},
-    daemon::{
-        Client,
-        request::{Describe, MoveToRevision, RefreshWithGit},
-    },
+    client::Client,
 };
 
 #[derive(clap::Args)]
@@ -60,35 +57,16 @@ fn note_repository(
     }
 }
 
-fn describe(found: &Refreshed, repositories: &[RepositoryRefresh]) -> Value {
-    let paths =
-        |kind| report::paths(found.changes.iter().filter(|it| it.kind == kind).map(|it| &it.path));
-    let mut described = json!({
-        "added": paths(ChangeKind::Added),
-        "changed": paths(ChangeKind::Modified),
-        "removed": paths(ChangeKind::Deleted),
-        "conflicts": report::conflicts(&found.conflicts),
-    });
-    let repository = |it: &RepositoryRefresh| {
-        let mut object = json!({ "commits": it.commits, "head": it.head.name(), "refs": it.refs });
-        output::set_path(&mut object, "path", it.top.as_bytes());
-        object
-    };
-    if !repositories.is_empty() {
-        described["repositories"] = repositories.iter().map(repository).collect();
-    }
-    described
-}
-
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let options = RefreshOptions { verify: self.verify, ..RefreshOptions::default() };
         let (found, repositories) = match self.rev.clone() {
-            None => cx.ask(RefreshWithGit { name: name.clone(), options })?,
+            None => cx.request(RefreshWithGit { name: name.clone(), options })?,
             Some(revision) => {
                 let environment = Environment::current();
-                let moved = cx.ask(MoveToRevision { name: name.clone(), revision, environment })?;
+                let moved =
+                    cx.request(MoveToRevision { name: name.clone(), revision, environment })?;
                 if let Some(label) = moved.snapshot {
                     output::note(format_args!(
                         "what was committed inside is now plain changes; {name}@{label} keeps the old .git"
@@ -118,10 +96,10 @@ impl Args {
     ) -> Result<()> {
         match (cx.json, self.watch) {
             (false, _) => output::lines(report::change_lines(&found.changes))?,
-            (true, false) => output::json(describe(found, repositories))?,
-            (true, true) => {
-                output::lines((!found.changes.is_empty()).then(|| describe(found, repositories)))?
-            }
+            (true, false) => output::json(json::refresh(found, repositories))?,
+            (true, true) => output::lines(
+                (!found.changes.is_empty()).then(|| json::refresh(found, repositories)),
+            )?,
         }
         repositories.iter().for_each(|it| note_repository(name, it));
         report::show_conflicts(cx, &found.conflicts)?;
@@ -140,10 +118,10 @@ impl Args {
         loop {
             let options = watch.next_refresh();
             let (found, repositories) =
-                cx.ask(RefreshWithGit { name: name.into(), options }).or_else(|error| {
+                cx.request(RefreshWithGit { name: name.into(), options }).or_else(|error| {
                     // A source may come back, and so does a daemon that died. A workspace does not.
-                    cx.client = Client::connect(&cx.home()?, Client::PATIENCE)?;
-                    if cx.client.is_none() || cx.ask(Describe { name: name.into() }).is_err() {
+                    cx.client = Client::connect(&cx.home()?, Client::GREETING_TIMEOUT)?;
+                    if cx.client.is_none() || cx.request(Describe { name: name.into() }).is_err() {
                         return Err(error);
                     }
                     if std::mem::replace(&mut complaint, error.to_string()) != complaint {

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::list::Whereabouts;
 use crate::{
+    api::Rename,
     cli::{Context, output},
-    daemon::request::Rename,
 };
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let renamed = cx.ask(Rename { name: name.clone(), to: self.to })?;
+        let renamed = cx.request(Rename { name: name.clone(), to: self.to })?;
         if renamed.name != name {
             // `export` made this folder for its mount command. It stays unless it is empty.
             let _ = std::fs::remove_dir(cx.home()?.mount_dir(&name));

@@ -6,8 +6,8 @@ use anyhow::Result;
 use sandfs_core::Resolution;
 
 use crate::{
-    cli::{Context, output, report},
-    daemon::request::Resolve,
+    api::{Resolve, json},
+    cli::{Context, output},
 };
 
 #[derive(clap::Args)]
@@ -45,9 +45,9 @@ impl Args {
             _ => Resolution::Done,
         };
         let paths = cx.paths(&name, &self.paths)?;
-        let resolved = cx.ask(Resolve { name, paths, how })?;
+        let resolved = cx.request(Resolve { name, paths, how })?;
         match cx.json {
-            true => output::json(report::conflicts(&resolved))?,
+            true => output::json(json::conflicts(&resolved))?,
             false => output::lines(
                 resolved.iter().map(|it| format!("resolved {}", output::relative(&it.path))),
             )?,

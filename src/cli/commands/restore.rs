@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use anyhow::Result;
 
 use crate::{
+    api::{Restore, json},
     cli::{Context, output, report},
-    daemon::request::Restore,
 };
 
 #[derive(clap::Args)]
@@ -23,10 +23,10 @@ impl Args {
         let name = cx.workspace(&self.workspace)?;
         let label = self.snapshot.strip_prefix(&format!("{name}@")).unwrap_or(&self.snapshot);
         let label = cx.find_snapshot(&name, label)?.label();
-        let snapshot = cx.ask(Restore { name: name.clone(), label: label.clone() })?.snapshot;
+        let snapshot = cx.request(Restore { name: name.clone(), label: label.clone() })?.snapshot;
         report::note_applies_since(cx, &name, &snapshot)?;
         match cx.json {
-            true => output::json(report::snapshot(&snapshot))?,
+            true => output::json(json::snapshot(&snapshot))?,
             false => output::lines([format_args!(
                 "{name} is as it was at {label}; \"sandfs undo {name}\" takes that back"
             )])?,

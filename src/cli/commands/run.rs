@@ -14,12 +14,10 @@ use serde_json::json;
 
 use super::start::{SandboxFlags, Session};
 use crate::{
+    api::{Delete, DeleteLater, Purpose, Termination},
     cli::{Context, context::Subject, output, report},
-    daemon::{
-        request::{Delete, DeleteLater},
-        run::{Ending, Job, Outcome, Purpose, supervisor::end_like},
-        shown,
-    },
+    exec::{Job, Outcome, supervisor::end_like},
+    platform::shown,
 };
 
 const AFTER_HELP: &str = "\
@@ -126,7 +124,7 @@ fn mark_prompt(name: &str, job: &mut Job) {
 fn tell(name: &str, Outcome { ending, returned, notes, .. }: &Outcome) -> bool {
     let say = |text: &dyn std::fmt::Display| output::note(format_args!("sandfs: {text}"));
     notes.iter().for_each(|note| say(note));
-    if *ending == Ending::TimedOut {
+    if *ending == Termination::TimedOut {
         say(&"the command's time ran out");
     }
     returned.refused.iter().take(MAX_NAMED).for_each(|why| say(&format_args!("not kept: {why}")));
@@ -152,7 +150,7 @@ impl Flags {
         let is_passing = self.ephemeral && flags.naming.is_nameless(&subject);
         if is_passing {
             name = format!("{name}+{:08x}", fastrand::u32(..));
-            cx.ask(DeleteLater { name: name.clone() })?;
+            cx.request(DeleteLater { name: name.clone() })?;
         }
         let is_source = matches!(subject, Subject::Source(..));
         flags.naming.provide(cx, subject, &name)?;
@@ -189,10 +187,10 @@ impl Flags {
                     shown(prepared.root())
                 ));
             }
-            Ok(session.block_on(prepared.run(&session.venue(), &job))?)
+            Ok(session.block_on(prepared.run(&session.client, &job))?)
         });
         if is_passing {
-            session.block_on(session.pool.ask(Delete { name: name.clone(), force: true }))?;
+            session.block_on(session.client.request(|name| Delete { name, force: true }))?;
         }
         let outcome = outcome?;
         let is_whole = tell(&name, &outcome);

@@ -1,26 +1,21 @@
 //! `sandfs serve`
 
-use std::{ffi::OsString, net::SocketAddr, sync::Arc};
+use std::{ffi::OsString, net::SocketAddr};
 
-use anyhow::{Result, anyhow, bail};
-use async_trait::async_trait;
-use sandfs_core::{Actor, WorkspacePath};
-use sandfs_mcp::{Backend, Endpoint, Profile, Token, ToolCall, ToolResult, listen_address, url_of};
-use sandfs_sources::Environment;
+use anyhow::{Result, bail};
+use sandfs_core::{Actor, ErrorKind, WorkspacePath};
+use sandfs_mcp::{Profile, listen_address};
 use serde_json::json;
 
 use crate::{
+    api::{Describe, WorkspaceRef},
     cli::{
         Context, Usage,
         context::client_name,
         flags::{NamingFlags, PolicyFlags},
         output,
     },
-    daemon::{
-        Pool,
-        process::{program, supervise::listen},
-        request::{CallTool, Describe},
-    },
+    client::McpListener,
 };
 
 const EVERYTHING: &str = "**";
@@ -63,22 +58,6 @@ pub(in crate::cli) struct Args {
     naming: NamingFlags,
 }
 
-/// The tools run in the daemon, beside the mounts and all other agents.
-struct Daemon {
-    pool: Pool,
-    name: String,
-    profile: Profile,
-}
-
-#[async_trait]
-impl Backend for Daemon {
-    async fn call(&self, call: ToolCall) -> sandfs_core::Result<ToolResult> {
-        self.pool
-            .ask(CallTool { name: self.name.clone(), profile: self.profile.clone(), call })
-            .await
-    }
-}
-
 impl Args {
     pub fn run(mut self, cx: &mut Context) -> Result<()> {
         // In "serve --mcp --read-only WS" the flag has taken the workspace for its glob.
@@ -95,51 +74,44 @@ impl Args {
             prefix: self.prefix.map(WorkspacePath::new).transpose()?,
         };
         profile.policy()?;
-        let http = self.http.map(open).transpose()?;
+        let http = self.http.map(listen).transpose()?;
         let subject = cx.subject(&word)?;
         let name = self.naming.name(&subject, None)?;
         self.naming.provide(cx, subject, &name)?;
-        let (owner, label) = name.split_at(name.find('@').unwrap_or(name.len()));
-        let exact = cx.ask(Describe { name: owner.into() })?.exact_name() + label;
-        let profile = Profile { read_only: profile.read_only || !label.is_empty(), ..profile };
-        let pool = Pool::new(cx.home()?, program(), Actor::default(), Environment::current());
-        let daemon = Daemon { pool, name: exact, profile: profile.clone() };
-        let endpoint = Endpoint::new(Arc::new(daemon), &profile, client_name());
+        let reference = WorkspaceRef::parse(&name);
+        let summary = cx.request(Describe { name: reference.name().into() })?;
+        let exact = summary.reference().at(reference.snapshot());
+        let endpoint =
+            cx.workspace_client(exact, Actor::default())?.mcp_endpoint(profile, client_name());
         cx.client = None;
         // It may have been started in a mount, which it would keep busy for as long as it runs.
         std::env::set_current_dir("/")?;
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let served = runtime.block_on(async {
-            let Some((listener, token, is_made)) = http else {
+            let Some(listener) = http else {
                 output::note(format_args!("serving {name} over MCP on stdin and stdout"));
                 return Ok(endpoint.serve_stream(tokio::io::stdin(), tokio::io::stdout()).await?);
             };
-            let (address, made) = (listener.local_addr()?, is_made.then(|| token.as_str()));
-            let url = url_of(address);
+            let made = listener.is_token_new().then(|| listener.token());
+let url = listener.url();
             match cx.json {
                 true => output::lines([json!({ "name": name, "url": url, "token": made })])?,
                 false => output::lines([url].into_iter().chain(made.map(|it| format!("Authorization: Bearer {it}"))))?,
             }
-            if !address.ip().is_loopback() {
+            if !listener.address().ip().is_loopback() {
                 output::note("the token and the files cross the network unencrypted; use it only on one that you trust");
             }
-            endpoint.serve_http(tokio::net::TcpListener::from_std(listener)?, token, self.allow_host).await;
-            Ok(())
+            Ok(listener.serve(endpoint, self.allow_host).await?)
         });
         runtime.shutdown_background();
         served
     }
 }
 
-/// The listener and its token, with whether that was made here.
-fn open(address: SocketAddr) -> Result<(std::net::TcpListener, Token, bool)> {
-    let given = std::env::var_os("SANDFS_MCP_TOKEN").filter(|token| !token.is_empty());
-    let token = Token::new(given.as_ref().map(|token| token.to_string_lossy()).as_deref())
-        .map_err(|error| anyhow!("cannot use SANDFS_MCP_TOKEN: {error}"))?;
-    let listener = listen(address).and_then(|it| it.set_nonblocking(true).map(|()| it));
-    let listener = listener.map_err(|cause| {
-        anyhow!("cannot listen on {address}: {cause}; give --http another address")
-    })?;
-    Ok((listener, token, given.is_none()))
+fn listen(address: SocketAddr) -> sandfs_core::Result<McpListener> {
+    McpListener::bind(address, None).map_err(|error| match error.kind() {
+        ErrorKind::Busy => error.with_advice("give --http another address"),
+        _ => error,
+    })
 }

@@ -11,7 +11,7 @@ use crate::{
         agents::{Client, FileChange, Setup, WorktreeOptions, project},
         output,
     },
-    daemon::shown,
+    platform::shown,
 };
 
 #[derive(clap::Args)]

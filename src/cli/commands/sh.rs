@@ -12,8 +12,8 @@ use anyhow::{Result, anyhow, bail};
 use sandfs_mcp::{Script, ScriptOutput};
 
 use crate::{
+    api::RunScript,
     cli::{Context, output},
-    daemon::request::RunScript,
 };
 
 const MAX_INPUT: u64 = 64 << 20;
@@ -74,7 +74,7 @@ impl Args {
     ) -> Result<ScriptOutput> {
         let (args, time_limit) = (self.args.clone(), Duration::from_secs(self.timeout.into()));
         let script = Script { text, args, stdin: stdin.into(), time_limit };
-        let ended = cx.ask(RunScript { name: name.into(), script, goes_on: true })?;
+        let ended = cx.request(RunScript { name: name.into(), script, goes_on: true })?;
         if cx.json {
             let mut result = serde_json::json!({ "exit_code": ended.status });
             output::set_path(&mut result, "stdout", &ended.stdout);

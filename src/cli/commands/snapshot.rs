@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use anyhow::Result;
 
 use crate::{
-    cli::{Context, output, report},
-    daemon::request::TakeSnapshot,
+    api::{TakeSnapshot, json},
+    cli::{Context, output},
 };
 
 #[derive(clap::Args)]
@@ -22,9 +22,9 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let snapshot = cx.ask(TakeSnapshot { name, label: self.label })?;
+        let snapshot = cx.request(TakeSnapshot { name, label: self.label })?;
         match cx.json {
-            true => output::json(report::snapshot(&snapshot))?,
+            true => output::json(json::snapshot(&snapshot))?,
             false => output::lines([snapshot.label()])?,
         }
         Ok(())

@@ -6,8 +6,8 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::{
-    cli::{Context, output, report},
-    daemon::request::Snapshots,
+    api::{Snapshots, json},
+    cli::{Context, output},
 };
 
 #[derive(clap::Args)]
@@ -20,9 +20,9 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let all = cx.ask(Snapshots { name: name.clone() })?;
+        let all = cx.request(Snapshots { name: name.clone() })?;
         if cx.json {
-            return Ok(output::json(all.iter().map(report::snapshot).collect::<Value>())?);
+            return Ok(output::json(all.iter().map(json::snapshot).collect::<Value>())?);
         }
         if all.is_empty() {
             output::note(format_args!(

@@ -4,11 +4,11 @@ use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::Result;
 use sandfs_core::{Actor, Interface};
-use sandfs_sources::Environment;
 use serde_json::json;
 use tokio::runtime::Runtime;
 
 use crate::{
+    api::{Isolation, Purpose, Start, Via, WorkspaceRef},
     cli::{
         Context,
         context::{Subject, client_name},
@@ -16,11 +16,9 @@ use crate::{
         meter::with_progress,
         output,
     },
-    daemon::{
-        Pool, program,
-        run::{Bounds, Confinement, Job, Prepared, Purpose, Start, Via, bind_path, prepare},
-        shown,
-    },
+    client::WorkspaceClient,
+    exec::{Confinement, Job, Prepared, bind_path},
+    platform::shown,
 };
 
 // Which sandbox a command is for, and what it may reach.
@@ -49,8 +47,8 @@ pub(super) struct SandboxFlags {
 }
 
 impl SandboxFlags {
-    pub fn bounds(&self) -> Result<Bounds> {
-        Ok(Bounds {
+    pub fn bounds(&self) -> Result<Isolation> {
+        Ok(Isolation {
             at: self.at.as_ref().map(std::path::absolute).transpose()?.map(Into::into),
             binds: self.bind.iter().map(|path| bind_path(path)).collect::<Result<_, _>>()?,
             no_network: self.no_network,
@@ -59,7 +57,7 @@ impl SandboxFlags {
     }
 
     /// A job in the workspace `name`, with no command yet.
-    pub fn job(&self, name: &str, bounds: Bounds) -> Job {
+    pub fn job(&self, name: &str, bounds: Isolation) -> Job {
         let environment =
             std::env::vars_os().chain([("SANDFS_WORKSPACE".into(), name.into())]).collect();
         Job { environment: Some(environment), via: self.via, bounds, ..Job::default() }
@@ -68,8 +66,7 @@ impl SandboxFlags {
 
 /// The connections and the async runtime for requests about one workspace's sandboxes.
 pub(super) struct Session {
-    pub pool: Pool,
-    name: String,
+    pub client: WorkspaceClient,
     runtime: Runtime,
 }
 
@@ -79,27 +76,23 @@ impl Session {
             door: Interface::Command,
             client: client_name().unwrap_or("run".into()).into(),
         };
-        let pool = Pool::new(cx.home()?, program(), actor, Environment::current());
+        let client = cx.workspace_client(WorkspaceRef::parse(name), actor)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        Ok(Self { pool, name: name.into(), runtime })
+        Ok(Self { client, runtime })
     }
 
     pub fn block_on<F: Future>(&self, work: F) -> F::Output {
         self.runtime.block_on(work)
     }
 
-    pub fn venue(&self) -> (&Pool, &str) {
-        (&self.pool, &self.name)
-    }
-
     /// Gets a sandbox, and prints what the user should know before a command starts. A workspace
     /// that was named by its source `takes_new_files` from that.
     pub fn prepare(&self, job: &Job, purpose: Purpose, takes_new_files: bool) -> Result<Prepared> {
-        let home = self.pool.home();
+        let home = self.client.home()?;
         let meter = fastrand::u64(..);
         let start = Start { purpose, sandbox: None, takes_new_files, meter };
         let mut prepared =
-            with_progress(home, meter, || self.block_on(prepare(home, &self.venue(), job, start)))?;
+            with_progress(home, meter, || self.block_on(self.client.prepare(job, start)))?;
         let printed = usize::from(matches!(prepared.confinement(), Confinement::None(_)));
         prepared
             .notes

@@ -2,15 +2,15 @@
 
 use std::ffi::OsString;
 
-use anyhow::Result;
-use sandfs_core::{ChangeKind, ErrorKind, Mapping, Pinning, Scope};
+use anyhow::{Context as _, Result};
+use sandfs_core::{Mapping, Pinning};
 use sandfs_sources::WorkTreeSource;
 use serde_json::json;
 
 use super::{list::Whereabouts, ps};
 use crate::{
-    cli::{Context, flags, output, report},
-    daemon::request::{Condition, CountCommits, Describe, Examine, ListChanges, Query, Summary},
+    api::{Details, GetStatus, Status, json},
+    cli::{Context, flags, output},
 };
 
 #[derive(clap::Args)]
@@ -42,30 +42,15 @@ fn describe_source(mapping: &Mapping) -> String {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let Condition { mappings, conflicts, is_applying, policy, warnings, .. } =
-            cx.ask(Examine { name: name.clone() })?;
-        let query = Query { name: name.clone(), scope: Scope::Reviewable, ..Query::default() };
-        // On a full disk, the warnings say what could not be taken in.
-        let found = match cx.client()?.ask(ListChanges { query }) {
-            Err(error) if error.kind() == ErrorKind::NoSpace => None,
-            found => Some(found?),
-        };
-        let is_known = found.is_some();
-        let found = found.unwrap_or_default();
-        let commits = (found.in_git > 0).then(|| cx.ask(CountCommits { name: name.clone() }).ok());
-        let commits = commits.unwrap_or(Some(Default::default()));
-        let summary = cx.ask(Describe { name: name.clone() }).or_else(|error| {
-            let Some((owner, _)) = name.split_once('@') else { return Err(error) };
-            Ok(Summary {
-                name: name.clone(),
-                offer: None,
-                ..cx.ask(Describe { name: owner.into() })?
-            })
-        })?;
+        let Status { summary, details, changes, commits, .. } =
+            cx.request(GetStatus { name: name.clone() })?;
+        let summary = summary.with_context(|| format!("{name} is not saved"))?;
+        let Details { mappings, conflicts, is_applying, policy, warnings, .. } = details;
+        let is_known = changes.is_some();
+        let found = changes.unwrap_or_default();
         let whereabouts = Whereabouts::read(cx)?;
-        let kinds = [ChangeKind::Added, ChangeKind::Modified, ChangeKind::Deleted].map(|kind| {
-            (kind.name(), found.changes.iter().filter(|change| change.kind == kind).count() as u64)
-        });
+        let kinds = json::CHANGE_KINDS
+            .map(|kind| (kind.name(), json::count_kind(&found.changes, kind) as u64));
         let counts = kinds.into_iter().chain([
             ("ignored", found.ignored),
             ("in_git", found.in_git),
@@ -88,7 +73,7 @@ impl Args {
             if commits.is_none_or(|it| it.made > 0) {
                 entry["commits"] = json!(commits.map(|it| it.made));
             }
-            entry["conflicts"] = conflicts.iter().map(report::conflict).collect();
+            entry["conflicts"] = json::conflicts(&conflicts);
             entry["unfinished_apply"] = is_applying.into();
             entry["warnings"] = warnings.into();
             return Ok(output::json(entry)?);

@@ -3,14 +3,10 @@
 use std::ffi::OsString;
 
 use anyhow::{Result, bail};
-use serde_json::json;
 
 use crate::{
+    api::{Describe, ListSandboxes, StopProcess, StopSandboxes, Stopped, json},
     cli::{Context, Usage, output},
-    daemon::{
-        request::{Describe, ListSandboxes, StopProcess, StopSandboxes},
-        run::Stopped,
-    },
 };
 
 #[derive(clap::Args)]
@@ -30,28 +26,27 @@ pub(super) fn note_refused(stopped: &Stopped) {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let word = self.what.to_string_lossy().into_owned();
-        let sandboxes = cx.ask(ListSandboxes { name: None })?;
+        let sandboxes = cx.request(ListSandboxes { name: None })?;
         let is_id = sandboxes.iter().flat_map(|it| &it.processes).any(|it| it.id == word);
         let is_like_id = word.len() == 8 && word.bytes().all(|it| it.is_ascii_hexdigit());
-        let stopped = if is_id || (is_like_id && cx.ask(Describe { name: word.clone() }).is_err()) {
-            if self.discard {
-                bail!(Usage("--discard is for a workspace, not for one command".into()));
-            }
-            cx.ask(StopProcess { name: None, id: word })?
-        } else {
-            let name = cx.workspace(&self.what)?;
-            let stopped = cx.ask(StopSandboxes { name: name.clone(), discards: self.discard })?;
-            if stopped.sandboxes == 0 {
-                output::note(format_args!("{name} has no sandbox"));
-            }
-            stopped
-        };
+        let stopped =
+            if is_id || (is_like_id && cx.request(Describe { name: word.clone() }).is_err()) {
+                if self.discard {
+                    bail!(Usage("--discard is for a workspace, not for one command".into()));
+                }
+                cx.request(StopProcess { name: None, id: word })?
+            } else {
+                let name = cx.workspace(&self.what)?;
+                let stopped =
+                    cx.request(StopSandboxes { name: name.clone(), discards: self.discard })?;
+                if stopped.sandboxes == 0 {
+                    output::note(format_args!("{name} has no sandbox"));
+                }
+                stopped
+            };
         note_refused(&stopped);
         if cx.json {
-            let Stopped { sandboxes, processes, refused, .. } = stopped;
-            output::json(
-                json!({ "sandboxes": sandboxes, "processes": processes, "refused": refused }),
-            )?;
+            output::json(json::stopped(&stopped))?;
         }
         Ok(())
     }

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use anyhow::Result;
 
 use crate::{
+    api::{Undo, json},
     cli::{Context, output, report},
-    daemon::request::Undo,
 };
 
 #[derive(clap::Args)]
@@ -22,11 +22,11 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let snapshot = cx.ask(Undo { name: name.clone(), count: self.steps.into() })?.snapshot;
+        let snapshot = cx.request(Undo { name: name.clone(), count: self.steps.into() })?.snapshot;
         report::note_applies_since(cx, &name, &snapshot)?;
         let (number, step) = (snapshot.number, &snapshot.step);
         match cx.json {
-            true => output::json(report::snapshot(&snapshot))?,
+            true => output::json(json::snapshot(&snapshot))?,
             false => {
                 output::lines([format_args!("{name} is as it was before step {number} ({step})")])?
             }

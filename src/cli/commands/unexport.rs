@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use crate::{cli::Context, daemon::request::Unexport};
+use crate::{cli::Context, client::unexport_workspace};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -16,7 +16,6 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        cx.detach_workspace(&name, false)?;
-        cx.ask(Unexport { name })
+        Ok(unexport_workspace(cx.client()?, &name)?)
     }
 }

@@ -4,7 +4,7 @@ use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::Result;
 
-use crate::{cli::Context, daemon::request::Unmap};
+use crate::{api::Unmap, cli::Context};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -20,6 +20,6 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let paths = cx.paths(&name, &self.paths)?;
-        cx.ask(Unmap { name, paths })
+        cx.request(Unmap { name, paths })
     }
 }

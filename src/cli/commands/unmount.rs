@@ -5,14 +5,11 @@ use std::{ffi::OsString, path::Path, time::Duration};
 use anyhow::{Result, bail};
 
 use crate::{
+    api::UnmountCopy,
     cli::{Context, context::is_path, output},
-    daemon::{
-        Client,
-        mounts::{Located, Place},
-        process::program,
-        request::UnmountCopy,
-        shown,
-    },
+    client::Client,
+    mount::nfs::{Located, MountLocation},
+    platform::{program, shown},
 };
 
 /// How long a daemon may stay silent before it counts as dead.
@@ -30,16 +27,16 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let places = self.places(cx)?;
+        let locations = self.locations(cx)?;
         let had_copy = self.remove_copies(cx)?;
-        if had_copy && places.is_empty() {
+        if had_copy && locations.is_empty() {
             return Ok(());
         }
         // A daemon that died is started again, to take what the mount has not written yet.
         match Client::open_within(&cx.home()?, &program(), PATIENCE) {
             Ok(client) => cx.client = Some(client),
             // Only Linux can take a mount away and keep its unwritten data for the next daemon.
-            Err(error) if !places.is_empty() && !cfg!(target_os = "linux") => {
+            Err(error) if !locations.is_empty() && !cfg!(target_os = "linux") => {
                 if !self.force {
                     bail!(
                         "{error}\nwithout the daemon, unmounting loses what is not written yet; \
@@ -47,12 +44,12 @@ impl Args {
                     );
                 }
             }
-            Err(error) if !places.is_empty() => output::note(format_args!(
+            Err(error) if !locations.is_empty() => output::note(format_args!(
                 "{error}\nunmounting without the daemon; what is not written yet waits for it"
             )),
             Err(error) => return Err(error.into()),
         }
-        if places.is_empty() {
+        if locations.is_empty() {
             let name = cx.workspace(&self.what)?;
             match cx.table()?.folders(&name).first() {
                 Some(folder) => bail!(
@@ -62,7 +59,7 @@ impl Args {
                 None => bail!("{name} is not mounted; see \"sandfs list\""),
             }
         }
-        cx.detach(&places, self.force || cx.client.is_none())
+        cx.detach(&locations, self.force || cx.client.is_none())
     }
 
     /// Removes the copy directories that the argument names. Returns whether there were any.
@@ -84,7 +81,7 @@ impl Args {
                 output::note(copy.note());
                 copy.dismiss(&cx.home()?);
             } else {
-                cx.ask(UnmountCopy {
+                cx.request(UnmountCopy {
                     dir: copy.dir().into(),
                     force: self.force,
                     even_if_busy: false,
@@ -96,9 +93,9 @@ impl Args {
         Ok(!copies.is_empty())
     }
 
-    fn places(&self, cx: &mut Context) -> Result<Vec<Place>> {
-        let (all, table, path) = (cx.places()?, cx.table()?, Path::new(&self.what));
-        let pick = |wanted: &dyn Fn(&Place) -> bool| -> Vec<Place> {
+    fn locations(&self, cx: &mut Context) -> Result<Vec<MountLocation>> {
+        let (all, table, path) = (cx.locations()?, cx.table()?, Path::new(&self.what));
+        let pick = |wanted: &dyn Fn(&MountLocation) -> bool| -> Vec<MountLocation> {
             all.iter().filter(|place| wanted(place)).cloned().collect()
         };
         let named = pick(&|place| place.name.as_deref().is_some_and(|name| self.what == name));

@@ -79,8 +79,10 @@ impl DiskFile for File {
         use std::{
             fs,
             mem::ManuallyDrop,
-            os::fd::{AsRawFd, FromRawFd, OwnedFd},
-            os::unix::fs::PermissionsExt,
+            os::{
+                fd::{AsRawFd, FromRawFd, OwnedFd},
+                unix::fs::PermissionsExt,
+            },
         };
         let path = std::path::PathBuf::from(&*crate::os_str(rustix::fs::getpath(self)?.as_bytes()));
         let draft = path.with_added_extension("new");

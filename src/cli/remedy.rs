@@ -1,0 +1,17 @@
+//! Words the next step after an error in the command's own flags.
+
+use sandfs_core::{Error, Remedy};
+
+/// Puts the command's text in place of the remedy, if `error` has one. `replace_flag` is the flag
+/// with which the failed command replaces a file that a program has open.
+pub(super) fn word(error: &mut anyhow::Error, replace_flag: &str) {
+    let Some(error) = error.downcast_mut::<Error>() else { return };
+    let or_else = "pull the file, or name the other paths";
+    *error = error.clone().word_remedy(|remedy| match remedy {
+        Remedy::ReplaceOpenFile => format!("{replace_flag} writes it anyway"),
+        Remedy::DiscardChanges => "add --force to lose them".into(),
+        Remedy::ApplyToBranch => format!("apply with --branch, {or_else}"),
+        Remedy::ApplyToFolder => format!("apply with --to, {or_else}"),
+        other => other.to_string(),
+    });
+}

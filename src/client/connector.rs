@@ -1,0 +1,59 @@
+//! The connections and the in-process host that the workspace clients of one process share.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+use parking_lot::Mutex;
+use sandfs_core::{Actor, Result};
+use sandfs_sources::Environment;
+
+use super::Pool;
+use crate::{
+    host::Host,
+    platform::{Home, program},
+};
+
+/// Gives [`WorkspaceClient`](super::WorkspaceClient)s their host. It starts nothing before the first
+/// request needs it.
+pub struct Connector {
+    actor: Actor,
+    environment: Environment,
+    host: OnceLock<Host>,
+    /// One pool for each home, by its folder.
+    pools: Mutex<HashMap<PathBuf, Arc<Pool>>>,
+}
+
+impl Connector {
+    /// `actor` is whom the audit log names, and `environment` is where sources find credentials.
+    pub fn new(actor: Actor, environment: Environment) -> Arc<Self> {
+        Arc::new(Self { actor, environment, host: OnceLock::new(), pools: Mutex::default() })
+    }
+
+    /// Returns whom the audit log names.
+    pub fn actor(&self) -> &Actor {
+        &self.actor
+    }
+
+    /// Returns the host of the in-process workspaces.
+    pub fn host(&self) -> Result<&Host> {
+        match self.host.get() {
+            Some(host) => Ok(host),
+            None => Host::new().map(|host| self.host.get_or_init(|| host)),
+        }
+    }
+
+    /// Returns that host only if something has needed it so far.
+    pub fn host_if_started(&self) -> Option<&Host> {
+        self.host.get()
+    }
+
+    /// Returns the connections to the daemon of `home`.
+    pub fn pool(&self, home: &Home) -> Arc<Pool> {
+        let new =
+            || Pool::new(home.clone(), program(), self.actor.clone(), self.environment.clone());
+        self.pools.lock().entry(home.dir().into()).or_insert_with(|| Arc::new(new())).clone()
+    }
+}

@@ -1,0 +1,32 @@
+//! The implementation of every request, as `impl Handles<Request> for Session`.
+//!
+//! The files follow the groups of the request table.
+
+mod connection;
+mod copies;
+mod deleting;
+mod diffs;
+mod files;
+mod history;
+mod maintenance;
+mod mappings;
+mod merging;
+mod rename;
+mod review;
+mod sandboxes;
+mod shares;
+mod steps;
+mod tools;
+mod transfer;
+mod unapplied;
+mod workspaces;
+
+pub(crate) use self::mappings::map_sources;
+pub(super) use self::{
+    deleting::DeleteOnDrop,
+    diffs::OpenDiff,
+    rename::finish_interrupted_rename,
+    sandboxes::HostedWorkspace,
+    steps::{ClientStep, recent_steps},
+    tools::CachedToolbox,
+};

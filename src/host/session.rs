@@ -1,0 +1,98 @@
+//! The state that the host keeps for one client between its requests.
+
+use sandfs_core::{Actor, Error, ErrorKind, Feed, OpenFile, Result, Workspace};
+use sandfs_mcp::Shell;
+use tokio::sync::watch;
+
+use super::{
+    Host,
+    handlers::{CachedToolbox, ClientStep, DeleteOnDrop, OpenDiff},
+};
+use crate::api::{AnyReply, AnyRequest, BoxFuture, Handler, WorkspaceRef};
+
+/// One client's connection to a [`Host`]. Pass it to [`Request::run`](crate::api::Request::run).
+pub struct Session {
+    pub(super) host: Host,
+    /// Whom the audit log names for this client's requests.
+    pub(super) actor: Actor,
+    /// In-process workspaces, with the names that requests give them.
+    registered: Vec<(String, Workspace)>,
+    /// The workspace that was used last. Holding it keeps it loaded.
+    last_used: Option<Workspace>,
+    /// Closed once the client has gone.
+    client: watch::Receiver<()>,
+    pub(super) open: OpenItems,
+}
+
+/// What one request has begun and a later one goes on with. All of it ends with the session.
+#[derive(Default)]
+pub(super) struct OpenItems {
+    pub toolbox: Option<CachedToolbox>,
+    pub shell: Shell,
+    pub feed: Option<Feed>,
+    pub diff: Option<OpenDiff>,
+    pub file: Option<OpenFile>,
+    pub step: Option<ClientStep>,
+    pub temporary_workspace: Option<DeleteOnDrop>,
+}
+
+/// Returns the error for a request that goes on with something which was never begun.
+pub(super) fn not_open(what: &str) -> Error {
+    Error::new(ErrorKind::Invalid, format!("this connection has no {what}"))
+}
+
+impl Session {
+    pub(super) fn new(host: Host, actor: Actor) -> (Self, watch::Sender<()>) {
+        let (presence, client) = watch::channel(());
+        let open = OpenItems::default();
+        (Self { host, actor, registered: Vec::new(), last_used: None, client, open }, presence)
+    }
+
+    /// Lets this session's requests find an in-process workspace under `name`.
+    pub fn register(&mut self, name: &str, workspace: &Workspace) {
+        self.registered.push((name.into(), workspace.clone()));
+    }
+
+    /// Returns the workspace or the snapshot that a request names, as a handle for this client.
+    pub(super) async fn workspace(&mut self, name: &str) -> Result<Workspace> {
+        let reference = WorkspaceRef::parse(name);
+        let owner = reference.at(None);
+        let text = owner.to_string();
+        let workspace = match self.registered.iter().find(|(name, _)| *name == text) {
+            Some((_, workspace)) => workspace.clone(),
+            None => self.host.saved()?.workspace(&owner).await?,
+        };
+        let workspace = self.last_used.insert(workspace).with_actor(self.actor.clone());
+        match reference.snapshot() {
+            Some(label) => workspace.at(label).await,
+            None => Ok(workspace),
+        }
+    }
+
+    pub(super) async fn workspaces(&mut self, names: &[String]) -> Result<Vec<Workspace>> {
+        let mut all = Vec::new();
+        for name in names {
+            all.push(self.workspace(name).await?);
+        }
+        Ok(all)
+    }
+
+    pub(super) async fn workspace_if_named(
+        &mut self,
+        name: Option<String>,
+    ) -> Result<Option<Workspace>> {
+        Ok(self.workspaces(name.as_slice()).await?.pop())
+    }
+
+    /// Returns a future that completes when the client has gone.
+    pub(super) fn client_gone(&self) -> impl Future<Output = ()> + use<> {
+        let mut client = self.client.clone();
+        async move { drop(client.changed().await) }
+    }
+}
+
+impl Handler for Session {
+    fn handle_any(&mut self, request: AnyRequest) -> BoxFuture<'_, Result<AnyReply>> {
+        request.dispatch(self)
+    }
+}

@@ -1,0 +1,50 @@
+//! Keeps the kernel's cache of a workspace true, through a helper process.
+
+use std::{io, sync::Arc};
+
+use async_trait::async_trait;
+use sandfs_core::{KernelCache, WorkspacePath};
+
+use crate::mount::nfs::{
+    MountWatch,
+    helper::{HelperRequest, Helpers},
+};
+
+/// So many paths go to a helper at once, and share one time limit.
+const BATCH: usize = 1024;
+
+pub(crate) struct MountKernelCache {
+    pub name: String,
+    pub watch: Arc<MountWatch>,
+    pub helpers: Arc<Helpers>,
+}
+
+#[async_trait]
+impl KernelCache for MountKernelCache {
+    fn is_in_use(&self) -> bool {
+        let table = self.watch.table();
+        table.mounts.iter().any(|mount| mount.name.as_ref().is_none_or(|name| *name == self.name))
+    }
+
+    async fn flush_all(&self) -> io::Result<()> {
+        for window in self.watch.table().windows(&self.name) {
+            self.helpers.run(&HelperRequest::Flush(window.dir.into())).await?;
+        }
+        Ok(())
+    }
+
+    async fn revalidate(&self, paths: Vec<WorkspacePath>) -> io::Result<()> {
+        for window in self.watch.table().windows(&self.name) {
+            let on_host = |path: &WorkspacePath| {
+                let below = path.strip_prefix(&window.top)?;
+                Some(below.under(&window.dir).ok()?.into())
+            };
+            for batch in paths.chunks(BATCH) {
+                self.helpers
+                    .run(&HelperRequest::Revalidate(batch.iter().filter_map(on_host).collect()))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+}

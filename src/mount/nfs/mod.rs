@@ -1,0 +1,37 @@
+//! The operating system's mounts of a home's shares. The kernel's own table says which there are.
+
+mod attach;
+mod detach;
+mod guard;
+pub(crate) mod helper;
+mod kernel_cache;
+mod links;
+pub(crate) mod mounted_folder;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+pub(crate) mod os;
+#[cfg(not(target_os = "linux"))]
+mod plain;
+mod recipe;
+pub(crate) mod root_step;
+pub(crate) mod support;
+mod table;
+mod target;
+mod watch;
+
+pub use self::{
+    attach::MountPoint,
+    detach::{MountLocation, locations},
+    recipe::System,
+    table::{Located, Mount, MountTable},
+    target::{MountVia, copy_target, is_drive, nfs_failure, nfs_obstacle},
+};
+pub(crate) use self::{
+    attach::free_drive,
+    detach::detach,
+    guard::{guard_dir, guard_port},
+    kernel_cache::MountKernelCache,
+    target::copy_at,
+    watch::MountWatch,
+};

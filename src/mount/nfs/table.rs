@@ -1,0 +1,239 @@
+//! The kernel's table of mounts, and which of them are a home's. Nothing here looks inside one.
+
+use std::{
+    collections::HashSet,
+    fs,
+    net::{IpAddr, SocketAddr},
+    path::{Component, Path, PathBuf},
+};
+
+use sandfs_core::{Result, WorkspacePath};
+use sandfs_nfs::TICKET_MARK;
+
+use super::os::rows;
+use crate::platform::{Home, cannot, shown};
+
+const MAX_SYMLINKS: usize = 40;
+
+/// One line of the kernel's table.
+pub(super) struct Row {
+    pub dir: PathBuf,
+    pub device: String,
+    pub kind: String,
+    pub source: Vec<u8>,
+    pub options: String,
+}
+
+impl Row {
+    /// A row of a system that tells no options. There a share's path ends its first name with the
+    /// port, and `source` is as Linux would have it.
+    #[cfg(any(not(target_os = "linux"), test))]
+    pub fn unlabelled(dir: PathBuf, kind: &str, source: &str) -> Self {
+        let first = ["localhost:/", "127.0.0.1:/"]
+            .iter()
+            .find_map(|host| source.strip_prefix(host)?.split('/').next());
+        let port = first.and_then(|name| name.split(TICKET_MARK).nth(2));
+        let options = port.map(|port| format!("addr=127.0.0.1,port={port}")).unwrap_or_default();
+        Self { dir, device: source.into(), kind: kind.into(), source: source.into(), options }
+    }
+
+    pub fn option<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+        self.options.split(',').find_map(|option| option.strip_prefix(key)?.parse().ok())
+    }
+
+    fn as_mount(&self, addresses: &[SocketAddr]) -> Option<Mount> {
+        let (ip, port): (IpAddr, u16) = (self.option("addr=")?, self.option("port=")?);
+        let serves =
+            |at: &SocketAddr| at.port() == port && (at.ip() == ip || at.ip().is_unspecified());
+        if self.kind != "nfs" || !addresses.iter().any(serves) {
+            return None;
+        }
+        let path = &self.source[self.source.windows(2).position(|pair| pair == b":/")? + 1..];
+        let path = WorkspacePath::new(path).ok()?;
+        let mut names = path.names();
+        let share = |name: sandfs_core::Name| {
+            let text = String::from_utf8_lossy(name.as_bytes());
+            text.split(TICKET_MARK).next().filter(|name| !name.is_empty()).map(String::from)
+        };
+        let name = names.by_ref().take(2).find_map(share);
+        Some(Mount {
+            dir: self.dir.clone(),
+            name,
+            top: names.collect(),
+            device: self.device.clone(),
+        })
+    }
+}
+
+/// A mount of one of a home's shares, or a bind of part of one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mount {
+    /// Where it is.
+    pub dir: PathBuf,
+    /// The workspace; `None` for the share `/`.
+    pub name: Option<String>,
+    /// The directory of the workspace that is at `dir`.
+    pub top: WorkspacePath,
+    /// Mounts with the same device share their cache and their locks.
+    device: String,
+}
+
+/// What a host path is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Located {
+    /// No part of a mount of this home. The path has no symlinks.
+    Outside(PathBuf),
+    /// The top of a mount of all workspaces.
+    Overview(PathBuf),
+    /// A path of a workspace, which may not exist.
+    Inside {
+        /// The mount that it is reached through.
+        mount: Mount,
+        /// The workspace.
+        name: String,
+        /// The path in it.
+        path: WorkspacePath,
+    },
+}
+
+/// A home's mounts at one instant.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct MountTable {
+    /// In the order in which they were made.
+    pub mounts: Vec<Mount>,
+}
+
+impl MountTable {
+    /// The mounts that this process sees now.
+    pub fn read(home: &Home) -> Result<Self> {
+        Ok(Self::among(&rows()?, &home.addresses()))
+    }
+
+    pub(super) fn among(rows: &[Row], addresses: &[SocketAddr]) -> Self {
+        Self { mounts: rows.iter().filter_map(|row| row.as_mount(addresses)).collect() }
+    }
+
+    /// The mounts of the share `/`.
+    pub fn overviews(&self) -> impl Iterator<Item = &Mount> {
+        self.mounts.iter().filter(|mount| mount.name.is_none())
+    }
+
+    fn of<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Mount> {
+        self.mounts.iter().filter(move |mount| mount.name.as_deref() == Some(name))
+    }
+
+    /// A mount of a whole workspace that is not a bind from a mount of `/`.
+    pub fn own_mount(&self, name: &str) -> Option<&Mount> {
+        let is_bind = |mount: &Mount| self.overviews().any(|all| all.device == mount.device);
+        self.of(name).find(|mount| mount.top.is_root() && !is_bind(mount))
+    }
+
+    /// The folders that a workspace has in mounts of `/`, if it is exported.
+    pub fn folders(&self, name: &str) -> Vec<Mount> {
+        let folder =
+            |all: &Mount| Mount { dir: all.dir.join(name), name: Some(name.into()), ..all.clone() };
+        self.overviews().filter(|_| self.own_mount(name).is_none()).map(folder).collect()
+    }
+
+    /// One way into each cache that the kernel may have of a workspace.
+    pub fn windows(&self, name: &str) -> Vec<Mount> {
+        let (mut all, mut seen) = (self.folders(name), HashSet::new());
+        all.extend(self.of(name).cloned());
+        all.retain(|mount| seen.insert((mount.device.clone(), mount.top.clone())));
+        all
+    }
+
+    /// Resolves symlinks up to the first mount of this home. The rest is taken as it is written.
+    pub fn locate(&self, path: &Path) -> Result<Located> {
+        let failed = || cannot::<std::io::Error>(format!("find {}", shown(path)));
+        let (mut done, mut rest) = (PathBuf::new(), std::path::absolute(path).map_err(failed())?);
+        let (mut symlinks, mut mount) = (0, None::<&Mount>);
+        while let Some(part) = rest.components().next() {
+            let mut after: PathBuf = rest.components().skip(1).collect();
+            match part {
+                Component::ParentDir => drop(done.pop()),
+                part => done.push(part),
+            }
+            mount = self.mounts.iter().rfind(|mount| done.starts_with(&mount.dir));
+            if mount.is_none()
+                && let Ok(target) = fs::read_link(&done)
+            {
+                symlinks += 1;
+                if symlinks > MAX_SYMLINKS {
+                    return Err(failed()(std::io::Error::other(
+                        "too many levels of symbolic links",
+                    )));
+                }
+                after = target.join(after);
+                done.pop();
+            }
+            rest = after;
+        }
+        let Some(mount) = mount.cloned() else { return Ok(Located::Outside(done)) };
+        let below = WorkspacePath::from_host(done.strip_prefix(&mount.dir).unwrap_or(&done))?;
+        let mut names = mount.top.names().chain(below.names());
+        let first = || Some(String::from_utf8_lossy(names.next()?.as_bytes()).into_owned());
+        let Some(name) = mount.name.clone().or_else(first) else {
+            return Ok(Located::Overview(done));
+        };
+        let path = names.collect();
+        Ok(Located::Inside { mount, name, path })
+    }
+}
+
+#[test]
+fn a_path_tells_the_port_where_the_table_does_not() {
+    let rows = [
+        "localhost:/a~0f~2000",
+        "127.0.0.1:/~0f~2000/b/sub",
+        "localhost:/c~0f~2001",
+        "localhost:/d",
+        "far:/e~0f~2000",
+    ];
+    let table = MountTable::among(
+        &rows.map(|it| Row::unlabelled("/m".into(), "nfs", it)),
+        &["127.0.0.1:2000".parse().unwrap()],
+    );
+    let found = Vec::from_iter(
+        table.mounts.iter().map(|it| format!("{} {}", it.name.as_ref().unwrap(), it.top)),
+    );
+    assert_eq!(found, ["a /", "b /sub"]);
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::{super::os::row, *};
+
+    const TEXT: &str = r"1 0 8:1 / / rw shared:1 - ext4 /dev/sda1 rw
+2 1 0:50 / /ws/my\040fork rw - nfs localhost:/a~0f0f rw,port=2000,mountport=9,addr=127.0.0.1
+3 1 0:51 / /all rw master:2 - nfs localhost:/ rw,port=2000,addr=127.0.0.1
+4 1 0:51 / /ws/b rw - nfs localhost:/b/sub rw,port=2000,addr=127.0.0.1
+5 1 0:52 / /other rw - nfs localhost:/a rw,mountport=2000,port=2001,addr=127.0.0.1
+6 1 0:53 / /remote rw - nfs server:/a rw,port=2000,mountaddr=127.0.0.1,addr=10.0.0.1";
+
+    fn table() -> MountTable {
+        let rows: Vec<Row> = TEXT.lines().filter_map(|line| row(line.as_bytes())).collect();
+        MountTable::among(&rows, &["127.0.0.1:2000".parse().unwrap()])
+    }
+
+    #[test]
+    fn paths_lead_to_their_workspaces() {
+        let locate = |path: &str| match table().locate(Path::new(path)).unwrap() {
+            Located::Inside { name, path, .. } => format!("{name} {path}"),
+            other => format!("{other:?}"),
+        };
+        assert_eq!(locate("/ws/my fork/x/../y"), "a /y");
+        assert_eq!(locate("/ws/my fork/../b/f"), "b /sub/f");
+        assert_eq!(locate("/all/c/d"), "c /d");
+        assert_eq!(locate("/all/c/.."), r#"Overview("/all")"#);
+        assert_eq!(locate("/other/x"), r#"Outside("/other/x")"#);
+        assert_eq!(locate("/remote"), r#"Outside("/remote")"#);
+    }
+
+    #[test]
+    fn a_workspace_with_its_own_mount_is_no_folder_of_the_overview() {
+        let dirs = |name| table().windows(name).into_iter().map(|m| m.dir).collect::<Vec<_>>();
+        assert_eq!(dirs("a"), [Path::new("/ws/my fork")]);
+        assert_eq!(dirs("c"), [Path::new("/all/c")]);
+    }
+}

@@ -1,0 +1,94 @@
+//! Chooses how a workspace gets to a folder: as an NFS mount where that can be had, and else as a
+//! copy.
+
+use std::path::{Component, Path, PathBuf};
+
+use sandfs_core::{Error, ErrorKind, Result};
+
+use super::{MountPoint, MountTable, os::has_client, root_step::needs_sudo, support::find_program};
+use crate::{
+    mount::live::copies,
+    platform::{Home, shown, system},
+};
+
+/// A kind of live directory that can be put at any path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum MountVia {
+    /// A mount by the kernel's NFS client, which copies nothing
+    Nfs,
+    /// Real files that are kept in step both ways, which needs no root
+    Copy,
+}
+
+impl MountVia {
+    /// What users call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Nfs => "nfs",
+            Self::Copy => "copy",
+        }
+    }
+
+    /// The one line which says that `dir` is a copy, although none was asked for.
+    pub fn fallback_note(dir: &Path, why: &str) -> String {
+        format!("{} is a copy that sandfs keeps in step, because {why}", shown(dir))
+    }
+}
+
+/// Whether `dir` is a Windows drive, which only a mount can provide.
+pub fn is_drive(dir: &Path) -> bool {
+    dir.parent().is_none() && matches!(dir.components().next(), Some(Component::Prefix(_)))
+}
+
+/// Why no NFS mount can be made on `dir`, if that is known without trying. Root tries anyway, since
+/// a container cannot see the modules that its host can load.
+pub fn nfs_obstacle(dir: &Path) -> Option<&'static str> {
+    if cfg!(windows) && dir.parent().is_some() {
+        Some("Windows mounts only on a drive letter")
+    } else if !system::is_root() && !has_client() {
+        Some("this system has no NFS client")
+    } else if needs_sudo() && find_program("sudo").is_none() {
+        Some("mounting needs root, and sudo is not installed")
+    } else {
+        None
+    }
+}
+
+/// Why a failed mount shows that this machine or this user can have none, if it does.
+pub fn nfs_failure(error: &Error) -> Option<&'static str> {
+    match error.kind() {
+        ErrorKind::Exists => None,
+        _ if !has_client() => Some("this system has no NFS client"),
+        ErrorKind::Denied => Some("the right to mount was refused"),
+        _ => None,
+    }
+}
+
+/// The path without symlinks of a folder that can take a copy of the workspace `name`.
+pub fn copy_target(home: &Home, name: Option<&str>, dir: &Path) -> Result<PathBuf> {
+    let is_own = |record: &copies::Record| Some(&*record.name) == name;
+    match copy_at(home, dir)? {
+        Some((record, real)) if real == record.dir() && is_own(&record) => Ok(real),
+        _ => {
+            let point = MountPoint::check_folder(home, &MountTable::read(home)?, None, dir)?;
+            let refusal =
+                format!("cannot mount on {}: all workspaces are mounted there", shown(dir));
+            if point.is_done { Err(Error::new(ErrorKind::Exists, refusal)) } else { Ok(point.dir) }
+        }
+    }
+}
+
+/// The copy directory that `path` is at or in, with the path without symlinks.
+pub(crate) fn copy_at(home: &Home, path: &Path) -> Result<Option<(copies::Record, PathBuf)>> {
+    let records = copies::records(home);
+    if records.is_empty() {
+        return Ok(None);
+    }
+    let super::Located::Outside(real) = MountTable::read(home)?.locate(path)? else {
+        return Ok(None);
+    };
+    Ok(records
+        .into_iter()
+        .find(|it| real.starts_with(it.dir()) && it.is_there())
+        .map(|it| (it, real)))
+}

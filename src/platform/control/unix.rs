@@ -1,0 +1,99 @@
+//! The control socket on Linux and macOS, in a folder that only its owner can enter. The supervisor
+//! holds it and the NFS socket, so that a client only waits while no serving process runs.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::{
+        fd::{AsFd, AsRawFd, OwnedFd},
+        unix::{fs::MetadataExt, net},
+    },
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::platform::Home;
+
+/// Shorter than any system's limit on the path of a socket.
+const MAX_SOCKET_PATH: usize = 100;
+
+pub(crate) type Stream = net::UnixStream;
+pub(crate) type AsyncStream = UnixStream;
+pub(crate) type Accepted = UnixStream;
+
+/// Binds or connects to the socket, however long its path is.
+fn with_socket<T>(home: &Home, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
+    let (path, dir) = (home.socket(), home.run_file(""));
+    if path.as_os_str().len() <= MAX_SOCKET_PATH {
+        open(&path)
+    } else if cfg!(target_os = "linux") {
+        let dir = File::open(dir)?;
+        open(&PathBuf::from(format!("/proc/self/fd/{}/control", dir.as_raw_fd())))
+    } else {
+        let short = tempfile::tempdir_in("/tmp")?;
+        std::os::unix::fs::symlink(dir, short.path().join("run"))?;
+        open(&short.path().join("run/control"))
+    }
+}
+
+pub(crate) fn connect(home: &Home) -> io::Result<Stream> {
+    with_socket(home, |path| Stream::connect(path))
+}
+
+/// Needs a runtime. It waits only while the daemon has thousands of others to accept.
+pub(crate) fn connect_async(home: &Home) -> io::Result<AsyncStream> {
+    connect(home)
+        .and_then(|stream| stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)))
+}
+
+/// How long a read may wait.
+pub(crate) fn set_patience(stream: &Stream, patience: Option<Duration>) -> io::Result<()> {
+    stream.set_read_timeout(patience)
+}
+
+/// Differs once the socket was removed or made anew.
+pub(crate) fn identity(home: &Home) -> Option<String> {
+    home.socket().metadata().ok().map(|socket| format!("{} {}", socket.dev(), socket.ino()))
+}
+
+/// What the supervisor holds.
+pub(crate) struct Sockets([OwnedFd; 2]);
+
+impl Sockets {
+    pub fn new(home: &Home, nfs: std::net::TcpListener) -> io::Result<Self> {
+        let _ = fs::remove_file(home.socket());
+        Ok(Self([with_socket(home, |path| net::UnixListener::bind(path))?.into(), nfs.into()]))
+    }
+
+    /// They become a serving process's stdin and stdout.
+    pub fn hand_to(&self, command: &mut Command) -> io::Result<()> {
+        command.stdin(self.0[0].try_clone()?).stdout(self.0[1].try_clone()?);
+        Ok(())
+    }
+}
+
+pub(crate) struct Listener(UnixListener);
+
+impl Listener {
+    /// Takes over the supervisor's sockets, so that no child inherits them.
+    pub fn take(_: &Home) -> io::Result<(Self, std::net::TcpListener)> {
+        let control = net::UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+        let nfs = std::net::TcpListener::from(io::stdout().as_fd().try_clone_to_owned()?);
+        nfs.local_addr()?;
+        let null = File::options().read(true).write(true).open("/dev/null")?;
+        rustix::stdio::dup2_stdin(&null)?;
+        rustix::stdio::dup2_stdout(&null)?;
+        control.set_nonblocking(true)?;
+        Ok((Self(UnixListener::from_std(control)?), nfs))
+    }
+
+    /// The next client, and what the log calls it.
+    pub async fn accept(&mut self) -> io::Result<(Accepted, String)> {
+        let (stream, _) = self.0.accept().await?;
+        let client = stream.peer_cred().map_or("unknown".into(), |it| format!("uid {}", it.uid()));
+        Ok((stream, client))
+    }
+}

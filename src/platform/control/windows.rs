@@ -1,0 +1,124 @@
+//! The control socket on Windows: a local named pipe that only its owner can open. Its name is
+//! random and kept in the home, so that no other user can have taken it before.
+
+use std::{
+    fs::{self, File},
+    io,
+    process::{Command, Stdio},
+    ptr,
+    time::Duration,
+};
+
+use tokio::net::windows::named_pipe::{
+    ClientOptions, NamedPipeClient, NamedPipeServer, ServerOptions,
+};
+use windows_sys::{
+    Win32::{
+        Foundation::{ERROR_PIPE_BUSY, LocalFree},
+        Security::{
+            Authorization::ConvertStringSecurityDescriptorToSecurityDescriptorW,
+            SECURITY_ATTRIBUTES,
+        },
+    },
+    w,
+};
+
+use crate::platform::Home;
+
+pub(crate) type Stream = File;
+pub(crate) type AsyncStream = NamedPipeClient;
+pub(crate) type Accepted = NamedPipeServer;
+
+/// Waits while the daemon is between one client and the next.
+fn with_pipe<T>(home: &Home, open: impl Fn(&str) -> io::Result<T>) -> io::Result<T> {
+    let name = fs::read_to_string(home.socket())?;
+    for _ in 0..10_000 {
+        match open(&name) {
+            Err(cause) if cause.raw_os_error() == Some(ERROR_PIPE_BUSY as i32) => {
+                std::thread::sleep(Duration::from_millis(2))
+            }
+            outcome => return outcome,
+        }
+    }
+    Err(io::ErrorKind::TimedOut.into())
+}
+
+pub(crate) fn connect(home: &Home) -> io::Result<Stream> {
+    with_pipe(home, |name| File::options().read(true).write(true).open(name))
+}
+
+pub(crate) fn connect_async(home: &Home) -> io::Result<AsyncStream> {
+    with_pipe(home, |name| ClientOptions::new().open(name))
+}
+
+/// A pipe exists only while a serving process does, so nothing waits on one that is gone.
+pub(crate) fn set_patience(_: &Stream, _: Option<Duration>) -> io::Result<()> {
+    Ok(())
+}
+
+/// Differs once the pipe's name was removed or made anew.
+pub(crate) fn identity(home: &Home) -> Option<String> {
+    fs::read_to_string(home.socket()).ok()
+}
+
+/// The supervisor holds nothing here: each serving process listens anew, and clients come again.
+pub(crate) struct Sockets;
+
+impl Sockets {
+    pub fn new(_: &Home, _: std::net::TcpListener) -> io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub fn hand_to(&self, command: &mut Command) -> io::Result<()> {
+        command.stdin(Stdio::null()).stdout(Stdio::null());
+        Ok(())
+    }
+}
+
+pub(crate) struct Listener {
+    name: String,
+    next: NamedPipeServer,
+}
+
+#[allow(unsafe_code, reason = "tokio takes a pipe's rights only as a pointer")]
+fn instance(name: &str, is_first: bool) -> io::Result<NamedPipeServer> {
+    let mut rights =
+        SECURITY_ATTRIBUTES { nLength: size_of::<SECURITY_ATTRIBUTES>() as u32, ..<_>::default() };
+    let only_owner = w!("D:P(A;;GA;;;OW)");
+    // SAFETY: the first call allocates the descriptor, the second reads it, and the third frees it.
+    unsafe {
+        if ConvertStringSecurityDescriptorToSecurityDescriptorW(
+            only_owner,
+            1,
+            &mut rights.lpSecurityDescriptor,
+            ptr::null_mut(),
+        ) == 0
+        {
+            return Err(io::Error::last_os_error());
+        }
+        let mut options = ServerOptions::new();
+        let pipe = options
+            .first_pipe_instance(is_first)
+            .create_with_security_attributes_raw(name, (&raw mut rights).cast());
+        LocalFree(rights.lpSecurityDescriptor);
+        pipe
+    }
+}
+
+impl Listener {
+    pub fn take(home: &Home) -> io::Result<(Self, std::net::TcpListener)> {
+        let nfs =
+            std::net::TcpListener::bind(home.addresses().first().ok_or(io::ErrorKind::NotFound)?)?;
+        let name = format!(r"\\.\pipe\sandfs-{:032x}", fastrand::u128(..));
+        let next = instance(&name, true)?;
+        fs::write(home.socket(), &name)?;
+        Ok((Self { name, next }, nfs))
+    }
+
+    /// The next client, and what the log calls it.
+    pub async fn accept(&mut self) -> io::Result<(Accepted, String)> {
+        let connected = self.next.connect().await;
+        let pipe = std::mem::replace(&mut self.next, instance(&self.name, false)?);
+        connected.map(|()| (pipe, "owner".into()))
+    }
+}

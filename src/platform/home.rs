@@ -1,0 +1,169 @@
+//! The home: the folder that holds saved workspaces and the files by which their daemon is found.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, Write},
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use sandfs_core::{Error, ErrorKind, Result};
+
+use crate::platform::{cannot, shown, system};
+
+/// Holds the control socket and the locks. Only the owner can enter it.
+const RUN: &str = "run";
+const ADDRESSES: &str = "addresses";
+
+/// Where one user's workspaces are saved.
+#[derive(Clone, Debug)]
+pub struct Home(PathBuf);
+
+impl Home {
+    /// `$SANDFS_HOME`, else `sandfs` in `$XDG_DATA_HOME` or `~/.local/share`, on Windows in
+    /// `%LOCALAPPDATA%`.
+    pub fn from_env() -> Result<Self> {
+        let given = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let data = given(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_DATA_HOME" })
+            .filter(|dir| dir.is_absolute());
+        let data = data.or_else(|| Some(env::home_dir()?.join(".local/share")));
+        match given("SANDFS_HOME").or(data.map(|dir| dir.join("sandfs"))) {
+            Some(dir) => Self::at(dir),
+            None => {
+                Err(Error::new(ErrorKind::NotFound, "there is no home folder; set SANDFS_HOME"))
+            }
+        }
+    }
+
+    /// The home in `dir`, which is made when its daemon first starts.
+    pub fn at(dir: impl AsRef<Path>) -> Result<Self> {
+        let dir = dir.as_ref();
+        let absolute = dunce::canonicalize(dir).or_else(|_| std::path::absolute(dir));
+        absolute.map(Self).map_err(cannot(format!("find the home {}", shown(dir))))
+    }
+
+    /// The folder.
+    pub fn dir(&self) -> &Path {
+        &self.0
+    }
+
+    /// The daemon's log.
+    pub fn log(&self) -> PathBuf {
+        self.0.join("daemon.log")
+    }
+
+    /// The folder that a printed mount command uses for a workspace.
+    pub fn mount_dir(&self, name: &str) -> PathBuf {
+        self.0.join("mnt").join(name)
+    }
+
+    pub(crate) fn store(&self) -> PathBuf {
+        self.0.join("store")
+    }
+
+    pub(crate) fn cache(&self) -> PathBuf {
+        self.0.join("cache")
+    }
+
+    /// Holds the private git directories of work trees. The path has no symlinks.
+    pub(crate) fn repositories(&self) -> PathBuf {
+        let real =
+            |dir: &Path| Some(dunce::canonicalize(dir).ok()?.join(self.0.strip_prefix(dir).ok()?));
+        self.0.ancestors().find_map(real).unwrap_or_else(|| self.0.clone()).join("repositories")
+    }
+
+    pub(crate) fn runs(&self) -> PathBuf {
+        self.0.join("commands")
+    }
+
+    /// Holds the records of the copy directories.
+    pub(crate) fn copies(&self) -> PathBuf {
+        self.0.join("copies")
+    }
+
+    /// Holds what commands have written in the user's home directory.
+    pub(crate) fn tools(&self) -> PathBuf {
+        self.0.join("tools")
+    }
+
+    pub(crate) fn run_file(&self, name: &str) -> PathBuf {
+        self.0.join(RUN).join(name)
+    }
+
+    /// Makes the home if need be, and sees to it that no other user can reach what it holds.
+    pub(crate) fn prepare(&self) -> Result<()> {
+        if self.store().is_dir() {
+            sandfs_core::check_format(&self.store())?;
+        }
+        let unusable = |cause| {
+            let error = cannot::<io::Error>(format!("use {} as the home", shown(&self.0)))(cause);
+            Error::new(error.kind(), format!("{error}; set SANDFS_HOME to a folder of your own"))
+        };
+        for (dir, is_secret) in
+            [(self.0.clone(), false), (self.0.join(RUN), true), (self.store(), true)]
+        {
+            system::private_dirs(&dir).map_err(unusable)?;
+            if let Some(owner) = system::secure(&dir, is_secret).map_err(unusable)? {
+                let dir = shown(&dir);
+                let message = format!(
+                    "{dir} belongs to user {owner}; run sandfs as that user, or set SANDFS_HOME to \
+                     a folder of your own"
+                );
+                return Err(Error::new(ErrorKind::Denied, message));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn socket(&self) -> PathBuf {
+        self.run_file("control")
+    }
+
+    /// Opens the file that the daemon's supervisor keeps locked for as long as it lives.
+    pub(crate) fn daemon_lock(&self) -> Result<File> {
+        self.lock_file("daemon.lock")
+    }
+
+    /// Opens the file that is locked while a daemon starts, so that two commands start only one.
+    pub(crate) fn start_lock(&self) -> Result<File> {
+        self.lock_file("start.lock")
+    }
+
+    fn lock_file(&self, name: &str) -> Result<File> {
+        let path = self.run_file(name);
+        File::options()
+            .create(true)
+            .truncate(false)
+            .write(true)
+            .open(&path)
+            .map_err(cannot(format!("open {}", shown(&path))))
+    }
+
+    /// Where the daemon serves NFS, or did when it last ran. The loopback address comes first.
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        let text = fs::read_to_string(self.run_file(ADDRESSES)).unwrap_or_default();
+        text.lines().filter_map(|line| line.parse().ok()).collect()
+    }
+
+    pub(crate) fn set_addresses(&self, addresses: &[SocketAddr]) -> Result<()> {
+        if self.addresses() == addresses {
+            return Ok(());
+        }
+        let lines: String = addresses.iter().map(|address| format!("{address}\n")).collect();
+        self.replace(ADDRESSES, lines.as_bytes())
+    }
+
+    /// Replaces one of the daemon's small files in one durable step.
+    pub(crate) fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let path = self.run_file(name);
+        let steps = || {
+            let mut draft = tempfile::NamedTempFile::new_in(self.0.join(RUN))?;
+            draft.write_all(bytes)?;
+            draft.as_file().sync_all()?;
+            draft.persist(&path)?;
+            system::sync_names(&self.0.join(RUN))
+        };
+        steps().map_err(cannot::<io::Error>(format!("write {}", shown(&path))))
+    }
+}
