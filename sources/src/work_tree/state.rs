@@ -11,7 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use sandfs_core::{Name, Source, SourceMeta, WorkspacePath};
+use sandfs_core::{Name, SourceMeta, WorkspacePath};
 
 use super::{RepositoryCopy, capture::Capture, clean_files::CleanFiles, locate};
 use crate::{

@@ -8,7 +8,6 @@ use std::{
 
 use gix::{
     Repository,
-    bstr::ByteSlice,
     objs::{Kind as ObjectKind, Write, tree::EntryKind},
 };
 use sandfs_core::Result;
