@@ -1,5 +1,5 @@
-//! One client's stream of calls. A call that needs no waiting is answered on the spot, and only
-//! one that does gets a task.
+//! Serves one TCP connection. A call that does not have to wait is carried out inline, and only a
+//! call that waits gets a task.
 
 use std::{
     io,
@@ -19,43 +19,52 @@ use tokio::{
 
 use crate::{
     MAX_RECORD, Server,
-    record::{Inbox, Outbox, Oversized},
-    rpc::{self, Origin, Refusal},
-    vigil::Vigil,
-    wire::Reply,
+    busy_poll::BusyPoller,
+    record::{Oversized, RecordReader, RecordWriter},
+    rpc::{self, Origin, Rejection},
+    xdr::Reply,
 };
 
-/// The most calls of one connection that wait at once. Later ones stay unread in the socket.
+/// The most calls that can be in flight on one connection. Later calls stay unread in the socket.
 pub const MAX_CALLS: usize = 1024;
-/// The most bytes that those calls and their answers hold.
+/// The most bytes that one connection's calls in flight and their replies can hold.
 pub const MAX_CALL_BYTES: usize = 64 << 20;
 /// Replies are sent once this many bytes wait, even if more calls have arrived.
-const BATCH: usize = 64 << 10;
+const FLUSH_THRESHOLD: usize = 64 << 10;
 
-/// What a connection is given beside its socket.
-pub(crate) struct Post {
+/// Everything that a connection needs besides its socket.
+pub(crate) struct ConnectionContext {
     pub server: Arc<Server>,
     pub origin: Origin,
-    /// Runs the calls that wait, and all that any call starts.
+    /// The shared runtime. It runs the calls that wait, and every task that a call spawns.
     pub runtime: Handle,
-    /// Closed once the listener has gone.
+    /// A channel on which nothing is sent. It closes when the listener is dropped.
     pub listener: mpsc::Sender<()>,
 }
 
 struct Connection {
-    post: Post,
+    context: ConnectionContext,
     stream: TcpStream,
-    vigil: Vigil,
-    inbox: Inbox,
-    outbox: Outbox,
-    waiting: JoinSet<(usize, Option<Reply>)>,
-    waiting_bytes: usize,
+    poller: BusyPoller,
+    reader: RecordReader,
+    writer: RecordWriter,
+    /// The calls in flight. Each yields its memory cost and its reply.
+    in_flight: JoinSet<(usize, Option<Reply>)>,
+    in_flight_bytes: usize,
 }
 
-pub(crate) async fn serve(post: Post, stream: TcpStream, vigil: Vigil) {
-    let ((inbox, outbox, waiting), origin) = (Default::default(), post.origin);
-    let mut connection =
-        Connection { post, stream, vigil, inbox, outbox, waiting, waiting_bytes: 0 };
+/// Serves a connection until it has closed and all its calls have finished.
+pub(crate) async fn serve(context: ConnectionContext, stream: TcpStream, poller: BusyPoller) {
+    let origin = context.origin;
+    let mut connection = Connection {
+        context,
+        stream,
+        poller,
+        reader: RecordReader::default(),
+        writer: RecordWriter::default(),
+        in_flight: JoinSet::new(),
+        in_flight_bytes: 0,
+    };
     match connection.run().await {
         Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
             tracing::warn!("ended a connection from {}: {cause}", origin.address);
@@ -63,12 +72,13 @@ pub(crate) async fn serve(post: Post, stream: TcpStream, vigil: Vigil) {
         Err(cause) => tracing::debug!("lost a connection from {}: {cause}", origin.address),
         Ok(()) => {}
     }
-    let Connection { stream, mut waiting, .. } = connection;
+    let Connection { stream, mut in_flight, .. } = connection;
     let _ = SockRef::from(&stream).set_linger(None);
     drop(stream);
-    // They go on, so that the client finds their replies when it asks again. The connection
-    // keeps its place meanwhile, which bounds how many there can be.
-    while waiting.join_next().await.is_some() {}
+    // Calls in flight run to their end, so that a client that retransmits them finds their replies
+    // in the cache. The connection counts against `MAX_CONNECTIONS` meanwhile, which bounds the
+    // number of such calls.
+    while in_flight.join_next().await.is_some() {}
 }
 
 fn invalid(message: impl Into<String>) -> io::Error {
@@ -77,66 +87,67 @@ fn invalid(message: impl Into<String>) -> io::Error {
 
 impl Connection {
     fn has_room(&self) -> bool {
-        self.waiting.len() < MAX_CALLS && self.waiting_bytes < MAX_CALL_BYTES
+        self.in_flight.len() < MAX_CALLS && self.in_flight_bytes < MAX_CALL_BYTES
     }
 
     async fn run(&mut self) -> io::Result<()> {
         self.stream.set_nodelay(true)?;
-        // Should this process die, the connection is reset. Linux then connects again at once,
-        // where after an orderly close it waits for up to 3 s.
+        // With a zero linger time, the connection is reset if this process dies. Linux then
+        // reconnects at once, whereas after an orderly close it waits for up to 3 s.
         SockRef::from(&self.stream).set_linger(Some(Duration::ZERO))?;
         let mut is_open = true;
         loop {
             self.start_calls().await?;
             self.flush().await?;
             if is_open
-                && self.waiting.is_empty()
-                && self.inbox.buffer.is_empty()
-                && let Some(bytes) = self.vigil.keep(&*SockRef::from(&self.stream))?
+                && self.in_flight.is_empty()
+                && self.reader.buffer.is_empty()
+                && let Some(bytes) = self.poller.poll(&*SockRef::from(&self.stream))?
             {
                 is_open = !bytes.is_empty();
-                self.inbox.buffer.extend_from_slice(bytes);
+                self.reader.buffer.extend_from_slice(bytes);
                 continue;
             }
             let may_read = is_open && self.has_room();
             tokio::select! {
                 biased;
-                Some(ended) = self.waiting.join_next() => {
-                    let (weight, reply) = ended?;
-                    self.waiting_bytes -= weight;
-                    self.send(reply)?;
+                Some(ended) = self.in_flight.join_next() => {
+                    let (memory_cost, reply) = ended?;
+                    self.in_flight_bytes -= memory_cost;
+                    self.queue(reply)?;
                 }
-                read = self.stream.read_buf(&mut self.inbox.buffer), if may_read => {
+                read = self.stream.read_buf(&mut self.reader.buffer), if may_read => {
                     is_open = read? > 0;
-                    self.vigil.woken();
+                    self.poller.record_wakeup();
                 }
                 else => return Ok(()),
             }
         }
     }
 
+    /// Starts the calls that have arrived, as far as the limits on calls in flight allow.
     async fn start_calls(&mut self) -> io::Result<()> {
         while self.has_room() {
-            let record = match self.inbox.next() {
+            let record = match self.reader.next() {
                 Ok(Some(record)) => record,
                 Ok(None) => break,
-                Err(oversized) => return Err(self.refuse(oversized).await),
+                Err(oversized) => return Err(self.reject(oversized).await),
             };
-            let Post { server, origin, runtime, .. } = &self.post;
-            let mut call = Box::pin(rpc::answer(server.clone(), *origin, record.clone()));
+            let ConnectionContext { server, origin, runtime, .. } = &self.context;
+            let mut call = Box::pin(rpc::serve_record(server.clone(), *origin, record.clone()));
             let outcome = {
-                let _shared = runtime.enter();
+                let _runtime = runtime.enter();
                 call.as_mut().poll(&mut Context::from_waker(Waker::noop()))
             };
             match outcome {
-                Poll::Ready(reply) => self.send(reply)?,
+                Poll::Ready(reply) => self.queue(reply)?,
                 Poll::Pending => {
-                    let weight = rpc::weight(&record);
-                    self.waiting_bytes += weight;
-                    self.waiting.spawn_on(async move { (weight, call.await) }, runtime);
+                    let memory_cost = rpc::memory_cost(&record);
+                    self.in_flight_bytes += memory_cost;
+                    self.in_flight.spawn_on(async move { (memory_cost, call.await) }, runtime);
                 }
             }
-            if self.outbox.len >= BATCH {
+            if self.writer.len >= FLUSH_THRESHOLD {
                 self.flush().await?;
             }
         }
@@ -144,35 +155,39 @@ impl Connection {
     }
 
     async fn flush(&mut self) -> io::Result<()> {
-        if self.outbox.len == 0 {
+        if self.writer.len == 0 {
             return Ok(());
         }
-        // A call may have met a closed store. With no reply, the client sends it again.
-        if self.post.listener.is_closed() {
+        // Once the listener is gone, a call may have failed on a closed store. Its reply is
+        // withheld, so that the client retransmits the call.
+        if self.context.listener.is_closed() {
             std::future::pending::<()>().await;
         }
-        let (len, began) = (self.outbox.len, Instant::now());
-        self.outbox.flush(&mut self.stream).await?;
-        self.vigil.sent(len, began);
+        let len = self.writer.len;
+        let began = Instant::now();
+        self.writer.flush(&mut self.stream).await?;
+        self.poller.record_send(len, began);
         Ok(())
     }
 
-    fn send(&mut self, reply: Option<Reply>) -> io::Result<()> {
-        self.outbox.push(reply.ok_or_else(|| invalid("it sent something that is no RPC call"))?);
+    /// Queues a reply. `None` means that the record was not a call, which ends the connection.
+    fn queue(&mut self, reply: Option<Reply>) -> io::Result<()> {
+        self.writer.push(reply.ok_or_else(|| invalid("it sent something that is no RPC call"))?);
         Ok(())
     }
 
-    async fn refuse(&mut self, Oversized(xid): Oversized) -> io::Error {
+    /// Rejects an oversized call, shuts the connection down, and returns the error to log.
+    async fn reject(&mut self, Oversized(xid): Oversized) -> io::Error {
         if let Some(xid) = xid {
-            self.outbox.push(rpc::refused(xid, Refusal::Arguments));
+            self.writer.push(rpc::rejected(xid, Rejection::Arguments));
         }
         // Closing with bytes unread would reset the connection, and could lose the reply.
-        let farewell = async {
-            self.outbox.flush(&mut self.stream).await?;
+        let shutdown = async {
+            self.writer.flush(&mut self.stream).await?;
             self.stream.shutdown().await?;
             tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
         };
-        let _ = tokio::time::timeout(Duration::from_secs(1), farewell).await;
+        let _ = tokio::time::timeout(Duration::from_secs(1), shutdown).await;
         invalid(format!("it sent a call of more than {MAX_RECORD} bytes"))
     }
 }

@@ -3,6 +3,7 @@
 //! One [`Server`] offers each exported workspace as the share `/NAME`, and all of them as folders
 //! of the share `/`. One TCP port carries both NFS and MOUNT.
 
+mod busy_poll;
 mod connection;
 mod deprecated;
 mod handle;
@@ -13,12 +14,11 @@ mod nfs3;
 mod peer;
 mod portmap;
 mod record;
-mod replay;
+mod reply_cache;
 mod rpc;
 mod server;
 mod share;
-mod vigil;
-mod wire;
+mod xdr;
 
 pub use connection::{MAX_CALL_BYTES, MAX_CALLS};
 pub use deprecated::*;
@@ -27,6 +27,7 @@ pub use record::{MAX_IO, MAX_RECORD};
 pub use server::{Backend, OVERVIEW, Server};
 pub use share::{ShareOptions, ShareRecord, TICKET_LIFE, TICKET_MARK};
 
-/// On macOS, a chmod to this mode changes nothing, and so only has the client take the node's
-/// attributes anew. One to the mode that it has cached could undo another door's.
+/// On macOS, the server ignores a chmod to this mode, so the call only makes the client revalidate
+/// the node's attributes. A chmod to the client's cached mode would not do, because it could undo a
+/// change made through another interface.
 pub const REVALIDATE_MODE: u32 = 0o1000;

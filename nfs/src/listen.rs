@@ -1,4 +1,4 @@
-//! Accepts connections, and decides who gets in.
+//! Accepts connections, and decides which clients are admitted.
 
 use std::{io, net::SocketAddr, sync::Arc, thread, time::Duration};
 
@@ -12,21 +12,21 @@ use tokio::{
 
 use crate::{
     Server,
-    connection::{self, Post},
+    busy_poll::BusyPoller,
+    connection::{self, ConnectionContext},
     rpc::{self, Origin},
-    vigil::Vigil,
 };
 
 /// The most connections to one listener. Further ones are closed at once.
 pub const MAX_CONNECTIONS: usize = 512;
-/// So many of them have a thread of their own, and the rest share the runtime's.
+/// The most connections that get a thread of their own. The rest share the runtime's threads.
 const MAX_THREADS: usize = 16;
 
-/// Whom a listener is for.
+/// Which clients a listener admits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
-    /// Sockets of this machine that belong to the server's owner or to root. Elsewhere than on
-    /// Linux, none.
+    /// Local sockets that belong to the server's owner or to root. On systems other than Linux this
+    /// admits nobody.
     Loopback,
     /// Anyone, to all shares. For a listener that nobody but the owner can reach.
     Trusted,
@@ -34,31 +34,36 @@ pub enum Admission {
     Tickets,
     /// Anyone, and only to ask for the port of NFS and MOUNT.
     Portmap {
-        /// The answer.
+        /// The port to reply with.
         port: u16,
     },
 }
 
 impl Admission {
-    /// For this machine's own clients. Only Linux tells whose a socket is.
+    /// The admission for this machine's own clients. Only Linux can tell who owns a socket, so
+    /// other systems require a ticket.
     pub const LOCAL: Self = if cfg!(target_os = "linux") { Self::Loopback } else { Self::Tickets };
 }
 
 #[cfg(target_os = "linux")]
-use crate::peer::user;
+use crate::peer::socket_owner;
 
 #[cfg(not(target_os = "linux"))]
-fn user(_peer: SocketAddr, _local: SocketAddr) -> Option<u32> {
+fn socket_owner(_peer: SocketAddr, _local: SocketAddr) -> Option<u32> {
     None
 }
 
-/// Serves a connection on a new thread, which no other thread has to wake and no other work delays.
-fn serve_apart(post: Post, stream: TcpStream) -> io::Result<()> {
-    let (stream, listener, peer) = (stream.into_std()?, post.listener.clone(), post.origin.address);
-    let vigil = Vigil::new(thread::available_parallelism().is_ok_and(|count| count.get() > 1));
+/// Serves a connection on a new thread. That thread needs no other thread to wake it, and no other
+/// work delays it.
+fn serve_on_thread(context: ConnectionContext, stream: TcpStream) -> io::Result<()> {
+    let stream = stream.into_std()?;
+    let listener = context.listener.clone();
+    let peer = context.origin.address;
+    let poller =
+        BusyPoller::new(thread::available_parallelism().is_ok_and(|count| count.get() > 1));
     let work = async move {
         tokio::select! {
-            () = connection::serve(post, TcpStream::from_std(stream)?, vigil) => {}
+            () = connection::serve(context, TcpStream::from_std(stream)?, poller) => {}
             () = listener.closed() => {}
         }
         Ok(())
@@ -74,8 +79,9 @@ fn serve_apart(post: Post, stream: TcpStream) -> io::Result<()> {
 
 impl Server {
     /// Serves a listener. Dropping the future closes it and its connections.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener, door: Admission) {
-        let (places, mut connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), JoinSet::new());
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, admission: Admission) {
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let mut connections = JoinSet::new();
         let threads = Arc::new(Semaphore::new(MAX_THREADS));
         loop {
             let (stream, peer) = match listener.accept().await {
@@ -87,32 +93,41 @@ impl Server {
                 }
             };
             while connections.try_join_next().is_some() {}
-            let Ok(place) = places.clone().try_acquire_owned() else {
+            let Ok(slot) = slots.clone().try_acquire_owned() else {
                 tracing::warn!("refused {peer}: there are {MAX_CONNECTIONS} connections already");
                 continue;
             };
-            let (server, thread) = (self.clone(), threads.clone().try_acquire_owned());
+            let server = self.clone();
+            let thread = threads.clone().try_acquire_owned();
             connections.spawn(async move {
-                if door != Admission::Loopback || server.admits(&stream, peer).await {
-                    let door = if door == Admission::Trusted { Admission::Loopback } else { door };
-                    let (origin, (listener, mut ended)) =
-                        (Origin { door, address: peer.ip() }, mpsc::channel(1));
-                    let post = Post { server, origin, runtime: Handle::current(), listener };
+                if admission != Admission::Loopback || server.admits(&stream, peer).await {
+                    // From here on, a trusted client counts as an admitted local one.
+                    let admission = if admission == Admission::Trusted {
+                        Admission::Loopback
+                    } else {
+                        admission
+                    };
+                    let origin = Origin { admission, address: peer.ip() };
+                    let (listener, mut ended) = mpsc::channel(1);
+                    let context =
+                        ConnectionContext { server, origin, runtime: Handle::current(), listener };
                     if thread.is_err() {
-                        connection::serve(post, stream, Vigil::new(false)).await;
-                    } else if let Err(cause) = serve_apart(post, stream) {
+                        connection::serve(context, stream, BusyPoller::new(false)).await;
+                    } else if let Err(cause) = serve_on_thread(context, stream) {
                         tracing::warn!("cannot serve {peer}: {cause}");
                     }
+                    // This returns when the connection has dropped its senders, on any thread.
                     ended.recv().await;
                 }
-                drop((place, thread));
+                drop((slot, thread));
             });
         }
     }
 
+    /// Returns whether the peer's socket belongs to root or to the server's owner.
     async fn admits(&self, stream: &TcpStream, peer: SocketAddr) -> bool {
         let Ok(local) = stream.local_addr() else { return false };
-        match tokio::task::spawn_blocking(move || user(peer, local)).await {
+        match tokio::task::spawn_blocking(move || socket_owner(peer, local)).await {
             Ok(Some(uid)) if uid == 0 || uid == self.owner.uid => return true,
             Ok(Some(uid)) => tracing::warn!("refused {peer}: its socket belongs to user {uid}"),
             _ => tracing::debug!("refused {peer}: its socket is gone"),
@@ -120,14 +135,14 @@ impl Server {
         false
     }
 
-    /// Answers portmap's datagrams with `port`, until the future is dropped.
+    /// Serves portmap over UDP, replying with `port`, until the future is dropped.
     pub async fn serve_portmap(self: Arc<Self>, socket: UdpSocket, port: u16) {
         let mut buffer = [0; 1024];
         loop {
             let Ok((len, peer)) = socket.recv_from(&mut buffer).await else { continue };
-            let origin = Origin { door: Admission::Portmap { port }, address: peer.ip() };
+            let origin = Origin { admission: Admission::Portmap { port }, address: peer.ip() };
             let call = Bytes::copy_from_slice(&buffer[..len]);
-            if let Some(reply) = rpc::answer(self.clone(), origin, call).await {
+            if let Some(reply) = rpc::serve_record(self.clone(), origin, call).await {
                 let _ = socket.send_to(&reply.head, peer).await;
             }
         }

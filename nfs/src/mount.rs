@@ -1,13 +1,13 @@
-//! Version 3 of MOUNT: from a path to the first handle.
+//! Version 3 of the MOUNT protocol, which turns a path into a mount's first file handle.
 
 use nfsserve::nfs::nfsstat3::{self, NFS3ERR_ACCES, NFS3ERR_IO, NFS3ERR_NOENT, NFS3ERR_NOTDIR};
 use sandfs_core::{ErrorKind, Ino, Kind, Name, Timestamp};
 
 use crate::{
     Admission, OVERVIEW, TICKET_MARK,
-    handle::{HANDLE_LEN, Mint, Route},
-    rpc::{self, AUTH_SYS, Call, Refusal},
-    wire::Reply,
+    handle::{HANDLE_LEN, HandleCodec, Route},
+    rpc::{self, AUTH_SYS, Call, Rejection},
+    xdr::Reply,
 };
 
 pub(crate) const PROGRAM: u32 = 100_005;
@@ -19,7 +19,7 @@ const UMNTALL: u32 = 4;
 const EXPORT: u32 = 5;
 const MAX_PATH: usize = 1024;
 
-pub(crate) async fn serve(mut call: Call<'_>) -> Result<Reply, Refusal> {
+pub(crate) async fn serve(mut call: Call<'_>) -> Result<Reply, Rejection> {
     let mut reply = rpc::accepted(call.xid);
     match call.procedure {
         NULL | UMNTALL => {}
@@ -34,55 +34,59 @@ pub(crate) async fn serve(mut call: Call<'_>) -> Result<Reply, Refusal> {
             };
         }
         EXPORT => {
-            if call.origin.door == Admission::Loopback {
-                let all = call.server.plain_shares(0);
-                for share in all.filter(|share| call.server.serves(&call.caller, share.options())) {
+            if call.origin.admission == Admission::Loopback {
+                let all = call.server.ticketless_shares(0);
+                for share in all.filter(|share| call.server.allows(&call.caller, share.options())) {
                     reply.bool(true).opaque(format!("/{}", share.name).as_bytes()).bool(false);
                 }
             }
             reply.bool(false);
         }
-        _ => return Err(Refusal::Procedure),
+        _ => return Err(Rejection::Procedure),
     }
     Ok(reply)
 }
 
-/// The path is `/`, `/NAME` or `/NAME/a/folder`, with a ticket after the name if one is needed.
+/// Carries out MNT. The path is `/`, `/NAME` or `/NAME/a/folder`, with a ticket after the name if
+/// the share needs one.
 async fn mount(call: &Call<'_>, path: &[u8]) -> Result<[u8; HANDLE_LEN], nfsstat3> {
-    let (server, is_known) = (call.server, call.origin.door == Admission::Loopback);
+    let server = call.server;
+    let is_trusted = call.origin.admission == Admission::Loopback;
     let mut parts = path.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
     let first = String::from_utf8_lossy(parts.next().unwrap_or_default());
-    // What follows a second mark is for whoever reads the client's table of mounts.
+    // Text after a second mark is ignored. It is a label for whoever reads the client's mount
+    // table.
     let mut marked = first.split(TICKET_MARK);
-    let (name, ticket) = (marked.next().unwrap_or_default(), marked.next());
+    let name = marked.next().unwrap_or_default();
+    let ticket = marked.next();
     let share = match name {
         "" => Some(server.overview.clone()),
         name => server.share_named(name.as_bytes()),
     };
-    // A stranger does not learn which names exist.
-    let share = share.ok_or(if is_known { NFS3ERR_NOENT } else { NFS3ERR_ACCES })?;
+    // An untrusted client must not learn which names exist.
+    let share = share.ok_or(if is_trusted { NFS3ERR_NOENT } else { NFS3ERR_ACCES })?;
     let options = share.options();
     let caller = if ticket.is_some() { call.ticket_holder(options) } else { call.caller };
-    if !server.serves(&caller, options) {
+    if !server.allows(&caller, options) {
         return Err(NFS3ERR_ACCES);
     }
     let ticket = match ticket {
         Some(text) => server
-            .amend(share.id, |record| {
+            .update_record(share.id, |record| {
                 record.spend(text, Timestamp::now()).ok_or_else(|| ErrorKind::Denied.into())
             })
             .map_err(|_| NFS3ERR_ACCES)?,
-        None if is_known && !options.ticket => 0,
+        None if is_trusted && !options.ticket => 0,
         None => return Err(NFS3ERR_ACCES),
     };
     // Every mount by macOS has a ticket, which rules out most other clients that send no name.
     let is_macos = ticket != 0 && caller.lacks_machine_name;
     let route = Route { by_overview: share.id == OVERVIEW, is_macos, ticket };
-    let mint = Mint::new(server, share, route).ok_or(NFS3ERR_ACCES)?;
+    let codec = HandleCodec::new(server, share, route).ok_or(NFS3ERR_ACCES)?;
     let mut ino = Ino::ROOT;
     for part in parts {
         let found = async {
-            let workspace = server.workspace(&mint.share).await?;
+            let workspace = server.workspace(&codec.share).await?;
             let nodes = workspace.nodes();
             nodes.attr(nodes.lookup(ino, &Name::new(part)?).await?)
         };
@@ -95,5 +99,5 @@ async fn mount(call: &Call<'_>, path: &[u8]) -> Result<[u8; HANDLE_LEN], nfsstat
             Err(_) => return Err(NFS3ERR_NOENT),
         };
     }
-    Ok(mint.handle(ino))
+    Ok(codec.encode(ino))
 }

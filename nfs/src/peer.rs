@@ -1,6 +1,6 @@
-//! Which user owns the other end of a loopback connection, as Linux tells it.
+//! Asks Linux which user owns the other end of a loopback connection.
 //!
-//! Only an established socket counts: one that was closed already shows as root's.
+//! Only an established socket counts, because a closed one is reported as root's.
 
 use std::{
     io,
@@ -11,14 +11,14 @@ use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, Socket
 
 const ESTABLISHED: u8 = 1;
 
-/// The owner of the socket at `peer` that is connected to `local`. Blocks.
-pub(crate) fn user(peer: SocketAddr, local: SocketAddr) -> Option<u32> {
+/// Returns the owner of the socket at `peer` that is connected to `local`. This call blocks.
+pub(crate) fn socket_owner(peer: SocketAddr, local: SocketAddr) -> Option<u32> {
     let (SocketAddr::V4(peer), SocketAddr::V4(local)) = (peer, local) else { return None };
-    ask_kernel(peer, local).ok().flatten().or_else(|| search_table(peer, local))
+    query_sock_diag(peer, local).ok().flatten().or_else(|| search_table(peer, local))
 }
 
-/// One lookup through sock_diag(7), which not every kernel has.
-fn ask_kernel(peer: SocketAddrV4, local: SocketAddrV4) -> io::Result<Option<u32>> {
+/// Looks the socket up with sock_diag(7), which not every kernel has.
+fn query_sock_diag(peer: SocketAddrV4, local: SocketAddrV4) -> io::Result<Option<u32>> {
     const BY_FAMILY: u16 = 20;
     const REQUEST: u16 = 1;
     const HEADER: usize = 16;
@@ -39,18 +39,21 @@ fn ask_kernel(peer: SocketAddrV4, local: SocketAddrV4) -> io::Result<Option<u32>
         &[0; 4],
         &[0xff; 8],
     ];
-    let (family, protocol) = (AddressFamily::NETLINK, Some(netlink::SOCK_DIAG));
+    let family = AddressFamily::NETLINK;
+    let protocol = Some(netlink::SOCK_DIAG);
     let socket = net::socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, protocol)?;
     net::send(&socket, &request.concat(), SendFlags::empty())?;
     let mut reply = [0; 1024];
     let (len, _) = net::recv(&socket, &mut reply, RecvFlags::DONTWAIT)?;
-    let (kind, message) = (&reply[4..6], &reply[HEADER..]);
+    let kind = &reply[4..6];
+    let message = &reply[HEADER..];
     let is_found = len >= HEADER + 72 && kind == BY_FAMILY.to_ne_bytes();
     let uid = message[64..].first_chunk().copied().map(u32::from_ne_bytes);
-    Ok(uid.filter(|_| is_found && message[1] == ESTABLISHED))
+    Ok(if is_found && message[1] == ESTABLISHED { uid } else { None })
 }
 
-/// Goes through every socket. The table can skip a row while others come and go.
+/// Searches `/proc/net/tcp`, which lists every socket. It tries twice, because a read can skip a
+/// row while other sockets open and close.
 fn search_table(peer: SocketAddrV4, local: SocketAddrV4) -> Option<u32> {
     let text = |end: SocketAddrV4| {
         format!("{:08X}:{:04X}", u32::from_ne_bytes(end.ip().octets()), end.port())
@@ -58,7 +61,7 @@ fn search_table(peer: SocketAddrV4, local: SocketAddrV4) -> Option<u32> {
     let wanted = [text(peer), text(local), format!("{ESTABLISHED:02X}")];
     let owner = |row: &str| {
         let fields: Vec<&str> = row.split_whitespace().take(8).collect();
-        (*fields.get(1..4)? == wanted).then(|| fields.get(7)?.parse().ok())?
+        if *fields.get(1..4)? == wanted { fields.get(7)?.parse().ok() } else { None }
     };
     (0..2).find_map(|_| std::fs::read_to_string("/proc/net/tcp").ok()?.lines().find_map(owner))
 }
@@ -72,10 +75,10 @@ fn an_open_socket_has_its_user_and_a_closed_one_has_none() {
     let local = listener.local_addr().unwrap();
     let (SocketAddr::V4(peer4), SocketAddr::V4(local4)) = (peer, local) else { unreachable!() };
     let me = Some(rustix::process::geteuid().as_raw());
-    assert_eq!((user(peer, local), search_table(peer4, local4)), (me, me));
-    if let Ok(Some(uid)) = ask_kernel(peer4, local4) {
+    assert_eq!((socket_owner(peer, local), search_table(peer4, local4)), (me, me));
+    if let Ok(Some(uid)) = query_sock_diag(peer4, local4) {
         assert_eq!(Some(uid), me);
     }
     drop(client);
-    assert_eq!(user(peer, local), None);
+    assert_eq!(socket_owner(peer, local), None);
 }

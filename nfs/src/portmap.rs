@@ -2,8 +2,8 @@
 
 use crate::{
     mount, nfs3,
-    rpc::{self, Call, Refusal},
-    wire::Reply,
+    rpc::{self, Call, Rejection},
+    xdr::Reply,
 };
 
 const PROGRAM: u32 = 100_000;
@@ -17,19 +17,19 @@ pub(crate) fn serve(
     program: u32,
     version: u32,
     port: u16,
-) -> Result<Reply, Refusal> {
+) -> Result<Reply, Rejection> {
     let mut reply = rpc::accepted(call.xid);
     match (program, version, call.procedure) {
         (PROGRAM, VERSION, NULL) => {}
         (PROGRAM, VERSION, GETPORT) => {
-            // Any version gets the port, where the client then learns which one is served.
+            // Every version gets the port. The client learns there which version is served.
             let [program, _version, protocol] = [(); 3].map(|()| call.args.u32());
             let is_served = matches!(program?, nfs3::PROGRAM | mount::PROGRAM) && protocol? == TCP;
             reply.u32(if is_served { port.into() } else { 0 });
         }
-        (PROGRAM, VERSION, _) => return Err(Refusal::Procedure),
-        (PROGRAM, ..) => return Err(Refusal::ProgramVersion(VERSION)),
-        _ => return Err(Refusal::Program),
+        (PROGRAM, VERSION, _) => return Err(Rejection::Procedure),
+        (PROGRAM, ..) => return Err(Rejection::ProgramVersion(VERSION)),
+        _ => return Err(Rejection::Program),
     }
     Ok(reply)
 }

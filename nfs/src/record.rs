@@ -1,77 +1,81 @@
-//! Record marking (RFC 5531, section 11): calls out of a byte stream, and replies into one.
+//! Record marking (RFC 5531, section 11), which frames calls and replies in a byte stream.
 
 use std::{collections::VecDeque, io, io::IoSlice};
 
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use crate::wire::Reply;
+use crate::xdr::Reply;
 
-/// The most bytes that one READ, WRITE or listing moves.
+/// The most bytes that one READ, WRITE or listing transfers.
 pub const MAX_IO: u32 = 1 << 20;
 /// The longest call, in bytes. A longer one is refused, and ends its connection.
 pub const MAX_RECORD: usize = MAX_IO as usize + 4096;
 
-const LAST: u32 = 1 << 31;
-/// Up to this length bytes are copied. That is cheaper than sharing them, and pins no buffer.
-const SHORT: usize = 8 << 10;
+const LAST_FRAGMENT: u32 = 1 << 31;
+/// Data up to this length is copied. That is cheaper than sharing it, and keeps no buffer alive.
+const COPY_THRESHOLD: usize = 8 << 10;
 
 /// A call is longer than [`MAX_RECORD`]. Holds its transaction id, if that has arrived.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Oversized(pub Option<u32>);
 
+/// Assembles complete records from the bytes that a connection receives.
 #[derive(Default)]
-pub(crate) struct Inbox {
+pub(crate) struct RecordReader {
     pub buffer: BytesMut,
-    /// The fragments so far of a call that has several.
+    /// The fragments received so far of the current record.
     fragments: Vec<u8>,
 }
 
-impl Inbox {
-    /// The next whole call. Without one, `buffer` has room for more.
+impl RecordReader {
+    /// Returns the next complete record. If there is none, it reserves room in `buffer` for the
+    /// next read.
     pub fn next(&mut self) -> Result<Option<Bytes>, Oversized> {
         while let Some((&mark, rest)) = self.buffer.split_first_chunk() {
             let mark = u32::from_be_bytes(mark);
-            let len = (mark & !LAST) as usize;
+            let len = (mark & !LAST_FRAGMENT) as usize;
             if self.fragments.len() + len > MAX_RECORD {
                 let xid = self.fragments.first_chunk().or(rest.first_chunk());
                 return Err(Oversized(xid.copied().map(u32::from_be_bytes)));
             }
             if rest.len() < len {
-                self.buffer.reserve(len - rest.len() + SHORT);
+                self.buffer.reserve(len - rest.len() + COPY_THRESHOLD);
                 return Ok(None);
             }
             self.buffer.advance(4);
-            if mark & LAST != 0 && self.fragments.is_empty() && len > SHORT {
+            if mark & LAST_FRAGMENT != 0 && self.fragments.is_empty() && len > COPY_THRESHOLD {
                 return Ok(Some(self.buffer.split_to(len).freeze()));
             }
             self.fragments.extend_from_slice(&self.buffer[..len]);
             self.buffer.advance(len);
-            if mark & LAST != 0 {
+            if mark & LAST_FRAGMENT != 0 {
                 return Ok(Some(std::mem::take(&mut self.fragments).into()));
             }
         }
-        self.buffer.reserve(2 * SHORT);
+        self.buffer.reserve(2 * COPY_THRESHOLD);
         Ok(None)
     }
 }
 
-/// Replies that wait to be sent in as few system calls as possible.
+/// Queues replies, so that they are sent in as few system calls as possible.
 #[derive(Default)]
-pub(crate) struct Outbox {
+pub(crate) struct RecordWriter {
+    /// Large payloads, which are not copied, and the bytes before each of them.
     parts: VecDeque<Bytes>,
-    /// What follows `parts`.
+    /// The bytes that follow `parts`.
     tail: BytesMut,
+    /// The number of queued bytes.
     pub len: usize,
 }
 
-impl Outbox {
+impl RecordWriter {
     pub fn push(&mut self, Reply { head, payload }: Reply) {
         let padding = payload.len().next_multiple_of(4) - payload.len();
         let len = head.len() + payload.len() + padding;
-        self.tail.extend_from_slice(&(LAST | len as u32).to_be_bytes());
+        self.tail.extend_from_slice(&(LAST_FRAGMENT | len as u32).to_be_bytes());
         self.tail.extend_from_slice(&head);
-        if payload.len() > SHORT {
+        if payload.len() > COPY_THRESHOLD {
             self.parts.extend([self.tail.split().freeze(), payload]);
         } else {
             self.tail.extend_from_slice(&payload);
@@ -104,23 +108,26 @@ impl Outbox {
 #[test]
 fn calls_come_out_whole_however_they_are_cut() {
     let mut random = fastrand::Rng::with_seed(2);
-    let (mut stream, mut calls) = (Vec::new(), Vec::new());
+    let mut stream = Vec::new();
+    let mut calls = Vec::new();
     for _ in 0..200 {
-        let len = random.usize(1..3 * SHORT);
+        let len = random.usize(1..3 * COPY_THRESHOLD);
         let call: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(len).collect();
         let mut fragments = call.chunks(random.usize(1..2 * len)).peekable();
         while let Some(fragment) = fragments.next() {
-            let last = if fragments.peek().is_none() { LAST } else { 0 };
+            let last = if fragments.peek().is_none() { LAST_FRAGMENT } else { 0 };
             stream.extend((last | fragment.len() as u32).to_be_bytes());
             stream.extend(fragment);
         }
         calls.push(call);
     }
-    let (mut inbox, mut found, mut rest) = (Inbox::default(), Vec::new(), &stream[..]);
+    let mut reader = RecordReader::default();
+    let mut found = Vec::new();
+    let mut rest = &stream[..];
     while !rest.is_empty() {
         let (arrived, later) = rest.split_at(random.usize(1..=rest.len().min(5000)));
-        inbox.buffer.extend_from_slice(arrived);
-        found.extend(std::iter::from_fn(|| inbox.next().unwrap()));
+        reader.buffer.extend_from_slice(arrived);
+        found.extend(std::iter::from_fn(|| reader.next().unwrap()));
         rest = later;
     }
     assert_eq!(found, calls);

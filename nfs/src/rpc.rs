@@ -1,4 +1,4 @@
-//! ONC RPC (RFC 5531): who calls which procedure, and the head of the reply.
+//! ONC RPC (RFC 5531): decodes a call's header, dispatches it, and encodes the reply's header.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -7,7 +7,7 @@ use sandfs_core::Owner;
 
 use crate::{
     Admission, Server, ShareOptions, mount, nfs3, portmap,
-    wire::{Garbage, Reader, Reply},
+    xdr::{GarbageArgs, Reader, Reply},
 };
 
 const CALL: u32 = 0;
@@ -17,23 +17,23 @@ const AUTH_NONE: u32 = 0;
 pub(crate) const AUTH_SYS: u32 = 1;
 const MAX_AUTH: usize = 400;
 const MAX_GROUPS: usize = 16;
-/// The user -2, as whom the Client for NFS calls by default.
+/// The uid -2, which Windows' Client for NFS sends by default.
 const WINDOWS_ANONYMOUS: u32 = u32::MAX - 1;
 
-/// Why a call is not carried out.
+/// Why a call is rejected at the RPC level.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Refusal {
+pub(crate) enum Rejection {
     RpcVersion,
     Credentials,
     Program,
-    /// The program has this version alone.
+    /// The program supports only this version.
     ProgramVersion(u32),
     Procedure,
     Arguments,
 }
 
-impl From<Garbage> for Refusal {
-    fn from(_: Garbage) -> Self {
+impl From<GarbageArgs> for Rejection {
+    fn from(_: GarbageArgs) -> Self {
         Self::Arguments
     }
 }
@@ -43,28 +43,31 @@ impl From<Garbage> for Refusal {
 pub(crate) struct Caller {
     pub uid: u32,
     pub gid: u32,
-    /// Unused places repeat `gid`.
+    /// The supplementary groups. Unused elements repeat `gid`.
     groups: [u32; MAX_GROUPS],
-    /// Whether it sent a user with an empty machine name, as macOS does. Linux and libnfs send one.
+    /// Whether the credentials have an empty machine name, as those of macOS do. Linux and libnfs
+    /// send a name.
     pub lacks_machine_name: bool,
 }
 
 impl Caller {
-    fn decode(flavor: u32, mut body: Reader<'_>, owner: Owner) -> Result<Self, Garbage> {
-        let (mut uid, mut gid, mut count) = (owner.uid, owner.gid, 0);
+    fn decode(flavor: u32, mut body: Reader<'_>, owner: Owner) -> Result<Self, GarbageArgs> {
+        let mut uid = owner.uid;
+        let mut gid = owner.gid;
+        let mut count = 0;
         let mut lacks_machine_name = false;
         match flavor {
-            // Whoever was let in could as well have claimed to be the owner.
+            // The call counts as the owner's, since an admitted client can claim any uid.
             AUTH_NONE => {}
             AUTH_SYS => {
                 let _stamp = body.u32()?;
                 lacks_machine_name = body.opaque(255)?.is_empty();
                 (uid, gid, count) = (body.u32()?, body.u32()?, body.u32()? as usize);
             }
-            _ => return Err(Garbage),
+            _ => return Err(GarbageArgs),
         }
         let mut groups = [gid; MAX_GROUPS];
-        for group in groups.get_mut(..count).ok_or(Garbage)? {
+        for group in groups.get_mut(..count).ok_or(GarbageArgs)? {
             *group = body.u32()?;
         }
         Ok(Self { uid, gid, groups, lacks_machine_name })
@@ -82,11 +85,11 @@ impl Caller {
 /// Where a connection comes from.
 #[derive(Clone, Copy)]
 pub(crate) struct Origin {
-    pub door: Admission,
+    pub admission: Admission,
     pub address: IpAddr,
 }
 
-/// One call, up to its arguments.
+/// A call whose RPC header is decoded, and whose arguments are still to be read.
 pub(crate) struct Call<'a> {
     pub server: &'a Server,
     pub origin: Origin,
@@ -97,15 +100,15 @@ pub(crate) struct Call<'a> {
 }
 
 impl Call<'_> {
-    /// The user that a call counts as, if its mount came in with a ticket.
+    /// Returns the user that a call counts as, if its mount used a ticket.
     ///
-    /// The user numbers of another machine mean nothing here, so the holder of a ticket counts as
-    /// the owner. Root stays root. The claimed user also stands if the share is meant for several
+    /// The uids of another machine mean nothing here, so the holder of a ticket counts as the
+    /// owner. Root stays root. The claimed user also stands if the share is meant for several
     /// users, or if the client is this machine's kernel, whose mount every local user can reach.
     pub fn ticket_holder(&self, options: ShareOptions) -> Caller {
         let is_local_user = if cfg!(target_os = "linux") {
             // A Windows guest reaches the loopback port through QEMU's user network.
-            self.origin.door != Admission::Tickets && self.caller.uid != WINDOWS_ANONYMOUS
+            self.origin.admission != Admission::Tickets && self.caller.uid != WINDOWS_ANONYMOUS
         } else {
             cfg!(unix) && self.origin.address.to_canonical().is_loopback()
         };
@@ -117,60 +120,67 @@ impl Call<'_> {
     }
 }
 
-/// The head of a reply that succeeds.
+/// Starts a reply with the header of a successful call.
 pub(crate) fn accepted(xid: u32) -> Reply {
     let mut reply = Reply { head: Vec::with_capacity(320), payload: Bytes::new() };
     reply.u32(xid).u32(REPLY).u32(0).u32(AUTH_NONE).u32(0).u32(0);
     reply
 }
 
-pub(crate) fn refused(xid: u32, refusal: Refusal) -> Reply {
-    let words: &[u32] = match refusal {
-        Refusal::RpcVersion => &[1, 0, VERSION, VERSION],
-        Refusal::Credentials => &[1, 1, 1],
-        Refusal::Program => &[0, AUTH_NONE, 0, 1],
-        Refusal::ProgramVersion(only) => &[0, AUTH_NONE, 0, 2, only, only],
-        Refusal::Procedure => &[0, AUTH_NONE, 0, 3],
-        Refusal::Arguments => &[0, AUTH_NONE, 0, 4],
+/// Returns the complete reply to a rejected call.
+pub(crate) fn rejected(xid: u32, rejection: Rejection) -> Reply {
+    let words: &[u32] = match rejection {
+        Rejection::RpcVersion => &[1, 0, VERSION, VERSION],
+        Rejection::Credentials => &[1, 1, 1],
+        Rejection::Program => &[0, AUTH_NONE, 0, 1],
+        Rejection::ProgramVersion(only) => &[0, AUTH_NONE, 0, 2, only, only],
+        Rejection::Procedure => &[0, AUTH_NONE, 0, 3],
+        Rejection::Arguments => &[0, AUTH_NONE, 0, 4],
     };
     let head = [xid, REPLY].iter().chain(words).flat_map(|word| word.to_be_bytes()).collect();
     Reply { head, payload: Bytes::new() }
 }
 
-/// The program, version, procedure, credentials and arguments.
+/// A call's program, version and procedure; its credentials with their flavor; and its arguments.
 type Parts<'a> = ([u32; 3], (u32, Reader<'a>), Reader<'a>);
 
-fn split(mut reader: Reader<'_>) -> Result<Parts<'_>, Refusal> {
+/// Decodes the part of a call's header that follows the message type.
+fn decode_header(mut reader: Reader<'_>) -> Result<Parts<'_>, Rejection> {
     if reader.u32()? != VERSION {
-        return Err(Refusal::RpcVersion);
+        return Err(Rejection::RpcVersion);
     }
     let address = [reader.u32()?, reader.u32()?, reader.u32()?];
     let mut auth = || Ok((reader.u32()?, Reader(reader.opaque(MAX_AUTH)?)));
     let (credentials, _verifier) = auth()
         .and_then(|credentials| Ok((credentials, auth()?)))
-        .map_err(|_: Garbage| Refusal::Credentials)?;
+        .map_err(|_: GarbageArgs| Rejection::Credentials)?;
     Ok((address, credentials, reader))
 }
 
-/// About how much memory a call holds until it is answered.
-pub(crate) fn weight(record: &[u8]) -> usize {
-    let answer = match split(Reader(record.get(8..).unwrap_or_default())) {
-        Ok(([nfs3::PROGRAM, _, procedure], _, args)) => nfs3::answer_size(procedure, args),
+/// Estimates the bytes of memory that a call holds until its reply is sent.
+pub(crate) fn memory_cost(record: &[u8]) -> usize {
+    let reply_size = match decode_header(Reader(record.get(8..).unwrap_or_default())) {
+        Ok(([nfs3::PROGRAM, _, procedure], _, args)) => nfs3::max_reply_size(procedure, args),
         _ => None,
     };
-    record.len() + answer.unwrap_or(0)
+    record.len() + reply_size.unwrap_or(0)
 }
 
-/// The reply to a record; `None` if it is no call, so that the stream makes no sense.
-pub(crate) async fn answer(server: Arc<Server>, origin: Origin, record: Bytes) -> Option<Reply> {
+/// Carries out the call in a record and returns the reply. Returns `None` if the record is not a
+/// call, in which case the rest of the stream cannot be trusted.
+pub(crate) async fn serve_record(
+    server: Arc<Server>,
+    origin: Origin,
+    record: Bytes,
+) -> Option<Reply> {
     let mut reader = Reader(&record);
     let xid = reader.u32().ok()?;
     if reader.u32().ok()? != CALL {
         return None;
     }
-    Some(dispatch(&server, origin, xid, reader).await.unwrap_or_else(|refusal| {
-        tracing::debug!(%origin.address, ?refusal, "refused a call");
-        refused(xid, refusal)
+    Some(dispatch(&server, origin, xid, reader).await.unwrap_or_else(|rejection| {
+        tracing::debug!(%origin.address, ?rejection, "refused a call");
+        rejected(xid, rejection)
     }))
 }
 
@@ -179,16 +189,16 @@ async fn dispatch(
     origin: Origin,
     xid: u32,
     reader: Reader<'_>,
-) -> Result<Reply, Refusal> {
-    let ([program, version, procedure], (flavor, credentials), args) = split(reader)?;
+) -> Result<Reply, Rejection> {
+    let ([program, version, procedure], (flavor, credentials), args) = decode_header(reader)?;
     let caller =
-        Caller::decode(flavor, credentials, server.owner).map_err(|_| Refusal::Credentials)?;
+        Caller::decode(flavor, credentials, server.owner).map_err(|_| Rejection::Credentials)?;
     let call = Call { server, origin, xid, procedure, caller, args };
-    match (origin.door, program) {
+    match (origin.admission, program) {
         (Admission::Portmap { port }, _) => portmap::serve(call, program, version, port),
-        (_, nfs3::PROGRAM | mount::PROGRAM) if version != 3 => Err(Refusal::ProgramVersion(3)),
+        (_, nfs3::PROGRAM | mount::PROGRAM) if version != 3 => Err(Rejection::ProgramVersion(3)),
         (_, nfs3::PROGRAM) => nfs3::serve(call).await,
         (_, mount::PROGRAM) => Box::pin(mount::serve(call)).await,
-        _ => Err(Refusal::Program),
+        _ => Err(Rejection::Program),
     }
 }

@@ -1,4 +1,4 @@
-//! The table of shares, and what the program around the server does with it.
+//! The table of shares, and the methods by which the embedding program manages it.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -9,22 +9,25 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, RwLock};
 use sandfs_core::{Error, ErrorKind, Owner, Result, Timestamp, Workspace};
 
-use crate::{ShareOptions, ShareRecord, handle::Route, replay::Replays, rpc::Caller, share::Share};
+use crate::{
+    ShareOptions, ShareRecord, handle::Route, reply_cache::ReplyCache, rpc::Caller, share::Share,
+};
 
 /// The id of the share `/`, which no workspace has.
 pub const OVERVIEW: u64 = 0;
 
-/// What a [`Server`] needs of the program around it. Shares go by their workspace's id.
+/// What a [`Server`] needs from the embedding program. A share has the id of its workspace.
 #[async_trait]
 pub trait Backend: Send + Sync + 'static {
     /// Loads a workspace for the first call that needs it.
     async fn open(&self, id: u64) -> Result<Workspace>;
 
-    /// Keeps a share's record for [`Server::restore`], before any client can rely on it.
+    /// Saves a share's record for [`Server::restore`]. The server calls this before any client can
+    /// rely on the record.
     fn save(&self, id: u64, record: &ShareRecord) -> Result<()>;
 
-    /// Where a workspace has a kernel mount of its own. The share `/` then shows a symlink to
-    /// that place, because locks and caches do not span mounts. Must not block.
+    /// Returns the mount point of a workspace that has a mount of its own. The share `/` then shows
+    /// a symlink to it, because locks and caches do not span mounts. This must not block.
     fn mounted_at(&self, _name: &str) -> Option<Vec<u8>> {
         None
     }
@@ -32,15 +35,16 @@ pub trait Backend: Send + Sync + 'static {
 
 /// Serves workspaces over NFSv3.
 pub struct Server {
-    /// Owns every node that has no owner of its own.
+    /// The owner of every node that has no owner of its own.
     pub(crate) owner: Owner,
     pub(crate) backend: Arc<dyn Backend>,
+    /// The share `/`.
     pub(crate) overview: Arc<Share>,
     /// When the entries of `/` last changed.
     pub(crate) overview_time: Mutex<Timestamp>,
     shares: RwLock<Shares>,
-    pub(crate) replays: Replays,
-    /// Tells clients that writes which were not committed may be lost.
+    pub(crate) reply_cache: ReplyCache,
+    /// Differs after each restart, which tells clients that uncommitted writes may be lost.
     pub(crate) write_verifier: u64,
 }
 
@@ -51,7 +55,7 @@ struct Shares {
 }
 
 impl Server {
-    /// A server that runs as `owner`, with `overview` as the record of the share `/`.
+    /// Creates a server that runs as `owner`, with `overview` as the record of the share `/`.
     pub fn new(owner: Owner, overview: ShareRecord, backend: Arc<dyn Backend>) -> Arc<Self> {
         let now = Timestamp::now();
         Arc::new(Self {
@@ -60,12 +64,12 @@ impl Server {
             overview: Arc::new(Share::new(OVERVIEW, "", overview)),
             overview_time: Mutex::new(now),
             shares: RwLock::default(),
-            replays: Replays::default(),
+            reply_cache: ReplyCache::default(),
             write_verifier: getrandom::u64().unwrap_or(now.0 as u64),
         })
     }
 
-    /// Offers a workspace again as it was saved, so that its old handles hold.
+    /// Exports a workspace again from its saved record, so that its old handles stay valid.
     pub fn restore(&self, id: u64, name: &str, record: ShareRecord) {
         let share = Arc::new(Share::new(id, name, record));
         let mut shares = self.shares.write();
@@ -76,8 +80,8 @@ impl Server {
         self.overview_changed();
     }
 
-    /// Offers a workspace's share, if it has one, as `/NAME` in place of its old path. Its handles
-    /// stay valid. The caller does not export or unexport the workspace at the same time.
+    /// Moves a workspace's share, if it has one, to the path `/NAME`. Its handles stay valid. The
+    /// caller must not export or unexport the workspace at the same time.
     pub fn rename(&self, id: u64, name: &str) {
         if let Some(share) = self.share(id).filter(|share| id != OVERVIEW && share.name != name) {
             // The lock keeps a ticket from being spent in the record that is being replaced.
@@ -86,13 +90,15 @@ impl Server {
         }
     }
 
-    /// Offers a workspace as `/NAME`. A share that exists keeps its handles, and takes `options`.
-    /// The caller does not export and unexport one workspace at the same time.
+    /// Exports a workspace as `/NAME`. An existing share keeps its handles and takes the new
+    /// `options`. The caller must not export and unexport one workspace at the same time.
     pub fn export(&self, id: u64, name: &str, options: ShareOptions) -> Result<()> {
         match self.options(id) {
             Some(present) if present == options => {}
             Some(_) => {
-                self.amend(id, |record| Ok(std::mem::replace(&mut record.options, options)))?;
+                self.update_record(id, |record| {
+                    Ok(std::mem::replace(&mut record.options, options))
+                })?;
                 self.overview_changed();
             }
             None => {
@@ -116,29 +122,29 @@ impl Server {
         }
     }
 
-    /// The options of a share; `None` if there is none.
+    /// Returns the options of a share, or `None` if there is no such share.
     pub fn options(&self, id: u64) -> Option<ShareOptions> {
         self.share(id).map(|share| share.options())
     }
 
-    /// A ticket that mounts the share once, as `/NAME~TICKET`.
+    /// Returns a new ticket, with which a client can mount the share once, as `/NAME~TICKET`.
     pub fn issue_ticket(&self, id: u64) -> Result<String> {
-        self.amend(id, |record| record.issue(Timestamp::now()))
+        self.update_record(id, |record| record.issue(Timestamp::now()))
     }
 
-    /// Ends a ticket and every handle that came from it. Returns whether it had been spent.
+    /// Invalidates a ticket and every handle obtained with it. Returns whether it had been spent.
     pub fn revoke_ticket(&self, id: u64, ticket: &str) -> Result<bool> {
-        self.amend(id, |record| Ok(record.revoke(ticket)))
+        self.update_record(id, |record| Ok(record.revoke(ticket)))
     }
 
-    /// Moves the times of `/`. Call it when [`Backend::mounted_at`] has a new answer.
+    /// Advances the timestamps of `/`. Call it when the result of [`Backend::mounted_at`] changes.
     pub fn overview_changed(&self) {
         let mut time = self.overview_time.lock();
         *time = Timestamp::now().max(Timestamp(time.0.saturating_add(1)));
     }
 
-    /// Changes a record, but only if the result can be saved.
-    pub(crate) fn amend<T>(
+    /// Applies `change` to a copy of a share's record, and adopts the copy once it is saved.
+    pub(crate) fn update_record<T>(
         &self,
         id: u64,
         change: impl FnOnce(&mut ShareRecord) -> Result<T>,
@@ -146,6 +152,7 @@ impl Server {
         let missing = || Error::new(ErrorKind::NotFound, "the workspace is not exported");
         let share = self.share(id).ok_or_else(missing)?;
         let mut record = share.record.write();
+        // The share may have been unexported or replaced while this thread waited for the lock.
         self.share(id).filter(|now| Arc::ptr_eq(now, &share)).ok_or_else(missing)?;
         let mut new = record.clone();
         let value = change(&mut new)?;
@@ -165,24 +172,27 @@ impl Server {
         self.shares.read().by_name.get(str::from_utf8(name).ok()?).cloned()
     }
 
-    /// The shares with ids from `first` on that need no ticket of their own.
-    pub(crate) fn plain_shares(&self, first: u64) -> impl Iterator<Item = Arc<Share>> {
+    /// Returns the shares that need no ticket, in the order of their ids, starting at `first`.
+    pub(crate) fn ticketless_shares(&self, first: u64) -> impl Iterator<Item = Arc<Share>> {
         let from = |id: u64| self.shares.read().by_id.range(id..).next().map(|(_, s)| s.clone());
         std::iter::successors(from(first), move |last| from(last.id + 1))
             .filter(|share| !share.options().ticket)
     }
 
+    /// Returns a share's workspace, loading it on first use.
     pub(crate) async fn workspace(&self, share: &Share) -> Result<Workspace> {
         share.workspace.get_or_try_init(|| self.backend.open(share.id)).await.cloned()
     }
 
-    /// A share's own options, and under `/` also those of that share.
-    pub(crate) fn options_on(&self, share: &Share, route: Route) -> ShareOptions {
+    /// Returns the options that apply on a route: the share's own, plus those of `/` if the client
+    /// mounted that.
+    pub(crate) fn effective_options(&self, share: &Share, route: Route) -> ShareOptions {
         let own = share.options();
         if route.by_overview { own.and(self.overview.options()) } else { own }
     }
 
-    pub(crate) fn serves(&self, caller: &Caller, options: ShareOptions) -> bool {
+    /// Returns whether a share with these options serves the caller.
+    pub(crate) fn allows(&self, caller: &Caller, options: ShareOptions) -> bool {
         options.allow_other || caller.is_root() || caller.uid == self.owner.uid
     }
 }

@@ -1,4 +1,5 @@
-//! A workspace on offer: its options, the keys behind its handles, and its tickets.
+//! A share, which is an exported workspace: its options, the keys that sign its handles, and its
+//! tickets.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -7,9 +8,9 @@ use sandfs_core::{Actor, Error, ErrorKind, Ino, Interface, Result, Timestamp, Wo
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-/// How long a ticket can wait to be used.
+/// How long an unused ticket stays valid.
 pub const TICKET_LIFE: Duration = Duration::from_secs(600);
-/// Stands between a share's name and a ticket in the path that is mounted.
+/// The separator between a share's name and a ticket in a mount path.
 pub const TICKET_MARK: char = '~';
 
 /// How a share treats its clients. By default all are off.
@@ -17,16 +18,16 @@ pub const TICKET_MARK: char = '~';
 pub struct ShareOptions {
     /// Refuses every change.
     pub read_only: bool,
-    /// Answers a stable write, a COMMIT or any other change only once it is on the disk.
+    /// Replies to a stable write, a COMMIT or any other change only once it is on the disk.
     pub sync: bool,
     /// Serves all users as their modes allow, not just the owner and root.
     pub allow_other: bool,
-    /// Can be mounted only with a ticket, and is no folder of the share `/`.
+    /// Requires a ticket for mounting, and leaves the share out of `/`.
     pub ticket: bool,
 }
 
 impl ShareOptions {
-    /// Each option that either has.
+    /// Returns the union of two sets of options.
     pub fn and(self, other: Self) -> Self {
         Self {
             read_only: self.read_only || other.read_only,
@@ -37,28 +38,30 @@ impl ShareOptions {
     }
 }
 
-/// What signs the handles of the mounts that came in one way.
+/// The MAC key and the fsid for the mounts that used one ticket, or that used none.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Key {
     pub secret: [u8; 16],
     pub fsid: u64,
 }
 
+/// A secret that allows one mount of a share.
 #[derive(Clone, Serialize, Deserialize)]
 struct Ticket {
-    /// Names it in a handle. Never 0, which stands for the plain path.
+    /// Identifies the ticket in a handle. It is never 0, which stands for a mount without a ticket.
     number: u32,
     text: String,
     key: Key,
-    /// `None` once it is spent.
+    /// When the unused ticket expires, or `None` once it is spent.
     expires: Option<Timestamp>,
 }
 
-/// All that a share needs to go on after a restart. It holds secrets.
+/// The state of a share that must survive a restart. It holds secrets.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ShareRecord {
-    /// How it treats its clients.
+    /// How the share treats its clients.
     pub options: ShareOptions,
+    /// The key for mounts without a ticket.
     pub(crate) plain: Key,
     tickets: Vec<Ticket>,
 }
@@ -78,7 +81,7 @@ impl Key {
 }
 
 impl ShareRecord {
-    /// A share with a new key, which no earlier handle fits.
+    /// Creates a record with a new key, under which no earlier handle is valid.
     pub fn new(options: ShareOptions) -> Result<Self> {
         Ok(Self { options, plain: Key::new()?, tickets: Vec::new() })
     }
@@ -90,6 +93,7 @@ impl ShareRecord {
         }
     }
 
+    /// Adds a ticket and returns its text. Expired tickets are dropped.
     pub(crate) fn issue(&mut self, now: Timestamp) -> Result<String> {
         self.tickets.retain(|ticket| ticket.expires.is_none_or(|expires| now < expires));
         let number = self.tickets.last().map_or(1, |last| last.number.saturating_add(1));
@@ -99,9 +103,13 @@ impl ShareRecord {
         Ok(text)
     }
 
-    /// Uses a ticket up, and returns its number.
+    /// Marks a ticket as spent and returns its number. Returns `None` if it is unknown, spent or
+    /// expired.
     pub(crate) fn spend(&mut self, text: &str, now: Timestamp) -> Option<u32> {
-        let ticket = self.tickets.iter_mut().find(|t| same(t.text.as_bytes(), text.as_bytes()))?;
+        let ticket = self
+            .tickets
+            .iter_mut()
+            .find(|t| constant_time_eq(t.text.as_bytes(), text.as_bytes()))?;
         ticket.expires.take_if(|expires| now < *expires).map(|_| ticket.number)
     }
 
@@ -112,32 +120,39 @@ impl ShareRecord {
 }
 
 /// Compares secrets in a time that does not tell where they differ.
-pub(crate) fn same(a: &[u8], b: &[u8]) -> bool {
+pub(crate) fn constant_time_eq(a: &[u8], b: &[u8]) -> bool {
     let difference = a.iter().zip(b).fold(0, |sum, (a, b)| std::hint::black_box(sum | (a ^ b)));
     a.len() == b.len() && difference == 0
 }
 
+/// An exported workspace, or the share `/`.
 pub(crate) struct Share {
     pub id: u64,
     pub name: String,
     pub record: RwLock<ShareRecord>,
     /// Loaded by the first call that needs it.
     pub workspace: OnceCell<Workspace>,
-    /// Its handle for the user who called last.
-    acting: Mutex<Option<(u32, Workspace)>>,
-    /// For files that changed in their source: the revision that clients were last told of.
-    pub told: Mutex<HashMap<Ino, u32>>,
+    /// The uid of the last caller of [`Self::with_actor`], and the workspace handle made for it.
+    last_actor: Mutex<Option<(u32, Workspace)>>,
+    /// For each file that changed in its source, the latest revision that was reported to a client.
+    pub reported_revisions: Mutex<HashMap<Ino, u32>>,
 }
 
 impl Share {
     pub fn new(id: u64, name: &str, record: ShareRecord) -> Self {
-        let (workspace, acting, told) = Default::default();
-        Self { id, name: name.into(), record: RwLock::new(record), workspace, acting, told }
+        Self {
+            id,
+            name: name.into(),
+            record: RwLock::new(record),
+            workspace: OnceCell::new(),
+            last_actor: Mutex::default(),
+            reported_revisions: Mutex::default(),
+        }
     }
 
-    /// Its `workspace`, for a user whom the log then names.
+    /// Returns a handle on `workspace` whose operations the audit log attributes to `uid`.
     pub fn with_actor(&self, workspace: &Workspace, uid: u32) -> Workspace {
-        let mut last = self.acting.lock();
+        let mut last = self.last_actor.lock();
         last.take_if(|it| it.0 != uid);
         let actor = || Actor { door: Interface::Nfs, client: format!("uid {uid}").into() };
         last.get_or_insert_with(|| (uid, workspace.with_actor(actor()))).1.clone()
@@ -150,8 +165,10 @@ impl Share {
 
 #[test]
 fn a_ticket_works_once_and_expires() {
-    let (mut record, now) = (ShareRecord::new(ShareOptions::default()).unwrap(), Timestamp::now());
-    let (first, second) = (record.issue(now).unwrap(), record.issue(now).unwrap());
+    let mut record = ShareRecord::new(ShareOptions::default()).unwrap();
+    let now = Timestamp::now();
+    let first = record.issue(now).unwrap();
+    let second = record.issue(now).unwrap();
     let late = Timestamp(now.0 + TICKET_LIFE.as_nanos() as i64);
     assert_eq!([&first, &first].map(|text| record.spend(text, now)), [Some(1), None]);
     assert_eq!(record.spend(&second, late), None);

@@ -8,19 +8,19 @@ use nfsserve::nfs::{
 use sandfs_core::{Attr, ErrorKind, Kind, Name, NewNode, NewNodeKind, SetAttr};
 
 use super::{
-    Failure, Job, Outcome,
-    attrs::Asked,
-    permit::{EXECUTE, WRITE, require},
+    Failure, Outcome, Request,
+    attrs::RequestedAttrs,
+    permissions::{EXECUTE, WRITE, require},
 };
 
 const UNCHECKED: u32 = 0;
 const GUARDED: u32 = 1;
 const EXCLUSIVE: u32 = 2;
 
-/// A node, and what happened to its directory.
-type Made = (Attr, wcc_data);
+/// A created node's attributes, and the weak cache consistency data of its directory.
+type Created = (Attr, wcc_data);
 
-impl Job<'_> {
+impl Request<'_> {
     fn new_name(&mut self) -> Result<Name, Failure> {
         match self.call.args.text()? {
             b"." | b".." => Err(NFS3ERR_EXIST.into()),
@@ -28,24 +28,26 @@ impl Job<'_> {
         }
     }
 
-    async fn existing(&self, name: &Name) -> Result<Made, Failure> {
-        let attr = self.tell(self.nodes.lookup(self.ino, name).await?).await?;
-        Ok((attr, self.teller.unchanged(&self.nodes.attr(self.ino)?)))
+    /// Returns the node that already has `name`, in the form of a creation's result.
+    async fn existing(&self, name: &Name) -> Result<Created, Failure> {
+        let attr = self.report_attr(self.nodes.lookup(self.ino, name).await?).await?;
+        Ok((attr, self.encoder.unchanged(&self.nodes.attr(self.ino)?)))
     }
 
-    /// `None` if the name is taken.
-    async fn make(
+    /// Checks permissions and creates a node. Returns `None` if the name exists.
+    async fn create_node(
         &self,
         name: &Name,
         shape: NewNodeKind,
-        asked: &Asked,
+        requested: &RequestedAttrs,
         verifier: Option<u64>,
-    ) -> Result<Option<Made>, Failure> {
+    ) -> Result<Option<Created>, Failure> {
         if self.nodes.was_done() {
             return self.existing(name).await.map(Some);
         }
-        let dir = self.directory(self.ino, EXECUTE)?;
-        if let Err(denial) = self.directory(self.ino, WRITE) {
+        let dir = self.check_directory(self.ino, EXECUTE)?;
+        if let Err(denial) = self.check_directory(self.ino, WRITE) {
+            // An existing name takes precedence over the missing permission.
             return self.nodes.lookup(self.ino, name).await.map(|_| None).map_err(|_| denial);
         }
         let kind = match shape {
@@ -54,62 +56,71 @@ impl Job<'_> {
             NewNodeKind::Symlink(_) => Kind::Symlink,
             NewNodeKind::Special(kind, _) => kind,
         };
-        let new = NewNode { shape, attrs: self.permit_new(&dir, kind, asked)?, verifier };
+        let new = NewNode { shape, attrs: self.check_new_attrs(&dir, kind, requested)?, verifier };
         match self.nodes.create(self.ino, name, &new).await {
-            Ok((attr, change)) => Ok(Some((attr, self.teller.wcc(&change)))),
+            Ok((attr, change)) => Ok(Some((attr, self.encoder.wcc(&change)))),
             Err(error) if error.kind() == ErrorKind::Exists => Ok(None),
             Err(error) => Err(error.into()),
         }
     }
 
-    fn announce(&mut self, made: Option<Made>) -> Outcome {
-        let (attr, dir) = made.ok_or(NFS3ERR_EXIST)?;
-        self.reply.bool(true).opaque(&self.teller.mint.handle(attr.ino));
-        self.reply.put(&self.teller.post_op(&attr)).put(&dir);
+    /// Writes the result of a procedure that creates a node. `None` fails with `NFS3ERR_EXIST`.
+    fn reply_created(&mut self, created: Option<Created>) -> Outcome {
+        let (attr, dir) = created.ok_or(NFS3ERR_EXIST)?;
+        self.reply.bool(true).opaque(&self.encoder.codec.encode(attr.ino));
+        self.reply.put(&self.encoder.post_op(&attr)).put(&dir);
         Ok(())
     }
 
     pub async fn create(&mut self) -> Outcome {
-        let (name, how) = (self.new_name()?, self.call.args.u32()?);
-        let (asked, verifier) = match how {
-            UNCHECKED | GUARDED => (self.call.args.asked()?, None),
+        let name = self.new_name()?;
+        let how = self.call.args.u32()?;
+        let (requested, verifier) = match how {
+            UNCHECKED | GUARDED => (self.call.args.requested_attrs()?, None),
             EXCLUSIVE => {
-                // Private until the SETATTR that follows gives it its mode.
+                // The file is private until the client's following SETATTR sets its mode.
                 let set = SetAttr { mode: Some(0o600), ..SetAttr::default() };
-                (Asked { set, ..Asked::default() }, Some(self.call.args.u64()?))
+                (RequestedAttrs { set, ..RequestedAttrs::default() }, Some(self.call.args.u64()?))
             }
-            _ => return Err(Failure::Garbage),
+            _ => return Err(Failure::GarbageArgs),
         };
-        let made = match self.make(&name, NewNodeKind::File, &asked, verifier).await? {
-            None if how == UNCHECKED => Some(self.reuse(&name, asked.set.size).await?),
-            made => made,
+        let created = match self.create_node(&name, NewNodeKind::File, &requested, verifier).await?
+        {
+            None if how == UNCHECKED => Some(self.open_existing(&name, requested.set.size).await?),
+            created => created,
         };
-        self.announce(made)
+        self.reply_created(created)
     }
 
-    /// As open(2) does with a file that exists, this changes nothing but its size.
-    async fn reuse(&self, name: &Name, size: Option<u64>) -> Result<Made, Failure> {
+    /// Carries out an UNCHECKED create of an existing file. Like open(2), it changes nothing but
+    /// the size.
+    async fn open_existing(&self, name: &Name, size: Option<u64>) -> Result<Created, Failure> {
         let (attr, dir) = self.existing(name).await?;
         require(attr.kind == Kind::File, NFS3ERR_EXIST)?;
         if size.is_none() {
             return Ok((attr, dir));
         }
-        let asked = Asked { set: SetAttr { size, ..SetAttr::default() }, ..Asked::default() };
-        let set = self.permit_set(&attr, &asked)?;
+        let requested = RequestedAttrs {
+            set: SetAttr { size, ..SetAttr::default() },
+            ..RequestedAttrs::default()
+        };
+        let set = self.check_set_attr(&attr, &requested)?;
         Ok((self.nodes.set_attr(attr.ino, set, None).await?.after, dir))
     }
 
     pub async fn mkdir(&mut self) -> Outcome {
-        let (name, asked) = (self.new_name()?, self.call.args.asked()?);
-        let made = self.make(&name, NewNodeKind::Dir, &asked, None).await?;
-        self.announce(made)
+        let name = self.new_name()?;
+        let requested = self.call.args.requested_attrs()?;
+        let created = self.create_node(&name, NewNodeKind::Dir, &requested, None).await?;
+        self.reply_created(created)
     }
 
     pub async fn symlink(&mut self) -> Outcome {
-        let (name, asked) = (self.new_name()?, self.call.args.asked()?);
+        let name = self.new_name()?;
+        let requested = self.call.args.requested_attrs()?;
         let shape = NewNodeKind::Symlink(self.call.args.text()?.into());
-        let made = self.make(&name, shape, &asked, None).await?;
-        self.announce(made)
+        let created = self.create_node(&name, shape, &requested, None).await?;
+        self.reply_created(created)
     }
 
     pub async fn mknod(&mut self) -> Outcome {
@@ -122,23 +133,26 @@ impl Job<'_> {
             ftype3::NF3BLK => Kind::BlockDevice,
             ftype3::NF3REG | ftype3::NF3DIR | ftype3::NF3LNK => return Err(NFS3ERR_BADTYPE.into()),
         };
-        let (asked, is_device) = (args.asked()?, !matches!(kind, Kind::Fifo | Kind::Socket));
+        let requested = args.requested_attrs()?;
+        let is_device = !matches!(kind, Kind::Fifo | Kind::Socket);
         let device = if is_device { (args.u32()?, args.u32()?) } else { (0, 0) };
         require(!is_device || self.call.caller.is_root(), NFS3ERR_PERM)?;
-        let made = self.make(&name, NewNodeKind::Special(kind, device), &asked, None).await?;
-        self.announce(made)
+        let created =
+            self.create_node(&name, NewNodeKind::Special(kind, device), &requested, None).await?;
+        self.reply_created(created)
     }
 
     pub async fn link(&mut self) -> Outcome {
-        let (dir, name) = (self.second_node()?, self.new_name()?);
-        let before = self.directory(dir, WRITE | EXECUTE)?;
+        let dir = self.second_node()?;
+        let name = self.new_name()?;
+        let before = self.check_directory(dir, WRITE | EXECUTE)?;
         let (attr, dir) = if self.nodes.was_done() {
-            (self.nodes.attr(self.ino)?, self.teller.unchanged(&before))
+            (self.nodes.attr(self.ino)?, self.encoder.unchanged(&before))
         } else {
             let (attr, change) = self.nodes.link(self.ino, dir, &name).await?;
-            (attr, self.teller.wcc(&change))
+            (attr, self.encoder.wcc(&change))
         };
-        self.reply.put(&self.teller.post_op(&attr)).put(&dir);
+        self.reply.put(&self.encoder.post_op(&attr)).put(&dir);
         Ok(())
     }
 }

@@ -1,11 +1,11 @@
-//! Version 3 of NFS: finds the node that a call is about, and hands it to its procedure.
+//! Version 3 of NFS. This module decodes a call's file handle and dispatches to the procedure.
 
 mod apple_double;
 mod attrs;
 mod create;
 mod listing;
 mod overview;
-mod permit;
+mod permissions;
 mod read;
 mod remove;
 mod status;
@@ -15,15 +15,15 @@ use nfsserve::nfs::nfsstat3::{NFS3_OK, NFS3ERR_ACCES, NFS3ERR_ROFS, NFS3ERR_XDEV
 use sandfs_core::{Ino, Nodes, Timestamp};
 
 use self::{
-    attrs::Teller,
+    attrs::AttrEncoder,
     status::{Failure, Outcome},
 };
 use crate::{
     MAX_IO, OVERVIEW, ShareOptions,
-    handle::Mint,
-    replay,
-    rpc::{self, Call, Refusal},
-    wire::{Reader, Reply},
+    handle::HandleCodec,
+    reply_cache,
+    rpc::{self, Call, Rejection},
+    xdr::{Reader, Reply},
 };
 
 pub(crate) const PROGRAM: u32 = nfsserve::nfs::PROGRAM;
@@ -55,8 +55,8 @@ enum Procedure {
 }
 
 impl Procedure {
-    /// `None` for NULL too, which is about no node.
-    fn numbered(number: u32) -> Option<Self> {
+    /// Returns the procedure with this number. NULL gives `None`, since it takes no file handle.
+    fn from_number(number: u32) -> Option<Self> {
         use Procedure::*;
         #[rustfmt::skip]
         const ALL: [Procedure; 21] = [
@@ -66,7 +66,7 @@ impl Procedure {
         ALL.get(number.checked_sub(1)? as usize).copied()
     }
 
-    fn changes(self) -> bool {
+    fn is_mutating(self) -> bool {
         use Procedure::*;
         matches!(
             self,
@@ -74,27 +74,29 @@ impl Procedure {
         )
     }
 
-    /// Whether it tells no more than `stat` and `df` do of a closed folder. Every user of the
-    /// machine meets a mount point, and Linux turns a refusal of these into ESTALE.
-    fn only_describes(self) -> bool {
+    /// Returns whether the procedure reveals no more than `stat` and `df` do about a directory that
+    /// the user cannot enter. Every user of the machine comes across a mount point, and Linux turns
+    /// a refusal of these procedures into ESTALE.
+    fn is_stat_like(self) -> bool {
         matches!(self, Self::GetAttr | Self::FsStat | Self::FsInfo | Self::PathConf)
     }
 
-    /// How many optional attributes a reply has that fails.
+    /// Returns how many optional attributes the procedure's failure reply has.
     fn attributes_on_failure(self) -> usize {
         match self {
             Self::GetAttr => 0,
             Self::Rename => 4,
             Self::Link => 3,
-            _ if self.changes() || self == Self::Commit => 2,
+            _ if self.is_mutating() || self == Self::Commit => 2,
             _ => 1,
         }
     }
 }
 
-/// The size that a call allows its answer, where that can be large.
-pub(crate) fn answer_size(procedure: u32, mut args: Reader<'_>) -> Option<usize> {
-    let skipped = match Procedure::numbered(procedure)? {
+/// Returns the most bytes that a READ, READDIR or READDIRPLUS call allows in its reply. Other
+/// procedures have small replies, and give `None`.
+pub(crate) fn max_reply_size(procedure: u32, mut args: Reader<'_>) -> Option<usize> {
+    let skipped = match Procedure::from_number(procedure)? {
         Procedure::Read => 8,
         Procedure::ReadDir => 16,
         Procedure::ReadDirPlus => 20,
@@ -104,39 +106,44 @@ pub(crate) fn answer_size(procedure: u32, mut args: Reader<'_>) -> Option<usize>
     Some(Reader(args.0.get(skipped..)?).u32().ok()?.min(MAX_IO) as usize)
 }
 
-/// A call about a node of a workspace, with the rest of its arguments and its reply so far.
-struct Job<'a> {
+/// An NFS call in progress on a workspace: its remaining arguments, its node and its reply so far.
+/// The procedures are its methods.
+struct Request<'a> {
     call: Call<'a>,
-    teller: Teller,
+    encoder: AttrEncoder,
     options: ShareOptions,
     nodes: Nodes<'a>,
+    /// The node of the call's first file handle.
     ino: Ino,
     reply: &'a mut Reply,
 }
 
-pub(crate) async fn serve(call: Call<'_>) -> Result<Reply, Refusal> {
-    let Some(procedure) = Procedure::numbered(call.procedure) else {
+/// Carries out an NFS call, or returns the cached reply if it is a retransmission.
+pub(crate) async fn serve(call: Call<'_>) -> Result<Reply, Rejection> {
+    let Some(procedure) = Procedure::from_number(call.procedure) else {
         return if call.procedure == 0 {
             Ok(rpc::accepted(call.xid))
         } else {
-            Err(Refusal::Procedure)
+            Err(Rejection::Procedure)
         };
     };
-    let (mut reply, mut args) = (rpc::accepted(call.xid), call.args);
-    let opened = Mint::open(call.server, call.origin.door, args.opaque(MAX_HANDLE)?);
-    let (mint, ino) = match opened {
+    let mut reply = rpc::accepted(call.xid);
+    let mut args = call.args;
+    let opened = HandleCodec::decode(call.server, call.origin.admission, args.opaque(MAX_HANDLE)?);
+    let (codec, ino) = match opened {
         Ok(opened) => opened,
         Err(status) => return status::fail(reply, procedure, status.into()),
     };
-    // Writing the same bytes again after a restart does no harm, so no tag of a write is saved.
+    // A change's tag is saved with it, so that a retransmission is recognized after a restart. A
+    // WRITE needs no saved tag, because writing the same bytes again does no harm.
     let is_write = procedure == Procedure::Write;
-    let tag = (procedure.changes() && !is_write).then(|| replay::tag(&call));
-    let key = tag.or_else(|| is_write.then(|| replay::passing_tag(&call)));
-    let slot = key.map(|key| call.server.replays.slot(key));
-    // Pinned here, or each step below would move all of it.
+    let tag = (procedure.is_mutating() && !is_write).then(|| reply_cache::stable_tag(&call));
+    let key = tag.or_else(|| is_write.then(|| reply_cache::fast_tag(&call)));
+    let slot = key.map(|key| call.server.reply_cache.slot(key));
+    // The future is large. Pinning it here avoids moving it into each wrapper below.
     let work = std::pin::pin!(async {
         reply.put(&NFS3_OK);
-        match run(Call { args, ..call }, procedure, mint, ino, tag, &mut reply).await {
+        match run(Call { args, ..call }, procedure, codec, ino, tag, &mut reply).await {
             Ok(()) => Ok(reply),
             Err(failure) => status::fail(rpc::accepted(call.xid), procedure, failure),
         }
@@ -146,73 +153,76 @@ pub(crate) async fn serve(call: Call<'_>) -> Result<Reply, Refusal> {
     Ok(Reply { head: head.clone(), ..Reply::default() })
 }
 
+/// Applies the share's options, and runs the procedure.
 async fn run(
     mut call: Call<'_>,
     procedure: Procedure,
-    mint: Mint,
+    codec: HandleCodec,
     ino: Ino,
     tag: Option<u64>,
     reply: &mut Reply,
 ) -> Outcome {
-    let (server, options) = (call.server, call.server.options_on(&mint.share, mint.route));
-    if mint.route.ticket != 0 {
+    let server = call.server;
+    let options = call.server.effective_options(&codec.share, codec.route);
+    if codec.route.ticket != 0 {
         call.caller = call.ticket_holder(options);
     }
-    if !server.serves(&call.caller, options) && !procedure.only_describes() {
+    if !server.allows(&call.caller, options) && !procedure.is_stat_like() {
         return Err(NFS3ERR_ACCES.into());
     }
-    let mut teller = Teller { mint, owner: server.owner, since: Timestamp::default() };
-    if teller.mint.share.id == OVERVIEW || ino == overview::LINK {
-        return Box::pin(overview::serve(call, procedure, &teller, ino, reply)).await;
+    let mut encoder = AttrEncoder { codec, owner: server.owner, policy_time: Timestamp::default() };
+    if encoder.codec.share.id == OVERVIEW || ino == overview::LINK {
+        return Box::pin(overview::serve(call, procedure, &encoder, ino, reply)).await;
     }
-    if options.read_only && procedure.changes() {
+    if options.read_only && procedure.is_mutating() {
         return Err(NFS3ERR_ROFS.into());
     }
-    let mut workspace = server.workspace(&teller.mint.share).await?;
-    teller.since = workspace.policy_time();
-    if procedure.changes() || procedure == Procedure::Read {
-        workspace = teller.mint.share.with_actor(&workspace, call.caller.uid);
+    let mut workspace = server.workspace(&encoder.codec.share).await?;
+    encoder.policy_time = workspace.policy_time();
+    if procedure.is_mutating() || procedure == Procedure::Read {
+        workspace = encoder.codec.share.with_actor(&workspace, call.caller.uid);
     }
     let nodes = tag.map_or(workspace.nodes(), |tag| workspace.nodes().tagged(tag));
-    let mut job = Job { call, teller, options, nodes, ino, reply };
-    let mut is_due = procedure.changes() || procedure == Procedure::Commit;
+    let mut request = Request { call, encoder, options, nodes, ino, reply };
+    let mut needs_sync = procedure.is_mutating() || procedure == Procedure::Commit;
     match procedure {
-        Procedure::GetAttr => job.get_attr().await?,
-        Procedure::SetAttr => job.set_attr().await?,
-        Procedure::Lookup => job.lookup().await?,
-        Procedure::Access => job.access()?,
-        Procedure::ReadLink => job.read_link()?,
-        Procedure::Read => job.read().await?,
-        Procedure::Write => is_due = job.write().await?,
-        Procedure::Create => job.create().await?,
-        Procedure::MkDir => job.mkdir().await?,
-        Procedure::Symlink => job.symlink().await?,
-        Procedure::MkNod => job.mknod().await?,
-        Procedure::Remove => job.remove().await?,
-        Procedure::RmDir => job.rmdir().await?,
-        Procedure::Rename => job.rename().await?,
-        Procedure::Link => job.link().await?,
-        Procedure::ReadDir => job.read_dir(false).await?,
-        Procedure::ReadDirPlus => job.read_dir(true).await?,
-        Procedure::Commit => job.commit()?,
+        Procedure::GetAttr => request.get_attr().await?,
+        Procedure::SetAttr => request.set_attr().await?,
+        Procedure::Lookup => request.lookup().await?,
+        Procedure::Access => request.access()?,
+        Procedure::ReadLink => request.read_link()?,
+        Procedure::Read => request.read().await?,
+        Procedure::Write => needs_sync = request.write().await?,
+        Procedure::Create => request.create().await?,
+        Procedure::MkDir => request.mkdir().await?,
+        Procedure::Symlink => request.symlink().await?,
+        Procedure::MkNod => request.mknod().await?,
+        Procedure::Remove => request.remove().await?,
+        Procedure::RmDir => request.rmdir().await?,
+        Procedure::Rename => request.rename().await?,
+        Procedure::Link => request.link().await?,
+        Procedure::ReadDir => request.read_dir(false).await?,
+        Procedure::ReadDirPlus => request.read_dir(true).await?,
+        Procedure::Commit => request.commit()?,
         Procedure::FsStat | Procedure::FsInfo | Procedure::PathConf => {
-            let attr = job.teller.post_op(&job.nodes.attr(ino)?);
-            read::describe_share(procedure, attr, || workspace.space(), job.reply)?;
+            let attr = request.encoder.post_op(&request.nodes.attr(ino)?);
+            read::describe_share(procedure, attr, || workspace.space(), request.reply)?;
         }
     }
-    if is_due && options.sync {
+    if needs_sync && options.sync {
         workspace.sync().await?;
     }
     Ok(())
 }
 
-impl Job<'_> {
-    /// The node of the next handle in the arguments, which must be of the same mount.
+impl Request<'_> {
+    /// Decodes the next file handle in the arguments, which must belong to the same mount.
     fn second_node(&mut self) -> Result<Ino, Failure> {
         let handle = self.call.args.opaque(MAX_HANDLE)?;
-        let (other, ino) = Mint::open(self.call.server, self.call.origin.door, handle)?;
-        let mint = &self.teller.mint;
-        let is_same = (other.share.id, other.route) == (mint.share.id, mint.route);
+        let (other, ino) =
+            HandleCodec::decode(self.call.server, self.call.origin.admission, handle)?;
+        let codec = &self.encoder.codec;
+        let is_same = (other.share.id, other.route) == (codec.share.id, codec.route);
         if is_same { Ok(ino) } else { Err(NFS3ERR_XDEV.into()) }
     }
 }

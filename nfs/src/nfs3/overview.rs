@@ -1,4 +1,4 @@
-//! The top of the share `/`: a read-only directory with an entry for each exported workspace.
+//! The root of the share `/`: a read-only directory with an entry for each exported workspace.
 
 use std::sync::Arc;
 
@@ -13,34 +13,39 @@ use sandfs_core::{Attr, Ino, Kind, Space, Version, Workspace};
 
 use super::{
     Failure, Outcome, Procedure,
-    attrs::Teller,
+    attrs::AttrEncoder,
     listing::{Details, Page},
-    permit::require,
+    permissions::require,
     read::{ACCESS_LOOKUP, ACCESS_READ, describe_share},
 };
 use crate::{
     Admission, Server,
-    handle::{Mint, Route},
+    handle::{HandleCodec, Route},
     rpc::Call,
     share::Share,
-    wire::Reply,
+    xdr::Reply,
 };
 
-/// Stands for the symlink to a workspace that has a mount of its own. No node has this number.
+/// The number of the symlink to a workspace that has a mount of its own. No real node has this
+/// number.
 pub(super) const LINK: Ino = Ino(0);
 
-fn teller(server: &Server, share: Arc<Share>, route: Route) -> Result<Teller, Failure> {
-    let since = share.workspace.get().map(Workspace::policy_time).unwrap_or_default();
-    let mint = Mint::new(server, share, route).ok_or(NFS3ERR_STALE)?;
-    Ok(Teller { mint, owner: server.owner, since })
+fn encoder_for(server: &Server, share: Arc<Share>, route: Route) -> Result<AttrEncoder, Failure> {
+    let policy_time = share.workspace.get().map(Workspace::policy_time).unwrap_or_default();
+    let codec = HandleCodec::new(server, share, route).ok_or(NFS3ERR_STALE)?;
+    Ok(AttrEncoder { codec, owner: server.owner, policy_time })
 }
 
-/// The target of a workspace's symlink, which would mean nothing on another machine.
-fn elsewhere(call: &Call<'_>, share: &Share) -> Option<Vec<u8>> {
-    call.server.backend.mounted_at(&share.name).filter(|_| call.origin.door == Admission::Loopback)
+/// Returns the mount point that a workspace's entry links to, if it has one. Only local clients get
+/// a symlink, since the path would mean nothing on another machine.
+fn link_target(call: &Call<'_>, share: &Share) -> Option<Vec<u8>> {
+    if call.origin.admission != Admission::Loopback {
+        return None;
+    }
+    call.server.backend.mounted_at(&share.name)
 }
 
-/// The directory itself, or with a target one of its symlinks.
+/// Returns the attributes of the root directory or, given a `target`, of one of its symlinks.
 fn attr(server: &Server, target: Option<&[u8]>) -> Attr {
     let time = *server.overview_time.lock();
     let (ino, kind, mode, size) = match target {
@@ -65,28 +70,29 @@ fn attr(server: &Server, target: Option<&[u8]>) -> Attr {
     }
 }
 
-fn details(teller: &Teller, attr: &Attr) -> Details {
-    (teller.post_op(attr), teller.mint.handle(attr.ino))
+fn details(encoder: &AttrEncoder, attr: &Attr) -> Details {
+    (encoder.post_op(attr), encoder.codec.encode(attr.ino))
 }
 
-/// Answers a LOOKUP that leads to the directory.
-pub(super) fn find_top(server: &Server, route: Route, reply: &mut Reply) -> Outcome {
-    let top = teller(server, server.overview.clone(), route)?;
+/// Writes the result of a LOOKUP that leads to the root directory.
+pub(super) fn lookup_root(server: &Server, route: Route, reply: &mut Reply) -> Outcome {
+    let top = encoder_for(server, server.overview.clone(), route)?;
     let (attr, handle) = details(&top, &attr(server, None));
     reply.opaque(&handle).put(&attr).put(&post_op_attr::Void);
     Ok(())
 }
 
+/// Carries out a procedure on the root directory or on one of its symlinks.
 pub(super) async fn serve(
     mut call: Call<'_>,
     procedure: Procedure,
-    own: &Teller,
+    own: &AttrEncoder,
     ino: Ino,
     reply: &mut Reply,
 ) -> Outcome {
     let server = call.server;
     let target = match ino {
-        LINK => Some(elsewhere(&call, &own.mint.share).ok_or(NFS3ERR_STALE)?),
+        LINK => Some(link_target(&call, &own.codec.share).ok_or(NFS3ERR_STALE)?),
         _ => None,
     };
     let attr = attr(server, target.as_deref());
@@ -101,9 +107,9 @@ pub(super) async fn serve(
             return Err(NFS3ERR_NOTDIR.into());
         }
         Procedure::Lookup => match call.args.text()? {
-            b"." | b".." => find_top(server, own.mint.route, reply)?,
+            b"." | b".." => lookup_root(server, own.codec.route, reply)?,
             name => {
-                let (attr, handle) = lookup(&call, own.mint.route, name).await?;
+                let (attr, handle) = lookup(&call, own.codec.route, name).await?;
                 reply.opaque(&handle).put(&attr).put(&described);
             }
         },
@@ -114,7 +120,7 @@ pub(super) async fn serve(
         Procedure::FsStat | Procedure::FsInfo | Procedure::PathConf => {
             let mut space = Ok(Space { total: 0, free: 0 });
             if procedure == Procedure::FsStat
-                && let Some(share) = server.plain_shares(0).next()
+                && let Some(share) = server.ticketless_shares(0).next()
             {
                 space = server.workspace(&share).await.and_then(|workspace| workspace.space());
             }
@@ -130,27 +136,34 @@ pub(super) async fn serve(
 async fn lookup(call: &Call<'_>, route: Route, name: &[u8]) -> Result<Details, Failure> {
     let server = call.server;
     let share = server.share_named(name).filter(|s| !s.options().ticket).ok_or(NFS3ERR_NOENT)?;
-    require(server.serves(&call.caller, server.options_on(&share, route)), NFS3ERR_ACCES)?;
-    let attr = match elsewhere(call, &share) {
+    require(server.allows(&call.caller, server.effective_options(&share, route)), NFS3ERR_ACCES)?;
+    let attr = match link_target(call, &share) {
         Some(target) => attr(server, Some(&target)),
         None => server.workspace(&share).await?.nodes().attr(Ino::ROOT)?,
     };
-    Ok(details(&teller(server, share, route)?, &attr))
+    Ok(details(&encoder_for(server, share, route)?, &attr))
 }
 
-/// Gives no details of a workspace, which would have to be loaded for them.
-fn list(call: &Call<'_>, own: &Teller, top: &Attr, mut page: Page, reply: &mut Reply) -> Outcome {
+/// Lists the shares. Their entries have no attributes or handles, because those would require
+/// loading each workspace.
+fn list(
+    call: &Call<'_>,
+    own: &AttrEncoder,
+    top: &Attr,
+    mut page: Page,
+    reply: &mut Reply,
+) -> Outcome {
     let server = call.server;
     let (dots, has_all_dots) = page.dots();
     for (cookie, name) in dots {
         page.entry(reply, (Ino::ROOT.0, name, cookie), || Some(details(own, top)));
     }
-    for share in server.plain_shares(page.cookie.saturating_sub(1)) {
-        if !page.fits(share.name.as_bytes()) {
+    for share in server.ticketless_shares(page.cookie.saturating_sub(1)) {
+        if !page.reserve(share.name.as_bytes()) {
             return page.finish(reply, false);
         }
-        let ino = if elsewhere(call, &share).is_some() { LINK } else { Ino::ROOT };
-        let file_id = teller(server, share.clone(), own.mint.route)?.mint.file_id(ino);
+        let ino = if link_target(call, &share).is_some() { LINK } else { Ino::ROOT };
+        let file_id = encoder_for(server, share.clone(), own.codec.route)?.codec.file_id(ino);
         page.entry(reply, (file_id, share.name.as_bytes(), share.id + 2), || None);
     }
     page.finish(reply, has_all_dots)

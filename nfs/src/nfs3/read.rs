@@ -1,4 +1,4 @@
-//! The procedures that look at one node.
+//! The procedures that read one node.
 
 use nfsserve::nfs::{
     FSF_CANSETTIME, FSF_HOMOGENEOUS, FSF_LINK, FSF_SYMLINK, fsinfo3, nfsstat3::NFS3ERR_IO,
@@ -7,10 +7,10 @@ use nfsserve::nfs::{
 use sandfs_core::{Attr, Ino, Kind, MAX_FILE_SIZE, MAX_LINKS, MAX_NAME, Name, Protection, Space};
 
 use super::{
-    Failure, Job, Outcome, Procedure, overview,
-    permit::{EXECUTE, READ, WRITE},
+    Failure, Outcome, Procedure, Request, overview,
+    permissions::{EXECUTE, READ, WRITE},
 };
-use crate::{MAX_IO, wire::Reply};
+use crate::{MAX_IO, xdr::Reply};
 
 pub(super) const ACCESS_READ: u32 = 0x01;
 pub(super) const ACCESS_LOOKUP: u32 = 0x02;
@@ -19,58 +19,66 @@ const ACCESS_EXTEND: u32 = 0x08;
 const ACCESS_DELETE: u32 = 0x10;
 const ACCESS_EXECUTE: u32 = 0x20;
 
-impl Job<'_> {
-    /// Attributes by which a client decides whether its cached content still holds.
-    pub async fn tell(&self, ino: Ino) -> Result<Attr, Failure> {
+impl Request<'_> {
+    /// Returns a node's attributes, checked against its source, and records their revision as
+    /// reported. A client decides by these attributes whether its cached content is still valid.
+    pub async fn report_attr(&self, ino: Ino) -> Result<Attr, Failure> {
         let attr = self.nodes.fresh_attr(ino).await?;
-        self.note_told(&attr);
+        self.record_reported(&attr);
         Ok(attr)
     }
 
-    fn note_told(&self, attr: &Attr) {
+    fn record_reported(&self, attr: &Attr) {
         if attr.revision > 0 {
-            let mut told = self.teller.mint.share.told.lock();
-            let revision = told.entry(attr.ino).or_default();
+            let mut reported_revisions = self.encoder.codec.share.reported_revisions.lock();
+            let revision = reported_revisions.entry(attr.ino).or_default();
             *revision = attr.revision.max(*revision);
         }
     }
 
-    fn was_told(&self, attr: &Attr) -> bool {
+    /// Returns whether a client has been given the attributes of this revision of the file.
+    fn was_reported(&self, attr: &Attr) -> bool {
         attr.revision == 0
-            || self.teller.mint.share.told.lock().get(&attr.ino) == Some(&attr.revision)
+            || self.encoder.codec.share.reported_revisions.lock().get(&attr.ino)
+                == Some(&attr.revision)
     }
 
     pub async fn get_attr(&mut self) -> Outcome {
-        let attr = self.tell(self.ino).await?;
-        self.reply.put(&self.teller.attr(&attr));
+        let attr = self.report_attr(self.ino).await?;
+        self.reply.put(&self.encoder.attr(&attr));
         Ok(())
     }
 
     pub async fn lookup(&mut self) -> Outcome {
         let name = self.call.args.text()?;
-        let dir = self.directory(self.ino, EXECUTE)?;
+        let dir = self.check_directory(self.ino, EXECUTE)?;
         let ino = match name {
-            b".." if self.ino == Ino::ROOT && self.teller.mint.route.by_overview => {
-                return overview::find_top(self.call.server, self.teller.mint.route, self.reply);
+            b".." if self.ino == Ino::ROOT && self.encoder.codec.route.by_overview => {
+                return overview::lookup_root(
+                    self.call.server,
+                    self.encoder.codec.route,
+                    self.reply,
+                );
             }
             b".." => self.nodes.parent(self.ino)?,
             b"." => self.ino,
             name => self.nodes.lookup(self.ino, &Name::new(name)?).await?,
         };
-        let attr = self.tell(ino).await?;
-        let teller = &self.teller;
-        self.reply.opaque(&teller.mint.handle(ino));
-        self.reply.put(&teller.post_op(&attr)).put(&teller.post_op(&dir));
+        let attr = self.report_attr(ino).await?;
+        let encoder = &self.encoder;
+        self.reply.opaque(&encoder.codec.encode(ino));
+        self.reply.put(&encoder.post_op(&attr)).put(&encoder.post_op(&dir));
         Ok(())
     }
 
     pub fn access(&mut self) -> Outcome {
-        let (asked, attr) = (self.call.args.u32()?, self.nodes.attr(self.ino)?);
+        let requested = self.call.args.u32()?;
+        let attr = self.nodes.attr(self.ino)?;
         // Writing to a fifo, socket or device changes nothing in the share.
-        let is_frozen = matches!(attr.kind, Kind::File | Kind::Dir)
+        let is_read_only = matches!(attr.kind, Kind::File | Kind::Dir)
             && (self.options.read_only
                 || self.nodes.protection(self.ino) >= Some(Protection::ReadOnly));
-        let rights = self.rights(&attr) & !(if is_frozen { WRITE } else { 0 });
+        let rights = self.rights(&attr) & !(if is_read_only { WRITE } else { 0 });
         let grants = match attr.kind {
             Kind::Dir => [
                 (READ, ACCESS_READ),
@@ -84,36 +92,40 @@ impl Job<'_> {
             ],
         };
         let granted: u32 = grants.iter().filter(|(r, _)| rights & r != 0).map(|(_, g)| g).sum();
-        self.reply.put(&self.teller.post_op(&attr)).u32(granted & asked);
+        self.reply.put(&self.encoder.post_op(&attr)).u32(granted & requested);
         Ok(())
     }
 
     pub fn read_link(&mut self) -> Outcome {
-        let (target, attr) = (self.nodes.read_link(self.ino)?, self.nodes.attr(self.ino)?);
-        self.reply.put(&self.teller.post_op(&attr)).opaque(&target);
+        let target = self.nodes.read_link(self.ino)?;
+        let attr = self.nodes.attr(self.ino)?;
+        self.reply.put(&self.encoder.post_op(&attr)).opaque(&target);
         Ok(())
     }
 
     pub async fn read(&mut self) -> Outcome {
-        let (offset, count) = (self.call.args.u64()?, self.call.args.u32()?);
-        self.permit_content(&self.nodes.attr(self.ino)?, READ | EXECUTE)?;
+        let offset = self.call.args.u64()?;
+        let count = self.call.args.u32()?;
+        self.check_content_access(&self.nodes.attr(self.ino)?, READ | EXECUTE)?;
         let (bytes, attr) = self.nodes.read(self.ino, offset, count.min(MAX_IO).into()).await?;
         let is_end = offset.saturating_add(bytes.len() as u64) >= attr.size;
-        if !self.was_told(&attr) {
-            // The client would cut these bytes to the old size, or join them to old ones.
+        if !self.was_reported(&attr) {
+            // The file changed in its source, and the client does not know yet. Unless this read
+            // covers the whole file, the client would cut these bytes to the old size or join them
+            // to old ones.
             if offset > 0 || !is_end {
                 tracing::warn!(ino = self.ino.0, "a host file changed while it was open");
                 return Err(NFS3ERR_IO.into());
             }
-            self.note_told(&attr);
+            self.record_reported(&attr);
         }
-        self.reply.put(&self.teller.post_op(&attr)).u32(bytes.len() as u32).bool(is_end);
+        self.reply.put(&self.encoder.post_op(&attr)).u32(bytes.len() as u32).bool(is_end);
         self.reply.end_with(bytes);
         Ok(())
     }
 }
 
-/// FSSTAT, FSINFO or PATHCONF.
+/// Writes the result of FSSTAT, FSINFO or PATHCONF.
 pub(super) fn describe_share(
     procedure: Procedure,
     attr: post_op_attr,
@@ -141,8 +153,10 @@ pub(super) fn describe_share(
             properties: FSF_LINK | FSF_SYMLINK | FSF_HOMOGENEOUS | FSF_CANSETTIME,
         }),
         _ => {
-            let (no_truncation, chown_restricted, folds_case, keeps_case) =
-                (true, true, false, true);
+            let no_truncation = true;
+            let chown_restricted = true;
+            let folds_case = false;
+            let keeps_case = true;
             reply.put(&attr).u32(MAX_LINKS).u32(MAX_NAME as u32);
             reply.bool(no_truncation).bool(chown_restricted).bool(folds_case).bool(keeps_case)
         }

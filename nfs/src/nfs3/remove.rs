@@ -1,18 +1,20 @@
-//! The procedures that take a name away.
+//! The procedures that remove or rename a name.
 //!
-//! A client that removes a file which it has open renames it to a name of its own instead, and
-//! removes that at the last close. Such a name is held: it works, but nothing lists it.
+//! A client that removes a file which it has open renames it to a temporary name instead (a "silly
+//! rename"), and removes that name at the last close. The core holds such a name: it can be looked
+//! up, but no listing shows it.
 
 use nfsserve::nfs::{nfsstat3::NFS3ERR_ACCES, post_op_attr, wcc_data};
 use sandfs_core::{Attr, ErrorKind, Ino, Kind, Name};
 
 use super::{
-    Failure, Job, Outcome,
-    permit::{EXECUTE, WRITE, require},
+    Failure, Outcome, Request,
+    permissions::{EXECUTE, WRITE, require},
 };
 
-/// Whether a client made `name` up. Linux's starts with the file's id, which is then returned.
-fn made_up(name: &Name) -> Option<Option<u64>> {
+/// Returns `Some` if `name` has the form of a silly rename. Linux puts the file id into the name,
+/// and that is the inner value. macOS does not.
+fn parse_silly_name(name: &Name) -> Option<Option<u64>> {
     let rest = str::from_utf8(name.as_bytes().strip_prefix(b".nfs")?).ok()?;
     let is_hex = |text: &str, len| text.len() == len && text.bytes().all(|b| b.is_ascii_hexdigit());
     match rest.strip_prefix('.').and_then(|rest| rest.split_once('.')) {
@@ -21,10 +23,11 @@ fn made_up(name: &Name) -> Option<Option<u64>> {
     }
 }
 
-impl Job<'_> {
-    /// Describes a directory that this call did not change, and that may be gone.
-    fn bystander(&self, dir: Ino) -> wcc_data {
-        let after = self.nodes.attr(dir).map_or(post_op_attr::Void, |a| self.teller.post_op(&a));
+impl Request<'_> {
+    /// Returns the weak cache consistency data of a directory that this call did not change, and
+    /// that may no longer exist.
+    fn unchanged_dir(&self, dir: Ino) -> wcc_data {
+        let after = self.nodes.attr(dir).map_or(post_op_attr::Void, |a| self.encoder.post_op(&a));
         wcc_data { after, ..wcc_data::default() }
     }
 
@@ -34,40 +37,41 @@ impl Job<'_> {
 
     pub async fn remove(&mut self) -> Outcome {
         let name = self.call.args.name()?;
-        if made_up(&name).is_some() && self.nodes.release(self.ino, &name).await? {
-            self.reply.put(&self.bystander(self.ino));
+        if parse_silly_name(&name).is_some() && self.nodes.release(self.ino, &name).await? {
+            self.reply.put(&self.unchanged_dir(self.ino));
             return Ok(());
         }
-        self.take(&name, false).await
+        self.remove_entry(&name, false).await
     }
 
     pub async fn rmdir(&mut self) -> Outcome {
         let name = self.call.args.name()?;
-        self.take(&name, true).await
+        self.remove_entry(&name, true).await
     }
 
-    async fn take(&mut self, name: &Name, as_dir: bool) -> Outcome {
+    async fn remove_entry(&mut self, name: &Name, as_dir: bool) -> Outcome {
         if self.nodes.was_done() {
-            self.reply.put(&self.bystander(self.ino));
+            self.reply.put(&self.unchanged_dir(self.ino));
             return Ok(());
         }
-        let dir = self.directory(self.ino, WRITE | EXECUTE)?;
+        let dir = self.check_directory(self.ino, WRITE | EXECUTE)?;
         if self.is_restricted(&dir) {
-            self.permit_removal(&dir, &self.entry(self.ino, name).await?)?;
+            self.check_removal(&dir, &self.entry(self.ino, name).await?)?;
         }
         let change = match as_dir {
             true => self.nodes.rmdir(self.ino, name).await?,
             false => self.nodes.unlink(self.ino, name).await?,
         };
-        self.reply.put(&self.teller.wcc(&change));
+        self.reply.put(&self.encoder.wcc(&change));
         Ok(())
     }
 
     pub async fn rename(&mut self) -> Outcome {
         let from = self.call.args.name()?;
-        let (to_dir, to) = (self.second_node()?, self.call.args.name()?);
+        let to_dir = self.second_node()?;
+        let to = self.call.args.name()?;
         let [from_wcc, to_wcc] = match self.nodes.was_done() {
-            true => [self.ino, to_dir].map(|dir| self.bystander(dir)),
+            true => [self.ino, to_dir].map(|dir| self.unchanged_dir(dir)),
             false => self.move_entry(&from, to_dir, &to).await?,
         };
         self.reply.put(&from_wcc).put(&to_wcc);
@@ -80,37 +84,41 @@ impl Job<'_> {
         to_dir: Ino,
         to: &Name,
     ) -> Result<[wcc_data; 2], Failure> {
-        let source = self.directory(self.ino, WRITE | EXECUTE)?;
-        let target = self.directory(to_dir, WRITE | EXECUTE)?;
+        let source = self.check_directory(self.ino, WRITE | EXECUTE)?;
+        let target = self.check_directory(to_dir, WRITE | EXECUTE)?;
         let moved = self.entry(self.ino, from).await?;
-        self.permit_removal(&source, &moved)?;
+        self.check_removal(&source, &moved)?;
         let replaced = match self.entry(to_dir, to).await {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             found => Some(found?),
         };
-        replaced.iter().try_for_each(|replaced| self.permit_removal(&target, replaced))?;
+        replaced.iter().try_for_each(|replaced| self.check_removal(&target, replaced))?;
         if moved.kind == Kind::Dir && to_dir != self.ino {
-            // Its entry `..` changes.
+            // Moving a directory changes its `..` entry, which needs write permission.
             require(self.rights(&moved) & WRITE != 0, NFS3ERR_ACCES)?;
         }
-        let file_id = self.teller.mint.file_id(moved.ino);
-        let is_stand_in = made_up(to).is_some_and(|id| id.is_none_or(|id| id == file_id));
-        let changes =
-            if is_stand_in && to_dir == self.ino && moved.kind != Kind::Dir && replaced.is_none() {
-                [self.nodes.hold(self.ino, from, to).await?; 2]
-            } else {
-                self.nodes.rename((self.ino, from), (to_dir, to)).await?
-            };
-        Ok(changes.map(|change| self.teller.wcc(&change)))
+        let file_id = self.encoder.codec.file_id(moved.ino);
+        let is_silly_rename =
+            parse_silly_name(to).is_some_and(|id| id.is_none_or(|id| id == file_id));
+        let changes = if is_silly_rename
+            && to_dir == self.ino
+            && moved.kind != Kind::Dir
+            && replaced.is_none()
+        {
+            [self.nodes.hold(self.ino, from, to).await?; 2]
+        } else {
+            self.nodes.rename((self.ino, from), (to_dir, to)).await?
+        };
+        Ok(changes.map(|change| self.encoder.wcc(&change)))
     }
 }
 
 #[test]
-fn only_a_clients_own_names_count_as_made_up() {
-    let made_up = |text: &str| made_up(&Name::new(text).unwrap());
-    assert_eq!(made_up(".nfs000000000000002a00000001"), Some(Some(42)));
-    assert_eq!(made_up(".nfs.20051f4a.3c2d"), Some(None));
+fn only_a_clients_own_names_count_as_silly_renames() {
+    let parse_silly_name = |text: &str| parse_silly_name(&Name::new(text).unwrap());
+    assert_eq!(parse_silly_name(".nfs000000000000002a00000001"), Some(Some(42)));
+    assert_eq!(parse_silly_name(".nfs.20051f4a.3c2d"), Some(None));
     for text in [".nfs", ".nfsrc", ".nfs000000000000002a0000000", ".nfs.backup01.json"] {
-        assert_eq!(made_up(text), None);
+        assert_eq!(parse_silly_name(text), None);
     }
 }

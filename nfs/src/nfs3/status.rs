@@ -1,24 +1,26 @@
-//! From the core's errors to NFS's.
+//! Maps the core's errors to NFS status codes.
 
 use nfsserve::nfs::nfsstat3::{self, *};
 use sandfs_core::{Error, ErrorKind};
 
 use super::Procedure;
 use crate::{
-    rpc::Refusal,
-    wire::{Garbage, Reply},
+    rpc::Rejection,
+    xdr::{GarbageArgs, Reply},
 };
 
+/// Why a procedure failed.
 pub(super) enum Failure {
-    Garbage,
+    /// The arguments could not be decoded.
+    GarbageArgs,
     Status(nfsstat3),
 }
 
 pub(super) type Outcome = Result<(), Failure>;
 
-impl From<Garbage> for Failure {
-    fn from(_: Garbage) -> Self {
-        Self::Garbage
+impl From<GarbageArgs> for Failure {
+    fn from(_: GarbageArgs) -> Self {
+        Self::GarbageArgs
     }
 }
 
@@ -52,21 +54,21 @@ impl From<Error> for Failure {
             | ErrorKind::NewerFormat
             | ErrorKind::Busy
             | ErrorKind::Io => {
-                // The status says no more than that something failed.
-                tracing::warn!("answered with an I/O error: {error}");
+                // The status carries no detail, so the cause goes to the log.
+                tracing::warn!("replied with an I/O error: {error}");
                 NFS3ERR_IO
             }
         })
     }
 }
 
-/// Completes a reply that has only its RPC head.
+/// Appends a failure to a reply that has only its RPC header so far.
 pub(super) fn fail(
     mut reply: Reply,
     procedure: Procedure,
     failure: Failure,
-) -> Result<Reply, Refusal> {
-    let Failure::Status(status) = failure else { return Err(Refusal::Arguments) };
+) -> Result<Reply, Rejection> {
+    let Failure::Status(status) = failure else { return Err(Rejection::Arguments) };
     tracing::trace!(?procedure, ?status);
     reply.put(&status);
     (0..procedure.attributes_on_failure()).for_each(|_| _ = reply.bool(false));

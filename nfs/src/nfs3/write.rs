@@ -4,64 +4,67 @@ use nfsserve::nfs::{nfsstat3::NFS3ERR_INVAL, nfstime3};
 use sandfs_core::{SetAttr, Timestamp};
 
 use super::{
-    Failure, Job, Outcome,
-    permit::{WRITE, require},
+    Failure, Outcome, Request,
+    permissions::{WRITE, require},
 };
 use crate::{MAX_IO, REVALIDATE_MODE};
 
 const UNSTABLE: u32 = 0;
 const FILE_SYNC: u32 = 2;
 
-impl Job<'_> {
+impl Request<'_> {
     pub async fn set_attr(&mut self) -> Outcome {
         let args = &mut self.call.args;
-        let asked = args.asked()?;
+        let requested = args.requested_attrs()?;
         let expected: Option<nfstime3> = if args.u32()? == 0 { None } else { Some(args.fixed()?) };
         let attr = self.nodes.attr(self.ino)?;
         if self.nodes.was_done() {
-            self.reply.put(&self.teller.unchanged(&attr));
+            self.reply.put(&self.encoder.unchanged(&attr));
             return Ok(());
         }
         let guard = |ctime: Timestamp| {
             let parts = |time: nfstime3| (time.seconds, time.nseconds);
-            expected.is_none_or(|expected| parts(expected) == parts(self.teller.ctime(ctime)))
+            expected.is_none_or(|expected| parts(expected) == parts(self.encoder.ctime(ctime)))
         };
-        let set = self.permit_set(&attr, &asked)?;
+        let set = self.check_set_attr(&attr, &requested)?;
         if cfg!(target_os = "macos")
             && set == (SetAttr { mode: Some(REVALIDATE_MODE), ..SetAttr::default() })
         {
-            self.reply.put(&self.teller.unchanged(&attr));
+            self.reply.put(&self.encoder.unchanged(&attr));
             return Ok(());
         }
         let change = self.nodes.set_attr(self.ino, set, Some(&guard)).await?;
-        self.reply.put(&self.teller.wcc(&change));
+        self.reply.put(&self.encoder.wcc(&change));
         Ok(())
     }
 
-    /// Returns whether the reply calls the write stable.
+    /// Carries out WRITE, and returns whether the reply declares the data stable.
     pub async fn write(&mut self) -> Result<bool, Failure> {
         let args = &mut self.call.args;
-        let (offset, count, how) = (args.u64()?, args.u32()?, args.u32()?);
+        let offset = args.u64()?;
+        let count = args.u32()?;
+        let how = args.u32()?;
         let bytes = args.opaque(MAX_IO as usize)?;
         require(count as usize == bytes.len() && how <= FILE_SYNC, NFS3ERR_INVAL)?;
         let attr = self.nodes.attr(self.ino)?;
-        self.permit_content(&attr, WRITE)?;
+        self.check_content_access(&attr, WRITE)?;
         if let mode @ Some(_) = self.mode_for_writing(&attr) {
             self.nodes.set_attr(self.ino, SetAttr { mode, ..SetAttr::default() }, None).await?;
         }
         let change = self.nodes.write(self.ino, offset, bytes).await?;
         // Without `sync` a COMMIT would add nothing, so the client is spared it.
         let is_stable = how != UNSTABLE || !self.options.sync;
-        self.reply.put(&self.teller.wcc(&change)).u32(count);
+        self.reply.put(&self.encoder.wcc(&change)).u32(count);
         self.reply.u32(if is_stable { FILE_SYNC } else { UNSTABLE });
         self.reply.u64(self.call.server.write_verifier);
         Ok(is_stable)
     }
 
     pub fn commit(&mut self) -> Outcome {
-        let (_offset, _count) = (self.call.args.u64()?, self.call.args.u32()?);
+        let _offset = self.call.args.u64()?;
+        let _count = self.call.args.u32()?;
         let attr = self.nodes.attr(self.ino)?;
-        self.reply.put(&self.teller.unchanged(&attr)).u64(self.call.server.write_verifier);
+        self.reply.put(&self.encoder.unchanged(&attr)).u64(self.call.server.write_verifier);
         Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Who gets in, how far, and what a stranger learns.
+//! Access control: which clients are admitted, what they may do, and what an untrusted one learns.
 
 use std::{net::UdpSocket, time::Duration};
 
@@ -7,7 +7,7 @@ use sandfs_sources::MemorySource;
 
 use crate::{
     client::*,
-    rig::{Rig, owner},
+    fixture::{Fixture, owner},
 };
 
 fn exports(client: &mut Client) -> Vec<String> {
@@ -18,8 +18,8 @@ fn exports(client: &mut Client) -> Vec<String> {
 
 #[test]
 fn mount_finds_a_share_or_a_folder_of_one() {
-    let rig = Rig::new();
-    let mut client = rig.mount("/w");
+    let fixture = Fixture::new();
+    let mut client = fixture.mount("/w");
     assert_eq!(client.mnt("//w/dir/"), client.find("dir"));
     assert_eq!(client.mnt("/w/base"), Err(NFS3ERR_NOTDIR));
     for path in ["/none", "/w/none", "/w/..", "/..", "/w/dir/../.."] {
@@ -35,27 +35,31 @@ fn mount_finds_a_share_or_a_folder_of_one() {
 
 #[test]
 fn no_name_leads_out_of_the_share() {
-    let rig = Rig::new();
-    let mut client = rig.mount("/w");
+    let fixture = Fixture::new();
+    let mut client = fixture.mount("/w");
     assert_eq!(client.find("dir/../../../."), Ok(client.root.clone()));
     for name in ["", "dir/inner", "../x", "a\0b"] {
-        let found = client.ask(LOOKUP3args { what: client.top(name) }).err();
-        assert_eq!([found, client.create(client.top(name)).err()], [Some(NFS3ERR_INVAL); 2]);
+        let found = client.request(LOOKUP3args { what: client.in_root(name) }).err();
+        assert_eq!([found, client.create(client.in_root(name)).err()], [Some(NFS3ERR_INVAL); 2]);
     }
     for name in [".", ".."] {
-        assert_eq!(client.mkdir(client.top(name)), Err(NFS3ERR_EXIST));
-        assert!(client.ask(RMDIR3args { object: client.top(name) }).is_err());
-        assert!(client.ask(RENAME3args { from: client.top("dir"), to: client.top(name) }).is_err());
+        assert_eq!(client.mkdir(client.in_root(name)), Err(NFS3ERR_EXIST));
+        assert!(client.request(RMDIR3args { object: client.in_root(name) }).is_err());
+        assert!(
+            client
+                .request(RENAME3args { from: client.in_root("dir"), to: client.in_root(name) })
+                .is_err()
+        );
     }
-    assert_eq!(client.create(client.top(&"n".repeat(256))), Err(NFS3ERR_NAMETOOLONG));
-    assert!(rig.changes().is_empty());
+    assert_eq!(client.create(client.in_root(&"n".repeat(256))), Err(NFS3ERR_NAMETOOLONG));
+    assert!(fixture.changes().is_empty());
 }
 
 #[test]
 fn a_handle_with_any_bit_changed_is_refused() {
-    let rig = Rig::new();
-    rig.export(rig.workspace.id() ^ 4, "other", MemorySource::new([("file", "")]).unwrap());
-    let mut client = rig.mount("/w");
+    let fixture = Fixture::new();
+    fixture.export(fixture.workspace.id() ^ 4, "other", MemorySource::new([("file", "")]).unwrap());
+    let mut client = fixture.mount("/w");
     let real = client.find("base").unwrap().data.into_owned();
     assert!(real.len() <= NFS3_FHSIZE);
     let mut status = |data| client.attr(&nfs_fh3 { data: Opaque::owned(data) }).err();
@@ -71,18 +75,18 @@ fn a_handle_with_any_bit_changed_is_refused() {
 
 #[test]
 fn every_procedure_finds_a_handle_stale_after_unexport() {
-    let rig = Rig::new();
-    let mut client = rig.mount("/w");
+    let fixture = Fixture::new();
+    let mut client = fixture.mount("/w");
     let calls = client.one_of_each();
-    rig.server.unexport(rig.workspace.id());
-    rig.server.export(rig.workspace.id(), "w", ShareOptions::default()).unwrap();
+    fixture.server.unexport(fixture.workspace.id());
+    fixture.server.export(fixture.workspace.id(), "w", ShareOptions::default()).unwrap();
     assert!(calls.iter().all(|call| client.status(call) == NFS3ERR_STALE));
 }
 
 #[test]
 fn another_user_sees_a_mount_as_a_folder_that_is_closed_to_them() {
-    let rig = Rig::new();
-    let mut client = rig.mount("/w");
+    let fixture = Fixture::new();
+    let mut client = fixture.mount("/w");
     let calls = client.one_of_each();
     client.uid = owner() + 1;
     assert_eq!(client.mnt("/w"), Err(NFS3ERR_ACCES));
@@ -96,15 +100,19 @@ fn another_user_sees_a_mount_as_a_folder_that_is_closed_to_them() {
 
 #[test]
 fn the_owner_uses_a_file_whatever_its_mode_and_others_as_it_allows() {
-    let rig = Rig::with(ShareOptions { allow_other: true, ..ShareOptions::default() });
-    let (mut own, mut other) = (rig.mount("/w"), rig.connect());
+    let fixture = Fixture::with(ShareOptions { allow_other: true, ..ShareOptions::default() });
+    let mut own = fixture.mount("/w");
+    let mut other = fixture.connect();
     other.uid = owner() + 1;
     let file = own.find("base").unwrap();
     for (bits, may_read, may_write) in
         [(0, false, false), (0o001, true, false), (0o004, true, false), (0o002, false, true)]
     {
         own.set(&file, mode(bits)).unwrap();
-        assert_eq!(own.ask(ACCESS3args { object: file.clone(), access: 0x3f }).unwrap().access, 0);
+        assert_eq!(
+            own.request(ACCESS3args { object: file.clone(), access: 0x3f }).unwrap().access,
+            0
+        );
         own.set(&file, sattr3 { size: Nfs3Option::Some(0), ..sattr3::default() }).unwrap();
         own.write(&file, 0, b"own").unwrap();
         assert_eq!(own.read(&file, 0, 9).unwrap(), b"own");
@@ -117,51 +125,55 @@ fn the_owner_uses_a_file_whatever_its_mode_and_others_as_it_allows() {
 /// Linux checks this itself, so no test in a mount would notice if the server did not.
 #[test]
 fn in_a_sticky_directory_another_user_takes_only_their_own() {
-    let rig = Rig::with(ShareOptions { allow_other: true, ..ShareOptions::default() });
-    let mut client = rig.mount("/w");
+    let fixture = Fixture::with(ShareOptions { allow_other: true, ..ShareOptions::default() });
+    let mut client = fixture.mount("/w");
     client.set(&client.root.clone(), mode(0o1777)).unwrap();
     client.uid = owner() + 1;
-    client.create(client.top("own")).unwrap();
-    assert_eq!(client.ask(REMOVE3args { object: client.top("base") }).err(), Some(NFS3ERR_PERM));
+    client.create(client.in_root("own")).unwrap();
+    assert_eq!(
+        client.request(REMOVE3args { object: client.in_root("base") }).err(),
+        Some(NFS3ERR_PERM)
+    );
     for (from, to) in [("base", "taken"), ("own", "base")] {
-        let args = RENAME3args { from: client.top(from), to: client.top(to) };
-        assert_eq!(client.ask(args).err(), Some(NFS3ERR_PERM));
+        let args = RENAME3args { from: client.in_root(from), to: client.in_root(to) };
+        assert_eq!(client.request(args).err(), Some(NFS3ERR_PERM));
     }
-    client.ask(REMOVE3args { object: client.top("own") }).unwrap();
+    client.request(REMOVE3args { object: client.in_root("own") }).unwrap();
 }
 
 #[test]
 fn a_read_only_share_refuses_every_change() {
-    let rig = Rig::with(ShareOptions { read_only: true, ..ShareOptions::default() });
+    let fixture = Fixture::with(ShareOptions { read_only: true, ..ShareOptions::default() });
     for path in ["/w", "/"] {
-        let mut client = rig.mount(path);
+        let mut client = fixture.mount(path);
         client.root = client.find(if path == "/" { "w" } else { "" }).unwrap();
         for call in client.one_of_each() {
             assert_eq!(client.status(&call) == NFS3ERR_ROFS, is_change(&call));
         }
-        let access = client.ask(ACCESS3args { object: client.root.clone(), access: 0x3f });
+        let access = client.request(ACCESS3args { object: client.root.clone(), access: 0x3f });
         assert_eq!(access.unwrap().access, ACCESS3_READ | ACCESS3_LOOKUP);
     }
-    assert!(rig.changes().is_empty());
+    assert!(fixture.changes().is_empty());
 }
 
 #[test]
 fn a_ticket_works_once_and_revoking_it_ends_only_its_own_handles() {
-    let rig = Rig::with(ShareOptions { ticket: true, ..ShareOptions::default() });
-    let (mut client, id) = (rig.connect(), rig.workspace.id());
-    let tickets = [(); 2].map(|()| rig.server.issue_ticket(id).unwrap());
+    let fixture = Fixture::with(ShareOptions { ticket: true, ..ShareOptions::default() });
+    let mut client = fixture.connect();
+    let id = fixture.workspace.id();
+    let tickets = [(); 2].map(|()| fixture.server.issue_ticket(id).unwrap());
     for path in ["/w", "/w~", &format!("/w~{}", "0".repeat(32)), &format!("/~{}", tickets[0])] {
         assert_eq!(client.mnt(path), Err(NFS3ERR_ACCES), "{path}");
     }
     assert!(exports(&mut client).is_empty());
-    assert_eq!(rig.mount("/").find("w"), Err(NFS3ERR_NOENT));
+    assert_eq!(fixture.mount("/").find("w"), Err(NFS3ERR_NOENT));
 
     let [first, second] =
         tickets.clone().map(|ticket| client.mnt(&format!("/w~{ticket}")).unwrap());
-    let rig = rig.after_kill();
-    let mut client = rig.connect();
+    let fixture = fixture.after_kill();
+    let mut client = fixture.connect();
     assert_eq!(client.mnt(&format!("/w~{}", tickets[0])), Err(NFS3ERR_ACCES));
-    assert!(rig.server.revoke_ticket(id, &tickets[0]).unwrap());
+    assert!(fixture.server.revoke_ticket(id, &tickets[0]).unwrap());
     assert_eq!(
         [client.attr(&first).err(), client.attr(&second).err()],
         [Some(NFS3ERR_STALE), None]
@@ -170,23 +182,23 @@ fn a_ticket_works_once_and_revoking_it_ends_only_its_own_handles() {
 
 #[test]
 fn a_listener_for_tickets_tells_a_stranger_nothing_and_takes_no_other_handle() {
-    let rig = Rig::new();
-    let mut stranger = Client::connect(rig.listen(Admission::Tickets));
+    let fixture = Fixture::new();
+    let mut stranger = Client::connect(fixture.listen(Admission::Tickets));
     assert_eq!(["/w", "/none", "/"].map(|path| stranger.mnt(path).err()), [Some(NFS3ERR_ACCES); 3]);
     assert!(exports(&mut stranger).is_empty());
-    assert_eq!(stranger.attr(&rig.mount("/w").root).err(), Some(NFS3ERR_STALE));
-    let ticket = rig.server.issue_ticket(rig.workspace.id()).unwrap();
+    assert_eq!(stranger.attr(&fixture.mount("/w").root).err(), Some(NFS3ERR_STALE));
+    let ticket = fixture.server.issue_ticket(fixture.workspace.id()).unwrap();
     stranger.root = stranger.mnt(&format!("/w~{ticket}")).unwrap();
     assert!(stranger.find("dir/inner").is_ok());
 }
 
 /// Mounts with a new ticket as `uid`, and returns the owner of a file that it makes.
-fn owner_of_new_file(rig: &Rig, door: Admission, uid: u32) -> Result<u32> {
-    let mut client = Client::connect(rig.listen(door));
+fn owner_of_new_file(fixture: &Fixture, admission: Admission, uid: u32) -> Result<u32> {
+    let mut client = Client::connect(fixture.listen(admission));
     client.uid = uid;
-    let ticket = rig.server.issue_ticket(rig.workspace.id()).unwrap();
+    let ticket = fixture.server.issue_ticket(fixture.workspace.id()).unwrap();
     client.root = client.mnt(&format!("/w~{ticket}"))?;
-    let file = client.create(client.top(&ticket))?;
+    let file = client.create(client.in_root(&ticket))?;
     client.write(&file, 0, b"text")?;
     Ok(client.attr(&file)?.uid)
 }
@@ -194,41 +206,42 @@ fn owner_of_new_file(rig: &Rig, door: Admission, uid: u32) -> Result<u32> {
 #[test]
 #[cfg_attr(target_os = "macos", ignore = "there a client on loopback is the machine's own kernel")]
 fn the_holder_of_a_ticket_counts_as_the_owner_unless_users_are_told_apart() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     for uid in [owner() + 1, u32::MAX - 1] {
-        assert_eq!(owner_of_new_file(&rig, Admission::Tickets, uid), Ok(owner()));
+        assert_eq!(owner_of_new_file(&fixture, Admission::Tickets, uid), Ok(owner()));
     }
-    assert_eq!(owner_of_new_file(&rig, Admission::Tickets, 0), Ok(0));
-    let shared = Rig::with(ShareOptions { allow_other: true, ..ShareOptions::default() });
+    assert_eq!(owner_of_new_file(&fixture, Admission::Tickets, 0), Ok(0));
+    let shared = Fixture::with(ShareOptions { allow_other: true, ..ShareOptions::default() });
     assert_eq!(owner_of_new_file(&shared, Admission::Tickets, owner() + 1), Err(NFS3ERR_ACCES));
 }
 
 #[test]
 #[cfg(unix)]
 fn a_local_mount_with_a_ticket_stays_closed_to_other_users() {
-    let rig = Rig::new();
-    let mut client = Client::connect(rig.listen(Admission::LOCAL));
-    let ticket = rig.server.issue_ticket(rig.workspace.id()).unwrap();
+    let fixture = Fixture::new();
+    let mut client = Client::connect(fixture.listen(Admission::LOCAL));
+    let ticket = fixture.server.issue_ticket(fixture.workspace.id()).unwrap();
     client.root = client.mnt(&format!("/w~{ticket}")).unwrap();
     client.uid = owner() + 1;
     assert_eq!(client.find("base"), Err(NFS3ERR_ACCES));
     if cfg!(target_os = "linux") {
-        assert_eq!(owner_of_new_file(&rig, Admission::LOCAL, u32::MAX - 1), Ok(owner()));
+        assert_eq!(owner_of_new_file(&fixture, Admission::LOCAL, u32::MAX - 1), Ok(owner()));
     }
 }
 
 #[test]
 fn portmap_tells_the_port_over_tcp_and_udp_and_serves_nothing_else() {
-    let rig = Rig::new();
-    let mut client = Client::connect(rig.listen(Admission::Portmap { port: 2049 }));
-    let socket = rig.runtime.block_on(tokio::net::UdpSocket::bind("127.0.0.1:0")).unwrap();
+    let fixture = Fixture::new();
+    let mut client = Client::connect(fixture.listen(Admission::Portmap { port: 2049 }));
+    let socket = fixture.runtime.block_on(tokio::net::UdpSocket::bind("127.0.0.1:0")).unwrap();
     let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     udp.connect(socket.local_addr().unwrap()).unwrap();
     udp.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-    rig.runtime.spawn(rig.server.clone().serve_portmap(socket, 2049));
+    fixture.runtime.spawn(fixture.server.clone().serve_portmap(socket, 2049));
     udp.send(b"no call").unwrap();
 
-    let (tcp, lock_manager) = (6, 100_021);
+    let tcp = 6;
+    let lock_manager = 100_021;
     for (program, protocol, port) in [
         (PROGRAM, tcp, 2049),
         (mount::PROGRAM, tcp, 2049),
@@ -236,9 +249,11 @@ fn portmap_tells_the_port_over_tcp_and_udp_and_serves_nothing_else() {
         (lock_manager, tcp, 0),
     ] {
         let head = client.encode_to([100_000, 2, 3], &Void);
-        let (call, mut datagram) = ([head, bytes(&[program, 3, protocol, 0])].concat(), [0; 99]);
+        let call = [head, bytes(&[program, 3, protocol, 0])].concat();
+        let mut datagram = [0; 99];
         udp.send(&call).unwrap();
-        let (len, reply) = (udp.recv(&mut datagram).unwrap(), client.exchange(&call));
+        let len = udp.recv(&mut datagram).unwrap();
+        let reply = client.exchange(&call);
         assert_eq!((&datagram[..len], words(result(&reply))), (&reply[..], vec![port]));
     }
     let reply = client.exchange(&client.encode_to([mount::PROGRAM, 3, 5], &Void));

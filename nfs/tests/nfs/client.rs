@@ -15,10 +15,10 @@ pub use nfs3_client::nfs3_types::{
 
 pub type Result<T> = std::result::Result<T, nfsstat3>;
 
-/// What follows the transaction id in a reply that was accepted, up to its status.
+/// The words between the transaction id and the status of an accepted reply.
 pub const ACCEPTED: [u32; 4] = [1, 0, 0, 0];
 
-/// The arguments of a procedure of NFS.
+/// The arguments of an NFS procedure, with its number and result types.
 pub trait Call: Pack {
     const NUMBER: u32;
     type Done: Unpack;
@@ -67,7 +67,7 @@ calls! {
     21 COMMIT3args => COMMIT3resok, COMMIT3resfail;
 }
 
-/// Asserts that the value fills `bytes` exactly.
+/// Decodes a value, and asserts that it fills `bytes` exactly.
 #[track_caller]
 pub fn unpack<T: Unpack>(mut bytes: &[u8]) -> T {
     let (value, _) = T::unpack(&mut bytes).unwrap();
@@ -90,7 +90,7 @@ pub fn words(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().copied().map(u32::from_be_bytes).collect()
 }
 
-/// The result in a reply, which must say that the call was carried out.
+/// Returns the result in a reply, and asserts that the call was accepted.
 #[track_caller]
 pub fn result(reply: &[u8]) -> &[u8] {
     assert_eq!(words(&reply[4..24]), [&ACCEPTED[..], &[0]].concat());
@@ -106,7 +106,8 @@ pub fn mode(mode: u32) -> sattr3 {
 }
 
 pub fn write(file: &nfs_fh3, offset: u64, data: &[u8], stable: stable_how) -> WRITE3args<'static> {
-    let (count, data) = (data.len() as u32, Opaque::owned(data.to_vec()));
+    let count = data.len() as u32;
+    let data = Opaque::owned(data.to_vec());
     WRITE3args { file: file.clone(), offset, count, stable, data }
 }
 
@@ -125,10 +126,10 @@ impl Client {
         let stream = TcpStream::connect(address).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        Self { stream, uid: crate::rig::owner(), root: nfs_fh3::default() }
+        Self { stream, uid: crate::fixture::owner(), root: nfs_fh3::default() }
     }
 
-    /// A call to a program, version and procedure, with a new transaction id.
+    /// Encodes a call to a program, version and procedure, with a new transaction id.
     pub fn encode_to(&self, to: [u32; 3], args: &impl Pack) -> Vec<u8> {
         static XID: AtomicU32 = AtomicU32::new(1);
         let credentials = [1, 20, 0, 0, self.uid, self.uid, 0];
@@ -142,12 +143,12 @@ impl Client {
         self.encode_to([PROGRAM, 3, C::NUMBER], args)
     }
 
-    /// A failure shows in [`Self::receive`].
+    /// Sends a record. A failure shows up in [`Self::receive`].
     pub fn send(&mut self, call: &[u8]) {
         let _ = self.stream.write_all(&[&bytes(&[1 << 31 | call.len() as u32]), call].concat());
     }
 
-    /// `None` if the server has closed the connection.
+    /// Returns the next record, or `None` if the server has closed the connection.
     pub fn receive(&mut self) -> Option<Vec<u8>> {
         let mut mark = [0; 4];
         if let Err(cause) = self.stream.read_exact(&mut mark) {
@@ -173,11 +174,11 @@ impl Client {
     }
 
     #[track_caller]
-    pub fn ask<C: Call>(&mut self, args: C) -> Result<C::Done> {
+    pub fn request<C: Call>(&mut self, args: C) -> Result<C::Done> {
         decode::<C>(result(&self.exchange(&self.encode(&args))))
     }
 
-    /// MOUNT gives its errors the numbers that NFS does.
+    /// Calls MNT. An error is returned as the NFS status of the same number.
     pub fn mnt(&mut self, path: &str) -> Result<nfs_fh3> {
         let call = self.encode_to([mount::PROGRAM, 3, 1], &Opaque::borrowed(path.as_bytes()));
         match unpack(result(&self.exchange(&call))) {
@@ -186,50 +187,55 @@ impl Client {
         }
     }
 
-    /// A name in the root.
-    pub fn top(&self, name: &str) -> diropargs3<'static> {
+    /// Returns the arguments for a name in the mount's root.
+    pub fn in_root(&self, name: &str) -> diropargs3<'static> {
         at(&self.root, name)
     }
 
     pub fn find(&mut self, path: &str) -> Result<nfs_fh3> {
         let root = self.root.clone();
-        let step = |dir, name| Ok(self.ask(LOOKUP3args { what: at(&dir, name) })?.object);
+        let step = |dir, name| Ok(self.request(LOOKUP3args { what: at(&dir, name) })?.object);
         path.split_terminator('/').try_fold(root, step)
     }
 
     pub fn attr(&mut self, node: &nfs_fh3) -> Result<fattr3> {
-        Ok(self.ask(GETATTR3args { object: node.clone() })?.obj_attributes)
+        Ok(self.request(GETATTR3args { object: node.clone() })?.obj_attributes)
     }
 
     pub fn set(&mut self, node: &nfs_fh3, new_attributes: sattr3) -> Result<wcc_data> {
-        let (object, guard) = (node.clone(), Nfs3Option::None);
-        Ok(self.ask(SETATTR3args { object, new_attributes, guard })?.obj_wcc)
+        let object = node.clone();
+        let guard = Nfs3Option::None;
+        Ok(self.request(SETATTR3args { object, new_attributes, guard })?.obj_wcc)
     }
 
     pub fn read(&mut self, file: &nfs_fh3, offset: u64, count: u32) -> Result<Vec<u8>> {
-        Ok(self.ask(READ3args { file: file.clone(), offset, count })?.data.into_owned())
+        Ok(self.request(READ3args { file: file.clone(), offset, count })?.data.into_owned())
     }
 
     pub fn write(&mut self, file: &nfs_fh3, offset: u64, data: &[u8]) -> Result<WRITE3resok> {
-        self.ask(write(file, offset, data, stable_how::FILE_SYNC))
+        self.request(write(file, offset, data, stable_how::FILE_SYNC))
     }
 
     pub fn create(&mut self, where_: diropargs3<'_>) -> Result<nfs_fh3> {
-        Ok(self.ask(CREATE3args { where_, how: createhow3::GUARDED(mode(0o644)) })?.obj.unwrap())
+        Ok(self
+            .request(CREATE3args { where_, how: createhow3::GUARDED(mode(0o644)) })?
+            .obj
+            .unwrap())
     }
 
     pub fn mkdir(&mut self, where_: diropargs3<'_>) -> Result<nfs_fh3> {
-        Ok(self.ask(MKDIR3args { where_, attributes: mode(0o755) })?.obj.unwrap())
+        Ok(self.request(MKDIR3args { where_, attributes: mode(0o755) })?.obj.unwrap())
     }
 
-    /// Names with their cookies, and whether the listing ends with them.
+    /// Calls READDIR, and returns the names with their cookies, and whether the listing ends there.
     pub fn page(&mut self, dir: &nfs_fh3, cookie: u64, count: u32) -> Result<Page> {
-        let (dir, cookieverf) = (dir.clone(), cookieverf3::default());
-        let list = self.ask(READDIR3args { dir, cookie, cookieverf, count })?.reply;
+        let dir = dir.clone();
+        let cookieverf = cookieverf3::default();
+        let list = self.request(READDIR3args { dir, cookie, cookieverf, count })?.reply;
         Ok((list.entries.0.iter().map(|e| (text(&e.name), e.cookie)).collect(), list.eof))
     }
 
-    /// The names in a small directory, sorted, with spaces between them.
+    /// Returns the names in a small directory, sorted and joined by spaces.
     pub fn names(&mut self, dir: &nfs_fh3) -> String {
         let entries = self.page(dir, 2, 1 << 20).unwrap().0;
         let mut names: Vec<_> = entries.into_iter().map(|(name, _)| name).collect();
@@ -237,37 +243,43 @@ impl Client {
         names.join(" ")
     }
 
-    /// A valid call of each procedure from 1 to 21, for the share of a new rig.
+    /// Returns a valid call of each procedure from 1 to 21, for the share of a new fixture.
     pub fn one_of_each(&mut self) -> Vec<Vec<u8>> {
-        let (file, dir) = (self.find("base").unwrap(), self.find("dir").unwrap());
-        let (f, d, top) = (|| file.clone(), || dir.clone(), |name| self.top(name));
+        let file = self.find("base").unwrap();
+        let dir = self.find("dir").unwrap();
+        let f = || file.clone();
+        let d = || dir.clone();
+        let in_root = |name| self.in_root(name);
         let symlink_data = b"target".to_vec().into();
         let symlink = symlinkdata3 { symlink_attributes: mode(0o777), symlink_data };
-        let (cookie, cookieverf, guard) = (0, cookieverf3::default(), Nfs3Option::None);
+        let cookie = 0;
+        let cookieverf = cookieverf3::default();
+        let guard = Nfs3Option::None;
         let new_attributes = sattr3 { size: Nfs3Option::Some(3), ..mode(0o600) };
-        let (dircount, maxcount) = (4096, 4096);
+        let dircount = 4096;
+        let maxcount = 4096;
         vec![
             self.encode(&GETATTR3args { object: f() }),
             self.encode(&SETATTR3args { object: f(), new_attributes, guard }),
-            self.encode(&LOOKUP3args { what: top("base") }),
+            self.encode(&LOOKUP3args { what: in_root("base") }),
             self.encode(&ACCESS3args { object: f(), access: 0x3f }),
             self.encode(&READLINK3args { symlink: f() }),
             self.encode(&READ3args { file: f(), offset: 0, count: 100 }),
             self.encode(&write(&file, 1, b"written!", stable_how::FILE_SYNC)),
             self.encode(&CREATE3args {
-                where_: top("file"),
+                where_: in_root("file"),
                 how: createhow3::GUARDED(mode(0o644)),
             }),
-            self.encode(&MKDIR3args { where_: top("made"), attributes: mode(0o755) }),
-            self.encode(&SYMLINK3args { where_: top("soft"), symlink }),
+            self.encode(&MKDIR3args { where_: in_root("made"), attributes: mode(0o755) }),
+            self.encode(&SYMLINK3args { where_: in_root("soft"), symlink }),
             self.encode(&MKNOD3args {
-                where_: top("fifo"),
+                where_: in_root("fifo"),
                 what: mknoddata3::NF3FIFO(mode(0o644)),
             }),
-            self.encode(&REMOVE3args { object: top("fifo") }),
-            self.encode(&RMDIR3args { object: top("made") }),
-            self.encode(&RENAME3args { from: top("file"), to: at(&dir, "moved") }),
-            self.encode(&LINK3args { file: f(), link: top("hard") }),
+            self.encode(&REMOVE3args { object: in_root("fifo") }),
+            self.encode(&RMDIR3args { object: in_root("made") }),
+            self.encode(&RENAME3args { from: in_root("file"), to: at(&dir, "moved") }),
+            self.encode(&LINK3args { file: f(), link: in_root("hard") }),
             self.encode(&READDIR3args { dir: d(), cookie, cookieverf, count: 4096 }),
             self.encode(&READDIRPLUS3args { dir: d(), cookie, cookieverf, dircount, maxcount }),
             self.encode(&FSSTAT3args { fsroot: d() }),
@@ -290,12 +302,12 @@ pub fn text(name: &filename3<'_>) -> String {
     String::from_utf8_lossy(name.as_ref()).into_owned()
 }
 
-/// The procedure of a call.
+/// Returns the procedure number of a call.
 pub fn number(call: &[u8]) -> u32 {
     words(&call[20..24])[0]
 }
 
-/// Whether the procedure of a call changes the workspace.
+/// Returns whether the procedure of a call changes the workspace.
 pub fn is_change(call: &[u8]) -> bool {
     matches!(number(call), 2 | 7..=15)
 }

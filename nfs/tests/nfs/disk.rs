@@ -17,8 +17,8 @@ struct File {
 }
 
 impl MemoryDisk {
-    /// What the next process finds, after a kill or after a power cut.
-    pub fn remains(&self, has_power: bool) -> Self {
+    /// Returns the disk as the next process finds it, after a kill (`has_power`) or a power cut.
+    pub fn after_crash(&self, has_power: bool) -> Self {
         let copy = |(name, file): (&String, &Arc<File>)| {
             let bytes = if has_power { &file.written } else { &file.synced }.lock().clone();
             (name.clone(), Arc::new(File { written: bytes.clone().into(), synced: bytes.into() }))

@@ -2,36 +2,36 @@
 
 use sandfs_core::Globs;
 
-use crate::{client::*, rig::Rig};
+use crate::{client::*, fixture::Fixture};
 
-fn mount_as_macos(rig: &Rig) -> Client {
-    rig.mount(&format!("/w~{}", rig.server.issue_ticket(rig.workspace.id()).unwrap()))
+fn mount_as_macos(fixture: &Fixture) -> Client {
+    fixture.mount(&format!("/w~{}", fixture.server.issue_ticket(fixture.workspace.id()).unwrap()))
 }
 
 #[test]
 fn an_apple_double_file_is_listed_only_once_its_file_is_gone() {
-    let rig = Rig::new();
-    let mut macos = mount_as_macos(&rig);
+    let fixture = Fixture::new();
+    let mut macos = mount_as_macos(&fixture);
     let root = macos.root.clone();
     for name in ["._base", "._dir", "._.", "._alone", "._", "other"] {
-        macos.create(macos.top(name)).unwrap();
+        macos.create(macos.in_root(name)).unwrap();
     }
-    macos.mkdir(macos.top("._other")).unwrap();
+    macos.mkdir(macos.in_root("._other")).unwrap();
     assert_eq!(macos.names(&root), "._ ._alone ._other base dir other");
     assert!(macos.find("._base").is_ok());
 
-    macos.ask(REMOVE3args { object: macos.top("base") }).unwrap();
+    macos.request(REMOVE3args { object: macos.in_root("base") }).unwrap();
     assert_eq!(macos.names(&root), "._ ._alone ._base ._other dir other");
 }
 
 #[test]
 fn other_clients_get_every_name() {
-    let rig = Rig::new();
-    let mut plain = rig.mount("/w");
-    plain.create(plain.top("._base")).unwrap();
+    let fixture = Fixture::new();
+    let mut plain = fixture.mount("/w");
+    plain.create(plain.in_root("._base")).unwrap();
     assert_eq!(plain.names(&plain.root.clone()), "._base base dir");
 
-    let path = format!("/w~{}", rig.server.issue_ticket(rig.workspace.id()).unwrap());
+    let path = format!("/w~{}", fixture.server.issue_ticket(fixture.workspace.id()).unwrap());
     let mut call = plain.encode_to([mount::PROGRAM, 3, 1], &Opaque::borrowed(path.as_bytes()));
     // Lengthens the credentials by a machine name of four bytes.
     call.splice(28..40, bytes(&[24, 0, 4, u32::from_be_bytes(*b"host")]));
@@ -41,9 +41,9 @@ fn other_clients_get_every_name() {
 
 #[test]
 fn a_listing_goes_on_past_pages_of_apple_double_files() {
-    let rig = Rig::new();
-    let mut macos = mount_as_macos(&rig);
-    let dir = macos.mkdir(macos.top("many")).unwrap();
+    let fixture = Fixture::new();
+    let mut macos = mount_as_macos(&fixture);
+    let dir = macos.mkdir(macos.in_root("many")).unwrap();
     let names = Vec::from_iter((10..60).map(|number| number.to_string()));
     for half in names.chunks(25) {
         for prefix in ["", "._"] {
@@ -67,8 +67,8 @@ fn a_listing_goes_on_past_pages_of_apple_double_files() {
 
 #[test]
 fn a_new_policy_moves_the_mtime_of_directories_alone() {
-    let rig = Rig::new();
-    let mut clients = [mount_as_macos(&rig), rig.mount("/w")];
+    let fixture = Fixture::new();
+    let mut clients = [mount_as_macos(&fixture), fixture.mount("/w")];
     let mtimes = |client: &mut Client| {
         ["dir", "base"].map(|path| {
             let node = client.find(path).unwrap();
@@ -77,7 +77,7 @@ fn a_new_policy_moves_the_mtime_of_directories_alone() {
     };
     let before = clients.each_mut().map(mtimes);
     let hidden = Globs { hide: vec!["inner".into()], ..Globs::default() };
-    rig.runtime.block_on(rig.workspace.set_policy(hidden)).unwrap();
+    fixture.runtime.block_on(fixture.workspace.set_policy(hidden)).unwrap();
     let [macos, other] = clients.each_mut().map(mtimes);
     assert_ne!(macos[0], before[0][0]);
     assert_eq!(macos[1], before[0][1]);

@@ -1,43 +1,44 @@
-//! XDR, read without trusting any length and written without copying a payload.
+//! XDR (RFC 4506). The reader trusts no length, and the writer does not copy a payload.
 
 use bytes::Bytes;
 use nfsserve::xdr::XDR;
 
-/// The bytes do not fit the procedure's arguments.
+/// The error for bytes that do not decode as the procedure's arguments (`GARBAGE_ARGS`).
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Garbage;
+pub(crate) struct GarbageArgs;
 
 /// Reads values from a call. Variable-length ones are borrowed, so nothing is allocated.
 #[derive(Clone, Copy)]
 pub(crate) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
-    fn array<const N: usize>(&mut self) -> Result<[u8; N], Garbage> {
-        let (head, rest) = self.0.split_first_chunk().ok_or(Garbage)?;
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], GarbageArgs> {
+        let (head, rest) = self.0.split_first_chunk().ok_or(GarbageArgs)?;
         self.0 = rest;
         Ok(*head)
     }
 
-    pub fn u32(&mut self) -> Result<u32, Garbage> {
+    pub fn u32(&mut self) -> Result<u32, GarbageArgs> {
         self.array().map(u32::from_be_bytes)
     }
 
-    pub fn u64(&mut self) -> Result<u64, Garbage> {
+    pub fn u64(&mut self) -> Result<u64, GarbageArgs> {
         self.array().map(u64::from_be_bytes)
     }
 
-    /// Counted bytes, of which there may be `limit`.
-    pub fn opaque(&mut self, limit: usize) -> Result<&'a [u8], Garbage> {
-        let len = Some(self.u32()? as usize).filter(|&len| len <= limit).ok_or(Garbage)?;
-        let (padded, rest) = self.0.split_at_checked(len.next_multiple_of(4)).ok_or(Garbage)?;
+    /// Reads variable-length opaque data of at most `limit` bytes.
+    pub fn opaque(&mut self, limit: usize) -> Result<&'a [u8], GarbageArgs> {
+        let len = Some(self.u32()? as usize).filter(|&len| len <= limit).ok_or(GarbageArgs)?;
+        let (padded, rest) = self.0.split_at_checked(len.next_multiple_of(4)).ok_or(GarbageArgs)?;
         self.0 = rest;
         Ok(&padded[..len])
     }
 
-    /// Only for types with no counted part: the library allocates whatever a count asks for.
-    pub fn fixed<T: XDR + Default + Copy>(&mut self) -> Result<T, Garbage> {
+    /// Reads a value of a type that has no variable-length part. Other types are unsafe to read
+    /// this way, because nfsserve allocates whatever length the client states.
+    pub fn fixed<T: XDR + Default + Copy>(&mut self) -> Result<T, GarbageArgs> {
         let mut value = T::default();
-        value.deserialize(&mut self.0).map_err(|_| Garbage)?;
+        value.deserialize(&mut self.0).map_err(|_| GarbageArgs)?;
         Ok(value)
     }
 }
@@ -45,6 +46,7 @@ impl<'a> Reader<'a> {
 /// A reply under construction.
 #[derive(Clone, Default)]
 pub(crate) struct Reply {
+    /// The encoded reply, up to its payload.
     pub head: Vec<u8>,
     /// File content that follows `head`, still unpadded.
     pub payload: Bytes,
@@ -77,7 +79,7 @@ impl Reply {
         self
     }
 
-    /// Ends the reply with counted bytes.
+    /// Ends the reply with variable-length opaque data, without copying it.
     pub fn end_with(&mut self, payload: Bytes) {
         self.u32(payload.len() as u32);
         self.payload = payload;

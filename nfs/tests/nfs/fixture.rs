@@ -1,4 +1,4 @@
-//! The program around a server: a store, the saved records, and listeners on the loopback address.
+//! The test fixture: a server with a store, saved share records, and loopback listeners.
 
 use std::{
     collections::HashMap,
@@ -24,7 +24,8 @@ use tokio::{net::TcpListener, runtime::Runtime, sync::watch};
 
 use crate::{client::Client, disk::MemoryDisk};
 
-/// Not root, whose calls pass most checks, unless another user runs the tests.
+/// Returns the uid of the server's owner: the current user, or 1000 in place of root, whose calls
+/// would pass most checks.
 pub fn owner() -> u32 {
     #[cfg(unix)]
     if !rustix::process::geteuid().is_root() {
@@ -44,13 +45,13 @@ pub fn eventually(mut has_happened: impl FnMut() -> bool) {
 }
 
 #[derive(Default)]
-struct Shelf {
+struct MemoryBackend {
     workspaces: Mutex<HashMap<u64, Workspace>>,
     records: Mutex<HashMap<u64, ShareRecord>>,
 }
 
 #[async_trait]
-impl Backend for Shelf {
+impl Backend for MemoryBackend {
     async fn open(&self, id: u64) -> Result<Workspace> {
         Ok(self.workspaces.lock()[&id].clone())
     }
@@ -61,31 +62,32 @@ impl Backend for Shelf {
     }
 }
 
-/// Serves the saved workspace `w`, whose source has `base` and `dir/inner`, with their own names
-/// as content.
-pub struct Rig {
+/// A server that exports the saved workspace `w`. Its source has the files `base` and `dir/inner`,
+/// which contain their own names.
+pub struct Fixture {
     pub runtime: Runtime,
     pub server: Arc<Server>,
     pub address: SocketAddr,
     pub workspace: Workspace,
-    shelf: Arc<Shelf>,
+    backend: Arc<MemoryBackend>,
     disk: Arc<MemoryDisk>,
 }
 
-impl Rig {
+impl Fixture {
     pub fn new() -> Self {
         Self::with(ShareOptions::default())
     }
 
     pub fn with(options: ShareOptions) -> Self {
         let overview = ShareRecord::new(ShareOptions::default()).unwrap();
-        let rig = Self::start(MemoryDisk::default(), [(OVERVIEW, overview)].into());
-        rig.server.export(rig.workspace.id(), "w", options).unwrap();
-        rig
+        let fixture = Self::start(MemoryDisk::default(), [(OVERVIEW, overview)].into());
+        fixture.server.export(fixture.workspace.id(), "w", options).unwrap();
+        fixture
     }
 
     fn start(disk: MemoryDisk, records: HashMap<u64, ShareRecord>) -> Self {
-        let (runtime, disk) = (Runtime::new().unwrap(), Arc::new(disk));
+        let runtime = Runtime::new().unwrap();
+        let disk = Arc::new(disk);
         let options = StoreOptions { background: false, ..StoreOptions::default() };
         let store = Store::open_on(disk.clone(), Opener::default(), options).unwrap();
         let workspace = runtime.block_on(async {
@@ -97,32 +99,32 @@ impl Rig {
         });
         let workspace = workspace.unwrap();
         let workspaces = Mutex::new([(workspace.id(), workspace.clone())].into());
-        let shelf = Arc::new(Shelf { workspaces, records: records.clone().into() });
+        let backend = Arc::new(MemoryBackend { workspaces, records: records.clone().into() });
         let owner = Owner { uid: owner(), gid: owner() };
-        let server = Server::new(owner, records[&OVERVIEW].clone(), shelf.clone());
+        let server = Server::new(owner, records[&OVERVIEW].clone(), backend.clone());
         if let Some(record) = records.get(&workspace.id()) {
             server.restore(workspace.id(), "w", record.clone());
         }
-        let door = if Admission::LOCAL == Admission::Loopback {
+        let admission = if Admission::LOCAL == Admission::Loopback {
             Admission::Loopback
         } else {
             Admission::Trusted
         };
-        let address = listen(&runtime, &server, door);
-        Self { runtime, server, address, workspace, shelf, disk }
+        let address = listen(&runtime, &server, admission);
+        Self { runtime, server, address, workspace, backend, disk }
     }
 
-    /// The server that follows if this one is killed now.
+    /// Returns the server that would start next if this one were killed now.
     pub fn after_kill(&self) -> Self {
-        Self::start(self.disk.remains(true), self.shelf.records.lock().clone())
+        Self::start(self.disk.after_crash(true), self.backend.records.lock().clone())
     }
 
     pub fn after_power_cut(&self) -> Self {
-        Self::start(self.disk.remains(false), self.shelf.records.lock().clone())
+        Self::start(self.disk.after_crash(false), self.backend.records.lock().clone())
     }
 
-    pub fn listen(&self, door: Admission) -> SocketAddr {
-        listen(&self.runtime, &self.server, door)
+    pub fn listen(&self, admission: Admission) -> SocketAddr {
+        listen(&self.runtime, &self.server, admission)
     }
 
     /// Exports one more workspace, which is not saved.
@@ -131,7 +133,7 @@ impl Rig {
             let workspace = Workspace::new();
             workspace.map("/", source).await.map(|()| workspace)
         });
-        self.shelf.workspaces.lock().insert(id, workspace.unwrap());
+        self.backend.workspaces.lock().insert(id, workspace.unwrap());
         self.server.export(id, name, ShareOptions::default()).unwrap();
     }
 
@@ -139,7 +141,7 @@ impl Rig {
         Client::connect(self.address)
     }
 
-    /// A client that has mounted `path`.
+    /// Returns a client that has mounted `path`.
     #[track_caller]
     pub fn mount(&self, path: &str) -> Client {
         let mut client = self.connect();
@@ -147,56 +149,60 @@ impl Rig {
         client
     }
 
-    /// The paths that `w` has changed.
+    /// Returns the paths that have changed in `w`.
     pub fn changes(&self) -> Vec<String> {
         let found = self.runtime.block_on(self.workspace.changes(&Default::default())).unwrap();
         found.changes.iter().map(|change| change.path.to_string()).collect()
     }
 }
 
-fn listen(runtime: &Runtime, server: &Arc<Server>, door: Admission) -> SocketAddr {
+fn listen(runtime: &Runtime, server: &Arc<Server>, admission: Admission) -> SocketAddr {
     let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
     let address = listener.local_addr().unwrap();
-    runtime.spawn(server.clone().serve(listener, door));
+    runtime.spawn(server.clone().serve(listener, admission));
     address
 }
 
-/// A source with the one file `slow`, whose reads wait until it is opened.
+/// A source with the single file `slow`, whose reads wait until [`Self::open`] is called.
 #[derive(Clone)]
-pub struct Gate(Arc<(MemorySource, watch::Sender<bool>, AtomicUsize)>);
+pub struct GatedSource {
+    source: Arc<MemorySource>,
+    is_open: watch::Sender<bool>,
+    reads: Arc<AtomicUsize>,
+}
 
-impl Gate {
+impl GatedSource {
     pub const SIZE: usize = 2 << 20;
 
     pub fn new() -> Self {
         let source = MemorySource::new([("slow", vec![7; Self::SIZE])]).unwrap();
-        Self(Arc::new((source, watch::Sender::new(false), AtomicUsize::new(0))))
+        Self { source: Arc::new(source), is_open: watch::Sender::new(false), reads: Arc::default() }
     }
 
     /// Lets all reads go on, and returns how many were waiting.
     pub fn open(&self) -> usize {
         let waiting = self.waiting();
-        self.0.1.send_replace(true);
+        self.is_open.send_replace(true);
         waiting
     }
 
     pub fn waiting(&self) -> usize {
-        self.0.2.load(SeqCst)
+        self.reads.load(SeqCst)
     }
 }
 
 #[async_trait]
-impl Source for Gate {
+impl Source for GatedSource {
     fn label(&self) -> String {
         "gate".into()
     }
 
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
-        self.0.0.stat(path).await
+        self.source.stat(path).await
     }
 
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
-        self.0.0.list(dir).await
+        self.source.list(dir).await
     }
 
     async fn read(
@@ -205,8 +211,8 @@ impl Source for Gate {
         offset: u64,
         len: usize,
     ) -> io::Result<(Bytes, SourceMeta)> {
-        self.0.2.fetch_add(1, SeqCst);
-        self.0.1.subscribe().wait_for(|&is_open| is_open).await.unwrap();
-        self.0.0.read(path, offset, len).await
+        self.reads.fetch_add(1, SeqCst);
+        self.is_open.subscribe().wait_for(|&is_open| is_open).await.unwrap();
+        self.source.read(path, offset, len).await
     }
 }
