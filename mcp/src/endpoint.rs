@@ -1,4 +1,4 @@
-//! The protocol's side: what a client is told, and how its calls reach a backend.
+//! The MCP endpoint, which describes the tools to a client and forwards its calls to a backend.
 
 use std::sync::Arc;
 
@@ -16,12 +16,12 @@ use rmcp::{
 use sandfs_core::{Error, ErrorKind, Result};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::{Profile, ToolCall, ToolResult, tools};
+use crate::{BoxFuture, Profile, ToolCall, ToolResult, tools};
 
-/// Gets calls to a [`Toolbox`](crate::Toolbox).
+/// Delivers tool calls to a [`Toolbox`](crate::Toolbox), which may be in another process.
 #[async_trait]
 pub trait Backend: Send + Sync + 'static {
-    /// Carries out a call. Several run at once, and one that is cancelled is dropped.
+    /// Carries out a call. Several calls run at once, and the future of a cancelled one is dropped.
     async fn call(&self, call: ToolCall) -> Result<ToolResult>;
 }
 
@@ -35,7 +35,8 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// `client` is whom the log names, in place of what clients call themselves.
+    /// Creates an endpoint that offers the tools which `profile` allows. If `client` is given, the
+    /// audit log records it in place of the name that a client gives itself.
     pub fn new(backend: Arc<dyn Backend>, profile: &Profile, client: Option<String>) -> Self {
         let root = profile.prefix.as_ref().map_or("/".into(), ToString::to_string);
         let changes = match profile.read_only {
@@ -50,20 +51,30 @@ impl Endpoint {
         Self { backend, tools: tools::catalog(profile).into(), instructions, client }
     }
 
-    /// Serves one client, with a message on each line, until its input ends.
+    /// Serves one client over a byte stream, with one message on each line, until the input ends.
     pub async fn serve_stream(
         self,
         input: impl AsyncRead + Send + Unpin + 'static,
         output: impl AsyncWrite + Send + Unpin + 'static,
     ) -> Result<()> {
+        self.serve_boxed_stream(Box::new(input), Box::new(output)).await
+    }
+
+    fn serve_boxed_stream(
+        self,
+        input: Box<dyn AsyncRead + Send + Unpin>,
+        output: Box<dyn AsyncWrite + Send + Unpin>,
+    ) -> BoxFuture<'static, Result<()>> {
         let failed = |cause: &dyn std::fmt::Display| {
             Error::new(ErrorKind::Io, format!("the MCP client cannot be served: {cause}"))
         };
-        match self.serve((input, output)).await {
-            Ok(running) => running.waiting().await.map(drop).map_err(|cause| failed(&cause)),
-            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            Err(cause) => Err(failed(&cause)),
-        }
+        Box::pin(async move {
+            match self.serve((input, output)).await {
+                Ok(running) => running.waiting().await.map(drop).map_err(|cause| failed(&cause)),
+                Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+                Err(cause) => Err(failed(&cause)),
+            }
+        })
     }
 }
 
@@ -74,8 +85,8 @@ impl From<ToolResult> for CallToolResult {
             image.map(|(kind, bytes)| ContentBlock::image(BASE64_STANDARD.encode(bytes), kind));
         let content = image.into_iter().chain([ContentBlock::text(text)]).collect();
         let mut result = if is_error { Self::error(content) } else { Self::success(content) };
-        // A client that prefers the JSON would show no picture.
-        result.structured_content = serde_json::from_str(&json).ok().filter(|_| !has_image);
+        // A client that prefers the JSON would not show the image, so an image gets no JSON.
+        result.structured_content = if has_image { None } else { serde_json::from_str(&json).ok() };
         result
     }
 }
@@ -110,7 +121,7 @@ impl ServerHandler for Endpoint {
             arguments: serde_json::Value::from(request.arguments.unwrap_or_default()).to_string(),
             client: self.client.clone().or_else(own_name).unwrap_or_default(),
         };
-        // Clients give up on a call that stays silent, as a long build would.
+        // Clients time out on a call that stays silent, as a long build would.
         let report_progress = async {
             let Some(token) = context.meta.get_progress_token() else {
                 return std::future::pending().await;
@@ -125,9 +136,9 @@ impl ServerHandler for Endpoint {
             }
         };
         tokio::select! {
-            () = report_progress => Err(ErrorData::internal_error("it never ended", None)),
-            answer = self.backend.call(call) => {
-                Ok(CallToolResult::from(answer.unwrap_or_else(ToolResult::from)).into())
+            () = report_progress => Err(ErrorData::internal_error("the call never ended", None)),
+            result = self.backend.call(call) => {
+                Ok(CallToolResult::from(result.unwrap_or_else(ToolResult::from)).into())
             }
             () = context.ct.cancelled() => Err(ErrorData::internal_error("cancelled", None)),
         }

@@ -1,4 +1,5 @@
-//! Streamable HTTP, for clients that have the token and are no web page of another site.
+//! MCP's Streamable HTTP transport. It admits only clients that have the token, and rejects
+//! requests from the web pages of other sites.
 
 use std::{
     convert::Infallible,
@@ -21,7 +22,7 @@ use sandfs_core::{Error, ErrorKind, Result};
 use subtle::ConstantTimeEq;
 use tokio::{net::TcpListener, task::JoinSet};
 
-use crate::Endpoint;
+use crate::{BoxFuture, Endpoint};
 
 const PATH: &str = "/mcp";
 const MAX_REQUEST: usize = 128 << 20;
@@ -33,7 +34,7 @@ type Reply = Response<BoxBody<Bytes, Infallible>>;
 pub struct Token(Arc<str>);
 
 impl Token {
-    /// A token that was chosen, or with `None` a random one.
+    /// Creates a token with the given text, or a random one for `None`.
     pub fn new(text: Option<&str>) -> Result<Self> {
         let Some(text) = text else {
             let mut bytes = [0; 16];
@@ -49,13 +50,14 @@ impl Token {
         Ok(Self(text.into()))
     }
 
-    /// Its text.
+    /// Returns the token's text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
 }
 
-/// An address as users write it: `IP:PORT`, an IP alone for any free port, or a loopback port.
+/// Parses an address to listen on: `IP:PORT`, an IP alone for any free port, or a port alone for
+/// the loopback address.
 pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let port = text.trim_start_matches("localhost").trim_start_matches(':').parse();
     let local = port.map(|port: u16| (std::net::Ipv4Addr::LOCALHOST, port).into());
@@ -64,7 +66,7 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     parsed.ok_or("give a port, or an IP address such as 192.168.122.1 or 127.0.0.1:8000")
 }
 
-/// Where a client on this machine finds an endpoint that listens on `address`.
+/// Returns the URL at which a local client reaches an endpoint that listens on `address`.
 pub fn url_of(mut address: SocketAddr) -> String {
     match address.ip() {
         IpAddr::V4(ip) if ip.is_unspecified() => address.set_ip([127, 0, 0, 1].into()),
@@ -76,21 +78,25 @@ pub fn url_of(mut address: SocketAddr) -> String {
     format!("http://{address}{PATH}")
 }
 
-struct Gate {
+/// Checks the `Host`, `Origin`, path and token of each request.
+struct AccessCheck {
     token: Token,
+    /// The host names that the server accepts besides its own addresses.
     hosts: Vec<String>,
 }
 
-impl Gate {
-    /// Whether `authority` is a name that no other site can have pointed here.
-    fn is_ours(&self, authority: &str, local: IpAddr) -> bool {
+impl AccessCheck {
+    /// Returns whether `authority` names this server. Any other name could be one that a foreign
+    /// site has pointed here (DNS rebinding).
+    fn is_own_name(&self, authority: &str, local: IpAddr) -> bool {
         let Ok(authority) = authority.parse::<Authority>() else { return false };
         let host = authority.host().trim_matches(['[', ']']);
         host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip == local.to_canonical())
             || self.hosts.iter().any(|name| name.eq_ignore_ascii_case(host))
     }
 
-    fn refusal(
+    /// Returns the status and message with which to reject a request, or `None` to admit it.
+    fn rejection(
         &self,
         request: &Request<Incoming>,
         local: IpAddr,
@@ -98,12 +104,12 @@ impl Gate {
         let text = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
         let is_origin_ours = |origin: &str| {
             let parts = origin.split_once("://").filter(|it| matches!(it.0, "http" | "https"));
-            parts.is_some_and(|(_, authority)| self.is_ours(authority, local))
+            parts.is_some_and(|(_, authority)| self.is_own_name(authority, local))
         };
         let bearer = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         let token =
             bearer.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map_or("", |it| it.1.trim());
-        Some(if !text(header::HOST).is_some_and(|host| self.is_ours(host, local)) {
+        Some(if !text(header::HOST).is_some_and(|host| self.is_own_name(host, local)) {
             (
                 StatusCode::FORBIDDEN,
                 "this server does not go by that Host; name it with --allow-host",
@@ -120,7 +126,7 @@ impl Gate {
     }
 }
 
-fn refuse((status, why): (StatusCode, &'static str)) -> Reply {
+fn reject((status, why): (StatusCode, &'static str)) -> Reply {
     let mut reply = Response::new(Full::from(format!("{why}\n")).boxed());
     *reply.status_mut() = status;
     if status == StatusCode::UNAUTHORIZED {
@@ -132,11 +138,24 @@ fn refuse((status, why): (StatusCode, &'static str)) -> Reply {
 }
 
 impl Endpoint {
-    /// Serves any number of clients at `/mcp` until it is dropped. They may call it by its own
-    /// address, by `localhost`, or by one of `hosts`.
-    pub async fn serve_http(self, listener: TcpListener, token: Token, mut hosts: Vec<String>) {
+    /// Serves any number of clients at `/mcp` until the future is dropped. Clients may address the
+    /// server by its own IP address, by `localhost`, or by one of `hosts`.
+    pub async fn serve_http(self, listener: TcpListener, token: Token, hosts: Vec<String>) {
+        self.serve_http_boxed(listener, token, hosts).await
+    }
+
+    fn serve_http_boxed(
+        self,
+        listener: TcpListener,
+        token: Token,
+        hosts: Vec<String>,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(self.accept_connections(listener, token, hosts))
+    }
+
+    async fn accept_connections(self, listener: TcpListener, token: Token, mut hosts: Vec<String>) {
         hosts.push("localhost".into());
-        let gate = Arc::new(Gate { token, hosts });
+        let access = Arc::new(AccessCheck { token, hosts });
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_json_response(true)
@@ -150,18 +169,22 @@ impl Endpoint {
         let mut connections = JoinSet::new();
         loop {
             while connections.try_join_next().is_some() {}
-            let accepted =
-                listener.accept().await.and_then(|(it, _)| Ok((it.local_addr()?.ip(), it)));
+            let accepted = listener
+                .accept()
+                .await
+                .and_then(|(stream, _)| Ok((stream.local_addr()?.ip(), stream)));
             let Ok((local, stream)) = accepted else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (gate, service) = (gate.clone(), service.clone());
-            let answer = service_fn(move |request| {
-                let (refusal, service) = (gate.refusal(&request, local), service.clone());
+            let access = access.clone();
+            let service = service.clone();
+            let handler = service_fn(move |request| {
+                let rejection = access.rejection(&request, local);
+                let service = service.clone();
                 async move {
-                    Ok::<_, Infallible>(match refusal {
-                        Some(refusal) => refuse(refusal),
+                    Ok::<_, Infallible>(match rejection {
+                        Some(rejection) => reject(rejection),
                         None => service.handle(request).await,
                     })
                 }
@@ -170,7 +193,7 @@ impl Endpoint {
             connections.spawn(
                 http1::Builder::new()
                     .timer(TokioTimer::new())
-                    .serve_connection(TokioIo::new(stream), answer),
+                    .serve_connection(TokioIo::new(stream), handler),
             );
         }
     }

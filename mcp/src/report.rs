@@ -1,4 +1,4 @@
-//! The words and the JSON that the tools and the command have in common.
+//! Formatting and JSON helpers that the tools and the `sandfs` command share.
 
 use std::io::{self, BufRead, Read, Seek, Write};
 
@@ -6,24 +6,24 @@ use base64::{Engine, prelude::BASE64_STANDARD, write::EncoderWriter};
 use sandfs_core::{WorkspacePath, quote};
 use serde_json::Value;
 
-/// Such as `1.5 KiB`.
+/// Formats a number of bytes, such as `1.5 KiB`.
 pub fn size(bytes: u64) -> String {
     let power = (bytes.max(1).ilog2() / 10) as usize;
     let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power];
     format!("{:.*} {unit}", power.min(1), bytes as f64 / (1u64 << (10 * power)) as f64)
 }
 
-/// Such as `1 file` or `2 files`.
+/// Formats a number with its noun, such as `1 file` or `2 files`.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// A path as plain output gives it.
+/// Formats a path for text output: relative to the root, and quoted if necessary.
 pub fn relative(path: &WorkspacePath) -> String {
     if path.is_root() { ".".into() } else { quote(path.relative()).into_owned() }
 }
 
-/// Sets `key` to a path, and where that is not UTF-8 also `key_base64`.
+/// Sets `key` to a path. If the path is not UTF-8, it also sets `KEY_base64` to the exact bytes.
 pub fn set_path(object: &mut Value, key: &str, path: &[u8]) {
     object[key] = String::from_utf8_lossy(path).into();
     if str::from_utf8(path).is_err() {
@@ -31,7 +31,8 @@ pub fn set_path(object: &mut Value, key: &str, path: &[u8]) {
     }
 }
 
-/// The next 64 KiB or so of a stream, cut between two characters of UTF-8; `None` at its end.
+/// Reads about 64 KiB from a stream, without splitting a UTF-8 character. Returns `None` at the end
+/// of the stream.
 pub fn read_whole_chars(from: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     from.by_ref().take(64 << 10).read_to_end(&mut bytes)?;

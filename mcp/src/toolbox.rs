@@ -1,4 +1,4 @@
-//! One agent's tools on one workspace.
+//! The entry point for tool calls, and the profile that limits them.
 
 use std::ffi::OsString;
 
@@ -6,32 +6,37 @@ use sandfs_core::{Actor, Globs, Interface, Policy, Result, Workspace, WorkspaceP
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    PathAlias, Runner, ToolResult,
-    places::Places,
+    BoxFuture, PathAlias, Runner, ToolResult,
+    resolver::PathResolver,
     tools::{self, Context},
 };
 
-/// What one agent may do, and how it sees paths. By default all but write under `.git`.
+/// What one agent may do, and how it sees paths. The default allows everything except writing under
+/// `.git` and the tool `run`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Profile {
-    /// Holds beside the workspace's own policy.
+    /// Restrictions that apply in addition to the workspace's own policy.
     pub limits: Globs,
     /// Offers no tool that changes anything.
     pub read_only: bool,
-    /// Lets it write under `.git`, where a hook would run on the owner's next git command.
+    /// Allows writes under `.git`, where a hook would run on the owner's next git command.
     pub allows_git: bool,
-    /// Where the workspace's root is said to be, such as `/mnt`.
+    /// The path at which the agent sees the workspace's root, such as `/mnt`.
     pub prefix: Option<WorkspacePath>,
-    /// Offers `run`, whose programs get these variables.
+    /// If set, offers the tool `run`, whose programs get these environment variables.
     pub run_with: Option<Vec<(OsString, OsString)>>,
 }
 
 impl Profile {
-    /// All that binds the agent beside the workspace's own policy.
+    /// Returns the policy that applies to the agent in addition to the workspace's own.
     pub fn policy(&self) -> Result<Policy> {
         let mut globs = self.limits.clone();
-        globs.read_only.extend(self.read_only.then(|| "**".into()));
-        globs.read_only.extend((!self.allows_git).then(|| ".git".into()));
+        if self.read_only {
+            globs.read_only.push("**".into());
+        }
+        if !self.allows_git {
+            globs.read_only.push(".git".into());
+        }
         Policy::new(globs)
     }
 }
@@ -41,13 +46,14 @@ impl Profile {
 pub struct ToolCall {
     /// The tool's name.
     pub tool: String,
-    /// A JSON object.
+    /// The arguments, as a JSON object.
     pub arguments: String,
-    /// Whom the log names.
+    /// The client's name for the audit log.
     pub client: String,
 }
 
-/// Carries out calls. Any number of them, and of toolboxes, can work on a workspace at once.
+/// Carries out one agent's tool calls on one workspace. Any number of calls and toolboxes can work
+/// on a workspace at once.
 #[derive(Clone)]
 pub struct Toolbox {
     workspace: Workspace,
@@ -55,28 +61,41 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    /// Fails for a glob in `profile` that makes no sense.
+    /// Creates a toolbox. Fails if `profile` has an invalid glob.
     pub fn new(workspace: &Workspace, mut profile: Profile) -> Result<Self> {
         profile.prefix.take_if(|prefix| prefix.is_root());
         Ok(Self { workspace: workspace.for_guest(profile.policy()?), profile })
     }
 
-    /// Carries out a call as one step. `windows` are the workspace's mounts, whose paths it then
-    /// understands. A script or a program gives up, with nothing changed, when `given_up` ends.
+    /// Carries out a call as one undo step.
+    ///
+    /// `aliases` are the workspace's live directories, whose paths the call then accepts. When
+    /// `cancelled` completes, a running script or program is stopped and changes nothing.
     pub async fn call(
         &self,
-        ToolCall { tool, arguments, client }: ToolCall,
-        windows: Vec<PathAlias>,
+        call: ToolCall,
+        aliases: Vec<PathAlias>,
         runner: &dyn Runner,
-        given_up: impl Future<Output = ()> + Send,
+        cancelled: impl Future<Output = ()> + Send,
     ) -> ToolResult {
+        self.call_boxed(call, aliases, runner, Box::pin(cancelled)).await
+    }
+
+    fn call_boxed<'a>(
+        &'a self,
+        ToolCall { tool, arguments, client }: ToolCall,
+        aliases: Vec<PathAlias>,
+        runner: &'a dyn Runner,
+        cancelled: BoxFuture<'a, ()>,
+    ) -> BoxFuture<'a, ToolResult> {
         let ws = self.workspace.with_actor(Actor { door: Interface::Mcp, client: client.into() });
-        let places = Places { prefix: self.profile.prefix.clone(), windows };
-        let given_up = Box::pin(given_up);
-        let mut cx = Context { ws, places, profile: &self.profile, runner, given_up };
-        match tools::call(&mut cx, &tool, &arguments).await {
-            Ok(answer) => answer,
-            Err(error) => cx.places.explain(&cx.ws, error).await.into(),
-        }
+        let resolver = PathResolver { prefix: self.profile.prefix.clone(), aliases };
+        let mut cx = Context { ws, resolver, profile: &self.profile, runner, cancelled };
+        Box::pin(async move {
+            match tools::call(&mut cx, &tool, &arguments).await {
+                Ok(result) => result,
+                Err(error) => cx.resolver.explain(&cx.ws, error).await.into(),
+            }
+        })
     }
 }

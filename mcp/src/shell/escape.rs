@@ -22,7 +22,7 @@ fn escaped_byte(character: char) -> Option<u8> {
     (!byte.is_ascii()).then_some(byte)
 }
 
-/// A character that looks like an escape is itself escaped, byte by byte.
+/// Escapes `bytes` as text. A character that looks like an escape is itself escaped, byte by byte.
 pub(super) fn escape(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = str::from_utf8(bytes)
         && !bytes.contains_str(LEAD)
@@ -59,7 +59,8 @@ pub(super) fn unescape(text: &(impl AsRef<[u8]> + ?Sized)) -> Cow<'_, [u8]> {
     bytes.into()
 }
 
-/// Removes and returns the start of a character that a piece of escaped text ends in.
+/// Removes and returns the incomplete character at the end of a chunk of escaped text, if there is
+/// one.
 pub(super) fn split_off_partial_character(text: &mut Vec<u8>) -> Vec<u8> {
     match str::from_utf8(text) {
         Err(error) if error.error_len().is_none() => text.split_off(error.valid_up_to()),
@@ -78,7 +79,8 @@ pub(super) enum Octal {
     AfterO,
 }
 
-/// The byte above 127 that `text` starts with, as `\xe9` or in octal, and the text after it.
+/// Parses a byte above 127 at the start of `text`, written as `\xe9` or in octal. Returns the byte
+/// and the rest of the text.
 fn high_byte(text: &str, octal: Octal) -> Option<(u8, &str)> {
     let octal_prefix = match octal {
         Octal::Plain => "\\",
@@ -114,7 +116,8 @@ pub(super) fn expand_high_bytes(mut text: &str, octal: Octal) -> String {
     }
 }
 
-/// Whether a pattern has a range such as `[\x80-\xff]`, which would match only escaped bytes.
+/// Returns whether a pattern has a range such as `[\x80-\xff]`, which would match only escaped
+/// bytes.
 pub(super) fn has_range_of_bytes(pattern: &str) -> bool {
     let characters = Vec::from_iter(pattern.chars());
     let is_byte = |character| escaped_byte(character).is_some();

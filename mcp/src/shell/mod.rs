@@ -1,8 +1,8 @@
 //! The built-in shell.
 //!
 //! A script runs in a [`worker`] process, so that no script can crash or slow the process that has
-//! the workspace. That process is the [`host`]: it carries out the worker's file operations on a
-//! private copy of the workspace, and commits them when the script has ended.
+//! the workspace. That process is the shell's [`host`]: it carries out the worker's file operations
+//! in a transaction, and commits them when the script has ended.
 
 mod commands;
 mod escape;
@@ -11,7 +11,6 @@ mod protocol;
 mod worker;
 
 use std::{
-    pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -20,13 +19,14 @@ use bytes::Bytes;
 use regex::Regex;
 use sandfs_core::{Error, ErrorKind, Result, Workspace, WorkspacePath};
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
 use self::{
-    host::Stage,
+    host::ScriptTransaction,
     protocol::{SavedState, Start},
 };
 pub use self::{host::set_shell_worker, worker::run_shell_worker};
-use crate::{PathAlias, places::Places, report};
+use crate::{BoxFuture, PathAlias, report, resolver::PathResolver};
 
 /// The name of the threads that serve scripts. A panic on one ends only its script.
 pub const SHELL_THREAD: &str = "sandfs-shell";
@@ -35,16 +35,16 @@ const MAX_FILE: u64 = 64 << 20;
 /// The most memory that a worker process may use.
 const MAX_MEMORY: u64 = 2 << 30;
 
-/// What to run.
+/// A script to run, with its arguments, its input and its time limit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
-    /// In bash's language.
+    /// The source text, in bash's language.
     pub text: String,
-    /// `$1` and so on.
+    /// The positional parameters, from `$1` on.
     pub args: Vec<String>,
-    /// What it can read.
+    /// The script's standard input.
     pub stdin: Bytes,
-    /// 30 seconds by default.
+    /// How long the script may run. The default is 30 seconds.
     pub time_limit: Duration,
 }
 
@@ -60,7 +60,8 @@ impl Default for Script {
 }
 
 impl Script {
-    /// Whether `text` can be run, or is wrong, and does not just wait for more lines.
+    /// Returns whether `text` is complete, as opposed to waiting for more lines. Text with any
+    /// other syntax error counts as complete.
     pub fn is_whole(text: &str) -> bool {
         let problem = bashkit::parser::Parser::new(text).parse().err().map(|it| it.to_string());
         let is_open = |problem: String| {
@@ -84,30 +85,31 @@ impl Script {
 /// How a script ended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ScriptOutput {
-    /// Its exit status.
+    /// The exit status.
     pub status: i32,
-    /// What it printed.
+    /// The script's standard output.
     pub stdout: Bytes,
-    /// Its complaints.
+    /// The script's standard error.
     pub stderr: Bytes,
-    /// The folder that it ended in.
+    /// The working directory at the end of the script.
     pub dir: String,
-    /// Whether it ended by `exit`.
+    /// Whether the script ended by `exit`.
     pub has_exited: bool,
 }
 
-/// Runs scripts in turn. Each starts with the variables and the folder that the last one left.
+/// Runs scripts one after another. Each starts with the variables and the working directory that
+/// the previous one left.
 ///
-/// Scripts run in a process of their own once [`set_shell_worker`] has been called. Until then
-/// they run on a thread, where nothing limits their memory or stack.
+/// Scripts run in a process of their own once [`set_shell_worker`] has been called. Until then they
+/// run on a thread, where nothing limits their memory or stack.
 #[derive(Default)]
 pub struct Shell {
-    places: Places,
+    resolver: PathResolver,
     read_only: bool,
     state: Option<SavedState>,
 }
 
-/// Compiles a pattern that is written in the source.
+/// Compiles a regular expression that is a constant of this crate.
 fn constant_regex(pattern: &'static str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
@@ -130,47 +132,75 @@ fn output_too_large() -> Error {
 }
 
 impl Shell {
-    pub(crate) fn with(places: Places, read_only: bool) -> Self {
-        Self { places, read_only, state: None }
+    pub(crate) fn with(resolver: PathResolver, read_only: bool) -> Self {
+        Self { resolver, read_only, state: None }
     }
 
-    /// Names the workspace's mounts, whose paths it then understands.
-    pub fn set_windows(&mut self, windows: Vec<PathAlias>) {
-        self.places.windows = windows;
+    /// Sets the workspace's live directories, whose paths scripts can then use.
+    pub fn set_windows(&mut self, aliases: Vec<PathAlias>) {
+        self.resolver.aliases = aliases;
     }
 
-    /// Runs a script. All that it changed shows at once when it ends, whatever its status. If it
-    /// passes a limit, uses something that the shell does not support, or `given_up` ends first,
-    /// nothing is changed and the result is an error.
-    /// A script runs again if someone else has meanwhile changed a file that it replaces.
+    /// Runs a script. All its changes become visible at once when it ends, whatever its exit
+    /// status.
+    ///
+    /// If the script exceeds a limit, uses something that the shell does not support, or
+    /// `cancelled` completes first, nothing is changed and the result is an error. The script runs
+    /// again if someone else has meanwhile changed a file that it replaces.
     pub async fn run(
         &mut self,
         ws: &Workspace,
         script: Script,
-        given_up: impl Future<Output = ()>,
+        cancelled: impl Future<Output = ()>,
+    ) -> Result<ScriptOutput> {
+        // `cancelled` need not be `Send`, so it stays here and signals through a channel.
+        let (cancel, cancellation) = oneshot::channel();
+        let mut work = self.run_boxed(ws, script, cancellation);
+        tokio::select! {
+            result = &mut work => return result,
+            () = cancelled => {}
+        }
+        let _ = cancel.send(());
+        work.await
+    }
+
+    fn run_boxed<'a>(
+        &'a mut self,
+        ws: &'a Workspace,
+        script: Script,
+        cancellation: oneshot::Receiver<()>,
+    ) -> BoxFuture<'a, Result<ScriptOutput>> {
+        Box::pin(self.run_with_retries(ws, script, cancellation))
+    }
+
+    async fn run_with_retries(
+        &mut self,
+        ws: &Workspace,
+        script: Script,
+        mut cancellation: oneshot::Receiver<()>,
     ) -> Result<ScriptOutput> {
         let began = Instant::now();
-        let mut given_up = pin!(given_up);
-        let home = self.places.outward(&WorkspacePath::root());
+        let home = self.resolver.with_prefix(&WorkspacePath::root());
         let home = escape::escape(home.as_bytes()).into_owned();
         let limit = script.time_limit;
         loop {
-            let stage = Arc::new(Stage::new(ws, self.places.clone(), self.read_only).await?);
+            let transaction =
+                Arc::new(ScriptTransaction::new(ws, self.resolver.clone(), self.read_only).await?);
             let start =
                 Start { script: script.clone(), home: home.clone(), state: self.state.clone() };
             let ended = tokio::select! {
-                ended = host::run(stage.clone(), start) => ended,
+                ended = host::run(transaction.clone(), start) => ended,
                 () = tokio::time::sleep(limit) => Err(timed_out(limit)),
-                () = &mut given_up => Err(Error::new(ErrorKind::Io, "the script was cancelled")),
+                _ = &mut cancellation => Err(Error::new(ErrorKind::Io, "the script was cancelled")),
             };
-            let error = match stage.finish(ended).await {
+            let error = match transaction.finish(ended).await {
                 Ok((output, state)) => {
                     self.state = state;
                     return Ok(output);
                 }
                 Err(error) => error,
             };
-            if stage.has_committed() {
+            if transaction.has_committed() {
                 return Err(error.with_advice(
                     "what it changed after its last snapshot or restore was dropped",
                 ));

@@ -27,11 +27,11 @@ pub(super) struct Start {
 /// The interpreter's variables, functions and directory, as JSON that only the worker reads.
 pub(super) type SavedState = String;
 
-/// Each variant's comment names the value of its reply.
+/// A request from the worker. Each variant's comment names the value of its reply.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Request {
-    /// An `Attr`. Its `device` tells the workspace from the scratch space.
-    Stat { path: String, last: Last },
+    /// An `Attr`. Its `device` distinguishes the workspace from the scratch space.
+    Stat { path: String, last: LastSymlink },
     /// A directory's entries in the order of their names, as `Vec<(String, Attr)>`.
     List { path: String },
     /// A whole file, as `Bytes`.
@@ -50,11 +50,12 @@ pub(super) enum Request {
 
 /// What to do if the last name of a path is a symlink.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Last {
+pub(super) enum LastSymlink {
     Follow,
     Keep,
 }
 
+/// An operation that changes files.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Change {
     Write {
@@ -101,13 +102,14 @@ pub(super) enum WorkspaceCommand {
     Snapshots,
     Restore { name: String },
     DiffSnap { from: Option<String>, to: Option<String>, paths: Vec<String> },
-    Patch(Patch),
+    Patch(PatchRequest),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Patch {
+/// The arguments of the command `patch`.
+pub(super) struct PatchRequest {
     pub diff: Bytes,
-    /// The directory that the diff's names start from.
+    /// The directory that the diff's file names are relative to.
     pub dir: String,
     /// The one file to patch, whatever the diff calls it.
     pub target: Option<String>,
@@ -116,6 +118,7 @@ pub(super) struct Patch {
     pub dry_run: bool,
 }
 
+/// Writes a message as its length in eight bytes, followed by its postcard encoding.
 pub(super) fn send(to: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
     let mut frame = postcard::to_extend(message, vec![0; 8]).map_err(io::Error::other)?;
     let len = frame.len() as u64 - 8;

@@ -7,10 +7,10 @@ use super::document::encode;
 /// How much of a file's start and end is searched for a line end.
 const SAMPLE: u64 = 64 << 10;
 const PART: u64 = 1 << 20;
-/// How often a file is looked at again because its source changed meanwhile.
+/// The most times that a file is examined, if its source keeps changing meanwhile.
 const ATTEMPTS: usize = 3;
 
-/// The last line end in a part of a file that starts at a whole code unit.
+/// Returns the last line ending in `part`, which must start at a code unit boundary.
 fn last_line_end(style: TextStyle, part: &[u8]) -> Option<&'static str> {
     let text = TextStyle { bom: 0, is_cr_only: false, ..style }.decode(part);
     match text.rfind('\n') {
@@ -21,8 +21,8 @@ fn last_line_end(style: TextStyle, part: &[u8]) -> Option<&'static str> {
     }
 }
 
-/// Whether a file has bytes beyond ASCII, and none of them are UTF-8. It is read up to its first
-/// character of several bytes.
+/// Returns whether a file has non-ASCII bytes, none of which form a UTF-8 character. It stops
+/// reading at the first multi-byte character.
 async fn is_windows_1252(file: &mut OpenFile, size: u64) -> Result<bool> {
     let mut has_strays = false;
     for offset in (0..size).step_by(PART as usize) {
@@ -36,12 +36,13 @@ async fn is_windows_1252(file: &mut OpenFile, size: u64) -> Result<bool> {
     Ok(has_strays)
 }
 
-/// `None` if the file is not text.
-async fn in_style_of(mut file: OpenFile, text: &str) -> Result<Option<Vec<u8>>> {
+/// Encodes `text` with the encoding and the line endings of `file`. Returns `None` if the file is
+/// not text.
+async fn encode_like(mut file: OpenFile, text: &str) -> Result<Option<Vec<u8>>> {
     let (head, attr) = file.read(0, SAMPLE).await?;
     let Some(style) = TextStyle::of(&head) else { return Ok(None) };
     let mut line_end = None;
-    // Whoever writes a CR knows the line ends, as in an edit.
+    // Text that contains a CR keeps its own line endings, as it does in an edit.
     if !text.contains('\r') {
         let (tail, _) = file.read(attr.size.saturating_sub(SAMPLE) & !1, 2 * SAMPLE).await?;
         let in_head = || last_line_end(TextStyle { is_cr_only: false, ..style }, &head);
@@ -57,8 +58,8 @@ async fn in_style_of(mut file: OpenFile, text: &str) -> Result<Option<Vec<u8>>> 
     Ok(Some(bytes))
 }
 
-/// The bytes that add `text` to the file at `path`. They are plain UTF-8 for a file that is new,
-/// or is not text.
+/// Returns the bytes that append `text` to the file at `path`. They are plain UTF-8 if the file is
+/// new or is not text.
 pub(crate) async fn bytes_to_append(
     ws: &Workspace,
     path: &WorkspacePath,
@@ -68,7 +69,7 @@ pub(crate) async fn bytes_to_append(
     loop {
         // The write makes a missing file, and reports any other reason why it cannot be opened.
         let Ok(file) = ws.open(path).await else { return Ok(text.into()) };
-        match in_style_of(file, &text).await {
+        match encode_like(file, &text).await {
             Ok(bytes) => return Ok(bytes.unwrap_or_else(|| text.into())),
             Err(error) if error.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
                 attempts += 1;

@@ -1,16 +1,19 @@
-//! A file's bytes, changed by way of the text that they stand for.
+//! Edits a file as decoded text, while keeping the original bytes of everything that is unchanged.
 
 use std::{collections::HashMap, ops::Range};
 
 use imara_diff::{Algorithm, Diff, InternedInput};
 use sandfs_core::{Encoding, Error, ErrorKind, Result, TextStyle};
 
-use crate::answer::invalid;
+use crate::tool_result::invalid;
 
 /// The largest file that is edited or patched.
 pub(crate) const MAX_DOCUMENT: u64 = 64 << 20;
 
-/// A text file. In its plain text every line ends in LF; its exact text has the ends as they are.
+/// The bytes of a text file, with their encoding.
+///
+/// A document has two views. In the normalized text every line ends in LF, and in the exact text
+/// the line endings are as they are stored. The parameter `is_exact` selects the view.
 pub(crate) struct Document {
     pub bytes: Vec<u8>,
     style: TextStyle,
@@ -31,10 +34,10 @@ pub(super) fn encode(
     out: &mut Vec<u8>,
 ) -> Result<()> {
     let mut buffer = [0; 2];
-    let units = c.encode_utf16(&mut buffer).iter().copied();
+    let decode_from = c.encode_utf16(&mut buffer).iter().copied();
     match encoding {
-        Encoding::Utf16Le => out.extend(units.flat_map(u16::to_le_bytes)),
-        Encoding::Utf16Be => out.extend(units.flat_map(u16::to_be_bytes)),
+        Encoding::Utf16Le => out.extend(decode_from.flat_map(u16::to_le_bytes)),
+        Encoding::Utf16Be => out.extend(decode_from.flat_map(u16::to_be_bytes)),
         _ if is_windows_1252 => out.push(TextStyle::windows_1252(c).ok_or_else(|| {
             invalid(format!(
                 "it is saved as Windows-1252, which has no {c:?}; write that another way"
@@ -45,7 +48,8 @@ pub(super) fn encode(
     Ok(())
 }
 
-/// How a file that starts with `head` differs from plain UTF-8 with LF, if it does.
+/// Describes how a file that starts with `head` differs from UTF-8 with LF line endings, or returns
+/// `None` if it does not. `is_whole` says whether `head` is the entire file.
 pub(crate) fn describe_style(style: TextStyle, head: &[u8], is_whole: bool) -> Option<String> {
     let head = &head[..head.len().saturating_sub(if is_whole { 0 } else { 4 })];
     let text = style.decode(head);
@@ -66,18 +70,21 @@ pub(crate) fn describe_style(style: TextStyle, head: &[u8], is_whole: bool) -> O
         .filter(|it| !it.is_empty())
 }
 
-/// Leaves out of a replacement, which starts at `at`, what both sides begin and end with.
-fn trimmed<'a>(at: usize, old: &str, new: &'a str) -> (Range<usize>, &'a str) {
+/// Shrinks the replacement of `old`, which starts at offset `at`, by the prefix and the suffix that
+/// it shares with `new`.
+fn trim_common<'a>(at: usize, old: &str, new: &'a str) -> (Range<usize>, &'a str) {
     let same = |pair: &(char, char)| pair.0 == pair.1;
     let len = |(c, _): (char, char)| c.len_utf8();
     let start: usize = old.chars().zip(new.chars()).take_while(same).map(len).sum();
-    let (old, new) = (&old[start..], &new[start..]);
+    let old = &old[start..];
+    let new = &new[start..];
     let end: usize = old.chars().rev().zip(new.chars().rev()).take_while(same).map(len).sum();
     (at + start..at + start + old.len() - end, &new[..new.len() - end])
 }
 
-/// The smaller replacements that turn `old` into `new`, so that what they share keeps its bytes.
-fn refined<'a>(old: &str, new: &'a str) -> Vec<(Range<usize>, &'a str)> {
+/// Splits the replacement of `old` by `new` into smaller ones, so that the text they share keeps
+/// its bytes.
+fn split_replacement<'a>(old: &str, new: &'a str) -> Vec<(Range<usize>, &'a str)> {
     let starts = |text: &str| {
         let ends = text.split_inclusive('\n').scan(0, |end, line| {
             *end += line.len();
@@ -85,17 +92,20 @@ fn refined<'a>(old: &str, new: &'a str) -> Vec<(Range<usize>, &'a str)> {
         });
         Vec::from_iter([0].into_iter().chain(ends))
     };
-    let (olds, news, mut all) = (starts(old), starts(new), Vec::new());
+    let olds = starts(old);
+    let news = starts(new);
+    let mut all = Vec::new();
     for hunk in Diff::compute(Algorithm::Myers, &InternedInput::new(old, new)).hunks() {
         let [mut before, mut after] =
             [hunk.before, hunk.after].map(|it| it.start as usize..it.end as usize);
-        // Line by line for as long as both sides have more, so that each keeps its own end.
+        // Pair the lines while both sides have more, so that each line keeps its own ending.
         while !before.is_empty() || !after.is_empty() {
             let is_pair = before.len() > 1 && after.len() > 1;
             let ends =
                 if is_pair { (before.start + 1, after.start + 1) } else { (before.end, after.end) };
-            let (at, from) = (olds[before.start], news[after.start]);
-            all.push(trimmed(at, &old[at..olds[ends.0]], &new[from..news[ends.1]]));
+            let at = olds[before.start];
+            let from = news[after.start];
+            all.push(trim_common(at, &old[at..olds[ends.0]], &new[from..news[ends.1]]));
             (before.start, after.start) = ends;
         }
     }
@@ -110,8 +120,8 @@ impl Document {
         Ok(Self { is_windows_1252: is_windows_1252(style, &bytes), bytes, style })
     }
 
-    /// The characters of the text from the byte at `start` on, each with its bytes.
-    fn units(
+    /// Decodes the characters from the byte offset `start` on, each with the range of its bytes.
+    fn decode_from(
         &self,
         mut start: usize,
         is_exact: bool,
@@ -130,19 +140,20 @@ impl Document {
     }
 
     pub fn text(&self, is_exact: bool) -> String {
-        self.units(self.style.bom, is_exact).map(|(c, _)| c).collect()
+        self.decode_from(self.style.bom, is_exact).map(|(c, _)| c).collect()
     }
 
-    /// Adds or removes the byte order mark of UTF-8. That of UTF-16 stays.
-    pub(super) fn set_mark(&mut self, has_mark: bool) {
+    /// Adds or removes a UTF-8 byte order mark. A UTF-16 file always keeps its mark.
+    pub(super) fn set_bom(&mut self, has_bom: bool) {
         if self.style.encoding == Encoding::Utf8 {
-            let mark = if has_mark { "\u{feff}" } else { "" };
+            let mark = if has_bom { "\u{feff}" } else { "" };
             self.bytes.splice(..std::mem::replace(&mut self.style.bom, mark.len()), mark.bytes());
         }
     }
 
-    /// Replaces ranges of `text`, which is what [`Self::text`] gave. They are in order, and do not
-    /// overlap. Unless `is_exact`, a new line ends as the one that it is put into.
+    /// Replaces ranges of `text`, which must be the result of [`Self::text`]. The ranges must be in
+    /// order and must not overlap. Unless `is_exact`, an inserted line gets the ending of the line
+    /// that it is inserted into.
     pub fn replace(
         &mut self,
         text: &str,
@@ -150,33 +161,39 @@ impl Document {
         replacements: &[(Range<usize>, &str)],
     ) -> Result<()> {
         let mut out = self.bytes[..self.style.bom].to_vec();
-        let mut units = self.units(self.style.bom, is_exact).peekable();
-        // Where the text has got to, and the line ends before and after that place.
-        let (mut position, mut last_end, mut next_end) = (0, None, Some(0..0));
+        let mut decode_from = self.decode_from(self.style.bom, is_exact).peekable();
+        // These are the offset reached in `text`, and the byte ranges of the line endings before
+        // and after it.
+        let mut position = 0;
+        let mut last_end = None;
+        let mut next_end = Some(0..0);
         for (range, new) in replacements {
-            for (part, new) in refined(&text[range.clone()], new) {
-                let (start, mut taken) = (range.start + part.start, HashMap::new());
+            for (part, new) in split_replacement(&text[range.clone()], new) {
+                let start = range.start + part.start;
+                let mut replaced_chars = HashMap::new();
                 while position < range.start + part.end {
-                    let Some((c, bytes)) = units.next() else { break };
+                    let Some((c, bytes)) = decode_from.next() else { break };
                     last_end = if c == '\n' { Some(bytes.clone()) } else { last_end };
                     match position < start {
                         true => out.extend(&self.bytes[bytes]),
-                        false => drop(taken.insert(c, bytes)),
+                        false => drop(replaced_chars.insert(c, bytes)),
                     }
                     position += c.len_utf8();
                 }
-                let here = units.peek().map_or(self.bytes.len(), |unit| unit.1.start);
+                let here = decode_from.peek().map_or(self.bytes.len(), |unit| unit.1.start);
                 if new.contains('\n') && next_end.as_ref().is_some_and(|it| it.end <= here) {
-                    next_end = self.units(here, is_exact).find(|it| it.0 == '\n').map(|it| it.1);
+                    next_end =
+                        self.decode_from(here, is_exact).find(|it| it.0 == '\n').map(|it| it.1);
                 }
-                if let Some(end) =
-                    next_end.clone().or(last_end.clone()).filter(|_| new.contains('\n'))
+                if new.contains('\n')
+                    && let Some(end) = next_end.clone().or(last_end.clone())
                 {
-                    taken.entry('\n').or_insert(end);
+                    replaced_chars.entry('\n').or_insert(end);
                 }
                 for c in new.chars() {
-                    // A character that was there keeps its form, such as a stray Windows-1252 byte.
-                    match taken.get(&c) {
+                    // A character that the replaced text had keeps its bytes, such as a stray
+                    // Windows-1252 byte.
+                    match replaced_chars.get(&c) {
                         Some(bytes) => out.extend(&self.bytes[bytes.clone()]),
                         None => encode(c, self.style.encoding, self.is_windows_1252, &mut out)?,
                     }
@@ -186,8 +203,8 @@ impl Document {
                 }
             }
         }
-        out.extend(&self.bytes[units.next().map_or(self.bytes.len(), |unit| unit.1.start)..]);
-        drop(units);
+        out.extend(&self.bytes[decode_from.next().map_or(self.bytes.len(), |unit| unit.1.start)..]);
+        drop(decode_from);
         self.bytes = out;
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Changing text so that every byte stays that was not meant to change.
+//! Text editing that keeps every byte which an edit does not mean to change.
 
 mod append;
 mod document;

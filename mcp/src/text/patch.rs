@@ -1,4 +1,4 @@
-//! Applies a unified diff to the files of a rehearsal.
+//! Applies a unified diff to the files of a transaction.
 
 use sandfs_core::{
     Change, ChangeKind, Error, ErrorKind, FileOp, Kind, Result, SetAttr, Transaction, Workspace,
@@ -10,37 +10,40 @@ use super::{
     unified::{FilePatch, parse},
 };
 use crate::{
-    answer::invalid,
-    places::{Places, as_stored},
     report,
+    resolver::{PathResolver, with_stored_names},
+    tool_result::invalid,
 };
 
 const SYMLINK: u32 = 0o120000;
 
 pub(crate) struct PatchOptions<'a> {
-    pub places: &'a Places,
-    /// What the patch's names start from.
+    pub resolver: &'a PathResolver,
+    /// The directory that the patch's file names are relative to.
     pub dir: WorkspacePath,
-    /// How many leading directories to take from them. By default git's `a/` and `b/`.
+    /// How many leading directories to strip from those names. By default, git's `a/` and `b/` are
+    /// stripped.
     pub strip: Option<usize>,
     /// The one file to patch, whatever the patch calls it.
     pub target: Option<WorkspacePath>,
     pub reverse: bool,
 }
 
+/// The result of applying a patch.
 #[derive(Default)]
 pub(crate) struct Patched {
     pub changes: Vec<Change>,
-    /// How many hunks have other counts in their headers than lines in their bodies.
+    /// The number of hunks whose header has the wrong line counts.
     pub miscounted: usize,
 }
 
 impl Document {
-    /// The file at `path`, with its version.
+    /// Reads the file at `path`, and returns it with its attributes, which hold its version.
     pub async fn load(ws: &Workspace, path: &WorkspacePath) -> Result<(Self, sandfs_core::Attr)> {
         let (bytes, attr) = ws.open(path).await?.read(0, MAX_DOCUMENT).await?;
         if attr.size > MAX_DOCUMENT {
-            let (size, most) = (report::size(attr.size), report::size(MAX_DOCUMENT));
+            let size = report::size(attr.size);
+            let most = report::size(MAX_DOCUMENT);
             let message = format!("it has {size}, and only files of up to {most} can be edited");
             return Err(Error::new(ErrorKind::TooLarge, message).at(path));
         }
@@ -49,6 +52,8 @@ impl Document {
 }
 
 impl PatchOptions<'_> {
+    /// Returns the paths of a file before and after the patch. `None` means that it does not exist
+    /// on that side.
     async fn paths(&self, ws: &Workspace, file: &FilePatch) -> Result<[Option<WorkspacePath>; 2]> {
         let is_prefixed = |name: &Vec<u8>| name.starts_with(b"a/") || name.starts_with(b"b/");
         let has_prefixes =
@@ -66,13 +71,14 @@ impl PatchOptions<'_> {
                 Some(target) => target.clone(),
                 None if rest.starts_with(b"/") => {
                     let path = WorkspacePath::new(rest)?;
-                    self.places.behind(ws, &path).await.unwrap_or(path)
+                    self.resolver.resolve_alias(ws, &path).await.unwrap_or(path)
                 }
                 None => WorkspacePath::new([self.dir.as_bytes(), b"/", rest].concat())?,
             };
-            *path = Some(as_stored(ws, written).await?);
+            *path = Some(with_stored_names(ws, written).await?);
         }
-        // As from "diff -u app.py.orig app.py": two names for one file.
+        // Without a rename or copy header, two names mean one file, as in the output of `diff -u
+        // app.py.orig app.py`.
         if let ([Some(old), Some(new)], None) = (&mut paths, file.keeps_old) {
             let is_new = ws.exists(&*new).await? || !ws.exists(&*old).await?;
             if is_new { *old = new.clone() } else { *new = old.clone() }
@@ -82,14 +88,15 @@ impl PatchOptions<'_> {
 }
 
 async fn apply_file(
-    scene: &Transaction,
+    transaction: &Transaction,
     file: &FilePatch,
     [mut old, new]: [Option<WorkspacePath>; 2],
 ) -> Result<Change> {
-    let ws = scene.view();
+    let ws = transaction.view();
     let path =
         new.clone().or(old.clone()).ok_or_else(|| invalid("a file in the patch has no name"))?;
-    let only_adds = !file.hunks.is_empty() && file.hunks.iter().all(|it| it.sides[0].is_empty());
+    let only_adds =
+        !file.hunks.is_empty() && file.hunks.iter().all(|hunk| hunk.sides[0].is_empty());
     if only_adds && old == new && !ws.exists(&path).await? {
         old = None;
     }
@@ -98,7 +105,9 @@ async fn apply_file(
         return Err(Error::new(ErrorKind::Exists, message));
     }
     let mut ops = Vec::new();
-    if let Some(dir) = new.as_ref().filter(|_| old != new).and_then(WorkspacePath::parent) {
+    if old != new
+        && let Some(dir) = new.as_ref().and_then(WorkspacePath::parent)
+    {
         ops.push(FileOp::Mkdir { path: dir, parents: true });
     }
     if let Some((from, to)) = old.clone().zip(new.clone()).filter(|(from, to)| from != to) {
@@ -127,21 +136,24 @@ async fn apply_file(
         ops.push(FileOp::Symlink { target: document.bytes.into(), path: path.clone() });
     } else {
         if old.is_none() || !file.hunks.is_empty() {
-            let (bytes, options) = (document.bytes.into(), WriteOptions::default());
+            let bytes = document.bytes.into();
+            let options = WriteOptions::default();
             ops.push(FileOp::Write { path: path.clone(), bytes, options });
         }
-        if let Some(mode) = file.modes[1].filter(|_| file.modes[0] != file.modes[1]) {
+        if file.modes[0] != file.modes[1]
+            && let Some(mode) = file.modes[1]
+        {
             let set = SetAttr { mode: Some(mode & 0o777), ..SetAttr::default() };
             ops.push(FileOp::SetAttr { path: path.clone(), set });
         }
     }
-    scene.perform(ops).await?;
+    transaction.perform(ops).await?;
     let kind = match (&old, &new) {
         (_, None) => ChangeKind::Deleted,
         (old, new) if old == new => ChangeKind::Modified,
         _ => ChangeKind::Added,
     };
-    let renamed_from = old.filter(|_| file.keeps_old == Some(false));
+    let renamed_from = if file.keeps_old == Some(false) { old } else { None };
     Ok(Change {
         kind,
         path,
@@ -150,9 +162,10 @@ async fn apply_file(
     })
 }
 
-/// After a failure `scene` holds a part of the patch, and is to be dropped.
+/// Applies a patch to `transaction`. After a failure the transaction holds part of the patch, and
+/// the caller must drop it.
 pub(crate) async fn apply_patch(
-    scene: &Transaction,
+    transaction: &Transaction,
     patch: &str,
     options: &PatchOptions<'_>,
 ) -> Result<Patched> {
@@ -161,19 +174,22 @@ pub(crate) async fn apply_patch(
         if options.reverse {
             file.reverse();
         }
-        let paths = options.paths(scene.view(), &file).await?;
+        let paths = options.paths(transaction.view(), &file).await?;
         let path = paths.iter().flatten().last().cloned().unwrap_or_else(WorkspacePath::root);
-        let vacated = paths[0].clone().filter(|_| paths[0] != paths[1]);
-        patched.changes.push(apply_file(scene, &file, paths).await.map_err(|it| it.at(&path))?);
-        // As git and patch do, it takes away the folders that it has emptied.
-        let mappings = scene.view().mappings()?;
+        let vacated = if paths[0] != paths[1] { paths[0].clone() } else { None };
+        patched
+            .changes
+            .push(apply_file(transaction, &file, paths).await.map_err(|it| it.at(&path))?);
+        // Like git and patch, remove the folders that have become empty.
+        let mappings = transaction.view().mappings()?;
         for dir in Vec::from_iter(vacated.iter().flat_map(|path| path.ancestors().skip(1))) {
             let is_kept = options.dir.starts_with(&dir) || mappings.iter().any(|it| it.at == dir);
-            let is_empty = !is_kept && scene.view().list(&dir).await.is_ok_and(|it| it.is_empty());
-            let is_plain =
-                is_empty && scene.view().lstat(&dir).await.is_ok_and(|it| it.kind == Kind::Dir);
+            let is_empty =
+                !is_kept && transaction.view().list(&dir).await.is_ok_and(|it| it.is_empty());
+            let is_plain = is_empty
+                && transaction.view().lstat(&dir).await.is_ok_and(|it| it.kind == Kind::Dir);
             if !is_plain
-                || scene
+                || transaction
                     .perform(vec![FileOp::Remove { path: dir, recursive: false }])
                     .await
                     .is_err()

@@ -1,33 +1,35 @@
-//! Reads unified diffs, as git and `diff -u` write them and as models do, which often get a
-//! hunk's counts wrong or leave them out. The patch libraries refuse those.
+//! Parses unified diffs, as git and `diff -u` write them and as models do. Models often get a
+//! hunk's line counts wrong or leave them out, which the patch libraries reject.
 
 use sandfs_core::{Error, Result, unquote};
 
-use crate::answer::invalid;
+use crate::tool_result::invalid;
 
 /// One run of changed lines with its context.
 #[derive(Default)]
 pub(super) struct Hunk {
-    /// The number of the first line that it was made from, and of the first that it leads to.
+    /// The number of the hunk's first line in the old file and in the new file, if the header gives
+    /// them.
     pub starts: Option<[usize; 2]>,
-    /// The lines before and after it.
+    /// The hunk's text in the old file and in the new file.
     pub sides: [String; 2],
-    /// Whether its header counts other lines than it has.
+    /// Whether the header's line counts differ from those of the body.
     pub is_miscounted: bool,
 }
 
 /// What a patch does to one file.
 #[derive(Default)]
 pub(super) struct FilePatch {
-    /// Before and after; `None` where there is no file.
+    /// The old and the new name. `None` means that the file does not exist on that side.
     pub names: [Option<Vec<u8>>; 2],
     pub modes: [Option<u32>; 2],
-    /// For a rename `Some(false)`, and for a copy `Some(true)`. Then the names have no prefix.
+    /// `Some(false)` for a rename, and `Some(true)` for a copy. In both cases the names have no
+    /// `a/` or `b/` prefix.
     pub keeps_old: Option<bool>,
     pub hunks: Vec<Hunk>,
     is_git: bool,
-    /// For each side, whether its time is the one that `diff -N` gives a missing file.
-    is_timeless: [bool; 2],
+    /// For each side, whether its time is the epoch, which `diff -N` gives to a missing file.
+    has_epoch_time: [bool; 2],
 }
 
 impl FilePatch {
@@ -41,13 +43,15 @@ impl FilePatch {
     }
 }
 
-/// A name in a header, without the time that may follow it. `None` for `/dev/null`.
+/// Parses the name in a header, without the time that may follow it. Returns `None` for
+/// `/dev/null`.
 fn name(text: &str) -> Option<Vec<u8>> {
     let plain = || text.split('\t').next().unwrap_or_default().trim_end().into();
     Some(unquote(text).map_or_else(plain, |it| it.0)).filter(|it| it != b"/dev/null")
 }
 
-/// The names after `diff --git`. Where they differ, later headers give them again.
+/// Parses the two names after `diff --git`. Splitting them in the middle is enough, because later
+/// headers repeat names that differ.
 fn git_names(text: &str) -> [Option<Vec<u8>>; 2] {
     match unquote(text) {
         Some((first, rest)) => [Some(first), name(rest.trim_start())],
@@ -58,7 +62,7 @@ fn git_names(text: &str) -> [Option<Vec<u8>>; 2] {
     }
 }
 
-/// The start and the count of each side.
+/// Parses the first line and the line count of each side from a hunk's header.
 fn ranges(header: &str) -> Option<[(usize, usize); 2]> {
     let mut words = header.split_whitespace().skip(1);
     let mut range = |sign: char| {
@@ -73,7 +77,9 @@ fn is_file_header(lines: &[&str]) -> bool {
     matches!(lines, [old, new, ..] if old.starts_with("--- ") && new.starts_with("+++ "))
 }
 
-/// Which sides have a line of a hunk. An editor may have trimmed an empty line's space.
+/// Returns whether a hunk's line belongs to the old side and to the new side, or `None` if it
+/// cannot be part of a hunk. An empty line is context, because an editor may have trimmed its
+/// space.
 fn sides(line: &str) -> Option<[bool; 2]> {
     match line.as_bytes() {
         [] | [b'\r'] | [b' ', ..] => Some([true, true]),
@@ -84,8 +90,9 @@ fn sides(line: &str) -> Option<[bool; 2]> {
     }
 }
 
-/// How many of `lines` the counts ask for, if the hunk really ends there.
-fn counted(lines: &[&str], mut left: [usize; 2]) -> Option<usize> {
+/// Returns how many of `lines` the header's counts cover, or `None` if the hunk does not really end
+/// there.
+fn counted_len(lines: &[&str], mut left: [usize; 2]) -> Option<usize> {
     let mut len = 0;
     while left != [0, 0] || lines.get(len).is_some_and(|line| line.starts_with('\\')) {
         for (left, has) in left.iter_mut().zip(sides(lines.get(len)?)?) {
@@ -98,16 +105,18 @@ fn counted(lines: &[&str], mut left: [usize; 2]) -> Option<usize> {
     (!goes_on || is_file_header(rest)).then_some(len)
 }
 
-/// The hunk that `lines` start with, and how many of them it takes.
+/// Parses the hunk at the start of `lines`, and returns it with the number of lines that it takes.
 fn hunk(lines: &[&str]) -> (Hunk, usize) {
-    let (ranges, body) = (ranges(lines[0]), &lines[1..]);
-    let counted = ranges.and_then(|ranges| counted(body, ranges.map(|it| it.1)));
+    let ranges = ranges(lines[0]);
+    let body = &lines[1..];
+    let counted = ranges.and_then(|ranges| counted_len(body, ranges.map(|it| it.1)));
     let len = counted.unwrap_or_else(|| {
         let ends = |at: usize| sides(body[at]).is_none() || is_file_header(&body[at..]);
         let len = (0..body.len()).find(|&at| ends(at)).unwrap_or(body.len());
         body[..len].iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1)
     });
-    let (mut hunk, mut last) = (Hunk::default(), [false; 2]);
+    let mut hunk = Hunk::default();
+    let mut last = [false; 2];
     for line in &body[..len] {
         let has = sides(line).unwrap_or_default();
         for (side, text) in hunk.sides.iter_mut().enumerate() {
@@ -120,7 +129,7 @@ fn hunk(lines: &[&str]) -> (Hunk, usize) {
         }
         last = has;
     }
-    // A side with no line names the line before it.
+    // For a side without lines, the header gives the number of the line before the hunk.
     let start =
         |side: usize, start: usize| start.saturating_add(hunk.sides[side].is_empty().into());
     hunk.starts = ranges.map(|[old, new]| [start(0, old.0), start(1, new.0)]);
@@ -129,14 +138,15 @@ fn hunk(lines: &[&str]) -> (Hunk, usize) {
 }
 
 impl FilePatch {
+    /// Returns the side that `diff -N` marks as a missing file, if there is one.
     fn missing_side(&self) -> Option<usize> {
         (0..2).find(|&side| {
-            self.is_timeless[side] && self.hunks.iter().all(|it| it.sides[side].is_empty())
+            self.has_epoch_time[side] && self.hunks.iter().all(|it| it.sides[side].is_empty())
         })
     }
 
-    /// Takes in one of git's extended headers.
-    fn note(&mut self, line: &str) {
+    /// Applies one of git's extended header lines.
+    fn apply_header(&mut self, line: &str) {
         let mode = || u32::from_str_radix(line.rsplit(' ').next()?, 8).ok();
         let words: Vec<&str> = line.splitn(3, ' ').collect();
         match words[..] {
@@ -154,22 +164,24 @@ impl FilePatch {
     }
 }
 
-/// All of one diff starts from the same files, so what is copied, deleted or renamed must go first.
-/// A series of diffs, in which a file comes up again, stays in its order.
-fn order(files: &mut [FilePatch]) {
+/// Sorts the files into an order in which they can be applied. All parts of one diff refer to the
+/// same original files, so copies, deletions and renames must go first. A series of diffs, in which
+/// a file appears again, keeps its order.
+fn sort_for_applying(files: &mut [FilePatch]) {
     let plain = |file: &FilePatch, side: usize| {
         let name = file.names[side].as_deref()?;
-        let rest = name.splitn(2, |&byte| byte == b'/').last().filter(|_| file.keeps_old.is_none());
-        Some(rest.unwrap_or(name).to_vec())
+        if file.keeps_old.is_some() {
+            return Some(name.to_vec());
+        }
+        Some(name.splitn(2, |&byte| byte == b'/').last().unwrap_or(name).to_vec())
     };
     let mut made = std::collections::HashSet::new();
     let is_series = files.iter().any(|file| {
         let builds_on =
             file.keeps_old != Some(true) && plain(file, 0).is_some_and(|it| made.contains(&it));
-        made.extend(
-            plain(file, 1)
-                .filter(|_| file.keeps_old.is_some() || file.names[0].is_some() || !file.is_git),
-        );
+        if file.keeps_old.is_some() || file.names[0].is_some() || !file.is_git {
+            made.extend(plain(file, 1));
+        }
         builds_on
     });
     if !is_series {
@@ -179,7 +191,7 @@ fn order(files: &mut [FilePatch]) {
     }
 }
 
-fn fault(index: usize, problem: &str) -> Error {
+fn syntax_error(index: usize, problem: &str) -> Error {
     invalid(format!("line {} of the patch {problem}", index + 1))
 }
 
@@ -190,7 +202,8 @@ pub(super) fn parse(patch: &str) -> Result<Vec<FilePatch>> {
         // The patch itself was saved with CRLF.
         lines.iter_mut().for_each(|line| *line = line.strip_suffix('\r').unwrap_or(line));
     }
-    let (mut files, mut at) = (Vec::<FilePatch>::new(), 0);
+    let mut files = Vec::<FilePatch>::new();
+    let mut at = 0;
     while let Some(&line) = lines.get(at) {
         let open = files.last_mut().filter(|file| file.is_git && file.hunks.is_empty());
         let mut len = 1;
@@ -204,37 +217,37 @@ pub(super) fn parse(patch: &str) -> Result<Vec<FilePatch>> {
                 None => {
                     let is_epoch =
                         |it: &str| it.contains("\t1970-01-01 ") || it.contains("\t1969-12-31 ");
-                    let is_timeless = [line, lines[at + 1]].map(is_epoch);
-                    files.push(FilePatch { names, is_timeless, ..<_>::default() });
+                    let has_epoch_time = [line, lines[at + 1]].map(is_epoch);
+                    files.push(FilePatch { names, has_epoch_time, ..<_>::default() });
                 }
             }
             len = 2;
             if !lines.get(at + 2).is_some_and(|next| next.starts_with("@@")) {
-                return Err(fault(at + 2, "should start a hunk with \"@@\""));
+                return Err(syntax_error(at + 2, "should start a hunk with \"@@\""));
             }
         } else if line.starts_with("@@") {
             let no_file =
-                || fault(at, "starts a hunk before any \"--- a/PATH\" and \"+++ b/PATH\"");
+                || syntax_error(at, "starts a hunk before any \"--- a/PATH\" and \"+++ b/PATH\"");
             let (found, taken) = hunk(&lines[at..]);
             files.last_mut().ok_or_else(no_file)?.hunks.push(found);
             len = taken;
         } else if line.starts_with("Binary files ") || line == "GIT binary patch" {
-            return Err(fault(at, "is for a file that is not text; write that with base64"));
+            return Err(syntax_error(at, "is for a file that is not text; write that with base64"));
         } else if let Some(file) = open {
-            file.note(line);
+            file.apply_header(line);
         } else if line == "-- " {
-            // What git format-patch signs with.
+            // Skip the signature that `git format-patch` appends.
             len += lines[at + 1..].iter().take_while(|it| !it.starts_with("diff --git ")).count();
         } else if line.starts_with(['+', '-']) && !files.is_empty() {
             let rule = "belongs to no hunk; start each unchanged line before it with a space";
-            return Err(fault(at, rule));
+            return Err(syntax_error(at, rule));
         }
         at += len;
     }
     for (side, file) in files.iter_mut().flat_map(|it| it.missing_side().zip(Some(it))) {
         file.names[side] = None;
     }
-    order(&mut files);
+    sort_for_applying(&mut files);
     match files.is_empty() {
         true => Err(invalid(
             "that is no unified diff; each file needs \"--- a/PATH\", \"+++ b/PATH\", and hunks \

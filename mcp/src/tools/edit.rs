@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{ATTEMPTS, Context, version};
-use crate::{ToolResult, answer::invalid, report, text::Document};
+use crate::{ToolResult, report, text::Document, tool_result::invalid};
 
 /// Replace exact text in a file, as read shows it but without the line numbers. The edits are
 /// made in order, all or none. Line ends and encoding stay as they are.
@@ -30,21 +30,22 @@ struct Replacement {
     replace_all: Option<bool>,
 }
 
-/// The line numbers of places in `text`, which are in order.
-fn line_numbers(text: &str, places: &[usize]) -> Vec<usize> {
-    let (mut number, mut from) = (1, 0);
-    let advance = |&place: &usize| {
-        number += text[std::mem::replace(&mut from, place)..place].matches('\n').count();
+/// Returns the line numbers of the first ten `offsets` into `text`, which must be ascending.
+fn line_numbers(text: &str, offsets: &[usize]) -> Vec<usize> {
+    let mut number = 1;
+    let mut from = 0;
+    let advance = |&offset: &usize| {
+        number += text[std::mem::replace(&mut from, offset)..offset].matches('\n').count();
         number
     };
-    places.iter().take(10).map(advance).collect()
+    offsets.iter().take(10).map(advance).collect()
 }
 
 fn listed(numbers: &[usize]) -> String {
     numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(", ")
 }
 
-/// Why `old` is not in `text`, as far as can be told.
+/// Returns a guess at why `old` is not in `text`, with advice for the model.
 fn hint(text: &str, old: &str) -> String {
     let is_numbered =
         |line: &str| line.split_once('\t').is_some_and(|it| it.0.trim().parse::<u64>().is_ok());
@@ -70,9 +71,10 @@ fn hint(text: &str, old: &str) -> String {
 }
 
 impl Replacement {
-    /// Returns how many places it changed, and the lines of the first few.
+    /// Makes the replacement. Returns the number of occurrences replaced, and the lines of the
+    /// first few.
     fn apply(&self, document: &mut Document) -> Result<(usize, Vec<usize>)> {
-        // Whoever writes a CR knows the line ends, and may mean to change them.
+        // A caller who writes a CR knows the line endings, and may mean to change them.
         let exact =
             (self.old.contains('\r') || self.new.contains('\r')).then(|| document.text(true));
         let splits_end =
@@ -87,15 +89,21 @@ impl Replacement {
                 "old is empty; give the text to replace, or use write with append",
             ));
         }
-        let mut places: Vec<usize> = text.match_indices(&old).map(|(at, _)| at).collect();
-        let Some(&first) = places.first() else {
+        let mut offsets: Vec<usize> = text.match_indices(&old).map(|(at, _)| at).collect();
+        let Some(&first) = offsets.first() else {
             return Err(invalid(format!("old is not in the file; {}", hint(&text, &old))));
         };
         let is_all = self.replace_all.unwrap_or(false);
-        if let Some(last) = text.rfind(&old).filter(|&last| places.len() == 1 && last != first) {
-            places.extend((!is_all).then_some(last));
+        // `match_indices` skips overlapping matches, which also make `old` ambiguous.
+        if offsets.len() == 1
+            && !is_all
+            && let Some(last) = text.rfind(&old)
+            && last != first
+        {
+            offsets.push(last);
         }
-        let (count, lines) = (places.len(), line_numbers(&text, &places));
+        let count = offsets.len();
+        let lines = line_numbers(&text, &offsets);
         if count > 1 && !is_all {
             let advice = "add lines around it, or set replace_all";
             return Err(invalid(format!(
@@ -103,17 +111,19 @@ impl Replacement {
                 listed(&lines)
             )));
         }
-        let all: Vec<_> = places.into_iter().map(|at| (at..at + old.len(), &*new)).collect();
+        let all: Vec<_> = offsets.into_iter().map(|at| (at..at + old.len(), &*new)).collect();
         document.replace(&text, is_exact, &all).map(|()| (count, lines))
     }
 }
 
-/// The new bytes, the number of replacements, and some of their lines.
+/// Applies the edits in order. Returns the new bytes, the number of replacements, and up to ten of
+/// their lines.
 fn apply_all(
     mut document: Document,
     edits: &[Replacement],
 ) -> Result<(Vec<u8>, usize, Vec<usize>)> {
-    let (mut total, mut lines) = (0, Vec::new());
+    let mut total = 0;
+    let mut lines = Vec::new();
     for (index, edit) in edits.iter().enumerate() {
         let (count, some) = edit.apply(&mut document).map_err(|error| match edits.len() {
             1 => error,
@@ -132,8 +142,8 @@ fn apply_all(
 
 impl Edit {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
-        let (path, expected) =
-            (cx.path(&self.path).await?, version(self.expected_version.as_deref())?);
+        let path = cx.path(&self.path).await?;
+        let expected = version(self.expected_version.as_deref())?;
         if self.edits.is_empty() {
             return Err(invalid("edits is empty; give at least one {old, new}"));
         }
@@ -144,7 +154,8 @@ impl Edit {
                 let kind = ErrorKind::VersionMismatch { expected, actual: Some(attr.version) };
                 return Err(Error::from(kind).at(&path));
             }
-            let (edits, old) = (self.edits.clone(), document.bytes.clone());
+            let edits = self.edits.clone();
+            let old = document.bytes.clone();
             let done = sandfs_core::blocking(move || apply_all(document, &edits)).await;
             let (bytes, count, lines) = done.map_err(|error| error.at(&path))?;
             let options = WriteOptions { expected_version: Some(attr.version), ..<_>::default() };
@@ -152,15 +163,18 @@ impl Edit {
                 true => Ok(attr.version),
                 false => cx.ws.write_with(&path, &bytes, options).await,
             };
-            let is_overtaken = |it: &Error| matches!(it.kind(), ErrorKind::VersionMismatch { .. });
-            if written.as_ref().is_err_and(is_overtaken) && attempts < ATTEMPTS {
+            let is_outdated =
+                |error: &Error| matches!(error.kind(), ErrorKind::VersionMismatch { .. });
+            if written.as_ref().is_err_and(is_outdated) && attempts < ATTEMPTS {
                 attempts += 1;
                 continue;
             }
-            let (version, shown) = (written?.to_string(), cx.places.show(&path));
-            let (places, at) = (report::count(count as u64, "place"), listed(&lines));
-            let text = format!("replaced {places} in {shown}, at line {at}; version {version}");
-            let path = cx.places.json(&path);
+            let version = written?.to_string();
+            let shown = cx.resolver.show(&path);
+            let replaced = report::count(count as u64, "place");
+            let at = listed(&lines);
+            let text = format!("replaced {replaced} in {shown}, at line {at}; version {version}");
+            let path = cx.resolver.json(&path);
             let json =
                 json!({ "path": path, "version": version, "replacements": count, "lines": lines });
             let notes = Vec::from_iter((bytes == old).then(|| "new is the same as old".into()));

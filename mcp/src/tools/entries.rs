@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Context;
-use crate::{ToolResult, places::as_stored};
+use crate::{ToolResult, resolver::with_stored_names};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -42,12 +42,15 @@ impl Ends {
         verb: &str,
         op: fn(WorkspacePath, WorkspacePath, bool) -> FileOp,
     ) -> Result<ToolResult> {
-        let (from, mut to) = (cx.path(&self.from).await?, cx.path(&self.to).await?);
-        if let Some(name) = from.name().filter(|_| self.to.ends_with('/') || to.is_root()) {
-            to = as_stored(&cx.ws, to.join(&name)).await?;
+        let from = cx.path(&self.from).await?;
+        let mut to = cx.path(&self.to).await?;
+        if (self.to.ends_with('/') || to.is_root())
+            && let Some(name) = from.name()
+        {
+            to = with_stored_names(&cx.ws, to.join(&name)).await?;
         } else if to == from && self.to != self.from && verb == "moved" {
             // The move changes only the normal form of the name.
-            let written = cx.places.resolve_literally(&cx.ws, &self.to).await?;
+            let written = cx.resolver.resolve_literally(&cx.ws, &self.to).await?;
             to = to.parent().zip(written.name()).map_or(to, |(dir, name)| dir.join(&name));
         }
         let above =
@@ -59,10 +62,10 @@ impl Ends {
             ),
             _ => error,
         })?;
-        let text = format!("{verb} {} to {}", cx.places.show(&from), cx.places.show(&to));
+        let text = format!("{verb} {} to {}", cx.resolver.show(&from), cx.resolver.show(&to));
         Ok(ToolResult::new(
             text,
-            json!({ "from": cx.places.json(&from), "to": cx.places.json(&to) }),
+            json!({ "from": cx.resolver.json(&from), "to": cx.resolver.json(&to) }),
             &[],
         ))
     }
@@ -83,13 +86,12 @@ impl Copy {
 impl Delete {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let path = cx.path(&self.path).await?;
-        cx.ws.remove(&path, self.recursive.unwrap_or(false)).await.map_err(|error| match error
-            .kind()
-        {
+        let removed = cx.ws.remove(&path, self.recursive.unwrap_or(false)).await;
+        removed.map_err(|error| match error.kind() {
             ErrorKind::NotEmpty => error.with_advice("set recursive to delete all that it holds"),
             _ => error,
         })?;
-        let text = format!("deleted {}", cx.places.show(&path));
-        Ok(ToolResult::new(text, json!({ "path": cx.places.json(&path) }), &[]))
+        let text = format!("deleted {}", cx.resolver.show(&path));
+        Ok(ToolResult::new(text, json!({ "path": cx.resolver.json(&path) }), &[]))
     }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::Context;
-use crate::{ToolResult, answer::Page, report};
+use crate::{ToolResult, report, tool_result::Page};
 
 const LIMIT: usize = 500;
 
@@ -41,7 +41,8 @@ pub(super) struct Glob {
 }
 
 impl Context<'_> {
-    /// The files under `path` that `glob` matches, which may also start at the root or be absolute.
+    /// Returns the query for the files under `path` that match `glob`. The glob may be relative to
+    /// `path`, relative to the root, or absolute.
     pub(super) async fn files(
         &mut self,
         path: Option<&str>,
@@ -52,8 +53,8 @@ impl Context<'_> {
         let mut glob = glob.filter(|glob| !glob.is_empty()).map(String::from);
         if let Some(text) = glob.as_mut().filter(|it| it.contains('/') && !it.starts_with('!')) {
             let whole = self.path(text).await?;
-            if let Some(below) =
-                whole.strip_prefix(&path).filter(|_| !path.is_root() || text.starts_with('/'))
+            if (!path.is_root() || text.starts_with('/'))
+                && let Some(below) = whole.strip_prefix(&path)
             {
                 *text = String::from_utf8_lossy(below.as_bytes()).into_owned();
             }
@@ -62,7 +63,8 @@ impl Context<'_> {
         Ok(TreeQuery { glob, floats: true, skips_ignored, ..TreeQuery::under(path) })
     }
 
-    /// The entries from `offset` on, with whether more follow and what to note.
+    /// Returns the entries from `offset` on, whether more follow, and the notes on what was
+    /// skipped.
     async fn entries(
         &mut self,
         query: TreeQuery,
@@ -72,15 +74,16 @@ impl Context<'_> {
         let limit = Some(offset.saturating_add(limit.unwrap_or(LIMIT).max(1)));
         let mut found = self.ws.tree(&TreeQuery { limit, ..query }).await?;
         found.entries.drain(..offset.min(found.entries.len()));
-        Ok((found.entries, found.is_cut, passed_over(found.ignored, &found.failures)))
+        Ok((found.entries, found.is_cut, skipped_notes(found.ignored, &found.failures)))
     }
 
     fn shown_entry(&self, path: &WorkspacePath, kind: Kind) -> String {
-        self.places.show(path) + if kind == Kind::Dir { "/" } else { "" }
+        self.resolver.show(path) + if kind == Kind::Dir { "/" } else { "" }
     }
 }
 
-pub(super) fn passed_over(ignored: u64, failures: &[Error]) -> Vec<String> {
+/// Returns the notes that tell a model about ignored and unreadable paths.
+pub(super) fn skipped_notes(ignored: u64, failures: &[Error]) -> Vec<String> {
     let paths = report::count(ignored, "ignored path");
     let ignored =
         (ignored > 0).then(|| format!("skipped {paths}; name one, or set include_ignored"));
@@ -93,11 +96,12 @@ impl List {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let query = cx.files(self.path.as_deref(), None, self.include_ignored).await?;
         let query = TreeQuery { depth: Some(self.depth.unwrap_or(1).max(1)), ..query };
-        let (offset, mut page) = (self.offset.unwrap_or(0), Page::default());
+        let offset = self.offset.unwrap_or(0);
+        let mut page = Page::default();
         let (entries, has_more, notes) = cx.entries(query, offset, self.limit).await?;
         for TreeEntry { path, attr, protection } in entries {
             let mut line = cx.shown_entry(&path, attr.kind);
-            let mut item = json!({ "path": cx.places.json(&path), "type": attr.kind.name() });
+            let mut item = json!({ "path": cx.resolver.json(&path), "type": attr.kind.name() });
             if attr.kind == Kind::File && !attr.is_unsized {
                 line += &format!("  {}", report::size(attr.size));
                 item["size"] = attr.size.into();
@@ -106,7 +110,9 @@ impl List {
                 line += &format!(" -> {}", quote(&target));
                 report::set_path(&mut item, "target", &target);
             }
-            if let Some(protection) = protection.filter(|_| !cx.profile.read_only) {
+            if !cx.profile.read_only
+                && let Some(protection) = protection
+            {
                 line += &format!("  ({})", protection.name());
                 item["policy"] = protection.name().into();
             }
@@ -114,7 +120,7 @@ impl List {
                 break;
             }
         }
-        Ok(page.answer("entries", offset, has_more, notes))
+        Ok(page.into_result("entries", offset, has_more, notes))
     }
 }
 
@@ -123,11 +129,12 @@ impl Glob {
         let query =
             cx.files(self.path.as_deref(), Some(&self.pattern), self.include_ignored).await?;
         let query = TreeQuery { dirs: Some(self.pattern.ends_with('/')), ..query };
-        let (offset, mut page) = (self.offset.unwrap_or(0), Page::default());
+        let offset = self.offset.unwrap_or(0);
+        let mut page = Page::default();
         let (entries, has_more, notes) = cx.entries(query, offset, self.limit).await?;
         for TreeEntry { path, attr, .. } in entries {
-            page.push(&cx.shown_entry(&path, attr.kind), cx.places.json(&path));
+            page.push(&cx.shown_entry(&path, attr.kind), cx.resolver.json(&path));
         }
-        Ok(page.answer("paths", offset, has_more, notes))
+        Ok(page.into_result("paths", offset, has_more, notes))
     }
 }

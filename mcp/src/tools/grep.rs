@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Context, find::passed_over};
-use crate::{ToolResult, answer::Page, report};
+use super::{Context, find::skipped_notes};
+use crate::{ToolResult, report, tool_result::Page};
 
 const LIMIT: usize = 100;
 const WIDTH: usize = 400;
@@ -47,8 +47,8 @@ impl Grep {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let files =
             cx.files(self.path.as_deref(), self.glob.as_deref(), self.include_ignored).await?;
-        let (offset, context) =
-            (self.offset.unwrap_or(0), self.context.unwrap_or(0).min(MAX_CONTEXT));
+        let offset = self.offset.unwrap_or(0);
+        let context = self.context.unwrap_or(0).min(MAX_CONTEXT);
         let query = GrepQuery {
             literal: self.literal.unwrap_or(false),
             ignore_case: self.ignore_case.unwrap_or(false),
@@ -59,7 +59,9 @@ impl Grep {
             ..GrepQuery::new(self.pattern, files)
         };
         let found = cx.ws.grep(&query).await?;
-        let (hits, mut page, mut last) = (&found.hits, Page::default(), None::<&Hit>);
+        let hits = &found.hits;
+        let mut page = Page::default();
+        let mut last = None::<&Hit>;
         for (index, hit) in hits.iter().enumerate().filter(|(_, hit)| hit.is_match).skip(offset) {
             let is_near = |other: &&Hit| {
                 !other.is_match
@@ -68,21 +70,25 @@ impl Grep {
             };
             let before = hits[..index].iter().rev().take_while(is_near).count();
             let after = hits[index + 1..].iter().take_while(is_near).count();
-            let (shown, mut lines) = (cx.places.show(&hit.path), Vec::new());
+            let shown = cx.resolver.show(&hit.path);
+            let mut lines = Vec::new();
             for near in &hits[index - before..=index + after] {
+                // The gap is `None` before the first line, and `Some(None)` in a new file. A line
+                // with a gap of 0 is already printed.
                 let gap = last
                     .map(|it| (it.path == near.path).then(|| near.line.saturating_sub(it.line)));
                 match gap {
                     Some(Some(0)) => continue,
                     None | Some(Some(1)) => {}
-                    _ => lines.extend((context > 0).then(|| "--".to_owned())),
+                    _ if context > 0 => lines.push("--".to_owned()),
+                    _ => {}
                 }
                 let sign = if near.is_match { ':' } else { '-' };
                 lines.push(format!("{shown}{sign}{}{sign}{}", near.line, text(near)));
                 last = Some(near);
             }
             let mut item =
-                json!({ "path": cx.places.json(&hit.path), "line": hit.line, "text": text(hit) });
+                json!({ "path": cx.resolver.json(&hit.path), "line": hit.line, "text": text(hit) });
             if context > 0 {
                 item["before"] = hits[index - before..index].iter().map(text).collect::<Value>();
                 item["after"] = hits[index + 1..=index + after].iter().map(text).collect::<Value>();
@@ -91,11 +97,12 @@ impl Grep {
                 break;
             }
         }
-        let mut notes = passed_over(found.ignored, &found.failures);
+        let mut notes = skipped_notes(found.ignored, &found.failures);
         if page.items.is_empty() {
-            let (text, binary) = (report::count(found.searched, "text file"), found.binary);
+            let text = report::count(found.searched, "text file");
+            let binary = found.binary;
             notes.insert(0, format!("searched {text}, and skipped {binary} binary"));
         }
-        Ok(page.answer("matches", offset, found.is_cut, notes))
+        Ok(page.into_result("matches", offset, found.is_cut, notes))
     }
 }

@@ -34,8 +34,9 @@ pub(super) struct Undo {
     steps: Option<usize>,
 }
 
-/// Has an error about a missing snapshot name those that there are.
-pub(crate) fn with_snapshots(ws: &Workspace, label: &str, error: Error) -> Error {
+/// Adds the names of the existing snapshots to an error about a missing one. Other errors are
+/// returned as they are.
+pub(crate) fn with_snapshot_names(ws: &Workspace, label: &str, error: Error) -> Error {
     let all = ws.snapshots().unwrap_or_default();
     if error.kind() != ErrorKind::NotFound || error.path().is_some() {
         return error;
@@ -59,11 +60,11 @@ impl Snapshot {
     }
 }
 
-/// Says what going back from `before` has changed.
+/// Returns the result of a restore or an undo, which lists what has changed since `before`.
 async fn report(cx: &mut Context<'_>, before: Workspace, done: Restored) -> Result<ToolResult> {
     let query = ChangeQuery { since: Some(before), ..ChangeQuery::default() };
     let changes = cx.ws.changes(&query).await.map(|it| it.changes).unwrap_or_default();
-    let page = change_page(&cx.places, &changes[..changes.len().min(100)]);
+    let page = change_page(&cx.resolver, &changes[..changes.len().min(100)]);
     let head = match &done.snapshot.name {
         Some(name) => format!("restored {name}"),
         None => {
@@ -73,7 +74,7 @@ async fn report(cx: &mut Context<'_>, before: Workspace, done: Restored) -> Resu
     let more = changes.len() - page.items.len();
     let mut notes = Vec::from_iter((more > 0).then(|| format!("and {more} more")));
     if !done.kept.is_empty() {
-        let some: Vec<_> = done.kept.iter().take(10).map(|path| cx.places.show(path)).collect();
+        let some: Vec<_> = done.kept.iter().take(10).map(|path| cx.resolver.show(path)).collect();
         notes.push(format!("a policy kept {} as they were: {}", done.kept.len(), some.join(", ")));
     }
     let json = json!({ "snapshot": done.snapshot.label(), "changes": page.items });
@@ -83,8 +84,11 @@ async fn report(cx: &mut Context<'_>, before: Workspace, done: Restored) -> Resu
 impl Restore {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let before = cx.ws.checkpoint().await?;
-        let done =
-            cx.ws.restore(&self.name).await.map_err(|e| with_snapshots(&cx.ws, &self.name, e))?;
+        let done = cx
+            .ws
+            .restore(&self.name)
+            .await
+            .map_err(|e| with_snapshot_names(&cx.ws, &self.name, e))?;
         report(cx, before, done).await
     }
 }

@@ -1,4 +1,5 @@
-//! The tools. Each is a type for its arguments, whose comments a model reads.
+//! The MCP tools. Each tool is a struct of its arguments. The doc comments on those structs become
+//! the descriptions that a model reads.
 
 mod edit;
 mod entries;
@@ -12,50 +13,53 @@ pub(crate) mod run;
 mod shell;
 mod write;
 
-use std::{pin::Pin, sync::Arc};
+use std::sync::Arc;
 
 use rmcp::model::{Tool, ToolAnnotations};
 use sandfs_core::{Error, ErrorKind, Result, Version, Workspace, WorkspacePath, quote};
-use schemars::{JsonSchema, generate::SchemaSettings};
-use serde::de::DeserializeOwned;
+use schemars::{Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value};
 
-use crate::{Profile, Runner, ToolResult, answer::invalid, places::Places};
+use crate::{BoxFuture, Profile, Runner, ToolResult, resolver::PathResolver, tool_result::invalid};
 
-/// How often a change is worked out again because another came first. Each time one of them won.
+/// The most times that a change is computed, if other writers keep getting in first. Each retry
+/// means that one of them succeeded.
 const ATTEMPTS: usize = 1000;
 
-/// What a call has at hand.
+/// Everything that a tool needs to carry out one call.
 pub(crate) struct Context<'a> {
     pub ws: Workspace,
-    pub places: Places,
+    pub resolver: PathResolver,
     pub profile: &'a Profile,
     pub runner: &'a dyn Runner,
-    pub given_up: Pin<Box<dyn Future<Output = ()> + Send + 'a>>,
+    /// Completes when the client cancels the call.
+    pub cancelled: BoxFuture<'a, ()>,
 }
 
 impl Context<'_> {
     fn path(&self, text: &str) -> impl Future<Output = Result<WorkspacePath>> + Send {
-        self.places.resolve(&self.ws, text)
+        self.resolver.resolve(&self.ws, text)
     }
 }
 
+/// What a tool can do. This decides its MCP annotations, and which profiles offer it.
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
     Reads,
     Adds,
     Replaces,
-    /// It replaces, but is of use on a workspace that can only be read too.
-    Depends,
-    /// It can do what a program can, also beyond the workspace.
+    /// The tool can replace files, but is also useful on a read-only workspace.
+    MayReplace,
+    /// The tool can do whatever a program can, even outside the workspace.
     Runs,
 }
 
+/// Parses the argument `expected_version`. An empty one counts as absent.
 fn version(text: Option<&str>) -> Result<Option<Version>> {
     text.filter(|text| !text.is_empty()).map(str::parse).transpose()
 }
 
-/// Takes out what only lengthens a schema, or what some clients reject.
+/// Removes the parts of a schema that only lengthen it, or that some clients reject.
 fn simplify(schema: &mut Value) {
     let Some(object) = schema.as_object_mut() else { return };
     object
@@ -66,66 +70,97 @@ fn simplify(schema: &mut Value) {
     if let Some(Value::String(text)) = object.get_mut("description") {
         *text = text.replace('\n', " ");
     }
-    object.get_mut("items").map(simplify);
+    if let Some(items) = object.get_mut("items") {
+        simplify(items);
+    }
     let properties = object.get_mut("properties").and_then(Value::as_object_mut);
     properties.into_iter().flat_map(Map::values_mut).for_each(simplify);
 }
 
-fn describe<T: JsonSchema>(name: &'static str, effect: Effect, read_only: bool) -> Tool {
-    let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
-    let mut schema = settings.into_generator().into_root_schema_for::<T>().to_value();
-    simplify(&mut schema);
-    let mut schema = schema.as_object().cloned().unwrap_or_default();
-    let description = schema.shift_remove("description").unwrap_or_default();
-    let only_reads = effect == Effect::Reads || (read_only && effect != Effect::Runs);
-    let hints = ToolAnnotations::new().read_only(only_reads).open_world(effect == Effect::Runs);
-    Tool::new(name, description.as_str().unwrap_or_default().to_owned(), Arc::new(schema))
-        .annotate(hints.destructive(!only_reads && effect != Effect::Adds))
+type ToolFuture<'a> = BoxFuture<'a, Result<ToolResult>>;
+
+/// One row of [`TOOLS`]. Only its two functions depend on the type of the tool's arguments.
+struct ToolSpec {
+    name: &'static str,
+    effect: Effect,
+    schema: fn(SchemaGenerator) -> Schema,
+    /// Deserializes the arguments, and returns the future that runs the tool.
+    prepare: for<'a> fn(
+        &'a mut Context<'_>,
+        Value,
+    )
+        -> Result<ToolFuture<'a>, serde_path_to_error::Error<serde_json::Error>>,
 }
 
-fn arguments<T: DeserializeOwned>(tool: &str, json: &str) -> Result<T> {
+impl ToolSpec {
+    fn is_offered(&self, profile: &Profile) -> bool {
+        match self.effect {
+            Effect::Reads | Effect::MayReplace => true,
+            Effect::Adds | Effect::Replaces => !profile.read_only,
+            Effect::Runs => profile.run_with.is_some(),
+        }
+    }
+
+    fn describe(&self, read_only: bool) -> Tool {
+        let Self { name, effect, .. } = *self;
+        let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
+        let mut schema = (self.schema)(settings.into_generator()).to_value();
+        simplify(&mut schema);
+        let mut schema = schema.as_object().cloned().unwrap_or_default();
+        let description = schema.shift_remove("description").unwrap_or_default();
+        let only_reads = effect == Effect::Reads || (read_only && effect != Effect::Runs);
+        let hints = ToolAnnotations::new().read_only(only_reads).open_world(effect == Effect::Runs);
+        Tool::new(name, description.as_str().unwrap_or_default().to_owned(), Arc::new(schema))
+            .annotate(hints.destructive(!only_reads && effect != Effect::Adds))
+    }
+}
+
+fn offered(profile: &Profile) -> impl Iterator<Item = &'static ToolSpec> {
+    TOOLS.iter().filter(|spec| spec.is_offered(profile))
+}
+
+/// Returns the descriptions of the tools that `profile` offers.
+pub(crate) fn catalog(profile: &Profile) -> Vec<Tool> {
+    offered(profile).map(|spec| spec.describe(profile.read_only)).collect()
+}
+
+/// Runs the tool named `tool` as one undo step. `json` holds its arguments.
+pub(crate) async fn call(cx: &mut Context<'_>, tool: &str, json: &str) -> Result<ToolResult> {
+    let Some(spec) = TOOLS.iter().find(|spec| spec.name == tool) else {
+        let all = Vec::from_iter(offered(cx.profile).map(|spec| spec.name)).join(", ");
+        let tool = quote(tool.as_bytes());
+        return Err(invalid(format!("there is no tool {tool}; there are {all}")));
+    };
+    if !spec.is_offered(cx.profile) {
+        let how = if spec.effect == Effect::Runs { "without --allow-run" } else { "read-only" };
+        let message = format!("the workspace is served {how}, so there is no {tool}");
+        return Err(Error::new(ErrorKind::Policy, message));
+    }
     let wrong =
         |cause: &dyn std::fmt::Display| invalid(format!("wrong arguments for {tool}: {cause}"));
-    let mut all: Map<String, Value> = serde_json::from_str(json).map_err(|cause| wrong(&cause))?;
-    all.retain(|_, value| !value.is_null());
+    let mut arguments: Map<String, Value> =
+        serde_json::from_str(json).map_err(|cause| wrong(&cause))?;
+    arguments.retain(|_, value| !value.is_null());
     // Gemini CLI adds this argument to every tool for its own scheduler, and passes it on.
-    all.remove("wait_for_previous");
-    serde_path_to_error::deserialize(Value::from(all)).map_err(|cause| wrong(&cause))
+    arguments.remove("wait_for_previous");
+    let ws = cx.ws.clone();
+    let work = (spec.prepare)(cx, arguments.into()).map_err(|cause| wrong(&cause))?;
+    let _step = ws.call(tool);
+    work.await
 }
 
 macro_rules! tools {
     ($($name:literal: $type:ty, $effect:ident;)*) => {
-        fn is_offered(effect: Effect, profile: &Profile) -> bool {
-            match effect {
-                Effect::Runs => profile.run_with.is_some(),
-                _ => !profile.read_only || matches!(effect, Effect::Reads | Effect::Depends),
-            }
-        }
-
-        /// The tools as a client is told of them.
-        pub(crate) fn catalog(profile: &Profile) -> Vec<Tool> {
-            let all = [$((Effect::$effect, describe::<$type>($name, Effect::$effect, profile.read_only))),*];
-            all.into_iter().filter(|it| is_offered(it.0, profile)).map(|it| it.1).collect()
-        }
-
-        pub(crate) async fn call(cx: &mut Context<'_>, tool: &str, json: &str) -> Result<ToolResult> {
-            match tool {
-                $($name if !is_offered(Effect::$effect, cx.profile) => {
-                    let how = if Effect::$effect == Effect::Runs { "without --allow-run" } else { "read-only" };
-                    let message = format!("the workspace is served {how}, so there is no {tool}");
-                    Err(Error::new(ErrorKind::Policy, message))
-                }
-                $name => {
-                    let (arguments, _call) = (arguments::<$type>(tool, json)?, cx.ws.call(tool));
-                    Box::pin(arguments.run(cx)).await
-                })*
-                _ => {
-                    let all = Vec::from_iter(catalog(cx.profile).into_iter().map(|it| it.name));
-                    let (tool, all) = (quote(tool.as_bytes()), all.join(", "));
-                    Err(invalid(format!("there is no tool {tool}; there are {all}")))
-                }
-            }
-        }
+        /// All tools, in the order in which clients see them.
+        static TOOLS: &[ToolSpec] = &[$(ToolSpec {
+            name: $name,
+            effect: Effect::$effect,
+            schema: SchemaGenerator::into_root_schema_for::<$type>,
+            prepare: |cx, arguments| {
+                let arguments: $type = serde_path_to_error::deserialize(arguments)?;
+                Ok(Box::pin(arguments.run(cx)))
+            },
+        }),*];
     };
 }
 
@@ -145,6 +180,6 @@ tools! {
     "snapshot": history::Snapshot, Adds;
     "restore": history::Restore, Replaces;
     "undo": history::Undo, Replaces;
-    "shell": shell::Shell, Depends;
+    "shell": shell::Shell, MayReplace;
     "run": run::Run, Runs;
 }

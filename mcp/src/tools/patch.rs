@@ -20,21 +20,22 @@ pub(super) struct Patch {
 
 impl Patch {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
-        let (places, dir) = (&cx.places, WorkspacePath::root());
-        let options = PatchOptions { places, dir, strip: None, target: None, reverse: false };
+        let resolver = &cx.resolver;
+        let dir = WorkspacePath::root();
+        let options = PatchOptions { resolver, dir, strip: None, target: None, reverse: false };
         let mut attempts = 1;
         let Patched { changes, miscounted } = loop {
-            let scene = cx.ws.transaction().await?;
-            let patched = apply_patch(&scene, &self.patch, &options).await;
+            let transaction = cx.ws.transaction().await?;
+            let patched = apply_patch(&transaction, &self.patch, &options).await;
             let patched = patched.map_err(|error| error.with_advice("no file was changed"))?;
-            match scene.commit().await {
+            match transaction.commit().await {
                 Err(e) if e.kind() == ErrorKind::GuardFailed && attempts < ATTEMPTS => {
                     attempts += 1
                 }
-                landed => break landed.map(|()| patched)?,
+                committed => break committed.map(|()| patched)?,
             }
         };
-        let mut page = change_page(places, &changes);
+        let mut page = change_page(resolver, &changes);
         let mut notes = Vec::new();
         if miscounted > 0 {
             let hunks = report::count(miscounted as u64, "hunk");

@@ -10,23 +10,22 @@ use serde_json::{Value, json};
 
 use super::Context;
 use crate::{
-    ToolResult,
-    answer::{MAX_OUTPUT, invalid},
-    report,
+    ToolResult, report,
     text::describe_style,
+    tool_result::{MAX_OUTPUT, invalid},
 };
 
 const FIRST_PART: u64 = 64 << 10;
 const PART: u64 = 1 << 20;
 const LINES: u64 = 2000;
-/// The most bytes of a line, unless that one line is asked for.
+/// The most bytes shown of a line, unless the call asks for that line alone.
 const WIDTH: usize = 2000;
-/// As base64 it is the 5 MB that models take.
+/// The largest image that is returned. In base64 it is 5 MB, which is the limit of models.
 const MAX_IMAGE: u64 = 3_750_000;
-/// The kinds of image that models take.
+/// The image types that models accept.
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-/// A client that shows the model only the JSON, which has each line with and without its number.
-/// Its pages are half as long, so that they stay within its limit for one answer.
+/// A client that shows the model only the JSON. The JSON has each line twice, with and without its
+/// number, so this client gets half as many lines to stay within its size limit.
 const JSON_ONLY_CLIENT: &str = "claude-code";
 
 /// Read a text file as numbered lines, or view an image. Also gives the file's version.
@@ -42,16 +41,17 @@ pub(super) struct Read {
     column: Option<u64>,
 }
 
-/// A file's text in parts.
-struct Parts {
+/// Reads and decodes a text file chunk by chunk.
+struct TextChunks {
     file: OpenFile,
     decoder: Decoder,
+    /// The first chunk, which was already read to detect the encoding.
     head: Option<Bytes>,
     offset: u64,
     size: u64,
 }
 
-impl Parts {
+impl TextChunks {
     async fn next(&mut self) -> Result<Option<String>> {
         let part = match self.head.take() {
             Some(head) => head,
@@ -60,14 +60,15 @@ impl Parts {
         };
         self.offset += part.len() as u64;
         if self.offset > FIRST_PART {
-            // A long file is no reason to keep other calls waiting.
+            // Let other calls run while a long file is read.
             tokio::task::yield_now().await;
         }
         Ok(Some(self.decoder.feed(&part, self.offset >= self.size).into_owned()))
     }
 
     async fn count_lines(mut self) -> Result<u64> {
-        let (mut count, mut is_open) = (0, false);
+        let mut count = 0;
+        let mut is_open = false;
         while let Some(part) = self.next().await? {
             count += line_ends(&part);
             is_open = if part.is_empty() { is_open } else { !part.ends_with('\n') };
@@ -80,22 +81,28 @@ fn line_ends(text: &str) -> u64 {
     text.bytes().filter(|&byte| byte == b'\n').count() as u64
 }
 
-/// Gathers the wanted lines, and never holds more of one than it shows.
+/// Collects the requested lines from a stream of text. It never holds more of a line than it will
+/// show.
 #[derive(Default)]
 struct Excerpt {
     first: u64,
     limit: u64,
-    /// The characters to pass over in the first line, and the most bytes to keep of a line.
+    /// The number of characters to skip in the first line.
     skip: u64,
+    /// The most bytes to keep of the current line.
     width: usize,
-    /// The number of the line that comes now, and what is kept of it.
+    /// The number of the current line.
     number: u64,
+    /// The part of the current line that is kept.
     line: String,
+    /// Whether the current line has begun and its line ending has not been seen.
     is_open: bool,
     is_cut: bool,
+    /// The finished lines, each with whether it was cut.
     lines: Vec<(String, bool)>,
-    /// The bytes that the lines take so far, and the most that they may take.
+    /// The bytes that the finished lines take.
     used: usize,
+    /// The most bytes that the lines may take.
     budget: usize,
     /// Whether something follows the lines that fitted.
     has_more: bool,
@@ -163,20 +170,23 @@ impl Read {
     async fn read(&self, cx: &mut Context<'_>, path: &WorkspacePath) -> Result<ToolResult> {
         let mut file = cx.ws.open(path).await?;
         let (head, attr) = file.read(0, FIRST_PART).await?;
-        let (version, size) = (attr.version.to_string(), attr.size);
-        let json = json!({ "path": cx.places.json(path), "version": version, "size": size });
+        let version = attr.version.to_string();
+        let size = attr.size;
+        let json = json!({ "path": cx.resolver.json(path), "version": version, "size": size });
         let Some(style) = TextStyle::of(&head) else {
             return binary(file, &head, attr, json).await;
         };
         let parts = || {
-            let (file, head) = (file.clone(), Some(head.clone()));
-            Parts { file, decoder: Decoder::new(style), head, offset: 0, size }
+            let file = file.clone();
+            let head = Some(head.clone());
+            TextChunks { file, decoder: Decoder::new(style), head, offset: 0, size }
         };
         let first = match self.offset.unwrap_or(1) {
             back @ ..0 => (parts().count_lines().await? + 1).saturating_sub(back.unsigned_abs()),
             first => first as u64,
         };
-        let (first, limit) = (first.max(1), self.limit.unwrap_or(LINES).max(1));
+        let first = first.max(1);
+        let limit = self.limit.unwrap_or(LINES).max(1);
         let skip = self.column.unwrap_or(1).saturating_sub(1);
         let is_json_only = &*cx.ws.actor().client == JSON_ONLY_CLIENT;
         let budget = if is_json_only { MAX_OUTPUT / 2 } else { MAX_OUTPUT };
@@ -188,7 +198,7 @@ impl Read {
             && let Some(part) = parts.next().await?
         {
             excerpt.feed(&part);
-            // The rest of a huge last line is not worth waiting for.
+            // Do not read the rest of a huge last line, since it would not be shown.
             if excerpt.is_cut && excerpt.lines.len() as u64 + 1 == limit && parts.offset < size {
                 excerpt.has_more = true;
             }
@@ -204,13 +214,15 @@ impl Read {
         let mut facts = vec![format!("version {version}")];
         facts.extend(describe_style(style, &head, head.len() as u64 == size));
         facts.extend(lacks_newline.then(|| "no final newline".into()));
-        Ok(answer(&excerpt, skip, facts.join(", "), json))
+        Ok(text_result(&excerpt, skip, facts.join(", "), json))
     }
 }
 
-fn answer(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> ToolResult {
-    let (first, mut text, mut content, mut cut) =
-        (excerpt.first, String::new(), String::new(), None);
+fn text_result(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> ToolResult {
+    let first = excerpt.first;
+    let mut text = String::new();
+    let mut content = String::new();
+    let mut cut = None;
     for (number, (line, is_cut)) in (first..).zip(&excerpt.lines) {
         let mark = if *is_cut { " [cut]" } else { "" };
         text += &format!("{number:>6}\t{line}{mark}\n");
@@ -235,6 +247,8 @@ fn answer(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> ToolR
     ToolResult::new(text, json, &notes)
 }
 
+/// Returns the result for a file that is not text: an image if models accept it, and otherwise a
+/// description.
 async fn binary(
     mut file: OpenFile,
     head: &[u8],

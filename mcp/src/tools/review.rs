@@ -5,12 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Context, history::with_snapshots};
+use super::{Context, history::with_snapshot_names};
 use crate::{
-    ToolResult,
-    answer::{MAX_OUTPUT, Page},
-    places::Places,
-    report,
+    ToolResult, report,
+    resolver::PathResolver,
+    tool_result::{MAX_OUTPUT, Page},
 };
 
 /// List the paths that were added (A), modified (M) or deleted (D) since the workspace was made.
@@ -41,26 +40,30 @@ pub(super) struct Diff {
     offset: Option<usize>,
 }
 
-fn item(places: &Places, change: &Change) -> serde_json::Value {
-    let mut item = json!({ "kind": change.kind.name(), "path": places.json(&change.path), "type": change.file_type.name() });
+fn item(resolver: &PathResolver, change: &Change) -> serde_json::Value {
+    let mut item = json!({
+    "kind": change.kind.name(),
+            "path": resolver.json(&change.path),
+            "type": change.file_type.name(),
+    });
     if let Some(from) = &change.renamed_from {
-        item["renamed_from"] = places.json(from);
+        item["renamed_from"] = resolver.json(from);
     }
     item
 }
 
-pub(super) fn change_page(places: &Places, changes: &[Change]) -> Page {
+pub(super) fn change_page(resolver: &PathResolver, changes: &[Change]) -> Page {
     let mut page = Page::default();
     for change in changes {
-        let line = format!("{} {}", change.kind.letter(), places.show(&change.path));
-        if !page.push(&line, item(places, change)) {
+        let line = format!("{} {}", change.kind.letter(), resolver.show(&change.path));
+        if !page.push(&line, item(resolver, change)) {
             break;
         }
     }
     page
 }
 
-fn left_out(found: &sandfs_core::Changes) -> Vec<String> {
+fn ignored_notes(found: &sandfs_core::Changes) -> Vec<String> {
     let files = report::count(found.ignored, "ignored file");
     Vec::from_iter((found.ignored > 0).then(|| format!("left out {files}; set include_ignored")))
 }
@@ -77,7 +80,8 @@ async fn query(
         query.paths.push(cx.path(&word).await?);
     }
     if let Some(label) = since.filter(|label| !label.is_empty()) {
-        query.since = Some(cx.ws.at(&label).await.map_err(|e| with_snapshots(&cx.ws, &label, e))?);
+        query.since =
+            Some(cx.ws.at(&label).await.map_err(|e| with_snapshot_names(&cx.ws, &label, e))?);
     }
     Ok(query)
 }
@@ -85,18 +89,20 @@ async fn query(
 impl Changes {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let query = query(cx, self.paths, self.since, self.include_ignored).await?;
-        let (found, offset) = (cx.ws.changes(&query).await?, self.offset.unwrap_or(0));
-        let page = change_page(&cx.places, found.changes.get(offset..).unwrap_or_default());
-        Ok(page.answer("changes", offset, false, left_out(&found)))
+        let found = cx.ws.changes(&query).await?;
+        let offset = self.offset.unwrap_or(0);
+        let page = change_page(&cx.resolver, found.changes.get(offset..).unwrap_or_default());
+        Ok(page.into_result("changes", offset, false, ignored_notes(&found)))
     }
 }
 
-/// Gathers the lines of a patch from one on, and keeps no more of them than fits into an answer.
+/// Collects the lines of a patch, starting at line `first`, for as long as they fit into a result.
 #[derive(Default)]
 struct PatchPage {
     first: usize,
-    /// The number of the line that comes now, from 0, and what is kept of it.
+    /// The number of the current line, from 0.
     number: usize,
+    /// The part of the current line that is kept.
     line: Vec<u8>,
     text: String,
     is_cut: bool,
@@ -108,7 +114,8 @@ impl PatchPage {
     fn feed(&mut self, piece: &[u8]) {
         for part in piece.split_inclusive(|&it| it == b'\n') {
             if self.number >= self.first {
-                // The few bytes more show that the line is too long, and end its last character.
+                // The four extra bytes show that the line is too long, and complete its last
+                // character.
                 let room = (MAX_OUTPUT + 4).saturating_sub(self.line.len());
                 self.line.extend_from_slice(&part[..room.min(part.len())]);
             }
@@ -134,21 +141,25 @@ impl PatchPage {
     }
 }
 
-async fn stat_page(places: &Places, mut diff: DiffReader, offset: usize) -> Result<ToolResult> {
+async fn stat_page(
+    resolver: &PathResolver,
+    mut diff: DiffReader,
+    offset: usize,
+) -> Result<ToolResult> {
     let mut page = Page::default();
     diff.skip_files(offset);
     while let Some(file) = diff.next_file().await? {
-        let mut item = item(places, &file.change);
+        let mut item = item(resolver, &file.change);
         item["added"] = file.added.into();
         item["removed"] = file.removed.into();
         item["binary"] = file.sizes.is_some().into();
         let amount =
             file.sizes.map_or(format!("+{} -{}", file.added, file.removed), |_| "binary".into());
-        if !page.push(&format!("{}  {amount}", places.show(&file.change.path)), item) {
+        if !page.push(&format!("{}  {amount}", resolver.show(&file.change.path)), item) {
             break;
         }
     }
-    Ok(page.answer("files", offset, false, left_out(diff.changes())))
+    Ok(page.into_result("files", offset, false, ignored_notes(diff.changes())))
 }
 
 async fn patch_page(mut diff: DiffReader, offset: usize) -> Result<ToolResult> {
@@ -162,17 +173,21 @@ async fn patch_page(mut diff: DiffReader, offset: usize) -> Result<ToolResult> {
             && let Some(piece) = diff.next_piece().await?
         {
             page.feed(&piece);
-            // A long patch is no reason to keep other calls waiting.
+            // Let other calls run while a long patch is read.
             tokio::task::yield_now().await;
         }
     }
     let PatchPage { text, is_cut, next, .. } = page;
-    let mut notes = left_out(diff.changes());
-    notes.extend(diff.changes().changes.is_empty().then(|| "no changes".into()));
-    notes.extend(is_cut.then(|| "the line is cut; read shows the rest".into()));
-    notes.extend(
-        next.map(|next| format!("there is more: call again with offset={next}, or name paths")),
-    );
+    let mut notes = ignored_notes(diff.changes());
+    if diff.changes().changes.is_empty() {
+        notes.push("no changes".into());
+    }
+    if is_cut {
+        notes.push("the line is cut; read shows the rest".into());
+    }
+    if let Some(next) = next {
+        notes.push(format!("there is more: call again with offset={next}, or name paths"));
+    }
     if lacks_changes {
         notes.push("some changes, such as empty folders, show only in changes".into());
     }
@@ -185,7 +200,7 @@ impl Diff {
         let diff = cx.ws.read_diff(&query, DiffOptions::default()).await?;
         let offset = self.offset.unwrap_or(0);
         if self.stat == Some(true) {
-            stat_page(&cx.places, diff, offset).await
+            stat_page(&cx.resolver, diff, offset).await
         } else {
             patch_page(diff, offset).await
         }

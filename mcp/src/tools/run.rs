@@ -9,22 +9,23 @@ use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
 use super::{Context, shell};
-use crate::{Profile, ToolResult, answer::invalid};
+use crate::{Profile, ToolResult, tool_result::invalid};
 
 const DEFAULT_LIMIT: Duration = Duration::from_secs(120);
-/// How long a start in the background waits for output, so that an early failure shows at once.
+/// How long a background start waits for output, so that an early failure is reported at once.
 const FIRST_OUTPUT: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(50);
-/// The most refusals and conflicts that an answer names.
+/// The most refusals and conflicts that a result lists.
 const MAX_NAMED: usize = 10;
 
-/// Starts real programs in a workspace, which only the crate above can.
+/// Runs real programs in a workspace for the tool `run`. The `sandfs` crate implements it, since
+/// this crate has no sandboxes.
 #[async_trait]
 pub trait Runner: Sync {
-    /// Dropping the future ends the program.
-    async fn run(&self, workspace: &Workspace, launch: RunRequest<'_>) -> Result<RunOutcome>;
+    /// Runs a program to its end. Dropping the future ends the program.
+    async fn run(&self, workspace: &Workspace, request: RunRequest<'_>) -> Result<RunOutcome>;
 
-    /// Starts a program that goes on by itself. Returns its id, and what else there is to say.
+    /// Starts a program in the background. Returns its id, and notes for the model.
     async fn start(&self, _: &Workspace, _: RunRequest<'_>) -> Result<(String, Vec<String>)> {
         Err(no_background())
     }
@@ -52,17 +53,17 @@ fn no_background() -> Error {
 
 /// A part of a background program's output.
 pub struct Background {
-    /// Its stdout and stderr together.
+    /// The program's stdout and stderr, interleaved.
     pub output: Vec<u8>,
-    /// How many bytes before that are no longer kept.
+    /// The number of bytes before `output` that were requested but are no longer kept.
     pub skipped: u64,
     /// The offset at which later output begins.
     pub next: u64,
-    /// As a shell gives it, once it has ended.
+    /// The exit status as a shell reports it, once the program has ended.
     pub status: Option<i32>,
 }
 
-/// This process's variables, without the token that lets a client in.
+/// Returns this process's environment variables, without the server's token.
 pub fn variables_for_run() -> Vec<(std::ffi::OsString, std::ffi::OsString)> {
     std::env::vars_os().filter(|(name, _)| name != "SANDFS_MCP_TOKEN").collect()
 }
@@ -71,23 +72,23 @@ pub fn variables_for_run() -> Vec<(std::ffi::OsString, std::ffi::OsString)> {
 pub struct RunRequest<'a> {
     /// The program and its arguments.
     pub command: Vec<String>,
-    /// How long it may take.
+    /// How long the program may run.
     pub time_limit: Duration,
-    /// Whom it is for.
+    /// The profile of the agent that runs the program.
     pub profile: &'a Profile,
 }
 
 /// How a program ended.
 pub struct RunOutcome {
-    /// As a shell gives it.
+    /// The exit status, as a shell reports it.
     pub status: i32,
-    /// Whether its time limit ended it.
+    /// Whether the time limit ended the program.
     pub timed_out: bool,
-    /// Its stdout and stderr.
+    /// The program's stdout and stderr.
     pub output: [Vec<u8>; 2],
-    /// What became of its changes.
+    /// The result of importing the program's changes into the workspace.
     pub returned: CheckoutResult,
-    /// What else there is to say.
+    /// Notes for the model.
     pub notes: Vec<String>,
 }
 
@@ -112,7 +113,8 @@ pub(super) struct Run {
     stop: Option<bool>,
 }
 
-/// Also takes a list of words, as models often give.
+/// Deserializes `command`. Besides a command line it accepts a list of words, which models often
+/// give.
 fn words<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::Error> {
     let shell = if cfg!(windows) { ["cmd", "/C"] } else { ["/bin/sh", "-c"] };
     match serde_json::Value::deserialize(from)? {
@@ -124,32 +126,38 @@ fn words<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Vec<String>>, D::E
     }
 }
 
-/// Reads a background program's output. It waits up to `patience` for that to have any, or to end.
+/// Reads a background program's output. It waits up to `max_wait` for new output or for the program
+/// to end.
 async fn read(
     cx: &mut Context<'_>,
     id: &str,
     offset: u64,
-    patience: Duration,
+    max_wait: Duration,
     mut notes: Vec<String>,
 ) -> Result<ToolResult> {
     let began = tokio::time::Instant::now();
     let Background { output, skipped, next, status } = loop {
         let found = cx.runner.read(&cx.ws, cx.profile, id, offset).await?;
-        if !found.output.is_empty() || found.status.is_some() || began.elapsed() >= patience {
+        if !found.output.is_empty() || found.status.is_some() || began.elapsed() >= max_wait {
             break found;
         }
         tokio::select! {
             () = tokio::time::sleep(POLL) => {}
-            () = &mut cx.given_up => break found,
+            () = &mut cx.cancelled => break found,
         }
     };
-    notes.extend((skipped > 0).then(|| format!("the first {skipped} bytes are no longer kept")));
-    notes.extend(status.is_none().then(|| {
-        format!("{id} is running; read on with id and offset {next}, or end it with stop")
-    }));
-    notes.extend((status == Some(0)).then(|| "it has ended".into()));
+    if skipped > 0 {
+        notes.push(format!("the first {skipped} bytes are no longer kept"));
+    }
+    match status {
+        None => notes.push(format!(
+            "{id} is running; read on with id and offset {next}, or end it with stop"
+        )),
+        Some(0) => notes.push("it has ended".into()),
+        Some(_) => {}
+    }
     let json = json!({ "id": id, "running": status.is_none(), "next_offset": next });
-    Ok(shell::answer([&output, &[]], status, json, notes))
+    Ok(shell::output_result([&output, &[]], status, json, notes))
 }
 
 impl Run {
@@ -178,30 +186,33 @@ impl Run {
             _ => return Err(invalid("give either a command, or the id of a background program")),
         };
         if self.background == Some(true) {
-            let launch =
+            let request =
                 RunRequest { command, time_limit: timeout.unwrap_or(Duration::MAX), profile };
-            let (id, notes) = cx.runner.start(&cx.ws, launch).await?;
+            let (id, notes) = cx.runner.start(&cx.ws, request).await?;
             return read(cx, &id, 0, FIRST_OUTPUT, notes).await;
         }
         let time_limit = timeout.unwrap_or(DEFAULT_LIMIT);
         let seconds = time_limit.as_secs_f64();
-        let launch = RunRequest { command, time_limit, profile };
-        let RunOutcome { status, timed_out, output: [stdout, stderr], returned, mut notes } = tokio::select! {
-            ran = cx.runner.run(&cx.ws, launch) => ran?,
-            () = &mut cx.given_up => return Err(Error::new(ErrorKind::TimedOut, "the call was given up")),
+        let request = RunRequest { command, time_limit, profile };
+        let outcome = tokio::select! {
+            outcome = cx.runner.run(&cx.ws, request) => outcome?,
+            () = &mut cx.cancelled => {
+                return Err(Error::new(ErrorKind::TimedOut, "the call was cancelled"));
+            }
         };
-        notes.extend(
-            timed_out.then(|| format!("it was ended after {seconds} s; give a longer timeout")),
-        );
+        let RunOutcome { status, timed_out, output: [stdout, stderr], returned, mut notes } =
+            outcome;
+        if timed_out {
+            notes.push(format!("it was ended after {seconds} s; give a longer timeout"));
+        }
         let refused = returned.refused.iter().map(|why| format!("not kept: {why}"));
         let conflicts = returned.conflicts.iter().map(|it| format!("conflict: {}: {it}", it.path));
         let problems = Vec::from_iter(refused.chain(conflicts));
         notes.extend(problems.iter().take(MAX_NAMED).cloned());
-        notes.extend(
-            (problems.len() > MAX_NAMED)
-                .then(|| format!("and {} more", problems.len() - MAX_NAMED)),
-        );
-        Ok(shell::answer(
+        if problems.len() > MAX_NAMED {
+            notes.push(format!("and {} more", problems.len() - MAX_NAMED));
+        }
+        Ok(shell::output_result(
             [&stdout, &stderr],
             Some(status),
             json!({ "timed_out": timed_out }),

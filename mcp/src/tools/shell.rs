@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Context;
-use crate::{Script, ToolResult, answer::MAX_OUTPUT, report};
+use crate::{Script, ToolResult, report, tool_result::MAX_OUTPUT};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -24,8 +24,9 @@ pub(super) struct Shell {
     script: String,
 }
 
-/// The start and the end of output, which is where it tells the most.
-fn bounded(bytes: &[u8], room: usize, notes: &mut Vec<String>) -> String {
+/// Decodes output and shortens it to about `room` bytes. It keeps the start and the end, which are
+/// the most informative parts, and adds a note on what was left out.
+fn truncate_middle(bytes: &[u8], room: usize, notes: &mut Vec<String>) -> String {
     if bytes.contains(&0) && TextStyle::of(bytes).is_none() && bytes.len() > 1000 {
         notes.push(format!(
             "{} of binary output left out; pipe it to xxd",
@@ -48,29 +49,36 @@ fn bounded(bytes: &[u8], room: usize, notes: &mut Vec<String>) -> String {
 impl Shell {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let script = Script { text: self.script, time_limit: TIME_LIMIT, ..Script::default() };
-        let mut shell = crate::Shell::with(cx.places.clone(), cx.profile.read_only);
-        let output = shell.run(&cx.ws, script, &mut cx.given_up).await?;
-        Ok(answer([&output.stdout, &output.stderr], Some(output.status), json!({}), Vec::new()))
+        let mut shell = crate::Shell::with(cx.resolver.clone(), cx.profile.read_only);
+        let output = shell.run(&cx.ws, script, &mut cx.cancelled).await?;
+        Ok(output_result(
+            [&output.stdout, &output.stderr],
+            Some(output.status),
+            json!({}),
+            Vec::new(),
+        ))
     }
 }
 
-/// What a script or a program printed and how it ended, if it has, beside what `json` and `notes`
-/// say.
-pub(super) fn answer(
+/// Returns the result for a script or a program: its output and, if it has ended, its exit status.
+/// These are added to what `json` and `notes` already hold.
+pub(super) fn output_result(
     [stdout, stderr]: [&[u8]; 2],
     status: Option<i32>,
     mut json: Value,
     mut notes: Vec<String>,
 ) -> ToolResult {
-    let stderr = bounded(stderr, MAX_OUTPUT / 4, &mut notes);
-    let stdout = bounded(stdout, MAX_OUTPUT - stderr.len(), &mut notes);
+    let stderr = truncate_middle(stderr, MAX_OUTPUT / 4, &mut notes);
+    let stdout = truncate_middle(stdout, MAX_OUTPUT - stderr.len(), &mut notes);
     notes.extend(status.filter(|it| *it != 0).map(|status| format!("exit status {status}")));
     let mut text = stdout.clone();
     if !stderr.is_empty() {
         text += if text.is_empty() || text.ends_with('\n') { "[stderr]\n" } else { "\n[stderr]\n" };
         text += &stderr;
     }
-    notes.extend((text.is_empty() && notes.is_empty()).then(|| "no output".into()));
+    if text.is_empty() && notes.is_empty() {
+        notes.push("no output".into());
+    }
     (json["stdout"], json["stderr"], json["exit_code"]) =
         (stdout.into(), stderr.into(), status.into());
     ToolResult::new(text, json, &notes)

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Context, version};
-use crate::{ToolResult, answer::invalid, report, text::bytes_to_append};
+use crate::{ToolResult, report, text::bytes_to_append, tool_result::invalid};
 
 /// Create or replace a whole file, with the folders above it. To change part of one, use edit.
 #[derive(Deserialize, JsonSchema)]
@@ -45,10 +45,11 @@ impl Write {
         let expected_version = version(self.expected_version.as_deref())?;
         let options = WriteOptions { expected_version, append, parents: true, mode: None };
         let version = cx.ws.write_with(&path, &bytes, options).await?.to_string();
-        let (size, shown) = (report::size(bytes.len() as u64), cx.places.show(&path));
+        let size = report::size(bytes.len() as u64);
+        let shown = cx.resolver.show(&path);
         let text = format!("wrote {size} to {shown}; version {version}");
         let json =
-            json!({ "path": cx.places.json(&path), "version": version, "bytes": bytes.len() });
+            json!({ "path": cx.resolver.json(&path), "version": version, "bytes": bytes.len() });
         Ok(ToolResult::new(text, json, &[]))
     }
 }

@@ -8,6 +8,7 @@ use super::{
     library,
 };
 
+/// The entry point of an asynchronous command.
 type AsyncFn = for<'a> fn(
     &'a mut Process<'_>,
     &'a Arguments,
@@ -16,102 +17,143 @@ type BlockingFn = fn(&mut Process<'_>, &Arguments) -> Outcome;
 /// Turns a script's arguments into those for bashkit's command, or gives the reason to refuse them.
 type Translate = fn(&Command, Vec<String>) -> Result<Vec<String>, String>;
 
+/// Who implements a command, and how it is called.
 #[derive(Clone, Copy)]
-pub(super) enum Kind {
-    /// Ours, for a command that reads stdin or writes as it goes.
+pub(super) enum Implementation {
+    /// Our implementation, for a command that reads stdin or writes as it goes.
     Streaming(AsyncFn),
-    /// Ours, for a command that needs only the host.
+    /// Our implementation, for a command that needs only the host.
     Blocking(BlockingFn),
-    /// bashkit's, which sees files and streams as escaped text.
+    /// bashkit's implementation, which sees files and streams as escaped text.
     Library(Translate),
 }
 
+/// When a command is known to read all of its stdin. The syntax check refuses a group in which
+/// two such commands share one input.
+#[derive(Clone, Copy)]
+pub(super) enum Drains {
+    /// The command is not known to read all of it.
+    Never,
+    Always,
+    /// When it has no operands, as with `cat`.
+    WithoutOperands,
+    /// When it has no operands besides its program or pattern, as with `sed`. The flags `-e` and
+    /// `-f` count as giving the program.
+    WithOnlyProgram,
+}
+
+/// A command's name, its supported flags and its implementation.
 #[derive(Clone, Copy)]
 pub(super) struct Command {
     pub name: &'static str,
-    /// In the notation of [`flags`].
+    /// The supported flags, in the notation of [`flags`].
     pub flags: &'static str,
-    /// For the help text.
+    /// The operands, as the help text shows them.
     operands: &'static str,
-    pub kind: Kind,
+    pub implementation: Implementation,
     order: Order,
     /// Groups of flags, such as `"-n -c"`, of which only one can be given.
     exclusive: &'static [&'static str],
-    /// Rewrites traditional forms, such as `head -5`, before the flags are parsed.
-    modernize: fn(&mut Vec<String>),
+    /// Rewrites forms that getopt cannot parse, such as `head -5`, before the flags are parsed.
+    preprocess: fn(&mut Vec<String>),
+    drains: Drains,
     /// The exit status after an error.
     pub failure_status: i32,
 }
 
-type Text = &'static str;
+type StaticStr = &'static str;
 
 impl Command {
-    const fn new(name: Text, flags: Text, operands: Text, kind: Kind) -> Self {
+    const fn new(
+        name: StaticStr,
+        flags: StaticStr,
+        operands: StaticStr,
+        implementation: Implementation,
+    ) -> Self {
         Self {
             name,
             flags,
             operands,
-            kind,
+            implementation,
             order: Order::Any,
             exclusive: &[],
-            modernize: |_| {},
+            preprocess: |_| {},
+            drains: Drains::Never,
             failure_status: 1,
         }
     }
 
-    pub const fn streaming(name: Text, flags: Text, operands: Text, run: AsyncFn) -> Self {
-        Self::new(name, flags, operands, Kind::Streaming(run))
+    pub const fn streaming(
+        name: StaticStr,
+        flags: StaticStr,
+        operands: StaticStr,
+        run: AsyncFn,
+    ) -> Self {
+        Self::new(name, flags, operands, Implementation::Streaming(run))
     }
 
-    pub const fn blocking(name: Text, flags: Text, operands: Text, run: BlockingFn) -> Self {
-        Self::new(name, flags, operands, Kind::Blocking(run))
+    pub const fn blocking(
+        name: StaticStr,
+        flags: StaticStr,
+        operands: StaticStr,
+        run: BlockingFn,
+    ) -> Self {
+        Self::new(name, flags, operands, Implementation::Blocking(run))
     }
 
-    /// bashkit's command, which gets each flag as a word of its own.
-    pub const fn library(name: Text, flags: Text, operands: Text) -> Self {
-        Self::new(name, flags, operands, Kind::Library(library::normalize))
+    /// Declares a command that bashkit implements. It gets each flag as a word of its own.
+    pub const fn library(name: StaticStr, flags: StaticStr, operands: StaticStr) -> Self {
+        Self::new(name, flags, operands, Implementation::Library(library::normalize))
     }
 
-    /// bashkit's command, for one that counts or prints bytes and so must see them unescaped.
-    pub const fn library_on_bytes(name: Text, flags: Text, operands: Text) -> Self {
+    /// Declares a command that bashkit implements, and that must see its input unescaped because it
+    /// counts or prints bytes.
+    pub const fn library_on_bytes(name: StaticStr, flags: StaticStr, operands: StaticStr) -> Self {
         Self::streaming(name, flags, operands, |p, args| Box::pin(library::on_bytes(p, args)))
     }
 
     /// Replaces the way in which the arguments are passed on to bashkit's command.
     pub const fn translated_by(self, translate: Translate) -> Self {
-        Self { kind: Kind::Library(translate), ..self }
+        Self { implementation: Implementation::Library(translate), ..self }
     }
 
-    /// Makes all words from the first operand on operands, as in `xargs grep -l`.
+    /// Treats all words from the first operand on as operands, as in `xargs grep -l`.
     pub const fn with_flags_first(self) -> Self {
         Self { order: Order::FlagsFirst, ..self }
     }
 
-    /// For a command that parses its own arguments, and gets them all as operands.
+    /// Passes all words as operands, for a command that parses its own arguments.
     pub const fn with_own_syntax(self) -> Self {
-        self.modernized_by(|words| words.insert(0, "--".into()))
+        self.preprocessed_by(|words| words.insert(0, "--".into()))
     }
 
+    /// Sets the groups of flags that exclude each other.
     pub const fn excluding(self, exclusive: &'static [&'static str]) -> Self {
         Self { exclusive, ..self }
     }
 
-    pub const fn modernized_by(self, modernize: fn(&mut Vec<String>)) -> Self {
-        Self { modernize, ..self }
+    pub const fn preprocessed_by(self, preprocess: fn(&mut Vec<String>)) -> Self {
+        Self { preprocess, ..self }
     }
 
+    /// Sets the exit status after an error.
     pub const fn failing_with(self, failure_status: i32) -> Self {
         Self { failure_status, ..self }
     }
 
-    /// The same command under another name.
-    pub const fn named(self, name: Text) -> Self {
+    /// Declares when the command reads all of its stdin.
+    pub const fn draining_stdin(self, drains: Drains) -> Self {
+        Self { drains, ..self }
+    }
+
+    /// Returns the same command under another name.
+    pub const fn named(self, name: StaticStr) -> Self {
         Self { name, ..self }
     }
 
-    /// An error is the reason to refuse the arguments.
+    /// Parses the command's arguments. An error is the reason to refuse them.
     pub fn parse(&self, mut words: Vec<String>) -> Result<Arguments, String> {
-        (self.modernize)(&mut words);
+        (self.preprocess)(&mut words);
         let args = flags::parse(self.flags, self.order, words)?;
         for group in self.exclusive {
             let given = Vec::from_iter(group.split(' ').filter(|flag| args.has(flag)));
@@ -122,7 +164,21 @@ impl Command {
         Ok(args)
     }
 
-    /// The command with one name for each of its flags, on one line.
+    /// Returns whether the command reads all of its stdin when it is given these arguments.
+    pub fn drains_stdin(&self, words: Vec<String>) -> bool {
+        let Ok(args) = self.parse(words) else { return false };
+        match self.drains {
+            Drains::Never => false,
+            Drains::Always => true,
+            Drains::WithoutOperands => args.operands.is_empty(),
+            Drains::WithOnlyProgram => {
+                let has_program = args.flags.iter().any(|flag| ["-e", "-f"].contains(&flag.name));
+                args.operands.len() == usize::from(!has_program)
+            }
+        }
+    }
+
+    /// Returns one line with the command's name, the first name of each flag, and its operands.
     pub fn summary(&self) -> String {
         let words = [self.name, &flags::summary(self.flags), self.operands];
         Vec::from_iter(words.into_iter().filter(|word| !word.is_empty())).join(" ")

@@ -30,10 +30,11 @@ pub(super) struct Flag {
     pub position: usize,
 }
 
+/// The parsed arguments of a command. Its methods take a flag by the first name in its declaration.
 #[derive(Clone)]
 pub(super) struct Arguments {
     declarations: &'static str,
-    /// In the order given.
+    /// The flags, in the order given.
     pub flags: Vec<Flag>,
     pub operands: Vec<String>,
 }
@@ -46,7 +47,7 @@ fn first_name(declaration: &str) -> &str {
     declaration.split(' ').next().unwrap_or_default()
 }
 
-/// The first name of each flag.
+/// Returns the first name of each flag.
 pub(super) fn summary(declarations: &str) -> String {
     Vec::from_iter(declarations.split_terminator(", ").map(first_name)).join(" ")
 }
@@ -138,12 +139,12 @@ impl Arguments {
         names.iter().any(|name| self.has(name))
     }
 
-    /// Of flags that override each other, the one that counts.
+    /// Returns whichever of these flags was given last, for flags that override each other.
     pub fn last_of(&self, names: &[&str]) -> Option<&'static str> {
         self.flags.iter().rev().map(|flag| flag.name).find(|name| names.contains(name))
     }
 
-    /// The value of the flag's last use.
+    /// Returns the value of the flag's last use.
     pub fn value(&self, name: &'static str) -> Option<&str> {
         self.values(name).last()
     }
@@ -159,7 +160,7 @@ impl Arguments {
         self.value(name).map(parse).transpose()
     }
 
-    /// The operands, or `-` for stdin if there are none.
+    /// Returns the operands, or `-` for stdin if there are none.
     pub fn inputs(&self) -> Vec<&str> {
         if self.operands.is_empty() {
             return vec!["-"];
@@ -167,7 +168,7 @@ impl Arguments {
         self.operands.iter().map(String::as_str).collect()
     }
 
-    /// The operands, which must be at least one.
+    /// Returns the operands, and fails if there are none.
     pub fn required(&self) -> Result<&[String], Failure> {
         if self.operands.is_empty() {
             return Err("missing operand".into());
@@ -175,7 +176,7 @@ impl Arguments {
         Ok(&self.operands)
     }
 
-    /// The operands of a command that takes up to `N`.
+    /// Returns the operands of a command that takes up to `N`.
     pub fn at_most<const N: usize>(&self) -> Result<[Option<&str>; N], Failure> {
         match self.operands.get(N) {
             Some(extra) => Err(format!("extra operand '{extra}'").into()),
@@ -183,7 +184,7 @@ impl Arguments {
         }
     }
 
-    /// The operands of a command that takes exactly `N`.
+    /// Returns the operands of a command that takes exactly `N`.
     pub fn exactly<const N: usize>(&self) -> Result<[&str; N], Failure> {
         let operands = self.at_most::<N>()?;
         if operands.contains(&None) {
@@ -192,7 +193,7 @@ impl Arguments {
         Ok(operands.map(Option::unwrap_or_default))
     }
 
-    /// The same arguments in their plainest form, which bashkit's commands parse best.
+    /// Returns the arguments in their plainest form, which bashkit's commands parse best.
     pub fn to_words(&self) -> Vec<String> {
         let mut words = Vec::new();
         for Flag { name, values, is_attached, .. } in &self.flags {
@@ -231,7 +232,7 @@ pub(super) fn parse_size(text: &str) -> Option<u64> {
 }
 
 /// Rewrites a first word such as `-5` as `flag` with that value.
-pub(super) fn modernize_count(words: &mut [String], flag: &str) {
+pub(super) fn rewrite_legacy_count(words: &mut [String], flag: &str) {
     if let Some(first) = words.first_mut()
         && let Some(count) = first.strip_prefix('-')
         && count.parse::<u64>().is_ok()

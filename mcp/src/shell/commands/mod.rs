@@ -1,7 +1,7 @@
 //! The commands that the shell offers.
 //!
-//! Each declares the flags that it supports, and any other flag ends the script. bashkit's own
-//! implementation serves where the differential tests show it to be right.
+//! Each command declares the flags that it supports, and any other flag ends the script. bashkit's
+//! implementation is used where the differential tests show it to be right.
 
 mod archives;
 mod command;
@@ -23,12 +23,12 @@ use sandfs_core::Error;
 
 pub(super) use self::process::reason;
 use self::{
-    command::{Command, Kind},
+    command::{Command, Drains, Implementation},
     flags::Arguments,
-    process::{About, Adapter, Failure, Outcome, Process},
+    process::{Adapter, Failure, Outcome, Process, WithName},
 };
 use super::worker::Client;
-use crate::answer::invalid;
+use crate::tool_result::invalid;
 
 pub(super) const USE_RUN: &str = "real programs need the tool run, or \"sandfs run\"";
 /// The name of the script's user, who owns every file.
@@ -55,58 +55,52 @@ fn find(name: &str) -> Option<&'static Command> {
     all().find(|command| command.name == name)
 }
 
-/// Every name that the shell can run, in order.
+/// Returns the sorted names of all commands and builtins.
 fn names() -> Vec<&'static str> {
     let mut names = Vec::from_iter(all().map(|it| it.name).chain(library::builtins()));
     names.sort_unstable();
     names
 }
 
-/// The error that ends a script which uses something that the shell does not support. Going on,
-/// as after a failed command, could destroy data: in `sort -X a > b; mv b a` the script is right.
+/// Returns the error that ends a script which uses something that the shell does not support.
+///
+/// Continuing, as after a failed command, could destroy data. The script `sort -X a > b; mv b a` is
+/// correct if GNU's `sort` has `-X`, but here it would empty `a`.
 pub(super) fn refusal(reason: String) -> Error {
     invalid(format!("{reason}; {USE_RUN}"))
 }
 
-/// Gives an interpreter exactly the commands that are declared here. The one named `original` stays
-/// bashkit's, even if we have our own.
+/// Registers exactly the commands that are declared here with an interpreter. The command named
+/// `original` keeps bashkit's implementation, even if we have our own.
 pub(super) fn register(
     builder: BashBuilder,
     client: &Arc<Client>,
     original: Option<&str>,
 ) -> BashBuilder {
     let names = names();
-    let mut builder = library::supervise(builder, client)
+    let mut builder = library::install_hooks(builder, client)
         .username(USER)
         .builtin_filter(move |name| names.binary_search(&name).is_ok());
-    let is_ours = |it: &&Command| !matches!(it.kind, Kind::Library(_)) && Some(it.name) != original;
+    let is_ours = |command: &&Command| {
+        !matches!(command.implementation, Implementation::Library(_))
+            && Some(command.name) != original
+    };
     for command in all().filter(is_ours) {
         builder = builder.command(command.name, Adapter { command, client: client.clone() });
     }
     builder
 }
 
-/// Whether a command runs no other command in the script's interpreter. An empty name is that of an
-/// assignment.
+/// Returns whether a command runs no other command in the script's interpreter. An empty name is
+/// that of an assignment.
 pub(super) fn is_self_contained(name: &str) -> bool {
     let runs_others = "bash sh eval source . exec command builtin alias trap env timeout";
     !runs_others.split(' ').any(|it| it == name) && (name.is_empty() || names().contains(&name))
 }
 
-/// Whether a command with these arguments reads all of its stdin.
+/// Returns whether a command with these arguments reads all of its stdin.
 pub(super) fn drains_stdin(name: &str, args: Vec<String>) -> bool {
-    let Some(command) = find(name) else { return false };
-    let Ok(args) = command.parse(args) else { return false };
-    match name {
-        "tr" | "tee" | "xargs" | "mapfile" | "readarray" => true,
-        "grep" | "egrep" | "fgrep" | "sed" | "awk" | "jq" | "yq" => {
-            let has_program = args.flags.iter().any(|flag| ["-e", "-f"].contains(&flag.name));
-            args.operands.len() == usize::from(!has_program)
-        }
-        "cat" | "head" | "tail" | "sort" | "uniq" | "cut" | "wc" | "tac" | "nl" | "column"
-        | "paste" | "rev" | "shuf" => args.operands.is_empty(),
-        _ => false,
-    }
+    find(name).is_some_and(|command| command.drains_stdin(args))
 }
 
 fn help(p: &mut Process<'_>, args: &Arguments) -> Outcome {
@@ -116,7 +110,7 @@ fn help(p: &mut Process<'_>, args: &Arguments) -> Outcome {
             None if library::builtins().any(|builtin| builtin == name) => {
                 p.println(&format!("{name}: as in bash"));
             }
-            None => p.complain(&format!("there is no command {name}")),
+            None => p.report_error(&format!("there is no command {name}")),
         }
     }
     if !args.operands.is_empty() {

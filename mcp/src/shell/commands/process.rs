@@ -10,12 +10,12 @@ use bashkit::{CommandContext, CommandStatus};
 use bytes::Bytes;
 use sandfs_core::{Attr, Error, ErrorKind, SetAttr};
 
-use super::{Command, Kind, refusal};
+use super::{Command, Implementation, refusal};
 use crate::shell::{
     MAX_FILE,
     escape::{escape, split_off_partial_character, unescape},
     output_too_large,
-    protocol::{Change, Last},
+    protocol::{Change, LastSymlink},
     worker::Client,
 };
 
@@ -24,9 +24,11 @@ const MAX_PRINTED: u64 = 4 * MAX_FILE;
 
 /// Why a command stopped early.
 pub(super) enum Failure {
-    /// As GNU's command would fail. The message goes to stderr, and the script goes on.
+    /// An error on which GNU's command would fail too. The message goes to stderr, and the script
+    /// continues.
     Error(String),
-    /// GNU's command could do it. The script ends with nothing changed.
+    /// Something that GNU's command supports and ours does not. The script ends with nothing
+    /// changed.
     Unsupported(String),
     /// One of the shell's limits was passed. The script ends with nothing changed.
     Limit(Error),
@@ -54,7 +56,7 @@ impl From<bashkit::Error> for Failure {
     }
 }
 
-/// An error in the words of `strerror`, where it has some.
+/// Returns an error's message, in the words of `strerror` for the common kinds.
 pub(in crate::shell) fn reason(error: &Error) -> String {
     match error.kind() {
         ErrorKind::NotFound => "No such file or directory".into(),
@@ -66,13 +68,14 @@ pub(in crate::shell) fn reason(error: &Error) -> String {
     }
 }
 
-pub(super) trait About<T> {
-    /// Makes an error from the host a failure that names the file as the script did.
-    fn about(self, name: &str) -> Outcome<T>;
+/// Adds a file's name to an error from the host.
+pub(super) trait WithName<T> {
+    /// Turns an error into a [`Failure`] that names the file as the script did.
+    fn with_name(self, name: &str) -> Outcome<T>;
 }
 
-impl<T> About<T> for sandfs_core::Result<T> {
-    fn about(self, name: &str) -> Outcome<T> {
+impl<T> WithName<T> for sandfs_core::Result<T> {
+    fn with_name(self, name: &str) -> Outcome<T> {
         self.map_err(|error| format!("{name}: {}", reason(&error)).into())
     }
 }
@@ -82,28 +85,29 @@ enum Stream {
     Stderr,
 }
 
-/// File names are escaped text, as the script gave them. Content is unescaped bytes.
+/// A running command. File names are escaped text, as the script gave them, and content is
+/// unescaped bytes.
 pub(super) struct Process<'a> {
     pub command: &'static Command,
     pub host: Arc<Client>,
-    /// What is to be written to stdout.
+    /// The buffered output for stdout.
     pub out: Vec<u8>,
     pub status: i32,
     context: CommandContext<'a>,
     /// Output that is due before `out`, so that the two streams keep their order.
     queue: VecDeque<(Stream, Vec<u8>)>,
     printed: u64,
-    /// The start of a character that the last piece of stdin ended in.
+    /// The incomplete character at the end of the last chunk of stdin.
     partial_input: Vec<u8>,
 }
 
 impl Process<'_> {
-    /// The arguments as the script gave them.
+    /// Returns the arguments as the script gave them.
     pub fn words(&self) -> &[String] {
         self.context.args
     }
 
-    /// The exported variables.
+    /// Returns the exported variables.
     pub fn variables(&self) -> &HashMap<String, String> {
         self.context.env
     }
@@ -122,18 +126,20 @@ impl Process<'_> {
         self.queue.push_back((Stream::Stderr, unescape(bytes).into_owned()));
     }
 
-    /// Prints a message and fails the command, which goes on with its other operands.
-    pub fn complain(&mut self, message: &str) {
+    /// Prints an error message and sets the failure status. The command continues with its other
+    /// operands.
+    pub fn report_error(&mut self, message: &str) {
         self.print_to_stderr(format!("{}: {message}\n", self.command.name).as_bytes());
         self.status = self.command.failure_status;
     }
 
-    /// Complains of an ordinary error and returns `None`, so that the command can go on.
-    pub fn tolerate<T>(&mut self, outcome: Outcome<T>) -> Outcome<Option<T>> {
+    /// Reports an ordinary error and returns `None`, so that the command can continue. Other
+    /// failures are passed on.
+    pub fn report_if_error<T>(&mut self, outcome: Outcome<T>) -> Outcome<Option<T>> {
         match outcome {
             Ok(value) => Ok(Some(value)),
             Err(Failure::Error(message)) => {
-                self.complain(&message);
+                self.report_error(&message);
                 Ok(None)
             }
             Err(fatal) => Err(fatal),
@@ -148,7 +154,7 @@ impl Process<'_> {
     ) -> Outcome {
         for item in items {
             let outcome = work(self, item);
-            self.tolerate(outcome)?;
+            self.report_if_error(outcome)?;
         }
         Ok(())
     }
@@ -172,23 +178,23 @@ impl Process<'_> {
         Ok(())
     }
 
-    /// The next piece of stdin, or `None` at its end.
-    pub async fn read_piece(&mut self) -> Outcome<Option<Vec<u8>>> {
+    /// Reads the next chunk of stdin. Returns `None` at its end.
+    pub async fn read_chunk(&mut self) -> Outcome<Option<Vec<u8>>> {
         let mut text = std::mem::take(&mut self.partial_input);
-        let Some(piece) = self.context.stdin.read_chunk().await? else {
+        let Some(chunk) = self.context.stdin.read_chunk().await? else {
             return Ok((!text.is_empty()).then_some(text));
         };
-        text.extend(piece);
+        text.extend(chunk);
         self.partial_input = split_off_partial_character(&mut text);
         Ok(Some(unescape(&text).into_owned()))
     }
 
-    /// The whole of a file, or of stdin for `-`.
+    /// Reads the whole of a file, or of stdin for `-`.
     pub async fn read(&mut self, name: &str) -> Outcome<Vec<u8>> {
         if is_stdin(name) {
             let mut bytes = Vec::new();
-            while let Some(piece) = self.read_piece().await? {
-                bytes.extend(piece);
+            while let Some(chunk) = self.read_chunk().await? {
+                bytes.extend(chunk);
             }
             Ok(bytes)
         } else if is_descriptor(name) {
@@ -199,15 +205,16 @@ impl Process<'_> {
         }
     }
 
-    /// All of stdin if it is needed. Otherwise it is left unread, since it may have no end.
+    /// Reads all of stdin if it is needed. Otherwise stdin is left unread, since it may have no
+    /// end.
     pub async fn stdin_if(&mut self, is_needed: bool) -> Outcome<Vec<u8>> {
         if is_needed { self.read("-").await } else { Ok(Vec::new()) }
     }
 
-    /// Like [`Self::read`], but complains of a file that cannot be read and returns `None`.
-    pub async fn read_or_complain(&mut self, name: &str) -> Outcome<Option<Vec<u8>>> {
+    /// Like [`Self::read`], but reports a file that cannot be read and returns `None`.
+    pub async fn read_or_report(&mut self, name: &str) -> Outcome<Option<Vec<u8>>> {
         let outcome = self.read(name).await;
-        self.tolerate(outcome)
+        self.report_if_error(outcome)
     }
 
     /// Writes a file, which may also be `/dev/stderr` or a process substitution.
@@ -222,18 +229,18 @@ impl Process<'_> {
             }
             _ => {
                 let write = Change::Write { path: self.path(name), bytes: bytes.into(), append };
-                self.host.change(write).about(name)?;
+                self.host.change(write).with_name(name)?;
             }
         }
         Ok(())
     }
 
-    /// The current directory, by the path that `cd` took.
+    /// Returns the working directory by the path that `cd` took, without resolving symlinks.
     pub fn dir(&self) -> String {
         bashkit::normalize_path(self.context.cwd).to_string_lossy().into_owned()
     }
 
-    /// The absolute path for a name.
+    /// Returns the absolute path for a name.
     pub fn path(&self, name: &str) -> String {
         if name.is_empty() || name.starts_with('/') {
             return name.into();
@@ -242,11 +249,11 @@ impl Process<'_> {
     }
 
     pub fn stat(&self, name: &str) -> Outcome<Attr> {
-        self.host.stat(self.path(name), Last::Follow).about(name)
+        self.host.stat(self.path(name), LastSymlink::Follow).with_name(name)
     }
 
     pub fn lstat(&self, name: &str) -> Outcome<Attr> {
-        self.host.stat(self.path(name), Last::Keep).about(name)
+        self.host.stat(self.path(name), LastSymlink::Keep).with_name(name)
     }
 
     pub fn is_dir(&self, name: &str) -> bool {
@@ -254,47 +261,47 @@ impl Process<'_> {
     }
 
     pub fn list(&self, name: &str) -> Outcome<Vec<(String, Attr)>> {
-        self.host.list(self.path(name)).about(name)
+        self.host.list(self.path(name)).with_name(name)
     }
 
     pub fn read_link(&self, name: &str) -> Outcome<String> {
-        self.host.read_link(self.path(name)).about(name)
+        self.host.read_link(self.path(name)).with_name(name)
     }
 
-    /// The absolute path without `..` and symlinks.
+    /// Returns the absolute path without `..` and symlinks.
     pub fn resolve(&self, name: &str) -> Outcome<String> {
-        self.host.resolve(self.path(name)).about(name)
+        self.host.resolve(self.path(name)).with_name(name)
     }
 
     pub fn read_file(&self, name: &str) -> Outcome<Vec<u8>> {
-        self.host.read(self.path(name)).map(Vec::from).about(name)
+        self.host.read(self.path(name)).map(Vec::from).with_name(name)
     }
 
     pub fn write_file(&self, name: &str, bytes: impl Into<Bytes>) -> Outcome {
         let write = Change::Write { path: self.path(name), bytes: bytes.into(), append: false };
-        self.host.change(write).about(name)
+        self.host.change(write).with_name(name)
     }
 
     pub fn mkdir(&self, name: &str, parents: bool) -> Outcome {
-        self.host.change(Change::Mkdir { path: self.path(name), parents }).about(name)
+        self.host.change(Change::Mkdir { path: self.path(name), parents }).with_name(name)
     }
 
     pub fn remove(&self, name: &str, recursive: bool) -> Outcome {
-        self.host.change(Change::Remove { path: self.path(name), recursive }).about(name)
+        self.host.change(Change::Remove { path: self.path(name), recursive }).with_name(name)
     }
 
     pub fn symlink(&self, target: &str, name: &str) -> Outcome {
         let link = Change::Symlink { target: target.into(), path: self.path(name) };
-        self.host.change(link).about(name)
+        self.host.change(link).with_name(name)
     }
 
     pub fn hard_link(&self, existing: &str, name: &str) -> Outcome {
         let link = Change::HardLink { existing: self.path(existing), new: self.path(name) };
-        self.host.change(link).about(name)
+        self.host.change(link).with_name(name)
     }
 
     pub fn set_attr(&self, name: &str, set: SetAttr) -> Outcome {
-        self.host.change(Change::SetAttr { path: self.path(name), set }).about(name)
+        self.host.change(Change::SetAttr { path: self.path(name), set }).with_name(name)
     }
 
     pub fn set_mode(&self, name: &str, mode: u32) -> Outcome {
@@ -308,12 +315,12 @@ impl Process<'_> {
             return self.flush().await;
         }
         let args = command.parse(self.words().to_vec()).map_err(Failure::Unsupported)?;
-        let outcome = match command.kind {
-            Kind::Streaming(run) => run(self, &args).await,
-            Kind::Blocking(run) => run(self, &args),
-            Kind::Library(_) => Err("it is the interpreter's command".into()),
+        let outcome = match command.implementation {
+            Implementation::Streaming(run) => run(self, &args).await,
+            Implementation::Blocking(run) => run(self, &args),
+            Implementation::Library(_) => Err("it is the interpreter's command".into()),
         };
-        self.tolerate(outcome)?;
+        self.report_if_error(outcome)?;
         self.flush().await
     }
 }
@@ -322,12 +329,12 @@ pub(super) fn is_stdin(name: &str) -> bool {
     ["-", "/dev/stdin", "/dev/fd/0"].contains(&name)
 }
 
-/// Whether a name is that of a process substitution, which only the interpreter can open.
+/// Returns whether a name is that of a process substitution, which only the interpreter can open.
 pub(super) fn is_descriptor(name: &str) -> bool {
     name.starts_with("/dev/fd/")
 }
 
-/// Offers one of our commands to the interpreter.
+/// Exposes one of our commands to the interpreter.
 pub(super) struct Adapter {
     pub command: &'static Command,
     pub client: Arc<Client>,

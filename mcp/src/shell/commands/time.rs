@@ -17,10 +17,10 @@ pub(super) const COMMANDS: &[Command] = &[Command::blocking(
     date,
 )];
 
-/// As `stat` and `diff -u` print a time.
+/// The format in which `stat` and `diff -u` print a time.
 pub(super) const FULL_TIME: &str = "%Y-%m-%d %H:%M:%S.%N %z";
 
-/// The zone that the script's `TZ` names, or UTC. The machine's own zone plays no part.
+/// Returns the zone that the script's `TZ` names, or UTC. The machine's own zone plays no part.
 pub(super) fn zone(p: &Process<'_>) -> Outcome<TimeZone> {
     let name = p.variables().get("TZ").map_or("", String::as_str).trim_start_matches(':');
     if name.is_empty() {

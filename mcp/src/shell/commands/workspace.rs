@@ -1,7 +1,7 @@
 //! The commands that the host carries out on the workspace as a whole.
 
 use super::{Arguments, Command, Outcome, Process};
-use crate::shell::protocol::{Patch, WorkspaceCommand};
+use crate::shell::protocol::{PatchRequest, WorkspaceCommand};
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::blocking("status", "", "", |p, args| {
@@ -56,7 +56,7 @@ async fn patch(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         if name == "-" || name.starts_with('/') { name.into() } else { format!("{dir}/{name}") }
     };
     let diff = p.read(&in_dir(args.value("-i").or(diff).unwrap_or("-"))).await?;
-    let patch = Patch {
+    let patch = PatchRequest {
         diff: diff.into(),
         target: target.map(in_dir),
         strip: args.number("-p")?,

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Arguments, Command, Failure, Outcome, Process, library::Nested, text::next_byte};
+use super::{
+    Arguments, Command, Drains, Failure, Outcome, Process, library::Nested, text::next_byte,
+};
 use crate::shell::{escape::escape, worker::Content};
 
 // With `-P` the commands still run one after another, which is one of the allowed orders.
@@ -14,6 +16,7 @@ pub(super) const XARGS: Command = Command::streaming(
     |p, args| Box::pin(xargs(p, args)),
 )
 .with_flags_first()
+.draining_stdin(Drains::Always)
 .excluding(&["-I -L", "-L -n"]);
 
 /// Splits a line at blanks, or with `is_whole` only drops those at its start. Quotes and
@@ -21,21 +24,21 @@ pub(super) const XARGS: Command = Command::streaming(
 fn split_line(line: &str, is_whole: bool) -> Result<Vec<String>, String> {
     let mut items = Vec::new();
     let mut item: Option<String> = None;
-    let mut ahead = line;
-    while let Some(character) = ahead.chars().next() {
-        ahead = &ahead[character.len_utf8()..];
+    let mut remaining = line;
+    while let Some(character) = remaining.chars().next() {
+        remaining = &remaining[character.len_utf8()..];
         match character {
             ' ' | '\t' if item.is_none() || !is_whole => items.extend(item.take()),
             '\'' | '"' => {
                 let (quoted, rest) =
-                    ahead.split_once(character).ok_or("unmatched quote; use -0")?;
+                    remaining.split_once(character).ok_or("unmatched quote; use -0")?;
                 item.get_or_insert_default().push_str(quoted);
-                ahead = rest;
+                remaining = rest;
             }
             '\\' => {
-                let mut rest = ahead.chars();
+                let mut rest = remaining.chars();
                 item.get_or_insert_default().extend(rest.next());
-                ahead = rest.as_str();
+                remaining = rest.as_str();
             }
             _ => item.get_or_insert_default().push(character),
         }
@@ -44,7 +47,7 @@ fn split_line(line: &str, is_whole: bool) -> Result<Vec<String>, String> {
     Ok(items)
 }
 
-/// The items of the input, line by line.
+/// Returns the items of the input, line by line.
 fn items(input: &str, args: &Arguments) -> Result<Vec<Vec<String>>, String> {
     let delimiter = match args.last_of(&["-0", "-d"]) {
         Some("-0") => Some('\0'),
@@ -101,12 +104,12 @@ async fn xargs(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         if args.has("-t") {
             p.print_to_stderr(format!("{}\n", words.join(" ")).as_bytes());
         }
-        shell.run(words, None).await?.pass_on(p);
+        shell.run(words, None).await?.forward_to(p);
         match p.status {
             0 => {}
             126 | 127 => return Ok(()),
             255 => {
-                p.complain("a command exited with status 255; aborting");
+                p.report_error("a command exited with status 255; aborting");
                 p.status = 124;
                 return Ok(());
             }

@@ -6,27 +6,29 @@ use sandfs_core::{
     WorkspacePath, WriteOptions,
 };
 
-use super::Stage;
+use super::ScriptTransaction;
 use crate::shell::{
     MAX_FILE,
     escape::{escape, unescape},
     file_too_large,
-    protocol::{Change, Last},
+    protocol::{Change, LastSymlink},
 };
 
-/// As on Linux.
+/// The most symlinks that one path may lead through, as on Linux.
 const MAX_SYMLINKS: usize = 40;
 const ENDLESS_DEVICES: [&str; 3] = ["/dev/zero", "/dev/random", "/dev/urandom"];
 
+/// Resolves a script's paths, and carries out its file operations.
 pub(super) struct Files<'a> {
-    stage: &'a Stage,
-    /// In memory, and dropped with the script.
+    transaction: &'a ScriptTransaction,
+    /// The scratch space. It is in memory, and is dropped when the script ends.
     scratch: Workspace,
-    /// The directories that are in `scratch`, because the workspace has none of their name.
+    /// The directories that are served from `scratch`. A directory of the same name in the
+    /// workspace takes precedence, unless there is a prefix.
     scratch_dirs: Vec<WorkspacePath>,
 }
 
-/// Where a script's path leads.
+/// A resolved path, in either the workspace or the scratch space.
 #[derive(Clone)]
 pub(super) struct Location {
     pub path: WorkspacePath,
@@ -43,34 +45,37 @@ impl Location {
     }
 }
 
-/// The parts of a path, last first.
+/// Returns the components of a path in reverse order.
 fn parts_reversed(path: &[u8]) -> impl Iterator<Item = Vec<u8>> {
     path.rsplit(|&byte| byte == b'/').map(Vec::from)
 }
 
 impl<'a> Files<'a> {
-    pub async fn new(stage: &'a Stage) -> Result<Self> {
+    pub async fn new(transaction: &'a ScriptTransaction) -> Result<Self> {
         let scratch = Workspace::new();
         let mut scratch_dirs = Vec::new();
         for name in ["tmp", "dev"] {
             let dir = WorkspacePath::new(name)?;
             scratch.mkdir(&dir, false).await?;
-            if stage.places.prefix.is_some() || stage.real.lstat(&dir).await.is_err() {
+            if transaction.resolver.prefix.is_some()
+                || transaction.workspace.lstat(&dir).await.is_err()
+            {
                 scratch_dirs.push(dir);
             }
         }
         for device in ENDLESS_DEVICES.into_iter().chain(["/dev/null"]) {
             scratch.write(device, b"").await?;
         }
-        Ok(Self { stage, scratch, scratch_dirs })
+        Ok(Self { transaction, scratch, scratch_dirs })
     }
 
     pub async fn has_scratch_files(&self) -> bool {
         self.scratch.list("/tmp").await.is_ok_and(|entries| !entries.is_empty())
     }
 
+    /// Decides whether an absolute path is in the workspace or in the scratch space.
     async fn locate(&self, path: WorkspacePath) -> Location {
-        match self.stage.places.behind(&self.stage.real, &path).await {
+        match self.transaction.resolver.resolve_alias(&self.transaction.workspace, &path).await {
             Some(path) => Location { path, is_scratch: false },
             None => {
                 let is_scratch = self.scratch_dirs.iter().any(|dir| path.starts_with(dir));
@@ -79,23 +84,24 @@ impl<'a> Files<'a> {
         }
     }
 
-    async fn volume(&self, at: &Location) -> Result<Workspace> {
-        if at.is_scratch { Ok(self.scratch.clone()) } else { self.stage.view().await }
+    async fn filesystem(&self, at: &Location) -> Result<Workspace> {
+        if at.is_scratch { Ok(self.scratch.clone()) } else { self.transaction.view().await }
     }
 
     async fn lstat(&self, at: &Location) -> Result<Attr> {
-        let mut attr = self.volume(at).await?.lstat(&at.path).await?;
+        let mut attr = self.filesystem(at).await?.lstat(&at.path).await?;
         attr.device = (at.is_scratch.into(), 0);
         Ok(attr)
     }
 
     /// Resolves `..` and symlinks name by name, since a link may lead from the workspace to the
-    /// scratch space or back. A missing name is kept: it may be above a mount's path.
-    async fn walk(&self, path: &[u8], last: Last) -> Result<WorkspacePath> {
-        let mut ahead = Vec::from_iter(parts_reversed(path));
+    /// scratch space or back. A missing name is kept, because it may be an ancestor of a path
+    /// alias.
+    async fn walk(&self, path: &[u8], last: LastSymlink) -> Result<WorkspacePath> {
+        let mut pending = Vec::from_iter(parts_reversed(path));
         let mut reached = WorkspacePath::root();
         let mut symlinks = 0;
-        while let Some(part) = ahead.pop() {
+        while let Some(part) = pending.pop() {
             if part == b".." {
                 self.lstat(&self.locate(reached.clone()).await).await?;
                 reached = reached.parent().unwrap_or(reached);
@@ -106,18 +112,18 @@ impl<'a> Files<'a> {
             let next = reached.join(&Name::new(&part)?);
             let at = self.locate(next.clone()).await;
             match self.lstat(&at).await.map(|attr| attr.kind) {
-                Ok(Kind::Symlink) if last == Last::Follow || !ahead.is_empty() => {
+                Ok(Kind::Symlink) if last == LastSymlink::Follow || !pending.is_empty() => {
                     symlinks += 1;
                     if symlinks > MAX_SYMLINKS {
                         return Err(ErrorKind::Loop.into());
                     }
-                    let target = self.volume(&at).await?.read_link(&at.path).await?;
+                    let target = self.filesystem(&at).await?.read_link(&at.path).await?;
                     if target.starts_with(b"/") {
                         reached = WorkspacePath::root();
                     }
-                    ahead.extend(parts_reversed(&target));
+                    pending.extend(parts_reversed(&target));
                 }
-                Ok(kind) if kind != Kind::Dir && !ahead.is_empty() => {
+                Ok(kind) if kind != Kind::Dir && !pending.is_empty() => {
                     return Err(ErrorKind::NotDir.into());
                 }
                 _ => reached = next,
@@ -126,8 +132,8 @@ impl<'a> Files<'a> {
         Ok(reached)
     }
 
-    /// Like [`Self::walk`], but takes one lookup for a plain path that exists.
-    pub async fn resolve(&self, path: &str, last: Last) -> Result<Location> {
+    /// Resolves a path like [`Self::walk`], but takes only one lookup for a plain path that exists.
+    pub async fn resolve(&self, path: &str, last: LastSymlink) -> Result<Location> {
         if path.is_empty() {
             return Err(ErrorKind::NotFound.into());
         }
@@ -138,7 +144,7 @@ impl<'a> Files<'a> {
         if is_plain {
             let at = self.locate(WorkspacePath::new(&path)?).await;
             let kind = self.lstat(&at).await.map(|attr| attr.kind);
-            if kind.is_ok_and(|kind| kind != Kind::Symlink || last == Last::Keep) {
+            if kind.is_ok_and(|kind| kind != Kind::Symlink || last == LastSymlink::Keep) {
                 return Ok(at);
             }
         }
@@ -146,19 +152,19 @@ impl<'a> Files<'a> {
     }
 
     pub async fn canonical(&self, path: &str) -> Result<String> {
-        Ok(escape(self.walk(&unescape(path), Last::Follow).await?.as_bytes()).into_owned())
+        Ok(escape(self.walk(&unescape(path), LastSymlink::Follow).await?.as_bytes()).into_owned())
     }
 
-    pub async fn stat(&self, path: &str, last: Last) -> Result<Attr> {
+    pub async fn stat(&self, path: &str, last: LastSymlink) -> Result<Attr> {
         self.lstat(&self.resolve(path, last).await?).await
     }
 
-    /// An entry that a policy makes read-only is listed without its write bits.
+    /// Lists a directory. An entry that a policy makes read-only is listed without its write bits.
     pub async fn list(&self, path: &str) -> Result<Vec<(String, Attr)>> {
-        let at = self.resolve(path, Last::Follow).await?;
-        let volume = self.volume(&at).await?;
-        let entries = volume.list(&at.path).await?.into_iter().map(|mut entry| {
-            if volume.nodes().protection(entry.attr.ino) == Some(Protection::ReadOnly) {
+        let at = self.resolve(path, LastSymlink::Follow).await?;
+        let filesystem = self.filesystem(&at).await?;
+        let entries = filesystem.list(&at.path).await?.into_iter().map(|mut entry| {
+            if filesystem.nodes().protection(entry.attr.ino) == Some(Protection::ReadOnly) {
                 entry.attr.mode &= !0o222;
             }
             entry.attr.device = (at.is_scratch.into(), 0);
@@ -172,9 +178,9 @@ impl<'a> Files<'a> {
             let message = format!("it has no end; read it with \"head -c COUNT {}\"", at.path);
             return Err(Error::new(ErrorKind::TooLarge, message).at(&at.path));
         }
-        let volume = self.volume(at).await?;
-        if volume.stat(&at.path).await?.size <= MAX_FILE {
-            let (bytes, _) = volume.read_range(&at.path, 0, MAX_FILE + 1).await?;
+        let filesystem = self.filesystem(at).await?;
+        if filesystem.stat(&at.path).await?.size <= MAX_FILE {
+            let (bytes, _) = filesystem.read_range(&at.path, 0, MAX_FILE + 1).await?;
             if bytes.len() as u64 <= MAX_FILE {
                 return Ok(bytes);
             }
@@ -183,27 +189,27 @@ impl<'a> Files<'a> {
     }
 
     pub async fn read(&self, path: &str) -> Result<Bytes> {
-        self.content(&self.resolve(path, Last::Follow).await?).await
+        self.content(&self.resolve(path, LastSymlink::Follow).await?).await
     }
 
     pub async fn read_link(&self, path: &str) -> Result<String> {
-        let at = self.resolve(path, Last::Keep).await?;
-        Ok(escape(&self.volume(&at).await?.read_link(&at.path).await?).into_owned())
+        let at = self.resolve(path, LastSymlink::Keep).await?;
+        Ok(escape(&self.filesystem(&at).await?.read_link(&at.path).await?).into_owned())
     }
 
     async fn perform(&self, at: &Location, op: FileOp) -> Result<()> {
         if at.is_null_device() {
             Ok(())
         } else if at.is_scratch {
-            self.stage.charge(&op)?;
+            self.transaction.charge(&op)?;
             self.scratch.perform(&[op]).await.map(drop)
         } else {
-            self.stage.perform(vec![op]).await
+            self.transaction.perform(vec![op]).await
         }
     }
 
     /// Resolves the path at which a file or a link is to be made.
-    async fn resolve_new(&self, path: &str, last: Last) -> Result<Location> {
+    async fn resolve_new(&self, path: &str, last: LastSymlink) -> Result<Location> {
         let at = self.resolve(path, last).await?;
         if path.ends_with('/') && self.lstat(&at).await.is_err() {
             return Err(ErrorKind::NotDir.into());
@@ -214,41 +220,43 @@ impl<'a> Files<'a> {
     pub async fn change(&self, change: Change) -> Result<()> {
         match change {
             Change::Write { path, bytes, append } => {
-                let at = self.resolve_new(&path, Last::Follow).await?;
+                let at = self.resolve_new(&path, LastSymlink::Follow).await?;
                 let options = WriteOptions { append, ..WriteOptions::default() };
                 self.perform(&at, FileOp::Write { path: at.path.clone(), bytes, options }).await
             }
             Change::Mkdir { path, parents } => {
-                let at =
-                    self.resolve(&path, if parents { Last::Follow } else { Last::Keep }).await?;
+                let at = self
+                    .resolve(&path, if parents { LastSymlink::Follow } else { LastSymlink::Keep })
+                    .await?;
                 self.perform(&at, FileOp::Mkdir { path: at.path.clone(), parents }).await
             }
             Change::Remove { path, recursive } => {
-                let at = self.resolve(&path, Last::Keep).await?;
+                let at = self.resolve(&path, LastSymlink::Keep).await?;
                 self.perform(&at, FileOp::Remove { path: at.path.clone(), recursive }).await
             }
             Change::SetAttr { path, set } => {
-                let at = self.resolve(&path, Last::Follow).await?;
+                let at = self.resolve(&path, LastSymlink::Follow).await?;
                 self.perform(&at, FileOp::SetAttr { path: at.path.clone(), set }).await
             }
             Change::Rename { from, to } => {
-                let from = self.resolve(&from, Last::Keep).await?;
+                let from = self.resolve(&from, LastSymlink::Keep).await?;
                 let to = match self.lstat(&from).await?.kind {
-                    Kind::Dir => self.resolve(&to, Last::Keep).await?,
-                    _ => self.resolve_new(&to, Last::Keep).await?,
+                    Kind::Dir => self.resolve(&to, LastSymlink::Keep).await?,
+                    _ => self.resolve_new(&to, LastSymlink::Keep).await?,
                 };
                 self.rename(from, to).await
             }
             Change::Copy { from, to } => {
-                let from = self.resolve(&from, Last::Follow).await?;
-                self.copy_file(&from, &self.resolve_new(&to, Last::Follow).await?).await
+                let from = self.resolve(&from, LastSymlink::Follow).await?;
+                self.copy_file(&from, &self.resolve_new(&to, LastSymlink::Follow).await?).await
             }
             Change::Symlink { target, path } => {
-                self.symlink(&unescape(&target), &self.resolve_new(&path, Last::Keep).await?).await
+                self.symlink(&unescape(&target), &self.resolve_new(&path, LastSymlink::Keep).await?)
+                    .await
             }
             Change::HardLink { existing, new } => {
-                let existing = self.resolve(&existing, Last::Keep).await?;
-                let new = self.resolve_new(&new, Last::Keep).await?;
+                let existing = self.resolve(&existing, LastSymlink::Keep).await?;
+                let new = self.resolve_new(&new, LastSymlink::Keep).await?;
                 if existing.is_scratch != new.is_scratch {
                     return Err(Error::new(ErrorKind::Invalid, "Invalid cross-device link"));
                 }
@@ -265,7 +273,11 @@ impl<'a> Files<'a> {
         if !at.is_scratch
             && target.starts_with(b"/")
             && let Ok(absolute) = WorkspacePath::new(&target)
-            && let Some(inner) = self.stage.places.behind(&self.stage.real, &absolute).await
+            && let Some(inner) = self
+                .transaction
+                .resolver
+                .resolve_alias(&self.transaction.workspace, &absolute)
+                .await
         {
             let up = b"../".repeat(at.path.names().count().saturating_sub(1));
             target = [&up[..], b"./", inner.relative()].concat();
@@ -302,22 +314,23 @@ impl<'a> Files<'a> {
         self.perform(&from, FileOp::Remove { path: from.path.clone(), recursive: true }).await
     }
 
-    /// Copies between the workspace and the scratch space, with modes and the times of files.
+    /// Copies a tree between the workspace and the scratch space, keeping modes and the times of
+    /// files.
     async fn copy_tree(&self, from: Location, to: Location) -> Result<()> {
-        let volume = self.volume(&from).await?;
-        let mut ahead = vec![(from, to)];
-        while let Some((from, to)) = ahead.pop() {
+        let filesystem = self.filesystem(&from).await?;
+        let mut pending = vec![(from, to)];
+        while let Some((from, to)) = pending.pop() {
             let attr = self.lstat(&from).await?;
             let path = to.path.clone();
             match attr.kind {
                 Kind::Symlink => {
-                    self.symlink(&volume.read_link(&from.path).await?, &to).await?;
+                    self.symlink(&filesystem.read_link(&from.path).await?, &to).await?;
                     continue;
                 }
                 Kind::Dir => {
                     self.perform(&to, FileOp::Mkdir { path: path.clone(), parents: false }).await?;
-                    let entries = volume.list(&from.path).await?.into_iter();
-                    ahead.extend(entries.map(|it| (from.join(&it.name), to.join(&it.name))));
+                    let entries = filesystem.list(&from.path).await?.into_iter();
+                    pending.extend(entries.map(|it| (from.join(&it.name), to.join(&it.name))));
                 }
                 _ => self.copy_file(&from, &to).await?,
             }

@@ -1,7 +1,7 @@
-//! The side of the shell that has the workspace: it starts a worker and answers its requests.
+//! The side of the shell that has the workspace. It starts a worker and serves its requests.
 
 mod files;
-mod stage;
+mod transaction;
 mod worker_process;
 mod workspace;
 
@@ -11,7 +11,7 @@ use sandfs_core::{Error, ErrorKind, Result, caller, with_caller};
 use serde::Serialize;
 use tokio::{runtime::Handle, sync::oneshot};
 
-pub(super) use self::stage::Stage;
+pub(super) use self::transaction::ScriptTransaction;
 pub use self::worker_process::set_shell_worker;
 use self::{files::Files, worker_process::Worker};
 use super::{
@@ -21,8 +21,8 @@ use super::{
 
 type Finished = (ScriptOutput, Option<SavedState>);
 
-/// Runs a script on `stage`. Dropping the future kills the worker.
-pub(super) async fn run(stage: Arc<Stage>, start: Start) -> Result<Finished> {
+/// Runs a script in `transaction`. Dropping the future kills the worker.
+pub(super) async fn run(transaction: Arc<ScriptTransaction>, start: Start) -> Result<Finished> {
     let cannot_start =
         |cause: io::Error| Error::new(ErrorKind::Busy, format!("cannot start the shell: {cause}"));
     let mut worker = Worker::start().map_err(cannot_start)?;
@@ -30,32 +30,43 @@ pub(super) async fn run(stage: Arc<Stage>, start: Start) -> Result<Finished> {
     let (finish, finished) = oneshot::channel();
     let runtime = Handle::current();
     let caller = caller();
-    // The pipes block, so the conversation has a thread of its own.
-    let converse = move || {
-        let served = runtime.block_on(with_caller(caller, serve(&stage, &start, &mut worker)));
+    // The pipes block, so the worker is served on a thread of its own.
+    let serve_worker = move || {
+        let served =
+            runtime.block_on(with_caller(caller, serve(&transaction, &start, &mut worker)));
         let _ = finish.send(served.unwrap_or_else(|cause| Err(worker.explain(&cause))));
     };
-    std::thread::Builder::new().name(SHELL_THREAD.into()).spawn(converse).map_err(cannot_start)?;
+    std::thread::Builder::new()
+        .name(SHELL_THREAD.into())
+        .spawn(serve_worker)
+        .map_err(cannot_start)?;
     finished.await.map_err(|_| Error::new(ErrorKind::Io, "the shell failed on this script"))?
 }
 
-/// Fails if the worker is lost. The inner result is the script's.
-async fn serve(stage: &Stage, start: &Start, worker: &mut Worker) -> io::Result<Result<Finished>> {
+/// Serves a worker's requests until its script ends. The outer error means that the worker was
+/// lost, and the inner result is the script's.
+async fn serve(
+    transaction: &ScriptTransaction,
+    start: &Start,
+    worker: &mut Worker,
+) -> io::Result<Result<Finished>> {
     protocol::send(&mut worker.replies, start)?;
-    let files = match Files::new(stage).await {
+    let files = match Files::new(transaction).await {
         Ok(files) => files,
         Err(error) => return Ok(Err(error)),
     };
     loop {
         let fatal = match protocol::receive(&mut worker.requests)? {
-            Request::Stat { path, last } => reply(stage, worker, files.stat(&path, last).await),
-            Request::List { path } => reply(stage, worker, files.list(&path).await),
-            Request::Read { path } => reply(stage, worker, files.read(&path).await),
-            Request::ReadLink { path } => reply(stage, worker, files.read_link(&path).await),
-            Request::Resolve { path } => reply(stage, worker, files.canonical(&path).await),
-            Request::Change(change) => reply(stage, worker, files.change(change).await),
+            Request::Stat { path, last } => {
+                reply(transaction, worker, files.stat(&path, last).await)
+            }
+            Request::List { path } => reply(transaction, worker, files.list(&path).await),
+            Request::Read { path } => reply(transaction, worker, files.read(&path).await),
+            Request::ReadLink { path } => reply(transaction, worker, files.read_link(&path).await),
+            Request::Resolve { path } => reply(transaction, worker, files.canonical(&path).await),
+            Request::Change(change) => reply(transaction, worker, files.change(change).await),
             Request::Workspace(command) => {
-                reply(stage, worker, workspace::run(stage, &files, command).await)
+                reply(transaction, worker, workspace::run(transaction, &files, command).await)
             }
             Request::Finish(Err(error)) => Ok(Some(error)),
             Request::Finish(Ok((mut output, state))) => {
@@ -78,14 +89,14 @@ async fn serve(stage: &Stage, start: &Start, worker: &mut Worker) -> io::Result<
 /// A script can expect errors such as a missing file of any file system. After other errors it
 /// might go on to destroy what it could not read or write, as `cat big > copy; rm big` would.
 fn reply<T: Serialize>(
-    stage: &Stage,
+    transaction: &ScriptTransaction,
     worker: &mut Worker,
     result: Result<T>,
 ) -> io::Result<Option<Error>> {
     use ErrorKind::*;
     match result {
         Err(error)
-            if stage.is_closed()
+            if transaction.is_closed()
                 || matches!(
                     error.kind(),
                     TooLarge | NoSpace | SourceChanged | Source | TimedOut | Damaged | Io

@@ -1,4 +1,4 @@
-//! Starts and ends a worker, and says why one died.
+//! Starts and stops a worker, and explains why one died.
 
 use std::{
     io::{self, BufReader, PipeReader, PipeWriter, Read},
@@ -16,16 +16,18 @@ use crate::{
 
 static WORKER_COMMAND: OnceLock<fn() -> Command> = OnceLock::new();
 
-/// Has this process run each script in a child process. `command` must start a program that calls
-/// [`run_shell_worker`](crate::run_shell_worker). The first call counts.
+/// Makes this process run each script in a child process. `command` must start a program that calls
+/// [`run_shell_worker`](crate::run_shell_worker). Only the first call has an effect.
 pub fn set_shell_worker(command: fn() -> Command) {
     let _ = WORKER_COMMAND.set(command);
 }
 
+/// The host's handle on a running worker.
 pub(super) struct Worker {
     pub requests: BufReader<PipeReader>,
     pub replies: PipeWriter,
-    /// `None` if the worker is a thread, which ends at its next request or at the time limit.
+    /// The child process. It is `None` if the worker is a thread, which cannot be killed, and ends
+    /// at its next request or at the time limit.
     process: Option<Arc<Mutex<Child>>>,
 }
 
@@ -76,7 +78,8 @@ impl Worker {
         String::from_utf8_lossy(&stderr).into_owned()
     }
 
-    /// The error for a script whose worker could not be reached, with `cause`.
+    /// Stops a worker whose pipe failed with `cause`, and returns the error to report for its
+    /// script.
     pub fn explain(&mut self, cause: &io::Error) -> Error {
         let stderr = self.stop();
         // Rust's runtime prints the first two texts before it aborts.

@@ -11,20 +11,21 @@ use crate::shell::{
     MAX_FILE, ScriptOutput,
     escape::{split_off_partial_character, unescape},
     file_too_large,
-    protocol::{self, Change, Last, Request, SavedState, WorkspaceCommand},
+    protocol::{self, Change, LastSymlink, Request, SavedState, WorkspaceCommand},
 };
 
-/// Each method blocks until the host has replied. Paths are absolute and escaped.
+/// Sends requests to the host. Each method blocks until the host has replied. Paths are absolute
+/// and escaped.
 pub(in crate::shell) struct Client(Mutex<Connection>);
 
 struct Connection {
     replies: Box<dyn Read + Send>,
     requests: Box<dyn Write + Send>,
-    /// A path, and the start of a character that the last append to it ended in.
+    /// The incomplete character at the end of the last append, and the path that it belongs to.
     partial_append: Option<(String, Vec<u8>)>,
 }
 
-fn lost(cause: std::io::Error) -> Error {
+fn connection_lost(cause: std::io::Error) -> Error {
     Error::new(ErrorKind::Io, format!("the script has ended: {cause}"))
 }
 
@@ -38,10 +39,10 @@ impl Client {
         Self(Mutex::new(Connection { replies, requests, partial_append: None }))
     }
 
-    fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
+    fn request<T: DeserializeOwned>(&self, request: Request) -> Result<T> {
         let mut connection = self.0.lock();
-        protocol::send(&mut connection.requests, &request).map_err(lost)?;
-        protocol::receive(&mut connection.replies).map_err(lost)?
+        protocol::send(&mut connection.requests, &request).map_err(connection_lost)?;
+        protocol::receive(&mut connection.replies).map_err(connection_lost)?
     }
 
     pub(super) fn finish(&self, result: Result<(ScriptOutput, Option<SavedState>)>) {
@@ -49,33 +50,33 @@ impl Client {
         let _ = protocol::send(&mut self.0.lock().requests, &Request::Finish(result));
     }
 
-    /// Ends the script with nothing changed. The host answers no further request.
+    /// Ends the script with nothing changed. The host replies to no further request.
     pub fn abort(&self, error: Error) {
         self.finish(Err(error));
     }
 
-    pub fn stat(&self, path: String, last: Last) -> Result<Attr> {
-        self.ask(Request::Stat { path, last })
+    pub fn stat(&self, path: String, last: LastSymlink) -> Result<Attr> {
+        self.request(Request::Stat { path, last })
     }
 
     pub fn list(&self, path: String) -> Result<Vec<(String, Attr)>> {
-        self.ask(Request::List { path })
+        self.request(Request::List { path })
     }
 
     pub fn read(&self, path: String) -> Result<Bytes> {
-        self.ask(Request::Read { path })
+        self.request(Request::Read { path })
     }
 
     pub fn read_link(&self, path: String) -> Result<String> {
-        self.ask(Request::ReadLink { path })
+        self.request(Request::ReadLink { path })
     }
 
     pub fn resolve(&self, path: String) -> Result<String> {
-        self.ask(Request::Resolve { path })
+        self.request(Request::Resolve { path })
     }
 
     pub fn run(&self, command: WorkspaceCommand) -> Result<Bytes> {
-        self.ask(Request::Workspace(command))
+        self.request(Request::Workspace(command))
     }
 
     pub fn change(&self, change: Change) -> Result<()> {
@@ -86,16 +87,16 @@ impl Client {
             self.abort(error.clone());
             return Err(error);
         }
-        self.ask(Request::Change(change))
+        self.request(Request::Change(change))
     }
 
-    /// Appends escaped text to a file. The interpreter writes a redirection in pieces that can split
-    /// an escape, so the start of a character waits for the next piece.
-    pub(super) fn append_escaped(&self, path: String, piece: &[u8]) -> Result<()> {
+    /// Appends escaped text to a file. The interpreter writes a redirection in chunks that can
+    /// split an escape, so an incomplete character is held back for the next chunk.
+    pub(super) fn append_escaped(&self, path: String, chunk: &[u8]) -> Result<()> {
         let partial = self.0.lock().partial_append.take_if(|(other, _)| *other == path);
         self.append_partial()?;
         let mut text = partial.map(|(_, start)| start).unwrap_or_default();
-        text.extend_from_slice(piece);
+        text.extend_from_slice(chunk);
         let partial = split_off_partial_character(&mut text);
         if !partial.is_empty() {
             self.0.lock().partial_append = Some((path.clone(), partial));
@@ -107,7 +108,7 @@ impl Client {
         })
     }
 
-    /// Writes the start of a character that no further piece completed.
+    /// Writes out an incomplete character that no later chunk completed.
     fn append_partial(&self) -> Result<()> {
         let Some((path, bytes)) = self.0.lock().partial_append.take() else { return Ok(()) };
         self.change(Change::Write { path, bytes: bytes.into(), append: true })

@@ -17,12 +17,11 @@ use bytes::Bytes;
 use sandfs_core::{Error, ErrorKind, Result};
 
 use super::{
-    Client, check_syntax,
+    Client,
     interpreter_fs::{Content, InterpreterFs},
-    syntax::{needs_streaming, writes_upwards},
+    syntax::analyze,
 };
 use crate::{
-    answer::invalid,
     shell::{
         MAX_FILE, ScriptOutput, commands,
         escape::{escape, unescape},
@@ -30,13 +29,14 @@ use crate::{
         protocol::{SavedState, Start},
         timed_out,
     },
+    tool_result::invalid,
 };
 
 /// Stands for no limit, and leaves room for the interpreter's own arithmetic.
 const UNLIMITED: usize = usize::MAX / 16;
 
-/// At several of its limits bashkit drops data without an error, so all that can be are lifted.
-/// The limits on the worker's time and memory bound the work instead.
+/// Returns bashkit's limits, lifted as far as possible, because at several of them it drops data
+/// without an error. The limits on the worker's time and memory bound the work instead.
 fn limits() -> ExecutionLimits {
     ExecutionLimits {
         parser_timeout: ExecutionLimits::cli().timeout,
@@ -53,7 +53,8 @@ fn limits() -> ExecutionLimits {
     }
 }
 
-/// An interpreter without the shell's own commands, and with no time limit of its own.
+/// Returns a builder for an interpreter without the shell's own commands, and with no time limit of
+/// its own.
 pub(in crate::shell) fn builder(fs: InterpreterFs) -> BashBuilder {
     let memory = MemoryLimits {
         max_variable_count: UNLIMITED,
@@ -111,7 +112,7 @@ pub(super) async fn run(
     Start { script, home, state }: Start,
 ) -> Result<(ScriptOutput, Option<SavedState>)> {
     let text = escape(script.text.as_bytes());
-    check_syntax(&text).map_err(commands::refusal)?;
+    let needs = analyze(&text).map_err(commands::refusal)?;
 
     let has_exited = Arc::new(AtomicBool::new(false));
     let note_exit = has_exited.clone();
@@ -119,11 +120,11 @@ pub(super) async fn run(
         client: client.clone(),
         content: Content::Escaped,
         substitutions: [].into(),
-        refuses_linked_dirs: writes_upwards(&text),
+        refuses_linked_dirs: needs.writes_upwards,
     };
     let builder = builder(fs)
         .limits(ExecutionLimits { timeout: script.time_limit, ..limits() })
-        .concurrent_jobs(needs_streaming(&text))
+        .concurrent_jobs(needs.streams)
         .env("HOME", &home)
         .cwd(&home)
         .on_exit(Box::new(move |event| {

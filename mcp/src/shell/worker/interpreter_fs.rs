@@ -1,4 +1,4 @@
-//! The host's files, as the file system of the interpreter.
+//! Implements bashkit's file system by sending requests to the host.
 
 use std::{
     collections::HashMap,
@@ -17,7 +17,7 @@ use super::Client;
 use crate::shell::{
     commands::{reason, refusal},
     escape::{escape, unescape},
-    protocol::{Change, Last},
+    protocol::{Change, LastSymlink},
 };
 
 pub(in crate::shell) struct InterpreterFs {
@@ -25,8 +25,8 @@ pub(in crate::shell) struct InterpreterFs {
     pub content: Content,
     /// Files that exist only for this interpreter.
     pub substitutions: HashMap<String, Bytes>,
-    /// Ends the script when it looks at a directory through a symlink, as `cd` does. From there a
-    /// redirection to `../file` would write to the wrong directory.
+    /// Whether to end the script when it examines a directory through a symlink, as `cd` does. From
+    /// such a directory, a redirection to `../file` would write to the wrong place.
     pub refuses_linked_dirs: bool,
 }
 
@@ -77,8 +77,10 @@ impl InterpreterFs {
     }
 
     fn refuse_if_linked_dir(&self, path: String) {
-        let is_dir =
-            self.client.stat(path.clone(), Last::Follow).is_ok_and(|it| it.kind == Kind::Dir);
+        let is_dir = self
+            .client
+            .stat(path.clone(), LastSymlink::Follow)
+            .is_ok_and(|it| it.kind == Kind::Dir);
         if is_dir && self.client.resolve(path.clone()).is_ok_and(|resolved| resolved != path) {
             let reason =
                 format!("a redirection with .. is not supported beside the symlink {path}");
@@ -130,7 +132,7 @@ impl FileSystem for InterpreterFs {
         self.change(Change::Remove { path: text(path), recursive })
     }
 
-    /// The interpreter follows a last symlink itself.
+    /// Does not follow a final symlink, because the interpreter does that itself.
     async fn stat(&self, path: &Path) -> Result<Metadata> {
         if let Some(bytes) = self.substitutions.get(&text(path)) {
             return Ok(Metadata { size: bytes.len() as u64, ..Metadata::default() });
@@ -138,7 +140,7 @@ impl FileSystem for InterpreterFs {
         if self.refuses_linked_dirs {
             self.refuse_if_linked_dir(text(path));
         }
-        self.client.stat(text(path), Last::Keep).map(metadata).map_err(io_error)
+        self.client.stat(text(path), LastSymlink::Keep).map(metadata).map_err(io_error)
     }
 
     async fn read_dir(&self, path: &Path) -> Result<Vec<DirEntry>> {
@@ -148,7 +150,7 @@ impl FileSystem for InterpreterFs {
 
     async fn exists(&self, path: &Path) -> Result<bool> {
         Ok(self.substitutions.contains_key(&text(path))
-            || self.client.stat(text(path), Last::Follow).is_ok())
+            || self.client.stat(text(path), LastSymlink::Follow).is_ok())
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> Result<()> {

@@ -1,4 +1,5 @@
-//! The side of the shell that runs a script. It touches no file itself, but asks the host.
+//! The side of the shell that runs a script. It opens no file itself, and sends requests to the
+//! host instead.
 
 mod client;
 mod interpreter;
@@ -26,11 +27,11 @@ use super::{
 
 /// What a worker writes to stderr when it ends itself at the memory limit.
 pub(super) const OUT_OF_MEMORY: &str = "out of memory";
-/// The interpreter recurses, and its frames are large.
+/// The stack size of a script's thread. The interpreter recurses, and its frames are large.
 const STACK: usize = 256 << 20;
 const WATCH_INTERVAL: Duration = Duration::from_millis(20);
-/// The host kills a worker at the time limit. If the host has died, the worker ends itself so
-/// much later.
+/// How long after the time limit a worker ends itself. The host normally kills it at the limit, so
+/// this matters only if the host has died.
 const GRACE: Duration = Duration::from_secs(2);
 
 /// Runs one script on a new thread. `started` is called there with the script's time limit.
@@ -68,7 +69,7 @@ fn start_watchdog(time_limit: Duration) {
     });
 }
 
-/// Lets the host win when both want the processor, and has a crash leave no core file.
+/// Lowers the worker's priority below the host's, and disables core files.
 #[cfg(unix)]
 fn yield_to_host() {
     use rustix::process::{Resource, Rlimit, nice, setrlimit};
@@ -76,8 +77,8 @@ fn yield_to_host() {
     let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
 }
 
-/// The main function of a worker process. It runs one script, and talks to its parent on stdin
-/// and stdout. See [`set_shell_worker`](crate::set_shell_worker).
+/// Runs a worker process, and is meant to be its main function. It runs one script, and talks to
+/// its parent on stdin and stdout. See [`set_shell_worker`](crate::set_shell_worker).
 pub fn run_shell_worker() -> ExitCode {
     #[cfg(unix)]
     yield_to_host();

@@ -30,7 +30,7 @@ pub(super) const COMMANDS: &[Command] = &[
 
 pub(super) const DEFAULT_LEVEL: u32 = 6;
 
-/// The level from the last of the flags `-0` to `-9`.
+/// Returns the level from the last of the flags `-0` to `-9`.
 pub(super) fn level(args: &Arguments) -> u32 {
     let given = args.flags.iter().rev().find_map(|flag| flag.name[1..].parse().ok());
     given.unwrap_or(DEFAULT_LEVEL)
@@ -59,7 +59,8 @@ pub(super) fn compress(format: Compression, level: u32, bytes: &[u8]) -> io::Res
     }
 }
 
-struct Job<'a> {
+/// The settings of one run of a compression command.
+struct Compressor<'a> {
     args: &'a Arguments,
     format: Compression,
     /// The ending of a compressed file's name, and its short form for a tar.
@@ -68,7 +69,7 @@ struct Job<'a> {
     prints: bool,
 }
 
-impl Job<'_> {
+impl Compressor<'_> {
     fn convert(&self, name: &str, bytes: Vec<u8>) -> Outcome<Vec<u8>> {
         let failed = |cause| format!("{name}: {cause}");
         if !self.unpacks {
@@ -129,11 +130,16 @@ async fn run(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         _ => (Compression::Xz, [".xz", ".txz"]),
     };
     let unpacks = args.has_any(&["-d", "-t"]) || !["gzip", "bzip2", "xz"].contains(&name);
-    let job =
-        Job { args, format, suffixes, unpacks, prints: args.has("-c") || name.ends_with("cat") };
+    let compressor = Compressor {
+        args,
+        format,
+        suffixes,
+        unpacks,
+        prints: args.has("-c") || name.ends_with("cat"),
+    };
     for name in args.inputs() {
-        let outcome = job.process(p, name).await;
-        p.tolerate(outcome)?;
+        let outcome = compressor.process(p, name).await;
+        p.report_if_error(outcome)?;
     }
     Ok(())
 }

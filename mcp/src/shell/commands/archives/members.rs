@@ -36,13 +36,13 @@ impl Member {
         self.kind == EntryKind::Dir
     }
 
-    /// The name as archives store and list it.
+    /// Returns the name as archives store and list it.
     pub fn full_name(&self) -> String {
         format!("{}{}", self.name, if self.is_dir() { "/" } else { "" })
     }
 }
 
-/// Counts what is unpacked or gathered.
+/// Counts the bytes that are unpacked or collected against [`MAX_TOTAL`].
 #[derive(Default)]
 pub(super) struct Budget(u64);
 
@@ -67,13 +67,14 @@ impl Budget {
 
 /// Which members of an archive a command works on.
 pub(super) struct Selection<'a> {
-    /// Each name that was asked for, with its patterns. Empty for all members.
+    /// Each requested name with its patterns. An empty list selects all members.
     wanted: Vec<(&'a str, GlobSet)>,
     excluded: GlobSet,
 }
 
 impl<'a> Selection<'a> {
-    /// A wanted name is a pattern or a plain name, and includes all below it.
+    /// Creates a selection. A wanted name is a pattern or a plain name, and includes everything
+    /// below it.
     pub fn new(wanted: &'a [String], excluded: GlobSet) -> Outcome<Self> {
         let patterns = |name: &'a String| {
             let bare = name.trim_start_matches("./").trim_end_matches('/');
@@ -104,7 +105,10 @@ impl<'a> Selection<'a> {
             let is_wanted = self.wanted.is_empty() || self.wanted.iter().any(|(_, it)| matches(it));
             if is_wanted && !matches(&self.excluded) {
                 let content = budget.read(archive, reader.content().map_err(failed)?)?;
-                let (kind, mode, mtime, owner) = (entry.kind, entry.mode, entry.mtime, entry.owner);
+                let kind = entry.kind;
+                let mode = entry.mode;
+                let mtime = entry.mtime;
+                let owner = entry.owner;
                 members.push(Member { name, kind, content, mode, mtime, owner });
             }
         }
@@ -119,9 +123,9 @@ impl<'a> Selection<'a> {
     }
 }
 
-/// How files are taken into an archive.
-pub(super) struct Gather<'a> {
-    /// The directory that names start from.
+/// Collects the files that go into an archive.
+pub(super) struct Collector<'a> {
+    /// The directory that names are relative to.
     pub dir: &'a str,
     pub is_recursive: bool,
     pub follows_symlinks: bool,
@@ -134,13 +138,13 @@ fn under(dir: &str, name: &str) -> String {
     if name.starts_with('/') { name.into() } else { join(dir, name) }
 }
 
-impl Gather<'_> {
+impl Collector<'_> {
     pub fn run(&self, p: &Process<'_>, names: &[String]) -> Outcome<Vec<Member>> {
         let archive = p.stat(self.archive).ok().map(|attr| file_id(&attr));
-        let mut ahead = Vec::from_iter(names.iter().rev().cloned());
+        let mut pending = Vec::from_iter(names.iter().rev().cloned());
         let mut members = Vec::new();
         let mut budget = Budget::default();
-        while let Some(name) = ahead.pop() {
+        while let Some(name) = pending.pop() {
             let path = under(self.dir, &name);
             let attr = if self.follows_symlinks { p.stat(&path) } else { p.lstat(&path) }?;
             if Some(file_id(&attr)) == archive {
@@ -148,7 +152,7 @@ impl Gather<'_> {
             }
             let is_excluded = (self.is_excluded)(name.trim_end_matches('/'));
             if attr.kind == Kind::Dir && self.is_recursive {
-                ahead.extend(p.list(&path)?.into_iter().rev().map(|(it, _)| join(&name, &it)));
+                pending.extend(p.list(&path)?.into_iter().rev().map(|(it, _)| join(&name, &it)));
             }
             let (kind, content) = match attr.kind {
                 _ if is_excluded => continue,
@@ -177,8 +181,9 @@ impl Gather<'_> {
     }
 }
 
-/// Where a member goes under `dir`, without its first `strip` names. `None` if none are left.
-pub(super) fn place(dir: &str, name: &str, strip: usize) -> Outcome<Option<String>> {
+/// Returns the path of a member under `dir`, without its first `strip` names. Returns `None` if no
+/// names are left.
+pub(super) fn destination(dir: &str, name: &str, strip: usize) -> Outcome<Option<String>> {
     let parts = Vec::from_iter(name.split('/').filter(|part| !part.is_empty()).skip(strip));
     if parts.contains(&"..") {
         return Err(format!("{name} leads out of the folder, so nothing was unpacked").into());
@@ -186,7 +191,7 @@ pub(super) fn place(dir: &str, name: &str, strip: usize) -> Outcome<Option<Strin
     Ok(parts.iter().any(|part| *part != ".").then(|| join(dir, &parts.join("/"))))
 }
 
-/// Writes members under `dir`. Their modes are cut down to `mode_mask`.
+/// Writes members under `dir`, with their modes masked by `mode_mask`.
 pub(super) fn unpack(
     p: &mut Process<'_>,
     dir: &str,
@@ -194,13 +199,13 @@ pub(super) fn unpack(
     strip: usize,
     mode_mask: u32,
 ) -> Outcome {
-    let mut placed = Vec::new();
+    let mut destinations = Vec::new();
     for member in members {
-        placed.extend(place(dir, &member.name, strip)?.map(|path| (member, path)));
+        destinations.extend(destination(dir, &member.name, strip)?.map(|path| (member, path)));
     }
     // Symlinks come last, so that no member is written through one.
-    placed.sort_by_key(|(member, _)| matches!(member.kind, EntryKind::Symlink(_)));
-    p.for_each(&placed, |p, (member, path)| {
+    destinations.sort_by_key(|(member, _)| matches!(member.kind, EntryKind::Symlink(_)));
+    p.for_each(&destinations, |p, (member, path)| {
         if member.is_dir() {
             return p.mkdir(path, true);
         }
@@ -214,7 +219,7 @@ pub(super) fn unpack(
             EntryKind::File => p.write_file(path, member.content.clone()),
             EntryKind::Symlink(target) => p.symlink(&escape(target), path),
             EntryKind::HardLink(first) => {
-                p.hard_link(&place(dir, &escape(first), strip)?.unwrap_or_default(), path)
+                p.hard_link(&destination(dir, &escape(first), strip)?.unwrap_or_default(), path)
             }
             EntryKind::Unsupported(reason) => {
                 Err(Failure::Unsupported(format!("{path}: {reason}")))
@@ -222,7 +227,7 @@ pub(super) fn unpack(
             _ => Err(Failure::Unsupported(format!("{path} is a special file; exclude it"))),
         }
     })?;
-    for (member, path) in placed {
+    for (member, path) in destinations {
         if p.lstat(&path).is_ok_and(|attr| attr.kind != Kind::Symlink) {
             let mode = Some(member.mode & mode_mask);
             let mtime = Some(SetTime::To(member.mtime));

@@ -9,7 +9,7 @@ use tar::{Builder, EntryType, Header};
 use super::{
     Arguments, Command, Failure, Outcome, Process,
     compress::{DEFAULT_LEVEL, compress},
-    members::{Gather, Member, Selection, place, unpack},
+    members::{Collector, Member, Selection, destination, unpack},
 };
 use crate::shell::{
     commands::{
@@ -20,7 +20,8 @@ use crate::shell::{
     escape::{escape, unescape},
 };
 
-// Names are always patterns, and files never have an owner, so two of the flags ask for nothing.
+// Names are always patterns, and files never have an owner, so `--wildcards` and `--no-same-owner`
+// have no effect.
 pub(super) const TAR: Command = Command::streaming(
     "tar",
     "-c --create, -x --extract, -t --list, -f --file FILE, -z --gzip, -j --bzip2, -J --xz, \
@@ -29,12 +30,12 @@ pub(super) const TAR: Command = Command::streaming(
     "[NAME...]",
     |p, args| Box::pin(tar(p, args)),
 )
-.modernized_by(modernize)
+.preprocessed_by(preprocess)
 .excluding(&["-t -O", "-z -j -J"])
 .failing_with(2);
 
 /// Rewrites `cfz a.tgz` as `-c -f a.tgz -z`.
-fn modernize(words: &mut Vec<String>) {
+fn preprocess(words: &mut Vec<String>) {
     if words.first().is_none_or(|first| first.starts_with('-')) {
         return;
     }
@@ -97,7 +98,7 @@ fn pack(members: &[Member]) -> io::Result<Vec<u8>> {
     out.into_inner()
 }
 
-/// A name on one line, with C's escapes for what is not printable.
+/// Formats a name on one line, with C's escapes for what is not printable.
 fn listed(name: &[u8]) -> String {
     let mut text = String::new();
     for chunk in name.utf8_chunks() {
@@ -165,14 +166,14 @@ async fn tar(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     if mode == "-c" {
         let is_excluded = |name: &str| excluded.is_match(name);
         let follows_symlinks = args.has("-h");
-        let gather = Gather {
+        let collector = Collector {
             dir,
             is_recursive: true,
             follows_symlinks,
             is_excluded: &is_excluded,
             archive,
         };
-        let members = gather.run(p, args.required()?)?;
+        let members = collector.run(p, args.required()?)?;
         return create(p, args, archive, &members).await;
     }
 
@@ -190,7 +191,9 @@ async fn tar(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     } else if p.stat(dir)?.kind == Kind::Dir {
         let strip = args.number("--strip-components")?.unwrap_or(0);
         let mut members = members;
-        members.retain(|member| strip == 0 || !matches!(place(dir, &member.name, strip), Ok(None)));
+        members.retain(|member| {
+            strip == 0 || !matches!(destination(dir, &member.name, strip), Ok(None))
+        });
         unpack(p, dir, &members, strip, if args.has("-p") { 0o7777 } else { 0o777 & !UMASK })?;
         if args.has("-v") {
             p.print(&names(&members));

@@ -2,7 +2,7 @@
 
 use super::{
     Arguments, Command, Failure, Outcome, Process,
-    members::{Member, Selection, place, unpack},
+    members::{Member, Selection, destination, unpack},
     zip::split_at_exclusions,
 };
 use crate::{
@@ -77,7 +77,7 @@ fn extract(p: &mut Process<'_>, args: &Arguments, members: Vec<Member>, reports:
         if args.has("-j") {
             member.name = base_name(&member.name).into();
         }
-        let Some(path) = place(dir, &member.name, 0)? else { continue };
+        let Some(path) = destination(dir, &member.name, 0)? else { continue };
         let is_taken = !paths.insert(path.clone()) || p.lstat(&path).is_ok();
         if !is_taken || (args.has("-o") && !member.is_dir()) {
             chosen.push((member, path));

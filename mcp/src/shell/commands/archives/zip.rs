@@ -11,14 +11,14 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter, result::ZipResult, write::Si
 use super::{
     Arguments, Command, Failure, Outcome, Process,
     compress::level,
-    members::{Gather, Member},
+    members::{Collector, Member},
 };
 use crate::shell::{
     commands::files::{base_name, globs},
     escape::unescape,
 };
 
-// Extra attributes are never stored, so `-X` asks for nothing.
+// Extra attributes are never stored, so `-X` has no effect.
 pub(super) const ZIP: Command = Command::blocking(
     "zip",
     "-r --recurse-paths, -j --junk-paths, -D --no-dir-entries, -y --symlinks, -u --update, \
@@ -30,7 +30,7 @@ pub(super) const ZIP: Command = Command::blocking(
 
 type Writer = ZipWriter<Cursor<Vec<u8>>>;
 
-/// The operands before `-x`, and the patterns after it.
+/// Returns the operands before `-x`, and the patterns after it.
 pub(super) fn split_at_exclusions(args: &Arguments) -> (&[String], &[String]) {
     let flag = args.flags.iter().find(|flag| flag.name == "-x");
     args.operands.split_at(flag.map_or(args.operands.len(), |flag| flag.position))
@@ -104,14 +104,14 @@ fn zip(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         &format!("{archive}{}", if base_name(archive).contains('.') { "" } else { ".zip" });
     let excluded = globs(patterns.iter().map(|glob| glob.trim_start_matches("./")))?;
     let is_excluded = |name: &str| excluded.is_match(name.trim_start_matches("./"));
-    let gather = Gather {
+    let collector = Collector {
         dir: ".",
         is_recursive: args.has("-r"),
         follows_symlinks: !args.has("-y"),
         is_excluded: &is_excluded,
         archive,
     };
-    let mut members = gather.run(p, names)?;
+    let mut members = collector.run(p, names)?;
     let keeps_dirs = !args.has_any(&["-j", "-D"]);
     members.retain(|it| {
         !it.is_dir() || (keeps_dirs && it.name != "." && !is_excluded(&it.full_name()))

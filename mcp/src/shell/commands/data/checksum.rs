@@ -39,10 +39,11 @@ fn digest(algorithm: &str, bytes: &[u8]) -> String {
     hex(&sum, sum.len())
 }
 
-/// A name with a backslash or a line break is escaped, and its line starts with a backslash.
+/// The escapes for a name with a backslash or a line break. The line of such a name starts with a
+/// backslash.
 const ESCAPES: [(&str, &str); 3] = [("\\", r"\\"), ("\n", r"\n"), ("\r", r"\r")];
 
-/// The sum and the name in a line that these commands printed.
+/// Parses the checksum and the name in a line that these commands printed.
 fn parse_line(line: &str) -> Option<(&str, String)> {
     let (sum, rest) = line.split_once(' ')?;
     let name = rest.strip_prefix([' ', '*'])?;
@@ -59,7 +60,7 @@ async fn check(p: &mut Process<'_>, args: &Arguments, algorithm: &str, list: &st
     let verbosity = args.last_of(&["--quiet", "--status"]);
     let mut has_failed = false;
     for (sum, name) in entries.ok_or("the list is empty, or has a line that is not a checksum")? {
-        let verdict = match p.read_or_complain(&name).await? {
+        let verdict = match p.read_or_report(&name).await? {
             None => "FAILED open or read",
             Some(bytes) if digest(algorithm, &bytes).eq_ignore_ascii_case(sum) => "OK",
             Some(_) => "FAILED",
@@ -72,7 +73,7 @@ async fn check(p: &mut Process<'_>, args: &Arguments, algorithm: &str, list: &st
     match (has_failed, verbosity) {
         (false, _) => {}
         (true, Some("--status")) => p.status = 1,
-        (true, _) => p.complain("WARNING: not all checksums matched"),
+        (true, _) => p.report_error("WARNING: not all checksums matched"),
     }
     Ok(())
 }
@@ -84,10 +85,10 @@ async fn run(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         return Err("--quiet and --status make sense only with -c".into());
     }
     for name in args.inputs() {
-        let Some(bytes) = p.read_or_complain(name).await? else { continue };
+        let Some(bytes) = p.read_or_report(name).await? else { continue };
         if args.has("-c") {
             let checked = check(p, args, algorithm, &escape(&bytes)).await;
-            p.tolerate(checked)?;
+            p.report_if_error(checked)?;
             continue;
         }
         let shown = ESCAPES.iter().fold(name.to_owned(), |name, (from, to)| name.replace(from, to));

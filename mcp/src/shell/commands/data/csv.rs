@@ -13,7 +13,7 @@ pub(super) const CSV: Command = Command::streaming(
     "headers|count|select COLUMNS|sort COLUMN|filter COLUMN OPERATOR VALUE [FILE]",
     |p, args| Box::pin(csv(p, args)),
 )
-.modernized_by(|words| {
+.preprocessed_by(|words| {
     // The value in `filter n = -1` is not a flag.
     if let Some(index) =
         words.iter().position(|it| it.starts_with('-') && it.parse::<f64>().is_ok())
@@ -22,7 +22,8 @@ pub(super) const CSV: Command = Command::streaming(
     }
 });
 
-/// A row that is added to the input. If it does not come out as one, a quote was left open.
+/// A row that is appended to the input. If it is not parsed as a row of its own, a quote was left
+/// open.
 const END_MARKER: &[u8] = b"\0";
 
 struct Table {
@@ -92,7 +93,7 @@ impl Table {
         self.header.iter().flatten().map(|cell| text(Some(cell))).collect()
     }
 
-    /// A column goes by its name, or else by its number from 1.
+    /// Finds a column by its name, or else by its number from 1.
     fn column(&self, name: &str) -> Outcome<usize> {
         let names = self.names();
         let width = self.header.iter().chain(&self.rows).map(ByteRecord::len).max().unwrap_or(0);
@@ -112,7 +113,7 @@ impl Table {
         Ok(())
     }
 
-    /// A column of numbers is sorted by value, with empty cells first.
+    /// Sorts the rows by a column. A column of numbers is sorted by value, with empty cells first.
     fn sort(&mut self, name: &str) -> Outcome {
         let column = self.column(name)?;
         let value = |row: &ByteRecord| number(&text(row.get(column)));

@@ -16,7 +16,7 @@ pub(super) const COMMANDS: &[Command] = &[
     }),
 ];
 
-/// The part of the input that `-s` and the flag for a length choose, and its offset.
+/// Reads the part of the input that `-s` and `length_flag` select, and returns it with its offset.
 async fn read_part(
     p: &mut Process<'_>,
     args: &Arguments,
@@ -39,7 +39,7 @@ async fn read_part(
     Ok((bytes, offset))
 }
 
-/// The bytes in hex, with a space between groups of `group`.
+/// Formats bytes in hex, with a space after every `group` bytes.
 pub(super) fn hex(bytes: &[u8], group: usize) -> String {
     let digits = |group: &[u8]| String::from_iter(group.iter().map(|byte| format!("{byte:02x}")));
     Vec::from_iter(bytes.chunks(group).map(digits)).join(" ")

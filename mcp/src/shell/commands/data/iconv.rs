@@ -13,10 +13,11 @@ pub(super) const ICONV: Command = Command::streaming(
 
 #[derive(Clone, Copy)]
 enum Charset {
-    /// Each byte is the character of the same number, up to this one.
+    /// Each byte is the character with the same number, up to this maximum.
     Direct(u8),
     /// UTF-16 that starts with a byte order mark.
     MarkedUtf16,
+    /// An encoding of the WHATWG Encoding Standard.
     Web(&'static Encoding),
 }
 
@@ -36,7 +37,7 @@ fn charset(name: &str) -> Outcome<Charset> {
         "cp932" | "sjis" => "shift_jis",
         _ => &name.to_ascii_lowercase().replace("cp125", "windows-125"),
     };
-    // The web's labels also map some names to another encoding, such as latin5 to windows-1254.
+    // The WHATWG labels also map some names to another encoding, such as latin5 to windows-1254.
     match Encoding::for_label_no_replacement(label.as_bytes()) {
         Some(found) if plain(found.name()) == plain(label) && found != encoding_rs::ISO_2022_JP => {
             Ok(Charset::Web(found))
@@ -45,13 +46,14 @@ fn charset(name: &str) -> Outcome<Charset> {
     }
 }
 
-/// The web gives the unused bytes of Windows' code pages control characters, and iconv does not.
+/// Returns whether a character stands for an unused byte of a Windows code page. WHATWG maps those
+/// bytes to control characters, and iconv rejects them.
 fn is_unassigned(encoding: &'static Encoding, character: char) -> bool {
     encoding.name().starts_with("windows-") && ('\u{80}'..='\u{9f}').contains(&character)
 }
 
 impl Charset {
-    /// `None` stands for bytes that are not valid.
+    /// Decodes `bytes`, with `None` for each invalid sequence.
     fn decode(self, mut bytes: &[u8]) -> Vec<Option<char>> {
         let (encoding, mut decoder) = match self {
             Self::Direct(last) => {
@@ -76,7 +78,7 @@ impl Charset {
         }
     }
 
-    /// `None` if the encoding lacks the character.
+    /// Appends a character's bytes to `out`. Returns `None` if the encoding lacks the character.
     fn encode(self, character: char, out: &mut Vec<u8>) -> Option<()> {
         let mut units = [0; 2];
         let units = character.encode_utf16(&mut units).iter();
@@ -109,7 +111,7 @@ async fn iconv(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let mut converted = Vec::new();
     let mut problem = None;
     'files: for name in args.inputs() {
-        let Some(bytes) = p.read_or_complain(name).await? else { continue };
+        let Some(bytes) = p.read_or_report(name).await? else { continue };
         if matches!(to, Charset::MarkedUtf16) && !bytes.is_empty() {
             to.encode('\u{feff}', &mut converted);
         }
@@ -126,7 +128,7 @@ async fn iconv(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     }
     match args.value("-o") {
         None => p.out.extend(converted),
-        // The output may be the input, so a part of the text never replaces it.
+        // The output may be the input file, so a partial result is never written.
         Some(name) if problem.is_none() && p.status == 0 => p.write(name, converted, false).await?,
         Some(_) => {}
     }

@@ -1,20 +1,23 @@
-//! `jq`: bashkit's, with some corrected definitions, for input that may have a byte order mark.
+//! `jq`, which wraps bashkit's. It corrects some definitions, and accepts input with a byte order
+//! mark.
 
-use super::{Arguments, Command, Content, Outcome, Process, library, utf8};
+use super::{Arguments, Command, Content, Drains, Outcome, Process, library, utf8};
 use crate::shell::commands::process::is_stdin;
 
 pub(super) const JQ: Command = Command::streaming(
     "jq",
-    "-r --raw-output, -j --join-output, -c --compact-output, -S --sort-keys, --tab, --indent 1|2|3|4|5|6|7, \
-     -M --monochrome-output, -a --ascii-output, -n --null-input, -R --raw-input, -s --slurp, \
+    "-r --raw-output, -j --join-output, -c --compact-output, -S --sort-keys, --tab, \
+     --indent 1|2|3|4|5|6|7, -M --monochrome-output, -a --ascii-output, -n --null-input, \
+     -R --raw-input, -s --slurp, \
      -e --exit-status, -f --from-file FILE, --arg NAME TEXT, --argjson NAME JSON, \
      --slurpfile NAME FILE, --rawfile NAME FILE, --args, --jsonargs",
     "FILTER [FILE...]",
     |p, args| Box::pin(jq(p, args)),
 )
+.draining_stdin(Drains::WithOnlyProgram)
 .failing_with(2);
 
-/// A filter with the definitions that correct bashkit's, on its first line.
+/// Prepends to a filter the definitions that correct bashkit's. They go on its first line.
 pub(super) fn with_prelude(filter: &str) -> String {
     let lines = include_str!("prelude.jq").lines().filter(|line| !line.starts_with('#'));
     let filter = if filter.trim().is_empty() { "." } else { filter };

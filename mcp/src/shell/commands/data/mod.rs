@@ -11,7 +11,8 @@ mod yaml;
 mod yq;
 
 use super::{
-    Arguments, Command, Failure, Outcome, Process, files::human_size, flags::parse_size, library,
+    Arguments, Command, Drains, Failure, Outcome, Process, files::human_size, flags::parse_size,
+    library,
 };
 
 use crate::shell::worker::Content;
@@ -40,7 +41,7 @@ const OTHERS: &[Command] = &[
     Command::streaming("dd", "", "[KEY=VALUE...]", |p, args| Box::pin(dd(p, args))),
 ];
 
-/// A file of structured data as text, without its byte order mark.
+/// Returns a file of structured data as text, without its byte order mark.
 fn utf8<'a>(name: &str, bytes: &'a [u8]) -> Outcome<&'a str> {
     let text = str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}'));
     text.map_err(|_| Failure::Unsupported(format!("{name} is not UTF-8; convert it with iconv")))

@@ -7,7 +7,7 @@ use super::{Arguments, Command, Outcome, Process, utf8};
 pub(super) const TOMLQ: Command =
     Command::streaming("tomlq", "-r, -t", "DOTTED.PATH [FILE]", |p, args| Box::pin(tomlq(p, args)));
 
-/// A number in the path is an index into an array.
+/// Returns the item at a dotted path. A number in the path is an index into an array.
 fn find<'a>(mut item: &'a Item, path: &str) -> Option<&'a Item> {
     let path = path.trim_start_matches('.');
     let keys = if path.is_empty() { Vec::new() } else { Key::parse(path).ok()? };

@@ -3,7 +3,8 @@
 use jaq_json::{Map, Val, write::Pp};
 use yaml_edit::{Document, Mapping, Sequence, YamlFile, YamlNode};
 
-/// The documents of a file. Aliases and merge keys are expanded, and all keys become strings.
+/// Parses the documents of a file. Aliases and merge keys are expanded, and all keys become
+/// strings.
 pub(super) fn parse(text: &str) -> Result<Vec<Val>, String> {
     let documents = jaq_fmts::read::yaml::parse_many(text);
     documents.map(|it| it.map(|value| to_json(&value)).map_err(|it| it.to_string())).collect()
@@ -51,7 +52,7 @@ fn is_block(value: &Val) -> bool {
     }
 }
 
-/// A value in block style, without a final line feed.
+/// Formats a value in block style, without a final line feed.
 pub(super) fn render(value: &Val, indent: usize) -> String {
     let nested = |value: &Val, width: usize| {
         render(value, indent).replace('\n', &format!("\n{}", " ".repeat(width)))
@@ -77,8 +78,8 @@ pub(super) fn render(value: &Val, indent: usize) -> String {
     lines.join("\n")
 }
 
-/// The text of `source` with as few changes as give its documents these values. `None` if that
-/// cannot be done, as when a changed value has an anchor.
+/// Changes `source` as little as possible to give its documents these values. Returns `None` if
+/// that cannot be done, as when a changed value has an anchor.
 pub(super) fn edit(source: &str, documents: &[Val]) -> Option<String> {
     let body = source.trim_start_matches('\u{feff}');
     let mark = &source[..source.len() - body.len()];
@@ -152,17 +153,17 @@ fn update_sequence(sequence: &Sequence, old: &[Val], new: &[Val]) -> Option<()> 
         return Some(());
     }
     // Items that stay are not touched, so they keep their comments.
-    let mut ahead = old;
+    let mut remaining = old;
     for (index, value) in new.iter().enumerate() {
-        match ahead.iter().position(|item| item == value) {
+        match remaining.iter().position(|item| item == value) {
             Some(removed) => {
                 (0..removed).for_each(|_| drop(sequence.remove(index)));
-                ahead = &ahead[removed + 1..];
+                remaining = &remaining[removed + 1..];
             }
-            None if ahead.is_empty() => sequence.push(node(value, is_flow)?),
+            None if remaining.is_empty() => sequence.push(node(value, is_flow)?),
             None => sequence.insert(index, node(value, is_flow)?),
         }
     }
-    ahead.iter().for_each(|_| drop(sequence.remove(new.len())));
+    remaining.iter().for_each(|_| drop(sequence.remove(new.len())));
     Some(())
 }

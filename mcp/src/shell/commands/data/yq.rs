@@ -9,7 +9,8 @@ use jaq_json::{Val, write::Pp};
 use regex::{Captures, Regex};
 
 use super::{
-    Arguments, Command, Content, Failure, Outcome, Process, jq::with_prelude, library, utf8, yaml,
+    Arguments, Command, Content, Drains, Failure, Outcome, Process, jq::with_prelude, library,
+    utf8, yaml,
 };
 use crate::shell::constant_regex;
 
@@ -21,7 +22,8 @@ pub(super) const YQ: Command = Command::streaming(
     "FILTER [FILE...]",
     |p, args| Box::pin(yq(p, args)),
 )
-.modernized_by(|words| {
+.draining_stdin(Drains::WithOnlyProgram)
+.preprocessed_by(|words| {
     if words.first().is_some_and(|word| word == "e" || word == "eval") {
         words.remove(0);
     }
@@ -98,9 +100,11 @@ async fn yq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     Ok(())
 }
 
-/// jq prints `3.10` as `3.1`, which as a version is another thing. So each number in its `output`
-/// gets back the spelling that it has in the `inputs`. An edit keeps what it does not change, so
-/// there a number may have several spellings.
+/// Restores the spelling that each decimal number in `output` has in the `inputs`. jq prints `3.10`
+/// as `3.1`, which is a different version number.
+///
+/// A number with several spellings is an error, except in an edit, which keeps what it does not
+/// change.
 fn respell_decimals(output: &str, inputs: [&str; 2], is_edit: bool) -> Outcome<String> {
     let value =
         |text: &str| if text.contains('.') { text.parse().ok().map(f64::to_bits) } else { None };
@@ -128,8 +132,8 @@ fn respell_decimals(output: &str, inputs: [&str; 2], is_edit: bool) -> Outcome<S
     }
 }
 
-/// The text for jq's output, and whether its last value is true. `edited` is the input's text, if
-/// the results are new versions of its documents.
+/// Formats jq's output. Returns the text, and whether the last value is true. `edited` is the
+/// input's text, if the results are new versions of its documents.
 fn render(
     args: &Arguments,
     format: &str,

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use sandfs_core::{Attr, Kind, SetAttr, SetTime};
 
 use super::{
-    About, Arguments, Command, Failure, FileId, Outcome, Process, UMASK, check_distinct,
+    Arguments, Command, Failure, FileId, Outcome, Process, UMASK, WithName, check_distinct,
     destinations, file_id, join, mode::changed_mode, parent, quoted,
 };
 use crate::shell::{
@@ -14,7 +14,7 @@ use crate::shell::{
 };
 
 pub(super) const COMMANDS: &[Command] = &[
-    // `-f` has nothing to add, since a file's mode never keeps it from being written here.
+    // `-f` has no effect, since a file's mode never keeps it from being written here.
     Command::blocking(
         "cp",
         "-r -R --recursive, -a --archive, -p, -L --dereference, -P --no-dereference, -f --force, \
@@ -42,7 +42,7 @@ struct Copier<'a> {
 }
 
 fn copy_content(p: &Process<'_>, from: &str, to: &str) -> Outcome {
-    p.host.change(Change::Copy { from: p.path(from), to: p.path(to) }).about(to)
+    p.host.change(Change::Copy { from: p.path(from), to: p.path(to) }).with_name(to)
 }
 
 fn cp(p: &mut Process<'_>, args: &Arguments) -> Outcome {
@@ -128,7 +128,7 @@ impl Copier<'_> {
         p.for_each(entries, |p, (name, _)| self.copy(p, &join(from, &name), &join(to, &name)))
     }
 
-    /// Returns whether it was copied, and not skipped.
+    /// Copies anything but a directory. Returns `false` if a flag made it skip the file.
     fn copy_leaf(
         &mut self,
         p: &mut Process<'_>,

@@ -22,7 +22,7 @@ pub(super) const LS: Command = Command::blocking(
 )
 .failing_with(2);
 
-/// Older times are printed with their year.
+/// The age in seconds from which a time is printed with its year.
 const HALF_A_YEAR: i64 = 31_556_952 / 2;
 
 struct Entry {
@@ -55,14 +55,14 @@ fn ls(p: &mut Process<'_>, args: &Arguments) -> Outcome {
 
     let has_headers = names.len() > 1 || args.has("-R");
     let mut separator = if files.is_empty() { "" } else { "\n" };
-    let mut ahead = Vec::from_iter(named.into_iter().rev().filter(is_opened));
-    while let Some(dir) = ahead.pop() {
+    let mut pending = Vec::from_iter(named.into_iter().rev().filter(is_opened));
+    while let Some(dir) = pending.pop() {
         if has_headers {
             p.println(&format!("{separator}{}:", dir.path));
             separator = "\n";
         }
         let read = read_dir(p, args, &dir.path);
-        let Some(entries) = p.tolerate(read)? else { continue };
+        let Some(entries) = p.report_if_error(read)? else { continue };
         if is_long(args) {
             let total = entries.iter().map(|entry| disk_usage(&entry.attr)).sum();
             let total =
@@ -72,7 +72,7 @@ fn ls(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         print_entries(p, args, &Vec::from_iter(&entries), &entries)?;
         if args.has("-R") {
             let below = entries.into_iter().filter(|it| it.name != "." && it.name != "..");
-            ahead.extend(below.rev().filter(is_opened));
+            pending.extend(below.rev().filter(is_opened));
         }
     }
     Ok(())
@@ -116,7 +116,7 @@ fn sort(p: &Process<'_>, args: &Arguments, entries: &mut [Entry]) {
     }
 }
 
-/// The character that `-F` or `-p` puts after a name.
+/// Returns the character that `-F` or `-p` puts after a name.
 fn indicator(args: &Arguments, attr: &Attr) -> &'static str {
     match (args.last_of(&["-F", "-p"]), attr.kind) {
         (Some(_), Kind::Dir) => "/",
@@ -138,7 +138,7 @@ fn time_format(args: &Arguments, time: Timestamp) -> &'static str {
     }
 }
 
-/// Columns are as wide as `aligned_with` needs.
+/// Prints `entries`, in columns that are wide enough for all of `aligned_with`.
 fn print_entries(
     p: &mut Process<'_>,
     args: &Arguments,

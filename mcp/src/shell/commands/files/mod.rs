@@ -13,7 +13,7 @@ use globset::{GlobBuilder, GlobSet};
 use sandfs_core::{Attr, Ino};
 
 pub(super) use self::mode::{UMASK, mode_text};
-use super::{About, Arguments, Command, Failure, Outcome, Process};
+use super::{Arguments, Command, Failure, Outcome, Process, WithName};
 
 pub(super) const COMMANDS: &[&[Command]] = &[
     &[ls::LS],
@@ -29,12 +29,12 @@ pub(super) const COMMANDS: &[&[Command]] = &[
 /// The size of a block of the disk that `du`, `ls` and `stat` pretend to look at.
 const BLOCK: u64 = 4096;
 
-/// The last name of a path.
+/// Returns the last name of a path.
 pub(super) fn base_name(path: &str) -> &str {
     path.trim_end_matches('/').rsplit('/').next().unwrap_or_default()
 }
 
-/// All of a path but its last name.
+/// Returns a path without its last name, as `dirname` does.
 pub(super) fn parent(path: &str) -> &str {
     match path.trim_end_matches('/').rsplit_once('/') {
         Some((above, _)) if !above.trim_end_matches('/').is_empty() => above.trim_end_matches('/'),
@@ -47,7 +47,7 @@ pub(super) fn join(dir: &str, name: &str) -> String {
     format!("{}/{name}", dir.trim_end_matches('/'))
 }
 
-/// The path from the directory `from` to `to`. Both are absolute and resolved.
+/// Returns the path from the directory `from` to `to`. Both are absolute and resolved.
 fn relative(from: &str, to: &str) -> String {
     let [from, to] = [from, to].map(|path| Vec::from_iter(path.split_terminator('/').skip(1)));
     let shared = from.iter().zip(&to).take_while(|(one, other)| one == other).count();
@@ -55,18 +55,22 @@ fn relative(from: &str, to: &str) -> String {
     if parts.is_empty() { ".".into() } else { parts.join("/") }
 }
 
-/// Shell patterns, in which `*` also matches a slash and braces are plain characters.
+/// Compiles shell patterns, in which `*` also matches a slash and braces are plain characters.
 pub(super) fn globs<S: AsRef<str>>(patterns: impl IntoIterator<Item = S>) -> Outcome<GlobSet> {
+    compile_globs(patterns.into_iter().map(|pattern| pattern.as_ref().to_owned()).collect())
+}
+
+fn compile_globs(patterns: Vec<String>) -> Outcome<GlobSet> {
     let mut set = GlobSet::builder();
     for pattern in patterns {
-        let pattern = pattern.as_ref().replace('{', "[{]").replace('}', "[}]");
+        let pattern = pattern.replace('{', "[{]").replace('}', "[}]");
         let glob = GlobBuilder::new(&pattern).backslash_escape(true).build();
         set.add(glob.map_err(|cause| cause.to_string())?);
     }
     Ok(set.build().map_err(|cause| cause.to_string())?)
 }
 
-/// A name as GNU's commands quote it in their messages.
+/// Quotes a name as GNU's commands do in their messages.
 fn quoted(name: &str) -> String {
     if name.contains('\'') { format!("\"{name}\"") } else { format!("'{name}'") }
 }
@@ -78,7 +82,7 @@ pub(super) fn file_id(attr: &Attr) -> FileId {
     (attr.device, attr.ino)
 }
 
-/// The bytes that a file would take on an ordinary disk.
+/// Returns the bytes that a file would take on an ordinary disk.
 fn disk_usage(attr: &Attr) -> u64 {
     match attr.kind {
         sandfs_core::Kind::File => attr.used.next_multiple_of(BLOCK),
@@ -87,7 +91,7 @@ fn disk_usage(attr: &Attr) -> u64 {
     }
 }
 
-/// A size as `-h` prints it, rounded up. `base` is 1024, or 1000.
+/// Formats a size as `-h` does, rounding up. `base` is 1024 or 1000.
 pub(super) fn human_size(bytes: u64, base: u128) -> String {
     let bytes = u128::from(bytes);
     let mut unit = 1;

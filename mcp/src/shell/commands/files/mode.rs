@@ -5,7 +5,7 @@ use sandfs_core::Kind;
 use super::{Arguments, Command, Outcome, Process, join};
 
 pub(super) const CHMOD: Command =
-    Command::blocking("chmod", "-R --recursive", "MODE FILE...", chmod).modernized_by(|words| {
+    Command::blocking("chmod", "-R --recursive", "MODE FILE...", chmod).preprocessed_by(|words| {
         // `-w` is a mode and not a flag. `+-w` means the same.
         let removes =
             |word: &str| word.strip_prefix('-').is_some_and(|it| it.starts_with(PERMISSIONS));
@@ -19,7 +19,7 @@ pub(in crate::shell::commands) const UMASK: u32 = 0o022;
 const PERMISSIONS: [char; 6] = ['r', 'w', 'x', 'X', 's', 't'];
 const OPERATORS: [char; 3] = ['+', '-', '='];
 
-/// A type and a mode as `ls -l` prints them.
+/// Formats a file type and a mode as `ls -l` does.
 pub(in crate::shell::commands) fn mode_text(kind: Kind, mode: u32) -> String {
     let mut text = String::from(match kind {
         Kind::File => '-',
@@ -75,7 +75,7 @@ fn apply_clause(clause: &str, mut mode: u32, is_dir: bool) -> Option<u32> {
     Some(mode)
 }
 
-/// The mode that an octal or symbolic `change` makes of `mode`.
+/// Returns the result of applying an octal or symbolic `change` to `mode`.
 pub(super) fn changed_mode(change: &str, mode: u32, is_dir: bool) -> Outcome<u32> {
     let changed = if change.starts_with(|first: char| first.is_ascii_digit()) {
         u32::from_str_radix(change, 8).ok().filter(|mode| *mode <= 0o7777)
@@ -91,15 +91,15 @@ fn chmod(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     if names.is_empty() {
         return Err("missing operand".into());
     }
-    let mut ahead = names.to_vec();
-    while let Some(name) = ahead.pop() {
+    let mut pending = names.to_vec();
+    while let Some(name) = pending.pop() {
         p.for_each([name], |p, name| {
             let attr = p.stat(&name)?;
             let is_dir = attr.kind == Kind::Dir;
             p.set_mode(&name, changed_mode(change, attr.mode, is_dir)?)?;
             if is_dir && args.has("-R") {
                 let entries = p.list(&name)?.into_iter().filter(|(_, it)| it.kind != Kind::Symlink);
-                ahead.extend(entries.map(|(entry, _)| join(&name, &entry)));
+                pending.extend(entries.map(|(entry, _)| join(&name, &entry)));
             }
             Ok(())
         })?;

@@ -2,8 +2,8 @@
 
 use sandfs_core::{ErrorKind, Kind};
 
-use super::{About, Arguments, Command, Outcome, Process, base_name, join, parent, quoted};
-use crate::shell::protocol::Last;
+use super::{Arguments, Command, Outcome, Process, WithName, base_name, join, parent, quoted};
+use crate::shell::protocol::LastSymlink;
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::blocking("rm", "-r -R --recursive, -f --force, -d --dir, -v --verbose", "FILE...", rm),
@@ -28,7 +28,7 @@ pub(super) fn check_own_name(p: &Process<'_>, path: &str) -> Outcome {
     Ok(())
 }
 
-/// What `rm -v` prints for a path and all below it.
+/// Appends to `lines` what `rm -v` prints for a path and everything below it.
 fn report(p: &Process<'_>, path: &str, kind: Kind, lines: &mut String) -> Outcome {
     if kind == Kind::Dir {
         for (name, attr) in p.list(path)? {
@@ -44,13 +44,13 @@ fn rm(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let is_forced = args.has("-f");
     let names = if is_forced { &args.operands } else { args.required()? };
     p.for_each(names, |p, name| {
-        let kind = match p.host.stat(p.path(name), Last::Keep) {
+        let kind = match p.host.stat(p.path(name), LastSymlink::Keep) {
             Err(error)
                 if is_forced && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotDir) =>
             {
                 return Ok(());
             }
-            found => found.about(name)?.kind,
+            found => found.with_name(name)?.kind,
         };
         if kind == Kind::Dir && !args.has_any(&["-r", "-d"]) {
             return Err(format!("{name}: Is a directory").into());

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use sandfs_core::Kind;
 
 use super::{
-    About, Arguments, Command, Outcome, Process, base_name, check_distinct, destinations, join,
+    Arguments, Command, Outcome, Process, WithName, base_name, check_distinct, destinations, join,
     parent, quoted, relative, remove::check_own_name,
 };
 use crate::shell::protocol::Change;
@@ -45,7 +45,7 @@ fn mv(p: &mut Process<'_>, args: &Arguments) -> Outcome {
             }
         }
         let moved = p.host.change(Change::Rename { from: p.path(from), to: p.path(&to) });
-        moved.about(&format!("cannot move {} to {}", quoted(from), quoted(&to)))?;
+        moved.with_name(&format!("cannot move {} to {}", quoted(from), quoted(&to)))?;
         if args.has("-v") {
             p.println(&format!("renamed {} -> {}", quoted(from), quoted(&to)));
         }

@@ -100,8 +100,8 @@ fn print_format(
     attr: &Attr,
 ) -> Outcome {
     let format = unescape(format);
-    let mut ahead = &format[..];
-    while let [first, rest @ ..] = ahead {
+    let mut remaining = &format[..];
+    while let [first, rest @ ..] = remaining {
         let len = rest.iter().take_while(|byte| b"-0123456789".contains(byte)).count();
         if let (b'%', (layout, [letter, rest @ ..])) = (first, rest.split_at(len)) {
             let value = directive(p, *letter, name, attr)?;
@@ -112,13 +112,13 @@ fn print_format(
                 [b'0', ..] => format!("{value:0>width$}"),
                 _ => format!("{value:>width$}"),
             });
-            ahead = rest;
-        } else if let (true, Some((byte, rest))) = (has_backslashes, next_byte(ahead)) {
+            remaining = rest;
+        } else if let (true, Some((byte, rest))) = (has_backslashes, next_byte(remaining)) {
             p.out.push(byte);
-            ahead = rest;
+            remaining = rest;
         } else {
             p.out.push(*first);
-            ahead = rest;
+            remaining = rest;
         }
     }
     Ok(())
@@ -136,7 +136,8 @@ fn stat(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     })
 }
 
-/// With `-e` the path must exist, with `-m` none of it, and else its directory.
+/// Resolves a path. With `-e` the path must exist, with `-m` none of it has to, and otherwise its
+/// directory must.
 fn canonical(p: &Process<'_>, name: &str, flag: Option<&str>) -> Outcome<String> {
     let path = p.resolve(name)?;
     match flag {

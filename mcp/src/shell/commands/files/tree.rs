@@ -73,7 +73,7 @@ fn tree(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         p.println(root);
         let before = tree.dirs + tree.files;
         tree.print(p, root, "", levels)?;
-        // As in the original, an empty root is not counted.
+        // As in the real `tree`, an empty root is not counted.
         tree.dirs += u64::from(tree.dirs + tree.files > before);
         Ok(())
     })?;
@@ -95,7 +95,7 @@ struct DiskUsage<'a> {
     args: &'a Arguments,
     excluded: GlobSet,
     max_depth: usize,
-    /// A file with several names counts once.
+    /// The files counted so far, so that one with several names counts once.
     counted: HashSet<FileId>,
 }
 

@@ -1,6 +1,6 @@
 //! bash's own commands, which the interpreter has to implement.
 
-use super::{Command, check_only};
+use super::{Command, Drains, check_only};
 use crate::shell::{
     commands::names,
     escape::{Octal, expand_high_bytes},
@@ -9,7 +9,7 @@ use crate::shell::{
 
 type Translated = Result<Vec<String>, String>;
 
-/// The builtins that get their arguments unchecked.
+/// Returns the builtins whose arguments are passed on unchecked.
 pub(in crate::shell::commands) fn builtins() -> impl Iterator<Item = &'static str> {
     ". : alias break builtin caller command continue declare dirs exec exit false getopts \
      hash jobs kill let local popd pushd readonly return set shift shopt source times trap \
@@ -29,7 +29,8 @@ const TEST: Command = builtin("test", "", "EXPRESSION").translated_by(|_, words|
     }
     Ok(words)
 });
-const MAPFILE: Command = builtin("mapfile", "-t, -d DELIMITER, -n N, -s N, -O N, -u FD", "[ARRAY]");
+const MAPFILE: Command = builtin("mapfile", "-t, -d DELIMITER, -n N, -s N, -O N, -u FD", "[ARRAY]")
+    .draining_stdin(Drains::Always);
 
 pub(in crate::shell::commands) const CHECKED_BUILTINS: &[Command] = &[
     BASH,
@@ -102,7 +103,7 @@ fn printf(_: &Command, mut words: Vec<String>) -> Translated {
     Ok(words)
 }
 
-/// In this shell every command is built in.
+/// Rewrites `compgen -b` to list all commands, since every command of this shell is built in.
 fn compgen(command: &Command, words: Vec<String>) -> Translated {
     let mut args = command.parse(words)?;
     for flag in args.flags.iter_mut().filter(|flag| flag.name == "-b") {

@@ -33,11 +33,11 @@ fn check_format(format: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// The indexes of the expression's actions.
+/// Checks an expression, and returns the indexes of its actions.
 fn check(command: &Command, words: &[String]) -> Result<Vec<usize>, String> {
     let mut actions = Vec::new();
-    let mut ahead = words.iter().map(String::as_str).enumerate();
-    while let Some((index, word)) = ahead.next() {
+    let mut remaining = words.iter().map(String::as_str).enumerate();
+    while let Some((index, word)) = remaining.next() {
         if !word.starts_with('-') {
             continue;
         }
@@ -48,14 +48,14 @@ fn check(command: &Command, words: &[String]) -> Result<Vec<usize>, String> {
         }
         if word.starts_with("-exec") {
             let mut previous = word;
-            for (_, word) in ahead.by_ref() {
+            for (_, word) in remaining.by_ref() {
                 if word == ";" || (previous, word) == ("{}", "+") {
                     break;
                 }
                 previous = word;
             }
         } else if declaration.ends_with(char::is_uppercase) && declaration.contains(' ') {
-            let value = ahead.next().map_or("", |(_, value)| value);
+            let value = remaining.next().map_or("", |(_, value)| value);
             if word == "-printf" {
                 check_format(value)?;
             }
@@ -68,8 +68,8 @@ fn print_through_printf(format: &str) -> [String; 5] {
     ["-exec", "printf", format, "{}", "+"].map(Into::into)
 }
 
-/// bashkit's `find` stops after printing 1 MiB of names, but does not count what `-exec` prints.
-/// So where printing names is the only action, `printf` does it.
+/// Runs bashkit's `find`. That stops after printing 1 MiB of names, but does not count what `-exec`
+/// prints. So if printing names is the only action, `-exec printf` does it instead.
 async fn find(p: &mut Process<'_>, mut words: Vec<String>) -> Outcome {
     match check(p.command, &words).map_err(Failure::Unsupported)?[..] {
         [] => {

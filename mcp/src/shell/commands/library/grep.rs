@@ -1,9 +1,10 @@
-//! `grep`: bashkit's, which applies `--include` and `--exclude` only inside directories.
+//! `grep`, which wraps bashkit's. That one applies `--include` and `--exclude` only inside
+//! directories.
 
 use sandfs_core::Kind;
 
-use super::{Arguments, Command, Content, Outcome, Process, delegate, is_stdin};
-use crate::shell::commands::{files::globs, flags::modernize_count};
+use super::{Arguments, Command, Content, Drains, Outcome, Process, delegate, is_stdin};
+use crate::shell::commands::{files::globs, flags::rewrite_legacy_count};
 
 // Output is never coloured, and a command's output is passed on when it ends.
 pub(super) const GREP: Command = Command::streaming(
@@ -21,11 +22,13 @@ pub(super) const GREP: Command = Command::streaming(
     |p, args| Box::pin(grep(p, args)),
 )
 .excluding(&["-E -F -G -P", "-c -l -L"])
-.modernized_by(|words| modernize_count(words, "-C"))
+.draining_stdin(Drains::WithOnlyProgram)
+.preprocessed_by(|words| rewrite_legacy_count(words, "-C"))
 .failing_with(2);
 
-/// Whether `--include`, `--exclude` and `--exclude-dir` let an operand be searched. The last flag
-/// that matches decides. If none does, a file is left out only if the first flag is `--include`.
+/// Returns whether `--include`, `--exclude` and `--exclude-dir` let an operand be searched. The
+/// last flag that matches decides. If none does, a file is left out only if the first flag is
+/// `--include`.
 fn is_searched(p: &Process<'_>, args: &Arguments, name: &str) -> Outcome<bool> {
     if !args.has_any(&["--include", "--exclude", "--exclude-dir"]) {
         return Ok(true);

@@ -15,7 +15,10 @@ pub(super) use self::{
     builtins::{CHECKED_BUILTINS, builtins},
     nested::{Nested, delegate, on_bytes, run_original},
 };
-use super::{Arguments, Command, Failure, Kind, Outcome, Process, process::is_stdin, refusal, rg};
+use super::{
+    Arguments, Command, Drains, Failure, Implementation, Outcome, Process, process::is_stdin,
+    refusal, rg,
+};
 use crate::shell::{
     escape::{Octal, expand_high_bytes, has_range_of_bytes},
     worker::{Client, Content},
@@ -36,7 +39,7 @@ pub(super) const SEARCH: &[Command] = &[
     GREP.named("fgrep"),
     rg::RG,
     sed::SED,
-    AWK,
+    AWK.draining_stdin(Drains::WithOnlyProgram),
     AWK.named("gawk"),
     AWK.named("mawk"),
     AWK.named("nawk"),
@@ -68,12 +71,13 @@ pub(super) const SCRIPTING: &[Command] = &[
     Command::library("sync", "", ""),
 ];
 
-/// Has the interpreter check each call of one of bashkit's commands.
-pub(super) fn supervise(builder: BashBuilder, client: &Arc<Client>) -> BashBuilder {
+/// Registers `rg`, and a hook that checks and translates the arguments of each call to one of
+/// bashkit's commands.
+pub(super) fn install_hooks(builder: BashBuilder, client: &Arc<Client>) -> BashBuilder {
     let client = client.clone();
     builder.builtin("rg", Box::new(rg::Rg)).before_tool(Box::new(move |mut call| {
         if let Some(command) = super::find(&call.name)
-            && let Kind::Library(translate) = command.kind
+            && let Implementation::Library(translate) = command.implementation
             && call.args != ["--help"]
         {
             match translate(command, std::mem::take(&mut call.args)) {
@@ -93,7 +97,7 @@ pub(super) fn normalize(command: &Command, words: Vec<String>) -> Result<Vec<Str
     Ok(command.parse(words)?.to_words())
 }
 
-/// Passes on the arguments as they are.
+/// Checks the arguments, and passes them on unchanged.
 fn check_only(command: &Command, words: Vec<String>) -> Result<Vec<String>, String> {
     command.parse(words.clone())?;
     Ok(words)
@@ -119,11 +123,11 @@ async fn awk(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     }
     // Only the program knows whether it reads stdin.
     let stdin = p.read("-").await?;
-    run_original(p, "awk", args.to_words(), stdin, Content::Escaped).await?.pass_on(p);
+    run_original(p, "awk", args.to_words(), stdin, Content::Escaped).await?.forward_to(p);
     Ok(())
 }
 
-/// bashkit's `expr` evaluates only the first operation of several.
+/// Refuses more than one operation, because bashkit's `expr` evaluates only the first.
 fn expr(_: &Command, words: Vec<String>) -> Result<Vec<String>, String> {
     let most = if words.first().is_some_and(|word| word == "substr") { 4 } else { 3 };
     if words.len() > most {

@@ -1,6 +1,7 @@
 //! Runs one of bashkit's commands on behalf of one of ours.
 //!
-//! It runs in an interpreter of its own, since in the script's interpreter ours has taken its name.
+//! The command runs in an interpreter of its own, because in the script's interpreter our command
+//! has taken its name.
 
 use std::collections::HashMap;
 
@@ -16,28 +17,31 @@ use crate::shell::{
 };
 
 /// What a command printed, unescaped, and its exit status.
-pub(in crate::shell::commands) struct Finished {
+pub(in crate::shell::commands) struct NestedOutput {
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
     pub status: i32,
 }
 
-impl Finished {
-    pub fn pass_on(self, p: &mut Process<'_>) {
+impl NestedOutput {
+    /// Makes this the output and the exit status of `p`.
+    pub fn forward_to(self, p: &mut Process<'_>) {
         p.out.extend(self.stdout);
         p.print_to_stderr(&self.stderr);
         p.status = self.status;
     }
 }
 
-/// A new interpreter with the directory and the variables of `p`, as a child process would have.
+/// A separate interpreter with the working directory and the variables of a command, as a child
+/// process would have.
 pub(in crate::shell::commands) struct Nested {
     bash: Bash,
     content: Content,
 }
 
 impl Nested {
-    /// It has all of the shell's commands, but bashkit's own for the name `original`.
+    /// Creates an interpreter that has all of the shell's commands, except that `original` keeps
+    /// bashkit's implementation.
     pub fn new(
         p: &Process<'_>,
         original: Option<&str>,
@@ -59,8 +63,12 @@ impl Nested {
         Self { bash: builder.build(), content }
     }
 
-    /// `words` are a command's name and arguments.
-    pub async fn run(&mut self, words: Vec<String>, stdin: Option<Vec<u8>>) -> Outcome<Finished> {
+    /// Runs one command. `words` are its name and its arguments.
+    pub async fn run(
+        &mut self,
+        words: Vec<String>,
+        stdin: Option<Vec<u8>>,
+    ) -> Outcome<NestedOutput> {
         let mut options = ExecOptions::new().positional(words);
         if let Some(bytes) = stdin {
             options = options.stdin(match self.content {
@@ -73,7 +81,7 @@ impl Nested {
             Content::Escaped => unescape(result.stdout.as_bytes()).into_owned(),
             Content::Raw => result.stdout.into_bytes(),
         };
-        Ok(Finished { stdout, stderr: result.stderr.into_bytes(), status: result.exit_code })
+        Ok(NestedOutput { stdout, stderr: result.stderr.into_bytes(), status: result.exit_code })
     }
 }
 
@@ -97,7 +105,7 @@ pub(in crate::shell::commands) async fn run_original(
     mut words: Vec<String>,
     stdin: Vec<u8>,
     content: Content,
-) -> Outcome<Finished> {
+) -> Outcome<NestedOutput> {
     words.iter().try_for_each(|word| check_parent_of_symlink(p, word))?;
     // The new interpreter has a `/dev/fd` of its own, so those files need other names.
     let mut substitutions = HashMap::new();
@@ -108,28 +116,27 @@ pub(in crate::shell::commands) async fn run_original(
         }
     }
     words.insert(0, name.into());
-    let finished =
-        Nested::new(p, Some(name), content, substitutions).run(words, Some(stdin)).await?;
-    let stderr = String::from_utf8_lossy(&finished.stderr);
+    let output = Nested::new(p, Some(name), content, substitutions).run(words, Some(stdin)).await?;
+    let stderr = String::from_utf8_lossy(&output.stderr);
     let is_limit =
         |line: &&str| line.starts_with(name) && line.contains("limit") && line.contains("exceed");
     match stderr.lines().find(is_limit) {
-        Some(line) if finished.status != 0 => {
+        Some(line) if output.status != 0 => {
             let message = format!("{line}; give it less to do at a time");
             Err(Failure::Limit(Error::new(ErrorKind::TooLarge, message)))
         }
-        _ => Ok(finished),
+        _ => Ok(output),
     }
 }
 
-/// Has bashkit's command of the same name do the work, and passes on its output and status.
+/// Runs bashkit's command of the same name, and forwards its output and exit status.
 pub(in crate::shell::commands) async fn delegate(
     p: &mut Process<'_>,
     words: Vec<String>,
     stdin: Vec<u8>,
     content: Content,
 ) -> Outcome {
-    run_original(p, p.command.name, words, stdin, content).await?.pass_on(p);
+    run_original(p, p.command.name, words, stdin, content).await?.forward_to(p);
     Ok(())
 }
 

@@ -1,7 +1,9 @@
-//! `sed`: bashkit's, with its script rewritten where that would read it otherwise than GNU's.
+//! `sed`, which wraps bashkit's. The script is rewritten where bashkit would read it differently
+//! from GNU's `sed`.
 
 use super::{
-    Arguments, Command, Content, Failure, Outcome, Process, delegate, expand_bytes, is_stdin,
+    Arguments, Command, Content, Drains, Failure, Outcome, Process, delegate, expand_bytes,
+    is_stdin,
 };
 use crate::shell::escape::{Octal, escape};
 
@@ -11,7 +13,8 @@ pub(super) const SED: Command = Command::streaming(
      -i --in-place [SUFFIX], -s --separate, -z --null-data",
     "SCRIPT [FILE...]",
     |p, args| Box::pin(sed(p, args)),
-);
+)
+.draining_stdin(Drains::WithOnlyProgram);
 
 async fn sed(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let mut args = args.clone();
@@ -25,7 +28,8 @@ async fn sed(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         parts.push(args.operands.remove(0));
     }
     let script = expand_bytes(&parts.join("\n"), Octal::AfterO)?;
-    let mut rewriter = Rewriter { ahead: &script, out: String::new(), is_extended: args.has("-E") };
+    let mut rewriter =
+        Rewriter { remaining: &script, out: String::new(), is_extended: args.has("-E") };
     rewriter.script()?;
     let words = [vec!["-e".into(), rewriter.out], args.to_words()].concat();
     let stdin = p
@@ -34,35 +38,36 @@ async fn sed(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     delegate(p, words, stdin, Content::Escaped).await
 }
 
-/// Copies a script, and changes its regular expressions and texts. It leaves errors to `sed`.
+/// Copies a script, rewriting its regular expressions and texts. It leaves errors for `sed` to
+/// report.
 struct Rewriter<'a> {
-    ahead: &'a str,
+    remaining: &'a str,
     out: String,
     is_extended: bool,
 }
 
 impl<'a> Rewriter<'a> {
     fn take(&mut self, len: usize) -> &'a str {
-        let (taken, rest) = self.ahead.split_at(len);
-        self.ahead = rest;
+        let (taken, rest) = self.remaining.split_at(len);
+        self.remaining = rest;
         taken
     }
 
-    /// The next character, with the one after it if it is a backslash.
+    /// Consumes the next character, and also the one after it if it is a backslash.
     fn take_token(&mut self) -> &'a str {
-        let count = if self.ahead.starts_with('\\') { 2 } else { 1 };
-        self.take(self.ahead.chars().take(count).map(char::len_utf8).sum())
+        let count = if self.remaining.starts_with('\\') { 2 } else { 1 };
+        self.take(self.remaining.chars().take(count).map(char::len_utf8).sum())
     }
 
     fn copy_character(&mut self) -> Option<char> {
-        let character = self.ahead.chars().next()?;
+        let character = self.remaining.chars().next()?;
         self.out.push(character);
         self.take(character.len_utf8());
         Some(character)
     }
 
     fn copy_until(&mut self, ends: &[char]) {
-        let taken = self.take(self.ahead.find(ends).unwrap_or(self.ahead.len()));
+        let taken = self.take(self.remaining.find(ends).unwrap_or(self.remaining.len()));
         self.out += taken;
     }
 
@@ -93,20 +98,21 @@ impl<'a> Rewriter<'a> {
 
     /// Copies a replacement or a list of characters, with its closing delimiter.
     fn plain(&mut self, delimiter: char) {
-        while !self.ahead.is_empty() && !self.ahead.starts_with(delimiter) {
+        while !self.remaining.is_empty() && !self.remaining.starts_with(delimiter) {
             let token = self.take_token();
             self.out += token;
         }
         self.copy_character();
     }
 
-    /// The text of `a`, `i` or `c`, in which bashkit only drops the backslash of `\n` and `\t`.
+    /// Copies the text of `a`, `i` or `c`, expanding `\n`, `\t` and `\r`. bashkit would only drop
+    /// their backslash.
     fn text(&mut self) {
-        let start = self.ahead.trim_start_matches([' ', '\t']);
+        let start = self.remaining.trim_start_matches([' ', '\t']);
         let start = start.strip_prefix("\\\n").or(start.strip_prefix('\\')).unwrap_or(start);
-        let opening = self.take(self.ahead.len() - start.len());
+        let opening = self.take(self.remaining.len() - start.len());
         self.out += opening;
-        while !self.ahead.is_empty() && !self.ahead.starts_with('\n') {
+        while !self.remaining.is_empty() && !self.remaining.starts_with('\n') {
             let token = self.take_token();
             self.out += match token {
                 "\\n" => "\\\n",
@@ -117,31 +123,31 @@ impl<'a> Rewriter<'a> {
         }
     }
 
-    /// The length of the bracket expression that comes next.
+    /// Returns the length of the bracket expression that comes next.
     fn bracket_len(&self) -> usize {
-        let body = &self.ahead[1..];
+        let body = &self.remaining[1..];
         let body = body.strip_prefix('^').unwrap_or(body);
         let mut rest = body.strip_prefix(']').unwrap_or(body);
         while let Some(end) = rest.find(']') {
             let closes_class = rest[..end].contains("[:") && rest[..end].ends_with(':');
             rest = &rest[end + 1..];
             if !closes_class {
-                return self.ahead.len() - rest.len();
+                return self.remaining.len() - rest.len();
             }
         }
         1
     }
 
-    /// POSIX takes the longest match, where bashkit takes the first alternative that matches and
-    /// reads `*?` as lazy.
+    /// Copies a regular expression, rewriting it to match as in POSIX. POSIX takes the longest
+    /// match, whereas bashkit takes the first alternative that matches, and reads `*?` as lazy.
     fn regex(&mut self, delimiter: char) -> Outcome {
         let [open, bar, close] =
             if self.is_extended { ["(", "|", ")"] } else { ["\\(", "\\|", "\\)"] };
         // The alternatives of each group that is open, and of the whole expression first.
         let mut groups = vec![vec![String::new()]];
         let mut previous = "";
-        while !self.ahead.is_empty() && !self.ahead.starts_with(delimiter) {
-            let token = if self.ahead.starts_with('[') {
+        while !self.remaining.is_empty() && !self.remaining.starts_with(delimiter) {
+            let token = if self.remaining.starts_with('[') {
                 self.take(self.bracket_len())
             } else {
                 self.take_token()

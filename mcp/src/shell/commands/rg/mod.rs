@@ -1,7 +1,7 @@
 //! `rg`, on ripgrep's own crates.
 //!
-//! It is a builtin of the interpreter, and not a [`Process`](super::Process), because it must tell
-//! an empty stdin from none: without any it searches the directory.
+//! It is a builtin of the interpreter, and not a [`Process`](super::Process), because it must
+//! distinguish an empty stdin from none. Without stdin it searches the directory.
 
 mod walk;
 
@@ -13,7 +13,7 @@ use grep_printer::{StandardBuilder, SummaryBuilder, SummaryKind};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink};
 
-use self::walk::{Found, Walk};
+use self::walk::{SearchFile, Walk};
 use super::{Arguments, Command, Failure, Outcome};
 use crate::shell::escape::{escape, unescape};
 
@@ -101,13 +101,14 @@ impl Search<'_> {
         kinds.into_iter().find(|(applies, _)| *applies).map(|(_, kind)| kind)
     }
 
+    /// Searches one file into `sink`. The sink is boxed so that the searcher is compiled only once.
     fn feed(
         &mut self,
-        file: &Found,
+        file: &SearchFile,
         bytes: &[u8],
-        sink: impl Sink<Error = std::io::Error>,
+        sink: Box<dyn Sink<Error = std::io::Error> + '_>,
     ) -> Outcome {
-        // As in ripgrep, a binary file is passed over unless it was named.
+        // As in ripgrep, a binary file is skipped unless it is an operand.
         self.searcher.set_binary_detection(match self.args.has("-a") {
             true => BinaryDetection::none(),
             false if file.is_named || self.args.count("-u") > 2 => BinaryDetection::convert(0),
@@ -121,7 +122,7 @@ impl Search<'_> {
     }
 
     /// Returns whether the file counts as a match.
-    fn run(&mut self, file: &Found, bytes: &[u8]) -> Outcome<bool> {
+    fn run(&mut self, file: &SearchFile, bytes: &[u8]) -> Outcome<bool> {
         let args = self.args;
         let matcher = self.matcher.clone();
         let name = sandfs_core::os_str(&unescape(&file.name)).to_os_string();
@@ -131,7 +132,7 @@ impl Search<'_> {
             builder.kind(kind).path(self.shows_names).path_terminator(terminator);
             let mut printer = builder.build_no_color(Vec::new());
             let mut sink = printer.sink_with_path(&matcher, Path::new(&name));
-            self.feed(file, bytes, &mut sink)?;
+            self.feed(file, bytes, Box::new(&mut sink))?;
             let has_match = sink.has_match();
             self.out.extend(printer.into_inner().into_inner());
             return Ok(has_match);
@@ -147,7 +148,7 @@ impl Search<'_> {
         builder.replacement(args.value("-r").map(|text| unescape(text).into_owned()));
         let mut printer = builder.build_no_color(Vec::new());
         let mut sink = printer.sink_with_path(&matcher, Path::new(&name));
-        self.feed(file, bytes, &mut sink)?;
+        self.feed(file, bytes, Box::new(&mut sink))?;
         let has_match = sink.has_match();
         let printed = printer.into_inner().into_inner();
         if !printed.is_empty() && !self.out.is_empty() {
@@ -178,7 +179,7 @@ async fn rg(cx: &BuiltinContext<'_>, args: &Arguments) -> Outcome<ExecResult> {
             if paths.is_empty() { vec!["-"] } else { paths.iter().map(String::as_str).collect() }
         {
             match path {
-                "-" => walk.found.push(Found { name: STDIN.into(), is_named: true }),
+                "-" => walk.found.push(SearchFile { name: STDIN.into(), is_named: true }),
                 _ => walk.add(path).await,
             }
         }

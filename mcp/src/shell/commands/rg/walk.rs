@@ -15,8 +15,9 @@ use super::{Arguments, Outcome, error};
 const RULE_FILES: [(&str, bool); 4] =
     [(".rgignore", false), (".ignore", false), (".gitignore", true), (".git/info/exclude", true)];
 
-pub(super) struct Found {
-    /// As it is printed.
+/// A file to search.
+pub(super) struct SearchFile {
+    /// The name as it is printed.
     pub name: String,
     /// Whether it is an operand, and was not found in a directory.
     pub is_named: bool,
@@ -24,7 +25,7 @@ pub(super) struct Found {
 
 /// The ignore rules of one directory.
 struct Rules {
-    /// In the order of [`RULE_FILES`].
+    /// The rules of each file in [`RULE_FILES`], in that order.
     files: Vec<Gitignore>,
     is_repository: bool,
 }
@@ -37,9 +38,9 @@ pub(super) struct Walk<'a> {
     uses_rules: bool,
     follows_symlinks: bool,
     max_depth: usize,
-    /// Those of each directory from the root down to the one being read.
+    /// The rules of each directory from the root down to the one being read.
     rules: Vec<Rules>,
-    pub found: Vec<Found>,
+    pub found: Vec<SearchFile>,
     pub errors: String,
 }
 
@@ -78,7 +79,7 @@ impl<'a> Walk<'a> {
         match self.cx.fs.stat(&path).await {
             Err(cause) => self.errors += &format!("rg: {name}: {cause}\n"),
             Ok(found) if !found.file_type.is_dir() => {
-                self.found.push(Found { name: name.into(), is_named: true });
+                self.found.push(SearchFile { name: name.into(), is_named: true });
             }
             Ok(_) => {
                 self.rules.clear();
@@ -90,7 +91,8 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// Reads a directory's rules. `has` says whether it may have an entry of a name.
+    /// Reads a directory's ignore rules. `has` returns whether the directory may have an entry of a
+    /// given name.
     async fn enter(&mut self, dir: &Path, has: impl Fn(&str) -> bool) {
         let mut files = Vec::new();
         for (name, _) in RULE_FILES {
@@ -108,7 +110,7 @@ impl<'a> Walk<'a> {
         self.rules.push(Rules { files, is_repository });
     }
 
-    /// `Some(true)` if a rule ignores the path, and `Some(false)` if one takes it back in.
+    /// Returns `Some(true)` if a rule ignores the path, and `Some(false)` if a rule re-includes it.
     fn verdict_of_rules(&self, path: &Path, is_dir: bool) -> Option<bool> {
         let repository = self.rules.iter().rposition(|rules| rules.is_repository);
         RULE_FILES.iter().enumerate().find_map(|(index, (_, needs_repository))| {
@@ -154,7 +156,7 @@ impl<'a> Walk<'a> {
             match kind {
                 _ if self.skips(&path, &entry.name, kind.is_dir()) => {}
                 FileType::Directory => Box::pin(self.read_dir(&name, path, depth + 1)).await,
-                FileType::File => self.found.push(Found { name, is_named: false }),
+                FileType::File => self.found.push(SearchFile { name, is_named: false }),
                 _ => {}
             }
         }

@@ -1,6 +1,6 @@
 //! `cat` and `tee`
 
-use super::{Arguments, Command, Outcome, Process, lines};
+use super::{Arguments, Command, Drains, Outcome, Process, lines};
 use crate::shell::commands::process::is_stdin;
 
 pub(super) const COMMANDS: &[Command] = &[
@@ -10,8 +10,10 @@ pub(super) const COMMANDS: &[Command] = &[
          -T --show-tabs, -v --show-nonprinting, -e, -t",
         "[FILE...]",
         |p, args| Box::pin(cat(p, args)),
-    ),
-    Command::streaming("tee", "-a --append", "[FILE...]", |p, args| Box::pin(tee(p, args))),
+    )
+    .draining_stdin(Drains::WithoutOperands),
+    Command::streaming("tee", "-a --append", "[FILE...]", |p, args| Box::pin(tee(p, args)))
+        .draining_stdin(Drains::Always),
 ];
 
 /// Writes a byte in the notation of `cat -v`, such as `^A` or `M-i`.
@@ -29,13 +31,13 @@ async fn cat(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let mut all = Vec::new();
     for name in args.inputs() {
         if !args.flags.is_empty() {
-            all.extend(p.read_or_complain(name).await?.unwrap_or_default());
+            all.extend(p.read_or_report(name).await?.unwrap_or_default());
         } else if is_stdin(name) {
-            while let Some(piece) = p.read_piece().await? {
-                p.out.extend(piece);
+            while let Some(chunk) = p.read_chunk().await? {
+                p.out.extend(chunk);
                 p.flush().await?;
             }
-        } else if let Some(bytes) = p.read_or_complain(name).await? {
+        } else if let Some(bytes) = p.read_or_report(name).await? {
             p.out.extend(bytes);
             p.flush().await?;
         }
@@ -79,7 +81,7 @@ async fn tee(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let bytes = p.read("-").await?;
     for name in &args.operands {
         let written = p.write(name, bytes.clone(), args.has("-a")).await;
-        p.tolerate(written)?;
+        p.report_if_error(written)?;
     }
     p.out.extend(bytes);
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Arguments, Command, Outcome, Process, bare_lines, terminator};
+use super::{Arguments, Command, Drains, Outcome, Process, bare_lines, terminator};
 use crate::shell::escape::unescape;
 
 pub(super) const CUT: Command = Command::streaming(
@@ -11,7 +11,8 @@ pub(super) const CUT: Command = Command::streaming(
      -s --only-delimited, --complement, --output-delimiter TEXT, -z --zero-terminated",
     "[FILE...]",
     |p, args| Box::pin(cut(p, args)),
-);
+)
+.draining_stdin(Drains::WithoutOperands);
 
 /// Positions that count from 1.
 type Range = RangeInclusive<usize>;
@@ -25,7 +26,7 @@ fn parse_range(text: &str) -> Option<Range> {
     (has_bound && *range.start() > 0 && !range.is_empty()).then_some(range)
 }
 
-/// The ranges of a list such as `1,3-5`, in order and without overlaps.
+/// Parses a list such as `1,3-5` into sorted ranges without overlaps.
 fn parse_list(list: &str, is_complement: bool) -> Option<Vec<Range>> {
     let mut given: Vec<_> = list.split([',', ' ']).map(parse_range).collect::<Option<_>>()?;
     given.sort_by_key(|range| *range.start());
@@ -76,7 +77,7 @@ async fn cut(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let end = terminator(args);
     let only_delimited = args.has("-s");
     for name in args.inputs() {
-        let Some(bytes) = p.read_or_complain(name).await? else { continue };
+        let Some(bytes) = p.read_or_report(name).await? else { continue };
         // If the delimiter also ends lines, the whole input is one line.
         let lines = if by_field && delimiter == end && !bytes.is_empty() {
             vec![bytes.strip_suffix(&[end]).unwrap_or(&bytes)]

@@ -11,11 +11,11 @@ pub(super) const COMMANDS: &[Command] = &[
         |p, args| Box::pin(seq(p, args)),
     )
     .with_flags_first()
-    .modernized_by(end_flags_at_negative_number),
+    .preprocessed_by(end_flags_at_negative_number),
     Command::streaming("yes", "", "[WORD...]", |p, args| Box::pin(yes(p, args))),
 ];
 
-/// How much is printed before the reader gets its turn.
+/// The number of bytes after which output is flushed, so that the reader of a pipe can run.
 const BATCH: usize = 16 << 10;
 
 fn end_flags_at_negative_number(words: &mut Vec<String>) {
@@ -62,7 +62,8 @@ async fn seq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     Ok(())
 }
 
-/// bashkit's `seq` has fractions and formats, but only for up to 100,000 values.
+/// Delegates to bashkit's `seq`, which has fractions and formats, but only for up to 100,000
+/// values.
 async fn formatted_seq(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     library::delegate(p, args.to_words(), Vec::new(), Content::Raw).await
 }

@@ -1,10 +1,10 @@
 //! `head` and `tail`
 
-use super::{Arguments, Command, Failure, Outcome, Process, lines, terminator};
+use super::{Arguments, Command, Drains, Failure, Outcome, Process, lines, terminator};
 use crate::shell::{
     MAX_FILE,
     commands::{
-        flags::{modernize_count, parse_size},
+        flags::{parse_size, rewrite_legacy_count},
         process::is_stdin,
     },
     output_too_large,
@@ -16,14 +16,16 @@ const FLAGS: &str =
 pub(super) const COMMANDS: &[Command] = &[
     Command::streaming("head", FLAGS, "[FILE...]", |p, args| Box::pin(run(p, args, End::Head)))
         .excluding(&["-n -c"])
-        .modernized_by(|words| modernize_count(words, "-n")),
+        .draining_stdin(Drains::WithoutOperands)
+        .preprocessed_by(|words| rewrite_legacy_count(words, "-n")),
     Command::streaming("tail", FLAGS, "[FILE...]", |p, args| Box::pin(run(p, args, End::Tail)))
         .excluding(&["-n -c"])
-        .modernized_by(|words| match words.first_mut() {
+        .draining_stdin(Drains::WithoutOperands)
+        .preprocessed_by(|words| match words.first_mut() {
             Some(first) if first.starts_with('+') && first.parse::<u64>().is_ok() => {
                 first.insert_str(0, "-n");
             }
-            _ => modernize_count(words, "-n"),
+            _ => rewrite_legacy_count(words, "-n"),
         }),
 ];
 
@@ -34,14 +36,14 @@ enum End {
 }
 
 /// The place in a file at which `head` stops or `tail` starts.
-struct Cut {
+struct CutPoint {
     count: usize,
     counts_from_start: bool,
-    /// `None` if it counts bytes.
+    /// The byte that ends a line, or `None` if `count` is in bytes.
     terminator: Option<u8>,
 }
 
-impl Cut {
+impl CutPoint {
     fn new(args: &Arguments, end: End) -> Outcome<Self> {
         let flag = if args.has("-c") { "-c" } else { "-n" };
         let value = args.value(flag).unwrap_or("10");
@@ -75,18 +77,18 @@ impl Cut {
         let mut bytes = Vec::new();
         let mut counted = 0;
         while counted < self.count
-            && let Some(piece) = p.read_piece().await?
+            && let Some(chunk) = p.read_chunk().await?
         {
             counted += match self.terminator {
-                Some(end) => piece.iter().filter(|&&byte| byte == end).count(),
-                None => piece.len(),
+                Some(end) => chunk.iter().filter(|&&byte| byte == end).count(),
+                None => chunk.len(),
             };
-            bytes.extend(piece);
+            bytes.extend(chunk);
         }
         Ok(bytes)
     }
 
-    /// What `head` needs of a file.
+    /// Reads as much of a file as `head` needs. This also serves the devices that have no end.
     async fn read_start(&self, p: &mut Process<'_>, name: &str) -> Outcome<Vec<u8>> {
         let is_random = name == "/dev/urandom" || name == "/dev/random";
         if is_stdin(name) {
@@ -105,7 +107,7 @@ impl Cut {
 }
 
 async fn run(p: &mut Process<'_>, args: &Arguments, end: End) -> Outcome {
-    let cut = Cut::new(args, end)?;
+    let cut = CutPoint::new(args, end)?;
     if end == End::Tail && cut.count == 0 && !cut.counts_from_start {
         return Ok(());
     }
@@ -125,7 +127,7 @@ async fn run(p: &mut Process<'_>, args: &Arguments, end: End) -> Outcome {
             p.println(&format!("{separator}==> {shown} <=="));
             separator = "\n";
         }
-        let Some(bytes) = p.tolerate(read)? else { continue };
+        let Some(bytes) = p.report_if_error(read)? else { continue };
         let (head, tail) = bytes.split_at(cut.offset(&bytes));
         p.out.extend_from_slice(if end == End::Head { head } else { tail });
     }

@@ -23,7 +23,8 @@ async fn read_both(p: &mut Process<'_>, args: &Arguments) -> Outcome<[Vec<u8>; 2
     Ok([p.read(left).await?, p.read(right).await?])
 }
 
-/// Which file is behind, given the next key of each. `None` once both have ended.
+/// Compares the next keys of two files. A file that has ended sorts last, and `None` means that
+/// both have ended.
 fn compare<T: Ord>(left: Option<T>, right: Option<T>) -> Option<Ordering> {
     match (left, right) {
         (None, None) => None,
@@ -33,10 +34,11 @@ fn compare<T: Ord>(left: Option<T>, right: Option<T>) -> Option<Ordering> {
     }
 }
 
-/// As in GNU's commands, only disorder from the first line without a partner on is an error.
+/// Reports unsorted input. As in GNU's commands, it is an error only from the first unpaired line
+/// on.
 fn check_order(p: &mut Process<'_>, args: &Arguments, is_rest_sorted: Option<bool>) {
     if is_rest_sorted == Some(false) && !args.has("--nocheck-order") {
-        p.complain("input is not in sorted order");
+        p.report_error("input is not in sorted order");
     }
 }
 
@@ -167,7 +169,7 @@ impl Join {
     }
 }
 
-/// Removes the first rows that have one key.
+/// Removes and returns the leading rows that share a key.
 fn take_group<'a, 'b>(rows: &mut &'a [Row<'b>]) -> &'a [Row<'b>] {
     let len = rows.iter().take_while(|row| row.key == rows[0].key).count();
     rows.split_off(..len).unwrap_or_default()

@@ -2,8 +2,8 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{Arguments, Command, Failure, Outcome, Process, bare_lines, positive};
-use crate::shell::{commands::flags::modernize_count, escape::escape};
+use super::{Arguments, Command, Drains, Failure, Outcome, Process, bare_lines, positive};
+use crate::shell::{commands::flags::rewrite_legacy_count, escape::escape};
 
 pub(super) const COMMANDS: &[Command] = &[
     Command::streaming(
@@ -12,19 +12,21 @@ pub(super) const COMMANDS: &[Command] = &[
          -s --number-separator TEXT, -v --starting-line-number N, -i --line-increment N",
         "[FILE...]",
         |p, args| Box::pin(nl(p, args)),
-    ),
+    )
+    .draining_stdin(Drains::WithoutOperands),
     Command::streaming("fold", "-w --width N, -s --spaces, -b --bytes", "[FILE...]", |p, args| {
         Box::pin(fold(p, args))
     })
-    .modernized_by(|words| modernize_count(words, "-w")),
+    .preprocessed_by(|words| rewrite_legacy_count(words, "-w")),
     Command::streaming("expand", "-t --tabs N", "[FILE...]", |p, args| Box::pin(expand(p, args)))
-        .modernized_by(|words| modernize_count(words, "-t")),
+        .preprocessed_by(|words| rewrite_legacy_count(words, "-t")),
     Command::streaming(
         "column",
         "-t --table, -s --separator CHARACTERS, -o --output-separator TEXT",
         "[FILE...]",
         |p, args| Box::pin(column(p, args)),
-    ),
+    )
+    .draining_stdin(Drains::WithoutOperands),
 ];
 
 async fn nl(p: &mut Process<'_>, args: &Arguments) -> Outcome {
@@ -35,7 +37,7 @@ async fn nl(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let style = args.value("-b").unwrap_or("t");
     let format = args.value("-n");
     for name in args.inputs() {
-        let Some(bytes) = p.read_or_complain(name).await? else { continue };
+        let Some(bytes) = p.read_or_report(name).await? else { continue };
         for line in bare_lines(&bytes, b'\n') {
             if matches!(line, br"\:" | br"\:\:" | br"\:\:\:") {
                 return Err(Failure::Unsupported("sections of a page are not supported".into()));
@@ -69,7 +71,7 @@ async fn fold(p: &mut Process<'_>, args: &Arguments) -> Outcome {
         _ => column + 1,
     };
     for name in args.inputs() {
-        let Some(bytes) = p.read_or_complain(name).await? else { continue };
+        let Some(bytes) = p.read_or_report(name).await? else { continue };
         let mut line = Vec::new();
         let mut column = 0;
         for byte in bytes {
@@ -100,7 +102,7 @@ async fn expand(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let width = width.unwrap_or(8);
     let mut column = 0usize;
     for name in args.inputs() {
-        for byte in p.read_or_complain(name).await?.unwrap_or_default() {
+        for byte in p.read_or_report(name).await?.unwrap_or_default() {
             let len = if byte == b'\t' { width - column % width } else { 1 };
             p.out.extend(std::iter::repeat_n(if byte == b'\t' { b' ' } else { byte }, len));
             column = match byte {
@@ -119,7 +121,7 @@ async fn column(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     }
     let mut rows = Vec::<Vec<String>>::new();
     for name in args.inputs() {
-        let bytes = p.read_or_complain(name).await?.unwrap_or_default();
+        let bytes = p.read_or_report(name).await?.unwrap_or_default();
         for line in escape(&bytes).split('\n').filter(|line| !line.trim().is_empty()) {
             rows.push(match args.value("-s") {
                 Some(separators) => {

@@ -13,7 +13,7 @@ mod tr;
 mod wc;
 
 pub(super) use self::tr::next_byte;
-use super::{Arguments, Command, Failure, Outcome, Process};
+use super::{Arguments, Command, Drains, Failure, Outcome, Process};
 
 pub(super) const COMMANDS: &[&[Command]] = &[
     cat::COMMANDS,
@@ -35,6 +35,7 @@ const LIBRARY: &[Command] = &[
         "[FILE...]",
     )
     .excluding(&["-n -g -h -V -M -d", "-c -C -o"])
+    .draining_stdin(Drains::WithoutOperands)
     .translated_by(|command, words| {
         let args = command.parse(words)?;
         if args.has_any(&["-c", "-C"]) && args.operands.len() > 1 {
@@ -48,35 +49,38 @@ const LIBRARY: &[Command] = &[
          -s --skip-chars N, -w --check-chars N, -z --zero-terminated",
         "[INPUT [OUTPUT]]",
     )
+    .draining_stdin(Drains::WithoutOperands)
     .excluding(&["-c -D", "-u -D"]),
-    Command::library("paste", "-d --delimiters LIST, -s --serial", "[FILE...]"),
-    Command::library("tac", "", "[FILE...]"),
-    Command::library("rev", "", "[FILE...]"),
+    Command::library("paste", "-d --delimiters LIST, -s --serial", "[FILE...]")
+        .draining_stdin(Drains::WithoutOperands),
+    Command::library("tac", "", "[FILE...]").draining_stdin(Drains::WithoutOperands),
+    Command::library("rev", "", "[FILE...]").draining_stdin(Drains::WithoutOperands),
     Command::library(
         "shuf",
         "-n --head-count N, -e --echo, -i --input-range RANGE, -o --output FILE",
         "[FILE]",
-    ),
+    )
+    .draining_stdin(Drains::WithoutOperands),
     Command::library("tsort", "", "[FILE]"),
     Command::library("unexpand", "-a --all, -t --tabs N", "[FILE...]"),
 ];
 
-/// The lines of `bytes`, each with its terminator if it has one.
+/// Returns the lines of `bytes`, each with its terminator if it has one.
 fn lines(bytes: &[u8], terminator: u8) -> impl DoubleEndedIterator<Item = &[u8]> {
     bytes.split_inclusive(move |&byte| byte == terminator)
 }
 
-/// The lines of `bytes`, without their terminators.
+/// Returns the lines of `bytes`, without their terminators.
 fn bare_lines(bytes: &[u8], terminator: u8) -> impl Iterator<Item = &[u8]> {
     lines(bytes, terminator).map(move |line| line.strip_suffix(&[terminator]).unwrap_or(line))
 }
 
-/// What ends a line: NUL with `-z`, and else a line feed.
+/// Returns the byte that ends a line: NUL with `-z`, and otherwise a line feed.
 fn terminator(args: &Arguments) -> u8 {
     if args.has("-z") { 0 } else { b'\n' }
 }
 
-/// The value of a flag that must be at least 1.
+/// Returns the value of a flag that must be at least 1.
 fn positive(args: &Arguments, flag: &'static str) -> Outcome<Option<usize>> {
     Ok(args.number::<std::num::NonZeroUsize>(flag)?.map(usize::from))
 }

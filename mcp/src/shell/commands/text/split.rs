@@ -1,7 +1,7 @@
 //! `split`
 
 use super::{Arguments, Command, Failure, Outcome, Process, lines, positive};
-use crate::shell::commands::flags::{modernize_count, parse_size};
+use crate::shell::commands::flags::{parse_size, rewrite_legacy_count};
 
 pub(super) const SPLIT: Command = Command::streaming(
     "split",
@@ -10,9 +10,9 @@ pub(super) const SPLIT: Command = Command::streaming(
     "[FILE [PREFIX]]",
     |p, args| Box::pin(split(p, args)),
 )
-.modernized_by(|words| modernize_count(words, "-l"));
+.preprocessed_by(|words| rewrite_legacy_count(words, "-l"));
 
-/// `None` if `index` needs more than `len` digits.
+/// Returns the suffix of part number `index`, or `None` if it needs more than `len` digits.
 fn suffix(mut index: usize, digits: &[u8], len: usize) -> Option<String> {
     let mut reversed = Vec::new();
     for _ in 0..len {
@@ -22,7 +22,8 @@ fn suffix(mut index: usize, digits: &[u8], len: usize) -> Option<String> {
     (index == 0).then(|| reversed.into_iter().rev().collect())
 }
 
-/// Without `-a` suffixes grow and still sort in order: after `yz` comes `zaaa`.
+/// Returns a suffix for use without `-a`. Such suffixes grow and still sort in order: after `yz`
+/// comes `zaaa`.
 fn growing_suffix(mut index: usize, digits: &[u8]) -> Option<String> {
     let mut prefix = String::new();
     let mut len = 2;

@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 
-use super::{Arguments, Command, Failure, Outcome, Process};
+use super::{Arguments, Command, Drains, Failure, Outcome, Process};
 use crate::shell::escape::unescape;
 
 pub(super) const TR: Command = Command::streaming(
@@ -11,6 +11,7 @@ pub(super) const TR: Command = Command::streaming(
     "SET [SET]",
     |p, args| Box::pin(tr(p, args)),
 )
+.draining_stdin(Drains::Always)
 .with_flags_first();
 
 fn class(name: &[u8]) -> Outcome<Vec<u8>> {
@@ -32,7 +33,8 @@ fn class(name: &[u8]) -> Outcome<Vec<u8>> {
     Ok((0..=u8::MAX).filter(is_member).collect())
 }
 
-/// The byte that `text` starts with, perhaps as a backslash sequence, and the rest.
+/// Parses the first byte of `text`, which may be a backslash sequence. Returns the byte and the
+/// rest.
 pub(in crate::shell::commands) fn next_byte(text: &[u8]) -> Option<(u8, &[u8])> {
     match text {
         [b'\\', digits @ ..] if matches!(digits, [b'0'..=b'7', ..]) => {
@@ -52,30 +54,31 @@ pub(in crate::shell::commands) fn next_byte(text: &[u8]) -> Option<(u8, &[u8])> 
 
 fn parse_set(text: &str) -> Outcome<Vec<u8>> {
     let bytes = unescape(text);
-    let mut ahead = &bytes[..];
+    let mut remaining = &bytes[..];
     let mut set = Vec::new();
-    while let Some((first, rest)) = next_byte(ahead) {
-        if let Some((name, rest)) = ahead.strip_prefix(b"[:").and_then(|it| it.split_once_str(":]"))
+    while let Some((first, rest)) = next_byte(remaining) {
+        if let Some((name, rest)) =
+            remaining.strip_prefix(b"[:").and_then(|it| it.split_once_str(":]"))
         {
             set.extend(class(name)?);
-            ahead = rest;
-        } else if ahead.starts_with(b"[") && is_repeat_or_equivalence(rest) {
+            remaining = rest;
+        } else if remaining.starts_with(b"[") && is_repeat_or_equivalence(rest) {
             return Err(Failure::Unsupported(format!("[c*n] and [=c=] are not supported: {text}")));
         } else if let Some((last, rest)) = rest.strip_prefix(b"-").and_then(next_byte) {
             if last < first {
                 return Err(format!("a range in '{text}' is in reverse order").into());
             }
             set.extend(first..=last);
-            ahead = rest;
+            remaining = rest;
         } else {
             set.push(first);
-            ahead = rest;
+            remaining = rest;
         }
     }
     Ok(set)
 }
 
-/// `text` follows an opening bracket.
+/// Returns whether `text`, which follows an opening bracket, is `[c*n]` or `[=c=]`.
 fn is_repeat_or_equivalence(text: &[u8]) -> bool {
     let is_repeat =
         next_byte(text).is_some_and(|(_, rest)| rest.starts_with(b"*") && rest.contains(&b']'));
@@ -114,8 +117,8 @@ async fn tr(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     }
 
     let mut previous = None;
-    while let Some(piece) = p.read_piece().await? {
-        for byte in piece.into_iter().filter_map(|byte| table[usize::from(byte)]) {
+    while let Some(chunk) = p.read_chunk().await? {
+        for byte in chunk.into_iter().filter_map(|byte| table[usize::from(byte)]) {
             if previous.replace(byte) != Some(byte) || !is_squeezed[usize::from(byte)] {
                 p.out.push(byte);
             }

@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthChar;
 
-use super::{Arguments, Command, Outcome, Process};
+use super::{Arguments, Command, Drains, Outcome, Process};
 use crate::shell::commands::process::{is_descriptor, is_stdin};
 
 pub(super) const WC: Command = Command::streaming(
@@ -10,14 +10,15 @@ pub(super) const WC: Command = Command::streaming(
     "-l --lines, -w --words, -m --chars, -c --bytes, -L --max-line-length",
     "[FILE...]",
     |p, args| Box::pin(wc(p, args)),
-);
+)
+.draining_stdin(Drains::WithoutOperands);
 
 /// The counts in the order in which they are printed.
 const COUNTS: [&str; 5] = ["-l", "-w", "-m", "-c", "-L"];
 /// The width of a column if the size of an input is not known beforehand.
 const PIPE_WIDTH: usize = 7;
 
-/// Bytes that are not UTF-8 are no characters.
+/// Decodes the characters of `bytes`, skipping what is not UTF-8.
 fn characters(bytes: &[u8]) -> impl Iterator<Item = char> {
     bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars())
 }
@@ -68,7 +69,7 @@ async fn wc(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let mut file_bytes = 0;
     let mut width = 1;
     for name in args.inputs() {
-        let read = p.read_or_complain(name).await?;
+        let read = p.read_or_report(name).await?;
         if read.is_none() && !p.is_dir(name) {
             continue;
         }

@@ -13,12 +13,37 @@ use self::{
 };
 use crate::shell::commands::{drains_stdin, is_self_contained};
 
-/// An error is the reason for a refusal.
+/// The interpreter settings that a script needs.
+#[derive(Default)]
+pub(super) struct ScriptNeeds {
+    /// Whether the stages of its pipelines must run at the same time, as in `yes | head`, and
+    /// safely can. Otherwise they run one after another.
+    pub streams: bool,
+    /// Whether it redirects output to a path with `..`, which the interpreter resolves as text.
+    pub writes_upwards: bool,
+}
+
+/// Checks a script like [`check_syntax`], and finds its needs from the same parse.
+pub(super) fn analyze(script: &str) -> Result<ScriptNeeds, String> {
+    let Some(parsed) = parse(script) else { return Ok(ScriptNeeds::default()) };
+    let all = all_commands(&parsed.commands);
+    check_commands(&all)?;
+    Ok(ScriptNeeds {
+        streams: script.contains("yes") && all.iter().copied().all(can_stream),
+        writes_upwards: script.contains("../")
+            && written_files(&parsed.commands).any(|name| name.contains("../")),
+    })
+}
+
+/// Checks that the interpreter runs a script correctly. An error is the reason to refuse it.
 pub(in crate::shell) fn check_syntax(script: &str) -> Result<(), String> {
     let Some(parsed) = parse(script) else { return Ok(()) };
-    let all = all_commands(&parsed.commands);
+    check_commands(&all_commands(&parsed.commands))
+}
+
+fn check_commands(all: &[&Command]) -> Result<(), String> {
     let mut dir_changers = Vec::from(["cd", "pushd", "popd"].map(String::from));
-    for command in &all {
+    for command in all {
         if let Command::Function(function) = command
             && function.name != WRAPPER
             && changes_dir(&function.body, &dir_changers)
@@ -34,30 +59,25 @@ pub(in crate::shell) fn check_syntax(script: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Whether the stages of the script's pipelines must run at the same time, as in `yes | head`, and
-/// safely can.
+/// Returns whether a command is safe in a script whose pipeline stages run at the same time.
 ///
-/// Otherwise they run one after another. In a concurrent stage with several commands, such as
-/// `| while read`, the interpreter hands the pipe to one of them, and the rest of the input is lost.
-pub(super) fn needs_streaming(script: &str) -> bool {
-    if !script.contains("yes") {
-        return false;
-    }
-    let Some(parsed) = parse(script) else { return false };
+/// In a concurrent stage with several commands, such as `| while read`, the interpreter hands the
+/// pipe to one of them, and the rest of the input is lost.
+fn can_stream(command: &Command) -> bool {
     let is_one_command = |stage: &Command| {
         matches!(stage, Command::Simple(_))
             && tree::words(stage).into_iter().flat_map(substitutions).next().is_none()
     };
-    all_commands(&parsed.commands).into_iter().all(|command| match command {
+    match command {
         Command::Simple(simple) => is_self_contained(&simple.name.to_string()),
         Command::Pipeline(pipeline) => pipeline.commands.iter().skip(1).all(is_one_command),
         Command::Function(function) => function.name == WRAPPER,
         Command::Compound(_, redirects) => !redirects_stdin(redirects),
         Command::List(_) => true,
-    })
+    }
 }
 
-/// Whether a command runs one of `changers` in the calling shell.
+/// Returns whether a command runs one of `changers` in the calling shell.
 fn changes_dir(command: &Command, changers: &[String]) -> bool {
     match command {
         Command::Simple(simple) => changers.contains(&simple.name.to_string()),
@@ -81,20 +101,14 @@ fn writes_file(redirect: &Redirect) -> bool {
     matches!(redirect.kind, Output | Clobber | Append | OutputBoth) && redirect.fd_var.is_none()
 }
 
-/// The names of the files that a command and those inside it redirect their output to.
+/// Returns the names of the files that a command and those inside it redirect their output to.
 fn written_files<'a>(roots: impl IntoIterator<Item = &'a Command>) -> impl Iterator<Item = String> {
     let all = all_commands(roots).into_iter().flat_map(redirections);
     all.filter(|redirect| writes_file(redirect)).map(|redirect| redirect.target.to_string())
 }
 
-/// Whether the script redirects output to a path with `..`, which the interpreter resolves as text.
-pub(super) fn writes_upwards(script: &str) -> bool {
-    script.contains("../")
-        && parse(script)
-            .is_some_and(|it| written_files(&it.commands).any(|name| name.contains("../")))
-}
-
-/// The interpreter opens the file for a command's output when the command has ended, and only one.
+/// Refuses the redirections that the interpreter gets wrong. It opens only one file for a command's
+/// output, and only after the command has ended.
 fn check_redirections(command: &Command, dir_changers: &[String]) -> Result<(), String> {
     let mut redirected = Vec::new();
     for redirect in redirections(command) {
@@ -169,8 +183,9 @@ fn sequence<'a>(command: &'a Command, found: &mut Vec<&'a SimpleCommand>) {
     }
 }
 
-/// The interpreter gives each command of a group the whole input, where in bash the second gets
-/// what the first has left. Only `read` consumes its part.
+/// Refuses a group in which two commands read the same stdin. The interpreter gives each of them
+/// the whole input, whereas in bash the second gets what the first has left. Only `read` consumes
+/// its part.
 fn check_shared_input(group: &Command) -> Result<(), String> {
     use CompoundCommand::{BraceGroup, Subshell};
     let Command::Compound(BraceGroup(body) | Subshell(body), _) = group else { return Ok(()) };

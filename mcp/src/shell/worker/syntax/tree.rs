@@ -5,13 +5,13 @@ use bashkit::parser::{AssignmentValue, Command, CompoundCommand, Parser, Script,
 /// The name of the function that [`parse`] puts around a script.
 pub(super) const WRAPPER: &str = "__script";
 
-/// `None` for a syntax error, which is left for the interpreter to report.
+/// Parses a script. Returns `None` for a syntax error, which is left for the interpreter to report.
 pub(super) fn parse(script: &str) -> Option<Script> {
     // The parser keeps the source text of words only inside a function.
     Parser::with_fuel(&format!("{WRAPPER}() {{\n:\n{script}\n}}"), usize::MAX).parse().ok()
 }
 
-/// Every command in `roots`, also those in substitutions.
+/// Returns `roots` and every command inside them, including those in substitutions.
 pub(super) fn all_commands<'a>(roots: impl IntoIterator<Item = &'a Command>) -> Vec<&'a Command> {
     let mut all = Vec::from_iter(roots);
     let mut next = 0;
@@ -23,7 +23,7 @@ pub(super) fn all_commands<'a>(roots: impl IntoIterator<Item = &'a Command>) -> 
     all
 }
 
-/// The commands that a word runs when it is expanded.
+/// Returns the commands that a word runs when it is expanded.
 pub(super) fn substitutions(word: &Word) -> impl Iterator<Item = &Command> {
     word.parts.iter().flat_map(|part| match part {
         WordPart::CommandSubstitution(commands)

@@ -10,12 +10,13 @@ use crate::shell::{
     escape::{Octal, expand_high_bytes, unescape},
 };
 
-/// The interpreter leaves a longer range as it is written.
+/// The longest brace range. The interpreter leaves a longer one unexpanded.
 const MAX_RANGE: u64 = 10_000;
-/// The interpreter stops expanding a word here. It counts each result once for each pair of braces.
+/// The interpreter stops expanding a word after this many steps. It counts each result once for
+/// each pair of braces.
 const MAX_BRACE_STEPS: u64 = 100_000;
 
-/// The first group is the content of `$'...'`.
+/// Matches the quoted parts of a word. The first group is the content of `$'...'`.
 static QUOTED: LazyLock<Regex> =
     LazyLock::new(|| constant_regex(r#"(?s)\$'((?:\\.|[^'\\])*)'|'[^']*'|"(?:\\.|[^"\\])*"|\\."#));
 static BRACES: LazyLock<Regex> = LazyLock::new(|| {
@@ -24,7 +25,7 @@ static BRACES: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// The number of words that one pair of braces expands to.
+/// Returns the number of words that one pair of braces expands to.
 fn brace_size(braces: &Captures<'_>) -> Result<u64, String> {
     let bound = |index| {
         let text = braces.get(index)?.as_str();
@@ -43,7 +44,8 @@ fn brace_size(braces: &Captures<'_>) -> Result<u64, String> {
 
 pub(super) fn check_word(word: &Word) -> Result<(), String> {
     for part in &word.parts {
-        // The interpreter gives up on these in a value of a few lines, and replaces nothing.
+        // The interpreter gives up on these patterns in a value of a few lines, and replaces
+        // nothing.
         if let WordPart::ParameterExpansion {
             operator:
                 ParameterOp::ReplaceFirst { pattern, .. } | ParameterOp::ReplaceAll { pattern, .. },

@@ -13,9 +13,9 @@ use crate::shell::constant_regex;
 pub(super) const BC: Command =
     Command::streaming("bc", "-l --mathlib, -q --quiet", "", |p, args| Box::pin(bc(p, args)));
 
-/// A longer number is continued after a backslash.
+/// The most characters on a line. A longer number is continued after a backslash.
 const LINE_LENGTH: usize = 68;
-/// Far above real use. It keeps the sums of scales from overflowing.
+/// The largest `scale`. It is far above real use, and keeps sums of scales from overflowing.
 const MAX_SCALE: i32 = 1_000_000;
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -24,7 +24,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// How tightly an infix operator binds.
+/// Returns how tightly an infix operator binds.
 fn precedence(token: &str) -> Option<u8> {
     Some(match token {
         "||" => 1,
@@ -77,7 +77,7 @@ impl<'a> Calculator<'a> {
             "/" => left.divided_by(right, scale),
             "%" => left.remainder(right, scale),
             "^" if right.scale > 0 => return Err("an exponent must be a whole number".into()),
-            "^" => left.to_the(right.to_integer().ok_or("the exponent is too large")?, scale),
+            "^" => left.pow(right.to_integer().ok_or("the exponent is too large")?, scale),
             "==" => truth(order().is_eq()),
             "!=" => truth(order().is_ne()),
             "<" => truth(order().is_lt()),

@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use num_bigint::{BigInt, Sign};
 
-/// The value is `digits` divided by ten to the power of `scale`.
+/// A decimal number, whose value is `digits` divided by ten to the power of `scale`. A parameter
+/// named `scale` is the value of bc's variable of that name.
 #[derive(Clone, Default)]
 pub(super) struct Number {
     digits: BigInt,
@@ -22,7 +23,8 @@ impl From<u32> for Number {
 }
 
 impl Number {
-    /// A fraction must be in base ten.
+    /// Parses a number. Returns `None` if it is invalid, or has a fraction in a base other than
+    /// ten.
     pub fn parse(text: &str, base: u32) -> Option<Self> {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
         if !fraction.is_empty() && base != 10 {
@@ -34,7 +36,7 @@ impl Number {
         Some(Self { digits, scale: fraction.len().try_into().ok()? })
     }
 
-    /// A fraction must be in base ten.
+    /// Formats the number. Returns `None` if it has a fraction and `base` is not ten.
     pub fn to_text(&self, base: u32) -> Option<String> {
         if self.is_zero() {
             return Some("0".into());
@@ -50,7 +52,7 @@ impl Number {
         Some(format!("{}{whole}.{fraction}", if self.is_negative() { "-" } else { "" }))
     }
 
-    /// The whole part, if it is small.
+    /// Returns the whole part, if it is small.
     pub fn to_integer(&self) -> Option<i32> {
         self.with_scale(0).digits.try_into().ok()
     }
@@ -83,13 +85,12 @@ impl Number {
         self.plus(&other.clone().negated()).digits.cmp(&BigInt::ZERO)
     }
 
-    /// Here and below, `scale` is the value of bc's variable of that name.
     pub fn times(&self, other: &Self, scale: u32) -> Self {
         let exact = Self { digits: &self.digits * &other.digits, scale: self.scale + other.scale };
         exact.with_scale(exact.scale.min(scale.max(self.scale).max(other.scale)))
     }
 
-    /// `None` for a division by zero.
+    /// Returns `None` for a division by zero.
     pub fn divided_by(&self, other: &Self, scale: u32) -> Option<Self> {
         let dividend = &self.digits * power_of_ten(other.scale + scale);
         let digits = dividend.checked_div(&(&other.digits * power_of_ten(self.scale)))?;
@@ -101,8 +102,8 @@ impl Number {
         Some(self.plus(&multiple.negated()))
     }
 
-    /// `None` for a division by zero, or a result with too many digits.
-    pub fn to_the(&self, exponent: i32, scale: u32) -> Option<Self> {
+    /// Returns `None` for a division by zero, or a result with too many digits.
+    pub fn pow(&self, exponent: i32, scale: u32) -> Option<Self> {
         let count = exponent.unsigned_abs();
         let exact = Self { scale: self.scale.checked_mul(count)?, digits: self.digits.pow(count) };
         if exponent < 0 {
@@ -111,7 +112,7 @@ impl Number {
         Some(exact.with_scale(exact.scale.min(scale.max(self.scale))))
     }
 
-    /// The number must not be negative.
+    /// Returns the square root. The number must not be negative.
     pub fn square_root(&self, scale: u32) -> Self {
         if self.compare(&1.into()).is_eq() {
             return 1.into();

@@ -23,7 +23,7 @@ fn trim_end(line: &[u8]) -> &[u8] {
     &line[..line.len() - line.iter().rev().take_while(|byte| is_space(byte)).count()]
 }
 
-/// A line without the differences that the flags ignore.
+/// Returns a function that strips from a line the differences that the flags ignore.
 fn key_maker(args: &Arguments) -> impl Fn(&[u8]) -> Vec<u8> {
     let spaces = ["-w", "-b", "-Z"].into_iter().find(|flag| args.has(flag));
     let ignores_case = args.has("-i");

@@ -26,12 +26,12 @@ pub(super) const DIFF: Command = Command::streaming(
 )
 .failing_with(2);
 
-/// A file with a NUL in so many first bytes is binary.
+/// A file is binary if it has a NUL within this many bytes of its start.
 const SNIFFED: usize = 4096;
 /// Bounds a walk through symlinks that lead back to a directory above them.
 const MAX_PATH: usize = 4096;
 
-struct Diff<'a> {
+struct Differ<'a> {
     args: &'a Arguments,
     /// The lines of context in the unified format, or `None` for the normal format.
     context: Option<usize>,
@@ -41,7 +41,7 @@ struct Diff<'a> {
     typed_flags: String,
 }
 
-/// What is at one of the two names. `None` is for nothing there.
+/// The type and the mtime of one of the two files, or `None` if it is missing.
 type Side = Option<(Kind, Timestamp)>;
 
 fn side(p: &Process<'_>, name: &str) -> Outcome<Side> {
@@ -55,7 +55,7 @@ fn is_dir(side: Side) -> bool {
     side.is_some_and(|(kind, _)| kind == Kind::Dir)
 }
 
-/// A name in the header of a diff, which `patch` must be able to read back.
+/// Quotes a name for the header of a diff, so that `patch` can read it back.
 fn header_name(name: &str) -> String {
     let quoted = sandfs_core::quote(&crate::shell::escape::unescape(name)).to_string();
     if name.contains(' ') && !quoted.starts_with('"') { format!("\"{quoted}\"") } else { quoted }
@@ -76,7 +76,7 @@ async fn diff(p: &mut Process<'_>, args: &Arguments) -> Outcome {
     let explicit = args.number("-U")?.max(args.number("--unified")?);
     let is_default = args.has("-u") || (args.has("--unified") && explicit.is_none());
     let flags = p.words().iter().filter(|word| !operands.contains(&word.as_str()));
-    let diff = Diff {
+    let diff = Differ {
         args,
         context: explicit.or(is_default.then_some(3)),
         excluded: globs(args.values("-x"))?,
@@ -93,17 +93,17 @@ async fn diff(p: &mut Process<'_>, args: &Arguments) -> Outcome {
             names[dir] = join(operands[dir], base_name(operands[file]));
         }
     }
-    let mut ahead = vec![(names, true)];
-    while let Some((names, is_operand)) = ahead.pop() {
+    let mut pending = vec![(names, true)];
+    while let Some((names, is_operand)) = pending.pop() {
         let compared = diff.compare(p, &names, is_operand).await;
-        for entry in p.tolerate(compared)?.into_iter().flatten().rev() {
-            ahead.push((names.each_ref().map(|dir| join(dir, &entry)), false));
+        for entry in p.report_if_error(compared)?.into_iter().flatten().rev() {
+            pending.push((names.each_ref().map(|dir| join(dir, &entry)), false));
         }
     }
     Ok(())
 }
 
-impl Diff<'_> {
+impl Differ<'_> {
     /// Compares what is at two names. For directories it returns the entries to compare next.
     async fn compare(
         &self,

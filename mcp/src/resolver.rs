@@ -1,4 +1,4 @@
-//! From the paths that a model writes to those of the workspace, and back.
+//! Translates the paths that a model writes into workspace paths, and back.
 
 use std::path::{Path, PathBuf};
 
@@ -9,20 +9,23 @@ use sandfs_core::{
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
-use crate::{answer::invalid, report};
+use crate::{report, tool_result::invalid};
 
-/// A path of this machine, and the path of the workspace that shows there.
+/// A host path, and the workspace path that is visible there.
 pub type PathAlias = (WorkspacePath, WorkspacePath);
 
+/// Translates between an agent's paths and a workspace's. An agent may write a path under the
+/// prefix, under a mount point, or under a source's own host path.
 #[derive(Clone, Default)]
-pub(crate) struct Places {
-    /// Where the root is said to be.
+pub(crate) struct PathResolver {
+    /// The path at which the agent sees the workspace's root, such as `/mnt`.
     pub prefix: Option<WorkspacePath>,
-    /// The mounts.
-    pub windows: Vec<PathAlias>,
+    /// The workspace's live directories.
+    pub aliases: Vec<PathAlias>,
 }
 
-/// Text as [`quote`] may have written it.
+/// Undoes [`quote`] if `text` is a quoted name with an escape in it. Other text is returned as it
+/// is.
 pub(crate) fn unquoted(text: &str) -> Vec<u8> {
     match unquote(text) {
         Some((name, "")) if text.contains('\\') => name,
@@ -30,36 +33,46 @@ pub(crate) fn unquoted(text: &str) -> Vec<u8> {
     }
 }
 
-impl Places {
-    /// The path that `text` stands for, if it is one of this machine that the workspace shows.
-    pub async fn behind(&self, ws: &Workspace, path: &WorkspacePath) -> Option<WorkspacePath> {
+impl PathResolver {
+    /// Returns the workspace path that the absolute `path` is an alias for, or `None` if it is not
+    /// an alias.
+    pub async fn resolve_alias(
+        &self,
+        ws: &Workspace,
+        path: &WorkspacePath,
+    ) -> Option<WorkspacePath> {
         if let Some(below) = self.prefix.as_ref().and_then(|prefix| path.strip_prefix(prefix)) {
             return Some(below);
         }
         if let Some(inside) =
-            ws.unaliased(vec![path.clone()]).await.ok()?.pop().filter(|it| it != path)
+            ws.unaliased(vec![path.clone()]).await.ok()?.pop().filter(|inside| inside != path)
         {
             return Some(inside);
         }
-        let folders = ws.mappings().ok()?.into_iter().filter_map(|it| {
-            let label = PathBuf::from(&os_str(&unquoted(&it.label)));
-            Some((WorkspacePath::from_host(&label).ok().filter(|_| label.is_absolute())?, it.at))
+        let folders = ws.mappings().ok()?.into_iter().filter_map(|mapping| {
+            let label = PathBuf::from(&os_str(&unquoted(&mapping.label)));
+            if !label.is_absolute() {
+                return None;
+            }
+            Some((WorkspacePath::from_host(&label).ok()?, mapping.at))
         });
-        let (outer, inner) = (self.windows.iter().cloned().chain(folders))
+        let (outer, inner) = (self.aliases.iter().cloned().chain(folders))
             .filter(|(outer, _)| path.starts_with(outer) && !outer.is_root())
             .max_by_key(|(outer, _)| outer.as_bytes().len())?;
-        let behind = inner.append(&path.strip_prefix(&outer)?);
-        // A source at /app may have a folder app of its own.
+        let target = inner.append(&path.strip_prefix(&outer)?);
+        // The workspace may itself have the alias's path, as when a source at `/app` has a folder
+        // `app`. The alias then applies only if `path` is missing and its target exists.
         let has = async |path: &WorkspacePath| ws.exists(path).await.unwrap_or(false);
-        (!has(&outer).await || (!has(path).await && has(&behind).await)).then_some(behind)
+        (!has(&outer).await || (!has(path).await && has(&target).await)).then_some(target)
     }
 
-    /// The path that `text` names, with its names in the normal form that the workspace has.
+    /// Returns the workspace path that `text` names, with each name in the Unicode normal form in
+    /// which it is stored.
     pub async fn resolve(&self, ws: &Workspace, text: &str) -> Result<WorkspacePath> {
-        as_stored(ws, self.resolve_literally(ws, text).await?).await
+        with_stored_names(ws, self.resolve_literally(ws, text).await?).await
     }
 
-    /// The path that `text` names, with its names just as they were written.
+    /// Returns the workspace path that `text` names, with each name exactly as it was written.
     pub async fn resolve_literally(&self, ws: &Workspace, text: &str) -> Result<WorkspacePath> {
         if text.is_empty() {
             return Err(invalid("the path is empty; the root is \".\""));
@@ -73,29 +86,31 @@ impl Places {
             WorkspacePath::new(&bytes)
         }?;
         let is_absolute = bytes.starts_with(b"/") || Path::new(text).is_absolute();
-        let behind = if is_absolute { self.behind(ws, &path).await } else { None };
-        Ok(behind.unwrap_or(path))
+        let target = if is_absolute { self.resolve_alias(ws, &path).await } else { None };
+        Ok(target.unwrap_or(path))
     }
 
-    pub fn outward(&self, path: &WorkspacePath) -> WorkspacePath {
+    /// Returns a workspace path as the agent sees it, which is under the prefix if there is one.
+    pub fn with_prefix(&self, path: &WorkspacePath) -> WorkspacePath {
         self.prefix.as_ref().map_or_else(|| path.clone(), |prefix| prefix.append(path))
     }
 
-    /// A path for an answer's text.
+    /// Formats a path for the text of a result.
     pub fn show(&self, path: &WorkspacePath) -> String {
         match self.prefix {
-            Some(_) => self.outward(path).to_string(),
+            Some(_) => self.with_prefix(path).to_string(),
             None => report::relative(path),
         }
     }
 
-    /// A path for an answer's JSON, in a form that can be given back.
+    /// Formats a path for the JSON of a result, in a form that tools accept as an argument.
     pub fn json(&self, path: &WorkspacePath) -> Value {
-        let path = self.outward(path);
+        let path = self.with_prefix(path);
         str::from_utf8(path.as_bytes()).map_or_else(|_| quote(path.as_bytes()), Into::into).into()
     }
 
-    /// Has an error about a missing path name the nearest one that exists.
+    /// Rewrites an error so that it shows its path as the agent sees it. For a missing path it also
+    /// suggests the nearest one that exists.
     pub async fn explain(&self, ws: &Workspace, error: Error) -> Error {
         let Some(path) = error.path() else { return error };
         let problem = error.problem();
@@ -111,15 +126,19 @@ impl Places {
     }
 }
 
-/// A name in the composed normal form (NFC), if it is text and has other forms at all.
+/// Returns a name in the composed normal form (NFC). Returns `None` for a name that is ASCII or is
+/// not UTF-8, since those have no other forms.
 fn nfc_key(name: &Name) -> Option<String> {
     let text = str::from_utf8(name.as_bytes()).ok()?;
     if text.is_ascii() { None } else { Some(text.nfc().collect()) }
 }
 
-/// Replaces each name of a path that does not exist by the one entry which is the same text in
-/// another Unicode normal form. A model cannot see which form a name has. Fails if there are two.
-pub(crate) async fn as_stored(ws: &Workspace, path: WorkspacePath) -> Result<WorkspacePath> {
+/// Replaces each missing name in `path` with the entry that is the same text in another Unicode
+/// normal form, because a model cannot see which form a name has. Fails if several entries match.
+pub(crate) async fn with_stored_names(
+    ws: &Workspace,
+    path: WorkspacePath,
+) -> Result<WorkspacePath> {
     if path.as_bytes().is_ascii() {
         return Ok(path);
     }
@@ -155,12 +174,13 @@ fn ambiguous(entries: &[DirEntry]) -> Error {
     ))
 }
 
-/// A name without what the eye misses: case, how accents are stored, and the kind of space.
+/// Returns a name without the differences that are easy to overlook: case, how accents are stored,
+/// and the kind of space.
 fn folded(name: &Name) -> String {
     String::from_utf8_lossy(name.as_bytes()).nfkc().collect::<String>().to_lowercase()
 }
 
-/// A path that exists, and differs from `path` only a little in some of its names.
+/// Returns an existing path that differs from `path` only slightly in some of its names.
 async fn nearest(ws: &Workspace, path: &WorkspacePath) -> Option<WorkspacePath> {
     let mut found = WorkspacePath::root();
     for name in path.names() {
@@ -178,8 +198,8 @@ async fn nearest(ws: &Workspace, path: &WorkspacePath) -> Option<WorkspacePath> 
         };
         let is_last = found.names().count() + 1 == path.names().count();
         let entries = ws.list(&found).await.ok()?.into_iter();
-        let entries = entries.filter(|it| is_last || it.attr.kind != Kind::File);
-        let scored = entries.map(|it| (likeness(&it.name), it.name));
+        let entries = entries.filter(|entry| is_last || entry.attr.kind != Kind::File);
+        let scored = entries.map(|entry| (likeness(&entry.name), entry.name));
         let (_, best) = scored.filter(|it| it.0 >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0))?;
         found = found.join(&best);
     }

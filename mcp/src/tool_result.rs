@@ -1,28 +1,31 @@
-//! What a tool answers, and how it keeps that short.
+//! The result of a tool call, and the paging that keeps it short.
 
 use bytes::Bytes;
 use sandfs_core::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// About the most text in one answer, in bytes. Clients cut or refuse what is much longer.
+/// The approximate limit on the text of one result, in bytes. Clients truncate or reject results
+/// that are much longer.
 pub(crate) const MAX_OUTPUT: usize = 40_000;
 
-/// The result of a call. A client may show a model either the text or the JSON, so each is whole.
+/// The result of a tool call. A client may show a model either the text or the JSON, so each of
+/// them holds all the facts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ToolResult {
-    /// For a model.
+    /// The result as text for a model.
     pub text: String,
     /// A JSON object with the same facts.
     pub json: String,
-    /// A media type, and a picture of it.
+    /// The media type and the bytes of an image, if the call returns one.
     pub image: Option<(String, Bytes)>,
     /// Whether the call failed.
     pub is_error: bool,
 }
 
 impl ToolResult {
-    /// `notes` say what was left out and how to get it. They follow the text in brackets.
+    /// Creates a successful result. `notes` say what was left out and how to get it. They follow
+    /// the text in brackets, and go into the JSON under `notes`.
     pub(crate) fn new(mut text: String, mut json: Value, notes: &[String]) -> Self {
         for note in notes {
             if !text.is_empty() && !text.ends_with('\n') {
@@ -37,6 +40,7 @@ impl ToolResult {
     }
 }
 
+/// Returns the value of the `error` field in the JSON of a failed call.
 fn code(kind: ErrorKind) -> &'static str {
     use ErrorKind::*;
     match kind {
@@ -66,12 +70,13 @@ impl From<Error> for ToolResult {
     }
 }
 
-/// An argument that makes no sense.
+/// Returns the error for an invalid argument.
 pub(crate) fn invalid(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Invalid, message)
 }
 
-/// Lines of text with an item of JSON for each, for as long as they fit.
+/// One page of a list. It collects a line of text and a JSON item for each entry, up to
+/// [`MAX_OUTPUT`].
 #[derive(Default)]
 pub(crate) struct Page {
     pub text: String,
@@ -80,9 +85,10 @@ pub(crate) struct Page {
 }
 
 impl Page {
-    /// Returns whether the line fitted. After one that does not, none does.
+    /// Adds an entry, and returns whether it fitted. Once one entry does not fit, no later one
+    /// does.
     pub fn push(&mut self, line: &str, item: Value) -> bool {
-        // The JSON has keys where the text has none.
+        // Allow 30 bytes for each item's JSON keys, which the text does not have.
         let used = self.text.len() + 30 * self.items.len();
         self.is_full |= !self.items.is_empty() && used + line.len() > MAX_OUTPUT;
         if !self.is_full {
@@ -92,8 +98,9 @@ impl Page {
         !self.is_full
     }
 
-    /// The answer for items from `offset` on, under `key`. `has_more` says that others follow.
-    pub fn answer(
+    /// Returns the result for this page, with its items under `key`. `offset` is the index of the
+    /// first item, and `has_more` says whether the caller knows of items beyond the page.
+    pub fn into_result(
         self,
         key: &str,
         offset: usize,
