@@ -202,6 +202,13 @@ impl Error {
     }
 }
 
+/// `None` for content that its source no longer has, or does not give out.
+pub(crate) fn if_readable<T>(outcome: Result<T>) -> Result<Option<T>> {
+    use ErrorKind::{Denied, SourceChanged, Stale};
+    let is_lost = |error: &Error| matches!(error.kind(), SourceChanged | Denied | Stale);
+    outcome.map(Some).or_else(|error| if is_lost(&error) { Ok(None) } else { Err(error) })
+}
+
 impl From<ErrorKind> for Error {
     fn from(kind: ErrorKind) -> Self {
         Self(Box::new(Details { kind, path: None, message: None, remedy: None, cause: None }))

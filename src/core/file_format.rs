@@ -6,6 +6,10 @@ use crate::Encoding;
 
 /// How many bytes at a file's start decide whether it is text.
 pub(crate) const HEAD: usize = 8000;
+
+/// The largest file that is compared or merged by lines.
+pub(crate) const MAX_TEXT: u64 = 64 << 20;
+
 /// How many of them are searched for control characters, which confirm a signature.
 const CONFIRMING: usize = 512;
 /// The formats that `infer` knows and that are text, beside those that it calls text itself.

@@ -1,84 +1,191 @@
 //! Copy-on-write workspaces over read-only sources.
 //!
-//! A [`Workspace`] places [`Source`]s at paths and keeps every write in an overlay, so a
-//! [fork](Workspace::fork) costs the same whatever it holds. [`Workspace::new`] lives in this
-//! process alone; a [`Store`] saves workspaces in a folder. Both need a tokio runtime with timers.
+//! A [`Workspace`] places [`Source`]s at paths and keeps every write to itself, so a
+//! [fork](Workspace::fork) costs the same whatever it holds. [`Workspace::new`] makes one that
+//! lives in this process alone, and a [`Store`] saves workspaces in a folder. Both need a tokio
+//! runtime with timers.
+//!
+//! ```
+//! use sandfs_core::{Scope, Workspace};
+//! use sandfs_sources::MemorySource;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> sandfs_core::Result<()> {
+//! let workspace = Workspace::new();
+//! workspace.map("/", MemorySource::new([("plan.txt", "draft")])?).await?;
+//!
+//! let attempt = workspace.fork().await?;
+//! attempt.write("plan.txt", "final").await?;
+//! assert_eq!(workspace.read("plan.txt").await?, "draft");
+//!
+//! workspace.merge(&attempt, Scope::Reviewable).await?;
+//! assert_eq!(workspace.read("plan.txt").await?, "final");
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! # Tour
+//!
+//! | to | use |
+//! |---|---|
+//! | supply files | [`Source`], [`Workspace::map`] |
+//! | read and write by path | [`Workspace::read`], [`Workspace::write`], [`Transaction`] |
+//! | serve files by node number | [`Nodes`] |
+//! | search | [`Workspace::tree`], [`Workspace::grep`] |
+//! | restrict paths | [`Policy`], [`Workspace::set_policy`], [`Workspace::for_guest`] |
+//! | review | [`Workspace::changes`], [`Workspace::diff`], [`Workspace::log`] |
+//! | go back | [`Workspace::snapshot`], [`Workspace::restore`], [`Workspace::undo`] |
+//! | combine work | [`Workspace::merge`], [`Workspace::refresh`], [`Workspace::resolve`] |
+//! | write to a folder | [`Workspace::apply`], [`Workspace::pull`] |
+//!
+//! # Layers
+//!
+//! A module imports only from its own row and from the rows above it. The test
+//! `tests/core/layers.rs` reads this table and checks that.
+//!
+//! | layer | modules |
+//! |---|---|
+//! | paths, attributes and errors | `attr`, `error`, `path`, `quote` |
+//! | helpers | `blocking`, `buffer`, `file_format`, `host`, `progress`, `text` |
+//! | shared values | `access`, `change`, `conflict`, `git_index`, `sqlite_files` |
+//! | contracts with sources | `destination`, `freeze`, `source` |
+//! | the files on disk | `storage` |
+//! | what was read of the sources | `index` |
+//! | states and their mutations | `tree` |
+//! | looking into a state | `probe`, `sqlite` |
+//! | comparing two states | `delta` |
+//! | loaded workspaces | `audit_log`, `history`, `store`, `workspace` |
+//! | ignore rules and policies | `git`, `policy` |
+//! | reading operations | `review`, `search` |
+//! | the three-way merge | `merge` |
+//! | merging from the sources | `refresh` |
+//! | exchange with the host | `checkout`, `write_back` |
+//! | earlier names | `deprecated` |
+//!
+//! The four modules of loaded workspaces import each other, because every commit records an undo
+//! step, adds to the audit log and reports to the store. Each later module adds its operations to
+//! [`Workspace`] in an `impl` block of its own.
 
+mod access;
 mod attr;
+mod audit_log;
+mod blocking;
 mod buffer;
+mod change;
 mod checkout;
+mod conflict;
+mod delta;
 mod deprecated;
+mod destination;
 mod error;
 mod file_format;
-mod follow;
 mod freeze;
 mod git;
+mod git_index;
 mod history;
 mod host;
 mod index;
-mod land;
 mod merge;
 mod path;
 mod policy;
+mod probe;
+mod progress;
 mod quote;
+mod refresh;
 mod review;
 mod search;
 mod source;
 mod sqlite;
+mod sqlite_files;
 mod storage;
 mod store;
 mod text;
-mod trail;
 mod tree;
 mod workspace;
+mod write_back;
 
-pub use attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, Version};
-pub use buffer::ReadBuffer;
-pub use checkout::{
-    Baseline, Checkout, CheckoutResult, ContentChange, FrozenPart, Imported, Manifest,
-    ManifestEntry, Recheck, Scan, ScannedEntry, Unobserved, Update,
-};
-pub use deprecated::*;
-pub use error::{Error, ErrorKind, Remedy, Result};
-pub use file_format::binary_media_type;
-pub use follow::{Prefetched, RefreshOptions, Refreshed};
-pub use freeze::{Freezable, Freeze, FreezePlan, MAX_FROZEN_BYTES, MAX_FROZEN_FILES};
-pub use git::{Amendment, IgnoreRules, IgnoreSettings};
-pub use history::{MAX_STEP_BYTES, MAX_STEPS, OpenStep, Restored, Snapshot};
-pub use host::{os_str, quote_path};
-pub use index::MAX_WARNINGS;
-pub use land::{
-    Applied, ApplyOptions, Destination, DirCapabilities, FinalAttrs, IfOpen, Progress, PullOptions,
-    Strategy, TempFile, Transferred, WriteOp,
-};
-pub use merge::{Conflict, ConflictKind, Merged, Resolution, merge_text};
-pub use path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath};
-pub use policy::{Globs, Policy, Protection};
-pub use quote::{quote, unquote};
-pub use review::{
-    Attempt, Change, ChangeKind, ChangeQuery, Changes, Comparison, Diff, DiffOptions, DiffReader,
-    FileDiff, FileStat, Origin, Overlap, Scope,
-};
-pub use search::{Entries, Grep, GrepQuery, Hit, TreeEntry, TreeQuery};
-pub use source::{
-    Caller, Pinning, Source, SourceMeta, SourceOpener, SourceSpec, caller, with_caller,
-};
-pub use sqlite::sqlite_main_file;
-pub use storage::{Disk, DiskFile, FORMAT_VERSION, Space, check_format};
-pub use store::{Collected, Store, StoreOptions, WorkspaceInfo, check_workspace_name};
-pub use text::{Decoder, Encoding, TextStyle};
-pub use trail::{Feed, Log, LogEntry, LogQuery};
-pub use tree::{MAX_FILE_SIZE, MAX_LINKS, MAX_TARGET, NewNode, NewNodeKind};
-pub use workspace::{
-    Actor, DirEntry, DirPage, FileOp, Interface, KernelCache, LiveDirectories, Mapping, NewMapping,
-    Nodes, OpenFile, Transaction, Workspace, WriteOptions,
+// Paths, attributes and errors.
+pub use self::{
+    attr::{Attr, Ino, Kind, Owner, SetAttr, SetTime, Timestamp, Transition, Version},
+    error::{Error, ErrorKind, Remedy, Result},
+    host::{os_str, quote_path},
+    path::{IntoPath, MAX_DEPTH, MAX_NAME, Name, WorkspacePath},
+    quote::{quote, unquote},
 };
 
-/// Runs work that waits for the disk on a thread that may block.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|cause| Error::new(ErrorKind::Io, format!("a background task ended: {cause}")))?
-}
+// Sources, and writing to them.
+pub use self::{
+    blocking::blocking,
+    buffer::ReadBuffer,
+    destination::{Destination, DirCapabilities, FinalAttrs, TempFile, WriteOp},
+    freeze::{Freezable, Freeze, FreezePlan, MAX_FROZEN_BYTES, MAX_FROZEN_FILES},
+    index::MAX_WARNINGS,
+    source::{
+        Caller, IgnoreSettings, Pinning, Source, SourceMeta, SourceOpener, SourceSpec, caller,
+        with_caller,
+    },
+};
+
+// Workspaces and their files.
+pub use self::{
+    access::{Globs, Policy, Protection},
+    tree::{MAX_FILE_SIZE, MAX_LINKS, MAX_TARGET, NewNode, NewNodeKind, WriteOptions},
+    workspace::{
+        DirEntry, DirPage, FileOp, KernelCache, Mapping, NewMapping, Nodes, OpenFile, Transaction,
+        Workspace,
+    },
+};
+
+// Saved workspaces.
+pub use self::{
+    storage::{Disk, DiskFile, FORMAT_VERSION, Space, check_format},
+    store::{Collected, Store, StoreOptions, WorkspaceInfo, check_workspace_name},
+};
+
+// Snapshots, undo and the audit log.
+pub use self::{
+    audit_log::{Feed, Log, LogEntry, LogQuery},
+    history::{MAX_STEP_BYTES, MAX_STEPS, OpenStep, Restored},
+    tree::Snapshot,
+    workspace::{Actor, Interface},
+};
+
+// Searching and text.
+pub use self::{
+    search::{Entries, Grep, GrepQuery, Hit, TreeEntry, TreeQuery},
+    text::{Decoder, Encoding, TextStyle},
+};
+
+// Reviewing changes.
+pub use self::{
+    change::{Change, ChangeKind},
+    review::{
+        Attempt, ChangeQuery, Changes, Comparison, Diff, DiffOptions, DiffReader, FileDiff,
+        FileStat, Origin, Overlap, Scope,
+    },
+};
+
+// Merging, refreshing and write-back.
+pub use self::{
+    conflict::{Conflict, ConflictKind},
+    merge::{Merged, Resolution, merge_text},
+    progress::Progress,
+    refresh::{Prefetched, RefreshOptions, Refreshed},
+    write_back::{Applied, ApplyOptions, IfOpen, PullOptions, Strategy, Transferred},
+};
+
+// Checkouts: a workspace as real files on the host.
+pub use self::checkout::{Checkout, CheckoutResult, Manifest, ManifestEntry, ScannedEntry};
+
+// Public only for the other crates of sandfs.
+#[doc(hidden)]
+pub use self::{
+    checkout::{Baseline, ContentChange, FrozenPart, Imported, Recheck, Scan, Unobserved, Update},
+    file_format::binary_media_type,
+    git::{Amendment, IgnoreRules},
+    sqlite_files::sqlite_main_file,
+    workspace::LiveDirectories,
+};
+
+// The earlier names of renamed items.
+pub use self::deprecated::*;

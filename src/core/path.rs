@@ -184,6 +184,16 @@ impl WorkspacePath {
     }
 }
 
+/// Whether a path is, or lies in, a `.git`. Any letter case counts, because some disks fold it.
+pub(crate) fn is_in_git(path: &WorkspacePath) -> bool {
+    path.as_bytes().split(|&byte| byte == b'/').any(|name| name.eq_ignore_ascii_case(b".git"))
+}
+
+/// Whether a name is one of those that macOS leaves beside files.
+pub(crate) fn is_finder_file(path: &WorkspacePath) -> bool {
+    path.name().is_some_and(|it| it.as_bytes().starts_with(b"._") || it.as_bytes() == b".DS_Store")
+}
+
 impl FromIterator<Name> for WorkspacePath {
     fn from_iter<I: IntoIterator<Item = Name>>(names: I) -> Self {
         let mut path = Self::root();

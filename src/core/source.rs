@@ -6,9 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Destination, Freezable, IgnoreSettings, Kind, Name, Owner, Timestamp, Version, WorkspacePath,
-};
+use crate::{Destination, Freezable, Kind, Name, Owner, Timestamp, Version, WorkspacePath};
 
 /// A read-only tree, read only where it is touched.
 ///
@@ -167,6 +165,21 @@ impl SourceMeta {
             device: (0, 0),
         }
     }
+}
+
+/// The part of a repository's ignore rule that a source finds outside the mapped files.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct IgnoreSettings {
+    /// Patterns that apply from the repository's top, such as those of the user's excludes file.
+    /// The workspace's own ignore files override them.
+    pub excludes: Vec<u8>,
+    /// Whether patterns match in any letter case, as with `core.ignoreCase`.
+    pub ignores_case: bool,
+    /// Whether the top is a subfolder that a pattern from above matches, so that all in it does.
+    pub ignores_all: bool,
+    /// Whether the source is a commit, so that each file which it supplies is tracked.
+    pub is_commit: bool,
 }
 
 /// A source in the form in which it is saved.

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use crate::{
     ErrorKind, Ino, Kind, Result, Timestamp, Version, Workspace, WorkspacePath,
     index::Found,
+    probe::Probe,
     storage::About,
-    tree::{Bases, Leaf, Moment, State, Txn},
+    tree::{Bases, Leaf, Moment, Side, State, Txn},
 };
 
 /// What one saved baseline adds to the store's garbage once it is discarded.
@@ -183,12 +184,12 @@ impl Baseline {
     pub fn lacks_entry(&self, at: &WorkspacePath, below: &WorkspacePath) -> bool {
         let state = self.state();
         let path = at.append(below);
-        let base = state.view(crate::tree::Side::Base);
+        let base = state.view(Side::Base);
         let is_in_listed_dir = path.parent().is_some_and(|dir| {
             let dir = base.at(&dir).ok().flatten().and_then(|ino| base.attr(ino).ok());
             dir.is_some_and(|attr| attr.kind == Kind::Dir)
         });
-        let is_private = crate::follow::Probe::of(&state).is_private(&path).unwrap_or(false);
+        let is_private = Probe::of(&state).is_private(&path).unwrap_or(false);
         is_in_listed_dir && !is_private && matches!(base.at(&path), Ok(None))
     }
 }

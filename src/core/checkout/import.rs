@@ -102,7 +102,7 @@ impl Workspace {
     pub async fn import(&self, baseline: &mut Baseline, scan: Scan) -> Result<Imported> {
         let Scan { mut changes, renames, writer, unobserved, is_urgent } = scan;
         self.check_current()?;
-        let (_guard, present) = self.guarded_state()?;
+        let (guard, present) = self.guarded_state()?;
         let _waiver = is_urgent.then(|| self.storage().room.waive());
         let start = baseline.state();
         let view = View { rules: self.seen(&present).rules, ..start.live() };
@@ -178,7 +178,7 @@ impl Workspace {
         let round = Round { name: writer, before, point: None, blobs, finish: Some(&finish) };
         let merged = match incoming.is_empty() {
             true => Default::default(),
-            false => self.merge_rounds(&round, incoming).await?,
+            false => self.merge_rounds(&round, incoming, &guard).await?,
         };
         *baseline = advanced;
         let returned = CheckoutResult {

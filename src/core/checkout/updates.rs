@@ -7,8 +7,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{Baseline, ManifestEntry};
 use crate::{
     Attr, Ino, Kind, Name, Result, WorkspacePath,
+    delta::{same_content, trails},
     index::limited,
-    review::{same_content, trails},
     tree::View,
 };
 

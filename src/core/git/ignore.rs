@@ -4,11 +4,12 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{IgnoreRules, layout::under, tracked::Tracked};
+use super::{IgnoreRules, layout::under};
 use crate::{
     Attr, Result, Workspace, WorkspacePath,
-    follow::Probe,
+    git_index::Tracked,
     index::limited,
+    probe::Probe,
     tree::{Side, State, View},
 };
 

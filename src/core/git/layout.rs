@@ -7,11 +7,6 @@ use crate::{Kind, Result, Workspace, WorkspacePath, index::Purpose, tree::View};
 /// The longest file that is read as a pointer to another directory.
 const MAX_POINTER: u64 = 8192;
 
-/// Whether a path is, or lies in, a `.git`. Any letter case counts, because some disks fold it.
-pub(crate) fn is_in_git(path: &WorkspacePath) -> bool {
-    path.as_bytes().split(|&byte| byte == b'/').any(|name| name.eq_ignore_ascii_case(b".git"))
-}
-
 /// The path `relative` under `dir`.
 pub(super) fn under(dir: &WorkspacePath, relative: impl AsRef<[u8]>) -> Result<WorkspacePath> {
     WorkspacePath::new([dir.as_bytes(), b"/", relative.as_ref()].concat())

@@ -6,8 +6,5 @@ mod layout;
 mod rules;
 mod tracked;
 
-pub use self::{
-    amend::Amendment,
-    rules::{IgnoreRules, IgnoreSettings},
-};
-pub(crate) use self::{ignore::Ignores, layout::is_in_git, tracked::TrackedCache};
+pub(crate) use self::ignore::Ignores;
+pub use self::{amend::Amendment, rules::IgnoreRules};

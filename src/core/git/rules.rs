@@ -4,22 +4,7 @@ use std::sync::Arc;
 
 use gix_ignore::glob::{Pattern, pattern::Case, wildmatch::Mode};
 
-use crate::WorkspacePath;
-
-/// The part of a repository's ignore rule that a source finds outside the mapped files.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct IgnoreSettings {
-    /// Patterns that apply from the repository's top, such as those of the user's excludes file.
-    /// The workspace's own ignore files override them.
-    pub excludes: Vec<u8>,
-    /// Whether patterns match in any letter case, as with `core.ignoreCase`.
-    pub ignores_case: bool,
-    /// Whether the top is a subfolder that a pattern from above matches, so that all in it does.
-    pub ignores_all: bool,
-    /// Whether the source is a commit, so that each file which it supplies is tracked.
-    pub is_commit: bool,
-}
+use crate::{IgnoreSettings, WorkspacePath};
 
 /// The ignore patterns that apply to the entries of one directory. Cloning is cheap.
 ///

@@ -3,27 +3,18 @@
 use std::sync::Arc;
 
 use gix_index::{State, decode::Options, hash::Kind as Hash};
-use quick_cache::sync::Cache;
 
 use super::layout::under;
-use crate::{Attr, Result, Version, WorkspacePath, blocking, tree::View};
+use crate::{
+    Result, WorkspacePath, blocking,
+    git_index::{Tracked, TrackedCache},
+    tree::View,
+};
 
 /// The largest index that is read. One entry takes about 100 bytes.
 const MAX_INDEX: u64 = 1 << 30;
 /// The largest settings file that is read.
 const MAX_CONFIG: u64 = 16 << 20;
-
-/// The entries of one index. A split index has two parts.
-pub(crate) struct Tracked(Vec<State>);
-
-/// The indexes that were read last, by the version of their file.
-pub(crate) struct TrackedCache(Cache<Version, Arc<Tracked>>);
-
-impl Default for TrackedCache {
-    fn default() -> Self {
-        Self(Cache::new(4))
-    }
-}
 
 async fn decode(view: View<'_>, path: &WorkspacePath, hash: Hash) -> Result<Option<State>> {
     let Some(bytes) = view.small_file(path, MAX_INDEX).await else { return Ok(None) };
@@ -60,24 +51,5 @@ impl Tracked {
         let tracked = Arc::new(Self(parts));
         cache.insert(version, tracked.clone());
         Ok(Some(tracked))
-    }
-
-    /// Whether the index has an entry at `path` or, for a directory, under it.
-    pub fn has(&self, path: &WorkspacePath, is_dir: bool) -> bool {
-        let path = path.relative().into();
-        self.0.iter().any(|part| {
-            part.entry_index_by_path(path).is_ok() || (is_dir && part.path_is_directory(path))
-        })
-    }
-
-    /// Whether a file still has the size and the time that git saw when it wrote the entry.
-    pub fn is_unchanged(&self, path: &WorkspacePath, attr: &Attr) -> bool {
-        let entry = self.0.iter().find_map(|part| part.entry_by_path(path.relative().into()));
-        let (seconds, nanos) = attr.mtime.split();
-        entry.is_some_and(|entry| {
-            let stat = entry.stat;
-            (stat.size, stat.mtime.secs, stat.mtime.nsecs)
-                == (attr.size as u32, seconds as u32, nanos)
-        })
     }
 }

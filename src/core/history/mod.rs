@@ -2,6 +2,7 @@
 
 mod annotations;
 mod lineage;
+mod protected;
 mod restore;
 mod retained;
 mod snapshots;
@@ -9,7 +10,6 @@ mod steps;
 
 pub use self::{
     restore::Restored,
-    snapshots::Snapshot,
     steps::{MAX_STEP_BYTES, MAX_STEPS, OpenStep},
 };
 pub(crate) use self::{

@@ -166,9 +166,9 @@ impl Workspace {
     }
 
     async fn go_back(&self, pick: impl FnOnce(&State) -> Result<Arc<Taken>>) -> Result<Restored> {
-        let (_guard, present) = self.guarded_state()?;
+        let (guard, present) = self.guarded_state()?;
         let taken = pick(&present)?;
-        let kept = self.put_back(&present, &*self.recall(&taken.moment).await?).await?;
+        let kept = self.put_back(&present, &*self.recall(&taken.moment, &guard).await?).await?;
         Ok(Restored { snapshot: taken.about.clone(), kept })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     Workspace,
     storage::Guard,
-    tree::{ApplyRecord, Moment, State},
+    tree::{ExtraRoots, Moment, State},
 };
 
 /// Collections spare what a state refers to until this is dropped.
@@ -19,11 +19,9 @@ pub(crate) struct Retained {
 impl Workspace {
     /// Retains `state`, with the leaves and roots of `more` in place of those of its last apply.
     /// All of that must have been obtained under the guard.
-    pub(crate) fn retain(&self, state: &State, more: Option<ApplyRecord>, _: &Guard) -> Retained {
+    pub(crate) fn retain(&self, state: &State, extra: Option<ExtraRoots>, _: &Guard) -> Retained {
         let mut state = State { at: None, ..state.clone() };
-        if let Some(more) = more {
-            state.tree.history.applied = Some(Arc::new(more));
-        }
+        state.tree.history.extra_roots = extra.map(Arc::new);
         let nowhere = Moment { order: 0, at: None, state: None };
         Retained { _view: self.frozen(nowhere, Arc::new(state)) }
     }

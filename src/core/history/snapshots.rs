@@ -2,35 +2,12 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
-    Error, ErrorKind, Result, Timestamp, Workspace, blocking, check_workspace_name, quote,
+    Error, ErrorKind, Result, Snapshot, Workspace, blocking, check_workspace_name, quote,
+    storage::Guard,
     tree::{Edit, History, HistoryEdit, Moment, State, Taken, Txn},
     workspace::Inner,
 };
-
-/// A frozen state of a workspace. Files that it has not changed follow their source here too.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Snapshot {
-    /// Counts a workspace's snapshots from 1, and names this one.
-    pub number: u64,
-    /// `None` for an automatic one, which expires.
-    pub name: Option<String>,
-    /// When it was taken.
-    pub time: Timestamp,
-    /// For an automatic one, the step that came after it.
-    pub step: String,
-    /// See [`Workspace::bytes`].
-    pub bytes: u64,
-}
-
-impl Snapshot {
-    /// Its name, or else its number.
-    pub fn label(&self) -> String {
-        self.name.clone().unwrap_or_else(|| self.number.to_string())
-    }
-}
 
 impl History {
     pub(super) fn find(&self, label: &str) -> Result<Arc<Taken>> {
@@ -68,7 +45,7 @@ impl Workspace {
     }
 
     /// The caller holds a guard.
-    pub(crate) async fn recall(&self, moment: &Moment) -> Result<Arc<State>> {
+    pub(crate) async fn recall(&self, moment: &Moment, _: &Guard) -> Result<Arc<State>> {
         if let Some(state) = &moment.state {
             return Ok(state.clone());
         }
@@ -143,9 +120,9 @@ impl Workspace {
     /// The snapshot with this name or number, as a workspace that can be read and forked.
     pub async fn at(&self, label: &str) -> Result<Self> {
         self.check_current()?;
-        let (_guard, present) = self.guarded_state()?;
+        let (guard, present) = self.guarded_state()?;
         let moment = present.tree.history.find(label)?.moment.clone();
-        let mut state = State::clone(&*self.recall(&moment).await?);
+        let mut state = State::clone(&*self.recall(&moment, &guard).await?);
         // What is hidden now must not show in the past.
         state.tree.policy = present.tree.policy.clone();
         Ok(self.frozen(moment, Arc::new(state)))

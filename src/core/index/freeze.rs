@@ -187,7 +187,7 @@ impl Index {
             };
             following.push(format!(
                 "{} {others} the folder, because only {} MiB in {MAX_FROZEN_FILES} edited or \
-                 untracked files are frozen; --frozen copies all",
+                 untracked files are frozen; freeze the whole source to copy all",
                 self.find(largest)?.path(),
                 MAX_FROZEN_BYTES >> 20,
             ));

@@ -24,7 +24,7 @@ pub(crate) use self::{
 use self::{gate::Gates, known::Edit};
 use crate::{
     Error, ErrorKind, Ino, Kind, Pinning, Result, Source, Version, WorkspacePath,
-    git::TrackedCache,
+    git_index::TrackedCache,
     storage::{self, Blob, ChainId, Entry, Journal, Storage, Usage},
 };
 

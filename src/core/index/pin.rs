@@ -9,7 +9,7 @@ use super::{
 use crate::{
     ErrorKind, Ino, Kind, Pinning, Result, SourceMeta, blocking,
     file_format::has_byte_lines,
-    sqlite,
+    sqlite_files,
     storage::{Blob, CHUNK, LargeBlob},
 };
 
@@ -104,12 +104,12 @@ impl Index {
         if !found.root.mutable || size > SMALL_DATABASE {
             return false;
         }
-        if matches!(sqlite::main_of(&found.path()), Some((_, sqlite::WAL))) {
+        if matches!(sqlite_files::main_of(&found.path()), Some((_, sqlite_files::WAL))) {
             return true;
         }
-        sqlite::is_main_size(size) && {
-            let head = self.read_version(found.ino, version, 0, sqlite::HEADER).await;
-            head.is_ok_and(|head| sqlite::is_in_wal_mode(&head))
+        sqlite_files::is_main_size(size) && {
+            let head = self.read_version(found.ino, version, 0, sqlite_files::HEADER).await;
+            head.is_ok_and(|head| sqlite_files::is_in_wal_mode(&head))
         }
     }
 

@@ -6,23 +6,15 @@ use imara_diff::{Algorithm, Diff, InternedInput};
 
 use super::markers;
 use crate::{
-    Error, ErrorKind, Result, blocking,
-    file_format::{HEAD, has_byte_lines},
+    Result, blocking,
+    error::if_readable,
+    file_format::{HEAD, MAX_TEXT, has_byte_lines},
     index::Index,
     tree::{Body, Leaf},
 };
 
-/// The largest file that is compared or merged by lines.
-pub(crate) const MAX_TEXT: u64 = 64 << 20;
 /// The most lines that one side may add and remove. The merge takes time by the square of that.
 const MAX_EDITS: u32 = 50_000;
-
-/// `None` for content that its source no longer has, or does not give out.
-pub(crate) fn if_readable<T>(outcome: Result<T>) -> Result<Option<T>> {
-    use ErrorKind::{Denied, SourceChanged, Stale};
-    let is_lost = |error: &Error| matches!(error.kind(), SourceChanged | Denied | Stale);
-    outcome.map(Some).or_else(|error| if is_lost(&error) { Ok(None) } else { Err(error) })
-}
 
 /// Whether two leaves have the same kind, and the same bytes, target or device. With `strict`,
 /// stored bytes are compared with a source's even if the source gives them the same version.

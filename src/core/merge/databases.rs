@@ -3,11 +3,12 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{
-    Clash, ConflictKind, Incoming, if_readable,
-    three_way::{Merger, merge_mode},
+    Clash, Incoming, MergeMode,
+    three_way::{Merger, merge_permissions},
 };
 use crate::{
-    Kind, Result, WorkspacePath,
+    ConflictKind, Kind, Result, WorkspacePath,
+    error::if_readable,
     index::Index,
     sqlite::{self, Image, JOURNAL, MAIN, WAL},
     tree::{Body, Content, Leaf, State, View},
@@ -133,7 +134,7 @@ impl Merger<'_> {
     /// Whether a workspace has touched none of the files, so that merging them one by one gives
     /// exactly the other side.
     async fn needs_no_choice(&mut self, database: &Database) -> Result<bool> {
-        if self.rules.to_folder {
+        if self.merge_mode.is_to_folder() {
             return Ok(false);
         }
         let ours = self.ours(database);
@@ -143,7 +144,7 @@ impl Merger<'_> {
                 (ancestor, ours) => ancestor.is_none() && ours.is_none(),
             };
             // A watcher does not look at a source's file if the base has a copy of its own.
-            let is_unknown = self.rules.is_unattended()
+            let is_unknown = self.merge_mode == MergeMode::UnattendedRefresh
                 && !database.is_incoming[position]
                 && matches!(file.before, Some(Leaf { body: Body::File(_), .. }));
             if !is_untouched || is_unknown || file.path != file.origin {
@@ -207,24 +208,28 @@ impl Merger<'_> {
     pub(super) async fn merge_database(&mut self, database: &Database) -> Result<()> {
         let [ancestor, ours, theirs] =
             [database.ancestor(), self.ours(database), database.theirs()];
-        if self.rules.is_unattended() {
+        if self.merge_mode == MergeMode::UnattendedRefresh {
             self.clash_over(database, ConflictKind::BothChanged);
             return Ok(());
         }
         let they_wrote = !self.have_same_data(&ancestor, &theirs).await?;
-        if self.rules.to_folder && !they_wrote {
+        if self.merge_mode.is_to_folder() && !they_wrote {
             self.keep_database(database);
             return Ok(());
         }
         let is_stale = sqlite::data_files(&database.files).iter().any(|file| file.is_unsafe);
         let is_moved_and_deleted = database.files[MAIN].is_moved && theirs[MAIN].is_none();
         let is_replaceable = self.have_same_data(&ancestor, &ours).await?
-            || (self.rules.resumes && self.is_half_replaced(database, &ours).await?);
-        if is_replaceable && !is_moved_and_deleted && (self.rules.from_source || !is_stale) {
+            || (self.merge_mode == MergeMode::ResumedApply
+                && self.is_half_replaced(database, &ours).await?);
+        if is_replaceable
+            && !is_moved_and_deleted
+            && (self.merge_mode.is_from_source() || !is_stale)
+        {
             return self.take_database(database).await;
         }
         let is_same = self.have_same_data(&ours, &theirs).await?;
-        if is_same && self.rules.from_source {
+        if is_same && self.merge_mode.is_from_source() {
             return self.take_database(database).await;
         }
         if is_same || (!they_wrote && !is_stale) {
@@ -255,7 +260,7 @@ impl Merger<'_> {
         if let (Some(ancestor), Some(ours), Some(theirs)) =
             (before, self.plan.ours.get(path), after)
         {
-            let mode = merge_mode(ancestor, ours, theirs);
+            let mode = merge_permissions(ancestor, ours, theirs);
             if mode != ours.meta.mode {
                 self.plan.steps.insert(path.clone(), Some(ours.clone().with_mode(mode)));
             }
@@ -266,7 +271,9 @@ impl Merger<'_> {
         let ours = self.ours(database);
         let is_replaced = !self.have_same_files(&ours, &database.theirs()).await?;
         // An apply then records every file, so that undoing it knows the whole database.
-        let writes_all = self.rules.to_folder && is_replaced && !self.rules.resumes;
+        let writes_all = self.merge_mode.is_to_folder()
+            && is_replaced
+            && self.merge_mode != MergeMode::ResumedApply;
         for (position, file) in database.files.iter().enumerate() {
             let is_incoming = database.is_incoming[position];
             if !is_replaced && !is_incoming {
@@ -278,9 +285,9 @@ impl Merger<'_> {
             };
             if let Some(ours) = &ours[position] {
                 if let Some(ancestor) = &file.before {
-                    theirs.meta.mode = merge_mode(ancestor, ours, &theirs);
+                    theirs.meta.mode = merge_permissions(ancestor, ours, &theirs);
                 }
-                let follows_anew = self.rules.from_source && is_incoming;
+                let follows_anew = self.merge_mode.is_from_source() && is_incoming;
                 let is_needed = writes_all || follows_anew || ours.meta.mode != theirs.meta.mode;
                 if !is_needed && self.same(ours, &theirs).await? {
                     continue;

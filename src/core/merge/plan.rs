@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{ConflictKind, Database};
+use super::Database;
 use crate::{
-    Change, ChangeKind, Ino, WorkspacePath,
+    Change, ChangeKind, ConflictKind, Ino, Result, WorkspacePath,
+    delta::Delta,
     storage::Blob,
-    tree::{Leaf, Leaves},
+    tree::{Leaf, Leaves, View},
 };
 
 /// One path that the other side changed.
@@ -36,26 +37,61 @@ impl Incoming {
     }
 }
 
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Rules {
-    /// Whether files that both changed are merged by their lines.
-    pub lines: bool,
-    /// Whether lines that conflict are written between markers.
-    pub markers: bool,
-    /// Whether a version that a source reports is no proof of equal bytes.
-    pub strict: bool,
-    /// Whether the other side is the source, which our files follow again wherever they can.
-    pub from_source: bool,
-    /// Whether our side is a folder or a bucket, and not a workspace.
-    pub to_folder: bool,
-    /// Whether an apply that was cut off may have left our side half written.
-    pub resumes: bool,
+impl Delta {
+    /// The same, as a merge takes it.
+    pub async fn incoming(&self, [before, after]: [View<'_>; 2]) -> Result<Incoming> {
+        let new = match self.after {
+            Some(item) => Some(after.fresh_leaf(item.attr.ino).await?),
+            None => None,
+        };
+        let old = self.before.map(|item| before.leaf(item.attr.ino)).transpose()?;
+        Ok(Incoming::new(self.path.clone(), old, new))
+    }
 }
 
-impl Rules {
-    /// Whether this is the refresh of a watcher, which leaves what the workspace changed alone.
-    pub fn is_unattended(self) -> bool {
-        self.from_source && !self.lines
+/// The operation that a merge serves. It decides how files that both sides changed are treated.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum MergeMode {
+    /// Another workspace or a checkout is merged into a workspace.
+    Workspace,
+    /// The sources are merged into a workspace.
+    Refresh,
+    /// Like `Refresh`, but for a watcher, which leaves what the workspace changed alone.
+    UnattendedRefresh,
+    /// A workspace's changes are merged into a folder or a bucket, or taken out of it again.
+    Apply,
+    /// Like `Apply`, after an interrupted one that may have left the destination half written.
+    ResumedApply,
+    /// Files are copied into a folder.
+    Pull,
+    /// Nothing is written. The merge only shows whether a stored conflict still holds.
+    ConflictCheck,
+}
+
+impl MergeMode {
+    /// Returns whether files that both sides changed are merged by their lines.
+    pub fn merges_lines(self) -> bool {
+        !matches!(self, Self::UnattendedRefresh | Self::Pull)
+    }
+
+    /// Returns whether lines that conflict are written between markers.
+    pub fn writes_markers(self) -> bool {
+        self == Self::Workspace
+    }
+
+    /// Returns whether bytes are compared even where a source reports the same version.
+    pub fn is_strict(self) -> bool {
+        !matches!(self, Self::Workspace | Self::Pull)
+    }
+
+    /// Returns whether the other side is a source, which our files follow again where they can.
+    pub fn is_from_source(self) -> bool {
+        matches!(self, Self::Refresh | Self::UnattendedRefresh)
+    }
+
+    /// Returns whether our side is a folder or a bucket, and not a workspace.
+    pub fn is_to_folder(self) -> bool {
+        matches!(self, Self::Apply | Self::ResumedApply | Self::Pull)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conflict, if_readable, markers};
+use super::markers;
 use crate::{
-    Error, ErrorKind, Kind, Result, Workspace, WorkspacePath,
-    follow::Probe,
+    Conflict, Error, ErrorKind, Kind, Result, Workspace, WorkspacePath,
+    error::if_readable,
+    probe::Probe,
     sqlite::{self, MAIN},
     tree::{Backing, Dispute, Edit, Leaf, Leaves, Side, State, Step, Txn, View},
 };

@@ -5,11 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use super::{ATTEMPTS, Conflict, Database, Incoming, Merged, Plan, Rules, is_overtaken, sample};
+use super::{ATTEMPTS, Database, Incoming, MergeMode, Merged, Plan, is_overtaken, sample};
 use crate::{
-    Changes, Result, Workspace, WorkspacePath,
+    Changes, Conflict, Result, Workspace, WorkspacePath,
     index::Want,
     sqlite::MAIN,
+    storage::{Blob, Guard},
     tree::{Dispute, Edit, Leaves, Moment, Side, State, Step, Txn, View},
 };
 
@@ -39,6 +40,7 @@ impl Workspace {
         &self,
         round: &Round<'_>,
         incoming: Vec<Incoming>,
+        _: &Guard,
     ) -> Result<Merged> {
         let mut attempts = 1;
         loop {
@@ -67,12 +69,12 @@ impl Workspace {
             .filter_map(|one| std::mem::take(&mut one.is_unsafe).then(|| one.origin.clone()));
         let doubted: Vec<_> = doubted.collect();
         databases.iter_mut().flat_map(|it| &mut it.files).for_each(|it| it.is_unsafe = false);
-        let rules = Rules { lines: true, markers: true, ..Rules::default() };
-        let mut plan = Plan::new(&state.index, rules, &incoming, &databases, ours).await?;
+        let merge_mode = MergeMode::Workspace;
+        let mut plan = Plan::new(&state.index, merge_mode, &incoming, &databases, ours).await?;
         if round.finish.is_some()
             && overrule_ignored(&state, &plan, &mut incoming, &mut databases).await?
         {
-            plan = Plan::new(&state.index, rules, &incoming, &databases, plan.ours).await?;
+            plan = Plan::new(&state.index, merge_mode, &incoming, &databases, plan.ours).await?;
         }
         if round.finish.is_none() {
             self.check_databases_closed(&state, &Vec::from_iter(plan.steps.keys().cloned()))
@@ -111,7 +113,7 @@ pub(crate) struct Round<'a> {
     pub name: String,
     pub before: View<'a>,
     pub point: Option<(u64, Moment)>,
-    pub blobs: Vec<crate::storage::Blob>,
+    pub blobs: Vec<Blob>,
     /// For a program's own edits: what completes them. Those may also be to a file in conflict.
     pub finish: Option<Finish<'a>>,
 }

@@ -7,15 +7,15 @@
 use std::sync::Arc;
 
 use super::{
-    Clash, Conflict, ConflictKind, Incoming, Plan, Rules,
+    Clash, Incoming, MergeMode, Plan,
     content::{merge_lines, same, text},
     markers,
 };
 use crate::{
-    Result, Workspace, WorkspacePath,
-    follow::Probe,
+    Conflict, ConflictKind, Result, Workspace, WorkspacePath,
     index::Want,
-    storage::Blob,
+    probe::Probe,
+    storage::{Blob, Guard},
     tree::{Body, Content, Dispute, Edit, Extent, Leaf, Leaves, Meta, Side, State, Step, Txn},
 };
 
@@ -140,8 +140,8 @@ impl State {
                 dispute.paths.iter().any(|it| there.get(it).is_some_and(Leaf::is_dir));
             return Ok(is_source_as_base && !is_dir_there);
         }
-        let rules = Rules { lines: true, strict: true, ..Rules::default() };
-        Ok(Plan::new(&self.index, rules, &incoming, &[], there).await?.clashes.is_empty())
+        let merge_mode = MergeMode::ConflictCheck;
+        Ok(Plan::new(&self.index, merge_mode, &incoming, &[], there).await?.clashes.is_empty())
     }
 
     /// The conflicts with the sources whose cause has gone.
@@ -210,7 +210,11 @@ impl Workspace {
 
     /// Saves conflicts that an apply has found, seen from the workspace. The caller must hold an
     /// epoch guard, so that no collection frees their content meanwhile.
-    pub(crate) async fn record_conflicts(&self, clashes: &[Clash]) -> Result<Vec<Conflict>> {
+    pub(crate) async fn record_conflicts(
+        &self,
+        clashes: &[Clash],
+        _: &Guard,
+    ) -> Result<Vec<Conflict>> {
         let all = self.prepare_conflicts(&*self.state()?, clashes).await?;
         self.change_guarded(|txn| {
             txn.is_step = false;

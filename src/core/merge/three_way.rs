@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Clash, ConflictKind, Database, Incoming, Plan, Rules,
+    Clash, Database, Incoming, MergeMode, Plan,
     content::{merge_lines, same},
     markers,
 };
 use crate::{
-    Ino, Result, Timestamp, WorkspacePath,
+    ConflictKind, Ino, Result, Timestamp, WorkspacePath,
     index::Index,
     sqlite::MAIN,
     tree::{Body, Content, Dir, Extent, Leaf, Leaves, Meta},
@@ -26,7 +26,7 @@ fn follow_one_entry(a: &Leaf, b: &Leaf) -> bool {
 }
 
 /// Each bit as the side that changed it has it.
-pub(super) fn merge_mode(ancestor: &Leaf, ours: &Leaf, theirs: &Leaf) -> u32 {
+pub(super) fn merge_permissions(ancestor: &Leaf, ours: &Leaf, theirs: &Leaf) -> u32 {
     let changed = ancestor.meta.mode ^ theirs.meta.mode;
     (ours.meta.mode & !changed) | (theirs.meta.mode & changed)
 }
@@ -35,14 +35,14 @@ impl Plan {
     /// `ours` must also have what our side has at the paths of `candidates`.
     pub async fn new(
         index: &Index,
-        rules: Rules,
+        merge_mode: MergeMode,
         incoming: &[Incoming],
         candidates: &[Database],
         ours: Leaves,
     ) -> Result<Self> {
         let consulted = candidates.iter().flat_map(Database::paths).cloned().collect();
         let plan = Self { ours, consulted, ..Self::default() };
-        let mut merger = Merger { index, rules, plan, closed: HashSet::new() };
+        let mut merger = Merger { index, merge_mode, plan, closed: HashSet::new() };
         let mut databases = Vec::new();
         let mut in_databases = HashSet::new();
         for candidate in candidates {
@@ -92,7 +92,7 @@ impl Plan {
 
 pub(super) struct Merger<'a> {
     pub index: &'a Index,
-    pub rules: Rules,
+    pub merge_mode: MergeMode,
     pub plan: Plan,
     /// Paths under which nothing more is done: conflicts, and directories that came in whole.
     closed: HashSet<WorkspacePath>,
@@ -134,10 +134,11 @@ impl Merger<'_> {
     }
 
     pub async fn same(&mut self, a: &Leaf, b: &Leaf) -> Result<bool> {
-        let is_same = follow_one_entry(a, b) || same(self.index, a, b, self.rules.strict).await?;
+        let is_same =
+            follow_one_entry(a, b) || same(self.index, a, b, self.merge_mode.is_strict()).await?;
         if let (Body::File(content), &Body::Follows(entry)) = (&a.body, &b.body)
             && is_same
-            && self.rules.strict
+            && self.merge_mode.is_strict()
         {
             self.plan.proven.extend(content.as_blob().map(|blob| (entry, blob)));
         }
@@ -157,7 +158,9 @@ impl Merger<'_> {
             (None, _, None) | (_, None, None) => Verdict::Ours,
             (None, None, Some(theirs)) => Verdict::New(theirs.clone()),
             (Some(ancestor), ours, Some(theirs)) if ancestor.is_dir() => match ours {
-                Some(ours) if ours.is_dir() => with_mode(ours, merge_mode(ancestor, ours, theirs)),
+                Some(ours) if ours.is_dir() => {
+                    with_mode(ours, merge_permissions(ancestor, ours, theirs))
+                }
                 _ => Verdict::Ours,
             },
             (Some(_), None, Some(theirs)) if theirs.is_dir() => Verdict::New(theirs.clone()),
@@ -205,7 +208,7 @@ impl Merger<'_> {
 
     /// The other side deleted a file, or made a directory of it.
     async fn replace_file(&mut self, one: &Incoming, ancestor: &Leaf, ours: &Leaf) -> Result<()> {
-        let is_lost_anyway = self.rules.from_source && follow_one_entry(ancestor, ours);
+        let is_lost_anyway = self.merge_mode.is_from_source() && follow_one_entry(ancestor, ours);
         if one.is_unsafe {
             self.clash(one, ConflictKind::StaleRead);
         } else if (!one.is_moved || is_lost_anyway) && self.is_untouched(ancestor, ours).await? {
@@ -281,7 +284,8 @@ impl Merger<'_> {
     ) -> Result<Verdict> {
         let is_one_kind =
             |other: &Leaf| other.kind() == ours.kind() && other.kind() == theirs.kind();
-        let mode = ancestor.filter(|it| is_one_kind(it)).map(|it| merge_mode(it, ours, theirs));
+        let mode =
+            ancestor.filter(|it| is_one_kind(it)).map(|it| merge_permissions(it, ours, theirs));
         let take = |otherwise: &Leaf| theirs.clone().with_mode(mode.unwrap_or(otherwise.meta.mode));
         let keep = with_mode(ours, mode.unwrap_or(ours.meta.mode));
         if let Some(ancestor) = ancestor.filter(|_| !one.is_unsafe) {
@@ -289,7 +293,8 @@ impl Merger<'_> {
                 return Ok(keep);
             }
             if self.same(ancestor, ours).await? {
-                let is_chmod = !self.rules.from_source && self.same(ancestor, theirs).await?;
+                let is_chmod =
+                    !self.merge_mode.is_from_source() && self.same(ancestor, theirs).await?;
                 return Ok(if is_chmod { keep } else { Verdict::New(take(theirs)) });
             }
         }
@@ -297,7 +302,11 @@ impl Merger<'_> {
         if self.same(theirs, ours).await?
             && (mode.is_some() || is_runnable(ours) == is_runnable(theirs))
         {
-            return Ok(if self.rules.from_source { Verdict::New(take(ours)) } else { keep });
+            return Ok(if self.merge_mode.is_from_source() {
+                Verdict::New(take(ours))
+            } else {
+                keep
+            });
         }
         let kind = match ancestor {
             _ if one.is_unsafe => return Ok(Verdict::Clash(ConflictKind::StaleRead, None)),
@@ -305,13 +314,13 @@ impl Merger<'_> {
             Some(_) => ConflictKind::BothChanged,
             None => ConflictKind::BothAdded,
         };
-        let lines = match self.rules.lines {
+        let lines = match self.merge_mode.merges_lines() {
             true => merge_lines(self.index, ancestor, ours, theirs, markers::USUAL).await?,
             false => None,
         };
         let (text, is_clean) = match lines {
             Some(Ok(text)) if ancestor.is_some() => (text, true),
-            Some(Err(text)) if self.rules.markers => (text, false),
+            Some(Err(text)) if self.merge_mode.writes_markers() => (text, false),
             _ => return Ok(Verdict::Clash(kind, None)),
         };
         let leaf = self.store(ours, &text)?.with_mode(mode.unwrap_or(ours.meta.mode));

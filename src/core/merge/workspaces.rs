@@ -4,11 +4,12 @@ use std::{collections::HashSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Conflict, Database, Incoming, Round, import::Importer, same};
+use super::{Database, Incoming, Round, import::Importer, same};
 use crate::{
-    Changes, Error, ErrorKind, Result, Scope, Workspace, WorkspacePath,
+    Changes, Conflict, Error, ErrorKind, Result, Scope, Workspace, WorkspacePath,
+    delta::{Delta, Filter},
     index::{Index, Want},
-    review::{Delta, Filter, Selection},
+    review::Selection,
     sqlite,
     tree::{Side, State, View},
 };
@@ -200,7 +201,8 @@ impl Workspace {
         let name = other.name().unwrap_or("the other workspace".into());
         let _command = self.command(format!("merge {name}")).await?;
         other.flush_all().await?;
-        let _guards = (self.storage().epoch.enter(), other.storage().epoch.enter());
+        let guard = self.storage().epoch.enter();
+        let _other_guard = other.storage().epoch.enter();
         let (theirs, point) = {
             other.state()?;
             let present = other.0.state.upgradable_read();
@@ -216,7 +218,7 @@ impl Workspace {
         let ours = self.state()?;
         let ancestor = self.common_ancestor(&ours, (other.0.id, &point, &theirs));
         let ancestor = match ancestor.filter(|_| is_related) {
-            Some(moment) => Some(self.recall(&moment).await?),
+            Some(moment) => Some(self.recall(&moment, &guard).await?),
             None => None,
         };
         let ancestor = ancestor.as_deref().filter(|state| state.index.id == theirs.index.id);
@@ -240,7 +242,7 @@ impl Workspace {
         let before = ancestor.map_or(theirs.view(Side::Base), State::live);
         let point = (is_related && other.0.id != self.0.id).then_some((other.0.id, point));
         let round = Round { name, before, point, blobs: importer.blobs, finish: None };
-        let merged = self.merge_rounds(&round, incoming).await?;
+        let merged = self.merge_rounds(&round, incoming, &guard).await?;
         let changes = Changes { changes: merged.changes.changes, ..left_out.changes };
         Ok(Merged { from_sources: left_out.from_sources, changes, ..merged })
     }

@@ -7,61 +7,15 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    delta::{Delta, Filter, Item, deltas},
-    scope::IgnoredChanges,
-};
+use super::scope::IgnoredChanges;
 use crate::{
-    Error, ErrorKind, Kind, Result, Workspace, WorkspacePath,
-    git::is_in_git,
+    Change, ChangeKind, Error, ErrorKind, Kind, Result, Workspace, WorkspacePath,
+    delta::{Delta, Filter, Item, deltas},
     history::Retained,
+    path::is_in_git,
     storage::Guard,
     tree::{Side, State, View},
 };
-
-/// How a path differs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum ChangeKind {
-    /// It is new.
-    Added,
-    /// It has other content, another mode or another type.
-    Modified,
-    /// It is gone.
-    Deleted,
-}
-
-impl ChangeKind {
-    /// What JSON and the APIs call it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Added => "added",
-            Self::Modified => "modified",
-            Self::Deleted => "deleted",
-        }
-    }
-
-    /// What a list of changes calls it.
-    pub fn letter(self) -> char {
-        match self {
-            Self::Added => 'A',
-            Self::Modified => 'M',
-            Self::Deleted => 'D',
-        }
-    }
-}
-
-/// One path that differs. A directory counts only where it is empty.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Change {
-    /// How it differs.
-    pub kind: ChangeKind,
-    /// The path.
-    pub path: WorkspacePath,
-    /// What is there, or was there if it is deleted.
-    pub file_type: Kind,
-    /// Where this very node was before, if it was moved here.
-    pub renamed_from: Option<WorkspacePath>,
-}
 
 /// Which changes count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeQuery, Changes, DiffOptions, Scope};
-use crate::{Result, Workspace, WorkspacePath, tree::State};
+use crate::{Result, Workspace, WorkspacePath, delta::same_content, tree::State};
 
 /// What one workspace has changed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -45,7 +45,7 @@ async fn have_the_same(states: [&State; 2], path: &WorkspacePath) -> Result<bool
         attrs.extend(view.settle(|| view.at(path)).await?.map(|ino| view.attr(ino)).transpose()?);
     }
     match attrs[..] {
-        [a, b] => Ok(a.mode == b.mode && super::delta::same_content(views, [a, b]).await?),
+        [a, b] => Ok(a.mode == b.mode && same_content(views, [a, b]).await?),
         ref rest => Ok(rest.is_empty()),
     }
 }

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Change, ChangeQuery, Changes, FileStat};
-use crate::{Result, Workspace};
+use super::{ChangeQuery, Changes, FileStat};
+use crate::{Change, Result, Workspace};
 
 /// How [`Workspace::diff`] writes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

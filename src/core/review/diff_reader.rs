@@ -6,12 +6,14 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, ChangeKind, ChangeQuery, Changes, Delta, DiffOptions, Selection,
+    ChangeQuery, Changes, DiffOptions, Selection,
     changes::Sides,
-    delta::{Item, same_content},
     patch::{End, Patch},
 };
-use crate::{Kind, Result, Workspace, WorkspacePath};
+use crate::{
+    Change, ChangeKind, Kind, Result, Workspace, WorkspacePath,
+    delta::{Delta, Item, same_content},
+};
 
 /// What a patch says about one file, without its text.
 #[derive(Clone, Debug, Serialize, Deserialize)]

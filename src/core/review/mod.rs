@@ -4,7 +4,6 @@ mod binary;
 mod changes;
 mod chunks;
 mod compare;
-mod delta;
 mod diff;
 mod diff_reader;
 mod hunks;
@@ -14,7 +13,7 @@ mod scope;
 mod unified;
 
 pub use self::{
-    changes::{Change, ChangeKind, ChangeQuery, Changes, Scope},
+    changes::{ChangeQuery, Changes, Scope},
     compare::{Attempt, Comparison, Overlap},
     diff::{Diff, DiffOptions, FileDiff},
     diff_reader::{DiffReader, FileStat},
@@ -22,6 +21,5 @@ pub use self::{
 };
 pub(crate) use self::{
     changes::{Selection, check_filters},
-    delta::{Delta, Filter, deltas, same_content, trails},
-    scope::{IgnoredChanges, is_finder_file},
+    scope::IgnoredChanges,
 };

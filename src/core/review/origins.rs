@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Ino, Kind, Result, Workspace, WorkspacePath,
-    follow::Probe,
+    probe::Probe,
     tree::{Body, Last, Side, State},
 };
 

@@ -11,8 +11,7 @@ use super::{
 };
 use crate::{
     Attr, Error, ErrorKind, Kind, Result, WorkspacePath,
-    file_format::{HEAD, has_byte_lines},
-    merge::MAX_TEXT,
+    file_format::{HEAD, MAX_TEXT, has_byte_lines},
     quote,
     storage::CHUNK,
     tree::View,

@@ -1,9 +1,10 @@
 //! Decides which changes are left out as ignored.
 
-use super::{Change, ChangeKind, Delta, Filter};
 use crate::{
-    Kind, Result, WorkspacePath,
+    Change, ChangeKind, Kind, Result, WorkspacePath,
+    delta::{Delta, Filter},
     git::Ignores,
+    path::is_finder_file,
     sqlite,
     tree::{State, View},
 };
@@ -14,11 +15,6 @@ pub(crate) struct IgnoredChanges<'a> {
     after: Ignores<'a>,
     views: [View<'a>; 2],
     filter: &'a Filter,
-}
-
-/// Whether a name is one of those that macOS leaves beside files.
-pub(crate) fn is_finder_file(path: &WorkspacePath) -> bool {
-    path.name().is_some_and(|it| it.as_bytes().starts_with(b"._") || it.as_bytes() == b".DS_Store")
 }
 
 impl<'a> IgnoredChanges<'a> {

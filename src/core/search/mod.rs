@@ -2,11 +2,10 @@
 
 mod grep;
 mod lines;
-mod patterns;
+
 mod spans;
 mod tree;
 
-pub(crate) use self::patterns::Patterns;
 pub use self::{
     grep::{Grep, GrepQuery},
     lines::Hit,

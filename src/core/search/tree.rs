@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Patterns;
 use crate::{
     Attr, Error, ErrorKind, Kind, Protection, Result, Workspace, WorkspacePath,
-    git::{Ignores, is_in_git},
-    review::is_finder_file,
+    access::Patterns,
+    git::Ignores,
+    path::{is_finder_file, is_in_git},
     tree::{Last, Link, State, View},
 };
 

@@ -1,88 +1,17 @@
-//! Recognises SQLite databases, each of which is up to four files that only make sense together.
+//! Finds SQLite databases in a tree, by the names and the first bytes of their files.
 //!
-//! The `-wal` file holds commits that the main file lacks, and the `-journal` file undoes a
-//! transaction that was cut off. Beside another version of the main file, either one corrupts it.
-//! The `-shm` file is an index that SQLite builds again.
+//! It also offers everything in [`crate::sqlite_files`], which needs only names and sizes.
 
 mod wal;
 
 pub(crate) use self::wal::Image;
+pub(crate) use crate::sqlite_files::*;
 use crate::{
-    Kind, Name, Result, WorkspacePath,
+    Kind, Result, WorkspacePath,
+    error::if_readable,
     index::Index,
-    merge::if_readable,
     tree::{Leaf, View},
 };
-
-/// The positions of a database's files in the arrays that hold something for each.
-pub(crate) const MAIN: usize = 0;
-pub(crate) const WAL: usize = 1;
-pub(crate) const JOURNAL: usize = 2;
-pub(crate) const SHM: usize = 3;
-pub(crate) const SUFFIXES: [&str; 4] = ["", "-wal", "-journal", "-shm"];
-
-const MAIN_MAGIC: &[u8] = b"SQLite format 3\0";
-const JOURNAL_MAGIC: &[u8] = b"\xd9\xd5\x05\xf9\x20\xa1\x63\xd7";
-/// The smallest page size. The size of a main file is a multiple of it.
-const MIN_PAGE: u64 = 512;
-/// How much of a file's start tells what it is.
-pub(crate) const HEADER: u64 = 20;
-
-/// The paths of all files of the database whose main file is at `main`.
-pub(crate) fn files_of(main: &WorkspacePath) -> Option<[WorkspacePath; 4]> {
-    let dir = main.parent()?;
-    let name = main.name()?;
-    let paths = SUFFIXES.map(|suffix| Name::new([name.as_bytes(), suffix.as_bytes()].concat()));
-    let [Ok(main), Ok(wal), Ok(journal), Ok(shm)] = paths else { return None };
-    Some([main, wal, journal, shm].map(|name| dir.join(&name)))
-}
-
-/// The name of the main file that goes with `name`, and the position of `name` in that database.
-pub(crate) fn split(name: &Name) -> (&[u8], usize) {
-    let name = name.as_bytes();
-    let stem = |it: usize| Some((name.strip_suffix(SUFFIXES[it].as_bytes())?, it));
-    (WAL..=SHM).find_map(stem).unwrap_or((name, MAIN))
-}
-
-/// For a path that is named like a companion of a database: the main file's path, and the position
-/// of this one.
-pub(crate) fn main_of(path: &WorkspacePath) -> Option<(WorkspacePath, usize)> {
-    let position = (WAL..=SHM).find(|&it| path.as_bytes().ends_with(SUFFIXES[it].as_bytes()))?;
-    let name = path.name()?;
-    let main = Name::new(name.as_bytes().strip_suffix(SUFFIXES[position].as_bytes())?).ok()?;
-    Some((path.parent()?.join(&main), position))
-}
-
-/// For a path that is named like the `-wal`, `-journal` or `-shm` file of a SQLite database: the path
-/// of that database's main file. Only the name is looked at.
-pub fn sqlite_main_file(path: &WorkspacePath) -> Option<WorkspacePath> {
-    main_of(path).map(|(main, _)| main)
-}
-
-/// Of what an array holds for each file of a database, all but the main file's.
-pub(crate) fn companions<T>(files: &[T; 4]) -> &[T] {
-    &files[WAL..]
-}
-
-/// Of what an array holds for each file of a database, all but the `-shm` file's.
-pub(crate) fn data_files<T>(files: &[T; 4]) -> &[T] {
-    &files[..SHM]
-}
-
-/// The main files of the databases that `path` could be a part of, going by names alone.
-pub(crate) fn possible_mains(path: &WorkspacePath) -> impl Iterator<Item = WorkspacePath> + use<> {
-    sqlite_main_file(path).into_iter().chain([path.clone()])
-}
-
-/// Whether a main file can have this size. That rules most files out without reading them.
-pub(crate) fn is_main_size(size: u64) -> bool {
-    size > 0 && size.is_multiple_of(MIN_PAGE)
-}
-
-/// Whether `head` is the start of a main file in WAL mode.
-pub(crate) fn is_in_wal_mode(head: &[u8]) -> bool {
-    head.starts_with(MAIN_MAGIC) && head.get(18) == Some(&2)
-}
 
 /// Whether a leaf is a file with the size of a main file, or one whose size is no longer known.
 pub(crate) fn may_be_main(index: &Index, leaf: &Leaf) -> bool {

@@ -9,11 +9,10 @@ use dashmap::{DashMap, Entry};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 
-use super::upkeep::Upkeep;
+use super::{destination_locks::DestinationLocks, upkeep::Upkeep};
 use crate::{
     Error, ErrorKind, Result, Workspace, blocking,
     index::Index,
-    land::DestinationLocks,
     storage::{self, Chain, ChainId, Journal, Span, Storage},
     tree::{Moment, State, Tree},
     workspace::{Inner, Rereads},

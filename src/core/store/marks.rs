@@ -58,6 +58,10 @@ impl Marks {
             self.entries.extend(record.targets.values());
             [&record.before, &record.after].into_iter().for_each(|leaves| self.leaves(leaves));
         }
+        if let Some(extra) = &history.extra_roots {
+            self.entries.extend(&extra.sources);
+            extra.leaves.iter().for_each(|leaves| self.leaves(leaves));
+        }
         self.entries
             .extend(history.drafts.iter().flat_map(|all| all.iter().map(|(root, _)| *root)));
     }

@@ -1,5 +1,6 @@
 //! A folder of saved workspaces.
 
+mod destination_locks;
 mod families;
 mod gc;
 mod keeper;
@@ -19,9 +20,9 @@ pub use self::gc::Collected;
 pub(crate) use self::keeper::Keeper;
 use crate::{
     Disk, Error, ErrorKind, Globs, NewMapping, Result, SourceOpener, Timestamp, Workspace,
+    audit_log::{remove_volumes, sweep_volumes},
     blocking, quote,
     storage::{self, About, Chain, ChainId, Journal, Storage},
-    trail::{remove_volumes, sweep_volumes},
     workspace::first_state,
 };
 

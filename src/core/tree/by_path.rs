@@ -2,10 +2,23 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Body, Last, NewNode, NewNodeKind, Place, Step, Stop, Txn, Walk};
-use crate::{
-    Error, ErrorKind, Ino, Kind, SetAttr, Version, WorkspacePath, WriteOptions, index::Want,
-};
+use crate::{Error, ErrorKind, Ino, Kind, SetAttr, Version, WorkspacePath, index::Want};
+
+/// How [`Workspace::write_with`](crate::Workspace::write_with) writes.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct WriteOptions {
+    /// Writes only if the file exists and has this version.
+    pub expected_version: Option<Version>,
+    /// Makes the missing directories above the file.
+    pub parents: bool,
+    /// Adds to the end, where the default replaces the content.
+    pub append: bool,
+    /// The permission bits. By default a file keeps its own, and a new one gets 0644.
+    pub mode: Option<u32>,
+}
 
 impl Txn<'_> {
     pub fn node_at(&self, path: &WorkspacePath) -> Step<Ino> {

@@ -94,6 +94,22 @@ impl Content {
         }
     }
 
+    /// The parts of a range that hold no bytes yet: holes, and what lies past the end.
+    pub fn gaps(&self, mut position: u64, end: u64) -> Vec<(u64, u64)> {
+        let mut gaps = Vec::new();
+        while position < end {
+            let (len, extent) = self.piece(position);
+            let next = if len == 0 { end } else { end.min(position + len) };
+            match gaps.last_mut() {
+                _ if extent.is_some() => {}
+                Some((_, last)) if *last == position => *last = next,
+                _ => gaps.push((position, next)),
+            }
+            position = next;
+        }
+        gaps
+    }
+
     pub fn write(&mut self, position: u64, extent: Extent) {
         if extent.len > 0 {
             self.clear(position, position + extent.len);

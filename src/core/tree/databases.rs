@@ -8,15 +8,15 @@ use super::{Edit, Place, Step, Txn};
 use crate::{
     Ino, Name,
     index::Want,
-    sqlite::{self, MAIN, SHM, SUFFIXES},
+    sqlite_files::{self, MAIN, SHM, SUFFIXES},
 };
 
 impl Txn<'_> {
     /// Calls [`Self::pin_database_at`] for each name of a file that is about to be written.
     pub(super) fn pin_database_of(&mut self, ino: Ino) -> Step<()> {
-        let is_main = sqlite::is_main_size(self.view().attr(ino)?.size);
+        let is_main = sqlite_files::is_main_size(self.view().attr(ino)?.size);
         let node = self.view().node(ino)?;
-        let matters = |place: &&Place| is_main || sqlite::split(&place.name).1 != MAIN;
+        let matters = |place: &&Place| is_main || sqlite_files::split(&place.name).1 != MAIN;
         for place in Vec::from_iter(node.places.iter().filter(matters).cloned()) {
             self.pin_database_at(&place, true)?;
         }
@@ -30,7 +30,7 @@ impl Txn<'_> {
         if !self.is_change() {
             return Ok(());
         }
-        let (stem, changed) = sqlite::split(&place.name);
+        let (stem, changed) = sqlite_files::split(&place.name);
         let mut others = Vec::new();
         for position in (MAIN..=SHM).filter(|&it| it != changed) {
             let Ok(name) = Name::new([stem, SUFFIXES[position].as_bytes()].concat()) else {
@@ -39,7 +39,7 @@ impl Txn<'_> {
             let file = self.view().lookup(place.dir, &name)?.filter(|link| !link.is_dir);
             match file {
                 Some(file) if position != MAIN => others.push((file.ino, position)),
-                Some(file) if sqlite::is_main_size(self.view().attr(file.ino)?.size) => {
+                Some(file) if sqlite_files::is_main_size(self.view().attr(file.ino)?.size) => {
                     others.push((file.ino, position))
                 }
                 _ if position == MAIN => return Ok(()),

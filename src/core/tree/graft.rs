@@ -1,7 +1,7 @@
 //! Setting what a path holds, whatever was there. No symlink is followed.
 
-use super::{Body, Leaf, Meta, Node, NodeEdit, Place, Side, Step, Txn};
-use crate::{ErrorKind, Ino, Kind, WorkspacePath, index::Want, sqlite};
+use super::{Body, Edit, Leaf, Meta, Node, NodeEdit, Place, Side, Step, Txn};
+use crate::{ErrorKind, Ino, Kind, WorkspacePath, index::Want, sqlite_files};
 
 impl Txn<'_> {
     /// Removes what is at `path`, with all that is under it. No directory is listed for that.
@@ -21,7 +21,7 @@ impl Txn<'_> {
         }
         for (place, ino) in all.iter().rev() {
             if self.side == Side::Base && self.state.tree.unsafe_bases.contains(ino) {
-                self.push(super::Edit::UnsafeBase(*ino, false))?;
+                self.push(Edit::UnsafeBase(*ino, false))?;
             }
             self.unname(*ino, place)?;
         }
@@ -75,7 +75,8 @@ impl Txn<'_> {
         if let Body::File(content) = &leaf.body
             && self.is_change()
             && let Some((parent, name)) = path.parent().zip(path.name())
-            && (sqlite::is_main_size(content.size) || sqlite::split(&name).1 != sqlite::MAIN)
+            && (sqlite_files::is_main_size(content.size)
+                || sqlite_files::split(&name).1 != sqlite_files::MAIN)
             && let Some(dir) = self.view().at(&parent)?
             && self.view().attr(dir)?.kind == Kind::Dir
         {
@@ -118,5 +119,29 @@ impl Txn<'_> {
             leaf.meta.mtime = self.now;
         }
         self.insert(Place { dir, name }, &leaf)
+    }
+
+    /// Puts a leaf in the base, under the number of the live node at `twin` if it can.
+    pub fn graft_base(
+        &mut self,
+        path: &WorkspacePath,
+        leaf: &Leaf,
+        twin: &WorkspacePath,
+    ) -> Step<()> {
+        let live = self.state.live();
+        let twin = live.at(twin)?.map(|ino| live.leaf(ino)).transpose()?;
+        let twin = twin.filter(|twin| twin.kind() == leaf.kind());
+        let wanted = Leaf { ino: twin.as_ref().map_or(leaf.ino, |twin| twin.ino), ..leaf.clone() };
+        let ino = self.graft(path, &wanted, false)?;
+        let is_alike = |twin: &Leaf| {
+            (twin.ino, twin.entry(), twin.meta.mode) == (ino, leaf.entry(), leaf.meta.mode)
+        };
+        if matches!(leaf.body, Body::Follows(_))
+            && twin.as_ref().is_some_and(is_alike)
+            && self.state.live().node(ino)?.places == self.view().node(ino)?.places
+        {
+            self.push(Edit::Mirror(ino))?;
+        }
+        Ok(())
     }
 }

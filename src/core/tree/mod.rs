@@ -3,6 +3,7 @@
 //! Nothing here waits. An operation that needs something of a source stops and says what; its
 //! caller fetches that with no lock held, and runs the operation again.
 
+mod access_checks;
 mod by_path;
 mod content;
 mod databases;
@@ -19,19 +20,21 @@ mod txn;
 mod view;
 mod walk;
 
+pub use self::{
+    by_path::WriteOptions,
+    files::MAX_FILE_SIZE,
+    names::{MAX_LINKS, MAX_TARGET, NewNode, NewNodeKind},
+    records::Snapshot,
+};
 pub(crate) use self::{
     content::{Backing, Content, Extent},
     leaf::{Leaf, Leaves},
     node::{Body, Dir, Entry, Link, Meta, Node, Place},
-    records::{ApplyRecord, Dispute, History, HistoryEdit, Moment, Taken},
+    records::{ApplyRecord, Dispute, ExtraRoots, History, HistoryEdit, Moment, Taken},
     state::{Edit, Layer, NodeEdit, Side, Slot, State, Tree},
     txn::{Bases, Txn},
     view::{OpenDir, View},
     walk::{Last, Walk},
-};
-pub use self::{
-    files::MAX_FILE_SIZE,
-    names::{MAX_LINKS, MAX_TARGET, NewNode, NewNodeKind},
 };
 use crate::{Error, ErrorKind, Ino, WorkspacePath, index::Want};
 

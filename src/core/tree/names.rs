@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Body, Content, Dir, Edit, Entry, Link, Meta, Node, NodeEdit, Place, Side, Step, Txn};
-use crate::{Error, ErrorKind, Ino, Kind, MAX_DEPTH, Result, SetAttr, index::Want, sqlite};
+use crate::{Error, ErrorKind, Ino, Kind, MAX_DEPTH, Result, SetAttr, index::Want, sqlite_files};
 
 /// The most names that one file can have.
 pub const MAX_LINKS: u32 = 32_000;
@@ -78,7 +78,9 @@ impl Txn<'_> {
             return if is_repeat { Ok(link.ino) } else { Err(ErrorKind::Exists.into()) };
         }
         let (mode, body) = self.body_for(place, &new.shape)?;
-        if matches!(new.shape, NewNodeKind::File) && sqlite::split(&place.name).1 != sqlite::MAIN {
+        if matches!(new.shape, NewNodeKind::File)
+            && sqlite_files::split(&place.name).1 != sqlite_files::MAIN
+        {
             self.pin_database_at(place, false)?;
         }
         let ino = Ino(self.storage().numbers(1));

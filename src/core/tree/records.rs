@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Leaves, State, state::put};
-use crate::{Conflict, Ino, Snapshot, TempFile, WorkspacePath, storage::Span};
+use crate::{Conflict, Ino, TempFile, Timestamp, WorkspacePath, storage::Span};
 
 /// An earlier state: a record to replay in a saved workspace, and else the state itself.
 #[derive(Clone, Serialize, Deserialize)]
@@ -17,6 +17,28 @@ pub(crate) struct Moment {
     pub at: Option<Span>,
     #[serde(skip)]
     pub state: Option<Arc<State>>,
+}
+
+/// A frozen state of a workspace. Files that it has not changed follow their source here too.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// Counts a workspace's snapshots from 1, and names this one.
+    pub number: u64,
+    /// `None` for an automatic one, which expires.
+    pub name: Option<String>,
+    /// When it was taken.
+    pub time: Timestamp,
+    /// For an automatic one, the step that came after it.
+    pub step: String,
+    /// See [`Workspace::bytes`](crate::Workspace::bytes).
+    pub bytes: u64,
+}
+
+impl Snapshot {
+    /// Its name, or else its number.
+    pub fn label(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.number.to_string())
+    }
 }
 
 /// A snapshot with its state.
@@ -51,6 +73,14 @@ pub(crate) struct ApplyRecord {
     pub after: Leaves,
 }
 
+/// What a running operation needs garbage collection to keep, beyond the nodes of its state.
+pub(crate) struct ExtraRoots {
+    /// The roots of the sources that the operation reads or writes.
+    pub sources: Vec<Ino>,
+    /// The leaves whose content it needs.
+    pub leaves: Vec<Leaves>,
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct History {
     pub snapshots: OrdMap<u64, Arc<Taken>>,
@@ -61,6 +91,8 @@ pub(crate) struct History {
     pub drafts: Option<Arc<[(Ino, TempFile)]>>,
     /// See [`Workspace::annotation`](crate::Workspace::annotation).
     pub annotations: OrdMap<String, Bytes>,
+    /// Set only in a state that a long operation has retained, and never saved.
+    pub extra_roots: Option<Arc<ExtraRoots>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::{collections::HashMap, sync::Arc};
 use super::{Edit, Meta, Node, NodeEdit, Side, Slot, State, Step, View};
 use crate::{
     Ino, Kind, Policy, Result, Timestamp, Transition,
+    access::Rules,
     index::Basis,
-    policy::Rules,
     storage::{self, Blob, Storage},
 };
 
@@ -70,6 +70,11 @@ impl<'a> Txn<'a> {
 
     pub fn storage(&self) -> &Storage {
         &self.state.index.storage
+    }
+
+    /// Returns the size of the content that was written for the edits.
+    pub fn written_bytes(&self) -> u64 {
+        self.blobs.iter().map(|blob| blob.len).sum()
     }
 
     pub fn push(&mut self, edit: Edit) -> Result<()> {

@@ -7,8 +7,8 @@ use imbl::ordmap::DiffItem;
 use super::{Body, Content, Dir, Entry, Layer, Link, Node, Place, Step, Stop};
 use crate::{
     Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath,
+    access::Rules,
     index::{Found, Index, Listed, Listing},
-    policy::Rules,
 };
 
 #[derive(Clone, Copy)]
@@ -164,6 +164,20 @@ impl<'a> View<'a> {
         let places: Vec<Place> = self.climb(ino).collect();
         (places.last().map_or(ino, |top| top.dir) == Ino::ROOT)
             .then(|| places.into_iter().rev().map(|place| place.name).collect())
+    }
+
+    /// The path of an entry, present or not, whose directory has one.
+    pub fn path_of(&self, place: &Place) -> Option<WorkspacePath> {
+        Some(self.path(place.dir)?.join(&place.name))
+    }
+
+    /// Every path of a node.
+    pub fn paths(&self, ino: Ino) -> Vec<WorkspacePath> {
+        match self.node(ino) {
+            _ if ino == Ino::ROOT => vec![WorkspacePath::root()],
+            Ok(node) => node.places.iter().filter_map(|place| self.path_of(place)).collect(),
+            Err(_) => Vec::new(),
+        }
     }
 }
 

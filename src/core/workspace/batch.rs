@@ -3,9 +3,10 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Workspace, WriteOptions};
+use super::Workspace;
 use crate::{
     ErrorKind, Kind, NewNode, NewNodeKind, Protection, Result, SetAttr, Version, WorkspacePath,
+    WriteOptions,
     index::{Purpose, Want},
     tree::{Last, Step, Txn, Walk},
 };
@@ -173,14 +174,14 @@ impl<B: AsRef<[u8]>> FileOp<B> {
 impl Workspace {
     /// Makes all of the changes in turn, or none. Returns the version after each write.
     pub async fn perform<B: AsRef<[u8]>>(&self, ops: &[FileOp<B>]) -> Result<Vec<Version>> {
-        self.perform_if(ops, |_| Ok(())).await
+        self.perform_if(ops, &|_| Ok(())).await
     }
 
     /// Like [`Self::perform`], if `check` accepts the state that the changes are made to.
     pub(super) async fn perform_if<B: AsRef<[u8]>>(
         &self,
         ops: &[FileOp<B>],
-        check: impl Fn(&Txn<'_>) -> Step<()>,
+        check: &(dyn Fn(&Txn<'_>) -> Step<()> + Sync),
     ) -> Result<Vec<Version>> {
         if ops.len() > FEW || ops.iter().any(|op| matches!(op, FileOp::Copy { .. })) {
             self.flush_all().await?;

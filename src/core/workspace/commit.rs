@@ -8,7 +8,7 @@ use parking_lot::{RwLockUpgradableReadGuard, RwLockWriteGuard};
 
 use super::Workspace;
 use crate::{
-    ErrorKind, Ino, Result, blocking,
+    ErrorKind, Ino, LogEntry, Result, blocking,
     index::Index,
     storage::Entry,
     tree::{Bases, State, Step, Stop, Txn},
@@ -16,6 +16,18 @@ use crate::{
 
 /// Less garbage than this is not worth a collection while a writer waits.
 const WORTH_COLLECTING: u64 = 256 << 10;
+
+/// The lock on a workspace's state that keeps other writers out and lets readers in.
+type WriterLock<'a> = RwLockUpgradableReadGuard<'a, Arc<State>>;
+
+/// What saving a mutation added to the journal. The default is nothing.
+#[derive(Default)]
+struct Appended {
+    /// The length of the record, which becomes garbage when its chain is compacted.
+    len: u64,
+    /// Whether the chain has grown long enough to be compacted.
+    needs_compaction: bool,
+}
 
 pub(super) async fn fetch(index: &Index, stop: Stop, bases: &mut Bases) -> Result<()> {
     match stop {
@@ -99,65 +111,110 @@ impl Workspace {
         self.check_present()?;
         let mut txn = Txn::new(State::clone(&present), bases);
         let outcome = operation(&mut txn);
-        let written = txn.blobs.iter().map(|blob| blob.len).sum();
+        let written = txn.written_bytes();
         let outcome = outcome.and_then(|value| Ok((value, self.commit(present, txn, tag)?)));
-        outcome.inspect_err(|_| _ = self.storage().churn.fetch_add(written, Relaxed))
+        if outcome.is_err() {
+            self.storage().churn.fetch_add(written, Relaxed);
+        }
+        outcome
     }
 
+    /// Saves a finished mutation and makes its state the present one. Returns the touched nodes.
+    ///
+    /// Only the first two stages can fail, and until then nobody has seen the new state.
     fn commit(
         &self,
-        present: RwLockUpgradableReadGuard<'_, Arc<State>>,
+        present: WriterLock<'_>,
         mut txn: Txn<'_>,
         tag: Option<u64>,
     ) -> Result<Vec<Ino>> {
         if self.0.real.is_some() {
-            self.storage().churn.fetch_add(txn.blobs.iter().map(|blob| blob.len).sum(), Relaxed);
-            self.0.advance(&mut RwLockUpgradableReadGuard::upgrade(present), Arc::new(txn.state));
+            self.commit_privately(present, txn);
             return Ok(Vec::new());
         }
-        let is_step = txn.is_step && txn.is_edited;
-        let step = is_step.then(|| self.record_step(&present, &mut txn)).transpose()?;
-        let (Txn { mut state, body, blobs, touched, imports, frees, .. }, keeper) =
-            (txn, &self.0.keeper);
-        let storage = self.storage();
-        let written: u64 = blobs.iter().map(|blob| blob.len).sum();
-        let mut garbage = state.tree.released - present.tree.released;
-        let mut is_long = false;
-        if let Some(journal) = &storage.journal
-            && !body.is_empty()
-        {
-            let entry = || Entry { body: &body, blobs: blobs.clone(), tag };
-            let append = || journal.extend(self.0.id, state.tree.bytes, entry());
-            let (span, chain) = if frees {
-                storage.insist(append)?
-            } else {
-                storage.check_writable()?;
-                storage.room.claim(body.len() as u64)?;
-                append()?
-            };
-            (state.at, is_long) = (Some(span), chain.is_long());
-            garbage += span.len;
-        }
+
+        let step = if txn.is_step && txn.is_edited {
+            Some(self.record_step(&present, &mut txn)?)
+        } else {
+            None
+        };
+        let appended = self.append_record(&mut txn, tag)?;
         if let Some(step) = step {
             self.0.steps.lock().wrote(step);
         }
-        let news = self.note_changes([&present, &state], &touched, step.map(|step| step.number));
-        let state = Arc::new(state);
-        // A state with no new record imports nothing, and a fold may have freed its old one.
-        if imports && (state.at.is_none() || state.at != present.at) {
-            keeper.witness(&state);
+
+        let written = txn.written_bytes();
+        let garbage = txn.state.tree.released - present.tree.released + appended.len;
+        let event =
+            self.note_changes([&present, &txn.state], &txn.touched, step.map(|step| step.number));
+        let state = Arc::new(txn.state);
+        if txn.imports {
+            self.report_imports(&present, &state);
         }
+        self.publish(present, state, event);
+        self.after_commit(written, garbage, appended.needs_compaction);
+        Ok(txn.touched)
+    }
+
+    /// Commits to the private copy of a [`Transaction`](crate::Transaction), which saves and logs
+    /// nothing. Its content counts as garbage, because the transaction's commit writes it again.
+    fn commit_privately(&self, present: WriterLock<'_>, txn: Txn<'_>) {
+        self.storage().churn.fetch_add(txn.written_bytes(), Relaxed);
+        self.0.advance(&mut RwLockUpgradableReadGuard::upgrade(present), Arc::new(txn.state));
+    }
+
+    /// Appends the edits to the workspace's chain as one record, and points the new state at it.
+    /// Does nothing if the workspace is not saved, or if there are no edits.
+    fn append_record(&self, txn: &mut Txn<'_>, tag: Option<u64>) -> Result<Appended> {
+        let storage = self.storage();
+        let Some(journal) = &storage.journal else { return Ok(Appended::default()) };
+        if txn.body.is_empty() {
+            return Ok(Appended::default());
+        }
+
+        let entry = || Entry { body: &txn.body, blobs: txn.blobs.clone(), tag };
+        let append = || journal.extend(self.0.id, txn.state.tree.bytes, entry());
+        let (span, chain) = if txn.frees {
+            storage.insist(append)?
+        } else {
+            storage.check_writable()?;
+            storage.room.claim(txn.body.len() as u64)?;
+            append()?
+        };
+        txn.state.at = Some(span);
+        Ok(Appended { len: span.len, needs_compaction: chain.is_long() })
+    }
+
+    /// Tells a running garbage collection that `new` refers to content that `old` did not.
+    fn report_imports(&self, old: &State, new: &Arc<State>) {
+        // A saved state with no new record imports nothing, and compaction may have freed its
+        // old record.
+        if new.at.is_none() || new.at != old.at {
+            self.0.keeper.witness(new);
+        }
+    }
+
+    /// Replaces the present state, sends `event` to the watchers, and releases the lock.
+    fn publish(&self, present: WriterLock<'_>, state: Arc<State>, event: Option<LogEntry>) {
         let mut present = RwLockUpgradableReadGuard::upgrade(present);
-        let old = self.0.advance(&mut present, state);
-        // A watcher can read what it is told of, and is told before the next writer's turn.
-        let turn = RwLockWriteGuard::downgrade_to_upgradable(present);
-        news.inspect(|news| self.tell_watchers(news));
-        drop((turn, old));
+        let old_states = self.0.advance(&mut present, state);
+        // Readers are let in, so a watcher can read what it is told of. Writers still wait, so
+        // the events are in the order of the changes.
+        let lock = RwLockWriteGuard::downgrade_to_upgradable(present);
+        if let Some(event) = event {
+            self.tell_watchers(&event);
+        }
+        // Freeing a state can take long, so nobody should wait for it.
+        drop(lock);
+        drop(old_states);
+    }
+
+    /// Tells the live directories and the store's maintenance about a commit, with no lock held.
+    fn after_commit(&self, written: u64, garbage: u64, needs_compaction: bool) {
         if let Some(live) = self.live() {
             live.changed();
         }
         self.0.written.fetch_add(written, Relaxed);
-        keeper.after_write(garbage, is_long);
-        Ok(touched)
+        self.0.keeper.after_write(garbage, needs_compaction);
     }
 }

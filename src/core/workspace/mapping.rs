@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::{Workspace, commit::fetch};
 use crate::{
     Error, ErrorKind, IntoPath, Kind, Pinning, Result, Source, SourceSpec, WorkspacePath,
+    delta::{Delta, Filter, deltas},
     index::{Found, Index},
-    review::{Delta, Filter, deltas},
     tree::{Bases, Body, Layer, Side, State, Step, Tree, Txn},
 };
 
@@ -64,7 +64,7 @@ fn place(txn: &mut Txn<'_>, roots: &Roots, checked: &Layer) -> Step<()> {
 }
 
 /// Fails if a change lies at or under one of `paths`. A new empty directory right there may.
-async fn check_unchanged(state: &State, paths: &[WorkspacePath]) -> Result<()> {
+pub(crate) async fn check_unchanged(state: &State, paths: &[WorkspacePath]) -> Result<()> {
     if paths.is_empty() {
         return Ok(());
     }
@@ -130,31 +130,6 @@ impl Workspace {
         })
         .await?;
         self.describe_sources()
-    }
-
-    /// Takes the sources at `paths` away, and shows again what they covered. Fails if the
-    /// workspace has changes there, or another source inside one.
-    pub async fn unmap(&self, paths: &[WorkspacePath]) -> Result<()> {
-        let (_turn, _step) = self.command("unmap").await?;
-        let (_guard, state) = self.guarded_state()?;
-        let (mappings, paths) = (&state.tree.mappings, BTreeSet::from_iter(paths.iter().cloned()));
-        if let Some(at) = paths.iter().find(|at| !mappings.contains_key(*at)) {
-            return Err(Error::new(ErrorKind::NotFound, "no source is mapped there").at(at));
-        }
-        let is_inside = |at: &WorkspacePath| at.ancestors().any(|above| paths.contains(&above));
-        if let Some(inner) = mappings.keys().find(|at| !paths.contains(at) && is_inside(at)) {
-            let message = "this source lies inside one that is to go; unmap it too";
-            return Err(Error::new(ErrorKind::NotEmpty, message).at(inner));
-        }
-        let paths = Vec::from_iter(paths);
-        check_unchanged(&state, &paths).await?;
-        self.change_guarded(|txn| {
-            paths.iter().try_for_each(|at| txn.check_untouched(at, &state.tree.live))?;
-            paths.iter().rev().try_for_each(|at| txn.unmap(at))
-        })
-        .await?;
-        self.describe_sources()?;
-        self.uncover(&paths).await
     }
 
     /// Brings what `list` shows of a saved workspace up to date.

@@ -1,5 +1,6 @@
 //! A workspace: the present state behind a lock, and what can be done with it.
 
+mod append_only;
 mod batch;
 mod commit;
 mod fork;
@@ -31,18 +32,21 @@ pub use self::{
     mapping::{Mapping, NewMapping},
     nodes::{DirEntry, DirPage, Nodes},
     open::OpenFile,
-    paths::WriteOptions,
     rehearsal::Transaction,
     role::{Actor, Interface},
 };
-pub(crate) use self::{mapping::first_state, reread::Rereads};
+pub(crate) use self::{
+    mapping::{check_unchanged, first_state},
+    reread::Rereads,
+};
 use crate::{
-    Error, ErrorKind, Result, Space, blocking,
+    Error, ErrorKind, Result, Space,
+    audit_log::Trail,
+    blocking,
     history::Steps,
     index::Index,
     storage::{ChainId, Guard, Storage},
     store::Keeper,
-    trail::Trail,
     tree::{Bases, Moment, State, Tree, Txn},
 };
 

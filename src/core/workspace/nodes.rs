@@ -158,8 +158,8 @@ impl<'a> Nodes<'a> {
     /// Writes all of `bytes` at `offset`. The first write to a host file waits for its pin.
     pub async fn write(self, ino: Ino, offset: u64, bytes: &[u8]) -> Result<Transition> {
         if self.protection(ino) == Some(Protection::AppendOnly) {
-            let _guard = self.workspace.storage().epoch.enter();
-            return Box::pin(self.workspace.write_append_only(ino, offset, bytes)).await;
+            let guard = self.workspace.storage().epoch.enter();
+            return Box::pin(self.workspace.write_append_only(ino, offset, bytes, &guard)).await;
         }
         Ok(self.change(|txn| txn.watching(ino, |txn| txn.write(ino, offset, bytes))).await?.1)
     }

@@ -58,7 +58,10 @@ impl OpenFile {
 impl Workspace {
     /// Opens what `path` leads to. Later writes to the workspace do not show in it.
     pub async fn open(&self, path: impl IntoPath) -> Result<OpenFile> {
-        let path = path.into_path()?;
+        self.open_path(path.into_path()?).await
+    }
+
+    async fn open_path(&self, path: WorkspacePath) -> Result<OpenFile> {
         self.flush(&path, Last::Follow).await.map_err(|error| error.at(&path))?;
         let (_guard, state) = self.guarded_state()?;
         let ino = self.seen(&state).resolve(&path, Last::Follow).await.map_err(|e| e.at(&path))?;

@@ -3,23 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 use super::{DirEntry, FileOp, Workspace};
-use crate::{Attr, ErrorKind, IntoPath, Result, SetAttr, Version, WorkspacePath, tree::Last};
-
-/// How [`Workspace::write_with`] writes.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct WriteOptions {
-    /// Writes only if the file exists and has this version.
-    pub expected_version: Option<Version>,
-    /// Makes the missing directories above the file.
-    pub parents: bool,
-    /// Adds to the end, where the default replaces the content.
-    pub append: bool,
-    /// The permission bits. By default a file keeps its own, and a new one gets 0644.
-    pub mode: Option<u32>,
-}
+use crate::{
+    Attr, ErrorKind, IntoPath, Result, SetAttr, Version, WorkspacePath, WriteOptions, tree::Last,
+};
 
 /// Has the error of `work` name `path`.
 async fn naming<T>(path: &WorkspacePath, work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -47,7 +35,10 @@ impl Workspace {
 
     /// Whether `path` leads to anything. A symlink that leads nowhere does not.
     pub async fn exists(&self, path: impl IntoPath) -> Result<bool> {
-        let path = path.into_path()?;
+        self.path_exists(path.into_path()?).await
+    }
+
+    async fn path_exists(&self, path: WorkspacePath) -> Result<bool> {
         self.catch_up(&[&path]).await?;
         match self.seen(&*self.state()?).resolve(&path, Last::Follow).await {
             Ok(_) => Ok(true),
@@ -60,7 +51,10 @@ impl Workspace {
 
     /// A directory's entries, sorted by name.
     pub async fn list(&self, dir: impl IntoPath) -> Result<Vec<DirEntry>> {
-        let dir = &dir.into_path()?;
+        self.list_path(&dir.into_path()?).await
+    }
+
+    async fn list_path(&self, dir: &WorkspacePath) -> Result<Vec<DirEntry>> {
         naming(dir, async {
             self.catch_up(&[dir]).await?;
             let ino = self.seen(&*self.state()?).resolve(dir, Last::Follow).await?;
@@ -93,7 +87,10 @@ impl Workspace {
 
     /// A symlink's target.
     pub async fn read_link(&self, path: impl IntoPath) -> Result<Arc<[u8]>> {
-        let path = &path.into_path()?;
+        self.read_link_path(&path.into_path()?).await
+    }
+
+    async fn read_link_path(&self, path: &WorkspacePath) -> Result<Arc<[u8]>> {
         naming(path, async {
             self.catch_up(&[path]).await?;
             let state = self.state()?;

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{FileOp, Inner, Workspace, WriteOptions};
+use super::{FileOp, Inner, Workspace};
 use crate::{
-    Error, ErrorKind, Ino, Kind, Result, Version, WorkspacePath,
+    Error, ErrorKind, Ino, Kind, Result, Version, WorkspacePath, WriteOptions,
     storage::Guard,
-    tree::{Last, State, Step, Stop, View},
+    tree::{Last, State, Step, Stop, Txn, View},
 };
 
 /// A private copy of a workspace that remembers what was done to it. Dropping it changes nothing.
@@ -74,7 +74,7 @@ impl Transaction {
                 op => at_stake.push((op.path(), Last::Keep)),
             }
         }
-        let check = |txn: &crate::tree::Txn<'_>| {
+        let check = |txn: &Txn<'_>| {
             for &(path, last) in &at_stake {
                 let is_dir = |ino| txn.view().attr(ino).is_ok_and(|it| it.kind == Kind::Dir);
                 let is_stirred = txn.view().at(path)?.is_some_and(is_dir)
@@ -88,7 +88,7 @@ impl Transaction {
             }
             Ok(())
         };
-        if ops.is_empty() { Ok(()) } else { self.real.perform_if(&ops, check).await.map(drop) }
+        if ops.is_empty() { Ok(()) } else { self.real.perform_if(&ops, &check).await.map(drop) }
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Workspace;
 use crate::{
     Policy,
-    policy::Rules,
+    access::Rules,
     tree::{State, Txn, View},
 };
 

@@ -8,6 +8,7 @@ mod directories;
 mod fixture;
 mod full_disk;
 mod kernel;
+mod layers;
 mod mappings;
 #[cfg(target_os = "linux")]
 mod model;

@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{Result, follow::Probe};
+use crate::{Result, probe::Probe};
 
 /// The labels of the sources that applies are writing to.
 #[derive(Default)]
@@ -13,7 +13,7 @@ pub(crate) struct DestinationLocks {
 }
 
 /// Keeps other applies away from some sources until it is dropped.
-pub(super) struct DestinationLock<'a> {
+pub(crate) struct DestinationLock<'a> {
     locks: &'a DestinationLocks,
     labels: Vec<String>,
 }
@@ -27,7 +27,7 @@ fn comparable(label: &str) -> String {
 
 impl DestinationLocks {
     /// Waits until no other apply writes to the targets, or to a place inside or around them.
-    pub(super) async fn lock(&self, probe: Probe<'_>) -> Result<DestinationLock<'_>> {
+    pub(crate) async fn lock(&self, probe: Probe<'_>) -> Result<DestinationLock<'_>> {
         let mut labels = Vec::new();
         for &root in probe.targets.values() {
             labels.push(comparable(&probe.index.find(root)?.root.label));

@@ -1,14 +1,16 @@
 //! What the sources have now at given paths of a workspace.
 
+pub(crate) mod spelling;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use imbl::OrdMap;
 
-use super::spelling::Spellings;
+use self::spelling::Spellings;
 use crate::{
     Error, ErrorKind, Ino, Kind, Name, Result, SourceMeta, Timestamp, WorkspacePath,
-    git::is_in_git,
     index::{Found, Index, limited},
+    path::is_in_git,
     tree::{Body, Dir, Leaf, Leaves, Meta, State},
 };
 
@@ -22,7 +24,7 @@ pub(crate) struct Probe<'a> {
 }
 
 /// Descriptions by the workspace's paths.
-pub(super) type Metas = BTreeMap<WorkspacePath, SourceMeta>;
+pub(crate) type Metas = BTreeMap<WorkspacePath, SourceMeta>;
 
 fn if_present<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
@@ -89,7 +91,7 @@ impl<'a> Probe<'a> {
     }
 
     /// Gives each description a new entry in the index.
-    pub(super) fn leaves(&self, metas: Metas) -> Result<Leaves> {
+    pub fn leaves(&self, metas: Metas) -> Result<Leaves> {
         let (mut paths, mut sightings) = (Vec::new(), Vec::new());
         for (path, meta) in metas {
             let (root, below) = self.locate(&path)?.ok_or(ErrorKind::Stale)?;

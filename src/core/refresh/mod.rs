@@ -4,15 +4,15 @@
 //! the base and the live layer of that one workspace.
 
 mod prefetch;
-mod probe;
-mod rebase;
-mod refresh;
-pub(crate) mod spelling;
-mod survey;
 
-pub use self::refresh::{RefreshOptions, Refreshed};
-pub(crate) use self::{
-    probe::{Probe, Targets},
-    rebase::Occasion,
+mod operation;
+mod rebase;
+
+mod survey;
+mod unmap;
+
+pub(crate) use self::rebase::Occasion;
+pub use self::{
+    operation::{RefreshOptions, Refreshed},
+    prefetch::Prefetched,
 };
-pub use prefetch::Prefetched;

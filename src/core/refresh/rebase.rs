@@ -1,18 +1,16 @@
 //! Moves a workspace's base onto what its sources have, and merges that into its own changes.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashSet};
 
-use super::Probe;
 use crate::{
     Conflict, Kind, Result, Version, Workspace, WorkspacePath,
-    git::is_in_git,
     index::{Index, Want},
-    merge::{ATTEMPTS, Clash, Incoming, Plan, Rules, is_overtaken, same, sample},
+    merge::{ATTEMPTS, Clash, Incoming, MergeMode, Plan, is_overtaken, same, sample},
+    path::is_in_git,
+    probe::Probe,
     sqlite,
-    tree::{Body, Dispute, Edit, Leaf, Side, State, Step, Txn, View},
+    storage::Guard,
+    tree::{Body, Leaf, Side, State, Step, Txn, View},
 };
 
 /// Why a workspace moves onto its sources.
@@ -59,30 +57,6 @@ impl Txn<'_> {
             && self.view().followed(before.ino)?.is_some_and(|found| found.is_following())
         {
             self.prune(&path)?;
-        }
-        Ok(())
-    }
-
-    /// Puts a leaf in the base, under the number of the live node at `twin` if it can.
-    pub(crate) fn graft_base(
-        &mut self,
-        path: &WorkspacePath,
-        leaf: &Leaf,
-        twin: &WorkspacePath,
-    ) -> Step<()> {
-        let live = self.state.live();
-        let twin = live.at(twin)?.map(|ino| live.leaf(ino)).transpose()?;
-        let twin = twin.filter(|twin| twin.kind() == leaf.kind());
-        let wanted = Leaf { ino: twin.as_ref().map_or(leaf.ino, |twin| twin.ino), ..leaf.clone() };
-        let ino = self.graft(path, &wanted, false)?;
-        let is_alike = |twin: &Leaf| {
-            (twin.ino, twin.entry(), twin.meta.mode) == (ino, leaf.entry(), leaf.meta.mode)
-        };
-        if matches!(leaf.body, Body::Follows(_))
-            && twin.as_ref().is_some_and(is_alike)
-            && self.state.live().node(ino)?.places == self.view().node(ino)?.places
-        {
-            self.push(Edit::Mirror(ino))?;
         }
         Ok(())
     }
@@ -135,6 +109,7 @@ impl Workspace {
         ancestor: View<'_>,
         mut incoming: Vec<Incoming>,
         occasion: Occasion,
+        _: &Guard,
     ) -> Result<Rebased> {
         let state = self.state()?;
         let disputed: HashSet<_> =
@@ -163,8 +138,8 @@ impl Workspace {
         let (state, is_asked) = (self.state()?, occasion != Occasion::Unattended);
         let index = &*state.index;
         let (ours, databases) = sample(ancestor, state.live(), &mut incoming).await?;
-        let rules = Rules { lines: is_asked, strict: true, from_source: true, ..Rules::default() };
-        let plan = Plan::new(index, rules, &incoming, &databases, ours).await?;
+        let merge_mode = if is_asked { MergeMode::Refresh } else { MergeMode::UnattendedRefresh };
+        let plan = Plan::new(index, merge_mode, &incoming, &databases, ours).await?;
         let spared = self.spare_open_databases(&state, &plan, occasion).await?;
         let count = incoming.len();
         incoming.retain(|one| !spared.contains(&one.path));
@@ -246,23 +221,5 @@ impl Workspace {
             spared.insert(open.files[sqlite::SHM].clone());
         }
         Ok(spared)
-    }
-
-    /// Shows what the sources have at paths where a mapping no longer covers them.
-    pub(crate) async fn uncover(&self, paths: &[WorkspacePath]) -> Result<()> {
-        let state = self.state()?;
-        let found =
-            Probe::of(&state).only(paths).await?.into_iter().filter(|(path, _)| !path.is_root());
-        let incoming = found.map(|(path, leaf)| Incoming::new(path, None, Some(leaf))).collect();
-        self.rebase(state.view(Side::Base), incoming, Occasion::Asked).await.map(drop)
-    }
-}
-
-impl Txn<'_> {
-    pub(crate) fn record(&mut self, disputes: &[Arc<Dispute>]) -> Result<()> {
-        self.imports |= !disputes.is_empty();
-        disputes
-            .iter()
-            .try_for_each(|it| self.push(Edit::Dispute(it.conflict.path.clone(), Some(it.clone()))))
     }
 }

@@ -6,15 +6,15 @@ use std::{
 };
 
 use super::{
-    Applied, IfOpen, Progress,
-    apply::{ATTEMPTS, rules},
+    Applied, IfOpen,
+    apply::{ATTEMPTS, merge_mode},
     work::{Task, Writer},
 };
 use crate::{
-    Error, ErrorKind, Result, Workspace, WorkspacePath,
-    follow::Probe,
+    Error, ErrorKind, Progress, Result, Workspace, WorkspacePath,
     index::Want,
     merge::{Database, Incoming, same},
+    probe::Probe,
     sqlite::MAIN,
     tree::{ApplyRecord, Edit, HistoryEdit, Leaf, Side, State},
 };
@@ -117,7 +117,7 @@ impl Workspace {
     ) -> Result<Applied> {
         let (guard, state) = self.guarded_state()?;
         let databases = Database::candidates(&state.index, incoming);
-        let plan = writer.plan(incoming, databases, rules(&state), false).await?;
+        let plan = writer.plan(incoming, databases, merge_mode(&state), false).await?;
         if plan.clashes.is_empty() {
             let mut tasks = writer.tasks(&plan).await?;
             if !dry_run {

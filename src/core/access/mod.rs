@@ -1,7 +1,6 @@
 //! Policies: globs that make paths read-only, append-only or hidden.
 
-mod operations;
-mod permit;
+mod patterns;
 mod rules;
 
 use std::{fmt, sync::Arc};
@@ -9,8 +8,11 @@ use std::{fmt, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 pub use self::rules::Protection;
-pub(crate) use self::rules::Rules;
-use crate::{Error, Result, WorkspacePath, search::Patterns};
+pub(crate) use self::{
+    patterns::Patterns,
+    rules::{Rules, Verdict},
+};
+use crate::{Error, Result, WorkspacePath};
 
 /// The globs of a [`Policy`].
 ///

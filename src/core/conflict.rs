@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, Workspace, WorkspacePath, tree::Tree};
+use crate::WorkspacePath;
 
 /// Why two sides cannot be put together. "Here" is the workspace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,18 +94,5 @@ impl fmt::Display for Conflict {
             }
             ConflictKind::Device => write!(f, "a device is not made in {there}; remove it"),
         }
-    }
-}
-
-impl Tree {
-    pub(crate) fn conflicts(&self) -> Vec<Conflict> {
-        self.disputes.values().map(|dispute| dispute.conflict.clone()).collect()
-    }
-}
-
-impl Workspace {
-    /// The conflicts that wait for [`Self::resolve`], sorted by path.
-    pub fn conflicts(&self) -> Result<Vec<Conflict>> {
-        Ok(self.state()?.tree.conflicts())
     }
 }

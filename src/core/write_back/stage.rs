@@ -5,12 +5,11 @@ use std::collections::HashSet;
 use bytes::Bytes;
 
 use super::{
-    FinalAttrs, TempFile, WriteOp,
     names::case_renames,
     work::{Task, Writer},
 };
 use crate::{
-    Kind, Result,
+    FinalAttrs, Kind, Result, TempFile, WriteOp,
     storage::CHUNK,
     tree::{Backing, Body, Content, Leaf},
 };

@@ -1,47 +1,45 @@
 //! The checks that an operation passes before it edits. Each is free where no policy is in force.
 
-use super::{Protection, Rules};
+use super::{Link, OpenDir, Place, Step, Txn, View};
 use crate::{
-    Error, ErrorKind, Ino, Result, WorkspacePath,
-    tree::{Content, Link, Place, Step, Txn},
+    Error, ErrorKind, Ino, Kind, Protection, Result, WorkspacePath,
+    access::{Rules, Verdict},
 };
 
-impl Content {
-    /// The parts of a range that hold no bytes yet: holes, and what lies past the end.
-    pub fn gaps(&self, mut position: u64, end: u64) -> Vec<(u64, u64)> {
-        let mut gaps = Vec::new();
-        while position < end {
-            let (len, extent) = self.piece(position);
-            let next = if len == 0 { end } else { end.min(position + len) };
-            match gaps.last_mut() {
-                _ if extent.is_some() => {}
-                Some((_, last)) if *last == position => *last = next,
-                _ => gaps.push((position, next)),
-            }
-            position = next;
-        }
-        gaps
+impl<'a> View<'a> {
+    pub fn hides(&self, place: &Place, is_dir: bool) -> bool {
+        self.rules.hides_anything()
+            && self.path_of(place).is_some_and(|path| self.rules.hides(&path, is_dir))
     }
-}
 
-impl Rules<'_> {
-    /// Fails if `path` has a protection that is stricter than `tolerated`.
-    fn permit(
-        self,
+    /// The entries of the directory at `path` that are not hidden, with their paths.
+    pub fn shown(
+        &self,
+        dir: &OpenDir<'_>,
         path: &WorkspacePath,
-        is_dir: bool,
-        tolerated: Option<Protection>,
-    ) -> Result<()> {
-        let verdict = self.verdict(path, is_dir).filter(|it| Some(it.protection) > tolerated);
-        verdict.map_or(Ok(()), |verdict| Err(verdict.refusal().at(path)))
+    ) -> impl Iterator<Item = (WorkspacePath, Link)> {
+        let all = dir.after(0).map(|(name, link)| (path.join(name), link));
+        all.filter(|(path, link)| !self.rules.hides(path, link.is_dir))
     }
 
-    pub fn permit_new(self, path: &WorkspacePath, is_dir: bool) -> Result<()> {
-        self.permit(path, is_dir, Some(Protection::AppendOnly))
+    /// Fails for a node that has names, all of them hidden.
+    pub fn check_shown(&self, ino: Ino) -> Result<()> {
+        if !self.rules.hides_anything() {
+            return Ok(());
+        }
+        let (paths, is_dir) = (self.paths(ino), self.attr(ino)?.kind == Kind::Dir);
+        let is_hidden = !paths.is_empty() && paths.iter().all(|it| self.rules.hides(it, is_dir));
+        if is_hidden { Err(ErrorKind::Stale.into()) } else { Ok(()) }
     }
 
-    pub fn permit_loss(self, path: &WorkspacePath, is_dir: bool) -> Result<()> {
-        self.permit(path, is_dir, None)
+    /// The strictest verdict on any name of a node, so that a hard link gets round none.
+    pub fn verdict(&self, ino: Ino) -> Option<(Verdict<'a>, WorkspacePath)> {
+        if self.rules.is_empty() {
+            return None;
+        }
+        let is_dir = self.attr(ino).ok()?.kind == Kind::Dir;
+        let judge = |path| Some((self.rules.verdict(&path, is_dir)?, path));
+        self.paths(ino).into_iter().filter_map(judge).max_by_key(|(it, _)| it.protection)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{
     index::Want,
     merge::Plan,
     storage::{Blob, Guard},
-    tree::{ApplyRecord, Body, Content, Edit, History, HistoryEdit, Leaf, Leaves},
+    tree::{ApplyRecord, Body, Content, Edit, ExtraRoots, History, HistoryEdit, Leaf, Leaves},
 };
 
 impl Writer<'_> {
@@ -113,9 +113,9 @@ impl Workspace {
         let state = self.state()?;
         let History { applied, drafts: earlier, .. } = state.tree.history.clone();
         let _for_rollback = self.retain(&state, None, &guard);
-        let [before, after] = leaves(tasks, None);
-        let work = ApplyRecord { targets: record.targets.clone(), is_home: false, before, after };
-        let retained = self.retain(&state, Some(work), &guard);
+        let sources = record.targets.values().copied().collect();
+        let roots = ExtraRoots { sources, leaves: leaves(tasks, None).into() };
+        let retained = self.retain(&state, Some(roots), &guard);
         drop(guard);
         writer.discard(earlier.as_deref().unwrap_or_default()).await?;
         let drafts: Arc<[_]> = drafts(tasks).into();

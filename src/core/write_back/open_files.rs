@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::work::{Task, Writer};
 use crate::{
-    Error, ErrorKind, Name, Result, WorkspacePath,
+    Error, ErrorKind, Name, Remedy, Result, WorkspacePath,
     merge::Plan,
     quote,
     sqlite::{self, MAIN},
@@ -67,7 +67,7 @@ fn lock_paths(path: &WorkspacePath) -> Vec<WorkspacePath> {
 
 fn refusal(path: &WorkspacePath, why: &str) -> Error {
     let message = format!("{why}, so nothing was written; close it first");
-    Error::new(ErrorKind::Busy, message).at(path).with_remedy(crate::Remedy::ReplaceOpenFile)
+    Error::new(ErrorKind::Busy, message).at(path).with_remedy(Remedy::ReplaceOpenFile)
 }
 
 impl Writer<'_> {

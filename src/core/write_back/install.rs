@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{
-    TempFile, WriteOp,
     stage::FEW,
     work::{Task, Writer, moved},
 };
-use crate::{ErrorKind, Ino, Kind, Result, Version, WorkspacePath, merge::same, tree::Leaf};
+use crate::{
+    ErrorKind, Ino, Kind, Result, TempFile, Version, WorkspacePath, WriteOp, merge::same,
+    tree::Leaf,
+};
 
 impl Writer<'_> {
     /// Fails unless the path still holds what it did, and returns its version now. A file that

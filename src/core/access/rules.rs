@@ -3,10 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Compiled, Policy};
-use crate::{
-    Error, ErrorKind, Ino, Kind, Result, WorkspacePath, quote,
-    tree::{Link, OpenDir, Place, View},
-};
+use crate::{Error, ErrorKind, Result, WorkspacePath, quote};
 
 /// What a policy does to a path, from the mildest to the strictest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -126,53 +123,23 @@ impl<'a> Rules<'a> {
     }
 }
 
-impl<'a> View<'a> {
-    /// The path of an entry, present or not, whose directory has one.
-    pub fn path_of(&self, place: &Place) -> Option<WorkspacePath> {
-        Some(self.path(place.dir)?.join(&place.name))
-    }
-
-    /// Every path of a node.
-    pub fn paths(&self, ino: Ino) -> Vec<WorkspacePath> {
-        match self.node(ino) {
-            _ if ino == Ino::ROOT => vec![WorkspacePath::root()],
-            Ok(node) => node.places.iter().filter_map(|place| self.path_of(place)).collect(),
-            Err(_) => Vec::new(),
-        }
-    }
-
-    pub fn hides(&self, place: &Place, is_dir: bool) -> bool {
-        self.rules.hides_anything()
-            && self.path_of(place).is_some_and(|path| self.rules.hides(&path, is_dir))
-    }
-
-    /// The entries of the directory at `path` that are not hidden, with their paths.
-    pub fn shown(
-        &self,
-        dir: &OpenDir<'_>,
+impl Rules<'_> {
+    /// Fails if `path` has a protection that is stricter than `tolerated`.
+    fn permit(
+        self,
         path: &WorkspacePath,
-    ) -> impl Iterator<Item = (WorkspacePath, Link)> {
-        let all = dir.after(0).map(|(name, link)| (path.join(name), link));
-        all.filter(|(path, link)| !self.rules.hides(path, link.is_dir))
+        is_dir: bool,
+        tolerated: Option<Protection>,
+    ) -> Result<()> {
+        let verdict = self.verdict(path, is_dir).filter(|it| Some(it.protection) > tolerated);
+        verdict.map_or(Ok(()), |verdict| Err(verdict.refusal().at(path)))
     }
 
-    /// Fails for a node that has names, all of them hidden.
-    pub fn check_shown(&self, ino: Ino) -> Result<()> {
-        if !self.rules.hides_anything() {
-            return Ok(());
-        }
-        let (paths, is_dir) = (self.paths(ino), self.attr(ino)?.kind == Kind::Dir);
-        let is_hidden = !paths.is_empty() && paths.iter().all(|it| self.rules.hides(it, is_dir));
-        if is_hidden { Err(ErrorKind::Stale.into()) } else { Ok(()) }
+    pub fn permit_new(self, path: &WorkspacePath, is_dir: bool) -> Result<()> {
+        self.permit(path, is_dir, Some(Protection::AppendOnly))
     }
 
-    /// The strictest verdict on any name of a node, so that a hard link gets round none.
-    pub fn verdict(&self, ino: Ino) -> Option<(Verdict<'a>, WorkspacePath)> {
-        if self.rules.is_empty() {
-            return None;
-        }
-        let is_dir = self.attr(ino).ok()?.kind == Kind::Dir;
-        let judge = |path| Some((self.rules.verdict(&path, is_dir)?, path));
-        self.paths(ino).into_iter().filter_map(judge).max_by_key(|(it, _)| it.protection)
+    pub fn permit_loss(self, path: &WorkspacePath, is_dir: bool) -> Result<()> {
+        self.permit(path, is_dir, None)
     }
 }

@@ -4,25 +4,26 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{IfOpen, Progress, journal::leaves, work::Writer};
+use super::{IfOpen, journal::leaves, work::Writer};
 use crate::{
-    Changes, Conflict, ConflictKind, Error, ErrorKind, Kind, Pinning, Result, Scope, Source,
-    Workspace, WorkspacePath,
-    follow::{Occasion, Probe, Targets},
-    git::is_in_git,
-    merge::{Clash, Database, Incoming, Plan, Rules},
-    review::{Filter, IgnoredChanges, Selection, check_filters},
+    Changes, Conflict, ConflictKind, Error, ErrorKind, Kind, Pinning, Progress, Result, Scope,
+    Source, Workspace, WorkspacePath,
+    delta::Filter,
+    merge::{Clash, Database, Incoming, MergeMode, Plan},
+    path::is_in_git,
+    probe::{Probe, Targets},
+    refresh::Occasion,
+    review::{IgnoredChanges, Selection, check_filters},
     sqlite::SHM,
-    tree::{ApplyRecord, HistoryEdit, Leaf, Leaves, Side, State},
+    tree::{ApplyRecord, ExtraRoots, HistoryEdit, Leaf, Side, State},
 };
 
 /// How often an apply starts again when the folder changes before anything was put in place.
 pub(super) const ATTEMPTS: usize = 3;
 
 /// How an apply, or its undoing, merges from `state`.
-pub(super) fn rules(state: &State) -> Rules {
-    let resumes = state.tree.history.drafts.is_some();
-    Rules { lines: true, strict: true, to_folder: true, resumes, ..Rules::default() }
+pub(super) fn merge_mode(state: &State) -> MergeMode {
+    if state.tree.history.drafts.is_some() { MergeMode::ResumedApply } else { MergeMode::Apply }
 }
 
 /// What [`Workspace::apply`] writes, and where.
@@ -173,8 +174,7 @@ impl Workspace {
             None => state.tree.mappings.clone(),
             Some(folder) => folder_target(&state, folder.clone()).await?,
         };
-        let [before, after] = [Leaves::new(), Leaves::new()];
-        let roots = ApplyRecord { targets: targets.clone(), is_home: false, before, after };
+        let roots = ExtraRoots { sources: targets.values().copied().collect(), leaves: Vec::new() };
         let _retained = self.retain(&state, Some(roots), &guard);
         drop(guard);
         let probe = Probe { index: &state.index, targets: &targets };
@@ -230,7 +230,7 @@ impl Workspace {
         }
         let probe = Probe { index: &state.index, targets };
         let mut writer = Writer::new(probe, &options.progress, true, if_open);
-        let plan = writer.plan(&mut incoming, databases, rules(&state), false).await?;
+        let plan = writer.plan(&mut incoming, databases, merge_mode(&state), false).await?;
         let mut applied = Applied::of(&plan);
         (applied.changes.ignored, applied.changes.in_git) = (selection.ignored, selection.in_git);
         applied.changes.hidden = selection.hidden;
@@ -241,7 +241,7 @@ impl Workspace {
                 let lasting = plan.clashes.iter().filter(is_lasting);
                 let lasting: Vec<_> =
                     lasting.map(|it| Clash { kind: it.kind.mirrored(), ..it.clone() }).collect();
-                for saved in self.record_conflicts(&lasting).await? {
+                for saved in self.record_conflicts(&lasting, &guard).await? {
                     if let Ok(at) =
                         applied.conflicts.binary_search_by(|it| it.path.cmp(&saved.path))
                     {
@@ -280,14 +280,14 @@ impl Workspace {
 
     /// Has the applied paths follow their sources again. `state` is what was applied.
     async fn settle(&self, state: &State, applied: &[Incoming]) -> Result<()> {
-        let _guard = self.storage().epoch.enter();
+        let guard = self.storage().epoch.enter();
         let paths: Vec<_> = applied.iter().map(|one| one.path.clone()).collect();
         let mut found = Probe::of(state).only(&paths).await?;
         let back = |one: &Incoming| {
             Incoming::new(one.path.clone(), one.after.clone(), found.remove(&one.path))
         };
         self.flush_all().await?;
-        self.rebase(state.live(), applied.iter().map(back).collect(), Occasion::Applied)
+        self.rebase(state.live(), applied.iter().map(back).collect(), Occasion::Applied, &guard)
             .await
             .map(drop)
     }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Progress, Transferred};
+use super::Transferred;
 use crate::{
-    Error, ErrorKind, Ino, IntoPath, Kind, Pinning, Result, Source, Workspace, WorkspacePath,
+    Error, ErrorKind, Ino, IntoPath, Kind, Pinning, Progress, Result, Source, Workspace,
+    WorkspacePath,
     index::{Index, Want, limited},
     sqlite::{self, JOURNAL, MAIN, SUFFIXES, WAL},
     tree::{Body, Content, Leaf, Leaves, Meta, View},
@@ -105,7 +106,15 @@ impl Workspace {
         path: impl IntoPath,
         progress: &Progress,
     ) -> Result<Transferred> {
-        let path = path.into_path()?;
+        self.push_path(source, path.into_path()?, progress).await
+    }
+
+    async fn push_path(
+        &self,
+        source: Arc<dyn Source>,
+        path: WorkspacePath,
+        progress: &Progress,
+    ) -> Result<Transferred> {
         let _command = self.command(format!("push {path}")).await?;
         let (_guard, state) = self.guarded_state()?;
         let view = self.seen(&state);

@@ -5,14 +5,13 @@ use std::{
     io,
 };
 
-use super::{
-    Destination, DirCapabilities, IfOpen, Progress, TempFile, WriteOp, open_files::Openable,
-};
+use super::{IfOpen, open_files::Openable};
 use crate::{
-    Error, ErrorKind, Ino, Name, Result, WorkspacePath,
-    follow::Probe,
+    Destination, DirCapabilities, Error, ErrorKind, Ino, Name, Progress, Remedy, Result, TempFile,
+    WorkspacePath, WriteOp,
     index::Found,
-    merge::{Database, Incoming, Plan, Rules},
+    merge::{Database, Incoming, MergeMode, Plan},
+    probe::Probe,
     sqlite::MAIN,
     tree::{Leaf, Leaves},
 };
@@ -111,8 +110,7 @@ impl<'a> Writer<'a> {
         self.probe.index.source(root)?.destination().ok_or_else(|| {
             let label = &root.root.label;
             let is_commit = label.starts_with("git:");
-            let remedy =
-                if is_commit { crate::Remedy::ApplyToBranch } else { crate::Remedy::ApplyToFolder };
+            let remedy = if is_commit { Remedy::ApplyToBranch } else { Remedy::ApplyToFolder };
             let message = format!("{label} cannot be written");
             Error::new(ErrorKind::NotPermitted, message).at(path).with_remedy(remedy)
         })
@@ -144,7 +142,7 @@ impl<'a> Writer<'a> {
         &mut self,
         incoming: &mut [Incoming],
         mut databases: Vec<Database>,
-        rules: Rules,
+        merge_mode: MergeMode,
         overwrites: bool,
     ) -> Result<Plan> {
         for one in incoming.iter().filter(|one| !self.probe.has_source_below(&one.path)) {
@@ -165,7 +163,7 @@ impl<'a> Writer<'a> {
                 one.before = there.get(&one.path).filter(|leaf| !leaf.is_dir()).cloned();
             }
         }
-        let mut plan = Plan::new(self.probe.index, rules, incoming, &databases, there).await?;
+        let mut plan = Plan::new(self.probe.index, merge_mode, incoming, &databases, there).await?;
         plan.clashes.retain(|clash| misfits.iter().all(|misfit| misfit.path != clash.path));
         plan.clashes.extend(misfits);
         plan.clashes.sort_by(|a, b| a.path.cmp(&b.path));

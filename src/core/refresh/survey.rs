@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use sha1::{Digest, Sha1};
 
-use super::{Probe, RefreshOptions, probe::Metas};
+use super::RefreshOptions;
 use crate::{
     ErrorKind, Ino, Kind, Name, Pinning, Result, SourceMeta, Version, WorkspacePath,
+    delta::{Filter, deltas},
     index::{Found, Index},
     merge::Incoming,
-    review::{Filter, deltas},
+    probe::{Metas, Probe},
     storage::CHUNK,
     tree::{Body, Content, Dir, Leaf, Side, State, View},
 };

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::work::{Task, Writer};
 use crate::{
     ConflictKind, Kind, Name, Result, WorkspacePath,
-    follow::spelling::{folded, folded_sibling},
     host::is_reserved_on_windows,
     merge::{Clash, Incoming},
+    probe::spelling::{folded, folded_sibling},
     tree::Leaves,
 };
 

@@ -3,9 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::{
-    Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath,
-    merge::Incoming,
-    sqlite,
+    Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath, sqlite,
     tree::{Place, View},
 };
 
@@ -23,18 +21,6 @@ pub(crate) struct Delta {
     pub path: WorkspacePath,
     pub before: Option<Item>,
     pub after: Option<Item>,
-}
-
-impl Delta {
-    /// The same, as a merge takes it.
-    pub async fn incoming(&self, [before, after]: [View<'_>; 2]) -> Result<Incoming> {
-        let new = match self.after {
-            Some(item) => Some(after.fresh_leaf(item.attr.ino).await?),
-            None => None,
-        };
-        let old = self.before.map(|item| before.leaf(item.attr.ino)).transpose()?;
-        Ok(Incoming::new(self.path.clone(), old, new))
-    }
 }
 
 /// For each directory, the names that lead to a touched node in either view.

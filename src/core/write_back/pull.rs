@@ -5,16 +5,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    IfOpen, Progress,
+    IfOpen,
     apply::folder_target,
     work::{Writer, drafts},
 };
 use crate::{
-    Conflict, ConflictKind, Error, ErrorKind, Ino, IntoPath, Kind, Pinning, Result, Source,
-    Workspace, WorkspacePath,
-    follow::Probe,
+    Conflict, ConflictKind, Error, ErrorKind, Ino, IntoPath, Kind, Pinning, Progress, Result,
+    Source, Workspace, WorkspacePath,
     index::Found,
-    merge::{Database, Incoming, Rules},
+    merge::{Database, Incoming, MergeMode},
+    probe::Probe,
     sqlite,
     tree::{Body, Last, Leaf, View},
 };
@@ -143,7 +143,17 @@ impl Workspace {
         options: &PullOptions,
         if_open: IfOpen,
     ) -> Result<Transferred> {
-        let (path, to) = (path.into_path()?, to.into_path()?);
+        self.pull_path(path.into_path()?, folder, to.into_path()?, options, if_open).await
+    }
+
+    async fn pull_path(
+        &self,
+        path: WorkspacePath,
+        folder: Arc<dyn Source>,
+        to: WorkspacePath,
+        options: &PullOptions,
+        if_open: IfOpen,
+    ) -> Result<Transferred> {
         if options.overwrite && options.strategy == Strategy::Symlink {
             let message = "a link never replaces a file, which might be its own original; use an empty folder";
             return Err(Error::new(ErrorKind::Invalid, message));
@@ -165,8 +175,8 @@ impl Workspace {
         );
         writer.reflinks = options.strategy == Strategy::Reflink;
         let databases = Database::candidates(&state.index, &incoming);
-        let rules = Rules { to_folder: true, ..Rules::default() };
-        let plan = writer.plan(&mut incoming, databases, rules, options.overwrite).await?;
+        let merge_mode = MergeMode::Pull;
+        let plan = writer.plan(&mut incoming, databases, merge_mode, options.overwrite).await?;
         if let Some(clash) = plan.clashes.first() {
             let (path, kind) = (clash.path.clone(), clash.kind);
             let (kind, why) = match kind {

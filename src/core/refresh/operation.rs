@@ -4,11 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Occasion, Probe, survey::Survey};
+use super::{Occasion, survey::Survey};
 use crate::{
     Change, ChangeKind, Conflict, Error, ErrorKind, Kind, Name, Result, Source, Workspace,
     WorkspacePath,
     merge::{Incoming, same},
+    probe::Probe,
     tree::{Edit, Leaf, Side, Txn},
 };
 
@@ -153,7 +154,7 @@ impl Workspace {
 
     /// The caller holds the workspace's turn.
     async fn take_in(&self, options: &RefreshOptions) -> Result<Refreshed> {
-        let _guard = self.storage().epoch.enter();
+        let guard = self.storage().epoch.enter();
         let occasion = if options.unattended { Occasion::Unattended } else { Occasion::Asked };
         if !options.unattended {
             self.drop_obsolete_in_turn().await?;
@@ -184,7 +185,7 @@ impl Workspace {
                     found.dirs.push((dir, state.index.source(&root)?.address(&below)));
                 }
             }
-            let rebased = self.rebase(state.view(Side::Base), incoming, occasion).await?;
+            let rebased = self.rebase(state.view(Side::Base), incoming, occasion, &guard).await?;
             found.conflicts.extend(rebased.conflicts);
             rebased.skipped.iter().for_each(|path| _ = changes.remove(path));
             if !rebased.is_partial {

@@ -1,0 +1,87 @@
+//! Setting a workspace's policy, and the operations that must read to keep it.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    Globs, Ino, IntoPath, Policy, Protection, Result, Timestamp, Workspace, WorkspacePath,
+    access::Rules,
+    tree::{Edit, Last, View},
+};
+
+/// The listed paths that two sets of rules treat differently, with their directories.
+fn affected(view: View<'_>, [old, new]: [Rules<'_>; 2]) -> Vec<WorkspacePath> {
+    let (mut ahead, mut all) = (vec![(WorkspacePath::root(), Ino::ROOT)], BTreeSet::new());
+    all.insert(WorkspacePath::root());
+    while let Some((dir, ino)) = ahead.pop() {
+        for (name, link) in view.dir(ino).map(|open| open.all()).unwrap_or_default() {
+            let path = dir.join(&name);
+            if old.protection(&path, link.is_dir) != new.protection(&path, link.is_dir) {
+                all.extend([dir.clone(), path.clone()]);
+            }
+            ahead.extend(link.is_dir.then_some((path, link.ino)));
+        }
+    }
+    all.into_iter().collect()
+}
+
+impl Workspace {
+    /// The saved policy, which holds for every handle.
+    pub fn policy(&self) -> Policy {
+        self.0.state.read().tree.policy.clone()
+    }
+
+    /// When the policy last changed. A client that caches rights must take all nodes for changed.
+    pub fn policy_time(&self) -> Timestamp {
+        self.0.state.read().tree.policy_time
+    }
+
+    /// Replaces the policy. Later forks inherit it, and no restore takes it back.
+    pub async fn set_policy(&self, globs: Globs) -> Result<()> {
+        self.change_policy(|present| *present = globs.clone()).await.map(drop)
+    }
+
+    /// Has `change` alter the policy, with no other change in between, and returns the new one.
+    pub async fn change_policy(&self, change: impl Fn(&mut Globs)) -> Result<Globs> {
+        self.check_current()?;
+        let _turn = self.0.turn.lock().await;
+        self.flush_all().await?;
+        let old = self.policy();
+        let mut globs = old.globs();
+        change(&mut globs);
+        self.replace_policy(old, Policy::new(globs)?).await
+    }
+
+    /// Saves `new` in place of `old`, and returns its globs. The caller holds the operation lock.
+    async fn replace_policy(&self, old: Policy, new: Policy) -> Result<Globs> {
+        if new.globs() == old.globs() {
+            return Ok(new.globs());
+        }
+        let _step = self.call(match new.globs() {
+            globs if globs.is_empty() => "policy lifted".into(),
+            globs => format!("policy {globs}"),
+        });
+        self.transact(None, |txn| {
+            txn.is_step = false;
+            Ok(txn.push(Edit::Policy(new.clone(), txn.now.after(txn.state.tree.policy_time)))?)
+        })
+        .await?;
+        self.describe_sources()?;
+        let (state, rules) = (self.state()?, [&old, &new].map(|it| Rules::new(it, None)));
+        self.show_paths(|| affected(state.live(), rules)).await;
+        Ok(new.globs())
+    }
+
+    /// How this handle's policies protect what is at `path`, or would be as a file.
+    pub async fn protection(&self, path: impl IntoPath) -> Result<Option<Protection>> {
+        self.path_protection(path.into_path()?).await
+    }
+
+    async fn path_protection(&self, path: WorkspacePath) -> Result<Option<Protection>> {
+        let state = self.state()?;
+        let view = self.seen(&state);
+        Ok(match view.settle(|| view.walk(&path, Last::Keep)).await?.ino() {
+            Ok(ino) => view.verdict(ino).map(|(verdict, _)| verdict.protection),
+            Err(_) => view.rules.protection(&path, false),
+        })
+    }
+}
