@@ -1,4 +1,4 @@
-//! What a node is, apart from its content.
+//! Node numbers, times, versions and the other attributes of a node.
 
 use std::{
     fmt,
@@ -30,7 +30,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// What JSON and the APIs call it: `file`, `dir`, `symlink` or `other`.
+    /// Returns the name that JSON and the APIs use: `file`, `dir`, `symlink` or `other`.
     pub fn name(self) -> &'static str {
         match self {
             Self::File => "file",
@@ -46,29 +46,29 @@ impl Kind {
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
-    /// The system's clock.
+    /// Reads the system's clock.
     pub fn now() -> Self {
         let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         Self(i64::try_from(since.as_nanos()).unwrap_or(i64::MAX))
     }
 
-    /// From seconds and nanoseconds, clamped to the years 1678 to 2262.
+    /// Makes a time from seconds and nanoseconds, clamped to the years 1678 to 2262.
     pub fn new(seconds: i64, nanos: u32) -> Self {
         Self(seconds.saturating_mul(1_000_000_000).saturating_add(nanos.into()))
     }
 
-    /// Whole seconds, rounded down, and the nanoseconds after them.
+    /// Returns the whole seconds, rounded down, and the nanoseconds after them.
     pub fn split(self) -> (i64, u32) {
         (self.0.div_euclid(1_000_000_000), self.0.rem_euclid(1_000_000_000) as u32)
     }
 
-    /// This time, or the first instant after `earlier` if that is later.
+    /// Returns this time, or the first instant after `earlier` if that is later.
     pub(crate) fn after(self, earlier: Self) -> Self {
         self.max(Self(earlier.0.saturating_add(1)))
     }
 }
 
-/// Names one content of a file. No other content is ever given the same value.
+/// An identifier for one content of a file. No other content is ever given the same value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version(pub u64);
 
@@ -81,9 +81,11 @@ impl fmt::Display for Version {
 impl std::str::FromStr for Version {
     type Err = crate::Error;
     fn from_str(text: &str) -> crate::Result<Self> {
-        u64::from_str_radix(text, 16).ok().filter(|_| text.len() == 16).map(Self).ok_or_else(|| {
+        let number = if text.len() == 16 { u64::from_str_radix(text, 16).ok() } else { None };
+        number.map(Self).ok_or_else(|| {
             let text = crate::quote(text.as_bytes());
-            let message = format!("'{text}' is no version; give one as a read or a write told it");
+            let message =
+                format!("'{text}' is not a version; use one that a read or a write returned");
             crate::Error::new(crate::ErrorKind::Invalid, message)
         })
     }
@@ -107,25 +109,25 @@ pub struct Attr {
     pub kind: Kind,
     /// Permission bits, at most `0o7777`.
     pub mode: u32,
-    /// `None` stands for whoever owns the workspace.
+    /// The owner. `None` stands for whoever owns the workspace.
     pub owner: Option<Owner>,
     /// The number of names. A source's directory has 1, which tools read as "not counted".
     pub links: u32,
     /// The length of a file, or of a symlink's target.
     pub size: u64,
-    /// Whether `size` is 0 only because its source has not told it yet, as a stat makes it do.
+    /// Whether `size` is 0 only because the source has not reported it yet. A stat finds it out.
     pub is_unsized: bool,
     /// The bytes of `size` that are not holes.
     pub used: u64,
     /// The major and minor number of a device.
     pub device: (u32, u32),
-    /// Set only on request: reading does not move it.
+    /// The time of last access. It changes only when it is set, and not when the node is read.
     pub atime: Timestamp,
     /// The last change of content or entries.
     pub mtime: Timestamp,
     /// The last change of any kind.
     pub ctime: Timestamp,
-    /// Names the present content.
+    /// The identifier of the present content.
     pub version: Version,
     /// For a file that follows its source: how often this process has found it changed there.
     pub revision: u32,
@@ -156,7 +158,7 @@ pub struct SetAttr {
     pub mode: Option<u32>,
     /// User and group.
     pub owner: Option<Owner>,
-    /// Cuts a file, or extends it with a hole.
+    /// A new length, which truncates a file or extends it with a hole.
     pub size: Option<u64>,
     /// The time of last access.
     pub atime: Option<SetTime>,

@@ -9,14 +9,14 @@ use crate::{Kind, WorkspacePath};
 pub enum ChangeKind {
     /// It is new.
     Added,
-    /// It has other content, another mode or another type.
+    /// It has different content, a different mode or a different type.
     Modified,
     /// It is gone.
     Deleted,
 }
 
 impl ChangeKind {
-    /// What JSON and the APIs call it.
+    /// Returns the name that JSON and the APIs use.
     pub fn name(self) -> &'static str {
         match self {
             Self::Added => "added",
@@ -25,7 +25,7 @@ impl ChangeKind {
         }
     }
 
-    /// What a list of changes calls it.
+    /// Returns the letter that a list of changes shows.
     pub fn letter(self) -> char {
         match self {
             Self::Added => 'A',
@@ -44,6 +44,6 @@ pub struct Change {
     pub path: WorkspacePath,
     /// What is there, or was there if it is deleted.
     pub file_type: Kind,
-    /// Where this very node was before, if it was moved here.
+    /// The node's earlier path, if it was moved here.
     pub renamed_from: Option<WorkspacePath>,
 }

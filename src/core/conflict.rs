@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::WorkspacePath;
 
-/// Why two sides cannot be put together. "Here" is the workspace.
+/// Why two sides cannot be merged. "Here" is the workspace, and "there" is the other side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ConflictKind {
     /// Both changed the same lines, or a file that is not text.
@@ -23,14 +23,15 @@ pub enum ConflictKind {
     FileAndDirectory,
     /// The source's file changed after the workspace read it and before it wrote it.
     StaleRead,
-    /// The disk there reserves the name, or takes it for another. Renaming the file ends this.
+    /// The disk there reserves the name, or treats it as the same as another. Renaming the file
+    /// ends this conflict.
     BadName,
     /// A device, which is never made outside a workspace. Removing it ends this.
     Device,
 }
 
 impl ConflictKind {
-    /// What JSON and the APIs call it.
+    /// Returns the name that JSON and the APIs use.
     pub fn name(self) -> &'static str {
         match self {
             Self::BothChanged => "both_changed",
@@ -45,7 +46,7 @@ impl ConflictKind {
         }
     }
 
-    /// The same conflict, seen from the other side.
+    /// Returns the same conflict, seen from the other side.
     pub(crate) fn mirrored(self) -> Self {
         match self {
             Self::DeletedHere => Self::DeletedThere,
@@ -60,15 +61,15 @@ impl ConflictKind {
 pub struct Conflict {
     /// The path in the workspace.
     pub path: WorkspacePath,
-    /// Why.
+    /// The cause.
     pub kind: ConflictKind,
-    /// The workspace that was merged; `None` if the other side is a folder.
+    /// The workspace that was merged, or `None` if the other side is a folder.
     pub with: Option<String>,
     /// Whether the file now holds both sides between conflict markers.
     pub has_markers: bool,
 }
 
-/// Says why, without the path.
+/// Describes the cause, without the path.
 impl fmt::Display for Conflict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let there = self.with.as_deref().unwrap_or("the folder");

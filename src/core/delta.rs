@@ -1,10 +1,11 @@
-//! The paths at which two views differ, found by going only where a node was touched.
+//! Finds the paths at which two views differ, by visiting only the paths to nodes that were
+//! touched.
 
 use std::collections::{BTreeSet, HashMap};
 
 use crate::{
     Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath, sqlite,
-    tree::{Place, View},
+    tree::{Dentry, View},
 };
 
 /// What one view has at a path.
@@ -23,30 +24,30 @@ pub(crate) struct Delta {
     pub after: Option<Item>,
 }
 
-/// For each directory, the names that lead to a touched node in either view.
-pub(crate) fn trails(views: [View<'_>; 2]) -> HashMap<Ino, BTreeSet<Name>> {
-    let mut trails = HashMap::<Ino, BTreeSet<Name>>::new();
+/// Returns, for each directory, the names that lead to a touched node in either view.
+pub(crate) fn touched_names(views: [View<'_>; 2]) -> HashMap<Ino, BTreeSet<Name>> {
+    let mut touched_names = HashMap::<Ino, BTreeSet<Name>>::new();
     let touched = views[0].differing(views[1]);
     for view in views {
-        let places = |ino| view.node(ino).map(|node| node.places.clone()).unwrap_or_default();
-        let mut climbed = BTreeSet::new();
-        let mut ahead: Vec<Place> = touched.iter().flat_map(|&ino| places(ino)).collect();
-        while let Some(Place { dir, name }) = ahead.pop() {
-            trails.entry(dir).or_default().insert(name);
-            if climbed.insert(dir) {
-                ahead.extend(places(dir));
+        let dentries = |ino| view.node(ino).map(|node| node.dentries.clone()).unwrap_or_default();
+        let mut visited = BTreeSet::new();
+        let mut pending: Vec<Dentry> = touched.iter().flat_map(|&ino| dentries(ino)).collect();
+        while let Some(Dentry { dir, name }) = pending.pop() {
+            touched_names.entry(dir).or_default().insert(name);
+            if visited.insert(dir) {
+                pending.extend(dentries(dir));
             }
         }
     }
-    trails
+    touched_names
 }
 
 /// Which paths to look at.
 #[derive(Clone, Default)]
 pub(crate) struct Filter {
-    /// Only what is at or under one of these, unless there is none.
+    /// If this is not empty, only what is at or under one of these is wanted.
     within: BTreeSet<WorkspacePath>,
-    /// Nothing at or under one of these.
+    /// Nothing at or under one of these is wanted.
     except: BTreeSet<WorkspacePath>,
 }
 
@@ -59,7 +60,7 @@ impl Filter {
         Self { except: paths.iter().cloned().collect(), ..Self::default() }
     }
 
-    /// The same filter, but where it names one file of a database it names them all.
+    /// Returns a filter that names all files of each database of which this one names any.
     pub async fn with_whole_databases(&self, views: [View<'_>; 2]) -> Result<Self> {
         let mut wider = self.clone();
         wider
@@ -68,7 +69,7 @@ impl Filter {
         Ok(wider)
     }
 
-    /// Whether `path` itself is one of those that were asked for.
+    /// Returns whether `path` itself is one of those that were asked for.
     pub fn names(&self, path: &WorkspacePath) -> bool {
         self.within.contains(path)
     }
@@ -77,46 +78,52 @@ impl Filter {
         self.within.is_empty() || path.ancestors().any(|above| self.within.contains(&above))
     }
 
-    fn leads_on(&self, path: &WorkspacePath) -> bool {
+    /// Returns whether a wanted path lies under `path`.
+    fn leads_to_wanted(&self, path: &WorkspacePath) -> bool {
         self.within.range(path.below()).next().is_some()
     }
 }
 
-/// The differences that `filter` wants, sorted by path.
+/// Returns the differences that `filter` wants, sorted by path.
 pub(crate) async fn deltas(views: [View<'_>; 2], filter: &Filter) -> Result<Vec<Delta>> {
-    let trails = trails(views);
+    let touched_names = touched_names(views);
     let mut found = Vec::new();
-    let mut ahead = vec![(WorkspacePath::root(), [Some(Ino::ROOT); 2])];
-    while let Some((path, inos)) = ahead.pop() {
+    let mut pending = vec![(WorkspacePath::root(), [Some(Ino::ROOT); 2])];
+    while let Some((path, inos)) = pending.pop() {
         let is_wanted = filter.wants(&path);
-        if filter.except.contains(&path) || (!is_wanted && !filter.leads_on(&path)) {
+        if filter.except.contains(&path) || (!is_wanted && !filter.leads_to_wanted(&path)) {
             continue;
         }
         let attr = |side: usize| inos[side].map(|ino| views[side].attr(ino)).transpose();
         let mut attrs = [attr(0)?, attr(1)?];
-        for (view, attr) in views.iter().zip(&mut attrs).filter(|_| inos[0] != inos[1]) {
-            if let Some(attr) = attr.as_mut().filter(|attr| attr.is_unsized) {
-                // One that cannot be read is still a change.
-                *attr = view.fresh_attr(attr.ino).await.unwrap_or(*attr);
+        if inos[0] != inos[1] {
+            for (view, attr) in views.iter().zip(&mut attrs) {
+                if let Some(attr) = attr.as_mut().filter(|attr| attr.is_unsized) {
+                    // A file that cannot be read is still a change.
+                    *attr = view.fresh_attr(attr.ino).await.unwrap_or(*attr);
+                }
             }
         }
         let dirs = attrs.map(|attr| attr.filter(|attr| attr.kind == Kind::Dir).map(|a| a.ino));
         let is_one_dir = matches!(dirs, [Some(a), Some(b)]
             if a == b && views[0].is_related(views[1]) && views[0].lower(a) == views[1].lower(b));
-        let trail = dirs[0].and_then(|dir| trails.get(&dir)).filter(|_| is_one_dir);
+        let touched_here =
+            if is_one_dir { dirs[0].and_then(|dir| touched_names.get(&dir)) } else { None };
         let differs = match attrs {
             [Some(a), Some(b)] => a.mode != b.mode || !same_content(views, [a, b]).await?,
             _ => true,
         };
         let differs = differs && is_wanted && !path.is_root();
-        if is_one_dir && trail.is_none() && !differs {
+        if is_one_dir && touched_here.is_none() && !differs {
             continue;
         }
 
-        let (mut open, mut names) = ([None, None], trail.cloned().unwrap_or_default());
+        let mut open = [None, None];
+        let mut names = touched_here.cloned().unwrap_or_default();
         for (side, view) in views.iter().enumerate() {
             let Some(dir) = dirs[side] else { continue };
-            let dir = view.settle(|| view.dir(dir)).await.map_err(|error| error.at(&path))?;
+            let dir =
+                view.with_listings(|| view.dir(dir)).await.map_err(|error| error.at(&path))?;
             if !is_one_dir {
                 names.extend(dir.after(0).map(|(name, _)| name.clone()));
             }
@@ -125,7 +132,7 @@ pub(crate) async fn deltas(views: [View<'_>; 2], filter: &Filter) -> Result<Vec<
         for name in names {
             let inos = open.each_ref().map(|dir| Some(dir.as_ref()?.get(&name)?.ino));
             if inos != [None, None] {
-                ahead.push((path.join(&name), inos));
+                pending.push((path.join(&name), inos));
             }
         }
         if differs {
@@ -138,15 +145,16 @@ pub(crate) async fn deltas(views: [View<'_>; 2], filter: &Filter) -> Result<Vec<
     Ok(found)
 }
 
-/// Whether two nodes have the same kind, and the same bytes, target or device.
+/// Returns whether two nodes have the same kind, and the same bytes, target or device.
 pub(crate) async fn same_content(views: [View<'_>; 2], [a, b]: [Attr; 2]) -> Result<bool> {
     Ok(match a.kind {
         _ if (a.kind, a.size, a.device) != (b.kind, b.size, b.device) => false,
         Kind::Symlink => views[0].target(a.ino)? == views[1].target(b.ino)?,
         Kind::File if a.version != b.version => {
-            let (ours, theirs) = (views[0].content(a.ino)?, views[1].content(b.ino)?);
+            let ours = views[0].content(a.ino)?;
+            let theirs = views[1].content(b.ino)?;
             match ours.equals(views[0].index, &theirs, views[1].index).await {
-                // What can no longer be read cannot be shown to be the same.
+                // Content that can no longer be read counts as different.
                 Err(error)
                     if matches!(error.kind(), ErrorKind::SourceChanged | ErrorKind::Denied) =>
                 {

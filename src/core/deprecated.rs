@@ -48,7 +48,7 @@ pub type Seal = crate::FinalAttrs;
 pub type Site = crate::DirCapabilities;
 
 impl Error {
-    /// The earlier name of [`Self::with_advice`].
+    /// Returns the earlier name of [`Self::with_advice`].
     #[deprecated(note = "renamed to `with_advice`")]
     pub fn advised(self, advice: &str) -> Self {
         self.with_advice(advice)
@@ -56,7 +56,7 @@ impl Error {
 }
 
 impl Transaction {
-    /// The earlier name of [`Self::commit`].
+    /// Returns the earlier name of [`Self::commit`].
     #[deprecated(note = "renamed to `commit`")]
     pub async fn land(&self) -> Result<()> {
         self.commit().await
@@ -64,37 +64,37 @@ impl Transaction {
 }
 
 impl Workspace {
-    /// The earlier name of [`Self::with_actor`].
+    /// Returns the earlier name of [`Self::with_actor`].
     #[deprecated(note = "renamed to `with_actor`")]
     pub fn acting(&self, actor: Actor) -> Self {
         self.with_actor(actor)
     }
 
-    /// The earlier name of [`Self::save_checkpoint`].
+    /// Returns the earlier name of [`Self::save_checkpoint`].
     #[deprecated(note = "renamed to `save_checkpoint`")]
     pub async fn anchor(&self, tag: &str) -> Result<Self> {
         self.save_checkpoint(tag).await
     }
 
-    /// The earlier name of [`Self::manifest`].
+    /// Returns the earlier name of [`Self::manifest`].
     #[deprecated(note = "renamed to `manifest`")]
     pub async fn outline(&self, over_source: bool) -> Result<Manifest> {
         self.manifest(over_source).await
     }
 
-    /// The earlier name of [`Self::transaction`].
+    /// Returns the earlier name of [`Self::transaction`].
     #[deprecated(note = "renamed to `transaction`")]
     pub async fn rehearse(&self) -> Result<Transaction> {
         self.transaction().await
     }
 
-    /// The earlier name of [`Self::fork_snapshot`].
+    /// Returns the earlier name of [`Self::fork_snapshot`].
     #[deprecated(note = "renamed to `fork_snapshot`")]
     pub async fn stand_in(&self, label: &str) -> Result<Self> {
         self.fork_snapshot(label).await
     }
 
-    /// The earlier name of [`Self::import_checkout`].
+    /// Returns the earlier name of [`Self::import_checkout`].
     #[deprecated(note = "renamed to `import_checkout`")]
     pub async fn take_back(&self, checkout: Checkout, label: &str) -> Result<CheckoutResult> {
         self.import_checkout(checkout, label).await

@@ -14,20 +14,21 @@ use crate::{Kind, Name, Timestamp, Version, WorkspacePath};
 /// and what to do about a conflict is the workspace's business.
 #[async_trait]
 pub trait Destination: Send + Sync {
-    /// Does one thing. A path that does not hold what the deed expects is left as it is, with
-    /// [`io::ErrorKind::AlreadyExists`].
-    async fn perform(&self, deed: WriteOp) -> io::Result<()>;
+    /// Carries out one operation. If a path does not hold what the operation expects, it is left as
+    /// it is, and the error is [`io::ErrorKind::AlreadyExists`].
+    async fn perform(&self, op: WriteOp) -> io::Result<()>;
 
-    /// What can be made in an existing directory.
+    /// Reports what can be made in an existing directory.
     async fn inspect(&self, dir: &WorkspacePath) -> io::Result<DirCapabilities>;
 
-    /// Whether a program has the SQLite database with this main file open.
+    /// Returns whether a program has the SQLite database with this main file open.
     async fn is_database_open(&self, _path: &WorkspacePath) -> io::Result<bool> {
         Ok(false)
     }
 
-    /// Makes a draft that shares all blocks of `original`, and returns whether the disk could.
-    async fn reflink(&self, _draft: &TempFile, _original: File) -> bool {
+    /// Makes a temporary file that shares all blocks of `original`, and returns whether the disk
+    /// could.
+    async fn reflink(&self, _temp_file: &TempFile, _original: File) -> bool {
         false
     }
 }
@@ -41,7 +42,7 @@ pub struct TempFile {
     pub name: Name,
 }
 
-/// What finishes a draft of a regular file.
+/// The attributes that finish a temporary regular file.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FinalAttrs {
     /// Its length. What was not written is a hole.
@@ -60,15 +61,17 @@ pub struct FinalAttrs {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant's text describes its fields")]
 pub enum WriteOp {
-    /// Writes to a draft of a regular file, which `is_new` makes first and `seal` finishes.
+    /// Writes to the temporary regular file `draft`. With `is_new` the file is made first, and with
+    /// `seal` it is finished afterwards.
     Write { draft: TempFile, is_new: bool, offset: u64, bytes: Bytes, seal: Option<FinalAttrs> },
-    /// Makes a draft of a symlink.
+    /// Makes a symlink under the temporary name `draft`.
     Symlink { draft: TempFile, target: Arc<[u8]> },
-    /// Makes a draft of a fifo or a socket.
+    /// Makes a fifo or a socket under the temporary name `draft`.
     Special { draft: TempFile, kind: Kind, mode: u32 },
-    /// Removes a draft, if it is there.
+    /// Removes the temporary file `draft`, if it is there.
     Discard { draft: TempFile },
-    /// Renames a draft to `path`, which holds the version `replaces`, or nothing.
+    /// Renames the temporary file `draft` to `path`, which must hold the version `replaces`, or
+    /// nothing.
     Install { draft: TempFile, path: WorkspacePath, replaces: Option<Version> },
     /// Removes anything but a directory, if it has this version or is gone already.
     Remove { path: WorkspacePath, version: Version },

@@ -9,7 +9,7 @@ use crate::{Version, WorkspacePath};
 /// The result of a core operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong. Each front end maps this once to its own codes.
+/// What went wrong. Each interface maps this once to its own codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[allow(missing_docs, reason = "the message of each variant describes it")]
 pub enum ErrorKind {
@@ -85,6 +85,18 @@ pub enum Remedy {
 }
 
 /// A failure: its kind, the workspace path if one is known, and a message for people.
+///
+/// ```
+/// use sandfs_core::{ErrorKind, Workspace};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> sandfs_core::Result<()> {
+/// let error = Workspace::new().read("missing.txt").await.unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::NotFound);
+/// assert_eq!(error.to_string(), "/missing.txt: no such file or directory");
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error(Box<Details>);
 
@@ -99,34 +111,34 @@ struct Details {
 }
 
 impl Error {
-    /// An error whose message replaces the kind's own.
+    /// Makes an error whose message replaces the kind's own.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let mut error = Self::from(kind);
         error.0.message = Some(message.into());
         error
     }
 
-    /// What went wrong.
+    /// Returns what went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
 
-    /// The workspace path that the operation was given.
+    /// Returns the workspace path that the operation was given.
     pub fn path(&self) -> Option<&WorkspacePath> {
         self.0.path.as_ref()
     }
 
-    /// The error that a source or the disk returned. Its text is already in the message.
+    /// Returns the error that a source or the disk returned. Its text is already in the message.
     pub fn io_cause(&self) -> Option<&io::Error> {
         self.0.cause.as_deref()
     }
 
-    /// The next step, if it has not been [worded](Self::word_remedy) yet.
+    /// Returns the next step, if it has not been [worded](Self::word_remedy) yet.
     pub fn remedy(&self) -> Option<Remedy> {
         self.0.remedy
     }
 
-    /// Names the next step.
+    /// Sets the next step that the message suggests.
     pub fn with_remedy(mut self, remedy: Remedy) -> Self {
         self.0.remedy = Some(remedy);
         self
@@ -140,7 +152,7 @@ impl Error {
         }
     }
 
-    /// Names the path, unless one is named already.
+    /// Sets the path that the message names, unless it has one already.
     pub fn at(mut self, path: &WorkspacePath) -> Self {
         self.0.path.get_or_insert_with(|| path.clone());
         self
@@ -151,11 +163,11 @@ impl Error {
         self
     }
 
-    pub(crate) fn beyond_memory(len: u64) -> Self {
+    pub(crate) fn out_of_memory(len: u64) -> Self {
         Self::new(ErrorKind::TooLarge, format!("{len} bytes do not fit in memory; read a range"))
     }
 
-    /// The message without the path.
+    /// Returns the message without the path.
     pub fn problem(&self) -> String {
         let cause = self.cause_text();
         match self.0.remedy {
@@ -174,6 +186,7 @@ impl Error {
         self
     }
 
+    /// Puts `context` in front of the message. The path becomes a part of the message.
     pub(crate) fn within(self, context: impl fmt::Display) -> Self {
         let mut inner = self;
         let remedy = inner.0.remedy.take();
@@ -190,7 +203,7 @@ impl Error {
         Self::new(ErrorKind::Damaged, format!("the store is damaged: {what}"))
     }
 
-    /// A failure of the store's disk on the file `name`.
+    /// Makes the error for a failure of the store's disk on the file `name`.
     pub(crate) fn disk(name: &str, cause: io::Error) -> Self {
         match cause.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => ErrorKind::NoSpace.into(),
@@ -202,7 +215,7 @@ impl Error {
     }
 }
 
-/// `None` for content that its source no longer has, or does not give out.
+/// Turns the error for content that its source no longer has, or refuses to return, into `None`.
 pub(crate) fn if_readable<T>(outcome: Result<T>) -> Result<Option<T>> {
     use ErrorKind::{Denied, SourceChanged, Stale};
     let is_lost = |error: &Error| matches!(error.kind(), SourceChanged | Denied | Stale);

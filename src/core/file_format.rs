@@ -1,4 +1,4 @@
-//! Decides whether a file is text. Diffs, merges, searches and the tools all ask here.
+//! Decides whether a file is text. Diffs, merges and searches all use this one rule.
 
 use infer::MatcherType;
 
@@ -15,19 +15,20 @@ const CONFIRMING: usize = 512;
 /// The formats that `infer` knows and that are text, beside those that it calls text itself.
 const TEXT_FORMATS: [&str; 3] = ["pem", "ps", "rtf"];
 
-/// Whether a byte is a control character that neither prose nor a terminal's output has.
+/// Returns whether a byte is a control character that neither prose nor a terminal's output has.
 fn is_unusual_control(byte: u8) -> bool {
     byte < b' ' && !matches!(byte, 0x07..=b'\r' | 0x1a | 0x1b)
 }
 
-/// Whether a file is in a format that can consist of printable characters alone. Such a file
-/// still holds lengths or offsets, which a merge by lines would break.
+/// Returns whether a file is in a format that can consist of printable characters alone. Such a
+/// file still holds lengths or offsets, which a merge by lines would break.
 fn is_printable_binary(head: &[u8]) -> bool {
     let version = head.trim_ascii_start().strip_prefix(b"%PDF-");
     matches!(version, Some([b'0'..=b'9', b'.', ..])) || head.starts_with(b"!<arch>\n")
 }
 
-/// The media type of a file that starts with `head`, if it is in a known format that is not text.
+/// Returns the media type of a file that starts with `head`, if it is in a known format that is not
+/// text.
 ///
 /// Many signatures are a few letters, such as `BM` and `MZ`, with which a text can begin too. A
 /// signature therefore counts only in a file that also has control characters.
@@ -46,7 +47,7 @@ pub fn binary_media_type(head: &[u8]) -> Option<&'static str> {
     Some(format.mime_type())
 }
 
-/// UTF-16 without a byte order mark is recognised only if it is nearly all Latin text.
+/// Recognises UTF-16 without a byte order mark, which works only if it is nearly all Latin text.
 fn unmarked_utf16(head: &[u8]) -> Option<Encoding> {
     let (pairs, _) = head.as_chunks::<2>();
     let is_plain = |low: u8, high: u8| high == 0 && (low >= b' ' || low.is_ascii_whitespace());
@@ -55,8 +56,8 @@ fn unmarked_utf16(head: &[u8]) -> Option<Encoding> {
     (0..2).find(|&low| pairs.len() >= 4 && count(low) * 10 >= pairs.len() * 9).map(|it| orders[it])
 }
 
-/// The encoding of a file that starts with `head`, and the length of its byte order mark. `None`
-/// if the file is not text.
+/// Returns the encoding of a file that starts with `head`, and the length of its byte order mark.
+/// Returns `None` if the file is not text.
 pub(crate) fn text_encoding(head: &[u8]) -> Option<(Encoding, usize)> {
     let head = &head[..head.len().min(HEAD)];
     let (encoding, bom) = match head {
@@ -73,8 +74,8 @@ pub(crate) fn text_encoding(head: &[u8]) -> Option<(Encoding, usize)> {
     Some((encoding, bom))
 }
 
-/// Whether a file is text whose lines can be compared and merged as bytes. That is all text but
-/// UTF-16, in which a line end is two bytes.
+/// Returns whether a file is text whose lines can be compared and merged as bytes. That is all text
+/// but UTF-16, in which a line end is two bytes.
 pub(crate) fn has_byte_lines(head: &[u8]) -> bool {
     matches!(text_encoding(head), Some((Encoding::Utf8, _)))
 }

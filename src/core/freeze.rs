@@ -1,4 +1,4 @@
-//! The contract with a source that changes, but of which a workspace shows a part as it was.
+//! The contract with a mutable source that can keep showing a part of itself as it once was.
 
 use std::io;
 
@@ -8,7 +8,8 @@ use crate::{Name, SourceMeta, SourceSpec, WorkspacePath};
 
 /// The most bytes that are copied into the store to freeze a source, or to refresh it.
 pub const MAX_FROZEN_BYTES: u64 = 256 << 20;
-/// The most files that are copied for that. The smallest come first, and the rest follow.
+/// The most files that are copied to freeze a source. The smallest are copied first, and the rest
+/// go on following the source.
 pub const MAX_FROZEN_FILES: usize = 20_000;
 
 /// How a workspace keeps one entry of a source.
@@ -24,34 +25,36 @@ pub enum Freeze {
     Retained,
 }
 
-/// A mutable source that keeps a snapshot of a part of itself, such as a git work tree.
+/// A mutable source that keeps an unchanging copy of a part of itself, such as a git work tree.
 #[async_trait]
 pub trait Freezable: Send + Sync {
-    /// Whether the source shows its own unchanging copy at this path. A refresh does not merge it.
+    /// Returns whether the source shows its own unchanging copy at this path. A refresh does not
+    /// merge it.
     fn is_private(&self, path: &WorkspacePath) -> bool;
 
-    /// The [address](crate::Source::address) and the description of the file of this machine that
+    /// Returns the [address](crate::Source::address) and the description of the host file that
     /// holds a private path.
     async fn private_file(&self, path: &WorkspacePath) -> io::Result<(Vec<u8>, SourceMeta)>;
 
-    /// The saved form of the same source without a snapshot.
+    /// Returns the saved form of the same source without its unchanging copy.
     fn unfrozen_spec(&self) -> SourceSpec;
 
-    /// Whether files outside the private paths are frozen. Otherwise they follow the source.
+    /// Returns whether files outside the private paths are frozen. Otherwise they follow the
+    /// source.
     fn is_frozen(&self) -> bool;
 
     /// Starts a pass that freezes the source as it is now.
     fn begin(&self) -> Box<dyn FreezePlan>;
 
-    /// Says that the snapshot must stay for as long as [`Store::families`](crate::Store::families)
-    /// has this number.
+    /// Tells the source to keep its copy for as long as [`Store::families`](crate::Store::families)
+    /// contains this number.
     async fn keep_for(&self, family: u64) -> io::Result<()>;
 }
 
 /// One pass over a [`Freezable`] source.
 #[async_trait]
 pub trait FreezePlan: Send + Sync {
-    /// How to keep each of these entries of the directory `dir`.
+    /// Decides how to keep each of these entries of the directory `dir`.
     async fn classify(
         &self,
         dir: &WorkspacePath,

@@ -8,19 +8,19 @@ use quick_cache::sync::Cache;
 use crate::{Attr, Version, WorkspacePath};
 
 /// The entries of one index. A split index has two parts.
-pub(crate) struct Tracked(pub Vec<State>);
+pub(crate) struct GitIndex(pub Vec<State>);
 
 /// The indexes that were read last, by the version of their file.
-pub(crate) struct TrackedCache(pub Cache<Version, Arc<Tracked>>);
+pub(crate) struct GitIndexCache(pub Cache<Version, Arc<GitIndex>>);
 
-impl Default for TrackedCache {
+impl Default for GitIndexCache {
     fn default() -> Self {
         Self(Cache::new(4))
     }
 }
 
-impl Tracked {
-    /// Whether the index has an entry at `path` or, for a directory, under it.
+impl GitIndex {
+    /// Returns whether the index has an entry at `path` or, for a directory, under it.
     pub fn has(&self, path: &WorkspacePath, is_dir: bool) -> bool {
         let path = path.relative().into();
         self.0.iter().any(|part| {
@@ -28,7 +28,7 @@ impl Tracked {
         })
     }
 
-    /// Whether a file still has the size and the time that git saw when it wrote the entry.
+    /// Returns whether a file still has the size and the time that git saw when it wrote the entry.
     pub fn is_unchanged(&self, path: &WorkspacePath, attr: &Attr) -> bool {
         let entry = self.0.iter().find_map(|part| part.entry_by_path(path.relative().into()));
         let (seconds, nanos) = attr.mtime.split();

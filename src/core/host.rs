@@ -1,4 +1,4 @@
-//! Between a workspace's names, which are bytes, and this machine's paths.
+//! Converts between a workspace's names, which are bytes, and host paths.
 
 use std::{
     borrow::Cow,
@@ -9,7 +9,7 @@ use std::{
 
 use crate::{Result, WorkspacePath, quote};
 
-/// The reverse of [`OsStr::as_encoded_bytes`]. On Windows, bytes that are not UTF-8 are replaced.
+/// Reverses [`OsStr::as_encoded_bytes`]. On Windows, bytes that are not UTF-8 are replaced.
 pub fn os_str(bytes: &[u8]) -> Cow<'_, OsStr> {
     #[cfg(unix)]
     return Cow::Borrowed(std::os::unix::ffi::OsStrExt::from_bytes(bytes));
@@ -17,16 +17,16 @@ pub fn os_str(bytes: &[u8]) -> Cow<'_, OsStr> {
     return Cow::Owned(String::from_utf8_lossy(bytes).into_owned().into());
 }
 
-/// A path of this machine, safe for a terminal.
+/// Formats a host path so that it is safe to print on a terminal.
 pub fn quote_path(path: &Path) -> String {
     let bytes = path.as_os_str().as_encoded_bytes();
-    // A backslash is no reason to quote where every path has one.
+    // On Windows every path has backslashes, so they alone do not call for quotes.
     let is_plain = cfg!(windows)
         && bytes.split(|&byte| byte == b'\\').all(|part| quote(part).len() == part.len());
     if is_plain { path.display().to_string() } else { quote(bytes).into_owned() }
 }
 
-/// Whether Windows would take a name for a device, a stream, a path or another name.
+/// Returns whether Windows would take a name for a device, a stream, a path or another name.
 pub(crate) fn is_reserved_on_windows(name: &[u8]) -> bool {
     let name = name.to_ascii_uppercase();
     let stem = name.split(|&byte| byte == b'.').next().unwrap_or_default().trim_ascii_end();
@@ -40,14 +40,14 @@ pub(crate) fn is_reserved_on_windows(name: &[u8]) -> bool {
 }
 
 impl WorkspacePath {
-    /// The path that is written as this system writes its own, on Windows so with backslashes.
+    /// Parses a path that uses the host's separators, which include the backslash on Windows.
     pub fn from_host(path: &Path) -> Result<Self> {
         let separated = |&byte: &u8| if std::path::is_separator(byte.into()) { b'/' } else { byte };
         Self::new(Vec::from_iter(path.as_os_str().as_encoded_bytes().iter().map(separated)))
     }
 
-    /// Where it is in a folder that stands for the root. Fails for a name that this system cannot
-    /// have, and which so might lead elsewhere.
+    /// Returns the host path that this path has if `folder` stands for the root. Fails for a name
+    /// that the host cannot have, because such a name might lead outside `folder`.
     pub fn under(&self, folder: &Path) -> io::Result<PathBuf> {
         let mut path = PathBuf::with_capacity(folder.as_os_str().len() + self.as_bytes().len());
         path.push(folder);

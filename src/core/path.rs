@@ -24,7 +24,7 @@ impl Name {
         Ok(Self(name.into()))
     }
 
-    /// The name's bytes.
+    /// Returns the name's bytes.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
@@ -62,18 +62,28 @@ impl fmt::Debug for Name {
 }
 
 /// A path from the root of a workspace or source, such as `/src/app.py`. Sorts by its bytes.
+///
+/// ```
+/// use sandfs_core::WorkspacePath;
+///
+/// let path = WorkspacePath::new("src/./old/../app.py")?;
+/// assert_eq!(path.to_string(), "/src/app.py");
+/// assert!(path.starts_with(&WorkspacePath::new("/src")?));
+/// assert!(WorkspacePath::new("../outside").is_err());
+/// # Ok::<(), sandfs_core::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "&[u8]")]
 pub struct WorkspacePath(Vec<u8>);
 
 impl WorkspacePath {
-    /// The path `/`.
+    /// Returns the path `/`.
     pub fn root() -> Self {
         Self(vec![b'/'])
     }
 
-    /// Validates a path. The leading `/` is optional, `.` and empty parts are dropped, and `..`
-    /// takes back the part before it but cannot leave the root.
+    /// Validates a path. The leading `/` is optional, and `.` and empty parts are dropped. `..`
+    /// cancels the part before it, but cannot leave the root.
     pub fn new(text: impl AsRef<[u8]>) -> Result<Self> {
         let text = text.as_ref();
         let mut path = Self(Vec::with_capacity(text.len() + 1));
@@ -95,32 +105,32 @@ impl WorkspacePath {
         Ok(path)
     }
 
-    /// Whether this is `/`.
+    /// Returns whether this is `/`.
     pub fn is_root(&self) -> bool {
         self.0.len() == 1
     }
 
-    /// The path with its leading `/`.
+    /// Returns the path with its leading `/`.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 
-    /// The path without its leading `/`; empty for the root.
+    /// Returns the path without its leading `/`, which is empty for the root.
     pub fn relative(&self) -> &[u8] {
         &self.0[1..]
     }
 
-    /// The names from the root down.
+    /// Returns the names from the root down.
     pub fn names(&self) -> impl DoubleEndedIterator<Item = Name> + '_ {
         self.0.split(|&byte| byte == b'/').filter(|p| !p.is_empty()).map(|p| Name(p.into()))
     }
 
-    /// The last name; `None` for the root.
+    /// Returns the last name, or `None` for the root.
     pub fn name(&self) -> Option<Name> {
         self.names().next_back()
     }
 
-    /// The directory that holds this path; `None` for the root.
+    /// Returns the directory that holds this path, or `None` for the root.
     pub fn parent(&self) -> Option<Self> {
         (!self.is_root()).then(|| {
             let mut parent = self.clone();
@@ -129,17 +139,17 @@ impl WorkspacePath {
         })
     }
 
-    /// This path, and then each one above it up to the root.
+    /// Iterates over this path and then each one above it, up to the root.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), Self::parent)
     }
 
-    /// `below`, taken from this path as its root.
+    /// Returns this path followed by all names of `below`.
     pub fn append(&self, below: &Self) -> Self {
         self.names().chain(below.names()).collect()
     }
 
-    /// The paths under this one, as bounds in their order.
+    /// Returns the bounds of the paths under this one, for a range query on a sorted collection.
     pub fn below(&self) -> (Bound<Self>, Bound<Self>) {
         let with = |byte| Self([&self.0[..], &[byte]].concat());
         match self.is_root() {
@@ -148,7 +158,7 @@ impl WorkspacePath {
         }
     }
 
-    /// This path with one more name.
+    /// Returns this path with one more name.
     pub fn join(&self, name: &Name) -> Self {
         let mut path = Self(Vec::with_capacity(self.0.len() + 1 + name.0.len()));
         path.0.extend_from_slice(&self.0);
@@ -156,7 +166,7 @@ impl WorkspacePath {
         path
     }
 
-    /// What follows `prefix`, as a path of its own, if this path is `prefix` or lies under it.
+    /// Returns the rest of this path after `prefix`, if this path is `prefix` or lies under it.
     pub fn strip_prefix(&self, prefix: &Self) -> Option<Self> {
         match self.0.strip_prefix(&prefix.0[..])? {
             _ if prefix.is_root() => Some(self.clone()),
@@ -166,7 +176,7 @@ impl WorkspacePath {
         }
     }
 
-    /// Whether this path is `prefix` or lies under it.
+    /// Returns whether this path is `prefix` or lies under it.
     pub fn starts_with(&self, prefix: &Self) -> bool {
         prefix.is_root() || matches!(self.0.strip_prefix(&prefix.0[..]), Some([] | [b'/', ..]))
     }
@@ -184,12 +194,13 @@ impl WorkspacePath {
     }
 }
 
-/// Whether a path is, or lies in, a `.git`. Any letter case counts, because some disks fold it.
+/// Returns whether a path is, or lies in, a `.git`. Any letter case counts, because some disks fold
+/// it.
 pub(crate) fn is_in_git(path: &WorkspacePath) -> bool {
     path.as_bytes().split(|&byte| byte == b'/').any(|name| name.eq_ignore_ascii_case(b".git"))
 }
 
-/// Whether a name is one of those that macOS leaves beside files.
+/// Returns whether a name is one of those that macOS leaves beside files.
 pub(crate) fn is_finder_file(path: &WorkspacePath) -> bool {
     path.name().is_some_and(|it| it.as_bytes().starts_with(b"._") || it.as_bytes() == b".DS_Store")
 }
@@ -223,7 +234,7 @@ impl fmt::Debug for WorkspacePath {
 
 /// A [`WorkspacePath`], or text that is validated into one.
 pub trait IntoPath: Send {
-    /// The validated path.
+    /// Validates the path.
     fn into_path(self) -> Result<WorkspacePath>;
 }
 

@@ -1,36 +1,38 @@
-//! Setting a workspace's policy, and the operations that must read to keep it.
+//! Reads and sets a workspace's policy. [`crate::access`] defines what a policy means.
 
 use std::collections::BTreeSet;
 
 use crate::{
     Globs, Ino, IntoPath, Policy, Protection, Result, Timestamp, Workspace, WorkspacePath,
-    access::Rules,
-    tree::{Edit, Last, View},
+    access::AccessRules,
+    tree::{Edit, LastSymlink, View},
 };
 
-/// The listed paths that two sets of rules treat differently, with their directories.
-fn affected(view: View<'_>, [old, new]: [Rules<'_>; 2]) -> Vec<WorkspacePath> {
-    let (mut ahead, mut all) = (vec![(WorkspacePath::root(), Ino::ROOT)], BTreeSet::new());
+/// Returns the listed paths that two sets of rules treat differently, with their directories.
+fn affected(view: View<'_>, [old, new]: [AccessRules<'_>; 2]) -> Vec<WorkspacePath> {
+    let mut pending = vec![(WorkspacePath::root(), Ino::ROOT)];
+    let mut all = BTreeSet::new();
     all.insert(WorkspacePath::root());
-    while let Some((dir, ino)) = ahead.pop() {
+    while let Some((dir, ino)) = pending.pop() {
         for (name, link) in view.dir(ino).map(|open| open.all()).unwrap_or_default() {
             let path = dir.join(&name);
             if old.protection(&path, link.is_dir) != new.protection(&path, link.is_dir) {
                 all.extend([dir.clone(), path.clone()]);
             }
-            ahead.extend(link.is_dir.then_some((path, link.ino)));
+            pending.extend(link.is_dir.then_some((path, link.ino)));
         }
     }
     all.into_iter().collect()
 }
 
 impl Workspace {
-    /// The saved policy, which holds for every handle.
+    /// Returns the saved policy, which holds for every handle.
     pub fn policy(&self) -> Policy {
         self.0.state.read().tree.policy.clone()
     }
 
-    /// When the policy last changed. A client that caches rights must take all nodes for changed.
+    /// Returns when the policy last changed. A client that caches rights must take all nodes for
+    /// changed.
     pub fn policy_time(&self) -> Timestamp {
         self.0.state.read().tree.policy_time
     }
@@ -40,10 +42,10 @@ impl Workspace {
         self.change_policy(|present| *present = globs.clone()).await.map(drop)
     }
 
-    /// Has `change` alter the policy, with no other change in between, and returns the new one.
+    /// Lets `change` edit the policy, with no other change in between, and returns the new one.
     pub async fn change_policy(&self, change: impl Fn(&mut Globs)) -> Result<Globs> {
         self.check_current()?;
-        let _turn = self.0.turn.lock().await;
+        let _lock = self.0.operation_lock.lock().await;
         self.flush_all().await?;
         let old = self.policy();
         let mut globs = old.globs();
@@ -60,27 +62,32 @@ impl Workspace {
             globs if globs.is_empty() => "policy lifted".into(),
             globs => format!("policy {globs}"),
         });
-        self.transact(None, |txn| {
-            txn.is_step = false;
-            Ok(txn.push(Edit::Policy(new.clone(), txn.now.after(txn.state.tree.policy_time)))?)
+        self.mutate(None, |mutation| {
+            mutation.is_step = false;
+            Ok(mutation.push(Edit::Policy(
+                new.clone(),
+                mutation.now.after(mutation.state.tree.policy_time),
+            ))?)
         })
         .await?;
         self.describe_sources()?;
-        let (state, rules) = (self.state()?, [&old, &new].map(|it| Rules::new(it, None)));
-        self.show_paths(|| affected(state.live(), rules)).await;
+        let state = self.state()?;
+        let rules = [&old, &new].map(|it| AccessRules::new(it, None));
+        self.revalidate_paths(|| affected(state.live(), rules)).await;
         Ok(new.globs())
     }
 
-    /// How this handle's policies protect what is at `path`, or would be as a file.
+    /// Returns how this handle's policies protect what is at `path`. A missing path is taken for a
+    /// file.
     pub async fn protection(&self, path: impl IntoPath) -> Result<Option<Protection>> {
         self.path_protection(path.into_path()?).await
     }
 
     async fn path_protection(&self, path: WorkspacePath) -> Result<Option<Protection>> {
         let state = self.state()?;
-        let view = self.seen(&state);
-        Ok(match view.settle(|| view.walk(&path, Last::Keep)).await?.ino() {
-            Ok(ino) => view.verdict(ino).map(|(verdict, _)| verdict.protection),
+        let view = self.visible(&state);
+        Ok(match view.with_listings(|| view.walk(&path, LastSymlink::Keep)).await?.ino() {
+            Ok(ino) => view.rule_match(ino).map(|(rule_match, _)| rule_match.protection),
             Err(_) => view.rules.protection(&path, false),
         })
     }

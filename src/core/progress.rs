@@ -10,7 +10,7 @@ use std::sync::{
 pub struct Progress(Arc<[AtomicU64; 2]>);
 
 impl Progress {
-    /// The bytes that are done, and all that are known of so far.
+    /// Returns the bytes that are done, and all that are known of so far.
     pub fn get(&self) -> (u64, u64) {
         (self.0[0].load(Relaxed), self.0[1].load(Relaxed))
     }

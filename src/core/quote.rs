@@ -31,10 +31,11 @@ pub fn quote(name: &[u8]) -> Cow<'_, str> {
     out.into()
 }
 
-/// The name that [`quote`] or git wrote at the start of `text`, and what follows it. `None` if no
-/// quoted name is there.
+/// Parses a name that [`quote`] or git wrote at the start of `text`, and returns it with the rest
+/// of the text. Returns `None` if no quoted name is there.
 pub fn unquote(text: &str) -> Option<(Vec<u8>, &str)> {
-    let (mut rest, mut name) = (text.strip_prefix('"')?, Vec::new());
+    let mut rest = text.strip_prefix('"')?;
+    let mut name = Vec::new();
     loop {
         let (plain, special) = rest.split_at(rest.find(['"', '\\'])?);
         name.extend(plain.as_bytes());
@@ -50,7 +51,8 @@ pub fn unquote(text: &str) -> Option<(Vec<u8>, &str)> {
 }
 
 fn needs_escape(c: char) -> bool {
-    // The two ranges reorder the text around them on a terminal.
+    // The two ranges are the bidirectional controls, which reorder the text around them on a
+    // terminal.
     c.is_control() || matches!(c, '"' | '\\' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

@@ -8,41 +8,86 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Destination, Freezable, Kind, Name, Owner, Timestamp, Version, WorkspacePath};
 
-/// A read-only tree, read only where it is touched.
+/// A read-only tree that a workspace maps. It is read only where it is touched.
 ///
-/// Paths start at the source's own root, and no method follows a symlink in one. A missing path
-/// is [`io::ErrorKind::NotFound`]. The workspace keeps listings, joins concurrent calls for one
+/// Paths start at the source's own root, and no method follows a symlink in one. A missing path is
+/// [`io::ErrorKind::NotFound`]. The workspace keeps listings, joins concurrent calls for one
 /// directory and enforces [`Source::time_limit`], so an implementation need do none of that. It
 /// must not block the thread that polls it.
+///
+/// ```
+/// use std::io;
+/// use bytes::Bytes;
+/// use sandfs_core::{Name, Source, SourceMeta, Timestamp, Version, Workspace, WorkspacePath};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> sandfs_core::Result<()> {
+/// /// A source that is one file.
+/// struct Greeting(Bytes);
+///
+/// #[async_trait::async_trait]
+/// impl Source for Greeting {
+///     fn label(&self) -> String {
+///         "greeting".into()
+///     }
+///
+///     async fn stat(&self, _: &WorkspacePath) -> io::Result<SourceMeta> {
+///         Ok(SourceMeta::file(self.0.len() as u64, Version(1), Timestamp(0)))
+///     }
+///
+///     async fn list(&self, _: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
+///         Err(io::ErrorKind::NotADirectory.into())
+///     }
+///
+///     async fn read(
+///         &self,
+///         path: &WorkspacePath,
+///         offset: u64,
+///         len: usize,
+///     ) -> io::Result<(Bytes, SourceMeta)> {
+///         let rest = self.0.slice(self.0.len().min(offset as usize)..);
+///         Ok((rest.slice(..rest.len().min(len)), self.stat(path).await?))
+///     }
+/// }
+///
+/// let workspace = Workspace::new();
+/// workspace.map("hello.txt", Greeting("hello".into())).await?;
+/// assert_eq!(workspace.read("hello.txt").await?, "hello");
+/// # Ok(())
+/// # }
+/// ```
 #[async_trait]
 pub trait Source: Send + Sync + 'static {
-    /// How users name this source, such as a folder's path. Holds no secret.
+    /// Returns the name by which users know this source, such as a folder's path. It holds no
+    /// secret.
     fn label(&self) -> String;
 
-    /// How users name one of its paths. For a file of this machine that is its absolute path.
+    /// Returns the name by which users know one of its paths. For a host file that is its absolute
+    /// path.
     fn address(&self, path: &WorkspacePath) -> Vec<u8> {
         [self.label().as_bytes(), b":", path.as_bytes()].concat()
     }
 
-    /// What a [`SourceOpener`] needs to open this source again. With `None`, the default, the
-    /// source lives in this process alone and a saved workspace refuses it.
+    /// Returns what a [`SourceOpener`] needs to open this source again. With `None`, the default,
+    /// the source lives in this process alone and a saved workspace refuses it.
     fn spec(&self) -> Option<SourceSpec> {
         None
     }
 
-    /// Whether files can change while they are mapped. If so, the workspace asks
+    /// Returns whether files can change while they are mapped. If so, the workspace asks
     /// [`Source::stat`] again before it reports on a file, and pins what it writes to.
     fn is_mutable(&self) -> bool {
         false
     }
 
-    /// Whether what it has listed could be lost or replaced, though it is not mutable. If so, the
-    /// workspace keeps to the listed versions until a refresh, and pins what it writes to.
+    /// Returns whether listed files could be lost or replaced, although the source is not mutable.
+    /// If so, the workspace keeps to the listed versions until a refresh, and pins what it writes
+    /// to.
     fn is_perishable(&self) -> bool {
         false
     }
 
-    /// How long one call may take. A minute by default.
+    /// Returns how long one call may take. A minute by default.
     fn time_limit(&self) -> Duration {
         Duration::from_secs(60)
     }
@@ -50,11 +95,11 @@ pub trait Source: Send + Sync + 'static {
     /// Describes one path as a listing would. The root is a directory or a single file.
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta>;
 
-    /// Every entry of a directory, once, in any order.
+    /// Lists every entry of a directory once, in any order.
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>>;
 
-    /// `len` bytes of a file from `offset`, fewer only at its end, with the description of the
-    /// one version that all of them belong to.
+    /// Reads `len` bytes of a file from `offset`, or fewer at its end. Also returns the description
+    /// of the one version that all of those bytes belong to.
     async fn read(
         &self,
         path: &WorkspacePath,
@@ -62,7 +107,8 @@ pub trait Source: Send + Sync + 'static {
         len: usize,
     ) -> io::Result<(Bytes, SourceMeta)>;
 
-    /// Like [`Source::read`], of the version that was listed. `None` if that is gone.
+    /// Like [`Source::read`], but reads the version that was listed. Returns `None` if that is
+    /// gone.
     async fn read_listed(
         &self,
         path: &WorkspacePath,
@@ -74,30 +120,31 @@ pub trait Source: Send + Sync + 'static {
         Ok((meta.version == listed.version).then_some(bytes))
     }
 
-    /// Says that all under `path` is about to be read, for a source that can fetch it at once.
+    /// Announces that everything under `path` is about to be read, so that a source can fetch it in
+    /// one go.
     async fn expect_reads(&self, _path: &WorkspacePath) -> io::Result<()> {
         Ok(())
     }
 
-    /// What users should know of the entries described since the last call, such as those that
-    /// were left out.
+    /// Returns the warnings about the entries that were described since the last call, such as
+    /// which were left out.
     fn take_warnings(&self) -> Vec<String> {
         Vec::new()
     }
 
-    /// The open file, if it is on this machine's disks and so might be pinned by reflink.
+    /// Opens the file if it is on the host's disks, so that it might be pinned by reflink.
     async fn host_file(&self, _path: &WorkspacePath) -> Option<File> {
         None
     }
 
-    /// For a source that is one file: the file beside it whose name has `suffix` added, if there is
-    /// one. That is how the log of a SQLite database is found.
+    /// For a source that is one file, opens the file beside it whose name has `suffix` added, if
+    /// there is one. That is how the log of a SQLite database is found.
     async fn sibling(&self, _suffix: &str) -> io::Result<Option<Arc<dyn Source>>> {
         Ok(None)
     }
 
-    /// What git reads from outside the source to ignore paths under `top`. `has_dot_git` says
-    /// whether the workspace has or had a `.git` there.
+    /// Returns the settings that git reads from outside the source to ignore paths under `top`.
+    /// `has_dot_git` says whether the workspace has or had a `.git` there.
     async fn ignore_settings(
         &self,
         _top: &WorkspacePath,
@@ -106,12 +153,13 @@ pub trait Source: Send + Sync + 'static {
         Ok(IgnoreSettings::default())
     }
 
-    /// How to freeze a part of it, if it is mutable and keeps a snapshot of its own.
+    /// Returns the means to freeze a part of this source, if it is mutable and keeps an unchanging
+    /// copy of its own.
     fn freezable(&self) -> Option<&dyn Freezable> {
         None
     }
 
-    /// How to write where this source reads, if changes can be applied there.
+    /// Returns the means to write where this source reads, if changes can be applied there.
     fn destination(&self) -> Option<&dyn Destination> {
         None
     }
@@ -124,19 +172,19 @@ pub struct SourceMeta {
     pub kind: Kind,
     /// Permission bits.
     pub mode: u32,
-    /// `None` stands for whoever owns the workspace.
+    /// The owner. `None` stands for whoever owns the workspace.
     pub owner: Option<Owner>,
     /// A file's exact length.
     pub size: u64,
-    /// A mutable source may leave a file's size out, as 0, from a listing and from a read of a
-    /// part. Its [`Source::stat`] must then find it.
+    /// Whether `size` is 0 only because it is not known. A mutable source may leave a file's size
+    /// out of a listing and of a partial read. Its [`Source::stat`] must then find it.
     pub is_unsized: bool,
     /// The last change of content.
     pub mtime: Timestamp,
     /// The last change of any kind.
     pub ctime: Timestamp,
-    /// A fingerprint. Files with the same one have the same content, across all sources. A
-    /// directory of a perishable source may have one for all that is under it.
+    /// A fingerprint. Files with the same one have the same content, across all sources. In a
+    /// perishable source, a directory's fingerprint may cover everything under it.
     pub version: Version,
     /// Where a symlink points.
     pub target: Option<Arc<[u8]>>,
@@ -145,12 +193,12 @@ pub struct SourceMeta {
 }
 
 impl SourceMeta {
-    /// A file with mode 0644.
+    /// Describes a file with mode 0644.
     pub fn file(size: u64, version: Version, time: Timestamp) -> Self {
         Self { kind: Kind::File, mode: 0o644, size, version, ..Self::dir(time) }
     }
 
-    /// A directory with mode 0755.
+    /// Describes a directory with mode 0755.
     pub fn dir(time: Timestamp) -> Self {
         Self {
             kind: Kind::Dir,
@@ -176,7 +224,8 @@ pub struct IgnoreSettings {
     pub excludes: Vec<u8>,
     /// Whether patterns match in any letter case, as with `core.ignoreCase`.
     pub ignores_case: bool,
-    /// Whether the top is a subfolder that a pattern from above matches, so that all in it does.
+    /// Whether the top is a subfolder that a pattern from above matches, so that everything in it
+    /// does.
     pub ignores_all: bool,
     /// Whether the source is a commit, so that each file which it supplies is tracked.
     pub is_commit: bool,
@@ -187,13 +236,14 @@ pub struct IgnoreSettings {
 pub struct SourceSpec {
     /// Which implementation reads `data`, such as `folder`.
     pub kind: String,
-    /// Private to that implementation.
+    /// The settings, in a format that is private to that implementation.
     pub data: Bytes,
 }
 
 /// Opens the sources of saved workspaces.
 pub trait SourceOpener: Send + Sync + 'static {
-    /// The source that `spec` came from. Does no I/O: a source that has gone fails when read.
+    /// Opens the source that `spec` came from. It does no I/O, so a source that has gone fails only
+    /// when it is read.
     fn open(&self, spec: &SourceSpec) -> io::Result<Arc<dyn Source>>;
 }
 
@@ -203,13 +253,13 @@ pub enum Pinning {
     /// At the first write or copy.
     #[default]
     OnWrite,
-    /// Never. Should a written file change in the source, its unwritten ranges are lost.
+    /// Never. If a written file changes in the source, its unwritten ranges are lost.
     Never,
     /// All of them at once, for a view that moves only when it is refreshed.
     Frozen,
 }
 
-/// What a front end tells its own sources about the operation that needs them.
+/// A value that an interface passes to its own sources, about the operation that needs them.
 pub type Caller = Arc<dyn Any + Send + Sync>;
 
 tokio::task_local! {
@@ -221,7 +271,7 @@ pub fn with_caller<F: Future>(value: Option<Caller>, work: F) -> impl Future<Out
     CALLER.scope(value, work)
 }
 
-/// See [`with_caller`].
+/// Returns the value that [`with_caller`] set for the running operation.
 pub fn caller() -> Option<Caller> {
     CALLER.try_with(Clone::clone).ok().flatten()
 }

@@ -1,4 +1,4 @@
-//! Files as text, however people saved them.
+//! Decodes text files, whichever encoding and line ends they were saved with.
 
 use std::{borrow::Cow, sync::LazyLock};
 
@@ -17,7 +17,7 @@ static WINDOWS_1252_CHARS: LazyLock<Vec<char>> = LazyLock::new(|| {
 /// How characters are stored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Encoding {
-    /// UTF-8, in which a byte that does not fit stands for its Windows-1252 character.
+    /// UTF-8, in which each invalid byte stands for its Windows-1252 character.
     #[default]
     Utf8,
     /// UTF-16, the low byte first.
@@ -39,7 +39,7 @@ impl Encoding {
         }
     }
 
-    /// Each character of `bytes`, with the number of bytes that it takes.
+    /// Returns each character of `bytes`, with the number of bytes that it takes.
     fn measure(self, bytes: &[u8]) -> Vec<(char, usize)> {
         if self == Self::Utf8 {
             return utf8_chars(bytes).collect();
@@ -52,8 +52,8 @@ impl Encoding {
         chars
     }
 
-    /// How many of `bytes` can be decoded before the next ones are known. The rest may be the
-    /// start of a character or of a CRLF.
+    /// Returns how many of `bytes` can be decoded before the next ones are known. The rest may be
+    /// the start of a character or of a CRLF.
     fn complete_len(self, bytes: &[u8]) -> usize {
         if self == Self::Utf8 {
             let tail = bytes.len().saturating_sub(4);
@@ -67,7 +67,8 @@ impl Encoding {
     }
 }
 
-/// The characters of UTF-8 with their lengths. A byte that does not fit is read as Windows-1252.
+/// Iterates over the characters of UTF-8 with their lengths. An invalid byte is read as
+/// Windows-1252.
 fn utf8_chars(bytes: &[u8]) -> impl Iterator<Item = (char, usize)> {
     bytes.utf8_chunks().flat_map(|chunk| {
         let strays = chunk.invalid().iter().map(|&byte| (WINDOWS_1252_CHARS[usize::from(byte)], 1));
@@ -75,19 +76,19 @@ fn utf8_chars(bytes: &[u8]) -> impl Iterator<Item = (char, usize)> {
     })
 }
 
-/// What a text file's start tells of it.
+/// The encoding and the line ends of a text file, as detected from its start.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct TextStyle {
     /// How its characters are stored.
     pub encoding: Encoding,
-    /// The length of its byte order mark, which is no part of the text.
+    /// The length of its byte order mark, which is not part of the text.
     pub bom: usize,
     /// Whether a carriage return alone ends its lines.
     pub is_cr_only: bool,
 }
 
 impl TextStyle {
-    /// The style of a file that starts with `head`; `None` if it is not text.
+    /// Detects the style of a file that starts with `head`. Returns `None` if it is not text.
     pub fn of(head: &[u8]) -> Option<Self> {
         let head = &head[..head.len().min(HEAD)];
         let (encoding, bom) = text_encoding(head)?;
@@ -97,7 +98,7 @@ impl TextStyle {
         Some(Self { encoding, bom, is_cr_only })
     }
 
-    /// Each character of `bytes`, with the number of bytes that it takes.
+    /// Returns each character of `bytes`, with the number of bytes that it takes.
     pub fn chars(self, mut bytes: &[u8]) -> impl Iterator<Item = (char, usize)> {
         let blocks = std::iter::from_fn(move || {
             let len = match bytes.len() {
@@ -110,7 +111,7 @@ impl TextStyle {
         blocks.flat_map(move |block| self.encoding.measure(block))
     }
 
-    /// The byte for a character in Windows-1252, if it has one.
+    /// Returns the byte for a character in Windows-1252, if it has one.
     pub fn windows_1252(c: char) -> Option<u8> {
         if c.is_ascii() {
             return u8::try_from(c).ok();
@@ -118,12 +119,12 @@ impl TextStyle {
         u8::try_from(WINDOWS_1252_CHARS.iter().position(|&it| it == c)?).ok()
     }
 
-    /// Another name for [`Self::windows_1252`].
+    /// Does the same as [`Self::windows_1252`].
     pub fn latin1(c: char) -> Option<u8> {
         Self::windows_1252(c)
     }
 
-    /// A whole file as UTF-8. See [`Decoder`].
+    /// Decodes a whole file to UTF-8. See [`Decoder`].
     pub fn decode(self, bytes: &[u8]) -> Cow<'_, str> {
         Decoder::new(self).convert(&bytes[self.bom.min(bytes.len())..])
     }
@@ -138,7 +139,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    /// A decoder at the start of a file.
+    /// Makes a decoder for the start of a file.
     pub fn new(style: TextStyle) -> Self {
         Self { style, is_begun: false, rest: Vec::new() }
     }
@@ -151,7 +152,7 @@ impl Decoder {
         }
     }
 
-    /// The text of the next part. The first part holds all of the byte order mark.
+    /// Decodes the next part. The first part must hold the whole byte order mark.
     pub fn feed<'a>(&mut self, part: &'a [u8], is_last: bool) -> Cow<'a, str> {
         let skipped = if std::mem::replace(&mut self.is_begun, true) { 0 } else { self.style.bom };
         let mut bytes = Cow::Borrowed(&part[skipped.min(part.len())..]);

@@ -1,4 +1,4 @@
-//! Policies: globs that make paths read-only, append-only or hidden.
+//! Access rules: the globs of a policy, which make paths read-only, append-only or hidden.
 
 mod patterns;
 mod rules;
@@ -10,28 +10,30 @@ use serde::{Deserialize, Serialize};
 pub use self::rules::Protection;
 pub(crate) use self::{
     patterns::Patterns,
-    rules::{Rules, Verdict},
+    rules::{AccessRules, RuleMatch},
 };
 use crate::{Error, Result, WorkspacePath};
 
 /// The globs of a [`Policy`].
 ///
-/// As in a `.gitignore`, one without a `/` matches a name at any depth, any other starts at the
-/// root, and what holds for a directory holds for all in it. The strictest one that matches counts.
+/// As in a `.gitignore`, a glob without a `/` matches a name at any depth, and any other starts at
+/// the root. A glob that matches a directory covers everything in it. If several match, the
+/// strictest counts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Globs {
-    /// These cannot be made, changed, moved or removed.
+    /// Paths that cannot be made, changed, moved or removed.
     pub read_only: Vec<String>,
-    /// These can be made and added to, but lose no byte and no name.
+    /// Paths that can be made and added to, but can lose no byte and no name.
     pub append_only: Vec<String>,
-    /// These seem not to exist, and cannot be made.
+    /// Paths that seem not to exist, and cannot be made.
     pub hide: Vec<String>,
-    /// Unless there is none, all else is hidden but the directories that can lead to these.
+    /// If this is not empty, all other paths are hidden, except the directories that can lead to
+    /// these.
     pub allow: Vec<String>,
 }
 
 impl Globs {
-    /// Each list with the name of its flag.
+    /// Returns each list with the name of its rule, such as `read-only`.
     pub fn lists(&self) -> [(&'static str, &[String]); 4] {
         [
             ("read-only", &self.read_only),
@@ -41,23 +43,23 @@ impl Globs {
         ]
     }
 
-    /// The lists, in the order of [`Self::lists`].
+    /// Returns the lists, in the order of [`Self::lists`].
     pub fn lists_mut(&mut self) -> [&mut Vec<String>; 4] {
         [&mut self.read_only, &mut self.append_only, &mut self.hide, &mut self.allow]
     }
 
-    /// Whether they restrict nothing.
+    /// Returns whether they restrict nothing.
     pub fn is_empty(&self) -> bool {
         self.lists().iter().all(|(_, globs)| globs.is_empty())
     }
 
-    /// The glob that stands for `path` alone. It must be UTF-8.
+    /// Returns the glob that matches only `path`, which must be UTF-8.
     pub fn literal(path: &WorkspacePath) -> String {
         globset::escape(&String::from_utf8_lossy(path.as_bytes()).replace('\\', r"\\"))
     }
 }
 
-/// Such as `read-only *.lock, hide .env`.
+/// Formats the rules like `read-only *.lock, hide .env`.
 impl fmt::Display for Globs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rules = self.lists().into_iter().flat_map(|(flag, globs)| {
@@ -67,7 +69,22 @@ impl fmt::Display for Globs {
     }
 }
 
-/// [`Globs`] that were found valid. A clone costs a pointer.
+/// Validated [`Globs`], ready for matching. A clone copies one pointer.
+///
+/// ```
+/// use sandfs_core::{ErrorKind, Globs, Policy, Workspace};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> sandfs_core::Result<()> {
+/// let workspace = Workspace::new();
+/// workspace.write("Cargo.lock", "pinned").await?;
+///
+/// let globs = Globs { read_only: vec!["*.lock".into()], ..Globs::default() };
+/// let guest = workspace.for_guest(Policy::new(globs)?);
+/// assert_eq!(guest.write("Cargo.lock", "").await.unwrap_err().kind(), ErrorKind::Policy);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(into = "Globs", try_from = "Globs")]
 pub struct Policy(Option<Arc<Compiled>>);
@@ -81,7 +98,7 @@ struct Compiled {
 }
 
 impl Policy {
-    /// Fails for a glob that makes no sense, and names it.
+    /// Compiles the globs. Fails for an invalid glob, and names it.
     pub fn new(mut globs: Globs) -> Result<Self> {
         for list in globs.lists_mut() {
             let mut seen = std::collections::HashSet::new();
@@ -99,7 +116,7 @@ impl Policy {
         }))))
     }
 
-    /// What it was made of.
+    /// Returns the globs that the policy was made from.
     pub fn globs(&self) -> Globs {
         self.0.as_ref().map(|compiled| compiled.globs.clone()).unwrap_or_default()
     }

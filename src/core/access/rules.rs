@@ -1,4 +1,4 @@
-//! What the policies in force say about a path or a node.
+//! Matches paths against the policies that are in force.
 
 use serde::{Deserialize, Serialize};
 
@@ -17,7 +17,7 @@ pub enum Protection {
 }
 
 impl Protection {
-    /// What listings call it.
+    /// Returns what listings call it.
     pub fn name(self) -> &'static str {
         match self {
             Self::AppendOnly => "append-only",
@@ -27,14 +27,15 @@ impl Protection {
     }
 }
 
-/// A protection with the glob behind it, which is `None` for a path that is not allowed.
+/// A protection, with the glob that causes it. There is no glob if the path is merely not allowed.
 #[derive(Clone, Copy)]
-pub(crate) struct Verdict<'a> {
+pub(crate) struct RuleMatch<'a> {
     pub protection: Protection,
     glob: Option<&'a str>,
 }
 
-impl Verdict<'_> {
+impl RuleMatch<'_> {
+    /// Makes the error for a change that this rule forbids.
     pub fn refusal(self) -> Error {
         let message = match (self.protection, self.glob.map(|glob| quote(glob.as_bytes()))) {
             (_, None) => "the policy allows only other paths; choose one that it allows".into(),
@@ -53,8 +54,8 @@ impl Verdict<'_> {
 }
 
 impl Compiled {
-    fn hides(&self, path: &WorkspacePath, is_dir: bool) -> Option<Verdict<'_>> {
-        let hidden = |glob| Some(Verdict { protection: Protection::Hidden, glob });
+    fn hides(&self, path: &WorkspacePath, is_dir: bool) -> Option<RuleMatch<'_>> {
+        let hidden = |glob| Some(RuleMatch { protection: Protection::Hidden, glob });
         let is_allowed = || {
             self.globs.allow.is_empty()
                 || self.allow.matches(path)
@@ -68,14 +69,14 @@ impl Compiled {
         }
     }
 
-    fn verdict(&self, path: &WorkspacePath, is_dir: bool) -> Option<Verdict<'_>> {
+    fn rule_match(&self, path: &WorkspacePath, is_dir: bool) -> Option<RuleMatch<'_>> {
         let lists = [
             (Protection::ReadOnly, &self.read_only, &self.globs.read_only),
             (Protection::AppendOnly, &self.append_only, &self.globs.append_only),
         ];
         self.hides(path, is_dir).or_else(|| {
             lists.into_iter().find_map(|(protection, patterns, globs)| {
-                Some(Verdict { protection, glob: Some(&globs[patterns.find(path)?]) })
+                Some(RuleMatch { protection, glob: Some(&globs[patterns.find(path)?]) })
             })
         })
     }
@@ -83,9 +84,9 @@ impl Compiled {
 
 /// A workspace's own policy and the narrower one of a handle. By default there is neither.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Rules<'a>([Option<&'a Compiled>; 2]);
+pub(crate) struct AccessRules<'a>([Option<&'a Compiled>; 2]);
 
-impl<'a> Rules<'a> {
+impl<'a> AccessRules<'a> {
     pub fn new(saved: &'a Policy, narrower: Option<&'a Policy>) -> Self {
         Self([saved.0.as_deref(), narrower.and_then(|policy| policy.0.as_deref())])
     }
@@ -106,15 +107,16 @@ impl<'a> Rules<'a> {
         self.all().any(|policy| policy.hides(path, is_dir).is_some())
     }
 
-    pub fn verdict(self, path: &WorkspacePath, is_dir: bool) -> Option<Verdict<'a>> {
-        self.all().filter_map(|it| it.verdict(path, is_dir)).max_by_key(|it| it.protection)
+    /// Returns the strictest rule that covers `path`.
+    pub fn rule_match(self, path: &WorkspacePath, is_dir: bool) -> Option<RuleMatch<'a>> {
+        self.all().filter_map(|it| it.rule_match(path, is_dir)).max_by_key(|it| it.protection)
     }
 
     pub fn protection(self, path: &WorkspacePath, is_dir: bool) -> Option<Protection> {
-        self.verdict(path, is_dir).map(|verdict| verdict.protection)
+        self.rule_match(path, is_dir).map(|rule_match| rule_match.protection)
     }
 
-    /// Whether anything under `dir` could be protected.
+    /// Returns whether anything under `dir` could be protected.
     pub fn reach_below(self, dir: &WorkspacePath) -> bool {
         self.all().any(|it| {
             [&it.read_only, &it.append_only, &it.hide].iter().any(|list| list.may_match_below(dir))
@@ -123,23 +125,25 @@ impl<'a> Rules<'a> {
     }
 }
 
-impl Rules<'_> {
+impl AccessRules<'_> {
     /// Fails if `path` has a protection that is stricter than `tolerated`.
-    fn permit(
+    fn check(
         self,
         path: &WorkspacePath,
         is_dir: bool,
         tolerated: Option<Protection>,
     ) -> Result<()> {
-        let verdict = self.verdict(path, is_dir).filter(|it| Some(it.protection) > tolerated);
-        verdict.map_or(Ok(()), |verdict| Err(verdict.refusal().at(path)))
+        let rule_match = self.rule_match(path, is_dir).filter(|it| Some(it.protection) > tolerated);
+        rule_match.map_or(Ok(()), |rule_match| Err(rule_match.refusal().at(path)))
     }
 
-    pub fn permit_new(self, path: &WorkspacePath, is_dir: bool) -> Result<()> {
-        self.permit(path, is_dir, Some(Protection::AppendOnly))
+    /// Fails unless something may be made at `path`.
+    pub fn check_create(self, path: &WorkspacePath, is_dir: bool) -> Result<()> {
+        self.check(path, is_dir, Some(Protection::AppendOnly))
     }
 
-    pub fn permit_loss(self, path: &WorkspacePath, is_dir: bool) -> Result<()> {
-        self.permit(path, is_dir, None)
+    /// Fails unless `path` may be removed.
+    pub fn check_remove(self, path: &WorkspacePath, is_dir: bool) -> Result<()> {
+        self.check(path, is_dir, None)
     }
 }

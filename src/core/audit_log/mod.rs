@@ -1,12 +1,12 @@
-//! The audit trail: who changed and read what, through which door, and for how long.
+//! The audit log: who changed and read what, through which interface, and for how long.
 
-mod changed;
-mod log;
+mod files;
+mod net_changes;
 mod pending;
-mod volumes;
+mod read;
 
-pub use self::log::{Feed, Log, LogEntry, LogQuery};
+pub use self::read::{Feed, Log, LogEntry, LogQuery};
 pub(crate) use self::{
-    pending::Trail,
-    volumes::{remove_volumes, sweep_volumes},
+    files::{remove_log_files, remove_orphaned_log_files},
+    pending::AuditLog,
 };

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use crate::{
     ErrorKind, Ino, Kind, Result, Timestamp, Version, Workspace, WorkspacePath,
-    index::Found,
-    probe::Probe,
-    storage::About,
-    tree::{Bases, Leaf, Moment, Side, State, Txn},
+    index::IndexEntry,
+    probe::SourceProbe,
+    storage::ChainInfo,
+    tree::{BaseVersions, Leaf, Mutation, Side, State, StateRef},
 };
 
 /// What one saved baseline adds to the store's garbage once it is discarded.
@@ -21,23 +21,25 @@ const SAVED_BYTES: u64 = 4096;
 pub struct Baseline {
     view: Workspace,
     /// The workspace's own state, from which `edits` lead to the view.
-    origin: Moment,
+    origin: StateRef,
     edits: Arc<Vec<u8>>,
 }
 
 impl Workspace {
-    /// The present state as a baseline, with this handle's policy. It takes nothing in first.
+    /// Returns the present state as a baseline, with this handle's policy. It does not flush or
+    /// import first.
+    #[doc(hidden)]
     pub fn baseline(&self) -> Result<Baseline> {
         let _guard = self.guarded_state()?;
         let present = self.0.state.upgradable_read();
-        let origin = self.moment(&present, false)?;
-        let view = self.frozen(origin.clone(), present.clone());
+        let origin = self.state_ref(&present, false)?;
+        let view = self.read_only_view(origin.clone(), present.clone());
         Ok(Baseline { view, origin, edits: Arc::default() })
     }
 }
 
 impl Baseline {
-    /// The state, as a workspace that can only be read.
+    /// Returns the state, as a workspace that can only be read.
     pub fn view(&self) -> &Workspace {
         &self.view
     }
@@ -46,12 +48,12 @@ impl Baseline {
         self.view.0.state.read().clone()
     }
 
-    /// Whether `workspace` still has exactly this state. It costs one comparison.
+    /// Returns whether `workspace` still has exactly this state. It costs one comparison.
     pub fn is_present_in(&self, workspace: &Workspace) -> bool {
         Arc::ptr_eq(&self.state(), &workspace.0.state.read())
     }
 
-    /// Whether the two are states of one family of forks, and hide the same paths.
+    /// Returns whether the two are states of one family of forks, and hide the same paths.
     pub fn is_comparable(&self, other: &Self) -> bool {
         self.view.family() == other.view.family() && self.hides_same(other)
     }
@@ -65,8 +67,8 @@ impl Baseline {
         hiding(self) == hiding(other)
     }
 
-    /// About how many bytes must be written to get from this state to `target`. It costs the
-    /// nodes that differ, and reads no content.
+    /// Returns about how many bytes must be written to get from this state to `target`. It costs
+    /// the nodes that differ, and reads no content.
     pub fn distance(&self, target: &Self) -> u64 {
         let from = self.state();
         let to = target.state();
@@ -78,32 +80,32 @@ impl Baseline {
         from.live().differing(to.live()).into_iter().map(cost).fold(0, u64::saturating_add)
     }
 
-    /// The same state, except that each of `leaves` replaces what its path has.
+    /// Returns the same state, except that each of `leaves` replaces what its path has.
     pub(super) async fn with(&self, leaves: &[(WorkspacePath, Option<Leaf>)]) -> Result<Self> {
         if leaves.is_empty() {
             return Ok(self.clone());
         }
         let state = self.state();
-        let bases = Bases::new();
+        let bases = BaseVersions::new();
         let edit = || {
-            let mut txn = Txn::new(State::clone(&state), &bases);
-            txn.is_rebase = true;
-            txn.body = Vec::clone(&self.edits);
+            let mut mutation = Mutation::new(State::clone(&state), &bases);
+            mutation.is_rebase = true;
+            mutation.body = Vec::clone(&self.edits);
             for (path, _) in leaves.iter().rev().filter(|(_, leaf)| leaf.is_none()) {
-                txn.prune(path)?;
+                mutation.remove_tree(path)?;
             }
             for (path, leaf) in leaves {
-                leaf.iter().try_for_each(|leaf| txn.graft(path, leaf, false).map(drop))?;
+                leaf.iter().try_for_each(|leaf| mutation.put_leaf(path, leaf, false).map(drop))?;
             }
-            Ok((txn.state, txn.body))
+            Ok((mutation.state, mutation.body))
         };
-        let (edited, edits) = state.live().settle(edit).await?;
-        let view = self.view.frozen(self.origin.clone(), Arc::new(edited));
+        let (edited, edits) = state.live().with_listings(edit).await?;
+        let view = self.view.read_only_view(self.origin.clone(), Arc::new(edited));
         Ok(Self { view, origin: self.origin.clone(), edits: Arc::new(edits) })
     }
 
-    /// The same state, except that `paths` have what they have in `older`. That is for the paths
-    /// that a directory could not be brought up to date at. They are sorted.
+    /// Returns the same state, except that `paths` have what they have in `older`. That is for the
+    /// paths at which a directory could not be updated. They must be sorted.
     pub async fn keeping(&self, older: &Self, paths: &[WorkspacePath]) -> Result<Self> {
         let _guard = self.view.storage().epoch.enter();
         let older = older.state();
@@ -121,66 +123,67 @@ impl Baseline {
         let Some(journal) = &storage.journal else { return Ok(None) };
         let _guard = storage.epoch.enter();
         let state = self.state();
-        let parent = journal.chain(owner.id())?.about.ok_or(ErrorKind::Invalid)?;
-        let about = About {
+        let parent = journal.chain(owner.id())?.info.ok_or(ErrorKind::Invalid)?;
+        let info = ChainInfo {
             name: format!("{}@.{tag}", parent.name),
             parent: Some(parent.name.clone()),
             created: Timestamp::now(),
             note: Default::default(),
-            ..About::clone(&parent)
+            ..ChainInfo::clone(&parent)
         };
         storage.check_writable()?;
         let from = Some((self.view.id(), self.origin.at));
-        let start = || journal.start(from, Some(about.clone()), state.tree.bytes, &self.edits);
-        let (id, _) = storage.insist(start)?;
-        owner.0.keeper.witness(&state);
+        let start = || journal.start(from, Some(info.clone()), state.tree.bytes, &self.edits);
+        let (id, _) = storage.with_reserve(start)?;
+        owner.0.store.gc_barrier(&state);
         Ok(Some(id))
     }
 
     /// Deletes what [`Self::save`] saved under this id.
     pub fn discard(owner: &Workspace, id: u64) -> Result<()> {
-        let keeper = &owner.0.keeper;
+        let store = &owner.0.store;
         let storage = owner.storage();
-        let journal = keeper.journal()?;
-        storage.insist(|| journal.remove(id))?;
-        keeper.after_write(SAVED_BYTES, false);
+        let journal = store.journal()?;
+        storage.with_reserve(|| journal.remove(id))?;
+        store.after_write(SAVED_BYTES, false);
         Ok(())
     }
 
     /// Records that a checkout now shows these versions of the files that follow a source. A
-    /// program may read them unseen, so writing one after its source has changed is a conflict.
+    /// program may read them unobserved, so writing one after its source has changed is a conflict.
     pub fn note_reads(&self, files: &[(Ino, Version)]) {
         let state = self.state();
         let entry = |&(ino, version): &(Ino, Version)| {
-            // A frozen file cannot become stale, but reading it ends a doubt that a refresh left.
-            let can_be_stale = |found: &Found| found.is_following() || found.facts.is_assumed;
+            // A frozen file cannot become stale, but a real read replaces the one that a refresh
+            // assumed.
+            let can_be_stale = |found: &IndexEntry| found.is_following() || found.status.is_assumed;
             let found = state.live().followed(ino).ok()?.filter(can_be_stale)?;
-            Some((found.ino, Version(version.0 ^ found.facts.salt)))
+            Some((found.ino, Version(version.0 ^ found.status.salt)))
         };
         state.index.note_reads(files.iter().filter_map(entry));
     }
 
-    /// Whether the source that is mapped at `at` can change.
+    /// Returns whether the source that is mapped at `at` can change.
     pub fn can_change(&self, at: &WorkspacePath) -> bool {
         let state = self.state();
         let root = state.tree.mappings.get(at).and_then(|&root| state.index.find(root).ok());
         root.is_some_and(|it| it.root.mutable)
     }
 
-    /// The paths at which the entry `below` of the source that is mapped at `at` may show.
+    /// Returns the paths at which the entry `below` of the source that is mapped at `at` may show.
     pub fn paths_showing(&self, at: &WorkspacePath, below: &WorkspacePath) -> Vec<WorkspacePath> {
         let state = self.state();
         let mut paths = vec![at.append(below)];
         if let Some(&root) = state.tree.mappings.get(at) {
-            let entries = state.index.known().entries_at(root, below);
-            paths.extend(entries.into_iter().filter_map(|ino| state.live().whereabouts(ino)));
+            let entries = state.index.data().entries_at(root, below);
+            paths.extend(entries.into_iter().filter_map(|ino| state.live().reachable_path(ino)));
         }
         paths.dedup();
         paths
     }
 
-    /// Whether the source mapped at `at` was listed without an entry `below`, and the workspace has
-    /// not taken one in since.
+    /// Returns whether the source mapped at `at` was listed without an entry `below`, and the
+    /// workspace has not taken one in since.
     pub fn lacks_entry(&self, at: &WorkspacePath, below: &WorkspacePath) -> bool {
         let state = self.state();
         let path = at.append(below);
@@ -189,7 +192,7 @@ impl Baseline {
             let dir = base.at(&dir).ok().flatten().and_then(|ino| base.attr(ino).ok());
             dir.is_some_and(|attr| attr.kind == Kind::Dir)
         });
-        let is_private = Probe::of(&state).is_private(&path).unwrap_or(false);
+        let is_private = SourceProbe::of(&state).is_private(&path).unwrap_or(false);
         is_in_listed_dir && !is_private && matches!(base.at(&path), Ok(None))
     }
 }

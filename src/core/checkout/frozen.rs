@@ -16,18 +16,19 @@ pub struct FrozenPart {
     pub closed_dirs: Vec<WorkspacePath>,
 }
 
-/// Whether a directory can be read without listing the folder as it is now.
+/// Returns whether a directory can be read without listing the folder as it is now.
 fn is_frozen_dir(view: View<'_>, ino: Ino) -> Result<bool> {
     let Some(lower) = view.lower(ino) else { return Ok(true) };
     Ok(view.index.listing(lower).is_some() || view.index.is_private(&view.index.find(lower)?)?)
 }
 
 impl Baseline {
-    /// The frozen part, if the source at the root is [freezable](crate::Freezable). It costs the
-    /// directories that were listed so far.
+    /// Returns the frozen part, if the source at the root is [freezable](crate::Freezable). The
+    /// cost grows with the directories that were listed so far.
     pub async fn frozen_part(&self) -> Result<FrozenPart> {
         let (_guard, state) = self.view().guarded_state()?;
-        let (view, root) = (state.live(), WorkspacePath::root());
+        let view = state.live();
+        let root = WorkspacePath::root();
         let mut part = FrozenPart::default();
         let Some(&source) = state.tree.mappings.get(&root) else { return Ok(part) };
         if state.index.source(&state.index.find(source)?)?.freezable().is_none() {
@@ -35,8 +36,8 @@ impl Baseline {
         }
         // The root is always open, because an overlay merges the roots of all layers.
         let mut open = std::collections::HashSet::from([root.clone()]);
-        let mut ahead = vec![(root, Ino::ROOT)];
-        while let Some((path, ino)) = ahead.pop() {
+        let mut pending = vec![(root, Ino::ROOT)];
+        while let Some((path, ino)) = pending.pop() {
             let is_dir = view.attr(ino)?.kind == Kind::Dir;
             let is_frozen = match is_dir {
                 true => is_frozen_dir(view, ino)?,
@@ -47,11 +48,14 @@ impl Baseline {
                 continue;
             }
             if is_dir {
-                let dir = view.settle(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
-                ahead.extend(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)));
+                let dir =
+                    view.with_listings(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
+                pending.extend(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)));
                 part.closed_dirs.push(path.clone());
             }
-            part.pieces.extend(view.piece(ino, true).await?.map(|piece| (path, piece)));
+            part.pieces.extend(
+                view.manifest_entry(ino, true).await?.map(|manifest_entry| (path, manifest_entry)),
+            );
         }
         let is_topmost = |dir: &WorkspacePath| dir.parent().is_some_and(|it| open.contains(&it));
         part.closed_dirs.retain(|dir| !open.contains(dir) && is_topmost(dir));

@@ -6,25 +6,25 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Baseline, ScannedEntry, Unobserved,
-    details::Details,
-    ingest::{Item, ingest, is_prefix},
-    permit::admit,
+    access_checks::check_change,
+    attributes::AttributeFixes,
+    ingest::{IngestItem, ingest, is_prefix},
     renames,
-    unseen::SourceEdits,
+    unobserved::SourceEdits,
 };
 use crate::{
     Attr, Conflict, ErrorKind, Kind, Result, Timestamp, Workspace, WorkspacePath, blocking,
-    merge::{Incoming, Plan, Round},
-    tree::{Leaf, Place, Txn, View},
+    merge::{Incoming, MergeSession, Plan},
+    tree::{Dentry, Leaf, Mutation, View},
 };
 
-type Changes = BTreeMap<WorkspacePath, Option<ScannedEntry>>;
+type ScannedEntries = BTreeMap<WorkspacePath, Option<ScannedEntry>>;
 
 /// What was found changed in a checkout since its baseline.
 #[derive(Default)]
 pub struct Scan {
-    /// Each path that may have changed; `None` where it is gone with all under it.
-    pub changes: Changes,
+    /// Each path that may have changed. `None` means that it is gone, with everything under it.
+    pub changes: ScannedEntries,
     /// The renames that inode numbers showed, from the old path to the new. Others are found by
     /// content.
     pub renames: Vec<(WorkspacePath, WorkspacePath)>,
@@ -32,7 +32,7 @@ pub struct Scan {
     pub writer: String,
     /// For a checkout that shows a source folder itself, and not a copy of it.
     pub unobserved: Option<Unobserved>,
-    /// Lets the import use the room that the store keeps free, for files that fill the disk
+    /// Whether the import may use the space that the store keeps free, for files that fill the disk
     /// already.
     pub is_urgent: bool,
 }
@@ -53,28 +53,29 @@ pub struct Checkout {
     pub start: Workspace,
     /// When the program began.
     pub began: Timestamp,
-    /// Each path that it may have changed; `None` where it is gone with all under it.
+    /// Each path that the program may have changed. `None` means that it is gone, with everything
+    /// under it.
     pub traces: BTreeMap<WorkspacePath, Option<ScannedEntry>>,
 }
 
-/// What became of a program's changes.
+/// The result of importing a program's changes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CheckoutResult {
     /// How many paths it changed.
     pub changes: u64,
-    /// Where others had changed the same. They stay until [`Workspace::resolve`].
+    /// The paths that others had changed too. These conflicts stay until [`Workspace::resolve`].
     pub conflicts: Vec<Conflict>,
-    /// Why a policy left out each change that it did.
+    /// The reason for each change that was left out.
     pub refused: Vec<String>,
-    /// The files that the workspace now has just as they were left.
+    /// The files that the workspace now has exactly as the program left them.
     #[serde(skip)]
     pub kept: Vec<(WorkspacePath, Attr)>,
 }
 
 /// Adds a deletion for all that was in a directory which is gone, or was made anew.
-async fn add_implied_deletions(changes: &mut Changes, view: View<'_>) -> Result<()> {
-    let is_emptied = |left: &Option<ScannedEntry>| {
-        left.as_ref().is_none_or(|it| it.is_whole || it.meta.kind != Kind::Dir)
+async fn add_implied_deletions(changes: &mut ScannedEntries, view: View<'_>) -> Result<()> {
+    let is_emptied = |scanned: &Option<ScannedEntry>| {
+        scanned.as_ref().is_none_or(|it| it.is_whole || it.meta.kind != Kind::Dir)
     };
     let emptied =
         Vec::from_iter(changes.iter().filter(|it| is_emptied(it.1)).map(|it| it.0.clone()));
@@ -85,7 +86,8 @@ async fn add_implied_deletions(changes: &mut Changes, view: View<'_>) -> Result<
         }
         let Some(top) = view.leaf_at(&path).await?.filter(Leaf::is_dir) else { continue };
         let mut dirs = HashMap::from([(top.ino, path)]);
-        for (Place { dir, name }, link) in view.settle(|| view.descendants(top.ino)).await? {
+        for (Dentry { dir, name }, link) in view.with_listings(|| view.descendants(top.ino)).await?
+        {
             let path = dirs.get(&dir).ok_or(ErrorKind::Stale)?.join(&name);
             dirs.extend(link.is_dir.then(|| (link.ino, path.clone())));
             changes.entry(path).or_default();
@@ -96,29 +98,30 @@ async fn add_implied_deletions(changes: &mut Changes, view: View<'_>) -> Result<
 }
 
 impl Workspace {
-    /// Takes in what programs changed in a checkout, all at once or not at all, and has `baseline`
-    /// hold it too. Where the workspace has changed as well, the two are merged. All else arrives
-    /// with its times and hard links.
+    /// Imports what programs changed in a checkout, atomically, and advances `baseline` to match.
+    /// Where the workspace has changed as well, the two are merged. Everything else arrives with
+    /// its times and hard links.
+    #[doc(hidden)]
     pub async fn import(&self, baseline: &mut Baseline, scan: Scan) -> Result<Imported> {
         let Scan { mut changes, renames, writer, unobserved, is_urgent } = scan;
         self.check_current()?;
         let (guard, present) = self.guarded_state()?;
-        let _waiver = is_urgent.then(|| self.storage().room.waive());
+        let _waiver = is_urgent.then(|| self.storage().space_budget.waive_margin());
         let start = baseline.state();
-        let view = View { rules: self.seen(&present).rules, ..start.live() };
+        let view = View { rules: self.visible(&present).rules, ..start.live() };
         add_implied_deletions(&mut changes, start.live()).await?;
 
         let mut befores = Vec::new();
         let mut items = Vec::new();
         let mut identities = HashMap::new();
-        for (path, left) in changes {
+        for (path, scanned) in changes {
             let before = match start.live().leaf_at(&path).await? {
                 Some(leaf) => Some(view.fresh_leaf(leaf.ino).await?),
                 None => None,
             };
-            if let Some(left) = left {
-                identities.extend(left.identity.map(|it| (path.clone(), it)));
-                items.push(Item { path: path.clone(), left, before: before.clone() });
+            if let Some(scanned) = scanned {
+                identities.extend(scanned.identity.map(|it| (path.clone(), it)));
+                items.push(IngestItem { path: path.clone(), scanned, before: before.clone() });
             }
             befores.push((path, before));
         }
@@ -135,12 +138,12 @@ impl Workspace {
                 continue;
             }
             let after = ingested.leaves.remove(&path);
-            let mut is_unsafe = false;
+            let mut has_stale_base = false;
             if let Some((edits, leaf)) = source_edits.as_mut().zip(before.as_ref()) {
                 if after.is_none() && edits.is_new_dir(leaf).await? {
                     continue;
                 }
-                is_unsafe = edits.is_unseen(leaf).await?;
+                has_stale_base = edits.is_unseen(leaf).await?;
             }
             match (&before, &after) {
                 (None, None) => continue,
@@ -156,54 +159,58 @@ impl Workspace {
                 }
                 _ => {}
             }
-            let mut one = Incoming { is_unsafe, ..Incoming::new(path, before, after.clone()) };
-            match admit(view, present.live(), &mut one).await {
+            let mut change =
+                Incoming { has_stale_base, ..Incoming::new(path, before, after.clone()) };
+            match check_change(view, present.live(), &mut change).await {
                 Err(error) if error.kind() == ErrorKind::Policy => {
                     self.note_refusal(&error);
-                    left_out.insert(one.path, Some(error.to_string()));
+                    left_out.insert(change.path, Some(error.to_string()));
                 }
-                Ok(true) => held.push((incoming.push_mut(one).path.clone(), after)),
+                Ok(true) => held.push((incoming.push_mut(change).path.clone(), after)),
                 outcome => _ = outcome?,
             }
         }
         let renamed = renames::detect(&start.index, &mut incoming, &renames).await;
         let advanced = baseline.with(&held).await?;
 
-        let details = Details { identities, dirs, renamed, kept: Default::default() };
-        let finish = |txn: &mut Txn<'_>, plan: &Plan, incoming: &[Incoming]| {
-            details.restore(txn, plan, incoming)
+        let attributes = AttributeFixes { identities, dirs, renamed, kept: Default::default() };
+        let finish = |mutation: &mut Mutation<'_>, plan: &Plan, incoming: &[Incoming]| {
+            attributes.restore(mutation, plan, incoming)
         };
         let before = start.live();
         let blobs = ingested.blobs;
-        let round = Round { name: writer, before, point: None, blobs, finish: Some(&finish) };
+        let session =
+            MergeSession { name: writer, before, merge_base: None, blobs, finish: Some(&finish) };
         let merged = match incoming.is_empty() {
             true => Default::default(),
-            false => self.merge_rounds(&round, incoming, &guard).await?,
+            false => self.merge_incoming(&session, incoming, &guard).await?,
         };
         *baseline = advanced;
         let returned = CheckoutResult {
             changes: merged.changes.changes.len() as u64,
             conflicts: merged.conflicts,
             refused: left_out.values().flatten().cloned().collect(),
-            kept: details.kept.into_inner(),
+            kept: attributes.kept.into_inner(),
         };
         Ok(Imported { returned, left_out })
     }
 
-    /// Like [`Self::import`], as one step called `label`, for a checkout that is used only once.
-    pub async fn import_checkout(&self, loan: Checkout, label: &str) -> Result<CheckoutResult> {
-        let _command = self.command(label).await?;
+    /// Merges what a program changed in a checkout into this workspace, as one step called
+    /// `label`. It is for a checkout that is used only once.
+    pub async fn import_checkout(&self, checkout: Checkout, label: &str) -> Result<CheckoutResult> {
+        let _operation = self.begin_operation(label).await?;
         let scan = Scan {
-            changes: loan.traces,
+            changes: checkout.traces,
             writer: "the command".into(),
-            unobserved: Some(Unobserved { since: loan.began, began: loan.began }),
+            unobserved: Some(Unobserved { since: checkout.began, began: checkout.began }),
             ..Scan::default()
         };
-        Ok(self.import(&mut loan.start.baseline()?, scan).await?.returned)
+        Ok(self.import(&mut checkout.start.baseline()?, scan).await?.returned)
     }
 
-    /// Whether the host's file holds the beginning of the file at `path`, as it does when writing
-    /// it out was interrupted.
+    /// Returns whether the host's file holds the beginning of the file at `path`, as it does when
+    /// writing it out was interrupted.
+    #[doc(hidden)]
     pub async fn begins_with(
         &self,
         path: &WorkspacePath,

@@ -27,24 +27,24 @@ const ADOPTIONS_PER_SYNC: usize = 32;
 pub struct ScannedEntry {
     /// Its description. The version is not used.
     pub meta: SourceMeta,
-    /// Where it is on this machine.
+    /// Its host path.
     pub host: PathBuf,
-    /// The same for all names of one file, if it has several.
+    /// A number that is the same for all names of one file, if it has several.
     pub identity: Option<u64>,
     /// Whether nothing will ever write to the file again, so that the store can keep it as it is.
     pub is_final: bool,
-    /// Whether a directory holds only what was left in it, and nothing from before.
+    /// Whether a directory holds only the scanned entries, and nothing from the baseline.
     pub is_whole: bool,
 }
 
 /// One path to read, with what the baseline has there.
-pub(super) struct Item {
+pub(super) struct IngestItem {
     pub path: WorkspacePath,
-    pub left: ScannedEntry,
+    pub scanned: ScannedEntry,
     pub before: Option<Leaf>,
 }
 
-/// What [`ingest`] stored. The caller holds a guard until a record names the blobs.
+/// What [`ingest`] stored. The caller must hold a guard until a record refers to the blobs.
 #[derive(Default)]
 pub(super) struct Ingested {
     pub leaves: Leaves,
@@ -54,6 +54,7 @@ pub(super) struct Ingested {
     adoptions: usize,
 }
 
+/// Whether the host's file or the store failed.
 enum Failure {
     Host(io::Error),
     Store(Error),
@@ -82,7 +83,7 @@ fn has_bytes(index: &Index, content: &Content, position: u64, bytes: &[u8]) -> b
     Handle::current().block_on(read).is_ok_and(|old| old == bytes)
 }
 
-/// Whether all bytes of `file` begin `content`.
+/// Returns whether `content` starts with all bytes of `file`.
 pub(super) fn is_prefix(
     index: &Index,
     file: &mut impl Read,
@@ -100,17 +101,17 @@ pub(super) fn is_prefix(
 }
 
 impl Ingested {
-    /// The file's content, or `None` if that is `old`. Only the chunks that differ from stored
-    /// content are written, so that a log or a database costs what was added to it.
+    /// Stores a file's content, or returns `None` if it equals `old`. Only the chunks that differ
+    /// from stored content are written, so that a log or a database costs what was added to it.
     fn content(
         &mut self,
         index: &Index,
-        left: &ScannedEntry,
+        scanned: &ScannedEntry,
         old: Option<&Content>,
     ) -> Result<Option<Content>, Failure> {
         let storage = &index.storage;
-        let size = left.meta.size;
-        let mut file = File::open(&left.host)?;
+        let size = scanned.meta.size;
+        let mut file = File::open(&scanned.host)?;
         if let Some(old) = old.filter(|old| old.size == size) {
             if is_prefix(index, &mut file, old)? && file.stream_position()? == size {
                 return Ok(None);
@@ -118,9 +119,9 @@ impl Ingested {
             file.rewind()?;
         }
         let mut content = Content::default();
-        if left.is_final
+        if scanned.is_final
             && size >= WORTH_ADOPTING
-            && let Some(blob) = storage.adopt(&left.host, size)?
+            && let Some(blob) = storage.adopt(&scanned.host, size)?
         {
             content.write(0, Extent::whole(*self.blobs.push_mut(blob)));
             self.adoptions += 1;
@@ -150,12 +151,16 @@ impl Ingested {
         Ok(Some(content))
     }
 
-    fn leaf(&mut self, index: &Index, Item { left, before, .. }: &Item) -> Result<Leaf, Failure> {
-        let meta = Meta { version: index.storage.new_version(), ..Meta::of_source(&left.meta) };
-        let body = match left.meta.kind {
+    fn leaf(
+        &mut self,
+        index: &Index,
+        IngestItem { scanned, before, .. }: &IngestItem,
+    ) -> Result<Leaf, Failure> {
+        let meta = Meta { version: index.storage.new_version(), ..Meta::of_source(&scanned.meta) };
+        let body = match scanned.meta.kind {
             Kind::File => {
                 let old = before.as_ref().and_then(|leaf| leaf.content(index).ok());
-                match (self.content(index, left, old.as_deref())?, before) {
+                match (self.content(index, scanned, old.as_deref())?, before) {
                     (None, Some(same)) => {
                         let meta = Meta { version: same.meta.version, ..meta };
                         return Ok(Leaf { ino: Ino(0), meta, body: same.body.clone() });
@@ -164,26 +169,27 @@ impl Ingested {
                 }
             }
             Kind::Dir => Body::Dir(Dir::default()),
-            Kind::Symlink => Body::Symlink(left.meta.target.clone().unwrap_or_default()),
-            kind => Body::Special(kind, left.meta.device),
+            Kind::Symlink => Body::Symlink(scanned.meta.target.clone().unwrap_or_default()),
+            kind => Body::Special(kind, scanned.meta.device),
         };
         Ok(Leaf { ino: Ino(0), meta, body })
     }
 }
 
-/// Blocks. If the store refuses anything, all that was stored becomes garbage.
-pub(super) fn ingest(index: &Arc<Index>, items: Vec<Item>) -> Result<Ingested> {
+/// Copies `items` into the store. It blocks. If the store refuses anything, all that was stored
+/// becomes garbage.
+pub(super) fn ingest(index: &Arc<Index>, items: Vec<IngestItem>) -> Result<Ingested> {
     use io::ErrorKind::{IsADirectory, NotADirectory, NotFound};
     let mut done = Ingested::default();
     let mut linked = HashMap::<u64, Leaf>::new();
     for item in items {
-        if let Some(leaf) = item.left.identity.and_then(|it| linked.get(&it)) {
+        if let Some(leaf) = item.scanned.identity.and_then(|it| linked.get(&it)) {
             done.leaves.insert(item.path, leaf.clone());
             continue;
         }
         match done.leaf(index, &item) {
             Ok(leaf) => {
-                linked.extend(item.left.identity.map(|it| (it, leaf.clone())));
+                linked.extend(item.scanned.identity.map(|it| (it, leaf.clone())));
                 done.leaves.insert(item.path, leaf);
             }
             Err(Failure::Host(cause)) => {
@@ -195,7 +201,7 @@ pub(super) fn ingest(index: &Arc<Index>, items: Vec<Item>) -> Result<Ingested> {
             Err(Failure::Store(error)) => {
                 index
                     .storage
-                    .churn
+                    .garbage_bytes
                     .fetch_add(done.blobs.iter().map(|blob| blob.len).sum(), Relaxed);
                 return Err(error.at(&item.path));
             }

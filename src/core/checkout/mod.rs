@@ -5,17 +5,17 @@
 //! ancestor. What the workspace changed is listed as [updates](Baseline::updates) for the caller to
 //! write. This module reads the host's files, and never writes them.
 
+mod access_checks;
 mod adapt;
+mod attributes;
 mod baseline;
 mod databases;
-mod details;
 mod frozen;
 mod import;
 mod ingest;
-mod outline;
-mod permit;
+mod manifest;
 mod renames;
-mod unseen;
+mod unobserved;
 mod updates;
 
 pub use self::{
@@ -23,7 +23,7 @@ pub use self::{
     frozen::FrozenPart,
     import::{Checkout, CheckoutResult, Imported, Scan},
     ingest::ScannedEntry,
-    outline::{Manifest, ManifestEntry},
-    unseen::Unobserved,
+    manifest::{Manifest, ManifestEntry},
+    unobserved::Unobserved,
     updates::{ContentChange, Recheck, Update},
 };

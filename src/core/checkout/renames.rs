@@ -1,6 +1,6 @@
 //! Finds the renames among the paths that a checkout lost and gained.
 //!
-//! A merge knows a rename by the node's number, so the new path is given the old one's.
+//! A merge recognises a rename by the node's number, so the new path is given the old one's.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -26,6 +26,7 @@ struct Candidate<'a> {
     size: u64,
 }
 
+/// The renames that were found so far.
 #[derive(Default)]
 struct Pairs {
     /// Maps the position of each new path among the changes to the position of its old path.
@@ -48,60 +49,62 @@ impl Pairs {
     }
 }
 
-/// A hash of a file's bytes or a symlink's target. `None` if the source no longer has them.
-async fn fingerprint(index: &Index, one: &Candidate<'_>) -> Option<u64> {
+/// Hashes a file's bytes or a symlink's target. Returns `None` if the source no longer has them.
+async fn fingerprint(index: &Index, candidate: &Candidate<'_>) -> Option<u64> {
     let hasher = FixedState::default();
-    if let crate::tree::Body::Symlink(target) = &one.leaf.body {
+    if let crate::tree::Body::Symlink(target) = &candidate.leaf.body {
         return Some(hasher.hash_one(target));
     }
     // Empty files say nothing about where they came from, unless they kept their name.
-    let mut hash = if one.size == 0 { hasher.hash_one(one.path.name()) } else { one.size };
-    let content = one.leaf.content(index).ok()?;
-    for offset in (0..one.size).step_by(CHUNK as usize) {
+    let mut hash =
+        if candidate.size == 0 { hasher.hash_one(candidate.path.name()) } else { candidate.size };
+    let content = candidate.leaf.content(index).ok()?;
+    for offset in (0..candidate.size).step_by(CHUNK as usize) {
         hash = hasher.hash_one((hash, content.read(index, offset, CHUNK).await.ok()?));
     }
     Some(hash)
 }
 
+/// Pairs the files with equal content, first those that kept their name.
 async fn pair_equal(index: &Index, [lost, gained]: [&[Candidate<'_>]; 2], pairs: &mut Pairs) {
     let sizes = [lost, gained].map(|side| HashSet::<u64>::from_iter(side.iter().map(|it| it.size)));
     let mut origins = HashMap::<(u64, Option<Name>), Vec<usize>>::new();
-    for one in lost.iter().rev().filter(|it| sizes[1].contains(&it.size)) {
-        let Some(hash) = fingerprint(index, one).await else { continue };
-        for name in [one.path.name(), None] {
-            origins.entry((hash, name)).or_default().push(one.position);
+    for candidate in lost.iter().rev().filter(|it| sizes[1].contains(&it.size)) {
+        let Some(hash) = fingerprint(index, candidate).await else { continue };
+        for name in [candidate.path.name(), None] {
+            origins.entry((hash, name)).or_default().push(candidate.position);
         }
     }
     let mut hashed = Vec::new();
-    for one in gained.iter().filter(|it| sizes[0].contains(&it.size)) {
-        hashed.extend(fingerprint(index, one).await.map(|hash| (hash, one)));
+    for candidate in gained.iter().filter(|it| sizes[0].contains(&it.size)) {
+        hashed.extend(fingerprint(index, candidate).await.map(|hash| (hash, candidate)));
     }
     for needs_same_name in [true, false] {
-        for (hash, one) in &hashed {
-            let name = if needs_same_name { one.path.name() } else { None };
+        for (hash, candidate) in &hashed {
+            let name = if needs_same_name { candidate.path.name() } else { None };
             let Some(equal) = origins.get_mut(&(*hash, name)) else { continue };
-            while !pairs.taken.contains(&one.position)
+            while !pairs.taken.contains(&candidate.position)
                 && let Some(from) = equal.pop()
             {
-                pairs.add(from, one.position);
+                pairs.add(from, candidate.position);
             }
         }
     }
 }
 
 /// The hashes of a small text file's lines that are not blank.
-struct Lines {
+struct LineHashes {
     first: u64,
     all: HashSet<u64>,
 }
 
-async fn lines(index: &Index, one: &Candidate<'_>) -> Option<Lines> {
-    let content = one.leaf.content(index).ok().filter(|it| it.size <= MAX_SIMILAR_SIZE)?;
+async fn lines(index: &Index, candidate: &Candidate<'_>) -> Option<LineHashes> {
+    let content = candidate.leaf.content(index).ok().filter(|it| it.size <= MAX_SIMILAR_SIZE)?;
     let bytes =
         content.read(index, 0, MAX_SIMILAR_SIZE).await.ok().filter(|it| has_byte_lines(it))?;
     let lines = bytes.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
     let mut hashes = lines.map(|line| FixedState::default().hash_one(line)).peekable();
-    Some(Lines { first: *hashes.peek()?, all: hashes.collect() })
+    Some(LineHashes { first: *hashes.peek()?, all: hashes.collect() })
 }
 
 /// Pairs the files that have more than half of their lines in common, the most alike first. After
@@ -112,18 +115,19 @@ async fn pair_similar(index: &Index, [lost, gained]: [&[Candidate<'_>]; 2], pair
     }
     let mut origins = Vec::new();
     let mut scored = Vec::new();
-    for one in lost {
-        origins.extend(lines(index, one).await.map(|lines| (one, lines)));
+    for candidate in lost {
+        origins.extend(lines(index, candidate).await.map(|lines| (candidate, lines)));
     }
-    for one in gained {
-        let Some(new) = lines(index, one).await else { continue };
+    for candidate in gained {
+        let Some(new) = lines(index, candidate).await else { continue };
         for (from, old) in &origins {
             let shared = old.all.intersection(&new.all).count();
             let percent = 100 * shared / old.all.len().max(new.all.len());
             let has_grown = shared == old.all.len() && old.first == new.first;
-            let has_kept_name = from.path.name() == one.path.name() && 2 * shared > old.all.len();
+            let has_kept_name =
+                from.path.name() == candidate.path.name() && 2 * shared > old.all.len();
             if percent > 50 || has_grown || has_kept_name {
-                scored.push((percent, from.position, one.position));
+                scored.push((percent, from.position, candidate.position));
             }
         }
     }
@@ -140,10 +144,10 @@ pub(super) async fn detect(
 ) -> HashSet<WorkspacePath> {
     let mut lost = HashMap::new();
     let mut gained = HashMap::new();
-    for (position, one) in incoming.iter().enumerate() {
-        match (&one.before, &one.after) {
-            (Some(leaf), None) => lost.insert(&one.path, (position, leaf)),
-            (None, Some(leaf)) => gained.insert(&one.path, (position, leaf)),
+    for (position, change) in incoming.iter().enumerate() {
+        match (&change.before, &change.after) {
+            (Some(leaf), None) => lost.insert(&change.path, (position, leaf)),
+            (None, Some(leaf)) => gained.insert(&change.path, (position, leaf)),
             _ => None,
         };
     }
@@ -170,13 +174,14 @@ pub(super) async fn detect(
     pair_equal(index, [&old_files, &new_files], &mut pairs).await;
     pairs.drop_taken([&mut old_files, &mut new_files]);
     if old_files.len().saturating_mul(new_files.len()) > MAX_SIMILAR_PAIRS {
-        // An install in the same command must not hide a move, so only the old names are tried.
+        // Many new files, as from a package install, must not hide a move. So only new files with
+        // an old name are tried.
         let names = HashSet::<_>::from_iter(old_files.iter().map(|it| it.path.name()));
         new_files.retain(|it| names.contains(&it.path.name()));
     }
     pair_similar(index, [&old_files, &new_files], &mut pairs).await;
 
-    // A directory went where the entries that kept their names went.
+    // A directory is taken to have moved to where its entries went, if those kept their names.
     let mut moves = Vec::from_iter(pairs.origins.iter().map(|(&to, &from)| (from, to)));
     moves.sort_unstable();
     for (from, to) in moves {

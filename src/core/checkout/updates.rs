@@ -7,8 +7,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{Baseline, ManifestEntry};
 use crate::{
     Attr, Ino, Kind, Name, Result, WorkspacePath,
-    delta::{same_content, trails},
-    index::limited,
+    delta::{same_content, touched_names},
+    index::with_time_limit,
     tree::View,
 };
 
@@ -49,20 +49,21 @@ pub struct Recheck {
     pub everything: bool,
 }
 
-struct Walker<'a> {
-    /// There is no older view for a directory that is still empty.
+/// Walks two baselines to find their [`Update`]s.
+struct UpdateWalker<'a> {
+    /// The older view. There is none for a directory that is still empty.
     old: Option<View<'a>>,
     new: View<'a>,
     recheck: &'a Recheck,
     /// Whether every directory must be compared, because other paths are hidden now.
     is_full_walk: bool,
-    trails: std::collections::HashMap<Ino, BTreeSet<Name>>,
+    touched_names: std::collections::HashMap<Ino, BTreeSet<Name>>,
 }
 
 /// A path with its node in each view, and whether it lies under a path to recheck.
 type Visit = (WorkspacePath, [Option<Ino>; 2], bool);
 
-impl Walker<'_> {
+impl UpdateWalker<'_> {
     fn can_change(view: View<'_>, ino: Ino) -> bool {
         view.followed(ino)
             .is_ok_and(|found| found.is_some_and(|it| it.root.mutable && !it.is_retained))
@@ -84,18 +85,18 @@ impl Walker<'_> {
         let before = self.old.zip(inos[0]).map(|(view, ino)| view.attr(ino)).transpose()?;
         // A new copy finds out by itself whether the source's file is still as it was listed.
         let after = match inos[1] {
-            Some(ino) => self.new.piece(ino, before.is_none()).await?,
+            Some(ino) => self.new.manifest_entry(ino, before.is_none()).await?,
             None => None,
         };
-        let new = after.as_ref().map(|piece| piece.attr);
+        let new = after.as_ref().map(|manifest_entry| manifest_entry.attr);
         let content = match (before, new) {
             (None, None) => return Ok(None),
             (Some(old), Some(new)) => self.compare(old, new).await?,
             _ => ContentChange::Different,
         };
-        let shape = |it: Attr| (it.mode, it.owner, it.mtime, it.links);
+        let attrs = |it: Attr| (it.mode, it.owner, it.mtime, it.links);
         let is_dir = new.is_some_and(|it| it.kind == Kind::Dir);
-        if content == ContentChange::Same && before.map(shape) == new.map(shape) && !is_dir {
+        if content == ContentChange::Same && before.map(attrs) == new.map(attrs) && !is_dir {
             return Ok(None);
         }
         let linked = new.filter(|it| it.kind == Kind::File && it.links > 1);
@@ -103,20 +104,21 @@ impl Walker<'_> {
         Ok(Some(Update { before, after, content, links }))
     }
 
-    /// The entries of a directory that may differ.
+    /// Returns the entries of a directory that may differ.
     async fn children(&self, (path, inos, is_rechecked): &Visit) -> Result<Vec<Visit>> {
         let views = [self.old, Some(self.new)];
         let mut open = [None, None];
         for side in 0..2 {
             let Some((view, ino)) = views[side].zip(inos[side]) else { continue };
             if view.attr(ino)?.kind == Kind::Dir {
-                open[side] = Some(view.settle(|| view.dir(ino)).await?);
+                open[side] = Some(view.with_listings(|| view.dir(ino)).await?);
             }
         }
         let is_one_dir = matches!((self.old, inos), (Some(old), [Some(a), Some(b)])
             if a == b && old.lower(*a) == self.new.lower(*b));
-        let trail = if is_one_dir { inos[1].and_then(|dir| self.trails.get(&dir)) } else { None };
-        let mut names = trail.cloned().unwrap_or_default();
+        let touched =
+            if is_one_dir { inos[1].and_then(|dir| self.touched_names.get(&dir)) } else { None };
+        let mut names = touched.cloned().unwrap_or_default();
         if !is_one_dir || self.is_full_walk || *is_rechecked {
             names.extend(open.iter().flatten().flat_map(|dir| dir.after(0)).map(|it| it.0.clone()));
         } else {
@@ -137,7 +139,7 @@ impl Walker<'_> {
                 [None, None] => false,
                 [Some(a), Some(b)] if a.ino == b.ino && !b.is_dir && is_one_dir => {
                     self.recheck.everything
-                        || trail.is_some_and(|names| names.contains(&name))
+                        || touched.is_some_and(|names| names.contains(&name))
                         || (is_rechecked && Self::can_change(self.new, b.ino))
                 }
                 _ => true,
@@ -151,13 +153,13 @@ impl Walker<'_> {
 }
 
 impl Baseline {
-    /// What differs here from `older`, or with `None` all that this state has. Each update comes
-    /// with the directories above it, and a removed directory with all that was in it. With an
-    /// older baseline the cost is that of the differences and of `recheck`.
+    /// Returns what differs here from `older`, or with `None` everything that this state has. Each
+    /// update comes with the directories above it, and a removed directory with all that was in it.
+    /// With an older baseline the cost is that of the differences and of `recheck`.
     ///
     /// A directory that its source does not list is shown empty, and named in the warnings, which
-    /// are the second result. The walk stops once `is_enough` accepts the number of nodes and
-    /// their bytes.
+    /// are the second result. The walk stops once `is_enough` accepts the number of nodes and their
+    /// bytes.
     pub async fn updates(
         &self,
         older: Option<&Self>,
@@ -166,30 +168,32 @@ impl Baseline {
     ) -> Result<(BTreeMap<WorkspacePath, Update>, Vec<String>)> {
         let (_guard, state) = self.view().guarded_state()?;
         let old_state = older.map(Self::state);
-        let old = older.zip(old_state.as_ref()).map(|(it, state)| it.view().seen(state));
-        let new = self.view().seen(&state);
+        let old = older.zip(old_state.as_ref()).map(|(it, state)| it.view().visible(state));
+        let new = self.view().visible(&state);
         let root = WorkspacePath::root();
         if older.is_none() {
             for (at, &top) in state.tree.mappings.iter() {
                 let top = state.index.find(top)?;
                 let source = state.index.source(&top)?;
-                limited(source, source.expect_reads(&root)).await.map_err(|error| error.at(at))?;
+                with_time_limit(source, source.expect_reads(&root))
+                    .await
+                    .map_err(|error| error.at(at))?;
             }
         }
-        let walker = &Walker {
+        let walker = &UpdateWalker {
             old,
             new,
             recheck,
             is_full_walk: recheck.everything || older.is_some_and(|it| !it.hides_same(self)),
-            trails: old.map(|old| trails([old, new])).unwrap_or_default(),
+            touched_names: old.map(|old| touched_names([old, new])).unwrap_or_default(),
         };
         let mut updates = BTreeMap::new();
         let mut warnings = Vec::new();
         let mut bytes = 0u64;
         let is_rechecked = recheck.paths.contains(&root);
-        let mut ahead = vec![(root, [old.map(|_| Ino::ROOT), Some(Ino::ROOT)], is_rechecked)];
-        while !ahead.is_empty() && !is_enough(updates.len() as u64, bytes) {
-            let batch = ahead.split_off(ahead.len().saturating_sub(16 * AT_ONCE));
+        let mut pending = vec![(root, [old.map(|_| Ino::ROOT), Some(Ino::ROOT)], is_rechecked)];
+        while !pending.is_empty() && !is_enough(updates.len() as u64, bytes) {
+            let batch = pending.split_off(pending.len().saturating_sub(16 * AT_ONCE));
             let visit = async |visit: Visit| {
                 let update = walker.update(&visit).await.map_err(|error| error.at(&visit.0))?;
                 let children = walker.children(&visit).await;
@@ -200,7 +204,7 @@ impl Baseline {
                 stream::iter(visits).buffer_unordered(AT_ONCE).try_collect().await?;
             for (path, update, children) in visited {
                 match children {
-                    Ok(children) => ahead.extend(children),
+                    Ok(children) => pending.extend(children),
                     Err(error) if path.is_root() => return Err(error.at(&path)),
                     Err(error) => warnings.push(error.at(&path).to_string()),
                 }

@@ -14,7 +14,8 @@ async fn main() -> Result<()> {
     base.map("/", FolderSource::open(folder)?).await?;
     base.write("notes/plan.txt", "try two ways\n").await?;
 
-    let (careful, bold) = (base.fork().await?, base.fork().await?);
+    let careful = base.fork().await?;
+    let bold = base.fork().await?;
     careful.write("notes/plan.txt", "change as little as possible\n").await?;
     bold.rename("notes/plan.txt", "PLAN").await?;
 

@@ -17,13 +17,14 @@ use crate::{
 pub struct Amendment {
     /// The path in the workspace.
     pub path: WorkspacePath,
-    /// The file of this machine whose content the path gets. `None` removes the path.
+    /// The host file whose content the path gets. `None` removes the path.
     pub file: Option<PathBuf>,
     /// Whether only the base gets it, so that users go on seeing what the path has now.
     pub is_base_only: bool,
 }
 
-fn store(storage: &Storage, file: &Path, blobs: &mut Vec<Blob>) -> Result<Leaf> {
+/// Copies a host file into the store, and adds its blobs to `blobs`.
+fn store_file(storage: &Storage, file: &Path, blobs: &mut Vec<Blob>) -> Result<Leaf> {
     let failed = |cause: io::Error| {
         Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", crate::quote_path(file)))
     };
@@ -45,6 +46,7 @@ impl Workspace {
     /// `planned_on` is the [checkpoint](Self::checkpoint) from which the new content was worked
     /// out. The call fails with [`ErrorKind::Busy`] if `git_dir` has changed since. With
     /// `is_step`, an undo takes the change back by itself.
+    #[doc(hidden)]
     pub async fn amend(
         &self,
         planned_on: &Self,
@@ -52,40 +54,41 @@ impl Workspace {
         amendments: Vec<Amendment>,
         is_step: bool,
     ) -> Result<()> {
-        let _command = self.command("refresh").await?;
+        let _operation = self.begin_operation("refresh").await?;
         let (_guard, state) = self.guarded_state()?;
         let earlier = planned_on.state()?;
         let (leaves, blobs) = blocking(move || {
-            let (mut leaves, mut blobs) = (Vec::new(), Vec::new());
+            let mut leaves = Vec::new();
+            let mut blobs = Vec::new();
             for Amendment { path, file, is_base_only } in amendments {
-                let leaf = file.map(|file| store(&state.index.storage, &file, &mut blobs));
+                let leaf = file.map(|file| store_file(&state.index.storage, &file, &mut blobs));
                 leaves.push((path, leaf.transpose()?, is_base_only));
             }
             Ok((leaves, blobs))
         })
         .await?;
-        self.change_guarded(|txn| {
-            txn.check_untouched(git_dir, &earlier.tree.live)?;
-            if txn.view().at(&super::layout::under(git_dir, "index.lock")?)?.is_some() {
+        self.change_guarded(|mutation| {
+            mutation.check_untouched(git_dir, &earlier.tree.live)?;
+            if mutation.view().at(&super::layout::under(git_dir, "index.lock")?)?.is_some() {
                 let message =
                     "git is at work there; try again, or remove its index.lock if no git runs";
                 return Err(Error::new(ErrorKind::Busy, message).at(git_dir).into());
             }
-            txn.is_rebase = true;
-            txn.is_step = is_step;
+            mutation.is_rebase = true;
+            mutation.is_step = is_step;
             for (path, leaf, is_base_only) in &leaves {
-                txn.side = Side::Live;
+                mutation.side = Side::Live;
                 match leaf {
                     _ if *is_base_only => {}
-                    Some(leaf) => _ = txn.graft(path, leaf, true)?,
-                    None => txn.prune(path)?,
+                    Some(leaf) => _ = mutation.put_leaf(path, leaf, true)?,
+                    None => mutation.remove_tree(path)?,
                 }
-                txn.side = Side::Base;
-                txn.prune(path)?;
-                leaf.iter().try_for_each(|leaf| txn.graft_base(path, leaf, path))?;
+                mutation.side = Side::Base;
+                mutation.remove_tree(path)?;
+                leaf.iter().try_for_each(|leaf| mutation.put_base_leaf(path, leaf, path))?;
             }
-            txn.side = Side::Live;
-            txn.blobs.extend(&blobs);
+            mutation.side = Side::Live;
+            mutation.blobs.extend(&blobs);
             Ok(())
         })
         .await

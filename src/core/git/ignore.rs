@@ -7,9 +7,9 @@ use std::{collections::HashMap, sync::Arc};
 use super::{IgnoreRules, layout::under};
 use crate::{
     Attr, Result, Workspace, WorkspacePath,
-    git_index::Tracked,
-    index::limited,
-    probe::Probe,
+    git_index::GitIndex,
+    index::with_time_limit,
+    probe::SourceProbe,
     tree::{Side, State, View},
 };
 
@@ -30,27 +30,27 @@ struct Context {
     repository: Arc<Repository>,
 }
 
-/// Answers for one view of a workspace. It reads each ignore file once.
+/// Applies git's ignore rules to one view of a workspace. It reads each ignore file once.
 pub(crate) struct Ignores<'a> {
     state: &'a State,
     view: View<'a>,
     dirs: HashMap<WorkspacePath, Context>,
     /// The index of each git directory that was needed so far.
-    indexes: HashMap<WorkspacePath, Option<Arc<Tracked>>>,
+    indexes: HashMap<WorkspacePath, Option<Arc<GitIndex>>>,
 }
 
 impl<'a> Ignores<'a> {
-    /// `state` gives the mappings and the base. `view` gives the ignore files and git's index.
+    /// Takes the mappings and the base from `state`. `view` gives the ignore files and git's index.
     pub fn new(state: &'a State, view: View<'a>) -> Self {
         Self { state, view, dirs: HashMap::new(), indexes: HashMap::new() }
     }
 
-    /// Whether a path matches a pattern and is not tracked.
+    /// Returns whether a path matches a pattern and is not tracked.
     pub async fn ignores(&mut self, path: &WorkspacePath, is_dir: bool) -> Result<bool> {
         Ok(self.matches(path, is_dir).await? && self.tracks(path, is_dir).await? != Some(true))
     }
 
-    /// Whether a path matches a pattern, tracked or not.
+    /// Returns whether a path matches a pattern, tracked or not.
     pub async fn matches(&mut self, path: &WorkspacePath, is_dir: bool) -> Result<bool> {
         if path.is_root() || self.state.tree.mappings.contains_key(path) {
             return Ok(false);
@@ -58,7 +58,7 @@ impl<'a> Ignores<'a> {
         Ok(self.context_of(path).await?.rules.matches(path, is_dir))
     }
 
-    /// Whether git tracks a path. The result is `None` if there is no index to ask.
+    /// Returns whether git tracks a path. The result is `None` if there is no index to ask.
     pub async fn tracks(&mut self, path: &WorkspacePath, is_dir: bool) -> Result<Option<bool>> {
         let repository = self.context_of(path).await?.repository.clone();
         if repository.is_commit && !self.has_own_index(&repository).await? {
@@ -68,8 +68,8 @@ impl<'a> Ignores<'a> {
         Ok(index.zip(path.strip_prefix(&repository.top)).map(|(it, path)| it.has(&path, is_dir)))
     }
 
-    /// Whether a file is just as `git submodule update` wrote it in the workspace. To the outer
-    /// repository such a file is no change.
+    /// Returns whether a file is just as `git submodule update` wrote it in the workspace. To the
+    /// outer repository such a file is not a change.
     pub async fn is_submodule_checkout(
         &mut self,
         path: &WorkspacePath,
@@ -84,37 +84,37 @@ impl<'a> Ignores<'a> {
         Ok(index.zip(below).is_some_and(|(index, path)| index.is_unchanged(&path, attr)))
     }
 
-    /// Whether `path` lay in a submodule that is still registered here, but whose directory is now
-    /// empty, as after `git submodule deinit`.
+    /// Returns whether `path` lay in a submodule that is still registered here, but whose directory
+    /// is now empty, as after `git submodule deinit`.
     pub async fn is_in_emptied_submodule(&mut self, path: &WorkspacePath) -> Result<bool> {
         for dir in path.ancestors().skip(1).filter(|it| !it.is_root()) {
             let view = self.view;
             let Some(leaf) = view.leaf_at(&dir).await? else { continue };
             return Ok(leaf.is_dir()
-                && view.settle(|| view.dir(leaf.ino)).await?.is_empty()
+                && view.with_listings(|| view.dir(leaf.ino)).await?.is_empty()
                 && self.state.view(Side::Base).leaf_at(&under(&dir, ".git")?).await?.is_some()
                 && self.tracks(&dir, false).await? == Some(true));
         }
         Ok(false)
     }
 
-    /// Whether git has written the index. A commit's own index is not read, since making that up
-    /// lists the whole commit.
+    /// Returns whether git has written the index. A commit's own index is not read, because
+    /// generating it lists the whole commit.
     async fn has_own_index(&self, repository: &Repository) -> Result<bool> {
         let Some(git_dir) = &repository.git_dir else { return Ok(false) };
         let index = self.view.leaf_at(&under(git_dir, "index")?).await?;
         Ok(index.is_some_and(|leaf| leaf.entry().is_none()))
     }
 
-    async fn index(&mut self, repository: &Repository) -> Result<Option<Arc<Tracked>>> {
+    async fn index(&mut self, repository: &Repository) -> Result<Option<Arc<GitIndex>>> {
         let Some(git_dir) = &repository.git_dir else { return Ok(None) };
         if !self.indexes.contains_key(git_dir) {
-            self.indexes.insert(git_dir.clone(), Tracked::read(self.view, git_dir).await?);
+            self.indexes.insert(git_dir.clone(), GitIndex::read(self.view, git_dir).await?);
         }
         Ok(self.indexes[git_dir].clone())
     }
 
-    /// The context of the directory that holds `path`.
+    /// Returns the context of the directory that holds `path`.
     async fn context_of(&mut self, path: &WorkspacePath) -> Result<&Context> {
         let dir = path.parent().unwrap_or_else(WorkspacePath::root);
         let unknown = Vec::from_iter(dir.ancestors().take_while(|it| !self.dirs.contains_key(it)));
@@ -129,7 +129,7 @@ impl<'a> Ignores<'a> {
         Ok(&self.dirs[&dir])
     }
 
-    /// The context in `dir`, without its own `.gitignore`.
+    /// Returns the context in `dir`, without its own `.gitignore`.
     async fn enter(&self, outer: Option<&Context>, dir: &WorkspacePath) -> Result<Context> {
         let outer = match outer {
             Some(outer) if !self.state.tree.mappings.contains_key(dir) => outer,
@@ -148,21 +148,21 @@ impl<'a> Ignores<'a> {
             }
         }
         let was_empty = match base.leaf_at(dir).await? {
-            Some(old) if old.is_dir() => base.settle(|| base.dir(old.ino)).await?.is_empty(),
+            Some(old) if old.is_dir() => base.with_listings(|| base.dir(old.ino)).await?.is_empty(),
             _ => false,
         };
         self.begin(dir, outer.repository.is_new_submodule || (was_empty && !own.is_dir())).await
     }
 
-    /// The context at the top of a repository or a mapped source.
+    /// Returns the context at the top of a repository or a mapped source.
     async fn begin(&self, top: &WorkspacePath, is_new_submodule: bool) -> Result<Context> {
-        let settings = match Probe::of(self.state).locate(top)? {
+        let settings = match SourceProbe::of(self.state).locate(top)? {
             Some((root, below)) => {
                 let source = self.state.index.source(&root)?;
                 let dot_git = under(top, ".git")?;
                 let has_dot_git = self.view.leaf_at(&dot_git).await?.is_some()
                     || self.state.view(Side::Base).leaf_at(&dot_git).await?.is_some();
-                limited(source, source.ignore_settings(&below, has_dot_git)).await?
+                with_time_limit(source, source.ignore_settings(&below, has_dot_git)).await?
             }
             None => Default::default(),
         };
@@ -185,7 +185,9 @@ impl<'a> Ignores<'a> {
 }
 
 impl Workspace {
-    /// Those of `paths` that git would ignore. Each is taken for a directory only if it is one.
+    /// Returns those of `paths` that git would ignore. Each is taken for a directory only if it is
+    /// one.
+    #[doc(hidden)]
     pub async fn ignored(&self, paths: Vec<WorkspacePath>) -> Result<Vec<WorkspacePath>> {
         let (_guard, state) = self.guarded_state()?;
         state.ignored(paths).await

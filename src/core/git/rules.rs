@@ -23,7 +23,7 @@ impl IgnoreRules {
     /// git skips an ignore file that is larger than this.
     pub const MAX_FILE: u64 = 100 << 20;
 
-    /// The rules at the top of a repository, before any of its own files is read.
+    /// Makes the rules for the top of a repository, before any of its own files is read.
     pub fn new(top: &WorkspacePath, settings: &IgnoreSettings) -> Self {
         let mut rules = Self {
             matches_all: settings.ignores_all,
@@ -42,20 +42,20 @@ impl IgnoreRules {
         }
     }
 
-    /// The rules inside the subdirectory `dir`, before its own ignore file is added.
+    /// Returns the rules inside the subdirectory `dir`, before its own ignore file is added.
     pub fn enter(&self, dir: &WorkspacePath) -> Self {
         Self { matches_all: self.matches(dir, true), ..self.clone() }
     }
 
-    /// Whether every entry matches, because the directory itself does.
+    /// Returns whether every entry matches, because the directory itself does.
     pub fn matches_all(&self) -> bool {
         self.matches_all
     }
 
-    /// Whether an entry of the directory matches.
+    /// Returns whether an entry of the directory matches.
     pub fn matches(&self, path: &WorkspacePath, is_dir: bool) -> bool {
         let case = if self.ignores_case { Case::Fold } else { Case::Sensitive };
-        let verdict = |file: &Arc<(WorkspacePath, Vec<Pattern>)>| {
+        let rule_match = |file: &Arc<(WorkspacePath, Vec<Pattern>)>| {
             let below = path.strip_prefix(&file.0)?;
             let below = below.relative();
             let name_start = below.iter().rposition(|&byte| byte == b'/').map(|slash| slash + 1);
@@ -65,6 +65,6 @@ impl IgnoreRules {
             });
             Some(!last?.is_negative())
         };
-        self.matches_all || self.files.iter().rev().find_map(verdict).unwrap_or(false)
+        self.matches_all || self.files.iter().rev().find_map(rule_match).unwrap_or(false)
     }
 }

@@ -7,7 +7,7 @@ use gix_index::{State, decode::Options, hash::Kind as Hash};
 use super::layout::under;
 use crate::{
     Result, WorkspacePath, blocking,
-    git_index::{Tracked, TrackedCache},
+    git_index::{GitIndex, GitIndexCache},
     tree::View,
 };
 
@@ -19,18 +19,18 @@ const MAX_CONFIG: u64 = 16 << 20;
 async fn decode(view: View<'_>, path: &WorkspacePath, hash: Hash) -> Result<Option<State>> {
     let Some(bytes) = view.small_file(path, MAX_INDEX).await else { return Ok(None) };
     let options = Options { alloc_limit_bytes: Some(MAX_INDEX as usize), ..Options::default() };
-    // The time serves only to find racy entries, which nothing here asks for.
+    // The time is used only to find racy entries, which are not needed here.
     let time = std::time::UNIX_EPOCH.into();
     blocking(move || Ok(State::from_bytes(&bytes, time, hash, options).ok().map(|it| it.0))).await
 }
 
-impl Tracked {
-    /// The index in `git_dir`, or `None` if it is missing or damaged.
+impl GitIndex {
+    /// Reads the index in `git_dir`. Returns `None` if it is missing or damaged.
     pub async fn read(view: View<'_>, git_dir: &WorkspacePath) -> Result<Option<Arc<Self>>> {
         let path = under(git_dir, "index")?;
         let Some(leaf) = view.leaf_at(&path).await? else { return Ok(None) };
         let version = view.fresh_attr(leaf.ino).await?.version;
-        let cache = &view.index.tracked.get_or_init(TrackedCache::default).0;
+        let cache = &view.index.tracked.get_or_init(GitIndexCache::default).0;
         if let Some(known) = cache.get(&version) {
             return Ok(Some(known));
         }

@@ -14,5 +14,5 @@ pub use self::{
 };
 pub(crate) use self::{
     retained::Retained,
-    steps::{Opened, Steps},
+    steps::{OpenScope, Steps},
 };

@@ -3,29 +3,29 @@
 use crate::{
     Kind, Result, Workspace, WorkspacePath,
     delta::{Filter, deltas},
-    tree::{Edit, Leaf, Side, State, Step, Txn},
+    tree::{Edit, Leaf, Mutation, Side, State, TreeResult},
 };
 
 /// A path that a restore must leave alone, with what its base and its live layer hold.
-pub(super) struct Kept {
+pub(super) struct ProtectedPath {
     pub path: WorkspacePath,
     leaves: [Option<Leaf>; 2],
-    is_unsafe: bool,
+    has_stale_base: bool,
 }
 
-impl Txn<'_> {
+impl Mutation<'_> {
     /// Puts back what a restore has just taken from protected paths.
-    pub(super) fn keep(&mut self, kept: &[Kept]) -> Step<()> {
+    pub(super) fn restore_protected(&mut self, kept: &[ProtectedPath]) -> TreeResult<()> {
         for (index, side) in [Side::Base, Side::Live].into_iter().enumerate() {
             self.side = side;
-            for Kept { path, leaves, is_unsafe } in kept {
+            for ProtectedPath { path, leaves, has_stale_base } in kept {
                 let Some(leaf) = &leaves[index] else {
-                    self.prune(path)?;
+                    self.remove_tree(path)?;
                     continue;
                 };
-                let ino = self.graft(path, leaf, true)?;
-                if side == Side::Base && *is_unsafe {
-                    self.push(Edit::UnsafeBase(ino, true))?;
+                let ino = self.put_leaf(path, leaf, true)?;
+                if side == Side::Base && *has_stale_base {
+                    self.push(Edit::StaleBase(ino, true))?;
                 }
             }
         }
@@ -34,13 +34,15 @@ impl Txn<'_> {
 }
 
 impl Workspace {
-    /// The protected paths at which going back from `present` to `past` would change something.
+    /// Returns the protected paths at which going back from `present` to `past` would change
+    /// something.
     pub(super) async fn protected_changes(
         &self,
         present: &State,
         past: &State,
-    ) -> Result<Vec<Kept>> {
-        let (rules, mut kept) = (self.seen(present).rules, Vec::new());
+    ) -> Result<Vec<ProtectedPath>> {
+        let rules = self.visible(present).rules;
+        let mut kept = Vec::new();
         if rules.is_empty() {
             return Ok(kept);
         }
@@ -48,13 +50,13 @@ impl Workspace {
             let is_protected = [delta.before, delta.after]
                 .iter()
                 .flatten()
-                .any(|item| rules.verdict(&delta.path, item.attr.kind == Kind::Dir).is_some());
+                .any(|item| rules.rule_match(&delta.path, item.attr.kind == Kind::Dir).is_some());
             if is_protected {
                 let base = present.view(Side::Base).leaf_at(&delta.path).await?;
-                let is_unsafe =
-                    base.as_ref().is_some_and(|it| present.tree.unsafe_bases.contains(&it.ino));
+                let has_stale_base =
+                    base.as_ref().is_some_and(|it| present.tree.stale_bases.contains(&it.ino));
                 let leaves = [base, present.live().leaf_at(&delta.path).await?];
-                kept.push(Kept { path: delta.path, leaves, is_unsafe });
+                kept.push(ProtectedPath { path: delta.path, leaves, has_stale_base });
             }
         }
         Ok(kept)

@@ -1,4 +1,4 @@
-//! Going back to a snapshot, as one more step forward.
+//! Restores a snapshot. That is a new step, so no history is lost.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, ErrorKind, Ino, Result, Snapshot, Workspace, WorkspacePath,
-    tree::{Bases, Body, Edit, Node, Side, Slot, State, Taken, Txn},
+    tree::{BaseVersions, Body, Edit, Mutation, Node, Side, Slot, SnapshotRecord, State},
 };
 
 /// Where a restore or an undo went back to.
@@ -19,7 +19,7 @@ pub struct Restored {
     pub kept: Vec<WorkspacePath>,
 }
 
-/// The keys at which two maps differ, with what `wanted` has there.
+/// Returns the keys at which two maps differ, with what `wanted` has there.
 fn differences<K: Ord + Clone, V: Clone>(
     present: &OrdMap<K, V>,
     wanted: &OrdMap<K, V>,
@@ -31,20 +31,22 @@ fn differences<K: Ord + Clone, V: Clone>(
     keys.into_iter().filter(differs).map(|key| (key.clone(), wanted.get(key).cloned())).collect()
 }
 
-/// Every change moves a node's ctime, so this finds the nodes that only a replay made differ.
+/// Returns whether two nodes are equal, although a replay made separate copies of them. Every real
+/// change advances a node's ctime.
 fn is_same(a: &Node, b: &Node) -> bool {
     let entry = |node: &Node| if let Body::Follows(entry) = node.body { Some(entry) } else { None };
     let marks = |node: &Node| (node.meta.ctime, node.meta.version, node.meta.mode, entry(node));
-    marks(a) == marks(b) && a.places == b.places && a.stored() == b.stored()
+    marks(a) == marks(b) && a.dentries == b.dentries && a.stored() == b.stored()
 }
 
-/// The paths, in either state, of the nodes that are not at the same version and place in both.
+/// Returns the paths, in either state, of the nodes that are not at the same version and place in
+/// both.
 fn replaced_paths(present: &State, past: &State) -> Vec<WorkspacePath> {
     let mut paths = Vec::new();
     for ino in present.live().differing(past.live()) {
         let [now, then] = [present, past].map(|state| {
             let view = state.live();
-            Some((view.whereabouts(ino)?, view.attr(ino).ok()?.version))
+            Some((view.reachable_path(ino)?, view.attr(ino).ok()?.version))
         });
         if now != then {
             paths.extend(now.into_iter().chain(then).map(|(path, _)| path));
@@ -53,14 +55,18 @@ fn replaced_paths(present: &State, past: &State) -> Vec<WorkspacePath> {
     paths
 }
 
-impl Txn<'_> {
+impl Mutation<'_> {
+    /// Makes the nodes, mappings, conflicts and lineage those of `past`.
     fn restore(&mut self, past: &State) -> Result<()> {
-        (self.imports, self.is_rebase, self.is_edited) = (true, true, true);
+        self.imports = true;
+        self.is_rebase = true;
+        self.is_edited = true;
         let present = self.state.clone();
         for ino in present.live().differing(past.live()) {
             self.restore_node(ino, &present, past)?;
         }
-        let (now, then) = (&present.tree, &past.tree);
+        let now = &present.tree;
+        let then = &past.tree;
         for ino in present.view(Side::Base).differing(past.view(Side::Base)) {
             let nodes =
                 [now, then].map(|tree| tree.base.get(&ino).and_then(|slot| slot.0.as_ref()));
@@ -74,27 +80,30 @@ impl Txn<'_> {
             | DiffItem::Update { new: (at, _), .. }) = item;
             self.push(Edit::Mapping(at.clone(), then.mappings.get(at).copied()))?;
         }
-        for ino in now.unsafe_bases.clone().symmetric_difference(then.unsafe_bases.clone()) {
-            self.push(Edit::UnsafeBase(ino, then.unsafe_bases.contains(&ino)))?;
+        for ino in now.stale_bases.clone().symmetric_difference(then.stale_bases.clone()) {
+            self.push(Edit::StaleBase(ino, then.stale_bases.contains(&ino)))?;
         }
-        for (path, dispute) in differences(&now.disputes, &then.disputes, Arc::ptr_eq) {
-            self.push(Edit::Dispute(path, dispute))?;
+        for (path, stored) in
+            differences(&now.stored_conflicts, &then.stored_conflicts, Arc::ptr_eq)
+        {
+            self.push(Edit::StoredConflict(path, stored))?;
         }
-        for (id, moment) in differences(&now.lineage, &then.lineage, |a, b| a.order == b.order) {
-            self.push(Edit::Lineage(id, moment))?;
+        for (id, state_ref) in differences(&now.lineage, &then.lineage, |a, b| a.order == b.order) {
+            self.push(Edit::Lineage(id, state_ref))?;
         }
         Ok(())
     }
 
-    /// Its times move on, so that no cache or build takes it for unchanged.
+    /// Restores one node. Its times advance, so that no cache or build takes it for unchanged.
     fn restore_node(&mut self, ino: Ino, present: &State, past: &State) -> Result<()> {
-        let (old, wanted) = (present.live().node(ino).ok(), past.live().node(ino).ok());
+        let old = present.live().node(ino).ok();
+        let wanted = past.live().node(ino).ok();
         let held = old.as_ref().map_or(0, |node| node.meta.held);
         let mut node = match (&old, wanted) {
             (Some(old), Some(wanted)) if is_same(old, &wanted) => return Ok(()),
             (_, Some(wanted)) => wanted.into_owned(),
             // A client still has it open.
-            (Some(old), None) if held > 0 => Node { places: Vec::new(), ..Node::clone(old) },
+            (Some(old), None) if held > 0 => Node { dentries: Vec::new(), ..Node::clone(old) },
             (_, None) => {
                 return self.push(Edit::Slot(Side::Live, ino, past.tree.live.get(&ino).cloned()));
             }
@@ -115,18 +124,35 @@ impl Txn<'_> {
 impl Workspace {
     /// Brings back the files, mappings and conflicts of the snapshot with this name or number.
     /// That is a step, so it can be undone. No source is written.
+    ///
+    /// ```
+    /// use sandfs_core::Workspace;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> sandfs_core::Result<()> {
+    /// let workspace = Workspace::new();
+    /// workspace.snapshot(Some("empty")).await?;
+    /// workspace.write("a.txt", "text").await?;
+    ///
+    /// workspace.restore("empty").await?;
+    /// assert!(!workspace.exists("a.txt").await?);
+    /// workspace.undo(1).await?;
+    /// assert!(workspace.exists("a.txt").await?);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn restore(&self, label: &str) -> Result<Restored> {
-        let _command = self.command(format!("restore {label}")).await?;
-        self.go_back(|state| state.tree.history.find(label)).await
+        let _operation = self.begin_operation(format!("restore {label}")).await?;
+        self.restore_snapshot(|state| state.tree.history.find(label)).await
     }
 
     /// Takes back the last `count` steps, and returns the snapshot from before them. That is a
     /// step too, so the next `undo` takes it back.
     pub async fn undo(&self, count: usize) -> Result<Restored> {
-        let _command = self.command("undo").await?;
-        self.go_back(|state| {
+        let _operation = self.begin_operation("undo").await?;
+        self.restore_snapshot(|state| {
             let all = state.tree.history.snapshots.values().rev();
-            let steps: Vec<_> = all.filter(|taken| taken.about.name.is_none()).collect();
+            let steps: Vec<_> = all.filter(|record| record.info.name.is_none()).collect();
             let message = match steps.len() {
                 0 => "there is nothing to undo".into(),
                 known => {
@@ -134,48 +160,55 @@ impl Workspace {
                 }
             };
             let found = count.checked_sub(1).and_then(|index| steps.get(index));
-            found.map(|&taken| taken.clone()).ok_or(Error::new(ErrorKind::NotFound, message))
+            found.map(|&record| record.clone()).ok_or(Error::new(ErrorKind::NotFound, message))
         })
         .await
     }
 
     /// Like [`Self::restore`], for a [checkpoint](Self::checkpoint) of this workspace.
     pub async fn return_to(&self, checkpoint: &Self, label: &str) -> Result<()> {
-        if checkpoint.0.id != self.0.id || !Arc::ptr_eq(&checkpoint.0.keeper, &self.0.keeper) {
+        if checkpoint.0.id != self.0.id || !Arc::ptr_eq(&checkpoint.0.store, &self.0.store) {
             return Err(Error::new(ErrorKind::Invalid, "that is a state of another workspace"));
         }
-        let _command = self.command(label).await?;
+        let _operation = self.begin_operation(label).await?;
         let (_guard, present) = self.guarded_state()?;
-        self.put_back(&present, &*checkpoint.state()?).await.map(drop)
+        self.restore_state(&present, &*checkpoint.state()?).await.map(drop)
     }
 
-    /// Like [`Self::return_to`], for an [anchor](Self::save_checkpoint) of this workspace.
-    pub async fn return_to_saved_checkpoint(&self, anchor: &Self, label: &str) -> Result<()> {
-        let _command = self.command(label).await?;
+    /// Like [`Self::return_to`], for a [saved checkpoint](Self::save_checkpoint) of this workspace.
+    pub async fn return_to_saved_checkpoint(&self, checkpoint: &Self, label: &str) -> Result<()> {
+        let _operation = self.begin_operation(label).await?;
         let (_guard, present) = self.guarded_state()?;
-        let mut past = State::clone(&*anchor.state()?);
-        // The anchor descends from this workspace, which must not become its own ancestor.
+        let mut past = State::clone(&*checkpoint.state()?);
+        // The checkpoint descends from this workspace, which must not become its own ancestor.
         let is_fork = past.tree.lineage.remove(&self.0.id).is_some();
-        if !is_fork || !Arc::ptr_eq(&anchor.0.keeper, &self.0.keeper) {
+        if !is_fork || !Arc::ptr_eq(&checkpoint.0.store, &self.0.store) {
             return Err(Error::new(ErrorKind::Invalid, "that is a state of another workspace"));
         }
         past.tree
             .lineage
             .extend(present.tree.lineage.get(&self.0.id).map(|it| (self.0.id, it.clone())));
-        self.put_back(&present, &past).await.map(drop)
+        self.restore_state(&present, &past).await.map(drop)
     }
 
-    async fn go_back(&self, pick: impl FnOnce(&State) -> Result<Arc<Taken>>) -> Result<Restored> {
+    async fn restore_snapshot(
+        &self,
+        pick: impl FnOnce(&State) -> Result<Arc<SnapshotRecord>>,
+    ) -> Result<Restored> {
         let (guard, present) = self.guarded_state()?;
-        let taken = pick(&present)?;
-        let kept = self.put_back(&present, &*self.recall(&taken.moment, &guard).await?).await?;
-        Ok(Restored { snapshot: taken.about.clone(), kept })
+        let record = pick(&present)?;
+        let kept = self
+            .restore_state(&present, &*self.load_state(&record.state_ref, &guard).await?)
+            .await?;
+        Ok(Restored { snapshot: record.info.clone(), kept })
     }
 
-    async fn put_back(&self, present: &State, past: &State) -> Result<Vec<WorkspacePath>> {
-        let (past, bases) = (past.clone(), Bases::new());
+    /// Restores `past`, and returns the paths that a guest's policy kept as they were.
+    async fn restore_state(&self, present: &State, past: &State) -> Result<Vec<WorkspacePath>> {
+        let past = past.clone();
+        let bases = BaseVersions::new();
         let past = {
-            let mut scratch = Txn::new(past, &bases);
+            let mut scratch = Mutation::new(past, &bases);
             scratch.release_all()?;
             scratch.state
         };
@@ -189,31 +222,34 @@ impl Workspace {
                     "sources were mapped or unmapped since; only the owner can go so far back";
                 return Err(Error::new(ErrorKind::Policy, message));
             }
-            return self.put_back_unprotected(&past).await;
+            return self.restore_unprotected(&past).await;
         }
-        self.change_guarded(|txn| Ok(txn.restore(&past)?)).await?;
+        self.change_guarded(|mutation| Ok(mutation.restore(&past)?)).await?;
         if is_remapped {
             self.describe_sources()?;
         }
         Ok(Vec::new())
     }
 
-    async fn put_back_unprotected(&self, past: &State) -> Result<Vec<WorkspacePath>> {
+    /// Restores `past` for a guest. It starts again if a protected path is written meanwhile.
+    async fn restore_unprotected(&self, past: &State) -> Result<Vec<WorkspacePath>> {
         const ATTEMPTS: usize = 10;
         for _ in 0..ATTEMPTS {
             let present = self.state()?;
-            let (kept, rules) =
-                (self.protected_changes(&present, past).await?, self.seen(&present).rules);
-            let restore = |txn: &mut Txn<'_>| {
-                let later = txn.state.live().differing(present.live());
+            let kept = self.protected_changes(&present, past).await?;
+            let rules = self.visible(&present).rules;
+            let restore = |mutation: &mut Mutation<'_>| {
+                let later = mutation.state.live().differing(present.live());
                 let is_protected = |ino| {
-                    [&txn.state, &*present].iter().any(|it| self.seen(it).verdict(ino).is_some())
+                    [&mutation.state, &*present]
+                        .iter()
+                        .any(|it| self.visible(it).rule_match(ino).is_some())
                 };
                 if later.into_iter().any(is_protected) {
                     return Ok(false);
                 }
-                txn.restore(past)?;
-                txn.keep(&kept).map(|()| true)
+                mutation.restore(past)?;
+                mutation.restore_protected(&kept).map(|()| true)
             };
             if self.change_guarded(restore).await? {
                 let paths = kept.into_iter().map(|it| it.path);

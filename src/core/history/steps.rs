@@ -9,18 +9,18 @@ use tokio::{sync::MutexGuard, time::Instant};
 
 use crate::{
     Result, Timestamp, Workspace,
-    tree::{Edit, HistoryEdit, State, Tree, Txn},
+    tree::{Edit, HistoryEdit, Mutation, State, Tree},
 };
 
 /// The most automatic snapshots that a workspace keeps.
 pub const MAX_STEPS: usize = 50;
-/// The most content that they keep for themselves. The latest is kept whatever its size.
+/// The most content that only automatic snapshots may keep. The latest is kept whatever its size.
 pub const MAX_STEP_BYTES: u64 = 256 << 20;
-/// A write after so long a pause begins a step.
+/// A write after a pause of this length begins a new step.
 const QUIET: Duration = Duration::from_secs(2);
 
 /// A step or a call that has begun.
-pub(crate) struct Opened {
+pub(crate) struct OpenScope {
     pub id: u64,
     pub label: String,
     pub time: Timestamp,
@@ -29,7 +29,7 @@ pub(crate) struct Opened {
     role: Option<usize>,
 }
 
-impl Opened {
+impl OpenScope {
     pub fn is_call(&self) -> bool {
         self.role.is_some()
     }
@@ -37,44 +37,47 @@ impl Opened {
 
 /// The step that a change belongs to.
 #[derive(Clone, Copy)]
-pub(crate) struct Current {
+pub(crate) struct CurrentStep {
     /// Its automatic snapshot.
     pub number: u64,
-    /// `None` for a burst.
+    /// The id of the step or call, or `None` for a burst of writes outside any.
     opened: Option<u64>,
     last_write: Instant,
 }
 
-/// Where a workspace stands between its steps.
+/// The steps and calls that are open in a workspace, and the step that was written to last.
 #[derive(Default)]
 pub(crate) struct Steps {
-    /// Outermost first.
-    open: Vec<Arc<Opened>>,
+    /// The open steps and calls, outermost first.
+    open: Vec<Arc<OpenScope>>,
     count: u64,
-    current: Option<Current>,
+    current: Option<CurrentStep>,
 }
 
 impl Steps {
-    fn find(&self, role: Option<usize>) -> Option<&Arc<Opened>> {
+    fn find(&self, role: Option<usize>) -> Option<&Arc<OpenScope>> {
         self.open.iter().find(|it| it.role == role)
     }
 
-    /// The call that a role is in, or else the open step.
-    pub fn innermost(&self, role: usize) -> Option<Arc<Opened>> {
+    /// Returns the call that a role is in, or else the open step.
+    pub fn innermost(&self, role: usize) -> Option<Arc<OpenScope>> {
         self.find(Some(role)).or(self.find(None)).cloned()
     }
 
-    pub fn wrote(&mut self, step: Current) {
+    /// Records the step that a commit belonged to.
+    pub fn wrote(&mut self, step: CurrentStep) {
         self.current = Some(step);
     }
 
+    /// Makes the next write begin a new step, unless it belongs to an open step or call.
     pub fn end_burst(&mut self) {
         self.current.take_if(|it| it.opened.is_none());
     }
 }
 
-/// Makes changes one step until it is dropped. See [`Workspace::step`] and [`Workspace::call`].
-pub struct OpenStep(Workspace, Arc<Opened>);
+/// Groups changes into one step until it is dropped. See [`Workspace::step`] and
+/// [`Workspace::call`].
+pub struct OpenStep(Workspace, Arc<OpenScope>);
 
 impl Drop for OpenStep {
     fn drop(&mut self) {
@@ -84,31 +87,33 @@ impl Drop for OpenStep {
 }
 
 impl Tree {
-    /// The automatic snapshots, newest first, each with about how much content it alone keeps.
+    /// Returns the automatic snapshots, newest first, each with about how much content it alone
+    /// keeps.
     fn undo_costs(&self) -> impl Iterator<Item = (u64, u64)> {
         let mut later = self.released;
-        self.history.snapshots.values().rev().filter_map(move |taken| {
+        self.history.snapshots.values().rev().filter_map(move |record| {
             let released =
-                std::mem::replace(&mut later, taken.released).saturating_sub(taken.released);
-            taken
-                .about
+                std::mem::replace(&mut later, record.released).saturating_sub(record.released);
+            record
+                .info
                 .name
                 .is_none()
-                .then_some((taken.about.number, released.min(taken.about.bytes)))
+                .then_some((record.info.number, released.min(record.info.bytes)))
         })
     }
 }
 
-impl Txn<'_> {
+impl Mutation<'_> {
+    /// Drops a snapshot, and counts `bytes` as garbage.
     pub(crate) fn drop_snapshot(&mut self, number: u64, bytes: u64) -> Result<()> {
-        self.storage().churn.fetch_add(bytes, Relaxed);
+        self.storage().garbage_bytes.fetch_add(bytes, Relaxed);
         self.push(Edit::History(HistoryEdit::Snapshot(number, None)))
     }
 }
 
 impl Workspace {
-    /// Begins a step that takes in every change, through any door, until the result is dropped.
-    /// One that begins inside another joins it, and one with no change leaves no trace.
+    /// Begins a step that includes every change, through any interface, until the result is
+    /// dropped. A step that begins inside another joins it, and one with no change leaves no trace.
     pub fn step(&self, label: impl Into<String>) -> OpenStep {
         self.open_step(label.into(), None)
     }
@@ -120,65 +125,73 @@ impl Workspace {
     }
 
     fn open_step(&self, label: String, role: Option<usize>) -> OpenStep {
-        let (mut steps, time, began) =
-            (self.0.steps.lock(), Timestamp::now(), std::time::Instant::now());
+        let mut steps = self.0.steps.lock();
+        let time = Timestamp::now();
+        let began = std::time::Instant::now();
         steps.count += 1;
-        let opened = Arc::new(Opened { id: steps.count, label, time, began, role });
+        let opened = Arc::new(OpenScope { id: steps.count, label, time, began, role });
         steps.open.push(opened.clone());
         OpenStep(self.clone(), opened)
     }
 
-    /// Begins an operation that plans on the present state, once others of its kind have ended.
-    pub(crate) async fn command(
+    /// Begins an operation that plans on the present state. It takes the operation lock, flushes
+    /// the mounts and opens a call.
+    pub(crate) async fn begin_operation(
         &self,
         label: impl Into<String>,
     ) -> Result<(MutexGuard<'_, ()>, OpenStep)> {
         self.check_current()?;
-        let turn = self.0.turn.lock().await;
-        // First, so that what a mount still held is no part of this step.
+        let operation_lock = self.0.operation_lock.lock().await;
+        // The flush comes first, so that what a mount still held is not part of this step.
         self.flush_all().await?;
-        Ok((turn, self.call(label)))
+        Ok((operation_lock, self.call(label)))
     }
 
-    /// The step of `txn`. If it begins one, has it save the state `before`, and expire older ones.
-    pub(crate) fn record_step(&self, before: &State, txn: &mut Txn<'_>) -> Result<Current> {
+    /// Returns the step that `mutation` belongs to. If that is a new step, the mutation also saves
+    /// `before` as an automatic snapshot, and drops the expired ones.
+    pub(crate) fn record_step(
+        &self,
+        before: &State,
+        mutation: &mut Mutation<'_>,
+    ) -> Result<CurrentStep> {
         let (open, current) = {
             let steps = self.0.steps.lock();
             (steps.find(None).or(steps.find(Some(self.role_id()))).cloned(), steps.current)
         };
-        let (opened, last_write) = (open.as_ref().map(|it| it.id), Instant::now());
-        let goes_on = |it: &Current| {
+        let opened = open.as_ref().map(|it| it.id);
+        let last_write = Instant::now();
+        let continues = |it: &CurrentStep| {
             it.opened == opened && (opened.is_some() || last_write - it.last_write < QUIET)
         };
-        if let Some(current) = current.filter(goes_on) {
-            return Ok(Current { last_write, ..current });
+        if let Some(current) = current.filter(continues) {
+            return Ok(CurrentStep { last_write, ..current });
         }
         let label = open.map_or("writes".into(), |it| it.label.clone());
-        let number = self.add_snapshot(before, txn, None, label)?.number;
+        let number = self.add_snapshot(before, mutation, None, label)?.number;
         let mut total = 0u64;
-        for (count, (number, bytes)) in txn.state.tree.clone().undo_costs().enumerate() {
+        for (count, (number, bytes)) in mutation.state.tree.clone().undo_costs().enumerate() {
             total = total.saturating_add(bytes);
             if count >= MAX_STEPS || (count > 0 && total > MAX_STEP_BYTES) {
-                txn.drop_snapshot(number, bytes)?;
+                mutation.drop_snapshot(number, bytes)?;
             }
         }
-        Ok(Current { number, opened, last_write })
+        Ok(CurrentStep { number, opened, last_write })
     }
 
-    /// About how much content only automatic snapshots keep.
+    /// Returns about how much content only automatic snapshots keep.
     pub(crate) fn undo_bytes(&self) -> u64 {
         self.0.state.read().tree.undo_costs().fold(0, |sum, (_, bytes)| sum.saturating_add(bytes))
     }
 
-    /// Drops the automatic snapshots, so that a collection frees what only `undo` needed.
+    /// Drops the automatic snapshots, so that a garbage collection frees what only `undo` needed.
     pub async fn forget_steps(&self) -> Result<()> {
-        let mut forget = |txn: &mut Txn<'_>| {
-            txn.frees = true;
-            let tree = txn.state.tree.clone();
+        let mut forget = |mutation: &mut Mutation<'_>| {
+            mutation.frees = true;
+            let tree = mutation.state.tree.clone();
             Ok(tree
                 .undo_costs()
-                .try_for_each(|(number, bytes)| txn.drop_snapshot(number, bytes))?)
+                .try_for_each(|(number, bytes)| mutation.drop_snapshot(number, bytes))?)
         };
-        self.persevere(None, &mut forget).await.map(drop)
+        self.mutate_guarded(None, &mut forget).await.map(drop)
     }
 }

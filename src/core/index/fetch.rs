@@ -4,15 +4,18 @@ use std::{io, sync::Arc, task::Poll};
 
 use bytes::Bytes;
 
-use super::{Cover, Facts, Found, Index, Listed, Listing, freeze::retain, known::Edit};
+use super::{
+    FileStatus, Index, IndexEntry, ListedEntry, Listing, ListingKind, data::IndexEdit,
+    freeze::retain_edit,
+};
 use crate::{
     Error, ErrorKind, Ino, Kind, Name, Result, Source, SourceMeta, Version, WorkspacePath,
 };
 
 /// Why a file is read.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Purpose {
-    /// For a user, whose later write may rest on it.
+pub(crate) enum ReadPurpose {
+    /// For a user, whose later write may be based on what was read.
     Use,
     /// To compare or to pin.
     Internal,
@@ -23,11 +26,12 @@ fn is_gone(cause: &io::Error) -> bool {
     matches!(cause.kind(), NotFound | NotADirectory | IsADirectory)
 }
 
-pub(crate) async fn limited<T>(
+/// Awaits a call to `source` under its time limit, and converts its error.
+pub(crate) async fn with_time_limit<T>(
     source: &dyn Source,
     call: impl Future<Output = io::Result<T>>,
 ) -> Result<T> {
-    // Most calls are answered at once, and need no timer.
+    // Most calls finish at once, and need no timer.
     let mut call = std::pin::pin!(call);
     let outcome = match std::future::poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await {
         Poll::Ready(outcome) => Ok(outcome),
@@ -52,13 +56,16 @@ pub(crate) async fn limited<T>(
     })
 }
 
-pub(super) fn changed(found: &Found) -> Error {
-    let (path, label) = (found.path(), &found.root.label);
+/// Makes the error for a file that changed in its source during an operation.
+pub(super) fn changed_error(found: &IndexEntry) -> Error {
+    let path = found.path();
+    let label = &found.root.label;
     Error::new(ErrorKind::SourceChanged, format!("{path} changed in {label} while it was in use"))
 }
 
 impl Index {
-    pub fn source<'a>(&self, found: &'a Found) -> Result<&'a dyn Source> {
+    /// Returns the source of an entry, which is opened at its first use.
+    pub fn source<'a>(&self, found: &'a IndexEntry) -> Result<&'a dyn Source> {
         let root = &found.root;
         if let Some(source) = root.source.get() {
             return Ok(&**source);
@@ -71,98 +78,105 @@ impl Index {
         Ok(&**root.source.get_or_init(|| source))
     }
 
-    /// The listing of a source directory, which is read from the source once.
+    /// Returns the listing of a source directory, which is read from the source once.
     pub async fn list(&self, dir: Ino) -> Result<Arc<Listing>> {
         let found = self.find(dir)?;
-        let (source, path) = (self.source(&found)?, found.path());
+        let source = self.source(&found)?;
+        let path = found.path();
         let work = async {
-            let _turn = self.gates.enter(dir).await;
+            let _lock = self.entry_locks.enter(dir).await;
             if let Some(listing) = self.listing(dir) {
                 return Ok(Ok(listing));
             }
             let entries = match source.list(&path).await {
-                // Its files follow the source, and so went with it. A whole source that is gone
-                // is more likely a disk that is not mounted.
+                // A directory that is gone is empty, because its files follow the source. But if
+                // the whole source is gone, it is more likely a disk that is not mounted.
                 Err(cause) if is_gone(&cause) && found.root.perishable && !path.is_root() => {
                     source.stat(&WorkspacePath::root()).await.map(|_| Vec::new())
                 }
                 outcome => outcome,
             }?;
             let listing = self.keep_warnings(found.root.ino, source).and_then(|()| {
-                self.number((Cover::Whole, dir, found.root.ino), path.clone(), entries)
+                self.new_listing((ListingKind::Whole, dir, found.root.ino), path.clone(), entries)
             });
             let save = |listing: Arc<Listing>| {
-                let is_private = |entry: &&Listed| {
+                let is_private = |entry: &&ListedEntry| {
                     source.freezable().is_some_and(|it| it.is_private(&path.join(&entry.name)))
                 };
-                let private = retain(listing.entries.iter().filter(is_private).map(|it| it.ino));
-                let edits = [Edit::Listing(listing.clone())].into_iter().chain(private);
+                let private =
+                    retain_edit(listing.entries.iter().filter(is_private).map(|it| it.ino));
+                let edits = [IndexEdit::Listing(listing.clone())].into_iter().chain(private);
                 self.add(edits.collect()).map(|()| listing)
             };
             Ok(listing.and_then(save))
         };
-        limited(source, work).await?
+        with_time_limit(source, work).await?
     }
 
     /// Gives the entries of the directory at `path` their numbers, in the order of their names.
-    pub(super) fn number(
+    pub(super) fn new_listing(
         &self,
-        (cover, dir, root): (Cover, Ino, Ino),
+        (kind, dir, root): (ListingKind, Ino, Ino),
         path: WorkspacePath,
         mut all: Vec<(Name, SourceMeta)>,
     ) -> Result<Arc<Listing>> {
         all.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let numbered = (self.storage.numbers(all.len() as u64)..).zip(all);
-        let entries = numbered.map(|(ino, (name, meta))| Listed { ino: Ino(ino), name, meta });
-        Ok(Arc::new(Listing::new(cover, dir, root, path, entries.collect())?))
+        let entries = numbered.map(|(ino, (name, meta))| ListedEntry { ino: Ino(ino), name, meta });
+        Ok(Arc::new(Listing::new(kind, dir, root, path, entries.collect())?))
     }
 
-    /// Asks the source what a file is now.
-    pub async fn restat(&self, found: &mut Found) -> Result<()> {
+    /// Updates `found` from the source, if it is a file that follows its source.
+    pub async fn restat(&self, found: &mut IndexEntry) -> Result<()> {
         if !found.is_following() || found.meta().kind != Kind::File {
             return Ok(());
         }
         let source = self.source(found)?;
-        let meta = limited(source, source.stat(&found.path())).await?;
+        let meta = with_time_limit(source, source.stat(&found.path())).await?;
         self.observe(found, meta)
     }
 
-    fn observe(&self, found: &mut Found, meta: SourceMeta) -> Result<()> {
+    /// Records `meta` as the latest description of a file.
+    fn observe(&self, found: &mut IndexEntry, meta: SourceMeta) -> Result<()> {
         if meta.kind != Kind::File {
-            return Err(changed(found));
+            return Err(changed_error(found));
         }
         if meta != *found.meta() && !(meta.is_unsized && meta.version == found.meta().version) {
             let seen = Some(Box::new(meta));
-            // Reading goes on when the disk is full.
-            let _ = self.learn(found.ino, None, |facts| {
-                if facts.seen != seen && !facts.frozen {
-                    (facts.seen, facts.revision) = (seen, facts.revision.wrapping_add(1));
+            // The error is ignored, so that reads still work on a full disk.
+            let _ = self.update_status(found.ino, None, |status| {
+                if status.seen != seen && !status.frozen {
+                    status.seen = seen;
+                    status.revision = status.revision.wrapping_add(1);
                 }
-                found.facts = facts.clone();
+                found.status = status.clone();
             });
         }
         Ok(())
     }
 
-    pub fn note_read(&self, found: &Found, version: Version) {
-        let is_first = |facts: &Facts| facts.first_read.is_none() || facts.is_assumed;
-        // A frozen file counts too, since a refresh can replace it after it was read.
-        if found.root.mutable && is_first(&found.facts) {
-            let _ = self.learn(found.ino, None, |facts| {
-                if is_first(facts) {
-                    (facts.first_read, facts.is_assumed) = (Some(version), false);
+    /// Records that a user read this version of a file, unless an earlier read is recorded.
+    pub fn note_read(&self, found: &IndexEntry, version: Version) {
+        let is_first = |status: &FileStatus| status.first_read.is_none() || status.is_assumed;
+        // A frozen file counts too, because a refresh can replace it after it was read.
+        if found.root.mutable && is_first(&found.status) {
+            let _ = self.update_status(found.ino, None, |status| {
+                if is_first(status) {
+                    status.first_read = Some(version);
+                    status.is_assumed = false;
                 }
             });
         }
     }
 
-    /// A range of a file as it is now. Afterwards `found` describes the version that was read.
+    /// Reads a range of a file as it is now. Afterwards `found` describes the version that was
+    /// read.
     pub async fn read(
         &self,
-        found: &mut Found,
+        found: &mut IndexEntry,
         offset: u64,
         len: u64,
-        purpose: Purpose,
+        purpose: ReadPurpose,
     ) -> Result<Bytes> {
         let due = |meta: &SourceMeta| meta.size.saturating_sub(offset).min(len);
         let asked = usize::try_from(len).unwrap_or(usize::MAX);
@@ -173,40 +187,45 @@ impl Index {
             let message = format!("the source gave {} bytes of {}", bytes.len(), due(meta));
             Err(Error::new(ErrorKind::Source, message))
         };
-        if purpose == Purpose::Use && !found.is_following() {
+        if purpose == ReadPurpose::Use && !found.is_following() {
             self.note_read(found, found.meta().version);
         }
         if (!found.root.mutable || found.is_retained)
-            && !found.facts.frozen
+            && !found.status.frozen
             && found.pin_of(found.meta().version).is_none()
         {
-            let (source, path) = (self.source(found)?, found.path());
-            let read = limited(source, source.read_listed(&path, found.meta(), offset, asked));
-            let bytes =
-                read.await?.ok_or_else(|| changed(found).with_advice("refresh the workspace"))?;
+            let source = self.source(found)?;
+            let path = found.path();
+            let read =
+                with_time_limit(source, source.read_listed(&path, found.meta(), offset, asked));
+            let bytes = read
+                .await?
+                .ok_or_else(|| changed_error(found).with_advice("refresh the workspace"))?;
             return check(&bytes, found.meta()).map(|()| bytes);
         }
         if found.is_following() {
             let source = self.source(found)?;
-            let (bytes, meta) = limited(source, source.read(&found.path(), offset, asked)).await?;
+            let (bytes, meta) =
+                with_time_limit(source, source.read(&found.path(), offset, asked)).await?;
             check(&bytes, &meta)?;
             let version = meta.version;
             self.observe(found, meta)?;
             if version == found.meta().version {
-                if purpose == Purpose::Use {
+                if purpose == ReadPurpose::Use {
                     self.note_read(found, version);
                 }
                 return Ok(bytes);
             }
         }
-        if found.facts.frozen && found.meta().size == 0 {
+        if found.status.frozen && found.meta().size == 0 {
             return Ok(Bytes::new());
         }
-        let pin = found.pin_of(found.meta().version).ok_or_else(|| changed(found))?;
+        let pin = found.pin_of(found.meta().version).ok_or_else(|| changed_error(found))?;
         self.storage.data.read_blob(pin, offset.min(pin.len), due(found.meta()))
     }
 
-    /// A range inside one version of a file, or an error if the source has moved on from it.
+    /// Reads a range of one version of a file. Fails if neither a pin nor the source has that
+    /// version.
     pub async fn read_version(
         &self,
         ino: Ino,
@@ -218,7 +237,7 @@ impl Index {
         if let Some(pin) = found.pin_of(version) {
             return self.storage.data.read_blob(pin, offset, len);
         }
-        let bytes = self.read(&mut found, offset, len, Purpose::Internal).await?;
-        if found.meta().version == version { Ok(bytes) } else { Err(changed(&found)) }
+        let bytes = self.read(&mut found, offset, len, ReadPurpose::Internal).await?;
+        if found.meta().version == version { Ok(bytes) } else { Err(changed_error(&found)) }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 
-use super::{Found, Index, Listed, Want, known::Edit, limited};
+use super::{Index, IndexEntry, ListedEntry, PinLevel, data::IndexEdit, with_time_limit};
 use crate::{
     Error, ErrorKind, Freeze, FreezePlan, Ino, Kind, MAX_FROZEN_BYTES, MAX_FROZEN_FILES,
     MAX_WARNINGS, Pinning, Result, WorkspacePath, sqlite_main_file,
@@ -16,8 +16,8 @@ use crate::{
 /// How many directories are listed at once.
 const AT_ONCE: usize = 8;
 
-/// The edit that marks these entries as retained. They are sorted.
-pub(super) fn retain(entries: impl Iterator<Item = Ino>) -> Option<Edit> {
+/// Returns the edit that marks these entries as retained. They must be sorted.
+pub(super) fn retain_edit(entries: impl Iterator<Item = Ino>) -> Option<IndexEdit> {
     let mut runs = Vec::<Range<u64>>::new();
     for Ino(number) in entries {
         match runs.last_mut() {
@@ -25,21 +25,21 @@ pub(super) fn retain(entries: impl Iterator<Item = Ino>) -> Option<Edit> {
             _ => runs.push(number..number + 1),
         }
     }
-    (!runs.is_empty()).then_some(Edit::Retain(runs))
+    (!runs.is_empty()).then_some(IndexEdit::Retain(runs))
 }
 
 /// What is left to do after some entries were classified.
 #[derive(Default)]
-struct Pending {
+struct FreezeQueue {
     dirs: Vec<Ino>,
-    /// The files to copy, each after its size.
+    /// The size and the number of each file to copy.
     files: Vec<(u64, Ino)>,
 }
 
 impl Index {
-    /// Freezes new entries, with all that is under them, as far as their mappings ask for it.
+    /// Freezes new entries, with everything under them, as far as their mappings ask for it.
     pub async fn freeze_entries(&self, entries: Vec<Ino>) -> Result<()> {
-        let mut by_root = BTreeMap::<Ino, Vec<Found>>::new();
+        let mut by_root = BTreeMap::<Ino, Vec<IndexEntry>>::new();
         for ino in entries {
             let found = self.find(ino)?;
             by_root.entry(found.root.ino).or_default().push(found);
@@ -60,15 +60,15 @@ impl Index {
 
     /// Lists, pins and freezes all that is at or under an entry.
     pub async fn freeze_all(&self, top: Ino) -> Result<()> {
-        let mut ahead = vec![top];
-        while let Some(ino) = ahead.pop() {
+        let mut pending = vec![top];
+        while let Some(ino) = pending.pop() {
             let found = self.find(ino)?;
             let failed = |error: Error| error.within(format!("cannot freeze {}", found.path()));
             match found.meta().kind {
                 _ if !found.root.perishable || found.is_retained => {}
                 Kind::Dir => {
                     let listing = self.list(ino).await.map_err(failed)?;
-                    ahead.extend(listing.entries.iter().map(|entry| entry.ino));
+                    pending.extend(listing.entries.iter().map(|entry| entry.ino));
                 }
                 Kind::File => self.freeze_file(ino).await.map_err(failed)?,
                 _ => {}
@@ -78,23 +78,24 @@ impl Index {
     }
 
     async fn freeze_file(&self, ino: Ino) -> Result<()> {
-        let basis = self.basis(ino, Want::Always).await?;
-        self.freeze(ino, &basis.meta, basis.pin)
+        let base_version = self.base_version(ino, PinLevel::Always).await?;
+        self.freeze(ino, &base_version.meta, base_version.pin)
     }
 
+    /// Freezes what `plan` chooses at and under `tops`.
     async fn freeze_chosen(
         &self,
-        root: &Found,
+        root: &IndexEntry,
         plan: &dyn FreezePlan,
-        tops: &[Found],
+        tops: &[IndexEntry],
     ) -> Result<()> {
-        let mut pending = Pending::default();
-        let mut by_dir = BTreeMap::<WorkspacePath, Vec<Listed>>::new();
+        let mut pending = FreezeQueue::default();
+        let mut by_dir = BTreeMap::<WorkspacePath, Vec<ListedEntry>>::new();
         for top in tops {
             let path = top.path();
             match path.parent().zip(path.name()) {
                 Some((dir, name)) => {
-                    let entry = Listed { ino: top.ino, name, meta: top.meta().clone() };
+                    let entry = ListedEntry { ino: top.ino, name, meta: top.meta().clone() };
                     by_dir.entry(dir).or_default().push(entry);
                 }
                 None => pending.dirs.push(top.ino),
@@ -117,10 +118,16 @@ impl Index {
         self.copy_smallest(root, pending.files).await
     }
 
-    async fn visit(&self, root: &Found, plan: &dyn FreezePlan, dir: Ino) -> Result<Pending> {
+    /// Lists a directory, and classifies its entries.
+    async fn visit(
+        &self,
+        root: &IndexEntry,
+        plan: &dyn FreezePlan,
+        dir: Ino,
+    ) -> Result<FreezeQueue> {
         match self.list(dir).await {
             // Whoever enters the directory later gets this error.
-            Err(error) if error.kind() == ErrorKind::Denied => Ok(Pending::default()),
+            Err(error) if error.kind() == ErrorKind::Denied => Ok(FreezeQueue::default()),
             Err(error) => Err(error),
             Ok(listing) => self.classify(root, plan, &listing.path, &listing.entries).await,
         }
@@ -129,14 +136,15 @@ impl Index {
     /// Saves which of `entries` the source retains, and returns what the others need.
     async fn classify(
         &self,
-        root: &Found,
+        root: &IndexEntry,
         plan: &dyn FreezePlan,
         dir: &WorkspacePath,
-        entries: &[Listed],
-    ) -> Result<Pending> {
+        entries: &[ListedEntry],
+    ) -> Result<FreezeQueue> {
         let described = entries.iter().map(|it| (it.name.clone(), it.meta.clone())).collect();
-        let choices = limited(self.source(root)?, plan.classify(dir, described)).await?;
-        let (mut pending, mut retained) = (Pending::default(), Vec::new());
+        let choices = with_time_limit(self.source(root)?, plan.classify(dir, described)).await?;
+        let mut pending = FreezeQueue::default();
+        let mut retained = Vec::new();
         for (entry, choice) in entries.iter().zip(choices) {
             match (entry.meta.kind, choice) {
                 (Kind::Dir, Freeze::Copy) => pending.dirs.push(entry.ino),
@@ -145,12 +153,12 @@ impl Index {
                 _ => {}
             }
         }
-        self.add(Vec::from_iter(retain(retained.into_iter())))?;
+        self.add(Vec::from_iter(retain_edit(retained.into_iter())))?;
         Ok(pending)
     }
 
     /// Copies files up to the limits, and leaves a warning that the others follow the source.
-    async fn copy_smallest(&self, root: &Found, mut files: Vec<(u64, Ino)>) -> Result<()> {
+    async fn copy_smallest(&self, root: &IndexEntry, mut files: Vec<(u64, Ino)>) -> Result<()> {
         files.sort_unstable();
         let mut bytes = 0u64;
         let fits = |(size, _): &&(u64, Ino)| {
@@ -199,7 +207,7 @@ impl Index {
     }
 }
 
-impl Pending {
+impl FreezeQueue {
     fn extend(&mut self, more: Self) {
         self.dirs.extend(more.dirs);
         self.files.extend(more.files);

@@ -4,46 +4,48 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorKind, Ino, Name, Result, SourceMeta, WorkspacePath};
 
+/// One entry of a [`Listing`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Listed {
-    /// Also the entry's directory cookie.
+pub(crate) struct ListedEntry {
+    /// The entry's number, which is also its directory cookie.
     pub ino: Ino,
     pub name: Name,
     pub meta: SourceMeta,
 }
 
-/// What a listing stands for.
+/// How much of a directory a listing holds.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Cover {
-    /// All of a directory, which shows through every node that has `dir` as its lower.
+pub(crate) enum ListingKind {
+    /// All entries. They show in every directory node that has `dir` as its `lower`.
     Whole,
-    /// Some entries of a directory, looked at again. Each shows only where a node follows it.
+    /// Some entries that were read again. Each shows only where a node follows it.
     Loose,
-    /// Like `Loose`, for the top of a source that is one file. Its one name means nothing.
+    /// Like `Loose`, for the root of a source that is one file. Its one name has no meaning.
     Top,
 }
 
+/// Entries of one source directory, as they were at one time.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Listing {
-    pub cover: Cover,
+    pub kind: ListingKind,
     /// The directory's entry, or for loose entries a number of their own.
     pub dir: Ino,
     pub root: Ino,
     /// The directory's path in its source.
     pub path: WorkspacePath,
     /// Sorted by number.
-    pub entries: Vec<Listed>,
+    pub entries: Vec<ListedEntry>,
     /// Positions in `entries`, sorted by name.
     by_name: Vec<u32>,
 }
 
 impl Listing {
     pub fn new(
-        cover: Cover,
+        kind: ListingKind,
         dir: Ino,
         root: Ino,
         path: WorkspacePath,
-        mut entries: Vec<Listed>,
+        mut entries: Vec<ListedEntry>,
     ) -> Result<Self> {
         entries.sort_unstable_by_key(|entry| entry.ino);
         let count = u32::try_from(entries.len()).map_err(|_| ErrorKind::TooLarge)?;
@@ -54,10 +56,10 @@ impl Listing {
             let message = format!("the source lists {} twice", path.join(name(&pair[0])));
             return Err(Error::new(ErrorKind::Source, message));
         }
-        Ok(Self { cover, dir, root, path, entries, by_name })
+        Ok(Self { kind, dir, root, path, entries, by_name })
     }
 
-    pub fn find(&self, name: &Name) -> Option<&Listed> {
+    pub fn find(&self, name: &Name) -> Option<&ListedEntry> {
         let entry = |position: u32| &self.entries[position as usize];
         let found = self.by_name.binary_search_by(|&position| entry(position).name.cmp(name));
         Some(entry(self.by_name[found.ok()?]))
@@ -67,8 +69,8 @@ impl Listing {
         self.entries.binary_search_by_key(&ino, |entry| entry.ino).ok()
     }
 
-    /// The entries whose cookies are greater than `cookie`.
-    pub fn after(&self, cookie: u64) -> &[Listed] {
+    /// Returns the entries whose cookies are greater than `cookie`.
+    pub fn after(&self, cookie: u64) -> &[ListedEntry] {
         &self.entries[self.entries.partition_point(|entry| entry.ino.0 <= cookie)..]
     }
 }

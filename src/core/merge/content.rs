@@ -13,20 +13,21 @@ use crate::{
     tree::{Body, Leaf},
 };
 
-/// The most lines that one side may add and remove. The merge takes time by the square of that.
+/// The most lines that one side may add and remove. The merge takes time quadratic in that.
 const MAX_EDITS: u32 = 50_000;
 
-/// Whether two leaves have the same kind, and the same bytes, target or device. With `strict`,
-/// stored bytes are compared with a source's even if the source gives them the same version.
-pub(crate) async fn same(index: &Index, a: &Leaf, b: &Leaf, strict: bool) -> Result<bool> {
+/// Returns whether two leaves have the same kind, and the same bytes, target or device. With
+/// `strict`, stored bytes are compared with a source's even if the source gives them the same
+/// version.
+pub(crate) async fn same_leaf(index: &Index, a: &Leaf, b: &Leaf, strict: bool) -> Result<bool> {
     let is_stored = |leaf: &Leaf| matches!(&leaf.body, Body::File(content) if content.stored > 0);
-    let is_doubtful = strict && is_stored(a) != is_stored(b);
+    let is_uncertain = strict && is_stored(a) != is_stored(b);
     let has_one_version = a.meta.version == b.meta.version;
     Ok(match (&a.body, &b.body) {
         _ if a.kind() != b.kind() => false,
         (Body::Symlink(a), Body::Symlink(b)) => a == b,
         (Body::Special(_, a), Body::Special(_, b)) => a == b,
-        _ if a.is_dir() || (has_one_version && !is_doubtful) => true,
+        _ if a.is_dir() || (has_one_version && !is_uncertain) => true,
         _ => {
             let equal = async { a.content(index)?.equals(index, &*b.content(index)?, index).await };
             if_readable(equal.await)?.unwrap_or(has_one_version)
@@ -34,6 +35,7 @@ pub(crate) async fn same(index: &Index, a: &Leaf, b: &Leaf, strict: bool) -> Res
     })
 }
 
+/// Reads a whole file, if it is text that can be merged by lines.
 pub(super) async fn text(index: &Index, leaf: &Leaf) -> Result<Option<Bytes>> {
     let read = async {
         let content = leaf.content(index)?;
@@ -47,7 +49,8 @@ pub(super) async fn text(index: &Index, leaf: &Leaf) -> Result<Option<Bytes>> {
     }
 }
 
-/// The merged text, as `Err` if it has conflict markers; `None` if the three are not all text.
+/// Merges three files by lines. The text is `Err` if it has conflict markers. Returns `None` if the
+/// three are not all text.
 pub(super) async fn merge_lines(
     index: &Index,
     ancestor: Option<&Leaf>,
@@ -68,7 +71,7 @@ pub(super) async fn merge_lines(
 /// Merges by lines. The text is `Err` if it has conflict markers, and `None` if the three are
 /// not all text, or are too large or too different.
 pub fn merge_text(ancestor: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Result<Vec<u8>, Vec<u8>>> {
-    merge_bytes([ancestor, ours, theirs], markers::USUAL)
+    merge_bytes([ancestor, ours, theirs], markers::USUAL_LENGTH)
 }
 
 fn merge_bytes(

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::{
-    Clash, Incoming, MergeMode,
+    Incoming, MergeMode, PlannedConflict,
     three_way::{Merger, merge_permissions},
 };
 use crate::{
@@ -27,31 +27,37 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    /// The databases that `incoming` may touch, going by names and sizes. Reads nothing. The
-    /// files that did not come in count as absent until [`Self::complete`].
+    /// Returns the databases that `incoming` may touch, going by names and sizes. It reads nothing.
+    /// The files that did not come in count as absent until [`Self::complete`].
     pub fn candidates(index: &Index, incoming: &[Incoming]) -> Vec<Self> {
         let mut mains = BTreeSet::new();
-        for one in incoming {
-            mains.extend(sqlite::main_of(&one.origin).map(|(main, _)| main));
-            if one.before.iter().chain(&one.after).any(|leaf| sqlite::may_be_main(index, leaf)) {
-                mains.insert(one.origin.clone());
+        for change in incoming {
+            mains.extend(sqlite::main_of(&change.origin).map(|(main, _)| main));
+            if change
+                .before
+                .iter()
+                .chain(&change.after)
+                .any(|leaf| sqlite::may_be_main(index, leaf))
+            {
+                mains.insert(change.origin.clone());
             }
         }
         if mains.is_empty() {
             return Vec::new();
         }
-        let by_origin: HashMap<_, _> = incoming.iter().map(|one| (&one.origin, one)).collect();
+        let by_origin: HashMap<_, _> =
+            incoming.iter().map(|change| (&change.origin, change)).collect();
         let candidate = |paths: [WorkspacePath; 4]| Self {
             is_incoming: paths.each_ref().map(|path| by_origin.contains_key(path)),
             files: paths.map(|path| match by_origin.get(&path) {
-                Some(&one) => one.clone(),
+                Some(&change) => change.clone(),
                 None => Incoming::new(path, None, None),
             }),
         };
         mains.iter().filter_map(sqlite::files_of).map(candidate).collect()
     }
 
-    /// The files that are not among the incoming changes.
+    /// Returns the files that are not among the incoming changes.
     pub fn unchanged_files(&mut self) -> impl Iterator<Item = &mut Incoming> {
         self.files.iter_mut().zip(self.is_incoming).filter(|it| !it.1).map(|it| it.0)
     }
@@ -66,15 +72,15 @@ impl Database {
         Ok(())
     }
 
-    /// Marks the files that did not come in, and that `state` pinned after their source had moved on.
-    pub fn note_unsafe_bases(&mut self, state: &State) {
+    /// Marks the files that did not come in, and whose base in `state` is stale.
+    pub fn note_stale_bases(&mut self, state: &State) {
         for file in self.unchanged_files() {
             let base = file.before.as_ref();
-            file.is_unsafe = base.is_some_and(|it| state.tree.unsafe_bases.contains(&it.ino));
+            file.has_stale_base = base.is_some_and(|it| state.tree.stale_bases.contains(&it.ino));
         }
     }
 
-    /// Says where our side has the main file. The others belong beside it.
+    /// Sets where our side has the main file. The other files belong beside it.
     pub fn move_to(&mut self, main: &WorkspacePath, is_moved: bool) {
         for (file, path) in self.files.iter_mut().zip(sqlite::files_of(main).into_iter().flatten())
         {
@@ -83,7 +89,7 @@ impl Database {
         }
     }
 
-    /// The paths of its files on our side.
+    /// Returns the paths of its files on our side.
     pub fn paths(&self) -> impl Iterator<Item = &WorkspacePath> {
         self.files.iter().map(|file| &file.path)
     }
@@ -110,7 +116,7 @@ impl Merger<'_> {
         database.files.each_ref().map(|file| self.plan.ours.get(&file.path).cloned())
     }
 
-    /// Whether a candidate is a database whose files must not be merged one by one.
+    /// Returns whether a candidate is a database whose files must not be merged one by one.
     pub(super) async fn is_unit(&mut self, database: &Database) -> Result<bool> {
         let sides = [database.ancestor(), self.ours(database), database.theirs()];
         let has_companion =
@@ -131,8 +137,8 @@ impl Merger<'_> {
         Ok(false)
     }
 
-    /// Whether a workspace has touched none of the files, so that merging them one by one gives
-    /// exactly the other side.
+    /// Returns whether a workspace has touched none of the files, so that merging them one by one
+    /// gives exactly the other side.
     async fn needs_no_choice(&mut self, database: &Database) -> Result<bool> {
         if self.merge_mode.is_to_folder() {
             return Ok(false);
@@ -143,7 +149,8 @@ impl Merger<'_> {
                 (Some(ancestor), Some(ours)) => self.is_untouched(ancestor, ours).await?,
                 (ancestor, ours) => ancestor.is_none() && ours.is_none(),
             };
-            // A watcher does not look at a source's file if the base has a copy of its own.
+            // An unattended refresh does not look at a source's file if the base has a copy of its
+            // own.
             let is_unknown = self.merge_mode == MergeMode::UnattendedRefresh
                 && !database.is_incoming[position]
                 && matches!(file.before, Some(Leaf { body: Body::File(_), .. }));
@@ -154,11 +161,12 @@ impl Merger<'_> {
         Ok(true)
     }
 
-    /// Whether two sides have the same for the file at `position`, as far as SQLite can tell.
+    /// Returns whether two sides have the same for the file at `position`, as far as SQLite can
+    /// tell.
     async fn agree(&mut self, a: &Files, b: &Files, position: usize) -> Result<bool> {
         let pair = [&a[position], &b[position]];
         if let [Some(a), Some(b)] = pair
-            && self.same(a, b).await?
+            && self.same_leaf(a, b).await?
         {
             return Ok(true);
         }
@@ -178,7 +186,7 @@ impl Merger<'_> {
             && self.agree(a, b, MAIN).await?)
     }
 
-    /// Whether two sides hold the same data, however it is split between main file and log.
+    /// Returns whether two sides hold the same data, however it is split between main file and log.
     async fn have_same_data(&mut self, a: &Files, b: &Files) -> Result<bool> {
         if self.have_same_files(a, b).await? {
             return Ok(true);
@@ -191,7 +199,7 @@ impl Merger<'_> {
         Ok(if_readable(equal.await)?.unwrap_or(false))
     }
 
-    /// Whether `ours` can be what an interrupted apply left, which removes all files first.
+    /// Returns whether `ours` can be what an interrupted apply left, which removes all files first.
     async fn is_half_replaced(&mut self, database: &Database, ours: &Files) -> Result<bool> {
         for position in [MAIN, WAL, JOURNAL] {
             // SQLite makes an empty main file when a program opens a database that is absent.
@@ -205,11 +213,12 @@ impl Merger<'_> {
         Ok(true)
     }
 
+    /// Plans one database: it takes their files, keeps ours, or reports a conflict.
     pub(super) async fn merge_database(&mut self, database: &Database) -> Result<()> {
         let [ancestor, ours, theirs] =
             [database.ancestor(), self.ours(database), database.theirs()];
         if self.merge_mode == MergeMode::UnattendedRefresh {
-            self.clash_over(database, ConflictKind::BothChanged);
+            self.add_database_conflict(database, ConflictKind::BothChanged);
             return Ok(());
         }
         let they_wrote = !self.have_same_data(&ancestor, &theirs).await?;
@@ -217,7 +226,7 @@ impl Merger<'_> {
             self.keep_database(database);
             return Ok(());
         }
-        let is_stale = sqlite::data_files(&database.files).iter().any(|file| file.is_unsafe);
+        let is_stale = sqlite::data_files(&database.files).iter().any(|file| file.has_stale_base);
         let is_moved_and_deleted = database.files[MAIN].is_moved && theirs[MAIN].is_none();
         let is_replaceable = self.have_same_data(&ancestor, &ours).await?
             || (self.merge_mode == MergeMode::ResumedApply
@@ -243,15 +252,17 @@ impl Merger<'_> {
             [.., None] => ConflictKind::DeletedThere,
             _ => ConflictKind::BothChanged,
         };
-        self.clash_over(database, kind);
+        self.add_database_conflict(database, kind);
         Ok(())
     }
 
-    fn clash_over(&mut self, database: &Database, kind: ConflictKind) {
+    /// Adds a conflict that covers all files of a database.
+    fn add_database_conflict(&mut self, database: &Database, kind: ConflictKind) {
         let companions = database.paths().skip(1).cloned().collect();
-        self.plan
-            .clashes
-            .push(Clash { companions, ..Clash::new(&database.files[MAIN].path, kind) });
+        self.plan.conflicts.push(PlannedConflict {
+            companions,
+            ..PlannedConflict::new(&database.files[MAIN].path, kind)
+        });
     }
 
     /// Leaves our files in place. Only a new mode of the main file comes in.
@@ -262,11 +273,12 @@ impl Merger<'_> {
         {
             let mode = merge_permissions(ancestor, ours, theirs);
             if mode != ours.meta.mode {
-                self.plan.steps.insert(path.clone(), Some(ours.clone().with_mode(mode)));
+                self.plan.edits.insert(path.clone(), Some(ours.clone().with_mode(mode)));
             }
         }
     }
 
+    /// Replaces our files with theirs.
     async fn take_database(&mut self, database: &Database) -> Result<()> {
         let ours = self.ours(database);
         let is_replaced = !self.have_same_files(&ours, &database.theirs()).await?;
@@ -280,7 +292,7 @@ impl Merger<'_> {
                 continue;
             }
             let Some(mut theirs) = file.after.clone() else {
-                self.plan.steps.extend(ours[position].as_ref().map(|_| (file.path.clone(), None)));
+                self.plan.edits.extend(ours[position].as_ref().map(|_| (file.path.clone(), None)));
                 continue;
             };
             if let Some(ours) = &ours[position] {
@@ -289,7 +301,7 @@ impl Merger<'_> {
                 }
                 let follows_anew = self.merge_mode.is_from_source() && is_incoming;
                 let is_needed = writes_all || follows_anew || ours.meta.mode != theirs.meta.mode;
-                if !is_needed && self.same(ours, &theirs).await? {
+                if !is_needed && self.same_leaf(ours, &theirs).await? {
                     continue;
                 }
             }

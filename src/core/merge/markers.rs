@@ -3,21 +3,21 @@
 use super::content::text;
 use crate::{
     Result,
-    tree::{Dispute, State},
+    tree::{State, StoredConflict},
 };
 
 /// The length of git's markers.
-pub(super) const USUAL: usize = 7;
-/// A length that tells the markers of a merge from any that the merged files had already.
-pub(super) const LONG: usize = 61;
+pub(super) const USUAL_LENGTH: usize = 7;
+/// A length that distinguishes the markers of a merge from any that the merged files had already.
+pub(super) const LONG_LENGTH: usize = 61;
 
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split_inclusive(|&byte| byte == b'\n')
 }
 
-/// The sign that a line repeats, if the line is a [`LONG`] marker.
+/// Returns the sign that a line repeats, if the line is a [`LONG_LENGTH`] marker.
 fn long_marker(line: &[u8]) -> Option<u8> {
-    let (signs, rest) = line.split_at_checked(LONG)?;
+    let (signs, rest) = line.split_at_checked(LONG_LENGTH)?;
     let sign = match rest.trim_ascii_end() {
         b" ours" => b'<',
         b"" => b'=',
@@ -27,7 +27,8 @@ fn long_marker(line: &[u8]) -> Option<u8> {
     signs.iter().all(|&byte| byte == sign).then_some(sign)
 }
 
-/// Turns [`LONG`] markers into usual ones that name the two sides, and end as the first line does.
+/// Turns [`LONG_LENGTH`] markers into usual ones that name the two sides. They get the same line end as
+/// the first line.
 pub(super) fn label(merged: &[u8], ours: &str, theirs: &str) -> Vec<u8> {
     let mut text = Vec::with_capacity(merged.len());
     let mut is_open = false;
@@ -50,22 +51,23 @@ pub(super) fn label(merged: &[u8], ours: &str, theirs: &str) -> Vec<u8> {
     text
 }
 
-/// Whether `now` is what [`label`] makes of `merged`, whatever the names of the sides were.
+/// Returns whether `now` is what [`label`] makes of `merged`, whatever the names of the sides were.
 pub(super) fn is_as_written(merged: &[u8], now: &[u8]) -> bool {
     let is_same = |(written, now): (&[u8], &[u8])| match long_marker(written) {
-        Some(sign) => now.starts_with(&[sign; USUAL]),
+        Some(sign) => now.starts_with(&[sign; USUAL_LENGTH]),
         None => written == now,
     };
     lines(merged).count() == lines(now).count() && lines(merged).zip(lines(now)).all(is_same)
 }
 
-/// Whether a conflict's file has a line that opens or closes a conflict, and that neither side had.
-pub(super) async fn are_left(state: &State, dispute: &Dispute) -> Result<bool> {
-    let path = &dispute.conflict.path;
+/// Returns whether a conflict's file has a line that opens or closes a conflict, and that neither
+/// side had.
+pub(super) async fn are_left(state: &State, stored: &StoredConflict) -> Result<bool> {
+    let path = &stored.conflict.path;
     let Some(leaf) = state.live().leaf_at(path).await? else { return Ok(false) };
     let Some(now) = text(&state.index, &leaf).await? else { return Ok(false) };
     let mut sides = Vec::new();
-    for leaf in dispute.ours.iter().chain([&dispute.theirs]).filter_map(|it| it.get(path)) {
+    for leaf in stored.ours.iter().chain([&stored.theirs]).filter_map(|it| it.get(path)) {
         sides.extend(text(&state.index, leaf).await?);
     }
     let is_marker = |line: &&[u8]| line.starts_with(b"<<<<<<< ") || line.starts_with(b">>>>>>> ");

@@ -1,24 +1,26 @@
-//! Three-way merging. One algorithm serves `merge`, `refresh`, `apply` and its undoing: each only
-//! says what came in, and what is there on its own side.
+//! Three-way merging.
+//!
+//! One algorithm serves `merge`, `refresh`, `apply` and its undoing. Each of them supplies the
+//! [`Incoming`] changes and what its own side has at those paths, and gets a [`Plan`].
 
 mod content;
 mod databases;
-mod import;
 mod markers;
+mod our_side;
 mod plan;
 mod resolve;
-mod round;
-mod sample;
+mod session;
 mod source_conflicts;
 mod stored_conflicts;
 mod three_way;
+mod translate;
 mod workspaces;
 
 pub use self::{content::merge_text, resolve::Resolution, workspaces::Merged};
 pub(crate) use self::{
-    content::same,
+    content::same_leaf,
     databases::Database,
-    plan::{Clash, Incoming, MergeMode, Plan},
-    round::Round,
-    sample::{ATTEMPTS, is_overtaken, sample},
+    our_side::{ATTEMPTS, lost_race, read_our_side},
+    plan::{Incoming, MergeMode, Plan, PlannedConflict},
+    session::MergeSession,
 };

@@ -1,4 +1,4 @@
-//! What goes into a merge, and the steps that come out of it.
+//! The input of a merge, and the plan that comes out of it.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -19,26 +19,27 @@ pub(crate) struct Incoming {
     pub path: WorkspacePath,
     pub before: Option<Leaf>,
     pub after: Option<Leaf>,
-    /// Whether `after` may rest on something older than `before`.
-    pub is_unsafe: bool,
+    /// Whether `after` may be based on a version older than `before`.
+    pub has_stale_base: bool,
     /// Whether our side moved it, and the other side's move or deletion would undo that.
     pub is_moved: bool,
 }
 
 impl Incoming {
     pub fn new(path: WorkspacePath, before: Option<Leaf>, after: Option<Leaf>) -> Self {
-        Self { origin: path.clone(), path, before, after, is_unsafe: false, is_moved: false }
+        Self { origin: path.clone(), path, before, after, has_stale_base: false, is_moved: false }
     }
 
-    /// Whether it takes a directory away, so that the merge must know all that is in ours.
-    pub fn ends_dir(&self) -> bool {
+    /// Returns whether the change removes a directory, so that the merge must know all entries of
+    /// ours.
+    pub fn removes_dir(&self) -> bool {
         self.before.as_ref().is_some_and(Leaf::is_dir)
             && !self.after.as_ref().is_some_and(Leaf::is_dir)
     }
 }
 
 impl Delta {
-    /// The same, as a merge takes it.
+    /// Converts the difference to the input of a merge.
     pub async fn incoming(&self, [before, after]: [View<'_>; 2]) -> Result<Incoming> {
         let new = match self.after {
             Some(item) => Some(after.fresh_leaf(item.attr.ino).await?),
@@ -97,7 +98,7 @@ impl MergeMode {
 
 /// A conflict, seen from our side.
 #[derive(Clone)]
-pub(crate) struct Clash {
+pub(crate) struct PlannedConflict {
     pub path: WorkspacePath,
     pub kind: ConflictKind,
     /// The other end of a move.
@@ -107,7 +108,7 @@ pub(crate) struct Clash {
     pub has_markers: bool,
 }
 
-impl Clash {
+impl PlannedConflict {
     pub fn new(path: &WorkspacePath, kind: ConflictKind) -> Self {
         Self { path: path.clone(), kind, also: None, companions: Vec::new(), has_markers: false }
     }
@@ -117,39 +118,43 @@ impl Clash {
     }
 }
 
+/// The result of a merge: the edits to make to our side, and the conflicts.
 #[derive(Default)]
 pub(crate) struct Plan {
-    /// What our side has at each path concerned, above it, and in each directory that is to go.
+    /// What our side has at each affected path, above it, and in each directory that is to be
+    /// removed.
     pub ours: Leaves,
-    /// What is to be there instead.
-    pub steps: BTreeMap<WorkspacePath, Option<Leaf>>,
-    pub clashes: Vec<Clash>,
-    /// The files that were merged by their lines, and the content written for them.
+    /// What each changed path is to hold. `None` removes it.
+    pub edits: BTreeMap<WorkspacePath, Option<Leaf>>,
+    pub conflicts: Vec<PlannedConflict>,
+    /// The files that were merged by their lines.
     pub merged: Vec<WorkspacePath>,
+    /// The content that was written for merged files.
     pub blobs: Vec<Blob>,
-    /// The directories that the other side deleted, and that stay for what ours has in them.
+    /// The directories that the other side deleted, and that stay because our side has entries in
+    /// them.
     pub kept: Vec<WorkspacePath>,
     /// Entries of a source that were found to have the bytes of a blob.
     pub proven: HashMap<Ino, Blob>,
     /// The databases that were merged as units.
     pub databases: Vec<Database>,
-    /// More paths that the plan rests on: those of all that might have been databases.
+    /// Further paths that the plan depends on: those of everything that might have been a database.
     pub consulted: Vec<WorkspacePath>,
 }
 
 impl Plan {
-    /// What is at a path once the steps are taken.
+    /// Returns what is at a path once the edits are made.
     pub fn result(&self, path: &WorkspacePath) -> Option<&Leaf> {
-        self.steps.get(path).map_or_else(|| self.ours.get(path), Option::as_ref)
+        self.edits.get(path).map_or_else(|| self.ours.get(path), Option::as_ref)
     }
 
-    /// The steps as users see them, to whom a directory is implied by what is in it.
+    /// Returns the edits as users see them. A directory is implied by the changes in it.
     pub fn changes(&self) -> Vec<Change> {
-        let vacated = self.steps.iter().filter(|(_, new)| new.is_none());
+        let vacated = self.edits.iter().filter(|(_, new)| new.is_none());
         let vacated: HashMap<_, _> =
             vacated.filter_map(|(path, _)| Some((self.ours.get(path)?.ino, path))).collect();
         let change = |(path, new): (&WorkspacePath, &Option<Leaf>)| {
-            let is_implied = self.steps.range(path.below()).next().is_some();
+            let is_implied = self.edits.range(path.below()).next().is_some();
             let shown = |leaf: &&Leaf| !(leaf.is_dir() && is_implied);
             let (kind, leaf) = match (self.ours.get(path).filter(shown), new.as_ref().filter(shown))
             {
@@ -157,10 +162,11 @@ impl Plan {
                 (None, Some(new)) => (ChangeKind::Added, new),
                 (old, None) => (ChangeKind::Deleted, old?),
             };
-            let from = vacated.get(&leaf.ino).filter(|_| kind == ChangeKind::Added);
-            let (path, renamed_from) = (path.clone(), from.copied().cloned());
+            let from = if kind == ChangeKind::Added { vacated.get(&leaf.ino) } else { None };
+            let path = path.clone();
+            let renamed_from = from.copied().cloned();
             Some(Change { kind, path, file_type: leaf.kind(), renamed_from })
         };
-        self.steps.iter().filter_map(change).collect()
+        self.edits.iter().filter_map(change).collect()
     }
 }

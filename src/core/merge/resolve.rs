@@ -1,4 +1,4 @@
-//! Ending conflicts.
+//! Resolves stored conflicts.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,64 +6,70 @@ use super::markers;
 use crate::{
     Conflict, Error, ErrorKind, Kind, Result, Workspace, WorkspacePath,
     error::if_readable,
-    probe::Probe,
+    probe::SourceProbe,
     sqlite::{self, MAIN},
-    tree::{Backing, Dispute, Edit, Leaf, Leaves, Side, State, Step, Txn, View},
+    tree::{Backing, Edit, Leaf, Leaves, Mutation, Side, State, StoredConflict, TreeResult, View},
 };
 
 /// Which side of a conflict stays. A side is always a whole file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Resolution {
-    /// The workspace's own. Against a folder, the next apply then overwrites what conflicted.
+    /// The workspace's own side. Against a folder, the next apply then overwrites what conflicted.
     Ours,
     /// The merged workspace's, or the folder's.
     Theirs,
-    /// What the workspace has now, put right by hand.
+    /// What the workspace has now, after it was corrected by hand.
     Done,
 }
 
-impl Txn<'_> {
-    /// Has `paths` hold `leaves` and nothing else.
-    fn replace(&mut self, paths: &[WorkspacePath], leaves: &Leaves) -> Step<()> {
+impl Mutation<'_> {
+    /// Makes `paths` hold `leaves` and nothing else.
+    fn replace(&mut self, paths: &[WorkspacePath], leaves: &Leaves) -> TreeResult<()> {
         for path in paths {
             if self.side == Side::Base || leaves.get(path).is_none_or(|leaf| leaf.is_dir()) {
-                self.prune(path)?;
+                self.remove_tree(path)?;
             }
         }
         for (path, leaf) in leaves {
             match self.side {
-                Side::Base => self.graft_base(path, leaf, path)?,
-                Side::Live => _ = self.graft(path, leaf, true)?,
+                Side::Base => self.put_base_leaf(path, leaf, path)?,
+                Side::Live => _ = self.put_leaf(path, leaf, true)?,
             }
         }
         Ok(())
     }
 
-    /// `source` is what the folder has now, for a conflict that ends with its side.
-    fn resolve(&mut self, dispute: &Dispute, how: Resolution, source: &Leaves) -> Step<()> {
-        let paths = &dispute.paths;
-        self.is_rebase = dispute.conflict.with.is_none();
+    /// Resolves one conflict. If the folder's side is chosen, `source` is what the folder has now.
+    fn resolve(
+        &mut self,
+        stored: &StoredConflict,
+        how: Resolution,
+        source: &Leaves,
+    ) -> TreeResult<()> {
+        let paths = &stored.paths;
+        self.is_rebase = stored.conflict.with.is_none();
         let (live, base) = match (self.is_rebase, how) {
-            (false, Resolution::Ours) => (dispute.ours.as_ref(), None),
-            (false, Resolution::Theirs) => (Some(&dispute.theirs), None),
+            (false, Resolution::Ours) => (stored.ours.as_ref(), None),
+            (false, Resolution::Theirs) => (Some(&stored.theirs), None),
             (false, Resolution::Done) => (None, None),
             (true, Resolution::Theirs) => (Some(source), Some(source)),
-            (true, Resolution::Ours) => (dispute.ours.as_ref(), Some(&dispute.theirs)),
-            (true, Resolution::Done) => (None, Some(&dispute.theirs)),
+            (true, Resolution::Ours) => (stored.ours.as_ref(), Some(&stored.theirs)),
+            (true, Resolution::Done) => (None, Some(&stored.theirs)),
         };
         for (side, leaves) in [(Side::Live, live), (Side::Base, base)] {
             self.side = side;
             leaves.map_or(Ok(()), |leaves| self.replace(paths, leaves))?;
         }
         self.side = Side::Live;
-        Ok(self.push(Edit::Dispute(dispute.conflict.path.clone(), None))?)
+        Ok(self.push(Edit::StoredConflict(stored.conflict.path.clone(), None))?)
     }
 }
 
-/// The files at or under `tops` that only follow a source's file which is gone.
-async fn ghosts(view: View<'_>, tops: &[WorkspacePath]) -> Result<Vec<WorkspacePath>> {
-    let (mut ahead, mut found) = (tops.to_vec(), Vec::new());
-    while let Some(path) = ahead.pop() {
+/// Returns the files at or under `tops` that follow a source's file which is gone.
+async fn orphans(view: View<'_>, tops: &[WorkspacePath]) -> Result<Vec<WorkspacePath>> {
+    let mut pending = tops.to_vec();
+    let mut found = Vec::new();
+    while let Some(path) = pending.pop() {
         let Some(leaf) = view.leaf_at(&path).await? else { continue };
         if let Some(mut entry) = view.followed(leaf.ino)? {
             let outcome = view.index.restat(&mut entry).await;
@@ -71,14 +77,14 @@ async fn ghosts(view: View<'_>, tops: &[WorkspacePath]) -> Result<Vec<WorkspaceP
                 outcome.is_err_and(|it| it.kind() == ErrorKind::SourceChanged).then_some(path),
             );
         } else if leaf.is_dir() {
-            let dir = view.settle(|| view.dir(leaf.ino)).await?;
-            ahead.extend(dir.after(0).map(|(name, _)| path.join(name)));
+            let dir = view.with_listings(|| view.dir(leaf.ino)).await?;
+            pending.extend(dir.after(0).map(|(name, _)| path.join(name)));
         }
     }
     Ok(found)
 }
 
-/// Whether a file no longer has the version that the workspace built on.
+/// Returns whether a file no longer has the version that the workspace built on.
 async fn is_lost(view: View<'_>, leaf: &Leaf) -> Result<bool> {
     if let Some(found) = view.followed(leaf.ino)? {
         return Ok(found.is_following() && found.meta().version != found.first_meta().version);
@@ -91,8 +97,8 @@ async fn is_lost(view: View<'_>, leaf: &Leaf) -> Result<bool> {
 
 /// Refuses to keep the workspace's side of a database whose log may belong to another version of
 /// its main file.
-async fn check_log_fits(state: &State, dispute: &Dispute, how: Resolution) -> Result<()> {
-    let path = &dispute.conflict.path;
+async fn check_log_fits(state: &State, stored: &StoredConflict, how: Resolution) -> Result<()> {
+    let path = &stored.conflict.path;
     let live = state.live();
     let Some(paths) = sqlite::find(&[live], path).await? else { return Ok(()) };
     let mut files = Vec::new();
@@ -120,10 +126,10 @@ async fn check_log_fits(state: &State, dispute: &Dispute, how: Resolution) -> Re
         }
     }
     let base = state.view(Side::Base).leaf_at(path).await?;
-    let is_doubtful = base.is_some_and(|base| {
-        state.tree.unsafe_bases.contains(&base.ino) && base.meta.version == files[MAIN].meta.version
+    let is_uncertain = base.is_some_and(|base| {
+        state.tree.stale_bases.contains(&base.ino) && base.meta.version == files[MAIN].meta.version
     });
-    if is_doubtful && how == Resolution::Ours && dispute.conflict.with.is_none() {
+    if is_uncertain && how == Resolution::Ours && stored.conflict.with.is_none() {
         let message = "this database changed in its source after the workspace first read it, so \
                        the workspace's log may belong to an older version; choose the other side, \
                        or run PRAGMA integrity_check in the workspace and resolve it as done";
@@ -135,48 +141,50 @@ async fn check_log_fits(state: &State, dispute: &Dispute, how: Resolution) -> Re
 impl Workspace {
     /// Ends the conflicts at or under `paths` in one step, and returns them.
     pub async fn resolve(&self, paths: &[WorkspacePath], how: Resolution) -> Result<Vec<Conflict>> {
-        let _command = self.command("resolve").await?;
+        let _operation = self.begin_operation("resolve").await?;
         let (_guard, state) = self.guarded_state()?;
         let is_named =
-            |dispute: &Dispute, path| dispute.paths.iter().any(|it| it.starts_with(path));
-        let all = &state.tree.disputes;
+            |stored: &StoredConflict, path| stored.paths.iter().any(|it| it.starts_with(path));
+        let all = &state.tree.stored_conflicts;
         if let Some(path) = paths.iter().find(|path| !all.values().any(|it| is_named(it, path))) {
             return Err(Error::new(ErrorKind::NotFound, "there is no conflict there").at(path));
         }
-        let (mut chosen, mut gone) = (Vec::new(), Vec::new());
-        // The innermost first, as a directory's side replaces all that is in it.
-        for dispute in all.values().rev().filter(|it| paths.iter().any(|path| is_named(it, path))) {
-            let (Conflict { path, with, .. }, mut source) = (&dispute.conflict, Leaves::new());
+        let mut chosen = Vec::new();
+        let mut gone = Vec::new();
+        // The innermost come first, because a directory's side replaces everything in it.
+        for stored in all.values().rev().filter(|it| paths.iter().any(|path| is_named(it, path))) {
+            let Conflict { path, with, .. } = &stored.conflict;
+            let mut source = Leaves::new();
             if how == Resolution::Done
-                && dispute.conflict.has_markers
-                && markers::are_left(&state, dispute).await?
+                && stored.conflict.has_markers
+                && markers::are_left(&state, stored).await?
             {
                 let message = "it still has conflict markers; edit them out, or choose one side";
                 return Err(Error::new(ErrorKind::Invalid, message).at(path));
             }
             if how != Resolution::Theirs {
-                check_log_fits(&state, dispute, how).await?;
+                check_log_fits(&state, stored, how).await?;
             } else {
-                self.check_databases_closed(&state, &dispute.paths).await?;
+                self.check_databases_closed(&state, &stored.paths).await?;
             }
             if how == Resolution::Theirs && with.is_none() {
-                source = Probe::of(&state).only(&dispute.paths).await?;
+                source = SourceProbe::of(&state).only(&stored.paths).await?;
                 state
                     .index
                     .freeze_entries(source.values().filter_map(Leaf::entry).collect())
                     .await?;
             } else if with.is_none() {
-                // Else they would count as new files, which have no content to apply.
-                gone.extend(ghosts(state.live(), &dispute.paths).await?);
+                // Otherwise they would count as new files, which have no content to apply.
+                gone.extend(orphans(state.live(), &stored.paths).await?);
             }
-            chosen.push((dispute, source));
+            chosen.push((stored, source));
         }
-        self.change_guarded(|txn| {
-            txn.is_rebase = true;
-            gone.iter().try_for_each(|path| txn.prune(path))?;
-            chosen.iter().try_for_each(|(dispute, source)| txn.resolve(dispute, how, source))
+        self.change_guarded(|mutation| {
+            mutation.is_rebase = true;
+            gone.iter().try_for_each(|path| mutation.remove_tree(path))?;
+            chosen.iter().try_for_each(|(stored, source)| mutation.resolve(stored, how, source))
         })
         .await?;
-        Ok(chosen.iter().rev().map(|(dispute, _)| dispute.conflict.clone()).collect())
+        Ok(chosen.iter().rev().map(|(stored, _)| stored.conflict.clone()).collect())
     }
 }

@@ -4,27 +4,31 @@ use std::sync::Arc;
 
 use crate::{
     Conflict, Result, Workspace,
-    tree::{Dispute, Edit, Tree, Txn},
+    tree::{Edit, Mutation, StoredConflict, Tree},
 };
 
 impl Tree {
     pub(crate) fn conflicts(&self) -> Vec<Conflict> {
-        self.disputes.values().map(|dispute| dispute.conflict.clone()).collect()
+        self.stored_conflicts.values().map(|stored| stored.conflict.clone()).collect()
     }
 }
 
 impl Workspace {
-    /// The conflicts that wait for [`Self::resolve`], sorted by path.
+    /// Returns the conflicts that wait for [`Self::resolve`], sorted by path.
     pub fn conflicts(&self) -> Result<Vec<Conflict>> {
         Ok(self.state()?.tree.conflicts())
     }
 }
 
-impl Txn<'_> {
-    pub(super) fn record(&mut self, disputes: &[Arc<Dispute>]) -> Result<()> {
-        self.imports |= !disputes.is_empty();
-        disputes
-            .iter()
-            .try_for_each(|it| self.push(Edit::Dispute(it.conflict.path.clone(), Some(it.clone()))))
+impl Mutation<'_> {
+    /// Stores conflicts in the state.
+    pub(super) fn store_conflicts(
+        &mut self,
+        stored_conflicts: &[Arc<StoredConflict>],
+    ) -> Result<()> {
+        self.imports |= !stored_conflicts.is_empty();
+        stored_conflicts.iter().try_for_each(|it| {
+            self.push(Edit::StoredConflict(it.conflict.path.clone(), Some(it.clone())))
+        })
     }
 }

@@ -1,10 +1,10 @@
-//! From what came in, and what our side has, to the steps that put both together.
+//! The three-way merge: turns the incoming changes and what our side has into a [`Plan`].
 
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Clash, Database, Incoming, MergeMode, Plan,
-    content::{merge_lines, same},
+    Database, Incoming, MergeMode, Plan, PlannedConflict,
+    content::{merge_lines, same_leaf},
     markers,
 };
 use crate::{
@@ -14,25 +14,29 @@ use crate::{
     tree::{Body, Content, Dir, Extent, Leaf, Leaves, Meta},
 };
 
-enum Verdict {
+/// What a merge decides for one path.
+enum Outcome {
+    /// Our side stays as it is.
     Ours,
+    /// The path gets this leaf.
     New(Leaf),
-    /// Perhaps with both sides between markers.
-    Clash(ConflictKind, Option<Leaf>),
+    /// The sides conflict. The leaf, if there is one, holds both sides between markers.
+    Conflict(ConflictKind, Option<Leaf>),
 }
 
+/// Returns whether both leaves follow the same entry of a source.
 fn follow_one_entry(a: &Leaf, b: &Leaf) -> bool {
     matches!((&a.body, &b.body), (Body::Follows(a), Body::Follows(b)) if a == b)
 }
 
-/// Each bit as the side that changed it has it.
+/// Merges permission bits. Each bit comes from the side that changed it.
 pub(super) fn merge_permissions(ancestor: &Leaf, ours: &Leaf, theirs: &Leaf) -> u32 {
     let changed = ancestor.meta.mode ^ theirs.meta.mode;
     (ours.meta.mode & !changed) | (theirs.meta.mode & changed)
 }
 
 impl Plan {
-    /// `ours` must also have what our side has at the paths of `candidates`.
+    /// Plans a merge. `ours` must also have what our side has at the paths of `candidates`.
     pub async fn new(
         index: &Index,
         merge_mode: MergeMode,
@@ -55,7 +59,7 @@ impl Plan {
             }
         }
         let mut sorted: Vec<&Incoming> =
-            incoming.iter().filter(|one| !in_databases.contains(&one.origin)).collect();
+            incoming.iter().filter(|change| !in_databases.contains(&change.origin)).collect();
         sorted.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         let file = |leaf: &Option<Leaf>| leaf.as_ref().filter(|it| !it.is_dir()).map(|it| it.ino);
         let gone = sorted.iter().copied().filter(|it| it.after.is_none());
@@ -66,14 +70,14 @@ impl Plan {
             added.filter_map(|it| Some((&it.path, gone.remove(&file(&it.after)?)?))).collect();
         let vacated: HashSet<&WorkspacePath> = moves.values().map(|from| &from.path).collect();
 
-        for &one in sorted.iter().filter(|it| !vacated.contains(&it.path)) {
-            let outcome = match moves.get(&one.path) {
-                _ if merger.is_closed(&one.path) => Ok(()),
-                Some(from) => merger.take_move(from, one).await,
-                None if one.ends_dir() => Ok(()),
-                None => merger.take(one, one.before.as_ref()).await,
+        for &change in sorted.iter().filter(|it| !vacated.contains(&it.path)) {
+            let outcome = match moves.get(&change.path) {
+                _ if merger.is_closed(&change.path) => Ok(()),
+                Some(from) => merger.plan_move(from, change).await,
+                None if change.removes_dir() => Ok(()),
+                None => merger.plan_change(change, change.before.as_ref()).await,
             };
-            outcome.map_err(|error| error.at(&one.path))?;
+            outcome.map_err(|error| error.at(&change.path))?;
         }
         for database in &databases {
             let main = &database.files[MAIN].path;
@@ -81,15 +85,16 @@ impl Plan {
                 merger.merge_database(database).await.map_err(|error| error.at(main))?;
             }
         }
-        for one in sorted.into_iter().rev().filter(|it| it.ends_dir()) {
-            merger.end_dir(one).await.map_err(|error| error.at(&one.path))?;
+        for change in sorted.into_iter().rev().filter(|it| it.removes_dir()) {
+            merger.plan_dir_removal(change).await.map_err(|error| error.at(&change.path))?;
         }
         let mut plan = Self { databases, ..merger.plan };
-        plan.clashes.sort_by(|a, b| a.path.cmp(&b.path));
+        plan.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(plan)
     }
 }
 
+/// Builds a [`Plan`], one incoming change at a time.
 pub(super) struct Merger<'a> {
     pub index: &'a Index,
     pub merge_mode: MergeMode,
@@ -103,10 +108,13 @@ impl Merger<'_> {
         !self.closed.is_empty() && path.ancestors().any(|above| self.closed.contains(&above))
     }
 
-    fn clash(&mut self, one: &Incoming, kind: ConflictKind) {
-        let also = Some(one.origin.clone()).filter(|origin| *origin != one.path);
-        self.plan.clashes.push(Clash { also, ..Clash::new(&one.path, kind) });
-        self.closed.insert(one.path.clone());
+    /// Adds a conflict, and closes its path.
+    fn add_conflict(&mut self, change: &Incoming, kind: ConflictKind) {
+        let also = Some(change.origin.clone()).filter(|origin| *origin != change.path);
+        self.plan
+            .conflicts
+            .push(PlannedConflict { also, ..PlannedConflict::new(&change.path, kind) });
+        self.closed.insert(change.path.clone());
     }
 
     /// Puts a leaf, with the directories above it. Returns `false` if a file of ours is in the way.
@@ -116,26 +124,28 @@ impl Merger<'_> {
         if let Some(above) = missing.last().and_then(WorkspacePath::parent)
             && !self.plan.result(&above).is_some_and(Leaf::is_dir)
         {
-            self.plan.clashes.push(Clash::new(&above, ConflictKind::FileAndDirectory));
+            self.plan.conflicts.push(PlannedConflict::new(&above, ConflictKind::FileAndDirectory));
             self.closed.insert(above);
             return false;
         }
         for dir in missing.into_iter().skip(1) {
             let meta = Meta::new(0o755, Timestamp::now(), self.index.storage.new_version());
             self.plan
-                .steps
+                .edits
                 .insert(dir, Some(Leaf { ino: Ino(0), meta, body: Body::Dir(Dir::default()) }));
         }
         if leaf.is_dir() && leaf.entry().is_some() {
             self.closed.insert(path.clone());
         }
-        self.plan.steps.insert(path.clone(), Some(leaf));
+        self.plan.edits.insert(path.clone(), Some(leaf));
         true
     }
 
-    pub async fn same(&mut self, a: &Leaf, b: &Leaf) -> Result<bool> {
-        let is_same =
-            follow_one_entry(a, b) || same(self.index, a, b, self.merge_mode.is_strict()).await?;
+    /// Returns whether two leaves have the same content. A source's file that is found to equal a
+    /// blob is added to [`Plan::proven`].
+    pub async fn same_leaf(&mut self, a: &Leaf, b: &Leaf) -> Result<bool> {
+        let is_same = follow_one_entry(a, b)
+            || same_leaf(self.index, a, b, self.merge_mode.is_strict()).await?;
         if let (Body::File(content), &Body::Follows(entry)) = (&a.body, &b.body)
             && is_same
             && self.merge_mode.is_strict()
@@ -145,60 +155,63 @@ impl Merger<'_> {
         Ok(is_same)
     }
 
-    /// Whether `now` is still `ancestor`, so that nothing is lost with it.
+    /// Returns whether `now` still equals `ancestor`, so that replacing it loses nothing.
     pub async fn is_untouched(&mut self, ancestor: &Leaf, now: &Leaf) -> Result<bool> {
         Ok(follow_one_entry(ancestor, now)
-            || (ancestor.meta.mode == now.meta.mode && self.same(ancestor, now).await?))
+            || (ancestor.meta.mode == now.meta.mode && self.same_leaf(ancestor, now).await?))
     }
 
-    /// `ancestor` is no directory, unless the incoming leaf is one too.
-    async fn take(&mut self, one: &Incoming, ancestor: Option<&Leaf>) -> Result<()> {
-        let ours = self.plan.result(&one.path).cloned();
-        let verdict = match (ancestor, &ours, &one.after) {
-            (None, _, None) | (_, None, None) => Verdict::Ours,
-            (None, None, Some(theirs)) => Verdict::New(theirs.clone()),
+    /// Plans one incoming change. `ancestor` is not a directory, unless the incoming leaf is one
+    /// too.
+    async fn plan_change(&mut self, change: &Incoming, ancestor: Option<&Leaf>) -> Result<()> {
+        let ours = self.plan.result(&change.path).cloned();
+        let outcome = match (ancestor, &ours, &change.after) {
+            (None, _, None) | (_, None, None) => Outcome::Ours,
+            (None, None, Some(theirs)) => Outcome::New(theirs.clone()),
             (Some(ancestor), ours, Some(theirs)) if ancestor.is_dir() => match ours {
                 Some(ours) if ours.is_dir() => {
                     with_mode(ours, merge_permissions(ancestor, ours, theirs))
                 }
-                _ => Verdict::Ours,
+                _ => Outcome::Ours,
             },
-            (Some(_), None, Some(theirs)) if theirs.is_dir() => Verdict::New(theirs.clone()),
+            (Some(_), None, Some(theirs)) if theirs.is_dir() => Outcome::New(theirs.clone()),
             (_, Some(ours), theirs)
                 if ours.is_dir() && theirs.as_ref().is_none_or(Leaf::is_dir) =>
             {
-                Verdict::Ours
+                Outcome::Ours
             }
             (Some(ancestor), ours, Some(theirs)) if ours.as_ref().is_none_or(Leaf::is_dir) => {
                 match ours {
-                    _ if self.is_untouched(ancestor, theirs).await? => Verdict::Ours,
-                    None => Verdict::Clash(ConflictKind::DeletedHere, None),
-                    Some(_) => Verdict::Clash(ConflictKind::FileAndDirectory, None),
+                    _ if self.is_untouched(ancestor, theirs).await? => Outcome::Ours,
+                    None => Outcome::Conflict(ConflictKind::DeletedHere, None),
+                    Some(_) => Outcome::Conflict(ConflictKind::FileAndDirectory, None),
                 }
             }
             (ancestor, Some(ours), Some(theirs)) if !ours.is_dir() && !theirs.is_dir() => {
-                self.merge(ancestor, ours, theirs, one).await?
+                self.merge(ancestor, ours, theirs, change).await?
             }
-            (Some(ancestor), Some(ours), _) => return self.replace_file(one, ancestor, ours).await,
-            _ => Verdict::Clash(ConflictKind::FileAndDirectory, None),
+            (Some(ancestor), Some(ours), _) => {
+                return self.replace_file(change, ancestor, ours).await;
+            }
+            _ => Outcome::Conflict(ConflictKind::FileAndDirectory, None),
         };
-        self.settle(one, verdict);
+        self.add_outcome(change, outcome);
         Ok(())
     }
 
-    fn settle(&mut self, one: &Incoming, verdict: Verdict) -> bool {
-        match verdict {
-            Verdict::Ours => true,
-            Verdict::New(leaf) => self.put(&one.path, leaf),
-            Verdict::Clash(kind, marked) => {
+    /// Adds an outcome to the plan. Returns whether the path then holds a result, which includes a
+    /// file with markers.
+    fn add_outcome(&mut self, change: &Incoming, outcome: Outcome) -> bool {
+        match outcome {
+            Outcome::Ours => true,
+            Outcome::New(leaf) => self.put(&change.path, leaf),
+            Outcome::Conflict(kind, marked) => {
                 let has_markers = marked.is_some();
-                if marked.is_none_or(|leaf| self.put(&one.path, leaf)) {
-                    self.clash(one, kind);
-                    self.plan
-                        .clashes
-                        .last_mut()
-                        .into_iter()
-                        .for_each(|it| it.has_markers = has_markers);
+                if marked.is_none_or(|leaf| self.put(&change.path, leaf)) {
+                    self.add_conflict(change, kind);
+                    if let Some(added) = self.plan.conflicts.last_mut() {
+                        added.has_markers = has_markers;
+                    }
                     return has_markers;
                 }
                 false
@@ -206,133 +219,151 @@ impl Merger<'_> {
         }
     }
 
-    /// The other side deleted a file, or made a directory of it.
-    async fn replace_file(&mut self, one: &Incoming, ancestor: &Leaf, ours: &Leaf) -> Result<()> {
+    /// Plans a file that the other side deleted, or replaced with a directory.
+    async fn replace_file(
+        &mut self,
+        change: &Incoming,
+        ancestor: &Leaf,
+        ours: &Leaf,
+    ) -> Result<()> {
         let is_lost_anyway = self.merge_mode.is_from_source() && follow_one_entry(ancestor, ours);
-        if one.is_unsafe {
-            self.clash(one, ConflictKind::StaleRead);
-        } else if (!one.is_moved || is_lost_anyway) && self.is_untouched(ancestor, ours).await? {
-            match &one.after {
-                Some(dir) => _ = self.put(&one.path, dir.clone()),
-                None => _ = self.plan.steps.insert(one.path.clone(), None),
+        if change.has_stale_base {
+            self.add_conflict(change, ConflictKind::StaleRead);
+        } else if (!change.is_moved || is_lost_anyway) && self.is_untouched(ancestor, ours).await? {
+            match &change.after {
+                Some(dir) => _ = self.put(&change.path, dir.clone()),
+                None => _ = self.plan.edits.insert(change.path.clone(), None),
             }
-        } else if one.after.is_some() {
-            self.clash(one, ConflictKind::FileAndDirectory);
+        } else if change.after.is_some() {
+            self.add_conflict(change, ConflictKind::FileAndDirectory);
         } else {
-            self.clash(one, ConflictKind::DeletedThere);
+            self.add_conflict(change, ConflictKind::DeletedThere);
         }
         Ok(())
     }
 
-    /// The other side deleted a directory, or made a file of it. What was in it is done.
-    async fn end_dir(&mut self, one: &Incoming) -> Result<()> {
-        let (plan, path) = (&self.plan, &one.path);
+    /// Plans a directory that the other side deleted, or replaced with a file. Its entries are
+    /// planned already.
+    async fn plan_dir_removal(&mut self, change: &Incoming) -> Result<()> {
+        let plan = &self.plan;
+        let path = &change.path;
         if self.is_closed(path) {
             return Ok(());
         }
         if !plan.result(path).is_some_and(Leaf::is_dir) {
-            return self.take(one, None).await;
+            return self.plan_change(change, None).await;
         }
         let mut inside = plan.ours.range(path.below()).map(|entry| entry.0);
         let is_full = inside.any(|path| plan.result(path).is_some())
-            || plan.steps.range(path.below()).any(|(_, new)| new.is_some());
-        match (is_full, &one.after) {
-            (false, after) => _ = self.plan.steps.insert(path.clone(), after.clone()),
-            (true, Some(_)) => self.clash(one, ConflictKind::FileAndDirectory),
+            || plan.edits.range(path.below()).any(|(_, new)| new.is_some());
+        match (is_full, &change.after) {
+            (false, after) => _ = self.plan.edits.insert(path.clone(), after.clone()),
+            (true, Some(_)) => self.add_conflict(change, ConflictKind::FileAndDirectory),
             (true, None) => self.plan.kept.push(path.clone()),
         }
         Ok(())
     }
 
-    /// The other side moved a file, and may have changed it too.
-    async fn take_move(&mut self, from: &Incoming, to: &Incoming) -> Result<()> {
+    /// Plans a file that the other side moved, and may have changed too.
+    async fn plan_move(&mut self, from: &Incoming, to: &Incoming) -> Result<()> {
         let (Some(ancestor), Some(theirs)) = (&from.before, &to.after) else { return Ok(()) };
-        let is_unsafe = from.is_unsafe && !self.same(ancestor, theirs).await?;
-        let to = &Incoming { origin: from.path.clone(), is_unsafe, ..to.clone() };
+        let has_stale_base = from.has_stale_base && !self.same_leaf(ancestor, theirs).await?;
+        let to = &Incoming { origin: from.path.clone(), has_stale_base, ..to.clone() };
         let taken = self.plan.result(&to.path).cloned();
         let Some(ours) = self.plan.result(&from.path).filter(|it| !it.is_dir()).cloned() else {
             if taken.is_some() {
-                return self.take(to, Some(ancestor)).await;
+                return self.plan_change(to, Some(ancestor)).await;
             }
-            self.clash(to, ConflictKind::DeletedHere);
+            self.add_conflict(to, ConflictKind::DeletedHere);
             return Ok(());
         };
-        let verdict = match self.merge(Some(ancestor), &ours, theirs, to).await? {
-            _ if from.is_moved => Verdict::Clash(ConflictKind::BothMoved, None),
-            Verdict::Ours => Verdict::New(ours),
-            Verdict::New(leaf) => Verdict::New(Leaf { ino: ours.ino, ..leaf }),
-            clash => clash,
+        let outcome = match self.merge(Some(ancestor), &ours, theirs, to).await? {
+            _ if from.is_moved => Outcome::Conflict(ConflictKind::BothMoved, None),
+            Outcome::Ours => Outcome::New(ours),
+            Outcome::New(leaf) => Outcome::New(Leaf { ino: ours.ino, ..leaf }),
+            planned => planned,
         };
-        let verdict = match (verdict, &taken) {
-            (verdict, None) => verdict,
-            (Verdict::New(leaf), Some(taken)) if self.same(&leaf, taken).await? => Verdict::Ours,
-            _ => Verdict::Clash(ConflictKind::BothAdded, None),
+        let outcome = match (outcome, &taken) {
+            (outcome, None) => outcome,
+            (Outcome::New(leaf), Some(taken)) if self.same_leaf(&leaf, taken).await? => {
+                Outcome::Ours
+            }
+            _ => Outcome::Conflict(ConflictKind::BothAdded, None),
         };
-        if self.settle(to, verdict) {
-            self.plan.steps.insert(from.path.clone(), None);
+        if self.add_outcome(to, outcome) {
+            self.plan.edits.insert(from.path.clone(), None);
         }
         Ok(())
     }
 
-    /// None of the three is a directory.
+    /// Merges three leaves, none of which is a directory.
     async fn merge(
         &mut self,
         ancestor: Option<&Leaf>,
         ours: &Leaf,
         theirs: &Leaf,
-        one: &Incoming,
-    ) -> Result<Verdict> {
+        change: &Incoming,
+    ) -> Result<Outcome> {
         let is_one_kind =
             |other: &Leaf| other.kind() == ours.kind() && other.kind() == theirs.kind();
         let mode =
             ancestor.filter(|it| is_one_kind(it)).map(|it| merge_permissions(it, ours, theirs));
-        let take = |otherwise: &Leaf| theirs.clone().with_mode(mode.unwrap_or(otherwise.meta.mode));
+        let with_their_content =
+            |otherwise: &Leaf| theirs.clone().with_mode(mode.unwrap_or(otherwise.meta.mode));
         let keep = with_mode(ours, mode.unwrap_or(ours.meta.mode));
-        if let Some(ancestor) = ancestor.filter(|_| !one.is_unsafe) {
+        if !change.has_stale_base
+            && let Some(ancestor) = ancestor
+        {
             if follow_one_entry(ancestor, theirs) {
                 return Ok(keep);
             }
-            if self.same(ancestor, ours).await? {
+            if self.same_leaf(ancestor, ours).await? {
                 let is_chmod =
-                    !self.merge_mode.is_from_source() && self.same(ancestor, theirs).await?;
-                return Ok(if is_chmod { keep } else { Verdict::New(take(theirs)) });
+                    !self.merge_mode.is_from_source() && self.same_leaf(ancestor, theirs).await?;
+                return Ok(if is_chmod { keep } else { Outcome::New(with_their_content(theirs)) });
             }
         }
         let is_runnable = |leaf: &Leaf| leaf.meta.mode & 0o100 != 0;
-        if self.same(theirs, ours).await?
+        if self.same_leaf(theirs, ours).await?
             && (mode.is_some() || is_runnable(ours) == is_runnable(theirs))
         {
             return Ok(if self.merge_mode.is_from_source() {
-                Verdict::New(take(ours))
+                Outcome::New(with_their_content(ours))
             } else {
                 keep
             });
         }
         let kind = match ancestor {
-            _ if one.is_unsafe => return Ok(Verdict::Clash(ConflictKind::StaleRead, None)),
-            Some(ancestor) if self.same(ancestor, theirs).await? => return Ok(keep),
+            _ if change.has_stale_base => {
+                return Ok(Outcome::Conflict(ConflictKind::StaleRead, None));
+            }
+            Some(ancestor) if self.same_leaf(ancestor, theirs).await? => return Ok(keep),
             Some(_) => ConflictKind::BothChanged,
             None => ConflictKind::BothAdded,
         };
         let lines = match self.merge_mode.merges_lines() {
-            true => merge_lines(self.index, ancestor, ours, theirs, markers::USUAL).await?,
+            true => merge_lines(self.index, ancestor, ours, theirs, markers::USUAL_LENGTH).await?,
             false => None,
         };
         let (text, is_clean) = match lines {
             Some(Ok(text)) if ancestor.is_some() => (text, true),
             Some(Err(text)) if self.merge_mode.writes_markers() => (text, false),
-            _ => return Ok(Verdict::Clash(kind, None)),
+            _ => return Ok(Outcome::Conflict(kind, None)),
         };
-        let leaf = self.store(ours, &text)?.with_mode(mode.unwrap_or(ours.meta.mode));
-        if self.same(&leaf, ours).await? {
+        let leaf = self.store_text(ours, &text)?.with_mode(mode.unwrap_or(ours.meta.mode));
+        if self.same_leaf(&leaf, ours).await? {
             return Ok(keep);
         }
-        self.plan.merged.extend(is_clean.then(|| one.path.clone()));
-        Ok(if is_clean { Verdict::New(leaf) } else { Verdict::Clash(kind, Some(leaf)) })
+        if is_clean {
+            self.plan.merged.push(change.path.clone());
+        }
+        Ok(if is_clean { Outcome::New(leaf) } else { Outcome::Conflict(kind, Some(leaf)) })
     }
 
-    fn store(&mut self, like: &Leaf, bytes: &[u8]) -> Result<Leaf> {
-        let (storage, mut content) = (&self.index.storage, Content::default());
+    /// Stores `bytes` as a new version of the file `like`.
+    fn store_text(&mut self, like: &Leaf, bytes: &[u8]) -> Result<Leaf> {
+        let storage = &self.index.storage;
+        let mut content = Content::default();
         if !bytes.is_empty() {
             let blob = storage.write_blob(bytes)?;
             self.plan.blobs.push(blob);
@@ -343,10 +374,10 @@ impl Merger<'_> {
     }
 }
 
-fn with_mode(ours: &Leaf, mode: u32) -> Verdict {
+fn with_mode(ours: &Leaf, mode: u32) -> Outcome {
     if mode == ours.meta.mode {
-        Verdict::Ours
+        Outcome::Ours
     } else {
-        Verdict::New(ours.clone().hollow().with_mode(mode))
+        Outcome::New(ours.clone().without_entries().with_mode(mode))
     }
 }

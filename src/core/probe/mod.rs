@@ -1,4 +1,5 @@
-//! What the sources have now at given paths of a workspace.
+//! Reads what the sources have now at given paths of a workspace, without using the index's
+//! listings.
 
 pub(crate) mod spelling;
 
@@ -9,7 +10,7 @@ use imbl::OrdMap;
 use self::spelling::Spellings;
 use crate::{
     Error, ErrorKind, Ino, Kind, Name, Result, SourceMeta, Timestamp, WorkspacePath,
-    index::{Found, Index, limited},
+    index::{Index, IndexEntry, with_time_limit},
     path::is_in_git,
     tree::{Body, Dir, Leaf, Leaves, Meta, State},
 };
@@ -17,8 +18,9 @@ use crate::{
 /// The root of the source at each path of a workspace.
 pub(crate) type Targets = OrdMap<WorkspacePath, Ino>;
 
+/// A set of sources, addressed by the paths of a workspace.
 #[derive(Clone, Copy)]
-pub(crate) struct Probe<'a> {
+pub(crate) struct SourceProbe<'a> {
     pub index: &'a Index,
     pub targets: &'a Targets,
 }
@@ -33,21 +35,22 @@ fn if_present<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
-impl<'a> Probe<'a> {
-    /// A workspace's own sources.
+impl<'a> SourceProbe<'a> {
+    /// Makes a probe for a workspace's own sources.
     pub fn of(state: &'a State) -> Self {
         Self { index: &state.index, targets: &state.tree.mappings }
     }
 
-    /// The root of the source that has `path`, and the path there.
-    pub fn locate(&self, path: &WorkspacePath) -> Result<Option<(Found, WorkspacePath)>> {
+    /// Returns the root of the source that has `path`, and the path there.
+    pub fn locate(&self, path: &WorkspacePath) -> Result<Option<(IndexEntry, WorkspacePath)>> {
         let found = path
             .ancestors()
             .find_map(|at| Some((*self.targets.get(&at)?, path.strip_prefix(&at)?)));
         found.map(|(root, below)| Ok((self.index.find(root)?, below))).transpose()
     }
 
-    /// Whether the source shows a private copy at `path`. See [`crate::Freezable::is_private`].
+    /// Returns whether the source shows a private copy at `path`. See
+    /// [`crate::Freezable::is_private`].
     pub fn is_private(&self, path: &WorkspacePath) -> Result<bool> {
         if !is_in_git(path) {
             return Ok(false);
@@ -60,11 +63,12 @@ impl<'a> Probe<'a> {
         self.targets.range(path.below()).next().is_some()
     }
 
+    /// Describes what the source has at `path` now.
     pub async fn stat(&self, path: &WorkspacePath) -> Result<Option<SourceMeta>> {
         let Some((root, below)) = self.locate(path)? else { return Ok(None) };
         let source = self.index.source(&root)?;
-        let meta =
-            if_present(limited(source, source.stat(&below)).await).map_err(|e| e.at(path))?;
+        let meta = if_present(with_time_limit(source, source.stat(&below)).await)
+            .map_err(|e| e.at(path))?;
         // A disk that is not mounted must not look like a folder whose files were all deleted.
         if below.is_root()
             && root.meta().kind == Kind::Dir
@@ -76,12 +80,12 @@ impl<'a> Probe<'a> {
         Ok(meta)
     }
 
-    /// A directory's entries, without those that another source covers.
+    /// Lists a directory, without the entries that another source covers.
     pub async fn list(&self, dir: &WorkspacePath) -> Result<Vec<(Name, SourceMeta)>> {
         let Some((root, below)) = self.locate(dir)? else { return Ok(Vec::new()) };
         let source = self.index.source(&root)?;
-        let entries =
-            if_present(limited(source, source.list(&below)).await).map_err(|e| e.at(dir))?;
+        let entries = if_present(with_time_limit(source, source.list(&below)).await)
+            .map_err(|e| e.at(dir))?;
         self.index.keep_warnings(root.ino, source)?;
         let mut entries = entries.unwrap_or_default();
         if self.has_source_below(dir) {
@@ -92,19 +96,20 @@ impl<'a> Probe<'a> {
 
     /// Gives each description a new entry in the index.
     pub fn leaves(&self, metas: Metas) -> Result<Leaves> {
-        let (mut paths, mut sightings) = (Vec::new(), Vec::new());
+        let mut paths = Vec::new();
+        let mut loose_entries = Vec::new();
         for (path, meta) in metas {
             let (root, below) = self.locate(&path)?.ok_or(ErrorKind::Stale)?;
-            sightings.push((root.ino, below, meta));
+            loose_entries.push((root.ino, below, meta));
             paths.push(path);
         }
         Ok(paths
             .into_iter()
-            .zip(self.index.sight(&sightings)?.iter().map(Leaf::of_entry))
+            .zip(self.index.add_loose_entries(&loose_entries)?.iter().map(Leaf::of_entry))
             .collect())
     }
 
-    /// What is at `paths` and above them, and in the directories `opened`. Costs one call for
+    /// Reads what is at `paths` and above them, and in the directories `opened`. Costs one call for
     /// each, whatever else their directories hold.
     pub async fn around(
         &self,
@@ -113,7 +118,8 @@ impl<'a> Probe<'a> {
     ) -> Result<Leaves> {
         let mut wanted = BTreeSet::new();
         paths.for_each(|path| _ = path.ancestors().all(|above| wanted.insert(above)));
-        let (mut metas, mut ways) = (Metas::new(), Vec::new());
+        let mut metas = Metas::new();
+        let mut ways = Vec::new();
         let is_dir = |metas: &Metas, path: &WorkspacePath| {
             metas.get(path).is_some_and(|it| it.kind == Kind::Dir)
         };
@@ -138,7 +144,7 @@ impl<'a> Probe<'a> {
                 metas.entry(dir.join(&name)).or_insert(meta);
             }
         }
-        // Directories of no source, which only lead to one.
+        // These directories belong to no source, and only lead to one.
         let meta = Meta::new(0o755, Timestamp::now(), Default::default());
         let way = Leaf { ino: Ino(0), meta, body: Body::Dir(Dir::default()) };
         let mut leaves = self.leaves(metas)?;
@@ -146,7 +152,7 @@ impl<'a> Probe<'a> {
         Ok(leaves)
     }
 
-    /// What is at `paths`.
+    /// Reads what is at `paths`, without the directories above them.
     pub async fn only(&self, paths: &[WorkspacePath]) -> Result<Leaves> {
         let mut around = self.around(paths.iter(), std::iter::empty()).await?;
         Ok(paths.iter().filter_map(|path| around.remove_entry(path)).collect())

@@ -1,22 +1,24 @@
-//! Tells a file's own name from another spelling of it. A disk that folds letter case answers to both.
+//! Distinguishes a file's own name from another spelling of it. A disk that folds letter case finds
+//! the file under both.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::Probe;
+use super::SourceProbe;
 use crate::{Name, Result, WorkspacePath};
 
-/// The same for all names that differ only in letter case.
+/// Returns a key that is the same for all names that differ only in letter case.
 pub(crate) fn folded(name: &Name) -> String {
     String::from_utf8_lossy(name.as_bytes()).to_uppercase().to_lowercase()
 }
 
-/// The same for all paths in one directory whose names differ only in letter case.
+/// Returns a key that is the same for all paths in one directory whose names differ only in letter
+/// case.
 pub(crate) fn folded_sibling(path: &WorkspacePath) -> Option<(WorkspacePath, String)> {
     Some((path.parent()?, folded(&path.name()?)))
 }
 
-/// Checks the spelling of those among some paths that could stand for one file. Taking both
-/// spellings for files would have a rename between them delete the only copy.
+/// Checks the spelling of paths that could stand for one file. If both spellings were taken for
+/// files, a rename between them would delete the only copy.
 pub(super) struct Spellings {
     ambiguous: HashSet<WorkspacePath>,
     listings: HashMap<WorkspacePath, HashSet<Name>>,
@@ -34,9 +36,13 @@ impl Spellings {
         Self { ambiguous, listings: HashMap::new() }
     }
 
-    /// Whether a path at which the source has something is only another spelling of that. It
-    /// lists each directory that has ambiguous paths once.
-    pub async fn is_alias(&mut self, probe: &Probe<'_>, path: &WorkspacePath) -> Result<bool> {
+    /// Returns whether a path at which the source has something is only another spelling of that.
+    /// It lists each directory that has ambiguous paths once.
+    pub async fn is_alias(
+        &mut self,
+        probe: &SourceProbe<'_>,
+        path: &WorkspacePath,
+    ) -> Result<bool> {
         if !self.ambiguous.contains(path) || probe.targets.contains_key(path) {
             return Ok(false);
         }

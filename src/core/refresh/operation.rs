@@ -1,26 +1,27 @@
-//! `refresh`: taking in what the sources have done.
+//! The `refresh` operation, and its report of what the sources changed.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Occasion, survey::Survey};
+use super::{RebaseCause, scan::SourceScan};
 use crate::{
     Change, ChangeKind, Conflict, Error, ErrorKind, Kind, Name, Result, Source, Workspace,
     WorkspacePath,
-    merge::{Incoming, same},
-    probe::Probe,
-    tree::{Edit, Leaf, Side, Txn},
+    merge::{Incoming, same_leaf},
+    probe::SourceProbe,
+    tree::{Edit, Leaf, Mutation, Side},
 };
 
 /// How [`Workspace::refresh`] looks. By default it goes through every directory listed so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RefreshOptions {
-    /// Also hashes each file, to find an edit that left its size and times as they were.
+    /// Whether each file is hashed too, to find an edit that left its size and times as they were.
     pub verify: bool,
-    /// For a watcher: leaves the files that the workspace has changed alone, and is no step.
+    /// Whether this is a watcher's refresh, which leaves the workspace's changed files alone and
+    /// makes no undo step.
     pub unattended: bool,
-    /// Looks only at these directories' own entries.
+    /// Limits the refresh to the direct entries of these directories.
     pub dirs: Option<Vec<WorkspacePath>>,
 }
 
@@ -37,10 +38,10 @@ pub struct Refreshed {
 
 type Report = BTreeMap<WorkspacePath, (ChangeKind, Kind)>;
 
-/// Names the files in a new directory, of which the workspace itself lists nothing yet.
-async fn report_new_dir(probe: Probe<'_>, top: &WorkspacePath, report: &mut Report) {
-    let mut ahead = vec![(top.clone(), Kind::Dir)];
-    while let Some((path, kind)) = ahead.pop() {
+/// Adds the files in a new directory to the report. The workspace itself has not listed it yet.
+async fn report_new_dir(probe: SourceProbe<'_>, top: &WorkspacePath, report: &mut Report) {
+    let mut pending = vec![(top.clone(), Kind::Dir)];
+    while let Some((path, kind)) = pending.pop() {
         if probe.is_private(&path).unwrap_or(false) {
             continue;
         }
@@ -49,20 +50,20 @@ async fn report_new_dir(probe: Probe<'_>, top: &WorkspacePath, report: &mut Repo
         } else {
             Vec::new()
         };
-        ahead.extend(entries.iter().map(|(name, meta)| (path.join(name), meta.kind)));
+        pending.extend(entries.iter().map(|(name, meta)| (path.join(name), meta.kind)));
         if entries.is_empty() {
             report.entry(path).or_insert((ChangeKind::Added, kind));
         }
     }
 }
 
-/// Whether users are told of a change. A private `.git` is not listed, and neither is a frozen file
-/// that was only written again with the same bytes, as a checkout or a stash does.
-async fn is_news(probe: Probe<'_>, one: &Incoming) -> Result<bool> {
-    if probe.is_private(&one.origin)? {
+/// Returns whether users are told of a change. A private `.git` is not listed, and neither is a
+/// frozen file that was only written again with the same bytes, as a checkout or a stash does.
+async fn is_reported(probe: SourceProbe<'_>, change: &Incoming) -> Result<bool> {
+    if probe.is_private(&change.origin)? {
         return Ok(false);
     }
-    let Some((before, after)) = one.before.as_ref().zip(one.after.as_ref()) else {
+    let Some((before, after)) = change.before.as_ref().zip(change.after.as_ref()) else {
         return Ok(true);
     };
     if before.is_dir() {
@@ -73,12 +74,13 @@ async fn is_news(probe: Probe<'_>, one: &Incoming) -> Result<bool> {
     let is_rewritten = is_frozen
         && before.meta.mode == after.meta.mode
         && before.meta.version != after.meta.version
-        && same(probe.index, before, after, false).await?;
+        && same_leaf(probe.index, before, after, false).await?;
     Ok(!is_rewritten)
 }
 
-async fn report(probe: Probe<'_>, incoming: Vec<&Incoming>, report: &mut Report) {
-    // From the end, so that a directory comes after what is in it.
+/// Adds the incoming changes to the report, as users see them.
+async fn report(probe: SourceProbe<'_>, incoming: Vec<&Incoming>, report: &mut Report) {
+    // The order is reversed, so that a directory comes after its entries.
     for Incoming { origin: path, before, after, .. } in incoming.into_iter().rev() {
         let is_implied = |leaf: &Leaf| leaf.is_dir() && report.range(path.below()).next().is_some();
         let before = before.as_ref().filter(|leaf| !is_implied(leaf));
@@ -102,45 +104,49 @@ async fn report(probe: Probe<'_>, incoming: Vec<&Incoming>, report: &mut Report)
 }
 
 impl Workspace {
-    /// Lists again what this workspace's sources have listed so far, and takes in what changed,
-    /// as one step. A file that both changed is merged by its lines. Forks are not affected.
+    /// Lists again what this workspace's sources have listed so far, and merges what changed, as
+    /// one step. A file that both changed is merged by its lines. Forks are not affected.
     pub async fn refresh(&self, options: &RefreshOptions) -> Result<Refreshed> {
         self.check_current()?;
-        let (_turn, _step) = match options.unattended {
-            true => (self.0.turn.lock().await, self.call("refresh")),
-            false => self.command("refresh").await?,
+        let (_lock, _step) = match options.unattended {
+            true => (self.0.operation_lock.lock().await, self.call("refresh")),
+            false => self.begin_operation("refresh").await?,
         };
-        self.take_in(options).await
+        self.run_refresh(options).await
     }
 
-    /// Puts another source in place of the one mapped at `at`, and refreshes, as one step. The
-    /// entry `renewed` of its top is not merged: it becomes the new source's, whatever it held.
+    /// Replaces the source that is mapped at `at`, and refreshes, as one step. The entry `renewed`
+    /// in the source's root is not merged: it becomes the new source's, whatever it held.
     pub async fn move_to(
         &self,
         at: &WorkspacePath,
         source: Arc<dyn Source>,
         renewed: Option<Name>,
     ) -> Result<Refreshed> {
-        let _command = self.command("refresh").await?;
-        let ((_guard, state), options) = (self.guarded_state()?, RefreshOptions::default());
+        let _operation = self.begin_operation("refresh").await?;
+        let (_guard, state) = self.guarded_state()?;
+        let options = RefreshOptions::default();
         let unmapped = || Error::new(ErrorKind::NotFound, "no source is mapped there").at(at);
         let old = state.index.find(*state.tree.mappings.get(at).ok_or_else(unmapped)?)?;
-        if let Some(open) = state.tree.disputes.values().find(|it| it.conflict.with.is_none()) {
+        if let Some(open) =
+            state.tree.stored_conflicts.values().find(|it| it.conflict.with.is_none())
+        {
             let message = "it has a conflict with the present source; resolve that first";
             return Err(Error::new(ErrorKind::Busy, message).at(&open.conflict.path));
         }
         let root = state.index.add_root(source, old.root.pinning).await?.ino;
         let targets = state.tree.mappings.update(at.clone(), root);
-        let probe = Probe { index: &state.index, targets: &targets };
+        let probe = SourceProbe { index: &state.index, targets: &targets };
         let renewed = probe.only(&Vec::from_iter(renewed.map(|name| at.join(&name)))).await?;
-        let switch = |txn: &mut Txn<'_>| {
-            (txn.is_rebase, txn.imports) = (true, true);
-            txn.push(Edit::Mapping(at.clone(), Some(root)))?;
+        let switch = |mutation: &mut Mutation<'_>| {
+            mutation.is_rebase = true;
+            mutation.imports = true;
+            mutation.push(Edit::Mapping(at.clone(), Some(root)))?;
             for side in [Side::Base, Side::Live] {
-                txn.side = side;
+                mutation.side = side;
                 renewed
                     .iter()
-                    .try_for_each(|(path, leaf)| txn.graft(path, leaf, false).map(drop))?;
+                    .try_for_each(|(path, leaf)| mutation.put_leaf(path, leaf, false).map(drop))?;
             }
             Ok(())
         };
@@ -149,43 +155,46 @@ impl Workspace {
         self.change_guarded(switch).await?;
         self.describe_sources()?;
         let advice = "the workspace has moved in part; refresh it again";
-        self.take_in(&options).await.map_err(|error| error.with_advice(advice))
+        self.run_refresh(&options).await.map_err(|error| error.with_advice(advice))
     }
 
-    /// The caller holds the workspace's turn.
-    async fn take_in(&self, options: &RefreshOptions) -> Result<Refreshed> {
+    /// Carries out a refresh. The caller must hold the operation lock.
+    async fn run_refresh(&self, options: &RefreshOptions) -> Result<Refreshed> {
         let guard = self.storage().epoch.enter();
-        let occasion = if options.unattended { Occasion::Unattended } else { Occasion::Asked };
+        let cause =
+            if options.unattended { RebaseCause::Unattended } else { RebaseCause::Requested };
         if !options.unattended {
-            self.drop_obsolete_in_turn().await?;
+            self.drop_obsolete_locked().await?;
         }
-        let (mut found, mut changes) = (Refreshed::default(), Report::new());
+        let mut found = Refreshed::default();
+        let mut changes = Report::new();
         // A directory that both sides made takes one more round for what is in it.
         for _ in 0..crate::MAX_DEPTH {
             let mut state = self.state()?;
-            let mut survey = Survey::run(&state, options).await?;
-            if options.unattended && survey.has_news() {
-                // What a mount still holds must not land on top of the new version.
+            let mut scan = SourceScan::run(&state, options).await?;
+            if options.unattended && scan.has_changes() {
+                // What a mount still holds must not be written on top of the new version.
                 self.flush_all().await?;
-                drop(survey);
+                drop(scan);
                 state = self.state()?;
-                survey = Survey::run(&state, options).await?;
+                scan = SourceScan::run(&state, options).await?;
             }
-            let (probe, incoming) = (Probe::of(&state), survey.incoming()?);
+            let probe = SourceProbe::of(&state);
+            let incoming = scan.incoming()?;
             let mut news = Vec::new();
-            for one in incoming.iter().filter(|one| !survey.thawed.contains(&one.origin)) {
-                if is_news(probe, one).await? {
-                    news.push(one);
+            for change in incoming.iter().filter(|change| !scan.unfrozen.contains(&change.origin)) {
+                if is_reported(probe, change).await? {
+                    news.push(change);
                 }
             }
             report(probe, news, &mut changes).await;
             found.dirs.clear();
-            for dir in survey.dirs {
+            for dir in scan.dirs {
                 if let Some((root, below)) = probe.locate(&dir)? {
                     found.dirs.push((dir, state.index.source(&root)?.address(&below)));
                 }
             }
-            let rebased = self.rebase(state.view(Side::Base), incoming, occasion, &guard).await?;
+            let rebased = self.rebase(state.view(Side::Base), incoming, cause, &guard).await?;
             found.conflicts.extend(rebased.conflicts);
             rebased.skipped.iter().for_each(|path| _ = changes.remove(path));
             if !rebased.is_partial {

@@ -1,13 +1,13 @@
-//! `prefetch`: reading ahead of need, so that the sources' caches hold it.
+//! Reads files ahead of need, so that the sources' caches hold them.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Ino, Kind, Progress, Result, Workspace, WorkspacePath,
-    index::{Purpose, limited},
+    index::{ReadPurpose, with_time_limit},
     storage::CHUNK,
-    tree::{Body, Dir, Last, View},
+    tree::{Body, Dir, LastSymlink, View},
 };
 
 /// How many listings or files are under way at once.
@@ -22,42 +22,47 @@ pub struct Prefetched {
     pub bytes: u64,
 }
 
-type Entry = (WorkspacePath, Ino);
+type PathAndNode = (WorkspacePath, Ino);
 
-async fn announce(view: View<'_>, top: Ino) -> Result<()> {
+/// Tells the source of the directory `top` that everything under it is about to be read.
+async fn announce_reads(view: View<'_>, top: Ino) -> Result<()> {
     let Body::Dir(Dir { lower: Some(lower), .. }) = view.node(top)?.body else { return Ok(()) };
     let found = view.index.find(lower)?;
     let source = view.index.source(&found)?;
-    limited(source, source.expect_reads(&found.path())).await
+    with_time_limit(source, source.expect_reads(&found.path())).await
 }
 
-async fn entries(view: View<'_>, (path, ino): Entry) -> Result<Vec<Entry>> {
-    let dir = view.settle(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
+async fn entries(view: View<'_>, (path, ino): PathAndNode) -> Result<Vec<PathAndNode>> {
+    let dir = view.with_listings(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
     Ok(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)).collect())
 }
 
-async fn read(view: View<'_>, (path, ino): Entry, progress: &Progress) -> Result<()> {
+async fn read(view: View<'_>, (path, ino): PathAndNode, progress: &Progress) -> Result<()> {
     for offset in (0..view.attr(ino)?.size).step_by(CHUNK as usize) {
-        let chunk = view.read(ino, offset, CHUNK, Purpose::Internal).await;
+        let chunk = view.read(ino, offset, CHUNK, ReadPurpose::Internal).await;
         progress.advance(chunk.map_err(|error| error.at(&path))?.0.len() as u64);
     }
     Ok(())
 }
 
 impl Workspace {
-    /// Lists and reads all that the sources supply at or under `paths`, or with none everywhere.
-    /// No content goes into the store.
+    /// Lists and reads everything that the sources supply at or under `paths`, or everywhere if
+    /// there are none. No content goes into the store.
     pub async fn prefetch(
         &self,
         paths: &[WorkspacePath],
         progress: &Progress,
     ) -> Result<Prefetched> {
         let (_guard, state) = self.guarded_state()?;
-        let (view, root) = (self.seen(&state), [WorkspacePath::root()]);
-        let (mut level, mut files, mut total) = (Vec::new(), Vec::new(), Prefetched::default());
+        let view = self.visible(&state);
+        let root = [WorkspacePath::root()];
+        let mut level = Vec::new();
+        let mut files = Vec::new();
+        let mut total = Prefetched::default();
         for path in if paths.is_empty() { &root } else { paths } {
-            let ino = view.resolve(path, Last::Follow).await.map_err(|error| error.at(path))?;
-            announce(view, ino).await.map_err(|error| error.at(path))?;
+            let ino =
+                view.resolve(path, LastSymlink::Follow).await.map_err(|error| error.at(path))?;
+            announce_reads(view, ino).await.map_err(|error| error.at(path))?;
             level.push((view.path(ino).unwrap_or(path.clone()), ino));
         }
         let mut seen = std::collections::HashSet::new();
@@ -67,7 +72,7 @@ impl Workspace {
                 let attr = view.attr(ino)?;
                 if attr.kind == Kind::Dir {
                     if state.tree.mappings.contains_key(&path) {
-                        announce(view, ino).await.map_err(|error| error.at(&path))?;
+                        announce_reads(view, ino).await.map_err(|error| error.at(&path))?;
                     }
                     listings.push(entries(view, (path, ino)));
                 } else if view.followed(ino)?.is_some() {
@@ -77,7 +82,7 @@ impl Workspace {
                 }
             }
             level = stream::iter(listings).buffered(AT_ONCE).try_concat().await?;
-            // Of a repository's own files only those that are named are worth their time.
+            // A `.git` is read only if it is named, because most of it is never needed.
             level.retain(|(path, _)| path.name().is_none_or(|name| name.as_bytes() != b".git"));
             stream::iter(files.drain(..)).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
         }

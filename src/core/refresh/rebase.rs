@@ -4,35 +4,46 @@ use std::collections::{BTreeSet, HashSet};
 
 use crate::{
     Conflict, Kind, Result, Version, Workspace, WorkspacePath,
-    index::{Index, Want},
-    merge::{ATTEMPTS, Clash, Incoming, MergeMode, Plan, is_overtaken, same, sample},
+    index::{Index, PinLevel},
+    merge::{
+        ATTEMPTS, Incoming, MergeMode, Plan, PlannedConflict, lost_race, read_our_side, same_leaf,
+    },
     path::is_in_git,
-    probe::Probe,
+    probe::SourceProbe,
     sqlite,
     storage::Guard,
-    tree::{Body, Leaf, Side, State, Step, Txn, View},
+    tree::{Body, Leaf, Mutation, Side, State, TreeResult, View},
 };
 
-/// Why a workspace moves onto its sources.
+/// The reason for moving a workspace's base onto its sources.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Occasion {
-    Asked,
-    /// By a watcher, which merges no lines, saves no conflict and makes no step.
+pub(crate) enum RebaseCause {
+    /// A user asked for a refresh.
+    Requested,
+    /// A watcher refreshes. That merges no lines, saves no conflict and makes no undo step.
     Unattended,
-    /// It has just written to them.
+    /// An apply has just written to the sources.
     Applied,
 }
 
-/// The version that a writer may have in mind until it reads a file that follows anew.
-async fn remembered(index: &Index, one: &Incoming, occasion: Occasion) -> Result<Option<Version>> {
-    let (Some(before), Some(after)) = (&one.before, &one.after) else { return Ok(None) };
-    Ok(match occasion {
-        Occasion::Applied if same(index, before, after, false).await? => Some(after.meta.version),
-        Occasion::Applied => Some(before.meta.version),
-        _ => before.entry().and_then(|entry| index.find(entry).ok()?.facts.first_read),
+/// Returns the version that a writer may remember of a file that follows a new entry, until it
+/// reads the file again.
+async fn remembered(
+    index: &Index,
+    change: &Incoming,
+    cause: RebaseCause,
+) -> Result<Option<Version>> {
+    let (Some(before), Some(after)) = (&change.before, &change.after) else { return Ok(None) };
+    Ok(match cause {
+        RebaseCause::Applied if same_leaf(index, before, after, false).await? => {
+            Some(after.meta.version)
+        }
+        RebaseCause::Applied => Some(before.meta.version),
+        _ => before.entry().and_then(|entry| index.find(entry).ok()?.status.first_read),
     })
 }
 
+/// The result of moving a workspace onto its sources.
 #[derive(Default)]
 pub(crate) struct Rebased {
     pub conflicts: Vec<Conflict>,
@@ -43,183 +54,201 @@ pub(crate) struct Rebased {
     pub skipped: Vec<WorkspacePath>,
 }
 
-/// Whether `path` is at or under one of `tops`.
+/// Returns whether `path` is at or under one of `tops`.
 fn is_under(tops: &HashSet<WorkspacePath>, path: &WorkspacePath) -> bool {
     !tops.is_empty() && path.ancestors().any(|above| tops.contains(&above))
 }
 
-impl Txn<'_> {
+impl Mutation<'_> {
     /// Removes a file that was moved and still follows a source's file which is gone.
-    fn lay_ghost(&mut self, one: &Incoming) -> Step<()> {
-        let is_gone = one.after.as_ref().is_none_or(|after| after.kind() != Kind::File);
-        let Some(before) = one.before.as_ref().filter(|_| is_gone) else { return Ok(()) };
-        while let Some(path) = self.view().whereabouts(before.ino)
+    fn remove_orphan(&mut self, change: &Incoming) -> TreeResult<()> {
+        let is_gone = change.after.as_ref().is_none_or(|after| after.kind() != Kind::File);
+        if !is_gone {
+            return Ok(());
+        }
+        let Some(before) = &change.before else { return Ok(()) };
+        while let Some(path) = self.view().reachable_path(before.ino)
             && self.view().followed(before.ino)?.is_some_and(|found| found.is_following())
         {
-            self.prune(&path)?;
+            self.remove_tree(&path)?;
         }
         Ok(())
     }
 }
 
-/// What the base is to have for each incoming change, of those that met no conflict.
-async fn base_steps<'a>(
+/// Returns what the base is to have for each incoming change that met no conflict.
+async fn base_edits<'a>(
     state: &State,
     plan: &Plan,
     incoming: &'a [Incoming],
 ) -> Result<Vec<(&'a Incoming, Option<Leaf>)>> {
-    let clashed: HashSet<_> = plan.clashes.iter().flat_map(Clash::paths).collect();
-    let held =
-        incoming.iter().filter(|one| is_under(&clashed, &one.path)).map(|one| one.origin.clone());
+    let conflicted: HashSet<_> = plan.conflicts.iter().flat_map(PlannedConflict::paths).collect();
+    let held = incoming
+        .iter()
+        .filter(|change| is_under(&conflicted, &change.path))
+        .map(|change| change.origin.clone());
     let held: BTreeSet<_> =
-        held.chain(state.tree.disputes.values().flat_map(|it| it.paths.clone())).collect();
-    let (mut steps, mut whole) = (Vec::new(), HashSet::new());
-    for one in incoming.iter().filter(|one| !held.contains(&one.origin)) {
+        held.chain(state.tree.stored_conflicts.values().flat_map(|it| it.paths.clone())).collect();
+    let mut edits = Vec::new();
+    let mut whole = HashSet::new();
+    for change in incoming.iter().filter(|change| !held.contains(&change.origin)) {
         let is_needed = || {
-            held.range(one.origin.below()).next().is_some()
-                || Probe::of(state).has_source_below(&one.origin)
+            held.range(change.origin.below()).next().is_some()
+                || SourceProbe::of(state).has_source_below(&change.origin)
         };
-        if is_under(&whole, &one.origin)
-            || (!one.after.as_ref().is_some_and(Leaf::is_dir) && is_needed())
+        if is_under(&whole, &change.origin)
+            || (!change.after.as_ref().is_some_and(Leaf::is_dir) && is_needed())
         {
             continue;
         }
-        let taken = plan.steps.get(&one.path).and_then(Option::as_ref);
+        let taken = plan.edits.get(&change.path).and_then(Option::as_ref);
         let is_taken = |after: &Leaf| taken.is_some_and(|taken| taken.entry() == after.entry());
         let has_one_name =
-            |leaf: &Leaf| state.live().node(leaf.ino).is_ok_and(|it| it.places.len() == 1);
-        let leaf = match &one.after {
-            Some(after) if is_taken(after) && plan.ours.get(&one.path).is_none_or(has_one_name) => {
-                whole.extend(after.is_dir().then(|| one.origin.clone()));
+            |leaf: &Leaf| state.live().node(leaf.ino).is_ok_and(|it| it.dentries.len() == 1);
+        let leaf = match &change.after {
+            Some(after)
+                if is_taken(after) && plan.ours.get(&change.path).is_none_or(has_one_name) =>
+            {
+                whole.extend(after.is_dir().then(|| change.origin.clone()));
                 Some(after.clone())
             }
-            Some(after) => Some(after.fixed(&state.index, Want::Small).await?.hollow()),
+            Some(after) => {
+                Some(after.pinned(&state.index, PinLevel::Small).await?.without_entries())
+            }
             None => None,
         };
-        steps.push((one, leaf));
+        edits.push((change, leaf));
     }
-    Ok(steps)
+    Ok(edits)
 }
 
 impl Workspace {
-    /// The caller holds the workspace's turn and a guard. `incoming` is sorted, and `ancestor` is
-    /// the view that it was taken against.
+    /// Merges `incoming`, which is sorted, into the live layer, and puts it in the base layer.
+    /// `ancestor` is the view that the changes were found against. The caller must hold the
+    /// operation lock.
     pub(crate) async fn rebase(
         &self,
         ancestor: View<'_>,
         mut incoming: Vec<Incoming>,
-        occasion: Occasion,
+        cause: RebaseCause,
         _: &Guard,
     ) -> Result<Rebased> {
         let state = self.state()?;
-        let disputed: HashSet<_> =
-            state.tree.disputes.values().flat_map(|it| it.paths.clone()).collect();
-        incoming.retain(|one| !is_under(&disputed, &one.origin));
+        let conflicted: HashSet<_> =
+            state.tree.stored_conflicts.values().flat_map(|it| it.paths.clone()).collect();
+        incoming.retain(|change| !is_under(&conflicted, &change.origin));
         if incoming.is_empty() {
             return Ok(Rebased::default());
         }
-        let entries = incoming.iter().filter_map(|one| one.after.as_ref()?.entry());
+        let entries = incoming.iter().filter_map(|change| change.after.as_ref()?.entry());
         state.index.freeze_entries(Vec::from_iter(entries)).await?;
         let mut attempts = 1;
         loop {
-            match self.rebase_round(ancestor, incoming.clone(), occasion).await {
-                Err(error) if is_overtaken(&error) && attempts < ATTEMPTS => attempts += 1,
+            match self.try_rebase(ancestor, incoming.clone(), cause).await {
+                Err(error) if lost_race(&error) && attempts < ATTEMPTS => attempts += 1,
                 outcome => return outcome,
             }
         }
     }
 
-    async fn rebase_round(
+    /// Plans on the present state and commits once.
+    async fn try_rebase(
         &self,
         ancestor: View<'_>,
         mut incoming: Vec<Incoming>,
-        occasion: Occasion,
+        cause: RebaseCause,
     ) -> Result<Rebased> {
-        let (state, is_asked) = (self.state()?, occasion != Occasion::Unattended);
+        let state = self.state()?;
+        let is_requested = cause != RebaseCause::Unattended;
         let index = &*state.index;
-        let (ours, databases) = sample(ancestor, state.live(), &mut incoming).await?;
-        let merge_mode = if is_asked { MergeMode::Refresh } else { MergeMode::UnattendedRefresh };
+        let (ours, databases) = read_our_side(ancestor, state.live(), &mut incoming).await?;
+        let merge_mode =
+            if is_requested { MergeMode::Refresh } else { MergeMode::UnattendedRefresh };
         let plan = Plan::new(index, merge_mode, &incoming, &databases, ours).await?;
-        let spared = self.spare_open_databases(&state, &plan, occasion).await?;
+        let skipped_paths = self.skip_open_databases(&state, &plan, cause).await?;
         let count = incoming.len();
-        incoming.retain(|one| !spared.contains(&one.path));
+        incoming.retain(|change| !skipped_paths.contains(&change.path));
         if incoming.len() < count {
-            let mut rebased = Box::pin(self.rebase_round(ancestor, incoming, occasion)).await?;
-            rebased.skipped.extend(spared);
+            let mut rebased = Box::pin(self.try_rebase(ancestor, incoming, cause)).await?;
+            rebased.skipped.extend(skipped_paths);
             return Ok(rebased);
         }
-        let steps = base_steps(&state, &plan, &incoming).await?;
-        for (one, leaf) in &steps {
+        let edits = base_edits(&state, &plan, &incoming).await?;
+        for (change, leaf) in &edits {
             let Some(Leaf { body: Body::Follows(entry), .. }) = leaf else { continue };
-            let remembered = remembered(index, one, occasion).await?;
-            index.learn(*entry, None, |facts| {
-                (facts.first_read, facts.is_assumed) = (remembered, remembered.is_some())
+            let remembered = remembered(index, change, cause).await?;
+            index.update_status(*entry, None, |status| {
+                status.first_read = remembered;
+                status.is_assumed = remembered.is_some();
             })?;
         }
-        let mut clashes = if is_asked { plan.clashes.clone() } else { Vec::new() };
-        clashes.retain(|clash| !is_in_git(&clash.path));
-        let skipped = state.ignored(clashes.iter().map(|it| it.path.clone()).collect()).await?;
-        clashes.retain(|clash| skipped.binary_search(&clash.path).is_err());
-        let conflicts = self.prepare_conflicts(&state, &clashes).await?;
+        let mut conflicts = if is_requested { plan.conflicts.clone() } else { Vec::new() };
+        conflicts.retain(|planned| !is_in_git(&planned.path));
+        let skipped = state.ignored(conflicts.iter().map(|it| it.path.clone()).collect()).await?;
+        conflicts.retain(|planned| skipped.binary_search(&planned.path).is_err());
+        let prepared = self.prepare_conflicts(&state, &conflicts).await?;
         let conflicts = self
-            .change_guarded(|txn| {
-                (txn.is_rebase, txn.is_step, txn.imports) = (true, is_asked, true);
-                txn.carry_out(&plan, &incoming)?;
-                steps.iter().try_for_each(|(one, _)| txn.lay_ghost(one))?;
-                txn.side = Side::Base;
-                // First, so that a node that moved finds its number free.
-                for (one, _) in
-                    steps.iter().rev().filter(|(_, leaf)| !leaf.as_ref().is_some_and(Leaf::is_dir))
+            .change_guarded(|mutation| {
+                mutation.is_rebase = true;
+                mutation.is_step = is_requested;
+                mutation.imports = true;
+                mutation.apply_plan(&plan, &incoming)?;
+                edits.iter().try_for_each(|(change, _)| mutation.remove_orphan(change))?;
+                mutation.side = Side::Base;
+                // Removals come first, so that a node that moved finds its number free.
+                for (change, _) in
+                    edits.iter().rev().filter(|(_, leaf)| !leaf.as_ref().is_some_and(Leaf::is_dir))
                 {
-                    txn.prune(&one.origin)?;
+                    mutation.remove_tree(&change.origin)?;
                 }
-                for (one, leaf) in &steps {
-                    leaf.iter()
-                        .try_for_each(|leaf| txn.graft_base(&one.origin, leaf, &one.path))?;
+                for (change, leaf) in &edits {
+                    leaf.iter().try_for_each(|leaf| {
+                        mutation.put_base_leaf(&change.origin, leaf, &change.path)
+                    })?;
                 }
-                txn.record_with_source(&conflicts)
+                mutation.store_source_conflicts(&prepared)
             })
             .await?;
-        let is_hollowed = |(one, leaf): &(&Incoming, Option<Leaf>)| {
-            let is_new = !one.before.as_ref().is_some_and(Leaf::is_dir);
+        let lost_entries = |(change, leaf): &(&Incoming, Option<Leaf>)| {
+            let is_new = !change.before.as_ref().is_some_and(Leaf::is_dir);
             is_new && leaf.as_ref().is_some_and(|leaf| leaf.is_dir() && leaf.entry().is_none())
         };
-        Ok(Rebased { conflicts, is_partial: steps.iter().any(is_hollowed), skipped })
+        Ok(Rebased { conflicts, is_partial: edits.iter().any(lost_entries), skipped })
     }
 
     /// Keeps a plan from replacing a database under a program that has it open, now or by having it
     /// follow its source. Returns the paths to leave as they are, in the base too.
-    async fn spare_open_databases(
+    async fn skip_open_databases(
         &self,
         state: &State,
         plan: &Plan,
-        occasion: Occasion,
+        cause: RebaseCause,
     ) -> Result<HashSet<WorkspacePath>> {
         let index = &*state.index;
-        let mut spared = HashSet::new();
-        for open in self.open_databases(state, &Vec::from_iter(plan.steps.keys().cloned())).await? {
+        let mut skipped_paths = HashSet::new();
+        for open in self.open_databases(state, &Vec::from_iter(plan.edits.keys().cloned())).await? {
             let mut is_replaced = false;
             let mut entries = Vec::new();
             for path in sqlite::data_files(&open.files) {
-                let Some(new) = plan.steps.get(path) else { continue };
+                let Some(new) = plan.edits.get(path) else { continue };
                 entries.extend(new.as_ref().and_then(Leaf::entry));
                 is_replaced |= match plan.ours.get(path).zip(new.as_ref()) {
-                    Some((old, new)) => !same(index, old, new, true).await?,
+                    Some((old, new)) => !same_leaf(index, old, new, true).await?,
                     None => true,
                 };
             }
-            if is_replaced && occasion == Occasion::Asked {
+            if is_replaced && cause == RebaseCause::Requested {
                 return Err(open.refusal());
             }
             if is_replaced {
-                spared.extend(open.files);
+                skipped_paths.extend(open.files);
                 continue;
             }
             for entry in entries {
                 index.freeze_all(entry).await?;
             }
-            spared.insert(open.files[sqlite::SHM].clone());
+            skipped_paths.insert(open.files[sqlite::SHM].clone());
         }
-        Ok(spared)
+        Ok(skipped_paths)
     }
 }

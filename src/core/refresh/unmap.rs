@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Occasion;
+use super::RebaseCause;
 use crate::{
-    Error, ErrorKind, Result, Workspace, WorkspacePath, merge::Incoming, probe::Probe,
+    Error, ErrorKind, Result, Workspace, WorkspacePath, merge::Incoming, probe::SourceProbe,
     storage::Guard, tree::Side, workspace::check_unchanged,
 };
 
@@ -12,9 +12,10 @@ impl Workspace {
     /// Takes the sources at `paths` away, and shows again what they covered. Fails if the
     /// workspace has changes there, or another source inside one.
     pub async fn unmap(&self, paths: &[WorkspacePath]) -> Result<()> {
-        let (_turn, _step) = self.command("unmap").await?;
+        let (_lock, _step) = self.begin_operation("unmap").await?;
         let (guard, state) = self.guarded_state()?;
-        let (mappings, paths) = (&state.tree.mappings, BTreeSet::from_iter(paths.iter().cloned()));
+        let mappings = &state.tree.mappings;
+        let paths = BTreeSet::from_iter(paths.iter().cloned());
         if let Some(at) = paths.iter().find(|at| !mappings.contains_key(*at)) {
             return Err(Error::new(ErrorKind::NotFound, "no source is mapped there").at(at));
         }
@@ -25,9 +26,9 @@ impl Workspace {
         }
         let paths = Vec::from_iter(paths);
         check_unchanged(&state, &paths).await?;
-        self.change_guarded(|txn| {
-            paths.iter().try_for_each(|at| txn.check_untouched(at, &state.tree.live))?;
-            paths.iter().rev().try_for_each(|at| txn.unmap(at))
+        self.change_guarded(|mutation| {
+            paths.iter().try_for_each(|at| mutation.check_untouched(at, &state.tree.live))?;
+            paths.iter().rev().try_for_each(|at| mutation.unmap(at))
         })
         .await?;
         self.describe_sources()?;
@@ -37,9 +38,12 @@ impl Workspace {
     /// Shows what the sources have at paths where a mapping no longer covers them.
     async fn uncover(&self, paths: &[WorkspacePath], guard: &Guard) -> Result<()> {
         let state = self.state()?;
-        let found =
-            Probe::of(&state).only(paths).await?.into_iter().filter(|(path, _)| !path.is_root());
+        let found = SourceProbe::of(&state)
+            .only(paths)
+            .await?
+            .into_iter()
+            .filter(|(path, _)| !path.is_root());
         let incoming = found.map(|(path, leaf)| Incoming::new(path, None, Some(leaf))).collect();
-        self.rebase(state.view(Side::Base), incoming, Occasion::Asked, guard).await.map(drop)
+        self.rebase(state.view(Side::Base), incoming, RebaseCause::Requested, guard).await.map(drop)
     }
 }

@@ -15,7 +15,7 @@ const DIGITS: &[u8; 85] =
 /// The most bytes on one line.
 const LINE: usize = 52;
 
-/// The id that git gives a file's content. `git apply` checks it for a binary patch.
+/// Computes the id that git gives a file's content. `git apply` checks it for a binary patch.
 pub(super) async fn blob_id(content: &mut Chunks, view: View<'_>) -> Result<String> {
     let mut hasher = Sha1::new().chain_update(format!("blob {}\0", content.size));
     while !content.is_at_end() {
@@ -27,7 +27,7 @@ pub(super) async fn blob_id(content: &mut Chunks, view: View<'_>) -> Result<Stri
 }
 
 fn write_line(out: &mut Vec<u8>, line: &[u8]) {
-    // The letters stand for 1 to 52.
+    // The first character gives the line's length: the letters stand for 1 to 52 bytes.
     out.push(DIGITS[9 + line.len()]);
     for group in line.chunks(4) {
         let value = u32::from_be_bytes(std::array::from_fn(|i| *group.get(i).unwrap_or(&0)));
@@ -41,7 +41,7 @@ pub(super) struct Literal {
     content: Chunks,
     /// The position of the view that has the file.
     side: usize,
-    /// `None` before the first chunk.
+    /// The compressor, which is made for the first chunk.
     compressor: Option<Box<CompressorOxide>>,
     /// Deflated bytes that do not fill a line yet.
     rest: Vec<u8>,

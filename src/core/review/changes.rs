@@ -25,25 +25,26 @@ pub enum Scope {
     Everything,
     /// All but those in `.git`.
     WithIgnored,
-    /// Neither those in `.git`, nor those to paths that git would ignore, unless they are named.
+    /// All but those in `.git` and those to paths that git would ignore. An ignored path counts if
+    /// the query names it.
     Reviewable,
 }
 
 /// What [`Workspace::changes`] compares. The default is everything, against the mappings.
 #[derive(Clone, Debug, Default)]
 pub struct ChangeQuery {
-    /// Compares with this workspace's present state.
+    /// Another workspace, whose present state is compared with in place of the mappings.
     pub since: Option<Workspace>,
-    /// Only what is at or under one of these. Each must exist on one side.
+    /// Limits the result to what is at or under one of these. Each must exist on one side.
     pub paths: Vec<WorkspacePath>,
     /// Which changes count.
     pub scope: Scope,
 }
 
-/// The answer to a [`ChangeQuery`].
+/// The result of a [`ChangeQuery`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Changes {
-    /// Sorted by path.
+    /// The changes, sorted by path.
     pub changes: Vec<Change>,
     /// How many were left out as ignored.
     pub ignored: u64,
@@ -54,7 +55,8 @@ pub struct Changes {
 }
 
 impl Delta {
-    /// The change that users see, for whom a directory with entries is implied by them.
+    /// Returns the change that users see. A directory with entries is implied by them, and so is
+    /// not one.
     fn change(&self) -> Option<Change> {
         let is_dir = |item: Option<Item>| item.is_some_and(|item| item.attr.kind == Kind::Dir);
         let shown = |item: Option<Item>| item.filter(|item| !item.is_full);
@@ -75,11 +77,12 @@ impl Delta {
     }
 }
 
+/// Fails for a path that neither view has, or that is hidden.
 pub(crate) async fn check_filters(views: [View<'_>; 2], paths: &[WorkspacePath]) -> Result<()> {
     for path in paths {
         let [a, b] = views;
-        let is_missing =
-            b.settle(|| b.at(path)).await?.is_none() && a.settle(|| a.at(path)).await?.is_none();
+        let is_missing = b.with_listings(|| b.at(path)).await?.is_none()
+            && a.with_listings(|| a.at(path)).await?.is_none();
         if is_missing || b.rules.hides(path, true) {
             let message = "the path matches nothing; give it from the workspace's root";
             return Err(Error::new(ErrorKind::NotFound, message).at(path));
@@ -91,7 +94,8 @@ pub(crate) async fn check_filters(views: [View<'_>; 2], paths: &[WorkspacePath])
 /// The differences that count, sorted by path.
 #[derive(Default)]
 pub(crate) struct Selection {
-    /// With the change that users see; `None` for a directory that others imply.
+    /// Each difference with the change that users see, which is `None` for a directory that others
+    /// imply.
     pub entries: Vec<(Delta, Option<Change>)>,
     pub ignored: u64,
     pub in_git: u64,
@@ -99,7 +103,7 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    /// The second view is one of `state`. What its rules hide is left out.
+    /// Compares two views. The second is a view of `state`, and what its rules hide is left out.
     pub async fn new(
         state: &State,
         views: [View<'_>; 2],
@@ -109,15 +113,17 @@ impl Selection {
         let filter = &filter.with_whole_databases(views).await?;
         let deltas = deltas(views, filter).await?;
         let ino = |item: Option<Item>| item.map(|item| item.attr.ino);
-        let comparable = deltas.iter().filter(|_| views[0].is_related(views[1]));
-        let vacated = comparable.filter(|delta| ino(delta.before) != ino(delta.after));
+        let comparable = if views[0].is_related(views[1]) { &deltas[..] } else { &[] };
+        let vacated = comparable.iter().filter(|delta| ino(delta.before) != ino(delta.after));
         let vacated: HashMap<_, _> =
             vacated.map(|delta| (ino(delta.before), delta.path.clone())).collect();
         let mut found = Self::default();
         let mut ignored =
             (scope == Scope::Reviewable).then(|| IgnoredChanges::new(state, views, filter));
-        let (mut implied, mut moved_away, rules) = (HashSet::new(), HashSet::new(), views[1].rules);
-        // From the end, so that a directory comes after what is in it.
+        let mut implied = HashSet::new();
+        let mut moved_away = HashSet::new();
+        let rules = views[1].rules;
+        // The order is reversed, so that a directory comes after its entries.
         for delta in deltas.into_iter().rev() {
             let items = [delta.before, delta.after].into_iter().flatten();
             let is_dir = items.into_iter().all(|item| item.attr.kind == Kind::Dir);
@@ -149,7 +155,8 @@ impl Selection {
                 found.entries.push((delta, Some(change)));
             }
         }
-        // Else it would be deleted from the one place, and not written to the other.
+        // If a move's new path is left out, its old path must be too. Otherwise the file would be
+        // deleted in one place and not written to the other.
         let count = found.entries.len();
         found
             .entries
@@ -168,7 +175,7 @@ impl Selection {
 
 /// The two states that a query compares, whose content stays readable.
 pub(crate) struct Sides {
-    /// Those of `state` and of `since`.
+    /// The guards for `state` and for `since`.
     guards: [Option<Guard>; 2],
     retained: Vec<Retained>,
     since: Option<Arc<State>>,
@@ -177,8 +184,9 @@ pub(crate) struct Sides {
 }
 
 impl Sides {
-    /// Lets collections go on, which spare both states. `query` is the one that they came from.
-    pub fn outlast_collections(&mut self, query: &ChangeQuery) {
+    /// Retains both states and drops their guards, so that garbage collection can go on. `query` is
+    /// the one that they came from.
+    pub fn release_guards(&mut self, query: &ChangeQuery) {
         let [guard, other_guard] = std::mem::take(&mut self.guards);
         self.retained.extend(guard.map(|it| self.workspace.retain(&self.state, None, &it)));
         if let (Some(other), Some(state), Some(guard)) = (&query.since, &self.since, other_guard) {
@@ -188,7 +196,10 @@ impl Sides {
 
     pub fn views(&self) -> [View<'_>; 2] {
         let base = self.state.view(Side::Base);
-        [self.since.as_ref().map_or(base, |other| other.live()), self.workspace.seen(&self.state)]
+        [
+            self.since.as_ref().map_or(base, |other| other.live()),
+            self.workspace.visible(&self.state),
+        ]
     }
 }
 
@@ -199,7 +210,8 @@ impl Workspace {
             Some(other) => Some(other.flush_all().await.and_then(|()| other.guarded_state())?),
             None => None,
         };
-        let ((guard, state), (other_guard, since)) = (self.guarded_state()?, other.unzip());
+        let (guard, state) = self.guarded_state()?;
+        let (other_guard, since) = other.unzip();
         let sides = Sides {
             guards: [Some(guard), other_guard],
             retained: Vec::new(),
@@ -213,8 +225,26 @@ impl Workspace {
         Ok((sides, selection))
     }
 
-    /// The paths that differ. Costs O(changes), whatever the size of the tree. A file that is
-    /// written back to its bytes and mode is no change; times and owners never are one.
+    /// Lists the paths that differ. Costs O(changes), whatever the size of the tree. A file that is
+    /// written back to its old bytes and mode is not a change. Times and owners never count.
+    ///
+    /// ```
+    /// use sandfs_core::{ChangeKind, ChangeQuery, Workspace};
+    /// use sandfs_sources::MemorySource;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> sandfs_core::Result<()> {
+    /// let workspace = Workspace::new();
+    /// workspace.map("/", MemorySource::new([("a.txt", "a"), ("b.txt", "b")])?).await?;
+    /// workspace.write("a.txt", "a").await?;
+    /// workspace.remove("b.txt", false).await?;
+    ///
+    /// let changes = workspace.changes(&ChangeQuery::default()).await?.changes;
+    /// assert_eq!(changes.len(), 1);
+    /// assert_eq!(changes[0].kind, ChangeKind::Deleted);
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn changes(&self, query: &ChangeQuery) -> Result<Changes> {
         Ok(self.select(query).await?.1.changes())
     }

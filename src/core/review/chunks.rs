@@ -5,12 +5,13 @@ use bytes::Bytes;
 use crate::{Attr, Error, ErrorKind, Kind, Result, storage::CHUNK, tree::View};
 
 /// The content of a file, or the target of a symlink. It keeps at most two chunks, and nothing that
-/// a collection could free. The default is empty.
+/// a garbage collection could free. The default is empty.
 #[derive(Default)]
 pub(super) struct Chunks {
     /// The file as it was when reading began.
     attr: Option<Attr>,
-    /// Kept so that a small file is read only once, however often it is gone through.
+    /// The first chunk, which is kept so that a small file is read only once, however often it is
+    /// rewound.
     first: Bytes,
     pub size: u64,
     offset: u64,
@@ -30,7 +31,7 @@ impl Chunks {
         Ok(chunks)
     }
 
-    /// The bytes that [`Self::open`] read.
+    /// Returns the bytes that [`Self::open`] read.
     pub fn head(&self) -> &[u8] {
         &self.first
     }
@@ -54,7 +55,7 @@ impl Chunks {
         content.read(view.index, self.offset, len).await
     }
 
-    /// The next chunk, which is empty at the end.
+    /// Reads the next chunk, which is empty at the end.
     pub async fn next(&mut self, view: View<'_>) -> Result<Bytes> {
         let chunk = match self.offset {
             _ if self.is_at_end() => Bytes::new(),

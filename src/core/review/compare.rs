@@ -1,4 +1,4 @@
-//! Several attempts side by side.
+//! Compares the changes of several workspaces.
 
 use std::collections::BTreeMap;
 
@@ -25,16 +25,16 @@ pub struct Overlap {
     pub path: WorkspacePath,
     /// Those attempts, by their positions.
     pub attempts: Vec<usize>,
-    /// Whether they all have the same there now.
+    /// Whether they all have the same content and mode there now.
     pub is_identical: bool,
 }
 
-/// The answer of [`Workspace::compare`].
+/// The result of [`Workspace::compare`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Comparison {
-    /// In the order in which the workspaces were given.
+    /// The attempts, in the order in which the workspaces were given.
     pub attempts: Vec<Attempt>,
-    /// Sorted by path.
+    /// The shared paths, sorted.
     pub overlaps: Vec<Overlap>,
 }
 
@@ -42,7 +42,9 @@ async fn have_the_same(states: [&State; 2], path: &WorkspacePath) -> Result<bool
     let views = states.map(State::live);
     let mut attrs = Vec::new();
     for view in views {
-        attrs.extend(view.settle(|| view.at(path)).await?.map(|ino| view.attr(ino)).transpose()?);
+        attrs.extend(
+            view.with_listings(|| view.at(path)).await?.map(|ino| view.attr(ino)).transpose()?,
+        );
     }
     match attrs[..] {
         [a, b] => Ok(a.mode == b.mode && same_content(views, [a, b]).await?),
@@ -51,10 +53,11 @@ async fn have_the_same(states: [&State; 2], path: &WorkspacePath) -> Result<bool
 }
 
 impl Workspace {
-    /// How much each workspace has changed, and which paths more than one has.
+    /// Measures how much each workspace has changed, and finds the paths that more than one has
+    /// changed.
     pub async fn compare(workspaces: &[Self], scope: Scope) -> Result<Comparison> {
-        let (mut found, mut paths) =
-            (Comparison::default(), BTreeMap::<WorkspacePath, Vec<usize>>::new());
+        let mut found = Comparison::default();
+        let mut paths = BTreeMap::<WorkspacePath, Vec<usize>>::new();
         let query = ChangeQuery { scope, ..ChangeQuery::default() };
         for (position, workspace) in workspaces.iter().enumerate() {
             let mut diff = workspace.read_diff(&query, DiffOptions::default()).await?;

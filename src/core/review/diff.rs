@@ -9,7 +9,8 @@ use crate::{Change, Result, Workspace};
 /// How [`Workspace::diff`] writes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct DiffOptions {
-    /// Carries files that are not text in full. By default they are named with their sizes.
+    /// Whether files that are not text are included in full. By default only their names and sizes
+    /// are.
     pub binary: bool,
     /// The unchanged lines around each change. 3 by default.
     pub context: u32,
@@ -26,7 +27,8 @@ impl Default for DiffOptions {
 pub struct FileDiff {
     /// A rename is one change here: its old path has no entry of its own.
     pub change: Change,
-    /// Empty for what a patch cannot say: a directory, a special file, or most changes of mode.
+    /// The patch text. It is empty for what a patch cannot express: a directory, a special file, or
+    /// most changes of mode.
     pub patch: Bytes,
     /// The lines that it adds.
     pub added: u64,
@@ -39,22 +41,38 @@ pub struct FileDiff {
 /// A patch that `git apply` takes, file by file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Diff {
-    /// Sorted by path.
+    /// The files, sorted by path.
     pub files: Vec<FileDiff>,
     /// The list of changes that it was made from.
     pub changes: Changes,
 }
 
 impl Diff {
-    /// The whole patch.
+    /// Returns the whole patch.
     pub fn patch(&self) -> Vec<u8> {
         self.files.iter().flat_map(|file| &file.patch[..]).copied().collect()
     }
 }
 
 impl Workspace {
-    /// The changes as a patch. Costs O(changes), whatever the size of the tree. For a patch that
-    /// may not fit into memory, see [`Self::read_diff`].
+    /// Returns the changes as a patch. Costs O(changes), whatever the size of the tree. For a patch
+    /// that may not fit into memory, see [`Self::read_diff`].
+    ///
+    /// ```
+    /// use sandfs_core::{ChangeQuery, DiffOptions, Workspace};
+    /// use sandfs_sources::MemorySource;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> sandfs_core::Result<()> {
+    /// let workspace = Workspace::new();
+    /// workspace.map("/", MemorySource::new([("a.txt", "old\n")])?).await?;
+    /// workspace.write("a.txt", "new\n").await?;
+    ///
+    /// let diff = workspace.diff(&ChangeQuery::default(), DiffOptions::default()).await?;
+    /// assert!(diff.patch().ends_with(b"@@ -1 +1 @@\n-old\n+new\n"));
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn diff(&self, query: &ChangeQuery, options: DiffOptions) -> Result<Diff> {
         let mut reader = self.read_diff(query, options).await?;
         let mut files = Vec::new();

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     ChangeQuery, Changes, DiffOptions, Selection,
     changes::Sides,
-    patch::{End, Patch},
+    patch::{FileSide, Patch},
 };
 use crate::{
     Change, ChangeKind, Kind, Result, Workspace, WorkspacePath,
@@ -27,35 +27,37 @@ pub struct FileStat {
     pub removed: u64,
     /// For a file that is not compared by lines: its size before and after.
     pub sizes: Option<(u64, u64)>,
-    /// `false` for what a patch cannot say: a directory, a special file, or most changes of mode.
+    /// Whether the file has any patch text. A directory, a special file and most changes of mode
+    /// have none.
     pub has_patch: bool,
 }
 
 /// A changed file that has not been read yet.
-struct Entry {
+struct ChangedFile {
     change: Change,
-    old: Option<End>,
-    new: Option<End>,
+    old: Option<FileSide>,
+    new: Option<FileSide>,
 }
 
-/// The patch between two states, which later writes do not change. It does not hold up collections,
-/// however slowly it is read. After an error or a cancelled call it is of no further use.
+/// A reader of the patch between two states, which later writes do not change. It does not block
+/// garbage collection, however slowly it is read. After an error or a cancelled call it is of no
+/// further use.
 pub struct DiffReader {
     sides: Sides,
     options: DiffOptions,
     changes: Changes,
-    entries: std::vec::IntoIter<Entry>,
+    entries: std::vec::IntoIter<ChangedFile>,
     /// The file that [`Self::next_file`] gave last.
     current: Option<(WorkspacePath, Patch)>,
 }
 
-fn end(path: &WorkspacePath, item: Option<Item>) -> Option<End> {
+fn end(path: &WorkspacePath, item: Option<Item>) -> Option<FileSide> {
     let item = item.filter(|item| matches!(item.attr.kind, Kind::File | Kind::Symlink))?;
-    Some(End { path: path.clone(), attr: item.attr })
+    Some(FileSide { path: path.clone(), attr: item.attr })
 }
 
-/// The selected changes, with both paths of each rename as one entry.
-fn entries(selection: &Selection) -> Vec<Entry> {
+/// Returns the selected changes, with both paths of each rename as one entry.
+fn entries(selection: &Selection) -> Vec<ChangedFile> {
     let shown =
         selection.entries.iter().filter_map(|(delta, change)| Some((delta, change.as_ref()?)));
     let deleted = shown.clone().filter(|(_, change)| change.kind == ChangeKind::Deleted);
@@ -77,7 +79,7 @@ fn entries(selection: &Selection) -> Vec<Entry> {
         let from = moves.get(&delta.path).copied();
         let change = Change { renamed_from: from.map(|it| it.path.clone()), ..change.clone() };
         let from = from.unwrap_or(delta);
-        all.push(Entry {
+        all.push(ChangedFile {
             change,
             old: end(&from.path, from.before),
             new: end(&delta.path, delta.after),
@@ -87,20 +89,21 @@ fn entries(selection: &Selection) -> Vec<Entry> {
 }
 
 impl DiffReader {
-    /// The list of changes that the patch is made from.
+    /// Returns the list of changes that the patch is made from.
     pub fn changes(&self) -> &Changes {
         &self.changes
     }
 
-    /// Passes over files without reading them.
+    /// Skips files without reading them.
     pub fn skip_files(&mut self, count: usize) {
         self.entries.by_ref().take(count).for_each(drop);
     }
 
-    /// Compares the next file in the order of paths. What was left of the last one's patch is dropped.
+    /// Compares the next file in the order of paths. What was left of the last one's patch is
+    /// dropped.
     pub async fn next_file(&mut self) -> Result<Option<FileStat>> {
         self.current = None;
-        let Some(Entry { change, old, new }) = self.entries.next() else { return Ok(None) };
+        let Some(ChangedFile { change, old, new }) = self.entries.next() else { return Ok(None) };
         let views = self.sides.views();
         let mut patch = Patch::default();
         match (&old, &new) {
@@ -127,8 +130,8 @@ impl DiffReader {
         Ok(Some(stat))
     }
 
-    /// The next piece of the patch of the file that [`Self::next_file`] gave last; `None` at its end.
-    /// A piece has at most about 2 MiB, and may end within a line.
+    /// Returns the next piece of the patch of the file that [`Self::next_file`] gave last, or
+    /// `None` at its end. A piece has at most about 2 MiB, and may end within a line.
     pub async fn next_piece(&mut self) -> Result<Option<Bytes>> {
         let Some((path, patch)) = &mut self.current else { return Ok(None) };
         let piece = patch.next_piece(self.sides.views()).await.map_err(|error| error.at(path))?;
@@ -137,10 +140,11 @@ impl DiffReader {
 }
 
 impl Workspace {
-    /// Begins to read the changes as a patch. Costs O(changes), and reads no file for the patch yet.
+    /// Begins to read the changes as a patch. Costs O(changes), and reads no file for the patch
+    /// yet.
     pub async fn read_diff(&self, query: &ChangeQuery, options: DiffOptions) -> Result<DiffReader> {
         let (mut sides, selection) = self.select(query).await?;
-        sides.outlast_collections(query);
+        sides.release_guards(query);
         let entries = entries(&selection).into_iter();
         Ok(DiffReader { sides, options, changes: selection.changes(), entries, current: None })
     }

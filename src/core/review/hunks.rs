@@ -8,12 +8,12 @@ use imara_diff::{Algorithm, Diff, Hunk, InternedInput, sources::byte_lines};
 use super::chunks::Chunks;
 use crate::{Result, blocking, tree::View};
 
-/// The size of a window. It grows beyond the bytes only to hold one whole line.
+/// The size of a window in bytes. A window grows beyond that only to hold one whole line.
 const WINDOW_BYTES: usize = 16 << 20;
 const WINDOW_LINES: usize = 400_000;
-/// Once there are so many hunks, the last one grows to take in all later changes.
+/// Once there are this many hunks, the last one grows to cover all later changes.
 const MAX_HUNKS: usize = 1_000_000;
-/// So many equal lines in a row are unlikely to be an accident.
+/// This many equal lines in a row are unlikely to be an accident.
 const ANCHOR: u32 = 8;
 /// Windows up to this size are compared on the caller's thread.
 const INLINE: usize = 64 << 10;
@@ -21,7 +21,7 @@ const INLINE: usize = 64 << 10;
 /// The differences between two texts.
 #[derive(Default)]
 pub(super) struct Hunks {
-    /// In order, with at least one equal line between two.
+    /// The hunks in order, with at least one equal line between two.
     pub all: Vec<Hunk>,
     /// The number of lines in the old and the new text.
     pub lines: [u32; 2],
@@ -29,13 +29,13 @@ pub(super) struct Hunks {
 
 /// The next lines of a text.
 #[derive(Default)]
-struct Window {
+struct TextWindow {
     bytes: Vec<u8>,
     /// Whether no more of the text follows `bytes`.
     is_at_end: bool,
 }
 
-impl Window {
+impl TextWindow {
     async fn fill(&mut self, chunks: &mut Chunks, view: View<'_>) -> Result<()> {
         let mut has_line = memchr::memchr(b'\n', &self.bytes).is_some();
         while !chunks.is_at_end() && (self.bytes.len() < WINDOW_BYTES || !has_line) {
@@ -47,7 +47,7 @@ impl Window {
         Ok(())
     }
 
-    /// The first whole lines, up to `limit` of them, and their number.
+    /// Returns the first whole lines, up to `limit` of them, and their number.
     fn lines(&self, limit: usize) -> (&[u8], u32) {
         let ends = memchr::memchr_iter(b'\n', &self.bytes).take(limit);
         let (count, len) = ends.fold((0, 0), |(count, _), end| (count + 1, end + 1));
@@ -74,7 +74,7 @@ fn compare(old: &[u8], new: &[u8], counts: [u32; 2]) -> Vec<Hunk> {
     diff.hunks().collect()
 }
 
-/// The end of the last run of at least `len` equal lines, in the old and the new window.
+/// Returns the end of the last run of at least `len` equal lines, in the old and the new window.
 fn last_equal_run(hunks: &[Hunk], counts: [u32; 2], len: u32) -> Option<[u32; 2]> {
     let mut end = counts;
     for hunk in hunks.iter().rev() {
@@ -87,20 +87,21 @@ fn last_equal_run(hunks: &[Hunk], counts: [u32; 2], len: u32) -> Option<[u32; 2]
 }
 
 #[derive(Default)]
-struct Comparison {
-    windows: [Window; 2],
+struct WindowedDiff {
+    windows: [TextWindow; 2],
     found: Hunks,
-    /// Whether the last step took only a small part of both windows.
+    /// Whether the last round consumed only a small part of both windows.
     was_slow: bool,
 }
 
-impl Comparison {
+impl WindowedDiff {
     /// Compares the windows, and drops the lines whose place in the diff is settled.
-    fn step(&mut self) {
+    fn advance(&mut self) {
         let [(old, old_count), (new, new_count)] =
             self.windows.each_ref().map(|window| window.lines(WINDOW_LINES));
         let counts = [old_count, new_count];
-        let is_rest = |window: &Window, len: usize| window.is_at_end && window.bytes.len() == len;
+        let is_rest =
+            |window: &TextWindow, len: usize| window.is_at_end && window.bytes.len() == len;
         let are_rests =
             [is_rest(&self.windows[0], old.len()), is_rest(&self.windows[1], new.len())];
         let mut hunks = compare(old, new, counts);
@@ -146,9 +147,10 @@ impl Hunks {
         }
     }
 
-    /// Reads the old and the new text once. Each has fewer lines than a `u32` counts.
+    /// Compares the old and the new text, reading each once. Each must have fewer lines than a
+    /// `u32` can count.
     pub async fn between(texts: &mut [Chunks; 2], views: [View<'_>; 2]) -> Result<Self> {
-        let mut comparison = Comparison::default();
+        let mut comparison = WindowedDiff::default();
         loop {
             for (side, text) in texts.iter_mut().enumerate() {
                 comparison.windows[side].fill(text, views[side]).await?;
@@ -157,11 +159,11 @@ impl Hunks {
             if len == 0 {
                 return Ok(comparison.found);
             }
-            let step = move || {
-                comparison.step();
+            let advance = move || {
+                comparison.advance();
                 Ok(comparison)
             };
-            comparison = if len > INLINE { blocking(step).await? } else { step()? };
+            comparison = if len > INLINE { blocking(advance).await? } else { advance()? };
         }
     }
 

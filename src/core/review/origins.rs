@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Ino, Kind, Result, Workspace, WorkspacePath,
-    probe::Probe,
-    tree::{Body, Last, Side, State},
+    probe::SourceProbe,
+    tree::{Body, LastSymlink, Side, State},
 };
 
 /// A file of a workspace, and the source's file that it began as.
@@ -18,6 +18,7 @@ pub struct Origin {
 }
 
 impl State {
+    /// Returns the address of the source's file that the node at `path` began as.
     async fn original(&self, ino: Ino, path: &WorkspacePath) -> Result<Option<Vec<u8>>> {
         let entry = match self.live().leaf(ino)?.body {
             Body::Follows(entry) => Some(entry),
@@ -27,37 +28,40 @@ impl State {
         if let Some(found) = entry.and_then(|entry| self.index.find(entry).ok()) {
             return Ok(Some(self.index.source(&found)?.address(&found.path())));
         }
-        // It was written anew: where its node began, or else what it took the place of.
+        // The file was rewritten. Its original is where its node began, or else the file that it
+        // replaced.
         let base = self.view(Side::Base);
-        let began = match base.whereabouts(ino) {
+        let began = match base.reachable_path(ino) {
             None => base.leaf_at(path).await?.filter(|leaf| !leaf.is_dir()).map(|_| path.clone()),
             began => began,
         };
-        let place = began.map(|path| Probe::of(self).locate(&path)).transpose()?.flatten();
-        place.map(|(root, below)| Ok(self.index.source(&root)?.address(&below))).transpose()
+        let location = began.map(|path| SourceProbe::of(self).locate(&path)).transpose()?.flatten();
+        location.map(|(root, below)| Ok(self.index.source(&root)?.address(&below))).transpose()
     }
 }
 
 impl Workspace {
-    /// The original of each file at or under `paths`, or with none given of every file, through
-    /// moves, copies and edits. New files have none, and a `.git` counts only where it is named.
-    /// Lists every directory that it goes through.
+    /// Finds the original of each file at or under `paths`, through moves, copies and edits. With
+    /// no paths it does so for every file. New files have no original, and a `.git` counts only if
+    /// it is named. Every directory on the way is listed.
     pub async fn origins(&self, paths: &[WorkspacePath]) -> Result<Vec<Origin>> {
         let (_guard, state) = self.guarded_state()?;
-        let (view, mut all) = (self.seen(&state), Vec::new());
-        let mut ahead =
+        let view = self.visible(&state);
+        let mut all = Vec::new();
+        let mut pending =
             Vec::from_iter(paths.is_empty().then(|| (WorkspacePath::root(), Ino::ROOT)));
         for path in paths {
-            ahead.push((
+            pending.push((
                 path.clone(),
-                view.resolve(path, Last::Keep).await.map_err(|e| e.at(path))?,
+                view.resolve(path, LastSymlink::Keep).await.map_err(|e| e.at(path))?,
             ));
         }
-        while let Some((path, ino)) = ahead.pop() {
+        while let Some((path, ino)) = pending.pop() {
             if view.attr(ino)?.kind == Kind::Dir {
-                let dir = view.settle(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
+                let dir =
+                    view.with_listings(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
                 let is_wanted = |path: &WorkspacePath| !path.as_bytes().ends_with(b"/.git");
-                ahead.extend(
+                pending.extend(
                     view.shown(&dir, &path)
                         .filter(|it| is_wanted(&it.0))
                         .map(|(path, link)| (path, link.ino)),

@@ -18,7 +18,7 @@ pub(crate) struct IgnoredChanges<'a> {
 }
 
 impl<'a> IgnoredChanges<'a> {
-    /// `state` is the one that the second view belongs to.
+    /// Prepares for two views, of which the second belongs to `state`.
     pub fn new(state: &'a State, [before, after]: [View<'a>; 2], filter: &'a Filter) -> Self {
         Self {
             before: Ignores::new(state, before),
@@ -28,17 +28,18 @@ impl<'a> IgnoredChanges<'a> {
         }
     }
 
-    /// Whether a change is left out. Clears its `renamed_from` if the old path is left out.
+    /// Returns whether a change is left out. Clears its `renamed_from` if the old path is left out.
     pub async fn leaves_out(&mut self, delta: &Delta, change: &mut Change) -> Result<bool> {
         let is_dir = change.file_type == Kind::Dir;
         if let Some(from) = &change.renamed_from {
-            // Leaving the new path out would leave only the deletion of a file that counts.
+            // If only the new path were left out, the move of a file that counts would become its
+            // deletion.
             if !self.leaves_out_path(from, is_dir, true).await? {
                 return Ok(false);
             }
             change.renamed_from = None;
         }
-        if let Some(is_left_out) = self.verdict_of_database(delta).await? {
+        if let Some(is_left_out) = self.leaves_out_database_file(delta).await? {
             return Ok(is_left_out);
         }
         if let (ChangeKind::Added, Some(item)) = (change.kind, delta.after)
@@ -58,9 +59,9 @@ impl<'a> IgnoredChanges<'a> {
         self.leaves_out_path(&change.path, is_dir, is_deleted).await
     }
 
-    /// Whether a companion of a database is left out, if its main file decides that. Patterns such
-    /// as `*.db` or `*-wal` match only some of the files, and must not separate them.
-    async fn verdict_of_database(&mut self, delta: &Delta) -> Result<Option<bool>> {
+    /// Returns whether a companion of a database is left out, if its main file decides that.
+    /// Patterns such as `*.db` or `*-wal` match only some of the files, and must not separate them.
+    async fn leaves_out_database_file(&mut self, delta: &Delta) -> Result<Option<bool>> {
         let Some((main, position)) = sqlite::main_of(&delta.path) else { return Ok(None) };
         if sqlite::find(&self.views, &main).await?.is_none() {
             return Ok(None);
@@ -74,7 +75,8 @@ impl<'a> IgnoredChanges<'a> {
         Ok(has_data.then_some(false))
     }
 
-    /// Whether a path is ignored, and the filter names neither it nor an ignored directory above.
+    /// Returns whether a path is ignored, and the filter names neither it nor an ignored directory
+    /// above.
     pub async fn leaves_out_path(
         &mut self,
         path: &WorkspacePath,

@@ -7,17 +7,17 @@ use tokio::{sync::oneshot, task::JoinSet};
 
 use super::{
     TreeQuery,
-    lines::{Finder, Hit},
-    tree::Walker,
+    lines::{FileSearcher, Hit},
+    tree::TreeWalker,
 };
 use crate::{
     Error, ErrorKind, Ino, Kind, OpenFile, Result, Workspace, WorkspacePath, caller,
-    index::Purpose, tree::State, with_caller,
+    index::ReadPurpose, tree::State, with_caller,
 };
 
-/// The most files that one task searches, and how many tasks run ahead. They are many, for a
-/// source that is slow to answer.
+/// The most files that one task searches.
 const BATCH: usize = 64;
+/// How many tasks run ahead. There are many, in case a source is slow.
 const TASKS: usize = 16;
 
 /// What [`Workspace::grep`] looks for.
@@ -25,43 +25,50 @@ const TASKS: usize = 16;
 pub struct GrepQuery {
     /// A regular expression as ripgrep takes it, to be matched within a line.
     pub pattern: String,
-    /// The files to search. Their own limit plays no part.
+    /// The files to search. The limit of this query is ignored.
     pub files: TreeQuery,
-    /// Takes the pattern for plain text.
+    /// Whether the pattern is plain text.
     pub literal: bool,
-    /// Matches upper and lower case alike.
+    /// Whether upper and lower case match alike.
     pub ignore_case: bool,
     /// How many lines to give before and after each match.
     pub context: usize,
-    /// Gives only each file's first match.
+    /// Whether only each file's first match is returned.
     pub first_only: bool,
-    /// The most matches to give.
+    /// The most matches to return.
     pub limit: Option<usize>,
     /// The most bytes to give of one line.
     pub width: Option<usize>,
 }
 
 impl GrepQuery {
-    /// Every whole line that matches.
+    /// Makes a query for every whole line that matches.
     pub fn new(pattern: impl Into<String>, files: TreeQuery) -> Self {
-        let (literal, ignore_case, context, first_only, limit, width) = Default::default();
-        let pattern = pattern.into();
-        Self { pattern, files, literal, ignore_case, context, first_only, limit, width }
+        Self {
+            pattern: pattern.into(),
+            files,
+            literal: false,
+            ignore_case: false,
+            context: 0,
+            first_only: false,
+            limit: None,
+            width: None,
+        }
     }
 }
 
-/// The answer to a [`GrepQuery`].
+/// The result of a [`GrepQuery`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Grep {
-    /// By file and line.
+    /// The hits, by file and line.
     pub hits: Vec<Hit>,
     /// Whether the limit left some out.
     pub is_cut: bool,
     /// How many text files were searched.
     pub searched: u64,
-    /// How many files were passed over because they are not text.
+    /// How many files were skipped because they are not text.
     pub binary: u64,
-    /// How many files and directories were passed over as ignored.
+    /// How many files and directories were skipped as ignored.
     pub ignored: u64,
     /// Why some files could not be searched.
     pub failures: Vec<Error>,
@@ -69,7 +76,11 @@ pub struct Grep {
 
 type Outcomes = Vec<(OpenFile, Result<Option<Vec<Hit>>>)>;
 
-async fn search_all(mut finder: Finder, files: Vec<OpenFile>, done: oneshot::Sender<Outcomes>) {
+async fn search_all(
+    mut finder: FileSearcher,
+    files: Vec<OpenFile>,
+    done: oneshot::Sender<Outcomes>,
+) {
     let mut outcomes = Vec::with_capacity(files.len());
     for mut file in files {
         let outcome = finder.search(&mut file).await;
@@ -79,21 +90,26 @@ async fn search_all(mut finder: Finder, files: Vec<OpenFile>, done: oneshot::Sen
 }
 
 impl Workspace {
-    /// The lines that match, in files of any [style](crate::TextStyle). It follows no symlink
+    /// Finds the lines that match, in files of any [style](crate::TextStyle). It follows no symlink
     /// under the top, and stops at the limit. Only a file with a hit counts as read.
     pub async fn grep(&self, query: &GrepQuery) -> Result<Grep> {
-        let finder = Finder::new(query)?;
+        let finder = FileSearcher::new(query)?;
         self.flush_all().await?;
         let (guard, state) = self.guarded_state()?;
-        let mut walker = Walker::new(&state, self.seen(&state), &query.files).await?;
+        let mut walker = TreeWalker::new(&state, self.visible(&state), &query.files).await?;
         let open = |path: WorkspacePath, ino: Ino| {
-            let (state, _guard) = (state.clone(), guard.clone());
-            OpenFile { state, ino, path, purpose: Purpose::Internal, first: None, _guard }
+            let state = state.clone();
+            let _guard = guard.clone();
+            OpenFile { state, ino, path, purpose: ReadPurpose::Internal, first: None, _guard }
         };
-        let (mut tasks, mut ahead, mut found) = (JoinSet::new(), VecDeque::new(), Grep::default());
-        let (mut left, mut begun, mut is_walked) = (query.limit.unwrap_or(usize::MAX), 0, false);
+        let mut tasks = JoinSet::new();
+        let mut pending = VecDeque::new();
+        let mut found = Grep::default();
+        let mut left = query.limit.unwrap_or(usize::MAX);
+        let mut begun = 0;
+        let mut is_walked = false;
         while !found.is_cut {
-            while !is_walked && ahead.len() < TASKS {
+            while !is_walked && pending.len() < TASKS {
                 let mut files = Vec::new();
                 while !is_walked && files.len() <= (begun / TASKS).min(BATCH) {
                     match walker.next().await? {
@@ -106,9 +122,9 @@ impl Workspace {
                 begun += files.len();
                 let (done, outcomes) = oneshot::channel();
                 tasks.spawn(with_caller(caller(), search_all(finder.clone(), files, done)));
-                ahead.push_back(outcomes);
+                pending.push_back(outcomes);
             }
-            let Some(outcomes) = ahead.pop_front() else { break };
+            let Some(outcomes) = pending.pop_front() else { break };
             for (file, outcome) in outcomes.await.map_err(|_| ErrorKind::Io)? {
                 match outcome {
                     _ if found.is_cut => {}
@@ -126,6 +142,7 @@ impl Workspace {
         Ok(Grep { ignored: walker.ignored, ..found })
     }
 
+    /// Adds one file's hits to the result, up to the `left` matches that the limit still allows.
     fn take_hits(
         &self,
         state: &Arc<State>,
@@ -146,7 +163,7 @@ impl Workspace {
             return;
         }
         if let (Ok(Some(entry)), Some(attr)) = (state.live().followed(file.ino), file.first) {
-            state.index.note_read(&entry, crate::Version(attr.version.0 ^ entry.facts.salt));
+            state.index.note_read(&entry, crate::Version(attr.version.0 ^ entry.status.salt));
         }
         self.note_read(file.ino, || Some(file.path.clone()));
         found.hits.extend(hits);

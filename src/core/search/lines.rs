@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     GrepQuery,
-    spans::{self, PART, Span},
+    spans::{self, PART, TextSpan},
 };
 use crate::{Error, ErrorKind, OpenFile, Result, TextStyle, WorkspacePath, quote};
 
@@ -34,9 +34,9 @@ pub struct Hit {
     pub is_match: bool,
 }
 
-/// All that a thread needs to search.
+/// Everything that one thread needs to search files.
 #[derive(Clone)]
-pub(super) struct Finder {
+pub(super) struct FileSearcher {
     matcher: RegexMatcher,
     searcher: Searcher,
     width: usize,
@@ -44,6 +44,7 @@ pub(super) struct Finder {
     limit: usize,
 }
 
+/// Collects the hits in one file.
 struct Hits<'a> {
     matcher: &'a RegexMatcher,
     path: &'a WorkspacePath,
@@ -56,7 +57,8 @@ impl Hits<'_> {
     fn add(&mut self, number: Option<u64>, bytes: &[u8], is_match: bool) {
         let line = String::from_utf8_lossy(bytes);
         let line = line.strip_suffix('\n').map_or(&*line, |it| it.strip_suffix('\r').unwrap_or(it));
-        let (mut start, mut end) = (0, line.len());
+        let mut start = 0;
+        let mut end = line.len();
         if line.len() > self.width {
             let first = self.matcher.find(bytes).ok().flatten().map_or(0, |it| it.start());
             start = line.floor_char_boundary(first.saturating_sub(self.width / 4));
@@ -88,13 +90,14 @@ impl Sink for Hits<'_> {
     }
 }
 
-impl Finder {
+impl FileSearcher {
     pub fn new(query: &GrepQuery) -> Result<Self> {
         let mut matcher = RegexMatcherBuilder::new();
         matcher.case_insensitive(query.ignore_case).fixed_strings(query.literal);
         matcher.multi_line(true).crlf(true).line_terminator(Some(b'\n'));
         let matcher = matcher.build(&query.pattern).map_err(|cause| {
-            let (pattern, cause) = (quote(query.pattern.as_bytes()), cause.to_string());
+            let pattern = quote(query.pattern.as_bytes());
+            let cause = cause.to_string();
             let cause = cause.lines().rfind(|it| !it.is_empty()).unwrap_or_default();
             let cause = cause.trim_start_matches("error: ");
             let advice = "it is matched within each line; escape it, or search for it literally";
@@ -116,7 +119,9 @@ impl Finder {
         path: &WorkspacePath,
         search: impl FnOnce(&mut Searcher, &RegexMatcher, &mut Hits<'_>) -> io::Result<()>,
     ) -> Result<Vec<Hit>> {
-        let (matcher, width, left) = (&self.matcher, self.width, self.limit);
+        let matcher = &self.matcher;
+        let width = self.width;
+        let left = self.limit;
         let mut hits = Hits { matcher, path, width, left, found: Vec::new() };
         search(&mut self.searcher, matcher, &mut hits).map_err(|_| {
             Error::new(ErrorKind::TooLarge, "it has a line that is too long to search").at(path)
@@ -124,7 +129,7 @@ impl Finder {
         Ok(hits.found)
     }
 
-    /// The hits in one file; `None` if it is not text.
+    /// Searches one file. Returns `None` if it is not text.
     pub async fn search(&mut self, file: &mut OpenFile) -> Result<Option<Vec<Hit>>> {
         let (part, attr) = file.read(0, PART).await?;
         let Some(style) = TextStyle::of(&part) else { return Ok(None) };
@@ -143,22 +148,29 @@ impl Finder {
         size: u64,
         style: TextStyle,
     ) -> Result<Vec<Hit>> {
-        // Context would have to reach across a cut, and a source that is far away reads ahead.
-        let ranges = match self.searcher.after_context() == 0 && file.is_near() {
-            true => spans::cut(file, size, style).await?,
+        // The file is not split if context would have to cross a cut, or if its source is remote
+        // and reads ahead.
+        let ranges = match self.searcher.after_context() == 0 && file.is_local() {
+            true => spans::split(file, size, style).await?,
             false => std::iter::once(0..size).collect(),
         };
-        let (wish, mut first) = (Arc::new(()), Some(first));
+        let interest = Arc::new(());
+        let mut first = Some(first);
         let start = |range| {
-            let (mut span, first) = (Span::new(file, range, style, &wish), first.take());
-            let (mut finder, path) = (self.clone(), file.path.clone());
+            let mut span = TextSpan::new(file, range, style, &interest);
+            let first = first.take();
+            let mut finder = self.clone();
+            let path = file.path.clone();
             tokio::task::spawn_blocking(move || {
-                first.into_iter().for_each(|part| span.take_in(&part));
+                if let Some(part) = first {
+                    span.decode_part(&part);
+                }
                 let found = finder.run(&path, |it, by, to| it.search_reader(by, &mut span, to));
                 span.failure.map_or(found, Err).map(|hits| (hits, span.lines))
             })
         };
-        let (mut all, mut lines) = (Vec::new(), 0);
+        let mut all = Vec::new();
+        let mut lines = 0;
         for search in Vec::from_iter(ranges.into_iter().map(start)) {
             let left = self.limit - all.len().min(self.limit);
             if left == 0 {

@@ -1,4 +1,4 @@
-//! Going through a directory and all under it, in the order of names.
+//! Walks a directory and everything under it, in the order of names.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,34 +7,42 @@ use crate::{
     access::Patterns,
     git::Ignores,
     path::{is_finder_file, is_in_git},
-    tree::{Last, Link, State, View},
+    tree::{LastSymlink, Link, State, View},
 };
 
-/// Which entries [`Workspace::tree`] gives.
+/// Which entries [`Workspace::tree`] returns.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TreeQuery {
     /// The directory to go through, or one file.
     pub path: WorkspacePath,
-    /// Only what this matches from `path`. One that starts with `!` leaves its matches out.
+    /// A glob, relative to `path`, that entries must match. One that starts with `!` excludes its
+    /// matches.
     pub glob: Option<String>,
     /// Whether a glob without a `/` matches a name at any depth, as for ripgrep and git.
     pub floats: bool,
-    /// Gives only directories, or only all else.
+    /// With `Some(true)` only directories are returned, and with `Some(false)` everything else.
     pub dirs: Option<bool>,
     /// How many levels to go down.
     pub depth: Option<usize>,
-    /// Passes over `.git` and what `.gitignore` files ignore, unless `path` or the start of the
-    /// glob names it.
+    /// Whether `.git` and what `.gitignore` files ignore are skipped, unless `path` or the start of
+    /// the glob names it.
     pub skips_ignored: bool,
-    /// The most entries to give.
+    /// The most entries to return.
     pub limit: Option<usize>,
 }
 
 impl TreeQuery {
-    /// All that is under `path`.
+    /// Makes a query for everything under `path`.
     pub fn under(path: WorkspacePath) -> Self {
-        let (glob, floats, dirs, depth, skips_ignored, limit) = Default::default();
-        Self { path, glob, floats, dirs, depth, skips_ignored, limit }
+        Self {
+            path,
+            glob: None,
+            floats: false,
+            dirs: None,
+            depth: None,
+            skips_ignored: false,
+            limit: None,
+        }
     }
 }
 
@@ -49,44 +57,45 @@ pub struct TreeEntry {
     pub protection: Option<Protection>,
 }
 
-/// The answer to a [`TreeQuery`].
+/// The result of a [`TreeQuery`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Entries {
-    /// In the order of their names, each directory before what it holds.
+    /// The entries in the order of their names, each directory before its own entries.
     pub entries: Vec<TreeEntry>,
     /// Whether the limit left some out.
     pub is_cut: bool,
-    /// How many files and directories were passed over as ignored.
+    /// How many files and directories were skipped as ignored.
     pub ignored: u64,
     /// Why some directories could not be listed.
     pub failures: Vec<Error>,
 }
 
-/// Gives the entries of a [`TreeQuery`] one by one, and lists no more than it must.
-pub(super) struct Walker<'a> {
+/// Yields the entries of a [`TreeQuery`] one by one, and lists no more directories than it must.
+pub(super) struct TreeWalker<'a> {
     view: View<'a>,
     /// The path that was asked for, and where it really is.
     top: (WorkspacePath, WorkspacePath),
-    /// With whether it leaves out.
+    /// The glob, and whether it excludes its matches.
     glob: Option<(Patterns, bool)>,
-    /// What the glob names letter for letter, which is never passed over as ignored.
+    /// The path that the glob names literally, which is never skipped as ignored.
     named: WorkspacePath,
     depth: usize,
     ignores: Option<Ignores<'a>>,
-    /// The next is last, each with its depth.
-    ahead: Vec<(WorkspacePath, Link, usize)>,
+    /// The entries still to visit, each with its depth. The next one is last.
+    pending: Vec<(WorkspacePath, Link, usize)>,
     pub ignored: u64,
     pub failures: Vec<Error>,
 }
 
-impl<'a> Walker<'a> {
+impl<'a> TreeWalker<'a> {
     pub async fn new(state: &'a State, view: View<'a>, query: &TreeQuery) -> Result<Self> {
         let find = async {
-            let attr = view.attr(view.resolve(&query.path, Last::Follow).await?)?;
-            Ok::<_, Error>((attr, view.settle(|| view.real_path(&query.path)).await?))
+            let attr = view.attr(view.resolve(&query.path, LastSymlink::Follow).await?)?;
+            Ok::<_, Error>((attr, view.with_listings(|| view.real_path(&query.path)).await?))
         };
         let (attr, real) = find.await.map_err(|error| error.at(&query.path))?;
-        let (mut glob, mut named) = (None, real.clone());
+        let mut glob = None;
+        let mut named = real.clone();
         if let Some(text) = &query.glob {
             let rest = text.strip_prefix('!');
             glob = Some((Patterns::paths(rest.unwrap_or(text), query.floats)?, rest.is_some()));
@@ -102,7 +111,7 @@ impl<'a> Walker<'a> {
         }
         Ok(Self {
             view,
-            ahead: vec![(real.clone(), Link { ino: attr.ino, cookie: 0, is_dir }, 0)],
+            pending: vec![(real.clone(), Link { ino: attr.ino, cookie: 0, is_dir }, 0)],
             top: (query.path.clone(), real),
             glob,
             named,
@@ -124,23 +133,26 @@ impl<'a> Walker<'a> {
     }
 
     async fn enter(&mut self, path: &WorkspacePath, link: Link, depth: usize) -> Result<()> {
-        let (view, first) = (self.view, self.ahead.len());
-        match view.settle(|| view.dir(link.ino)).await {
-            Ok(dir) => self.ahead.extend(view.shown(&dir, path).map(|it| (it.0, it.1, depth + 1))),
+        let view = self.view;
+        let first = self.pending.len();
+        match view.with_listings(|| view.dir(link.ino)).await {
+            Ok(dir) => {
+                self.pending.extend(view.shown(&dir, path).map(|it| (it.0, it.1, depth + 1)))
+            }
             Err(error) if depth > 0 && error.kind() == ErrorKind::Denied => {
                 self.failures.push(error.at(path));
             }
             Err(error) => return Err(error.at(path)),
         }
-        self.ahead[first..].sort_unstable_by(|a, b| b.0.cmp(&a.0));
+        self.pending[first..].sort_unstable_by(|a, b| b.0.cmp(&a.0));
         Ok(())
     }
 
-    /// The next entry's path as it was asked for, and its link.
+    /// Returns the next entry's path as it was asked for, and its link.
     pub async fn next(&mut self) -> Result<Option<(WorkspacePath, Link)>> {
-        while let Some((path, link, depth)) = self.ahead.pop() {
+        while let Some((path, link, depth)) = self.pending.pop() {
             let below = path.strip_prefix(&self.top.1).ok_or(ErrorKind::Stale)?;
-            let (is_wanted, leads_on) = match &self.glob {
+            let (is_wanted, descends) = match &self.glob {
                 _ if depth == 0 => (!link.is_dir, true),
                 None => (true, true),
                 Some((glob, true)) => (!glob.matches(&below), !glob.matches(&below)),
@@ -148,12 +160,12 @@ impl<'a> Walker<'a> {
                     (glob.matches(&below), link.is_dir && glob.may_match_below(&below))
                 }
             };
-            let leads_on = leads_on && link.is_dir && depth < self.depth;
-            if (is_wanted || leads_on) && self.is_ignored(&path, link.is_dir).await? {
+            let descends = descends && link.is_dir && depth < self.depth;
+            if (is_wanted || descends) && self.is_ignored(&path, link.is_dir).await? {
                 self.ignored += 1;
                 continue;
             }
-            if leads_on {
+            if descends {
                 self.enter(&path, link, depth).await?;
             }
             if is_wanted {
@@ -166,12 +178,14 @@ impl<'a> Walker<'a> {
 }
 
 impl Workspace {
-    /// The entries under a directory. It follows no symlink, and lists only where a match can be.
+    /// Lists the entries under a directory. It follows no symlink, and reads only the directories
+    /// in which a match can be.
     pub async fn tree(&self, query: &TreeQuery) -> Result<Entries> {
         self.flush_all().await?;
         let (_guard, state) = self.guarded_state()?;
-        let view = self.seen(&state);
-        let (mut walker, mut found) = (Walker::new(&state, view, query).await?, Entries::default());
+        let view = self.visible(&state);
+        let mut walker = TreeWalker::new(&state, view, query).await?;
+        let mut found = Entries::default();
         while let Some((path, Link { ino, is_dir, .. })) = walker.next().await? {
             if query.dirs.is_some_and(|wanted| wanted != is_dir) {
                 continue;
@@ -180,7 +194,7 @@ impl Workspace {
                 found.is_cut = true;
                 break;
             }
-            let protection = view.verdict(ino).map(|(verdict, _)| verdict.protection);
+            let protection = view.rule_match(ino).map(|(rule_match, _)| rule_match.protection);
             found.entries.push(TreeEntry { path, attr: view.attr(ino)?, protection });
         }
         Ok(Entries { ignored: walker.ignored, failures: walker.failures, ..found })

@@ -13,12 +13,14 @@ use crate::{
     tree::{Leaf, View},
 };
 
-/// Whether a leaf is a file with the size of a main file, or one whose size is no longer known.
+/// Returns whether a leaf is a file with the size of a main file, or one whose size is no longer
+/// known.
 pub(crate) fn may_be_main(index: &Index, leaf: &Leaf) -> bool {
     leaf.kind() == Kind::File && leaf.content(index).ok().is_none_or(|it| is_main_size(it.size))
 }
 
-/// The start of a file. `None` for anything else, and for content that is no longer to be had.
+/// Reads the start of a file. Returns `None` for any other node, and for content that is no longer
+/// available.
 async fn head(index: &Index, leaf: &Leaf) -> Result<Option<bytes::Bytes>> {
     if leaf.kind() != Kind::File {
         return Ok(None);
@@ -26,8 +28,8 @@ async fn head(index: &Index, leaf: &Leaf) -> Result<Option<bytes::Bytes>> {
     if_readable(async { leaf.content(index)?.read(index, 0, HEADER).await }.await)
 }
 
-/// Whether a file begins as the one at `position` of a database does. An encrypted database is
-/// recognised only by its companions.
+/// Returns whether a file begins as the one at `position` of a database does. An encrypted database
+/// is recognised only by its companions.
 pub(crate) async fn has_signature(index: &Index, leaf: &Leaf, position: usize) -> Result<bool> {
     if position == SHM || (position == MAIN && !may_be_main(index, leaf)) {
         return Ok(false);
@@ -40,13 +42,13 @@ pub(crate) async fn has_signature(index: &Index, leaf: &Leaf, position: usize) -
     })
 }
 
-/// Whether a leaf is a main file, or may be one and can no longer be read.
+/// Returns whether a leaf is a main file, or may be one and can no longer be read.
 pub(crate) async fn may_have_signature(index: &Index, leaf: &Leaf) -> Result<bool> {
     Ok(may_be_main(index, leaf)
         && head(index, leaf).await?.is_none_or(|head| head.starts_with(MAIN_MAGIC)))
 }
 
-/// Whether SQLite treats the companion at `position` as if it were not there.
+/// Returns whether SQLite treats the companion at `position` as if it were not there.
 pub(crate) async fn is_blank(index: &Index, leaf: &Leaf, position: usize) -> Result<bool> {
     Ok(match (position, head(index, leaf).await?) {
         (WAL, Some(head)) => head.is_empty(),
@@ -55,7 +57,8 @@ pub(crate) async fn is_blank(index: &Index, leaf: &Leaf, position: usize) -> Res
     })
 }
 
-/// The paths of the database at `main`, if one of the views has one there with any companion.
+/// Returns the paths of the database at `main`, if one of the views has one there with any
+/// companion.
 pub(crate) async fn find(
     views: &[View<'_>],
     main: &WorkspacePath,
@@ -78,7 +81,7 @@ pub(crate) async fn find(
     Ok(None)
 }
 
-/// The paths of all databases in `views` that one of `paths` is a part of.
+/// Returns the paths of all databases in `views` that one of `paths` is a part of.
 pub(crate) async fn files_around(
     views: &[View<'_>],
     paths: Vec<WorkspacePath>,

@@ -1,8 +1,8 @@
 //! Reads a database as SQLite sees it: the main file with the commits of its write-ahead log.
 //!
 //! The last program that closes a database moves the log into the main file, even if it only read.
-//! Comparing images tells that from a write. The format is in section 4 of SQLite's "Database File
-//! Format".
+//! Comparing images distinguishes that from a write. The format is in section 4 of SQLite's
+//! "Database File Format".
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ pub(super) const MAGIC: [u8; 3] = [0x37, 0x7f, 0x06];
 const LOG_HEADER: usize = 32;
 const FRAME_HEADER: usize = 24;
 
-/// The big-endian numbers at the start of a header.
+/// Returns the big-endian numbers at the start of a header.
 fn fields<const N: usize>(header: &[u8]) -> Option<[u32; N]> {
     let (words, _) = header.as_chunks::<4>();
     Some(words.first_chunk::<N>()?.map(u32::from_be_bytes))
@@ -100,7 +100,7 @@ impl Image {
         Ok(())
     }
 
-    /// The chunk at `offset`, which is a multiple of [`CHUNK`] and so of every page size.
+    /// Reads the chunk at `offset`, which is a multiple of [`CHUNK`] and so of every page size.
     async fn chunk(&self, index: &Index, offset: u64) -> Result<Vec<u8>> {
         let len = CHUNK.min(self.size - offset);
         let mut chunk = Vec::from(self.main.read(index, offset, len).await?);
@@ -112,7 +112,7 @@ impl Image {
         Ok(chunk)
     }
 
-    /// Whether both hold the same pages.
+    /// Returns whether both hold the same pages.
     pub async fn equals(&self, index: &Index, other: &Self) -> Result<bool> {
         // A log that claims more pages than both files hold is damaged, and could take hours.
         let is_plausible = |it: &Self| it.size <= it.main.size.saturating_add(it.log.size) + CHUNK;

@@ -12,6 +12,7 @@ const BLOCK: u64 = 4096;
 /// How much is read at once where a whole file is gone through. A multiple of the block size.
 pub(crate) const CHUNK: u64 = 1 << 20;
 
+/// The place of some content in the data heap. Its checksums follow the `len` bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Blob {
     pub address: u64,
@@ -19,14 +20,16 @@ pub(crate) struct Blob {
 }
 
 impl Blob {
-    /// The address after the last checksum.
+    /// Returns the address after the last checksum.
     pub(super) fn end(self) -> u64 {
         self.address + self.len + self.len.div_ceil(BLOCK) * 4
     }
 
-    /// The addresses that reading `len` bytes from `offset` needs: whole blocks, and their sums.
+    /// Returns the addresses that reading `len` bytes from `offset` needs: the whole blocks, and
+    /// their checksums.
     pub(crate) fn footprint(self, offset: u64, len: u64) -> [Range<u64>; 2] {
-        let (first, last) = (offset / BLOCK, (offset + len).div_ceil(BLOCK));
+        let first = offset / BLOCK;
+        let last = (offset + len).div_ceil(BLOCK);
         let sums = self.address + self.len;
         [
             self.address + first * BLOCK..sums.min(self.address + last * BLOCK),
@@ -36,7 +39,7 @@ impl Blob {
 }
 
 fn buffer(len: u64) -> Result<ReadBuffer> {
-    usize::try_from(len).ok().and_then(ReadBuffer::new).ok_or_else(|| Error::beyond_memory(len))
+    usize::try_from(len).ok().and_then(ReadBuffer::new).ok_or_else(|| Error::out_of_memory(len))
 }
 
 fn block_sums(address: u64, bytes: &[u8]) -> impl Iterator<Item = [u8; 4]> {
@@ -50,6 +53,7 @@ impl Heap {
         Ok(Blob { address: range.start, len: bytes.len() as u64 })
     }
 
+    /// Reads a range of a blob, and verifies the checksums of the blocks that it touches.
     pub(crate) fn read_blob(&self, blob: Blob, offset: u64, len: u64) -> Result<Bytes> {
         let [blocks, sums] = blob.footprint(offset, len);
         let segment = self.segment(blob.address)?;
@@ -84,12 +88,14 @@ impl Heap {
 }
 
 impl Storage {
-    /// Makes a file that nothing will write to again a blob, without copying it. `None` where the
-    /// disk cannot. It is read once, for its checksums. The caller holds a guard.
+    /// Turns a host file that nothing will write to again into a blob, without copying it. Returns
+    /// `None` if the disk cannot do that. The file is read once, for its checksums.
+    ///
+    /// The caller must hold a [`Guard`](super::Guard) until a record refers to the blob.
     pub fn adopt(&self, original: &Path, len: u64) -> Result<Option<Blob>> {
         self.check_writable()?;
         let sums_len = Blob { address: 0, len }.end() - len;
-        self.room.claim(sums_len)?;
+        self.space_budget.claim(sums_len)?;
         let Some([file, next]) = self.data.link(original, len, sums_len)? else { return Ok(None) };
         for offset in (0..len).step_by(CHUNK as usize) {
             let mut chunk = buffer(CHUNK.min(len - offset))?;
@@ -100,28 +106,28 @@ impl Storage {
                 .map_err(|cause| Error::disk(&next.name, cause))?;
         }
         let blob = Blob { address: file.start, len };
-        self.data.await_sync([file, next]);
+        self.data.queue_sync([file, next]);
         Ok(Some(blob))
     }
 }
 
-/// A large blob on its way into a file of its own, chunk by chunk, with no lock held.
+/// A large blob that is being written to a segment of its own, chunk by chunk, with no lock held.
 pub(crate) struct LargeBlob {
-    store: Arc<Storage>,
+    storage: Arc<Storage>,
     segment: Arc<Segment>,
     blob: Blob,
     finished: bool,
 }
 
 impl LargeBlob {
-    pub fn new(store: &Arc<Storage>, len: u64) -> Result<Self> {
-        let segment = store.data.reserve(Blob { address: 0, len }.end())?;
+    pub fn new(storage: &Arc<Storage>, len: u64) -> Result<Self> {
+        let segment = storage.data.reserve(Blob { address: 0, len }.end())?;
         let blob = Blob { address: segment.start, len };
-        Ok(Self { store: store.clone(), segment, blob, finished: false })
+        Ok(Self { storage: storage.clone(), segment, blob, finished: false })
     }
 
-    /// Takes the whole content from `original` by reflink; `false` where the disk cannot.
-    /// It is read once, for its checksums.
+    /// Takes the whole content from `original` by reflink, and reads it once for its checksums.
+    /// Returns `false` if the disk cannot do that.
     pub fn reflink(&self, original: &File) -> Result<bool> {
         if self.segment.file.reflink(original).is_err() {
             return Ok(false);
@@ -141,7 +147,7 @@ impl LargeBlob {
     /// Writes the chunk at `offset`, a multiple of [`CHUNK`]. Zeros become a hole.
     pub fn write(&self, offset: u64, chunk: &[u8]) -> Result<()> {
         if chunk.iter().any(|&byte| byte != 0) {
-            self.store.room.claim(chunk.len() as u64)?;
+            self.storage.space_budget.claim(chunk.len() as u64)?;
             self.write_at(chunk, offset)?;
         }
         self.write_sums(offset, chunk)
@@ -168,7 +174,7 @@ impl LargeBlob {
 impl Drop for LargeBlob {
     fn drop(&mut self) {
         if !self.finished {
-            // A pin that filled the disk gives the room back at once.
+            // A pin that filled the disk gives the space back at once.
             let _ = self.segment.file.truncate(0);
         }
     }

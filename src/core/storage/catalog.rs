@@ -1,4 +1,6 @@
-//! Where each chain of records ends. It is saved twice, once a second; the log has the rest.
+//! The catalog, which says where each chain of records ends.
+//!
+//! It is saved in two copies once a second. Later changes are recovered from the log.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -13,7 +15,7 @@ pub(super) const FILES: [&str; 2] = ["catalog.a", "catalog.b"];
 /// How many tags of the latest changes are kept across a restart.
 const TAGS: usize = 256;
 
-/// Names a chain: a workspace, or a source index. Never reused in a store.
+/// The identifier of a chain, and so of a workspace or an index. A store never reuses one.
 pub(crate) type ChainId = u64;
 
 /// Where a record lies in the log.
@@ -35,7 +37,8 @@ pub(crate) struct Usage {
 pub(super) struct Record<'a> {
     /// The record before this one in its chain.
     pub previous: Option<Span>,
-    /// Content written for this record. Recovery keeps the record only if that is whole.
+    /// The content that was written for this record. Recovery keeps the record only if that is
+    /// intact.
     pub blobs: Vec<Blob>,
     pub next_number: u64,
     pub tag: Option<u64>,
@@ -52,104 +55,112 @@ fn as_bytes<S: serde::Serializer>(body: &&[u8], serializer: S) -> Result<S::Ok, 
 /// What a record does to the catalog.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Action {
-    /// Nothing: it is part of a fold that a later record completes.
+    /// Nothing. The record is part of a compaction that a later record completes.
     None,
-    /// It becomes the head of a chain, whose state then holds `bytes` of content.
+    /// The record becomes the head of a chain, whose state then holds `bytes` of content.
     Extend {
         id: ChainId,
         bytes: Usage,
     },
-    /// It becomes the head of a chain that now starts with a saved state of `saved` bytes.
-    Fold {
+    /// The record becomes the head of a compacted chain, which starts with a saved state of `saved`
+    /// bytes.
+    Compact {
         id: ChainId,
         saved: u64,
     },
-    /// It starts a chain, and is its head.
+    /// The record starts a chain, and is its head.
     Start {
         id: ChainId,
         chain: Box<Chain>,
     },
     Describe {
         id: ChainId,
-        about: Arc<About>,
+        info: Arc<ChainInfo>,
     },
     Remove {
         id: ChainId,
     },
-    /// Adds to the points, or takes from them.
-    Points {
+    /// Adds these records to the merge bases, or removes them if `keep` is false.
+    MergeBases {
         spans: Vec<Span>,
         keep: bool,
     },
 }
 
+/// The catalog's entry for a chain: a linked list of records whose replay builds one workspace or
+/// index.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Chain {
     pub head: Option<Span>,
-    /// The record at which it was forked, until it is folded.
+    /// The record at which the chain was forked. Compaction clears it.
     pub origin: Option<Span>,
-    /// The length of the saved state that it starts with.
+    /// The length of the saved state that the chain starts with.
     pub saved: u64,
-    /// The length of the records after that: those from before the fork, and its own.
+    /// The length of the later records that date from before the fork.
     pub inherited: u64,
+    /// The length of the chain's own later records.
     pub own: u64,
     pub bytes: Usage,
-    /// `None` for an index.
-    pub about: Option<Arc<About>>,
+    /// The workspace's description, or `None` for an index.
+    pub info: Option<Arc<ChainInfo>>,
 }
 
 impl Chain {
-    /// The length of all its records.
+    /// Returns the length of all its records.
     pub fn size(&self) -> u64 {
         self.saved + self.inherited + self.own
     }
 
-    /// Whether replaying costs clearly more than loading a saved state. Inherited records count
-    /// for half, or all forks of a nearly due parent would fold.
+    /// Returns whether replaying costs clearly more than loading a saved state. Inherited records
+    /// count for half, because otherwise all forks of a nearly due parent would be compacted.
     pub fn is_long(&self) -> bool {
         self.own + self.inherited / 2 > self.saved.max(128 << 10)
     }
 
-    /// Whether most of it is its own records, so that folding it gives up little that is shared.
+    /// Returns whether most of the chain is its own records, so that compacting it gives up little
+    /// that is shared.
     pub fn is_wasteful(&self) -> bool {
         self.own > (self.saved + self.inherited).max(4 << 10)
     }
 }
 
-/// What `list` shows of a workspace without loading it.
+/// What [`Store::list`](crate::Store::list) shows of a workspace without loading it.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct About {
+pub(crate) struct ChainInfo {
     pub name: String,
     pub parent: Option<String>,
     pub created: Timestamp,
     pub sources: Arc<[String]>,
     pub policy: Globs,
-    /// Tells `delete` whether an index has lost its last workspace.
+    /// The workspace's index. A deletion uses this to see whether an index has lost its last
+    /// workspace.
     pub index: ChainId,
     pub note: Bytes,
 }
 
+/// All chains of a store, as of one position in the log.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Catalog {
-    /// Counts saves, to tell the newer copy.
+    /// The number of saves so far, which identifies the newer copy.
     pub serial: u64,
-    /// Whether the store was closed in order.
+    /// Whether the store was closed cleanly.
     pub closed: bool,
-    /// Both heaps are durable up to here.
+    /// The address up to which the log is durable. `data_end` is the same for the data heap.
     pub log_end: u64,
     pub data_end: u64,
     pub next_number: u64,
     pub next_chain: ChainId,
-    /// At most this many bytes became garbage since the last collection.
-    pub churn: u64,
+    /// An upper bound on the bytes that became garbage since the last garbage collection.
+    pub garbage_bytes: u64,
+    /// The tags of the latest changes, newest first.
     pub tags: VecDeque<u64>,
     pub chains: OrdMap<ChainId, Chain>,
     /// The states that were forked or merged, for as long as a later merge may start from them.
-    pub points: OrdSet<Span>,
+    pub merge_bases: OrdSet<Span>,
 }
 
 impl Catalog {
-    /// Takes in the record at `span`, as it is written or when it is recovered.
+    /// Updates the catalog for the record at `span`, when that is written or recovered.
     pub fn apply(&mut self, span: Span, record: &Record<'_>) {
         self.log_end = span.address + span.len;
         self.data_end = record.blobs.iter().map(|blob| blob.end()).fold(self.data_end, u64::max);
@@ -162,34 +173,42 @@ impl Catalog {
             Action::None => {}
             Action::Extend { id, bytes } => {
                 if let Some(chain) = self.chains.get_mut(id) {
-                    (chain.head, chain.bytes) = (Some(span), *bytes);
+                    chain.head = Some(span);
+                    chain.bytes = *bytes;
                     chain.own += span.len;
                 }
             }
-            Action::Fold { id, saved } => {
+            Action::Compact { id, saved } => {
                 if let Some(chain) = self.chains.get_mut(id) {
-                    (chain.head, chain.origin, chain.saved) = (Some(span), None, *saved);
-                    (chain.inherited, chain.own) = (0, 0);
+                    chain.head = Some(span);
+                    chain.origin = None;
+                    chain.saved = *saved;
+                    chain.inherited = 0;
+                    chain.own = 0;
                 }
             }
             Action::Start { id, chain } => {
                 self.next_chain = self.next_chain.max(id + 1);
                 let chain = Chain { head: Some(span), own: span.len, ..Chain::clone(chain) };
-                self.points.extend(chain.origin);
+                self.merge_bases.extend(chain.origin);
                 self.chains.insert(*id, chain);
             }
-            Action::Describe { id, about } => {
+            Action::Describe { id, info } => {
                 if let Some(chain) = self.chains.get_mut(id) {
-                    chain.about = Some(about.clone());
+                    chain.info = Some(info.clone());
                 }
             }
             Action::Remove { id } => drop(self.chains.remove(id)),
-            Action::Points { spans, keep: true } => self.points.extend(spans.iter().copied()),
-            Action::Points { spans, .. } => spans.iter().for_each(|s| _ = self.points.remove(s)),
+            Action::MergeBases { spans, keep: true } => {
+                self.merge_bases.extend(spans.iter().copied())
+            }
+            Action::MergeBases { spans, .. } => {
+                spans.iter().for_each(|s| _ = self.merge_bases.remove(s))
+            }
         }
     }
 
-    /// The newer of the copies that are whole.
+    /// Loads the newer of the copies that are intact.
     pub fn load(disk: &dyn Disk) -> Result<Self> {
         let mut copies = Vec::new();
         for name in FILES {
@@ -199,13 +218,15 @@ impl Catalog {
         newest.ok_or_else(|| Error::damaged("catalog.a and catalog.b both fail their checksums"))
     }
 
-    /// Overwrites one copy after the other, which needs no new room unless the catalog grew.
-    /// One is whole and durable at every instant. `is_settled` says that the last save succeeded;
-    /// after any other, a copy can look whole and not yet be on the disk.
+    /// Overwrites one copy after the other, which needs no new space unless the catalog grew. One
+    /// copy is intact and durable at every instant.
+    ///
+    /// `is_settled` says that the last save succeeded. After a failed one, a copy can look intact
+    /// and not yet be on the disk.
     pub fn save(&self, disk: &dyn Disk, is_settled: bool) -> Result<()> {
-        let bytes = frame::seal(0, self)?;
+        let bytes = frame::encode(0, self)?;
         let mut names = FILES;
-        if !read_copy(disk, names[1])?.is_some_and(|old| frame::is_whole(0, &old)) {
+        if !read_copy(disk, names[1])?.is_some_and(|old| frame::is_intact(0, &old)) {
             names.reverse();
         }
         if !is_settled && read_copy(disk, names[1])?.is_some() {
@@ -213,7 +234,7 @@ impl Catalog {
             outcome.map_err(|cause| Error::disk(names[1], cause))?;
         }
         for name in names {
-            let steps = || {
+            let write = || {
                 let file = match disk.open(name) {
                     Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => disk.create(name),
                     other => other,
@@ -224,7 +245,7 @@ impl Catalog {
                 }
                 file.sync()
             };
-            steps().map_err(|cause| Error::disk(name, cause))?;
+            write().map_err(|cause| Error::disk(name, cause))?;
         }
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! The seam that all of the store's file I/O passes, so that tests can fail it or cut its power.
+//! The traits that all of the store's file I/O goes through, so that tests can inject failures and
+//! power cuts.
 
 use std::{fs::File, io, ops::Range, path::Path, sync::Arc};
 
@@ -11,18 +12,18 @@ pub trait Disk: Send + Sync + 'static {
     fn open(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
     /// Makes an empty file, or empties the one that has this name.
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>>;
-    /// Replaces `to` in one step.
+    /// Renames a file, and replaces `to` atomically.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     /// Removes a name. Handles that are open go on working.
     fn remove(&self, name: &str) -> io::Result<()>;
-    /// Every name.
+    /// Lists all names.
     fn list(&self) -> io::Result<Vec<String>>;
     /// Makes the present names durable.
     fn sync_names(&self) -> io::Result<()>;
-    /// The room on the underlying disk.
+    /// Returns the size and the free space of the underlying disk.
     fn space(&self) -> io::Result<Space>;
 
-    /// Gives a file of this machine a name that is free, to be read under it.
+    /// Hard-links a host file under a name that is free, and opens it for reading.
     fn link(&self, _name: &str, _original: &Path) -> io::Result<Arc<dyn DiskFile>> {
         Err(io::ErrorKind::Unsupported.into())
     }
@@ -34,9 +35,9 @@ pub trait DiskFile: Send + Sync {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
     /// Writes all `parts`, one after the other. After a failure any prefix may be written.
     fn write_at(&self, parts: &[&[u8]], offset: u64) -> io::Result<()>;
-    /// The file's length.
+    /// Returns the file's length.
     fn size(&self) -> io::Result<u64>;
-    /// Cuts the file.
+    /// Truncates the file.
     fn truncate(&self, size: u64) -> io::Result<()>;
     /// Makes the content durable.
     fn sync(&self) -> io::Result<()>;
@@ -52,7 +53,7 @@ pub trait DiskFile: Send + Sync {
     }
 }
 
-/// The room on a disk, in bytes.
+/// The size and the free space of a disk, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct Space {
     /// Its size.

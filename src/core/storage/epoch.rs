@@ -1,4 +1,4 @@
-//! Lets the collector wait for the operations that began before it.
+//! Lets garbage collection wait for the operations that began before it.
 
 use std::{
     sync::Arc,
@@ -9,15 +9,19 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::{Error, ErrorKind, Result};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+/// How long garbage collection waits for guards before it gives up.
+const MAX_WAIT: Duration = Duration::from_secs(60);
 
-/// While one is held, nothing is freed that its holder could have come across.
+/// A token that an operation holds while it uses stored content. Until it is dropped, garbage
+/// collection frees nothing that the operation could have come across.
 #[derive(Clone, Default)]
 pub(crate) struct Guard(Arc<()>);
 
+/// Hands out [`Guard`]s. All guards of one epoch share a reference count.
 #[derive(Default)]
 pub(crate) struct Epoch {
     present: RwLock<Guard>,
+    /// The earlier epochs that may still have holders.
     past: Mutex<Vec<Guard>>,
 }
 
@@ -27,7 +31,7 @@ impl Epoch {
     }
 
     /// Blocks until every guard that exists now is dropped.
-    pub fn outwait(&self) -> Result<()> {
+    pub fn wait_for_guards(&self) -> Result<()> {
         let mut past = self.past.lock();
         past.push(std::mem::take(&mut *self.present.write()));
         let began = Instant::now();
@@ -36,7 +40,7 @@ impl Epoch {
             if past.is_empty() {
                 return Ok(());
             }
-            if began.elapsed() > PATIENCE {
+            if began.elapsed() > MAX_WAIT {
                 let message = "a long operation is using the store; try again when it has ended";
                 return Err(Error::new(ErrorKind::Busy, message));
             }

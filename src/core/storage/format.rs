@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Result};
 pub const FORMAT_VERSION: u32 = 1;
 
 pub(super) const FILE: &str = "format";
-pub(super) const DRAFT: &str = "format.new";
+pub(super) const TEMP_FILE: &str = "format.new";
 const PREFIX: &str = "sandfs store format ";
 
 /// Fails if the folder holds a store that this program cannot read. Writes nothing.
@@ -32,7 +32,8 @@ pub(crate) fn read_file(disk: &dyn Disk, name: &str) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The line stands twice, so that one damaged byte neither shuts the store nor changes its version.
+/// Checks the content of the format file. Its line is written twice, so that one damaged byte
+/// neither makes the store unreadable nor changes its version.
 fn accept(text: &[u8]) -> Result<()> {
     let ours = line(FORMAT_VERSION);
     if text.starts_with(ours.as_bytes()) || text.ends_with(ours.as_bytes()) {
@@ -57,15 +58,15 @@ fn line(version: u32) -> String {
     format!("{PREFIX}{version}\n")
 }
 
-/// The last step of making a store.
+/// Writes the format file, which is the last thing done to make a store.
 pub(super) fn write(disk: &dyn Disk) -> Result<()> {
-    let steps = || {
-        let file = disk.create(DRAFT)?;
+    let write = || {
+        let file = disk.create(TEMP_FILE)?;
         file.write_at(&[line(FORMAT_VERSION).repeat(2).as_bytes()], 0)?;
         file.sync()?;
         disk.sync_names()?;
-        disk.rename(DRAFT, FILE)?;
+        disk.rename(TEMP_FILE, FILE)?;
         disk.sync_names()
     };
-    steps().map_err(|cause| Error::disk(FILE, cause))
+    write().map_err(|cause| Error::disk(FILE, cause))
 }

@@ -6,15 +6,15 @@ use crate::{Error, ErrorKind, Result};
 
 pub(super) const HEADER: usize = 8;
 
-/// A checksum that also covers where the bytes belong, so that misplaced ones fail it.
+/// Computes a checksum that also covers the address, so that bytes in the wrong place fail it.
 pub(super) fn checksum(address: u64, bytes: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(!(address ^ (address >> 32)) as u32);
     hasher.update(bytes);
     hasher.finalize()
 }
 
-/// Frames `value` for the place `address`.
-pub(super) fn seal(address: u64, value: &impl Serialize) -> Result<Vec<u8>> {
+/// Encodes `value` as a frame that is valid at `address`.
+pub(super) fn encode(address: u64, value: &impl Serialize) -> Result<Vec<u8>> {
     let mut frame = encode_onto(vec![0; HEADER], value)?;
     let len = u32::try_from(frame.len() - HEADER).map_err(|_| ErrorKind::TooLarge)?;
     let crc = checksum(address, &frame[HEADER..]);
@@ -23,7 +23,7 @@ pub(super) fn seal(address: u64, value: &impl Serialize) -> Result<Vec<u8>> {
     Ok(frame)
 }
 
-/// The length of the whole frame that starts with `bytes`.
+/// Returns the length of the whole frame that starts with `bytes`.
 pub(super) fn len(bytes: &[u8]) -> Option<u64> {
     Some(u64::from(u32::from_le_bytes(*bytes.first_chunk()?)) + HEADER as u64)
 }
@@ -33,12 +33,12 @@ fn payload(address: u64, bytes: &[u8]) -> Option<&[u8]> {
     (bytes[4..HEADER] == checksum(address, payload).to_le_bytes()).then_some(payload)
 }
 
-/// Whether `bytes` start with a frame that passes its checksum.
-pub(super) fn is_whole(address: u64, bytes: &[u8]) -> bool {
+/// Returns whether `bytes` start with a frame that passes its checksum.
+pub(super) fn is_intact(address: u64, bytes: &[u8]) -> bool {
     payload(address, bytes).is_some()
 }
 
-/// The value in the frame at the start of `bytes`, if the frame is whole.
+/// Decodes the frame at the start of `bytes`, if it is intact.
 pub(super) fn open<'a, T: Deserialize<'a>>(address: u64, bytes: &'a [u8]) -> Option<T> {
     postcard::from_bytes(payload(address, bytes)?).ok()
 }
@@ -49,7 +49,7 @@ pub(crate) fn encode_onto(mut buffer: Vec<u8>, value: &impl Serialize) -> Result
         .map_err(|cause| Error::new(ErrorKind::Invalid, format!("cannot encode: {cause}")))
 }
 
-/// The values that stand one after the other in a record's body.
+/// Decodes the consecutive values in a record's body.
 pub(crate) fn decode_all<'a, T: Deserialize<'a>>(
     mut body: &'a [u8],
 ) -> impl Iterator<Item = Result<T>> {
@@ -57,7 +57,9 @@ pub(crate) fn decode_all<'a, T: Deserialize<'a>>(
         let next = Some(std::mem::take(&mut body)).filter(|bytes| !bytes.is_empty())?;
         let (value, rest) = match postcard::take_from_bytes(next) {
             Ok(decoded) => decoded,
-            Err(cause) => return Some(Err(Error::damaged(format!("a record is wrong: {cause}")))),
+            Err(cause) => {
+                return Some(Err(Error::damaged(format!("a record cannot be decoded: {cause}"))));
+            }
         };
         body = rest;
         Some(Ok(value))

@@ -11,6 +11,7 @@ use crate::{Error, ErrorKind, Result};
 /// The most segment files that a heap keeps open for reading.
 const OPEN_FILES: usize = 128;
 
+/// An append-only address space. The store has one for content and one for records.
 pub(crate) struct Heap {
     disk: Arc<dyn Disk>,
     prefix: &'static str,
@@ -21,11 +22,14 @@ pub(crate) struct Heap {
     tail: Mutex<Tail>,
 }
 
+/// The end of a heap, where appends go.
 #[derive(Default)]
 struct Tail {
     end: u64,
+    /// The segment that takes the next append. With `None` that starts a new one.
     active: Option<Arc<Segment>>,
     unsynced: BTreeMap<u64, Arc<Segment>>,
+    /// Whether a segment was created since the last sync.
     new_names: bool,
 }
 
@@ -42,8 +46,8 @@ impl Heap {
         }
     }
 
-    /// Takes in the segments among `names`, and clears away what an interrupted sweep left.
-    pub fn adopt(&self, names: &[String]) -> Result<()> {
+    /// Registers the segments among `names`, and removes what an interrupted sweep left behind.
+    pub fn register_files(&self, names: &[String]) -> Result<()> {
         let mut segments = self.segments.write();
         for name in names {
             let Some(rest) = name.strip_prefix(self.prefix) else { continue };
@@ -73,7 +77,7 @@ impl Heap {
         self.disk.remove(name).map_err(|cause| Error::disk(name, cause))
     }
 
-    /// The segment that `address` would be in.
+    /// Opens the segment that `address` would be in.
     pub(super) fn segment(&self, address: u64) -> Result<Arc<Segment>> {
         let segments = self.segments.read();
         let Some((&start, &packed)) = segments.range(..=address).next_back() else {
@@ -89,7 +93,7 @@ impl Heap {
         })
     }
 
-    /// The first address that has not been given out.
+    /// Returns the first address that has not been given out.
     pub fn end(&self) -> u64 {
         self.tail.lock().end
     }
@@ -113,7 +117,7 @@ impl Heap {
         };
         let position = address - segment.start;
         if let Err(cause) = segment.file.write_at(&[payload, &trailer], position) {
-            // Only tidies up: the next append writes over whatever is left.
+            // This only tidies up. The next append overwrites whatever is left.
             let _ = segment.file.truncate(position);
             return Err(Error::disk(&segment.name, cause));
         }
@@ -134,8 +138,8 @@ impl Heap {
         tail.new_names = true;
     }
 
-    /// A new file for `len` addresses, which the caller fills and syncs. One that is abandoned is
-    /// garbage like any other.
+    /// Makes a new segment for `len` addresses, which the caller fills and syncs. An abandoned one
+    /// is ordinary garbage.
     pub(super) fn reserve(&self, len: u64) -> Result<Arc<Segment>> {
         let mut tail = self.tail.lock();
         tail.active = None;
@@ -145,9 +149,9 @@ impl Heap {
         Ok(segment)
     }
 
-    /// Makes `original`, of `len` bytes, a segment as it is, and reserves `extra` addresses after
-    /// it in the next. `None` where the disk cannot. The caller fills those, and then calls
-    /// [`Self::await_sync`].
+    /// Links the host file `original`, of `len` bytes, in as a segment, and reserves `extra`
+    /// addresses after it in a second one. Returns `None` if the disk cannot link. The caller fills
+    /// the extra addresses, and then calls [`Self::queue_sync`].
     pub(super) fn link(
         &self,
         original: &Path,
@@ -159,15 +163,17 @@ impl Heap {
         let Ok(file) = self.disk.link(&name, original) else { return Ok(None) };
         let linked = Arc::new(Segment::plain(name, tail.end, file));
         self.register(&mut tail, &linked);
-        (tail.end, tail.active) = (tail.end + len, None);
+        tail.end += len;
+        tail.active = None;
         let next = self.create(tail.end)?;
         self.register(&mut tail, &next);
-        (tail.end, tail.active) = (tail.end + extra, Some(next.clone()));
+        tail.end += extra;
+        tail.active = Some(next.clone());
         Ok(Some([linked, next]))
     }
 
-    /// Has the next sync cover these segments.
-    pub(super) fn await_sync(&self, segments: [Arc<Segment>; 2]) {
+    /// Includes these segments in the next sync.
+    pub(super) fn queue_sync(&self, segments: [Arc<Segment>; 2]) {
         self.tail.lock().unsynced.extend(segments.map(|segment| (segment.start, segment)));
     }
 
@@ -194,8 +200,8 @@ impl Heap {
         self.disk.sync_names().map_err(|cause| Error::disk("the folder", cause))
     }
 
-    /// After a restart: drops every address from `end` on, and has the next sync cover what the
-    /// process before wrote from `durable` on.
+    /// Continues after a restart. Drops every address from `end` on, and includes in the next sync
+    /// what the previous process wrote from `durable` on.
     pub fn resume(&self, durable: u64, end: u64) -> Result<()> {
         let beyond = self.segments.write().split_off(&end);
         for (start, packed) in beyond {
@@ -212,11 +218,12 @@ impl Heap {
             }
             tail.unsynced.insert(start, segment);
         }
-        (tail.end, tail.new_names) = (end, true);
+        tail.end = end;
+        tail.new_names = true;
         Ok(())
     }
 
-    /// The length of all files.
+    /// Returns the length of all files.
     pub fn size(&self) -> Result<u64> {
         let size = |name: String| match self.disk.open(&name).and_then(|file| file.size()) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(0),
@@ -245,11 +252,11 @@ impl Heap {
                 partly_live.push((bytes, start, ranges));
             }
         }
-        // The smallest first: on a full disk each one makes room for the next.
+        // The smallest go first, because on a full disk each one frees space for the next.
         partly_live.sort_unstable_by_key(|&(bytes, ..)| bytes);
         for (bytes, start, ranges) in partly_live {
             match self.shrink(start, bytes, &ranges) {
-                // It stays as it is, for what can still be read from it.
+                // A damaged segment stays as it is, because parts of it can still be read.
                 Err(error) if error.kind() == ErrorKind::Damaged => tracing::warn!("{error}"),
                 outcome => outcome?,
             }
@@ -257,6 +264,7 @@ impl Heap {
         Ok(())
     }
 
+    /// Packs a segment if a quarter of it is dead. On a full disk it punches holes instead.
     fn shrink(&self, start: u64, live_bytes: u64, live: &[Range<u64>]) -> Result<()> {
         let segment = self.segment(start)?;
         if live_bytes >= segment.held()? / 4 * 3 {
@@ -268,16 +276,17 @@ impl Heap {
         }
     }
 
+    /// Replaces a segment's file with one that holds only the ranges `live`.
     fn pack(&self, segment: &Segment, live: &[Range<u64>]) -> Result<()> {
-        let draft = format!("{}.new", self.name(segment.start, false));
+        let temp_name = format!("{}.new", self.name(segment.start, false));
         let name = self.name(segment.start, true);
-        if let Err(error) = segment.pack_into(&*self.disk, &draft, live) {
-            let _ = self.disk.remove(&draft);
+        if let Err(error) = segment.pack_into(&*self.disk, &temp_name, live) {
+            let _ = self.disk.remove(&temp_name);
             return Err(error);
         }
         {
             let mut segments = self.segments.write();
-            self.disk.rename(&draft, &name).map_err(|cause| Error::disk(&name, cause))?;
+            self.disk.rename(&temp_name, &name).map_err(|cause| Error::disk(&name, cause))?;
             segments.insert(segment.start, true);
             self.open.remove(&segment.start);
         }

@@ -1,4 +1,4 @@
-//! The store's seam on real files: in a folder, or nameless in the temporary folder.
+//! Two [`Disk`]s of real files: one in a folder, and one of nameless temporary files.
 
 use std::{
     collections::HashMap,
@@ -19,6 +19,7 @@ use crate::{Error, ErrorKind, Result};
 /// The name of the file whose lock keeps other processes out.
 pub(super) const LOCK: &str = "lock";
 
+/// A store's folder, which stays locked until this is dropped.
 pub(super) struct FolderDisk {
     dir: PathBuf,
     lock: File,

@@ -1,4 +1,8 @@
-//! Bytes on disk: a heap of file content, a log of records, and the catalog that anchors both.
+//! The files on disk: a heap of file content, a journal of records, and a catalog that says where
+//! both end.
+//!
+//! This layer deals in bytes and addresses. It does not know what a record means: [`crate::store`]
+//! builds workspaces from records.
 //!
 //! Locks are taken in the order workspace, index, journal, heap.
 
@@ -12,8 +16,8 @@ mod heap;
 mod host_disk;
 mod journal;
 mod recover;
-mod room;
 mod segment;
+mod space_budget;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
@@ -30,41 +34,45 @@ use parking_lot::Mutex;
 
 pub(crate) use self::{
     blob::{Blob, CHUNK, LargeBlob},
-    catalog::{About, Chain, ChainId, Span, Usage},
+    catalog::{Chain, ChainId, ChainInfo, Span, Usage},
     epoch::Guard,
     format::read_file,
     frame::{batches, decode_all, encode_onto},
-    journal::{Entry, Journal},
-    segment::Window,
+    journal::{Journal, RecordContent},
+    segment::ReadWindow,
 };
 pub use self::{
     disk::{Disk, DiskFile, Space},
     format::{FORMAT_VERSION, check_format},
 };
-use self::{epoch::Epoch, heap::Heap, room::Room};
+use self::{epoch::Epoch, heap::Heap, space_budget::SpaceBudget};
 use crate::{Error, ErrorKind, Result, SourceOpener, Timestamp, Version};
 
 pub(crate) const SEGMENT_SIZE: u64 = 64 << 20;
 
-/// What all workspaces of one store, or one in-process family of forks, have in common.
+/// The files that all workspaces of one store share. A family of unsaved forks has one too, in
+/// temporary files.
 pub(crate) struct Storage {
     pub disk: Arc<dyn Disk>,
+    /// The content of files.
     pub data: Heap,
-    pub room: Room,
+    pub space_budget: SpaceBudget,
     pub epoch: Epoch,
-    /// `None` in a process's own workspaces, which are never saved. So is `opener`.
+    /// The records of all workspaces. It is `None` for unsaved workspaces, and so is `opener`.
     pub journal: Option<Journal>,
     pub opener: Option<Arc<dyn SourceOpener>>,
-    /// At most this many bytes became garbage since the last collection.
-    pub churn: AtomicU64,
+    /// An upper bound on the bytes that became garbage since the last garbage collection.
+    pub garbage_bytes: AtomicU64,
+    /// The next free number for a node or a directory entry.
     numbers: Arc<AtomicU64>,
     versions: AtomicU64,
-    /// The end of the log at the last sync, if that succeeded. Held while one runs.
+    /// The end of the log at the last sync, if that succeeded. The lock is held while a sync runs.
     synced: Mutex<Option<u64>>,
-    /// Why nothing more may be written.
-    refusal: OnceLock<Error>,
+    /// Once it is set, the error with which every write fails.
+    write_error: OnceLock<Error>,
 }
 
+/// Opens the folder `dir` as a disk, after checking the format of the store in it.
 pub(crate) fn folder_disk(dir: &Path) -> Result<Arc<dyn Disk>> {
     check_format(dir)?;
     Ok(Arc::new(host_disk::FolderDisk::open(dir)?))
@@ -74,24 +82,27 @@ impl Storage {
     fn on(disk: Arc<dyn Disk>, segment_size: u64) -> Self {
         Self {
             data: Heap::new(disk.clone(), "data-", segment_size),
-            room: Room::new(disk.clone()),
+            space_budget: SpaceBudget::new(disk.clone()),
             disk,
             epoch: Epoch::default(),
             journal: None,
             opener: None,
-            churn: AtomicU64::new(0),
+            garbage_bytes: AtomicU64::new(0),
             numbers: Arc::new(AtomicU64::new(recover::FIRST_NUMBER)),
-            // A random start, so that a version lost in a power cut is not given out again.
+            // The start is random, so that a version that was lost in a power cut is not given out
+            // again.
             versions: AtomicU64::new(getrandom::u64().unwrap_or(Timestamp::now().0 as u64)),
             synced: Mutex::new(None),
-            refusal: OnceLock::new(),
+            write_error: OnceLock::new(),
         }
     }
 
+    /// Makes the storage for a family of unsaved workspaces.
     pub fn scratch() -> Self {
         Self::on(Arc::new(host_disk::ScratchDisk::default()), SEGMENT_SIZE)
     }
 
+    /// Opens a store's files, and recovers them if the store was not closed cleanly.
     pub fn open(
         disk: Arc<dyn Disk>,
         opener: Arc<dyn SourceOpener>,
@@ -101,18 +112,19 @@ impl Storage {
         let log = Heap::new(disk.clone(), "log-", segment_size);
         let catalog = recover::recover(&*disk, &log, &storage.data)?;
         storage.numbers.store(catalog.next_number, Relaxed);
-        storage.churn.store(catalog.churn, Relaxed);
+        storage.garbage_bytes.store(catalog.garbage_bytes, Relaxed);
         storage.journal = Some(Journal::new(log, catalog, storage.numbers.clone()));
         storage.opener = Some(opener);
         match storage.sync() {
             // A full disk must still open, or nothing could be deleted from it.
             Err(error) if error.kind() != ErrorKind::NoSpace => return Err(error),
-            _ => storage.room.restock(),
+            _ => storage.space_budget.restore_reserve(),
         }
         Ok(storage)
     }
 
-    /// The first of `count` numbers that no node or directory entry of this store has had.
+    /// Allocates `count` consecutive numbers that no node or directory entry of this store has had,
+    /// and returns the first.
     pub fn numbers(&self, count: u64) -> u64 {
         self.numbers.fetch_add(count, Relaxed)
     }
@@ -126,20 +138,21 @@ impl Storage {
     }
 
     pub fn check_writable(&self) -> Result<()> {
-        self.refusal.get().cloned().map_or(Ok(()), Err)
+        self.write_error.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// The caller holds a [`Guard`] until a record names the blob.
+    /// Stores file content. The caller must hold a [`Guard`] until a record refers to the blob.
     pub fn write_blob(&self, bytes: &[u8]) -> Result<Blob> {
         self.check_writable()?;
-        self.room.claim(bytes.len() as u64)?;
+        self.space_budget.claim(bytes.len() as u64)?;
         self.data.write_blob(bytes)
     }
 
-    /// Writes a record that may use the disk's last room, because it frees some or serves a read.
-    pub fn insist<T>(&self, write: impl FnMut() -> Result<T>) -> Result<T> {
+    /// Runs `write`, which may use up the disk's reserved space. That is for records that free
+    /// space or that a read needs.
+    pub fn with_reserve<T>(&self, write: impl FnMut() -> Result<T>) -> Result<T> {
         self.check_writable()?;
-        self.room.insist(write)
+        self.space_budget.with_reserve(write)
     }
 
     /// Blocks until all that was written before is durable.
@@ -150,16 +163,17 @@ impl Storage {
     /// Syncs, and refuses later writes.
     pub fn close(&self) -> Result<()> {
         self.save(true)?;
-        let _ = self.refusal.set(Error::new(ErrorKind::Io, "the store is closed"));
+        let _ = self.write_error.set(Error::new(ErrorKind::Io, "the store is closed"));
         Ok(())
     }
 
+    /// Syncs both heaps and then saves the catalog. `closed` marks a clean shutdown.
     fn save(&self, closed: bool) -> Result<()> {
         let Some(journal) = &self.journal else { return Ok(()) };
         let mut synced = self.synced.lock();
         self.check_writable()?;
         let mut catalog = {
-            let catalog = &mut journal.books.lock().catalog;
+            let catalog = &mut journal.named_catalog.lock().catalog;
             if *synced == Some(catalog.log_end) && !closed {
                 return Ok(());
             }
@@ -169,26 +183,27 @@ impl Storage {
         if let Err(error) = self.data.sync().and_then(|()| journal.log.sync()) {
             // The system may have dropped what it failed to write, so a retry would prove nothing.
             let message = format!("the store's disk failed ({error}); restart to write again");
-            return Err(self.refusal.get_or_init(|| Error::new(error.kind(), message)).clone());
+            return Err(self.write_error.get_or_init(|| Error::new(error.kind(), message)).clone());
         }
         catalog.next_number = catalog.next_number.max(self.numbers.load(Relaxed));
-        (catalog.closed, catalog.churn) = (closed, self.churn.load(Relaxed));
-        self.room.insist(|| catalog.save(&*self.disk, synced.take().is_some()))?;
+        catalog.closed = closed;
+        catalog.garbage_bytes = self.garbage_bytes.load(Relaxed);
+        self.space_budget.with_reserve(|| catalog.save(&*self.disk, synced.take().is_some()))?;
         *synced = Some(catalog.log_end);
         Ok(())
     }
 
-    /// Whether the change with this tag was among the last before the store was opened.
+    /// Returns whether the change with this tag was among the last before the store was opened.
     pub fn was_done(&self, tag: u64) -> bool {
         self.journal.as_ref().is_some_and(|journal| journal.earlier_tags.contains(&tag))
     }
 
-    /// How many bytes were ever appended.
+    /// Returns how many bytes were ever appended.
     pub fn written(&self) -> u64 {
         self.data.end() + self.journal.as_ref().map_or(0, |journal| journal.log.end())
     }
 
-    /// The length of all segment files.
+    /// Returns the length of all segment files.
     pub fn size(&self) -> Result<u64> {
         Ok(self.data.size()? + self.journal.as_ref().map_or(Ok(0), |journal| journal.log.size())?)
     }

@@ -1,4 +1,5 @@
-//! Opening a store: the saved catalog, then each later record up to the first that is not whole.
+//! Opens a store: loads the saved catalog, then applies each later record up to the first damaged
+//! one.
 
 use super::{
     catalog::{self, Catalog, Record, Span},
@@ -14,7 +15,7 @@ pub(super) const FIRST_NUMBER: u64 = 3;
 /// More node numbers or chains than are given out in the second that a power cut can lose.
 const LOST_NUMBERS: u64 = 1 << 20;
 
-/// Brings both heaps to the last state that is whole, and returns its catalog.
+/// Brings both heaps to the last intact state, and returns its catalog.
 pub(super) fn recover(disk: &dyn Disk, log: &Heap, data: &Heap) -> Result<Catalog> {
     let names = disk.list().map_err(|cause| Error::disk("the folder", cause))?;
     if !names.iter().any(|name| name == format::FILE) {
@@ -22,15 +23,16 @@ pub(super) fn recover(disk: &dyn Disk, log: &Heap, data: &Heap) -> Result<Catalo
     }
     format::check(disk)?;
     let mut catalog = Catalog::load(disk)?;
-    log.adopt(&names)?;
-    data.adopt(&names)?;
+    log.register_files(&names)?;
+    data.register_files(&names)?;
 
-    let (log_durable, data_durable) = (catalog.log_end, catalog.data_end);
+    let log_durable = catalog.log_end;
+    let data_durable = catalog.data_end;
     loop {
         match take_next_record(&mut catalog, log, data) {
             Ok(()) => {}
             Err(error) if error.kind() == ErrorKind::Damaged => break,
-            // The record may be whole, so a disk that cannot be read must not cut it off.
+            // The record may be intact, so a read error must not cut it off.
             Err(error) => return Err(error),
         }
     }
@@ -44,8 +46,9 @@ pub(super) fn recover(disk: &dyn Disk, log: &Heap, data: &Heap) -> Result<Catalo
     Ok(catalog)
 }
 
+/// Makes an empty store, unless the folder holds files of something else.
 fn initialise(disk: &dyn Disk, names: &[String]) -> Result<()> {
-    let harmless = [host_disk::LOCK, format::DRAFT, catalog::FILES[0], catalog::FILES[1]];
+    let harmless = [host_disk::LOCK, format::TEMP_FILE, catalog::FILES[0], catalog::FILES[1]];
     if let Some(name) = names.iter().find(|name| !harmless.contains(&name.as_str())) {
         return Err(Error::damaged(format_args!("it holds {name:?} but no file \"format\"")));
     }
@@ -55,6 +58,7 @@ fn initialise(disk: &dyn Disk, names: &[String]) -> Result<()> {
     format::write(disk)
 }
 
+/// Applies the record after the catalog's end. Fails with `Damaged` if there is no intact one.
 fn take_next_record(catalog: &mut Catalog, log: &Heap, data: &Heap) -> Result<()> {
     let address = catalog.log_end;
     let segment = log.segment(address)?;

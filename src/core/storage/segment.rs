@@ -18,33 +18,35 @@ struct Run {
     position: u64,
 }
 
+/// One file of a heap, which holds the addresses from `start` on.
 pub(super) struct Segment {
     pub name: String,
     pub start: u64,
     pub file: Arc<dyn DiskFile>,
-    /// `None` while each address is at its own distance from `start`.
+    /// The ranges that a packed segment holds. In a plain one, an address is at `address - start`.
     runs: Option<Vec<Run>>,
 }
 
-/// The bytes that were read last, for a reader that goes backwards as a chain of records does.
-/// It grows while the records lie close together, so that a long chain takes few reads.
+/// A read buffer for going backwards through a chain of records. It grows while the records lie
+/// close together, so that a long chain takes few reads.
 #[derive(Default)]
-pub(crate) struct Window {
+pub(crate) struct ReadWindow {
     segment: Option<Arc<Segment>>,
     position: u64,
     bytes: Vec<u8>,
 }
 
-impl Window {
+impl ReadWindow {
     const SIZES: Range<u64> = 16 << 10..1 << 20;
 
     pub(super) fn read(&mut self, segment: &Arc<Segment>, address: u64, len: u64) -> Result<&[u8]> {
         let start = segment.position(address, len)?;
-        let (end, held) = (start + len, self.bytes.len() as u64);
+        let end = start + len;
+        let held = self.bytes.len() as u64;
         let is_same = self.segment.as_ref().is_some_and(|ours| Arc::ptr_eq(ours, segment));
         if !is_same || start < self.position || end > self.position + held {
-            let is_near = is_same && start.abs_diff(self.position) < held;
-            let size = if is_near { held * 4 } else { 0 };
+            let is_local = is_same && start.abs_diff(self.position) < held;
+            let size = if is_local { held * 4 } else { 0 };
             let size = size.clamp(Self::SIZES.start, Self::SIZES.end);
             // A bad sector under the records of other chains must not fail this one.
             self.fill(segment, start.min(end.saturating_sub(size))..end)
@@ -66,8 +68,8 @@ impl Segment {
         Self { name, start, file, runs: None }
     }
 
-    /// A packed file is its runs, their table twice, and the table's length twice: the table
-    /// serves many workspaces, so one damaged byte must not lose it.
+    /// Opens a packed segment. Its file holds the runs, their table twice, and the table's length
+    /// twice. The table serves many workspaces, so one damaged byte must not lose it.
     pub fn packed(name: String, start: u64, file: Arc<dyn DiskFile>) -> Result<Self> {
         let mut segment = Self::plain(name, start, file);
         let footer = segment.size()?.saturating_sub(16);
@@ -90,7 +92,7 @@ impl Segment {
         self.file.size().map_err(|cause| Error::disk(&self.name, cause))
     }
 
-    /// The bytes of addresses that the file holds.
+    /// Returns how many addresses the file holds.
     pub fn held(&self) -> Result<u64> {
         match &self.runs {
             Some(runs) => Ok(runs.iter().map(|run| run.len).sum()),
@@ -106,6 +108,7 @@ impl Segment {
         self.file.read_at(buffer, position).map_err(|cause| Error::disk(&self.name, cause))
     }
 
+    /// Translates a range of addresses to its offset in the file.
     fn position(&self, address: u64, len: u64) -> Result<u64> {
         let Some(runs) = &self.runs else { return Ok(address - self.start) };
         runs[..runs.partition_point(|run| run.address <= address)]
@@ -120,7 +123,9 @@ impl Segment {
         const BATCH: usize = 1 << 20;
         let failed = |cause| Error::disk(name, cause);
         let file = disk.create(name).map_err(failed)?;
-        let (mut runs, mut batch, mut written) = (Vec::new(), Vec::new(), 0);
+        let mut runs = Vec::new();
+        let mut batch = Vec::new();
+        let mut written = 0;
         for range in live {
             let position = written + batch.len() as u64;
             runs.push(Run { address: range.start, len: range.end - range.start, position });
@@ -135,13 +140,14 @@ impl Segment {
                 }
             }
         }
-        let table = frame::seal(self.start, &runs)?;
+        let table = frame::encode(self.start, &runs)?;
         let len = (table.len() as u64).to_le_bytes();
         file.write_at(&[&batch, &table, &table, &len, &len], written).map_err(failed)?;
         file.sync().map_err(failed)
     }
 
-    /// Frees the blocks between the sorted ranges `live`, where the disk can. Needs no room.
+    /// Frees the blocks between the sorted ranges `live`, where the disk can. That needs no free
+    /// space.
     pub fn punch_around(&self, live: &[Range<u64>]) -> Result<()> {
         let mut from = 0;
         let punch = |from: u64, to: u64| {

@@ -72,7 +72,8 @@ impl DiskFile for File {
         Ok(rustix::fs::ioctl_ficlone(self, original)?)
     }
 
-    /// A clone is always a new file, which then takes this one's name and descriptor.
+    /// Clones `original`. A clone is always a new file, which then takes this one's name and
+    /// descriptor.
     #[cfg(target_os = "macos")]
     #[allow(unsafe_code, reason = "dup2 asks for a descriptor that is owned")]
     fn reflink(&self, original: &File) -> io::Result<()> {
@@ -85,25 +86,29 @@ impl DiskFile for File {
             },
         };
         let path = std::path::PathBuf::from(&*crate::os_str(rustix::fs::getpath(self)?.as_bytes()));
-        let draft = path.with_added_extension("new");
+        let temp_name = path.with_added_extension("new");
         rustix::fs::fclonefileat(
             original,
             rustix::fs::CWD,
-            &draft,
+            &temp_name,
             rustix::fs::CloneFlags::NOOWNERCOPY,
         )?;
         let take_over = || {
-            fs::set_permissions(&draft, fs::Permissions::from_mode(0o600))?;
-            let clone = File::options().read(true).write(true).open(&draft)?;
+            fs::set_permissions(&temp_name, fs::Permissions::from_mode(0o600))?;
+            let clone = File::options().read(true).write(true).open(&temp_name)?;
             // SAFETY: the descriptor is open for as long as `self` is, and is not closed here.
             let mut own = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(self.as_raw_fd()) });
             let earlier = self.try_clone()?;
             rustix::io::dup2(&clone, &mut own)?;
             let _ = rustix::io::fcntl_setfd(&*own, rustix::io::FdFlags::CLOEXEC);
-            fs::rename(&draft, &path).or_else(|cause| {
+            fs::rename(&temp_name, &path).or_else(|cause| {
                 rustix::io::dup2(&earlier, &mut own).map_err(Into::into).and(Err(cause))
             })
         };
-        take_over().inspect_err(|_| _ = fs::remove_file(&draft))
+        let outcome = take_over();
+        if outcome.is_err() {
+            let _ = fs::remove_file(&temp_name);
+        }
+        outcome
     }
 }

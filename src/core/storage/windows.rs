@@ -13,8 +13,8 @@ use super::disk::{DiskFile, Space};
 
 #[allow(unsafe_code, reason = "std cannot tell a disk's room")]
 pub(super) fn space(dir: &Path) -> io::Result<Space> {
-    let (name, mut space) =
-        (Vec::from_iter(dir.as_os_str().encode_wide().chain([0])), Space { total: 0, free: 0 });
+    let name = Vec::from_iter(dir.as_os_str().encode_wide().chain([0]));
+    let mut space = Space { total: 0, free: 0 };
     // SAFETY: the name ends in a NUL, and the call writes only the two numbers.
     match unsafe {
         GetDiskFreeSpaceExW(name.as_ptr(), &mut space.free, &mut space.total, std::ptr::null_mut())
@@ -24,7 +24,7 @@ pub(super) fn space(dir: &Path) -> io::Result<Space> {
     }
 }
 
-/// NTFS logs names in order, and syncing any file writes that log out.
+/// Does nothing: NTFS logs names in order, and syncing any file writes that log out.
 pub(super) fn sync_names(_: &Path) -> io::Result<()> {
     Ok(())
 }
@@ -34,7 +34,10 @@ impl DiskFile for File {
         while !buffer.is_empty() {
             match self.seek_read(buffer, offset)? {
                 0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-                len => (buffer, offset) = (&mut buffer[len..], offset + len as u64),
+                len => {
+                    buffer = &mut buffer[len..];
+                    offset += len as u64;
+                }
             }
         }
         Ok(())
@@ -45,7 +48,10 @@ impl DiskFile for File {
             while !part.is_empty() {
                 match self.seek_write(part, offset)? {
                     0 => return Err(io::ErrorKind::WriteZero.into()),
-                    len => (part, offset) = (&part[len..], offset + len as u64),
+                    len => {
+                        part = &part[len..];
+                        offset += len as u64;
+                    }
                 }
             }
         }

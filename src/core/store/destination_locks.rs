@@ -3,7 +3,7 @@
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{Result, probe::Probe};
+use crate::{Result, probe::SourceProbe};
 
 /// The labels of the sources that applies are writing to.
 #[derive(Default)]
@@ -18,7 +18,7 @@ pub(crate) struct DestinationLock<'a> {
     labels: Vec<String>,
 }
 
-/// A label in a form that starts with that of each source around it.
+/// Normalises a label so that it starts with the label of each source that contains it.
 fn comparable(label: &str) -> String {
     // Quoting doubles the backslashes of Windows.
     let parts = label.trim_matches('"').split(['/', '\\']).filter(|part| !part.is_empty());
@@ -27,7 +27,7 @@ fn comparable(label: &str) -> String {
 
 impl DestinationLocks {
     /// Waits until no other apply writes to the targets, or to a place inside or around them.
-    pub(crate) async fn lock(&self, probe: Probe<'_>) -> Result<DestinationLock<'_>> {
+    pub(crate) async fn lock(&self, probe: SourceProbe<'_>) -> Result<DestinationLock<'_>> {
         let mut labels = Vec::new();
         for &root in probe.targets.values() {
             labels.push(comparable(&probe.index.find(root)?.root.label));

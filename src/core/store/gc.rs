@@ -1,9 +1,10 @@
-//! Collection: marks what workspaces refer to and sweeps the rest, while they stay in use.
+//! Garbage collection: marks what workspaces refer to and sweeps the rest, while they stay in use.
 //!
-//! Only addresses and index entries from before the start are swept. Such content can reach a state later in two
-//! ways: from another state, by a fork or an import, or from a pin in the index. The first is
-//! witnessed, and pins are either marked or forgotten. After a wait for the operations that began
-//! earlier, nothing that is unmarked can be reached.
+//! Only addresses and index entries from before the start are swept. Such content can reach a state
+//! later in two ways. It can come from another state, by a fork or an import, which
+//! [`StoreState::gc_barrier`] reports. Or it can come from a pin in the index, and pins are either
+//! marked or forgotten. After a wait for the operations that began earlier, nothing that is
+//! unmarked can be reached.
 
 use std::{
     collections::HashSet,
@@ -14,26 +15,26 @@ use std::{
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Keeper, marks::Marks, points::Lineages};
+use super::{StoreState, marks::Marks, merge_bases::Lineages};
 use crate::{
     Error, ErrorKind, Ino, Result, Workspace,
     index::Index,
-    storage::{Blob, Chain, ChainId, Journal, Span, Window},
-    tree::{Bases, Moment, State, Taken, Txn},
+    storage::{Blob, Chain, ChainId, Journal, ReadWindow, Span},
+    tree::{BaseVersions, Mutation, SnapshotRecord, State, StateRef},
 };
 
-/// The length of the store's files around a collection, in bytes.
+/// The length of the store's files before and after a garbage collection, in bytes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Collected {
-    /// Before it.
+    /// The length before.
     pub before: u64,
-    /// After it.
+    /// The length after.
     pub after: u64,
-    /// About how much of that only automatic snapshots keep.
+    /// About how much of `after` only automatic snapshots keep.
     pub for_undo: u64,
 }
 
-/// A workspace that is deleted meanwhile needs nothing.
+/// Ignores the error for a workspace that was deleted meanwhile, which needs nothing kept.
 fn unless_deleted<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::Stale => Ok(None),
@@ -41,7 +42,7 @@ fn unless_deleted<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// What finds no room for its record is kept until the next collection.
+/// Ignores a full disk. What could not be recorded as dropped is kept until the next collection.
 fn unless_full<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::NoSpace => Ok(None),
@@ -49,10 +50,11 @@ fn unless_full<T>(outcome: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Nobody can tell what a damaged workspace refers to, so nothing is freed while it exists.
-fn advise(error: Error, journal: &Journal, id: ChainId) -> Error {
-    match journal.chain(id).ok().and_then(|chain| chain.about) {
-        Some(about) if error.kind() == ErrorKind::Damaged => advice(&error, &about.name),
+/// Adds the advice to delete a damaged workspace. Nothing is freed while it exists, because what it
+/// refers to is unknown.
+fn advise_deletion(error: Error, journal: &Journal, id: ChainId) -> Error {
+    match journal.chain(id).ok().and_then(|chain| chain.info) {
+        Some(info) if error.kind() == ErrorKind::Damaged => advice(&error, &info.name),
         _ => error,
     }
 }
@@ -62,38 +64,41 @@ fn advice(error: &Error, name: &str) -> Error {
     Error::new(ErrorKind::Damaged, format!("{error}; {advice}"))
 }
 
-impl Keeper {
-    /// Blocks. The caller holds no guard.
+impl StoreState {
+    /// Collects garbage. It blocks, and waits for all guards, so the caller must hold none.
     pub fn collect(self: &Arc<Self>) -> Result<Collected> {
-        let _turn = self.collecting.lock();
+        let _lock = self.collecting.lock();
         let before = self.storage.size()?;
         self.states.clear();
-        let outcome = self.fold_wasteful().and_then(|()| {
-            let churn = self.storage.churn.swap(0, Relaxed);
-            self.storage.room.ran_out.store(false, Relaxed);
+        let outcome = self.compact_wasteful().and_then(|()| {
+            let garbage_bytes = self.storage.garbage_bytes.swap(0, Relaxed);
+            self.storage.space_budget.ran_out.store(false, Relaxed);
             let outcome = match self.mark_and_sweep() {
                 Err(error) if error.kind() == ErrorKind::Damaged => {
                     self.rewrite_damaged().and_then(|()| self.mark_and_sweep())
                 }
                 outcome => outcome,
             };
-            outcome.inspect_err(|_| _ = self.storage.churn.fetch_add(churn, Relaxed))
+            if outcome.is_err() {
+                self.storage.garbage_bytes.fetch_add(garbage_bytes, Relaxed);
+            }
+            outcome
         });
-        *self.witnessed.lock() = None;
+        *self.barrier_states.lock() = None;
         self.states.clear();
         let for_undo = outcome.map_err(|error| error.within("cannot free space"))?;
         if self.storage.journal.is_some() {
-            self.storage.room.restock();
+            self.storage.space_budget.restore_reserve();
         }
         let after = self.storage.size()?;
-        self.upkeep.measured(after, self.storage.written());
+        self.maintenance.measured(after, self.storage.written());
         Ok(Collected { before, after, for_undo: for_undo.min(after) })
     }
 
     fn workspace_ids(&self) -> Vec<ChainId> {
         match &self.storage.journal {
             Some(journal) => {
-                journal.chains().into_iter().filter(|c| c.1.about.is_some()).map(|c| c.0).collect()
+                journal.chains().into_iter().filter(|c| c.1.info.is_some()).map(|c| c.0).collect()
             }
             None => self.loaded_ids(),
         }
@@ -103,55 +108,65 @@ impl Keeper {
         self.indexes.lock().values().filter_map(Weak::upgrade).collect()
     }
 
-    /// A fold that cannot be made is left out.
-    fn fold_wasteful(self: &Arc<Self>) -> Result<()> {
+    /// Compacts the chains that are mostly their own records. One that cannot be compacted is
+    /// skipped.
+    fn compact_wasteful(self: &Arc<Self>) -> Result<()> {
         let Some(journal) = &self.storage.journal else { return Ok(()) };
         let is_due = |id| journal.chain(id).is_ok_and(|chain| chain.is_wasteful());
         for id in self.workspace_ids().into_iter().filter(|&id| is_due(id)) {
-            let _ = self.load(id).and_then(|loaded| self.fold_if(&loaded, Chain::is_wasteful));
+            let _ = self.load(id).and_then(|loaded| self.compact_if(&loaded, Chain::is_wasteful));
         }
         for index in self.loaded_indexes().into_iter().filter(|index| is_due(index.id)) {
-            let _ = self.prepare_fold(&journal.chain(index.id)?).and_then(|()| index.fold(journal));
+            let _ = self
+                .prepare_compaction(&journal.chain(index.id)?)
+                .and_then(|()| index.compact(journal));
         }
         Ok(())
     }
 
-    /// Saves again what is damaged on disk and still whole in memory.
+    /// Rewrites the chains that are damaged on disk and still intact in memory.
     fn rewrite_damaged(&self) -> Result<()> {
         let Some(journal) = &self.storage.journal else { return Ok(()) };
         let is_damaged = |chain: &Chain| journal.read_back(chain.head, |_| None::<()>).is_err();
         for workspace in self.loaded_ids().into_iter().filter_map(|id| self.loaded(id)) {
-            unless_deleted(self.fold_if(&workspace, is_damaged))?;
+            unless_deleted(self.compact_if(&workspace, is_damaged))?;
         }
         for index in self.loaded_indexes() {
             let chain = journal.chain(index.id)?;
             if is_damaged(&chain) {
-                self.prepare_fold(&chain).and_then(|()| index.fold(journal))?;
+                self.prepare_compaction(&chain).and_then(|()| index.compact(journal))?;
             }
         }
         Ok(())
     }
 
-    /// Returns about how much content only automatic snapshots keep.
+    /// Marks what is in use and frees the rest. Returns about how much content only automatic
+    /// snapshots keep.
     fn mark_and_sweep(self: &Arc<Self>) -> Result<u64> {
-        let (storage, journal) = (&self.storage, self.storage.journal.as_ref());
-        *self.witnessed.lock() = Some(Vec::new());
+        let storage = &self.storage;
+        let journal = self.storage.journal.as_ref();
+        *self.barrier_states.lock() = Some(Vec::new());
         let (data_end, log_end) = {
-            let _no_fold_straddles = self.folding.lock();
+            let _no_compaction_in_progress = self.compacting.lock();
             (storage.data.seal(), journal.map_or(0, |journal| journal.log.seal()))
         };
-        let (newest, points) = (Ino(storage.numbers(0)), journal.map(Journal::points));
-        storage.epoch.outwait()?;
+        let newest = Ino(storage.numbers(0));
+        let merge_bases = journal.map(Journal::merge_bases);
+        storage.epoch.wait_for_guards()?;
 
-        let (mut marks, chains) = (Marks::default(), journal.map(Journal::chains));
-        let (mut lineages, mut for_undo) = (Lineages::default(), 0u64);
+        let mut marks = Marks::default();
+        let chains = journal.map(Journal::chains);
+        let mut lineages = Lineages::default();
+        let mut for_undo = 0u64;
         for id in self.workspace_ids() {
             let workspace = match journal {
-                Some(journal) => unless_deleted(self.load(id).map_err(|e| advise(e, journal, id)))?,
+                Some(journal) => {
+                    unless_deleted(self.load(id).map_err(|e| advise_deletion(e, journal, id)))?
+                }
                 None => self.loaded(id),
             };
             let Some(workspace) = workspace else { continue };
-            // Waits for a fork that is being taken, which is then witnessed.
+            // The lock waits for a fork in progress, which the barrier then reports.
             let state = workspace.0.state.upgradable_read().clone();
             self.mark_snapshots(&workspace, &state, &mut marks)?;
             marks.state(&state);
@@ -160,27 +175,28 @@ impl Keeper {
         }
         let views: Vec<_> = self.views.lock().iter().filter_map(Weak::upgrade).collect();
         views.iter().for_each(|view| marks.in_use(&view.state.read()));
-        if let Some((journal, points)) = journal.zip(points) {
-            let witnessed = self.witnessed.lock().clone();
-            let spare = lineages.spare(points, witnessed.iter().flatten());
-            unless_full(storage.insist(|| journal.set_points(spare.clone(), false)))?;
+        if let Some((journal, merge_bases)) = journal.zip(merge_bases) {
+            let barrier_states = self.barrier_states.lock().clone();
+            let unneeded = lineages.unneeded(merge_bases, barrier_states.iter().flatten());
+            unless_full(storage.with_reserve(|| journal.set_merge_bases(unneeded.clone(), false)))?;
         }
-        self.mark_points(&mut marks)?;
+        self.mark_merge_bases(&mut marks)?;
         for index in marks.indexes.values() {
             let is_wanted =
                 |pin: Blob| pin.address >= data_end || marks.whole.contains(&pin.address);
             unless_full(index.forget_pins(is_wanted))?;
         }
         marks.pins(false);
-        storage.epoch.outwait()?;
+        storage.epoch.wait_for_guards()?;
 
-        let witnessed = self.witnessed.lock().take();
-        witnessed.iter().flatten().for_each(|state| marks.in_use(state));
-        self.mark_points(&mut marks)?;
+        let barrier_states = self.barrier_states.lock().take();
+        barrier_states.iter().flatten().for_each(|state| marks.in_use(state));
+        self.mark_merge_bases(&mut marks)?;
         for (index, unfollowed) in marks.unfollowed() {
-            let mut spare = unfollowed.into_iter();
+            let mut unneeded = unfollowed.into_iter();
             unless_full(
-                spare.try_for_each(|ino| index.learn(ino, None, |facts| facts.pin = None)),
+                unneeded
+                    .try_for_each(|ino| index.update_status(ino, None, |status| status.pin = None)),
             )?;
             unless_full(index.drop_unused(&marks.entries, newest))?;
         }
@@ -190,26 +206,32 @@ impl Keeper {
                 chains.remove(&id);
             }
             let records = reachable(journal, &chains, &marks.heads)?;
-            // No power cut may now lead back to a state that needs what is swept.
+            // After this sync, no power cut can lead back to a state that needs what is swept.
             storage.sync()?;
             journal.log.sweep(records, log_end)?;
         }
         storage.data.sweep(marks.ranges.into_iter().collect(), data_end).map(|()| for_undo)
     }
 
-    /// An automatic snapshot that is damaged expires. A named one is for its user to give up.
+    /// Marks the states of a workspace's snapshots. A damaged automatic snapshot is dropped, but a
+    /// damaged named one is an error, because only its user may give it up.
     fn mark_snapshots(
         &self,
         workspace: &Workspace,
         state: &State,
         marks: &mut Marks,
     ) -> Result<()> {
-        for Taken { about, moment, .. } in state.tree.history.snapshots.values().map(|it| &**it) {
-            match (self.mark_moment(moment, marks), &about.name) {
+        for SnapshotRecord { info, state_ref, .. } in
+            state.tree.history.snapshots.values().map(|it| &**it)
+        {
+            match (self.mark_state_ref(state_ref, marks), &info.name) {
                 (Err(error), None) if error.kind() == ErrorKind::Damaged => {
                     tracing::warn!("dropping an automatic snapshot: {error}");
-                    let mut expire = |txn: &mut Txn<'_>| Ok(txn.drop_snapshot(about.number, 0)?);
-                    workspace.attempt(None, &mut expire, &Bases::new()).map_err(|_| error)?;
+                    let mut expire =
+                        |mutation: &mut Mutation<'_>| Ok(mutation.drop_snapshot(info.number, 0)?);
+                    workspace
+                        .try_mutate(None, &mut expire, &BaseVersions::new())
+                        .map_err(|_| error)?;
                 }
                 (Err(error), Some(name)) if error.kind() == ErrorKind::Damaged => {
                     return Err(advice(
@@ -223,22 +245,24 @@ impl Keeper {
         Ok(())
     }
 
-    fn mark_moment(&self, moment: &Moment, marks: &mut Marks) -> Result<()> {
-        if moment.at.is_none_or(|at| !marks.heads.contains(&at)) {
-            marks.past(&*self.recall(moment)?);
-            marks.heads.extend(moment.at);
+    fn mark_state_ref(&self, state_ref: &StateRef, marks: &mut Marks) -> Result<()> {
+        if state_ref.at.is_none_or(|at| !marks.heads.contains(&at)) {
+            marks.past(&*self.load_state(state_ref)?);
+            marks.heads.extend(state_ref.at);
         }
         Ok(())
     }
 
-    /// A point that is damaged is given up, and a merge then starts from an earlier one.
-    fn mark_points(&self, marks: &mut Marks) -> Result<()> {
+    /// Marks the merge bases. A damaged one is dropped, and a merge then starts from an earlier
+    /// one.
+    fn mark_merge_bases(&self, marks: &mut Marks) -> Result<()> {
         let Some(journal) = &self.storage.journal else { return Ok(()) };
-        for at in journal.points() {
-            match self.mark_moment(&Moment { order: at.address, at: Some(at), state: None }, marks)
+        for at in journal.merge_bases() {
+            match self
+                .mark_state_ref(&StateRef { order: at.address, at: Some(at), state: None }, marks)
             {
                 Err(error) if error.kind() == ErrorKind::Damaged => {
-                    self.storage.insist(|| journal.set_points(vec![at], false))?;
+                    self.storage.with_reserve(|| journal.set_merge_bases(vec![at], false))?;
                 }
                 outcome => outcome?,
             }
@@ -246,6 +270,7 @@ impl Keeper {
         Ok(())
     }
 
+    /// Removes the chains of the indexes that no state uses, and returns their ids.
     fn remove_unused_indexes(
         &self,
         journal: &Journal,
@@ -256,23 +281,28 @@ impl Keeper {
         let mut loaded = self.indexes.lock();
         loaded.retain(|_, index| index.strong_count() > 0);
         let is_used = |id| marks.indexes.contains_key(id) || loaded.contains_key(id);
-        let unused = chains.iter().filter(|(id, chain)| chain.about.is_none() && !is_used(*id));
-        let remove = |id| unless_full(self.storage.insist(|| journal.remove(id)).map(|()| id));
+        let unused = chains.iter().filter(|(id, chain)| chain.info.is_none() && !is_used(*id));
+        let remove =
+            |id| unless_full(self.storage.with_reserve(|| journal.remove(id)).map(|()| id));
         unused.filter_map(|(&id, _)| remove(id).transpose()).collect()
     }
 }
 
-/// The records of all chains, and those that lead to `heads`.
+/// Returns the records of all chains, and those that lead to `heads`.
 fn reachable(
     journal: &Journal,
     chains: &OrdMap<ChainId, Chain>,
     heads: &HashSet<Span>,
 ) -> Result<Vec<Range<u64>>> {
-    let (mut records, mut window) = (HashSet::new(), Window::default());
+    let mut records = HashSet::new();
+    let mut window = ReadWindow::default();
     let chains = chains.iter().map(|(&id, chain)| (id, chain.head));
     for (id, mut next) in chains.chain(heads.iter().map(|&head| (0, Some(head)))) {
         while let Some(span) = next.filter(|&span| records.insert(span)) {
-            next = journal.read(span, &mut window).map_err(|error| advise(error, journal, id))?.1;
+            next = journal
+                .read(span, &mut window)
+                .map_err(|error| advise_deletion(error, journal, id))?
+                .1;
         }
     }
     Ok(records.into_iter().map(|span| span.address..span.address + span.len).collect())

@@ -1,4 +1,4 @@
-//! What a collection has found to be in use: stored content, index entries and records.
+//! What a garbage collection has found to be in use: stored content, index entries and records.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -15,25 +15,28 @@ use crate::{
     tree::{Backing, Body, Extent, Layer, Leaves, Slot, State},
 };
 
+/// The result of the mark phase so far.
 #[derive(Default)]
 pub(super) struct Marks {
+    /// The addresses of the data heap that are in use.
     pub ranges: HashSet<Range<u64>>,
-    /// The blobs that some file has whole.
+    /// The addresses of the blobs that some file uses in full.
     pub whole: HashSet<u64>,
     /// The entries of an index that a node names.
     pub entries: HashSet<Ino>,
-    /// Those that a file only began as, which needs their paths and not their content.
+    /// The entries that a file only began as. Their paths are needed, but not their content.
     origins: HashSet<Ino>,
     /// The last records of the states that are no chain's head.
     pub heads: HashSet<Span>,
     pub indexes: BTreeMap<ChainId, Arc<Index>>,
-    /// For each index, the frozen entries that show by themselves in no state so far.
+    /// For each index, the frozen entries that no state so far shows through a listing.
     hidden: HashMap<ChainId, Vec<Ino>>,
-    /// The layers marked last. Forks share most of theirs, so only differences are gone through.
+    /// The layers that were marked last. Forks share most of their nodes, so only the differences
+    /// are visited.
     last: [Layer; 2],
 }
 
-/// The values of `new` that `old` lacks, each with the one that it replaces.
+/// Returns the values of `new` that `old` lacks, each with the one that it replaces.
 fn additions<'a, K: Ord, V: PartialEq>(
     old: &'a OrdMap<K, V>,
     new: &'a OrdMap<K, V>,
@@ -50,7 +53,7 @@ fn body(slot: &Slot) -> Option<&Body> {
 }
 
 impl Marks {
-    /// A workspace's present state, without its snapshots.
+    /// Marks a workspace's present state, without its snapshots.
     pub fn state(&mut self, state: &State) {
         self.past(state);
         let history = &state.tree.history;
@@ -63,42 +66,45 @@ impl Marks {
             extra.leaves.iter().for_each(|leaves| self.leaves(leaves));
         }
         self.entries
-            .extend(history.drafts.iter().flat_map(|all| all.iter().map(|(root, _)| *root)));
+            .extend(history.temp_files.iter().flat_map(|all| all.iter().map(|(root, _)| *root)));
     }
 
-    /// A state that was just made or recalled, so that its record is still there.
+    /// Marks a state that was just made or loaded, together with its record, which still exists.
     pub fn in_use(&mut self, state: &State) {
         self.heads.extend(state.at);
         self.state(state);
     }
 
-    /// An earlier state, whose own history no longer counts.
+    /// Marks an earlier state, whose own history no longer counts.
     pub fn past(&mut self, state: &State) {
-        let points = state.tree.lineage.values().filter_map(|point| point.state.as_deref());
-        points.chain([state]).for_each(|state| self.tree(state));
+        let merge_bases =
+            state.tree.lineage.values().filter_map(|merge_base| merge_base.state.as_deref());
+        merge_bases.chain([state]).for_each(|state| self.tree(state));
     }
 
     fn tree(&mut self, State { tree, index, .. }: &State) {
         self.indexes.insert(index.id, index.clone());
         let frozen = || {
-            let facts = index.known().facts.into_iter();
-            facts
-                .filter(|(_, facts)| facts.frozen && facts.pin.is_some())
+            let status = index.data().status.into_iter();
+            status
+                .filter(|(_, status)| status.frozen && status.pin.is_some())
                 .map(|(ino, _)| ino)
                 .collect()
         };
         self.hidden.entry(index.id).or_insert_with(frozen).retain(|ino| {
             let is_covered = tree.base.contains_key(ino) && tree.live.contains_key(ino);
-            is_covered || !index.find(*ino).is_ok_and(|found| found.home().is_some())
+            is_covered || !index.find(*ino).is_ok_and(|found| found.listed_in().is_some())
         });
         self.entries.extend(tree.mappings.values());
-        for dispute in tree.disputes.values() {
-            dispute.ours.iter().chain([&dispute.theirs]).for_each(|leaves| self.leaves(leaves));
+        for stored in tree.stored_conflicts.values() {
+            stored.ours.iter().chain([&stored.theirs]).for_each(|leaves| self.leaves(leaves));
         }
         let layers = [tree.base.clone(), tree.live.clone()];
         let last = std::mem::replace(&mut self.last, layers.clone());
         for (old, new) in last.iter().zip(&layers).flat_map(|(old, new)| additions(old, new)) {
-            body(new).into_iter().for_each(|new| self.body(new, old.and_then(body)));
+            if let Some(new) = body(new) {
+                self.body(new, old.and_then(body));
+            }
         }
     }
 
@@ -106,7 +112,7 @@ impl Marks {
         leaves.values().for_each(|leaf| self.body(&leaf.body, None));
     }
 
-    /// `marked` is a body that is marked already.
+    /// Marks a node's content. What it shares with `marked`, which is marked already, is skipped.
     fn body(&mut self, body: &Body, marked: Option<&Body>) {
         match body {
             Body::Follows(entry) => drop(self.entries.insert(*entry)),
@@ -122,7 +128,7 @@ impl Marks {
         }
     }
 
-    /// For each index, the frozen entries whose content no state can show.
+    /// Returns, for each index, the frozen entries whose content no state can show.
     pub fn unfollowed(&mut self) -> Vec<(Arc<Index>, Vec<Ino>)> {
         let spare = |(id, index): (&ChainId, &Arc<Index>)| {
             let hidden = self.hidden.get(id).into_iter().flatten().copied();
@@ -133,11 +139,12 @@ impl Marks {
         all
     }
 
+    /// Marks the pins of all indexes. Those of frozen files count only `with_frozen`.
     pub fn pins(&mut self, with_frozen: bool) {
         for index in self.indexes.values().cloned().collect::<Vec<_>>() {
-            let facts = index.known().facts;
+            let status = index.data().status;
             let pins =
-                facts.values().filter(|it| with_frozen || !it.frozen).filter_map(|it| it.pin);
+                status.values().filter(|it| with_frozen || !it.frozen).filter_map(|it| it.pin);
             pins.for_each(|pin| self.extent(Extent::whole(pin.1)));
         }
     }

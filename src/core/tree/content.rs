@@ -9,9 +9,11 @@ use crate::{Ino, SourceMeta, Version, storage::Blob};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Backing {
     Stored(Blob),
+    /// One version of a source's file, by its entry.
     Source(Ino, Version),
 }
 
+/// A range of a blob or of a source's file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Extent {
     pub backing: Backing,
@@ -34,21 +36,24 @@ impl Extent {
     }
 }
 
+/// A file's content: extents by their position, with holes between them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Content {
     pub size: u64,
-    /// The bytes that are not holes, and those of them that are in the store.
+    /// The number of bytes that are not holes.
     pub used: u64,
+    /// The number of bytes that are in the store.
     pub stored: u64,
     /// The extent at position 0. Most files have no other, and an empty map allocates nothing.
     first: Option<Extent>,
     pub later: OrdMap<u64, Extent>,
-    /// The source's entry that it began as.
+    /// The entry of the source's file that this content began as.
     pub origin: Option<Ino>,
 }
 
 impl Content {
-    /// One version of a source's file: its pin, or else the source itself.
+    /// Makes the content of one version of a source's file. It refers to the pin, or without one to
+    /// the source.
     pub fn of_source(ino: Ino, meta: &SourceMeta, pin: Option<Blob>) -> Self {
         let backing = pin.map_or(Backing::Source(ino, meta.version), Backing::Stored);
         let mut content = Self { origin: Some(ino), ..Self::default() };
@@ -60,19 +65,19 @@ impl Content {
         self.first
     }
 
-    /// Every extent with its position.
+    /// Returns every extent with its position.
     pub fn extents(&self) -> impl Iterator<Item = (u64, Extent)> {
         let later = self.later.iter().map(|(&start, &extent)| (start, extent));
         self.first.map(|extent| (0, extent)).into_iter().chain(later)
     }
 
-    /// The blob that holds exactly this content, if one does.
+    /// Returns the blob that holds exactly this content, if one does.
     pub fn as_blob(&self) -> Option<Blob> {
         let Backing::Stored(blob) = self.first?.backing else { return None };
         (self.first == Some(Extent::whole(blob)) && blob.len == self.size).then_some(blob)
     }
 
-    /// The last extent that starts at or before `position`.
+    /// Returns the last extent that starts at or before `position`.
     fn before(&self, position: u64) -> Option<(u64, Extent)> {
         // Even in an empty map, the search allocates.
         let later = if self.later.is_empty() { None } else { self.later.get_prev(&position) };
@@ -80,7 +85,8 @@ impl Content {
         later.or(self.first.map(|extent| (0, extent)))
     }
 
-    /// What starts at `position`, and its length: the rest of an extent, or a hole.
+    /// Returns the length of the rest of the extent or hole at `position`, and that rest if it is
+    /// an extent.
     pub fn piece(&self, position: u64) -> (u64, Option<Extent>) {
         match self.before(position) {
             Some((start, extent)) if position - start < extent.len => {
@@ -94,7 +100,7 @@ impl Content {
         }
     }
 
-    /// The parts of a range that hold no bytes yet: holes, and what lies past the end.
+    /// Returns the parts of a range that hold no bytes yet: holes, and what lies past the end.
     pub fn gaps(&self, mut position: u64, end: u64) -> Vec<(u64, u64)> {
         let mut gaps = Vec::new();
         while position < end {
@@ -154,9 +160,11 @@ impl Content {
 #[test]
 fn agrees_with_a_vector_of_bytes() {
     let mut random = fastrand::Rng::with_seed(1);
-    let (mut content, mut model) = (Content::default(), Vec::new());
+    let mut content = Content::default();
+    let mut model = Vec::new();
     for address in 0..3000 {
-        let (position, len) = (random.usize(..80), random.usize(1..30));
+        let position = random.usize(..80);
+        let len = random.usize(1..30);
         if random.u8(..8) == 0 {
             content.resize(position as u64);
             model.resize(position, None);

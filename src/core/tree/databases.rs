@@ -4,39 +4,39 @@
 //! would come to lie beside a version that it was not written for, which corrupts the database.
 //! Nothing can be read here, so files are recognised by their names and sizes.
 
-use super::{Edit, Place, Step, Txn};
+use super::{Dentry, Edit, Mutation, TreeResult};
 use crate::{
     Ino, Name,
-    index::Want,
+    index::PinLevel,
     sqlite_files::{self, MAIN, SHM, SUFFIXES},
 };
 
-impl Txn<'_> {
+impl Mutation<'_> {
     /// Calls [`Self::pin_database_at`] for each name of a file that is about to be written.
-    pub(super) fn pin_database_of(&mut self, ino: Ino) -> Step<()> {
+    pub(super) fn pin_database_of(&mut self, ino: Ino) -> TreeResult<()> {
         let is_main = sqlite_files::is_main_size(self.view().attr(ino)?.size);
         let node = self.view().node(ino)?;
-        let matters = |place: &&Place| is_main || sqlite_files::split(&place.name).1 != MAIN;
-        for place in Vec::from_iter(node.places.iter().filter(matters).cloned()) {
-            self.pin_database_at(&place, true)?;
+        let matters = |dentry: &&Dentry| is_main || sqlite_files::split(&dentry.name).1 != MAIN;
+        for dentry in Vec::from_iter(node.dentries.iter().filter(matters).cloned()) {
+            self.pin_database_at(&dentry, true)?;
         }
         Ok(())
     }
 
-    /// If the file at `place` is a part of a database, stops the other parts from following their
-    /// source. They stay no change. Unless the file `has_data`, a program has only opened the
+    /// If the file at `dentry` is part of a database, stops the other parts from following their
+    /// source. They still count as unchanged. Without `has_data`, a program has only opened the
     /// database so far, and a large one is not copied for that.
-    pub(super) fn pin_database_at(&mut self, place: &Place, has_data: bool) -> Step<()> {
+    pub(super) fn pin_database_at(&mut self, dentry: &Dentry, has_data: bool) -> TreeResult<()> {
         if !self.is_change() {
             return Ok(());
         }
-        let (stem, changed) = sqlite_files::split(&place.name);
+        let (stem, changed) = sqlite_files::split(&dentry.name);
         let mut others = Vec::new();
         for position in (MAIN..=SHM).filter(|&it| it != changed) {
             let Ok(name) = Name::new([stem, SUFFIXES[position].as_bytes()].concat()) else {
                 continue;
             };
-            let file = self.view().lookup(place.dir, &name)?.filter(|link| !link.is_dir);
+            let file = self.view().lookup(dentry.dir, &name)?.filter(|link| !link.is_dir);
             match file {
                 Some(file) if position != MAIN => others.push((file.ino, position)),
                 Some(file) if sqlite_files::is_main_size(self.view().attr(file.ino)?.size) => {
@@ -56,24 +56,26 @@ impl Txn<'_> {
     }
 
     /// Stops one file from following its source. Returns `false` if it goes on following.
-    fn pin_unchanged(&mut self, ino: Ino, position: usize, is_write: bool) -> Step<bool> {
+    fn pin_unchanged(&mut self, ino: Ino, position: usize, is_write: bool) -> TreeResult<bool> {
         if !self.view().followed(ino)?.is_some_and(|found| found.is_following()) {
             return Ok(true);
         }
-        let want = if is_write { Want::Available } else { Want::Small };
-        let Some((found, basis)) = self.basis(ino, want)? else { return Ok(true) };
-        // A main file without a pin becomes unreadable if its source changes, and never wrong.
-        let is_kept = basis.pin.is_some() || basis.meta.size == 0 || (is_write && position == MAIN);
+        let level = if is_write { PinLevel::Available } else { PinLevel::Small };
+        let Some((found, base_version)) = self.base_version(ino, level)? else { return Ok(true) };
+        // A main file without a pin becomes unreadable if its source changes, but never wrong.
+        let is_kept = base_version.pin.is_some()
+            || base_version.meta.size == 0
+            || (is_write && position == MAIN);
         if !is_kept {
             return Ok(false);
         }
-        let was_unsafe = self.state.tree.unsafe_bases.contains(&ino);
-        self.fix_base(ino, want)?;
-        // SQLite reads the log only after this, so it has no older version of it in mind.
-        if position != MAIN && found.facts.is_assumed && !was_unsafe {
-            self.push(Edit::UnsafeBase(ino, false))?;
+        let was_stale = self.state.tree.stale_bases.contains(&ino);
+        self.record_base(ino, level)?;
+        // SQLite reads the log only after this, so it cannot have read an older version of it.
+        if position != MAIN && found.status.is_assumed && !was_stale {
+            self.push(Edit::StaleBase(ino, false))?;
         }
-        self.stop_following(ino, &basis)?;
+        self.stop_following(ino, &base_version)?;
         Ok(true)
     }
 }

@@ -1,4 +1,4 @@
-//! What one path holds, taken out of its tree, to be compared, merged and put elsewhere.
+//! Nodes that are detached from their tree, to be compared, merged and put elsewhere.
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -7,23 +7,23 @@ use serde::{Deserialize, Serialize};
 use super::{Body, Content, Dir, Meta, Node, View};
 use crate::{
     ErrorKind, Ino, Kind, Result, WorkspacePath,
-    index::{Found, Index, Want},
+    index::{Index, IndexEntry, PinLevel},
 };
 
-/// A node without its names, and if it is a directory without its entries.
+/// What one path holds: a node without its names and, if it is a directory, without its entries.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Leaf {
-    /// The number that it keeps wherever that is free.
+    /// The number that the node keeps wherever that is free. `Ino(0)` asks for a new one.
     pub ino: Ino,
     pub meta: Meta,
-    /// A directory with a lower stands for all that its source has under it.
+    /// The content. A directory with a `lower` stands for everything that its source has under it.
     pub body: Body,
 }
 
 pub(crate) type Leaves = BTreeMap<WorkspacePath, Leaf>;
 
 impl Leaf {
-    pub fn of_entry(found: &Found) -> Self {
+    pub fn of_entry(found: &IndexEntry) -> Self {
         let Node { meta, body, .. } = Node::of_source(found, Vec::new());
         Self { ino: found.ino, meta, body }
     }
@@ -36,7 +36,7 @@ impl Leaf {
         self.kind() == Kind::Dir
     }
 
-    /// The entry of a source that it follows, or that it shows as a directory.
+    /// Returns the entry of a source that it follows, or that it shows as a directory.
     pub fn entry(&self) -> Option<Ino> {
         match self.body {
             Body::Follows(entry) => Some(entry),
@@ -45,8 +45,8 @@ impl Leaf {
         }
     }
 
-    /// The same, but as a directory with nothing in it.
-    pub fn hollow(mut self) -> Self {
+    /// Empties the leaf, if it is a directory.
+    pub fn without_entries(mut self) -> Self {
         if let Body::Dir(dir) = &mut self.body {
             *dir = Dir::default();
         }
@@ -58,7 +58,8 @@ impl Leaf {
         self
     }
 
-    /// A file's extents. One that follows a source stands for the version that it was taken at.
+    /// Returns a file's extents. For a file that follows a source, they are those of the version
+    /// that the leaf was made from.
     pub fn content(&self, index: &Index) -> Result<Cow<'_, Content>> {
         match &self.body {
             Body::File(content) => Ok(Cow::Borrowed(content)),
@@ -73,19 +74,19 @@ impl Leaf {
         }
     }
 
-    /// Whether it is a file with no bytes.
+    /// Returns whether it is a file with no bytes.
     pub fn is_empty(&self, index: &Index) -> bool {
         self.content(index).is_ok_and(|content| content.size == 0)
     }
 
-    /// The same, but no longer following its source, and pinned as far as `want` asks.
-    pub async fn fixed(&self, index: &Index, want: Want) -> Result<Self> {
+    /// Returns a copy that no longer follows its source, and is pinned as far as `level` requires.
+    pub async fn pinned(&self, index: &Index, level: PinLevel) -> Result<Self> {
         let Body::Follows(entry) = self.body else { return Ok(self.clone()) };
-        index.basis(entry, want).await?;
+        index.base_version(entry, level).await?;
         Ok(Self { body: Body::File(self.content(index)?.into_owned()), ..*self })
     }
 
-    /// A file that follows a source, as it was when the workspace began to follow it.
+    /// Returns a copy with the version that the file had when the workspace began to follow it.
     pub fn as_first_seen(&self, index: &Index) -> Result<Self> {
         let Body::Follows(entry) = self.body else { return Ok(self.clone()) };
         let version = index.find(entry)?.first_meta().version;
@@ -114,12 +115,12 @@ impl View<'_> {
     }
 
     pub async fn leaf_at(&self, path: &WorkspacePath) -> Result<Option<Leaf>> {
-        let found = self.settle(|| self.at(path)).await.map_err(|error| error.at(path))?;
+        let found = self.with_listings(|| self.at(path)).await.map_err(|error| error.at(path))?;
         found.map(|ino| self.leaf(ino)).transpose()
     }
 
-    /// Where a node is, if any path leads to it.
-    pub fn whereabouts(&self, ino: Ino) -> Option<WorkspacePath> {
+    /// Returns a path that really leads to the node, if there is one.
+    pub fn reachable_path(&self, ino: Ino) -> Option<WorkspacePath> {
         self.path(ino).filter(|path| matches!(self.at(path), Ok(Some(found)) if found == ino))
     }
 }

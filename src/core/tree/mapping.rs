@@ -1,11 +1,14 @@
-//! Placing a source in the tree. Both layers get it, so it is no change.
+//! Places sources in the tree, and takes them out. Both layers are edited, so a mapping is not a
+//! change.
 
-use super::{Body, Dir, Edit, Layer, Meta, Node, NodeEdit, Place, Side, Step, Stop, Txn};
-use crate::{Error, ErrorKind, Ino, Kind, Result, WorkspacePath, index::Found};
+use super::{
+    Body, Dentry, Dir, Edit, Layer, Meta, Mutation, Node, NodeEdit, Side, Stop, TreeResult,
+};
+use crate::{Error, ErrorKind, Ino, Kind, Result, WorkspacePath, index::IndexEntry};
 
-impl Txn<'_> {
+impl Mutation<'_> {
     /// Gives a new state its empty root.
-    pub fn plant(&mut self) -> Result<()> {
+    pub fn create_root(&mut self) -> Result<()> {
         self.push(Edit::Index(self.state.index.id))?;
         let root = self.plain_dir(Vec::new());
         for side in [Side::Base, Side::Live] {
@@ -15,13 +18,14 @@ impl Txn<'_> {
         Ok(())
     }
 
-    pub(super) fn plain_dir(&self, places: Vec<Place>) -> Node {
+    /// Makes an empty directory with the default mode.
+    pub(super) fn plain_dir(&self, dentries: Vec<Dentry>) -> Node {
         let meta = Meta::new(0o755, self.now, self.storage().new_version());
-        Node { meta, places, body: Body::Dir(Dir::default()) }
+        Node { meta, dentries, body: Body::Dir(Dir::default()) }
     }
 
     /// Shows the source `root` at `at`, in place of whatever entry was there.
-    pub fn map(&mut self, at: &WorkspacePath, root: &Found) -> Step<()> {
+    pub fn map(&mut self, at: &WorkspacePath, root: &IndexEntry) -> TreeResult<()> {
         let refuse = |why: &str| Err(Error::new(ErrorKind::Exists, why).at(at).into());
         let mappings = &self.state.tree.mappings;
         if mappings.contains_key(at) {
@@ -39,14 +43,14 @@ impl Txn<'_> {
         Ok(self.push(Edit::Mapping(at.clone(), Some(root.ino)))?)
     }
 
-    /// Fails if anything at or under `at` was touched since the live layer was `checked`.
-    pub fn check_untouched(&self, at: &WorkspacePath, checked: &Layer) -> Step<()> {
+    /// Fails if anything at or under `at` differs from the earlier live layer `checked`.
+    pub fn check_untouched(&self, at: &WorkspacePath, checked: &Layer) -> TreeResult<()> {
         let live = self.state.live();
         let earlier = super::View { layer: checked, ..live };
         let Some(top) = live.at(at)? else { return Ok(()) };
         let is_inside = |view: super::View<'_>, ino: Ino| {
-            let places = view.node(ino).map(|node| node.places.clone()).unwrap_or_default();
-            ino == top || places.iter().any(|place| view.is_within(place.dir, top))
+            let dentries = view.node(ino).map(|node| node.dentries.clone()).unwrap_or_default();
+            ino == top || dentries.iter().any(|dentry| view.is_within(dentry.dir, top))
         };
         let touched = earlier.differing(live);
         if touched.into_iter().any(|ino| is_inside(earlier, ino) || is_inside(live, ino)) {
@@ -56,8 +60,8 @@ impl Txn<'_> {
         Ok(())
     }
 
-    /// Takes the source at `at` out of both layers, all but the ways to sources inside it.
-    pub fn unmap(&mut self, at: &WorkspacePath) -> Step<()> {
+    /// Removes the source at `at` from both layers.
+    pub fn unmap(&mut self, at: &WorkspacePath) -> TreeResult<()> {
         self.push(Edit::Mapping(at.clone(), None))?;
         self.is_rebase = true;
         let mappings = self.state.tree.mappings.clone();
@@ -66,15 +70,15 @@ impl Txn<'_> {
             if at.is_root() {
                 let names = self.view().dir(Ino::ROOT).map(|dir| dir.all()).unwrap_or_default();
                 for (name, _) in names {
-                    self.prune(&at.join(&name))?;
+                    self.remove_tree(&at.join(&name))?;
                 }
                 self.edit(Ino::ROOT, NodeEdit::Body(Body::Dir(Dir::default())))?;
                 self.modified(Ino::ROOT)?;
             }
-            // With the directories that were made to lead to it.
+            // The empty directories that only led to the source are removed too.
             let mut next = Some(at.clone()).filter(|at| !at.is_root());
             while let Some(path) = next {
-                self.prune(&path)?;
+                self.remove_tree(&path)?;
                 next = path.parent().filter(|dir| {
                     let is_mapped = dir.ancestors().any(|above| mappings.contains_key(&above));
                     let view = self.view();
@@ -88,7 +92,7 @@ impl Txn<'_> {
         Ok(())
     }
 
-    fn map_root(&mut self, root: &Found) -> Step<()> {
+    fn map_root(&mut self, root: &IndexEntry) -> TreeResult<()> {
         if root.meta().kind != Kind::Dir {
             let message = format!(
                 "{} is a file, so it needs a name to go by; map it at a path, or write archive: before it",
@@ -103,7 +107,7 @@ impl Txn<'_> {
                     .state
                     .index
                     .listing(root.ino)
-                    .ok_or_else(|| Stop::Listings(vec![root.ino]))?;
+                    .ok_or_else(|| Stop::NeedsListings(vec![root.ino]))?;
                 if listing.find(&name).is_some() {
                     let message = format!("both the workspace and the source have /{name}");
                     return Err(Error::new(ErrorKind::Exists, message).into());
@@ -111,39 +115,40 @@ impl Txn<'_> {
             }
             self.edit(Ino::ROOT, NodeEdit::Lower(Some(root.ino)))?;
             let source = Meta::of_source(root.meta());
-            self.stamp(Ino::ROOT, |meta| *meta = Meta { ctime: meta.ctime, ..source })?;
+            self.update_meta(Ino::ROOT, |meta| *meta = Meta { ctime: meta.ctime, ..source })?;
         }
         Ok(())
     }
 
-    fn map_below(&mut self, at: &WorkspacePath, root: &Found) -> Step<()> {
-        // The directories on the way, whose numbers the base then takes if they are free there.
+    fn map_below(&mut self, at: &WorkspacePath, root: &IndexEntry) -> TreeResult<()> {
+        // The numbers of the directories above `at`. The base layer takes the same ones if they are
+        // free there.
         let mut way = Vec::new();
         self.is_rebase = true;
         for side in [Side::Live, Side::Base] {
             self.side = side;
             let mut dir = Ino::ROOT;
             for (depth, name) in at.parent().iter().flat_map(WorkspacePath::names).enumerate() {
-                let place = Place { dir, name };
-                dir = match self.view().lookup(dir, &place.name)? {
+                let dentry = Dentry { dir, name };
+                dir = match self.view().lookup(dir, &dentry.name)? {
                     Some(link) => link.ino,
                     None => {
                         let free =
                             way.get(depth).copied().filter(|&i| self.view().attr(i).is_err());
                         let ino = free.unwrap_or_else(|| Ino(self.storage().numbers(1)));
-                        self.put(ino, self.plain_dir(vec![place.clone()]))?;
-                        self.set_entry(&place, Some(self.new_link(ino, true)))?;
+                        self.put(ino, self.plain_dir(vec![dentry.clone()]))?;
+                        self.set_entry(&dentry, Some(self.new_link(ino, true)))?;
                         ino
                     }
                 };
                 way.push(dir);
             }
-            let place = Place { dir, name: at.name().ok_or(ErrorKind::Invalid)? };
-            self.prune(at)?;
-            let node = Node::of_source(root, vec![place.clone()]);
+            let dentry = Dentry { dir, name: at.name().ok_or(ErrorKind::Invalid)? };
+            self.remove_tree(at)?;
+            let node = Node::of_source(root, vec![dentry.clone()]);
             let link = self.new_link(root.ino, node.kind() == Kind::Dir);
             self.put(root.ino, node)?;
-            self.set_entry(&place, Some(link))?;
+            self.set_entry(&dentry, Some(link))?;
         }
         self.side = Side::Live;
         Ok(())

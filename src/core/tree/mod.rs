@@ -1,56 +1,59 @@
 //! The tree: persistent maps of changed nodes over the source index, and the operations on them.
 //!
-//! Nothing here waits. An operation that needs something of a source stops and says what; its
-//! caller fetches that with no lock held, and runs the operation again.
+//! A [`Mutation`] never waits. If it needs something from a source, it returns a [`Stop`] that says
+//! what. Its caller fetches that with no lock held, and runs it again.
 
 mod access_checks;
 mod by_path;
 mod content;
 mod databases;
+mod entries;
 mod files;
-mod graft;
 mod leaf;
 mod mapping;
-mod names;
+mod mutation;
 mod node;
+mod put;
 mod read;
 mod records;
 mod state;
-mod txn;
 mod view;
 mod walk;
 
 pub use self::{
     by_path::WriteOptions,
+    entries::{MAX_LINKS, MAX_TARGET, NewNode, NewNodeKind},
     files::MAX_FILE_SIZE,
-    names::{MAX_LINKS, MAX_TARGET, NewNode, NewNodeKind},
     records::Snapshot,
 };
 pub(crate) use self::{
     content::{Backing, Content, Extent},
     leaf::{Leaf, Leaves},
-    node::{Body, Dir, Entry, Link, Meta, Node, Place},
-    records::{ApplyRecord, Dispute, ExtraRoots, History, HistoryEdit, Moment, Taken},
+    mutation::{BaseVersions, Mutation},
+    node::{Body, Dentry, Dir, EntryOverride, Link, Meta, Node},
+    records::{
+        ApplyRecord, ExtraRoots, History, HistoryEdit, SnapshotRecord, StateRef, StoredConflict,
+    },
     state::{Edit, Layer, NodeEdit, Side, Slot, State, Tree},
-    txn::{Bases, Txn},
     view::{OpenDir, View},
-    walk::{Last, Walk},
+    walk::{LastSymlink, Walk},
 };
-use crate::{Error, ErrorKind, Ino, WorkspacePath, index::Want};
+use crate::{Error, ErrorKind, Ino, WorkspacePath, index::PinLevel};
 
 /// Why an operation did not finish.
 pub(crate) enum Stop {
     /// It needs the listings of these source directories.
-    Listings(Vec<Ino>),
-    /// It needs the basis of these files.
-    Bases(Vec<Ino>, Want),
+    NeedsListings(Vec<Ino>),
+    /// It needs the base versions of these files, pinned at this level.
+    NeedsBases(Vec<Ino>, PinLevel),
     Failed(Error),
 }
 
-pub(crate) type Step<T> = Result<T, Stop>;
+/// The result of an operation on the tree, which may have to be repeated after a fetch.
+pub(crate) type TreeResult<T> = Result<T, Stop>;
 
 impl Stop {
-    /// Has a failure name `path`.
+    /// Adds `path` to a failure.
     pub fn at(self, path: &WorkspacePath) -> Self {
         if let Self::Failed(error) = self { error.at(path).into() } else { self }
     }

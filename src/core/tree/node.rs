@@ -1,4 +1,4 @@
-//! A node of the overlay.
+//! The nodes that a layer holds.
 
 use std::sync::Arc;
 
@@ -6,16 +6,18 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::Content;
-use crate::{Attr, Ino, Kind, Name, Owner, SourceMeta, Timestamp, Version, index::Found};
+use crate::{Attr, Ino, Kind, Name, Owner, SourceMeta, Timestamp, Version, index::IndexEntry};
 
+/// A file, directory, symlink or special file in a layer.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Node {
     pub meta: Meta,
-    /// Its names. The root has none, and neither has a file that is only held.
-    pub places: Vec<Place>,
+    /// The node's names. The root has none, and neither has a file that is only held.
+    pub dentries: Vec<Dentry>,
     pub body: Body,
 }
 
+/// The stored attributes of a node.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Meta {
     pub mode: u32,
@@ -23,20 +25,23 @@ pub(crate) struct Meta {
     pub atime: Timestamp,
     pub mtime: Timestamp,
     pub ctime: Timestamp,
-    /// In a file that follows its source: the version there to which the times above apply.
+    /// The version of the content. In a file that follows its source, it is the version there to
+    /// which the times above apply.
     pub version: Version,
     /// The number of hidden names that keep it alive.
     pub held: u32,
-    /// Tells a repeated exclusive creation from a second one.
+    /// The value that distinguishes a repeated exclusive creation from a second one.
     pub verifier: Option<u64>,
 }
 
+/// A name in a directory, whether it exists or not.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct Dentry {
     pub dir: Ino,
     pub name: Name,
 }
 
+/// The kind and the content of a node.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Body {
     /// A file with whatever content this entry of a source has.
@@ -47,26 +52,30 @@ pub(crate) enum Body {
     Special(Kind, (u32, u32)),
 }
 
+/// A directory, as its differences from a source's directory.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Dir {
     /// The source directory whose entries show wherever `names` has nothing.
     pub lower: Option<Ino>,
-    pub names: OrdMap<Name, Entry>,
+    pub names: OrdMap<Name, EntryOverride>,
     /// The links among `names`, by cookie.
     pub order: OrdMap<u64, Name>,
     pub subdirs: u32,
 }
 
+/// What a directory has under one name, in place of what its source has.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Entry {
+pub(crate) enum EntryOverride {
     Link(Link),
     /// Hides the source's entry.
     Removed,
 }
 
+/// A directory's reference to a node.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Link {
     pub ino: Ino,
+    /// The position of this entry in listings.
     pub cookie: u64,
     pub is_dir: bool,
 }
@@ -83,16 +92,16 @@ impl Body {
 }
 
 impl Dir {
-    pub fn set(&mut self, name: Name, entry: Option<Entry>) {
+    pub fn set(&mut self, name: Name, entry: Option<EntryOverride>) {
         let old = match entry {
             Some(entry) => self.names.insert(name.clone(), entry),
             None => self.names.remove(&name),
         };
-        if let Some(Entry::Link(link)) = old {
+        if let Some(EntryOverride::Link(link)) = old {
             self.order.remove(&link.cookie);
             self.subdirs -= u32::from(link.is_dir);
         }
-        if let Some(Entry::Link(link)) = entry {
+        if let Some(EntryOverride::Link(link)) = entry {
             self.order.insert(link.cookie, name);
             self.subdirs += u32::from(link.is_dir);
         }
@@ -101,7 +110,9 @@ impl Dir {
 
 impl Meta {
     pub fn new(mode: u32, time: Timestamp, version: Version) -> Self {
-        let (atime, mtime, ctime) = (time, time, time);
+        let atime = time;
+        let mtime = time;
+        let ctime = time;
         Self { mode, owner: None, atime, mtime, ctime, version, held: 0, verifier: None }
     }
 
@@ -121,8 +132,8 @@ impl Meta {
 }
 
 impl Node {
-    /// A source's entry, untouched, at `places`.
-    pub fn of_source(found: &Found, places: Vec<Place>) -> Self {
+    /// Makes the node for an unchanged entry of a source, with these names.
+    pub fn of_source(found: &IndexEntry, dentries: Vec<Dentry>) -> Self {
         let source = found.meta();
         let body = match source.kind {
             Kind::File => Body::Follows(found.ino),
@@ -130,20 +141,20 @@ impl Node {
             Kind::Symlink => Body::Symlink(source.target.clone().unwrap_or_default()),
             kind => Body::Special(kind, source.device),
         };
-        Self { meta: Meta::of_source(source), places, body }
+        Self { meta: Meta::of_source(source), dentries, body }
     }
 
     pub fn kind(&self) -> Kind {
         self.body.kind()
     }
 
-    /// The bytes of its content that are in the store.
+    /// Returns the bytes of its content that are in the store.
     pub fn stored(&self) -> u64 {
         if let Body::File(content) = &self.body { content.stored } else { 0 }
     }
 
-    /// `source` is the entry that it follows, if it follows one.
-    pub fn attr(&self, ino: Ino, source: Option<&Found>) -> Attr {
+    /// Returns the node's attributes. `source` is the entry that it follows, if it follows one.
+    pub fn attr(&self, ino: Ino, source: Option<&IndexEntry>) -> Attr {
         let meta = source.map_or(self.meta, |found| self.meta.following(found.meta()));
         let (size, used) = match &self.body {
             Body::Follows(_) => {
@@ -157,7 +168,7 @@ impl Node {
         let links = match &self.body {
             Body::Dir(Dir { lower: Some(_), .. }) => 1,
             Body::Dir(dir) => 2 + dir.subdirs,
-            _ => (self.places.len() as u32 + meta.held).max(1),
+            _ => (self.dentries.len() as u32 + meta.held).max(1),
         };
         Attr {
             ino,
@@ -172,8 +183,8 @@ impl Node {
             atime: meta.atime,
             mtime: meta.mtime,
             ctime: meta.ctime,
-            version: Version(meta.version.0 ^ source.map_or(0, |found| found.facts.salt)),
-            revision: source.map_or(0, |found| found.facts.revision),
+            version: Version(meta.version.0 ^ source.map_or(0, |found| found.status.salt)),
+            revision: source.map_or(0, |found| found.status.revision),
         }
     }
 }

@@ -1,23 +1,23 @@
-//! Reading that may wait for a source or the disk. The caller holds a guard, and no lock.
+//! Reads that may wait for a source or the disk. Their caller must hold a guard, and no lock.
 
 use bytes::Bytes;
 
-use super::{Backing, Content, Extent, Last, Link, Place, Step, Stop, View};
+use super::{Backing, Content, Dentry, Extent, LastSymlink, Link, Stop, TreeResult, View};
 use crate::{
     Attr, Error, ErrorKind, Ino, Result, WorkspacePath,
-    index::{Index, Purpose},
+    index::{Index, ReadPurpose},
     storage::CHUNK,
 };
 
 impl View<'_> {
-    /// Runs `step` until it has had every listing that it needs.
-    pub async fn settle<T>(&self, mut step: impl FnMut() -> Step<T>) -> Result<T> {
+    /// Runs `operation`, and fetches the listings that it stops for, until it finishes.
+    pub async fn with_listings<T>(&self, mut step: impl FnMut() -> TreeResult<T>) -> Result<T> {
         loop {
             let dirs = match step() {
                 Ok(value) => return Ok(value),
-                Err(Stop::Listings(dirs)) => dirs,
+                Err(Stop::NeedsListings(dirs)) => dirs,
                 Err(Stop::Failed(error)) => return Err(error),
-                Err(Stop::Bases(..)) => return Err(ErrorKind::Invalid.into()),
+                Err(Stop::NeedsBases(..)) => return Err(ErrorKind::Invalid.into()),
             };
             for dir in dirs {
                 Box::pin(self.index.list(dir)).await?;
@@ -25,17 +25,20 @@ impl View<'_> {
         }
     }
 
-    /// The node that a path leads to.
-    pub async fn resolve(&self, path: &WorkspacePath, last: Last) -> Result<Ino> {
-        self.settle(|| self.walk(path, last)).await?.ino()
+    /// Returns the node that a path leads to.
+    pub async fn resolve(&self, path: &WorkspacePath, last: LastSymlink) -> Result<Ino> {
+        self.with_listings(|| self.walk(path, last)).await?.ino()
     }
 
-    /// Every entry under `top`, each directory before what it holds. Stops once for each level.
-    pub fn descendants(&self, top: Ino) -> Step<Vec<(Place, Link)>> {
-        let (mut dirs, mut all, mut unlisted) = (vec![top], Vec::new(), Vec::new());
+    /// Returns every entry under `top`, each directory before its entries. It stops for listings
+    /// once for each level.
+    pub fn descendants(&self, top: Ino) -> TreeResult<Vec<(Dentry, Link)>> {
+        let mut dirs = vec![top];
+        let mut all = Vec::new();
+        let mut unlisted = Vec::new();
         while let Some(dir) = dirs.pop() {
             let entries = match self.dir(dir) {
-                Err(Stop::Listings(more)) => {
+                Err(Stop::NeedsListings(more)) => {
                     unlisted.extend(more);
                     continue;
                 }
@@ -43,14 +46,15 @@ impl View<'_> {
             };
             for (name, link) in entries {
                 dirs.extend(link.is_dir.then_some(link.ino));
-                all.push((Place { dir, name }, link));
+                all.push((Dentry { dir, name }, link));
             }
         }
-        if unlisted.is_empty() { Ok(all) } else { Err(Stop::Listings(unlisted)) }
+        if unlisted.is_empty() { Ok(all) } else { Err(Stop::NeedsListings(unlisted)) }
     }
 
-    /// Like [`Self::attr`], but asks the source about a file that follows it. Should the source
-    /// fail, the last description stands if it has a size, and reading the file tells why.
+    /// Like [`Self::attr`], but asks the source about a file that follows it. If the source fails,
+    /// the last description is used, provided that it has a size. Reading the file then reports the
+    /// failure.
     pub async fn fresh_attr(&self, ino: Ino) -> Result<Attr> {
         let Some(mut found) = self.followed(ino)? else { return self.attr(ino) };
         if let Err(error) = self.index.restat(&mut found).await
@@ -61,13 +65,13 @@ impl View<'_> {
         self.attr_at(ino, &found)
     }
 
-    /// A range of a file, with the attributes of the one version that it belongs to.
+    /// Reads a range of a file, with the attributes of the one version that it belongs to.
     pub async fn read(
         &self,
         ino: Ino,
         offset: u64,
         len: u64,
-        purpose: Purpose,
+        purpose: ReadPurpose,
     ) -> Result<(Bytes, Attr)> {
         if let Some(mut found) = self.followed(ino)? {
             let bytes = self.index.read(&mut found, offset, len, purpose).await?;
@@ -98,7 +102,7 @@ impl Content {
         }
         let mut bytes = Vec::new();
         if !usize::try_from(len).is_ok_and(|len| bytes.try_reserve_exact(len).is_ok()) {
-            return Err(Error::beyond_memory(len));
+            return Err(Error::out_of_memory(len));
         }
         while let rest @ 1.. = len - bytes.len() as u64 {
             match self.piece(offset + bytes.len() as u64) {
@@ -111,16 +115,17 @@ impl Content {
         Ok(bytes.into())
     }
 
-    /// Whether both hold the same bytes. Reads only the ranges that they do not share.
+    /// Returns whether both hold the same bytes. Reads only the ranges that they do not share.
     pub async fn equals(&self, index: &Index, other: &Self, other_index: &Index) -> Result<bool> {
         let mut position = 0;
         while self.size == other.size && position < self.size {
-            let ((ours, a), (theirs, b)) = (self.piece(position), other.piece(position));
+            let (ours, a) = self.piece(position);
+            let (theirs, b) = other.piece(position);
             let start = |extent: Extent| (extent.backing, extent.offset);
             let is_comparable = std::ptr::eq(&*index.storage, &*other_index.storage);
             let mut len = ours.min(theirs);
             if a.map(start) != b.map(start) || (a.is_some() && !is_comparable) {
-                // Files that differ mostly do so early.
+                // Files that differ mostly do so near their start, so the first reads are short.
                 len = len.min(CHUNK).min(position.max(4096).saturating_mul(4));
                 let ours = self.read(index, position, len).await?;
                 if ours != other.read(other_index, position, len).await? {

@@ -9,33 +9,35 @@ use serde::{Deserialize, Serialize};
 use super::{Leaves, State, state::put};
 use crate::{Conflict, Ino, TempFile, Timestamp, WorkspacePath, storage::Span};
 
-/// An earlier state: a record to replay in a saved workspace, and else the state itself.
+/// A reference to an earlier state. For a saved workspace it is a record to replay, and for an
+/// unsaved one the state itself.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Moment {
-    /// Greater for a later one, across all workspaces.
+pub(crate) struct StateRef {
+    /// A number that is greater for a later state, across all workspaces.
     pub order: u64,
     pub at: Option<Span>,
     #[serde(skip)]
     pub state: Option<Arc<State>>,
 }
 
-/// A frozen state of a workspace. Files that it has not changed follow their source here too.
+/// A kept state of a workspace. Files that the workspace had not changed follow their source here
+/// too.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
-    /// Counts a workspace's snapshots from 1, and names this one.
+    /// The snapshot's number. A workspace counts its snapshots from 1.
     pub number: u64,
-    /// `None` for an automatic one, which expires.
+    /// The name, or `None` for an automatic snapshot, which expires.
     pub name: Option<String>,
     /// When it was taken.
     pub time: Timestamp,
-    /// For an automatic one, the step that came after it.
+    /// For an automatic snapshot, the label of the step that came after it.
     pub step: String,
     /// See [`Workspace::bytes`](crate::Workspace::bytes).
     pub bytes: u64,
 }
 
 impl Snapshot {
-    /// Its name, or else its number.
+    /// Returns its name, or else its number.
     pub fn label(&self) -> String {
         self.name.clone().unwrap_or_else(|| self.number.to_string())
     }
@@ -43,20 +45,20 @@ impl Snapshot {
 
 /// A snapshot with its state.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Taken {
-    pub about: Snapshot,
-    pub moment: Moment,
-    /// The state's count of released bytes.
+pub(crate) struct SnapshotRecord {
+    pub info: Snapshot,
+    pub state_ref: StateRef,
+    /// The value of [`Tree::released`](super::Tree::released) in that state.
     pub released: u64,
 }
 
 /// A conflict, with what each way of resolving it puts at its paths.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Dispute {
+pub(crate) struct StoredConflict {
     pub conflict: Conflict,
-    /// Its own path, and the other end of a rename.
+    /// The conflict's own path, with the other end of a rename or the other files of a database.
     pub paths: Vec<WorkspacePath>,
-    /// `None` if the workspace's side was left in place.
+    /// The workspace's side, or `None` if that was left in place.
     pub ours: Option<Leaves>,
     pub theirs: Leaves,
 }
@@ -66,9 +68,9 @@ pub(crate) struct Dispute {
 pub(crate) struct ApplyRecord {
     /// The root of the source that each part of the workspace goes to.
     pub targets: OrdMap<WorkspacePath, Ino>,
-    /// Whether those are the workspace's own mappings.
-    pub is_home: bool,
-    /// What the paths that it touches held, and what they are to hold.
+    /// Whether the targets are the workspace's own mappings.
+    pub is_to_sources: bool,
+    /// What the affected paths held before the apply. `after` is what they are to hold.
     pub before: Leaves,
     pub after: Leaves,
 }
@@ -81,25 +83,29 @@ pub(crate) struct ExtraRoots {
     pub leaves: Vec<Leaves>,
 }
 
+/// The part of a state that forks do not inherit and a restore does not change.
 #[derive(Clone, Default)]
 pub(crate) struct History {
-    pub snapshots: OrdMap<u64, Arc<Taken>>,
+    pub snapshots: OrdMap<u64, Arc<SnapshotRecord>>,
     /// The number of the last snapshot, which may be gone.
     pub count: u64,
+    /// The last apply, for as long as it can be undone.
     pub applied: Option<Arc<ApplyRecord>>,
-    /// While an apply or its undoing is unfinished: the drafts that it may have left, by root.
-    pub drafts: Option<Arc<[(Ino, TempFile)]>>,
+    /// While an apply or its undoing is unfinished, the temporary files that it may have left, each
+    /// with the root of its source.
+    pub temp_files: Option<Arc<[(Ino, TempFile)]>>,
     /// See [`Workspace::annotation`](crate::Workspace::annotation).
     pub annotations: OrdMap<String, Bytes>,
     /// Set only in a state that a long operation has retained, and never saved.
     pub extra_roots: Option<Arc<ExtraRoots>>,
 }
 
+/// One change to a [`History`], as the journal holds it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum HistoryEdit {
-    Snapshot(u64, Option<Arc<Taken>>),
+    Snapshot(u64, Option<Arc<SnapshotRecord>>),
     Applied(Option<Arc<ApplyRecord>>),
-    Drafts(Option<Arc<[(Ino, TempFile)]>>),
+    TempFiles(Option<Arc<[(Ino, TempFile)]>>),
     Clear,
     Annotation(String, Bytes),
 }
@@ -112,19 +118,19 @@ impl History {
                 put(&mut self.snapshots, number, taken);
             }
             HistoryEdit::Applied(record) => self.applied = record,
-            HistoryEdit::Drafts(drafts) => self.drafts = drafts,
+            HistoryEdit::TempFiles(temp_files) => self.temp_files = temp_files,
             HistoryEdit::Clear => *self = Self::default(),
             HistoryEdit::Annotation(key, value) => drop(self.annotations.insert(key, value)),
         }
     }
 
-    /// The edits that build this from nothing.
+    /// Returns the edits that build this from nothing.
     pub(super) fn edits(&self) -> impl Iterator<Item = HistoryEdit> {
         let snapshots = self.snapshots.iter();
         [
             HistoryEdit::Snapshot(self.count, None),
             HistoryEdit::Applied(self.applied.clone()),
-            HistoryEdit::Drafts(self.drafts.clone()),
+            HistoryEdit::TempFiles(self.temp_files.clone()),
         ]
         .into_iter()
         .chain(snapshots.map(|(&number, taken)| HistoryEdit::Snapshot(number, Some(taken.clone()))))

@@ -1,11 +1,14 @@
-//! All that a workspace is at one instant, and the edits that lead from one instant to the next.
+//! A workspace's state, and the edits that lead from one state to the next.
 
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Dispute, Entry, Extent, History, HistoryEdit, Meta, Moment, Node, Place, View};
+use super::{
+    Body, Dentry, EntryOverride, Extent, History, HistoryEdit, Meta, Node, StateRef,
+    StoredConflict, View,
+};
 use crate::{
     Error, Ino, Name, Policy, Result, Timestamp, WorkspacePath,
     index::Index,
@@ -16,16 +19,17 @@ use crate::{
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Slot(pub Option<Arc<Node>>);
 
-/// By identity, so that comparing two layers never looks inside a node.
+/// Compares by identity, so that comparing two layers never looks inside a node.
 impl PartialEq for Slot {
     fn eq(&self, other: &Self) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 }
 
-/// The nodes that are not as the index has them.
+/// The nodes that differ from what the index has.
 pub(crate) type Layer = OrdMap<Ino, Slot>;
 
+/// One of the two layers of a tree.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Side {
     /// What changes are measured against: the mappings, and the versions that writes began from.
@@ -34,6 +38,7 @@ pub(crate) enum Side {
     Live,
 }
 
+/// Everything that is saved of one state. Its maps are persistent, so a clone copies only pointers.
 #[derive(Clone, Default)]
 pub(crate) struct Tree {
     pub index: ChainId,
@@ -41,23 +46,24 @@ pub(crate) struct Tree {
     pub mappings: OrdMap<WorkspacePath, Ino>,
     pub base: Layer,
     pub live: Layer,
-    /// Files whose source had moved on from the version first read when they were changed.
-    pub unsafe_bases: OrdSet<Ino>,
+    /// The files that were changed after their source had replaced the version that was first read.
+    pub stale_bases: OrdSet<Ino>,
     /// Names that keep removed files alive for a client. No listing shows them.
-    pub held: OrdMap<Place, Ino>,
+    pub held: OrdMap<Dentry, Ino>,
+    /// The amount of stored content in each layer.
     pub bytes: Usage,
-    /// The stored bytes that the live layer has let go of so far.
+    /// The total of stored bytes that the live layer has stopped referring to.
     pub released: u64,
-    pub disputes: OrdMap<WorkspacePath, Arc<Dispute>>,
+    pub stored_conflicts: OrdMap<WorkspacePath, Arc<StoredConflict>>,
     /// For each other workspace, the latest state of it that went into this one.
-    pub lineage: OrdMap<ChainId, Moment>,
+    pub lineage: OrdMap<ChainId, StateRef>,
     pub history: History,
     pub policy: Policy,
     /// When the policy last changed.
     pub policy_time: Timestamp,
 }
 
-/// A tree with the index that it rests on.
+/// One immutable version of a workspace: a tree, and the index that it refers to.
 #[derive(Clone)]
 pub(crate) struct State {
     pub tree: Tree,
@@ -77,34 +83,36 @@ impl State {
     }
 }
 
-/// What the journal holds. Applying one consults neither a source, the index nor a clock.
+/// One change to a [`Tree`], as the journal holds it. Applying one consults no source, index or
+/// clock.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Edit {
-    /// With `None` the node is again what the index has, if anything.
+    /// Replaces a node. With `None` the node is again what the index has, if anything.
     Slot(Side, Ino, Option<Slot>),
     Node(Side, Ino, NodeEdit),
-    /// Gives the second file the content of the first.
+    /// Gives the second file the content of the first, without copying it.
     Share(Ino, Ino),
     Index(ChainId),
     Mapping(WorkspacePath, Option<Ino>),
-    UnsafeBase(Ino, bool),
-    Held(Place, Option<Ino>),
-    /// Gives the base the very node that the live layer has, which makes comparing them free.
+    StaleBase(Ino, bool),
+    Held(Dentry, Option<Ino>),
+    /// Makes the base layer share the live layer's node, so that comparing them costs nothing.
     Mirror(Ino),
     Released(u64),
-    Dispute(WorkspacePath, Option<Arc<Dispute>>),
-    Lineage(ChainId, Option<Moment>),
+    StoredConflict(WorkspacePath, Option<Arc<StoredConflict>>),
+    Lineage(ChainId, Option<StateRef>),
     History(HistoryEdit),
     Policy(Policy, Timestamp),
 }
 
+/// One change to a node that a layer already has.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum NodeEdit {
     Meta(Meta),
     Body(Body),
-    AddPlace(Place),
-    RemovePlace(Place),
-    Entry(Name, Option<Entry>),
+    AddDentry(Dentry),
+    RemoveDentry(Dentry),
+    EntryOverride(Name, Option<EntryOverride>),
     Lower(Option<Ino>),
     Write(u64, Extent),
     Resize(u64),
@@ -112,7 +120,8 @@ pub(crate) enum NodeEdit {
 
 impl Tree {
     pub fn apply(&mut self, edit: Edit) -> Result<()> {
-        let misfit = |ino: Ino| Error::damaged(format_args!("a record misfits node {}", ino.0));
+        let mismatch =
+            |ino: Ino| Error::damaged(format_args!("a record does not fit node {}", ino.0));
         let stored =
             |slot: Option<&Slot>| slot.and_then(|s| s.0.as_ref()).map_or(0, |n| n.stored());
         match edit {
@@ -123,33 +132,38 @@ impl Tree {
             }
             Edit::Node(side, ino, edit) => {
                 let node = self.layer(side).get_mut(&ino).and_then(|slot| slot.0.as_mut());
-                let node = Arc::make_mut(node.ok_or_else(|| misfit(ino))?);
+                let node = Arc::make_mut(node.ok_or_else(|| mismatch(ino))?);
                 let before = node.stored();
                 let (written, is_new) = match edit {
                     NodeEdit::Write(_, extent) => (extent.len, false),
                     _ => (0, matches!(edit, NodeEdit::Body(_))),
                 };
-                node.apply(edit).ok_or_else(|| misfit(ino))?;
+                node.apply(edit).ok_or_else(|| mismatch(ino))?;
                 let after = node.stored();
                 self.count(side, before, after, if is_new { after } else { written });
             }
             Edit::Share(from, to) => {
                 let node = self.live.get(&from).and_then(|slot| slot.0.as_ref());
-                let body = node.ok_or_else(|| misfit(from))?.body.clone();
+                let body = node.ok_or_else(|| mismatch(from))?.body.clone();
                 self.apply(Edit::Node(Side::Live, to, NodeEdit::Body(body)))?;
             }
             Edit::Index(id) => self.index = id,
             Edit::Mapping(at, root) => drop(put(&mut self.mappings, at, root)),
-            Edit::UnsafeBase(ino, true) => drop(self.unsafe_bases.insert(ino)),
-            Edit::UnsafeBase(ino, false) => drop(self.unsafe_bases.remove(&ino)),
-            Edit::Held(place, ino) => drop(put(&mut self.held, place, ino)),
+            Edit::StaleBase(ino, true) => drop(self.stale_bases.insert(ino)),
+            Edit::StaleBase(ino, false) => drop(self.stale_bases.remove(&ino)),
+            Edit::Held(dentry, ino) => drop(put(&mut self.held, dentry, ino)),
             Edit::Mirror(ino) => {
                 self.apply(Edit::Slot(Side::Base, ino, self.live.get(&ino).cloned()))?
             }
             Edit::Released(bytes) => self.released = bytes,
-            Edit::Dispute(path, dispute) => drop(put(&mut self.disputes, path, dispute)),
-            Edit::Lineage(id, moment) => drop(put(&mut self.lineage, id, moment)),
-            Edit::Policy(policy, time) => (self.policy, self.policy_time) = (policy, time),
+            Edit::StoredConflict(path, stored_conflict) => {
+                drop(put(&mut self.stored_conflicts, path, stored_conflict))
+            }
+            Edit::Lineage(id, state_ref) => drop(put(&mut self.lineage, id, state_ref)),
+            Edit::Policy(policy, time) => {
+                self.policy = policy;
+                self.policy_time = time;
+            }
             Edit::History(edit) => self.history.apply(edit),
         }
         Ok(())
@@ -159,7 +173,8 @@ impl Tree {
         if side == Side::Base { &mut self.base } else { &mut self.live }
     }
 
-    /// A node's stored bytes went from `before` to `after`, of which `new` are new.
+    /// Updates the byte counts after a node's stored bytes went from `before` to `after`, of which
+    /// `new` are new.
     fn count(&mut self, side: Side, before: u64, after: u64, new: u64) {
         if side == Side::Live {
             self.released =
@@ -169,7 +184,7 @@ impl Tree {
         *bytes = bytes.saturating_sub(before).saturating_add(after);
     }
 
-    /// The edits that build this tree from nothing.
+    /// Returns the edits that build this tree from nothing.
     pub fn edits(&self) -> impl Iterator<Item = Edit> {
         let live =
             self.live.iter().map(|(&ino, slot)| Edit::Slot(Side::Live, ino, Some(slot.clone())));
@@ -179,20 +194,29 @@ impl Tree {
         });
         std::iter::once(Edit::Index(self.index))
             .chain(self.mappings.iter().map(|(at, &root)| Edit::Mapping(at.clone(), Some(root))))
-            .chain(self.unsafe_bases.iter().map(|&ino| Edit::UnsafeBase(ino, true)))
-            .chain(self.held.iter().map(|(place, &ino)| Edit::Held(place.clone(), Some(ino))))
+            .chain(self.stale_bases.iter().map(|&ino| Edit::StaleBase(ino, true)))
+            .chain(self.held.iter().map(|(dentry, &ino)| Edit::Held(dentry.clone(), Some(ino))))
             .chain(live)
             .chain(base)
             .chain([
                 Edit::Released(self.released),
                 Edit::Policy(self.policy.clone(), self.policy_time),
             ])
-            .chain(self.disputes.iter().map(|(at, it)| Edit::Dispute(at.clone(), Some(it.clone()))))
-            .chain(self.lineage.iter().map(|(&id, moment)| Edit::Lineage(id, Some(moment.clone()))))
+            .chain(
+                self.stored_conflicts
+                    .iter()
+                    .map(|(at, it)| Edit::StoredConflict(at.clone(), Some(it.clone()))),
+            )
+            .chain(
+                self.lineage
+                    .iter()
+                    .map(|(&id, state_ref)| Edit::Lineage(id, Some(state_ref.clone()))),
+            )
             .chain(self.history.edits().map(Edit::History))
     }
 }
 
+/// Inserts `value`, or removes the key if it is `None`. Returns the old value.
 pub(super) fn put<K: Ord + Clone, V: Clone>(
     map: &mut OrdMap<K, V>,
     key: K,
@@ -205,16 +229,17 @@ pub(super) fn put<K: Ord + Clone, V: Clone>(
 }
 
 impl Node {
+    /// Applies an edit. Returns `None` if it does not fit this kind of node.
     fn apply(&mut self, edit: NodeEdit) -> Option<()> {
         match (edit, &mut self.body) {
             (NodeEdit::Meta(meta), _) => self.meta = meta,
             (NodeEdit::Body(new), body) => *body = new,
-            (NodeEdit::AddPlace(place), _) => {
-                self.places.reserve_exact(1);
-                self.places.push(place);
+            (NodeEdit::AddDentry(dentry), _) => {
+                self.dentries.reserve_exact(1);
+                self.dentries.push(dentry);
             }
-            (NodeEdit::RemovePlace(place), _) => self.places.retain(|other| *other != place),
-            (NodeEdit::Entry(name, entry), Body::Dir(dir)) => dir.set(name, entry),
+            (NodeEdit::RemoveDentry(dentry), _) => self.dentries.retain(|other| *other != dentry),
+            (NodeEdit::EntryOverride(name, entry), Body::Dir(dir)) => dir.set(name, entry),
             (NodeEdit::Lower(lower), Body::Dir(dir)) => dir.lower = lower,
             (NodeEdit::Write(at, extent), Body::File(content)) => content.write(at, extent),
             (NodeEdit::Resize(size), Body::File(content)) => content.resize(size),

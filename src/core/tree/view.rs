@@ -4,19 +4,20 @@ use std::{borrow::Cow, iter, sync::Arc};
 
 use imbl::ordmap::DiffItem;
 
-use super::{Body, Content, Dir, Entry, Layer, Link, Node, Place, Step, Stop};
+use super::{Body, Content, Dentry, Dir, EntryOverride, Layer, Link, Node, Stop, TreeResult};
 use crate::{
     Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath,
-    access::Rules,
-    index::{Found, Index, Listed, Listing},
+    access::AccessRules,
+    index::{Index, IndexEntry, ListedEntry, Listing},
 };
 
+/// One layer of a state, with the index showing through wherever the layer has no node.
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     pub layer: &'a Layer,
     pub index: &'a Index,
-    /// The policies that a walk along a path obeys. Nothing else here heeds them.
-    pub rules: Rules<'a>,
+    /// The policies that path lookups and the access checks obey. Lookups by number ignore them.
+    pub rules: AccessRules<'a>,
 }
 
 /// A directory with the source's listing that shows through it.
@@ -26,7 +27,7 @@ pub(crate) struct OpenDir<'a> {
 }
 
 impl<'a> View<'a> {
-    /// The node in the overlay; `None` if the index alone has it.
+    /// Returns the layer's own node, or `None` if only the index has it.
     pub fn own(&self, ino: Ino) -> Result<Option<&'a Node>> {
         match self.layer.get(&ino) {
             Some(slot) => Ok(Some(slot.0.as_deref().ok_or(ErrorKind::Stale)?)),
@@ -34,19 +35,20 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Returns a node from the layer, or else builds it from the index.
     pub fn node(&self, ino: Ino) -> Result<Cow<'a, Node>> {
         if let Some(node) = self.own(ino)? {
             return Ok(Cow::Borrowed(node));
         }
         let found = self.index.find(ino)?;
-        let (home, name) = found.home().ok_or(ErrorKind::Stale)?;
-        // Only the root shows a source directory that has another number than its own.
+        let (home, name) = found.listed_in().ok_or(ErrorKind::Stale)?;
+        // The root is the only node that shows a source directory with a number other than its own.
         let is_top = home == found.root.ino && self.lower(Ino::ROOT) == Some(home);
-        let place = Place { dir: if is_top { Ino::ROOT } else { home }, name: name.clone() };
-        Ok(Cow::Owned(Node::of_source(&found, vec![place])))
+        let dentry = Dentry { dir: if is_top { Ino::ROOT } else { home }, name: name.clone() };
+        Ok(Cow::Owned(Node::of_source(&found, vec![dentry])))
     }
 
-    /// The source directory that shows through `dir`.
+    /// Returns the source directory that shows through `dir`.
     pub fn lower(&self, dir: Ino) -> Option<Ino> {
         match self.own(dir).ok()? {
             Some(Node { body: Body::Dir(dir), .. }) => dir.lower,
@@ -55,13 +57,15 @@ impl<'a> View<'a> {
         }
     }
 
-    /// The entry of a node that the index alone has.
-    fn listed(&self, ino: Ino) -> Result<Found> {
-        Ok(Some(self.index.find(ino)?).filter(|it| it.home().is_some()).ok_or(ErrorKind::Stale)?)
+    /// Returns the entry of a node that the index alone has.
+    fn listed(&self, ino: Ino) -> Result<IndexEntry> {
+        Ok(Some(self.index.find(ino)?)
+            .filter(|it| it.listed_in().is_some())
+            .ok_or(ErrorKind::Stale)?)
     }
 
-    /// The source's file, if `ino` is a file that follows one.
-    pub fn followed(&self, ino: Ino) -> Result<Option<Found>> {
+    /// Returns the source's file, if `ino` is a file that follows one.
+    pub fn followed(&self, ino: Ino) -> Result<Option<IndexEntry>> {
         match self.own(ino)? {
             Some(&Node { body: Body::Follows(entry), .. }) => self.index.find(entry).map(Some),
             Some(_) => Ok(None),
@@ -79,15 +83,17 @@ impl<'a> View<'a> {
         }
     }
 
-    /// The attributes of a node that follows `found`, for the version that `found` describes.
-    pub fn attr_at(&self, ino: Ino, found: &Found) -> Result<Attr> {
+    /// Returns the attributes of a node that follows `found`, for the version that `found`
+    /// describes.
+    pub fn attr_at(&self, ino: Ino, found: &IndexEntry) -> Result<Attr> {
         Ok(match self.own(ino)? {
             Some(node) => node.attr(ino, Some(found)),
             None => Node::of_source(found, Vec::new()).attr(ino, Some(found)),
         })
     }
 
-    /// A file's extents. One that follows its source stands for the version last seen.
+    /// Returns a file's extents. For a file that follows its source, they are those of the version
+    /// last seen.
     pub fn content(&self, ino: Ino) -> Result<Cow<'a, Content>> {
         match self.own(ino)? {
             Some(Node { body: Body::File(content), .. }) => Ok(Cow::Borrowed(content)),
@@ -109,7 +115,8 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn dir(&self, ino: Ino) -> Step<OpenDir<'a>> {
+    /// Opens a directory. Stops if its source's listing has not been read yet.
+    pub fn dir(&self, ino: Ino) -> TreeResult<OpenDir<'a>> {
         let (overlay, lower) = match self.own(ino)? {
             Some(Node { body: Body::Dir(dir), .. }) => (Some(dir), dir.lower),
             Some(_) => return Err(ErrorKind::NotDir.into()),
@@ -119,38 +126,39 @@ impl<'a> View<'a> {
         match self.index.listing(lower) {
             listing @ Some(_) => Ok(OpenDir { overlay, listing }),
             None if self.index.find(lower)?.meta().kind == Kind::Dir => {
-                Err(Stop::Listings(vec![lower]))
+                Err(Stop::NeedsListings(vec![lower]))
             }
             None => Err(ErrorKind::NotDir.into()),
         }
     }
 
-    pub fn lookup(&self, dir: Ino, name: &Name) -> Step<Option<Link>> {
+    pub fn lookup(&self, dir: Ino, name: &Name) -> TreeResult<Option<Link>> {
         Ok(self.dir(dir)?.get(name))
     }
 
-    /// The directory above; the root's is the root.
+    /// Returns the directory above; the root's is the root.
     pub fn parent(&self, dir: Ino) -> Result<Ino> {
-        Ok(self.node(dir)?.places.first().map_or(Ino::ROOT, |place| place.dir))
+        Ok(self.node(dir)?.dentries.first().map_or(Ino::ROOT, |dentry| dentry.dir))
     }
 
-    /// The places from a node's first name up to the root.
-    pub fn climb(self, ino: Ino) -> impl Iterator<Item = Place> + 'a {
-        let place = move |ino| self.node(ino).ok()?.places.first().cloned();
-        iter::successors(place(ino), move |below| place(below.dir))
+    /// Iterates over the dentries from a node's first name up to the root.
+    pub fn ancestor_dentries(self, ino: Ino) -> impl Iterator<Item = Dentry> + 'a {
+        let dentry = move |ino| self.node(ino).ok()?.dentries.first().cloned();
+        iter::successors(dentry(ino), move |below| dentry(below.dir))
     }
 
-    /// Whether the directory `dir` is `top`, or lies under it.
+    /// Returns whether the directory `dir` is `top`, or lies under it.
     pub fn is_within(self, dir: Ino, top: Ino) -> bool {
-        dir == top || self.climb(dir).any(|up| up.dir == top)
+        dir == top || self.ancestor_dentries(dir).any(|up| up.dir == top)
     }
 
-    /// Whether a number stands for the same node in both, as it does within one store.
+    /// Returns whether a number stands for the same node in both views, as it does within one
+    /// store.
     pub fn is_related(self, other: View<'_>) -> bool {
         Arc::ptr_eq(&self.index.storage, &other.index.storage)
     }
 
-    /// The nodes that are not the same in both layers, and perhaps some that are equal.
+    /// Returns the nodes that the two layers do not share. Some of them may still be equal.
     pub fn differing<'b>(self, other: View<'b>) -> Vec<Ino> {
         let ino = |item| match item {
             DiffItem::Add(&ino, _) | DiffItem::Remove(&ino, _) => ino,
@@ -159,48 +167,48 @@ impl<'a> View<'a> {
         self.layer.diff(other.layer).map(ino).collect()
     }
 
-    /// A path of the node, if it has one.
+    /// Returns a path of the node, if it has one.
     pub fn path(&self, ino: Ino) -> Option<WorkspacePath> {
-        let places: Vec<Place> = self.climb(ino).collect();
-        (places.last().map_or(ino, |top| top.dir) == Ino::ROOT)
-            .then(|| places.into_iter().rev().map(|place| place.name).collect())
+        let dentries: Vec<Dentry> = self.ancestor_dentries(ino).collect();
+        (dentries.last().map_or(ino, |top| top.dir) == Ino::ROOT)
+            .then(|| dentries.into_iter().rev().map(|dentry| dentry.name).collect())
     }
 
-    /// The path of an entry, present or not, whose directory has one.
-    pub fn path_of(&self, place: &Place) -> Option<WorkspacePath> {
-        Some(self.path(place.dir)?.join(&place.name))
+    /// Returns the path of an entry, present or not, whose directory has one.
+    pub fn path_of(&self, dentry: &Dentry) -> Option<WorkspacePath> {
+        Some(self.path(dentry.dir)?.join(&dentry.name))
     }
 
-    /// Every path of a node.
+    /// Returns every path of a node.
     pub fn paths(&self, ino: Ino) -> Vec<WorkspacePath> {
         match self.node(ino) {
             _ if ino == Ino::ROOT => vec![WorkspacePath::root()],
-            Ok(node) => node.places.iter().filter_map(|place| self.path_of(place)).collect(),
+            Ok(node) => node.dentries.iter().filter_map(|dentry| self.path_of(dentry)).collect(),
             Err(_) => Vec::new(),
         }
     }
 }
 
-impl Listed {
+impl ListedEntry {
     fn link(&self) -> Link {
         Link { ino: self.ino, cookie: self.ino.0, is_dir: self.meta.kind == Kind::Dir }
     }
 }
 
 impl OpenDir<'_> {
-    fn entry(&self, name: &Name) -> Option<Entry> {
+    fn entry(&self, name: &Name) -> Option<EntryOverride> {
         self.overlay?.names.get(name).copied()
     }
 
     pub fn get(&self, name: &Name) -> Option<Link> {
         match self.entry(name) {
-            Some(Entry::Link(link)) => Some(link),
-            Some(Entry::Removed) => None,
-            None => self.listing.as_ref()?.find(name).map(Listed::link),
+            Some(EntryOverride::Link(link)) => Some(link),
+            Some(EntryOverride::Removed) => None,
+            None => self.listing.as_ref()?.find(name).map(ListedEntry::link),
         }
     }
 
-    /// The entries whose cookies are greater than `cookie`, in the order of their cookies.
+    /// Returns the entries whose cookies are greater than `cookie`, in the order of their cookies.
     pub fn after(&self, cookie: u64) -> impl Iterator<Item = (&Name, Link)> {
         let listed = self.listing.iter().flat_map(move |listing| listing.after(cookie));
         let mut listed = listed.map(|entry| (&entry.name, entry.link())).peekable();

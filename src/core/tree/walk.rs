@@ -1,31 +1,31 @@
-//! From a path to a node. Symlinks resolve inside the workspace, with its root as `/`.
+//! Resolves paths to nodes. Symlinks resolve inside the workspace, with its root as `/`.
 
-use super::{Link, NewNode, NewNodeKind, Place, Step, Txn, View};
+use super::{Dentry, Link, Mutation, NewNode, NewNodeKind, TreeResult, View};
 use crate::{Error, ErrorKind, Ino, Kind, Name, Result, WorkspacePath};
 
 const MAX_SYMLINKS: usize = 40;
 
 /// What to do with a symlink at the end of a path.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Last {
+pub(crate) enum LastSymlink {
     Follow,
     Keep,
 }
 
 /// One part of a path or of a symlink's target.
-enum Part {
+enum PathPart {
     Name(Name),
     Up,
-    /// Ends a target such as `dir/`, which only a directory satisfies.
+    /// The end of a target such as `dir/`, which only a directory satisfies.
     Here,
 }
 
 /// Where a path leads.
 pub(crate) enum Walk {
-    /// The place is `None` for the root.
-    Found(Ino, Option<Place>),
+    /// The node exists. The dentry is `None` for the root.
+    Found(Ino, Option<Dentry>),
     /// The first entry that is missing, and the names that follow it.
-    Missing(Place, Vec<Name>),
+    Missing(Dentry, Vec<Name>),
 }
 
 impl Walk {
@@ -36,23 +36,23 @@ impl Walk {
         }
     }
 
-    /// The entry that the path names, present or not, in a directory that exists.
-    pub fn place(self) -> Result<Place> {
+    /// Returns the entry that the path names, present or not, in a directory that exists.
+    pub fn dentry(self) -> Result<Dentry> {
         match self {
-            Self::Found(_, Some(place)) => Ok(place),
+            Self::Found(_, Some(dentry)) => Ok(dentry),
             Self::Found(_, None) => {
                 Err(Error::new(ErrorKind::Invalid, "the root cannot be moved, replaced or removed"))
             }
-            Self::Missing(place, rest) if rest.is_empty() => Ok(place),
+            Self::Missing(dentry, rest) if rest.is_empty() => Ok(dentry),
             Self::Missing(..) => Err(ErrorKind::NotFound.into()),
         }
     }
 }
 
 impl View<'_> {
-    /// What follows an alias at the beginning of `path`, unless the workspace itself has something
-    /// at the alias's path. See [`Workspace::add_alias`](crate::Workspace::add_alias).
-    pub fn unaliased(&self, path: &WorkspacePath) -> Step<Option<WorkspacePath>> {
+    /// Returns the rest of `path` after an alias at its beginning, unless the workspace itself has
+    /// something at the alias's path. See [`Workspace::add_alias`](crate::Workspace::add_alias).
+    pub fn unaliased(&self, path: &WorkspacePath) -> TreeResult<Option<WorkspacePath>> {
         let aliases = self.index.aliases.read();
         let found = aliases.iter().filter(|it| path.starts_with(it)).max().cloned();
         drop(aliases);
@@ -62,38 +62,42 @@ impl View<'_> {
         }
     }
 
-    pub fn walk(&self, path: &WorkspacePath, last: Last) -> Step<Walk> {
+    /// Resolves `path`. A hidden entry counts as missing.
+    pub fn walk(&self, path: &WorkspacePath, last: LastSymlink) -> TreeResult<Walk> {
         let unaliased = self.unaliased(path)?;
         let path = unaliased.as_ref().unwrap_or(path);
-        // The next part is at the end.
-        let mut ahead: Vec<Part> = path.names().rev().map(Part::Name).collect();
-        let (mut ino, mut place, mut symlinks) = (Ino::ROOT, None, 0);
-        while let Some(next) = ahead.pop() {
+        // This is a stack, with the next part at its end.
+        let mut pending: Vec<PathPart> = path.names().rev().map(PathPart::Name).collect();
+        let mut ino = Ino::ROOT;
+        let mut dentry = None;
+        let mut symlinks = 0;
+        while let Some(next) = pending.pop() {
             let dir = self.dir(ino)?;
             let name = match next {
-                Part::Name(name) => name,
-                Part::Here => continue,
-                Part::Up => {
+                PathPart::Name(name) => name,
+                PathPart::Here => continue,
+                PathPart::Up => {
                     ino = self.parent(ino)?;
-                    place = self.climb(ino).next();
+                    dentry = self.ancestor_dentries(ino).next();
                     continue;
                 }
             };
             let is_shown = |link: &Link| {
                 !self.rules.hides_anything()
-                    || !self.hides(&Place { dir: ino, name: name.clone() }, link.is_dir)
+                    || !self.hides(&Dentry { dir: ino, name: name.clone() }, link.is_dir)
             };
             let Some(link) = dir.get(&name).filter(is_shown) else {
-                let named = |part| if let Part::Name(name) = part { Some(name) } else { None };
-                let rest = ahead.into_iter().rev().map(named).collect::<Option<_>>();
+                let named = |part| if let PathPart::Name(name) = part { Some(name) } else { None };
+                let rest = pending.into_iter().rev().map(named).collect::<Option<_>>();
                 return Ok(Walk::Missing(
-                    Place { dir: ino, name },
+                    Dentry { dir: ino, name },
                     rest.ok_or(ErrorKind::NotFound)?,
                 ));
             };
-            let may_follow = !link.is_dir && (last == Last::Follow || !ahead.is_empty());
+            let may_follow = !link.is_dir && (last == LastSymlink::Follow || !pending.is_empty());
             if !may_follow || self.attr(link.ino)?.kind != Kind::Symlink {
-                (ino, place) = (link.ino, Some(Place { dir: ino, name }));
+                dentry = Some(Dentry { dir: ino, name });
+                ino = link.ino;
                 continue;
             }
             symlinks += 1;
@@ -107,48 +111,55 @@ impl View<'_> {
                 {
                     target = inside.as_bytes().into();
                 }
-                (ino, place) = (Ino::ROOT, None);
+                ino = Ino::ROOT;
+                dentry = None;
             }
-            if ahead.is_empty() && (target.ends_with(b"/") || target.ends_with(b"/.")) {
-                ahead.push(Part::Here);
+            if pending.is_empty() && (target.ends_with(b"/") || target.ends_with(b"/.")) {
+                pending.push(PathPart::Here);
             }
             for part in target.rsplit(|&byte| byte == b'/').filter(|p| !matches!(*p, b"" | b".")) {
-                ahead.push(if part == b".." { Part::Up } else { Part::Name(Name::new(part)?) });
+                pending.push(if part == b".." {
+                    PathPart::Up
+                } else {
+                    PathPart::Name(Name::new(part)?)
+                });
             }
         }
-        Ok(Walk::Found(ino, place))
+        Ok(Walk::Found(ino, dentry))
     }
 
-    /// `path` with every symlink in it resolved. Its end may be missing.
-    pub fn real_path(&self, path: &WorkspacePath) -> Step<WorkspacePath> {
-        let (place, rest) = match self.walk(path, Last::Follow)? {
+    /// Returns `path` with every symlink in it resolved. Its last names need not exist.
+    pub fn real_path(&self, path: &WorkspacePath) -> TreeResult<WorkspacePath> {
+        let (dentry, rest) = match self.walk(path, LastSymlink::Follow)? {
             Walk::Found(_, None) => return Ok(WorkspacePath::root()),
-            Walk::Found(_, Some(place)) => (place, Vec::new()),
-            Walk::Missing(place, rest) => (place, rest),
+            Walk::Found(_, Some(dentry)) => (dentry, Vec::new()),
+            Walk::Missing(dentry, rest) => (dentry, rest),
         };
-        let dir = self.path(place.dir).ok_or(ErrorKind::Stale)?;
-        Ok(dir.names().chain([place.name]).chain(rest).collect())
+        let dir = self.path(dentry.dir).ok_or(ErrorKind::Stale)?;
+        Ok(dir.names().chain([dentry.name]).chain(rest).collect())
     }
 
-    /// The node at a path in which no name is followed as a symlink.
-    pub fn at(&self, path: &WorkspacePath) -> Step<Option<Ino>> {
-        let (mut ino, mut is_dir) = (Ino::ROOT, true);
+    /// Returns the node at `path`, without following any symlink or alias.
+    pub fn at(&self, path: &WorkspacePath) -> TreeResult<Option<Ino>> {
+        let mut ino = Ino::ROOT;
+        let mut is_dir = true;
         for name in path.names() {
             let found = if is_dir { self.lookup(ino, &name)? } else { None };
             let Some(link) = found else { return Ok(None) };
-            (ino, is_dir) = (link.ino, link.is_dir);
+            ino = link.ino;
+            is_dir = link.is_dir;
         }
         Ok(Some(ino))
     }
 }
 
-impl Txn<'_> {
+impl Mutation<'_> {
     /// Makes the directories that are missing above the end of a walk.
-    pub fn make_parents(&mut self, walk: Walk) -> Step<Walk> {
-        let Walk::Missing(mut place, rest) = walk else { return Ok(walk) };
+    pub fn make_parents(&mut self, walk: Walk) -> TreeResult<Walk> {
+        let Walk::Missing(mut dentry, rest) = walk else { return Ok(walk) };
         for name in rest {
-            place = Place { dir: self.create(&place, &NewNode::from(NewNodeKind::Dir))?, name };
+            dentry = Dentry { dir: self.create(&dentry, &NewNode::from(NewNodeKind::Dir))?, name };
         }
-        Ok(Walk::Missing(place, Vec::new()))
+        Ok(Walk::Missing(dentry, Vec::new()))
     }
 }

@@ -1,14 +1,14 @@
 //! Writes to append-only files by offset.
 
 use super::Workspace;
-use crate::{ErrorKind, Ino, Result, Transition, storage::Guard, tree::Txn};
+use crate::{ErrorKind, Ino, Result, Transition, storage::Guard, tree::Mutation};
 
-/// How often an append starts again because another filled the same range first.
+/// How often an append is tried when other writers fill the same range first.
 const ATTEMPTS: usize = 3;
 
 impl Workspace {
-    /// Writes to an append-only file, which takes bytes that it already has there for no change.
-    /// A kernel sends whole pages, and not in order. The caller holds a guard.
+    /// Writes to an append-only file. Bytes that the file already has at their position are not a
+    /// change, because a kernel sends whole pages, and not in order.
     pub(super) async fn write_append_only(
         &self,
         ino: Ino,
@@ -23,24 +23,27 @@ impl Workspace {
             let state = self.state()?;
             state.live().fresh_attr(ino).await?;
             let content = state.live().content(ino)?;
-            let (mut gaps, mut position) = (content.gaps(offset, end), offset);
+            let mut gaps = content.gaps(offset, end);
+            let mut position = offset;
             for (from, to) in gaps.clone().into_iter().chain([(end, end)]) {
                 if content.read(&state.index, position, from - position).await?
                     != part(position, from)
                 {
-                    // So that the one check there is refuses it.
+                    // The bytes differ. Writing the whole range lets the ordinary policy check
+                    // refuse it.
                     gaps = vec![(offset, end)];
                 }
                 position = to;
             }
-            let mut write = |txn: &mut Txn<'_>| {
-                self.police(txn);
-                let fill = |txn: &mut Txn<'_>| {
-                    gaps.iter().try_for_each(|&(from, to)| txn.write(ino, from, part(from, to)))
+            let mut write = |mutation: &mut Mutation<'_>| {
+                self.enforce_policies(mutation);
+                let fill = |mutation: &mut Mutation<'_>| {
+                    gaps.iter()
+                        .try_for_each(|&(from, to)| mutation.write(ino, from, part(from, to)))
                 };
-                Ok(txn.watching(ino, fill)?.1)
+                Ok(mutation.with_transition(ino, fill)?.1)
             };
-            match self.persevere(None, &mut write).await {
+            match self.mutate_guarded(None, &mut write).await {
                 Err(e) if e.kind() == ErrorKind::Policy && attempts < ATTEMPTS => attempts += 1,
                 outcome => return Ok(outcome?.0),
             }

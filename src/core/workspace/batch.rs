@@ -1,4 +1,4 @@
-//! Changes by path as values, so that several can be made in one step.
+//! Changes by path as values, so that several can be made atomically.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -7,14 +7,14 @@ use super::Workspace;
 use crate::{
     ErrorKind, Kind, NewNode, NewNodeKind, Protection, Result, SetAttr, Version, WorkspacePath,
     WriteOptions,
-    index::{Purpose, Want},
-    tree::{Last, Step, Txn, Walk},
+    index::{PinLevel, ReadPurpose},
+    tree::{LastSymlink, Mutation, TreeResult, Walk},
 };
 
 /// With more files than this, flushing the whole mount is cheaper than flushing each.
 const FEW: usize = 4;
 
-/// One change, as the method of [`Workspace`] with the like name makes it.
+/// One change by path. Each variant does what the [`Workspace`] method of that name does.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each method describes its arguments")]
 pub enum FileOp<B = Bytes> {
@@ -43,13 +43,13 @@ pub enum FileOp<B = Bytes> {
         path: WorkspacePath,
         recursive: bool,
     },
-    /// Fails if something is at `to`, unless it `replaces`.
+    /// A rename. It fails if something is at `to`, unless `replaces` is set.
     Rename {
         from: WorkspacePath,
         to: WorkspacePath,
         replaces: bool,
     },
-    /// Fails if something is at `to`, unless it `replaces` and both are files.
+    /// A copy. It fails if something is at `to`, unless `replaces` is set and both are files.
     Copy {
         from: WorkspacePath,
         to: WorkspacePath,
@@ -58,7 +58,7 @@ pub enum FileOp<B = Bytes> {
 }
 
 impl<B: AsRef<[u8]>> FileOp<B> {
-    /// The path that an error names.
+    /// Returns the path that an error names.
     pub(super) fn path(&self) -> &WorkspacePath {
         match self {
             Self::Write { path, .. }
@@ -72,46 +72,50 @@ impl<B: AsRef<[u8]>> FileOp<B> {
         }
     }
 
-    /// The file that it changes, and how much it needs of what that holds.
-    fn basis(&self) -> Option<(&WorkspacePath, Last, Want)> {
+    /// Returns the file that the operation overwrites, and how much of its old content must be
+    /// pinned.
+    fn base_version(&self) -> Option<(&WorkspacePath, LastSymlink, PinLevel)> {
         Some(match self {
-            Self::Write { path, options, .. } if options.append => (path, Last::Follow, Want::All),
-            Self::Write { path, .. } => (path, Last::Follow, Want::SmallText),
-            Self::Remove { path, .. } => (path, Last::Keep, Want::SmallText),
-            Self::Rename { to, .. } => (to, Last::Keep, Want::SmallText),
+            Self::Write { path, options, .. } if options.append => {
+                (path, LastSymlink::Follow, PinLevel::All)
+            }
+            Self::Write { path, .. } => (path, LastSymlink::Follow, PinLevel::SmallText),
+            Self::Remove { path, .. } => (path, LastSymlink::Keep, PinLevel::SmallText),
+            Self::Rename { to, .. } => (to, LastSymlink::Keep, PinLevel::SmallText),
             _ => return None,
         })
     }
 }
 
-impl Txn<'_> {
-    fn check_vacant(&self, path: &WorkspacePath) -> Step<()> {
-        match self.view().walk(path, Last::Keep)? {
+impl Mutation<'_> {
+    fn check_vacant(&self, path: &WorkspacePath) -> TreeResult<()> {
+        match self.view().walk(path, LastSymlink::Keep)? {
             Walk::Found(..) => Err(ErrorKind::Exists.into()),
             Walk::Missing(..) => Ok(()),
         }
     }
 
-    fn make_dir(&mut self, path: &WorkspacePath, parents: bool) -> Step<()> {
+    fn make_dir(&mut self, path: &WorkspacePath, parents: bool) -> TreeResult<()> {
         let view = self.view();
         if parents
-            && let Walk::Found(ino, _) = view.walk(path, Last::Follow)?
+            && let Walk::Found(ino, _) = view.walk(path, LastSymlink::Follow)?
             && view.attr(ino)?.kind == Kind::Dir
         {
             return Ok(());
         }
         self.check_vacant(path)?;
-        let walk = view.walk(path, Last::Keep)?;
-        let place = if parents { self.make_parents(walk)? } else { walk }.place()?;
-        self.create(&place, &NewNodeKind::Dir.into()).map(drop)
+        let walk = view.walk(path, LastSymlink::Keep)?;
+        let dentry = if parents { self.make_parents(walk)? } else { walk }.dentry()?;
+        self.create(&dentry, &NewNodeKind::Dir.into()).map(drop)
     }
 
-    /// `present` is how many bytes of a write the file has already, and in which version.
+    /// Makes one change. For a write that only extends an append-only file, `present` is the file's
+    /// length and version.
     fn perform<B: AsRef<[u8]>>(
         &mut self,
         op: &FileOp<B>,
         present: Option<(usize, Version)>,
-    ) -> Step<Option<Version>> {
+    ) -> TreeResult<Option<Version>> {
         if let FileOp::Rename { to, replaces: false, .. }
         | FileOp::Copy { to, replaces: false, .. } = op
         {
@@ -127,20 +131,22 @@ impl Txn<'_> {
                 return self.write_file(path, &bytes.as_ref()[skipped..], options).map(Some);
             }
             FileOp::SetAttr { path, set } => {
-                self.set_attr(self.view().walk(path, Last::Follow)?.ino()?, *set)
+                self.set_attr(self.view().walk(path, LastSymlink::Follow)?.ino()?, *set)
             }
             FileOp::Mkdir { path, parents } => self.make_dir(path, *parents),
             FileOp::Symlink { target, path } => {
                 let new = NewNode::from(NewNodeKind::Symlink(target[..].into()));
-                self.create(&self.place_of(path)?, &new).map(drop)
+                self.create(&self.dentry_at(path)?, &new).map(drop)
             }
             FileOp::HardLink { existing, new } => {
-                self.link(self.node_at(existing)?, &self.place_of(new)?)
+                self.link(self.node_at(existing)?, &self.dentry_at(new)?)
             }
-            FileOp::Remove { path, recursive } => self.remove_at(&self.place_of(path)?, *recursive),
+            FileOp::Remove { path, recursive } => {
+                self.remove_at(&self.dentry_at(path)?, *recursive)
+            }
             FileOp::Rename { from, to, .. } => {
-                let old = self.place_of(from).map_err(|stop| stop.at(from))?;
-                let new = self.place_of(to)?;
+                let old = self.dentry_at(from).map_err(|stop| stop.at(from))?;
+                let new = self.dentry_at(to)?;
                 self.node_at(from)?;
                 self.rename(&old, &new)
             }
@@ -149,10 +155,11 @@ impl Txn<'_> {
         .map(|()| None)
     }
 
-    /// Stops once for what the operations need, where a later stop would waste earlier writes.
-    fn prepare<B: AsRef<[u8]>>(&self, ops: &[FileOp<B>]) -> Step<()> {
-        for wanted in [Want::All, Want::SmallText] {
-            let files = ops.iter().filter_map(FileOp::basis).filter(|it| it.2 == wanted);
+    /// Stops once for all base versions that the operations need. A later stop would waste the
+    /// content that earlier writes had stored.
+    fn prepare<B: AsRef<[u8]>>(&self, ops: &[FileOp<B>]) -> TreeResult<()> {
+        for wanted in [PinLevel::All, PinLevel::SmallText] {
+            let files = ops.iter().filter_map(FileOp::base_version).filter(|it| it.2 == wanted);
             let found = |(path, last, _)| self.view().walk(path, last).ok()?.ino().ok();
             self.require_bases(files.filter_map(found), wanted)?;
         }
@@ -161,7 +168,7 @@ impl Txn<'_> {
 }
 
 impl<B: AsRef<[u8]>> FileOp<B> {
-    /// Every path that it names.
+    /// Returns every path that it names.
     fn paths(&self) -> Vec<&WorkspacePath> {
         match self {
             Self::Rename { from, to, .. } | Self::Copy { from, to, .. } => vec![from, to],
@@ -181,7 +188,7 @@ impl Workspace {
     pub(super) async fn perform_if<B: AsRef<[u8]>>(
         &self,
         ops: &[FileOp<B>],
-        check: &(dyn Fn(&Txn<'_>) -> Step<()> + Sync),
+        check: &(dyn Fn(&Mutation<'_>) -> TreeResult<()> + Sync),
     ) -> Result<Vec<Version>> {
         if ops.len() > FEW || ops.iter().any(|op| matches!(op, FileOp::Copy { .. })) {
             self.flush_all().await?;
@@ -192,39 +199,42 @@ impl Workspace {
         for (index, op) in ops.iter().enumerate() {
             let path = op.path();
             if ops.len() <= FEW && matches!(op, FileOp::Write { .. } | FileOp::SetAttr { .. }) {
-                self.flush(path, Last::Follow).await.map_err(|error| error.at(path))?;
+                self.flush(path, LastSymlink::Follow).await.map_err(|error| error.at(path))?;
             }
             if !ops[..index].iter().rev().take(FEW).any(|earlier| earlier.path() == path) {
                 present.extend(self.already_written(op).await.map(|found| (index, found)));
             }
         }
-        self.change(|txn| {
-            self.police(txn);
-            check(txn)?;
+        self.change(|mutation| {
+            self.enforce_policies(mutation);
+            check(mutation)?;
             if ops.len() > 1 {
-                txn.prepare(ops)?;
+                mutation.prepare(ops)?;
             }
             let mut versions = Vec::new();
             for (index, op) in ops.iter().enumerate() {
                 let present = present.iter().find(|it| it.0 == index).map(|it| it.1);
-                versions.extend(txn.perform(op, present).map_err(|stop| stop.at(op.path()))?);
+                versions.extend(mutation.perform(op, present).map_err(|stop| stop.at(op.path()))?);
             }
             Ok(versions)
         })
         .await
     }
 
-    /// If a write replaces an append-only file with more of the same: its length and version.
+    /// Returns the length and the version of an append-only file, if `op` replaces it with content
+    /// that starts with its present bytes.
     async fn already_written<B: AsRef<[u8]>>(&self, op: &FileOp<B>) -> Option<(usize, Version)> {
         let FileOp::Write { path, bytes, options: WriteOptions { append: false, .. } } = op else {
             return None;
         };
-        let state = self.state().ok().filter(|state| !self.seen(state).rules.is_empty())?;
-        let (_guard, view, bytes) =
-            (self.storage().epoch.enter(), self.seen(&state), bytes.as_ref());
-        let ino = view.resolve(path, Last::Follow).await.ok()?;
-        view.verdict(ino).filter(|(it, _)| it.protection == Protection::AppendOnly)?;
-        let (old, attr) = view.read(ino, 0, bytes.len() as u64, Purpose::Internal).await.ok()?;
+        let state = self.state().ok().filter(|state| !self.visible(state).rules.is_empty())?;
+        let _guard = self.storage().epoch.enter();
+        let view = self.visible(&state);
+        let bytes = bytes.as_ref();
+        let ino = view.resolve(path, LastSymlink::Follow).await.ok()?;
+        view.rule_match(ino).filter(|(it, _)| it.protection == Protection::AppendOnly)?;
+        let (old, attr) =
+            view.read(ino, 0, bytes.len() as u64, ReadPurpose::Internal).await.ok()?;
         (old.len() as u64 == attr.size && bytes.starts_with(&old))
             .then_some((old.len(), attr.version))
     }

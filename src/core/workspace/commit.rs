@@ -1,6 +1,7 @@
-//! Runs an operation on the present state, fetches what it stops for, and saves its edits.
+//! Runs a mutation on the present state, fetches what it stops for, and commits it.
 //!
-//! What seldom runs is boxed, which keeps the future of every change small and cheap to move.
+//! Futures that seldom run are boxed, which keeps the future of every change small and cheap to
+//! move.
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
@@ -10,11 +11,11 @@ use super::Workspace;
 use crate::{
     ErrorKind, Ino, LogEntry, Result, blocking,
     index::Index,
-    storage::Entry,
-    tree::{Bases, State, Step, Stop, Txn},
+    storage::RecordContent,
+    tree::{BaseVersions, Mutation, State, Stop, TreeResult},
 };
 
-/// Less garbage than this is not worth a collection while a writer waits.
+/// Less garbage than this is not worth a garbage collection while a writer waits.
 const WORTH_COLLECTING: u64 = 256 << 10;
 
 /// The lock on a workspace's state that keeps other writers out and lets readers in.
@@ -29,17 +30,18 @@ struct Appended {
     needs_compaction: bool,
 }
 
-pub(super) async fn fetch(index: &Index, stop: Stop, bases: &mut Bases) -> Result<()> {
+/// Fetches the listings or base versions that a mutation stopped for, or returns its failure.
+pub(super) async fn fetch(index: &Index, stop: Stop, bases: &mut BaseVersions) -> Result<()> {
     match stop {
         Stop::Failed(error) => return Err(error),
-        Stop::Listings(dirs) => {
+        Stop::NeedsListings(dirs) => {
             for dir in dirs {
                 index.list(dir).await?;
             }
         }
-        Stop::Bases(files, want) => {
+        Stop::NeedsBases(files, level) => {
             for ino in files {
-                bases.insert(ino, index.basis(ino, want).await?);
+                bases.insert(ino, index.base_version(ino, level).await?);
             }
         }
     }
@@ -49,43 +51,45 @@ pub(super) async fn fetch(index: &Index, stop: Stop, bases: &mut Bases) -> Resul
 impl Workspace {
     /// Makes one atomic change, and returns its result and the nodes that it touched.
     /// `operation` may run several times, under a lock, so it must not wait or have other effects.
-    pub(crate) async fn transact<T>(
+    pub(crate) async fn mutate<T>(
         &self,
         tag: Option<u64>,
-        mut operation: impl FnMut(&mut Txn<'_>) -> Step<T>,
+        mut operation: impl FnMut(&mut Mutation<'_>) -> TreeResult<T>,
     ) -> Result<(T, Vec<Ino>)> {
-        let mut outcome = self.persevere(tag, &mut operation).await;
-        // A full disk takes back the garbage first, and then what only `undo` still needs.
+        let mut outcome = self.mutate_guarded(tag, &mut operation).await;
+        // On a full disk, the first round frees the garbage, and the second what only `undo` still
+        // needs.
         for forgets in [false, true] {
-            // A rehearsal holds a guard, for which a collection would wait.
+            // A transaction holds a guard, for which garbage collection would wait.
             let is_full = outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace);
-            if !is_full || self.0.real.is_some() {
+            if !is_full || self.0.target.is_some() {
                 break;
             }
             if forgets && self.undo_bytes() >= WORTH_COLLECTING {
                 let _ = Box::pin(self.forget_steps()).await;
             }
-            let keeper = self.0.keeper.clone();
-            if self.storage().churn.load(Relaxed) >= WORTH_COLLECTING
-                && blocking(move || keeper.collect()).await.is_ok()
+            let store = self.0.store.clone();
+            if self.storage().garbage_bytes.load(Relaxed) >= WORTH_COLLECTING
+                && blocking(move || store.collect()).await.is_ok()
             {
-                outcome = self.persevere(tag, &mut operation).await;
+                outcome = self.mutate_guarded(tag, &mut operation).await;
             }
         }
         outcome
     }
 
-    /// Like [`Self::transact`], for a caller that holds a guard and so cannot wait for a collection.
-    pub(crate) async fn persevere<T>(
+    /// Like [`Self::mutate`], but never collects garbage. It is for a caller that holds a guard,
+    /// for which garbage collection would wait.
+    pub(crate) async fn mutate_guarded<T>(
         &self,
         tag: Option<u64>,
-        operation: &mut impl FnMut(&mut Txn<'_>) -> Step<T>,
+        operation: &mut impl FnMut(&mut Mutation<'_>) -> TreeResult<T>,
     ) -> Result<(T, Vec<Ino>)> {
         let _guard = self.storage().epoch.enter();
         self.check_current()?;
-        let mut bases = Bases::new();
+        let mut bases = BaseVersions::new();
         loop {
-            match self.attempt(tag, operation, &bases) {
+            match self.try_mutate(tag, operation, &bases) {
                 Ok(done) => return Ok(done),
                 Err(stop) => {
                     if let Stop::Failed(error) = &stop
@@ -101,87 +105,91 @@ impl Workspace {
     }
 
     /// Runs `operation` once, and saves its edits unless it stops.
-    pub(crate) fn attempt<T>(
+    pub(crate) fn try_mutate<T>(
         &self,
         tag: Option<u64>,
-        operation: &mut impl FnMut(&mut Txn<'_>) -> Step<T>,
-        bases: &Bases,
-    ) -> Step<(T, Vec<Ino>)> {
+        operation: &mut impl FnMut(&mut Mutation<'_>) -> TreeResult<T>,
+        bases: &BaseVersions,
+    ) -> TreeResult<(T, Vec<Ino>)> {
         let present = self.0.state.upgradable_read();
         self.check_present()?;
-        let mut txn = Txn::new(State::clone(&present), bases);
-        let outcome = operation(&mut txn);
-        let written = txn.written_bytes();
-        let outcome = outcome.and_then(|value| Ok((value, self.commit(present, txn, tag)?)));
+        let mut mutation = Mutation::new(State::clone(&present), bases);
+        let outcome = operation(&mut mutation);
+        let written = mutation.written_bytes();
+        let outcome = outcome.and_then(|value| Ok((value, self.commit(present, mutation, tag)?)));
         if outcome.is_err() {
-            self.storage().churn.fetch_add(written, Relaxed);
+            self.storage().garbage_bytes.fetch_add(written, Relaxed);
         }
         outcome
     }
 
     /// Saves a finished mutation and makes its state the present one. Returns the touched nodes.
     ///
-    /// Only the first two stages can fail, and until then nobody has seen the new state.
+    /// Only recording the step and appending the record can fail. Both come before anything else
+    /// sees the new state.
     fn commit(
         &self,
         present: WriterLock<'_>,
-        mut txn: Txn<'_>,
+        mut mutation: Mutation<'_>,
         tag: Option<u64>,
     ) -> Result<Vec<Ino>> {
-        if self.0.real.is_some() {
-            self.commit_privately(present, txn);
+        if self.0.target.is_some() {
+            self.commit_privately(present, mutation);
             return Ok(Vec::new());
         }
 
-        let step = if txn.is_step && txn.is_edited {
-            Some(self.record_step(&present, &mut txn)?)
+        let step = if mutation.is_step && mutation.is_edited {
+            Some(self.record_step(&present, &mut mutation)?)
         } else {
             None
         };
-        let appended = self.append_record(&mut txn, tag)?;
+        let appended = self.append_record(&mut mutation, tag)?;
         if let Some(step) = step {
             self.0.steps.lock().wrote(step);
         }
 
-        let written = txn.written_bytes();
-        let garbage = txn.state.tree.released - present.tree.released + appended.len;
-        let event =
-            self.note_changes([&present, &txn.state], &txn.touched, step.map(|step| step.number));
-        let state = Arc::new(txn.state);
-        if txn.imports {
+        let written = mutation.written_bytes();
+        let garbage = mutation.state.tree.released - present.tree.released + appended.len;
+        let event = self.note_changes(
+            [&present, &mutation.state],
+            &mutation.touched,
+            step.map(|step| step.number),
+        );
+        let state = Arc::new(mutation.state);
+        if mutation.imports {
             self.report_imports(&present, &state);
         }
         self.publish(present, state, event);
         self.after_commit(written, garbage, appended.needs_compaction);
-        Ok(txn.touched)
+        Ok(mutation.touched)
     }
 
     /// Commits to the private copy of a [`Transaction`](crate::Transaction), which saves and logs
     /// nothing. Its content counts as garbage, because the transaction's commit writes it again.
-    fn commit_privately(&self, present: WriterLock<'_>, txn: Txn<'_>) {
-        self.storage().churn.fetch_add(txn.written_bytes(), Relaxed);
-        self.0.advance(&mut RwLockUpgradableReadGuard::upgrade(present), Arc::new(txn.state));
+    fn commit_privately(&self, present: WriterLock<'_>, mutation: Mutation<'_>) {
+        self.storage().garbage_bytes.fetch_add(mutation.written_bytes(), Relaxed);
+        self.0.advance(&mut RwLockUpgradableReadGuard::upgrade(present), Arc::new(mutation.state));
     }
 
     /// Appends the edits to the workspace's chain as one record, and points the new state at it.
     /// Does nothing if the workspace is not saved, or if there are no edits.
-    fn append_record(&self, txn: &mut Txn<'_>, tag: Option<u64>) -> Result<Appended> {
+    fn append_record(&self, mutation: &mut Mutation<'_>, tag: Option<u64>) -> Result<Appended> {
         let storage = self.storage();
         let Some(journal) = &storage.journal else { return Ok(Appended::default()) };
-        if txn.body.is_empty() {
+        if mutation.body.is_empty() {
             return Ok(Appended::default());
         }
 
-        let entry = || Entry { body: &txn.body, blobs: txn.blobs.clone(), tag };
-        let append = || journal.extend(self.0.id, txn.state.tree.bytes, entry());
-        let (span, chain) = if txn.frees {
-            storage.insist(append)?
+        let entry = || RecordContent { body: &mutation.body, blobs: mutation.blobs.clone(), tag };
+        let append = || journal.extend(self.0.id, mutation.state.tree.bytes, entry());
+        let (span, chain) = if mutation.frees {
+            storage.with_reserve(append)?
         } else {
             storage.check_writable()?;
-            storage.room.claim(txn.body.len() as u64)?;
+            storage.space_budget.claim(mutation.body.len() as u64)?;
             append()?
         };
-        txn.state.at = Some(span);
+        mutation.state.at = Some(span);
         Ok(Appended { len: span.len, needs_compaction: chain.is_long() })
     }
 
@@ -190,7 +198,7 @@ impl Workspace {
         // A saved state with no new record imports nothing, and compaction may have freed its
         // old record.
         if new.at.is_none() || new.at != old.at {
-            self.0.keeper.witness(new);
+            self.0.store.gc_barrier(new);
         }
     }
 
@@ -215,6 +223,6 @@ impl Workspace {
             live.changed();
         }
         self.0.written.fetch_add(written, Relaxed);
-        self.0.keeper.after_write(garbage, needs_compaction);
+        self.0.store.after_write(garbage, needs_compaction);
     }
 }

@@ -5,19 +5,34 @@ use std::sync::Arc;
 use super::Workspace;
 use crate::{
     ErrorKind, Result, Timestamp, blocking, check_workspace_name,
-    storage::{About, Journal},
+    storage::{ChainInfo, Journal},
     store::MAX_WORKSPACE_NAME,
-    tree::{Bases, Edit, HistoryEdit, Moment, State, Txn},
+    tree::{BaseVersions, Edit, HistoryEdit, Mutation, State, StateRef},
 };
 
 impl Workspace {
-    /// A new workspace with this one's present state. Neither sees the other's later writes.
-    /// Costs the same whatever the workspace holds. The fork of a saved workspace is saved too,
+    /// Makes a new workspace with this one's present state. Neither sees the other's later writes.
+    ///
+    /// It costs the same whatever the workspace holds. The fork of a saved workspace is saved too,
     /// under the first free name of the form `NAME-1`.
+    ///
+    /// ```
+    /// use sandfs_core::Workspace;
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> sandfs_core::Result<()> {
+    /// let parent = Workspace::new();
+    /// parent.write("a.txt", "old").await?;
+    /// let fork = parent.fork().await?;
+    /// parent.write("a.txt", "new").await?;
+    /// assert_eq!(fork.read("a.txt").await?, "old");
+    /// # Ok(())
+    /// # }
+    /// ```
     pub async fn fork(&self) -> Result<Self> {
         let Some(journal) = &self.storage().journal else { return self.fork_unsaved().await };
-        let about = journal.chain(self.0.id)?.about.ok_or(ErrorKind::Invalid)?;
-        let stem = &about.name[..about.name.floor_char_boundary(MAX_WORKSPACE_NAME - 11)];
+        let info = journal.chain(self.0.id)?.info.ok_or(ErrorKind::Invalid)?;
+        let stem = &info.name[..info.name.floor_char_boundary(MAX_WORKSPACE_NAME - 11)];
         for name in (1..u32::MAX).map(|number| format!("{stem}-{number}")) {
             if journal.find(&name).is_none() {
                 match self.fork_as(&name).await {
@@ -29,30 +44,33 @@ impl Workspace {
         Err(ErrorKind::Exists.into())
     }
 
-    /// Like [`Self::fork`], under a name that must be free. An unsaved workspace has no use for it.
+    /// Like [`Self::fork`], under a name that must be free. The fork of an unsaved workspace gets
+    /// no name.
     pub async fn fork_as(&self, name: &str) -> Result<Self> {
         check_workspace_name(name)?;
         self.fork_named(name).await
     }
 
+    /// Like [`Self::fork_as`], but also accepts the hidden names that contain `@`.
     pub(crate) async fn fork_named(&self, name: &str) -> Result<Self> {
         let Some(journal) = &self.storage().journal else { return self.fork_unsaved().await };
         self.flush_all().await?;
         if self.0.past.is_none() && journal.chain(self.0.id)?.is_long() {
-            // Else every fork would inherit the backlog, and fold a copy of its own.
+            // Otherwise every fork would inherit the long chain, and compact a copy of its own.
             let parent = self.clone();
             let _ =
-                blocking(move || parent.0.keeper.fold_if(&parent, |chain| chain.is_long())).await;
+                blocking(move || parent.0.store.compact_if(&parent, |chain| chain.is_long())).await;
         }
         let (id, state) = self.fork_saved(journal, name)?;
-        let fork = match self.0.keeper.register(id, state)? {
+        let fork = match self.0.store.register(id, state)? {
             Some(fork) => fork,
-            None => self.0.keeper.workspace(id).await?,
+            None => self.0.store.workspace(id).await?,
         };
         Ok(Self(fork.0, self.1.clone()))
     }
 
-    /// What [`Self::fork`] would give, if it is unsaved and has no mount to wait for.
+    /// Forks without waiting, if the workspace is unsaved and has no mount or live directory to
+    /// flush. Otherwise returns `None`.
     pub fn fork_at_once(&self) -> Option<Result<Self>> {
         (self.storage().journal.is_none() && !self.has_other_writers()).then(|| self.fork_present())
     }
@@ -64,22 +82,24 @@ impl Workspace {
 
     fn fork_present(&self) -> Result<Self> {
         let present = self.0.state.read();
-        let state = match &mut *self.0.offspring.lock() {
+        let state = match &mut *self.0.fork_state.lock() {
             Some(state) => state.clone(),
-            none => {
-                none.insert(Arc::new(self.offspring(&present, &self.point(&present)?)?.0)).clone()
-            }
+            none => none
+                .insert(Arc::new(self.first_fork_state(&present, &self.merge_base(&present)?)?.0))
+                .clone(),
         };
-        // In this order, so that a collection that begins in between finds the fork.
-        let fork = self.0.keeper.register_unsaved(state.clone());
-        self.0.keeper.witness(&state);
+        // The fork is registered first, so that a garbage collection that begins in between finds
+        // it.
+        let fork = self.0.store.register_unsaved(state.clone());
+        self.0.store.gc_barrier(&state);
         Ok(Self(fork.0, self.1.clone()))
     }
 
     fn fork_saved(&self, journal: &Journal, name: &str) -> Result<(u64, Arc<State>)> {
-        let (_guard, present) = (self.storage().epoch.enter(), self.0.state.upgradable_read());
-        let parent = journal.chain(self.0.id)?.about.ok_or(ErrorKind::Invalid)?;
-        let about = About {
+        let _guard = self.storage().epoch.enter();
+        let present = self.0.state.upgradable_read();
+        let parent = journal.chain(self.0.id)?.info.ok_or(ErrorKind::Invalid)?;
+        let info = ChainInfo {
             name: name.into(),
             parent: Some(parent.name.clone()),
             created: Timestamp::now(),
@@ -88,30 +108,31 @@ impl Workspace {
             index: present.index.id,
             note: Default::default(),
         };
-        let point = self.point(&present)?;
-        let (mut state, body) = self.offspring(&present, &point)?;
+        let merge_base = self.merge_base(&present)?;
+        let (mut state, body) = self.first_fork_state(&present, &merge_base)?;
         self.storage().check_writable()?;
-        self.storage().room.claim(4096)?;
+        self.storage().space_budget.claim(4096)?;
         let (id, span) =
-            journal.start(Some((self.0.id, point.at)), Some(about), state.tree.bytes, &body)?;
+            journal.start(Some((self.0.id, merge_base.at)), Some(info), state.tree.bytes, &body)?;
         state.at = Some(span);
         let state = Arc::new(state);
-        self.0.keeper.witness(&state);
+        self.0.store.gc_barrier(&state);
         Ok((id, state))
     }
 
-    /// The first state of a fork, and the edits to it. It has no history, and none of the files
-    /// that only a client of this workspace keeps.
-    fn offspring(&self, state: &State, point: &Moment) -> Result<(State, Vec<u8>)> {
-        let bases = Bases::new();
-        let mut txn = Txn::new(state.clone(), &bases);
-        txn.release_all()?;
-        txn.push(Edit::History(HistoryEdit::Clear))?;
+    /// Returns the first state of a fork, and the encoded edits that lead to it. It has no history
+    /// and no held files.
+    fn first_fork_state(&self, state: &State, merge_base: &StateRef) -> Result<(State, Vec<u8>)> {
+        let bases = BaseVersions::new();
+        let mut mutation = Mutation::new(state.clone(), &bases);
+        mutation.release_all()?;
+        mutation.push(Edit::History(HistoryEdit::Clear))?;
         if self.0.past.is_some() {
-            // The record of a snapshot has the policy of its time.
-            txn.push(Edit::Policy(state.tree.policy.clone(), state.tree.policy_time))?;
+            // A snapshot's record has the policy of its own time, and the fork needs the present
+            // one.
+            mutation.push(Edit::Policy(state.tree.policy.clone(), state.tree.policy_time))?;
         }
-        txn.descend_from(self.0.id, point)?;
-        Ok((txn.state, txn.body))
+        mutation.descend_from(self.0.id, merge_base)?;
+        Ok((mutation.state, mutation.body))
     }
 }

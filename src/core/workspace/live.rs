@@ -7,24 +7,25 @@ use async_trait::async_trait;
 use super::Workspace;
 use crate::{Result, WorkspacePath};
 
-/// The directories of the host that show one workspace as real files.
+/// The host directories that show one workspace as real files.
 ///
 /// An implementation works through a handle from [`Workspace::for_import`]. It may be called while
-/// the workspace's other operations wait, so it must not start one that takes turns with them.
+/// the workspace's operation lock is held, so it must not start an operation that takes that lock,
+/// such as a merge or a restore.
 #[async_trait]
 pub trait LiveDirectories: Send + Sync + 'static {
-    /// Imports what programs have written. With `paths`, it need not unless something changed at,
-    /// above or under one of them.
+    /// Imports what programs have written. With `paths`, it may skip that unless something changed
+    /// at, above or under one of them.
     async fn catch_up(&self, paths: Option<Vec<WorkspacePath>>) -> Result<()>;
 
     /// Writes out the workspace's present state. The change is made already, so this cannot fail.
     async fn update(&self);
 
-    /// Says that the workspace has changed, also where nobody waits for [`Self::update`].
+    /// Reports that the workspace has changed, even if nobody will call [`Self::update`].
     fn changed(&self);
 
-    /// Those of the SQLite databases with these main files that a program has open, each with the
-    /// name of a directory in which it does.
+    /// Returns those of the SQLite databases with these main files that a program has open. Each
+    /// comes with the name of a directory in which it is open.
     async fn open_databases(
         &self,
         _mains: Vec<WorkspacePath>,
@@ -34,7 +35,8 @@ pub trait LiveDirectories: Send + Sync + 'static {
 }
 
 impl Workspace {
-    /// Names the directories to keep in step while this workspace is loaded.
+    /// Sets the directories to keep in step while this workspace is loaded.
+    #[doc(hidden)]
     pub fn set_live_directories(&self, live: Option<Arc<dyn LiveDirectories>>) {
         *self.0.live.write() = live;
     }
@@ -43,14 +45,15 @@ impl Workspace {
         if self.is_importer() { None } else { self.0.live.read().clone() }
     }
 
-    /// Whether programs may have written something that the workspace does not have yet.
+    /// Returns whether programs may have written something that the workspace does not have yet.
     pub(crate) fn has_other_writers(&self) -> bool {
         self.kernel().is_some() || self.live().is_some()
     }
 
-    /// Whether a change is wanted at once, by a watcher or in a mount.
+    /// Returns whether a watcher or a mount needs to see each change at once.
+    #[doc(hidden)]
     pub fn is_observed(&self) -> bool {
-        self.kernel().is_some() || self.0.trail.get().is_some_and(|it| it.lock().is_watched())
+        self.kernel().is_some() || self.0.audit_log.get().is_some_and(|it| it.lock().is_watched())
     }
 
     /// Imports what programs have written in live directories, if it can affect `paths`.
@@ -65,8 +68,10 @@ impl Workspace {
         live.catch_up(scope).await
     }
 
-    /// Says that programs see this workspace's root at the host's `path`. Paths and symlinks that
-    /// begin with it then lead into the workspace and its forks, for as long as they are loaded.
+    /// Declares that programs see this workspace's root at the host path `path`. Paths and symlinks
+    /// that begin with it then lead into the workspace and its forks, for as long as they are
+    /// loaded.
+    #[doc(hidden)]
     pub fn add_alias(&self, path: &std::path::Path) {
         let index = self.0.state.read().index.clone();
         if let Ok(alias) = WorkspacePath::from_host(path)
@@ -77,12 +82,13 @@ impl Workspace {
         }
     }
 
-    /// `paths`, without an [alias](Self::add_alias) at their beginning.
+    /// Removes an [alias](Self::add_alias) from the beginning of each path that has one.
+    #[doc(hidden)]
     pub async fn unaliased(&self, mut paths: Vec<WorkspacePath>) -> Result<Vec<WorkspacePath>> {
         let state = self.state()?;
         let view = state.live();
         for path in &mut paths {
-            if let Some(inside) = view.settle(|| view.unaliased(path)).await? {
+            if let Some(inside) = view.with_listings(|| view.unaliased(path)).await? {
                 *path = inside;
             }
         }

@@ -9,14 +9,14 @@ use super::{Workspace, commit::fetch};
 use crate::{
     Error, ErrorKind, IntoPath, Kind, Pinning, Result, Source, SourceSpec, WorkspacePath,
     delta::{Delta, Filter, deltas},
-    index::{Found, Index},
-    tree::{Bases, Body, Layer, Side, State, Step, Tree, Txn},
+    index::{Index, IndexEntry},
+    tree::{BaseVersions, Body, Layer, Mutation, Side, State, Tree, TreeResult},
 };
 
 /// A source to place at a path.
 #[derive(Clone)]
 pub struct NewMapping {
-    /// Where its top appears. Missing directories above it are made.
+    /// Where the source's root appears. Missing directories above it are made.
     pub at: WorkspacePath,
     /// A tree or a single file.
     pub source: Arc<dyn Source>,
@@ -25,7 +25,7 @@ pub struct NewMapping {
 }
 
 impl NewMapping {
-    /// `source` at `at`, pinned on write.
+    /// Describes `source` at `at`, with files pinned when they are first written.
     pub fn new(at: impl IntoPath, source: impl Source) -> Result<Self> {
         Ok(Self { at: at.into_path()?, source: Arc::new(source), pinning: Pinning::default() })
     }
@@ -38,16 +38,16 @@ pub struct Mapping {
     pub at: WorkspacePath,
     /// How users name the source.
     pub label: String,
-    /// Its saved form. An unsaved workspace has that only of a source that can change.
+    /// The source's saved form. An unsaved workspace has that only for a source that can change.
     pub spec: Option<SourceSpec>,
     /// When its files are copied into the store.
     pub pinning: Pinning,
 }
 
-type Roots = Vec<(WorkspacePath, Found)>;
+type Roots = Vec<(WorkspacePath, IndexEntry)>;
 
 /// Adds the sources to the index, outer ones first.
-async fn take_in(index: &Index, mut mappings: Vec<NewMapping>) -> Result<Roots> {
+async fn add_roots(index: &Index, mut mappings: Vec<NewMapping>) -> Result<Roots> {
     mappings.sort_by(|a, b| a.at.cmp(&b.at));
     let mut roots = Vec::new();
     for NewMapping { at, source, pinning } in mappings {
@@ -56,41 +56,43 @@ async fn take_in(index: &Index, mut mappings: Vec<NewMapping>) -> Result<Roots> 
     Ok(roots)
 }
 
-/// `checked` is the live layer in which the paths had no changes.
-fn place(txn: &mut Txn<'_>, roots: &Roots, checked: &Layer) -> Step<()> {
+/// Maps the sources. `checked` is the live layer in which their paths were found unchanged.
+fn map_roots(mutation: &mut Mutation<'_>, roots: &Roots, checked: &Layer) -> TreeResult<()> {
     let covering = roots.iter().filter(|(at, _)| !at.is_root());
-    covering.into_iter().try_for_each(|(at, _)| txn.check_untouched(at, checked))?;
-    roots.iter().try_for_each(|(at, root)| txn.map(at, root))
+    covering.into_iter().try_for_each(|(at, _)| mutation.check_untouched(at, checked))?;
+    roots.iter().try_for_each(|(at, root)| mutation.map(at, root))
 }
 
-/// Fails if a change lies at or under one of `paths`. A new empty directory right there may.
+/// Fails if there is a change at or under one of `paths`. A new empty directory at one of them is
+/// allowed.
 pub(crate) async fn check_unchanged(state: &State, paths: &[WorkspacePath]) -> Result<()> {
     if paths.is_empty() {
         return Ok(());
     }
     let found = deltas([state.view(Side::Base), state.live()], &Filter::within(paths)).await?;
-    let is_spot = |delta: &&Delta| {
+    let is_mapping_point = |delta: &&Delta| {
         let is_dir = delta.after.is_some_and(|item| item.attr.kind == Kind::Dir);
         is_dir && delta.before.is_none() && paths.contains(&delta.path)
     };
     let message = "the workspace has a change there; apply it, move it away or undo it first";
-    let change = found.iter().find(|delta| !is_spot(delta));
+    let change = found.iter().find(|delta| !is_mapping_point(delta));
     change.map_or(Ok(()), |delta| Err(Error::new(ErrorKind::Exists, message).at(&delta.path)))
 }
 
-/// The state of a new workspace, and the edits that build it.
+/// Builds the state of a new workspace, and returns it with its encoded edits.
 pub(crate) async fn first_state(
     index: Arc<Index>,
     mappings: Vec<NewMapping>,
 ) -> Result<(State, Vec<u8>)> {
-    let (roots, mut bases) = (take_in(&index, mappings).await?, Bases::new());
+    let roots = add_roots(&index, mappings).await?;
+    let mut bases = BaseVersions::new();
     loop {
-        let mut txn =
-            Txn::new(State { tree: Tree::default(), index: index.clone(), at: None }, &bases);
-        txn.plant()?;
-        let empty = txn.state.tree.live.clone();
-        match place(&mut txn, &roots, &empty) {
-            Ok(()) => return Ok((txn.state, txn.body)),
+        let mut mutation =
+            Mutation::new(State { tree: Tree::default(), index: index.clone(), at: None }, &bases);
+        mutation.create_root()?;
+        let empty = mutation.state.tree.live.clone();
+        match map_roots(&mut mutation, &roots, &empty) {
+            Ok(()) => return Ok((mutation.state, mutation.body)),
             Err(stop) => fetch(&index, stop, &mut bases).await?,
         }
     }
@@ -100,7 +102,8 @@ impl State {
     pub(crate) fn mappings(&self) -> Result<Vec<Mapping>> {
         let describe = |(at, &root): (&WorkspacePath, _)| {
             let root = self.index.find(root)?.root;
-            let (label, spec) = (root.label.clone(), root.spec.clone());
+            let label = root.label.clone();
+            let spec = root.spec.clone();
             Ok(Mapping { at: at.clone(), label, spec, pinning: root.pinning })
         };
         self.tree.mappings.iter().map(describe).collect()
@@ -117,34 +120,35 @@ impl Workspace {
         self.map_all(vec![NewMapping::new(at, source)?]).await
     }
 
-    /// Places several sources in one step: all of them, or none.
+    /// Places several sources atomically: all of them, or none.
     pub async fn map_all(&self, mappings: Vec<NewMapping>) -> Result<()> {
-        let (_turn, _step) = self.command("map").await?;
+        let (_lock, _step) = self.begin_operation("map").await?;
         let (_guard, state) = self.guarded_state()?;
         let paths = mappings.iter().map(|mapping| mapping.at.clone()).filter(|at| !at.is_root());
         check_unchanged(&state, &Vec::from_iter(paths)).await?;
-        let roots = take_in(&state.index, mappings).await?;
-        self.change_guarded(|txn| {
-            txn.imports = true;
-            place(txn, &roots, &state.tree.live)
+        let roots = add_roots(&state.index, mappings).await?;
+        self.change_guarded(|mutation| {
+            mutation.imports = true;
+            map_roots(mutation, &roots, &state.tree.live)
         })
         .await?;
         self.describe_sources()
     }
 
-    /// Brings what `list` shows of a saved workspace up to date.
+    /// Updates the sources and the policy in the catalog's description of a saved workspace.
     pub(crate) fn describe_sources(&self) -> Result<()> {
         let Some(journal) = &self.storage().journal else { return Ok(()) };
         let present = self.0.state.upgradable_read();
         let now = (present.labels()?, present.tree.policy.globs());
         let describe = || journal.describe(self.0.id, |it| (it.sources, it.policy) = now.clone());
-        self.storage().insist(describe)
+        self.storage().with_reserve(describe)
     }
 
-    /// What the sources have warned of so far, each after its source's name.
+    /// Returns the sources' warnings so far, each prefixed with its source's label.
     pub fn warnings(&self) -> Result<Vec<String>> {
-        let (state, mut all) = (self.state()?, BTreeSet::new());
-        let known = state.index.known();
+        let state = self.state()?;
+        let mut all = BTreeSet::new();
+        let known = state.index.data();
         for root in state.tree.mappings.values().filter_map(|root| known.roots.get(root)) {
             let texts = known.warnings.get(&root.ino).into_iter().flatten();
             all.extend(texts.map(|text| format!("{}: {text}", root.label)));
@@ -152,8 +156,8 @@ impl Workspace {
         Ok(Vec::from_iter(all))
     }
 
-    /// A file's bytes or a symlink's target as it was before the workspace changed it, with its
-    /// kind and mode. `None` if the path held neither. Policies do not apply.
+    /// Reads a file's bytes or a symlink's target as it was before the workspace changed it, with
+    /// its kind and mode. Returns `None` if the path held neither. Policies do not apply.
     pub async fn read_original(&self, path: &WorkspacePath) -> Result<Option<(Bytes, Kind, u32)>> {
         let (_guard, state) = self.guarded_state()?;
         let Some(leaf) = state.view(Side::Base).leaf_at(path).await? else { return Ok(None) };
@@ -165,12 +169,14 @@ impl Workspace {
         Ok(Some((bytes, leaf.kind(), leaf.meta.mode)))
     }
 
-    /// Whether anything was at `path` before the workspace changed it. Policies do not apply.
+    /// Returns whether anything was at `path` before the workspace changed it. Policies do not
+    /// apply.
+    #[doc(hidden)]
     pub async fn has_original(&self, path: &WorkspacePath) -> Result<bool> {
         Ok(self.state()?.view(Side::Base).leaf_at(path).await?.is_some())
     }
 
-    /// The mappings, sorted by path.
+    /// Returns the mappings, sorted by path.
     pub fn mappings(&self) -> Result<Vec<Mapping>> {
         self.state()?.mappings()
     }

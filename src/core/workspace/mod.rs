@@ -1,4 +1,4 @@
-//! A workspace: the present state behind a lock, and what can be done with it.
+//! A workspace: its present state behind a lock, and the basic operations on it.
 
 mod append_only;
 mod batch;
@@ -11,9 +11,9 @@ mod nodes;
 mod open;
 mod open_databases;
 mod paths;
-mod rehearsal;
-mod reread;
+mod read_cache;
 mod role;
+mod transaction;
 
 use std::{
     fmt,
@@ -32,171 +32,193 @@ pub use self::{
     mapping::{Mapping, NewMapping},
     nodes::{DirEntry, DirPage, Nodes},
     open::OpenFile,
-    rehearsal::Transaction,
     role::{Actor, Interface},
+    transaction::Transaction,
 };
 pub(crate) use self::{
     mapping::{check_unchanged, first_state},
-    reread::Rereads,
+    read_cache::ReadCache,
 };
 use crate::{
     Error, ErrorKind, Result, Space,
-    audit_log::Trail,
+    audit_log::AuditLog,
     blocking,
     history::Steps,
     index::Index,
     storage::{ChainId, Guard, Storage},
-    store::Keeper,
-    tree::{Bases, Moment, State, Tree, Txn},
+    store::StoreState,
+    tree::{BaseVersions, Mutation, State, StateRef, Tree},
 };
 
 /// Sources placed at paths, and a copy-on-write overlay of every write, rename and deletion.
 ///
 /// A clone is another handle to the same workspace; [`Workspace::fork`] makes an independent
 /// one. Each operation is atomic, and none holds a lock while it waits for a source.
+///
+/// ```
+/// use sandfs_core::Workspace;
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> sandfs_core::Result<()> {
+/// let workspace = Workspace::new();
+/// workspace.write("src/main.rs", "fn main() {}").await?;
+/// workspace.clone().rename("src", "app").await?;
+///
+/// assert_eq!(workspace.read("app/main.rs").await?, "fn main() {}");
+/// assert!(!workspace.exists("src").await?);
+/// # Ok(())
+/// # }
+/// ```
 #[derive(Clone)]
 pub struct Workspace(pub(crate) Arc<Inner>, pub(crate) Option<Arc<role::Role>>);
 
+/// What all handles to one workspace share.
 pub(crate) struct Inner {
     pub id: ChainId,
-    pub keeper: Arc<Keeper>,
-    /// A writer holds the upgradable lock, so readers wait only while the pointer is replaced.
+    pub store: Arc<StoreState>,
+    /// The present state. A writer holds the upgradable lock, so readers wait only while the
+    /// pointer is replaced.
     pub state: RwLock<Arc<State>>,
     pub deleted: AtomicBool,
-    /// The content written through this value.
+    /// The amount of content that was written since the workspace was loaded.
     pub written: AtomicU64,
-    /// The snapshot that this value shows, in one that can only be read.
-    pub past: Option<Moment>,
-    /// The workspace that this value is a private copy of, in a [`Transaction`].
-    pub real: Option<Arc<Inner>>,
+    /// For a read-only view, such as that of a snapshot, the state that it shows.
+    pub past: Option<StateRef>,
+    /// For the private copy in a [`Transaction`], the workspace that it will be committed to.
+    pub target: Option<Arc<Inner>>,
     pub steps: Mutex<Steps>,
-    pub trail: OnceLock<Box<Mutex<Trail>>>,
-    /// Held by an operation that plans on one state and must find the base unmoved afterwards.
-    pub turn: tokio::sync::Mutex<()>,
+    pub audit_log: OnceLock<Box<Mutex<AuditLog>>>,
+    /// The operation lock. It is held by an operation that plans on one state and needs the base
+    /// layer to stay as it is until it commits.
+    pub operation_lock: tokio::sync::Mutex<()>,
     kernel: RwLock<Option<Arc<dyn KernelCache>>>,
     live: RwLock<Option<Arc<dyn LiveDirectories>>>,
-    /// The state that unsaved forks of the present one start with, once there was such a fork.
-    /// Whoever uses it holds `state`.
-    offspring: Mutex<Option<Arc<State>>>,
+    /// The state that unsaved forks of the present state start with, cached by the first such fork.
+    /// It is used only while `state` is locked.
+    fork_state: Mutex<Option<Arc<State>>>,
 }
 
 impl Inner {
-    pub fn new(keeper: &Arc<Keeper>, id: ChainId, state: Arc<State>) -> Self {
+    pub fn new(store: &Arc<StoreState>, id: ChainId, state: Arc<State>) -> Self {
         Self {
             id,
-            keeper: keeper.clone(),
+            store: store.clone(),
             state: RwLock::new(state),
             deleted: AtomicBool::new(false),
             written: AtomicU64::new(0),
             past: None,
-            real: None,
+            target: None,
             steps: Mutex::default(),
-            trail: OnceLock::new(),
-            turn: Default::default(),
+            audit_log: OnceLock::new(),
+            operation_lock: Default::default(),
             kernel: RwLock::new(None),
             live: RwLock::new(None),
-            offspring: Mutex::new(None),
+            fork_state: Mutex::new(None),
         }
     }
 
-    /// Replaces the state, and returns the old ones, to be dropped with no lock held.
+    /// Replaces the state, and clears the cached fork state. Returns both old values, so that they
+    /// can be dropped with no lock held.
     fn advance(&self, present: &mut Arc<State>, new: Arc<State>) -> [Option<Arc<State>>; 2] {
-        [Some(std::mem::replace(present, new)), self.offspring.lock().take()]
+        [Some(std::mem::replace(present, new)), self.fork_state.lock().take()]
     }
 }
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        if self.keeper.storage.journal.is_some() {
-            self.flush_trail();
+        if self.store.storage.journal.is_some() {
+            self.flush_audit_log();
         }
-        self.keeper.unload(self);
+        self.store.unload(self);
     }
 }
 
 impl Workspace {
-    /// An empty workspace that lives in this process alone. What is written to it and its forks
-    /// goes to nameless files in the temporary folder.
+    /// Makes an empty workspace that lives in this process alone. What is written to it and its
+    /// forks goes to nameless files in the temporary folder.
     pub fn new() -> Self {
-        let keeper = Keeper::new(Storage::scratch(), true);
+        let store = StoreState::new(Storage::scratch(), true);
         let state =
-            State { tree: Tree::default(), index: Index::unsaved(&keeper.storage), at: None };
-        let bases = Bases::new();
-        let mut txn = Txn::new(state, &bases);
-        txn.plant().expect("an unsaved state takes any root");
-        keeper.register_unsaved(Arc::new(txn.state))
+            State { tree: Tree::default(), index: Index::unsaved(&store.storage), at: None };
+        let bases = BaseVersions::new();
+        let mut mutation = Mutation::new(state, &bases);
+        mutation.create_root().expect("an unsaved state takes any root");
+        store.register_unsaved(Arc::new(mutation.state))
     }
 
-    /// Tells this workspace from all others that its store, or its family of forks, ever had.
+    /// Returns a number that no other workspace of its store, or of its family of unsaved forks,
+    /// ever had.
     pub fn id(&self) -> u64 {
         self.0.id
     }
 
-    /// The same for a workspace and its forks while any of them is loaded, and for no other
-    /// workspace of this process.
+    /// Returns a number that is the same for a workspace and its forks while any of them is loaded.
+    /// No other workspace of this process has it.
+    #[doc(hidden)]
     pub fn family(&self) -> u64 {
         self.0.state.read().index.serial
     }
 
-    /// The ids of the workspaces that this one was forked or merged from, the latest first.
+    /// Returns the ids of the workspaces that this one was forked or merged from, the latest first.
     pub fn ancestors(&self) -> Vec<u64> {
         let mut lineage = Vec::from_iter(self.0.state.read().tree.lineage.clone());
-        lineage.sort_unstable_by_key(|(_, moment)| std::cmp::Reverse(moment.order));
+        lineage.sort_unstable_by_key(|(_, state_ref)| std::cmp::Reverse(state_ref.order));
         lineage.into_iter().map(|(id, _)| id).collect()
     }
 
-    /// Whether both are handles to one workspace, or to one view of a snapshot.
+    /// Returns whether both are handles to one workspace, or to one view of a snapshot.
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// The size of the content that it has in the store, shared with other forks or not.
+    /// Returns the size of the content that it has in the store, shared with other forks or not.
     pub fn bytes(&self) -> u64 {
         self.0.state.read().tree.bytes.live
     }
 
-    /// The room on the disk that takes its writes.
+    /// Returns the size and the free space of the disk that takes its writes.
     pub fn space(&self) -> Result<Space> {
         self.storage().space()
     }
 
-    /// Returns once all that was written before would survive a power cut.
+    /// Waits until everything that was written before would survive a power cut.
     pub async fn sync(&self) -> Result<()> {
-        let storage = self.0.keeper.storage.clone();
+        let storage = self.0.store.storage.clone();
         blocking(move || storage.sync()).await
     }
 
-    /// The operations by node number, for a file server.
+    /// Returns the operations by node number, for a file server.
     pub fn nodes(&self) -> Nodes<'_> {
         Nodes::new(self)
     }
 
     pub(crate) fn storage(&self) -> &Storage {
-        &self.0.keeper.storage
+        &self.0.store.storage
     }
 
+    /// Fails if the workspace was deleted.
     fn check_present(&self) -> Result<()> {
         if self.0.deleted.load(Relaxed) { Err(Error::deleted()) } else { Ok(()) }
     }
 
-    /// The present state, for what reads no stored content.
+    /// Returns the present state. To read stored content, use [`Self::guarded_state`].
     pub(crate) fn state(&self) -> Result<Arc<State>> {
         self.check_present()?;
         Ok(self.0.state.read().clone())
     }
 
-    /// Fails for the view of a snapshot.
+    /// Fails if this is a read-only view, such as that of a snapshot.
     pub fn check_current(&self) -> Result<()> {
         let message = "a snapshot can only be read; fork it, or restore it";
         self.0.past.as_ref().map_or(Ok(()), |_| Err(Error::new(ErrorKind::NotPermitted, message)))
     }
 
-    /// Its name, if it is saved.
+    /// Returns its name, if it is saved.
     pub fn name(&self) -> Option<String> {
-        Some(self.storage().journal.as_ref()?.chain(self.0.id).ok()?.about?.name.clone())
+        Some(self.storage().journal.as_ref()?.chain(self.0.id).ok()?.info?.name.clone())
     }
 
-    /// The present state, whose content stays readable while the guard is held.
+    /// Returns the present state, whose content stays readable while the guard is held.
     pub(crate) fn guarded_state(&self) -> Result<(Guard, Arc<State>)> {
         let guard = self.storage().epoch.enter();
         Ok((guard, self.state()?))

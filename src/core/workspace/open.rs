@@ -7,25 +7,28 @@ use bytes::Bytes;
 use super::Workspace;
 use crate::{
     Attr, Error, ErrorKind, Ino, IntoPath, Result, WorkspacePath,
-    index::Purpose,
+    index::ReadPurpose,
     storage::Guard,
-    tree::{Last, State},
+    tree::{LastSymlink, State},
 };
 
-/// A file as it was when it was opened. It holds up collections, so it is for one operation.
+/// A file as it was when it was opened. It blocks garbage collection, so keep it for one operation
+/// only.
 #[derive(Clone)]
 pub struct OpenFile {
     pub(crate) state: Arc<State>,
     pub(crate) ino: Ino,
     pub(crate) path: WorkspacePath,
-    pub(crate) purpose: Purpose,
+    /// The attributes at the first read, whose version all later reads must have.
+    pub(crate) purpose: ReadPurpose,
     pub(crate) first: Option<Attr>,
     pub(crate) _guard: Guard,
 }
 
 impl OpenFile {
-    /// Up to `len` bytes from `offset`, with the file's attributes. Fails with
-    /// [`ErrorKind::SourceChanged`] if they would be of another version than the earlier ones.
+    /// Reads up to `len` bytes from `offset`, with the file's attributes. Fails with
+    /// [`ErrorKind::SourceChanged`] if they would be of another version than those of earlier
+    /// reads.
     pub async fn read(&mut self, offset: u64, len: u64) -> Result<(Bytes, Attr)> {
         if self.first.is_none() && self.state.live().attr(self.ino)?.is_unsized {
             self.state.live().fresh_attr(self.ino).await.map_err(|error| error.at(&self.path))?;
@@ -33,17 +36,18 @@ impl OpenFile {
         self.read_part(offset, len).await
     }
 
-    /// Whether it is in the store, or in a source that is asked for each read, such as a folder.
-    pub(crate) fn is_near(&self) -> bool {
+    /// Returns whether the file is in the store, or in a source that is asked for each read, such
+    /// as a folder.
+    pub(crate) fn is_local(&self) -> bool {
         self.state.live().followed(self.ino).is_ok_and(|it| it.is_none_or(|it| it.root.mutable))
     }
 
-    /// Its size as last seen. Never waits.
+    /// Returns its size as last seen. It never waits.
     pub fn size(&self) -> u64 {
         self.state.live().attr(self.ino).map_or(0, |attr| attr.size)
     }
 
-    /// Like [`Self::read`], but leaves a size unknown that its source has left out.
+    /// Like [`Self::read`], but does not look up a size that the source has left out.
     pub async fn read_part(&mut self, offset: u64, len: u64) -> Result<(Bytes, Attr)> {
         let found = self.state.live().read(self.ino, offset, len, self.purpose).await;
         let (bytes, attr) = found.map_err(|error| error.at(&self.path))?;
@@ -62,10 +66,14 @@ impl Workspace {
     }
 
     async fn open_path(&self, path: WorkspacePath) -> Result<OpenFile> {
-        self.flush(&path, Last::Follow).await.map_err(|error| error.at(&path))?;
+        self.flush(&path, LastSymlink::Follow).await.map_err(|error| error.at(&path))?;
         let (_guard, state) = self.guarded_state()?;
-        let ino = self.seen(&state).resolve(&path, Last::Follow).await.map_err(|e| e.at(&path))?;
+        let ino = self
+            .visible(&state)
+            .resolve(&path, LastSymlink::Follow)
+            .await
+            .map_err(|e| e.at(&path))?;
         self.note_read(ino, || Some(path.clone()));
-        Ok(OpenFile { state, ino, path, purpose: Purpose::Use, first: None, _guard })
+        Ok(OpenFile { state, ino, path, purpose: ReadPurpose::Use, first: None, _guard })
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct OpenDatabase {
 }
 
 impl OpenDatabase {
-    /// The error of an operation that would replace it.
+    /// Makes the error for an operation that would replace this database.
     pub fn refusal(&self) -> Error {
         let message = match &self.directory {
             Some(name) => format!(
@@ -36,7 +36,7 @@ impl OpenDatabase {
 }
 
 impl Workspace {
-    /// The open databases of `state` that one of `paths` is a part of.
+    /// Returns the open databases of `state` that one of `paths` is a part of.
     pub(crate) async fn open_databases(
         &self,
         state: &State,

@@ -6,41 +6,42 @@ use bytes::Bytes;
 
 use super::{DirEntry, FileOp, Workspace};
 use crate::{
-    Attr, ErrorKind, IntoPath, Result, SetAttr, Version, WorkspacePath, WriteOptions, tree::Last,
+    Attr, ErrorKind, IntoPath, Result, SetAttr, Version, WorkspacePath, WriteOptions,
+    tree::LastSymlink,
 };
 
-/// Has the error of `work` name `path`.
+/// Awaits `work`, and adds `path` to its error.
 async fn naming<T>(path: &WorkspacePath, work: impl Future<Output = Result<T>>) -> Result<T> {
     work.await.map_err(|error| error.at(path))
 }
 
 impl Workspace {
-    /// The attributes of what `path` leads to.
+    /// Returns the attributes of what `path` leads to.
     pub async fn stat(&self, path: impl IntoPath) -> Result<Attr> {
         let path = path.into_path()?;
-        self.describe(&path, Last::Follow).await.map_err(|error| error.at(&path))
+        self.describe(&path, LastSymlink::Follow).await.map_err(|error| error.at(&path))
     }
 
     /// Like [`Self::stat`], but describes a symlink itself.
     pub async fn lstat(&self, path: impl IntoPath) -> Result<Attr> {
         let path = path.into_path()?;
-        self.describe(&path, Last::Keep).await.map_err(|error| error.at(&path))
+        self.describe(&path, LastSymlink::Keep).await.map_err(|error| error.at(&path))
     }
 
-    async fn describe(&self, path: &WorkspacePath, last: Last) -> Result<Attr> {
+    async fn describe(&self, path: &WorkspacePath, last: LastSymlink) -> Result<Attr> {
         self.flush(path, last).await?;
         let state = self.state()?;
-        state.live().fresh_attr(self.seen(&state).resolve(path, last).await?).await
+        state.live().fresh_attr(self.visible(&state).resolve(path, last).await?).await
     }
 
-    /// Whether `path` leads to anything. A symlink that leads nowhere does not.
+    /// Returns whether `path` leads to anything. A dangling symlink does not.
     pub async fn exists(&self, path: impl IntoPath) -> Result<bool> {
         self.path_exists(path.into_path()?).await
     }
 
     async fn path_exists(&self, path: WorkspacePath) -> Result<bool> {
         self.catch_up(&[&path]).await?;
-        match self.seen(&*self.state()?).resolve(&path, Last::Follow).await {
+        match self.visible(&*self.state()?).resolve(&path, LastSymlink::Follow).await {
             Ok(_) => Ok(true),
             Err(error) => match error.kind() {
                 ErrorKind::NotFound | ErrorKind::NotDir | ErrorKind::Loop => Ok(false),
@@ -49,7 +50,7 @@ impl Workspace {
         }
     }
 
-    /// A directory's entries, sorted by name.
+    /// Lists a directory's entries, sorted by name.
     pub async fn list(&self, dir: impl IntoPath) -> Result<Vec<DirEntry>> {
         self.list_path(&dir.into_path()?).await
     }
@@ -57,7 +58,7 @@ impl Workspace {
     async fn list_path(&self, dir: &WorkspacePath) -> Result<Vec<DirEntry>> {
         naming(dir, async {
             self.catch_up(&[dir]).await?;
-            let ino = self.seen(&*self.state()?).resolve(dir, Last::Follow).await?;
+            let ino = self.visible(&*self.state()?).resolve(dir, LastSymlink::Follow).await?;
             let mut entries = self.nodes().read_dir(ino, 0, |_| true).await?.entries;
             entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
             Ok(entries)
@@ -65,7 +66,7 @@ impl Workspace {
         .await
     }
 
-    /// A whole file.
+    /// Reads a whole file.
     pub async fn read(&self, path: impl IntoPath) -> Result<Bytes> {
         let path = path.into_path()?;
         match self.reread(&path) {
@@ -74,8 +75,8 @@ impl Workspace {
         }
     }
 
-    /// Up to `len` bytes from `offset`, with the attributes of the version that they belong to.
-    /// A source is asked for that range alone.
+    /// Reads up to `len` bytes from `offset`, with the attributes of the version that they belong
+    /// to. A source is asked for that range alone.
     pub async fn read_range(
         &self,
         path: impl IntoPath,
@@ -85,7 +86,7 @@ impl Workspace {
         self.open(path).await?.read_part(offset, len).await
     }
 
-    /// A symlink's target.
+    /// Returns a symlink's target.
     pub async fn read_link(&self, path: impl IntoPath) -> Result<Arc<[u8]>> {
         self.read_link_path(&path.into_path()?).await
     }
@@ -94,7 +95,7 @@ impl Workspace {
         naming(path, async {
             self.catch_up(&[path]).await?;
             let state = self.state()?;
-            state.live().target(self.seen(&state).resolve(path, Last::Keep).await?)
+            state.live().target(self.visible(&state).resolve(path, LastSymlink::Keep).await?)
         })
         .await
     }
@@ -105,7 +106,7 @@ impl Workspace {
         self.write_with(path, bytes.as_ref(), options).await
     }
 
-    /// Writes a file in one step, and returns its new version.
+    /// Writes a file atomically, and returns its new version.
     pub async fn write_with(
         &self,
         path: impl IntoPath,
@@ -138,7 +139,8 @@ impl Workspace {
 
     /// Gives the node at `existing` the second name `new`.
     pub async fn hard_link(&self, existing: impl IntoPath, new: impl IntoPath) -> Result<()> {
-        let (existing, new) = (existing.into_path()?, new.into_path()?);
+        let existing = existing.into_path()?;
+        let new = new.into_path()?;
         self.perform_one(FileOp::HardLink { existing, new }).await
     }
 
@@ -149,14 +151,16 @@ impl Workspace {
 
     /// Moves an entry as POSIX's `rename` does: `to` is its new path, and is replaced.
     pub async fn rename(&self, from: impl IntoPath, to: impl IntoPath) -> Result<()> {
-        let (from, to) = (from.into_path()?, to.into_path()?);
+        let from = from.into_path()?;
+        let to = to.into_path()?;
         self.perform_one(FileOp::Rename { from, to, replaces: true }).await
     }
 
     /// Copies a file over `to`, or a directory or symlink to the new path `to`. Content is
     /// shared, not copied, but a host file is first pinned.
     pub async fn copy(&self, from: impl IntoPath, to: impl IntoPath) -> Result<()> {
-        let (from, to) = (from.into_path()?, to.into_path()?);
+        let from = from.into_path()?;
+        let to = to.into_path()?;
         self.perform_one(FileOp::Copy { from, to, replaces: true }).await
     }
 }

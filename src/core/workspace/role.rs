@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use super::Workspace;
 use crate::{
     Policy,
-    access::Rules,
-    tree::{State, Txn, View},
+    access::AccessRules,
+    tree::{Mutation, State, View},
 };
 
-/// A way into a workspace.
+/// The interface through which a workspace is used, as the audit log records it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Interface {
     /// A Rust program.
@@ -42,15 +42,16 @@ impl fmt::Display for Interface {
     }
 }
 
-/// Whom the log names for what a handle does.
+/// Who the audit log names for what a handle does.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Actor {
-    /// How they came in.
+    /// The interface that they use.
     pub door: Interface,
-    /// What they call themselves, which nothing proves.
+    /// The name that they give themselves. It is not verified.
     pub client: Arc<str>,
 }
 
+/// What distinguishes the handles to one workspace.
 #[derive(Clone, Default)]
 pub(crate) struct Role {
     actor: Actor,
@@ -67,24 +68,28 @@ impl Workspace {
         Self(self.0.clone(), Some(Arc::new(role)))
     }
 
-    /// A handle for `actor`. What it does is no part of another handle's [call](Self::call).
+    /// Returns a handle for `actor`. What it does is not part of another handle's
+    /// [call](Self::call).
     pub fn with_actor(&self, actor: Actor) -> Self {
         self.with_role(|role| role.actor = actor)
     }
 
-    /// A handle for a guest, such as an agent, whom `limits` bind beside the workspace's policy.
-    /// A guest's restore leaves protected paths alone, and cannot bring back a mapping.
+    /// Returns a handle for a guest, such as an agent, to whom `limits` apply beside the
+    /// workspace's policy. A guest's restore leaves protected paths alone, and cannot bring back a
+    /// mapping.
     pub fn for_guest(&self, limits: Policy) -> Self {
         self.with_role(|role| role.limits = Some(limits))
     }
 
-    /// A handle for the [`LiveDirectories`](super::LiveDirectories) to work with. Its operations
-    /// do not call them.
+    /// Returns a handle for the [`LiveDirectories`](super::LiveDirectories) to work with. Its
+    /// operations do not call them.
+    #[doc(hidden)]
     pub fn for_import(&self) -> Self {
         self.with_role(|role| role.is_importer = true)
     }
 
-    /// A handle to this workspace with the actor and the policy of `other`.
+    /// Returns a handle to this workspace with the actor and the policy of `other`.
+    #[doc(hidden)]
     pub fn with_role_of(&self, other: &Self) -> Self {
         Self(self.0.clone(), other.1.clone())
     }
@@ -93,7 +98,7 @@ impl Workspace {
         self.1.as_ref().is_some_and(|role| role.is_importer)
     }
 
-    /// Who uses this handle.
+    /// Returns who uses this handle.
     pub fn actor(&self) -> Actor {
         self.1.as_ref().map(|role| role.actor.clone()).unwrap_or_default()
     }
@@ -102,7 +107,7 @@ impl Workspace {
         self.1.as_ref().map_or_else(|| *actor == Actor::default(), |role| role.actor == *actor)
     }
 
-    /// The same for a handle and its clones.
+    /// Returns a number that is the same for a handle and its clones.
     pub(crate) fn role_id(&self) -> usize {
         self.1.as_ref().map_or(0, |role| Arc::as_ptr(role) as usize)
     }
@@ -111,13 +116,13 @@ impl Workspace {
         self.1.as_ref()?.limits.as_ref()
     }
 
-    /// The live layer as this handle sees it.
-    pub(crate) fn seen<'a>(&'a self, state: &'a State) -> View<'a> {
-        View { rules: Rules::new(&state.tree.policy, self.limits()), ..state.live() }
+    /// Returns the live layer as this handle sees it.
+    pub(crate) fn visible<'a>(&'a self, state: &'a State) -> View<'a> {
+        View { rules: AccessRules::new(&state.tree.policy, self.limits()), ..state.live() }
     }
 
-    /// Has the policies bind an operation.
-    pub(crate) fn police(&self, txn: &mut Txn<'_>) {
-        txn.limits = Some(self.limits().cloned().unwrap_or_default());
+    /// Turns on policy checks for this mutation.
+    pub(crate) fn enforce_policies(&self, mutation: &mut Mutation<'_>) {
+        mutation.limits = Some(self.limits().cloned().unwrap_or_default());
     }
 }

@@ -1,19 +1,20 @@
-//! Puts drafts in place and removes what is to go, each only if it is still as it was planned on.
+//! Renames temporary files into place and removes what is to go. Each path is changed only if it is
+//! still as the plan found it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{
     stage::FEW,
-    work::{Task, Writer, moved},
+    tasks::{Task, Writer, changed_error},
 };
 use crate::{
-    ErrorKind, Ino, Kind, Result, TempFile, Version, WorkspacePath, WriteOp, merge::same,
+    ErrorKind, Ino, Kind, Result, TempFile, Version, WorkspacePath, WriteOp, merge::same_leaf,
     tree::Leaf,
 };
 
 impl Writer<'_> {
-    /// Fails unless the path still holds what it did, and returns its version now. A file that
-    /// has a second name gets a new version when that is replaced, so the bytes decide.
+    /// Fails unless the path still holds what it did, and returns its version now. A file with a
+    /// second hard link gets a new version when that link is replaced, so the bytes decide.
     pub async fn check_again(&self, task: &Task) -> Result<Option<Version>> {
         let now = self.probe.stat(&task.path).await?;
         let _guard = self.probe.index.storage.epoch.enter();
@@ -21,25 +22,29 @@ impl Writer<'_> {
             (Some(old), Some(now)) if old.is_dir() => now.kind == Kind::Dir,
             (Some(old), Some(now)) if old.meta.version == now.version || task.is_chmod() => true,
             (Some(old), Some(now)) if now.mode == old.meta.mode => {
-                let found =
-                    self.probe.index.sight(&[(task.root.ino, task.below.clone(), now.clone())])?;
-                same(self.probe.index, old, &Leaf::of_entry(&found[0]), true).await?
+                let found = self.probe.index.add_loose_entries(&[(
+                    task.root.ino,
+                    task.below.clone(),
+                    now.clone(),
+                )])?;
+                same_leaf(self.probe.index, old, &Leaf::of_entry(&found[0]), true).await?
             }
             (old, now) => old.is_none() && now.is_none(),
         };
-        if is_same { Ok(now.map(|now| now.version)) } else { Err(moved(&task.path)) }
+        if is_same { Ok(now.map(|now| now.version)) } else { Err(changed_error(&task.path)) }
     }
 
-    /// Does a deed that expects the version of what it replaces.
+    /// Carries out an operation that expects the version of what it replaces. If only the version
+    /// has changed, it is tried once more.
     async fn replace(
         &self,
         task: &Task,
         old: &Leaf,
-        deed: impl Fn(Version) -> WriteOp,
+        op: impl Fn(Version) -> WriteOp,
     ) -> Result<()> {
-        match self.perform(task, deed(old.meta.version)).await {
+        match self.perform(task, op(old.meta.version)).await {
             Err(error) if error.kind() == ErrorKind::SourceChanged => {
-                self.perform(task, deed(self.check_again(task).await?.ok_or(error)?)).await
+                self.perform(task, op(self.check_again(task).await?.ok_or(error)?)).await
             }
             outcome => outcome,
         }
@@ -59,24 +64,24 @@ impl Writer<'_> {
         }
     }
 
-    /// Makes a task's directory, or renames its draft over `old`.
+    /// Makes a task's directory, or renames its temporary file over `old`.
     async fn put(&self, task: &Task, old: Option<&Leaf>) -> Result<()> {
         let path = || task.below.clone();
-        let install = |draft: &TempFile, replaces| WriteOp::Install {
-            draft: draft.clone(),
+        let install = |temp_file: &TempFile, replaces| WriteOp::Install {
+            draft: temp_file.clone(),
             path: path(),
             replaces,
         };
-        match (&task.after, &task.draft, old) {
+        match (&task.after, &task.temp_file, old) {
             (None, ..) => Ok(()),
             (Some(dir), None, _) => {
                 self.perform(task, WriteOp::MakeDir { path: path(), mode: dir.meta.mode | 0o700 })
                     .await
             }
-            (_, Some(draft), Some(old)) => {
-                self.replace(task, old, |it| install(draft, Some(it))).await
+            (_, Some(temp_file), Some(old)) => {
+                self.replace(task, old, |it| install(temp_file, Some(it))).await
             }
-            (_, Some(draft), None) => self.perform(task, install(draft, None)).await,
+            (_, Some(temp_file), None) => self.perform(task, install(temp_file, None)).await,
         }
     }
 
@@ -114,7 +119,7 @@ impl Writer<'_> {
         self.put(first, None).await
     }
 
-    /// Changes the destination. What is new comes before what goes, so a moved file is never absent.
+    /// Changes the destination. Additions come before removals, so a moved file is never absent.
     pub async fn install(&self, tasks: &[Task]) -> Result<()> {
         let mut blocking: HashSet<_> = tasks
             .iter()
@@ -168,12 +173,17 @@ impl Writer<'_> {
         self.sync(tasks, tasks.len() > FEW).await
     }
 
+    /// Makes an apply's names durable, and with `all` everything on their disks. It does nothing
+    /// for a pull.
     pub async fn sync(&self, tasks: &[Task], all: bool) -> Result<()> {
+        if !self.is_apply {
+            return Ok(());
+        }
         let mut dirs = BTreeMap::<Ino, (&Task, BTreeSet<WorkspacePath>)>::new();
-        for task in tasks.iter().filter(|_| self.is_apply) {
+        for task in tasks {
             let (_, dirs) = dirs.entry(task.root.ino).or_insert((task, BTreeSet::new()));
             dirs.insert(task.below.parent().unwrap_or_else(WorkspacePath::root));
-            dirs.extend(task.draft.as_ref().map(|draft| draft.dir.clone()));
+            dirs.extend(task.temp_file.as_ref().map(|temp_file| temp_file.dir.clone()));
         }
         for (task, dirs) in dirs.into_values() {
             self.perform(task, WriteOp::Sync { dirs: Vec::from_iter(dirs), all }).await?;

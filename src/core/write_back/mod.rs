@@ -1,9 +1,13 @@
-//! Writing outside the store: `apply`, its undoing, `pull` and `materialize`; and `push`.
+//! Write-back: `apply`, its undoing, `pull` and `materialize` write outside the store. `push`
+//! copies the other way.
+//!
+//! A write-back plans a merge against the destination, turns the plan into tasks, writes new
+//! content to temporary files, and then renames those into place.
 
 mod apply;
 
 mod install;
-mod journal;
+mod record;
 
 mod names;
 mod open_files;
@@ -11,8 +15,8 @@ mod open_files;
 mod pull;
 mod push;
 mod stage;
+mod tasks;
 mod undo;
-mod work;
 
 pub use self::{
     apply::{Applied, ApplyOptions},

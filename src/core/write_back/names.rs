@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::work::{Task, Writer};
+use super::tasks::{Task, Writer};
 use crate::{
     ConflictKind, Kind, Name, Result, WorkspacePath,
     host::is_reserved_on_windows,
-    merge::{Clash, Incoming},
+    merge::{Incoming, PlannedConflict},
     probe::spelling::{folded, folded_sibling},
     tree::Leaves,
 };
@@ -15,7 +15,8 @@ fn is_text(name: &Name) -> bool {
     str::from_utf8(name.as_bytes()).is_ok_and(|text| !text.contains(char::is_control))
 }
 
-/// The old and the new path of each file or directory whose name the tasks change only in case.
+/// Returns the old and the new path of each file or directory whose name the tasks change only in
+/// case.
 pub(super) fn case_renames(tasks: &[Task]) -> Vec<(&WorkspacePath, &WorkspacePath)> {
     let removed = tasks.iter().filter(|task| task.after.is_none());
     let removed: HashMap<_, _> = removed.map(|it| (folded_sibling(&it.path), &it.path)).collect();
@@ -23,50 +24,53 @@ pub(super) fn case_renames(tasks: &[Task]) -> Vec<(&WorkspacePath, &WorkspacePat
     added.filter_map(|it| Some((*removed.get(&folded_sibling(&it.path))?, &it.path))).collect()
 }
 
-/// A rename in case removes the old name first, so one that was cut off can have left neither.
-/// The merge must then add the new name, and not find a conflict between a move and a deletion.
+/// Clears `before` for old names that are gone already. A rename in case removes the old name
+/// first, so an interrupted one can have left neither name. The merge must then add the new name,
+/// and not find a conflict between a move and a deletion.
 fn forget_removed_names(incoming: &mut [Incoming], there: &Leaves) {
     let whole = |path: &WorkspacePath| {
         Vec::from_iter(path.ancestors().filter_map(|it| it.name()).map(|it| folded(&it)))
     };
-    let added = incoming.iter().filter(|one| one.before.is_none());
-    let added: HashSet<_> = added.map(|one| whole(&one.path)).collect();
-    for one in incoming.iter_mut().filter(|one| one.after.is_none()) {
-        if !there.contains_key(&one.path) && added.contains(&whole(&one.path)) {
-            one.before = None;
+    let added = incoming.iter().filter(|change| change.before.is_none());
+    let added: HashSet<_> = added.map(|change| whole(&change.path)).collect();
+    for change in incoming.iter_mut().filter(|change| change.after.is_none()) {
+        if !there.contains_key(&change.path) && added.contains(&whole(&change.path)) {
+            change.before = None;
         }
     }
 }
 
 impl Writer<'_> {
+    /// Returns a conflict for each device, and for each name that the destination cannot hold.
     /// `there` is what the destination has around the incoming paths.
-    pub async fn misfits(
+    pub async fn unwritable(
         &mut self,
         incoming: &mut [Incoming],
         there: &Leaves,
-    ) -> Result<Vec<Clash>> {
-        let (mut clashes, mut added) = (Vec::new(), BTreeMap::<WorkspacePath, Vec<Name>>::new());
+    ) -> Result<Vec<PlannedConflict>> {
+        let mut conflicts = Vec::new();
+        let mut added = BTreeMap::<WorkspacePath, Vec<Name>>::new();
         for Incoming { path, before, after, .. } in &*incoming {
             let Some(after) = after else { continue };
             if matches!(after.kind(), Kind::CharDevice | Kind::BlockDevice) {
-                clashes.push(Clash::new(path, ConflictKind::Device));
+                conflicts.push(PlannedConflict::new(path, ConflictKind::Device));
             } else if let (None, Some(dir), Some(name)) = (before, path.parent(), path.name())
                 && !self.probe.targets.contains_key(path)
             {
                 added.entry(dir).or_default().push(name);
             }
         }
-        let deleted = incoming.iter().filter(|one| one.after.is_none());
-        let deleted: HashSet<_> = deleted.map(|one| &one.path).collect();
+        let deleted = incoming.iter().filter(|change| change.after.is_none());
+        let deleted: HashSet<_> = deleted.map(|change| &change.path).collect();
         // A directory stays if the destination has files of its own in it.
         let is_vacated = |path: WorkspacePath| {
             deleted.contains(&path) && there.range(path.below()).all(|it| deleted.contains(it.0))
         };
         let mut folds_case = false;
         for (dir, names) in added {
-            let site = self.site(&self.nearest_dir(&dir, there)).await?;
+            let capabilities = self.capabilities(&self.nearest_dir(&dir, there)).await?;
             let mut spellings = HashMap::<String, HashSet<Name>>::new();
-            if site.folds_case {
+            if capabilities.folds_case {
                 folds_case = true;
                 let listed = if there.contains_key(&dir) {
                     self.probe.list(&dir).await?
@@ -80,21 +84,21 @@ impl Writer<'_> {
                 }
             }
             let is_bad = |name: &&Name| {
-                (site.is_windows && is_reserved_on_windows(name.as_bytes()))
-                    || (site.needs_text && !is_text(name))
-                    || (site.folds_case
+                (capabilities.is_windows && is_reserved_on_windows(name.as_bytes()))
+                    || (capabilities.needs_text && !is_text(name))
+                    || (capabilities.folds_case
                         && spellings.get(&folded(name)).is_some_and(|all| all.len() > 1))
             };
-            clashes.extend(
+            conflicts.extend(
                 names
                     .iter()
                     .filter(is_bad)
-                    .map(|name| Clash::new(&dir.join(name), ConflictKind::BadName)),
+                    .map(|name| PlannedConflict::new(&dir.join(name), ConflictKind::BadName)),
             );
         }
         if folds_case {
             forget_removed_names(incoming, there);
         }
-        Ok(clashes)
+        Ok(conflicts)
     }
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, io};
 
 use serde::{Deserialize, Serialize};
 
-use super::work::{Task, Writer};
+use super::tasks::{Task, Writer};
 use crate::{
     Error, ErrorKind, Name, Remedy, Result, WorkspacePath,
     merge::Plan,
@@ -36,13 +36,14 @@ pub enum IfOpen {
 /// The files of a plan that a program could have open.
 #[derive(Default)]
 pub(super) struct Openable {
-    /// Their main files.
+    /// The main files of the databases.
     databases: BTreeSet<WorkspacePath>,
     /// Each document, with a path at which its lock file would be.
     documents: Vec<(WorkspacePath, WorkspacePath)>,
 }
 
-/// The names of the lock files that LibreOffice and Microsoft Office put beside an open document.
+/// Returns the names of the lock files that LibreOffice and Microsoft Office put beside an open
+/// document.
 fn lock_names(name: &str) -> Vec<String> {
     let Some((stem, extension)) = name.rsplit_once('.') else { return Vec::new() };
     let extension = &*extension.to_ascii_lowercase();

@@ -7,16 +7,16 @@ use serde::{Deserialize, Serialize};
 use super::{
     IfOpen,
     apply::folder_target,
-    work::{Writer, drafts},
+    tasks::{Writer, temp_files},
 };
 use crate::{
     Conflict, ConflictKind, Error, ErrorKind, Ino, IntoPath, Kind, Pinning, Progress, Result,
     Source, Workspace, WorkspacePath,
-    index::Found,
+    index::IndexEntry,
     merge::{Database, Incoming, MergeMode},
-    probe::Probe,
+    probe::SourceProbe,
     sqlite,
-    tree::{Body, Last, Leaf, View},
+    tree::{Body, LastSymlink, Leaf, View},
 };
 
 /// How a file that the workspace has not changed is written out.
@@ -34,9 +34,10 @@ pub enum Strategy {
 /// How [`Workspace::pull`] writes.
 #[derive(Clone, Debug, Default)]
 pub struct PullOptions {
-    /// For the files that the workspace has not changed.
+    /// How files that the workspace has not changed are written.
     pub strategy: Strategy,
-    /// Replaces files that are there with other content. By default those fail the whole call.
+    /// Whether files that are there with different content are replaced. By default they fail the
+    /// whole call.
     pub overwrite: bool,
     /// Counts the bytes that are written.
     pub progress: Progress,
@@ -45,7 +46,7 @@ pub struct PullOptions {
 /// What was copied in or out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Transferred {
-    /// Everything but directories.
+    /// The number of nodes that are not directories.
     pub files: u64,
     /// Their size.
     pub bytes: u64,
@@ -53,8 +54,8 @@ pub struct Transferred {
     pub reflinked: u64,
 }
 
-/// Whether the source's own file has the content that the workspace shows for an entry.
-async fn is_in_source(view: View<'_>, entry: &Found) -> Result<bool> {
+/// Returns whether the source's own file has the content that the workspace shows for an entry.
+async fn is_in_source(view: View<'_>, entry: &IndexEntry) -> Result<bool> {
     if entry.is_following() {
         return Ok(true);
     }
@@ -65,7 +66,7 @@ async fn is_in_source(view: View<'_>, entry: &Found) -> Result<bool> {
     Ok(now.is_ok_and(|now| now.version == entry.meta().version))
 }
 
-/// A node and all under it, as they are to be at `to`.
+/// Returns a node and everything under it, as additions at `to`.
 async fn gather(
     reader: &Workspace,
     view: View<'_>,
@@ -74,12 +75,14 @@ async fn gather(
     strategy: Strategy,
 ) -> Result<Vec<Incoming>> {
     let from = view.path(top).ok_or(ErrorKind::Stale)?;
-    let (mut ahead, mut all) = (vec![(from.clone(), top)], Vec::new());
-    while let Some((path, ino)) = ahead.pop() {
+    let mut pending = vec![(from.clone(), top)];
+    let mut all = Vec::new();
+    while let Some((path, ino)) = pending.pop() {
         let mut leaf = view.fresh_leaf(ino).await?;
         if leaf.is_dir() {
-            let dir = view.settle(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
-            ahead.extend(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)));
+            let dir =
+                view.with_listings(|| view.dir(ino)).await.map_err(|error| error.at(&path))?;
+            pending.extend(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)));
         } else if let Some(found) = view.followed(ino)?.filter(|found| found.root.mutable) {
             // The copy may be edited and pushed back.
             view.index.note_read(&found, found.meta().version);
@@ -98,7 +101,7 @@ async fn gather(
     Ok(all)
 }
 
-/// If `main` is a database: its companions that hold data, and their paths beside `to`.
+/// If `main` is a database, returns its companions that hold data, and their paths beside `to`.
 async fn companions(
     view: View<'_>,
     main: Ino,
@@ -160,15 +163,15 @@ impl Workspace {
         }
         self.flush_all().await?;
         let (_guard, state) = self.guarded_state()?;
-        let view = self.seen(&state);
-        let top = view.resolve(&path, Last::Keep).await.map_err(|error| error.at(&path))?;
+        let view = self.visible(&state);
+        let top = view.resolve(&path, LastSymlink::Keep).await.map_err(|error| error.at(&path))?;
         let mut incoming = gather(self, view, top, to.clone(), options.strategy).await?;
         for (ino, to) in companions(view, top, &to).await? {
             incoming.extend(gather(self, view, ino, to, options.strategy).await?);
         }
         let targets = folder_target(&state, folder.clone()).await?;
         let mut writer = Writer::new(
-            Probe { index: &state.index, targets: &targets },
+            SourceProbe { index: &state.index, targets: &targets },
             &options.progress,
             false,
             if_open,
@@ -177,8 +180,9 @@ impl Workspace {
         let databases = Database::candidates(&state.index, &incoming);
         let merge_mode = MergeMode::Pull;
         let plan = writer.plan(&mut incoming, databases, merge_mode, options.overwrite).await?;
-        if let Some(clash) = plan.clashes.first() {
-            let (path, kind) = (clash.path.clone(), clash.kind);
+        if let Some(planned) = plan.conflicts.first() {
+            let path = planned.path.clone();
+            let kind = planned.kind;
             let (kind, why) = match kind {
                 ConflictKind::BothAdded => {
                     (ErrorKind::Exists, "it exists with other content".into())
@@ -188,16 +192,18 @@ impl Workspace {
                     Conflict { path, kind, with: None, has_markers: false }.to_string(),
                 ),
             };
-            let address = folder.address(&clash.path);
+            let address = folder.address(&planned.path);
             let message =
                 format!("nothing was written, because of {}: {why}", crate::quote(&address));
             return Err(Error::new(kind, message));
         }
         let tasks = writer.tasks(&plan).await?;
-        if let Err(error) =
-            async { writer.stage(&tasks).await.map(|()| &writer)?.install(&tasks).await }.await
-        {
-            let _ = writer.discard(&drafts(&tasks)).await;
+        let written = async {
+            writer.stage(&tasks).await?;
+            writer.install(&tasks).await
+        };
+        if let Err(error) = written.await {
+            let _ = writer.discard(&temp_files(&tasks)).await;
             return Err(error);
         }
         let files =

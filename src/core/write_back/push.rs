@@ -6,31 +6,38 @@ use super::Transferred;
 use crate::{
     Error, ErrorKind, Ino, IntoPath, Kind, Pinning, Progress, Result, Source, Workspace,
     WorkspacePath,
-    index::{Index, Want, limited},
+    index::{Index, PinLevel, with_time_limit},
     sqlite::{self, JOURNAL, MAIN, SUFFIXES, WAL},
     tree::{Body, Content, Leaf, Leaves, Meta, View},
 };
 
-/// All of a source, by its own paths, with the content in the store.
-async fn take_in(index: &Index, source: Arc<dyn Source>, progress: &Progress) -> Result<Leaves> {
+/// Copies all of a source into the store, and returns its leaves by their paths in the source.
+async fn copy_source(
+    index: &Index,
+    source: Arc<dyn Source>,
+    progress: &Progress,
+) -> Result<Leaves> {
     let top = index.add_root(source, Pinning::OnWrite).await?;
-    let (mut ahead, mut all) = (vec![top.ino], Vec::new());
-    while let Some(ino) = ahead.pop() {
+    let mut pending = vec![top.ino];
+    let mut all = Vec::new();
+    while let Some(ino) = pending.pop() {
         let found = index.find(ino)?;
         if Leaf::of_entry(&found).is_dir() {
             let listing = index.list(ino).await.map_err(|error| error.at(&found.path()))?;
-            ahead.extend(listing.entries.iter().map(|entry| entry.ino));
+            pending.extend(listing.entries.iter().map(|entry| entry.ino));
         }
         progress.expect(found.meta().size);
         all.push(found);
     }
     let mut leaves = Leaves::new();
     for found in all {
-        let mut leaf = Leaf::of_entry(&found).hollow();
+        let mut leaf = Leaf::of_entry(&found).without_entries();
         if let Body::Follows(entry) = leaf.body {
-            let basis =
-                index.basis(entry, Want::Always).await.map_err(|error| error.at(&found.path()))?;
-            let mut content = Content::of_source(entry, &basis.meta, basis.pin);
+            let base_version = index
+                .base_version(entry, PinLevel::Always)
+                .await
+                .map_err(|error| error.at(&found.path()))?;
+            let mut content = Content::of_source(entry, &base_version.meta, base_version.pin);
             // A source that never changes is not pinned, and so stays in use.
             content.origin = None;
             leaf.body = Body::File(content);
@@ -42,7 +49,8 @@ async fn take_in(index: &Index, source: Arc<dyn Source>, progress: &Progress) ->
     Ok(leaves)
 }
 
-/// The files of a source as they are to be at `top`. A single database brings its logs along.
+/// Returns the files of a source as they are to be at `top`. A single database brings its logs
+/// along.
 async fn gather(
     index: &Index,
     source: Arc<dyn Source>,
@@ -50,18 +58,19 @@ async fn gather(
     progress: &Progress,
 ) -> Result<Leaves> {
     let root = WorkspacePath::root();
-    let version = async || limited(&*source, source.stat(&root)).await.map(|meta| meta.version);
+    let version =
+        async || with_time_limit(&*source, source.stat(&root)).await.map(|meta| meta.version);
     let first_version = version().await;
-    let own = take_in(index, source.clone(), progress).await?;
+    let own = copy_source(index, source.clone(), progress).await?;
     let mut leaves = Leaves::from_iter(own.into_iter().map(|(at, leaf)| (top.append(&at), leaf)));
     let main = leaves.get(top).filter(|leaf| sqlite::may_be_main(index, leaf));
     let Some((main, paths)) = main.zip(sqlite::files_of(top)) else { return Ok(leaves) };
     let is_database = sqlite::has_signature(index, main, MAIN).await?;
     for position in [WAL, JOURNAL] {
-        let Some(log) = limited(&*source, source.sibling(SUFFIXES[position])).await? else {
+        let Some(log) = with_time_limit(&*source, source.sibling(SUFFIXES[position])).await? else {
             continue;
         };
-        let Some(log) = take_in(index, log, progress).await?.remove(&root) else { continue };
+        let Some(log) = copy_source(index, log, progress).await?.remove(&root) else { continue };
         let is_log = is_database || sqlite::has_signature(index, &log, position).await?;
         if is_log && !sqlite::is_blank(index, &log, position).await? {
             leaves.insert(paths[position].clone(), log);
@@ -74,8 +83,8 @@ async fn gather(
     Ok(leaves)
 }
 
-/// The companions that `view` has of the databases whose main files `leaves` replace or add, and
-/// that `leaves` have no new version of.
+/// Returns the companions that `view` has of the databases whose main files `leaves` replace or
+/// add, and that `leaves` have no new version of.
 async fn stale_companions(view: View<'_>, leaves: &Leaves) -> Result<Vec<WorkspacePath>> {
     let mut stale = Vec::new();
     for (main, new) in leaves.iter().filter(|(_, leaf)| sqlite::may_be_main(view.index, leaf)) {
@@ -97,9 +106,9 @@ async fn stale_companions(view: View<'_>, leaves: &Leaves) -> Result<Vec<Workspa
 }
 
 impl Workspace {
-    /// Copies a file or a whole tree to `path` in one step, with its modes, by reflink where the
-    /// disk can. Files that are there are replaced, and directories keep their other files.
-    /// A SQLite database is copied with its log, and the log of the one that it replaces is removed.
+    /// Copies a file or a whole tree to `path` as one step, with its modes, by reflink where the
+    /// disk can. Files that are there are replaced, and directories keep their other files. A
+    /// SQLite database is copied with its log, and the log of the one that it replaces is removed.
     pub async fn push(
         &self,
         source: Arc<dyn Source>,
@@ -115,32 +124,33 @@ impl Workspace {
         path: WorkspacePath,
         progress: &Progress,
     ) -> Result<Transferred> {
-        let _command = self.command(format!("push {path}")).await?;
+        let _operation = self.begin_operation(format!("push {path}")).await?;
         let (_guard, state) = self.guarded_state()?;
-        let view = self.seen(&state);
-        let top = view.settle(|| view.real_path(&path)).await.map_err(|error| error.at(&path))?;
+        let view = self.visible(&state);
+        let top =
+            view.with_listings(|| view.real_path(&path)).await.map_err(|error| error.at(&path))?;
         let leaves = gather(&state.index, source, &top, progress).await?;
         for path in leaves.keys() {
             view.leaf_at(path).await?;
         }
         let stale = stale_companions(view, &leaves).await?;
         self.check_databases_closed(&state, &Vec::from_iter(leaves.keys().cloned())).await?;
-        self.change_guarded(|txn| {
-            self.police(txn);
+        self.change_guarded(|mutation| {
+            self.enforce_policies(mutation);
             for path in &stale {
-                if let Some(ino) = txn.view().at(path)? {
-                    txn.permit_change(ino, || false)?;
-                    txn.prune(path)?;
+                if let Some(ino) = mutation.view().at(path)? {
+                    mutation.check_modify(ino, || false)?;
+                    mutation.remove_tree(path)?;
                 }
             }
             let mut replaced = Vec::new();
             for (path, leaf) in &leaves {
-                let view = txn.view();
+                let view = mutation.view();
                 let old = view.at(path)?.map(|ino| view.leaf(ino)).transpose()?;
                 match &old {
-                    Some(old) if !old.is_dir() => txn.permit_change(old.ino, || false)?,
+                    Some(old) if !old.is_dir() => mutation.check_modify(old.ino, || false)?,
                     Some(old) if old.meta.mode == leaf.meta.mode || path.is_root() => {}
-                    _ => view.rules.permit_new(path, leaf.is_dir())?,
+                    _ => view.rules.check_create(path, leaf.is_dir())?,
                 }
                 let Some(old) = old else { continue };
                 match (old.is_dir(), leaf.is_dir()) {
@@ -149,11 +159,11 @@ impl Workspace {
                     _ => replaced.push(old.ino),
                 }
             }
-            txn.require_bases(replaced.into_iter(), Want::SmallText)?;
+            mutation.require_bases(replaced.into_iter(), PinLevel::SmallText)?;
             leaves
                 .iter()
                 .filter(|(path, _)| !path.is_root())
-                .try_for_each(|(path, leaf)| txn.graft(path, leaf, true).map(drop))
+                .try_for_each(|(path, leaf)| mutation.put_leaf(path, leaf, true).map(drop))
         })
         .await?;
         let files = leaves.values().filter(|leaf| !leaf.is_dir());

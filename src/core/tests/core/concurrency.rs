@@ -16,7 +16,7 @@ fn base() -> Files {
     (0..4).map(|i| (format!("base/{i}"), noise(i, 6000))).collect()
 }
 
-/// The files of one writer.
+/// Returns the files of one writer.
 async fn own_files(workspace: &Workspace, dir: &str) -> Files {
     let mut found = Files::new();
     for entry in workspace.list(dir).await.unwrap() {
@@ -28,7 +28,9 @@ async fn own_files(workspace: &Workspace, dir: &str) -> Files {
 
 /// Works in a directory of its own, and keeps moving on to forks that take and drop pins.
 async fn work(store: Store, shared: Workspace, seed: u64) -> (String, Files) {
-    let (dir, random, mut expected) = (format!("d{seed}"), &mut Rng::with_seed(seed), Files::new());
+    let dir = format!("d{seed}");
+    let random = &mut Rng::with_seed(seed);
+    let mut expected = Files::new();
     shared.mkdir(&dir, false).await.unwrap();
     for round in 0..150 {
         let path = format!("{dir}/{}", random.u8(..5));
@@ -58,13 +60,15 @@ async fn work(store: Store, shared: Workspace, seed: u64) -> (String, Files) {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 6)]
 async fn writers_forks_and_collections_lose_nothing() {
-    let (disk, source) = (SimDisk::default(), Probe::mutable(MemorySource::new(base()).unwrap()));
+    let disk = SimDisk::default();
+    let source = Probe::mutable(MemorySource::new(base()).unwrap());
     let options = StoreOptions { background: true, segment_size: 32 << 10 };
     let store = disk.store_with(source.clone(), options).unwrap();
-    let (shared, is_done) =
-        (create(&store, "w", source.clone()).await, Arc::<AtomicBool>::default());
+    let shared = create(&store, "w", source.clone()).await;
+    let is_done = Arc::<AtomicBool>::default();
     let collector = tokio::spawn({
-        let (store, is_done) = (store.clone(), is_done.clone());
+        let store = store.clone();
+        let is_done = is_done.clone();
         async move {
             while !is_done.load(Relaxed) {
                 store.gc().await.unwrap();
@@ -85,7 +89,7 @@ async fn writers_forks_and_collections_lose_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
-async fn edits_that_expect_a_version_all_land() {
+async fn edits_that_expect_a_version_all_take_effect() {
     let workspace = Workspace::new();
     workspace.write("count", "").await.unwrap();
     let add = async |workspace: Workspace| {

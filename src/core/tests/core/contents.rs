@@ -91,7 +91,8 @@ async fn names_and_targets_have_limits() {
 
 #[tokio::test]
 async fn directories_nest_to_a_limit() {
-    let (workspace, deepest) = (Workspace::new(), "/d".repeat(MAX_DEPTH));
+    let workspace = Workspace::new();
+    let deepest = "/d".repeat(MAX_DEPTH);
     workspace.write(format!("{deepest}/f"), "deep").await.unwrap();
     assert_eq!(kind(workspace.mkdir(format!("{deepest}/d"), false).await), ErrorKind::NameTooLong);
     assert_eq!(changes(&workspace).await, [format!("A {deepest}/f")]);
@@ -102,7 +103,9 @@ async fn directories_nest_to_a_limit() {
 #[tokio::test]
 async fn links_have_a_limit_in_which_held_names_count() {
     let workspace = over(memory(&[("f", "")])).await;
-    let (nodes, ino, link) = (workspace.nodes(), workspace.stat("f").await.unwrap().ino, name("l"));
+    let nodes = workspace.nodes();
+    let ino = workspace.stat("f").await.unwrap().ino;
+    let link = name("l");
     for number in 1..MAX_LINKS {
         nodes.link(ino, Ino::ROOT, &link).await.unwrap();
         nodes.hold(Ino::ROOT, &link, &name(&number.to_string())).await.unwrap();
@@ -137,7 +140,8 @@ async fn only_a_repeat_of_an_exclusive_creation_succeeds() {
 #[tokio::test]
 async fn times_move_with_each_change_and_can_guard_one() {
     let workspace = over(memory(&[("f", "base")])).await;
-    let (nodes, ino) = (workspace.nodes(), workspace.stat("f").await.unwrap().ino);
+    let nodes = workspace.nodes();
+    let ino = workspace.stat("f").await.unwrap().ino;
     let write = nodes.write(ino, 0, b"x").await.unwrap();
     assert!(write.after.mtime > write.before.mtime && write.after.ctime > write.before.ctime);
 

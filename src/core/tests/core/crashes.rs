@@ -1,4 +1,4 @@
-//! A fixed run of work is interrupted at each operation of the disk in turn.
+//! Interrupts a fixed script of work at each operation of the disk in turn.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ use crate::{
 type World = BTreeMap<String, Files>;
 
 #[derive(Clone, Copy, Debug)]
-enum Step {
+enum Action {
     Create(&'static str),
     Write(&'static str, &'static str, usize),
     Patch(&'static str, &'static str, usize),
@@ -32,37 +32,37 @@ enum Step {
 
 struct Script {
     base: Files,
-    steps: Vec<Step>,
+    actions: Vec<Action>,
     source: Probe,
 }
 
 impl Script {
-    fn new(base: Files, steps: Vec<Step>) -> Self {
+    fn new(base: Files, actions: Vec<Action>) -> Self {
         let source = Probe::mutable(MemorySource::new(base.clone()).unwrap());
-        Self { base, steps, source }
+        Self { base, actions, source }
     }
 
-    /// Pins, forks, folds, packs a segment twice, and drops an index.
+    /// Makes a script that pins, forks, compacts, packs a segment twice, and drops an index.
     fn busy() -> Self {
-        use Step::*;
+        use Action::*;
         let base = ["a", "b", "dir/c"].into_iter().zip(0..);
         let base = base.map(|(path, seed)| (path.into(), noise(seed, 5000))).collect();
-        let mut steps = vec![Create("w"), Patch("w", "a", 100), Write("w", "kept", 3000), Sync];
-        steps.extend([Write("w", "later", 6000), Fork("w", "f"), Patch("f", "dir/c", 4090)]);
-        steps.extend((0..24).map(|i| Write("w", "hot", 200 + i * 30)));
-        steps.extend([Rename("w", "b", "a"), Create("x"), Write("x", "a", 100), Gc]);
-        steps.extend([Remove("w", "later"), Delete("f"), Delete("x"), Write("w", "new", 9), Gc]);
-        steps.extend([Fork("w", "g"), Reopen, Patch("g", "kept", 10), Delete("w"), Sync]);
-        steps.extend([Patch("g", "dir/c", 0), Write("g", "last", 50)]);
-        Self::new(base, steps)
+        let mut actions = vec![Create("w"), Patch("w", "a", 100), Write("w", "kept", 3000), Sync];
+        actions.extend([Write("w", "later", 6000), Fork("w", "f"), Patch("f", "dir/c", 4090)]);
+        actions.extend((0..24).map(|i| Write("w", "hot", 200 + i * 30)));
+        actions.extend([Rename("w", "b", "a"), Create("x"), Write("x", "a", 100), Gc]);
+        actions.extend([Remove("w", "later"), Delete("f"), Delete("x"), Write("w", "new", 9), Gc]);
+        actions.extend([Fork("w", "g"), Reopen, Patch("g", "kept", 10), Delete("w"), Sync]);
+        actions.extend([Patch("g", "dir/c", 0), Write("g", "last", 50)]);
+        Self::new(base, actions)
     }
 
-    /// A pin that has a file of its own.
+    /// Makes a script with a pin that is large enough for a file of its own.
     fn large() -> Self {
-        use Step::*;
+        use Action::*;
         let base = Files::from([("big".into(), noise(1, (4 << 20) + 5))]);
-        let steps = [Create("w"), Write("w", "a", 10), Patch("w", "big", 9), Write("w", "b", 10)];
-        Self::new(base, [&steps[..], &[Sync]].concat())
+        let actions = [Create("w"), Write("w", "a", 10), Patch("w", "big", 9), Write("w", "b", 10)];
+        Self::new(base, [&actions[..], &[Sync]].concat())
     }
 
     fn open(&self, disk: &SimDisk) -> Result<Store> {
@@ -70,73 +70,76 @@ impl Script {
         disk.store_with(self.source.clone(), options)
     }
 
-    /// Does a step to the store, and if that succeeds to the world.
-    async fn take(&self, index: usize, store: &Store, world: &mut World) -> Result<()> {
+    /// Carries out one action on the store, and if that succeeds on the model `world` too.
+    async fn perform(&self, index: usize, store: &Store, world: &mut World) -> Result<()> {
         let bytes = |len| noise(100 + index as u64, len);
-        match self.steps[index] {
-            Step::Create(name) => {
+        match self.actions[index] {
+            Action::Create(name) => {
                 store.create(name, vec![NewMapping::new("/", self.source.clone())?]).await?;
                 world.insert(name.into(), self.base.clone());
             }
-            Step::Write(name, path, len) => {
+            Action::Write(name, path, len) => {
                 store.workspace(name).await?.write(path, bytes(len)).await?;
                 world.get_mut(name).unwrap().insert(path.into(), bytes(len));
             }
-            Step::Patch(name, path, at) => {
+            Action::Patch(name, path, at) => {
                 write_at(&store.workspace(name).await?, path, at as u64, &bytes(20)).await?;
                 let file = world.get_mut(name).unwrap().get_mut(path).unwrap();
                 file[at..at + 20].copy_from_slice(&bytes(20));
             }
-            Step::Rename(name, from, to) => {
+            Action::Rename(name, from, to) => {
                 store.workspace(name).await?.rename(from, to).await?;
                 let files = world.get_mut(name).unwrap();
                 let moved = files.remove(from).unwrap();
                 files.insert(to.into(), moved);
             }
-            Step::Remove(name, path) => {
+            Action::Remove(name, path) => {
                 store.workspace(name).await?.remove(path, false).await?;
                 world.get_mut(name).unwrap().remove(path);
             }
-            Step::Fork(parent, name) => {
+            Action::Fork(parent, name) => {
                 store.workspace(parent).await?.fork_as(name).await?;
                 world.insert(name.into(), world[parent].clone());
             }
-            Step::Delete(name) => {
+            Action::Delete(name) => {
                 store.delete(store.info(name)?.id)?;
                 world.remove(name);
             }
-            Step::Sync => store.sync().await?,
-            Step::Gc => drop(store.gc().await?),
-            Step::Reopen => store.clone().close()?,
+            Action::Sync => store.sync().await?,
+            Action::Gc => drop(store.gc().await?),
+            Action::Reopen => store.clone().close()?,
         }
         Ok(())
     }
 
-    /// Runs all steps, going on after those that fail. `None` if the fault never struck.
+    /// Runs all actions, going on after those that fail. Returns `None` if the fault never struck.
     async fn run(&self, fault: Fault) -> Option<Run> {
-        let (disk, mut world) = (SimDisk::default(), World::new());
-        disk.platter().fault = Some(fault);
+        let disk = SimDisk::default();
+        let mut world = World::new();
+        disk.state().fault = Some(fault);
         let mut since_sync = vec![world.clone()];
         let mut store = self.open(&disk).or_else(|_| self.open(&disk));
-        for (index, step) in self.steps.iter().enumerate() {
+        for (index, action) in self.actions.iter().enumerate() {
             let Ok(open) = &store else { break };
-            if self.take(index, open, &mut world).await.is_ok() {
-                if matches!(step, Step::Sync | Step::Gc | Step::Reopen) {
+            if self.perform(index, open, &mut world).await.is_ok() {
+                if matches!(action, Action::Sync | Action::Gc | Action::Reopen) {
                     since_sync.clear();
                 }
                 since_sync.push(world.clone());
             }
-            // After a failed sync a restart may go back, and later steps would not fit the world.
-            if matches!(step, Step::Reopen) && !disk.platter().has_failed_to_sync {
+            // After a failed sync a restart may lose changes, and later actions would not fit the
+            // model.
+            if matches!(action, Action::Reopen) && !disk.state().has_failed_to_sync {
                 store = self.open(&disk);
             }
         }
         let (Fault::Once(n) | Fault::From(n)) = fault;
-        let has_struck = disk.platter().operations >= n;
+        let has_struck = disk.state().operations >= n;
         has_struck.then_some(Run { disk, since_sync })
     }
 
-    /// What a store opens to. It must also take more work, and keep it through a collection.
+    /// Opens a store and returns its files. Also checks that it takes more work, and keeps that
+    /// through a garbage collection.
     async fn recovered(&self, disk: &SimDisk) -> World {
         let store = self.open(disk).unwrap();
         let found = world(&store).await;
@@ -151,7 +154,7 @@ impl Script {
 
 struct Run {
     disk: SimDisk,
-    /// The world at the last sync, and after each acknowledged step since.
+    /// The model at the last sync, and after each acknowledged action since.
     since_sync: Vec<World>,
 }
 
@@ -192,11 +195,12 @@ async fn a_large_pin_is_whole_or_absent() {
 
 #[tokio::test]
 async fn a_failed_operation_of_the_disk_fails_its_step_alone() {
-    let (script, mut n) = (Script::busy(), 1);
+    let script = Script::busy();
+    let mut n = 1;
     while let Some(Run { disk, since_sync }) = script.run(Fault::Once(n)).await {
         println!("failed operation {n}");
         let found = script.recovered(&disk.after_kill()).await;
-        if disk.platter().has_failed_to_sync {
+        if disk.state().has_failed_to_sync {
             assert!(since_sync.contains(&found), "a failed sync lost what was synced before");
         } else {
             assert!(since_sync.last() == Some(&found), "a step's result was not the truth");
@@ -215,11 +219,11 @@ async fn stop_recovery_everywhere(script: Script, cuts: usize) {
         for first in [disk.after_kill(), disk.after_power_cut(random)] {
             for m in 1.. {
                 let disk = first.after_kill();
-                disk.platter().fault = Some(Fault::From(m));
-                let changes = disk.platter().changes;
+                disk.state().fault = Some(Fault::From(m));
+                let changes = disk.state().changes;
                 let is_done = script.open(&disk).is_ok();
                 // Until recovery has changed something, a cut is like one before it.
-                let cuts = if disk.platter().changes > changes { cuts } else { 0 };
+                let cuts = if disk.state().changes > changes { cuts } else { 0 };
                 for _ in 0..cuts {
                     println!("stopped at operation {n}, and at {m} of recovery");
                     let store = script.open(&disk.after_power_cut(random)).unwrap();
@@ -243,8 +247,8 @@ async fn power_may_fail_again_at_any_point_of_recovery() {
 #[tokio::test]
 #[cfg_attr(windows, ignore = "its disk is simulated, and it takes minutes under Wine")]
 async fn no_two_crashes_in_a_row_tear_both_catalogs() {
-    let steps = vec![Step::Create("w"), Step::Sync];
-    stop_recovery_everywhere(Script::new(Files::new(), steps), 8).await;
+    let actions = vec![Action::Create("w"), Action::Sync];
+    stop_recovery_everywhere(Script::new(Files::new(), actions), 8).await;
 }
 
 #[tokio::test]

@@ -12,7 +12,8 @@ type Image = BTreeMap<String, Vec<u8>>;
 
 const NAMES: [&str; 3] = ["parent", "fork", "alone"];
 
-/// A closed store with plain and packed segments, and the files of each workspace in [`NAMES`].
+/// Makes a closed store with plain and packed segments. Also returns the files of each workspace in
+/// [`NAMES`].
 async fn sample() -> (Image, Vec<Files>) {
     let disk = SimDisk::default();
     let store = disk.store(Opener::default()).unwrap();
@@ -42,8 +43,8 @@ async fn read(store: &Store, name: &str) -> Result<Files> {
     files(&store.workspace(name).await?).await
 }
 
-/// The workspaces that are not whole, with their errors. None may have wrong content.
-async fn casualties(store: &Store, expected: &[Files]) -> BTreeMap<&'static str, Error> {
+/// Returns the workspaces that are not whole, with their errors. None may have wrong content.
+async fn damaged_workspaces(store: &Store, expected: &[Files]) -> BTreeMap<&'static str, Error> {
     let mut errors = BTreeMap::new();
     for (name, expected) in NAMES.into_iter().zip(expected) {
         match read(store, name).await {
@@ -74,14 +75,15 @@ async fn collect_as_advised(store: &Store, disk: &SimDisk) -> Vec<&'static str> 
 #[tokio::test]
 #[cfg_attr(windows, ignore = "its disk is simulated, and it takes minutes under Wine")]
 async fn a_flipped_bit_anywhere_is_named_and_spares_other_workspaces() {
-    let ((image, expected), mut detected) = (sample().await, 0);
+    let (image, expected) = sample().await;
+    let mut detected = 0;
     for (file, at) in image.iter().flat_map(|(file, b)| (0..b.len()).map(move |at| (file, at))) {
         let mut image = image.clone();
         image.get_mut(file).unwrap()[at] ^= 1 << (at % 8);
         println!("{file} at {at}");
         let disk = SimDisk::holding(&image);
         let store = disk.store(Opener::default()).unwrap();
-        let errors = casualties(&store, &expected).await;
+        let errors = damaged_workspaces(&store, &expected).await;
         for error in errors.values() {
             assert_eq!(error.kind(), ErrorKind::Damaged);
             assert!(error.to_string().contains(file), "{error}");
@@ -92,7 +94,7 @@ async fn a_flipped_bit_anywhere_is_named_and_spares_other_workspaces() {
         let deleted = collect_as_advised(&store, &disk).await;
         assert!(deleted.iter().all(|name| errors.contains_key(name)), "{deleted:?} are whole");
         let store = disk.after_kill().store(Opener::default()).unwrap();
-        assert!(casualties(&store, &expected).await.keys().eq(errors.keys()));
+        assert!(damaged_workspaces(&store, &expected).await.keys().eq(errors.keys()));
     }
     assert!(detected > 1000);
 }
@@ -108,10 +110,10 @@ async fn a_missing_or_cut_segment_does_not_stop_collection_for_good() {
             image.extend(len.map(|len| (file.clone(), bytes[..len].to_vec())));
             let disk = SimDisk::holding(&image);
             let store = disk.store(Opener::default()).unwrap();
-            let errors = casualties(&store, &expected).await;
+            let errors = damaged_workspaces(&store, &expected).await;
             assert!(errors.values().all(|error| error.kind() == ErrorKind::Damaged), "{errors:?}");
             collect_as_advised(&store, &disk).await;
-            assert!(casualties(&store, &expected).await.keys().eq(errors.keys()));
+            assert!(damaged_workspaces(&store, &expected).await.keys().eq(errors.keys()));
         }
     }
 }
@@ -131,7 +133,7 @@ async fn a_workspace_that_is_damaged_while_loaded_is_written_again_by_a_collecti
     }
     store.gc().await.unwrap();
     let store = disk.after_kill().store(Opener::default()).unwrap();
-    assert!(casualties(&store, &expected).await.is_empty());
+    assert!(damaged_workspaces(&store, &expected).await.is_empty());
 }
 
 fn scramble(bytes: &mut Vec<u8>, random: &mut Rng) {
@@ -150,9 +152,11 @@ fn scramble(bytes: &mut Vec<u8>, random: &mut Rng) {
 #[tokio::test]
 async fn garbage_gives_errors_and_no_read_longer_than_the_store() {
     let (sample, expected) = sample().await;
-    let (mut opened, mut refused) = (0, 0);
+    let mut opened = 0;
+    let mut refused = 0;
     for seed in 0..2000 {
-        let (mut image, random) = (sample.clone(), &mut Rng::with_seed(seed));
+        let mut image = sample.clone();
+        let random = &mut Rng::with_seed(seed);
         for _ in 0..random.usize(1..5) {
             let chosen = random.usize(..image.len());
             scramble(image.values_mut().nth(chosen).unwrap(), random);
@@ -162,7 +166,7 @@ async fn garbage_gives_errors_and_no_read_longer_than_the_store() {
         let size = sample.values().map(Vec::len).sum::<usize>().max(disk.size() as usize);
         match disk.store(Opener::default()) {
             Ok(store) => {
-                let errors = casualties(&store, &expected).await;
+                let errors = damaged_workspaces(&store, &expected).await;
                 assert!(errors.values().all(|error| error.kind() == ErrorKind::Damaged));
                 collect_as_advised(&store, &disk).await;
                 opened += 1;
@@ -173,14 +177,15 @@ async fn garbage_gives_errors_and_no_read_longer_than_the_store() {
                 refused += 1;
             }
         }
-        assert!(disk.platter().longest_read <= size);
+        assert!(disk.state().longest_read <= size);
     }
     assert!(opened > 1000 && refused > 10);
 }
 
 #[test]
 fn a_newer_format_is_refused_with_nothing_touched() {
-    let (home, newer) = (tempfile::TempDir::new().unwrap(), FORMAT_VERSION + 1);
+    let home = tempfile::TempDir::new().unwrap();
+    let newer = FORMAT_VERSION + 1;
     let text = format!("sandfs store format {newer}\n").repeat(2);
     fs::write(home.path().join("format"), &text).unwrap();
     let image = Image::from([("format".into(), text.into()), ("log-0.new".into(), vec![1])]);

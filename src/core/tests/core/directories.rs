@@ -8,7 +8,7 @@ use sandfs_sources::{MemorySource, Opener};
 
 use crate::{changes, create, kind, memory, name, names, over, sim_disk::SimDisk};
 
-/// The files `0` to `299` from a source, and `300` to `399` of its own.
+/// Makes a workspace with the files `0` to `299` from a source, and `300` to `399` of its own.
 async fn crowded() -> Workspace {
     let workspace = over(MemorySource::new((0..300).map(|i| (i.to_string(), ""))).unwrap()).await;
     for i in 300..400 {
@@ -18,8 +18,8 @@ async fn crowded() -> Workspace {
 }
 
 async fn page(workspace: &Workspace, cookie: u64, len: usize) -> Vec<DirEntry> {
-    let mut room = 0..len;
-    let page = workspace.nodes().read_dir(Ino::ROOT, cookie, |_| room.next().is_some()).await;
+    let mut slots = 0..len;
+    let page = workspace.nodes().read_dir(Ino::ROOT, cookie, |_| slots.next().is_some()).await;
     let page = page.unwrap();
     assert!(page.end || page.entries.len() == len);
     page.entries
@@ -27,11 +27,14 @@ async fn page(workspace: &Workspace, cookie: u64, len: usize) -> Vec<DirEntry> {
 
 #[tokio::test]
 async fn a_loop_that_removes_what_it_lists_empties_the_directory() {
-    let (workspace, mut cookie, mut count) = (crowded().await, 0, 0);
+    let workspace = crowded().await;
+    let mut cookie = 0;
+    let mut count = 0;
     while let entries @ [_, ..] = &page(&workspace, cookie, 7).await[..] {
         for entry in entries {
             workspace.nodes().unlink(Ino::ROOT, &entry.name).await.unwrap();
-            (cookie, count) = (entry.cookie, count + 1);
+            cookie = entry.cookie;
+            count += 1;
         }
     }
     assert_eq!((count, names(&workspace, "/").await.len()), (400, 0));
@@ -40,8 +43,11 @@ async fn a_loop_that_removes_what_it_lists_empties_the_directory() {
 #[tokio::test]
 async fn a_name_that_is_never_removed_is_listed_once() {
     for seed in 0..10 {
-        let (workspace, random) = (crowded().await, &mut Rng::with_seed(seed));
-        let (mut cookie, mut listed, mut removed) = (0, Vec::new(), BTreeSet::new());
+        let workspace = crowded().await;
+        let random = &mut Rng::with_seed(seed);
+        let mut cookie = 0;
+        let mut listed = Vec::new();
+        let mut removed = BTreeSet::new();
         while let entries @ [.., last] = &page(&workspace, cookie, 5).await[..] {
             assert!(entries.is_sorted_by(|a, b| a.cookie < b.cookie) && entries[0].cookie > 2);
             listed.extend(entries.iter().map(|entry| entry.name.to_string()));
@@ -63,7 +69,7 @@ async fn a_name_that_is_never_removed_is_listed_once() {
 }
 
 #[tokio::test]
-async fn cookies_survive_a_fold_and_a_restart() {
+async fn cookies_survive_compaction_and_a_restart() {
     let disk = SimDisk::default();
     let store = disk.store(Opener::default()).unwrap();
     let workspace = create(&store, "w", memory(&[("a", ""), ("b", ""), ("c", "")])).await;
@@ -82,7 +88,8 @@ async fn cookies_survive_a_fold_and_a_restart() {
 
 #[tokio::test]
 async fn a_held_file_lives_on_in_no_listing_change_or_fork() {
-    let (disk, held) = (SimDisk::default(), &name(".nfs1"));
+    let disk = SimDisk::default();
+    let held = &name(".nfs1");
     let store = disk.store(Opener::default()).unwrap();
     let workspace = create(&store, "w", memory(&[("d/f", "base")])).await;
     let dir = workspace.stat("d").await.unwrap().ino;

@@ -19,7 +19,7 @@ use crate::{Files, changes, create, files, name, sim_disk::SimDisk, write_at};
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 const TIME: Timestamp = Timestamp(1_700_000_000_123_456_789);
 
-/// A workspace `lived` with a named snapshot, a conflict, a policy and a log.
+/// Makes a workspace `lived` with a named snapshot, a conflict, a policy and a log.
 async fn write_history(store: &Store) {
     let lived = create(store, "lived", crate::memory(&[("f", "base\n"), ("key", "k")])).await;
     let other = lived.fork_as("other").await.unwrap();
@@ -31,7 +31,8 @@ async fn write_history(store: &Store) {
     store.delete(other.id()).unwrap();
 }
 
-/// The files of a store whose process was killed, so that its last records are not in the catalog.
+/// Returns the files of a store whose process was killed, so that its last records are not in the
+/// catalog.
 async fn write_store() -> Files {
     let source = MemorySource::new([
         ("README", MemoryEntry::from("read me")),
@@ -79,7 +80,8 @@ async fn a_store_of_format_1_opens() {
             fs::write(Path::new(FOLDER).join(name), bytes).unwrap();
         }
     }
-    let (copy, mut packed) = (TempDir::new().unwrap(), 0);
+    let copy = TempDir::new().unwrap();
+    let mut packed = 0;
     for entry in fs::read_dir(FOLDER).unwrap().map(Result::unwrap) {
         fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
         packed += usize::from(entry.path().extension().is_some_and(|suffix| suffix == "pack"));

@@ -28,8 +28,14 @@ impl Mount {
         let workspace = over(memory(&[("d/f", "base")])).await;
         workspace.symlink("d", "link").await.unwrap();
         let file = workspace.stat("d/f").await.unwrap().ino;
-        let (dirty, calls, is_broken) = Default::default();
-        let mount = Arc::new(Self { workspace, file, dirty, calls, is_broken });
+
+        let mount = Arc::new(Self {
+            workspace,
+            file,
+            dirty: Mutex::default(),
+            calls: Mutex::default(),
+            is_broken: AtomicBool::new(false),
+        });
         mount.workspace.set_kernel_cache(Some(mount.clone()));
         mount
     }
@@ -66,7 +72,7 @@ impl KernelCache for Mount {
 }
 
 #[tokio::test]
-async fn a_write_by_path_comes_after_the_flush_and_before_the_refresh() {
+async fn a_write_by_path_comes_between_flush_and_revalidation() {
     let mount = Mount::new().await;
     *mount.dirty.lock() = Some("unwritten");
     let append = WriteOptions { append: true, ..WriteOptions::default() };
@@ -76,7 +82,7 @@ async fn a_write_by_path_comes_after_the_flush_and_before_the_refresh() {
 }
 
 #[tokio::test]
-async fn directories_are_refreshed_before_what_is_in_them() {
+async fn directories_are_revalidated_before_their_entries() {
     let mount = Mount::new().await;
     mount.workspace.write("d/new/g", "").await.unwrap();
     mount.workspace.rename("d/new/g", "g").await.unwrap();
@@ -88,7 +94,8 @@ async fn directories_are_refreshed_before_what_is_in_them() {
 #[tokio::test]
 async fn whatever_reads_sees_what_the_mount_still_held() {
     let mount = Mount::new().await;
-    let (workspace, hold) = (&mount.workspace, |text| *mount.dirty.lock() = Some(text));
+    let workspace = &mount.workspace;
+    let hold = |text| *mount.dirty.lock() = Some(text);
     hold("1111");
     assert_eq!(changes(workspace).await, ["M /d/f", "A /link"]);
     hold("2222");
@@ -109,7 +116,7 @@ async fn the_mount_is_not_told_of_its_own_changes() {
 }
 
 #[tokio::test]
-async fn a_failed_flush_stops_a_change_and_a_failed_refresh_does_not_undo_one() {
+async fn a_failed_flush_stops_a_change_and_a_failed_revalidation_does_not() {
     let mount = Mount::new().await;
     mount.is_broken.store(true, Relaxed);
     assert_eq!(kind(mount.workspace.write("d/f", "new").await), ErrorKind::TimedOut);

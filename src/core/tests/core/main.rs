@@ -14,10 +14,10 @@ mod mappings;
 mod model;
 mod pins;
 mod probe;
+mod read_cache;
 #[cfg(target_os = "linux")]
 mod real_dir;
 mod rename;
-mod rereads;
 mod review;
 mod search;
 mod sim_disk;
@@ -57,14 +57,14 @@ fn folder(path: impl AsRef<Path>) -> FolderSource {
     FolderSource::open(path).unwrap()
 }
 
-/// An unsaved workspace with `source` at its root.
+/// Returns an unsaved workspace with `source` at its root.
 async fn over(source: impl Source) -> Workspace {
     let workspace = Workspace::new();
     workspace.map("/", source).await.unwrap();
     workspace
 }
 
-/// A saved workspace with `source` at its root.
+/// Returns a saved workspace with `source` at its root.
 async fn create(store: &Store, name: &str, source: impl Source) -> Workspace {
     store.create(name, vec![NewMapping::new("/", source).unwrap()]).await.unwrap()
 }
@@ -79,7 +79,8 @@ async fn names(workspace: &Workspace, dir: &str) -> Vec<String> {
 }
 
 async fn files(workspace: &Workspace) -> Result<Files> {
-    let (mut found, mut dirs) = (Files::new(), vec![String::new()]);
+    let mut found = Files::new();
+    let mut dirs = vec![String::new()];
     while let Some(dir) = dirs.pop() {
         for entry in workspace.list(&dir).await? {
             let path = format!("{dir}{}", entry.name);
@@ -93,7 +94,7 @@ async fn files(workspace: &Workspace) -> Result<Files> {
     Ok(found)
 }
 
-/// Each change as a line such as `M /src/app.py`.
+/// Returns each change as a line such as `M /src/app.py`.
 async fn changes_by(workspace: &Workspace, query: &ChangeQuery) -> Vec<String> {
     let letter = |kind| match kind {
         ChangeKind::Added => 'A',

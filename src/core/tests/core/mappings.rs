@@ -88,7 +88,7 @@ async fn a_directory_is_listed_when_first_entered_and_never_again() {
     assert_eq!(source.calls(), [""; 0]);
 }
 
-/// On the paused clock, returns once every other task is waiting.
+/// Waits, on the paused clock, until every other task is waiting.
 async fn until_idle() {
     tokio::time::sleep(Probe::TIME_LIMIT / 100).await;
 }
@@ -96,7 +96,8 @@ async fn until_idle() {
 #[tokio::test(start_paused = true)]
 async fn concurrent_misses_in_many_forks_make_one_call() {
     let source = Probe::fixed(memory(&[("f", "")]));
-    let (workspace, mut readers) = (over(source.clone()).await, JoinSet::new());
+    let workspace = over(source.clone()).await;
+    let mut readers = JoinSet::new();
     source.set(Mood::Stalling);
     for _ in 0..20 {
         let fork = workspace.fork().await.unwrap();
@@ -134,7 +135,8 @@ async fn a_slow_source_stalls_only_its_own_users() {
     workspace.map("slow", slow.clone()).await.unwrap();
     let ino = workspace.stat("slow/f").await.unwrap().ino;
     slow.set(Mood::Stalling);
-    let (mut stalled, [a, b]) = (JoinSet::new(), [workspace.clone(), workspace.clone()]);
+    let mut stalled = JoinSet::new();
+    let [a, b] = [workspace.clone(), workspace.clone()];
     stalled.spawn(async move { a.nodes().write(ino, 0, b"S").await.map(drop) });
     stalled.spawn(async move { b.remove("slow/dir", true).await });
     until_idle().await;

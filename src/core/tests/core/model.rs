@@ -52,7 +52,7 @@ fn random_path(random: &mut Rng) -> String {
     (0..depth).map(|_| ["/a", "/b", "/c"][random.usize(..3)]).collect()
 }
 
-/// Often one of a few contents, so that files return to what they were.
+/// Picks content, often one of a few values, so that files return to what they were.
 fn random_data(random: &mut Rng) -> Data {
     Data(match random.u8(..6) {
         0 => Vec::new(),
@@ -62,7 +62,8 @@ fn random_data(random: &mut Rng) -> Data {
     })
 }
 
-/// Mostly a path that exists, or one just below it, so that most operations have an effect.
+/// Picks a path, mostly one that exists or one just below it, so that most operations have an
+/// effect.
 fn likely_path(random: &mut Rng, tree: &Tree, is_new: bool) -> String {
     let fits = |(path, item): &(&String, &Item)| {
         !is_new || (item.kind != Kind::File && path.matches('/').count() < 4)
@@ -77,7 +78,8 @@ fn likely_path(random: &mut Rng, tree: &Tree, is_new: bool) -> String {
 
 fn random_op(random: &mut Rng, tree: &Tree) -> Op {
     const TARGETS: [&str; 8] = ["a", "b", "c/a", "../a", "../b/c", "/c", "..", "a/."];
-    let (path, other) = (likely_path(random, tree, false), likely_path(random, tree, true));
+    let path = likely_path(random, tree, false);
+    let other = likely_path(random, tree, true);
     let data = random_data(random);
     match random.u8(..25) {
         0 => Op::Read(path),
@@ -98,7 +100,8 @@ fn random_op(random: &mut Rng, tree: &Tree) -> Op {
 }
 
 async fn run(workspace: &Workspace, op: &Op) -> Result<Vec<u8>> {
-    let (plain, none) = (WriteOptions::default(), SetAttr::default());
+    let plain = WriteOptions::default();
+    let none = SetAttr::default();
     match op {
         Op::Read(path) => return Ok(workspace.read(path).await?.into()),
         Op::Write(path, data) => drop(workspace.write_with(path, &data.0, plain).await?),
@@ -130,7 +133,7 @@ async fn run(workspace: &Workspace, op: &Op) -> Result<Vec<u8>> {
     Ok(Vec::new())
 }
 
-/// The paths that differ, where a directory with entries is implied by them.
+/// Returns the paths that differ, where a directory with entries is implied by them.
 fn difference(before: &Tree, after: &Tree) -> Vec<String> {
     let is_leaf = |tree: &Tree, path: &str| {
         let below = format!("{path}/");
@@ -152,7 +155,7 @@ fn difference(before: &Tree, after: &Tree) -> Vec<String> {
     paths.into_iter().filter_map(change).collect()
 }
 
-/// A workspace, and the real directory that has been through the same.
+/// A workspace, and a real directory to which the same operations were applied.
 struct Twin {
     name: String,
     real: RealDir,
@@ -163,12 +166,15 @@ struct Twin {
 
 impl Twin {
     async fn check(&mut self, workspace: &Workspace, base: &Tree) {
-        let (expected, mut found) = (self.real.tree(), Tree::new());
-        let (mut numbers, mut dirs) = (HashMap::new(), vec![(String::new(), Ino::ROOT)]);
+        let expected = self.real.tree();
+        let mut found = Tree::new();
+        let mut numbers = HashMap::new();
+        let mut dirs = vec![(String::new(), Ino::ROOT)];
         assert_eq!(changes(workspace).await, difference(base, &expected));
         while let Some((dir, dir_ino)) = dirs.pop() {
             for entry in workspace.list(&dir).await.unwrap() {
-                let (path, attr) = (format!("{dir}/{}", entry.name), entry.attr);
+                let path = format!("{dir}/{}", entry.name);
+                let attr = entry.attr;
                 let content = match attr.kind {
                     Kind::File => workspace.read(&path).await.unwrap().to_vec(),
                     Kind::Symlink => workspace.read_link(&path).await.unwrap().to_vec(),
@@ -206,11 +212,12 @@ impl Twin {
         self.numbers = numbers;
     }
 
-    /// Must follow a check.
+    /// Forks the workspace and the real directory. It must follow a check.
     fn fork(&self, name: String) -> Self {
         let real = self.real.fork();
         let number = |path: String| {
-            let (ours, theirs) = (self.real.node(&path), real.node(&path));
+            let ours = self.real.node(&path);
+            let theirs = real.node(&path);
             let ino = self.numbers[&ours.metadata().unwrap().ino()].1;
             (theirs.metadata().unwrap().ino(), (theirs, ino))
         };
@@ -243,13 +250,15 @@ async fn agree(seed: u64, open: impl Fn() -> Store) {
     let stamps: Vec<_> = base.keys().map(stamp).collect();
     let mut store = open();
     create(&store, "w", folder(source.path())).await;
-    let (numbers, used) = Default::default();
+    let numbers = Default::default();
+    let used = Default::default();
     let mut twins = vec![Twin { name: "w".into(), real: source.fork(), numbers, used }];
     // A check lists everything, so some runs have few, and work on what was never listed.
     let check_one_in = [2, 30][random.usize(..2)];
 
     for step in 0..250 {
-        let (chosen, count) = (random.usize(..twins.len()), twins.len());
+        let chosen = random.usize(..twins.len());
+        let count = twins.len();
         let workspace = store.workspace(&twins[chosen].name).await.unwrap();
         match random.u8(..60) {
             0 if count < 3 => {
@@ -295,9 +304,9 @@ async fn agree(seed: u64, open: impl Fn() -> Store) {
     assert_eq!(base.keys().map(stamp).collect::<Vec<_>>(), stamps);
 }
 
-/// `SANDFS_MODEL_SEEDS` asks for a longer run.
+// `SANDFS_MODEL_SEEDS` asks for a longer run.
 #[tokio::test]
-async fn on_the_simulated_disk() {
+async fn the_model_holds_on_the_simulated_disk() {
     let seeds = std::env::var("SANDFS_MODEL_SEEDS").map_or(30, |count| count.parse().unwrap());
     for seed in 0..seeds {
         let disk = SimDisk::default();
@@ -306,7 +315,7 @@ async fn on_the_simulated_disk() {
 }
 
 #[tokio::test]
-async fn in_a_folder_with_background_threads() {
+async fn the_model_holds_in_a_folder_with_background_threads() {
     for seed in 1000..1004 {
         let home = TempDir::new().unwrap();
         agree(seed, || Store::open(home.path(), Opener::default()).unwrap()).await;

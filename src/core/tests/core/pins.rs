@@ -16,9 +16,10 @@ struct Host {
 }
 
 impl Host {
-    /// A workspace over a folder with the one file `f`.
+    /// Makes a workspace over a folder with the one file `f`.
     async fn with(content: impl AsRef<[u8]>, pinning: Pinning) -> Self {
-        let (dir, disk) = (TempDir::new().unwrap(), SimDisk::default());
+        let dir = TempDir::new().unwrap();
+        let disk = SimDisk::default();
         fs::write(dir.path().join("f"), content).unwrap();
         let mapping = NewMapping { pinning, ..NewMapping::new("/", folder(&dir)).unwrap() };
         let store = disk.store(Opener::default()).unwrap();
@@ -31,7 +32,7 @@ impl Host {
         self.dir.path().join("f")
     }
 
-    /// The bytes of content in the store.
+    /// Returns the bytes of content in the store.
     fn stored(&self) -> usize {
         let files = self.disk.files().into_iter();
         files.filter(|(name, _)| name.starts_with("data-")).map(|(_, bytes)| bytes.len()).sum()
@@ -46,7 +47,8 @@ impl Host {
 #[tokio::test]
 async fn an_untouched_file_follows_the_host_and_reading_stores_nothing() {
     let host = Host::with("short", Pinning::OnWrite).await;
-    let (workspace, before) = (&host.workspace, host.workspace.stat("f").await.unwrap());
+    let workspace = &host.workspace;
+    let before = host.workspace.stat("f").await.unwrap();
     assert_eq!(workspace.read("f").await.unwrap(), "short");
     fs::write(host.file(), "a longer text").unwrap();
     fs::write(host.dir.path().join("later"), "").unwrap();
@@ -91,15 +93,17 @@ async fn forks_share_one_pin_and_rows_then_cost_their_own_pages() {
     let host = Host::with(&content, Pinning::OnWrite).await;
     let fork = host.workspace.fork().await.unwrap();
     write_at(&fork, "f", 0, b"fork").await.unwrap();
-    let (pinned, random) = (host.disk.platter().bytes_written, &mut fastrand::Rng::with_seed(1));
+    let pinned = host.disk.state().bytes_written;
+    let random = &mut fastrand::Rng::with_seed(1);
     assert!((6 << 20..7 << 20).contains(&pinned));
 
     for row in 0..200 {
-        let (at, page) = (random.usize(..1500) * 4096, noise(row, 4096));
+        let at = random.usize(..1500) * 4096;
+        let page = noise(row, 4096);
         write_at(&host.workspace, "f", at as u64, &page).await.unwrap();
         content[at..at + 4096].copy_from_slice(&page);
     }
-    assert!(host.disk.platter().bytes_written - pinned < 200 * (4096 + 256));
+    assert!(host.disk.state().bytes_written - pinned < 200 * (4096 + 256));
     fs::remove_file(host.file()).unwrap();
     host.store.delete(fork.id()).unwrap();
     assert!(host.restarted().await.read("f").await.unwrap() == content);
@@ -170,7 +174,8 @@ async fn a_pin_that_was_collected_is_taken_again() {
 
 #[tokio::test]
 async fn a_large_pin_works_in_a_real_folder() {
-    let (dir, home) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let dir = TempDir::new().unwrap();
+    let home = TempDir::new().unwrap();
     let mut content = [noise(1, 1 << 20), vec![0; 3 << 20], noise(2, 777)].concat();
     fs::write(dir.path().join("f"), &content).unwrap();
     let store = Store::open(home.path().join("new/store"), Opener::default()).unwrap();

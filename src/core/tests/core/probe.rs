@@ -39,7 +39,8 @@ impl Probe {
     }
 
     fn new(tree: MemorySource, mutable: bool) -> Self {
-        let (tree, mood) = (Mutex::new(Arc::new(tree)), watch::Sender::new(Mood::Answering));
+        let tree = Mutex::new(Arc::new(tree));
+        let mood = watch::Sender::new(Mood::Answering);
         Self(Arc::new(Shared { tree, mutable, calls: Mutex::default(), mood }))
     }
 
@@ -51,7 +52,7 @@ impl Probe {
         self.0.mood.send_replace(mood);
     }
 
-    /// The calls since this was last asked.
+    /// Returns the calls since this was last asked.
     pub fn calls(&self) -> Vec<String> {
         std::mem::take(&mut self.0.calls.lock())
     }

@@ -93,7 +93,8 @@ impl RealDir {
     }
 
     fn open(&self, path: &str, flags: OFlags) -> io::Result<File> {
-        let (root, flags) = (File::open(self.path())?, flags | OFlags::CLOEXEC);
+        let root = File::open(self.path())?;
+        let flags = flags | OFlags::CLOEXEC;
         let mode = Mode::from(if flags.contains(OFlags::CREATE) { 0o600 } else { 0 });
         loop {
             match openat2(&root, path, flags, mode, ResolveFlags::IN_ROOT) {
@@ -160,7 +161,7 @@ impl RealDir {
         Ok(read)
     }
 
-    /// As `cp -RPT` does, except that a directory or symlink replaces nothing.
+    /// Copies as `cp -RPT` does, except that a directory or symlink replaces nothing.
     fn copy(&self, from: &Entry, to: &str) -> io::Result<()> {
         let meta = from.path().symlink_metadata()?;
         if meta.is_file() {
@@ -182,9 +183,10 @@ impl RealDir {
         copy_tree(&from.path(), &to.path())
     }
 
-    /// Everything but the root, by its path with a leading slash.
+    /// Returns everything but the root, by its path with a leading slash.
     pub fn tree(&self) -> BTreeMap<String, Item> {
-        let (mut tree, mut dirs) = (BTreeMap::new(), vec![String::new()]);
+        let mut tree = BTreeMap::new();
+        let mut dirs = vec![String::new()];
         while let Some(dir) = dirs.pop() {
             for entry in fs::read_dir(self.host_path(&dir)).unwrap().map(Result::unwrap) {
                 let path = format!("{dir}/{}", entry.file_name().display());
@@ -208,7 +210,7 @@ impl RealDir {
         self.path().join(path.trim_start_matches('/'))
     }
 
-    /// The node itself, also if it is a symlink. Its number is not reused while it is held.
+    /// Returns the node itself, also if it is a symlink. Its number is not reused while it is held.
     pub fn node(&self, path: &str) -> File {
         self.open(path, OFlags::PATH | OFlags::NOFOLLOW).unwrap()
     }

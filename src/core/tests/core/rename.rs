@@ -8,7 +8,8 @@ use crate::{
     sim_disk::{Fault, SimDisk},
 };
 
-/// A workspace `old` with a file, a fork, an anchor and a stand-in. Returns its id.
+/// Makes a workspace `old` with a file, a fork, a saved checkpoint and a snapshot fork. Returns its
+/// id.
 async fn family(store: &Store) -> u64 {
     let old = create(store, "old", memory(&[])).await;
     old.write("notes", "text").await.unwrap();
@@ -43,8 +44,8 @@ async fn a_second_call_finishes_a_rename_that_a_crash_interrupted() {
         let disk = SimDisk::default();
         let store = disk.store(Opener::default()).unwrap();
         let id = family(&store).await;
-        let crash_at = disk.platter().operations + 1 + operations;
-        disk.platter().fault = Some(Fault::From(crash_at));
+        let crash_at = disk.state().operations + 1 + operations;
+        disk.state().fault = Some(Fault::From(crash_at));
         let was_whole = store.rename(id, "new").is_ok();
 
         let store = disk.after_kill().store(Opener::default()).unwrap();

@@ -132,7 +132,8 @@ async fn ignore_rules_agree_with_git() {
     ];
     const DIRS: [&str; 6] = ["", "a/", "b/", "a/b/", "b/a/", "a/b/a/"];
     const FILES: [&str; 6] = ["x.o", "y.o", "c", "{a,b}", "#a", "[a"];
-    let (host, random) = (TempDir::new().unwrap(), &mut fastrand::Rng::with_seed(1));
+    let host = TempDir::new().unwrap();
+    let random = &mut fastrand::Rng::with_seed(1);
     let git = |arguments: &[&str]| {
         let mut git = Command::new("git");
         git.env_clear().env("PATH", std::env::var_os("PATH").unwrap());

@@ -92,7 +92,7 @@ fn rename(names: &mut BTreeMap<String, usize>, renaming: &Renaming) {
 }
 
 #[derive(Clone, Default)]
-pub struct Platter {
+pub struct DiskState {
     inodes: Vec<Inode>,
     names: BTreeMap<String, usize>,
     durable_names: BTreeMap<String, usize>,
@@ -109,7 +109,7 @@ pub struct Platter {
     pub has_failed_to_sync: bool,
 }
 
-impl Platter {
+impl DiskState {
     fn step(&mut self) -> io::Result<()> {
         self.operations += 1;
         match self.fault {
@@ -139,38 +139,39 @@ impl Platter {
 }
 
 #[derive(Clone, Default)]
-pub struct SimDisk(Arc<Mutex<Platter>>);
+pub struct SimDisk(Arc<Mutex<DiskState>>);
 
 impl SimDisk {
     pub fn holding(files: &BTreeMap<String, Vec<u8>>) -> Self {
-        let mut platter = Platter::default();
+        let mut state = DiskState::default();
         for (name, bytes) in files {
-            platter.names.insert(name.clone(), platter.inodes.len());
-            let (content, durable) = (bytes.clone(), bytes.clone());
-            platter.inodes.push(Inode { content, durable, ..Inode::default() });
+            state.names.insert(name.clone(), state.inodes.len());
+            let content = bytes.clone();
+            let durable = bytes.clone();
+            state.inodes.push(Inode { content, durable, ..Inode::default() });
         }
-        platter.durable_names = platter.names.clone();
-        Self(Arc::new(Mutex::new(platter)))
+        state.durable_names = state.names.clone();
+        Self(Arc::new(Mutex::new(state)))
     }
 
-    pub fn platter(&self) -> MutexGuard<'_, Platter> {
+    pub fn state(&self) -> MutexGuard<'_, DiskState> {
         self.0.lock()
     }
 
     pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
-        let platter = self.platter();
-        let file =
-            |(name, &i): (&String, &usize)| (name.clone(), platter.inodes[i].content.clone());
-        platter.names.iter().map(file).collect()
+        let state = self.state();
+        let file = |(name, &i): (&String, &usize)| (name.clone(), state.inodes[i].content.clone());
+        state.names.iter().map(file).collect()
     }
 
-    /// The length of all files.
+    /// Returns the length of all files.
     pub fn size(&self) -> u64 {
-        let platter = self.platter();
-        platter.names.values().map(|&inode| platter.inodes[inode].content.len() as u64).sum()
+        let state = self.state();
+        state.names.values().map(|&inode| state.inodes[inode].content.len() as u64).sum()
     }
 
-    /// A store without background threads, and with segments small enough that there are many.
+    /// Opens a store without background threads, and with segments small enough that there are
+    /// many.
     pub fn store(&self, opener: impl SourceOpener) -> Result<Store> {
         self.store_with(opener, StoreOptions { background: false, segment_size: 32 << 10 })
     }
@@ -179,31 +180,32 @@ impl SimDisk {
         Store::open_on(Arc::new(self.clone()), opener, options)
     }
 
-    /// A copy as the next process finds it. What was not synced is there, and still not synced.
+    /// Returns a copy as the next process finds it. What was not synced is there, and still not
+    /// synced.
     pub fn after_kill(&self) -> Self {
-        let platter = self.platter().clone();
-        let platter = Platter { fault: None, operations: 0, reads: 0, ..platter };
-        Self(Arc::new(Mutex::new(platter)))
+        let state = self.state().clone();
+        let state = DiskState { fault: None, operations: 0, reads: 0, ..state };
+        Self(Arc::new(Mutex::new(state)))
     }
 
-    /// A copy as the next boot finds it.
+    /// Returns a copy as the next boot finds it.
     pub fn after_power_cut(&self, random: &mut Rng) -> Self {
         let disk = self.after_kill();
-        let mut platter = disk.platter();
-        platter.inodes.iter_mut().for_each(|inode| inode.lose_some(random));
-        for renaming in std::mem::take(&mut platter.pending_names) {
+        let mut state = disk.state();
+        state.inodes.iter_mut().for_each(|inode| inode.lose_some(random));
+        for renaming in std::mem::take(&mut state.pending_names) {
             if random.bool() {
-                rename(&mut platter.durable_names, &renaming);
+                rename(&mut state.durable_names, &renaming);
             }
         }
-        platter.names = platter.durable_names.clone();
-        drop(platter);
+        state.names = state.durable_names.clone();
+        drop(state);
         disk
     }
 
-    fn step(&self) -> io::Result<MutexGuard<'_, Platter>> {
-        let mut platter = self.platter();
-        platter.step().map(|()| platter)
+    fn step(&self) -> io::Result<MutexGuard<'_, DiskState>> {
+        let mut state = self.state();
+        state.step().map(|()| state)
     }
 }
 
@@ -213,28 +215,28 @@ impl Disk for SimDisk {
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn DiskFile>> {
-        let mut platter = self.step()?;
-        let inode = platter.inode(name).unwrap_or(platter.inodes.len());
-        if inode == platter.inodes.len() {
-            platter.inodes.push(Inode::default());
-            platter.rename(vec![(name.into(), Some(inode))]);
+        let mut state = self.step()?;
+        let inode = state.inode(name).unwrap_or(state.inodes.len());
+        if inode == state.inodes.len() {
+            state.inodes.push(Inode::default());
+            state.rename(vec![(name.into(), Some(inode))]);
         }
-        platter.inodes[inode].change(Change::Resize(0));
-        platter.inodes[inode].punched.clear();
+        state.inodes[inode].change(Change::Resize(0));
+        state.inodes[inode].punched.clear();
         Ok(Arc::new(SimFile(self.clone(), inode)))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        let mut platter = self.step()?;
-        let inode = platter.inode(from)?;
-        platter.rename(vec![(from.into(), None), (to.into(), Some(inode))]);
+        let mut state = self.step()?;
+        let inode = state.inode(from)?;
+        state.rename(vec![(from.into(), None), (to.into(), Some(inode))]);
         Ok(())
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        let mut platter = self.step()?;
-        platter.inode(name)?;
-        platter.rename(vec![(name.into(), None)]);
+        let mut state = self.step()?;
+        state.inode(name)?;
+        state.rename(vec![(name.into(), None)]);
         Ok(())
     }
 
@@ -243,15 +245,15 @@ impl Disk for SimDisk {
     }
 
     fn sync_names(&self) -> io::Result<()> {
-        let mut platter = self.step()?;
-        platter.durable_names = platter.names.clone();
-        platter.pending_names.clear();
+        let mut state = self.step()?;
+        state.durable_names = state.names.clone();
+        state.pending_names.clear();
         Ok(())
     }
 
     fn space(&self) -> io::Result<Space> {
-        let platter = self.step()?;
-        Ok(Space { total: platter.capacity.unwrap_or(1 << 40), free: platter.free() })
+        let state = self.step()?;
+        Ok(Space { total: state.capacity.unwrap_or(1 << 40), free: state.free() })
     }
 }
 
@@ -259,31 +261,33 @@ struct SimFile(SimDisk, usize);
 
 impl DiskFile for SimFile {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
-        let mut platter = self.0.step()?;
-        platter.reads += 1;
-        platter.longest_read = platter.longest_read.max(buffer.len());
-        let rest = platter.inodes[self.1].content.get(offset as usize..);
+        let mut state = self.0.step()?;
+        state.reads += 1;
+        state.longest_read = state.longest_read.max(buffer.len());
+        let rest = state.inodes[self.1].content.get(offset as usize..);
         let bytes = rest.and_then(|rest| rest.get(..buffer.len()));
         buffer.copy_from_slice(bytes.ok_or(io::ErrorKind::UnexpectedEof)?);
         Ok(())
     }
 
     fn write_at(&self, parts: &[&[u8]], offset: u64) -> io::Result<()> {
-        let (mut platter, mut bytes, at) = (self.0.platter(), parts.concat(), offset as usize);
-        let blocks = platter.inodes[self.1].content.len().next_multiple_of(BLOCK);
-        let room = (blocks + platter.free() as usize / BLOCK * BLOCK).saturating_sub(at);
-        let mut outcome = platter.step();
+        let mut state = self.0.state();
+        let mut bytes = parts.concat();
+        let at = offset as usize;
+        let blocks = state.inodes[self.1].content.len().next_multiple_of(BLOCK);
+        let slots = (blocks + state.free() as usize / BLOCK * BLOCK).saturating_sub(at);
+        let mut outcome = state.step();
         if outcome.is_err() {
-            let is_dead = matches!(platter.fault, Some(Fault::From(n)) if platter.operations > n);
+            let is_dead = matches!(state.fault, Some(Fault::From(n)) if state.operations > n);
             bytes.truncate(if is_dead { 0 } else { bytes.len() / 2 });
-        } else if bytes.len() > room {
-            bytes.truncate(room);
+        } else if bytes.len() > slots {
+            bytes.truncate(slots);
             outcome = Err(io::ErrorKind::StorageFull.into());
         }
         if !bytes.is_empty() {
-            platter.changes += 1;
-            platter.bytes_written += bytes.len() as u64;
-            platter.inodes[self.1].change(Change::Write(at, bytes));
+            state.changes += 1;
+            state.bytes_written += bytes.len() as u64;
+            state.inodes[self.1].change(Change::Write(at, bytes));
         }
         outcome
     }
@@ -300,11 +304,12 @@ impl DiskFile for SimFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        let mut platter = self.0.platter();
-        let outcome = platter.step();
-        platter.has_failed_to_sync |= outcome.is_err();
-        let (fault, seed) = (platter.fault, platter.operations);
-        let inode = &mut platter.inodes[self.1];
+        let mut state = self.0.state();
+        let outcome = state.step();
+        state.has_failed_to_sync |= outcome.is_err();
+        let fault = state.fault;
+        let seed = state.operations;
+        let inode = &mut state.inodes[self.1];
         match (&outcome, fault) {
             (Ok(()), _) => inode.pending.drain(..).for_each(|c| c.apply(&mut inode.durable)),
             // As on Linux, what could not be written is forgotten, and the next sync succeeds.
@@ -315,7 +320,8 @@ impl DiskFile for SimFile {
     }
 
     fn punch(&self, range: Range<u64>) -> io::Result<()> {
-        let (start, end) = (range.start as usize, range.end as usize);
+        let start = range.start as usize;
+        let end = range.end as usize;
         let inode = &mut self.0.step()?.inodes[self.1];
         inode.change(Change::Write(start, vec![0; end - start]));
         inode.punched.extend(start.div_ceil(BLOCK)..end / BLOCK);

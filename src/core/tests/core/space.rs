@@ -31,17 +31,18 @@ async fn list_a_large_source_and_delete(store: &Store, _: &Workspace) {
     store.delete(workspace.id()).unwrap();
 }
 
-/// Runs `churn` beside live data that lies among its garbage, with and without background threads.
-async fn comes_back(churn: impl AsyncFn(&Store, &Workspace)) {
+/// Runs `make_garbage` beside live data that lies among its garbage, with and without background threads.
+async fn comes_back(make_garbage: impl AsyncFn(&Store, &Workspace)) {
     for background in [false, true] {
-        let (disk, options) = (SimDisk::default(), StoreOptions { background, ..<_>::default() });
+        let disk = SimDisk::default();
+        let options = StoreOptions { background, ..<_>::default() };
         let store = disk.store_with(Opener::default(), options).unwrap();
         let workspace = store.create("w", Vec::new()).await.unwrap();
         let live: Files = (0..16).map(|i| (i.to_string(), noise(i, LIVE / 16))).collect();
         for (path, content) in &live {
             workspace.write(path, content).await.unwrap();
         }
-        churn(&store, &workspace).await;
+        make_garbage(&store, &workspace).await;
         let is_small = || disk.size() <= 2 * LIVE as u64;
         if !background {
             assert!(!is_small());
@@ -60,7 +61,7 @@ async fn comes_back(churn: impl AsyncFn(&Store, &Workspace)) {
 }
 
 #[tokio::test]
-async fn from_rewrites_forks_and_listings() {
+async fn space_comes_back_from_rewrites_forks_and_listings() {
     // Together, because each waits for its store to fall idle.
     tokio::join!(
         comes_back(rewrite_one_file),
@@ -71,12 +72,14 @@ async fn from_rewrites_forks_and_listings() {
 
 #[tokio::test]
 async fn a_collection_keeps_what_any_of_many_large_forks_needs() {
-    let (disk, random) = (SimDisk::default(), &mut fastrand::Rng::with_seed(1));
+    let disk = SimDisk::default();
+    let random = &mut fastrand::Rng::with_seed(1);
     let store = disk.store(Opener::default()).unwrap();
     let mut family = vec![(store.create("w", Vec::new()).await.unwrap(), Files::new())];
     for round in 0..24 {
         let (parent, expected) = &family[random.usize(..family.len())];
-        let (fork, mut expected) = (parent.fork().await.unwrap(), expected.clone());
+        let fork = parent.fork().await.unwrap();
+        let mut expected = expected.clone();
         for _ in 0..if round == 0 { 5000 } else { random.usize(1..300) } {
             // The file `0` gets hundreds of extents.
             let path = (random.usize(..3000) * random.usize(..2)).to_string();
@@ -121,7 +124,7 @@ async fn a_chain_of_forks_opens_with_few_more_reads_than_one() {
         let store = disk.store_with(Opener::default(), options).unwrap();
         let workspace = store.workspace(&depth.to_string()).await.unwrap();
         assert_eq!(workspace.read("depth").await.unwrap(), depth.to_string());
-        disk.platter().reads
+        disk.state().reads
     };
     let one = reads(1).await;
     for depth in (100..=1000).step_by(100) {
@@ -134,7 +137,8 @@ async fn a_chain_of_forks_opens_with_few_more_reads_than_one() {
 async fn an_unsaved_family_keeps_its_content_through_its_own_collections() {
     let first = Workspace::new();
     first.write("kept", noise(1, 50_000)).await.unwrap();
-    let (fork, large) = (first.fork().await.unwrap(), noise(2, 4 << 20));
+    let fork = first.fork().await.unwrap();
+    let large = noise(2, 4 << 20);
     drop(first);
     for _ in 0..40 {
         fork.write("hot", &large).await.unwrap();

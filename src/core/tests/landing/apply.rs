@@ -15,7 +15,7 @@ async fn undo(scene: &Scene) -> Applied {
 
 #[tokio::test]
 #[cfg_attr(windows, ignore = "needs modes and symlinks")]
-async fn every_kind_of_change_lands_and_can_be_taken_back() {
+async fn every_kind_of_change_is_applied_and_undone() {
     let files = [
         ("edit", "1"),
         ("gone", "2"),
@@ -26,7 +26,8 @@ async fn every_kind_of_change_lands_and_can_be_taken_back() {
         ("g/z", "7"),
     ];
     let mut scene = Scene::new(&files).await;
-    let (ws, before) = (&scene.ws, scene.host.tree());
+    let ws = &scene.ws;
+    let before = scene.host.tree();
     ws.write("edit", "one").await.unwrap();
     ws.remove("gone", false).await.unwrap();
     chmod(ws, "run", 0o755).await;
@@ -37,7 +38,8 @@ async fn every_kind_of_change_lands_and_can_be_taken_back() {
     ws.write("g", "file").await.unwrap();
     ws.symlink("../out", "link").await.unwrap();
     ws.mkdir("empty/deep", true).await.unwrap();
-    let (pending, number) = (changes(ws).await, ws.stat("moved/e").await.unwrap().ino);
+    let pending = changes(ws).await;
+    let number = ws.stat("moved/e").await.unwrap().ino;
 
     let dry = ws.apply(&ApplyOptions { dry_run: true, ..Default::default() }).await.unwrap();
     assert_eq!(
@@ -147,7 +149,9 @@ async fn a_write_of_what_was_read_before_the_users_edit_never_erases_it() {
         "under a moved directory",
     ] {
         let scene = Scene::new(&[("d/f", &lines(&[]))]).await;
-        let (ws, copy, stale) = (&scene.ws, Folder::with(&[]), lines(&[(2, "agent")]));
+        let ws = &scene.ws;
+        let copy = Folder::with(&[]);
+        let stale = lines(&[(2, "agent")]);
         match how {
             "pulled" => _ = ws.pull("d/f", copy.source(), "f", &Default::default()).await.unwrap(),
             _ => _ = text(ws, "d/f").await,
@@ -174,10 +178,11 @@ async fn a_write_of_what_was_read_before_the_users_edit_never_erases_it() {
 }
 
 #[tokio::test]
-async fn each_clash_of_shapes_is_a_conflict() {
+async fn each_mismatch_of_node_kinds_is_a_conflict() {
     let scene =
         Scene::new(&[("a", "1"), ("b", "2"), ("bin", "\x001"), ("d/x", "3"), ("m", "4")]).await;
-    let (ws, host) = (&scene.ws, &scene.host);
+    let ws = &scene.ws;
+    let host = &scene.host;
     ws.write("a", "edited").await.unwrap();
     ws.remove("b", false).await.unwrap();
     ws.write("bin", "\x002").await.unwrap();
@@ -193,7 +198,8 @@ async fn each_clash_of_shapes_is_a_conflict() {
         host.write(name, text);
     }
     let all = "/a DeletedThere, /b DeletedHere, /bin BothChanged, /both BothAdded, /d FileAndDirectory, /n DeletedThere";
-    let (ours, theirs) = (view(ws).await, host.tree());
+    let ours = view(ws).await;
+    let theirs = host.tree();
     scene.refuses(all).await;
     let other = ws.fork().await.unwrap();
     other.resolve(&[path("/")], Resolution::Theirs).await.unwrap();
@@ -265,9 +271,10 @@ async fn other_forks_and_snapshots_keep_their_view_until_they_refresh() {
 }
 
 #[tokio::test]
-async fn two_forks_land_one_after_the_other() {
+async fn two_forks_apply_one_after_the_other() {
     let scene = Scene::new(&[("f", &lines(&[]))]).await;
-    let (early, late) = (scene.ws.fork().await.unwrap(), scene.ws.fork().await.unwrap());
+    let early = scene.ws.fork().await.unwrap();
+    let late = scene.ws.fork().await.unwrap();
     scene.ws.write("f", lines(&[(1, "a")])).await.unwrap();
     early.write("f", lines(&[(50, "b")])).await.unwrap();
     apply(&scene.ws).await;
@@ -302,8 +309,8 @@ async fn paths_and_ignore_rules_choose_and_git_is_never_written() {
 #[tokio::test]
 #[cfg(unix)]
 async fn no_symlink_on_the_host_is_followed() {
-    let (scene, outside) =
-        (Scene::new(&[("d/f", "1"), ("g", "2")]).await, Folder::with(&[("f", "1"), ("g", "2")]));
+    let scene = Scene::new(&[("d/f", "1"), ("g", "2")]).await;
+    let outside = Folder::with(&[("f", "1"), ("g", "2")]);
     for name in ["d/f", "d/new", "g"] {
         scene.ws.write(name, "agent").await.unwrap();
     }
@@ -321,7 +328,8 @@ async fn no_symlink_on_the_host_is_followed() {
 #[cfg(target_os = "linux")]
 async fn modes_attributes_and_second_names_survive() {
     let scene = Scene::new(&[("run", "a\n"), ("touched", "t"), ("one", "1")]).await;
-    let (ws, host) = (&scene.ws, &scene.host);
+    let ws = &scene.ws;
+    let host = &scene.host;
     host.chmod("run", 0o755);
     fs::hard_link(host.at("one"), host.at("two")).unwrap();
     let has_label =
@@ -377,11 +385,12 @@ async fn another_users_program_does_not_become_set_uid_for_the_folders_owner() {
 }
 
 #[tokio::test]
-async fn to_another_folder_merges_there_and_leaves_the_changes() {
+async fn an_apply_to_another_folder_merges_there_and_keeps_the_changes() {
     let scene = Scene::new(&[("f", &lines(&[])), ("gone", "1")]).await;
     scene.ws.write("f", lines(&[(1, "agent")])).await.unwrap();
     scene.ws.remove("gone", false).await.unwrap();
-    let (stamps, blank) = (scene.host.stamps(), Folder::with(&[]));
+    let stamps = scene.host.stamps();
+    let blank = Folder::with(&[]);
     let copy = Folder::with(&[("f", &lines(&[(100, "there")])), ("gone", "1")]);
     let before = copy.tree();
     for folder in [&blank, &copy] {
@@ -400,11 +409,9 @@ async fn to_another_folder_merges_there_and_leaves_the_changes() {
 
 #[tokio::test]
 async fn each_mapping_gets_its_own_changes_and_the_rest_has_nowhere_to_go() {
-    let (docs, other, ws) = (
-        Folder::with(&[("a", "1")]),
-        Folder::with(&[("one", "2"), ("near", "3")]),
-        Workspace::new(),
-    );
+    let docs = Folder::with(&[("a", "1")]);
+    let other = Folder::with(&[("one", "2"), ("near", "3")]);
+    let ws = Workspace::new();
     ws.map("in/docs", FolderSource::open(docs.at("")).unwrap()).await.unwrap();
     ws.map("single", FolderSource::open(other.at("one")).unwrap()).await.unwrap();
     ws.map("fixed", MemorySource::new([("m", "4")]).unwrap()).await.unwrap();
@@ -431,7 +438,8 @@ async fn each_mapping_gets_its_own_changes_and_the_rest_has_nowhere_to_go() {
 
 #[tokio::test]
 async fn names_that_the_disk_cannot_tell_apart_are_conflicts() {
-    let (host, ws) = (Folder::with(&[("Readme", "1"), ("case", "2")]), Workspace::new());
+    let host = Folder::with(&[("Readme", "1"), ("case", "2")]);
+    let ws = Workspace::new();
     let mut folder = Wrapped::new(host.source(), |_| Then::Go);
     folder.is_windows = true;
     ws.map("/", folder).await.unwrap();
@@ -439,7 +447,8 @@ async fn names_that_the_disk_cannot_tell_apart_are_conflicts() {
         ws.write(name, "x").await.unwrap();
     }
     ws.rename("case", "CASE").await.unwrap();
-    let (before, found) = (host.stamps(), clashes(&apply(&ws).await.conflicts));
+    let before = host.stamps();
+    let found = clashes(&apply(&ws).await.conflicts);
     assert_eq!(found, "/README BadName, /con.txt BadName, /new/A BadName, /new/a BadName");
     assert_eq!((host.stamps(), ws.conflicts().unwrap()), (before, vec![]));
 }
@@ -447,11 +456,11 @@ async fn names_that_the_disk_cannot_tell_apart_are_conflicts() {
 #[tokio::test]
 async fn an_edit_made_during_the_apply_is_not_overwritten() {
     for is_late in [false, true] {
-        let (host, ws) = (Folder::with(&[("f", &lines(&[]))]), Workspace::new());
+        let host = Folder::with(&[("f", &lines(&[]))]);
+        let ws = Workspace::new();
         let mut file = Some(host.at("f"));
-        let meddle = move |deed: &WriteOp| {
-            if let Some(file) = file.take_if(|_| matches!(deed, WriteOp::Install { .. }) == is_late)
-            {
+        let meddle = move |op: &WriteOp| {
+            if let Some(file) = file.take_if(|_| matches!(op, WriteOp::Install { .. }) == is_late) {
                 fs::write(file, lines(&[(100, "user")])).unwrap();
             }
             Then::Go
@@ -465,10 +474,11 @@ async fn an_edit_made_during_the_apply_is_not_overwritten() {
 }
 
 #[tokio::test]
-async fn it_asks_a_folder_about_the_changed_paths_alone() {
+async fn an_apply_reads_only_the_changed_paths_of_a_folder() {
     let mut calls = Vec::new();
     for others in [10, 500] {
-        let (host, ws) = (Folder::with(&[("d/f", "1")]), Workspace::new());
+        let host = Folder::with(&[("d/f", "1")]);
+        let ws = Workspace::new();
         (0..others).for_each(|i| host.write(&format!("d/{i}"), ""));
         let folder = Arc::new(Wrapped::new(host.source(), |_| Then::Go));
         ws.map_all(vec![NewMapping {

@@ -1,5 +1,5 @@
-//! Databases in an apply that is cut off, and in an import.
-//! The Python tests have the rest, with SQLite itself.
+//! Databases in an apply that is interrupted, and in an import. The Python tests have the rest,
+//! with SQLite itself.
 
 use std::io;
 

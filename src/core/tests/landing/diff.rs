@@ -26,8 +26,9 @@ fn git_apply(folder: &Folder, flags: &str, patch: &[u8]) -> bool {
 
 /// Asserts that the patch turns the folder into the workspace, and back.
 async fn assert_applies(scene: &Scene) {
-    let (patch, before, after) =
-        (patch(&scene.ws, true).await, scene.host.tree(), view(&scene.ws).await);
+    let patch = patch(&scene.ws, true).await;
+    let before = scene.host.tree();
+    let after = view(&scene.ws).await;
     for (flags, expected) in [("", after), ("-R", before)] {
         assert!(git_apply(&scene.host, flags, &patch), "{}", String::from_utf8_lossy(&patch));
         assert_eq!(scene.host.tree(), expected, "{}", String::from_utf8_lossy(&patch));
@@ -120,7 +121,8 @@ async fn git_takes_every_kind_of_change_and_name() {
     chmod(ws, "moved", 0o755).await;
     ws.symlink("crlf", "link").await.unwrap();
     ws.symlink("bare", "to-link").await.unwrap();
-    let (patch, after) = (patch(ws, true).await, view(ws).await);
+    let patch = patch(ws, true).await;
+    let after = view(ws).await;
     assert!(git_apply(&scene.host, "", &patch), "{}", String::from_utf8_lossy(&patch));
     assert_eq!(scene.host.tree(), after);
 }

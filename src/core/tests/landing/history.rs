@@ -27,7 +27,8 @@ async fn a_snapshot_is_read_forked_and_restored_after_a_restart() {
     let now = view(&scene.ws).await;
     scene.restart().await;
 
-    let (ws, past) = (&scene.ws, scene.ws.at("s2").await.unwrap());
+    let ws = &scene.ws;
+    let past = scene.ws.at("s2").await.unwrap();
     assert_eq!((view(&past).await, changes(&past).await), (then.clone(), "A new".into()));
     assert_eq!(past.write("x", "").await.unwrap_err().kind(), ErrorKind::NotPermitted);
     let fork = past.fork_as("fork").await.unwrap();
@@ -100,7 +101,8 @@ async fn restoring_keeps_numbers_and_moves_the_times_of_what_it_changes_alone() 
     let written = scene.ws.write("base", "x").await.unwrap();
     scene.restart().await;
     let ws = &scene.ws;
-    let (edited, still) = (ws.stat("base").await.unwrap(), ws.stat("still").await.unwrap());
+    let edited = ws.stat("base").await.unwrap();
+    let still = ws.stat("still").await.unwrap();
     ws.restore("s").await.unwrap();
     let back = ws.stat("base").await.unwrap();
     assert!(back.ino == first.ino && back.mtime > edited.mtime && back.ctime > edited.ctime);
@@ -113,8 +115,8 @@ async fn a_file_that_a_client_holds_open_outlives_a_restore() {
     let ws = Workspace::new();
     ws.snapshot(Some("empty")).await.unwrap();
     ws.write("f", "open").await.unwrap();
-    let (ino, names) =
-        (ws.stat("f").await.unwrap().ino, ["f", ".nfs1"].map(|it| Name::new(it).unwrap()));
+    let ino = ws.stat("f").await.unwrap().ino;
+    let names = ["f", ".nfs1"].map(|it| Name::new(it).unwrap());
     ws.nodes().hold(Ino::ROOT, &names[0], &names[1]).await.unwrap();
     ws.restore("empty").await.unwrap();
     assert_eq!(&ws.nodes().read(ino, 0, 9).await.unwrap().0[..], b"open");
@@ -161,6 +163,6 @@ async fn a_full_disk_takes_back_what_only_undo_needs() {
     scene.ws.snapshot(Some("tmp")).await.unwrap();
     scene.ws.delete_snapshot("tmp").await.unwrap();
     scene.ws.remove("big", false).await.unwrap();
-    scene.disk.platter().capacity = Some(3 << 20);
+    scene.disk.state().capacity = Some(3 << 20);
     scene.ws.write("next", vec![2; 2 << 20]).await.unwrap();
 }

@@ -1,4 +1,4 @@
-//! An apply, and its undoing, is cut off or fails at each of its steps.
+//! An apply, and its undoing, is interrupted or fails at each of its steps.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use crate::{wrapped::*, *};
 
-/// Lets so many deeds pass once it is armed, and then hangs or fails once.
+/// Once armed, lets a number of write operations pass, and then hangs or fails once.
 #[derive(Clone, Default)]
 struct Fuse {
     left: Arc<Mutex<Option<(usize, bool)>>>,
@@ -32,7 +32,7 @@ impl Fuse {
         }))
     }
 
-    /// Returns whether `work` got through before the fuse blew.
+    /// Runs `work`, and returns whether it finished before the fault struck.
     async fn run(
         &self,
         step: usize,
@@ -54,9 +54,10 @@ impl SourceOpener for Fuse {
     }
 }
 
-/// A scene that is ready to apply, with what the folder holds now and will hold then.
+/// Makes a scene that is ready to apply, with what the folder holds now and will hold then.
 async fn prepare(fuse: &Fuse) -> (Scene, Tree, Tree) {
-    let (old, new) = ("old\n".repeat(300_000), "new\n".repeat(600_000));
+    let old = "old\n".repeat(300_000);
+    let new = "new\n".repeat(600_000);
     let files = [
         ("big", &*old),
         ("both", &lines(&[])),
@@ -149,7 +150,8 @@ async fn an_apply_that_is_cut_off_anywhere_can_be_finished_or_undone() {
 #[tokio::test]
 async fn an_undo_that_is_cut_off_anywhere_can_be_finished() {
     for step in 0.. {
-        let (fuse, progress) = (Fuse::default(), Progress::default());
+        let fuse = Fuse::default();
+        let progress = Progress::default();
         let (mut scene, before, after) = prepare(&fuse).await;
         apply(&scene.ws).await;
         if fuse.run(step, true, scene.ws.undo_apply(false, &progress)).await {
@@ -170,8 +172,8 @@ async fn a_store_that_stops_anywhere_in_an_apply_loses_no_file() {
     for step in 0.. {
         let fuse = Fuse::default();
         let (mut scene, before, after) = prepare(&fuse).await;
-        let first = scene.disk.platter().operations;
-        scene.disk.platter().fault = Some(sim_disk::Fault::From(first + step * 3));
+        let first = scene.disk.state().operations;
+        scene.disk.state().fault = Some(sim_disk::Fault::From(first + step * 3));
         if scene.ws.apply(&ApplyOptions::default()).await.is_ok() {
             assert!(step > 10);
             break;

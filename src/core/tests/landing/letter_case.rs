@@ -17,7 +17,7 @@ const RENAMED: [(&str, &str); 3] = [("README", "text"), ("src/a", "edited"), ("s
 /// A real folder that finds each name by any spelling.
 struct Folding {
     folder: Arc<dyn Source>,
-    /// The deed at which this count reaches 0 fails.
+    /// The write operation at which this count reaches 0 fails.
     countdown: AtomicUsize,
 }
 
@@ -68,7 +68,7 @@ impl Source for Folding {
 
 #[async_trait]
 impl Destination for Folding {
-    async fn perform(&self, mut deed: WriteOp) -> io::Result<()> {
+    async fn perform(&self, mut op: WriteOp) -> io::Result<()> {
         if self.countdown.fetch_sub(1, SeqCst) == 0 {
             return Err(io::ErrorKind::StorageFull.into());
         }
@@ -77,20 +77,21 @@ impl Destination for Folding {
         | WriteOp::MakeDir { path, .. }
         | WriteOp::RemoveDir { path }
         | WriteOp::SetMode { path, .. }
-        | WriteOp::Discard { draft: TempFile { dir: path, .. } } = &mut deed
+        | WriteOp::Discard { draft: TempFile { dir: path, .. } } = &mut op
         {
             *path = self.real(path).await;
         }
-        self.folder.destination().unwrap().perform(deed).await
+        self.folder.destination().unwrap().perform(op).await
     }
 
     async fn inspect(&self, dir: &WorkspacePath) -> io::Result<DirCapabilities> {
-        let site = self.folder.destination().unwrap().inspect(&self.real(dir).await).await?;
-        Ok(DirCapabilities { folds_case: true, ..site })
+        let capabilities =
+            self.folder.destination().unwrap().inspect(&self.real(dir).await).await?;
+        Ok(DirCapabilities { folds_case: true, ..capabilities })
     }
 }
 
-/// A workspace that has turned `FILES` into `RENAMED`.
+/// Makes a workspace that has turned `FILES` into `RENAMED`.
 async fn renamed(failing_deed: usize) -> (Folder, Workspace) {
     let host = Folder::with(&FILES);
     let ws = Workspace::new();
@@ -125,7 +126,7 @@ async fn a_rename_in_case_is_applied_and_undone() {
 }
 
 #[tokio::test]
-async fn one_that_is_cut_off_anywhere_can_be_finished_or_undone() {
+async fn an_interrupted_rename_in_case_can_be_finished_or_undone() {
     for undoes in [false, true] {
         for failing_deed in 0.. {
             let (host, ws) = renamed(failing_deed).await;

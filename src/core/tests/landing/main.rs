@@ -1,7 +1,8 @@
 //! Reviewing, merging and applying, on real folders. Every random choice is seeded.
 
 mod apply;
-mod collecting;
+mod audit_log;
+mod concurrent_gc;
 mod databases;
 mod diff;
 mod history;
@@ -14,7 +15,6 @@ mod refresh;
 #[path = "../core/sim_disk.rs"]
 #[allow(dead_code, reason = "the store's own tests use the rest")]
 mod sim_disk;
-mod trail;
 mod transfer;
 mod waiting;
 mod wrapped;
@@ -99,7 +99,8 @@ impl Folder {
     }
 
     fn walk(&self) -> Vec<(String, fs::Metadata)> {
-        let (mut all, mut dirs) = (Vec::new(), vec![self.at("")]);
+        let mut all = Vec::new();
+        let mut dirs = vec![self.at("")];
         while let Some(dir) = dirs.pop() {
             for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
                 let meta = fs::symlink_metadata(&path).unwrap();
@@ -134,7 +135,7 @@ impl Folder {
         self.walk().into_iter().filter_map(entry).collect()
     }
 
-    /// Differs after any write.
+    /// Returns the version of each path, which differs after any write.
     fn stamps(&self) -> BTreeMap<String, sandfs_core::Version> {
         self.walk()
             .into_iter()
@@ -144,7 +145,8 @@ impl Folder {
 }
 
 async fn view(workspace: &Workspace) -> Tree {
-    let (mut found, mut dirs) = (Tree::new(), vec![String::new()]);
+    let mut found = Tree::new();
+    let mut dirs = vec![String::new()];
     while let Some(dir) = dirs.pop() {
         let entries = workspace.list(&dir).await.unwrap();
         found.extend(
@@ -182,7 +184,7 @@ async fn chmod(workspace: &Workspace, path: &str, mode: u32) {
     workspace.set_attr(path, SetAttr { mode: Some(mode), ..SetAttr::default() }).await.unwrap();
 }
 
-/// Such as `A a, M b/c`.
+/// Formats changes like `A a, M b/c`.
 fn listed(changes: &[Change]) -> String {
     let letter = |kind| match kind {
         ChangeKind::Added => 'A',
@@ -199,7 +201,7 @@ async fn changes(workspace: &Workspace) -> String {
     listed(&workspace.changes(&ChangeQuery::default()).await.unwrap().changes)
 }
 
-/// Such as `/a BothChanged`.
+/// Formats conflicts like `/a BothChanged`.
 fn clashes(conflicts: &[Conflict]) -> String {
     conflicts.iter().map(|it| format!("{} {:?}", it.path, it.kind)).collect::<Vec<_>>().join(", ")
 }
@@ -226,14 +228,15 @@ impl Scene {
     }
 
     async fn pinning(files: &[(&str, &str)], pinning: Pinning) -> Self {
-        let (host, disk) = (Folder::with(files), SimDisk::default());
+        let host = Folder::with(files);
+        let disk = SimDisk::default();
         let store = disk.store(Opener::default()).unwrap();
         let mapping = NewMapping { at: WorkspacePath::root(), source: host.source(), pinning };
         let ws = store.create("ws", vec![mapping]).await.unwrap();
         Self { host, disk, store, ws }
     }
 
-    /// Collects, is killed, and starts again.
+    /// Collects garbage, simulates a kill, and opens the store again.
     async fn restart(&mut self) {
         self.store.gc().await.unwrap();
         self.disk = self.disk.after_kill();

@@ -23,7 +23,9 @@ async fn distant_edits_and_modes_are_both_kept_in_one_step() {
     b.write("f", lines(&[(100, "b")])).await.unwrap();
     b.remove("gone", false).await.unwrap();
     b.write("d/new", "2").await.unwrap();
-    let (ours, theirs, number) = (view(&a).await, view(&b).await, a.stat("f").await.unwrap().ino);
+    let ours = view(&a).await;
+    let theirs = view(&b).await;
+    let number = a.stat("f").await.unwrap().ino;
     let merged = merge(&a, &b).await;
     assert_eq!(
         (listed(&merged.changes.changes), merged.merged),
@@ -112,7 +114,8 @@ async fn conflicts_are_saved_with_both_sides() {
         ("two", "4"),
     ];
     let mut scene = Scene::new(&files).await;
-    let (ws, b) = (scene.ws.clone(), scene.ws.fork_as("b").await.unwrap());
+    let ws = scene.ws.clone();
+    let b = scene.ws.fork_as("b").await.unwrap();
     for (side, word, other) in [(&ws, "ours", "theirs"), (&b, "theirs", "ours")] {
         side.write("bin", format!("\0{word}")).await.unwrap();
         side.write("text", format!("a\n{word}")).await.unwrap();
@@ -125,7 +128,8 @@ async fn conflicts_are_saved_with_both_sides() {
     ws.write("dir/new", "5").await.unwrap();
     b.remove("dir", true).await.unwrap();
     b.write("dir", "file").await.unwrap();
-    let (mut ours, theirs) = (view(&ws).await, view(&b).await);
+    let mut ours = view(&ws).await;
+    let theirs = view(&b).await;
     let all = "/bin BothChanged, /dir FileAndDirectory, /ours DeletedThere, /shape FileAndDirectory, \
                /text BothChanged, /theirs DeletedHere, /two-theirs BothMoved";
     assert_eq!(clashes(&merge(&ws, &b).await.conflicts), all);
@@ -155,7 +159,8 @@ async fn conflicts_are_saved_with_both_sides() {
 #[tokio::test]
 async fn an_open_conflict_holds_up_only_a_merge_that_touches_it() {
     let scene = Scene::new(&[("f", "0\n")]).await;
-    let ((a, b), c) = (forks(&scene).await, scene.ws.fork().await.unwrap());
+    let (a, b) = forks(&scene).await;
+    let c = scene.ws.fork().await.unwrap();
     for (side, text) in [(&scene.ws, "ws\n"), (&a, "a\n"), (&b, "b\n")] {
         side.write("f", text).await.unwrap();
     }

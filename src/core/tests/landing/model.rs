@@ -41,9 +41,10 @@ impl Side<'_> {
         }
     }
 
-    /// The lines at and under a name; `None` if some cannot be read.
+    /// Returns the lines at and under a name, or `None` if some cannot be read.
     async fn read_all(self, name: &str) -> Option<Lines> {
-        let (mut found, mut ahead) = (Tree::new(), vec![name.to_owned()]);
+        let mut found = Tree::new();
+        let mut ahead = vec![name.to_owned()];
         while let Some(name) = ahead.pop() {
             let inside: Option<Vec<String>> = match self {
                 Self::Host(host) => fs::read_dir(host.at(&name)).ok().map(|all| {
@@ -134,7 +135,8 @@ impl Model {
 
     /// Replaces or adds one line of `text`, and saves that in place or by rename.
     async fn edit(&mut self, side: Side<'_>, name: &str, text: &str) {
-        let (mut all, new): (Vec<_>, _) = (text.lines().map(String::from).collect(), self.line());
+        let mut all: Vec<_> = text.lines().map(String::from).collect();
+        let new = self.line();
         let at = self.random.usize(..=all.len());
         let end = all.len().min(at + self.random.usize(..2));
         let old: Vec<_> = all.splice(at..end, [new.clone()]).collect();
@@ -190,7 +192,7 @@ impl Model {
     }
 }
 
-/// One agent's turn. Between reading a file and writing it, only the user and a watcher act.
+/// Plays one agent's turn. Between reading a file and writing it, only the user and a watcher act.
 async fn agent(model: &mut Model, scene: &Scene) {
     let side = Side::Workspace(&scene.ws);
     match (model.buffer.take(), model.random.u8(..10)) {
@@ -215,9 +217,10 @@ async fn agent(model: &mut Model, scene: &Scene) {
     }
 }
 
-/// Work in a fork, with the user working too. It is merged back unless that has a conflict.
+/// Works in a fork, with the user working too. The fork is merged back unless that has a conflict.
 async fn attempt(model: &mut Model, scene: &Scene) {
-    let (fork, before) = (scene.ws.fork().await.unwrap(), model.alive.clone());
+    let fork = scene.ws.fork().await.unwrap();
+    let before = model.alive.clone();
     println!("fork");
     model.work(Side::Workspace(&fork)).await;
     model.work(Side::Workspace(&fork)).await;
@@ -254,7 +257,8 @@ async fn apply_what_is_left(scene: &Scene) -> Applied {
 
 #[tokio::test]
 async fn apply_keeps_both_sides_or_reports_a_conflict_and_touches_nothing() {
-    let (mut landed, mut refused) = (0, 0);
+    let mut landed = 0;
+    let mut refused = 0;
     for seed in seeds() {
         let mut model = Model::new(seed);
         let mut scene = model.scene().await;
@@ -278,7 +282,8 @@ async fn apply_keeps_both_sides_or_reports_a_conflict_and_touches_nothing() {
                 }
             }
             model.buffer = None;
-            let (stamps, before) = (scene.host.stamps(), scene.host.tree());
+            let stamps = scene.host.stamps();
+            let before = scene.host.tree();
             let mut applied = apply_what_is_left(&scene).await;
             println!("apply: {} {}", listed(&applied.changes.changes), clashes(&applied.conflicts));
             if applied.conflicts.is_empty() {
@@ -340,8 +345,10 @@ async fn merge_keeps_both_sides_or_saves_a_conflict() {
                 model.work(Side::Workspace(&forks[side])).await;
             }
             let side = model.random.usize(..2);
-            let (ours, theirs) = (&forks[side], &forks[1 - side]);
-            let (before, other) = (view(ours).await, view(theirs).await);
+            let ours = &forks[side];
+            let theirs = &forks[1 - side];
+            let before = view(ours).await;
+            let other = view(theirs).await;
             scene.store.gc().await.unwrap();
             let merged = ours.merge(theirs, Scope::Everything).await.unwrap();
             println!(
@@ -383,7 +390,8 @@ async fn merge_keeps_both_sides_or_saves_a_conflict() {
 #[tokio::test]
 async fn any_snapshot_comes_back_with_its_changes() {
     for seed in seeds() {
-        let (mut model, mut kept) = (Model::new(seed), Vec::new());
+        let mut model = Model::new(seed);
+        let mut kept = Vec::new();
         let mut scene = model.scene().await;
         for _ in 0..40 {
             match model.random.u8(..10) {

@@ -34,7 +34,8 @@ async fn no_sequence_of_operations_changes_what_is_protected_or_shows_what_is_hi
         "a", "a/x.lock", "a/f", "b", "b/c", "b/c/.env", "logs", "logs/run", "h", "n", "n/c", "a/n",
     ];
     for seed in 0..40 {
-        let (scene, mut random) = (Scene::new(&FILES).await, fastrand::Rng::with_seed(seed));
+        let scene = Scene::new(&FILES).await;
+        let mut random = fastrand::Rng::with_seed(seed);
         let ws = &scene.ws;
         ws.set_policy(globs(["*.lock", "/logs", ".env", ""])).await.unwrap();
         for _ in 0..150 {
@@ -59,7 +60,7 @@ async fn no_sequence_of_operations_changes_what_is_protected_or_shows_what_is_hi
 }
 
 #[tokio::test]
-async fn a_hard_link_from_before_and_a_handle_from_before_are_bound_too() {
+async fn a_policy_applies_to_earlier_hard_links_and_handles() {
     let scene = Scene::new(&FILES).await;
     let ws = &scene.ws;
     ws.hard_link("a/x.lock", "other").await.unwrap();
@@ -76,7 +77,8 @@ async fn a_hard_link_from_before_and_a_handle_from_before_are_bound_too() {
 async fn an_append_only_file_takes_whole_pages_in_any_order_but_loses_no_byte() {
     let scene = Scene::new(&[("log", "abc")]).await;
     scene.ws.set_policy(globs(["", "log", "", ""])).await.unwrap();
-    let (ws, nodes) = (&scene.ws, scene.ws.nodes());
+    let ws = &scene.ws;
+    let nodes = scene.ws.nodes();
     let ino = ws.stat("log").await.unwrap().ino;
     nodes.write(ino, 6, b"ghi").await.unwrap();
     nodes.write(ino, 0, b"abcdefg").await.unwrap();
@@ -89,7 +91,7 @@ async fn an_append_only_file_takes_whole_pages_in_any_order_but_loses_no_byte() 
 }
 
 #[tokio::test]
-async fn only_what_is_allowed_shows_with_the_ways_to_it() {
+async fn only_allowed_paths_and_their_parents_show() {
     let scene = Scene::new(&FILES).await;
     let guest = scene.ws.for_guest(Policy::new(globs(["", "", "", "b/c /h"])).unwrap());
     assert_eq!(view(&guest).await, tree(&[("b/c/.env", "S"), ("h", "h")]));

@@ -1,4 +1,4 @@
-//! Following a folder that changes, and arranging sources.
+//! Refreshing from a folder that changes, and mapping and unmapping sources.
 
 use std::{fs, io};
 
@@ -10,7 +10,7 @@ use sandfs_sources::{FolderWatch, MemorySource};
 use crate::*;
 
 #[tokio::test]
-async fn it_reports_and_shows_what_the_folder_did_in_this_workspace_alone() {
+async fn a_refresh_reports_and_shows_the_folders_changes_in_one_workspace() {
     let files = [
         ("edit", "1"),
         ("gone/x", "2"),
@@ -20,7 +20,8 @@ async fn it_reports_and_shows_what_the_folder_did_in_this_workspace_alone() {
         ("still", "6"),
     ];
     let mut scene = Scene::new(&files).await;
-    let (host, other) = (&scene.host, scene.ws.fork_as("other").await.unwrap());
+    let host = &scene.host;
+    let other = scene.ws.fork_as("other").await.unwrap();
     scene.ws.list("gone").await.unwrap();
     let numbers = (scene.ws.stat("edit").await.unwrap().ino, scene.ws.stat("still").await.unwrap());
     scene.ws.write("mine", "7").await.unwrap();
@@ -70,7 +71,7 @@ async fn what_the_folder_gains_never_shows_as_deleted() {
 }
 
 #[tokio::test]
-async fn a_file_that_both_changed_is_merged_unless_nobody_asked() {
+async fn a_file_that_both_changed_is_merged_unless_the_refresh_is_unattended() {
     let scene = Scene::new(&[("f", &lines(&[])), ("same", "1")]).await;
     scene.ws.write("f", lines(&[(1, "agent")])).await.unwrap();
     scene.ws.write("same", "2").await.unwrap();
@@ -152,7 +153,8 @@ impl Source for Sly {
 
 #[tokio::test]
 async fn verifying_finds_an_edit_that_kept_size_and_times() {
-    let (source, ws) = (Arc::new(Sly(Bytes::from("old").into())), Workspace::new());
+    let source = Arc::new(Sly(Bytes::from("old").into()));
+    let ws = Workspace::new();
     ws.map_all(vec![NewMapping {
         at: path("f"),
         source: source.clone(),
@@ -180,7 +182,8 @@ async fn verifying_finds_an_edit_that_kept_size_and_times() {
 
 #[tokio::test]
 async fn a_watch_names_the_directory_of_an_event_and_rescans_now_and_then() {
-    let (scene, mut watch) = (Scene::new(&[("d/f", "1")]).await, FolderWatch::default());
+    let scene = Scene::new(&[("d/f", "1")]).await;
+    let mut watch = FolderWatch::default();
     view(&scene.ws).await;
     // On a slow machine a rescan can come first, so each kind of refresh is waited for.
     let mut kinds = std::collections::BTreeSet::new();
@@ -203,8 +206,8 @@ async fn a_watch_names_the_directory_of_an_event_and_rescans_now_and_then() {
 
 #[tokio::test]
 async fn unmapping_shows_what_was_covered_and_loses_no_change() {
-    let (scene, memory) =
-        (Scene::new(&[("d/covered", "1")]).await, || MemorySource::new([("m", "2")]).unwrap());
+    let scene = Scene::new(&[("d/covered", "1")]).await;
+    let memory = || MemorySource::new([("m", "2")]).unwrap();
     let ws = &scene.ws;
     for at in ["d", "d/inner"] {
         ws.map(at, memory()).await.unwrap();

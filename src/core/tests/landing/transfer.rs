@@ -16,7 +16,9 @@ async fn scene() -> Scene {
 #[tokio::test]
 #[cfg_attr(windows, ignore = "needs modes and symlinks")]
 async fn materializing_writes_the_view_with_its_modes_times_and_holes() {
-    let (scene, out, options) = (scene().await, Folder::with(&[]), PullOptions::default());
+    let scene = scene().await;
+    let out = Folder::with(&[]);
+    let options = PullOptions::default();
     scene.ws.write("sparse", "x").await.unwrap();
     scene
         .ws
@@ -31,8 +33,8 @@ async fn materializing_writes_the_view_with_its_modes_times_and_holes() {
     #[cfg(unix)]
     assert!(std::os::unix::fs::MetadataExt::blocks(&out.at("sparse").metadata().unwrap()) < 4096);
 
-    let (links, options) =
-        (Folder::with(&[]), PullOptions { strategy: Strategy::Symlink, ..options });
+    let links = Folder::with(&[]);
+    let options = PullOptions { strategy: Strategy::Symlink, ..options };
     scene.ws.materialize(links.source(), &options).await.unwrap();
     assert_eq!(
         fs::read_link(links.at("d/base")).unwrap(),
@@ -44,8 +46,8 @@ async fn materializing_writes_the_view_with_its_modes_times_and_holes() {
 #[tokio::test]
 #[cfg_attr(windows, ignore = "needs modes and symlinks")]
 async fn pulling_overwrites_nothing_unless_it_is_told_to() {
-    let (scene, out) =
-        (scene().await, Folder::with(&[("x/edit", "mine"), ("x/base", "1"), ("x/other", "3")]));
+    let scene = scene().await;
+    let out = Folder::with(&[("x/edit", "mine"), ("x/base", "1"), ("x/other", "3")]);
     let before = out.stamps();
     let error = scene.ws.pull("d", out.source(), "x", &PullOptions::default()).await.unwrap_err();
     assert!(
@@ -72,11 +74,10 @@ async fn pulling_overwrites_nothing_unless_it_is_told_to() {
 
 #[tokio::test]
 async fn pushing_copies_in_one_step_and_needs_the_folder_no_more() {
-    let (mut scene, progress) = (scene().await, Progress::default());
-    let (from, before) = (
-        Folder::with(&[("base", "new"), ("sub/run", "x"), ("nothing", "")]),
-        view(&scene.ws).await,
-    );
+    let mut scene = scene().await;
+    let progress = Progress::default();
+    let from = Folder::with(&[("base", "new"), ("sub/run", "x"), ("nothing", "")]);
+    let before = view(&scene.ws).await;
     from.chmod("sub/run", 0o755);
     from.write("big", vec![b'x'; 5 << 20]);
     let mut expected = before.clone();

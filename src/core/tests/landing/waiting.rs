@@ -1,4 +1,4 @@
-//! Long operations hold up neither others nor a collection, and lose nothing to them.
+//! Long operations block neither other operations nor garbage collection, and lose nothing to them.
 
 use std::{sync::mpsc, time::Duration};
 
@@ -9,14 +9,14 @@ use crate::{
     *,
 };
 
-/// It only ends a hang.
+/// A time limit that only ends a hang.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 async fn without_hanging<T>(work: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, work).await.expect("it waits for the slow operation")
 }
 
-/// Has a collection free all that `big` held, unless something else keeps it.
+/// Makes a garbage collection free all that `big` held, unless something else keeps it.
 async fn overwrite_and_collect(scene: &Scene) {
     for text in ["later", "latest"] {
         scene.ws.write("big", text).await.unwrap();
@@ -70,7 +70,8 @@ async fn a_slow_apply_holds_up_only_applies_to_the_same_place() {
 async fn a_diff_that_is_read_slowly_keeps_its_content_through_a_collection() {
     let scene = Scene::new(&[]).await;
     scene.ws.write("big", lines(&[]).repeat(10_000)).await.unwrap();
-    let (query, options) = (ChangeQuery::default(), DiffOptions::default());
+    let query = ChangeQuery::default();
+    let options = DiffOptions::default();
     let whole = scene.ws.diff(&query, options).await.unwrap().patch();
     let mut reader = scene.ws.read_diff(&query, options).await.unwrap();
     assert_eq!(reader.next_file().await.unwrap().unwrap().added, 1_000_000);

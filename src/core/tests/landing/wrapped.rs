@@ -27,7 +27,7 @@ pub struct Wrapped {
 }
 
 impl Wrapped {
-    /// `hook` runs before each deed.
+    /// Wraps `folder`. `hook` runs before each write operation.
     pub fn new(
         folder: Arc<dyn Source>,
         hook: impl FnMut(&WriteOp) -> Then + Send + 'static,
@@ -82,17 +82,21 @@ impl Source for Wrapped {
 
 #[async_trait]
 impl Destination for Wrapped {
-    async fn perform(&self, deed: WriteOp) -> io::Result<()> {
-        let then = self.hook.lock()(&deed);
+    async fn perform(&self, op: WriteOp) -> io::Result<()> {
+        let then = self.hook.lock()(&op);
         match then {
-            Then::Go => self.folder.destination().unwrap().perform(deed).await,
+            Then::Go => self.folder.destination().unwrap().perform(op).await,
             Then::Fail => Err(io::ErrorKind::StorageFull.into()),
             Then::Hang => std::future::pending().await,
         }
     }
 
     async fn inspect(&self, dir: &WorkspacePath) -> io::Result<DirCapabilities> {
-        let site = self.folder.destination().unwrap().inspect(dir).await?;
-        Ok(DirCapabilities { folds_case: self.is_windows, is_windows: self.is_windows, ..site })
+        let capabilities = self.folder.destination().unwrap().inspect(dir).await?;
+        Ok(DirCapabilities {
+            folds_case: self.is_windows,
+            is_windows: self.is_windows,
+            ..capabilities
+        })
     }
 }

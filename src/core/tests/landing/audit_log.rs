@@ -1,4 +1,4 @@
-//! The audit trail: its entries, its bound, and what damage costs it.
+//! The audit log: its entries, its size limit, and what damage costs it.
 
 use sandfs_core::{Actor, Interface, LogQuery};
 
@@ -26,7 +26,8 @@ async fn entries(ws: &Workspace, reads: bool) -> Vec<String> {
 #[tokio::test]
 async fn calls_that_overlap_are_steps_of_their_own() {
     let mut scene = Scene::new(&[("f", "0")]).await;
-    let (a, b) = (agent(&scene.ws, "a"), agent(&scene.ws, "b"));
+    let a = agent(&scene.ws, "a");
+    let b = agent(&scene.ws, "b");
     let calls = (a.call("one"), b.call("two"));
     a.write("d/x", "").await.unwrap();
     b.read("f").await.unwrap();
@@ -41,7 +42,7 @@ async fn calls_that_overlap_are_steps_of_their_own() {
 }
 
 #[tokio::test]
-async fn the_trail_is_bounded_and_goes_with_its_workspace() {
+async fn the_audit_log_is_bounded_and_is_deleted_with_its_workspace() {
     let dir = tempfile::tempdir().unwrap();
     let store = Store::open(&dir, Opener::default()).unwrap();
     let ws = store.create("w", Vec::new()).await.unwrap();

@@ -1,4 +1,5 @@
-//! Knows which workspaces and indexes are loaded, and loads and folds them.
+//! The in-memory state of a store: which workspaces and indexes are loaded. It loads and compacts
+//! them.
 
 use std::{
     collections::HashMap,
@@ -9,51 +10,56 @@ use dashmap::{DashMap, Entry};
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 
-use super::{destination_locks::DestinationLocks, upkeep::Upkeep};
+use super::{destination_locks::DestinationLocks, maintenance::Maintenance};
 use crate::{
     Error, ErrorKind, Result, Workspace, blocking,
     index::Index,
     storage::{self, Chain, ChainId, Journal, Span, Storage},
-    tree::{Moment, State, Tree},
-    workspace::{Inner, Rereads},
+    tree::{State, StateRef, Tree},
+    workspace::{Inner, ReadCache},
 };
 
-/// How many states are kept that no workspace in use has.
-const SPARE_STATES: usize = 32;
+/// How many states are cached beyond those of the loaded workspaces.
+const CACHED_STATES: usize = 32;
 
-pub(crate) struct Keeper {
+/// What a [`Store`](super::Store) and its workspaces share. A family of unsaved forks has one too.
+pub(crate) struct StoreState {
     pub storage: Arc<Storage>,
     workspaces: DashMap<ChainId, Weak<Inner>, foldhash::fast::RandomState>,
-    pub rereads: OnceLock<Rereads>,
+    pub read_cache: OnceLock<ReadCache>,
+    /// The read-only views, whose states garbage collection must keep.
     pub(super) views: Mutex<Vec<Weak<Inner>>>,
     pub destinations: DestinationLocks,
     pub(super) indexes: Mutex<HashMap<ChainId, Weak<Index>>>,
-    /// Spares a reload between two commands, and lets forks that are loaded share their memory.
+    /// Recent states by their last record. They save a reload between two operations, and let
+    /// loaded forks share their memory.
     pub(super) states: Cache<Span, Arc<State>>,
-    /// Held during a load, a fold and a collection.
+    /// Held during a load.
     loading: Mutex<()>,
-    pub(super) folding: Mutex<()>,
+    /// Held during a compaction.
+    pub(super) compacting: Mutex<()>,
+    /// Held during a garbage collection.
     pub(super) collecting: Mutex<()>,
-    /// During a collection: the states that took in stored content after it began.
-    pub(super) witnessed: Mutex<Option<Vec<Arc<State>>>>,
-    pub(super) upkeep: Upkeep,
+    /// During a garbage collection, the states that gained stored content after it began.
+    pub(super) barrier_states: Mutex<Option<Vec<Arc<State>>>>,
+    pub(super) maintenance: Maintenance,
 }
 
-impl Keeper {
+impl StoreState {
     pub fn new(storage: Storage, background: bool) -> Arc<Self> {
         Arc::new(Self {
             storage: Arc::new(storage),
             workspaces: DashMap::default(),
-            rereads: OnceLock::new(),
+            read_cache: OnceLock::new(),
             views: Mutex::default(),
             destinations: DestinationLocks::default(),
             indexes: Mutex::default(),
-            states: Cache::new(SPARE_STATES),
+            states: Cache::new(CACHED_STATES),
             loading: Mutex::default(),
-            folding: Mutex::default(),
+            compacting: Mutex::default(),
             collecting: Mutex::default(),
-            witnessed: Mutex::default(),
-            upkeep: Upkeep::new(background),
+            barrier_states: Mutex::default(),
+            maintenance: Maintenance::new(background),
         })
     }
 
@@ -62,9 +68,9 @@ impl Keeper {
         self.storage.journal.as_ref().ok_or_else(unsaved)
     }
 
-    /// Tells a collection that is under way of a state with content that it may have missed.
-    pub fn witness(&self, state: &Arc<State>) {
-        if let Some(states) = &mut *self.witnessed.lock() {
+    /// Reports a state to a running garbage collection, which may have missed some of its content.
+    pub fn gc_barrier(&self, state: &Arc<State>) {
+        if let Some(states) = &mut *self.barrier_states.lock() {
             states.push(state.clone());
         }
     }
@@ -77,9 +83,9 @@ impl Keeper {
         self.workspaces.iter().map(|entry| *entry.key()).collect()
     }
 
-    pub(super) fn flush_trails(&self) {
+    pub(super) fn flush_audit_logs(&self) {
         let loaded = self.loaded_ids().into_iter().filter_map(|id| self.loaded(id));
-        loaded.for_each(|workspace| workspace.0.flush_trail());
+        loaded.for_each(|workspace| workspace.0.flush_audit_log());
     }
 
     pub fn register_unsaved(self: &Arc<Self>, state: Arc<State>) -> Workspace {
@@ -88,7 +94,8 @@ impl Keeper {
         Workspace(inner, None)
     }
 
-    /// The one live value of a saved workspace; `None` if there is none and `state` is outdated.
+    /// Returns the one loaded instance of a saved workspace, which is made from `state` if there is
+    /// none. Returns `None` if there is none and `state` is outdated.
     pub fn register(self: &Arc<Self>, id: ChainId, state: Arc<State>) -> Result<Option<Workspace>> {
         let entry = self.workspaces.entry(id);
         if let Entry::Occupied(present) = &entry
@@ -104,11 +111,13 @@ impl Keeper {
         Ok(Some(Workspace(inner, None)))
     }
 
+    /// Forgets a workspace whose last handle was dropped. Its state is cached if it is saved, and
+    /// otherwise its content becomes garbage.
     pub fn unload(self: &Arc<Self>, inner: &Inner) {
         self.workspaces.remove_if(&inner.id, |_, weak| weak.strong_count() == 0);
         let state = inner.state.read();
         match state.at {
-            _ if inner.past.is_some() || inner.real.is_some() => {}
+            _ if inner.past.is_some() || inner.target.is_some() => {}
             Some(_) if inner.deleted.load(Relaxed) => {}
             Some(at) => self.states.insert(at, state.clone()),
             None => self.after_write(inner.written.load(Relaxed), false),
@@ -119,18 +128,19 @@ impl Keeper {
         if let Some(workspace) = self.loaded(id) {
             return Ok(workspace);
         }
-        let keeper = self.clone();
-        blocking(move || keeper.load(id)).await
+        let store = self.clone();
+        blocking(move || store.load(id)).await
     }
 
     pub(super) fn load(self: &Arc<Self>, id: ChainId) -> Result<Workspace> {
-        let (_guard, _turn) = (self.storage.epoch.enter(), self.loading.lock());
+        let _guard = self.storage.epoch.enter();
+        let _lock = self.loading.lock();
         loop {
             if let Some(workspace) = self.loaded(id) {
                 return Ok(workspace);
             }
             let chain = self.journal()?.chain(id)?;
-            let name = &chain.about.as_ref().ok_or_else(Error::deleted)?.name;
+            let name = &chain.info.as_ref().ok_or_else(Error::deleted)?.name;
             let state = self
                 .replay(chain.head, chain.origin)
                 .map_err(|e| e.within(format!("cannot open {name}")))?;
@@ -140,25 +150,26 @@ impl Keeper {
         }
     }
 
-    /// The state of an earlier moment. Blocks. The caller holds a guard.
-    pub fn recall(&self, moment: &Moment) -> Result<Arc<State>> {
-        let (None, Some(at)) = (&moment.state, moment.at) else {
-            return moment.state.clone().ok_or_else(|| ErrorKind::Stale.into());
+    /// Loads an earlier state. It blocks, and the caller must hold a guard.
+    pub fn load_state(&self, state_ref: &StateRef) -> Result<Arc<State>> {
+        let (None, Some(at)) = (&state_ref.state, state_ref.at) else {
+            return state_ref.state.clone().ok_or_else(|| ErrorKind::Stale.into());
         };
-        let _turn = self.loading.lock();
+        let _lock = self.loading.lock();
         let state = self.replay(Some(at), None)?;
         self.states.insert(at, state.clone());
         Ok(state)
     }
 
-    /// Has collections spare an earlier state for as long as `view` is in use.
+    /// Makes garbage collection keep the state of `view` for as long as the view is in use.
     pub fn register_view(&self, view: &Workspace) {
         let mut views = self.views.lock();
         views.retain(|view| view.strong_count() > 0);
         views.push(Arc::downgrade(&view.0));
     }
 
-    /// Also keeps the state at `origin`, which other forks start from too.
+    /// Builds the state at `head` from its records. Also caches the state at `origin`, which other
+    /// forks start from too.
     fn replay(&self, head: Option<Span>, origin: Option<Span>) -> Result<Arc<State>> {
         let (start, bodies) = self.journal()?.read_back(head, |at| self.states.get(&at))?;
         let mut tree = start.as_ref().map_or_else(Tree::default, |state| state.tree.clone());
@@ -175,7 +186,8 @@ impl Keeper {
         Ok(Arc::new(State { index: self.index(tree.index)?, tree, at }))
     }
 
-    /// The caller holds `loading`, so no other thread loads the same one.
+    /// Returns an index, which is loaded if necessary. The caller holds `loading`, so no other
+    /// thread loads the same one.
     fn index(&self, id: ChainId) -> Result<Arc<Index>> {
         if let Some(index) = self.indexes.lock().get(&id).and_then(Weak::upgrade) {
             return Ok(index);
@@ -192,24 +204,27 @@ impl Keeper {
         Ok(index)
     }
 
-    /// Rewrites a workspace's chain as the edits that build its present state. Blocks.
-    pub fn fold_if(&self, workspace: &Workspace, is_due: impl Fn(&Chain) -> bool) -> Result<()> {
-        let (journal, _turn) = (self.journal()?, self.folding.lock());
+    /// Rewrites a workspace's chain as the edits that build its present state, if `is_due` accepts
+    /// the chain. Blocks.
+    pub fn compact_if(&self, workspace: &Workspace, is_due: impl Fn(&Chain) -> bool) -> Result<()> {
+        let journal = self.journal()?;
+        let _lock = self.compacting.lock();
         let (state, chain) = {
             let present = workspace.0.state.upgradable_read();
             (present.clone(), journal.chain(workspace.id())?)
         };
         if is_due(&chain) {
-            self.prepare_fold(&chain)?;
-            journal.fold(workspace.id(), chain.head, storage::batches(state.tree.edits()))?;
+            self.prepare_compaction(&chain)?;
+            journal.compact(workspace.id(), chain.head, storage::batches(state.tree.edits()))?;
         }
         Ok(())
     }
 
-    pub(super) fn prepare_fold(&self, chain: &Chain) -> Result<()> {
+    /// Claims the space for compacting a chain, and counts its old saved state as garbage.
+    pub(super) fn prepare_compaction(&self, chain: &Chain) -> Result<()> {
         self.storage.check_writable()?;
-        self.storage.room.claim(chain.size())?;
-        self.storage.churn.fetch_add(chain.saved, Relaxed);
+        self.storage.space_budget.claim(chain.size())?;
+        self.storage.garbage_bytes.fetch_add(chain.saved, Relaxed);
         Ok(())
     }
 }

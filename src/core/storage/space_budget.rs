@@ -8,32 +8,34 @@ use std::sync::{
 use super::disk::Disk;
 use crate::{ErrorKind, Result};
 
-/// What writes leave free, for removals and collection. On a small disk it is a sixteenth.
+/// The space that ordinary writes leave free, for removals and garbage collection. On a small disk
+/// it is a sixteenth of the disk.
 const MARGIN: u64 = 16 << 20;
-/// How much may be written before the disk is asked again.
+/// How much may be written before the free space is measured again.
 const ALLOWANCE: u64 = 1 << 20;
-/// A file that is given up when another program has filled the margin too.
+/// A file that is deleted to free space when another program has filled the margin too.
 const RESERVE: &str = "reserve";
 const RESERVE_SIZE: usize = 64 << 10;
 
-pub(crate) struct Room {
+/// Decides whether a write may go ahead on a disk that is filling up.
+pub(crate) struct SpaceBudget {
     disk: Arc<dyn Disk>,
     allowance: AtomicU64,
-    /// Whether a write was refused since the last collection.
+    /// Whether a write was refused since the last garbage collection.
     pub ran_out: AtomicBool,
     waivers: AtomicU64,
 }
 
 /// Lets all writes use the margin until it is dropped.
-pub(crate) struct Waiver<'a>(&'a Room);
+pub(crate) struct MarginWaiver<'a>(&'a SpaceBudget);
 
-impl Drop for Waiver<'_> {
+impl Drop for MarginWaiver<'_> {
     fn drop(&mut self) {
         self.0.waivers.fetch_sub(1, Relaxed);
     }
 }
 
-impl Room {
+impl SpaceBudget {
     pub fn new(disk: Arc<dyn Disk>) -> Self {
         Self {
             disk,
@@ -43,9 +45,9 @@ impl Room {
         }
     }
 
-    pub fn waive(&self) -> Waiver<'_> {
+    pub fn waive_margin(&self) -> MarginWaiver<'_> {
         self.waivers.fetch_add(1, Relaxed);
-        Waiver(self)
+        MarginWaiver(self)
     }
 
     /// Fails if writing `bytes` would cut into the margin.
@@ -56,7 +58,7 @@ impl Room {
         if self.waivers.load(Relaxed) > 0 {
             return Ok(());
         }
-        // A disk that cannot say how full it is will say so when it is written.
+        // If the free space is unknown, the write itself will report a full disk.
         let usable = match self.disk.space() {
             Ok(space) if space.total > 0 => space.free.saturating_sub(MARGIN.min(space.total / 16)),
             _ => u64::MAX,
@@ -69,8 +71,8 @@ impl Room {
         Ok(())
     }
 
-    /// Runs `write`, and once more without the reserve if the disk is full.
-    pub fn insist<T>(&self, mut write: impl FnMut() -> Result<T>) -> Result<T> {
+    /// Runs `write`. If the disk is full, deletes the reserve file and runs it once more.
+    pub fn with_reserve<T>(&self, mut write: impl FnMut() -> Result<T>) -> Result<T> {
         match write() {
             Err(error) if error.kind() == ErrorKind::NoSpace => {
                 self.ran_out.store(true, Relaxed);
@@ -81,11 +83,11 @@ impl Room {
         }
     }
 
-    /// Sets the reserve aside, if it is missing and there is room.
-    pub fn restock(&self) {
+    /// Writes the reserve file, if it is missing and there is space for it.
+    pub fn restore_reserve(&self) {
         let size = self.disk.open(RESERVE).and_then(|file| file.size());
         if size.ok() != Some(RESERVE_SIZE as u64) && self.claim(RESERVE_SIZE as u64).is_ok() {
-            // Random, or a disk that compresses would set nothing aside.
+            // The bytes are random, because a compressing disk would otherwise set nothing aside.
             let mut filler = vec![0; RESERVE_SIZE];
             let _ = getrandom::fill(&mut filler);
             let _ = self.disk.create(RESERVE).and_then(|file| file.write_at(&[&filler], 0));

@@ -1,5 +1,5 @@
-//! Finds the user's edits to a source folder that programs read directly. Nothing says what they
-//! read, and a directory may be listed only afterwards, so times must tell.
+//! Finds the user's edits to a source folder that programs read directly. Their reads are not
+//! recorded, and a directory may be listed only afterwards, so the edits are found by their times.
 
 use std::{collections::HashMap, ops::RangeInclusive};
 
@@ -7,19 +7,20 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Ino, Result, SourceMeta, Timestamp, WorkspacePath,
-    index::{Found, limited},
+    index::{IndexEntry, with_time_limit},
     tree::{Leaf, State},
 };
 
-/// Since when programs may have read a source folder without the workspace seeing it.
+/// The period in which programs may have read a source folder without the workspace seeing it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Unobserved {
-    /// When the first program may have, in any checkout.
+    /// The earliest time at which a program may have read it, in any checkout.
     pub since: Timestamp,
     /// When this checkout was made.
     pub began: Timestamp,
 }
 
+/// Finds the entries of a source that changed after a program may have read them.
 pub(super) struct SourceEdits<'a> {
     start: &'a State,
     since: Timestamp,
@@ -33,19 +34,19 @@ impl<'a> SourceEdits<'a> {
         Self { start, since, meanwhile: began..=Timestamp::now(), dirs: HashMap::new() }
     }
 
-    /// The entry of a source that can change, if the workspace has the leaf from one as it is.
-    fn entry(&self, leaf: &Leaf) -> Option<Found> {
+    /// Returns the entry of a mutable source, if the leaf shows that entry unchanged.
+    fn entry(&self, leaf: &Leaf) -> Option<IndexEntry> {
         let is_untouched = matches!(self.start.live().own(leaf.ino), Ok(None));
         let entry = leaf.entry().or(is_untouched.then_some(leaf.ino))?;
-        self.start.index.find(entry).ok().filter(Found::is_following)
+        self.start.index.find(entry).ok().filter(IndexEntry::is_following)
     }
 
-    /// Whether a directory changed meanwhile, and whether its entries did.
-    async fn changed(&mut self, entry: &Found, dir: WorkspacePath) -> Result<(bool, bool)> {
+    /// Returns whether a directory changed meanwhile, and whether its entries did.
+    async fn changed(&mut self, entry: &IndexEntry, dir: WorkspacePath) -> Result<(bool, bool)> {
         let key = (entry.root.ino, dir);
         if !self.dirs.contains_key(&key) {
             let source = self.start.index.source(entry)?;
-            self.dirs.insert(key.clone(), limited(source, source.stat(&key.1)).await.ok());
+            self.dirs.insert(key.clone(), with_time_limit(source, source.stat(&key.1)).await.ok());
         }
         let is_recent = |time| self.meanwhile.contains(&time);
         Ok(self.dirs[&key]
@@ -53,8 +54,9 @@ impl<'a> SourceEdits<'a> {
             .map_or((false, false), |it| (is_recent(it.ctime), is_recent(it.mtime))))
     }
 
-    /// Whether a directory above may have been moved there meanwhile, with older files in it.
-    async fn has_arrived(&mut self, entry: &Found) -> Result<bool> {
+    /// Returns whether a directory above may have been moved there meanwhile, with older files in
+    /// it.
+    async fn has_arrived(&mut self, entry: &IndexEntry) -> Result<bool> {
         for dir in entry.path().ancestors().skip(1) {
             let Some(above) = dir.parent() else { break };
             if self.changed(entry, dir).await?.0 && self.changed(entry, above).await?.1 {
@@ -64,19 +66,26 @@ impl<'a> SourceEdits<'a> {
         Ok(false)
     }
 
-    /// Whether the program may not have seen this version of anything but a directory.
+    /// Returns whether the program may not have seen this version of a node that is not a
+    /// directory.
     pub async fn is_unseen(&mut self, leaf: &Leaf) -> Result<bool> {
-        let Some(entry) = self.entry(leaf).filter(|_| !leaf.is_dir()) else { return Ok(false) };
-        // An entry that `refresh` or `apply` took in has no home, and tells by its version alone.
+        if leaf.is_dir() {
+            return Ok(false);
+        }
+        let Some(entry) = self.entry(leaf) else { return Ok(false) };
+        // An entry that `refresh` or `apply` added is loose, and is judged by its version alone.
         let is_recent = (self.since..=*self.meanwhile.end()).contains(&entry.meta().ctime);
         Ok(entry.meta().version != entry.first_meta().version
-            || (entry.home().is_some() && is_recent)
+            || (entry.listed_in().is_some() && is_recent)
             || self.has_arrived(&entry).await?)
     }
 
-    /// Whether a leaf is an empty directory that the program may not have seen.
+    /// Returns whether a leaf is an empty directory that the program may not have seen.
     pub async fn is_new_dir(&mut self, leaf: &Leaf) -> Result<bool> {
-        let Some(entry) = self.entry(leaf).filter(|_| leaf.is_dir()) else { return Ok(false) };
+        if !leaf.is_dir() {
+            return Ok(false);
+        }
+        let Some(entry) = self.entry(leaf) else { return Ok(false) };
         let is_empty = self.start.live().dir(leaf.ino).is_ok_and(|it| it.is_empty());
         Ok(is_empty
             && (self.meanwhile.contains(&entry.meta().ctime) || self.has_arrived(&entry).await?))

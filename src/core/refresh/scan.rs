@@ -8,25 +8,26 @@ use super::RefreshOptions;
 use crate::{
     ErrorKind, Ino, Kind, Name, Pinning, Result, SourceMeta, Version, WorkspacePath,
     delta::{Filter, deltas},
-    index::{Found, Index},
+    index::{Index, IndexEntry},
     merge::Incoming,
-    probe::{Metas, Probe},
+    probe::{Metas, SourceProbe},
     storage::CHUNK,
     tree::{Body, Content, Dir, Leaf, Side, State, View},
 };
 
-pub(super) struct Survey<'a> {
+/// One pass over the sources, with the differences from the base that it found.
+pub(super) struct SourceScan<'a> {
     state: &'a State,
     base: View<'a>,
-    probe: Probe<'a>,
+    probe: SourceProbe<'a>,
     options: &'a RefreshOptions,
     /// Each path that differs, with what the base has there, and in `after` what the source has.
     before: BTreeMap<WorkspacePath, Option<Leaf>>,
     after: Metas,
-    /// Paths whose files only go back to following their source.
-    pub thawed: BTreeSet<WorkspacePath>,
+    /// The frozen files that are unchanged, and only go back to following their source.
+    pub unfrozen: BTreeSet<WorkspacePath>,
     /// Paths whose content changed under the same version, with its hash.
-    unannounced: BTreeMap<WorkspacePath, (Version, [u8; 20])>,
+    silently_changed: BTreeMap<WorkspacePath, (Version, [u8; 20])>,
     /// The directories that were looked at.
     pub dirs: Vec<WorkspacePath>,
 }
@@ -39,28 +40,37 @@ async fn digest(index: &Index, content: &Content) -> Result<[u8; 20]> {
     Ok(hasher.finalize().into())
 }
 
-impl<'a> Survey<'a> {
+impl<'a> SourceScan<'a> {
     pub async fn run(state: &'a State, options: &'a RefreshOptions) -> Result<Self> {
-        let (before, after, thawed, unannounced, dirs) = Default::default();
-        let (base, probe) = (state.view(Side::Base), Probe::of(state));
-        let mut survey =
-            Self { state, base, probe, options, before, after, thawed, unannounced, dirs };
-        let mut ahead = Vec::new();
+        let base = state.view(Side::Base);
+        let probe = SourceProbe::of(state);
+        let mut scan = Self {
+            state,
+            base,
+            probe,
+            options,
+            before: BTreeMap::new(),
+            after: Metas::new(),
+            unfrozen: BTreeSet::new(),
+            silently_changed: BTreeMap::new(),
+            dirs: Vec::new(),
+        };
+        let mut pending = Vec::new();
         for at in options.dirs.clone().unwrap_or_else(|| probe.targets.keys().cloned().collect()) {
             let can_change = probe.locate(&at)?.is_some_and(|(root, _)| root.root.perishable);
-            if let (true, Ok(Some(ino))) = (can_change, base.at(&at)) {
+            if can_change && let Ok(Some(ino)) = base.at(&at) {
                 let meta = probe.stat(&at).await?;
-                survey.compare(at, Some(ino), meta, &mut ahead).await?;
+                scan.compare(at, Some(ino), meta, &mut pending).await?;
             }
         }
-        while let Some((path, dir, is_there)) = ahead.pop() {
+        while let Some((path, dir, is_there)) = pending.pop() {
             let Ok(known) = base.dir(dir).map(|dir| dir.all()) else { continue };
             let mut entries = BTreeMap::<Name, (Option<Ino>, Option<SourceMeta>)>::new();
             if is_there {
                 entries.extend(
                     probe.list(&path).await?.into_iter().map(|(n, meta)| (n, (None, Some(meta)))),
                 );
-                survey.dirs.push(path.clone());
+                scan.dirs.push(path.clone());
             }
             for (name, link) in known {
                 entries.entry(name).or_default().0 = Some(link.ino);
@@ -69,26 +79,29 @@ impl<'a> Survey<'a> {
             for (name, (ino, meta)) in entries {
                 let path = path.join(&name);
                 if !probe.targets.contains_key(&path) {
-                    survey.compare(path, ino, meta, &mut below).await?;
+                    scan.compare(path, ino, meta, &mut below).await?;
                 }
             }
-            ahead.extend(
+            pending.extend(
                 below.into_iter().filter(|(.., is_there)| options.dirs.is_none() || !is_there),
             );
         }
-        Ok(survey)
+        Ok(scan)
     }
 
-    /// Adds a directory of the base to `ahead`, with whether the source still has it.
+    /// Compares one path. A directory of the base is added to `pending`, with whether the source
+    /// still has it.
     async fn compare(
         &mut self,
         path: WorkspacePath,
         ino: Option<Ino>,
         meta: Option<SourceMeta>,
-        ahead: &mut Vec<(WorkspacePath, Ino, bool)>,
+        pending: &mut Vec<(WorkspacePath, Ino, bool)>,
     ) -> Result<()> {
         let index = self.probe.index;
-        if self.probe.is_private(&path)? && !self.is_private_news(&path, ino, &meta).await? {
+        if self.probe.is_private(&path)?
+            && !self.is_private_added_or_removed(&path, ino, &meta).await?
+        {
             return Ok(());
         }
         let old = ino.map(|ino| self.base.leaf(ino)?.as_first_seen(index)).transpose()?;
@@ -97,13 +110,14 @@ impl<'a> Survey<'a> {
             if let (Body::Dir(Dir { lower: Some(lower), .. }), Some(meta)) =
                 (&self.base.node(dir.ino)?.body, &meta)
             {
-                // Listed later, it would show the entries of a source that has been replaced.
+                // If it were listed later, it would show the entries of a source that has been
+                // replaced.
                 let lower = index.find(*lower)?;
                 if is_dir && !lower.root.mutable && lower.meta().version != meta.version {
                     index.list(lower.ino).await.map_err(|error| error.at(&path))?;
                 }
             }
-            ahead.push((path.clone(), dir.ino, is_dir));
+            pending.push((path.clone(), dir.ino, is_dir));
             if !is_dir && self.probe.has_source_below(&path) {
                 return Ok(());
             }
@@ -125,8 +139,8 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// Whether a private `.git` comes or goes as a whole. Its files are never merged.
-    async fn is_private_news(
+    /// Returns whether a private `.git` comes or goes as a whole. Its files are never merged.
+    async fn is_private_added_or_removed(
         &self,
         path: &WorkspacePath,
         ino: Option<Ino>,
@@ -142,6 +156,7 @@ impl<'a> Survey<'a> {
         })
     }
 
+    /// Returns whether the source's entry `meta` differs from the base's leaf `old`.
     async fn differs(
         &mut self,
         path: &WorkspacePath,
@@ -166,10 +181,10 @@ impl<'a> Survey<'a> {
         if self.options.verify && self.has_other_bytes(path, old, found.as_ref(), meta).await? {
             return Ok(true);
         }
-        let Some(found) = found.filter(|it| it.facts.frozen) else { return Ok(false) };
+        let Some(found) = found.filter(|it| it.status.frozen) else { return Ok(false) };
         let stays_frozen = found.root.pinning == Pinning::Frozen
             || self.probe.index.source(&found)?.freezable().is_some_and(|it| it.is_frozen());
-        Ok(!stays_frozen && self.thawed.insert(path.clone()))
+        Ok(!stays_frozen && self.unfrozen.insert(path.clone()))
     }
 
     /// Hashes the source's file, to compare it with the base's copy or else with its last hash.
@@ -177,14 +192,17 @@ impl<'a> Survey<'a> {
         &mut self,
         path: &WorkspacePath,
         old: &Leaf,
-        found: Option<&Found>,
+        found: Option<&IndexEntry>,
         meta: &SourceMeta,
     ) -> Result<bool> {
-        let (index, mut hasher) = (self.probe.index, Sha1::new());
+        let index = self.probe.index;
+        let mut hasher = Sha1::new();
         let (root, below) = self.probe.locate(path)?.ok_or(ErrorKind::Stale)?;
         let source = index.source(&root)?;
         for offset in (0..meta.size).step_by(CHUNK as usize) {
-            match crate::index::limited(source, source.read(&below, offset, CHUNK as usize)).await {
+            match crate::index::with_time_limit(source, source.read(&below, offset, CHUNK as usize))
+                .await
+            {
                 Ok((bytes, now)) if now.version == meta.version => hasher.update(bytes),
                 Err(error) if error.kind() == ErrorKind::Denied => return Ok(false),
                 Err(error) if error.kind() != ErrorKind::SourceChanged => {
@@ -193,41 +211,48 @@ impl<'a> Survey<'a> {
                 _ => return Ok(true),
             }
         }
-        let (now, copy) = (<[u8; 20]>::from(hasher.finalize()), old.content(index)?);
-        let earlier = match found.and_then(|found| found.facts.digest) {
+        let now = <[u8; 20]>::from(hasher.finalize());
+        let copy = old.content(index)?;
+        let earlier = match found.and_then(|found| found.status.digest) {
             _ if copy.stored == copy.size => digest(index, &copy).await?,
             Some((version, earlier)) if version == meta.version => earlier,
             _ => {
-                let note = |found: &Found| {
-                    index.learn(found.ino, None, |it| it.digest = Some((meta.version, now)))
+                let note = |found: &IndexEntry| {
+                    index.update_status(found.ino, None, |it| it.digest = Some((meta.version, now)))
                 };
                 return found.map_or(Ok(()), note).map(|()| false);
             }
         };
-        self.unannounced.extend((earlier != now).then(|| (path.clone(), (meta.version, now))));
+        if earlier != now {
+            self.silently_changed.insert(path.clone(), (meta.version, now));
+        }
         Ok(earlier != now)
     }
 
-    pub fn has_news(&self) -> bool {
+    pub fn has_changes(&self) -> bool {
         !self.before.is_empty()
     }
 
-    /// What came in, sorted by path.
+    /// Returns the differences as the input of a merge, sorted by path.
     pub fn incoming(&self) -> Result<Vec<Incoming>> {
-        let (index, mut after) = (self.probe.index, self.probe.leaves(self.after.clone())?);
-        for (path, &digest) in &self.unannounced {
+        let index = self.probe.index;
+        let mut after = self.probe.leaves(self.after.clone())?;
+        for (path, &digest) in &self.silently_changed {
             let entry = after.get(path).and_then(Leaf::entry).ok_or(ErrorKind::Stale)?;
             let salt = index.storage.new_version().0;
-            index.learn(entry, None, |facts| (facts.salt, facts.digest) = (salt, Some(digest)))?;
+            index.update_status(entry, None, |status| {
+                status.salt = salt;
+                status.digest = Some(digest);
+            })?;
         }
-        let one = |(path, before): (&WorkspacePath, &Option<Leaf>)| {
-            let is_unsafe =
-                before.as_ref().is_some_and(|it| self.state.tree.unsafe_bases.contains(&it.ino));
+        let change = |(path, before): (&WorkspacePath, &Option<Leaf>)| {
+            let has_stale_base =
+                before.as_ref().is_some_and(|it| self.state.tree.stale_bases.contains(&it.ino));
             Incoming {
-                is_unsafe,
+                has_stale_base,
                 ..Incoming::new(path.clone(), before.clone(), after.remove(path))
             }
         };
-        Ok(self.before.iter().map(one).collect())
+        Ok(self.before.iter().map(change).collect())
     }
 }

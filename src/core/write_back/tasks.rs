@@ -1,4 +1,4 @@
-//! From incoming changes to the tasks that bring them to a destination.
+//! Turns incoming changes into the tasks that write them to a destination.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -9,23 +9,23 @@ use super::{IfOpen, open_files::Openable};
 use crate::{
     Destination, DirCapabilities, Error, ErrorKind, Ino, Name, Progress, Remedy, Result, TempFile,
     WorkspacePath, WriteOp,
-    index::Found,
+    index::IndexEntry,
     merge::{Database, Incoming, MergeMode, Plan},
-    probe::Probe,
+    probe::SourceProbe,
     sqlite::MAIN,
     tree::{Leaf, Leaves},
 };
 
-/// What becomes of one path.
+/// The change to one path of a destination.
 pub(super) struct Task {
     pub path: WorkspacePath,
     pub before: Option<Leaf>,
     pub after: Option<Leaf>,
-    /// The root of its source, and its path there.
-    pub root: Found,
+    /// The root of the path's source. `below` is the path in that source.
+    pub root: IndexEntry,
     pub below: WorkspacePath,
-    /// `None` if it needs no new content.
-    pub draft: Option<TempFile>,
+    /// The temporary file for the new content, or `None` if it needs none.
+    pub temp_file: Option<TempFile>,
     /// If it is a file of a database that is written as one unit: the path of the main file.
     pub database: Option<WorkspacePath>,
 }
@@ -35,44 +35,48 @@ impl Task {
         leaf.as_ref().is_some_and(Leaf::is_dir)
     }
 
-    /// Whether only its mode changes.
+    /// Returns whether only its mode changes.
     pub fn is_chmod(&self) -> bool {
         self.before.is_some()
             && self.after.is_some()
-            && self.draft.is_none()
+            && self.temp_file.is_none()
             && Self::is_dir(&self.before) == Self::is_dir(&self.after)
     }
 
-    /// Whether what is there must be removed, and not just renamed over.
+    /// Returns whether what is there must be removed, and not just renamed over.
     pub fn removes(&self) -> bool {
         self.before.is_some()
             && (self.after.is_none() || Self::is_dir(&self.before) != Self::is_dir(&self.after))
     }
 }
 
+/// Writes one apply or pull to its destinations.
 pub(super) struct Writer<'a> {
-    pub probe: Probe<'a>,
+    pub probe: SourceProbe<'a>,
     pub progress: &'a Progress,
-    /// Whether this is an apply, whose files are durable and new. A copy keeps its times instead.
+    /// Whether this is an apply, whose files are made durable and get the present time. A pull
+    /// keeps their times instead.
     pub is_apply: bool,
+    /// Whether files may be made by reflink.
     pub reflinks: bool,
     /// How many files were made by reflink.
     pub reflinked: u64,
-    /// The roots of the sources from which one failed, as the next would.
+    /// The roots of the sources from which a reflink has failed. It is not tried again for those.
     pub unclonable: HashSet<Ino>,
     pub if_open: IfOpen,
     pub openable: Openable,
-    sites: HashMap<WorkspacePath, DirCapabilities>,
+    known_capabilities: HashMap<WorkspacePath, DirCapabilities>,
 }
 
-pub(super) fn moved(path: &WorkspacePath) -> Error {
+/// Makes the error for a path that changed in the destination after the plan was made.
+pub(super) fn changed_error(path: &WorkspacePath) -> Error {
     Error::new(ErrorKind::SourceChanged, "it changed in the source just now").at(path)
 }
 
 fn failed(path: &WorkspacePath) -> impl FnOnce(io::Error) -> Error {
     move |cause| {
         let kind = match cause.kind() {
-            io::ErrorKind::AlreadyExists => return moved(path),
+            io::ErrorKind::AlreadyExists => return changed_error(path),
             io::ErrorKind::DirectoryNotEmpty => ErrorKind::NotEmpty,
             io::ErrorKind::PermissionDenied => ErrorKind::Denied,
             _ => ErrorKind::Io,
@@ -82,7 +86,12 @@ fn failed(path: &WorkspacePath) -> impl FnOnce(io::Error) -> Error {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(probe: Probe<'a>, progress: &'a Progress, is_apply: bool, if_open: IfOpen) -> Self {
+    pub fn new(
+        probe: SourceProbe<'a>,
+        progress: &'a Progress,
+        is_apply: bool,
+        if_open: IfOpen,
+    ) -> Self {
         Self {
             probe,
             progress,
@@ -92,11 +101,11 @@ impl<'a> Writer<'a> {
             unclonable: HashSet::new(),
             if_open,
             openable: Openable::default(),
-            sites: HashMap::new(),
+            known_capabilities: HashMap::new(),
         }
     }
 
-    fn locate(&self, path: &WorkspacePath) -> Result<(Found, WorkspacePath)> {
+    fn locate(&self, path: &WorkspacePath) -> Result<(IndexEntry, WorkspacePath)> {
         let message =
             "it lies in no source, so it has nowhere to go; pull it, or name the other paths";
         self.probe.locate(path)?.ok_or_else(|| Error::new(ErrorKind::Invalid, message).at(path))
@@ -104,7 +113,7 @@ impl<'a> Writer<'a> {
 
     pub fn destination<'b>(
         &self,
-        root: &'b Found,
+        root: &'b IndexEntry,
         path: &WorkspacePath,
     ) -> Result<&'b dyn Destination> {
         self.probe.index.source(root)?.destination().ok_or_else(|| {
@@ -116,11 +125,12 @@ impl<'a> Writer<'a> {
         })
     }
 
-    pub async fn perform(&self, task: &Task, deed: WriteOp) -> Result<()> {
-        self.destination(&task.root, &task.path)?.perform(deed).await.map_err(failed(&task.path))
+    pub async fn perform(&self, task: &Task, op: WriteOp) -> Result<()> {
+        self.destination(&task.root, &task.path)?.perform(op).await.map_err(failed(&task.path))
     }
 
-    /// The closest directory at or above `dir` that exists, within the source that has `dir`.
+    /// Returns the closest directory at or above `dir` that exists, within the source that has
+    /// `dir`.
     pub fn nearest_dir(&self, dir: &WorkspacePath, there: &Leaves) -> WorkspacePath {
         let is_end = |it: &WorkspacePath| {
             self.probe.targets.contains_key(it) || there.get(it).is_some_and(Leaf::is_dir)
@@ -128,13 +138,15 @@ impl<'a> Writer<'a> {
         dir.ancestors().find(is_end).unwrap_or_else(WorkspacePath::root)
     }
 
-    pub async fn site(&mut self, dir: &WorkspacePath) -> Result<DirCapabilities> {
-        if let Some(&site) = self.sites.get(dir) {
-            return Ok(site);
+    /// Returns what can be made in `dir`. The destination is asked once for each directory.
+    pub async fn capabilities(&mut self, dir: &WorkspacePath) -> Result<DirCapabilities> {
+        if let Some(&capabilities) = self.known_capabilities.get(dir) {
+            return Ok(capabilities);
         }
         let (root, below) = self.locate(dir)?;
-        let site = self.destination(&root, dir)?.inspect(&below).await.map_err(failed(dir))?;
-        Ok(*self.sites.entry(dir.clone()).or_insert(site))
+        let capabilities =
+            self.destination(&root, dir)?.inspect(&below).await.map_err(failed(dir))?;
+        Ok(*self.known_capabilities.entry(dir.clone()).or_insert(capabilities))
     }
 
     /// Looks at the destination, and merges `incoming` with what it has. Writes nothing there.
@@ -145,43 +157,46 @@ impl<'a> Writer<'a> {
         merge_mode: MergeMode,
         overwrites: bool,
     ) -> Result<Plan> {
-        for one in incoming.iter().filter(|one| !self.probe.has_source_below(&one.path)) {
-            self.destination(&self.locate(&one.path)?.0, &one.path)?;
+        for change in incoming.iter().filter(|change| !self.probe.has_source_below(&change.path)) {
+            self.destination(&self.locate(&change.path)?.0, &change.path)?;
         }
-        let opened = incoming.iter().filter(|one| one.ends_dir()).map(|one| &one.path);
-        let mut paths = Vec::from_iter(incoming.iter().map(|one| &one.path));
+        let opened =
+            incoming.iter().filter(|change| change.removes_dir()).map(|change| &change.path);
+        let mut paths = Vec::from_iter(incoming.iter().map(|change| &change.path));
         paths.extend(databases.iter().flat_map(Database::paths));
         let there = self.probe.around(paths.into_iter(), opened).await?;
         if !self.is_apply {
-            // A copy says nothing about the files that it lacks, so it must not delete a database.
+            // A pull says nothing about the files that it lacks, so it must not delete a database.
             databases.retain(|it| it.is_incoming[MAIN]);
         }
-        let misfits = self.misfits(incoming, &there).await?;
+        let unwritable = self.unwritable(incoming, &there).await?;
         if overwrites {
-            for one in incoming.iter_mut().chain(databases.iter_mut().flat_map(|it| &mut it.files))
+            for change in
+                incoming.iter_mut().chain(databases.iter_mut().flat_map(|it| &mut it.files))
             {
-                one.before = there.get(&one.path).filter(|leaf| !leaf.is_dir()).cloned();
+                change.before = there.get(&change.path).filter(|leaf| !leaf.is_dir()).cloned();
             }
         }
         let mut plan = Plan::new(self.probe.index, merge_mode, incoming, &databases, there).await?;
-        plan.clashes.retain(|clash| misfits.iter().all(|misfit| misfit.path != clash.path));
-        plan.clashes.extend(misfits);
-        plan.clashes.sort_by(|a, b| a.path.cmp(&b.path));
+        plan.conflicts.retain(|planned| unwritable.iter().all(|bad| bad.path != planned.path));
+        plan.conflicts.extend(unwritable);
+        plan.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(plan)
     }
 
-    /// The plan's steps, sorted. Fails if one of them is sure to.
+    /// Turns the plan's edits into tasks, sorted by path. Fails if one of them is sure to fail.
     pub async fn tasks(&mut self, plan: &Plan) -> Result<Vec<Task>> {
-        let (mut tasks, mut addresses) = (Vec::new(), HashSet::new());
+        let mut tasks = Vec::new();
+        let mut addresses = HashSet::new();
         let mut mains = HashMap::new();
         for database in &plan.databases {
             mains.extend(database.paths().map(|path| (path, &database.files[MAIN].path)));
         }
         let run = self.probe.index.storage.new_version();
-        for (path, after) in &plan.steps {
+        for (path, after) in &plan.edits {
             let before = plan.ours.get(path).cloned();
             let is_top = self.probe.targets.contains_key(path);
-            // A source's own folder stays, and so does the way to it.
+            // A source's own folder stays, and so do the directories above it.
             if Task::is_dir(&before)
                 && !Task::is_dir(after)
                 && (is_top || self.probe.has_source_below(path))
@@ -199,10 +214,8 @@ impl<'a> Writer<'a> {
                     "another changed path is the same file of the source; name one of them";
                 return Err(Error::new(ErrorKind::Exists, message).at(path));
             }
-            let dir = self.nearest_dir(
-                &path.parent().filter(|_| !is_top).unwrap_or(path.clone()),
-                &plan.ours,
-            );
+            let parent = if is_top { None } else { path.parent() };
+            let dir = self.nearest_dir(parent.as_ref().unwrap_or(path), &plan.ours);
             let is_kept = |new: &&Leaf| {
                 new.is_dir()
                     || before
@@ -210,7 +223,7 @@ impl<'a> Writer<'a> {
                         .is_some_and(|old| old.entry().is_some() && old.entry() == new.entry())
             };
             let name = Name::new(format!(".sandfs-{run}-{}", tasks.len()))?;
-            let draft = after
+            let temp_file = after
                 .as_ref()
                 .filter(|new| !is_kept(new))
                 .map(|_| Ok::<_, Error>(TempFile { dir: self.locate(&dir)?.1, name }));
@@ -220,10 +233,10 @@ impl<'a> Writer<'a> {
                 after: after.clone(),
                 root,
                 below,
-                draft: draft.transpose()?,
+                temp_file: temp_file.transpose()?,
                 database: mains.get(path).copied().cloned(),
             };
-            if !task.is_chmod() && !self.site(&dir).await?.is_writable {
+            if !task.is_chmod() && !self.capabilities(&dir).await?.is_writable {
                 let message = "its directory in the folder is not writable; change that first";
                 return Err(Error::new(ErrorKind::Denied, message).at(path));
             }
@@ -233,17 +246,20 @@ impl<'a> Writer<'a> {
         Ok(tasks)
     }
 
-    /// Removes the drafts that are still there.
-    pub async fn discard(&self, drafts: &[(Ino, TempFile)]) -> Result<()> {
-        for (root, draft) in drafts {
-            let (root, deed) =
-                (self.probe.index.find(*root)?, WriteOp::Discard { draft: draft.clone() });
-            self.destination(&root, &draft.dir)?.perform(deed).await.map_err(failed(&draft.dir))?;
+    /// Removes the temporary files that are still there.
+    pub async fn discard(&self, temp_files: &[(Ino, TempFile)]) -> Result<()> {
+        for (root, temp_file) in temp_files {
+            let root = self.probe.index.find(*root)?;
+            let op = WriteOp::Discard { draft: temp_file.clone() };
+            self.destination(&root, &temp_file.dir)?
+                .perform(op)
+                .await
+                .map_err(failed(&temp_file.dir))?;
         }
         Ok(())
     }
 }
 
-pub(super) fn drafts(tasks: &[Task]) -> Vec<(Ino, TempFile)> {
-    tasks.iter().filter_map(|task| Some((task.root.ino, task.draft.clone()?))).collect()
+pub(super) fn temp_files(tasks: &[Task]) -> Vec<(Ino, TempFile)> {
+    tasks.iter().filter_map(|task| Some((task.root.ino, task.temp_file.clone()?))).collect()
 }

@@ -2,45 +2,46 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::{Edit, Meta, Node, NodeEdit, Side, Slot, State, Step, View};
+use super::{Edit, Meta, Node, NodeEdit, Side, Slot, State, TreeResult, View};
 use crate::{
     Ino, Kind, Policy, Result, Timestamp, Transition,
-    access::Rules,
-    index::Basis,
+    access::AccessRules,
+    index::BaseVersion,
     storage::{self, Blob, Storage},
 };
 
-/// The bases that were fetched for an operation so far.
-pub(crate) type Bases = HashMap<Ino, Basis>;
+/// The base versions that were fetched for an operation so far, by entry.
+pub(crate) type BaseVersions = HashMap<Ino, BaseVersion>;
 
-pub(crate) struct Txn<'a> {
+/// One atomic change in the making: a private copy of a state, and the edits made to it so far.
+pub(crate) struct Mutation<'a> {
     pub state: State,
     /// The layer that operations read and change.
     pub side: Side,
     pub now: Timestamp,
-    pub(super) bases: &'a Bases,
+    pub(super) bases: &'a BaseVersions,
     /// The edits so far, encoded.
     pub body: Vec<u8>,
-    /// The content written for them.
+    /// The content that was written for the edits.
     pub blobs: Vec<Blob>,
-    /// The live nodes that they changed, some more than once.
+    /// The live nodes that the edits changed. A node may appear more than once.
     pub touched: Vec<Ino>,
-    /// Whether they refer to stored content that the state did not refer to before.
+    /// Whether the edits refer to stored content that the state did not refer to before.
     pub imports: bool,
-    /// Whether they may use the disk's last room.
+    /// Whether the edits free space, and so may use the disk's reserve.
     pub frees: bool,
-    /// Whether any of them is to the tree, and not just to what is recorded about it.
+    /// Whether any edit is to something other than the [`History`](super::History).
     pub is_edited: bool,
-    /// Whether `undo` takes them back.
+    /// Whether the edits belong to an undo step.
     pub is_step: bool,
-    /// Whether they bring in what a source did, so that the caller sets the base itself.
+    /// Whether the edits bring in what a source did. The caller then sets the base layer itself.
     pub is_rebase: bool,
-    /// If policies bind them: the one that holds beside the state's own.
+    /// Turns on policy checks. It is the handle's policy, which holds beside the state's own.
     pub limits: Option<Policy>,
 }
 
-impl<'a> Txn<'a> {
-    pub fn new(state: State, bases: &'a Bases) -> Self {
+impl<'a> Mutation<'a> {
+    pub fn new(state: State, bases: &'a BaseVersions) -> Self {
         Self {
             state,
             side: Side::Live,
@@ -59,11 +60,12 @@ impl<'a> Txn<'a> {
     }
 
     pub fn view(&self) -> View<'_> {
-        let rules = self.limits.as_ref().map(|it| Rules::new(&self.state.tree.policy, Some(it)));
+        let rules =
+            self.limits.as_ref().map(|it| AccessRules::new(&self.state.tree.policy, Some(it)));
         View { rules: rules.unwrap_or_default(), ..self.state.view(self.side) }
     }
 
-    /// Whether an edit now makes the workspace differ from its base.
+    /// Returns whether an edit now makes the workspace differ from its base.
     pub(super) fn is_change(&self) -> bool {
         self.side == Side::Live && !self.is_rebase
     }
@@ -77,6 +79,7 @@ impl<'a> Txn<'a> {
         self.blobs.iter().map(|blob| blob.len).sum()
     }
 
+    /// Applies an edit to the private state, and adds it to the record.
     pub fn push(&mut self, edit: Edit) -> Result<()> {
         if self.storage().journal.is_some() {
             self.body = storage::encode_onto(std::mem::take(&mut self.body), &edit)?;
@@ -94,7 +97,7 @@ impl<'a> Txn<'a> {
         self.push(Edit::Slot(self.side, ino, Some(Slot(Some(Arc::new(node))))))
     }
 
-    /// Changes a node, which is first copied into the overlay if the index alone has it.
+    /// Changes a node, which is first copied into the layer if only the index has it.
     pub fn edit(&mut self, ino: Ino, edit: NodeEdit) -> Result<()> {
         if self.view().own(ino)?.is_none() {
             let node = self.view().node(ino)?.into_owned();
@@ -102,7 +105,8 @@ impl<'a> Txn<'a> {
                 && node.kind() == Kind::File
                 && !self.state.tree.base.contains_key(&ino)
             {
-                // Else a later chmod in the source would make this copy's mode look like a change.
+                // Without this, a later chmod in the source would make this copy's mode look like a
+                // change.
                 self.push(Edit::Slot(Side::Base, ino, Some(Slot(Some(Arc::new(node.clone()))))))?;
             }
             self.put(ino, node)?;
@@ -110,15 +114,19 @@ impl<'a> Txn<'a> {
         self.push(Edit::Node(self.side, ino, edit))
     }
 
-    /// Makes a node's number stale.
+    /// Removes a node, so that its number becomes stale.
     pub fn discard(&mut self, ino: Ino) -> Result<()> {
-        let tombstone =
-            self.state.index.find(ino).is_ok_and(|it| it.home().is_some()).then_some(Slot(None));
+        let tombstone = self
+            .state
+            .index
+            .find(ino)
+            .is_ok_and(|it| it.listed_in().is_some())
+            .then_some(Slot(None));
         self.push(Edit::Slot(self.side, ino, tombstone))
     }
 
-    /// Moves a node's ctime, then lets `change` alter the rest.
-    pub fn stamp(&mut self, ino: Ino, change: impl FnOnce(&mut Meta)) -> Result<()> {
+    /// Advances a node's ctime, and then lets `change` edit its other attributes.
+    pub fn update_meta(&mut self, ino: Ino, change: impl FnOnce(&mut Meta)) -> Result<()> {
         let mut meta = self.view().node(ino)?.meta;
         if let Some(found) = self.view().followed(ino)? {
             meta = meta.following(found.meta());
@@ -128,18 +136,21 @@ impl<'a> Txn<'a> {
         self.edit(ino, NodeEdit::Meta(meta))
     }
 
-    /// Marks a change of content or entries.
+    /// Gives a node a new mtime and a new version, after its content or entries changed.
     pub fn modified(&mut self, ino: Ino) -> Result<()> {
         let version = self.storage().new_version();
-        self.stamp(ino, |meta| (meta.mtime, meta.version) = (meta.ctime, version))
+        self.update_meta(ino, |meta| {
+            meta.mtime = meta.ctime;
+            meta.version = version;
+        })
     }
 
-    /// Runs `operation`, and gives the attributes of `ino` around it.
-    pub fn watching<T>(
+    /// Runs `operation`, and returns its result with the attributes of `ino` before and after it.
+    pub fn with_transition<T>(
         &mut self,
         ino: Ino,
-        operation: impl FnOnce(&mut Self) -> Step<T>,
-    ) -> Step<(T, Transition)> {
+        operation: impl FnOnce(&mut Self) -> TreeResult<T>,
+    ) -> TreeResult<(T, Transition)> {
         let before = self.view().attr(ino)?;
         let value = operation(self)?;
         Ok((value, Transition { before, after: self.view().attr(ino)? }))

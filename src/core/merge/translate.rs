@@ -1,4 +1,5 @@
-//! Takes leaves over from a workspace that is no fork of ours, and so has an index of its own.
+//! Copies leaves from a workspace that is not in our family of forks, and so has an index of its
+//! own.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -9,7 +10,8 @@ use crate::{
     tree::{Backing, Body, Content, Extent, Leaf},
 };
 
-pub(super) struct Importer<'a> {
+/// Translates leaves from one index to another.
+pub(super) struct LeafTranslator<'a> {
     from: &'a Index,
     to: &'a Index,
     numbers: HashMap<Ino, Ino>,
@@ -17,13 +19,13 @@ pub(super) struct Importer<'a> {
     pub blobs: Vec<Blob>,
 }
 
-impl<'a> Importer<'a> {
+impl<'a> LeafTranslator<'a> {
     pub fn new(from: &'a Index, to: &'a Index) -> Self {
         Self { from, to, numbers: HashMap::new(), blobs: Vec::new() }
     }
 
-    /// A leaf that is only compared is not `needed`. What its source alone has is then not
-    /// fetched, and its version must do.
+    /// Translates one leaf. If it is only compared, it is not `needed`. A large file that only its
+    /// source has is then not fetched, and is compared by its version.
     pub async fn leaf(&mut self, leaf: Option<Leaf>, needed: bool) -> Result<Option<Leaf>> {
         let Some(mut leaf) = leaf else { return Ok(None) };
         if std::ptr::eq(self.from, self.to) {
@@ -33,7 +35,8 @@ impl<'a> Importer<'a> {
         if leaf.kind() != Kind::File {
             return Ok(Some(leaf));
         }
-        let (old, mut new) = (leaf.content(self.from)?.into_owned(), Content::default());
+        let old = leaf.content(self.from)?.into_owned();
+        let mut new = Content::default();
         let is_one_store = Arc::ptr_eq(&self.from.storage, &self.to.storage);
         for (position, extent) in old.extents() {
             match extent.backing {

@@ -2,8 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Body, Content, Dir, Edit, Entry, Link, Meta, Node, NodeEdit, Place, Side, Step, Txn};
-use crate::{Error, ErrorKind, Ino, Kind, MAX_DEPTH, Result, SetAttr, index::Want, sqlite_files};
+use super::{
+    Body, Content, Dentry, Dir, Edit, EntryOverride, Link, Meta, Mutation, Node, NodeEdit, Side,
+    TreeResult,
+};
+use crate::{
+    Error, ErrorKind, Ino, Kind, MAX_DEPTH, Result, SetAttr, index::PinLevel, sqlite_files,
+};
 
 /// The most names that one file can have.
 pub const MAX_LINKS: u32 = 32_000;
@@ -28,9 +33,10 @@ pub enum NewNodeKind {
 pub struct NewNode {
     /// Its kind.
     pub shape: NewNodeKind,
-    /// What differs from the defaults.
+    /// The attributes that differ from the defaults.
     pub attrs: SetAttr,
-    /// If a node made with the same value has the name, that node is the result, not an error.
+    /// Makes the creation repeatable. If the name belongs to a node that was made with the same
+    /// value, that node is returned in place of an error.
     pub verifier: Option<u64>,
 }
 
@@ -40,66 +46,68 @@ impl From<NewNodeKind> for NewNode {
     }
 }
 
-impl Txn<'_> {
-    pub(super) fn existing(&self, place: &Place) -> Step<Link> {
-        let found = self.view().lookup(place.dir, &place.name)?;
+impl Mutation<'_> {
+    /// Looks up a name that must exist and must not be hidden.
+    pub(super) fn existing(&self, dentry: &Dentry) -> TreeResult<Link> {
+        let found = self.view().lookup(dentry.dir, &dentry.name)?;
         Ok(found
-            .filter(|link| !self.view().hides(place, link.is_dir))
+            .filter(|link| !self.view().hides(dentry, link.is_dir))
             .ok_or(ErrorKind::NotFound)?)
     }
 
-    /// Sets an entry, and leaves the places of the nodes concerned to the caller.
-    pub fn set_entry(&mut self, place: &Place, link: Option<Link>) -> Step<()> {
-        let dir = self.view().dir(place.dir)?;
-        let hides = dir.listing.is_some_and(|listing| listing.find(&place.name).is_some());
-        let entry = link.map(Entry::Link).or(hides.then_some(Entry::Removed));
-        self.edit(place.dir, NodeEdit::Entry(place.name.clone(), entry))?;
-        Ok(self.modified(place.dir)?)
+    /// Sets a directory entry. The caller updates the dentries of the nodes concerned.
+    pub fn set_entry(&mut self, dentry: &Dentry, link: Option<Link>) -> TreeResult<()> {
+        let dir = self.view().dir(dentry.dir)?;
+        let hides = dir.listing.is_some_and(|listing| listing.find(&dentry.name).is_some());
+        let entry = link.map(EntryOverride::Link).or(hides.then_some(EntryOverride::Removed));
+        self.edit(dentry.dir, NodeEdit::EntryOverride(dentry.name.clone(), entry))?;
+        Ok(self.modified(dentry.dir)?)
     }
 
     pub fn new_link(&self, ino: Ino, is_dir: bool) -> Link {
         Link { ino, cookie: self.storage().numbers(1), is_dir }
     }
 
-    /// What has a name that is wanted for something new. A hidden entry is refused, not reported.
-    fn occupant(&self, place: &Place, for_dir: bool) -> Step<Option<Link>> {
-        let found = self.view().lookup(place.dir, &place.name)?;
+    /// Returns the node that occupies a name which is wanted for a new one. A hidden node gives a
+    /// policy error, so that its existence is not revealed.
+    fn occupant(&self, dentry: &Dentry, for_dir: bool) -> TreeResult<Option<Link>> {
+        let found = self.view().lookup(dentry.dir, &dentry.name)?;
         match found {
-            Some(link) if !self.view().hides(place, link.is_dir) => {}
-            _ => self.permit_new(place, found.map_or(for_dir, |link| link.is_dir))?,
+            Some(link) if !self.view().hides(dentry, link.is_dir) => {}
+            _ => self.check_create(dentry, found.map_or(for_dir, |link| link.is_dir))?,
         }
         Ok(found)
     }
 
-    pub fn create(&mut self, place: &Place, new: &NewNode) -> Step<Ino> {
-        if let Some(link) = self.occupant(place, matches!(new.shape, NewNodeKind::Dir))? {
+    pub fn create(&mut self, dentry: &Dentry, new: &NewNode) -> TreeResult<Ino> {
+        if let Some(link) = self.occupant(dentry, matches!(new.shape, NewNodeKind::Dir))? {
             let is_repeat =
                 new.verifier.is_some() && self.view().node(link.ino)?.meta.verifier == new.verifier;
             return if is_repeat { Ok(link.ino) } else { Err(ErrorKind::Exists.into()) };
         }
-        let (mode, body) = self.body_for(place, &new.shape)?;
+        let (mode, body) = self.body_for(dentry, &new.shape)?;
         if matches!(new.shape, NewNodeKind::File)
-            && sqlite_files::split(&place.name).1 != sqlite_files::MAIN
+            && sqlite_files::split(&dentry.name).1 != sqlite_files::MAIN
         {
-            self.pin_database_at(place, false)?;
+            self.pin_database_at(dentry, false)?;
         }
         let ino = Ino(self.storage().numbers(1));
         let link = Link { ino, cookie: ino.0, is_dir: matches!(body, Body::Dir(_)) };
         let mut meta = Meta::new(mode, self.now, self.storage().new_version());
         meta.set(new.attrs);
         meta.verifier = new.verifier;
-        self.put(ino, Node { meta, places: vec![place.clone()], body })?;
-        self.set_entry(place, Some(link))?;
+        self.put(ino, Node { meta, dentries: vec![dentry.clone()], body })?;
+        self.set_entry(dentry, Some(link))?;
         if matches!(new.shape, NewNodeKind::File) && new.attrs.size.is_some_and(|size| size > 0) {
             self.set_attr(ino, new.attrs)?;
         }
         Ok(ino)
     }
 
-    fn body_for(&self, place: &Place, shape: &NewNodeKind) -> Result<(u32, Body)> {
+    fn body_for(&self, dentry: &Dentry, shape: &NewNodeKind) -> Result<(u32, Body)> {
         Ok(match *shape {
             NewNodeKind::File => (0o644, Body::File(Content::default())),
-            NewNodeKind::Dir if self.view().climb(place.dir).count() >= MAX_DEPTH => {
+            NewNodeKind::Dir if self.view().ancestor_dentries(dentry.dir).count() >= MAX_DEPTH => {
                 let message = format!("directories nest at most {MAX_DEPTH} deep");
                 return Err(Error::new(ErrorKind::NameTooLong, message));
             }
@@ -118,12 +126,12 @@ impl Txn<'_> {
         })
     }
 
-    pub fn link(&mut self, ino: Ino, place: &Place) -> Step<()> {
+    pub fn link(&mut self, ino: Ino, dentry: &Dentry) -> TreeResult<()> {
         let attr = self.view().attr(ino)?;
-        if self.occupant(place, false)?.is_some() {
+        if self.occupant(dentry, false)?.is_some() {
             return Err(ErrorKind::Exists.into());
         }
-        self.permit_change(ino, || false)?;
+        self.check_modify(ino, || false)?;
         if attr.kind == Kind::Dir {
             let message = "a directory cannot have a hard link";
             return Err(Error::new(ErrorKind::NotPermitted, message).into());
@@ -131,30 +139,30 @@ impl Txn<'_> {
         if attr.links >= MAX_LINKS {
             return Err(ErrorKind::TooManyLinks.into());
         }
-        self.edit(ino, NodeEdit::AddPlace(place.clone()))?;
+        self.edit(ino, NodeEdit::AddDentry(dentry.clone()))?;
         self.pin_database_of(ino)?;
-        self.stamp(ino, |_| ())?;
-        self.set_entry(place, Some(self.new_link(ino, false)))
+        self.update_meta(ino, |_| ())?;
+        self.set_entry(dentry, Some(self.new_link(ino, false)))
     }
 
-    /// Takes one name from a node, which goes with its last.
-    pub(super) fn unname(&mut self, ino: Ino, place: &Place) -> Step<()> {
+    /// Removes one name from a node. The node is removed with its last name, unless it is held.
+    pub(super) fn remove_name(&mut self, ino: Ino, dentry: &Dentry) -> TreeResult<()> {
         let node = self.view().node(ino)?;
-        let (is_last, is_held) =
-            (node.places.len() == 1, node.meta.held > 0 && self.side == Side::Live);
+        let is_last = node.dentries.len() == 1;
+        let is_held = node.meta.held > 0 && self.side == Side::Live;
         let base = self.state.view(Side::Base).node(ino);
-        if is_last || base.is_ok_and(|node| node.places.contains(place)) {
-            self.fix_base(ino, Want::SmallText)?;
+        if is_last || base.is_ok_and(|node| node.dentries.contains(dentry)) {
+            self.record_base(ino, PinLevel::SmallText)?;
         }
         if is_last && !is_held {
             return Ok(self.discard(ino)?);
         }
-        self.edit(ino, NodeEdit::RemovePlace(place.clone()))?;
-        Ok(self.stamp(ino, |_| ())?)
+        self.edit(ino, NodeEdit::RemoveDentry(dentry.clone()))?;
+        Ok(self.update_meta(ino, |_| ())?)
     }
 
-    /// Whether a node can be removed by an operation that expects a directory, or expects none.
-    fn check_removable(&self, link: Link, as_dir: bool) -> Step<()> {
+    /// Fails unless the node is an empty directory with `as_dir`, or not a directory without it.
+    fn check_removable(&self, link: Link, as_dir: bool) -> TreeResult<()> {
         match (link.is_dir, as_dir) {
             (true, false) => Err(ErrorKind::IsDir.into()),
             (false, true) => Err(ErrorKind::NotDir.into()),
@@ -166,16 +174,16 @@ impl Txn<'_> {
     }
 
     /// Removes an empty directory, or else anything but a directory.
-    pub fn remove(&mut self, place: &Place, as_dir: bool) -> Step<()> {
-        let link = self.existing(place)?;
-        self.permit_loss(place, link.is_dir)?;
+    pub fn remove(&mut self, dentry: &Dentry, as_dir: bool) -> TreeResult<()> {
+        let link = self.existing(dentry)?;
+        self.check_remove(dentry, link.is_dir)?;
         self.check_removable(link, as_dir)?;
-        self.unname(link.ino, place)?;
+        self.remove_name(link.ino, dentry)?;
         self.frees = true;
-        self.set_entry(place, None)
+        self.set_entry(dentry, None)
     }
 
-    pub fn rename(&mut self, from: &Place, to: &Place) -> Step<()> {
+    pub fn rename(&mut self, from: &Dentry, to: &Dentry) -> TreeResult<()> {
         let link = self.existing(from)?;
         let replaced = self.view().lookup(to.dir, &to.name)?;
         if replaced.is_some_and(|other| other.ino == link.ino) {
@@ -185,27 +193,28 @@ impl Txn<'_> {
             let message = "a directory cannot be moved into itself";
             return Err(Error::new(ErrorKind::Invalid, message).into());
         }
-        self.permit_move(from, to, link)?;
+        self.check_move(from, to, link)?;
         if let Some(other) = replaced {
-            self.permit_loss(to, other.is_dir)?;
+            self.check_remove(to, other.is_dir)?;
             if other.is_dir && self.view().is_within(from.dir, other.ino) {
                 return Err(ErrorKind::NotEmpty.into());
             }
             self.check_removable(other, link.is_dir)?;
-            self.unname(other.ino, to)?;
+            self.remove_name(other.ino, to)?;
         }
-        if let Some(basis) = self.fix_base(link.ino, Want::Small)?
-            && (basis.pin.is_some() || basis.meta.size == 0)
+        if let Some(base_version) = self.record_base(link.ino, PinLevel::Small)?
+            && (base_version.pin.is_some() || base_version.meta.size == 0)
         {
-            self.stop_following(link.ino, &basis)?;
+            self.stop_following(link.ino, &base_version)?;
         }
-        self.edit(link.ino, NodeEdit::RemovePlace(from.clone()))?;
-        self.edit(link.ino, NodeEdit::AddPlace(to.clone()))?;
+        self.edit(link.ino, NodeEdit::RemoveDentry(from.clone()))?;
+        self.edit(link.ino, NodeEdit::AddDentry(to.clone()))?;
         if !link.is_dir {
             self.pin_database_of(link.ino)?;
         }
-        self.stamp(link.ino, |_| ())?;
-        // A listing that is under way meets neither name twice, and does not miss a replaced one.
+        self.update_meta(link.ino, |_| ())?;
+        // With this cookie, a listing in progress sees neither name twice, and does not miss a
+        // replaced one.
         let cookie = match replaced {
             Some(other) => other.cookie,
             None if from.dir == to.dir => link.cookie,
@@ -216,25 +225,26 @@ impl Txn<'_> {
     }
 
     /// Removes a file's name, but keeps the file under the hidden name `held`.
-    pub fn hold(&mut self, place: &Place, held: &Place) -> Step<()> {
-        let link = self.existing(place)?;
+    pub fn hold(&mut self, dentry: &Dentry, held: &Dentry) -> TreeResult<()> {
+        let link = self.existing(dentry)?;
         self.release(held)?;
         self.is_step = true;
-        self.stamp(link.ino, |meta| meta.held += 1)?;
+        self.update_meta(link.ino, |meta| meta.held += 1)?;
         self.push(Edit::Held(held.clone(), Some(link.ino)))?;
-        self.remove(place, false)
+        self.remove(dentry, false)
     }
 
     /// Drops a hidden name, if there is one. Its directory may be gone.
-    pub fn release(&mut self, held: &Place) -> Result<bool> {
+    pub fn release(&mut self, held: &Dentry) -> Result<bool> {
         let Some(&ino) = self.state.tree.held.get(held) else { return Ok(false) };
-        (self.frees, self.is_step) = (true, false);
+        self.frees = true;
+        self.is_step = false;
         self.push(Edit::Held(held.clone(), None))?;
         let node = self.view().node(ino)?;
-        if node.places.is_empty() && node.meta.held == 1 {
+        if node.dentries.is_empty() && node.meta.held == 1 {
             self.discard(ino)?;
         } else {
-            self.stamp(ino, |meta| meta.held -= 1)?;
+            self.update_meta(ino, |meta| meta.held -= 1)?;
         }
         Ok(true)
     }

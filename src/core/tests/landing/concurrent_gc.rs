@@ -1,4 +1,4 @@
-//! A collection that runs beside them takes nothing from snapshots, merges or applies.
+//! A concurrent garbage collection frees nothing that snapshots, merges or applies need.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -8,9 +8,10 @@ use crate::*;
 
 #[tokio::test(flavor = "multi_thread")]
 #[cfg_attr(windows, ignore = "takes minutes under Wine")]
-async fn history_and_landing_stay_whole_under_constant_collection() {
+async fn history_and_applies_survive_constant_garbage_collection() {
     let scene = Scene::new(&[("f", &lines(&[]))]).await;
-    let (store, is_done) = (scene.store.clone(), Arc::new(AtomicBool::new(false)));
+    let store = scene.store.clone();
+    let is_done = Arc::new(AtomicBool::new(false));
     let stop = is_done.clone();
     let collector = tokio::spawn(async move {
         let mut count = 0;
@@ -23,13 +24,15 @@ async fn history_and_landing_stay_whole_under_constant_collection() {
     let ws = &scene.ws;
     for round in 0..150 {
         let mark = |word: &str| format!("{word} {round}");
-        let (first, last, before) = (mark("first"), mark("last"), view(ws).await);
+        let first = mark("first");
+        let last = mark("last");
+        let before = view(ws).await;
         let other = ws.fork().await.unwrap();
         ws.write("own", lines(&[(1, &mark("own"))])).await.unwrap();
         ws.snapshot(Some("s")).await.unwrap();
         ws.write("own", "overwritten").await.unwrap();
-        let (past, fork) =
-            (ws.at("s").await.unwrap(), ws.at("s").await.unwrap().fork().await.unwrap());
+        let past = ws.at("s").await.unwrap();
+        let fork = ws.at("s").await.unwrap().fork().await.unwrap();
         ws.restore("s").await.unwrap();
         ws.delete_snapshot("s").await.unwrap();
         ws.forget_steps().await.unwrap();

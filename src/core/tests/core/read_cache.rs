@@ -1,4 +1,5 @@
-//! Small files that are kept in memory: never outdated, and never shown to who may not see them.
+//! The cache of small files is never outdated, and never shows a file to a handle that may not see
+//! it.
 
 use sandfs_core::{ErrorKind, Globs, LogQuery, Policy, Workspace, WorkspacePath};
 
@@ -26,9 +27,10 @@ async fn every_change_shows_in_the_next_read() {
 }
 
 #[tokio::test]
-async fn forks_share_them_until_they_write() {
+async fn forks_share_cached_files_until_they_write() {
     let parent = over(memory(&[("f", "base")])).await;
-    let (one, two) = (parent.fork().await.unwrap(), parent.fork().await.unwrap());
+    let one = parent.fork().await.unwrap();
+    let two = parent.fork().await.unwrap();
     one.read("f").await.unwrap();
     assert!(at_hand(&two, "f"));
     one.write("f", "one").await.unwrap();
@@ -50,9 +52,10 @@ async fn a_host_file_is_looked_at_each_time() {
 }
 
 #[tokio::test]
-async fn policies_and_the_log_hold_for_them_too() {
+async fn cached_reads_obey_policies_and_are_logged() {
     let parent = over(memory(&[(".env", "secret")])).await;
-    let (one, two) = (parent.fork().await.unwrap(), parent.fork().await.unwrap());
+    let one = parent.fork().await.unwrap();
+    let two = parent.fork().await.unwrap();
     one.read(".env").await.unwrap();
     let hiding = Globs { hide: vec![".env".into()], ..Globs::default() };
     let guest = one.for_guest(Policy::new(hiding.clone()).unwrap());
