@@ -107,7 +107,10 @@ impl ManifestBuilder<'_> {
         let view = self.view;
         let lower = view.lower(dir).map(|lower| view.index.find(lower)).transpose()?;
         let lower = lower.filter(|lower| is_over_dir && self.is_at_source_path(lower, path));
-        let has_names = matches!(view.own(dir)?, Some(Node { body: Body::Dir(it), .. }) if !it.names.is_empty());
+        let has_names = match view.own(dir)? {
+            Some(Node { body: Body::Dir(own), .. }) => !own.names.is_empty(),
+            _ => false,
+        };
         if !has_names && lower.as_ref().is_some_and(|it| view.index.listing(it.ino).is_none()) {
             return Ok(());
         }

@@ -27,8 +27,8 @@ fn long_marker(line: &[u8]) -> Option<u8> {
     signs.iter().all(|&byte| byte == sign).then_some(sign)
 }
 
-/// Turns [`LONG_LENGTH`] markers into usual ones that name the two sides. They get the same line end as
-/// the first line.
+/// Turns [`LONG_LENGTH`] markers into usual ones that name the two sides. They get the same line
+/// end as the first line.
 pub(super) fn label(merged: &[u8], ours: &str, theirs: &str) -> Vec<u8> {
     let mut text = Vec::with_capacity(merged.len());
     let mut is_open = false;

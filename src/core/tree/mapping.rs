@@ -95,7 +95,8 @@ impl Mutation<'_> {
     fn map_root(&mut self, root: &IndexEntry) -> TreeResult<()> {
         if root.meta().kind != Kind::Dir {
             let message = format!(
-                "{} is a file, so it needs a name to go by; map it at a path, or write archive: before it",
+                "{} is a file, so it needs a name to go by; map it at a path, \
+                 or write archive: before it",
                 root.root.label
             );
             return Err(Error::new(ErrorKind::NotDir, message).into());

@@ -25,7 +25,8 @@ impl OpenDatabase {
     pub fn refusal(&self) -> Error {
         let message = match &self.directory {
             Some(name) => format!(
-                "a program has this database open in {name}, so it cannot be replaced; close it first"
+                "a program has this database open in {name}, so it cannot be replaced; \
+                 close it first"
             ),
             None => "its -shm file says that this database is open in a mount, so it cannot be \
                      replaced; close it first, or if its program has crashed remove that file"

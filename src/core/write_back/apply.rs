@@ -225,8 +225,8 @@ impl Workspace {
         }
     }
 
-    /// Plans and writes once. `is_empty_folder` says that the destination is an empty folder other than
-    /// the sources.
+    /// Plans and writes once. `is_empty_folder` says that the destination is an empty folder other
+    /// than the sources.
     async fn try_apply(
         &self,
         options: &ApplyOptions,

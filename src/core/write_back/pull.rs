@@ -158,7 +158,8 @@ impl Workspace {
         if_open: IfOpen,
     ) -> Result<Transferred> {
         if options.overwrite && options.strategy == Strategy::Symlink {
-            let message = "a link never replaces a file, which might be its own original; use an empty folder";
+            let message = "a link never replaces a file, which might be its own original; \
+                           use an empty folder";
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         self.flush_all().await?;
