@@ -8,8 +8,8 @@ import pytest
 import sandfs
 
 
-def test_threads_and_loops_lose_no_update(plain):
-    plain.write("/count", "0")
+def test_threads_and_loops_lose_no_update(blocking_ws):
+    blocking_ws.write("/count", "0")
 
     async def increment(ws):
         while True:
@@ -19,20 +19,20 @@ def test_threads_and_loops_lose_no_update(plain):
                 return await ws.write("/count", str(count + 1), expected_version=version)
 
     async def tasks():
-        await asyncio.gather(*(increment(plain.aio) for _ in range(5)))
+        await asyncio.gather(*(increment(blocking_ws.aio) for _ in range(5)))
 
     def thread(number):
         for _ in range(10):
-            plain.append("/log", f"{number}\n")
+            blocking_ws.append("/log", f"{number}\n")
         asyncio.run(tasks())
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(thread, range(4)))
-    assert plain.read("/count") == b"20"
-    assert sorted(plain.read_text("/log").split()) == sorted("0123" * 10)
+    assert blocking_ws.read("/count") == b"20"
+    assert sorted(blocking_ws.read_text("/log").split()) == sorted("0123" * 10)
 
 
-def test_fifty_attempts(plain):
+def test_fifty_attempts(blocking_ws):
     async def attempt(base, number):
         fork = await base.fork()
         async with fork.step():
@@ -43,8 +43,8 @@ def test_fifty_attempts(plain):
     async def main(base):
         await base.merge(*await asyncio.gather(*(attempt(base, n) for n in range(50))))
 
-    asyncio.run(main(plain.aio))
-    assert len(plain.changes()) == 150
+    asyncio.run(main(blocking_ws.aio))
+    assert len(blocking_ws.changes()) == 150
 
 
 def test_a_waiting_call_holds_neither_the_gil_nor_the_loop(files):
@@ -130,7 +130,7 @@ def test_a_cancelled_pull_goes_on_with_its_source_on_the_same_loop(async_files, 
     asyncio.run(asyncio.wait_for(main(sandfs.AsyncWorkspace()), 60))
 
 
-def test_a_cancelled_write_is_whole_or_not_there(plain):
+def test_a_cancelled_write_is_whole_or_not_there(blocking_ws):
     contents = [bytes([n]) * 400_000 for n in range(12)]
 
     async def main(ws):
@@ -141,10 +141,10 @@ def test_a_cancelled_write_is_whole_or_not_there(plain):
             assert await ws.read("/a") in contents
             assert await ws.read("/README.md") == b"readme\n"
 
-    asyncio.run(main(plain.aio))
+    asyncio.run(main(blocking_ws.aio))
 
 
-def test_a_cancelled_step_is_taken_back(plain):
+def test_a_cancelled_step_is_taken_back(blocking_ws):
     async def main(ws):
         written = asyncio.Event()
 
@@ -161,4 +161,4 @@ def test_a_cancelled_step_is_taken_back(plain):
             await task
         assert await ws.changes() == []
 
-    asyncio.run(main(plain.aio))
+    asyncio.run(main(blocking_ws.aio))

@@ -238,21 +238,21 @@ def test_pull_copies_the_log_and_removes_an_old_one(base, tmp_path):
 
 @pytest.mark.parametrize("mode", ["wal", "delete"])
 @pytest.mark.parametrize("change", ["write", "remove"])
-def test_an_open_database_is_not_replaced_unless_forced(db, plain, project, mode, change):
+def test_an_open_database_is_not_replaced_unless_forced(db, blocking_ws, project, mode, change):
     on_host(db, f"pragma journal_mode={mode}")
-    plain.refresh()
-    plain.write("/other", "")
-    inside(plain, insert(1))
+    blocking_ws.refresh()
+    blocking_ws.write("/other", "")
+    inside(blocking_ws, insert(1))
     with connected(db, READ):
         before = stamps(project)
-        refused(plain.pull, "/d.db", db, overwrite=True)
-        refused(plain.materialize, project, overwrite=True)
+        refused(blocking_ws.pull, "/d.db", db, overwrite=True)
+        refused(blocking_ws.materialize, project, overwrite=True)
         if change == "remove":
-            plain.remove("/d.db")
-        assert refused(plain.apply).filename == "/d.db"
-        refused(plain.apply, dry_run=True)
+            blocking_ws.remove("/d.db")
+        assert refused(blocking_ws.apply).filename == "/d.db"
+        refused(blocking_ws.apply, dry_run=True)
         assert stamps(project) == before
-        plain.apply(force=True)
+        blocking_ws.apply(force=True)
         assert not db.exists() if change == "remove" else rows(project) == [0, 1]
 
 
@@ -264,13 +264,13 @@ def test_a_lock_alone_shows_that_a_database_is_open(base, db, tmp_path):
         refused(base.apply)
 
 
-def test_a_connection_of_this_process_counts(db, plain, project):
-    inside(plain, insert(1))
-    plain.apply()
+def test_a_connection_of_this_process_counts(db, blocking_ws, project):
+    inside(blocking_ws, insert(1))
+    blocking_ws.apply()
     with contextlib.closing(sqlite3.connect(db)) as own:
         own.execute(READ).fetchall()
-        refused(plain.undo_apply)
-    plain.undo_apply()
+        refused(blocking_ws.undo_apply)
+    blocking_ws.undo_apply()
     assert rows(project) == [0]
 
 
@@ -296,7 +296,7 @@ def test_a_document_with_a_lock_file_is_not_replaced(project, name, lock):
     assert (project / name).read_text() == "new"
 
 
-def test_the_command_names_the_flag_that_forces(project, command):
+def test_the_command_names_the_flag_that_forces(project, box):
     (project / "a.odt").write_text("old")
     (project / ".~lock.a.odt#").write_text("owner")
     sandfs.Workspace.create("ws", project).write("/a.odt", "new")
@@ -305,13 +305,13 @@ def test_the_command_names_the_flag_that_forces(project, command):
         (["apply", "ws", "--undo"], "--force", "old"),
         (["pull", "ws", "a.odt", project, "--force"], "--even-if-open", "new"),
     ]:
-        ran = subprocess.run([command.path, *words], capture_output=True, text=True)
+        ran = subprocess.run([box.program, *words], capture_output=True, text=True)
         assert (ran.returncode, flag in ran.stderr, ".~lock.a.odt#" in ran.stderr) == (
             1,
             True,
             True,
         )
-        command(*words, flag)
+        box.output(*words, flag)
         assert (project / "a.odt").read_text() == expected
 
 
@@ -396,8 +396,8 @@ def test_a_copy_keeps_the_main_file_that_its_program_opened(base, db, project):
 
 
 @pytest.mark.parametrize("cause", ["no pin", "changed before"])
-def test_a_log_without_its_main_file_cannot_be_chosen(db, project, tmp_path, command, cause):
-    command("create", "ws", project, *["--no-pin"] * (cause == "no pin"))
+def test_a_log_without_its_main_file_cannot_be_chosen(db, project, tmp_path, box, cause):
+    box.output("create", "ws", project, *["--no-pin"] * (cause == "no pin"))
     ws = sandfs.Workspace.open("ws")
     (tmp_path / "d.db").write_bytes(ws.read("/d.db"))
     on_host(tmp_path / "d.db", insert(1), end="crash")
@@ -509,9 +509,9 @@ def test_a_reader_in_the_folder_does_not_make_an_undone_apply_conflict(base, db,
     assert rows(project) == [0, 1]
 
 
-def test_a_branch_gets_the_rows_of_an_ignored_log(db, project, tmp_path, command):
+def test_a_branch_gets_the_rows_of_an_ignored_log(db, project, tmp_path, box):
     commit_all(project, "*-wal\n*-shm\n")
     inside(sandfs.Workspace.create("ws", project), insert(1), end="crash")
-    command("apply", "ws", "--branch", "work")
+    box.output("apply", "ws", "--branch", "work")
     subprocess.run(["git", "clone", "-qb", "work", project, tmp_path / "clone"], check=True)
     assert rows(tmp_path / "clone") == [0, 1]

@@ -72,10 +72,12 @@ class TestOverAWorkspace(Suite):
         return SandfsFileSystem._strip_protocol
 
 
-def test_pandas(plain):
-    top, options = ("sandfs://ws", None) if plain.saved else ("sandfs://", {"workspace": plain})
+def test_pandas(blocking_ws):
+    top, options = (
+        ("sandfs://ws", None) if blocking_ws.saved else ("sandfs://", {"workspace": blocking_ws})
+    )
     FRAME.to_csv(f"{top}/out/t.csv", index=False, storage_options=options)
-    assert plain.read_text("/out/t.csv") == "part,value\na,1\na,2\nb,3\n"
+    assert blocking_ws.read_text("/out/t.csv") == "part,value\na,1\na,2\nb,3\n"
     assert pandas.read_csv(f"{top}/out/t.csv", storage_options=options).equals(FRAME)
     FRAME.to_parquet(f"{top}/t.parquet", storage_options=options)
     assert pandas.read_parquet(f"{top}/t.parquet", storage_options=options).equals(FRAME)
@@ -84,24 +86,28 @@ def test_pandas(plain):
 
 
 @pytest.mark.parametrize("slash", ["", "/"])
-def test_a_partitioned_dataset(plain, slash):
-    fs, top = (SandfsFileSystem(), "ws/set") if plain.saved else (SandfsFileSystem(plain), "set")
+def test_a_partitioned_dataset(blocking_ws, slash):
+    fs, top = (
+        (SandfsFileSystem(), "ws/set")
+        if blocking_ws.saved
+        else (SandfsFileSystem(blocking_ws), "set")
+    )
     top = slash + top
     table, options = pyarrow.Table.from_pandas(FRAME), {"filesystem": fs, "format": "parquet"}
     pyarrow.dataset.write_dataset(
         table, top, partitioning=["part"], partitioning_flavor="hive", **options
     )
-    assert [it.name for it in plain.list("/set")] == ["part=a", "part=b"]
+    assert [it.name for it in blocking_ws.list("/set")] == ["part=a", "part=b"]
     dataset = pyarrow.dataset.dataset(top, partitioning="hive", **options)
     found = dataset.to_table(filter=pyarrow.dataset.field("part") == "a")
     assert found["value"].to_pylist() == [1, 2]
 
 
-def test_open_files(plain):
-    fs = SandfsFileSystem(plain.aio)
+def test_open_files(blocking_ws):
+    fs = SandfsFileSystem(blocking_ws.aio)
     with fs.open("/a", "wb", block_size=4) as file:
         file.write(b"0123456789")
-        assert not plain.exists("/a")
+        assert not blocking_ws.exists("/a")
     with fs.open("/a", "a") as file:
         file.write("end")
     assert fs.cat_file("/a", -5, -1) == b"89en"
@@ -112,7 +118,7 @@ def test_open_files(plain):
     assert not fs.exists("/lost")
     with fs.open("/a", cache_type="none") as file:
         assert file.read(2) == b"01"
-        plain.write("/a", "something else")
+        blocking_ws.write("/a", "something else")
         with pytest.raises(OSError) as raised:
             file.read(2)
     assert raised.value.errno == errno.ESTALE
@@ -146,30 +152,30 @@ def update(file):
 
 
 @pytest.mark.parametrize("mode", ["r+b", "rb+", "w+b", "a+b"])
-def test_a_file_that_is_open_for_update_behaves_as_a_real_one(plain, tmp_path, mode):
-    fs, real = SandfsFileSystem(plain), tmp_path / "real"
-    real.write_bytes(plain.read("/README.md"))
+def test_a_file_that_is_open_for_update_behaves_as_a_real_one(blocking_ws, tmp_path, mode):
+    fs, real = SandfsFileSystem(blocking_ws), tmp_path / "real"
+    real.write_bytes(blocking_ws.read("/README.md"))
     with fs.open("/README.md", mode) as ours, open(real, mode, buffering=0) as theirs:
         assert update(ours) == update(theirs)
-    assert plain.read("/README.md") == real.read_bytes()
+    assert blocking_ws.read("/README.md") == real.read_bytes()
 
 
-def test_an_update_loses_no_write_and_joins_a_transaction(plain):
-    fs = SandfsFileSystem(plain)
+def test_an_update_loses_no_write_and_joins_a_transaction(blocking_ws):
+    fs = SandfsFileSystem(blocking_ws)
     with pytest.raises(FileNotFoundError):
         fs.open("/missing", "r+b")
     with fs.open("/README.md", "r+") as file:
         assert file.read() == "readme\n"
-    assert plain.changes() == []
+    assert blocking_ws.changes() == []
 
     with pytest.raises(sandfs.VersionMismatch), fs.open("/README.md", "r+b") as file:
         file.write(b"R")
-        plain.write("/README.md", "other")
+        blocking_ws.write("/README.md", "other")
     with fs.transaction:
         with fs.open("/README.md", "r+b") as file:
             file.write(b"O")
-        assert plain.read("/README.md") == b"other"
-    assert plain.read("/README.md") == b"Other"
+        assert blocking_ws.read("/README.md") == b"other"
+    assert blocking_ws.read("/README.md") == b"Other"
 
 
 @pytest.mark.parametrize("name", ["f[1]", "f?", "f*"])

@@ -23,8 +23,8 @@ def numbered(first, last):
     return b"".join(b"%d\n" % n for n in range(first, last))
 
 
-def server(command):
-    return command.json("daemon", "status")["pid"]
+def server(box):
+    return box.json("daemon", "status")["pid"]
 
 
 @pytest.mark.parametrize("context", [1, 3])
@@ -57,14 +57,14 @@ def test_a_patch_of_files_that_span_several_windows_applies(project, context):
         assert [name for name in files if (project / name).read_bytes() != files[name][side]] == []
 
 
-def test_each_way_to_read_a_patch_gives_the_same(project, command):
+def test_each_way_to_read_a_patch_gives_the_same(project, box):
     ws = sandfs.Workspace.create("ws", project)
     ws.write("/a", 'é"😀\n'.encode() * 300_000)
     ws.write("/b", b"caf\xe9\n" * 30_000)
     ws.mkdir("/c")
-    patch = subprocess.run([command.path, "diff", "ws"], capture_output=True, check=True).stdout
+    patch = subprocess.run([box.program, "diff", "ws"], capture_output=True, check=True).stdout
     assert ws.diff().encode(errors="surrogateescape") == patch
-    a, b, c = command.json("diff", "ws")
+    a, b, c = box.json("diff", "ws")
     assert a["patch"].encode() + base64.b64decode(b["patch_base64"]) == patch
     assert ("patch_base64" in a, b["patch"].count("\ufffd"), c["patch"]) == (False, 30_000, "")
 
@@ -81,7 +81,7 @@ def test_each_way_to_read_a_patch_gives_the_same(project, command):
 
 @linux_only
 @pytest.mark.parametrize("flags", [[], ["--stat"], ["--json"]])
-def test_a_diff_takes_less_memory_than_its_text(command, flags):
+def test_a_diff_takes_less_memory_than_its_text(box, flags):
     ws = sandfs.Workspace.create("ws")
     ws.write("/0", (b"x" * 999 + b"\n") * 4000)
     for number in range(1, 50):
@@ -92,9 +92,9 @@ def test_a_diff_takes_less_memory_than_its_text(command, flags):
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     client = subprocess.check_output(
-        [sys.executable, "-c", measure, command.path, "diff", "ws", *flags]
+        [sys.executable, "-c", measure, box.program, "diff", "ws", *flags]
     )
-    status = Path(f"/proc/{server(command)}/status").read_text()
+    status = Path(f"/proc/{server(box)}/status").read_text()
     daemon = status.split("VmHWM:")[1].split()[0]
     assert max(int(client), int(daemon)) < 100 << 10, "in KiB, for 200 MB of text"
 
@@ -144,15 +144,15 @@ def test_a_write_beside_a_delete_either_fails_or_keeps_the_workspace(project):
 @linux_only
 @pytest.mark.parametrize("how", ["stop", "kill"])
 @pytest.mark.parametrize("fails", [True, False])
-def test_a_step_outlasts_its_daemon(project, command, how, fails):
+def test_a_step_outlasts_its_daemon(project, box, how, fails):
     ws = sandfs.Workspace.create("ws", project)
     ws.write("/before", "kept")
     with contextlib.suppress(KeyError), ws.step("attempt"):
         ws.write("/first", "1")
         if how == "stop":
-            command("daemon", "stop")
+            box.output("daemon", "stop")
         else:
-            pid = server(command)
+            pid = server(box)
             os.kill(pid, signal.SIGKILL)
             while Path(f"/proc/{pid}").exists():
                 time.sleep(0.01)
@@ -166,15 +166,15 @@ def test_a_step_outlasts_its_daemon(project, command, how, fails):
 
 
 @linux_only
-def test_an_operation_that_does_not_fit_the_file_is_an_os_error(plain):
-    plain.run(["mkfifo", "fifo"])
+def test_an_operation_that_does_not_fit_the_file_is_an_os_error(blocking_ws):
+    blocking_ws.run(["mkfifo", "fifo"])
     for call in [
-        lambda: plain.read("/fifo"),
-        lambda: plain.read_text("/fifo"),
-        lambda: plain.write("/fifo", "x"),
-        lambda: plain.truncate("/fifo", 0),
-        lambda: plain.read_link("/README.md"),
-        lambda: plain.move("/src", "/src/inner"),
+        lambda: blocking_ws.read("/fifo"),
+        lambda: blocking_ws.read_text("/fifo"),
+        lambda: blocking_ws.write("/fifo", "x"),
+        lambda: blocking_ws.truncate("/fifo", 0),
+        lambda: blocking_ws.read_link("/README.md"),
+        lambda: blocking_ws.move("/src", "/src/inner"),
     ]:
         with pytest.raises(OSError) as raised:
             call()

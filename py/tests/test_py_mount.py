@@ -27,29 +27,29 @@ def output(*words, cwd):
     return subprocess.check_output(words, cwd=cwd, text=True, timeout=120)
 
 
-def test_writes_are_seen_at_once_both_ways(plain, tmp_path):
-    with plain.mounted() as folder:
+def test_writes_are_seen_at_once_both_ways(blocking_ws, tmp_path):
+    with blocking_ws.mounted() as folder:
         assert not (folder / "new").exists()
         for text in ["one", "two", "longer", ""]:
-            plain.write("/new", text)
+            blocking_ws.write("/new", text)
             assert (folder / "new").read_text() == text
             (folder / "README.md").write_text(text)
-            assert plain.read_text("/README.md") == text
-        plain.move("/new", "/src/new")
+            assert blocking_ws.read_text("/README.md") == text
+        blocking_ws.move("/new", "/src/new")
         assert sorted(os.listdir(folder)) == ["README.md", "src"]
         (folder / "src/new").unlink()
-        assert not plain.exists("/src/new")
+        assert not blocking_ws.exists("/src/new")
     assert is_gone(folder)
 
     given = tmp_path / "given"
     given.mkdir()
-    with pytest.raises(KeyError), plain.mounted(given) as folder:
+    with pytest.raises(KeyError), blocking_ws.mounted(given) as folder:
         assert folder == given
         (folder / "kept").write_text("kept")
         raise KeyError
     assert not is_mounted(given)
     assert os.listdir(given) == []
-    assert plain.read("/kept") == b"kept"
+    assert blocking_ws.read("/kept") == b"kept"
 
 
 def test_an_attempt_is_mounted_and_applied(project):
@@ -163,7 +163,7 @@ def test_a_mount_ends_with_its_process(python, place, end):
     end_holder(python, place, end)
 
 
-def test_the_mount_of_an_ordinary_user_ends_with_its_process(python, command):
+def test_the_mount_of_an_ordinary_user_ends_with_its_process(python, box):
     user = {"user": "daemon", "group": "daemon", "extra_groups": []}
 
     def can_run(interpreter):
@@ -178,7 +178,7 @@ def test_the_mount_of_an_ordinary_user_ends_with_its_process(python, command):
     # The installed files may be where only root can look.
     with tempfile.TemporaryDirectory() as site:
         shutil.copytree(Path(sandfs.__file__).parent, f"{site}/sandfs")
-        program = shutil.copy(command.path, f"{site}/command")
+        program = shutil.copy(box.program, f"{site}/command")
         shutil.chown(site, "daemon", "daemon")
         env = {"PATH": os.environ["PATH"], "HOME": site, "TMPDIR": site, "SANDFS_PROGRAM": program}
         end_holder(python, "here", "kill", interpreter=interpreter, cwd=site, env=env, **user)

@@ -32,7 +32,7 @@ def test_the_blocking_program(python, tmp_path):
     assert said == "added /reports/summary.md\n"
 
 
-def test_the_async_program(project, command):
+def test_the_async_program(project, box):
     async def main(source):
         base = await sandfs.AsyncWorkspace.create("base", "./project")
         attempt = await base.fork("try-1")
@@ -44,7 +44,7 @@ def test_the_async_program(project, command):
         await attempt.apply()
         return share
 
-    share, reported = dict(asyncio.run(main("new"))), command.json("export", "try-1")
+    share, reported = dict(asyncio.run(main("new"))), box.json("export", "try-1")
     # The command makes the folder itself, so its line has no mkdir.
     assert share.pop("mount_command").endswith(reported.pop("mount_command"))
     assert share == reported
@@ -66,8 +66,8 @@ def test_each_public_class_has_a_docstring():
     assert Path(sandfs.__file__).with_name("py.typed").exists()
 
 
-def test_the_command_has_the_same_version(command):
-    assert command("--version").split()[1] == sandfs.__version__
+def test_the_command_has_the_same_version(box):
+    assert box.output("--version").split()[1] == sandfs.__version__
 
 
 def test_reprs(home, async_files):
@@ -93,14 +93,14 @@ def test_a_call_that_is_not_awaited_warns_and_does_nothing():
 
 
 @pytest.mark.parametrize("kind", [sandfs.Workspace, sandfs.AsyncWorkspace])
-def test_saved_workspaces_are_found_again(kind, project, command):
+def test_saved_workspaces_are_found_again(kind, project, box):
     def done(result):
         return asyncio.run(result) if kind is sandfs.AsyncWorkspace else result
 
     ws = done(kind.create("ws", project))
     done(ws.write("/a", "kept"))
     done(ws.snapshot("good"))
-    command("daemon", "stop")
+    box.output("daemon", "stop")
     found = [kind.open("ws"), kind.open("ws@good"), kind.create("ws", project)]
     for again in [*map(done, found), ws, pickle.loads(pickle.dumps(ws))]:
         assert type(again) is kind and done(again.read("/a")) == b"kept"

@@ -32,17 +32,17 @@ async def tool(client, name, **arguments):
     return result.structured_content
 
 
-def test_the_command_and_mcp_share_a_saved_workspace(project, command):
+def test_the_command_and_mcp_share_a_saved_workspace(project, box):
     ws = sandfs.Workspace.create("ws", project)
     ws.write("/a", "python")
-    assert command("changes", "ws") == "A a\n"
-    command("sh", "ws", "-c", "printf command > a")
+    assert box.output("changes", "ws") == "A a\n"
+    box.output("sh", "ws", "-c", "printf command > a")
     assert ws.read("/a") == b"command"
-    command("fork", "ws", "other")
+    box.output("fork", "ws", "other")
     assert sandfs.Workspace.open("other").status().parent == "ws"
 
     async def main():
-        async with stdio(command.path, "serve", "--mcp", "ws") as client:
+        async with stdio(box.program, "serve", "--mcp", "ws") as client:
             version = await ws.aio.write("/a", "python")
             assert (await tool(client, "read", path="a"))["version"] == version
             await tool(client, "write", path="a", content="mcp", expected_version=version)
@@ -51,12 +51,12 @@ def test_the_command_and_mcp_share_a_saved_workspace(project, command):
     asyncio.run(main())
 
 
-def test_an_export_is_read_with_libnfs(plain):
-    share = plain.export()
+def test_an_export_is_read_with_libnfs(blocking_ws):
+    share = blocking_ws.export()
     for text in ["one", "longer"]:
-        plain.write("/a", text)
+        blocking_ws.write("/a", text)
         assert nfs("nfs-cat", share, "/a").stdout == text
-    plain.unexport()
+    blocking_ws.unexport()
     assert nfs("nfs-cat", share, "/a").returncode != 0
 
 
@@ -71,7 +71,7 @@ def test_an_export_of_a_python_source_has_true_sizes(files, home):
     assert not home.exists()
 
 
-def test_mcp_over_http(plain):
+def test_mcp_over_http(blocking_ws):
     async def main(ws):
         async with await ws.serve_mcp("127.0.0.1:0", hide="*.md") as server:
             async with Client(server.url, auth=BearerAuth(server.token)) as client:
@@ -84,9 +84,9 @@ def test_mcp_over_http(plain):
             direct.open(urllib.request.Request(server.url, b"{}", server.headers), timeout=60)
 
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    asyncio.run(main(plain.aio))
-    assert plain.read("/a") == b"mcp" and plain.exists("/README.md")
-    assert plain.log()[-1].door == "mcp"
+    asyncio.run(main(blocking_ws.aio))
+    assert blocking_ws.read("/a") == b"mcp" and blocking_ws.exists("/README.md")
+    assert blocking_ws.log()[-1].door == "mcp"
 
 
 SERVER = """

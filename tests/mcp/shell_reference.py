@@ -88,6 +88,12 @@ def read_tree(folder):
     return tree
 
 
+def read_stamps(folder):
+    """What `read_tree` leaves out: each path's inode and times."""
+    found = {path: path.lstat() for path in [folder, *folder.rglob("*")]}
+    return {path: (it.st_ino, it.st_mtime_ns, it.st_ctime_ns) for path, it in found.items()}
+
+
 @dataclass
 class Outcome:
     status: int
@@ -105,10 +111,12 @@ class Outcome:
 class Shells:
     def __init__(self, box):
         self.box, self.forks = box, 0
+        # Real bash works in `scratch`. The copy there is used again until a script changes it.
         self.scratch = box.dir / "scratch"
+        self.scratch_stamps = None
         make_files(box.project)
         self.start = read_tree(box.project)
-        box.run("create", "ws", "./project")
+        box.sandfs("create", "ws", "./project")
         self.fork = None
 
     def outcome(self, ran, tree):
@@ -117,8 +125,10 @@ class Shells:
         return Outcome(ran.returncode, ran.stdout, bool(ran.stderr), changed, ran.stderr)
 
     def real(self, script, locale="C.UTF-8"):
-        shutil.rmtree(self.scratch, ignore_errors=True)
-        shutil.copytree(self.box.project, self.scratch, symlinks=True)
+        if self.scratch_stamps is None:
+            shutil.rmtree(self.scratch, ignore_errors=True)
+            shutil.copytree(self.box.project, self.scratch, symlinks=True)
+            self.scratch_stamps = read_stamps(self.scratch)
         env = {"PATH": "/usr/bin:/bin", "LC_ALL": locale, "TZ": "UTC", "HOME": str(self.scratch)}
         # ripgrep searches its input only if that is a pipe or a file.
         ran = subprocess.run(
@@ -131,22 +141,26 @@ class Shells:
             timeout=60,
             check=False,
         )
-        return self.outcome(ran, read_tree(self.scratch))
+        outcome = self.outcome(ran, read_tree(self.scratch))
+        if outcome.changed or read_stamps(self.scratch) != self.scratch_stamps:
+            self.scratch_stamps = None
+        return outcome
 
     def built_in(self, script):
         if self.fork is None:
             self.forks += 1
             self.fork = f"fork{self.forks}"
-            self.box.run("fork", "ws", self.fork)
-        ran = self.box.run("sh", self.fork, "-n", "-c", script, status=None)
+            self.box.sandfs("fork", "ws", self.fork)
+        ran = self.box.sandfs_bytes("sh", self.fork, "-n", "-c", script, status=None)
         # `changes` leaves out times, the modes of directories, and `.git`.
         may_set_attributes = re.search(r"\b(chmod|install|touch|tar|unzip|cp|git)\b", script)
-        if not may_set_attributes and not self.box.out("changes", self.fork, "--all"):
+        if not may_set_attributes and not self.box.output("changes", self.fork, "--all"):
             return self.outcome(ran, self.start)
-        shutil.rmtree(self.scratch, ignore_errors=True)
-        self.box.run("materialize", self.fork, self.scratch)
+        copy = self.box.dir / "result"
+        shutil.rmtree(copy, ignore_errors=True)
+        self.box.sandfs("materialize", self.fork, copy)
         self.fork = None
-        return self.outcome(ran, read_tree(self.scratch))
+        return self.outcome(ran, read_tree(copy))
 
     def compare(self, script):
         """The built-in shell's outcome, and the one that it should equal unless it refused."""

@@ -14,14 +14,14 @@ def summary(entries):
     return [(it["door"], it["step"], [c["path"] for c in it["changes"]]) for it in entries]
 
 
-def test_steps_are_listed_in_order(box, way):
-    agent = box.agent(FILES, name="first agent", **way)
+def test_steps_are_listed_in_order(box, connection):
+    agent = box.agent(FILES, name="first agent", **connection)
     agent.edit("a", "one", "1")
     agent.read("b")
     agent.sh("rm b; echo x > c")
     box.env["SANDFS_CLIENT"] = "owner"
-    box.run("sh", "ws", "-c", "sleep 0.05; touch d")
-    box.run("undo", "ws")
+    box.sandfs("sh", "ws", "-c", "sleep 0.05; touch d")
+    box.sandfs("undo", "ws")
     entries = box.json("log", "ws")
     assert summary(entries) == [
         ("mcp", "edit", ["/a"]),
@@ -41,11 +41,11 @@ def test_steps_are_listed_in_order(box, way):
 def test_plain_output(box):
     agent = box.agent({}, name="bad\x1b[2J\nname")
     agent.sh("for n in $(seq 10 29); do touch f$n; done")
-    head, *paths = box.out("log", "ws").splitlines()
+    head, *paths = box.output("log", "ws").splitlines()
     assert re.fullmatch(r"1  \S+Z  mcp [ -~]+  shell  [\d.]+ m?s", head)
     assert paths[0] == "    A f10"
     assert paths[10:] == ["    and 10 more; --all-paths lists them"]
-    assert len(box.out("log", "ws", "--all-paths").splitlines()) == 21
+    assert len(box.output("log", "ws", "--all-paths").splitlines()) == 21
 
 
 def test_reads_are_listed_on_request(box):
@@ -62,7 +62,7 @@ def test_reads_are_listed_on_request(box):
         ("mcp", ["/d"]),
         ("command", ["/conf"]),
     ]
-    assert "    R a\n" in box.out("log", "ws", "--reads")
+    assert "    R a\n" in box.output("log", "ws", "--reads")
 
 
 def test_each_client_is_named_for_its_own_calls(box):
@@ -82,7 +82,7 @@ def test_each_client_is_named_for_its_own_calls(box):
 
 def test_refusals_and_policy_changes_are_listed(box):
     agent = box.agent(FILES, "--hide", "b")
-    box.run("policy", "ws", "--read-only", "conf")
+    box.sandfs("policy", "ws", "--read-only", "conf")
     for path in ["conf", "b", ".git/config"]:
         agent.refused("policy", "write", path=path, content="")
     agent("shell", script="rm conf")
@@ -99,7 +99,7 @@ def test_the_log_outlives_the_daemon_and_a_restore(box):
     agent.edit("a", "one", "1")
     agent.read("b")
     entries = box.json("log", "ws", "--reads")
-    box.run("daemon", "stop")
+    box.sandfs("daemon", "stop")
     assert box.json("log", "ws", "--reads") == entries
     agent("restore", name="start")
     assert box.json("log", "ws", "--reads")[: len(entries)] == entries
@@ -118,11 +118,11 @@ def test_a_step_that_outlives_a_kill_is_in_the_log(box):
 def test_follow_gives_each_entry_once_and_ends_with_the_workspace(box):
     agent = box.agent(FILES)
     agent("write", path="0", content="")
-    follower = box.spawn("log", "ws", "--follow", "--json")
+    follower = box.spawn_sandfs("log", "ws", "--follow", "--json")
     for n in range(5):
         entry = json.loads(follower.stdout.readline())
         assert summary([entry]) == [("mcp", "write", [f"/{n}"])]
         if n < 4:
             agent("write", path=str(n + 1), content="")
-    box.run("delete", "ws", "--force")
+    box.sandfs("delete", "ws", "--force")
     assert follower.stdout.read() == b""

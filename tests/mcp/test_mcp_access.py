@@ -86,14 +86,14 @@ def test_a_path_in_the_source_folder_means_the_workspace(box):
     assert agent("write", path=path, content="new\n")["path"] == "/src/a.py"
     assert agent.read(path) == agent.sh(f"cat {path}") == "new\n"
     assert agent("glob", pattern=f"{box.project}/src/*.py")["paths"] == ["/src/a.py"]
-    assert box.tree(box.project) == FILES
+    assert box.files(box.project) == FILES
 
 
 @pytest.mark.parametrize("words", [["ws", "--read-only"], ["--read-only", "ws"]])
 def test_read_only(box, words):
     box.create(FILES)
-    box.run("snapshot", "ws", "start")
-    box.run("sh", "ws", "-c", "echo n > n")
+    box.sandfs("snapshot", "ws", "start")
+    box.sandfs("sh", "ws", "-c", "echo n > n")
     agent = box.connect(*words)
     tools = agent.tools()
     assert set(tools) == {"read", "list", "glob", "grep", "changes", "diff", "shell"}

@@ -15,8 +15,8 @@ FILES = PROTECTED | {"free.txt": b"free\n", "keys/notes": b"n\n", "spare/lock.tx
 @pytest.fixture
 def mount(box):
     box.create(FILES)
-    box.run("mount", "ws", "./mnt")
-    box.stack.callback(box.run, "unmount", "ws")
+    box.sandfs("mount", "ws", "./mnt")
+    box.stack.callback(box.sandfs, "unmount", "ws")
     return box.dir / "mnt"
 
 
@@ -49,9 +49,9 @@ def test_tools_and_programs_see_each_other_at_once(box, mount):
 
 def test_no_program_gets_round_a_policy(box, mount):
     # The kernel has all of it cached when the policy comes.
-    assert box.tree(mount) == FILES
+    assert box.files(mount) == FILES
     rules = ["--read-only", "conf/*.txt", "--append-only", "*.log", "--hide", "keys/*.key"]
-    box.run("policy", "ws", *rules)
+    box.sandfs("policy", "ws", *rules)
     assert not (mount / "keys/a.key").exists()
     assert os.listdir(mount / "keys") == ["notes"]
 
@@ -75,13 +75,13 @@ def test_no_program_gets_round_a_policy(box, mount):
     assert sh(mount, "echo x >> conf/lock.txt").returncode != 0
     assert sh(mount, "cp conf/lock.txt copied; echo x > copied").returncode == 0
 
-    box.run("policy", "ws", "--clear")
+    box.sandfs("policy", "ws", "--clear")
     assert {path: (mount / path).read_bytes() for path in PROTECTED} == PROTECTED
     assert sh(mount, "echo x > conf/lock.txt").returncode == 0
 
 
 def test_an_append_only_file_takes_small_and_large_additions(box, mount):
-    box.run("policy", "ws", "--append-only", "*.log")
+    box.sandfs("policy", "ws", "--append-only", "*.log")
     large = os.urandom(6 << 20)
     (box.dir / "large").write_bytes(large)
     for script in ["echo two", "echo three", "cat ../large", "cat ../large", "echo end"]:
@@ -94,11 +94,11 @@ def test_an_append_only_file_takes_small_and_large_additions(box, mount):
 
 
 def test_allow_hides_all_else_until_it_is_lifted(box, mount):
-    assert box.tree(mount) == FILES
-    box.run("policy", "ws", "--allow", "/conf")
-    assert box.tree(mount) == {"conf/lock.txt": b"locked\n"}
+    assert box.files(mount) == FILES
+    box.sandfs("policy", "ws", "--allow", "/conf")
+    assert box.files(mount) == {"conf/lock.txt": b"locked\n"}
     for script in ["cat free.txt", "echo x > new", "mv conf/lock.txt out", "ln free.txt conf/in"]:
         assert sh(mount, script).returncode != 0, script
     assert sh(mount, "echo x > conf/new").returncode == 0
-    box.run("policy", "ws", "--lift", "/conf")
-    assert box.tree(mount) == FILES | {"conf/new": b"x\n"}
+    box.sandfs("policy", "ws", "--lift", "/conf")
+    assert box.files(mount) == FILES | {"conf/new": b"x\n"}

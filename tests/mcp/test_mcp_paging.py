@@ -53,11 +53,11 @@ def test_grep(box, limit, context):
 def test_changes_and_diff(box):
     agent = box.agent({})
     box.fill(dict.fromkeys(NAMES, "line\n"), box.dir / "new")
-    box.run("push", "ws", "./new", "/new")
+    box.sandfs("push", "ws", "./new", "/new")
     paths = ["/new/" + name for name in NAMES]
     assert [it["path"] for it in flat(agent.pages("changes", "changes"))] == paths
     assert [it["path"] for it in flat(agent.pages("diff", "files", stat=True))] == paths
-    assert "".join(flat(agent.pages("diff", "patch"))) == box.out("diff", "ws")
+    assert "".join(flat(agent.pages("diff", "patch"))) == box.output("diff", "ws")
 
 
 def test_one_huge_line(box):

@@ -36,7 +36,7 @@ def git_diff(box, *flags):
 def state(box, folder):
     return {
         name: (content, isinstance(content, bytes) and os.access(folder / name, os.X_OK))
-        for name, content in box.tree(folder).items()
+        for name, content in box.files(folder).items()
     }
 
 
@@ -94,7 +94,7 @@ def test_random_plain_diffs(box, seed):
     # A file that is not there has the epoch for its time, in the local zone.
     box.env["TZ"] = ["UTC0", "EST5", "CET-1"][seed % 3]
     box.agent(before)("patch", patch=host(box, "diff", "-ruN", "a", "b"))
-    assert box.tree() == box.tree(box.dir / "b")
+    assert box.files() == box.files(box.dir / "b")
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -109,7 +109,7 @@ def test_wrong_counts_and_line_numbers(box, seed):
         return rng.choice(["@@ -{},{} +{},{} @@".format(*rng.choices(range(12), k=4)), "@@"])
 
     box.agent({})("patch", patch=re.sub(r"(?m)^@@.*", header, git_diff(box)))
-    assert box.tree() == box.tree(box.dir / "after")
+    assert box.files() == box.files(box.dir / "after")
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_awkward_git_diffs(box, before, after):
     box.fill(before)
     box.fill(after, box.dir / "after")
     box.agent({})("patch", patch=git_diff(box))
-    assert box.tree() == box.tree(box.dir / "after")
+    assert box.files() == box.files(box.dir / "after")
 
 
 def test_a_copy_starts_from_the_file_as_it_was(box):
@@ -143,7 +143,7 @@ def test_a_copy_starts_from_the_file_as_it_was(box):
     box.fill({"a": text})
     box.fill({"a": "top\n" + text, "b": text + "end\n"}, box.dir / "after")
     box.agent({})("patch", patch=git_diff(box, "-C"))
-    assert box.tree() == box.tree(box.dir / "after")
+    assert box.files() == box.files(box.dir / "after")
 
 
 def test_a_diff_of_a_backup_patches_the_file(box):
@@ -151,7 +151,7 @@ def test_a_diff_of_a_backup_patches_the_file(box):
     shutil.copy(box.project / "app.py", box.dir / "app.py.orig")
     (box.dir / "app.py").write_text("new\n")
     agent("patch", patch=host(box, "diff", "-u", "app.py.orig", "app.py"))
-    assert box.tree() == {"app.py": b"new\n"}
+    assert box.files() == {"app.py": b"new\n"}
 
 
 def test_a_patch_that_does_not_fit_says_why(box):

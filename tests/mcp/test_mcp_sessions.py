@@ -13,9 +13,9 @@ def start_edit(agent, n):
     return agent.start("edit", path="a", edits=[{"old": f"line {n};", "new": f"done {n};"}])
 
 
-def test_the_protocol_is_the_one_that_the_client_asks_for(box, way):
-    client = box.agent({}, **way).client
-    assert (client.protocol_version == LATEST_PROTOCOL_VERSION) is (way["mode"] == "auto")
+def test_the_protocol_is_the_one_that_the_client_asks_for(box, connection):
+    client = box.agent({}, **connection).client
+    assert (client.protocol_version == LATEST_PROTOCOL_VERSION) is (connection["mode"] == "auto")
     assert "sandbox" in client.instructions
 
 
@@ -31,20 +31,20 @@ def test_each_call_is_one_step(box):
         ("delete", {"path": "e", "recursive": True}),
         ("shell", {"script": "mkdir s; echo 1 > s/1; rm -r g; echo 5 >> a"}),
     ]:
-        before = box.tree(), box.changes()
+        before = box.files(), box.changes()
         agent(tool, **arguments)
-        after = box.tree(), box.changes()
+        after = box.files(), box.changes()
         assert after != before
         # Neither a read nor a failure is a step.
         agent.sh("cat a")
         assert agent.result("delete", path="absent").is_error
         for expected in [before, after]:
             agent("undo")
-            assert (box.tree(), box.changes()) == expected, tool
+            assert (box.files(), box.changes()) == expected, tool
 
 
-def test_twenty_edits_at_once_all_land_as_a_step_each(box, way):
-    agent = box.agent({"a": NUMBERED}, **way)
+def test_twenty_edits_at_once_all_land_as_a_step_each(box, connection):
+    agent = box.agent({"a": NUMBERED}, **connection)
     calls = [start_edit(agent, n) for n in range(20)]
     assert not any(call.result().is_error for call in calls)
     assert agent.read("a") == NUMBERED.replace("line", "done")
@@ -72,17 +72,17 @@ def test_two_servers_and_the_command_share_a_workspace(box):
     at = box.listen("ws")
     agents = [first, box.connect(at=at), box.connect(at=at, mode="legacy")]
     calls = [start_edit(agents[n % 3], n) for n in range(19)]
-    box.run("sh", "ws", "-c", "sed -i 's/line 19;/done 19;/' a")
+    box.sandfs("sh", "ws", "-c", "sed -i 's/line 19;/done 19;/' a")
     assert not any(call.result().is_error for call in calls)
     assert {agent.read("a") for agent in agents} == {NUMBERED.replace("line", "done")}
     agents[1]("write", path="b", content="b\n")
     assert first.read("b") == "b\n"
-    box.run("undo", "ws")
+    box.sandfs("undo", "ws")
     first.refused("not_found", "read", path="b")
 
 
-def test_a_session_outlives_the_serving_process(box, way):
-    agent = box.agent({}, **way)
+def test_a_session_outlives_the_serving_process(box, connection):
+    agent = box.agent({}, **connection)
     agent("write", path="a", content="kept\n")
     pid = box.json("daemon", "status")["pid"]
     os.kill(pid, signal.SIGKILL)
@@ -90,15 +90,15 @@ def test_a_session_outlives_the_serving_process(box, way):
         time.sleep(0.02)
     agent("write", path="a", content="once\n", append=True)
     assert agent.read("a") == "kept\nonce\n"
-    box.run("daemon", "stop")
+    box.sandfs("daemon", "stop")
     assert agent.read("a") == "kept\nonce\n"
 
 
 def test_another_workspace_of_the_same_name_is_not_reached(box):
     agent = box.agent({"a": "old\n"})
     assert agent.read("a") == "old\n"
-    box.run("delete", "ws")
-    box.run("create", "ws", "./project")
+    box.sandfs("delete", "ws")
+    box.sandfs("create", "ws", "./project")
     for tool, arguments in [("read", {}), ("write", {"content": "x"})]:
         result = agent.result(tool, path="a", **arguments)
         assert result.is_error
@@ -115,8 +115,8 @@ def test_serving_a_folder_finds_the_same_workspace_again(box):
 
 def test_a_snapshot_is_served_read_only(box):
     box.create({"a": "old\n"})
-    box.run("snapshot", "ws", "then")
-    box.run("sh", "ws", "-c", "echo new > a")
+    box.sandfs("snapshot", "ws", "then")
+    box.sandfs("sh", "ws", "-c", "echo new > a")
     agent = box.connect("ws@then")
     assert agent.read("a") == agent.sh("cat a") == "old\n"
     agent.refused("policy", "write", path="a", content="")
@@ -124,6 +124,6 @@ def test_a_snapshot_is_served_read_only(box):
 
 def test_the_server_ends_with_its_input_and_prints_nothing_else(box):
     box.create({})
-    assert box.out("serve", "--mcp", "ws") == ""
-    assert b"absent" in box.run("serve", "--mcp", "absent", status=1).stderr
-    box.run("serve", "--mcp", status=2)
+    assert box.output("serve", "--mcp", "ws") == ""
+    assert b"absent" in box.sandfs_bytes("serve", "--mcp", "absent", status=1).stderr
+    box.sandfs("serve", "--mcp", status=2)

@@ -40,7 +40,7 @@ def test_append_of_what_needs_no_conversion_or_has_none(box):
     agent("write", path="a", content="own\r\nends\n", append=True)
     for path in ["binary", "new"]:
         agent("write", path=path, content="é\n", append=True)
-    assert box.tree() == {
+    assert box.files() == {
         "a": b"K\xe4se\r\n\xff\nown\r\nends\n",
         "binary": b"\0\1\r\n\xc3\xa9\n",
         "new": b"\xc3\xa9\n",
@@ -55,7 +55,7 @@ def test_a_name_in_another_normal_form_finds_the_file(box, stored, typed):
     agent("write", path=typed, content="two\n")
     agent.edit(typed, "two", "three")
     agent("patch", patch=f"--- a/{typed}\n+++ b/{typed}\n@@ -1 +1 @@\n-three\n+four\n")
-    assert box.tree() == {stored: b"four\n"}
+    assert box.files() == {stored: b"four\n"}
     for pattern in [name, typed, name[:4] + "*", f"{folder}*/*", f"/{folder}/*.txt"]:
         assert agent("glob", pattern=pattern)["paths"] == ["/" + stored], pattern
     assert [it["path"] for it in agent("list", path=folder)["entries"]] == ["/" + stored]
@@ -67,9 +67,9 @@ def test_a_name_in_another_normal_form_finds_the_file(box, stored, typed):
     agent("delete", path=typed)
     agent("move", **{"from": name, "to": folder + "/"})
     stored_folder, stored_name = stored.split("/")
-    assert box.tree() == {f"{stored_folder}/{name}": b"four\n"}
+    assert box.files() == {f"{stored_folder}/{name}": b"four\n"}
     agent("move", **{"from": typed, "to": f"{folder}/{stored_name}"})
-    assert box.tree() == {stored: b"four\n"}
+    assert box.files() == {stored: b"four\n"}
 
 
 def test_two_names_that_match_are_an_error_which_tells_them_apart(box):
@@ -82,7 +82,7 @@ def test_two_names_that_match_are_an_error_which_tells_them_apart(box):
 
 def test_a_policy_holds_for_both_normal_forms(box):
     box.create({DECOMPOSED: "one\n"})
-    box.run("policy", "ws", "--read-only", COMPOSED)
+    box.sandfs("policy", "ws", "--read-only", COMPOSED)
     box.connect().refused("policy", "write", path=DECOMPOSED, content="two\n")
 
 
@@ -95,18 +95,18 @@ def test_every_interface_agrees_on_what_is_text(box):
     assert "not text" in agent.refused("invalid", "edit", path="doc.pdf", edits=edits)
     assert {it["path"][1:] for it in agent("grep", pattern="1 0 obj")["matches"]} == set(texts)
 
-    box.run("fork", "ws", "other")
+    box.sandfs("fork", "ws", "other")
     other = box.connect("other")
     for path, text in files.items():
         agent("write", path=path, content=text.replace("1 0", "one"))
         other("write", path=path, content=text.replace("7 0", "seven"))
     assert [it["path"] for it in box.json("diff", "ws") if it["binary"]] == ["/doc.pdf"]
-    box.run("merge", "ws", "other", status=3)
+    box.sandfs("merge", "ws", "other", status=3)
     expected = {
         path: text.replace("1 0", "one").replace("7 0", "seven") for path, text in texts.items()
     }
     expected["doc.pdf"] = PDF.replace("1 0", "one")
-    assert box.tree() == {path: text.encode() for path, text in expected.items()}
+    assert box.files() == {path: text.encode() for path, text in expected.items()}
 
 
 def test_the_argument_that_gemini_adds_is_accepted(box):

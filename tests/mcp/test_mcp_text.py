@@ -112,4 +112,4 @@ def test_an_empty_file(box):
     for path in ["a", "bom"]:
         assert "the file is empty" in agent.text("read", path=path)
         agent.edit(path, "", "x\n")
-    assert box.tree() == {"a": b"x\n", "bom": codecs.BOM_UTF8 + b"x\n"}
+    assert box.files() == {"a": b"x\n", "bom": codecs.BOM_UTF8 + b"x\n"}

@@ -11,8 +11,8 @@ READERS = {"read", "list", "glob", "grep", "changes", "diff"}
 WRITERS = {"write", "edit", "patch", "move", "copy", "delete", "restore", "undo", "shell"}
 
 
-def test_tools_are_described_and_annotated(box, way):
-    tools = box.agent(FILES, **way).tools()
+def test_tools_are_described_and_annotated(box, connection):
+    tools = box.agent(FILES, **connection).tools()
     assert set(tools) == READERS | WRITERS | {"snapshot"}
     for name, tool in tools.items():
         hints = tool.annotations
@@ -24,8 +24,8 @@ def test_tools_are_described_and_annotated(box, way):
         assert tool.input_schema["properties"], name
 
 
-def test_every_tool_works_and_leaves_the_source_alone(box, way):
-    agent = box.agent(FILES, **way)
+def test_every_tool_works_and_leaves_the_source_alone(box, connection):
+    agent = box.agent(FILES, **connection)
     assert agent("snapshot", name="start") == {"name": "start"}
     read = agent("read", path="src/app.py")
     assert (read["path"], read["size"], read["total_lines"]) == ("/src/app.py", 14, 3)
@@ -51,11 +51,11 @@ def test_every_tool_works_and_leaves_the_source_alone(box, way):
     changes = ["M README.md", "A new/deep/a.txt", "A src/a.txt", "M src/app.py"]
     assert agent.text("changes").splitlines() == changes == box.changes()
     assert agent("changes")["changes"] == box.json("changes", "ws")
-    assert agent("diff")["patch"] == box.out("diff", "ws")
+    assert agent("diff")["patch"] == box.output("diff", "ws")
     assert agent.text("diff", stat=True, paths=["README.md"]) == "README.md  +1 -1\n"
-    assert box.tree(box.project) == FILES
+    assert box.files(box.project) == FILES
     assert len(agent("restore", name="start")["changes"]) == 4
-    assert box.tree() == FILES
+    assert box.files() == FILES
 
 
 def test_versions_guard_writes_and_edits(box):

@@ -31,16 +31,16 @@ def archives():
 @pytest.fixture
 def agent(box):
     agent = box.agent(FILES | archives())
-    box.run("policy", "ws", *POLICY)
+    box.sandfs("policy", "ws", *POLICY)
     return agent
 
 
 def protected(box):
     """What the protected files hold, as a fork with no policy shows them."""
     name = box.fresh_path().name
-    box.run("fork", "ws", name)
-    box.run("policy", name, "--clear")
-    tree = box.tree(box.copy(name))
+    box.sandfs("fork", "ws", name)
+    box.sandfs("policy", name, "--clear")
+    tree = box.files(box.copy(name))
     return {path: tree.get(path) for path in PROTECTED}
 
 
@@ -93,19 +93,21 @@ def test_no_script_changes_a_protected_file(box, agent, path, door):
             ended = agent.result("shell", script=script)
             assert ended.is_error or ended.structured_content["exit_code"] != 0, script
         else:
-            assert box.run("sh", "ws", "-c", script, status=None).returncode != 0, script
+            assert box.sandfs_bytes("sh", "ws", "-c", script, status=None).returncode != 0, script
     agent.result("shell", script=f"ln {path} hard; echo x > hard")
     assert protected(box) == PROTECTED
 
 
 def test_push_is_bound(box, agent):
     for path in PROTECTED:
-        assert b"policy" in box.run("push", "ws", "project/free.txt", path, status=1).stderr
+        assert (
+            b"policy" in box.sandfs_bytes("push", "ws", "project/free.txt", path, status=1).stderr
+        )
     assert protected(box) == PROTECTED
 
 
 def test_a_folder_cannot_bring_files_under_a_policy(box, agent):
-    box.run("policy", "ws", "--read-only", "new/*.txt")
+    box.sandfs("policy", "ws", "--read-only", "new/*.txt")
     for tool in ["move", "copy"]:
         agent.refused("policy", tool, **{"from": "spare", "to": "new"})
     assert box.changes() == []
@@ -134,8 +136,8 @@ def test_nothing_shows_a_hidden_file(box, agent):
     assert [it for it in said if SECRET in it or "private.key" in it] == []
     for path in ["keys/private.key", "copied/private.key", "again/private.key"]:
         agent.refused("not_found", "read", path=path)
-    box.run("pull", "ws", "keys/private.key", status=1)
-    box.run("pull", "ws@start", "keys/private.key", status=1)
+    box.sandfs("pull", "ws", "keys/private.key", status=1)
+    box.sandfs("pull", "ws@start", "keys/private.key", status=1)
 
 
 def test_append_only_files_can_be_made_and_added_to(box, agent):
@@ -150,14 +152,14 @@ def test_an_agent_goes_back_only_where_it_could_write(box, how):
     agent = box.agent(FILES)
     agent("snapshot", name="start")
     agent.sh(f"for f in free.txt {' '.join(PROTECTED)}; do echo more >> $f; done")
-    box.run("policy", "ws", *POLICY)
+    box.sandfs("policy", "ws", *POLICY)
     arguments = {"undo": {}, "restore": {"name": "start"}, "shell": {"script": "restore start"}}
     said = agent.text(how, **arguments[how])
     assert "conf/lock.txt" in said
     assert "private.key" not in said
     assert agent.read("free.txt") == "free\n"
     assert protected(box) == {path: old + b"more\n" for path, old in PROTECTED.items()}
-    box.run("restore", "ws", "start")
+    box.sandfs("restore", "ws", "start")
     assert protected(box) == PROTECTED
     assert box.json("policy", "ws")["hide"] == ["keys/*.key"]
 
@@ -165,9 +167,9 @@ def test_an_agent_goes_back_only_where_it_could_write(box, how):
 def test_going_back_over_a_moved_folder_keeps_its_hidden_file(box):
     agent = box.agent({"plain/private.key": SECRET, "plain/notes": "n\n"})
     agent("move", **{"from": "plain", "to": "keys"})
-    box.run("policy", "ws", *POLICY)
+    box.sandfs("policy", "ws", *POLICY)
     agent("undo")
-    box.run("policy", "ws", "--clear")
+    box.sandfs("policy", "ws", "--clear")
     assert agent.read("keys/private.key") == SECRET + "\n"
 
 
@@ -175,51 +177,51 @@ def test_hidden_changes_are_left_out_with_a_note(box):
     agent = box.agent(FILES)
     agent("snapshot", name="start")
     agent.sh("echo changed > keys/private.key; echo new > keys/new.key; echo x > free.txt")
-    box.run("policy", "ws", *POLICY)
+    box.sandfs("policy", "ws", *POLICY)
     for since in [None, "start"]:
         assert [it["path"] for it in agent("changes", since=since)["changes"]] == ["/free.txt"]
         assert "key" not in agent.text("diff", since=since)
     assert "key" not in agent.sh("diff-snap start")
     for command in ["changes", "diff", "apply"]:
-        ran = box.run(command, "ws")
+        ran = box.sandfs_bytes(command, "ws")
         assert b"key" not in ran.stdout
         assert b"2 changes that the policy hides" in ran.stderr
-    assert box.tree(box.project) == FILES | {"free.txt": b"x\n"}
+    assert box.files(box.project) == FILES | {"free.txt": b"x\n"}
 
 
 def test_allow_hides_all_else_and_apply_leaves_it(box):
     agent = box.agent(FILES)
-    box.run("policy", "ws", "--allow", "keys/notes")
+    box.sandfs("policy", "ws", "--allow", "keys/notes")
     assert agent.sh("find . -type f") == "./keys/notes\n"
     agent.refused("policy", "write", path="keys/other", content="")
     agent.result("shell", script="rm keys/notes; rm -rf keys *")
-    box.run("apply", "ws")
-    assert box.tree(box.project) == {k: v for k, v in FILES.items() if k != "keys/notes"}
+    box.sandfs("apply", "ws")
+    assert box.files(box.project) == {k: v for k, v in FILES.items() if k != "keys/notes"}
 
 
 def test_a_policy_is_saved_inherited_and_shown(box):
     box.create(FILES)
-    box.run("snapshot", "ws", "earlier")
+    box.sandfs("snapshot", "ws", "earlier")
     policy = box.json("policy", "ws", *POLICY)
-    box.run("fork", "ws", "child")
-    box.run("fork", "ws@earlier", "older")
-    box.run("daemon", "stop")
+    box.sandfs("fork", "ws", "child")
+    box.sandfs("fork", "ws@earlier", "older")
+    box.sandfs("daemon", "stop")
     assert [it["policy"] for it in box.json("list")] == [policy] * 3
     for name in ["ws", "child", "older"]:
         for command in [["list"], ["status", name]]:
-            assert "read-only conf/*.txt" in box.out(*command)
-        box.run("sh", name, "-c", "echo x > conf/lock.txt", status=1)
+            assert "read-only conf/*.txt" in box.output(*command)
+        box.sandfs("sh", name, "-c", "echo x > conf/lock.txt", status=1)
     assert "conf/lock.txt  7 B  (read-only)" in box.connect().text("list", path="conf")
     box.connect("ws@earlier").refused("not_found", "read", path="keys/private.key")
-    box.run("policy", "child", "--lift", "conf/*.txt")
-    box.run("sh", "child", "-c", "echo x > conf/lock.txt")
+    box.sandfs("policy", "child", "--lift", "conf/*.txt")
+    box.sandfs("sh", "child", "-c", "echo x > conf/lock.txt")
     assert box.json("policy", "ws") == policy
-    assert b"[" in box.run("policy", "ws", "--hide", "[", status=1).stderr
+    assert b"[" in box.sandfs_bytes("policy", "ws", "--hide", "[", status=1).stderr
 
 
 def test_the_owner_merges_past_a_policy(box, agent):
-    box.run("fork", "ws", "child")
-    box.run("policy", "child", "--clear")
-    box.run("sh", "child", "-c", "echo x > conf/lock.txt")
-    box.run("merge", "ws", "child")
+    box.sandfs("fork", "ws", "child")
+    box.sandfs("policy", "child", "--clear")
+    box.sandfs("sh", "child", "-c", "echo x > conf/lock.txt")
+    box.sandfs("merge", "ws", "child")
     assert agent.read("conf/lock.txt") == "x\n"

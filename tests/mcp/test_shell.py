@@ -68,7 +68,7 @@ def test_symlinks(box):
     agent.sh("ln -s ../a.txt src/up; cp file plain; rm -r dir; mv file moved")
     text = FILES["a.txt"] + b"4\n"
     links = {"src/up": Path("../a.txt"), "moved": Path("a.txt"), "loop": Path("loop")}
-    assert box.tree() == FILES | links | {"a.txt": text, "plain": text}
+    assert box.files() == FILES | links | {"a.txt": text, "plain": text}
 
 
 def test_modes_survive(box):
@@ -107,17 +107,19 @@ def test_tmp_is_scratch(box):
 def test_the_command_passes_on_input_output_and_status(box):
     box.create(FILES)
     data = bytes(range(256))
-    assert box.run("sh", "ws", "-c", "cat > in; cat in", stdin=data).stdout == data
-    ran = box.run("sh", "ws", "-c", 'echo "$2"; echo e >&2; exit 7', "--", "a", "b c", status=7)
+    assert box.sandfs_bytes("sh", "ws", "-c", "cat > in; cat in", stdin=data).stdout == data
+    ran = box.sandfs_bytes(
+        "sh", "ws", "-c", 'echo "$2"; echo e >&2; exit 7', "--", "a", "b c", status=7
+    )
     assert (ran.stdout, ran.stderr) == (b"b c\n", b"e\n")
-    assert box.out("sh", "ws", stdin=b"cd src\ncat m.py\n") == "import os\n"
-    assert box.out("sh", "ws", "-n", "-c", "cat", stdin=b"unread") == ""
+    assert box.output("sh", "ws", stdin=b"cd src\ncat m.py\n") == "import os\n"
+    assert box.output("sh", "ws", "-n", "-c", "cat", stdin=b"unread") == ""
     assert box.json("sh", "ws", "-c", "echo x") == {"exit_code": 0, "stdout": "x\n", "stderr": ""}
 
 
 def test_a_script_saved_on_windows_runs_or_is_refused(box):
     box.create({})
-    ran = box.run("sh", "ws", stdin=b"\xef\xbb\xbfmkdir d\r\necho x > f\r\n", status=None)
+    ran = box.sandfs_bytes("sh", "ws", stdin=b"\xef\xbb\xbfmkdir d\r\necho x > f\r\n", status=None)
     assert box.changes() == (["A d", "A f"] if ran.returncode == 0 else [])
 
 
@@ -125,7 +127,7 @@ def test_the_command_converses_on_a_terminal(box):
     box.create(FILES | {"src/escape": "\x1b[2J\n"})
     ours, theirs = pty.openpty()
     box.stack.callback(os.close, ours)
-    shell = box.spawn("sh", "ws", stdin=theirs, stdout=theirs, stderr=theirs)
+    shell = box.spawn_sandfs("sh", "ws", stdin=theirs, stdout=theirs, stderr=theirs)
     os.close(theirs)
 
     def enter(line):

@@ -61,7 +61,7 @@ def test_a_rewrite_keeps_the_other_bytes_or_is_refused(box, kind):
         agent.result("shell", script=script.format(name))
     # As on any system, awk and grep end the last line.
     right = [it.removesuffix(b"\n") for it in (before, before.replace(b"old", b"new"))]
-    tree = box.tree()
+    tree = box.files()
     assert {
         it: tree[f] for f, it in names.items() if tree[f].removesuffix(b"\n") not in right
     } == {}
@@ -69,19 +69,21 @@ def test_a_rewrite_keeps_the_other_bytes_or_is_refused(box, kind):
 
 def test_piped_input_keeps_its_bytes_or_is_refused(box):
     box.create({})
-    box.run("sh", "ws", "-c", "sed s/old/new/ > out", stdin=FOREIGN["latin-1"], status=None)
-    assert box.tree() in ({}, {"out": b"caf\xe9\nnew\n"})
+    box.sandfs_bytes(
+        "sh", "ws", "-c", "sed s/old/new/ > out", stdin=FOREIGN["latin-1"], status=None
+    )
+    assert box.files() in ({}, {"out": b"caf\xe9\nnew\n"})
 
 
 def test_a_name_that_is_not_utf8_is_copied_or_nothing_is(box):
     files = {"d/a": b"a\n", "d/caf\udce9": b"b\n"}
     box.agent(files).result("shell", script="cp -r d e; rm -r d")
-    assert sorted(box.tree().values()) == [b"a\n", b"b\n"]
+    assert sorted(box.files().values()) == [b"a\n", b"b\n"]
 
 
 def test_a_hard_link_outlives_the_first_name(box):
     box.agent({"a": "text\n"}).result("shell", script="ln a b && rm a")
-    assert list(box.tree().values()) == [b"text\n"]
+    assert list(box.files().values()) == [b"text\n"]
 
 
 def test_zip_writes_what_other_programs_read(box):
@@ -96,7 +98,7 @@ def test_unzip_reads_what_other_programs_write(box):
         for name, content in PACKED.items():
             archive.writestr(name, content)
     box.agent({}).sh("unzip in.zip && rm in.zip")
-    assert box.tree() == PACKED
+    assert box.files() == PACKED
 
 
 @pytest.mark.parametrize("more", [{}, {"d/link": Path("a.txt")}], ids=["files", "symlink"])
@@ -119,7 +121,7 @@ def test_tar_reads_what_other_programs_write(box, form):
     with tarfile.open(box.project / "in.tgz", "w:gz", format=form) as tar:
         tar.add(box.dir / "packed/d", "d")
     box.agent({}).sh("tar xzf in.tgz && rm in.tgz")
-    assert box.tree() == files
+    assert box.files() == files
 
 
 def test_filtering_a_latin1_file_does_not_empty_it(box):

@@ -36,7 +36,7 @@ def test_one_liners(box, topic, part):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_random_flags(box, name):
     shells = Shells(box)
-    usage = box.out("sh", "ws", "-n", "-c", f"help {name}")
+    usage = box.output("sh", "ws", "-n", "-c", f"help {name}")
     chance = random.Random(f"{SEED} {name}")
     wrong, compared = {}, 0
     for _ in range(LINES_PER_COMMAND):
@@ -58,7 +58,7 @@ def test_random_flags(box, name):
 
 def test_every_command_is_tested(box):
     box.create({})
-    listed = box.out("sh", "ws", "-n", "-c", "help --flags").splitlines()[:-1]
+    listed = box.output("sh", "ws", "-n", "-c", "help --flags").splitlines()[:-1]
     names = {line.split()[0] for line in listed if not line.startswith("#")}
     sources = [*CASES.iterdir(), *Path(__file__).parent.glob("test_shell*.py")]
     words = set(re.findall(r"[\w\[-]+", " ".join(it.read_text() for it in sources)))
@@ -69,4 +69,4 @@ def test_every_command_is_tested(box):
 def test_the_docs_list_the_commands(box):
     box.create({})
     docs = (Path(__file__).parents[2] / "docs/shell.md").read_text()
-    assert f"```text\n{box.out('sh', 'ws', '-n', '-c', 'help --flags')}```" in docs
+    assert f"```text\n{box.output('sh', 'ws', '-n', '-c', 'help --flags')}```" in docs

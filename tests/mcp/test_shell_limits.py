@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
+from harness.processes import wait_until
 
 
 def test_a_script_that_fails_still_lands(box):
@@ -48,7 +49,7 @@ def test_a_write_made_meanwhile_is_not_lost_with_its_folder(box, path):
 @pytest.mark.parametrize("rest", ["sleep 600", "while true; do sleep 0.01; done"])
 def test_the_time_limit(box, rest):
     box.create({})
-    ran = box.run("sh", "ws", "--timeout", "1", "-c", f"touch a; {rest}", status=1)
+    ran = box.sandfs_bytes("sh", "ws", "--timeout", "1", "-c", f"touch a; {rest}", status=1)
     assert b"over 1 s" in ran.stderr
     assert b"nothing was changed" in ran.stderr
     assert box.changes() == []
@@ -60,7 +61,7 @@ def test_the_time_limit(box, rest):
 def test_a_runaway_script_harms_nothing(box, rest):
     box.create({})
     pid = box.json("daemon", "status")["pid"]
-    box.run("sh", "ws", "--timeout", "2", "-c", f"touch a; {rest}", status=1)
+    box.sandfs("sh", "ws", "--timeout", "2", "-c", f"touch a; {rest}", status=1)
     assert box.changes() == []
     assert box.json("daemon", "status")["pid"] == pid
 
@@ -109,8 +110,8 @@ def test_no_command_cuts_its_output_short_in_silence(box, script):
         assert len(box.bytes("out")) == len(text)
 
 
-def test_a_cancelled_call_changes_nothing(box, way):
-    agent = box.agent({}, **way)
+def test_a_cancelled_call_changes_nothing(box, connection):
+    agent = box.agent({}, **connection)
     call = agent.start("shell", script="touch a; sleep 1; touch b")
     time.sleep(0.2)
     if call.cancel():
@@ -121,11 +122,11 @@ def test_a_cancelled_call_changes_nothing(box, way):
 
 def test_an_interrupted_command_changes_nothing(box):
     box.create({})
-    shell = box.spawn("sh", "ws", "-c", "touch a; sleep 1; touch b")
+    shell = box.spawn_sandfs("sh", "ws", "-c", "touch a; sleep 1; touch b")
     time.sleep(0.2)
     shell.send_signal(signal.SIGINT)
     if shell.wait() != 0:
-        box.run("sh", "ws", "-c", "sleep 1.5")
+        box.sandfs("sh", "ws", "-c", "sleep 1.5")
         assert box.changes() == []
 
 
@@ -135,14 +136,6 @@ def workers(box):
     tasks = Path(f"/proc/{daemon}/task").glob("*/children")
     children = [pid for task in tasks for pid in task.read_text().split()]
     return [pid for pid in children if Path(f"/proc/{pid}/cmdline").read_text().endswith("shell\0")]
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return value
 
 
 @pytest.mark.parametrize(
@@ -157,7 +150,7 @@ def wait_for(condition):
 def test_a_script_that_crashes_its_process_gets_a_reason(box, rest, reason):
     box.create({})
     pid = box.json("daemon", "status")["pid"]
-    ran = box.run("sh", "ws", "--timeout", "100", "-c", f"touch a; {rest}", status=1)
+    ran = box.sandfs_bytes("sh", "ws", "--timeout", "100", "-c", f"touch a; {rest}", status=1)
     assert reason in ran.stderr
     assert box.changes() == []
     assert box.json("daemon", "status")["pid"] == pid
@@ -165,22 +158,22 @@ def test_a_script_that_crashes_its_process_gets_a_reason(box, rest, reason):
 
 def test_a_command_that_never_pauses_ends_at_the_time_limit(box):
     box.create({})
-    shell = box.spawn("sh", "ws", "--timeout", "3", "-c", "awk 'BEGIN { while (1) {} }'")
-    [worker] = wait_for(lambda: workers(box))
-    wait_for(lambda: os.getpriority(os.PRIO_PROCESS, int(worker)) > os.nice(0))
+    shell = box.spawn_sandfs("sh", "ws", "--timeout", "3", "-c", "awk 'BEGIN { while (1) {} }'")
+    [worker] = wait_until(lambda: workers(box))
+    wait_until(lambda: os.getpriority(os.PRIO_PROCESS, int(worker)) > os.nice(0))
     assert shell.wait() == 1
-    wait_for(lambda: not Path(f"/proc/{worker}").exists())
+    wait_until(lambda: not Path(f"/proc/{worker}").exists())
 
 
 def test_a_worker_does_not_outlive_a_killed_daemon(box):
     box.create({})
-    box.spawn("sh", "ws", "--timeout", "3", "-c", "awk 'BEGIN { while (1) {} }'")
-    [worker] = wait_for(lambda: workers(box))
-    wait_for(lambda: len(os.listdir(f"/proc/{worker}/task")) == 3)
+    box.spawn_sandfs("sh", "ws", "--timeout", "3", "-c", "awk 'BEGIN { while (1) {} }'")
+    [worker] = wait_until(lambda: workers(box))
+    wait_until(lambda: len(os.listdir(f"/proc/{worker}/task")) == 3)
     os.kill(box.json("daemon", "status")["pid"], signal.SIGKILL)
     # An orphan's entry stays, without a command line, until something reaps it.
     command_line = Path(f"/proc/{worker}/cmdline")
-    wait_for(lambda: not command_line.exists() or not command_line.read_text())
+    wait_until(lambda: not command_line.exists() or not command_line.read_text())
 
 
 def test_a_huge_sparse_file_costs_nothing(box):

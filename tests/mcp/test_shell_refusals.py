@@ -57,7 +57,7 @@ def test_refusals(box):
     box.create(FILES)
     wrong = {}
     for script, reason in REFUSED.items():
-        ran = box.run("sh", "ws", "-n", "-c", f"touch new; {script}", status=None)
+        ran = box.sandfs_bytes("sh", "ws", "-n", "-c", f"touch new; {script}", status=None)
         message = ran.stderr.decode()
         if ran.returncode != 1 or reason not in message or "nothing was changed" not in message:
             wrong[script] = message

@@ -12,7 +12,7 @@ import signal
 import threading
 
 import sandfs
-from agents import Agent
+from harness.processes import wait_until
 
 FILES = ["a", "b", "dir/c", "dir/d", "dir/sub/e"]
 EACH_FILE = r"find . -type f | sort | while read -r f; do echo @$f; cat $f; done"
@@ -65,8 +65,8 @@ class Fork:
         return found
 
     def edit(self, path, line):
-        self.agent, top = self.agent or Agent(self.box, ws=self.name), f"top of {path[-1]}\n"
-        result = self.agent.call("edit", path=path, edits=[{"old": top, "new": f"{top}{line}\n"}])
+        self.agent, top = self.agent or self.box.connect(self.name), f"top of {path[-1]}\n"
+        result = self.agent.result("edit", path=path, edits=[{"old": top, "new": f"{top}{line}\n"}])
         assert not result.is_error, result.content[-1].text
 
 
@@ -169,7 +169,7 @@ class Model:
             fork.ws.write(path, text)
             fork.must.add(line)
         killer.join()
-        self.box.until(lambda: not os.path.exists(f"/proc/{pid}"))
+        wait_until(lambda: not os.path.exists(f"/proc/{pid}"))
         line = self.line(fork)
         fork.program(f"echo {line} > after-{line}")
         fork.must.add(line)

@@ -5,7 +5,7 @@ import json
 import pytest
 from repositories import FSCK, REPOSITORY, SUBMODULE, line, subjects
 
-pytestmark = pytest.mark.usefixtures("ordinary")
+pytestmark = pytest.mark.usefixtures("ordinary_user")
 
 
 @pytest.fixture(params=["./project", "git:project"])
@@ -49,10 +49,10 @@ def test_a_file_that_was_taken_out_of_git_stays_out(box):
 def test_a_second_round_moves_the_branch(box, source):
     box.host(REPOSITORY)
     box.sandfs("create", "ws", source)
-    box.edit(line(1, "one"))
+    box.sh(line(1, "one"))
     first = box.json("apply", "ws", "--branch", "done")["commit"]
     assert "has all of it already" in branch(box).stderr
-    box.edit(line(30, "two"))
+    box.sh(line(30, "two"))
     box.sandfs("daemon", "stop")
     assert box.json("apply", "ws", "--branch", "done")["previous"] == first
     assert (
@@ -65,9 +65,9 @@ def test_a_second_round_moves_the_branch(box, source):
 
 def test_only_its_own_unmoved_branch_is_moved(box):
     box.create(REPOSITORY)
-    box.edit(line(1, "one"))
+    box.sh(line(1, "one"))
     branch(box)
-    box.edit(line(30, "two"))
+    box.sh(line(30, "two"))
     box.sandfs("fork", "ws", "other")
     assert "exists already" in box.sandfs("apply", "other", "--branch", "done", status=1).stderr
     box.host("git worktree add -q ../review done")
@@ -111,7 +111,7 @@ def test_filters_follow_the_workspaces_attributes(box, source):
 
 def test_a_filter_from_the_workspaces_settings_never_runs_outside(box):
     box.create(REPOSITORY)
-    box.edit(f"""
+    box.sh(f"""
         echo '* filter=own' > .gitattributes
         printf '[filter "own"]\\nclean = touch {box.dir}/ran\\n' >> .git/config
     """)
@@ -164,7 +164,7 @@ def test_commits_of_a_submodule_that_the_source_lacks_are_refused(box):
 
 def test_another_repository_inside_is_left_out_with_a_note(box):
     box.create(f"{REPOSITORY}\ngit init -q nested; echo 1 > nested/f")
-    box.edit("echo 2 | tee nested/f >> a.txt")
+    box.sh("echo 2 | tee nested/f >> a.txt")
     ran = branch(box)
     assert (ran.stdout, "left out nested" in ran.stderr) == ("M a.txt\n", True)
     assert box.json("prune")["deleted"] == []
@@ -178,10 +178,10 @@ def added_lines(box, name="done"):
 @pytest.mark.parametrize("second", [line(9, "two", "b.txt"), line(9, "two")])
 def test_a_second_round_keeps_what_was_applied_to_the_folder_in_between(box, second):
     box.create(REPOSITORY)
-    box.edit(f"{line(1, 'one')}; echo new > new")
+    box.sh(f"{line(1, 'one')}; echo new > new")
     branch(box)
     box.sandfs("apply", "ws")
-    box.edit(second)
+    box.sh(second)
     assert "took along" not in branch(box).stderr
     assert added_lines(box) == ["new", "one", "two"]
 
@@ -189,7 +189,7 @@ def test_a_second_round_keeps_what_was_applied_to_the_folder_in_between(box, sec
 def test_rounds_for_different_paths_add_up(box, source):
     box.host(REPOSITORY)
     box.sandfs("create", "ws", source)
-    box.edit(f"{line(1, 'one')}; {line(1, 'two', 'b.txt')}")
+    box.sh(f"{line(1, 'one')}; {line(1, 'two', 'b.txt')}")
     for path in ["a.txt", "b.txt"]:
         box.sandfs("apply", "ws", "--branch", "done", "--", path)
     assert added_lines(box) == ["one", "two"]
@@ -219,7 +219,7 @@ def test_an_edit_that_a_refresh_brought_into_a_committed_file_stays_off(box):
 
 def test_a_rename_leaves_the_users_edit_behind_or_names_it(box):
     box.create(f"{REPOSITORY}\n{line(1, 'wip')}; echo mine > notes")
-    box.edit("mv a.txt z.txt; mv notes notes.md")
+    box.sh("mv a.txt z.txt; mv notes notes.md")
     assert box.json("apply", "ws", "--branch", "done")["taken_along"] == ["/notes.md"]
     assert box.host("git rev-parse done:z.txt") == box.host("git rev-parse main:a.txt")
 
@@ -227,7 +227,7 @@ def test_a_rename_leaves_the_users_edit_behind_or_names_it(box):
 def test_an_edit_that_came_through_a_refreshed_fork_is_named(box):
     box.create(REPOSITORY)
     box.sandfs("fork", "ws", "other")
-    box.edit(line(30, "agent"), "other")
+    box.sh(line(30, "agent"), "other")
     box.host(line(1, "wip"))
     box.sandfs("refresh", "other")
     box.sandfs("merge", "ws", "other")
@@ -236,7 +236,7 @@ def test_an_edit_that_came_through_a_refreshed_fork_is_named(box):
 
 def test_a_file_that_was_moved_to_an_ignored_name_is_not_committed(box):
     box.create(f"{REPOSITORY}\nrm .env; echo secret > secrets")
-    box.edit(f"mv secrets .env; {line(1, 'agent')}")
+    box.sh(f"mv secrets .env; {line(1, 'agent')}")
     assert branch(box).stdout == "M a.txt\n"
 
 
@@ -257,7 +257,7 @@ def test_the_branch_has_what_git_add_would(box, setup, work):
 
 def test_commits_that_the_user_has_left_or_discarded_are_named(box):
     box.create(f"{REPOSITORY}\ngit switch -qc private; echo p > p; git add p; git commit -qm p")
-    box.edit(line(1, "agent"))
+    box.sh(line(1, "agent"))
     box.host("git switch -q main")
     ran = branch(box)
     assert (ran.stdout, "builds on 1 commit of yours" in ran.stderr) == ("M a.txt\n", True)

@@ -12,21 +12,21 @@ def clash(request, box):
     box.host(request.param)
     box.sandfs("fork", "./project", "ws")
     box.sandfs("fork", "ws", "first")
-    box.edit(line(1, "one"), "first")
-    box.edit(f"{line(1, 'two')}; {line(30, 'end')}")
+    box.sh(line(1, "one"), "first")
+    box.sh(f"{line(1, 'two')}; {line(30, 'end')}")
     box.sandfs("apply", "first")
     box.sandfs("apply", "ws", status=3)
 
 
 def ends(box, ws=None):
     script = "head -1 a.txt; tail -1 a.txt"
-    return (box.edit(script, ws) if ws else box.host(script)).split()
+    return (box.sh(script, ws) if ws else box.host(script)).split()
 
 
 def test_the_markers_name_both_sides_and_can_be_edited(box, clash):
-    assert box.edit("head -5 a.txt") == f"<<<<<<< ws\ntwo\n=======\none\n>>>>>>> {box.project}\n"
+    assert box.sh("head -5 a.txt") == f"<<<<<<< ws\ntwo\n=======\none\n>>>>>>> {box.project}\n"
     assert "markers" in box.sandfs("resolve", "ws", "--done", "a.txt", status=1).stderr
-    box.edit("sed -i '1,4d; 5s/.*/both/' a.txt")
+    box.sh("sed -i '1,4d; 5s/.*/both/' a.txt")
     box.sandfs("apply", "ws", status=3)
     box.sandfs("resolve", "ws", "--done", "a.txt")
     box.sandfs("apply", "ws")
@@ -43,7 +43,7 @@ def test_it_goes_when_the_first_attempt_is_undone(box, clash, first):
 
 
 def test_it_stays_while_someone_edits_between_the_markers(box, clash):
-    box.edit("sed -i s/two/three/ a.txt")
+    box.sh("sed -i s/two/three/ a.txt")
     box.sandfs("apply", "first", "--undo")
     box.sandfs("apply", "ws", status=3)
     box.sandfs("apply", "ws", "--to", "./elsewhere", status=3)
@@ -66,7 +66,7 @@ def test_the_second_attempt_can_still_go_to_a_branch(box, clash):
 
 def test_a_deletion_that_is_taken_back_is_no_conflict(box):
     box.create(REPOSITORY)
-    box.edit(line(1, "agent"))
+    box.sh(line(1, "agent"))
     box.host("rm a.txt")
     box.sandfs("apply", "ws", status=3)
     box.host("git checkout -q a.txt")
@@ -76,7 +76,7 @@ def test_a_deletion_that_is_taken_back_is_no_conflict(box):
 
 def test_crlf_and_markers_that_the_file_had_already_are_kept(box):
     box.create(r"printf '<<<<<<< ours\r\n\r\nline\r\n' > a.txt")
-    box.edit("sed -i s/line/agent/ a.txt")
+    box.sh("sed -i s/line/agent/ a.txt")
     box.host("sed -i s/line/user/ a.txt")
     box.sandfs("apply", "ws", status=3)
     box.sandfs("pull", "ws", "a.txt", "./marked")
@@ -85,5 +85,5 @@ def test_crlf_and_markers_that_the_file_had_already_are_kept(box):
         .read_bytes()
         .startswith(b"<<<<<<< ours\r\n\r\n<<<<<<< ws\r\nagent\r\n=======\r\n")
     )
-    box.edit(r"printf '<<<<<<< ours\r\n\r\nboth\r\n' > a.txt")
+    box.sh(r"printf '<<<<<<< ours\r\n\r\nboth\r\n' > a.txt")
     box.sandfs("resolve", "ws", "--done", "a.txt")

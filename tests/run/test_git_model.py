@@ -17,7 +17,7 @@ PATTERNS = [
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("kind", ["copy", "overlay"])
-def test_every_attempt_ends_as_a_copy_made_at_its_start(box, ordinary, kind, seed):
+def test_every_attempt_ends_as_a_copy_made_at_its_start(box, ordinary_user, kind, seed):
     GitModel(box, kind, seed).run(steps=36)
 
 

@@ -3,7 +3,7 @@
 import pytest
 from repositories import REPOSITORY, line
 
-pytestmark = pytest.mark.usefixtures("ordinary")
+pytestmark = pytest.mark.usefixtures("ordinary_user")
 
 IGNORED_WORK = """
 echo v2 > node_modules/p/index.js; echo new > node_modules/p/native.js; rm .env; echo > x.pyc
@@ -58,7 +58,7 @@ def test_a_move_into_an_ignored_folder_loses_nothing(box):
 def test_the_users_own_ignore_files_hold_even_if_they_change_later(box, source):
     box.host(REPOSITORY)
     box.sandfs("create", "ws", source)
-    box.edit("echo x | tee .env.local notes.md kept")
+    box.sh("echo x | tee .env.local notes.md kept")
     box.host("echo notes.md >> .git/info/exclude; echo .env.local > ../mine")
     box.host("git config --global core.excludesFile '~/mine'")
     assert box.sandfs("apply", "ws", "--branch", "new").stdout == "A kept\n"

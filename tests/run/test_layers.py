@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+from harness.processes import wait_until
 from listings import LINES, PROJECT
 
 MIB = 1 << 20
@@ -20,13 +21,13 @@ def test_forks_share_their_parents_layers(box):
     box.sandfs("fork", "ws", "try", "--count", "5")
     before = used(box)
     for number in range(1, 6):
-        box.edit(f"echo {number} > own", f"try-{number}")
+        box.sh(f"echo {number} > own", f"try-{number}")
         assert box.out("cat own; wc -c < model", ws=f"try-{number}") == f"{number}\n{20 * MIB}\n"
     assert used(box) - before < 2 * MIB and before < 45 * MIB
     assert "layers 20" in box.sandfs("list").stderr
     collected = box.json("gc")
     assert collected["freed"] >= 20 * MIB and collected["home"]["layers"] == 0
-    box.until(lambda: abs(used(box) - sum(collected["home"].values())) < 3 * MIB)
+    wait_until(lambda: abs(used(box) - sum(collected["home"].values())) < 3 * MIB)
 
 
 def test_many_runs_in_a_row_keep_the_stack_exact(box):
@@ -35,7 +36,7 @@ def test_many_runs_in_a_row_keep_the_stack_exact(box):
     for number in range(40):
         top = f"d{number % 3}"
         script = f"rm -rf {top}; mkdir -p {top}/{number}; echo {number} | tee -a README.md >{top}/f"
-        (box.edit if number % 4 == 3 else box.run)(script)
+        (box.sh if number % 4 == 3 else box.run)(script)
         box.host(script, "twin")
     assert box.seen() == box.stored() == box.real("twin")
 
@@ -45,7 +46,7 @@ def test_layers_are_limited_in_bytes(box):
     for number in range(4):
         box.sandfs("create", f"ws{number}")
         box.run("head -c 3M /dev/urandom > data", ws=f"ws{number}")
-    box.until(lambda: len(list(box.home.glob("commands/*/*/data"))) == 2)
+    wait_until(lambda: len(list(box.home.glob("commands/*/*/data"))) == 2)
 
 
 def test_naming_the_source_takes_in_its_new_files(box):
@@ -67,7 +68,7 @@ def too_large(box):
 def test_a_source_that_is_too_large_is_not_copied(box, too_large):
     box.run("mv src moved; echo more >> moved/app.py; rm README.md")
     box.sandfs("fork", "ws", "other")
-    box.edit("echo back > README.md; rm -r moved/lib", "other")
+    box.sh("echo back > README.md; rm -r moved/lib", "other")
     box.host("echo edited > docs/guide.md")
     for name in ["other", "ws"]:
         assert box.seen(name) == box.stored(name)
@@ -86,7 +87,7 @@ def test_an_edit_that_a_command_may_have_missed_there_is_a_conflict(box, too_lar
 
 def test_an_apply_that_would_show_there_is_refused(box, too_large):
     box.sandfs("fork", "ws", "other")
-    box.edit("echo > new", "other")
+    box.sh("echo > new", "other")
     run = box.pause("echo > own")
     assert "sandfs stop ws" in box.sandfs("apply", "other", status=1).stderr
     box.sandfs("apply", "ws")
@@ -95,12 +96,12 @@ def test_an_apply_that_would_show_there_is_refused(box, too_large):
 
 
 def test_many_large_files_need_few_descriptors(box):
-    box.call("sh", "-c", f"ulimit -n 360; {box.program} daemon start")
+    box.call("sh", "-c", f"ulimit -n 360; {box.quoted_program} daemon start")
     box.create()
     box.run(
         "mkdir node_modules; cd node_modules; for n in $(seq 200); do yes | head -c 1M > $n; done"
     )
-    assert box.edit("cat node_modules/200 | wc -c").strip() == str(MIB)
+    assert box.sh("cat node_modules/200 | wc -c").strip() == str(MIB)
 
 
 @pytest.fixture
@@ -114,16 +115,16 @@ def small_disk(box):
     box.stack.callback(box.sandfs, "daemon", "stop")
     box.create()
     box.sandfs("create", "other")
-    box.edit("echo precious > keep")
+    box.sh("echo precious > keep")
 
 
 @needs_root
 @pytest.mark.parametrize("path", ["big", "/tmp/big", "~/.big"])
 def test_a_command_that_fills_the_disk_leaves_the_home_usable(box, small_disk, path):
     box.run(f"head -c 100M /dev/urandom > {path}", status=1)
-    box.edit("rm -f big")
+    box.sh("rm -f big")
     box.sandfs("gc", "--drop-undo")
-    box.edit("echo x > y", "other")
+    box.sh("echo x > y", "other")
     assert box.sandfs("apply", "ws").stdout == "A keep\n"
 
 
@@ -134,7 +135,7 @@ def test_what_cannot_be_taken_in_waits_until_it_is_given_up(box, small_disk):
     assert "--discard" in box.json("status", "ws")["warnings"][0]
     box.sandfs("apply", "ws", status=1)
     box.sandfs("stop", "ws", "--discard")
-    box.until(lambda: used(box) < 4 * MIB)
+    wait_until(lambda: used(box) < 4 * MIB)
     assert box.sandfs("apply", "ws").stdout == "A keep\n"
 
 

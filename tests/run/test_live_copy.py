@@ -10,10 +10,11 @@ import sys
 
 import pytest
 import sandfs
+from harness.processes import wait_until
 from listings import LINES, PROJECT
 from test_run_return import EDITS
 
-pytestmark = pytest.mark.usefixtures("anyone")
+pytestmark = pytest.mark.usefixtures("each_user")
 
 
 def mount(box, *flags, script=PROJECT):
@@ -24,7 +25,7 @@ def mount(box, *flags, script=PROJECT):
 
 def test_the_readmes_first_lines_need_no_root_and_no_client(box):
     box.host(PROJECT)
-    box.options["cwd"], box.env["PATH"] = box.project, ""
+    box.cwd, box.env["PATH"] = box.project, ""
     if box.uid == 0 and box.json("check")["nfs_client"]["ok"]:
         pytest.skip("this would be a mount")
     for words in [["mount", ".", "ws/base"], ["fork", "ws/base", "ws/try"]]:
@@ -57,18 +58,18 @@ def test_edits_made_through_sandfs_are_in_the_copy(box):
     chmod 555 a/b"""
     mount(box)
     box.host(PROJECT + script, "twin")
-    box.edit(script)
+    box.sh(script)
     assert box.real("copy", links=True) == box.real("twin", links=True)
-    box.edit("echo again >> same; echo d > a/b/d")
+    box.sh("echo again >> same; echo d > a/b/d")
     assert box.host("tail -n 1 README.md; cat a/b/d; stat -c %a a/b", "copy") == "again\nd\n555\n"
 
 
 def test_a_program_that_keeps_a_file_open_goes_on_writing_to_the_workspace(box):
     with open(mount(box) / "README.md", "ab", buffering=0) as log:
         log.write(b"1\n")
-        box.edit("sed -i s/readme/edited/ README.md")
+        box.sh("sed -i s/readme/edited/ README.md")
         log.write(b"2\n")
-        box.edit("mv README.md docs/renamed")
+        box.sh("mv README.md docs/renamed")
         log.write(b"3\n")
         assert box.read("docs/renamed") == "edited\n1\n2\n3\n"
 
@@ -95,14 +96,14 @@ def test_a_link_to_a_file_outside_is_not_written_through(box):
     box.host(
         "echo cached > cache; ln cache copy/linked; ln -s ../outside copy/door; mkdir outside", "."
     )
-    box.edit("echo own > linked; rm door; mkdir door; echo in > door/in")
+    box.sh("echo own > linked; rm door; mkdir door; echo in > door/in")
     assert box.host("cat cache copy/linked; ls outside", ".") == "cached\nown\n"
 
 
 def test_an_edit_in_the_source_shows_in_the_copy(box):
     copy = mount(box)
     box.host("echo edited > README.md; rm docs/guide.md")
-    box.until(lambda: (copy / "README.md").read_text() == "edited\n")
+    wait_until(lambda: (copy / "README.md").read_text() == "edited\n")
     assert not (copy / "docs/guide.md").exists()
     assert box.changes() == []
 
@@ -123,7 +124,7 @@ def test_what_happened_while_no_daemon_ran_is_caught_up(box):
 
 def test_after_a_power_cut_a_file_that_was_cut_short_replaces_nothing(box):
     copy = mount(box)
-    box.edit("echo written before the cut > new")
+    box.sh("echo written before the cut > new")
     box.sandfs("daemon", "stop")
     (record,) = box.home.glob("copies/*/record.json")
     record.write_text(json.dumps(json.loads(record.read_text()) | {"boot": "another"}))
@@ -164,7 +165,7 @@ def test_a_copy_that_is_lost_as_a_whole_is_detached(box, loss, has_daemon):
     ran = box.sandfs("changes", "ws")
     assert ran.stdout == "D README.md\nA new\n" and "detached" in ran.stderr
     assert "detached" in box.json("status", "ws")["warnings"][0]
-    box.edit("echo later > later")
+    box.sh("echo later > later")
     assert not list(box.dir.glob("*/later"))
     box.sandfs("unmount", "./copy")
     assert box.sandfs("changes", "ws").stderr == ""
@@ -219,7 +220,7 @@ def test_what_a_policy_refuses_stays_in_sight(box):
 def test_a_read_only_copy_and_a_snapshots_take_nothing_in(box):
     mount(box, "--read-only")
     box.sandfs("snapshot", "ws", "early")
-    box.edit("echo later > later")
+    box.sh("echo later > later")
     box.sandfs("mount", "ws@early", "./early", "--via", "copy")
     box.host("echo > copy/new; echo > early/new; test -e copy/later; test ! -e early/later", ".")
     assert box.changes() == ["A later"]
@@ -260,8 +261,8 @@ def test_a_very_large_copy_must_be_asked_for(box):
     assert not (box.dir / "deep").exists()
 
 
-def test_a_file_that_cannot_be_read_is_a_warning(box, anyone):
-    if anyone == "root":
+def test_a_file_that_cannot_be_read_is_a_warning(box, each_user):
+    if each_user == "root":
         pytest.skip("root reads all")
     box.create(PROJECT + "chmod 000 docs/guide.md")
     assert "docs/guide.md" in box.sandfs("mount", "ws", "./copy", "--via", "copy").stderr
@@ -284,7 +285,10 @@ def test_a_venv_in_a_copy_works_on_the_copy(box):
             script = f"""export PYTHONDONTWRITEBYTECODE=1; cd docs; ../.venv/bin/where
                 . ../.venv/bin/activate; python -c "{where}" """
             ran = subprocess.run(
-                [shell, "-ec", script], capture_output=True, **box.options | {"cwd": folder}
+                [shell, "-ec", script],
+                capture_output=True,
+                text=True,
+                **box.process_options() | {"cwd": folder},
             )
             assert ran.stdout == f"{folder}/.venv {folder}/src/own.py\n" * 2, ran.stderr
     box.sandfs("refresh", "copy")
@@ -293,9 +297,9 @@ def test_a_venv_in_a_copy_works_on_the_copy(box):
     assert box.real(times=True) == before
 
 
-@pytest.mark.usefixtures("inside")
+@pytest.mark.usefixtures("python_in_box")
 @pytest.mark.parametrize("is_saved", [False, True])
-def test_mounted_in_python(box, is_saved, anyone):
+def test_mounted_in_python(box, is_saved, each_user):
     async def main():
         ws = await sandfs.AsyncWorkspace.create("ws") if is_saved else sandfs.AsyncWorkspace()
         await ws.write("/app.py", LINES)
@@ -324,5 +328,5 @@ with sandfs.Workspace.open("ws").mounted("copy", via="copy") as it:
     os._exit(0)"""
     box.env["SANDFS_PROGRAM"] = box.program
     box.call(sys.executable, "-c", script)
-    box.until(lambda: not (box.dir / "copy").exists())
+    wait_until(lambda: not (box.dir / "copy").exists())
     assert box.changes() == ["A new"]

@@ -3,7 +3,7 @@
 import pytest
 from repositories import REPOSITORY, line
 
-pytestmark = pytest.mark.usefixtures("ordinary")
+pytestmark = pytest.mark.usefixtures("ordinary_user")
 
 COMMIT = f"{line(1, 'agent')}; git commit -qam agent"
 
@@ -58,7 +58,7 @@ def test_a_branch_counts_while_the_repository_has_all_of_it(box, work):
     tip = box.host("git rev-parse done; git branch -qD done")
     assert reason(box)
     box.host(f"git merge -q {tip}{line(1, 'later')}; git commit -qam later")
-    box.edit("echo > more")
+    box.sh("echo > more")
     assert "2 changes" in reason(box)
     box.sandfs("undo", "ws")
     assert reason(box) is None
@@ -92,7 +92,9 @@ def test_list_and_prune_can_be_limited(box):
     box.run(f"{COMMIT}; echo > new; echo > x.pyc")
     box.sandfs("mount", "ws", "./dir", "--via", "copy")
     for folder in ["project/src", "dir"]:
-        rows = [it.split() for it in box.host(f"'{box.program}' list --here", folder).splitlines()]
+        rows = [
+            it.split() for it in box.host(f"{box.quoted_program} list --here", folder).splitlines()
+        ]
         assert rows[0][:5] == ["NAME", "PARENT", "CHANGES", "COMMITS", "AGE"]
         assert [it[:4] for it in rows[1:]] == [
             ["commit", "-", "0", "0"],
@@ -103,7 +105,7 @@ def test_list_and_prune_can_be_limited(box):
     assert box.json("prune", "--older-than", "1h") == {"deleted": [], "kept": [], "dry_run": False}
     assert "unit" in box.sandfs("prune", "--older-than", "7", status=2).stderr
     assert box.json("prune", "wt", "--older-than", "1ms")["deleted"] == ["wt"]
-    assert box.host(f"'{box.program}' prune --here") == "deleted commit\ndeleted sub\n"
+    assert box.host(f"{box.quoted_program} prune --here") == "deleted commit\ndeleted sub\n"
     assert box.names() == ["other", "ws"]
 
 

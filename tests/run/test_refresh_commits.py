@@ -1,9 +1,10 @@
 """`refresh` takes in the user's commits, and keeps those of the attempt."""
 
 import pytest
+from harness.processes import wait_until
 from repositories import FSCK, GIT_STATE, REPOSITORY, SUBMODULE, line, subjects
 
-pytestmark = pytest.mark.usefixtures("ordinary")
+pytestmark = pytest.mark.usefixtures("ordinary_user")
 
 AGENT_COMMITS = f"{line(30, 'agent')}; git commit -qam agent"
 USER_COMMITS = f"{line(1, 'user')}; echo new > new.txt; git add -A; git commit -qm user"
@@ -38,7 +39,7 @@ def test_commits_on_both_sides_are_merged_and_keep_their_ids(box):
     before = box.out(GIT_STATE)
     box.sandfs("refresh", "ws")
     box.sandfs("undo", "ws")
-    assert (box.out(GIT_STATE), box.edit("head -1 a.txt")) == (before, "1\n")
+    assert (box.out(GIT_STATE), box.sh("head -1 a.txt")) == (before, "1\n")
     assert refresh(box) == "merged"
     assert box.out("git rev-parse HEAD^1 HEAD^2 source/main") == own + theirs + theirs
     assert (
@@ -117,7 +118,7 @@ def test_a_rebase_under_way_is_not_disturbed(box):
     )
     box.host(USER_COMMITS)
     assert "rebase is under way" in box.sandfs("refresh", "project", status=1).stderr
-    assert box.edit("head -1 a.txt", "project") == "1\n"
+    assert box.sh("head -1 a.txt", "project") == "1\n"
     box.run("git rebase --continue", ws="./project")
     assert box.out("git status -s; sed -n '1p;30p' a.txt", ws="./project") == "user\nagent\n"
 
@@ -161,7 +162,7 @@ def test_a_write_that_rests_on_a_read_before_the_refresh_is_a_conflict(box):
     box.sandfs("fork", "ws", "careful")
     box.sandfs("push", "ws", "./old", "a.txt")
     assert "may be missing" in box.sandfs("apply", "ws", status=3).stderr
-    box.edit(line(30, "agent"), "careful")
+    box.sh(line(30, "agent"), "careful")
     box.sandfs("apply", "careful")
 
 
@@ -180,12 +181,12 @@ def test_submodules_are_refreshed_too(box):
 
 def test_a_watcher_moves_head_unless_it_left_a_file_behind(box):
     box.create(REPOSITORY)
-    box.edit(line(30, "agent", "b.txt"))
+    box.sh(line(30, "agent", "b.txt"))
     box.spawn(box.program, "refresh", "ws", "--watch")
     box.host(USER_COMMITS)
-    box.until(lambda: subjects(box.out) == ["first", "user"])
+    wait_until(lambda: subjects(box.out) == ["first", "user"])
     box.host(f"{line(1, 'user', 'b.txt')}; git commit -qam second; echo 1 > later")
-    box.until(lambda: "later" in box.edit("ls"))
+    wait_until(lambda: "later" in box.sh("ls"))
     assert box.sandfs("refresh", "ws").stdout == "M b.txt\n"
     assert box.out("git diff --numstat") == "1\t1\tb.txt\n"
 

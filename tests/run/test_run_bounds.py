@@ -8,6 +8,7 @@ import sys
 import tempfile
 
 import pytest
+from harness.processes import wait_until
 from listings import PROJECT
 
 # Runs a program under a seccomp filter that answers landlock_create_ruleset with ENOSYS.
@@ -23,7 +24,7 @@ os.execv(sys.argv[1], sys.argv[1:])
 
 
 @pytest.mark.usefixtures("via")
-def test_the_machine_is_read_only_and_the_home_hidden(box, anyone):
+def test_the_machine_is_read_only_and_the_home_hidden(box, each_user):
     box.create()
     box.host("echo mine > file", "outside")
     script = f"pwd; id -u; cat ../outside/file; ls -A {box.home}; echo > /dev/null"
@@ -38,7 +39,7 @@ def test_the_machine_is_read_only_and_the_home_hidden(box, anyone):
     assert box.host("cat file", "outside") == "mine\n"
 
 
-def test_temporary_folders_are_private(box, anyone):
+def test_temporary_folders_are_private(box, each_user):
     box.create()
     with tempfile.NamedTemporaryFile(dir="/tmp") as file:
         name = f"{os.path.basename(file.name)}-inside"
@@ -75,7 +76,7 @@ def test_a_source_with_an_awkward_path(box, via):
     assert box.out("pwd; echo > new") == f"{box.dir}/{folder}\n"
 
 
-def test_caches_are_read_and_their_writes_stay_with_the_workspace(box, anyone):
+def test_caches_are_read_and_their_writes_stay_with_the_workspace(box, each_user):
     box.create()
     caches = ".cache .cargo .npm .gradle .m2 .bun go .local/share/pnpm .any-tool"
     box.host(f"for d in {caches}; do mkdir -p $d; echo old > $d/file; done", ".")
@@ -86,7 +87,7 @@ def test_caches_are_read_and_their_writes_stay_with_the_workspace(box, anyone):
     assert box.host("cat .cargo/file .npm/file", ".") == "kept\nold\n"
 
 
-def test_a_fork_starts_with_its_parents_downloads_and_keeps_its_own(box, anyone):
+def test_a_fork_starts_with_its_parents_downloads_and_keeps_its_own(box, each_user):
     box.create()
     box.host("mkdir -p .tool/old; echo > .tool/old/file", ".")
     box.run("echo parent > ~/.tool/a; rm -r ~/.tool/old")
@@ -105,7 +106,7 @@ def test_a_fork_starts_with_its_parents_downloads_and_keeps_its_own(box, anyone)
 
 
 @pytest.mark.parametrize("has_mount", [False, True])
-def test_a_settings_file_is_saved_by_rename(box, ordinary, has_mount):
+def test_a_settings_file_is_saved_by_rename(box, ordinary_user, has_mount):
     """A home directory that holds a mount cannot be a layer as a whole."""
     box.create()
     box.host("echo old > .tool.json; mkdir -p .local/deep/disk Documents", ".")
@@ -133,7 +134,7 @@ def test_a_file_put_in_the_home_directory_is_named(box):
     assert box.run("echo > ~/.quiet").stderr == ""
 
 
-def test_saved_binds_are_made_if_need_be(box, anyone):
+def test_saved_binds_are_made_if_need_be(box, each_user):
     box.create()
     config = box.dir / ".config/sandfs/config.toml"
     box.host("touch config.toml", config.parent)
@@ -152,7 +153,7 @@ def test_saved_binds_are_made_if_need_be(box, anyone):
         assert ran.stdout == "" and named in ran.stderr and "config.toml" in ran.stderr
 
 
-def test_a_venv_and_an_agent_under_tmp_are_reached(box, anyone):
+def test_a_venv_and_an_agent_under_tmp_are_reached(box, each_user):
     box.create()
     folder = box.host("mktemp -d -p /tmp", ".").strip()
     box.stack.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -160,19 +161,19 @@ def test_a_venv_and_an_agent_under_tmp_are_reached(box, anyone):
     box.host("ssh-keygen -q -t ed25519 -N '' -f key", folder)
     box.spawn("ssh-agent", "-D", "-a", f"{folder}/s/agent")
     box.env["SSH_AUTH_SOCK"] = f"{folder}/s/agent"
-    box.until(lambda: box.call("ssh-add", f"{folder}/key", status=None).returncode == 0)
+    wait_until(lambda: box.call("ssh-add", f"{folder}/key", status=None).returncode == 0)
     script = f"""{folder}/venv/bin/python -c 'import sys; print(sys.prefix)'
         ssh-add -l | wc -l; ls {folder}"""
     assert box.out(f"{script}; ! touch {folder}/venv/x") == f"{folder}/venv\n1\ns\nvenv\n"
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
-def test_ssh_takes_a_drop_in_that_root_owns(box, ordinary):
+def test_ssh_takes_a_drop_in_that_root_owns(box, ordinary_user):
     box.create()
     (box.dir / "site").mkdir(0o755)
     (box.dir / "site/10-site.conf").write_text("ServerAliveInterval 7\n")
     user = f"setpriv --reuid {box.uid} --regid {box.uid} --clear-groups"
-    inner = f"{box.program} daemon stop; {box.program} run ws -- ssh -TG host.invalid"
+    inner = f"{box.quoted_program} daemon stop; {box.quoted_program} run ws -- ssh -TG host.invalid"
     script = f"mount --bind site /etc/ssh/ssh_config.d && {user} sh -c '{inner}'"
     ran = subprocess.run(
         ["unshare", "-m", "sh", "-c", script],
@@ -184,14 +185,14 @@ def test_ssh_takes_a_drop_in_that_root_owns(box, ordinary):
     assert "serveraliveinterval 7" in ran.stdout, ran.stderr
 
 
-def test_a_cache_that_does_not_exist_yet_can_be_written(box, anyone):
+def test_a_cache_that_does_not_exist_yet_can_be_written(box, each_user):
     box.create()
     box.run('mkdir -p "${XDG_CACHE_HOME:-$HOME/.cache}/tool" "${CARGO_HOME:-$HOME/.cargo}/git"')
     assert not (box.dir / ".cache").exists()
 
 
 @pytest.mark.usefixtures("via")
-def test_at_shows_it_elsewhere(box, anyone):
+def test_at_shows_it_elsewhere(box, each_user):
     box.create()
     box.host("echo covered > file", "there")
     for number, at in enumerate([box.dir / "there", box.dir / "not/yet", "/sandfs-nowhere/deep"]):
@@ -203,7 +204,7 @@ def test_at_shows_it_elsewhere(box, anyone):
     assert not (box.dir / "not").exists() and not os.path.exists("/sandfs-nowhere")
 
 
-def test_bind_opens_a_file_or_folder(box, anyone):
+def test_bind_opens_a_file_or_folder(box, each_user):
     box.create()
     box.host("mkdir out; echo old | tee file > other", ".")
     flags = ["--bind", "out", "--bind", box.dir / "file"]
@@ -213,7 +214,7 @@ def test_bind_opens_a_file_or_folder(box, anyone):
     assert (box.host("cat README.md"), box.changes()) == ("readme\n", ["M README.md"])
 
 
-def test_no_network_leaves_a_loopback_of_its_own(box, anyone):
+def test_no_network_leaves_a_loopback_of_its_own(box, each_user):
     box.create()
     with socket.create_server(("127.0.0.1", 0)) as server:
         script = f"bash -c ': </dev/tcp/127.0.0.1/{server.getsockname()[1]}'"
@@ -221,7 +222,7 @@ def test_no_network_leaves_a_loopback_of_its_own(box, anyone):
         assert "Connection refused" in box.run(script, "--no-network", status=1).stderr
 
 
-def test_as_root_gives_no_more_rights(box, via, ordinary):
+def test_as_root_gives_no_more_rights(box, via, ordinary_user):
     box.create()
     script = "id -u; stat -c %u README.md; echo new > new; chown 0:0 new; ! mkdir ~/project/../../x"
     assert box.out(script, "--as-root") == "0\n0\n"
@@ -229,7 +230,7 @@ def test_as_root_gives_no_more_rights(box, via, ordinary):
     assert box.changes() == ["A new"]
 
 
-def test_an_ordinary_users_edits_come_back(box, via, ordinary):
+def test_an_ordinary_users_edits_come_back(box, via, ordinary_user):
     script = "echo more >> README.md; rm -r src; mkdir src; mv docs src/docs; ln README.md same"
     box.create()
     box.host(PROJECT + script, "twin")
@@ -239,7 +240,7 @@ def test_an_ordinary_users_edits_come_back(box, via, ordinary):
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give files away")
 @pytest.mark.parametrize("path", [".", "README.md", "docs"])
-def test_what_has_another_group_in_the_source_can_be_written(box, ordinary, path):
+def test_what_has_another_group_in_the_source_can_be_written(box, ordinary_user, path):
     box.create()
     os.chown(box.project / path, -1, 0)
     script = "echo new > docs/new; echo more >> README.md"
@@ -302,7 +303,7 @@ def test_with_no_means_to_confine_it_warns_before_the_command_starts(box, unconf
     assert (box.dir / "outside").exists()
 
 
-def test_check_names_the_way_and_leaves_nothing(box, anyone):
+def test_check_names_the_way_and_leaves_nothing(box, each_user):
     before = sorted(os.listdir(box.dir))
     found = box.json("check")
     assert found["namespaces"]["ok"] and found["run"]["detail"].endswith("overlay")

@@ -3,36 +3,37 @@
 import functools
 
 import pytest
-from agents import PATIENCE, Agent
+from harness.processes import wait_until
+from harness.settings import TIMEOUT
 from listings import PROJECT
 
 
 @pytest.fixture
 def agent(box):
     box.create()
-    return Agent(box, "--allow-run")
+    return box.connect("ws", "--allow-run")
 
 
 def test_run_is_offered_only_when_allowed(box):
     box.create()
-    agent = Agent(box)
+    agent = box.connect()
     assert "run" not in agent.tools()
     refusal = agent.start("run", command="echo > new")
-    assert refusal.exception(PATIENCE) or refusal.result().is_error
+    assert refusal.exception(TIMEOUT) or refusal.result().is_error
     assert box.changes() == []
 
 
 def test_a_command_sees_the_tools_work_and_is_one_step(box):
     box.create()
     box.env["MINE"] = "the server's"
-    agent = Agent(box, "--allow-run")
-    agent.call("write", path="tool", content="tool\n")
+    agent = box.connect("ws", "--allow-run")
+    agent.result("write", path="tool", content="tool\n")
     ran = agent.run('cat - tool; pwd; echo "$MINE" >&2; echo a > a; rm README.md; exit 3')
     assert (ran["exit_code"], ran["timed_out"]) == (3, False)
     assert (ran["stdout"], ran["stderr"]) == (f"tool\n{box.project}\n", "the server's\n")
     assert agent.run("stat -c %a a; echo $SANDFS_WORKSPACE")["stdout"] == "644\nws\n"
     assert box.changes() == ["D README.md", "A a", "A tool"]
-    agent.call("undo")
+    agent.result("undo")
     assert box.changes() == ["A tool"]
 
 
@@ -44,7 +45,7 @@ def test_much_or_odd_output_is_cut_to_size(agent):
 
 def test_bad_arguments(agent):
     for arguments in [{}, {"command": "a\0b"}, {"command": "true", "timeout": -1}]:
-        assert agent.call("run", **arguments).is_error, arguments
+        assert agent.result("run", **arguments).is_error, arguments
     assert agent.run("no-such-program")["exit_code"] == 127
     assert agent.run("true", timeout=10**15)["exit_code"] == 0
 
@@ -52,15 +53,15 @@ def test_bad_arguments(agent):
 def test_git_is_refused_unless_it_is_allowed(box):
     box.create(PROJECT + "git init -q; git add .; git commit -qm First")
     hook = "echo x > .git/hooks/pre-commit; echo > new"
-    assert ".git/hooks/pre-commit" in Agent(box, "--allow-run").run(hook)["text"]
+    assert ".git/hooks/pre-commit" in box.connect("ws", "--allow-run").run(hook)["text"]
     box.run("test -e new; test ! -e .git/hooks/pre-commit")
-    Agent(box, "--allow-run", "--allow-git").run(hook)
+    box.connect("ws", "--allow-run", "--allow-git").run(hook)
     box.run("test -e .git/hooks/pre-commit")
 
 
 def test_the_servers_policy_binds_its_commands(box):
     box.create()
-    agent = Agent(box, "--allow-run", "--hide", "docs", "--read-only", "README.md")
+    agent = box.connect("ws", "--allow-run", "--hide", "docs", "--read-only", "README.md")
     ran = agent.run("ls; echo x > README.md; echo > new")
     assert ran["stdout"] == "README.md\nsrc\n" and "README.md" in ran["text"].split("src\n")[1]
     assert box.changes() == ["A new"]
@@ -68,7 +69,9 @@ def test_the_servers_policy_binds_its_commands(box):
 
 def test_a_read_only_server_changes_nothing(box):
     box.create()
-    Agent(box, "--allow-run", "--read-only").start("run", command="rm -r ./*; :>a").exception()
+    box.connect("ws", "--allow-run", "--read-only").start(
+        "run", command="rm -r ./*; :>a"
+    ).exception()
     assert box.changes() == []
 
 
@@ -80,20 +83,20 @@ def test_a_timeout_keeps_the_output_and_the_changes(box, agent):
 
 def test_cancelling_kills_the_command_and_drops_its_changes(box, agent):
     call = agent.start("run", command="echo > new; setsid sleep 600 & sleep 600")
-    box.until(lambda: len(box.sleepers()) == 2)
-    assert not agent.call("write", path="meanwhile", content="").is_error
+    wait_until(lambda: len(box.sleepers()) == 2)
+    assert not agent.result("write", path="meanwhile", content="").is_error
     call.cancel()
-    box.until(box.is_cleared)
+    wait_until(box.is_cleared)
     assert agent.run("ls")["stdout"] == "README.md\ndocs\nmeanwhile\nsrc\n"
 
 
 def test_a_tools_write_reaches_the_running_command(box, agent):
     call = agent.start("run", command="echo run > README.md; sleep 600; cat README.md")
-    box.until(box.sleepers)
-    assert "run" in agent.call("read", path="README.md").content[-1].text
-    agent.call("write", path="README.md", content="tool\n")
+    wait_until(box.sleepers)
+    assert "run" in agent.result("read", path="README.md").content[-1].text
+    agent.result("write", path="README.md", content="tool\n")
     box.end_sleepers()
-    assert call.result(PATIENCE).structured_content["stdout"] == "tool\n"
+    assert call.result(TIMEOUT).structured_content["stdout"] == "tool\n"
 
 
 def test_a_background_program_is_started_read_and_stopped(box, agent):
@@ -104,8 +107,8 @@ def test_a_background_program_is_started_read_and_stopped(box, agent):
     assert started["running"] and started["exit_code"] is None
     (listed,) = box.json("ps")
     assert (listed["id"], started["stdout"]) == (started["id"], f"port {listed['port']}\n")
-    agent.call("write", path="go", content="")
-    read = functools.partial(agent.call, "run", id=started["id"])
+    agent.result("write", path="go", content="")
+    read = functools.partial(agent.result, "run", id=started["id"])
     assert read(offset=started["next_offset"], timeout=60).structured_content["stdout"] == "more\n"
     assert read(stop=True).structured_content["exit_code"] == 143
     assert box.sleepers() == []
@@ -115,7 +118,7 @@ def test_a_background_program_is_started_read_and_stopped(box, agent):
 def test_an_agent_reaches_only_its_own_background_programs(box, agent):
     owners = box.sandfs("run", "ws", "--detach", "--", "sleep", "600").stdout.strip()
     for arguments in [{"id": owners}, {"id": owners, "stop": True}, {"id": "x", "command": "true"}]:
-        assert agent.call("run", **arguments).is_error
+        assert agent.result("run", **arguments).is_error
     assert len(box.sleepers()) == 1
 
 
@@ -133,7 +136,7 @@ def test_a_long_command_reports_progress(box, agent):
 
 def test_a_killed_daemon_takes_the_command_along_and_keeps_its_changes(box, agent):
     agent.start("run", command="echo > new; sleep 600")
-    box.until(box.sleepers)
+    wait_until(box.sleepers)
     box.kill_daemon()
-    box.until(lambda: not box.sleepers())
-    box.until(lambda: box.changes() == ["A new"])
+    wait_until(lambda: not box.sleepers())
+    wait_until(lambda: box.changes() == ["A new"])

@@ -1,6 +1,7 @@
 """Other doors, the user and crashes, while a command runs."""
 
 import pytest
+from harness.processes import wait_until
 from listings import LINES, PROJECT
 
 pytestmark = pytest.mark.usefixtures("via")
@@ -14,7 +15,7 @@ def test_the_command_and_other_writers_see_each_other(box):
     run = box.pause(f"{FIRST}; echo run > docs/run", "cat docs/door; test ! -e README.md; : > late")
     assert box.changes() == ["A docs/run", "M src/app.py"]
     assert "+ONE" in box.sandfs("diff", "ws").stdout
-    box.edit(f"{LAST}; echo door > docs/door; rm README.md")
+    box.sh(f"{LAST}; echo door > docs/door; rm README.md")
     assert run.finish()[0] == "door\n"
     assert box.read("src/app.py") == box.out("cat src/app.py") == BOTH
     box.sandfs("undo", "ws")
@@ -116,12 +117,12 @@ def test_its_changes_wait_for_a_source_that_is_away(box):
     box.host("mv project away", ".")
     run.finish(status=None)
     box.host("mv away project", ".")
-    box.until(lambda: box.changes() == ["M README.md", "A new"])
+    wait_until(lambda: box.changes() == ["M README.md", "A new"])
 
 
 def test_an_apply_during_the_run_loses_neither_side(box):
     box.create()
-    box.edit(LAST)
+    box.sh(LAST)
     run = box.pause(FIRST, "echo new > new")
     box.sandfs("apply", "ws")
     run.finish()
@@ -132,7 +133,7 @@ def test_an_apply_during_the_run_loses_neither_side(box):
 def test_a_siblings_apply_during_the_run_is_not_erased(box):
     box.create()
     box.sandfs("fork", "ws", "other")
-    box.edit(LAST, "other")
+    box.sh(LAST, "other")
     run = box.pause(FIRST)
     box.sandfs("apply", "other")
     run.finish()
@@ -143,7 +144,7 @@ def test_a_siblings_apply_during_the_run_is_not_erased(box):
 def test_an_apply_does_not_show_in_a_siblings_command(box):
     box.create()
     box.sandfs("fork", "ws", "other")
-    box.edit(f"{LAST}; rm README.md; echo > added", "other")
+    box.sh(f"{LAST}; rm README.md; echo > added", "other")
     run = box.pause("true", f"ls; {FIRST}")
     box.sandfs("apply", "other")
     box.changes()
@@ -197,7 +198,7 @@ def test_a_kill_loses_neither_side(box, victims):
     box.create()
     box.run("echo earlier > earlier")
     run = box.pause(f"{FIRST}; yes | head -c 2000000 > large; sleep 600 &", "cat earlier > late")
-    box.edit(f"{LAST}; echo door > door")
+    box.sh(f"{LAST}; echo door > door")
     ends = {"client": run.process.kill, "daemon": box.kill_daemon}
     ends["stop"] = lambda: box.sandfs("daemon", "stop")
     for victim in victims.split():
@@ -206,7 +207,7 @@ def test_a_kill_loses_neither_side(box, victims):
         box.sandfs("gc")
         run.finish()
         assert box.read("late") == "earlier\n"
-    box.until(lambda: "A large" in box.changes() and not box.sleepers())
+    wait_until(lambda: "A large" in box.changes() and not box.sleepers())
     assert box.out("cat src/app.py door; wc -c < large") == f"{BOTH}door\n2000000\n"
     assert box.names() == ["ws"]
     assert {"A door", "A earlier", "A large", "M src/app.py"} <= set(box.changes())
@@ -225,9 +226,9 @@ def test_a_killed_ephemeral_run_leaves_nothing(box):
     box.create()
     for ws in ["ws", "./project"]:
         box.pause("echo new > new; sleep 600 &", ":", "--ephemeral", ws=ws).process.kill()
-    box.until(box.is_cleared)
+    wait_until(box.is_cleared)
     assert box.changes() == []
-    box.until(lambda: box.names() == ["ws"])
+    wait_until(lambda: box.names() == ["ws"])
 
 
 def test_several_runs_at_once_in_one_workspace(box):

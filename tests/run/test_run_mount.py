@@ -4,6 +4,7 @@ import os
 
 import pytest
 from git_model import GitModel
+from harness.processes import wait_until
 from model import Model
 from repositories import FSCK, REPOSITORY, UNTOUCHED, line
 
@@ -30,7 +31,7 @@ def test_through_a_mount_it_is_live_and_one_step(box):
     mount(box, "ws", "./mnt")
     run = box.pause("echo run > first", "pwd; cat door; mv src moved; echo > second")
     assert box.read("first") == (box.dir / "mnt/first").read_text() == "run\n"
-    box.edit("echo door > door")
+    box.sh("echo door > door")
     assert run.finish()[0] == f"{box.project}\ndoor\n"
     # The pause is longer than the quiet that ends a step.
     box.run("echo > third; sleep 3; echo > fourth", "--via", "nfs")
@@ -46,7 +47,7 @@ def test_through_a_mount_it_is_live_and_one_step(box):
     assert sorted(os.listdir(box.project)) == ["README.md", "docs", "src"]
 
 
-@pytest.mark.usefixtures("inside")
+@pytest.mark.usefixtures("python_in_box")
 def test_the_model_holds_in_mounts(box):
     Model(box, "nfs", seed=0).run(steps=40)
 
@@ -56,7 +57,7 @@ def test_the_readmes_first_lines_mount_and_a_venv_there_is_its_own(box):
     script = box.project / ".venv/bin/where"
     script.write_text(f"#!{box.project}/.venv/bin/python\nimport sys; print(sys.prefix)\n")
     script.chmod(0o755)
-    box.options["cwd"] = box.project
+    box.cwd = box.project
     mount(box, ".", "ws/base")
     assert box.sandfs("fork", "ws/base", "ws/try").stderr == ""
     box.stack.callback(box.sandfs, "unmount", "ws/try", status=None)
@@ -73,8 +74,8 @@ def test_a_mount_and_a_copy_of_one_workspace_stay_in_step(box):
     mount(box, "ws", "--via", "copy", "./copy")
     box.host("echo mount > one", "mnt")
     box.host("echo copy > two", "copy")
-    box.until(lambda: (box.dir / "copy/one").exists() and (box.dir / "mnt/two").exists())
-    box.until(lambda: box.host("cat copy/one mnt/two", ".") == "mount\ncopy\n")
+    wait_until(lambda: (box.dir / "copy/one").exists() and (box.dir / "mnt/two").exists())
+    wait_until(lambda: box.host("cat copy/one mnt/two", ".") == "mount\ncopy\n")
 
 
 def test_a_started_sandbox_in_a_mount_keeps_its_processes(box):

@@ -96,7 +96,7 @@ def test_an_append_only_file_takes_only_additions(box, via):
 def test_two_additions_to_an_append_only_file_erase_neither(box, via):
     guard(box, "--append-only", "*.log")
     run = box.pause("echo run >> logs/a.log")
-    box.edit("echo door >> logs/a.log")
+    box.sh("echo door >> logs/a.log")
     run.finish(status=None)
     assert box.read("logs/a.log") == "1\nrun\ndoor\n"
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+from harness.processes import wait_until
 
 # Three that try to get away.
 STRAYS = """
@@ -73,7 +74,7 @@ def test_status_streams_and_variables_pass_through(box, via):
         f"a b,ws,{box.project},{box.project}/src/lib\n0022\n"
     )
     words = ["", "--help", "--", "a b", "\udce9", "$HOME"]
-    ran = box.sandfs("run", "ws", *box.way, "--", "printf", "<%s>", *words)
+    ran = box.sandfs("run", "ws", *box.run_flags, "--", "printf", "<%s>", *words)
     assert ran.stdout == "".join(f"<{word}>" for word in words)
 
 
@@ -130,7 +131,7 @@ def test_signals_to_sandfs_reach_the_command(box, kept):
 @pytest.mark.parametrize("end", ["exit", "term", "kill"])
 def test_no_child_is_left_behind(box, kept, end):
     run = box.pause(f"echo new > new\n{STRAYS}")
-    box.until(lambda: len(box.sleepers()) == 3)
+    wait_until(lambda: len(box.sleepers()) == 3)
     if end == "exit":
         run.finish()
     elif end == "term":
@@ -138,7 +139,7 @@ def test_no_child_is_left_behind(box, kept, end):
         assert run.process.wait() == -signal.SIGTERM
     else:
         run.process.kill()
-        box.until(lambda: box.changes() and not box.sleepers())
+        wait_until(lambda: box.changes() and not box.sleepers())
     assert box.sleepers() == []
     assert box.changes() == ["A new"]
 
@@ -176,7 +177,7 @@ def test_enter_gives_a_shell_with_job_control(box, kept):
     terminal.type("tty && : </dev/tty && echo $- | grep -q m && echo jobs-$((1+1)) | tee new\n")
     terminal.expect("jobs-2")
     terminal.type("sleep 600\n")
-    box.until(box.sleepers)
+    wait_until(box.sleepers)
     terminal.type("\x1a")
     terminal.expect("Stopped")
     terminal.type("kill -9 %1; wait; exit 6\nexit 6\n")
@@ -187,23 +188,23 @@ def test_enter_gives_a_shell_with_job_control(box, kept):
 def test_closing_the_terminal_keeps_the_changes(box, kept):
     terminal = Terminal(box, box.program, "enter", "ws", "bash")
     terminal.type("echo new > new; sleep 600\n")
-    box.until(box.sleepers)
+    wait_until(box.sleepers)
     terminal.close.close()
     terminal.process.wait(20)
-    box.until(lambda: box.changes() == ["A new"] and not box.sleepers())
+    wait_until(lambda: box.changes() == ["A new"] and not box.sleepers())
 
 
 def test_the_outer_shell_stops_and_resumes_a_run(box):
     box.create()
     terminal = Terminal(box, "bash", "--norc")
     script = 'echo ready-$((1+1)); read word; echo "$word" > new'
-    terminal.type(f"{box.program} run ws -- sh -c '{script}'\n")
+    terminal.type(f"{box.quoted_program} run ws -- sh -c '{script}'\n")
     terminal.expect("ready-2")
     terminal.type("\x1a")
     terminal.expect("Stopped")
     terminal.expect("read word")
     # The outer shell waits only for its own child. Until the reader has stopped, it takes keys too.
-    box.until(lambda: "T sh" in terminal.processes())
+    wait_until(lambda: "T sh" in terminal.processes())
     terminal.type("fg; exit\n")
     terminal.expect("read word")
     terminal.type("typed\n")
@@ -213,7 +214,7 @@ def test_the_outer_shell_stops_and_resumes_a_run(box):
 
 def test_a_script_has_its_terminal_again_after_enter(box):
     box.create()
-    script = f'{box.program} enter ws bash; echo back-$?; read word; echo "got-$word"'
+    script = f'{box.quoted_program} enter ws bash; echo back-$?; read word; echo "got-$word"'
     terminal = Terminal(box, "sh", "-c", script)
     terminal.type("exit 0\n")
     terminal.expect("back-0")

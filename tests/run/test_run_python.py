@@ -9,9 +9,10 @@ import threading
 
 import pytest
 import sandfs
+from harness.processes import wait_until
 from listings import LINES, PROJECT
 
-pytestmark = pytest.mark.usefixtures("inside")
+pytestmark = pytest.mark.usefixtures("python_in_box")
 
 
 def sh(script):
@@ -172,7 +173,7 @@ def test_writes_meanwhile_are_seen_both_ways(box, place):
         async with await make(place) as ws:
             script = "sed -i s/one/ONE/ src/app.py; sleep 600 || :; tail -n 1 src/app.py"
             task = asyncio.ensure_future(ws.run(sh(script)))
-            await asyncio.to_thread(box.until, box.sleepers)
+            await asyncio.to_thread(wait_until, box.sleepers)
             await ws.write("/src/app.py", await ws.read_text("/src/app.py") + "six\n")
             box.end_sleepers()
             assert ((await task).stdout, task.result().conflicts) == ("six\n", [])
@@ -229,11 +230,11 @@ def test_cancelling_kills_the_command_and_drops_its_changes(box, place):
     async def main():
         async with await make(place) as ws:
             task = asyncio.ensure_future(ws.run(sh("echo > new; setsid sleep 600 & sleep 600")))
-            await asyncio.to_thread(box.until, lambda: len(box.sleepers()) == 2)
+            await asyncio.to_thread(wait_until, lambda: len(box.sleepers()) == 2)
             task.cancel()
             with pytest.raises(asyncio.CancelledError):
                 await task
-            box.until(box.is_cleared)
+            wait_until(box.is_cleared)
             assert (await ws.run(["test", "-e", "new"])).returncode == 1
 
     asyncio.run(main())
@@ -244,10 +245,10 @@ def test_the_command_ends_with_its_interpreter(box, place, end):
     start = "Workspace.create('ws', './project')" if place == "saved" else "Workspace()"
     script = f"import sandfs; sandfs.{start}.run(['sleep', '600'])"
     process = box.spawn(sys.executable, "-c", script, env=None)
-    box.until(box.sleepers)
+    wait_until(box.sleepers)
     process.send_signal(end)
     assert process.wait(20) == -end
-    box.until(lambda: not box.sleepers())
+    wait_until(lambda: not box.sleepers())
 
 
 RUN_AT_EXIT = """
@@ -271,7 +272,7 @@ def test_the_exit_leaves_the_files_of_a_run_that_is_under_way_for_later(box):
     assert box.call(sys.executable, "-c", RUN_AT_EXIT, box.home).stderr == ""
     (left,) = box.home.glob("commands/*/*/early")
     box.call(sys.executable, "-c", "import sandfs; sandfs.Workspace().run(['sleep', '1'])")
-    box.until(lambda: not left.exists())
+    wait_until(lambda: not left.exists())
 
 
 def test_the_exit_removes_what_was_kept_for_later_runs(box):

@@ -1,9 +1,9 @@
 """What a command writes comes back exactly, as one step."""
 
 import random
-import sys
 
 import pytest
+from harness.settings import IS_ROOT, QUOTED_PYTHON
 from listings import LIST, PROJECT, parse
 
 pytestmark = pytest.mark.usefixtures("via")
@@ -22,12 +22,15 @@ EDITS = {
 
 
 @pytest.mark.parametrize("name", EDITS)
-def test_edits_come_back_as_one_step(box, name):
+def test_edits_come_back_as_one_step(box, via, name):
     box.create()
     box.host(PROJECT + EDITS[name], "twin")
     source, wanted = box.real(times=True), box.real("twin", links=True)
-    left = parse(box.out(f"{EDITS[name]}\n{LIST}"), times=True, links=True)
-    assert box.seen(times=True, links=True) == left
+    # In an ordinary user's overlay, a new hard link to a file of a lower layer does not show that
+    # file's inode number. The comparison with the twin still checks the links.
+    links = IS_ROOT or via != "overlay"
+    left = parse(box.out(f"{EDITS[name]}\n{LIST}"), times=True, links=links)
+    assert box.seen(times=True, links=links) == left
     assert box.seen(links=True) == wanted
     assert {path: it[1] for path, it in box.stored().items()} == {
         path: it[1] for path, it in wanted.items()
@@ -40,7 +43,7 @@ def test_edits_come_back_as_one_step(box, name):
 
 def test_each_run_is_a_step_and_one_that_writes_nothing_is_none(box):
     box.create()
-    box.edit("echo door > door")
+    box.sh("echo door > door")
     box.run("echo 1 > one")
     box.run("echo 2 > two; exit 7", status=7)
     box.run("cat README.md")
@@ -69,7 +72,7 @@ def test_a_rewrite_with_the_same_size_and_time_is_noticed(box):
 def test_fifos_and_sockets(box):
     box.create()
     bind = 'import socket; socket.socket(socket.AF_UNIX).bind("socket")'
-    box.run(f"mkfifo -m 640 pipe; {sys.executable} -c '{bind}'")
+    box.run(f"mkfifo -m 640 pipe; {QUOTED_PYTHON} -c '{bind}'")
     assert box.out("test -S socket; stat -c %A pipe; echo through > pipe & cat pipe") == (
         "prw-r-----\nthrough\n"
     )
@@ -77,7 +80,7 @@ def test_fifos_and_sockets(box):
     assert box.changes() == []
 
 
-def test_what_its_owner_cannot_read_keeps_its_mode_and_content(box, ordinary):
+def test_what_its_owner_cannot_read_keeps_its_mode_and_content(box, ordinary_user):
     box.create()
     box.run(
         "mkdir shut; echo in > shut/in; echo own > own; head -c 2000000 /dev/zero > large;"
@@ -90,7 +93,7 @@ def test_what_its_owner_cannot_read_keeps_its_mode_and_content(box, ordinary):
     assert box.out("ls") == "README.md\ndocs\nsrc\n"
 
 
-def test_read_only_directories_can_change_between_runs(box, ordinary):
+def test_read_only_directories_can_change_between_runs(box, ordinary_user):
     box.create()
     box.run("mkdir -p mod/pkg; echo 1 > mod/pkg/file; chmod -R a-w mod")
     for number in "23":
@@ -105,7 +108,7 @@ def test_large_files_outlive_later_runs_gc_and_a_kill(box):
     assert box.seen(times=True, links=True) == left
     box.sandfs("fork", "ws", "other")
     box.run("echo x | dd of=a conv=notrunc; : > b; echo x >> c", ws="other")
-    box.edit("echo more >> a; echo x > d", "other")
+    box.sh("echo more >> a; echo x > d", "other")
     box.sandfs("delete", "other", "--force")
     box.sandfs("gc")
     box.kill_daemon()
@@ -127,17 +130,17 @@ def test_a_tree_deeper_than_a_path_can_be(box):
     descend = (
         f"import os\nfor _ in range(25): os.makedirs('{name}', exist_ok=True); os.chdir('{name}')"
     )
-    box.run(f'echo kept > kept; {sys.executable} -c "{descend}"', status=None)
+    box.run(f'echo kept > kept; {QUOTED_PYTHON} -c "{descend}"', status=None)
     assert box.read("kept") == box.out("cat kept") == "kept\n"
 
 
-def test_renaming_a_base_directory(box, anyone):
+def test_renaming_a_base_directory(box, each_user):
     box.create()
     box.run("""python3 -c 'import os; os.rename("src", "new")'""")
-    assert box.edit("find new -type f | sort; test ! -e src") == "new/app.py\nnew/lib/util.py\n"
+    assert box.sh("find new -type f | sort; test ! -e src") == "new/app.py\nnew/lib/util.py\n"
 
 
-def test_a_directory_that_is_renamed_keeps_its_modes_and_times(box, ordinary):
+def test_a_directory_that_is_renamed_keeps_its_modes_and_times(box, ordinary_user):
     box.create(
         PROJECT
         + "chmod 555 src/lib; touch -d 2001-02-03 src/lib src/app.py; git init -q; git add ."
@@ -178,7 +181,7 @@ def test_a_renamed_file_outlives_the_sources_old_one(box):
 
 def test_ephemeral_keeps_nothing(box):
     box.create()
-    box.edit("echo door > door")
+    box.sh("echo door > door")
     assert box.out("cat door; rm -r ./*; echo new > new; ls", "--ephemeral") == "door\nnew\n"
     assert box.changes() == ["A door"]
     assert box.out("rm -r src; ls", "--ephemeral", ws="./project") == "README.md\ndocs\n"

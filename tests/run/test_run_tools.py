@@ -3,11 +3,11 @@
 import os
 import shutil
 import subprocess
-import sys
 import zipfile
 
 import pytest
 import uv
+from harness.settings import QUOTED_PYTHON
 from listings import PROJECT
 
 CRATE = """
@@ -36,7 +36,7 @@ def test_a_built_cargo_project_rebuilds_nothing_in_a_fork(box, via):
     for ws in ["other", "ws"]:
         ran = box.run("cargo run --offline", ws=ws)
         assert ran.stdout == "first\n" and "Compiling" not in ran.stderr
-    box.edit("sed -i s/first/other/ src/main.rs", "other")
+    box.sh("sed -i s/first/other/ src/main.rs", "other")
     assert box.out("cargo run --offline", ws="other") == "other\n"
     assert box.out("target/debug/tiny") == "first\n"
     assert box.changes("other") == ["A Cargo.lock", "M src/main.rs"]
@@ -45,11 +45,11 @@ def test_a_built_cargo_project_rebuilds_nothing_in_a_fork(box, via):
 def test_pip_install_in_a_fork_leaves_the_parents_venv(box):
     box.create(PROJECT + "echo .venv > .gitignore")
     write_wheel(box.project)
-    box.run(f"{sys.executable} -m venv --without-pip .venv")
+    box.run(f"{QUOTED_PYTHON} -m venv --without-pip .venv")
     box.sandfs("fork", "ws", "other")
     before = box.seen(times=True)
     # The script that activates a venv holds the path at which that was made.
-    pip = f"{sys.executable} -m pip --python $VIRTUAL_ENV/bin/python --disable-pip-version-check"
+    pip = f"{QUOTED_PYTHON} -m pip --python $VIRTUAL_ENV/bin/python --disable-pip-version-check"
     box.run(f". .venv/bin/activate; {pip} install --no-index ./*.whl", ws="other")
     assert box.seen(times=True) == before
     use = ".venv/bin/python -c 'import tiny; print(tiny.NAME)'"
@@ -59,11 +59,11 @@ def test_pip_install_in_a_fork_leaves_the_parents_venv(box):
     assert not (box.project / ".venv").exists()
 
 
-def test_git_is_clean_and_commits(box, via, anyone):
+def test_git_is_clean_and_commits(box, via, each_user):
     box.create(PROJECT + "ln -s src link; git init -q; git add .; git commit -qm First")
     source = box.real(times=True)
     assert box.out("git status --short") == ""
-    box.edit("echo more >> README.md")
+    box.sh("echo more >> README.md")
     box.sandfs("fork", "ws", "other")
     assert box.out("git status --short; git commit -qam Second", ws="other") == " M README.md\n"
     script = "git status --short; git gc -q; git fsck --strict; git log --format=%s"
@@ -79,7 +79,7 @@ def write_wheel(folder):
         wheel.writestr("tiny-1.dist-info/entry_points.txt", "[console_scripts]\ntiny = tiny:main\n")
 
 
-def test_uv_and_uvx_keep_their_state_out_of_the_users_home(box, ordinary):
+def test_uv_and_uvx_keep_their_state_out_of_the_users_home(box, ordinary_user):
     box.create(PROJECT + "echo .venv > .gitignore")
     write_wheel(box.project)
     shutil.copy(uv.find_uv_bin(), box.dir / "uv")
@@ -96,7 +96,7 @@ def test_uv_and_uvx_keep_their_state_out_of_the_users_home(box, ordinary):
     assert not (box.dir / ".cache").exists() and not (box.dir / ".local").exists()
 
 
-def test_npm_keeps_its_cache_between_commands(box, ordinary):
+def test_npm_keeps_its_cache_between_commands(box, ordinary_user):
     box.create(
         """mkdir part; echo '{"name": "part", "version": "1.0.0"}' > part/package.json
         echo {} > package.json"""
@@ -115,5 +115,5 @@ def test_pnpm_is_told_the_store_that_the_packages_came_from(box):
         """mkdir node_modules; echo 'storeDir: /disk/pnpm store/v10' > node_modules/.modules.yaml"""
     )
     assert box.out("echo $pnpm_config_store_dir") == "/disk/pnpm store\n"
-    box.edit("""printf '{\\n  "storeDir": "/other/v11",\\n}' > node_modules/.modules.yaml""")
+    box.sh("""printf '{\\n  "storeDir": "/other/v11",\\n}' > node_modules/.modules.yaml""")
     assert box.out("echo $pnpm_config_store_dir") == "/other\n"

@@ -34,26 +34,26 @@ def test_changes_from_another_door_are_there(box):
     """
     box.create(PROJECT + ODD)
     box.host(PROJECT + ODD + script, "twin")
-    box.edit(script.strip())
+    box.sh(script.strip())
     assert box.seen() == box.real("twin")
 
 
 def test_a_moved_base_directory_keeps_its_times(box):
     box.create(PROJECT + "touch -d 2001-02-03 src/lib/util.py src/lib")
-    box.edit("mv src moved")
+    box.sh("mv src moved")
     script = "stat -c '%n %y' lib lib/util.py app.py"
     assert box.out(f"cd moved; {script}") == box.host(script, "project/src")
 
 
 def test_a_directory_that_was_made_anew_is_empty(box):
     box.create()
-    box.edit("rm -r src; mkdir -p src/lib")
+    box.sh("rm -r src; mkdir -p src/lib")
     assert box.out("find src") == "src\nsrc/lib\n"
 
 
 def test_hard_links_from_another_door_are_one_file(box):
     box.create()
-    box.edit("ln README.md docs/same")
+    box.sh("ln README.md docs/same")
     assert box.out("test README.md -ef docs/same; stat -c %h README.md") == "2\n"
 
 
@@ -62,7 +62,7 @@ def test_a_file_with_one_name_has_one_link(box):
     box.create()
     box.run("echo small > small; head -c 2000000 /dev/urandom > large")
     box.sandfs("fork", "ws", "other")
-    box.edit("echo own > own", "other")
+    box.sh("echo own > own", "other")
     for ws in ["ws", "other"]:
         assert box.out("stat -c %h small large; gzip small large", "--ephemeral", ws=ws) == "1\n1\n"
 
@@ -107,7 +107,7 @@ def test_a_frozen_workspace_does_not_follow_its_source(box):
 
 def test_what_is_new_in_the_source_comes_with_refresh(box, via):
     box.create()
-    box.edit("ls . src")
+    box.sh("ls . src")
     box.host("echo new > src/new; mkdir fresh; echo new > fresh/file")
     ran = box.run("ls . src")
     assert ran.stdout == ".:\nREADME.md\ndocs\nsrc\n\nsrc:\napp.py\nlib\n"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import sandfs
-from agents import Agent
+from harness.processes import wait_until
 from listings import PROJECT
 from test_run_process import Terminal
 
@@ -36,7 +36,7 @@ def test_commands_share_a_started_sandbox_until_it_is_stopped(box, either):
     box.sandfs("start", "ws")
     box.run(f"echo shared > ${{TMPDIR-/tmp}}/note; {QUIET_SLEEP} echo new > new")
     assert box.out("cat ${TMPDIR-/tmp}/note") == "shared\n"
-    box.until(box.sleepers)
+    wait_until(box.sleepers)
     assert box.changes() == ["A new"]
     (left,) = box.json("ps")
     assert left["state"] == "left_running"
@@ -50,7 +50,7 @@ def test_commands_share_a_started_sandbox_until_it_is_stopped(box, either):
     box.run("test ! -e ${TMPDIR-/tmp}/note")
 
 
-def test_a_second_run_joins_the_first_and_its_children_end_with_it(box, anyone):
+def test_a_second_run_joins_the_first_and_its_children_end_with_it(box, each_user):
     box.create()
     first = box.pause("echo first > /tmp/note", "cat /tmp/note; pgrep -c sleep || :")
     assert box.out(f"cat /tmp/note; echo second > /tmp/note; {QUIET_SLEEP}") == "first\n"
@@ -75,7 +75,7 @@ def test_a_started_sandbox_keeps_its_bounds(box):
 
 def test_a_detached_command_is_listed_read_and_stopped(box, either):
     id = detach(box, "trap 'echo bye; exit 7' TERM; echo out; echo err >&2; sleep 600 & wait")
-    box.until(lambda: box.sleepers() and output(box, id) == "out\nerr\n")
+    wait_until(lambda: box.sleepers() and output(box, id) == "out\nerr\n")
     follower = box.spawn(box.program, "output", id, "--follow")
     assert [(it["id"], it["state"]) for it in box.json("ps", "ws")] == [(id, "running")]
     box.sandfs("stop", id)
@@ -93,7 +93,7 @@ def test_a_detached_command_is_listed_read_and_stopped(box, either):
 def test_detached_output_is_bounded_and_says_so(box):
     box.create()
     id = detach(box, "yes | head -c 40M; echo last")
-    box.until(lambda: box.json("ps")[0]["state"] == "ended")
+    wait_until(lambda: box.json("ps")[0]["state"] == "ended")
     ran = box.sandfs("output", id)
     assert ran.stdout.endswith("y\nlast\n") and len(ran.stdout) < 17 << 20
     assert f"{(40 << 20) + 5 - len(ran.stdout)} bytes are no longer kept" in ran.stderr
@@ -111,15 +111,15 @@ def test_each_workspace_has_ten_free_ports_of_its_own(box):
 
 def test_a_sandbox_outlives_its_daemon(box, via):
     box.create()
-    box.sandfs("start", "ws", *box.way)
+    box.sandfs("start", "ws", *box.run_flags)
     id = detach(
         box,
         "echo before >before; echo ready; until test -e go; do sleep .05; done; echo after >after",
     )
-    box.until(lambda: output(box, id))
+    wait_until(lambda: output(box, id))
     box.kill_daemon()
-    box.edit("echo > go")
-    box.until(lambda: box.changes() == ["A after", "A before", "A go"])
+    box.sh("echo > go")
+    wait_until(lambda: box.changes() == ["A after", "A before", "A go"])
     box.run(QUIET_SLEEP)
     box.sandfs("daemon", "stop")
     assert box.sleepers() == [] and box.names() == ["ws"]
@@ -132,11 +132,11 @@ def inits(box):
 def test_a_sandbox_whose_init_was_killed_loses_nothing(box):
     box.create()
     detach(box, "echo new > new; sleep 600")
-    box.until(box.sleepers)
+    wait_until(box.sleepers)
     os.kill(max(inits(box)), signal.SIGKILL)
-    box.until(lambda: not box.sleepers())
+    wait_until(lambda: not box.sleepers())
     assert box.out("cat new") == "new\n"
-    box.until(lambda: not inits(box))
+    wait_until(lambda: not inits(box))
 
 
 def reboot(box):
@@ -145,7 +145,7 @@ def reboot(box):
         for pid in box.processes(b""):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)
-    box.until(lambda: not box.processes(b""))
+    wait_until(lambda: not box.processes(b""))
     boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
     (record,) = box.home.glob("commands/*/sandbox")
     record.write_bytes(record.read_bytes().replace(boot, boot[::-1]))
@@ -154,9 +154,9 @@ def reboot(box):
 @pytest.mark.parametrize("was_taken_in", [False, True])
 def test_after_a_reboot_what_a_sandbox_held_replaces_nothing(box, via, was_taken_in):
     box.create()
-    box.sandfs("start", "ws", *box.way)
+    box.sandfs("start", "ws", *box.run_flags)
     detach(box, "echo early > early; sleep 600")
-    box.until(box.sleepers)
+    wait_until(box.sleepers)
     assert box.changes() == ["A early"]
     reboot(box)
     if not was_taken_in:
@@ -181,13 +181,13 @@ def test_delete_ends_the_sandbox(box):
 def test_node_reloads_after_an_agents_edit(box):
     box.create("""echo 'console.log("first"); setInterval(() => {}, 1000)' > app.js""")
     id = detach(box, "exec node --watch app.js")
-    agent, word = Agent(box), "first"
+    agent, word = box.connect(), "first"
     for new in ["second", "third"]:
-        box.until(lambda: word in output(box, id))  # noqa: B023
+        wait_until(lambda: word in output(box, id))  # noqa: B023
         # Node prints before it watches, so the edit is repeated until it is seen.
         text = f'console.log("{new}"); setInterval(() => {{}}, 1000)'
         for _ in range(20):
-            assert not agent.call("write", path="app.js", content=text).is_error
+            assert not agent.result("write", path="app.js", content=text).is_error
             if new in agent.portal.call(asyncio.sleep, 0.5, "") + output(box, id):
                 break
         word = new
@@ -209,7 +209,7 @@ def test_enter_in_a_started_sandbox_has_job_control_and_leaves_its_jobs(box):
     box.sandfs("start", "ws")
     terminal = Terminal(box, box.program, "enter", "ws", "bash")
     terminal.type("sleep 600\n")
-    box.until(box.sleepers)
+    wait_until(box.sleepers)
     terminal.type("\x1a")
     terminal.expect("Stopped")
     terminal.type("bg; disown; exit 6\n")
@@ -218,7 +218,7 @@ def test_enter_in_a_started_sandbox_has_job_control_and_leaves_its_jobs(box):
 
 
 @pytest.fixture(params=["here", "saved"])
-def ws(request, box, inside):
+def ws(request, box, python_in_box):
     box.host(PROJECT)
     with (
         sandfs.Workspace.create("ws", "./project")
@@ -251,7 +251,7 @@ def test_a_blocking_sandbox(box, ws):
             server.wait(0.05)
         server.stdin.close()
         assert (server.wait(), server.stderr.read(), ws.read("/log")) == (3, b"end\n", b"one\n")
-        box.until(lambda: len(box.sleepers()) == 2)
+        wait_until(lambda: len(box.sleepers()) == 2)
     assert sleeper.returncode == -signal.SIGKILL and box.sleepers() == ws.processes() == []
     with pytest.raises(ValueError, match="not open"):
         sandbox.run(["true"])
@@ -279,7 +279,7 @@ def test_an_async_sandbox(box, ws):
 
 def test_detached_commands_in_python(box, ws):
     port, id = ws.start(), ws.detach(["sh", "-c", "echo $SANDFS_PORT; sleep 600"])
-    box.until(box.sleepers)
+    wait_until(box.sleepers)
     with ws.sandbox() as joined:
         assert joined.port == port
     assert [(it.id, it.state, it.port) for it in ws.processes()] == [(id, "running", port)]
@@ -290,12 +290,12 @@ def test_detached_commands_in_python(box, ws):
 
 
 @pytest.mark.parametrize("start", ["Workspace()", "Workspace.create('ws')"])
-def test_a_sandbox_ends_with_its_interpreter(box, inside, start):
+def test_a_sandbox_ends_with_its_interpreter(box, python_in_box, start):
     script = f"""import sandfs, time
 with sandfs.{start}.sandbox() as it:
     it.run(["sh", "-c", "{QUIET_SLEEP}"])
     time.sleep(600)"""
     process = box.spawn(sys.executable, "-c", script, env=None)
-    box.until(box.sleepers)
+    wait_until(box.sleepers)
     process.kill()
-    box.until(lambda: not box.sleepers() and not inits(box))
+    wait_until(lambda: not box.sleepers() and not inits(box))

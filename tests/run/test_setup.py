@@ -5,8 +5,7 @@ import os
 
 import pytest
 import tomllib
-from agents import Agent
-from mcp.client.stdio import StdioServerParameters
+from harness.agent import Agent
 
 REPOSITORY = "git init -q -b main; mkdir src; echo text > src/app; git add .; git commit -qm first"
 # Each client's file in the project, and the key of its servers.
@@ -23,7 +22,7 @@ HOOKS = ".claude/settings.local.json"
 @pytest.fixture(autouse=True)
 def repository(box):
     box.host(REPOSITORY)
-    box.options["cwd"] = box.project / "src"
+    box.cwd = box.project / "src"
 
 
 def entry(box, client, project=None):
@@ -49,13 +48,13 @@ def files(box):
 def start(box, found):
     """A client has its own variables and folder, so the entry must depend on neither."""
     fields = {key: found[key] for key in ["command", "args", "env"]}
-    return Agent(box, server=StdioServerParameters(**fields, cwd="/"))
+    return Agent.over_stdio(box.stack, fields | {"cwd": "/"})
 
 
 @pytest.mark.parametrize("client", CLIENTS)
 def test_the_official_client_starts_the_entry(box, client):
     box.sandfs("setup", client)
-    assert not start(box, entry(box, client)).call("write", path="new", content="1").is_error
+    assert not start(box, entry(box, client)).result("write", path="new", content="1").is_error
     [name] = box.names()
     assert box.changes(name) == ["A new"]
     assert box.call("git", "status", "--porcelain").stdout == ""
@@ -68,7 +67,7 @@ def test_projects_with_the_same_odd_name_get_a_workspace_each(box, client):
         project.mkdir(parents=True)
         (project / "which").write_text(parent)
         box.sandfs("setup", client, "--project", project)
-        read = start(box, entry(box, client, project)).call("read", path="which")
+        read = start(box, entry(box, client, project)).result("read", path="which")
         assert read.structured_content["content"].strip() == parent
 
 

@@ -4,9 +4,10 @@ import os
 import shutil
 
 import pytest
+from harness.processes import wait_until
 from repositories import FSCK, GIT_STATE, REPOSITORY, SUBMODULE, UNTOUCHED, line, subjects
 
-pytestmark = pytest.mark.usefixtures("ordinary")
+pytestmark = pytest.mark.usefixtures("ordinary_user")
 
 USER_WORKS = f"""
 {line(1, "user")}; echo new > new.txt; rm b.txt; git add -A; git commit -qm user
@@ -89,7 +90,7 @@ def test_a_folder_that_git_ignores_is_a_plain_folder(box):
     box.host(REPOSITORY)
     box.sandfs("create", "ws", "./project/node_modules")
     box.host("echo v2 > node_modules/p/index.js")
-    assert box.edit("ls -A; cat p/index.js") == "p\nv2\n"
+    assert box.sh("ls -A; cat p/index.js") == "p\nv2\n"
 
 
 def test_naming_a_workspace_by_its_source_refreshes_it(box):
@@ -259,7 +260,7 @@ def test_a_checkout_that_ends_during_create_is_taken_in_whole(box):
     box.sandfs("list")
     box.host("touch -d '1 hour' .git/modules/vendor/lib/index.lock")
     creating = box.spawn(box.program, "create", "ws", "./project")
-    box.until(lambda: box.host("find repositories -path '*/tree/.git' || true", "home"))
+    wait_until(lambda: box.host("find repositories -path '*/tree/.git' || true", "home"))
     box.host("git checkout -q other; rm .git/modules/vendor/lib/index.lock")
     assert creating.wait() == 0
     assert box.out(GIT_STATE) == box.host(GIT_STATE)

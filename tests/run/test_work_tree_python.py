@@ -6,7 +6,7 @@ import pytest
 import sandfs
 from repositories import REPOSITORY, line
 
-pytestmark = pytest.mark.usefixtures("inside")
+pytestmark = pytest.mark.usefixtures("python_in_box")
 
 
 def test_an_unsaved_workspace_is_frozen_unless_it_follows(box):

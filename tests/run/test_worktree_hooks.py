@@ -36,7 +36,7 @@ class Hooks:
         return self.fire("WorktreeRemove", status, worktree_path=str(path)).stderr
 
 
-def test_an_agent_gets_all_files_and_a_branch_outside_the_project(box, anyone):
+def test_an_agent_gets_all_files_and_a_branch_outside_the_project(box, each_user):
     hooks = Hooks(box)
     tree = hooks.create("fix/login", cwd=str(box.project / "src"))
     assert tree == tree.resolve()
@@ -89,9 +89,9 @@ def test_a_worktree_is_removed_once_its_work_has_landed(box):
     tree = hooks.create("try")
     (tree / "work").write_text("1")
     box.sandfs("apply", tree)
-    box.options["cwd"] = tree
+    box.cwd = tree
     hooks.remove(tree)
-    box.options["cwd"] = box.dir
+    box.cwd = box.dir
     assert not tree.exists() and box.names() == []
     assert hooks.remove(tree) == ""
 
@@ -119,7 +119,7 @@ def test_bad_input_makes_nothing(box):
     assert box.names() == []
 
 
-def test_sudo_is_never_allowed_to_prompt(box, ordinary):
+def test_sudo_is_never_allowed_to_prompt(box, ordinary_user):
     box.host(f"echo 'echo \"$1\" >> {box.dir}/asked; exit 1' > body", "bin")
     box.host("(echo '#!/bin/sh'; cat body) > sudo; chmod +x sudo; touch ../asked", "bin")
     box.env["PATH"] = f"{box.dir}/bin:{box.env['PATH']}"

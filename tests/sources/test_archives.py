@@ -12,7 +12,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from trees import MIB, ODD, PROJECT, entries, fill, noise, texts, tree
+from harness.trees import MIB, ODD, PROJECT, entries, fill, noise, texts, tree
 
 CARGO = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
 PACKERS = {
@@ -76,7 +76,7 @@ def test_the_tree_is_what_the_usual_tool_unpacks(box, kind):
     copy = box.copy()
     assert (tree(copy), times(copy)) == (tree(expected), times(expected))
     assert box.changes() == box.warnings() == []
-    box.restart()
+    box.stop_daemon()
     assert box.tree() == tree(expected)
 
 
@@ -146,7 +146,7 @@ def test_tar_entries_that_lead_outside_are_left_out_with_a_warning(box):
     write_tar("bad.tar", [("link", tarfile.SYMTYPE, ".."), *bad, ("./ok", "ok")])
     notes = box.create("archive:bad.tar")
     assert box.tree() == {"link": ("lrwxrwxrwx", Path("..")), "ok": ("-rw-r--r--", b"ok")}
-    box.restart()
+    box.stop_daemon()
     warnings = box.warnings()
     assert len(warnings) == len(bad)
     for name, *_ in bad:
@@ -234,9 +234,9 @@ def test_changes_get_out_and_the_archive_is_never_written(box):
     before, folder = (archive.stat().st_ctime_ns, archive.read_bytes()), unpack(box, archive)
     box.create("archive:packed")
     box.sh("echo more >> README.md; rm src/app.py")
-    assert "+more" in box.out("diff", "ws")
+    assert "+more" in box.output("diff", "ws")
     assert "--to" in box.error("apply", "ws")
-    box.run("apply", "ws", "--to", folder)
+    box.sandfs("apply", "ws", "--to", folder)
     assert texts(folder) == {"README.md": "readme\nmore\n", "src/lib/util.py": "util\n"}
     assert (archive.stat().st_ctime_ns, archive.read_bytes()) == before
 

@@ -5,9 +5,9 @@ import re
 
 import pytest
 import s3_server
+from harness.trees import PROJECT, Executable, fill
 from loopback import Proxy
 from s3_server import ACCESS_KEY, SECRET_KEY
-from trees import PROJECT, Executable, fill
 
 KEYS = f"aws_access_key_id = {ACCESS_KEY}\naws_secret_access_key={SECRET_KEY}\n"
 EXPORTED = f"AWS_ACCESS_KEY_ID={ACCESS_KEY}\nAWS_SECRET_ACCESS_KEY={SECRET_KEY}\n"
@@ -38,9 +38,9 @@ def test_the_server_names_the_region(box, bucket, s3, status):
         box.create(bucket.url)
         assert box.texts() == PROJECT
         assert [region_of(it) for it in server.take()].count("mars-north-1") == 1
-        box.restart()
+        box.stop_daemon()
         box.sh("mkdir empty; echo new > new")
-        box.run("apply", "ws")
+        box.sandfs("apply", "ws")
     assert bucket.get("new") == b"new\n"
     assert bucket.get("empty/") == b""
 
@@ -58,7 +58,7 @@ def profile(box, bucket):
     """Selects the profile `dev` in place of keys, and puts a stand-in for `aws` first on PATH."""
     bucket.put(PROJECT)
     for name in ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"]:
-        box.patch.delenv(name)
+        box.monkeypatch.delenv(name)
     script = f'#!/bin/sh\necho "$AWS_PROFILE $*" >> {box.dir}/calls\n. {box.dir}/answer\n'
     fill(box.dir, {"bin/aws": Executable(script), "answer": "exit 9"})
     box.set(AWS_PROFILE="dev", PATH=f"{box.dir}/bin:{os.environ['PATH']}")
@@ -74,7 +74,7 @@ def test_keys_and_the_region_come_from_the_profile_and_are_never_saved(box, buck
     box.set(SANDFS_LOG="trace")
     box.create(bucket.url)
     assert {region_of(it) for it in bucket.proxy.take()} == {"moon-1"}
-    box.restart()
+    box.stop_daemon()
     assert box.texts() == PROJECT
     assert box.leaks(SECRET_KEY) == box.leaks(ACCESS_KEY) == []
     assert not (box.dir / "calls").exists()
@@ -101,7 +101,7 @@ def test_a_missing_profile_is_an_error_unless_variables_have_keys(box, bucket):
     box.set(AWS_ACCESS_KEY_ID=ACCESS_KEY, AWS_SECRET_ACCESS_KEY=SECRET_KEY)
     box.create(bucket.url)
     fill(box.dir, {".aws/credentials": "[dev]\naws_access_key_id=a\naws_secret_access_key=b\n"})
-    box.restart()
+    box.stop_daemon()
     assert box.texts() == PROJECT
 
 

@@ -1,7 +1,7 @@
 """`apply` to a bucket that others write to as well."""
 
 import pytest
-from trees import LINES, MIB, PROJECT, fill, noise
+from harness.trees import LINES, MIB, PROJECT, fill, noise
 
 EDITS = "sed -i s/one/ONE/ src/app.py; rm README.md; mv src/lib pkg; echo new > 'a b+c%'"
 EDITED = {"src/app.py": LINES.replace("one", "ONE"), "pkg/util.py": "util\n", "a b+c%": "new\n"}
@@ -20,10 +20,10 @@ def writes(bucket):
 def test_apply_puts_on_conditions_and_undo_takes_it_back(box, bucket):
     box.sh(EDITS)
     changes, tag = box.changes(), bucket.client.head_object(**bucket.at("src/app.py"))["ETag"]
-    box.run("apply", "ws", "--dry-run")
+    box.sandfs("apply", "ws", "--dry-run")
     assert writes(bucket) == []
 
-    box.run("apply", "ws")
+    box.sandfs("apply", "ws")
     puts = {it.path.split("/")[-1]: it.headers for it in writes(bucket) if it.method == "PUT"}
     assert (puts["app.py"]["If-Match"], puts["util.py"]["If-None-Match"]) == (tag, "*")
     assert bucket.texts() == box.texts() == EDITED
@@ -31,17 +31,17 @@ def test_apply_puts_on_conditions_and_undo_takes_it_back(box, bucket):
     head = bucket.client.head_object(**bucket.at("src/app.py"))
     assert (head["ContentType"], head["Metadata"]) == ("text/x-own", {"owner": "tess"})
 
-    box.restart()
-    box.run("apply", "ws", "--undo")
+    box.stop_daemon()
+    box.sandfs("apply", "ws", "--undo")
     assert (bucket.texts(), box.texts(), box.changes()) == (PROJECT, EDITED, changes)
 
 
 def test_one_apply_follows_another(box, bucket):
     for number in range(3):
         box.sh(f"echo {number} >> README.md")
-        box.run("apply", "ws")
+        box.sandfs("apply", "ws")
     assert bucket.get("README.md") == b"readme\n0\n1\n2\n"
-    assert box.out("refresh", "ws") == ""
+    assert box.output("refresh", "ws") == ""
 
 
 def test_another_writers_edit_of_other_lines_is_merged(box, bucket):
@@ -58,8 +58,8 @@ def test_another_writers_object_is_a_conflict_and_nothing_is_written(box, bucket
     conflicts = box.json("apply", "ws", status=3)["conflicts"]
     assert [conflict["path"] for conflict in conflicts] == [f"/{key}"]
     assert writes(bucket) == []
-    box.run("resolve", "ws", "--ours", key)
-    box.run("apply", "ws")
+    box.sandfs("resolve", "ws", "--ours", key)
+    box.sandfs("apply", "ws")
     assert bucket.texts() == EDITED
 
 
@@ -76,9 +76,9 @@ def test_a_writer_just_ahead_of_the_put_wins(box, bucket, key):
 
 def test_undo_keeps_what_another_wrote_since(box, bucket):
     box.sh("echo ours > README.md")
-    box.run("apply", "ws")
+    box.sandfs("apply", "ws")
     bucket.put({"README.md": "theirs\n"})
-    box.run("apply", "ws", "--undo", status=3)
+    box.sandfs("apply", "ws", "--undo", status=3)
     assert bucket.get("README.md") == b"theirs\n"
 
 
@@ -88,9 +88,9 @@ def test_an_apply_that_was_cut_off(box, bucket, undo):
     bucket.proxy.fault = lambda it: 500 if it.method == "PUT" and "app.py" in it.path else None
     assert "app.py" in box.error("apply", "ws")
     assert box.json("status", "ws")["unfinished_apply"]
-    box.restart()
+    box.stop_daemon()
     bucket.proxy.fault = None
-    box.run("apply", "ws", *["--undo"] * undo)
+    box.sandfs("apply", "ws", *["--undo"] * undo)
     assert (bucket.texts(), box.texts()) == (PROJECT if undo else EDITED, EDITED)
     assert not box.json("status", "ws")["unfinished_apply"]
 
@@ -104,14 +104,14 @@ def test_a_put_whose_answer_is_lost_is_no_conflict(box, bucket):
 
     box.sh("echo ours > README.md")
     bucket.proxy.fault = fault
-    box.run("apply", "ws")
+    box.sandfs("apply", "ws")
     assert (bucket.get("README.md"), box.changes()) == (b"ours\n", [])
 
 
 def test_a_large_object_goes_in_parts_on_a_condition(box, bucket):
     fill(box.dir, {"large": noise(33 * MIB)})
-    box.run("push", "ws", "large")
-    box.run("apply", "ws")
+    box.sandfs("push", "ws", "large")
+    box.sandfs("apply", "ws")
     assert writes(bucket)[-1].headers["If-None-Match"] == "*"
     assert bucket.get("large") == noise(33 * MIB)
     assert box.changes() == []
@@ -119,18 +119,18 @@ def test_a_large_object_goes_in_parts_on_a_condition(box, bucket):
 
 def test_empty_directories_come_and_go(box, bucket):
     box.sh("mkdir -p made/empty; rm src/lib/util.py")
-    box.run("apply", "ws")
+    box.sandfs("apply", "ws")
     box.create(bucket.url, name="second")
     assert box.tree("second") == box.tree()
     box.sh("rm -r made src")
-    box.run("apply", "ws")
+    box.sandfs("apply", "ws")
     box.create(bucket.url, name="third")
     assert box.ls("/", "third") == ["README.md"]
 
 
 def test_a_mode_is_not_kept_and_does_not_stay_a_change(box, bucket):
     box.sh("chmod 755 README.md; echo run > run.sh; chmod 755 run.sh")
-    box.run("apply", "ws")
+    box.sandfs("apply", "ws")
     assert bucket.texts() == PROJECT | {"run.sh": "run\n"}
     assert box.changes() == []
 
@@ -142,7 +142,7 @@ def test_what_a_bucket_cannot_hold_stops_the_apply_before_it_writes(box, bucket,
         box.open().symlink("src", "z-link")
     else:
         box.open().write(b"z-\xe9", "x")
-    ran = box.run("apply", "ws", status=None)
+    ran = box.sandfs_bytes("apply", "ws", status=None)
     assert ran.returncode in (1, 3) and b"z-" in ran.stdout + ran.stderr
     assert writes(bucket) == []
     assert not box.json("status", "ws")["unfinished_apply"]

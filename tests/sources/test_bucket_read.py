@@ -5,8 +5,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 import s3_server
+from harness.trees import MIB, PROJECT, noise
 from loopback import Loopback
-from trees import MIB, PROJECT, noise
 
 ODD_KEYS = ["with space/a+b", "100%/%2F", "ünï/☃", "a&b<c>", "q?x=1#y", 'it\'s "so"', "~*"]
 PREFIX = "<CommonPrefixes><Prefix>{}</Prefix></CommonPrefixes>"
@@ -30,7 +30,7 @@ def test_the_objects_are_files_and_only_what_is_touched_is_asked_for(box, bucket
     assert box.texts() == objects
     assert box.changes() == box.warnings() == []
 
-    box.restart()
+    box.stop_daemon()
     bucket.proxy.take()
     assert box.texts() == objects
     assert bucket.proxy.take() == []
@@ -147,7 +147,7 @@ def test_an_overwrite_during_a_broken_answer_mixes_nothing(box, bucket):
     bucket.proxy.fault = fault
     assert "file" in box.unreadable("file")
     bucket.proxy.fault = None
-    box.run("refresh", "ws")
+    box.sandfs("refresh", "ws")
     assert box.bytes("file") == noise(MIB, 2)
 
 
@@ -167,7 +167,7 @@ def test_prefetch_serves_for_when_the_server_is_gone(box, bucket):
     bucket.put(PROJECT)
     box.create(bucket.url)
     assert box.json("prefetch", "ws", "src") == {"files": 2, "bytes": 29}
-    box.restart()
+    box.stop_daemon()
     bucket.proxy.fault = "die"
     assert box.sh("cat src/lib/util.py") == "util\n"
     assert bucket.url in box.unreadable("README.md")
@@ -183,7 +183,7 @@ def test_a_busy_server_is_asked_again(box, bucket):
 @pytest.mark.parametrize("fault", [*Loopback.FAULTS, 503])
 def test_a_failing_server_is_an_error_until_it_is_back(box, bucket, fault):
     bucket.put({"file": noise(MIB), "dir/file": "x"})
-    box.be_impatient()
+    box.shorten_timeouts()
     box.create(bucket.url)
     box.ls()
     bucket.proxy.fault = fault
@@ -197,7 +197,7 @@ def test_keys_come_from_the_next_command_and_are_never_saved(box, bucket):
     bucket.put(PROJECT)
     box.set(SANDFS_LOG="trace")
     box.create(bucket.url)
-    box.restart()
+    box.stop_daemon()
     box.set(AWS_SECRET_ACCESS_KEY="wrong")
     assert "AWS_ACCESS_KEY_ID" in box.unreadable("README.md")
     box.set(AWS_SECRET_ACCESS_KEY=s3_server.SECRET_KEY)
@@ -211,7 +211,7 @@ def test_later_variables_do_not_lead_elsewhere(box, bucket):
     with Listing([]) as other:
         box.set(AWS_ENDPOINT_URL=other.url)
         assert box.sh("cat README.md") == "readme\n"
-        box.restart()
+        box.stop_daemon()
         bucket.proxy.take()
         assert "keys" in box.unreadable("src/app.py")
         assert other.take() == bucket.proxy.take() == []

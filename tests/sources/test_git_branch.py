@@ -1,7 +1,8 @@
 """`apply --branch`, to a git source and to a folder that is a repository."""
 
 import pytest
-from trees import LINES, PROJECT, Repository, fill, fingerprint, texts
+from harness.repository import Repository
+from harness.trees import LINES, PROJECT, fill, fingerprint, texts
 
 EDITS = """
     sed -i s/one/ONE/ src/app.py; rm README.md; mv src/lib pkg; ln -s src/app.py link
@@ -26,7 +27,7 @@ def commit_inside(box, files, message):
     commit = inside.commit(files, message)
     for name, (time, content) in fingerprint(inside.path).items():
         if content is not None and (time, content) != before.get(name):
-            box.run("push", "ws", inside.path / name, name)
+            box.sandfs("push", "ws", inside.path / name, name)
     return commit
 
 
@@ -55,10 +56,10 @@ def test_the_changes_become_one_commit_and_nothing_else_moves(box, repo, source)
 def test_commits_from_inside_are_carried(box, repo, source):
     box.create(source)
     inner = commit_inside(box, {"README.md": "inside\n", "new/file": "new\n"}, "From inside")
-    box.run("apply", "ws", "--branch", "same")
+    box.sandfs("apply", "ws", "--branch", "same")
     assert repo.id("same") == inner
     box.sh("echo more >> README.md; rm new/file")
-    box.run("apply", "ws", "--branch", "more", "-m", "The rest")
+    box.sandfs("apply", "ws", "--branch", "more", "-m", "The rest")
     assert repo("log", "--format=%s", "more").splitlines() == ["The rest", "From inside", "First"]
     assert texts(repo.export(box.fresh_path(), "more")) == PROJECT | {"README.md": "inside\nmore\n"}
     repo.check()
@@ -75,7 +76,7 @@ def test_refusals_and_a_dry_run_write_nothing(box, repo, source):
     for name in ["a..b", "with space", "x.lock", "HEAD", ""]:
         assert "branch" in box.error("apply", "ws", f"--branch={name}")
     assert "message" in box.error("apply", "ws", "--branch", "new", "-m", " ")
-    assert box.out("apply", "ws", "--branch", "new", "--dry-run") == "A x\n"
+    assert box.output("apply", "ws", "--branch", "new", "--dry-run") == "A x\n"
     assert fingerprint(repo.path) == before
 
 
@@ -98,7 +99,7 @@ def test_paths_and_ignore_files_choose_what_goes(box, repo):
         ("some", ["--", "src"], ["src/new"]),
         ("all", ["--all"], ["src/new", "src/out.log", "top"]),
     ]:
-        box.run("apply", "ws", "--branch", name, *words)
+        box.sandfs("apply", "ws", "--branch", name, *words)
         assert repo("diff", "--name-only", "main", name).split() == expected
 
 
@@ -106,7 +107,7 @@ def test_a_file_and_a_directory_change_places_beside_a_submodule(box, repo, plac
     repo.add_submodule("vendor")
     box.create(f"git:{place}")
     box.sh("rm -r src README.md; echo file > src; mkdir README.md; echo x > README.md/inner")
-    box.run("apply", "ws", "--branch", "swap")
+    box.sandfs("apply", "ws", "--branch", "swap")
     assert box.archived(repo, "swap") == box.tree()
     assert repo.id("swap:vendor") == repo.id("main:vendor")
     repo.check()
@@ -117,7 +118,7 @@ def test_a_push_needs_none_of_the_unread_files(box, repo, server):
     box.sh("echo more >> README.md")
     repo.commit({"later": ""})
     server.take()
-    box.run("apply", "ws", "--branch", "new")
+    box.sandfs("apply", "ws", "--branch", "new")
     assert server.fetches() == []
     assert repo.id("new^") == repo.id("main^")
     repo.check()
@@ -129,7 +130,7 @@ def test_other_kinds_of_clone_take_a_branch(box, repo, server, flag):
     clone = repo.clone(box.dir / "clone", "--no-checkout", flag, url=f"{server.url}/repo")
     box.create("git:clone")
     box.sh("echo more >> README.md")
-    box.run("apply", "ws", "--branch", "new")
+    box.sandfs("apply", "ws", "--branch", "new")
     assert clone("diff", "--name-only", "main", "new") == "README.md"
     clone.check()
 
@@ -143,7 +144,7 @@ def test_a_sha256_repository_takes_a_branch(box, server):
     ]:
         box.create(source, name=name)
         box.sh(EDITS, name)
-        box.run("apply", name, "--branch", name)
+        box.sandfs("apply", name, "--branch", name)
         assert box.archived(repo, name) == box.tree(name)
     repo.check()
 
@@ -154,7 +155,7 @@ def test_no_hook_runs(box, repo):
         (repo.path / ".git/hooks" / hook).chmod(0o755)
     box.create("git:repo")
     box.sh("echo x > x")
-    box.run("apply", "ws", "--branch", "new")
+    box.sandfs("apply", "ws", "--branch", "new")
     assert not (box.dir / "ran").exists()
 
 
@@ -165,7 +166,7 @@ def test_a_folders_uncommitted_edits_stay_off_the_branch(box, repo):
     box.create("./repo")
     box.sh("sed -i s/one/ONE/ src/app.py")
     before = own_state(repo)
-    box.run("apply", "ws", "--branch", "new")
+    box.sandfs("apply", "ws", "--branch", "new")
     expected = PROJECT | {"src/app.py": LINES.replace("one", "ONE")}
     assert texts(repo.export(box.fresh_path(), "new")) == expected
     assert own_state(repo) == before
@@ -186,7 +187,7 @@ def test_a_folders_line_ends_are_cleaned(box, repo):
     repo.commit({".gitattributes": "*.txt text eol=crlf\n", "dos.txt": "a\r\nb\r\n"})
     box.create("./repo")
     box.sh(r"printf 'c\r\n' >> dos.txt")
-    box.run("apply", "ws", "--branch", "new")
+    box.sandfs("apply", "ws", "--branch", "new")
     assert repo.run("show", "new:dos.txt") == b"a\nb\nc\n"
 
 
@@ -197,7 +198,7 @@ def test_each_kind_of_source_says_how_it_is_applied(box, repo):
         box.sh("echo x > x", name)
     assert "--branch" in box.error("apply", "ws")
     assert "git repository" in box.error("apply", "plain", "--branch", "new")
-    box.run("apply", "ws", "--to", repo.path)
+    box.sandfs("apply", "ws", "--to", repo.path)
     assert texts(repo.path) == PROJECT | {"x": "x\n"}
 
 
@@ -205,7 +206,7 @@ def test_a_second_round_moves_the_branch_on_a_server(box, repo, server):
     box.create(f"git:{server.url}/repo")
     for word in ["first", "second"]:
         box.sh(f"echo {word} >> README.md")
-        box.run("apply", "ws", "--branch", "new")
+        box.sandfs("apply", "ws", "--branch", "new")
         assert box.archived(repo, "new") == box.tree()
     repo("branch", "--force", "new", "main")
     box.sh("echo third >> README.md")
@@ -219,7 +220,7 @@ def test_large_files_are_pushed_with_the_branch(box, repo, server):
     repo("config", "--global", "lfs.url", (storage.path / ".git").as_uri())
     box.create(f"git:{server.url}/repo")
     box.sh("echo '*.bin filter=lfs -text' > .gitattributes; echo large > data.bin")
-    box.run("apply", "ws", "--branch", "new")
+    box.sandfs("apply", "ws", "--branch", "new")
     [stored] = (storage.path / ".git/lfs/objects").glob("*/*/*")
     assert stored.read_text() == "large\n"
     assert f"oid sha256:{stored.name}" in repo("cat-file", "blob", "new:data.bin")

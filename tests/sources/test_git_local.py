@@ -3,7 +3,8 @@
 import shutil
 
 import pytest
-from trees import COMMIT_TIME, ODD, PROJECT, Repository, fill, fingerprint, noise, tree
+from harness.repository import COMMIT_TIME, Repository
+from harness.trees import ODD, PROJECT, fill, fingerprint, noise, tree
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'4d' * 32}\nsize 12345\n"
 
@@ -32,7 +33,7 @@ def test_the_tree_is_that_of_git_archive_and_the_original_is_untouched(box, form
     inside.check()
 
     box.sh("echo more >> src/app.py; rm README.md")
-    box.restart()
+    box.stop_daemon()
     assert box.changes() == ["D README.md", "M src/app.py"]
     assert fingerprint(box.dir / "all") == before
 
@@ -44,7 +45,7 @@ def test_the_history_of_this_project(box, checkout):
     repo = Repository(checkout)
     commits = repo("rev-list", "HEAD").split()
     for commit in {commits[0], commits[len(commits) // 2], commits[-1]}:
-        box.run("create", commit, "--map", f"at=git:{checkout}@{commit}")
+        box.sandfs("create", commit, "--map", f"at=git:{checkout}@{commit}")
         assert tree(box.copy(commit) / "at") == box.archived(repo, commit)
 
 
@@ -74,7 +75,7 @@ def test_a_reftable_repository_works_or_is_named(box, repo):
     if "refs" not in repo("--list-cmds=builtins").split():
         pytest.skip("this git has no reftables")
     Repository.init(box.dir / "table", PROJECT, "--ref-format=reftable")
-    ran = box.run("create", "ws", "git:table", status=None)
+    ran = box.sandfs_bytes("create", "ws", "git:table", status=None)
     assert b"reftable" in ran.stderr if ran.returncode else box.texts() == PROJECT
 
 
@@ -92,10 +93,10 @@ def test_any_revision(box, repo, place):
         "third": ["", "@main"],
     }
     revisions["first"] += ["@of-a-tag", f"@{repo.id('v1.0')}", f"@{repo.id('of-a-tag')}"]
-    box.run("create", "ws")
+    box.sandfs("create", "ws")
     for which, suffixes in revisions.items():
         for number, suffix in enumerate(suffixes):
-            box.run("map", "ws", f"{which}{number}", f"git:{place}{suffix}")
+            box.sandfs("map", "ws", f"{which}{number}", f"git:{place}{suffix}")
             assert box.sh(f"cat {which}{number}/which") == which, suffix
 
 
@@ -103,8 +104,8 @@ def test_a_workspace_keeps_to_its_commit(box, repo, place):
     fill(repo.path, {"README.md": "not committed\n", "untracked": ""})
     box.create(f"git:{place}@main")
     repo.commit({"src/app.py": "later\n"})
-    box.restart()
-    box.run("refresh", "ws")
+    box.stop_daemon()
+    box.sandfs("refresh", "ws")
     assert box.texts() == PROJECT
 
 
@@ -130,8 +131,8 @@ def test_an_lfs_file_is_its_pointer_with_a_warning(box, repo, place):
     box.create(f"git:{place}")
     assert box.sh("cat data/model.bin") == POINTER
     assert ["LFS" in warning for warning in box.warnings()] == [True]
-    box.restart()
-    assert "LFS" in box.out("status", "ws")
+    box.stop_daemon()
+    assert "LFS" in box.output("status", "ws")
 
 
 def test_attributes_change_nothing(box, repo):
@@ -152,7 +153,7 @@ def test_a_frozen_workspace_and_a_written_file_outlive_the_repository(box, repo)
     box.create("git:repo", "--frozen", name="frozen")
     box.create("git:repo")
     box.sh("echo more >> README.md")
-    box.restart()
+    box.stop_daemon()
     shutil.rmtree(repo.path)
     shutil.rmtree(box.home / "cache", ignore_errors=True)
     assert box.texts("frozen") == PROJECT
@@ -161,10 +162,18 @@ def test_a_frozen_workspace_and_a_written_file_outlive_the_repository(box, repo)
 
 
 def test_a_bad_revision_is_named_and_makes_no_workspace(box, repo, place):
+    def check(*revisions):
+        for revision in revisions:
+            assert revision in box.error("create", "ws", f"git:{place}#{revision}")
+
+    check("absent", "main~9", "0" * 40, "abcdef", "--all")
     repo("tag", "-a", "of-a-tree", "HEAD^{tree}", "-m", "No commit")
-    others = ["of-a-tree", repo.id("of-a-tree"), repo.id("HEAD:README.md")]
-    for revision in ["absent", "main~9", "0" * 40, "abcdef", "--all", *others]:
-        assert revision in box.error("create", "ws", f"git:{place}#{revision}")
+    check("of-a-tree", repo.id("of-a-tree"), repo.id("HEAD:README.md"))
+    # These two need the history. With git 2.39, sandfs cannot fetch that from a server that has a
+    # tag of a tree. With git 2.47 it can.
+    version = tuple(map(int, repo("version").split()[2].split(".")[:2]))
+    if version >= (2, 47) or place == str(repo.path):
+        check("main~9", "abcdef")
     assert "revision" in box.error("create", "ws", f"git:{place}@")
     assert box.json("list") == []
 

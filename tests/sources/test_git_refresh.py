@@ -1,7 +1,8 @@
 """`refresh --rev`, which moves a workspace to another commit."""
 
 import pytest
-from trees import LINES, PROJECT, Repository, fill
+from harness.repository import Repository
+from harness.trees import LINES, PROJECT, fill
 
 NEXT = {"src/app.py": LINES.replace("five", "FIVE"), "README.md": None, "docs/new.md": "new\n"}
 
@@ -17,7 +18,7 @@ def old(box, repo, place):
 def test_changes_are_merged_and_undo_goes_back(box, repo, old):
     box.sh("sed -i s/one/ONE/ src/app.py; echo mine > mine")
     before = box.texts()
-    box.run("fork", "ws", "fork")
+    box.sandfs("fork", "ws", "fork")
     moved = box.json("refresh", "ws", "--rev", "main")
     assert (moved["removed"], moved["conflicts"]) == (["/README.md"], [])
 
@@ -33,15 +34,15 @@ def test_changes_are_merged_and_undo_goes_back(box, repo, old):
     inside.check()
     assert box.texts("fork") == before
 
-    box.restart()
-    box.run("undo", "ws")
+    box.stop_daemon()
+    box.sandfs("undo", "ws")
     assert (box.texts(), Repository(box.copy()).id()) == (before, old)
-    assert old in box.out("status", "ws")
+    assert old in box.output("status", "ws")
 
 
 def test_a_workspace_that_was_never_read_moves_forth_and_back(box, repo, old):
     for revision in ["main", "main", old]:
-        box.run("refresh", "ws", "--rev", revision)
+        box.sandfs("refresh", "ws", "--rev", revision)
         assert box.tree() == box.archived(repo, revision)
         assert box.changes() == []
 
@@ -51,11 +52,11 @@ def test_a_conflict_holds_up_the_branch_until_it_is_resolved(box, repo, old):
     conflicts = box.json("refresh", "ws", "--rev", "main")["conflicts"]
     assert [conflict["path"] for conflict in conflicts] == ["/README.md", "/src/app.py"]
     assert box.sh("cat src/app.py") == LINES.replace("five", "mine")
-    box.run("apply", "ws", "--branch", "new", status=3)
+    box.sandfs("apply", "ws", "--branch", "new", status=3)
 
-    box.run("resolve", "ws", "--ours", "src/app.py")
-    box.run("resolve", "ws", "--theirs", "README.md")
-    box.run("apply", "ws", "--branch", "new")
+    box.sandfs("resolve", "ws", "--ours", "src/app.py")
+    box.sandfs("resolve", "ws", "--theirs", "README.md")
+    box.sandfs("apply", "ws", "--branch", "new")
     assert repo.id("new^") == repo.id("main")
     assert repo("diff", "--name-only", "main", "new") == "src/app.py"
     assert repo("show", "new:src/app.py").endswith("mine")
@@ -63,17 +64,17 @@ def test_a_conflict_holds_up_the_branch_until_it_is_resolved(box, repo, old):
 
 def test_a_file_that_was_only_read_can_be_edited_afterwards(box, repo, old):
     box.sh("cat src/app.py")
-    box.run("refresh", "ws", "--rev", "main")
+    box.sandfs("refresh", "ws", "--rev", "main")
     box.sh("sed -i s/one/ONE/ src/app.py")
-    box.run("apply", "ws", "--branch", "new")
+    box.sandfs("apply", "ws", "--branch", "new")
     assert repo("show", "new:src/app.py") == "ONE\ntwo\nthree\nfour\nFIVE"
 
 
 def test_commits_from_inside_become_changes_and_a_snapshot_keeps_them(box, repo, old):
     inside = Repository(box.copy())
     inner = inside.commit({"mine": "mine\n"})
-    box.run("push", "ws", f"{inside.path}/.", "/")
-    box.run("refresh", "ws", "--rev", "main")
+    box.sandfs("push", "ws", f"{inside.path}/.", "/")
+    box.sandfs("refresh", "ws", "--rev", "main")
     assert box.changes() == ["A mine"]
     assert Repository(box.copy()).id() == repo.id()
     [kept] = [it for it in box.json("snapshots", "ws") if not it["automatic"]]
@@ -88,9 +89,9 @@ def test_a_bad_revision_changes_nothing(box, old):
 def test_only_one_git_source_can_be_moved(box, repo):
     box.create(fill(box.dir / "plain", {}))
     assert "no git source" in box.error("refresh", "ws", "--rev", "main")
-    box.run("map", "ws", "one", "git:repo")
+    box.sandfs("map", "ws", "one", "git:repo")
     repo.commit(NEXT)
-    box.run("refresh", "ws", "--rev", "main")
+    box.sandfs("refresh", "ws", "--rev", "main")
     assert box.ls("one") == ["docs", "src"]
-    box.run("map", "ws", "two", "git:repo")
+    box.sandfs("map", "ws", "two", "git:repo")
     assert "several" in box.error("refresh", "ws", "--rev", "main")

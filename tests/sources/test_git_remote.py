@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 from git_server import GitServer, wants
-from trees import MIB, ODD, PROJECT, Executable, Repository, fill, noise
+from harness.repository import Repository
+from harness.trees import MIB, ODD, PROJECT, Executable, fill, noise
 
 PASSWORD = "pw-7c41e0b95d"
 
@@ -42,8 +43,8 @@ def test_files_are_fetched_by_directory_when_it_is_first_listed(box, repo, serve
     assert box.sh("cat src/app.py") == PROJECT["src/app.py"]
     assert server.fetches() == [blobs(repo, "src/app.py")]
 
-    box.run("fork", "ws", "fork")
-    box.restart()
+    box.sandfs("fork", "ws", "fork")
+    box.stop_daemon()
     assert box.bytes("data/3.bin", "fork") == data["data/3.bin"]
     assert box.changes() == []
     assert server.take() == []
@@ -84,7 +85,7 @@ def test_a_server_without_filters_gets_one_shallow_fetch(box, repo, server, url)
 
 def test_a_branch_is_looked_up_each_time_and_files_are_shared(box, repo, server, url):
     box.create(f"git:{url}@main")
-    box.run("prefetch", "ws")
+    box.sandfs("prefetch", "ws")
     repo.commit({"README.md": "newer\n"})
     server.take()
     box.create(f"git:{url}@main", name="newer")
@@ -100,7 +101,7 @@ def test_the_id_of_a_tag_stands_for_its_commit_also_offline(box, repo, server, u
     box.create(f"git:{url}@{repo.id('v1.0')}")
     assert box.texts() == PROJECT
     assert Repository(box.copy()).id() == repo.id()
-    box.restart()
+    box.stop_daemon()
     server.fault = "die"
     box.create(f"git:{url}@{repo.id('v1.0')}", name="by-tag")
     box.create(f"git:{url}@{repo.id()}", name="by-commit")
@@ -110,7 +111,7 @@ def test_the_id_of_a_tag_stands_for_its_commit_also_offline(box, repo, server, u
 def test_offline_a_known_commit_mounts_and_cached_files_read(box, repo, server, url):
     box.create(f"git:{url}")
     box.sh("cat src/app.py")
-    box.restart()
+    box.stop_daemon()
     server.fault = "die"
     box.create(f"git:{url}@{repo.id()}", name="again")
     for name in ["ws", "again"]:
@@ -123,7 +124,7 @@ def test_offline_a_known_commit_mounts_and_cached_files_read(box, repo, server, 
 
 @pytest.mark.parametrize("fault", [*GitServer.FAULTS, 500])
 def test_a_failing_server_is_an_error_until_it_is_back(box, server, url, fault):
-    box.be_impatient()
+    box.shorten_timeouts()
     box.create(f"git:{url}")
     box.ls()
     server.fault = lambda request: fault if wants(request) else None
@@ -134,7 +135,7 @@ def test_a_failing_server_is_an_error_until_it_is_back(box, server, url, fault):
 
 
 def test_a_stalled_server_makes_no_workspace(box, server, url):
-    box.be_impatient()
+    box.shorten_timeouts()
     server.fault = "stall"
     assert url in box.error("create", "ws", f"git:{url}")
     server.fault = None
@@ -148,12 +149,12 @@ def test_a_credential_helper_is_asked_also_after_a_restart(box, repo, server, ur
     helper = '!f() { echo username=tess; echo "password=$TEST_PASSWORD"; }; f'
     repo("config", "--global", "credential.helper", helper)
     box.set(SANDFS_LOG="trace")
-    box.run("daemon", "start")
+    box.sandfs("daemon", "start")
     box.set(TEST_PASSWORD=PASSWORD)
     box.create(f"git:{url}")
     assert box.sh("cat README.md") == "readme\n"
 
-    box.restart()
+    box.stop_daemon()
     box.set(TEST_PASSWORD="wrong")
     assert "Authentication failed" in box.unreadable("src/app.py")
     box.set(TEST_PASSWORD=PASSWORD)
@@ -171,7 +172,7 @@ def test_a_password_in_the_url_is_used_and_never_shown(box, repo, server, url):
     box.error("create", "ws", f"git:{full}@absent")
     box.error("status", f"git:{full}")
     assert PASSWORD not in box.sh("cat .git/config; echo new > src/new")
-    box.run("apply", "ws", "--branch", "pushed")
+    box.sandfs("apply", "ws", "--branch", "pushed")
     assert repo("show", "pushed:src/new") == "new"
     assert box.texts() == PROJECT | {"src/new": "new\n"}
     assert box.leaks(PASSWORD) == []
@@ -189,7 +190,8 @@ def test_with_no_password_nothing_prompts(box, server, url):
 @pytest.mark.parametrize("revision", ["", "@main", "@v1", "#heads/main", "#main~0"])
 def test_the_refs_of_pull_requests_are_not_downloaded(box, repo, server, url, revision):
     repo("tag", "-a", "v1", "-m", "A release")
-    pulls = [f"{repo.id()} refs/pull/{number}/head\n" for number in range(2000)]
+    head = repo.id()
+    pulls = [f"{head} refs/pull/{number}/head\n" for number in range(2000)]
     fill(repo.path, {".git/packed-refs": "".join(sorted(pulls))})
     box.create(f"git:{url}{revision}")
     assert server.moved() < 20_000

@@ -4,7 +4,7 @@ import shutil
 import tarfile
 
 import pytest
-from trees import MIB, fill, noise, tree
+from harness.trees import MIB, fill, noise, tree
 
 FILES = {"small": b"small\n", "dir/large": noise(3 * MIB), "dir/other": noise(300_000, 1)}
 
@@ -23,7 +23,7 @@ def make_archive(box, name, files, mode="w:gz"):
     return f"archive:{name}"
 
 
-@pytest.fixture(params=["git", "bucket", "archive"])
+@pytest.fixture(params=["git", pytest.param("bucket", marks=pytest.mark.seaweedfs), "archive"])
 def source(request, box):
     """A source of `FILES` that needs the cache."""
     if request.param == "git":
@@ -42,7 +42,7 @@ def test_a_damaged_or_deleted_cache_is_harmless(box, source):
     expected = tree(fill(box.dir / "expected", FILES))
     box.create(source)
     assert box.tree() == expected
-    box.restart()
+    box.stop_daemon()
     for number, path in enumerate(sorted(cached(box))):
         data = path.read_bytes()
         path.write_bytes([bytes([data[0] ^ 1]) + data[1:], data[:-1], b""][number % 3])
@@ -50,7 +50,7 @@ def test_a_damaged_or_deleted_cache_is_harmless(box, source):
 
     shutil.rmtree(box.home / "cache")
     assert box.tree() == expected
-    box.restart()
+    box.stop_daemon()
     shutil.rmtree(box.home / "cache", ignore_errors=True)
     assert box.tree() == expected
 
@@ -58,17 +58,17 @@ def test_a_damaged_or_deleted_cache_is_harmless(box, source):
 def test_a_file_larger_than_the_cache_is_read(box, source):
     box.set(SANDFS_CACHE_SIZE="1M")
     box.create(source)
-    assert "SANDFS_CACHE_SIZE" in box.run("prefetch", "ws").stderr.decode()
+    assert "SANDFS_CACHE_SIZE" in box.sandfs_bytes("prefetch", "ws").stderr.decode()
     assert box.bytes("dir/large") == FILES["dir/large"]
     assert 0 < cache_size(box) <= MIB
 
 
 def test_a_second_workspace_adds_nothing(box, source):
     box.create(source)
-    box.run("prefetch", "ws")
+    box.sandfs("prefetch", "ws")
     before = cache_size(box)
     box.create(source, name="second")
-    box.run("prefetch", "second")
+    box.sandfs("prefetch", "second")
     assert 3 * MIB < cache_size(box) == before
 
 
@@ -78,7 +78,7 @@ def test_one_limit_holds_for_all_workspaces(box):
         source = make_archive(box, f"{number}.tgz", {"file": noise(2 * MIB, number)})
         box.create(source, name=f"ws{number}")
         assert MIB < cache_size(box) <= 4 * MIB
-    box.restart()
+    box.stop_daemon()
     for number in range(4):
         assert box.bytes("file", f"ws{number}") == noise(2 * MIB, number)
         assert cache_size(box) <= 4 * MIB
@@ -92,8 +92,8 @@ def test_the_least_recently_used_goes_first(box, bucket, restarts):
     for name in "abacad":
         box.bytes(name)
         if restarts:
-            box.restart()
-    box.restart()
+            box.stop_daemon()
+    box.stop_daemon()
     bucket.proxy.take()
     box.bytes("a")
     assert bucket.proxy.moved() == 0

@@ -4,14 +4,15 @@ import os
 import subprocess
 
 import pytest
-from trees import COMMIT_TIME, LINES, PROJECT, Repository, fill, fingerprint
+from harness.repository import COMMIT_TIME, Repository
+from harness.trees import LINES, PROJECT, fill, fingerprint
 
 pytestmark = pytest.mark.mount
 
 
 def mount(box, source):
-    box.run("mount", source, "./mnt", "--name", "ws")
-    box.stack.callback(box.run, "unmount", "ws")
+    box.sandfs("mount", source, "./mnt", "--name", "ws")
+    box.stack.callback(box.sandfs, "unmount", "ws")
     return Repository(box.dir / "mnt")
 
 
@@ -39,7 +40,7 @@ def test_git_works_inside_and_its_commit_is_carried(box, repo, place):
     assert fingerprint(repo.path) == before
 
     fill(inside.path, {"later": "later\n"})
-    box.run("apply", "ws", "--branch", "fix", "-m", "The rest")
+    box.sandfs("apply", "ws", "--branch", "fix", "-m", "The rest")
     assert repo.id("fix^") == inside.id()
     assert repo("diff", "--name-only", "main", "fix").split() == ["later", "src/app.py"]
     repo.check()
@@ -56,8 +57,8 @@ def test_a_listing_has_the_submodule_true_sizes_and_steady_times(box, repo, serv
         found = (folder / path).stat()
         assert (found.st_size, found.st_mtime) == (len(text), COMMIT_TIME)
 
-    box.restart()
-    box.run("mount", "ws", "./mnt")
+    box.stop_daemon()
+    box.sandfs("mount", "ws", "./mnt")
     assert subprocess.check_output(words, text=True) == listing
 
 
@@ -65,6 +66,6 @@ def test_git_follows_a_move_to_another_commit(box, repo):
     inside = mount(box, "git:repo")
     inside.commit({"mine": "mine\n"})
     repo.commit({"src/app.py": LINES.replace("one", "ONE"), "README.md": None})
-    box.run("refresh", "ws", "--rev", "main")
+    box.sandfs("refresh", "ws", "--rev", "main")
     assert (inside.id(), inside("status", "--porcelain")) == (repo.id(), "?? mine")
     assert (inside.path / "src/app.py").read_text() == LINES.replace("one", "ONE")

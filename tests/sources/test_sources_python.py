@@ -8,8 +8,8 @@ import tarfile
 import pytest
 import s3_server
 import sandfs
+from harness.trees import LINES, PROJECT, fill
 from sandfs import ArchiveSource, BucketSource, GitSource
-from trees import LINES, PROJECT, fill
 
 
 @pytest.fixture(params=["here", "saved"])
@@ -115,12 +115,12 @@ def test_attempts_run_at_once_and_each_gets_a_branch(repo, server, make):
 def test_a_program_gives_a_restarted_daemon_its_keys(box, bucket, when):
     bucket.put(PROJECT)
     box.create(bucket.url)
-    box.restart()
+    box.stop_daemon()
     script = "print(sandfs.Workspace.open('ws').read_text('README.md'), end='')"
     if when == "after other calls":
         box.set(AWS_SECRET_ACCESS_KEY="wrong")
         setting = f"os.environ['AWS_SECRET_ACCESS_KEY'] = {s3_server.SECRET_KEY!r}"
         script = f"sandfs.Workspace.names(); {setting}; {script}"
     words = [sys.executable, "-c", f"import os, sandfs; {script}"]
-    ran = subprocess.run(words, capture_output=True, text=True, timeout=box.patience)
+    ran = subprocess.run(words, capture_output=True, text=True, timeout=box.timeout)
     assert (ran.stdout, ran.stderr) == ("readme\n", "")

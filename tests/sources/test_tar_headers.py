@@ -7,7 +7,7 @@ from itertools import permutations
 from pathlib import Path
 
 import pytest
-from trees import fill, texts
+from harness.trees import fill, texts
 
 END = bytes(1024)
 
