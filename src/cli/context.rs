@@ -1,4 +1,4 @@
-//! What every command has at hand, and what the words `WS` and `SOURCE` stand for.
+//! The state that all commands share, and the resolution of `WS` and `SOURCE` arguments.
 
 use std::{
     ffi::OsStr,
@@ -7,9 +7,9 @@ use std::{
 
 use anyhow::{Result, anyhow, bail};
 use sandfs_core::{Actor, ErrorKind, Interface, Snapshot, WorkspacePath, os_str, quote};
-use sandfs_sources::Environment;
+use sandfs_sources::{Environment, SourceAddress};
 
-use super::{Usage, output};
+use super::{UsageError, output};
 use crate::{
     api::{
         CheckCopies, Describe, Details, Inspect, OfferCredentials, Request, SetActor, Snapshots,
@@ -24,48 +24,52 @@ use crate::{
     },
     platform::{Home, program, shown},
 };
-use sandfs_sources::SourceAddress;
 
+/// The state of one run of the command. It finds the home and connects to the daemon on first use.
 pub(super) struct Context {
+    /// Whether `--json` was given.
     pub json: bool,
     home: Option<Home>,
+    /// The connection to the daemon, once one is open.
     pub client: Option<Client>,
 }
 
-/// What a user gave as `SOURCE|WS`.
-pub(super) enum Subject {
+/// A resolved `SOURCE|WS` argument.
+pub(super) enum SourceOrWorkspace {
+    /// The name of an existing workspace, or `NAME@SNAPSHOT`.
     Workspace(String),
-    /// With a name that suits it.
+    /// A source, and the default name for a workspace that is made from it.
     Source(SourceName, String),
 }
 
-/// Whether a word is a path of this machine, and not a name.
-pub(super) fn is_path(word: &OsStr) -> bool {
-    let bytes = word.as_encoded_bytes();
+/// Returns whether an argument is a host path rather than a workspace name.
+pub(super) fn is_path(arg: &OsStr) -> bool {
+    let bytes = arg.as_encoded_bytes();
     let is_drive = cfg!(windows) && matches!(bytes, [_, b':']);
-    bytes.iter().any(|&byte| is_separator(byte.into())) || word == "." || word == ".." || is_drive
+    bytes.iter().any(|&byte| is_separator(byte.into())) || arg == "." || arg == ".." || is_drive
 }
 
-/// Whether a path is written as a folder's, with a separator and then only `rest` at its end.
-pub(super) fn ends_as_folder(path: &Path, rest: &str) -> bool {
-    path.to_string_lossy().strip_suffix(rest).is_some_and(|it| it.ends_with(is_separator))
+/// Returns whether `path` ends with a separator and then `suffix`, as `dir/` and `dir/.` do.
+pub(super) fn ends_as_folder(path: &Path, suffix: &str) -> bool {
+    path.to_string_lossy().strip_suffix(suffix).is_some_and(|it| it.ends_with(is_separator))
 }
 
-/// Where to mount. To Windows a bare `Z:` would be some folder on that drive.
-pub(super) fn mount_place(word: &Path) -> std::io::Result<PathBuf> {
-    match word.as_os_str().as_encoded_bytes() {
+/// Returns the absolute path to mount on. On Windows a bare `Z:` becomes `Z:\`, because it would
+/// otherwise mean the current folder of that drive.
+pub(super) fn mount_path(arg: &Path) -> std::io::Result<PathBuf> {
+    match arg.as_os_str().as_encoded_bytes() {
         [letter, b':'] if cfg!(windows) => {
             Ok(format!("{}:\\", letter.to_ascii_uppercase() as char).into())
         }
-        _ => std::path::absolute(word),
+        _ => std::path::absolute(arg),
     }
 }
 
-/// Parses a word that names a git commit, a bucket or the like, and returns the source with a
-/// workspace name that suits it. Returns `None` for a folder and for a workspace.
-fn parse_address(word: &OsStr) -> Result<Option<(SourceName, String)>> {
-    let address = match SourceAddress::parse(word) {
-        Err(error) if error.kind() == ErrorKind::Invalid => bail!(Usage(error.to_string())),
+/// Parses an argument that names a git commit, a bucket or the like, and returns the source with a
+/// default workspace name. Returns `None` for a folder and for a workspace.
+fn parse_address(arg: &OsStr) -> Result<Option<(SourceName, String)>> {
+    let address = match SourceAddress::parse(arg) {
+        Err(error) if error.kind() == ErrorKind::Invalid => bail!(UsageError(error.to_string())),
         parsed => parsed?,
     };
     let Some(address) = address else { return Ok(None) };
@@ -73,7 +77,7 @@ fn parse_address(word: &OsStr) -> Result<Option<(SourceName, String)>> {
     Ok(Some((address.into(), name)))
 }
 
-/// Whom the log is to name, if the user has said.
+/// Returns `$SANDFS_CLIENT`, the client name that the user wants in the audit log.
 pub(super) fn client_name() -> Option<String> {
     let name = std::env::var_os("SANDFS_CLIENT").filter(|name| !name.is_empty())?;
     Some(name.to_string_lossy().into_owned())
@@ -84,6 +88,7 @@ impl Context {
         Self { json, home: None, client: None }
     }
 
+    /// Returns the home, which comes from the environment unless [`Self::use_home`] has set it.
     pub fn home(&mut self) -> Result<Home> {
         let home = self.home.take().map_or_else(Home::from_env, Ok)?;
         Ok(self.home.insert(home).clone())
@@ -94,7 +99,7 @@ impl Context {
         self.home = Some(home);
     }
 
-    /// The connection to the daemon, which is started if none runs.
+    /// Returns the connection to the daemon. Starts the daemon if none is running.
     pub fn client(&mut self) -> Result<&mut Client> {
         let client = match self.client.take() {
             Some(client) => client,
@@ -112,6 +117,7 @@ impl Context {
         Ok(self.client.insert(client))
     }
 
+    /// Sends a request to the daemon, and waits for the reply.
     pub fn request<R: Request>(&mut self, request: R) -> Result<R::Reply> {
         Ok(self.client()?.request(request)?)
     }
@@ -126,26 +132,28 @@ impl Context {
         Ok(WorkspaceClient::saved(&connector, SavedWorkspace::new(self.home()?, name)))
     }
 
-    pub fn table(&mut self) -> Result<MountTable> {
+    /// Reads this home's mounts from the system's mount table.
+    pub fn mount_table(&mut self) -> Result<MountTable> {
         Ok(MountTable::read(&self.home()?)?)
     }
 
+    /// Returns every location at which this home's workspaces are mounted.
     pub fn locations(&mut self) -> Result<Vec<MountLocation>> {
-        Ok(nfs::locations(&self.home()?, &self.table()?))
+        Ok(nfs::locations(&self.home()?, &self.mount_table()?))
     }
 
-    /// Unmounts places, the latest first, and returns once all is on the disk.
+    /// Unmounts `locations`, the latest first, and returns once all data is on the disk.
     pub fn detach(&mut self, locations: &[MountLocation], force: bool) -> Result<()> {
         Ok(client::detach_all(&self.home()?, self.client.as_mut(), locations, force)?)
     }
 
-    /// Unmounts a workspace wherever it is, and `with_snapshots` those too.
+    /// Unmounts a workspace everywhere. With `with_snapshots`, also unmounts its snapshots.
     pub fn detach_workspace(&mut self, name: &str, with_snapshots: bool) -> Result<()> {
         Ok(client::detach_workspace(self.client()?, name, with_snapshots)?)
     }
 
-    /// The home's copy directories, after those that were deleted, moved or replaced are marked
-    /// lost.
+    /// Returns the home's copy directories. Those that were deleted, moved or replaced are first
+    /// marked as lost.
     pub fn copies(&mut self) -> Result<Vec<copies::Record>> {
         let records = copies::records(&self.home()?);
         if records.iter().all(|it| it.is_lost || it.is_there()) {
@@ -155,9 +163,10 @@ impl Context {
         Ok(copies::records(&self.home()?))
     }
 
-    /// The workspace and the path in it that a path of this machine shows, in a mount or a copy.
-    pub fn inside(&mut self, path: &Path) -> Result<Option<(String, WorkspacePath)>> {
-        if let Located::Inside { name, path, .. } = self.table()?.locate(path)? {
+    /// Returns the workspace and the workspace path that a host path refers to, if the host path is
+    /// inside a mount or a copy directory.
+    pub fn locate_in_workspace(&mut self, path: &Path) -> Result<Option<(String, WorkspacePath)>> {
+        if let Located::Inside { name, path, .. } = self.mount_table()?.locate(path)? {
             return Ok(Some((name, path)));
         }
         let Some((copy, real)) = nfs::copy_at(&self.home()?, path)? else { return Ok(None) };
@@ -165,21 +174,22 @@ impl Context {
         Ok(Some((copy.name, below)))
     }
 
-    /// The name `NAME@SNAPSHOT`, if that is what a word stands for.
-    fn snapshot(&mut self, word: &OsStr) -> Result<Option<String>> {
-        let bytes = word.as_encoded_bytes();
-        let Some(sign) = bytes.iter().rposition(|&byte| byte == b'@') else { return Ok(None) };
-        let (owner, label) =
-            (&*os_str(&bytes[..sign]), String::from_utf8_lossy(&bytes[sign + 1..]));
-        let name = match self.inside(owner.as_ref()) {
+    /// Resolves an argument of the form `WS@SNAPSHOT` to `NAME@LABEL`. Returns `None` for any other
+    /// argument.
+    fn snapshot(&mut self, arg: &OsStr) -> Result<Option<String>> {
+        let bytes = arg.as_encoded_bytes();
+        let Some(separator) = bytes.iter().rposition(|&byte| byte == b'@') else { return Ok(None) };
+        let owner = &*os_str(&bytes[..separator]);
+        let label = String::from_utf8_lossy(&bytes[separator + 1..]);
+        let name = match self.locate_in_workspace(owner.as_ref()) {
             _ if label.contains(is_separator) => return Ok(None),
-            _ if !is_path(owner) => self.named(owner)?.name,
+            _ if !is_path(owner) => self.describe_by_name(owner)?.name,
             Ok(Some((name, path))) if path.is_root() || owner == "." => name,
             _ => return Ok(None),
         };
         let workspace = WorkspaceRef::parse(&name);
         let given = workspace.at(Some(&label)).to_string();
-        // One that is exported is there even after it has expired.
+        // An exported snapshot stays available even after it has expired.
         if self.client()?.request(Describe { name: given.clone() }).is_ok() {
             return Ok(Some(given));
         }
@@ -187,6 +197,7 @@ impl Context {
         Ok(Some(workspace.at(Some(&label)).to_string()))
     }
 
+    /// Finds the snapshot of the workspace `name` that has `label` as its label or its number.
     pub fn find_snapshot(&mut self, name: &str, label: &str) -> Result<Snapshot> {
         let mut all = self.request(Snapshots { name: name.into() })?.into_iter();
         all.find(|it| it.label() == label || it.number.to_string() == label).ok_or_else(|| {
@@ -197,93 +208,101 @@ impl Context {
         })
     }
 
-    pub fn subject(&mut self, word: &OsStr) -> Result<Subject> {
-        if let Some((source, name)) = parse_address(word)? {
-            return Ok(Subject::Source(source, name));
+    /// Resolves a `SOURCE|WS` argument. A path inside a mount or a copy means that workspace.
+    pub fn source_or_workspace(&mut self, arg: &OsStr) -> Result<SourceOrWorkspace> {
+        if let Some((source, name)) = parse_address(arg)? {
+            return Ok(SourceOrWorkspace::Source(source, name));
         }
-        if let Some(name) = self.snapshot(word)? {
-            return Ok(Subject::Workspace(name));
+        if let Some(name) = self.snapshot(arg)? {
+            return Ok(SourceOrWorkspace::Workspace(name));
         }
-        if !is_path(word) {
-            return Ok(Subject::Workspace(self.named(word)?.name));
+        if !is_path(arg) {
+            return Ok(SourceOrWorkspace::Workspace(self.describe_by_name(arg)?.name));
         }
-        let path = if cfg!(windows) { mount_place(word.as_ref())? } else { word.into() };
+        let path = if cfg!(windows) { mount_path(arg.as_ref())? } else { arg.into() };
         if let Some((copy, _)) = nfs::copy_at(&self.home()?, &path)? {
-            return Ok(Subject::Workspace(copy.name));
+            return Ok(SourceOrWorkspace::Workspace(copy.name));
         }
-        match self.table()?.locate(&path)? {
-            Located::Inside { name, .. } => Ok(Subject::Workspace(name)),
+        match self.mount_table()?.locate(&path)? {
+            Located::Inside { name, .. } => Ok(SourceOrWorkspace::Workspace(name)),
             Located::Outside(path) => {
                 let name = name_after(&path);
-                Ok(Subject::Source(SourceName::Folder(path.into()), name))
+                Ok(SourceOrWorkspace::Source(SourceName::Folder(path.into()), name))
             }
             Located::Overview(dir) => bail!("{} holds all workspaces; name one", shown(&dir)),
         }
     }
 
-    fn named(&mut self, word: &OsStr) -> Result<Summary> {
-        let name = word.to_string_lossy().into_owned();
+    /// Looks a workspace up by name. If only a folder has that name, the error says how to write
+    /// it.
+    fn describe_by_name(&mut self, arg: &OsStr) -> Result<Summary> {
+        let name = arg.to_string_lossy().into_owned();
         self.client()?.request(Describe { name }).map_err(|error| {
-            if error.kind() != ErrorKind::NotFound || !Path::new(word).is_dir() {
+            if error.kind() != ErrorKind::NotFound || !Path::new(arg).is_dir() {
                 return error.into();
             }
-            let (name, path) = (quote(word.as_encoded_bytes()), shown(&Path::new(".").join(word)));
+            let name = quote(arg.as_encoded_bytes());
+            let path = shown(&Path::new(".").join(arg));
             anyhow!("there is no workspace named {name}; for the folder, write {path}")
         })
     }
 
-    /// The name of the workspace that a user gave as `WS`.
-    pub fn workspace(&mut self, word: &OsStr) -> Result<String> {
-        // From here on a look inside a mount cannot hang.
+    /// Resolves a `WS` argument to a workspace name.
+    pub fn workspace(&mut self, arg: &OsStr) -> Result<String> {
+        // Once the daemon is running, an access to a path inside a mount cannot hang.
         self.client()?;
         let mut lost = self.copies()?.into_iter().filter(|it| it.is_lost);
-        match self.subject(word)? {
-            Subject::Workspace(name) => {
-                lost.filter(|it| it.name == name).for_each(|it| output::note(it.note()));
+        match self.source_or_workspace(arg)? {
+            SourceOrWorkspace::Workspace(name) => {
+                for copy in lost.filter(|copy| copy.name == name) {
+                    output::note(copy.note());
+                }
                 Ok(name)
             }
-            Subject::Source(SourceName::Folder(path), _)
+            SourceOrWorkspace::Source(SourceName::Folder(path), _)
                 if let Some(copy) = lost.find(|it| Path::new(&path).starts_with(it.dir())) =>
             {
                 bail!("{}; give the workspace by that name", copy.note())
             }
-            Subject::Source(SourceName::Folder(_), _) => bail!(
+            SourceOrWorkspace::Source(SourceName::Folder(_), _) => bail!(
                 "no workspace is mounted at {}; give one by its name, see \"sandfs list\"",
-                quote(word.as_encoded_bytes())
+                quote(arg.as_encoded_bytes())
             ),
-            Subject::Source(..) => {
+            SourceOrWorkspace::Source(..) => {
                 bail!("that is a source; first make a workspace of it with \"sandfs create\"")
             }
         }
     }
 
-    /// The source that a user gave as `SOURCE`, where a workspace will not do.
-    pub fn source(&mut self, word: &OsStr) -> Result<SourceName> {
-        if let Some((source, _)) = parse_address(word)? {
+    /// Resolves a `SOURCE` argument. Fails if the argument refers to a workspace.
+    pub fn source(&mut self, arg: &OsStr) -> Result<SourceName> {
+        if let Some((source, _)) = parse_address(arg)? {
             return Ok(source);
         }
-        if !is_path(word) {
-            let (name, path) = (quote(word.as_encoded_bytes()), shown(&Path::new(".").join(word)));
+        if !is_path(arg) {
+            let name = quote(arg.as_encoded_bytes());
+            let path = shown(&Path::new(".").join(arg));
             bail!(
-                "{name} is no source; for a folder write {path}, for an archive archive:{name}, for a workspace use \"sandfs fork\""
+                "{name} is not a source; for a folder write {path}, for an archive archive:{name}, for a workspace use \"sandfs fork\""
             );
         }
-        match self.subject(word)? {
-            Subject::Source(source, _) => Ok(source),
-            Subject::Workspace(name) => {
+        match self.source_or_workspace(arg)? {
+            SourceOrWorkspace::Source(source, _) => Ok(source),
+            SourceOrWorkspace::Workspace(name) => {
                 bail!(
                     "{} is in the workspace {name}; use \"sandfs fork\"",
-                    quote(word.as_encoded_bytes())
+                    quote(arg.as_encoded_bytes())
                 )
             }
         }
     }
 
-    /// Tells what the workspace's sources have had to leave out.
+    /// Prints a workspace's warnings, such as the files that its sources had to leave out.
     pub fn note_warnings(&mut self, name: &str) -> Result<()> {
         let Details { mut warnings, conflicts, .. } =
             self.request(Inspect { name: name.into() })?;
-        // Naming a workspace by its source has refreshed it, which may have written these.
+        // Naming a workspace by its source refreshes it, and that may have written conflict
+        // markers.
         let marked = conflicts.iter().filter(|it| it.with.is_none() && it.has_markers);
         warnings.extend(marked.map(|it| {
             let path = output::relative(&it.path);
@@ -295,23 +314,26 @@ impl Context {
         Ok(())
     }
 
-    /// A host path that is read or written once, which may lie in a mount.
+    /// Returns a host path as a source or a destination for one copy. The path may be inside a
+    /// mount.
     pub fn host_path(&mut self, path: &Path) -> Result<SourceName> {
-        Ok(SourceName::Folder(match self.table()?.locate(path)? {
+        Ok(SourceName::Folder(match self.mount_table()?.locate(path)? {
             Located::Outside(path) => path.into(),
             _ => std::path::absolute(path)?.into(),
         }))
     }
 
-    /// Paths of the workspace `name`: as they lead into its mount from here, else from its root.
-    pub fn paths(&mut self, name: &str, words: &[PathBuf]) -> Result<Vec<WorkspacePath>> {
+    /// Resolves `PATH` arguments for the workspace `name`. An argument that leads into the
+    /// workspace's live directory from the current folder means that file. Any other is relative to
+    /// the workspace's root.
+    pub fn paths(&mut self, name: &str, args: &[PathBuf]) -> Result<Vec<WorkspacePath>> {
         let reference = WorkspaceRef::parse(name);
-        let path = |word: &PathBuf| match self.inside(word) {
+        let path = |arg: &PathBuf| match self.locate_in_workspace(arg) {
             Ok(Some((there, path))) if WorkspaceRef::parse(&there).name() == reference.name() => {
                 Ok(path)
             }
-            _ => Ok(WorkspacePath::from_host(word)?),
+            _ => Ok(WorkspacePath::from_host(arg)?),
         };
-        words.iter().map(path).collect()
+        args.iter().map(path).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! Options that several commands share.
 //!
-//! A doc comment on a group would become the help of every command that has it.
+//! The structs have plain comments, because clap would make a doc comment the help of every command
+//! that uses the struct.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -12,18 +13,18 @@ use sandfs_core::{Globs, Pinning, Scope, WorkspacePath, quote};
 use sandfs_nfs::ShareOptions;
 
 use super::{
-    Usage,
-    context::{Context, Subject},
+    UsageError,
+    context::{Context, SourceOrWorkspace},
 };
 use crate::{
     api::{Create, Describe, ExportOptions, SourceAt, SourceName},
     client::{prune, prune::Selection},
 };
 
-// What a new workspace is made of.
+// The extra mappings and the pinning of a new workspace.
 #[derive(Default, clap::Args)]
 pub(super) struct SourceFlags {
-    /// Also show SOURCE, which may be one file, at the path AT
+    /// Also place SOURCE, which may be a single file, at the path AT in the workspace
     #[arg(long, value_name = "AT=SOURCE")]
     map: Vec<OsString>,
     #[command(flatten)]
@@ -33,38 +34,49 @@ pub(super) struct SourceFlags {
 // When a source's files are copied into the store.
 #[derive(Default, clap::Args)]
 pub(super) struct PinFlags {
-    /// Copy the whole source into the store now, for a view that moves only when it is refreshed
+    /// Copy the whole source into the store now, so that only "sandfs refresh" brings in its later
+    /// edits
     #[arg(long, conflicts_with = "no_pin")]
     frozen: bool,
-    /// Do not copy a host file at its first write. For data that nobody changes
+    /// Do not save a copy of a source file when it is first written. Use this only for sources that
+    /// never change
     #[arg(long)]
     no_pin: bool,
-    /// In a git work tree, have files that the workspace has not changed follow the folder
+    /// For a git work tree: show later edits of the folder at once, in files that the workspace has
+    /// not changed
     #[arg(long, conflicts_with = "frozen")]
     follow: bool,
 }
 
 impl PinFlags {
+    /// Returns the pinning that the flags ask for, or `None` for the default.
     pub fn pinning(&self) -> Option<Pinning> {
-        self.frozen.then_some(Pinning::Frozen).or(self.no_pin.then_some(Pinning::Never))
+        if self.frozen {
+            Some(Pinning::Frozen)
+        } else if self.no_pin {
+            Some(Pinning::Never)
+        } else {
+            None
+        }
     }
 
-    /// A source as these options have it.
+    /// Applies `--follow` to a source.
     pub fn source(&self, source: SourceName) -> SourceName {
         if self.follow { source.following() } else { source }
     }
 }
 
-// The parts of a policy, but for `--read-only`, which `serve` also takes with no glob.
+// The policy flags other than `--read-only`. Each command declares that one itself, because `serve`
+// also accepts it without a glob.
 #[derive(clap::Args)]
 pub(super) struct PolicyFlags {
-    /// Let these files only be made and added to
+    /// Allow these files only to be created and appended to
     #[arg(long, value_name = "GLOB")]
     append_only: Vec<String>,
-    /// Make these paths seem not to exist
+    /// Hide these paths, as if they did not exist
     #[arg(long, value_name = "GLOB")]
     hide: Vec<String>,
-    /// Hide all but these paths
+    /// Hide everything except these paths
     #[arg(long, value_name = "GLOB")]
     allow: Vec<String>,
 }
@@ -79,7 +91,7 @@ impl PolicyFlags {
 // Which workspaces a command looks at.
 #[derive(clap::Args)]
 pub(super) struct HereFlag {
-    /// Only the workspaces of the repository, or else of the folder, that you are in
+    /// Only the workspaces of the git repository that you are in, or else of the current folder
     #[arg(long)]
     here: bool,
 }
@@ -90,8 +102,10 @@ impl HereFlag {
         if self.here {
             let here = dunce::canonicalize(".")?;
             // Inside a workspace's directory, the repository is that of its source.
-            let inside =
-                cx.inside(&here)?.map(|(name, _)| cx.request(Describe { name })).transpose()?;
+            let inside = cx
+                .locate_in_workspace(&here)?
+                .map(|(name, _)| cx.request(Describe { name }))
+                .transpose()?;
             let source = inside.and_then(|it| prune::folder_of(it.sources.first()?));
             selection.folder = Some(source.unwrap_or(here));
         }
@@ -113,16 +127,24 @@ impl ScopeFlag {
     }
 }
 
-pub(super) fn split_mapping(word: &OsStr) -> Result<(WorkspacePath, OsString)> {
-    let bytes = word.as_encoded_bytes();
-    let Some(sign) = bytes.iter().position(|&byte| byte == b'=') else {
-        bail!(Usage(format!("--map takes AT=SOURCE, such as docs=./manual, not {}", quote(bytes))));
+/// Splits an `AT=SOURCE` argument at its first `=`.
+pub(super) fn split_mapping(arg: &OsStr) -> Result<(WorkspacePath, OsString)> {
+    let bytes = arg.as_encoded_bytes();
+    let Some(separator) = bytes.iter().position(|&byte| byte == b'=') else {
+        bail!(UsageError(format!(
+            "--map takes AT=SOURCE, such as docs=./manual, not {}",
+            quote(bytes)
+        )));
     };
-    Ok((WorkspacePath::new(&bytes[..sign])?, sandfs_core::os_str(&bytes[sign + 1..]).into_owned()))
+    Ok((
+        WorkspacePath::new(&bytes[..separator])?,
+        sandfs_core::os_str(&bytes[separator + 1..]).into_owned(),
+    ))
 }
 
 impl SourceFlags {
-    /// Makes the workspace `name`, or with `reuse` finds it again. Returns whether it is new.
+    /// Creates the workspace `name`. With `reuse`, an existing workspace with the same sources is
+    /// accepted. Returns whether the workspace is new.
     pub fn create(
         &self,
         cx: &mut Context,
@@ -131,8 +153,8 @@ impl SourceFlags {
         reuse: bool,
     ) -> Result<bool> {
         let mut sources: Vec<SourceAt> = Vec::from_iter(root.map(|it| (WorkspacePath::root(), it)));
-        for word in &self.map {
-            let (at, source) = split_mapping(word)?;
+        for arg in &self.map {
+            let (at, source) = split_mapping(arg)?;
             sources.push((at, cx.source(&source)?));
         }
         let sources = sources.into_iter().map(|(at, it)| (at, self.pinning.source(it))).collect();
@@ -141,18 +163,21 @@ impl SourceFlags {
         cx.note_warnings(name).map(|()| is_new)
     }
 
-    pub fn refuse_for(&self, name: &str) -> Result<()> {
+    /// Fails if any of these flags was given, since the workspace `name` exists already.
+    pub fn check_none_given(&self, name: &str) -> Result<()> {
         if self.map.is_empty() && self.pinning.pinning().is_none() && !self.pinning.follow {
             return Ok(());
         }
-        bail!(Usage(format!("{name} exists already, and these options are for a new workspace")))
+        bail!(UsageError(format!(
+            "{name} exists already, and these options are for a new workspace"
+        )))
     }
 }
 
-// `SOURCE|WS`, with all that a source needs to become a workspace.
+// The flags that go with a `SOURCE|WS` argument, and that turn a source into a workspace.
 #[derive(clap::Args)]
 pub(super) struct NamingFlags {
-    /// The name of a new workspace [default: that of its mount folder, else of its source]
+    /// The name for a new workspace [default: the name of the mount folder, or else of the source]
     #[arg(long)]
     name: Option<String>,
     #[command(flatten)]
@@ -160,60 +185,70 @@ pub(super) struct NamingFlags {
 }
 
 impl NamingFlags {
-    /// The name that the workspace has or will have.
-    pub fn name(&self, subject: &Subject, default: Option<String>) -> Result<String> {
-        match (subject, &self.name) {
-            (Subject::Workspace(name), Some(given)) if given != name => {
-                bail!(Usage(format!(
-                    "{name} has a name; for a copy under another, use \"sandfs fork\""
+    /// Returns the name that the workspace has or will get. For a source, `--name` comes first,
+    /// then `default`, and then the source's own name.
+    pub fn name(&self, operand: &SourceOrWorkspace, default: Option<String>) -> Result<String> {
+        match (operand, &self.name) {
+            (SourceOrWorkspace::Workspace(name), Some(given)) if given != name => {
+                bail!(UsageError(format!(
+                    "{name} is a workspace already; for a copy under another name, use \"sandfs fork\""
                 )))
             }
-            (Subject::Workspace(name), _) => self.sources.refuse_for(name).map(|()| name.clone()),
-            (Subject::Source(_, own), given) => {
-                Ok(given.clone().or(default).unwrap_or(own.clone()))
+            (SourceOrWorkspace::Workspace(name), _) => {
+                self.sources.check_none_given(name).map(|()| name.clone())
+            }
+            (SourceOrWorkspace::Source(_, source_name), given) => {
+                Ok(given.clone().or(default).unwrap_or(source_name.clone()))
             }
         }
     }
 
-    /// Whether `subject` is a source, and no name was asked for its workspace.
-    pub fn is_nameless(&self, subject: &Subject) -> bool {
-        matches!(subject, Subject::Source(..)) && self.name.is_none()
+    /// Returns whether `operand` is a source and `--name` was not given.
+    pub fn is_unnamed_source(&self, operand: &SourceOrWorkspace) -> bool {
+        matches!(operand, SourceOrWorkspace::Source(..)) && self.name.is_none()
     }
 
-    /// Sees to it that the workspace exists. Returns whether it is new.
-    pub fn provide(&self, cx: &mut Context, subject: Subject, name: &str) -> Result<bool> {
-        match subject {
-            Subject::Workspace(_) => Ok(false),
-            Subject::Source(source, _) => self.sources.create(cx, name, Some(source), true),
+    /// Creates the workspace if `operand` is a source that has none yet. Returns whether it is new.
+    pub fn ensure_workspace(
+        &self,
+        cx: &mut Context,
+        operand: SourceOrWorkspace,
+        name: &str,
+    ) -> Result<bool> {
+        match operand {
+            SourceOrWorkspace::Workspace(_) => Ok(false),
+            SourceOrWorkspace::Source(source, _) => {
+                self.sources.create(cx, name, Some(source), true)
+            }
         }
     }
 }
 
-// How a workspace is offered.
+// The options of an NFS share.
 #[derive(clap::Args)]
 pub(super) struct ShareFlags {
-    /// Refuse every change
+    /// Refuse all writes
     #[arg(long)]
     read_only: bool,
-    /// Answer fsync, close and each change of names only once it is on the disk
+    /// Make fsync, close, and each create, rename or delete wait until the data is on the disk
     #[arg(long)]
     sync: bool,
-    /// Serve other users too, as file modes allow
+    /// Let other users in too, as far as file permissions allow
     #[arg(long)]
     allow_other: bool,
-    /// Let a client mount only with a ticket, which works once
+    /// Let a client mount only with a single-use ticket
     #[arg(long)]
     ticket: bool,
-    /// Also serve on IP or IP:PORT, to clients with a ticket, such as a virtual machine
+    /// Also listen on IP or IP:PORT, for clients such as a virtual machine. They need a ticket
     #[arg(long, value_name = "ADDR", value_parser = sandfs_mcp::listen_address)]
     listen: Option<SocketAddr>,
-    /// Answer portmap on port 111, for clients that cannot be given a port
+    /// Run portmap on port 111, for NFS clients that have no option for a port
     #[arg(long)]
     portmap: bool,
 }
 
 impl ShareFlags {
-    pub fn offer(&self) -> ExportOptions {
+    pub fn export_options(&self) -> ExportOptions {
         let Self { read_only, sync, allow_other, ticket, listen, portmap } = *self;
         ExportOptions {
             options: ShareOptions { read_only, sync, allow_other, ticket },
@@ -223,8 +258,10 @@ impl ShareFlags {
     }
 }
 
-/// The flags that ask for `offer`.
-pub(super) fn words(ExportOptions { options, listen, portmap }: ExportOptions) -> Vec<String> {
+/// Returns the command-line flags that stand for the given export options.
+pub(super) fn share_flags(
+    ExportOptions { options, listen, portmap }: ExportOptions,
+) -> Vec<String> {
     let ShareOptions { read_only, sync, allow_other, ticket } = options;
     let switches = [
         (read_only, "--read-only"),
@@ -233,6 +270,6 @@ pub(super) fn words(ExportOptions { options, listen, portmap }: ExportOptions) -
         (ticket, "--ticket"),
         (portmap, "--portmap"),
     ];
-    let on = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, word)| word.to_owned());
-    on.chain(listen.map(|address| format!("--listen {address}"))).collect()
+    let enabled = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag.to_owned());
+    enabled.chain(listen.map(|address| format!("--listen {address}"))).collect()
 }

@@ -1,4 +1,4 @@
-//! Results for stdout, and notes for stderr.
+//! Prints results to stdout and notes to stderr.
 
 use std::{
     fmt::Display,
@@ -12,29 +12,34 @@ use serde_json::Value;
 
 pub(super) use crate::api::json::time;
 
+/// Prints a line to stderr, and ignores a failure to do so.
 pub(super) fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
 
-/// Prints the first warnings about a workspace, and where the others are.
+/// Prints the first ten warnings about a workspace, and says how to see the others.
 pub(super) fn warnings(name: &str, all: &[String]) {
-    all.iter().take(10).for_each(|text| note(format_args!("warning: {text}")));
+    for text in all.iter().take(10) {
+        note(format_args!("warning: {text}"));
+    }
     if all.len() > 10 {
         note(format_args!("\"sandfs status {name}\" lists {} more", all.len() - 10));
     }
 }
 
+/// Prints each item to stdout, on its own line.
 pub(super) fn lines(lines: impl IntoIterator<Item = impl Display>) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     lines.into_iter().try_for_each(|line| writeln!(out, "{line}"))?;
     out.flush()
 }
 
+/// Prints a value to stdout as indented JSON.
 pub(super) fn json(value: impl Into<Value>) -> io::Result<()> {
     lines([format_args!("{:#}", value.into())])
 }
 
-/// Rows with their columns lined up.
+/// Formats rows as lines with aligned columns.
 pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
@@ -45,14 +50,15 @@ pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> Vec<String> {
     rows.iter().map(line).collect()
 }
 
-/// A colour, where stdout is a terminal that wants one.
+/// Returns the style for a colour. The style is empty unless stdout is a terminal and `NO_COLOR` is
+/// unset or empty.
 pub(super) fn colour(colour: AnsiColor) -> Style {
-    let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    if io::stdout().is_terminal() && !is_refused { colour.on_default() } else { Style::new() }
+    let is_disabled = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    if io::stdout().is_terminal() && !is_disabled { colour.on_default() } else { Style::new() }
 }
 
-/// A line of a file, with all that a terminal would act on escaped, but for tabs.
-pub(super) fn harmless(line: &str) -> String {
+/// Escapes every character that a terminal would interpret, except tabs.
+pub(super) fn escape_controls(line: &str) -> String {
     let escape = |c: char| match c {
         '\t' | '"' | '\\' => c.to_string(),
         _ => quote(c.encode_utf8(&mut [0; 4]).as_bytes()).trim_matches('"').to_owned(),

@@ -1,10 +1,10 @@
-//! Words the next step after an error in the command's own flags.
+//! Rewords the advice in an error, so that it names the command's flags.
 
 use sandfs_core::{Error, Remedy};
 
-/// Puts the command's text in place of the remedy, if `error` has one. `replace_flag` is the flag
-/// with which the failed command replaces a file that a program has open.
-pub(super) fn word(error: &mut anyhow::Error, replace_flag: &str) {
+/// Replaces the text of the error's [`Remedy`], if it has one. `replace_flag` is the flag that
+/// makes the failed command replace a file that a program has open.
+pub(super) fn reword(error: &mut anyhow::Error, replace_flag: &str) {
     let Some(error) = error.downcast_mut::<Error>() else { return };
     let or_else = "pull the file, or name the other paths";
     *error = error.clone().word_remedy(|remedy| match remedy {

@@ -1,4 +1,4 @@
-//! How commands show changes, conflicts and snapshots.
+//! Prints changes, conflicts and the notes that several commands share.
 
 use std::io;
 
@@ -8,7 +8,7 @@ use sandfs_core::{Change, ChangeKind, Changes, Conflict, Snapshot, Transferred};
 use super::{Context, output};
 use crate::api::{CountCommits, Snapshots, json};
 
-/// Such as `M src/app.py`.
+/// Formats each change as a line such as `M src/app.py`.
 pub(super) fn change_lines(changes: &[Change]) -> impl Iterator<Item = String> {
     let [added, modified, deleted] =
         [AnsiColor::Green, AnsiColor::Yellow, AnsiColor::Red].map(output::colour);
@@ -22,6 +22,7 @@ pub(super) fn change_lines(changes: &[Change]) -> impl Iterator<Item = String> {
     })
 }
 
+/// Prints how many hidden and ignored changes were left out.
 pub(super) fn note_left_out(&Changes { ignored, hidden, .. }: &Changes) {
     if hidden > 0 {
         output::note(format_args!(
@@ -35,7 +36,8 @@ pub(super) fn note_left_out(&Changes { ignored, hidden, .. }: &Changes) {
     }
 }
 
-/// Says so if the workspace has commits that its source lacks. They are no changes of files.
+/// Prints a note if the workspace has commits that its source lacks, or lacks commits of the
+/// source. A list of changed files shows neither.
 pub(super) fn note_commits(cx: &mut Context, name: &str, found: &Changes) {
     if found.in_git == 0 {
         return;
@@ -58,11 +60,13 @@ pub(super) fn note_commits(cx: &mut Context, name: &str, found: &Changes) {
     }
 }
 
-/// Lists conflicts as `C path` among the results, and gives their reasons as notes.
+/// Prints each conflict to stdout as `C path`, except under `--json`, and its reason to stderr.
 pub(super) fn show_conflicts(cx: &Context, conflicts: &[Conflict]) -> io::Result<()> {
     let style = output::colour(AnsiColor::Magenta);
     let line = |it: &Conflict| format!("{style}C{style:#} {}", output::relative(&it.path));
-    output::lines(conflicts.iter().filter(|_| !cx.json).map(line))?;
+    if !cx.json {
+        output::lines(conflicts.iter().map(line))?;
+    }
     for conflict in conflicts {
         let markers = if conflict.has_markers { "; it has both between markers" } else { "" };
         output::note(format_args!("{}: {conflict}{markers}", output::relative(&conflict.path)));
@@ -70,22 +74,24 @@ pub(super) fn show_conflicts(cx: &Context, conflicts: &[Conflict]) -> io::Result
     Ok(())
 }
 
+/// Returns advice on how to resolve these conflicts of the workspace `name`.
 pub(super) fn how_to_resolve(name: &str, conflicts: &[Conflict]) -> String {
     let resolve = format!("\"sandfs resolve {name} --ours|--theirs|--done PATH\"");
     let with_folder = Vec::from_iter(conflicts.iter().filter(|conflict| conflict.with.is_none()));
-    match !with_folder.is_empty() {
-        true if with_folder.iter().all(|conflict| conflict.has_markers) => {
-            format!("edit the markers out in {name} or choose a side, with {resolve}")
-        }
-        true => format!(
+    if with_folder.is_empty() {
+        format!("see \"sandfs diff {name} -- PATH\", then {resolve}")
+    } else if with_folder.iter().all(|conflict| conflict.has_markers) {
+        format!("edit the markers out in {name} or choose a side, with {resolve}")
+    } else {
+        format!(
             "compare each file with the folder's own, then {resolve}. After --ours or --done, the \
              next apply replaces the folder's whole file"
-        ),
-        false => format!("see \"sandfs diff {name} -- PATH\", then {resolve}"),
+        )
     }
 }
 
-/// Says so if going back to `snapshot` passes an apply, which it does not take back.
+/// Prints a note if there was an apply after `snapshot`. Going back to the snapshot does not undo
+/// what that apply wrote to the source.
 pub(super) fn note_applies_since(
     cx: &mut Context,
     name: &str,
@@ -100,6 +106,7 @@ pub(super) fn note_applies_since(
     Ok(())
 }
 
+/// Prints how much a pull or a push has copied.
 pub(super) fn transferred(
     cx: &Context,
     done: Transferred,
@@ -110,6 +117,7 @@ pub(super) fn transferred(
         return output::json(json::transferred(&done));
     }
     let shared = if reflinked > 0 { format!(", {reflinked} by reflink") } else { String::new() };
-    let (files, bytes) = (output::count(files, "file"), output::size(bytes));
+    let files = output::count(files, "file");
+    let bytes = output::size(bytes);
     output::lines([format_args!("copied {files} ({bytes}{shared}) to {to}")])
 }

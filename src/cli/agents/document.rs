@@ -29,8 +29,9 @@ pub(super) enum Edit {
 }
 
 impl Edit {
-    /// The edit that gives `keys` the value `wanted`, unless the document has that already.
-    pub fn set_if_other(document: &Value, keys: Vec<String>, wanted: Value) -> Option<Self> {
+    /// Returns the edit that sets `keys` to `wanted`, or `None` if the document has that value
+    /// already.
+    pub fn set_if_different(document: &Value, keys: Vec<String>, wanted: Value) -> Option<Self> {
         (value_at(document, &keys) != Some(&wanted)).then_some(Self::Set(keys, wanted))
     }
 }
@@ -45,7 +46,7 @@ impl fmt::Display for Edit {
     }
 }
 
-/// Keys as a message shows them, such as `projects."/home/me/app".mcpServers`.
+/// Formats keys for a message, such as `projects."/home/me/app".mcpServers`.
 pub(super) fn dotted(keys: &[String]) -> String {
     let show = |key: &String| {
         let is_bare = key.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -54,8 +55,8 @@ pub(super) fn dotted(keys: &[String]) -> String {
     Vec::from_iter(keys.iter().map(show)).join(".")
 }
 
-/// `keys` with `more` after them.
-pub(super) fn below(keys: &[String], more: &[&str]) -> Vec<String> {
+/// Returns `keys` followed by `more`.
+pub(super) fn extend_keys(keys: &[String], more: &[&str]) -> Vec<String> {
     keys.iter().cloned().chain(more.iter().map(|&key| key.into())).collect()
 }
 
@@ -66,18 +67,18 @@ pub(super) fn value_at<'a>(document: &'a Value, keys: &[String]) -> Option<&'a V
     })
 }
 
-/// The error for a value that is in the way of an edit.
+/// Returns the error for a value whose type prevents an edit.
 pub(super) fn wrong_type(keys: &[String], expected: &str) -> anyhow::Error {
     anyhow!("{} is not {expected}", dotted(keys))
 }
 
 impl Format {
-    /// The values in a text, which is an object. An empty text is an empty object.
+    /// Parses a text that holds an object. An empty text counts as an empty object.
     pub fn parse(self, text: &str) -> Result<Value> {
         if self == Self::Toml { toml::parse(text) } else { json::parse(text, self) }
     }
 
-    /// The text after the edits.
+    /// Returns the text with the edits applied.
     pub fn edit(self, text: &str, edits: &[Edit]) -> Result<String> {
         if self == Self::Toml { toml::edit(text, edits) } else { json::edit(text, self, edits) }
     }

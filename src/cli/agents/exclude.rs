@@ -7,7 +7,8 @@ use super::project::git;
 /// The comment before each pattern that `sandfs setup` added. It removes no other pattern.
 const MARK: &str = "# sandfs setup: this file holds paths of this machine";
 
-/// The exclude file of the repository that `project` is in, and the pattern there for `file`.
+/// Returns the exclude file of the repository that `project` is in, and the pattern that matches
+/// `file`.
 pub(super) fn locate(project: &Path, file: &Path) -> Option<(PathBuf, String)> {
     let exclude = project.join(git(project, &["rev-parse", "--git-path", "info/exclude"]).ok()?);
     let mut path = git(project, &["rev-parse", "--show-prefix"]).ok()?;
@@ -25,7 +26,8 @@ pub(super) fn locate(project: &Path, file: &Path) -> Option<(PathBuf, String)> {
     Some((dunce::canonicalize(&exclude).unwrap_or(exclude), pattern))
 }
 
-/// The text of an exclude file with `pattern` added, unless it has that.
+/// Returns the text of an exclude file with `pattern` added, or `None` if it has the pattern
+/// already.
 pub(super) fn with(text: &str, pattern: &str) -> Option<String> {
     if text.lines().any(|line| line == pattern) {
         return None;
@@ -34,7 +36,8 @@ pub(super) fn with(text: &str, pattern: &str) -> Option<String> {
     Some(format!("{text}{separator}{MARK}\n{pattern}\n"))
 }
 
-/// The text of an exclude file without the `pattern` that [`with`] added, if it has that.
+/// Returns the text of an exclude file without the `pattern` that [`with`] added, or `None` if the
+/// text lacks it.
 pub(super) fn without(text: &str, pattern: &str) -> Option<String> {
     let lines = format!("{MARK}\n{pattern}\n");
     text.contains(&lines).then(|| text.replace(&lines, ""))

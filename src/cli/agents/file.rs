@@ -1,4 +1,4 @@
-//! A text file of the user's that is read, and later replaced in one step.
+//! Reads one of the user's text files, and later replaces it atomically.
 
 use std::{
     fs,
@@ -13,8 +13,9 @@ use crate::platform::shown;
 const BOM: &str = "\u{feff}";
 const MAX_SYMLINKS: usize = 40;
 
+/// A text file with the content that it had when it was read.
 pub(super) struct TextFile {
-    /// The path by which its program finds it.
+    /// The path at which the agent looks for the file.
     pub path: PathBuf,
     /// The file that `path` leads to, which differs if that is a symlink.
     pub target: PathBuf,
@@ -54,7 +55,7 @@ impl TextFile {
         self.content.is_some()
     }
 
-    /// The text without its byte order mark. That of a missing file is empty.
+    /// Returns the text without its byte order mark. A missing file has an empty text.
     pub fn text(&self) -> &str {
         let content = self.content.as_deref().unwrap_or_default();
         content.strip_prefix(BOM).unwrap_or(content)
@@ -74,23 +75,23 @@ impl TextFile {
         let steps = || {
             let folder = self.target.parent().context("it has no folder")?;
             fs::create_dir_all(folder)?;
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+            let mut temp_file = tempfile::NamedTempFile::new_in(folder)?;
             if self.content.as_ref().is_some_and(|old| old.starts_with(BOM)) {
-                draft.write_all(BOM.as_bytes())?;
+                temp_file.write_all(BOM.as_bytes())?;
             }
-            draft.write_all(text.as_bytes())?;
+            temp_file.write_all(text.as_bytes())?;
             if let Ok(old) = fs::metadata(&self.target) {
                 #[cfg(unix)]
                 {
                     use std::os::unix::fs::{MetadataExt, fchown};
-                    // Only root can give a file away, and only root has a need to.
-                    let _ = fchown(draft.as_file(), Some(old.uid()), Some(old.gid()));
+                    // This fails unless we are root, and only root writes other users' files.
+                    let _ = fchown(temp_file.as_file(), Some(old.uid()), Some(old.gid()));
                 }
-                draft.as_file().set_permissions(old.permissions())?;
+                temp_file.as_file().set_permissions(old.permissions())?;
             }
-            draft.as_file().sync_all()?;
+            temp_file.as_file().sync_all()?;
             self.check_unchanged()?;
-            draft.persist(&self.target).map_err(|failed| failed.error)?;
+            temp_file.persist(&self.target).map_err(|failed| failed.error)?;
             anyhow::Ok(())
         };
         steps().with_context(|| format!("cannot write {}", shown(&self.target)))
@@ -114,7 +115,7 @@ impl TextFile {
     }
 }
 
-/// The error for a file whose content cannot be read or edited.
+/// Returns the error for a file whose content cannot be read or edited.
 pub(super) fn unusable(path: &Path, cause: anyhow::Error) -> anyhow::Error {
     anyhow!("cannot use {}: {cause:#}; correct the file, and run this again", shown(path))
 }

@@ -1,6 +1,6 @@
-//! The settings that have Claude Code call `sandfs claude-hook` for its worktrees.
+//! The settings that make Claude Code call `sandfs claude-hook` for its worktrees.
 //!
-//! The hooks give `command` and `args` apart, so Claude Code starts them without a shell.
+//! The hooks have separate `command` and `args` fields, so Claude Code starts them without a shell.
 
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,8 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::{
-    Client,
-    document::{Edit, below, value_at},
+    Agent,
+    document::{Edit, extend_keys, value_at},
 };
 use crate::{
     mount::nfs::{Located, MountTable},
@@ -28,13 +28,13 @@ pub(in crate::cli) struct WorktreeOptions {
     /// The folder for Claude Code's worktrees [default: $SANDFS_HOME with "-worktrees" added]
     #[arg(long, value_name = "DIR")]
     pub worktrees: Option<PathBuf>,
-    /// Make each worktree a copy of any size, even where an NFS mount could be had
+    /// Always make worktrees as copies, whatever their size, even where an NFS mount is possible
     #[arg(long, value_name = "KIND", value_parser = ["copy"])]
     pub via: Option<String>,
 }
 
 impl WorktreeOptions {
-    /// The folder that holds the worktrees, without symlinks. It need not exist.
+    /// Returns the folder that holds the worktrees, with symlinks resolved. It need not exist.
     pub fn folder(&self, home: &Home) -> Result<PathBuf> {
         let folder = self.worktrees.clone().unwrap_or_else(|| {
             let mut path = PathBuf::from_iter(home.dir().components()).into_os_string();
@@ -68,19 +68,20 @@ fn misplaced(folder: &Path, place: &str) -> anyhow::Error {
     )
 }
 
-/// The hooks for one event in a settings file, each with the keys that lead to it.
+/// Returns the hooks for one event in a settings file, each with the keys that lead to it.
 fn handlers<'a>(settings: &'a Value, event: &str) -> Vec<(Vec<String>, &'a Value)> {
     let elements = |array: &'a Value| array.as_array().into_iter().flatten().enumerate();
     let mut found = Vec::new();
     for (group_index, group) in elements(&settings["hooks"][event]) {
         for (index, handler) in elements(&group["hooks"]) {
             let keys = ["hooks", event, &group_index.to_string(), "hooks", &index.to_string()];
-            found.push((below(&[], &keys), handler));
+            found.push((extend_keys(&[], &keys), handler));
         }
     }
     found
 }
 
+/// Returns whether a hook calls `sandfs claude-hook`.
 fn is_own(handler: &Value) -> bool {
     handler["args"][0] == SUBCOMMAND
 }
@@ -99,14 +100,14 @@ pub(super) fn check_no_other(settings: &Value, file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The arguments of both hooks that follow the action.
+/// Returns the arguments that follow the action in both hooks.
 pub(super) fn arguments(
     options: &WorktreeOptions,
     home: &Home,
     project: &Path,
 ) -> Result<Vec<String>> {
-    let folder = Client::ClaudeCode.literal(&options.folder_for(home, project)?)?;
-    let home = Client::ClaudeCode.literal(home.dir())?;
+    let folder = Agent::ClaudeCode.literal(&options.folder_for(home, project)?)?;
+    let home = Agent::ClaudeCode.literal(home.dir())?;
     let mut arguments = vec!["--home".into(), home, "--worktrees".into(), folder];
     if let Some(kind) = &options.via {
         arguments.extend(["--via".into(), kind.clone()]);
@@ -114,7 +115,7 @@ pub(super) fn arguments(
     Ok(arguments)
 }
 
-/// The edits that add both hooks, or that bring them up to date.
+/// Returns the edits that add both hooks, or that bring them up to date.
 pub(super) fn install(settings: &Value, program: &str, arguments: &[String]) -> Vec<Edit> {
     let mut edits = Vec::new();
     for (event, action) in EVENTS {
@@ -123,17 +124,25 @@ pub(super) fn install(settings: &Value, program: &str, arguments: &[String]) -> 
         own.retain(|(_, handler)| is_own(handler));
         if own.is_empty() {
             let group = json!({"hooks": [{"type": "command", "command": program, "args": args}]});
-            edits.push(Edit::Append(below(&[], &["hooks", event]), group));
+            edits.push(Edit::Append(extend_keys(&[], &["hooks", event]), group));
         }
         for (keys, _) in own {
-            edits.extend(Edit::set_if_other(settings, below(&keys, &["command"]), program.into()));
-            edits.extend(Edit::set_if_other(settings, below(&keys, &["args"]), args.clone()));
+            edits.extend(Edit::set_if_different(
+                settings,
+                extend_keys(&keys, &["command"]),
+                program.into(),
+            ));
+            edits.extend(Edit::set_if_different(
+                settings,
+                extend_keys(&keys, &["args"]),
+                args.clone(),
+            ));
         }
     }
     edits
 }
 
-/// The edits that remove both hooks.
+/// Returns the edits that remove both hooks.
 pub(super) fn remove(settings: &Value) -> Vec<Edit> {
     let mut edits = Vec::new();
     for (event, _) in EVENTS {

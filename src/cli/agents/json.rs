@@ -65,7 +65,7 @@ fn input(value: &Value) -> CstInputValue {
     }
 }
 
-/// The property or the element that the last of `keys` names in `parent`.
+/// Returns the property or the element that the last of `keys` names in `parent`.
 fn child(parent: &CstNode, keys: &[String]) -> Result<Option<CstNode>> {
     let Some((key, above)) = keys.split_last() else { return Ok(None) };
     if let Some((array, index)) = parent.as_array().zip(key.parse().ok()) {
@@ -79,12 +79,12 @@ fn child(parent: &CstNode, keys: &[String]) -> Result<Option<CstNode>> {
     Ok(found.pop().map(Into::into))
 }
 
-/// The value of a property. An element is its own value.
+/// Returns the value of a property, or the node itself for an array element.
 fn value_of(node: &CstNode) -> CstNode {
     node.as_object_prop().and_then(|property| property.value()).unwrap_or_else(|| node.clone())
 }
 
-/// The property at `keys`. A missing one is made with the value `initial`.
+/// Returns the property at `keys`. A missing one is created with the value `initial`.
 fn property_at(top: &CstNode, keys: &[String], initial: CstInputValue) -> Result<CstObjectProp> {
     let mut node = top.clone();
     for (depth, key) in keys.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! What `sandfs setup` and the worktree hooks know about coding agents and their files.
 
-mod client;
+mod agent;
 mod document;
 mod exclude;
 mod file;
@@ -12,7 +12,7 @@ mod server_entry;
 mod toml;
 
 pub(super) use self::{
-    client::Client,
+    agent::Agent,
     hooks::WorktreeOptions,
     plan::{FileChange, Setup},
 };

@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::{
-    Client, WorktreeOptions,
-    client::claude_folder,
+    Agent, WorktreeOptions,
+    agent::claude_folder,
     document::{Edit, Format},
     exclude,
     file::{TextFile, unusable},
@@ -18,7 +18,7 @@ use crate::platform::{Home, program, shown};
 
 /// One client's settings for one project.
 pub(in crate::cli) struct Setup {
-    pub client: Client,
+    pub agent: Agent,
     /// The project's folder, without symlinks.
     pub project: PathBuf,
     /// Whether Claude Code's worktree hooks are included.
@@ -69,7 +69,8 @@ impl Settings {
         Ok(Self { file, format, values })
     }
 
-    /// The change that `edits` make, or `None` if there are none.
+    /// Returns the change that `edits` make, or `None` if there are no edits. A file that ends up
+    /// empty is deleted, unless it is a symlink or git tracks it.
     fn change(self, edits: &[Edit]) -> Result<Option<FileChange>> {
         if edits.is_empty() {
             return Ok(None);
@@ -78,8 +79,8 @@ impl Settings {
         file.check_writable()?;
         let text = format.edit(file.text(), edits).map_err(|cause| unusable(&file.path, cause))?;
         let is_blank = text.chars().all(|c| c.is_whitespace() || c == '{' || c == '}');
-        let is_spare = is_blank && file.path == file.target && !project::is_tracked(&file.path);
-        let text = if is_spare { None } else { Some(text) };
+        let can_delete = is_blank && file.path == file.target && !project::is_tracked(&file.path);
+        let text = if can_delete { None } else { Some(text) };
         Ok(Some(FileChange { file, text, edits: edits.iter().map(Edit::to_string).collect() }))
     }
 }
@@ -89,7 +90,7 @@ impl Setup {
         self.has_hooks.then(|| self.project.join(".claude").join("settings.local.json"))
     }
 
-    /// The changes that add sandfs. Unless `force` is given, they touch no file that git tracks.
+    /// Returns the changes that add sandfs. Without `force`, fails if git tracks one of the files.
     pub fn install(
         &self,
         home: &Home,
@@ -97,13 +98,13 @@ impl Setup {
         force: bool,
     ) -> Result<Vec<FileChange>> {
         let entry = ServerEntry {
-            program: self.client.literal(&program())?,
-            home: self.client.literal(home.dir())?,
-            project: self.client.literal(&self.project)?,
+            program: self.agent.literal(&program())?,
+            home: self.agent.literal(home.dir())?,
+            project: self.agent.literal(&self.project)?,
             workspace: project::workspace_name(&self.project, None),
-            has_type_field: self.client.has_type_field(),
+            has_type_field: self.agent.has_type_field(),
         };
-        let location = self.client.entry_location(&self.project)?;
+        let location = self.agent.entry_location(&self.project)?;
         let settings = Settings::read(location.file.clone(), location.format)?;
         let edits = entry.install(&settings.values, &location.keys);
         let edits = edits.map_err(|cause| unusable(&location.file, cause))?;
@@ -135,15 +136,16 @@ impl Setup {
             && !project::is_tracked(&file)
             && !project::is_ignored(&self.project, &file)
         {
-            // Git ignores the file before it has any paths in it.
+            // The exclude pattern is written first, so that git never sees the file with host paths
+            // in it.
             changes.splice(..0, self.change_exclude(&file, "add", exclude::with)?);
         }
         Ok(changes)
     }
 
-    /// The changes that take out what [`Self::install`] added.
+    /// Returns the changes that take out what [`Self::install`] added.
     pub fn remove(&self) -> Result<Vec<FileChange>> {
-        let location = self.client.entry_location(&self.project)?;
+        let location = self.agent.entry_location(&self.project)?;
         let settings = Settings::read(location.file, location.format)?;
         let edits = server_entry::remove(&settings.values, &location.keys);
         let mut changes = Vec::from_iter(settings.change(&edits)?);
@@ -158,12 +160,12 @@ impl Setup {
         Ok(changes)
     }
 
-    /// The settings file that lies in the project, where it could be committed.
+    /// Returns the settings file that is inside the project, and so could be committed.
     fn file_in_project(&self) -> Result<Option<PathBuf>> {
-        if self.client == Client::ClaudeCode {
+        if self.agent == Agent::ClaudeCode {
             return Ok(self.hooks_file());
         }
-        Ok(Some(self.client.entry_location(&self.project)?.file))
+        Ok(Some(self.agent.entry_location(&self.project)?.file))
     }
 
     fn change_exclude(

@@ -28,7 +28,7 @@ pub(in crate::cli) fn git(dir: &Path, args: &[&str]) -> Result<String> {
     Ok(text.strip_suffix('\n').unwrap_or(&text).into())
 }
 
-/// The top of the git work tree that `dir` is in.
+/// Returns the top of the git work tree that `dir` is in.
 pub(in crate::cli) fn work_tree(dir: &Path) -> Option<PathBuf> {
     dunce::canonicalize(git(dir, &["rev-parse", "--show-toplevel"]).ok()?).ok()
 }
@@ -40,21 +40,22 @@ pub(in crate::cli) fn main_work_tree(dir: &Path) -> Option<PathBuf> {
     if common.ends_with(".git") { common.parent().map(Into::into) } else { work_tree(dir) }
 }
 
-/// Whether any repository tracks the file at `path`.
+/// Returns whether any repository tracks the file at `path`.
 pub(super) fn is_tracked(path: &Path) -> bool {
     let Some((dir, name)) = path.parent().zip(path.file_name()) else { return false };
     let name = name.to_string_lossy();
     git(dir, &["--literal-pathspecs", "ls-files", "--error-unmatch", "--", &name]).is_ok()
 }
 
-/// Whether git ignores `file`, which is in `project` and need not exist.
+/// Returns whether git ignores `file`, which is in `project` and need not exist.
 pub(super) fn is_ignored(project: &Path, file: &Path) -> bool {
     git(project, &["check-ignore", "--quiet", "--", &file.to_string_lossy()]).is_ok()
 }
 
-/// The name of a project's workspace, or of the workspace for one of its worktrees. It ends in a
-/// checksum of both, since two projects can have folders of the same name, and since `a/b` and
-/// `a-b` would otherwise be the same.
+/// Returns the name of a project's workspace, or of the workspace for one of its worktrees.
+///
+/// The name ends in a checksum of the project's path and the worktree's name. Two projects can have
+/// folders of the same name, and `a/b` and `a-b` would otherwise collide.
 pub(in crate::cli) fn workspace_name(project: &Path, worktree: Option<&str>) -> String {
     let shortened = |name: String, limit| name[..name.floor_char_boundary(limit)].to_owned();
     let mut name = shortened(name_after(project), 40);

@@ -1,11 +1,11 @@
-//! The entry that has a client start `sandfs serve --mcp` on a project.
+//! The settings entry that makes an agent start `sandfs serve --mcp` on a project.
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::document::{Edit, below, dotted, value_at};
+use super::document::{Edit, dotted, extend_keys, value_at};
 
-/// What the entry is made of.
+/// The values that go into the entry.
 pub(super) struct ServerEntry {
     pub program: String,
     pub home: String,
@@ -14,20 +14,20 @@ pub(super) struct ServerEntry {
     pub has_type_field: bool,
 }
 
-/// The subject and the options of an entry that runs `serve --mcp SUBJECT`.
-fn served(entry: &Value) -> Option<(&str, &[Value])> {
+/// Returns the `SOURCE|WS` argument and the options of an entry that runs `serve --mcp`.
+fn parse_serve_args(entry: &Value) -> Option<(&str, &[Value])> {
     match entry["args"].as_array()?.as_slice() {
-        [serve, mcp, Value::String(subject), options @ ..]
-            if serve == "serve" && mcp == "--mcp" && !subject.starts_with('-') =>
+        [serve, mcp, Value::String(operand), options @ ..]
+            if serve == "serve" && mcp == "--mcp" && !operand.starts_with('-') =>
         {
-            Some((subject, options))
+            Some((operand, options))
         }
         _ => None,
     }
 }
 
 impl ServerEntry {
-    /// The edits that put the entry at `keys`. An entry that is there keeps the options, the
+    /// Returns the edits that put the entry at `keys`. An existing entry keeps the options, the
     /// variables and the fields that the user has added.
     pub fn install(&self, document: &Value, keys: &[String]) -> Result<Vec<Edit>> {
         let Some(present) = value_at(document, keys) else {
@@ -40,25 +40,25 @@ impl ServerEntry {
             entry["env"] = json!({ "SANDFS_HOME": self.home });
             return Ok(vec![Edit::Set(keys.into(), entry)]);
         };
-        let Some((subject, options)) = served(present) else {
+        let Some((operand, options)) = parse_serve_args(present) else {
             bail!(
                 "{} is a server that sandfs did not set up, which needs another name",
                 dotted(keys)
             );
         };
         let mut wanted = vec![
-            (below(keys, &["command"]), self.program.as_str().into()),
-            (below(keys, &["env", "SANDFS_HOME"]), self.home.as_str().into()),
+            (extend_keys(keys, &["command"]), self.program.as_str().into()),
+            (extend_keys(keys, &["env", "SANDFS_HOME"]), self.home.as_str().into()),
         ];
         // An entry for this project keeps its arguments, and so the workspace that has its work.
-        if subject != self.project {
-            wanted.push((below(keys, &["args"]), self.args(options)));
+        if operand != self.project {
+            wanted.push((extend_keys(keys, &["args"]), self.args(options)));
         }
-        let edit = |(keys, value)| Edit::set_if_other(document, keys, value);
+        let edit = |(keys, value)| Edit::set_if_different(document, keys, value);
         Ok(wanted.into_iter().filter_map(edit).collect())
     }
 
-    /// The arguments, with those of `options` that do not name the workspace.
+    /// Returns the entry's arguments, followed by all of `options` except `--name`.
     fn args(&self, options: &[Value]) -> Value {
         let own = ["serve", "--mcp", &self.project, "--name", &self.workspace];
         let mut args = Vec::from(own.map(Value::from));
@@ -74,8 +74,8 @@ impl ServerEntry {
     }
 }
 
-/// The edit that removes the entry at `keys`, unless that is some other kind of server.
+/// Returns the edit that removes the entry at `keys`, unless that is some other kind of server.
 pub(super) fn remove(document: &Value, keys: &[String]) -> Vec<Edit> {
-    let is_own = value_at(document, keys).and_then(served).is_some();
-    Vec::from_iter(is_own.then(|| Edit::Remove(keys.into())))
+    let is_own = value_at(document, keys).and_then(parse_serve_args).is_some();
+    if is_own { vec![Edit::Remove(keys.into())] } else { Vec::new() }
 }

@@ -8,7 +8,7 @@ use sandfs_sources::{Branch, BranchOptions, BranchReport, Environment};
 
 use crate::{
     api::{Apply, CommitToBranch, ForceApply, ForceUndoApply, ListSandboxes, UndoApply, json},
-    cli::{Conflicts, Context, flags::ScopeFlag, output, report},
+    cli::{ConflictsError, Context, flags::ScopeFlag, output, report},
     client::create_destination,
 };
 
@@ -17,11 +17,13 @@ pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// Write to this copy of the source instead. The workspace keeps its changes
+    /// Write to this folder, which is empty or a copy of the source, instead. The workspace keeps
+    /// its changes
     #[arg(long, value_name = "DIR")]
     to: Option<PathBuf>,
-    /// Commit to this branch of the source repository instead, with the commits that were made
-    /// inside. It is new, or one that this workspace made before. The workspace keeps its changes
+    /// Commit to this branch of the source repository instead, after any commits made in the
+    /// workspace. The branch must be new, or made by this workspace. The workspace keeps its
+    /// changes
     #[arg(long, value_name = "B", conflicts_with_all = ["to", "undo"])]
     branch: Option<String>,
     /// The message of that commit [default: "Apply the changes of WS"]
@@ -32,10 +34,11 @@ pub(in crate::cli) struct Args {
     dry_run: bool,
     #[command(flatten)]
     scope: ScopeFlag,
-    /// Put back what the last apply overwrote, and keep later edits
+    /// Undo the last apply in the source, and keep the edits made there since
     #[arg(long, conflicts_with_all = ["to", "all", "paths"])]
     undo: bool,
-    /// Replace even a database or a document that a program has open. Conflicts still hold it up
+    /// Overwrite a database or a document even if a program has it open. This does not override
+    /// conflicts
     #[arg(long, alias = "even-if-open", conflicts_with = "branch")]
     force: bool,
     /// Only what is at or under these paths
@@ -43,6 +46,7 @@ pub(in crate::cli) struct Args {
     paths: Vec<PathBuf>,
 }
 
+/// Prints what `apply --branch` did to the branch, and what it had to leave out.
 fn note_branch(name: &str, branch: &str, outcome: &BranchReport) {
     for path in &outcome.taken_along {
         let path = output::relative(path);
@@ -54,7 +58,7 @@ fn note_branch(name: &str, branch: &str, outcome: &BranchReport) {
     }
     if outcome.inherited > 0 {
         output::note(format_args!(
-            "the branch builds on {} of yours that your HEAD lacks by now; \"sandfs refresh {name}\" \
+            "the branch builds on {} of yours that your HEAD no longer has; \"sandfs refresh {name}\" \
              moves it onto your HEAD",
             output::count(outcome.inherited, "commit")
         ));
@@ -98,7 +102,7 @@ impl Args {
         let mut outcome = BranchReport::default();
         match &self.branch {
             Some(branch) => outcome = self.commit(cx, &name, branch)?,
-            None => outcome.branch.applied = self.request(cx, &name)?,
+            None => outcome.branch.applied = self.write_back(cx, &name)?,
         }
         let applied = &outcome.branch.applied;
         if cx.json {
@@ -129,13 +133,13 @@ impl Args {
         }
         for path in &applied.kept {
             output::note(format_args!(
-                "{}: stays, for files that were not deleted here",
+                "{}: stays, because it holds files that the workspace did not delete",
                 output::relative(path)
             ));
         }
         if !applied.conflicts.is_empty() {
             let count = output::count(applied.conflicts.len() as u64, "conflict");
-            bail!(Conflicts(format!(
+            bail!(ConflictsError(format!(
                 "nothing was written, because of {count}; {}",
                 self.advice(&name, &applied.conflicts)
             )));
@@ -151,6 +155,7 @@ impl Args {
         Ok(())
     }
 
+    /// Commits the changes to `branch` of the source repository.
     fn commit(&self, cx: &mut Context, name: &str, branch: &str) -> Result<BranchReport> {
         let options = BranchOptions {
             branch: branch.into(),
@@ -166,12 +171,16 @@ impl Args {
         })
     }
 
-    fn request(&self, cx: &mut Context, name: &str) -> Result<Applied> {
-        let (name, dry_run) = (name.to_owned(), self.dry_run);
+    /// Writes the changes back to the sources or to `--to`, or undoes the last apply.
+    fn write_back(&self, cx: &mut Context, name: &str) -> Result<Applied> {
+        let name = name.to_owned();
+        let dry_run = self.dry_run;
         if self.undo {
-            let undo = |meter| UndoApply { name, dry_run, meter };
+            let undo = |progress_id| UndoApply { name, dry_run, meter: progress_id };
             if self.force {
-                return cx.request_with_progress(|meter| ForceUndoApply { request: undo(meter) });
+                return cx.request_with_progress(|progress_id| ForceUndoApply {
+                    request: undo(progress_id),
+                });
             }
             return cx.request_with_progress(undo);
         }
@@ -179,19 +188,24 @@ impl Args {
             create_destination(dir)?;
         }
         let to = self.to.as_ref().map(|dir| cx.host_path(dir)).transpose()?;
-        let (paths, with_ignored) = (cx.paths(&name, &self.paths)?, self.scope.all);
-        let apply = |meter| Apply { name, to, paths, with_ignored, dry_run, meter };
+        let paths = cx.paths(&name, &self.paths)?;
+        let with_ignored = self.scope.all;
+        let apply =
+            |progress_id| Apply { name, to, paths, with_ignored, dry_run, meter: progress_id };
         if self.force {
-            return cx.request_with_progress(|meter| ForceApply { request: apply(meter) });
+            return cx
+                .request_with_progress(|progress_id| ForceApply { request: apply(progress_id) });
         }
         cx.request_with_progress(apply)
     }
 
+    /// Returns the next step after an apply that conflicts have stopped.
     fn advice(&self, name: &str, conflicts: &[Conflict]) -> String {
+        // Only these kinds of conflict are stored in the workspace for `sandfs resolve`.
         let is_saved =
             |it: &Conflict| !matches!(it.kind, ConflictKind::BadName | ConflictKind::Device);
         if self.undo {
-            "the folder changed there after the apply: take that back, or move the files away"
+            "the folder changed there after the apply: revert those edits, or move the files away"
                 .into()
         } else if conflicts.iter().any(|it| it.with.as_deref() == Some(Branch::OTHER_SIDE)) {
             "those files build on versions of yours that git does not have: commit them and refresh, \
@@ -200,11 +214,11 @@ impl Args {
         } else if conflicts.iter().any(|it| it.with.is_some()) {
             report::how_to_resolve(name, conflicts)
         } else if self.to.is_some() {
-            "--to needs an empty folder or a copy of the source: put those paths right there".into()
+            "--to needs an empty folder or a copy of the source: fix those paths there".into()
         } else if !conflicts.iter().any(is_saved) {
-            "put those paths right, or name only the others after \"--\"".into()
+            "fix those paths, or name only the others after \"--\"".into()
         } else if self.dry_run {
-            "an apply would save them, to be resolved".into()
+            "a real apply would record them for \"sandfs resolve\"".into()
         } else {
             report::how_to_resolve(name, conflicts)
         }

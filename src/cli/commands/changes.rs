@@ -14,7 +14,7 @@ pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// Compare with this workspace or snapshot, and not with the sources
+    /// Compare with this workspace or snapshot instead of the sources
     #[arg(long, value_name = "WS")]
     since: Option<OsString>,
     #[command(flatten)]
@@ -27,14 +27,15 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let since = self.since.map(|word| cx.workspace(&word)).transpose()?;
+        let since = self.since.map(|arg| cx.workspace(&arg)).transpose()?;
         let paths = cx.paths(&name, &self.paths)?;
         let found = cx.request(ListChanges {
             query: Query { name: name.clone(), since, paths, scope: self.scope.scope() },
         })?;
-        match cx.json {
-            true => output::json(json::changes(&found.changes))?,
-            false => output::lines(report::change_lines(&found.changes))?,
+        if cx.json {
+            output::json(json::changes(&found.changes))?;
+        } else {
+            output::lines(report::change_lines(&found.changes))?;
         }
         report::note_left_out(&found);
         report::note_commits(cx, &name, &found);

@@ -24,7 +24,7 @@ use crate::{
     platform::{Home, shown},
 };
 
-/// What the machine has, or what it lacks with the way to get that.
+/// The result of one check: what the machine has, or what it lacks and how to get that.
 type Finding = Result<String, String>;
 
 fn succeeds(program: &str, args: &[&str]) -> bool {
@@ -34,9 +34,10 @@ fn succeeds(program: &str, args: &[&str]) -> bool {
 }
 
 fn nfs_client() -> Finding {
-    match has_client() {
-        true => Ok("workspaces can be mounted".into()),
-        false => Err(format!("this kernel has none; {GET_CLIENT}. {WITHOUT_MOUNT}")),
+    if has_client() {
+        Ok("workspaces can be mounted".into())
+    } else {
+        Err(format!("this kernel has none; {GET_CLIENT}. {WITHOUT_MOUNT}"))
     }
 }
 
@@ -58,8 +59,8 @@ fn sudo() -> Finding {
 
 fn reflinks(dir: &Path) -> Finding {
     let attempt = || {
-        let (mut original, copy) =
-            (tempfile::tempfile_in(dir)?, tempfile::NamedTempFile::new_in(dir)?);
+        let mut original = tempfile::tempfile_in(dir)?;
+        let copy = tempfile::NamedTempFile::new_in(dir)?;
         original.write_all(&[1; 4096])?;
         io::Result::Ok(sandfs_core::DiskFile::reflink(copy.as_file(), &original).is_ok())
     };
@@ -72,10 +73,12 @@ fn reflinks(dir: &Path) -> Finding {
     }
 }
 
-/// An AppArmor profile that lets this program make user namespaces, and restricts nothing.
+/// Returns an AppArmor profile that lets this program create user namespaces, and restricts
+/// nothing.
 fn apparmor_profile() -> String {
     let program = std::env::current_exe().unwrap_or_else(|_| crate::platform::program());
-    // In a profile many signs form patterns, so all but the plainest bytes are written in octal.
+    // Many characters have a meaning in a profile's patterns, so all but the safe ones are written
+    // in octal.
     let escaped = |&byte: &u8| match byte {
         b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => {
             char::from(byte).to_string()
@@ -99,11 +102,12 @@ fn how_to_get_namespaces() -> String {
     )
 }
 
-/// Whether a command is confined, and the first way that needs no mount, both found by running one
-/// in a home of its own in `dir`.
-fn running(dir: &Path) -> Result<[Finding; 2]> {
+/// Runs a command in a temporary home in `dir`. Returns two findings: whether the command was
+/// confined, and which kind of live directory `run` uses when there is no mount.
+fn try_running(dir: &Path) -> Result<[Finding; 2]> {
     let scratch = tempfile::Builder::new().prefix(".sandfs-check").tempdir_in(dir)?;
-    let (local, workspace) = (Host::at(Home::at(scratch.path())?)?, Workspace::new());
+    let host = Host::at(Home::at(scratch.path())?)?;
+    let workspace = Workspace::new();
     let command = if cfg!(windows) { ["cmd", "/C", "exit"] } else { ["/bin/sh", "-c", "exit"] };
     let streams = Streams::Gathered { stdin: <_>::default(), limit: 4096 };
     let job = Job {
@@ -113,20 +117,20 @@ fn running(dir: &Path) -> Result<[Finding; 2]> {
         ..Job::default()
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let try_way = async |via| {
-        let venue = local.sandbox_host(&workspace);
+    let try_via = async |via| {
+        let sandbox_host = host.sandbox_host(&workspace);
         let job = Job { via: Some(via), ..job.clone() };
-        let prepared = prepare(local.home(), &venue, &job, Start::default()).await?;
+        let prepared = prepare(host.home(), &sandbox_host, &job, Start::default()).await?;
         let confinement = prepared.confinement().clone();
-        let ran = prepared.run(&venue, &job).await?;
+        let outcome = prepared.run(&sandbox_host, &job).await?;
         anyhow::ensure!(
-            ran.ending == Termination::Exit(0),
+            outcome.ending == Termination::Exit(0),
             "{}",
-            String::from_utf8_lossy(&ran.output[1]).trim()
+            String::from_utf8_lossy(&outcome.output[1]).trim()
         );
         Ok(confinement)
     };
-    let confined = match runtime.block_on(try_way(Via::Copy))? {
+    let confined = match runtime.block_on(try_via(Via::Copy))? {
         Confinement::Rules if cfg!(target_os = "linux") => Err(format!(
             "user namespaces are off, so run works in a copy, and Landlock \
              keeps it from writing elsewhere; {}",
@@ -140,7 +144,7 @@ fn running(dir: &Path) -> Result<[Finding; 2]> {
         _ => Ok("run keeps a command from writing to the rest of the machine".into()),
     };
     let first = "nfs where a workspace is mounted, and else";
-    let way = match runtime.block_on(try_way(Via::Overlay)) {
+    let directory_kind = match runtime.block_on(try_via(Via::Overlay)) {
         Ok(_) => format!("{first} overlay"),
         Err(error) => {
             let text = error.to_string();
@@ -148,9 +152,9 @@ fn running(dir: &Path) -> Result<[Finding; 2]> {
             format!("{first} copy ({})", why.split(';').next().unwrap_or(why))
         }
     };
-    drop((runtime, local));
+    drop((runtime, host));
     crate::platform::remove_tree(scratch.path());
-    Ok([confined, Ok(way)])
+    Ok([confined, Ok(directory_kind)])
 }
 
 fn port_111() -> Finding {
@@ -170,14 +174,14 @@ fn port_111() -> Finding {
 pub(super) fn run(cx: &mut Context) -> Result<()> {
     let home = cx.home()?;
     let dir = home.dir().ancestors().find(|dir| dir.is_dir()).unwrap_or(home.dir());
-    let [confined, way] = running(dir)
+    let [confined, directory_kind] = try_running(dir)
         .unwrap_or_else(|error| [(); 2].map(|()| Err(format!("cannot run a command: {error}"))));
     let findings = [
         ("nfs_client", "NFS client", nfs_client()),
         ("sudo", "sudo", sudo()),
         ("reflinks", "reflinks", reflinks(dir)),
         ("namespaces", "namespaces", confined),
-        ("run", "run", way),
+        ("run", "run", directory_kind),
         ("port_111", "port 111", port_111()),
     ];
     let findings =

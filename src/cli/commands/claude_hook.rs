@@ -1,7 +1,7 @@
-//! `sandfs claude-hook`, which Claude Code runs to make and to remove a worktree.
+//! `sandfs claude-hook`, which Claude Code runs to create and to remove a worktree.
 //!
-//! Each hook reads a JSON object from stdin. Claude Code takes the last line of stdout for the new
-//! worktree's path, and takes a worktree for removed if the hook's exit status is 0.
+//! Each hook reads a JSON object from stdin. Claude Code uses the last line of stdout as the new
+//! worktree's path. It treats a worktree as removed if the hook's exit status is 0.
 
 use std::{
     fs,
@@ -13,13 +13,13 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use sandfs_core::ErrorKind;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use super::{export::take_back, mount::Target};
 use crate::{
     api::{CheckLanded, DeleteLanded, Describe, Fork, SourceName, WorkspaceRef},
     cli::{
         Context,
         agents::{WorktreeOptions, project},
         flags::SourceFlags,
+        mounting::{MountTarget, delete_new_workspace},
         output,
     },
     mount::nfs::{Located, MountVia, copy_target, nfs_obstacle, root_step::needs_sudo},
@@ -27,7 +27,7 @@ use crate::{
 };
 
 #[derive(Clone, clap::ValueEnum)]
-enum Action {
+enum HookAction {
     WorktreeCreate,
     WorktreeRemove,
 }
@@ -35,8 +35,8 @@ enum Action {
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     #[arg(value_enum)]
-    action: Action,
-    /// Stands for $SANDFS_HOME, since a hook's settings cannot set a variable
+    action: HookAction,
+    /// The home to use in place of $SANDFS_HOME, since a hook's settings cannot set a variable
     #[arg(long, value_name = "DIR")]
     home: PathBuf,
     #[command(flatten)]
@@ -64,13 +64,14 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         cx.use_home(Home::at(&self.home)?);
         match self.action {
-            Action::WorktreeCreate => create(cx, &self.options, read_input()?),
-            Action::WorktreeRemove => remove(cx, &self.options, read_input()?),
+            HookAction::WorktreeCreate => create(cx, &self.options, read_input()?),
+            HookAction::WorktreeRemove => remove(cx, &self.options, read_input()?),
         }
     }
 }
 
-/// The top of the repository that `cwd` is in, else the folder in which Claude Code was started.
+/// Returns the top of the repository that `cwd` is in, or else the folder in which Claude Code was
+/// started.
 fn find_project(cwd: &Path) -> Result<PathBuf> {
     let cwd = dunce::canonicalize(cwd).with_context(|| format!("cannot find {}", shown(cwd)))?;
     let started_in = || {
@@ -84,7 +85,7 @@ fn create(cx: &mut Context, options: &WorktreeOptions, input: CreateInput) -> Re
     if input.name.is_empty() {
         bail!("the worktree's name is empty; give it one, as in \"claude --worktree NAME\"");
     }
-    // Once the daemon runs, a look inside a mount cannot hang.
+    // Once the daemon runs, an access to a path inside a mount cannot hang.
     cx.client()?;
     let project = find_project(&input.cwd)?;
     let own_name = project::workspace_name(&project, Some(&input.name));
@@ -101,7 +102,7 @@ fn create(cx: &mut Context, options: &WorktreeOptions, input: CreateInput) -> Re
     let target = choose_target(cx, options, &name, &dir)?;
     let is_new = !exists(cx, &name)?;
     if is_new {
-        match cx.inside(&project)? {
+        match cx.locate_in_workspace(&project)? {
             // An agent that works in a worktree itself gets a fork of that one.
             Some((parent, _)) => cx.request(Fork { name: parent, names: vec![name.clone()] })?,
             None => {
@@ -110,10 +111,10 @@ fn create(cx: &mut Context, options: &WorktreeOptions, input: CreateInput) -> Re
             }
         }
     }
-    let offer = cx.request(Describe { name: name.clone() })?.offer.unwrap_or_default();
-    if let Err(error) = target.mount(cx, &name, offer) {
+    let export_options = cx.request(Describe { name: name.clone() })?.offer.unwrap_or_default();
+    if let Err(error) = target.mount(cx, &name, export_options) {
         if is_new {
-            take_back(cx, &name);
+            delete_new_workspace(cx, &name);
         }
         return Err(error);
     }
@@ -131,16 +132,16 @@ fn exists(cx: &mut Context, name: &str) -> Result<bool> {
     }
 }
 
-/// The workspace whose root `dir` shows. Fails for a symlink, which the hooks never make.
+/// Returns the workspace whose root is at `dir`. Fails for a symlink, which the hooks never create.
 fn workspace_at(cx: &mut Context, dir: &Path) -> Result<Option<String>> {
     if dir.is_symlink() {
         bail!("{} is a symlink, so it is left alone; remove it yourself", shown(dir));
     }
-    Ok(cx.inside(dir)?.filter(|(_, path)| path.is_root()).map(|(name, _)| name))
+    Ok(cx.locate_in_workspace(dir)?.filter(|(_, path)| path.is_root()).map(|(name, _)| name))
 }
 
-/// Whether a mount or an unmount would ask for a password. A password that sudo remembers does not
-/// count, because it will have expired when the worktree is removed.
+/// Returns whether a mount or an unmount would ask for a password. A password that sudo has cached
+/// does not count, because it will have expired by the time the worktree is removed.
 fn would_prompt() -> bool {
     if !needs_sudo() {
         return false;
@@ -150,28 +151,32 @@ fn would_prompt() -> bool {
     !probe.output().is_ok_and(|output| output.status.success())
 }
 
-/// Chooses as `sandfs fork` does, but takes a copy where that would prompt or make a symlink.
+/// Chooses between a mount and a copy as `sandfs fork` does, but uses a copy where a mount would
+/// prompt for a password or be a symlink.
 fn choose_target(
     cx: &mut Context,
     options: &WorktreeOptions,
     name: &str,
     dir: &Path,
-) -> Result<Target> {
-    let table = cx.table()?;
+) -> Result<MountTarget> {
+    let table = cx.mount_table()?;
     let is_mounted = matches!(table.locate(dir)?, Located::Inside { .. });
     let can_bind = cfg!(target_os = "linux") && !needs_sudo();
     let obstacle = if is_mounted {
         None
     } else if options.via.is_some() {
-        return Target::check(cx, name, dir, Some(MountVia::Copy), Default::default());
+        return MountTarget::check(cx, name, dir, Some(MountVia::Copy), Default::default());
     } else if table.overviews().next().is_some() && !can_bind {
         Some("a worktree cannot be a symlink into the mount of all workspaces")
     } else {
         nfs_obstacle(dir).or_else(|| would_prompt().then_some("sudo would ask for a password"))
     };
     match obstacle {
-        Some(why) => Ok(Target::Copy(copy_target(&cx.home()?, Some(name), dir)?, Some(why))),
-        None => Target::check(cx, name, dir, None, Default::default()),
+        Some(why) => Ok(MountTarget::Copy {
+            dir: copy_target(&cx.home()?, Some(name), dir)?,
+            why: Some(why),
+        }),
+        None => MountTarget::check(cx, name, dir, None, Default::default()),
     }
 }
 
@@ -192,9 +197,10 @@ fn remove(cx: &mut Context, options: &WorktreeOptions, input: RemoveInput) -> Re
     let not_ours =
         || anyhow!("{} is not a worktree that sandfs made, so it is left alone", shown(&dir));
     let folder = options.folder(&cx.home()?)?;
-    let Some(own_name) = dir.file_name().filter(|_| dir.parent() == Some(&folder)) else {
+    if dir.parent() != Some(&folder) {
         return Err(not_ours());
-    };
+    }
+    let own_name = dir.file_name().ok_or_else(not_ours)?;
     // The hook may have been started in the worktree, which it would keep busy.
     std::env::set_current_dir(folder.ancestors().last().unwrap_or(&folder))?;
     cx.client()?;
@@ -228,7 +234,7 @@ fn delete_if_landed(cx: &mut Context, name: &str) -> Result<()> {
 }
 
 fn unmount_without_prompt(cx: &mut Context, name: &str) -> Result<()> {
-    let mounts = cx.table()?.mounts;
+    let mounts = cx.mount_table()?.mounts;
     let is_mounted = mounts
         .iter()
         .filter_map(|mount| mount.name.as_deref())

@@ -15,20 +15,22 @@ use crate::{
 };
 
 #[derive(clap::Subcommand)]
-pub(in crate::cli) enum Action {
-    /// Start it in the background, if it does not run
-    Start(Port),
-    /// End all mounts and started sandboxes, and stop it once all is on the disk. Copies stay
+pub(in crate::cli) enum DaemonCommand {
+    /// Start the daemon in the background, unless it is running
+    Start(PortFlag),
+    /// Unmount everything, stop started sandboxes, and stop the daemon once all data is on the
+    /// disk. Copy directories stay
     Stop,
-    /// Say whether it runs
+    /// Show whether the daemon is running
     Status,
-    /// Run it in the foreground, as under a service manager
+    /// Run the daemon in the foreground, as for a service manager
     Run {
         #[command(flatten)]
-        port: Port,
+        port: PortFlag,
         #[arg(long, hide = true)]
         detached: bool,
     },
+    // The rest are the entry points of processes that sandfs starts itself.
     #[command(hide = true)]
     Serve,
     #[command(hide = true)]
@@ -49,17 +51,19 @@ pub(in crate::cli) enum Action {
 }
 
 #[derive(clap::Args)]
-pub(in crate::cli) struct Port {
-    /// Serve NFS on this port from now on [default: the last one, at first a free one]
+pub(in crate::cli) struct PortFlag {
+    /// Serve NFS on this port from now on [default: the port used last, or else a free one]
     #[arg(long)]
     port: Option<u16>,
 }
 
+/// Prints the daemon's status. `greeting` is `None` if no daemon is running.
 fn report(cx: &Context, greeting: Option<&Greeting>) -> Result<()> {
     let text = match greeting {
         _ if cx.json => {
             let version = greeting.map_or(env!("CARGO_PKG_VERSION"), |g| &g.version);
-            let (pid, port) = (greeting.map(|g| g.pid), greeting.map(|g| g.port));
+            let pid = greeting.map(|g| g.pid);
+            let port = greeting.map(|g| g.port);
             let status =
                 json!({ "running": pid.is_some(), "pid": pid, "port": port, "version": version });
             return Ok(output::json(status)?);
@@ -72,8 +76,10 @@ fn report(cx: &Context, greeting: Option<&Greeting>) -> Result<()> {
     Ok(output::lines([text])?)
 }
 
+/// Stops the started sandboxes, unmounts all workspaces, and then stops the daemon.
 fn stop(cx: &mut Context) -> Result<()> {
-    let (home, locations) = (cx.home()?, cx.locations()?);
+    let home = cx.home()?;
+    let locations = cx.locations()?;
     if let Some(mut client) =
         Client::connect(&home, Client::GREETING_TIMEOUT)?.filter(|it| it.greeting().is_compatible())
     {
@@ -82,15 +88,15 @@ fn stop(cx: &mut Context) -> Result<()> {
         for name in lasting.filter_map(|it| it.workspace) {
             let stopped = client
                 .request(StopSandboxes { name, discards: false })
-                .context("the daemon goes on")?;
+                .context("the daemon was not stopped")?;
             super::stop::note_refused(&stopped);
         }
     }
     if !locations.is_empty() {
-        // Unmounting needs a daemon, though of any version.
+        // Unmounting needs a running daemon, but any version will do.
         cx.client()?;
         cx.client = None;
-        cx.detach(&locations, false).context("the daemon goes on")?;
+        cx.detach(&locations, false).context("the daemon was not stopped")?;
     }
     match Client::connect(&home, Client::GREETING_TIMEOUT)? {
         Some(client) => client.stop()?,
@@ -99,10 +105,10 @@ fn stop(cx: &mut Context) -> Result<()> {
     Ok(())
 }
 
-impl Action {
+impl DaemonCommand {
     pub fn run(self, cx: &mut Context) -> Result<ExitCode> {
         match self {
-            Self::Start(Port { port }) => {
+            Self::Start(PortFlag { port }) => {
                 let client = launch::start(&cx.home()?, port)?;
                 report(cx, Some(client.greeting()))?;
             }

@@ -11,7 +11,7 @@ pub(in crate::cli) struct Args {
     /// The workspaces, or WS@SNAPSHOT for a snapshot. Those that are mounted are unmounted first
     #[arg(value_name = "WS", required = true)]
     workspaces: Vec<OsString>,
-    /// Delete even one that has changes, which are lost
+    /// Delete a workspace even if it has changes, which are then lost
     #[arg(long)]
     force: bool,
 }
@@ -19,15 +19,15 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let mut names = Vec::new();
-        // All are checked before any is touched.
-        for word in &self.workspaces {
-            let name = cx.workspace(word)?;
+        // Every workspace is checked before any is deleted.
+        for arg in &self.workspaces {
+            let name = cx.workspace(arg)?;
             if !self.force {
                 cx.request(CheckUnchanged { name: name.clone() })?;
             }
             names.push(name);
         }
-        // A snapshot goes before its workspace.
+        // The reverse order puts `NAME@SNAPSHOT` before `NAME`.
         names.sort_unstable_by(|a, b| b.cmp(a));
         names.dedup();
         for name in names {

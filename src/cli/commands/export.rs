@@ -5,10 +5,10 @@ use std::ffi::OsString;
 use anyhow::Result;
 
 use crate::{
-    api::{Delete, Export, ExportOptions, Share, WorkspaceRef},
     cli::{
-        Context, flags,
+        Context,
         flags::{NamingFlags, ShareFlags},
+        mounting::{delete_new_workspace, export},
         output,
     },
     mount::nfs::{System, free_drive},
@@ -19,56 +19,32 @@ use crate::{
 pub(in crate::cli) struct Args {
     /// A folder, git:REPO[@REV], s3://BUCKET/PREFIX or archive:FILE; or a workspace
     #[arg(value_name = "SOURCE|WS")]
-    subject: OsString,
+    operand: OsString,
     #[command(flatten)]
     naming: NamingFlags,
     #[command(flatten)]
     share: ShareFlags,
-    /// The system to print the command for; windows implies --portmap
+    /// The operating system to print the mount command for; windows implies --portmap
     #[arg(long, value_enum, value_name = "SYSTEM", default_value_t = System::THIS)]
     client: System,
 }
 
-/// Exports, and says which options the share keeps that were not asked for.
-pub(super) fn export(
-    cx: &mut Context,
-    name: Option<&str>,
-    offer: ExportOptions,
-    for_mount: bool,
-) -> Result<Share> {
-    let share = cx.request(Export { name: name.map(String::from), offer, for_mount })?;
-    let asked =
-        flags::words(ExportOptions { listen: offer.listen.and(share.offer.listen), ..offer });
-    let mut kept = flags::words(share.offer);
-    kept.retain(|word| !(asked.contains(word) || (cfg!(windows) && word == "--portmap")));
-    if let Some(name) =
-        name.filter(|name| !kept.is_empty() && !WorkspaceRef::parse(name).is_snapshot())
-    {
-        output::note(format_args!("{name} keeps {} until it is unexported", kept.join(" ")));
-    }
-    Ok(share)
-}
-
-/// Takes back a workspace that a failed command has just made. One with changes stays.
-pub(super) fn take_back(cx: &mut Context, name: &str) {
-    let _ = cx.request(Delete { name: name.into(), force: false });
-}
-
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let subject = cx.subject(&self.subject)?;
-        let name = self.naming.name(&subject, None)?;
-        let is_new = self.naming.provide(cx, subject, &name)?;
-        let mut offer = self.share.offer();
+        let operand = cx.source_or_workspace(&self.operand)?;
+        let name = self.naming.name(&operand, None)?;
+        let is_new = self.naming.ensure_workspace(cx, operand, &name)?;
+        let mut export_options = self.share.export_options();
         // Windows's client cannot be given a port. A daemon on Windows tries portmap by itself.
-        offer.portmap |= self.client == System::Windows && !cfg!(windows);
-        let share = export(cx, Some(&name), offer, false);
+        export_options.portmap |= self.client == System::Windows && !cfg!(windows);
+        let share = export(cx, Some(&name), export_options, false);
         if share.is_err() && is_new {
-            take_back(cx, &name);
+            delete_new_workspace(cx, &name);
         }
         let share = share?;
 
-        let (dir, table) = (cx.home()?.mount_dir(&name), cx.table()?);
+        let dir = cx.home()?.mount_dir(&name);
+        let table = cx.mount_table()?;
         let dir = match (self.client, System::THIS) {
             (System::Windows, _) => free_drive(),
             (client, this) if client == this => dir,
@@ -80,15 +56,18 @@ impl Args {
         {
             std::fs::create_dir_all(&dir).map_err(cannot(format!("make {}", shown(&dir))))?;
         }
-        if let Some(mount) = table.windows(&name).first().filter(|_| share.ticket.is_none()) {
+        if share.ticket.is_none()
+            && let Some(mount) = table.windows(&name).first()
+        {
             output::note(format_args!(
                 "{name} is mounted at {} already; a second mount would not share its locks",
                 shown(&mount.dir)
             ));
         }
-        match cx.json {
-            true => output::json(share.describe(self.client, &dir))?,
-            false => output::lines([share.mount_command(self.client, &dir)])?,
+        if cx.json {
+            output::json(share.describe(self.client, &dir))?;
+        } else {
+            output::lines([share.mount_command(self.client, &dir)])?;
         }
         Ok(())
     }

@@ -9,26 +9,28 @@ use crate::{
     cli::{Context, output},
 };
 
-const WORTH_SAYING: u64 = 1 << 20;
+/// Sizes below this many bytes are not mentioned.
+const NOTABLE_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// Also free what only undo and apply --undo need
+    /// Also free the data that only "undo" and "apply --undo" need
     #[arg(long)]
     drop_undo: bool,
-    /// Also free what commands have written in your home directory, such as package downloads
+    /// Also free what sandboxed commands wrote in their private home directory, such as package
+    /// downloads
     #[arg(long)]
     drop_tools: bool,
 }
 
-/// Whether the home holds much beside the store.
-pub(super) fn is_worth_saying(usage: &HomeUsage) -> bool {
-    usage.total() - usage.store - usage.other >= WORTH_SAYING
+/// Returns whether the home holds enough besides the store to be worth a line of output.
+pub(super) fn is_notable(usage: &HomeUsage) -> bool {
+    usage.total() - usage.store - usage.other >= NOTABLE_BYTES
 }
 
-/// What the home holds, in one line.
+/// Describes the home's disk usage in one line.
 pub(super) fn describe(usage: &HomeUsage) -> String {
-    let parts = usage.parts().into_iter().filter(|(_, bytes)| *bytes >= WORTH_SAYING / 8);
+    let parts = usage.parts().into_iter().filter(|(_, bytes)| *bytes >= NOTABLE_BYTES / 8);
     let parts =
         Vec::from_iter(parts.map(|(name, bytes)| format!("{name} {}", output::size(bytes))));
     format!("the home holds {}: {}", output::size(usage.total()), parts.join(", "))
@@ -48,18 +50,19 @@ impl Args {
         let freed = before.saturating_sub(after) + beside_store;
         if cx.json {
             let mut described = json!({ "before": before, "after": after, "freed": freed });
-            if is_worth_saying(&earlier) {
+            if is_notable(&earlier) {
                 described["home"] = usage.parts().into_iter().collect();
             }
             return Ok(output::json(described)?);
         }
-        let (freed, after) = (output::size(freed), output::size(after));
+        let freed = output::size(freed);
+        let after = output::size(after);
         let undo = match for_undo {
-            ..WORTH_SAYING => String::new(),
+            ..NOTABLE_BYTES => String::new(),
             bytes => format!(", of which --drop-undo would free about {}", output::size(bytes)),
         };
         output::lines([format_args!("freed {freed}; the store holds {after}{undo}")])?;
-        if is_worth_saying(&usage) {
+        if is_notable(&usage) {
             output::lines([describe(&usage)])?;
         }
         Ok(())

@@ -13,23 +13,24 @@ use crate::{
 };
 
 /// How many paths of an entry are shown.
-const PATHS: usize = 10;
+const MAX_PATHS: usize = 10;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// Also list the files that were read. A mount tells only of reads that its cache cannot answer
+    /// Also list the files that were read. Reads that a mount serves from the kernel's cache are
+    /// missing
     #[arg(long)]
     reads: bool,
     /// Only the latest N entries
     #[arg(short = 'n', long, value_name = "N")]
     limit: Option<usize>,
-    /// List every path of an entry, and not just the first ten
+    /// List every path of an entry, instead of the first ten
     #[arg(long)]
     all_paths: bool,
-    /// Go on with entries as they are made. With --json each is one line
+    /// Keep printing new entries as they appear. With --json, each entry is one line
     #[arg(short, long)]
     follow: bool,
 }
@@ -43,8 +44,8 @@ fn duration(duration: Duration) -> String {
 
 impl Args {
     fn lines(&self, entry: &LogEntry) -> Vec<String> {
-        let (number, time) =
-            (entry.number.map_or("-".into(), |it| it.to_string()), output::time(entry.time));
+        let number = entry.number.map_or("-".into(), |it| it.to_string());
+        let time = output::time(entry.time);
         let who = format!("{} {}", entry.actor.door, entry.actor.client);
         let head = format!(
             "{number}  {time}  {}  {}  {}",
@@ -53,14 +54,15 @@ impl Args {
             duration(entry.duration)
         );
         let reads = entry.reads.iter().map(|path| format!("R {}", output::relative(path)));
-        let refused = entry.refused.iter().map(|why| format!("refused {}", output::harmless(why)));
+        let refused =
+            entry.refused.iter().map(|why| format!("refused {}", output::escape_controls(why)));
         let mut paths: Vec<_> =
             refused.chain(report::change_lines(&entry.changes)).chain(reads).collect();
-        if paths.len() > PATHS + 1 && !self.all_paths {
-            let more = paths.drain(PATHS..).count();
+        if paths.len() > MAX_PATHS + 1 && !self.all_paths {
+            let more = paths.drain(MAX_PATHS..).count();
             paths.push(format!("and {more} more; --all-paths lists them"));
         }
-        [output::harmless(&head)]
+        [output::escape_controls(&head)]
             .into_iter()
             .chain(paths.iter().map(|it| format!("    {it}")))
             .collect()
@@ -75,7 +77,8 @@ impl Args {
     }
 
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let (name, reads) = (cx.workspace(&self.workspace)?, self.reads);
+        let name = cx.workspace(&self.workspace)?;
+        let reads = self.reads;
         let request = |limit| ReadLog {
             name: name.clone(),
             query: LogQuery { limit, reads },
@@ -101,7 +104,7 @@ impl Args {
             {
                 Ok(entries) => entries,
                 Err(Ok(error)) if error.kind() == ErrorKind::Io => {
-                    // The daemon has ended. One that was stopped is not started again.
+                    // The serving process has ended. Reconnect, but do not start a stopped daemon.
                     cx.client =
                         Some(Client::connect(&cx.home()?, Client::GREETING_TIMEOUT)?.ok_or(error)?);
                     cx.request(request(None))?

@@ -20,10 +20,10 @@ pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// Go from each original to where the workspace has it
+    /// List by source file, and show where each one is in the workspace
     #[arg(long)]
     reverse: bool,
-    /// Only what is at or under these paths, which with --reverse are those of originals
+    /// Only what is at or under these paths. With --reverse, they are paths in the source
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
 }
@@ -41,7 +41,7 @@ impl Args {
             for path in &self.paths {
                 let SourceName::Folder(top) = cx.host_path(path)? else { continue };
                 if !all.iter().any(|it| is_under(it, &top)) {
-                    bail!("no file of {name} began as {}", shown(path));
+                    bail!("no file of {name} came from {}", shown(path));
                 }
                 tops.push(top);
             }
@@ -52,7 +52,8 @@ impl Args {
             return Ok(output::json(all.iter().map(json::origin).collect::<Value>())?);
         }
         Ok(output::lines(all.iter().map(|it| {
-            let (path, original) = (output::relative(&it.path), quote(&it.original));
+            let path = output::relative(&it.path);
+            let original = quote(&it.original);
             if self.reverse {
                 format!("{original} -> {path}")
             } else {

@@ -17,18 +17,18 @@ pub(in crate::cli) struct Args {
     dir: PathBuf,
     /// How to write the files that the workspace has not changed
     #[arg(long, value_enum, default_value = "reflink")]
-    strategy: Way,
+    strategy: StrategyArg,
     #[command(flatten)]
     replace: ReplaceFlags,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Way {
-    /// Share the blocks of the original where the disk can, else copy
+enum StrategyArg {
+    /// Clone the source file if the file system supports that, or else copy it
     Reflink,
     /// Always copy
     Copy,
-    /// Link to the original
+    /// Make a symlink to the source file
     Symlink,
 }
 
@@ -36,9 +36,9 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let strategy = match self.strategy {
-            Way::Reflink => Strategy::Reflink,
-            Way::Copy => Strategy::Copy,
-            Way::Symlink => Strategy::Symlink,
+            StrategyArg::Reflink => Strategy::Reflink,
+            StrategyArg::Copy => Strategy::Copy,
+            StrategyArg::Symlink => Strategy::Symlink,
         };
         pull(cx, name, WorkspacePath::root(), &self.dir, strategy, self.replace)?;
         if strategy == Strategy::Symlink {

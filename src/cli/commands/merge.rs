@@ -2,12 +2,11 @@
 
 use std::ffi::OsString;
 
-use crate::api::MergeReport;
 use anyhow::{Result, bail};
 
 use crate::{
-    api::{Merge, json},
-    cli::{Conflicts, Context, flags::ScopeFlag, output, report},
+    api::{Merge, MergeReport, json},
+    cli::{ConflictsError, Context, flags::ScopeFlag, output, report},
 };
 
 #[derive(clap::Args)]
@@ -15,7 +14,7 @@ pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// The workspaces or snapshots to bring in, in this order
+    /// The workspaces or snapshots to merge into WS, in this order
     #[arg(value_name = "OTHER", required = true)]
     others: Vec<OsString>,
     #[command(flatten)]
@@ -25,8 +24,7 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let others =
-            self.others.iter().map(|word| cx.workspace(word)).collect::<Result<Vec<_>>>()?;
+        let others = self.others.iter().map(|arg| cx.workspace(arg)).collect::<Result<Vec<_>>>()?;
         let merges = cx.request(Merge {
             name: name.clone(),
             others: others.clone(),
@@ -55,9 +53,9 @@ impl Args {
             let count = output::count(conflicts.len() as u64, "conflict");
             let rest = match waiting {
                 [] => String::new(),
-                names => format!(". Then merge {}, which that holds up", names.join(" ")),
+                names => format!(". Then merge {}, which had to wait", names.join(" ")),
             };
-            bail!(Conflicts(format!(
+            bail!(ConflictsError(format!(
                 "{name} has {count}; {}{rest}",
                 report::how_to_resolve(&name, conflicts)
             )));

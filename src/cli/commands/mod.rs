@@ -1,4 +1,5 @@
-//! One file for each command.
+//! The subcommands, one in each file. A doc comment on a variant or on an argument is its help
+//! text.
 
 mod apply;
 mod changes;
@@ -55,63 +56,63 @@ use crate::mount::nfs::root_step::RootStep;
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub(super) enum Command {
-    /// Mount a source as a copy-on-write workspace, or mount a saved workspace
+    /// Mount a source or an existing workspace as a copy-on-write folder
     Mount(mount::Args),
     /// Unmount a workspace; its changes stay saved
     Unmount(unmount::Args),
-    /// Make an independent workspace that starts from another's present state
+    /// Make an independent copy of a workspace, at the same cost whatever its size
     Fork(fork::Args),
-    /// Run a command with a workspace as its folder, with or without a mount
+    /// Run a command in a sandbox that has a workspace as its folder
     Run(run::Args),
-    /// Start an interactive shell in a workspace, as run does
+    /// Open an interactive shell in a workspace's sandbox
     Enter(run::EnterArgs),
-    /// Start a sandbox that lasts, for run and enter to join
+    /// Start a long-lived sandbox, which run and enter then use
     Start(start::Args),
-    /// End a workspace's sandbox, or one command
+    /// Stop a workspace's sandbox, or one command in it
     Stop(stop::Args),
-    /// List the commands that run in sandboxes
+    /// List the commands in sandboxes
     Ps(ps::Args),
     /// Show what a detached command has printed
     Output(output_of::Args),
     /// List the paths that a workspace added, modified or deleted
     Changes(changes::Args),
-    /// Show the changes as a patch that git apply takes
+    /// Show the changes as a patch for git apply
     Diff(diff::Args),
-    /// Put attempts side by side: files, lines and overlaps
+    /// Compare several workspaces: changed files, changed lines and overlaps
     Compare(compare::Args),
-    /// Bring other workspaces' changes into one
+    /// Merge the changes of other workspaces into one workspace
     Merge(merge::Args),
-    /// End conflicts
+    /// Resolve conflicts by choosing a side, or mark them as fixed by hand
     Resolve(resolve::Args),
-    /// Write the changes to the sources, merged with what was done there meanwhile
+    /// Write the changes to the sources, merged with any edits made there since
     Apply(apply::Args),
-    /// Keep a workspace's present state
+    /// Save a workspace's current state as a snapshot
     Snapshot(snapshot::Args),
     /// List a workspace's snapshots
     Snapshots(snapshots::Args),
-    /// Go back to a snapshot, which can be undone
+    /// Return a workspace to a snapshot; this can be undone
     Restore(restore::Args),
-    /// Take back the last step; a second undo takes back the first
+    /// Undo the last step; a second undo reverts the first undo
     Undo(undo::Args),
-    /// List what was done in a workspace, by whom and through which door
+    /// Show what was done in a workspace, by whom, and through which interface
     Log(log::Args),
     /// Give an agent file tools and a shell on a workspace, over MCP
     Serve(serve::Args),
     /// Add sandfs to a coding agent's settings for this project
     Setup(setup::Args),
-    /// Run the built-in shell in a workspace: no mount, and no program of this machine
+    /// Run the built-in shell in a workspace, with no mount and no real programs
     Sh(sh::Args),
     /// Make paths read-only, append-only or hidden, or show which are
     Policy(policy::Args),
-    /// Take in the new files, edits and commits of the sources
+    /// Update a workspace with the new files, edits and commits of its sources
     Refresh(refresh::Args),
-    /// Fetch now what will be read later from a repository, a bucket or an archive
+    /// Download files of a repository, a bucket or an archive ahead of use
     Prefetch(prefetch::Args),
-    /// Show more sources in a workspace
+    /// Add sources to a workspace, each at its own path
     Map(map::Args),
-    /// Take sources out of a workspace
+    /// Remove sources from a workspace
     Unmap(unmap::Args),
-    /// List the original that each file began as
+    /// Show which source file each file of a workspace came from
     Mapping(mapping::Args),
     /// Copy a file or a folder out of a workspace
     Pull(pull::Args),
@@ -119,7 +120,7 @@ pub(super) enum Command {
     Push(push::Args),
     /// Copy a whole workspace into a folder
     Materialize(materialize::Args),
-    /// Make a workspace without serving it
+    /// Create a workspace without mounting it
     Create(create::Args),
     /// Serve a workspace over NFS, and print the command that mounts it
     Export(export::Args),
@@ -127,22 +128,22 @@ pub(super) enum Command {
     Unexport(unexport::Args),
     /// List the workspaces, with their changes, commits and age
     List(list::Args),
-    /// Describe one workspace
+    /// Show a workspace's sources, mounts, changes and conflicts
     Status(status::Args),
-    /// Give a workspace another name
+    /// Rename a workspace
     Rename(rename::Args),
-    /// Delete workspaces; their forks stay whole
+    /// Delete workspaces or snapshots; their forks are not affected
     Delete(delete::Args),
-    /// Delete the workspaces whose changes and commits have all landed
+    /// Delete the workspaces whose changes and commits are all in their sources
     Prune(prune::Args),
-    /// Free the space that no workspace needs, which also happens by itself
+    /// Free the disk space that no workspace needs; this also runs automatically
     Gc(gc::Args),
-    /// Start, stop or ask about the daemon, which other commands start by themselves
+    /// Start, stop or check the daemon; other commands start it when needed
     #[command(subcommand)]
-    Daemon(daemon::Action),
-    /// Say what this machine can do, and how to get what is missing
+    Daemon(daemon::DaemonCommand),
+    /// Check what this machine supports, and say how to get what is missing
     Check,
-    /// Print the script that completes this command in a shell
+    /// Print a tab completion script for a shell
     Completions {
         /// The shell
         shell: clap_complete::Shell,

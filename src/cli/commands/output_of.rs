@@ -14,7 +14,7 @@ use crate::{
 pub(in crate::cli) struct Args {
     /// The id that "sandfs run --detach" printed
     id: String,
-    /// Go on printing until the command ends. With --json, print one object on each line
+    /// Keep printing until the command ends. With --json, print one object per line
     #[arg(long, short)]
     follow: bool,
 }

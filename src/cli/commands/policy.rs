@@ -13,8 +13,8 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "\
 As in a .gitignore, a glob without a \"/\" matches at any depth, and one that matches a folder covers
-all in it. Quote it, so that your shell leaves it alone. Each flag can be repeated, and adds to the
-policy. Without any, the policy is shown.")]
+everything in it. Quote globs, so that your shell does not expand them. Each flag can be repeated,
+and adds to the policy. With no flag, the policy is shown.")]
 pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
@@ -24,10 +24,10 @@ pub(in crate::cli) struct Args {
     read_only: Vec<String>,
     #[command(flatten)]
     others: PolicyFlags,
-    /// Take this glob out of the policy
+    /// Remove this glob from the policy
     #[arg(long, value_name = "GLOB")]
     lift: Vec<String>,
-    /// Start from no policy
+    /// Remove the whole policy first
     #[arg(long)]
     clear: bool,
 }
@@ -41,8 +41,11 @@ impl Args {
             let glob = quote(glob.as_bytes());
             bail!("the policy of {name} has no glob {glob}; see \"sandfs policy {name}\"");
         }
-        let (add, mut lift) = (self.others.globs(self.read_only), Globs::default());
-        lift.lists_mut().into_iter().for_each(|list| list.clone_from(&self.lift));
+        let add = self.others.globs(self.read_only);
+        let mut lift = Globs::default();
+        for list in lift.lists_mut() {
+            list.clone_from(&self.lift);
+        }
         let hides_more = !add.hide.is_empty();
         if self.clear || !add.is_empty() || !lift.is_empty() {
             policy =

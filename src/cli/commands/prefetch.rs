@@ -24,15 +24,19 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let paths = cx.paths(&name, &self.paths)?;
-        let (done, limit) =
-            cx.request_with_progress(|meter| Prefetch { name: name.clone(), paths, meter })?;
-        match cx.json {
-            true => output::json(json!({ "files": done.files, "bytes": done.bytes }))?,
-            false => output::lines([format!(
+        let (done, limit) = cx.request_with_progress(|progress_id| Prefetch {
+            name: name.clone(),
+            paths,
+            meter: progress_id,
+        })?;
+        if cx.json {
+            output::json(json!({ "files": done.files, "bytes": done.bytes }))?;
+        } else {
+            output::lines([format!(
                 "{}, {}",
                 output::count(done.files, "file"),
                 output::size(done.bytes)
-            )])?,
+            )])?;
         }
         if done.bytes > limit {
             output::note(format_args!(

@@ -17,7 +17,7 @@ pub(in crate::cli) struct Args {
     workspaces: Vec<OsString>,
     #[command(flatten)]
     here: HereFlag,
-    /// Only those that were made at least so long ago, such as 12h or 7d
+    /// Only the workspaces that are at least this old, such as 12h or 7d
     #[arg(long, value_name = "TIME", value_parser = duration)]
     older_than: Option<Duration>,
     /// Only say what would be deleted
@@ -33,8 +33,8 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let mut selection = self.here.selection(cx)?;
         selection.older_than = self.older_than;
-        for word in &self.workspaces {
-            selection.names.push(cx.workspace(word)?);
+        for arg in &self.workspaces {
+            selection.names.push(cx.workspace(arg)?);
         }
         let all = prune(cx.client()?, &selection, self.dry_run)?;
         let (kept, deleted): (Vec<&Pruned>, Vec<_>) =

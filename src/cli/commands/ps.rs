@@ -12,11 +12,12 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// Only those of this workspace
+    /// Only the commands of this workspace
     #[arg(value_name = "WS")]
     workspace: Option<OsString>,
 }
 
+/// Describes a sandbox in one line: its kind of live directory, its root and its ports.
 pub(super) fn describe(sandbox: &SandboxInfo) -> String {
     let ports =
         sandbox.port.map(|first| format!(", ports {first} to {}", first + 9)).unwrap_or_default();
@@ -25,7 +26,7 @@ pub(super) fn describe(sandbox: &SandboxInfo) -> String {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let name = self.workspace.map(|word| cx.workspace(&word)).transpose()?;
+        let name = self.workspace.map(|arg| cx.workspace(&arg)).transpose()?;
         let sandboxes = cx.request(ListSandboxes { name })?;
         let all = sandboxes
             .iter()

@@ -22,7 +22,7 @@ pub(in crate::cli) struct Args {
     workspace: OsString,
     /// A file or a folder of the workspace
     path: PathBuf,
-    /// Where to put it. Into a folder that exists it goes under its own name
+    /// Where to put it. If this is an existing folder, it goes inside under its own name
     #[arg(default_value = ".")]
     dest: PathBuf,
     #[command(flatten)]
@@ -31,15 +31,15 @@ pub(in crate::cli) struct Args {
 
 #[derive(clap::Args)]
 pub(super) struct ReplaceFlags {
-    /// Replace files that are there with other content
+    /// Overwrite existing files that have different content
     #[arg(long)]
     force: bool,
-    /// Like --force, and even a database or a document that a program has open
+    /// Like --force, and also overwrite a database or a document that a program has open
     #[arg(long)]
     even_if_open: bool,
 }
 
-/// Copies `path` to exactly `dest`, with the folders above that.
+/// Copies `path` to exactly `dest`, and creates the folders above `dest`.
 pub(super) fn pull(
     cx: &mut Context,
     name: String,
@@ -51,14 +51,15 @@ pub(super) fn pull(
     let (above, to) = split_destination(dest, path.is_root())?;
     let folder = cx.host_path(&above)?;
     let overwrite = replace.force || replace.even_if_open;
-    let pull = |meter| Pull { name, path, folder, to, strategy, overwrite, meter };
+    let pull =
+        |progress_id| Pull { name, path, folder, to, strategy, overwrite, meter: progress_id };
     let done = if replace.even_if_open {
-        cx.request_with_progress(|meter| ForcePull { request: pull(meter) })
+        cx.request_with_progress(|progress_id| ForcePull { request: pull(progress_id) })
     } else {
         cx.request_with_progress(pull)
     };
     let done = done.map_err(|mut error| {
-        remedy::word(&mut error, "--even-if-open");
+        remedy::reword(&mut error, "--even-if-open");
         match error.downcast_ref().map(Error::kind) {
             Some(ErrorKind::Exists) => anyhow!("{error}; move it away, or add --force"),
             _ => error,
@@ -73,8 +74,8 @@ impl Args {
         let path = cx.paths(&name, &[self.path])?.remove(0);
         let mut dest = self.dest;
         let is_folder = dest.is_dir() || ends_as_folder(&dest, "");
-        if let Some(own) = path.name().filter(|_| is_folder) {
-            dest = WorkspacePath::root().join(&own).under(&dest)?;
+        if is_folder && let Some(file_name) = path.name() {
+            dest = WorkspacePath::root().join(&file_name).under(&dest)?;
         }
         pull(cx, name, path, &dest, Strategy::default(), self.replace)
     }

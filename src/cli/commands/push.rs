@@ -15,9 +15,10 @@ pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// A file or a folder of this machine. Written as DIR/. it is what the folder holds
+    /// A file or a folder on this machine. Write DIR/. to copy only the contents of DIR
     file: PathBuf,
-    /// Where to put it. Into a folder that exists it goes under its own name [default: the root]
+    /// Where to put it. If this is an existing folder, it goes inside under its own name [default:
+    /// the root]
     path: Option<PathBuf>,
 }
 
@@ -30,17 +31,23 @@ impl Args {
             || cx
                 .request(Stat { name: name.clone(), path: path.clone(), follows: true })
                 .is_ok_and(|it| it.kind == Kind::Dir);
-        let own = self.file.file_name().filter(|_| is_folder && !ends_as_folder(&self.file, "."));
-        let own = own.map(|own| Name::new(own.as_encoded_bytes())).transpose()?;
-        // So that pushing a folder to its own name twice does not nest it.
-        if let Some(own) =
-            own.filter(|own| !self.file.is_dir() || path.name().as_ref() != Some(own))
+        if is_folder
+            && !ends_as_folder(&self.file, ".")
+            && let Some(file_name) = self.file.file_name()
         {
-            path = path.join(&own);
+            let file_name = Name::new(file_name.as_encoded_bytes())?;
+            // Pushing a folder to its own name twice must not nest it.
+            if !self.file.is_dir() || path.name().as_ref() != Some(&file_name) {
+                path = path.join(&file_name);
+            }
         }
         let source = cx.host_path(&self.file)?;
-        let done =
-            cx.request_with_progress(|meter| Push { name, source, path: path.clone(), meter })?;
+        let done = cx.request_with_progress(|progress_id| Push {
+            name,
+            source,
+            path: path.clone(),
+            meter: progress_id,
+        })?;
         Ok(report::transferred(cx, done, output::relative(&path))?)
     }
 }

@@ -20,20 +20,21 @@ pub(in crate::cli) struct Args {
     /// Also hash each file, to catch an edit that kept its size and times
     #[arg(long)]
     verify: bool,
-    /// Go on until interrupted, and take in each change as it happens
+    /// Keep running until interrupted, and refresh whenever a source changes
     #[arg(long)]
     watch: bool,
-    /// Move its git source to this branch, tag or commit
+    /// Switch the workspace's git source to this branch, tag or commit
     #[arg(long, value_name = "REV", conflicts_with_all = ["verify", "watch"])]
     rev: Option<String>,
 }
 
+/// Prints what a refresh did to one git repository of the workspace.
 fn note_repository(
     name: &str,
     RepositoryRefresh { top, commits, head, refs, .. }: &RepositoryRefresh,
 ) {
-    let place = if top.is_root() { String::new() } else { format!("{}: ", output::relative(top)) };
-    let say = |text: String| output::note(format_args!("{place}{text}"));
+    let prefix = if top.is_root() { String::new() } else { format!("{}: ", output::relative(top)) };
+    let say = |text: String| output::note(format_args!("{prefix}{text}"));
     let new = output::count(*commits, "new commit");
     match head {
         HeadMove::Followed => say(format!("{name} is at the source's commit now, with {new}")),
@@ -61,7 +62,7 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let options = RefreshOptions { verify: self.verify, ..RefreshOptions::default() };
-        let (found, repositories) = match self.rev.clone() {
+        let (refreshed, repositories) = match self.rev.clone() {
             None => cx.request(RefreshWithGit { name: name.clone(), options })?,
             Some(revision) => {
                 let environment = Environment::current();
@@ -69,20 +70,20 @@ impl Args {
                     cx.request(MoveToRevision { name: name.clone(), revision, environment })?;
                 if let Some(label) = moved.snapshot {
                     output::note(format_args!(
-                        "what was committed inside is now plain changes; {name}@{label} keeps the old .git"
+                        "the workspace's own commits are now uncommitted changes; {name}@{label} keeps the old .git"
                     ));
                 }
                 (moved.refreshed, Vec::new())
             }
         };
-        self.show(cx, &name, &found, &repositories)?;
+        self.show(cx, &name, &refreshed, &repositories)?;
         if self.watch {
-            return self.follow(cx, &name);
+            return self.watch_sources(cx, &name);
         }
-        if found.changes.is_empty()
+        if refreshed.changes.is_empty()
             && repositories.iter().all(|it| it.refs.is_empty() && it.head == HeadMove::None)
         {
-            output::note("nothing has changed in what was listed so far");
+            output::note("nothing has changed in the directories that the workspace has listed");
         }
         Ok(())
     }
@@ -91,46 +92,53 @@ impl Args {
         &self,
         cx: &Context,
         name: &str,
-        found: &Refreshed,
+        refreshed: &Refreshed,
         repositories: &[RepositoryRefresh],
     ) -> Result<()> {
         match (cx.json, self.watch) {
-            (false, _) => output::lines(report::change_lines(&found.changes))?,
-            (true, false) => output::json(json::refresh(found, repositories))?,
+            (false, _) => output::lines(report::change_lines(&refreshed.changes))?,
+            (true, false) => output::json(json::refresh(refreshed, repositories))?,
             (true, true) => output::lines(
-                (!found.changes.is_empty()).then(|| json::refresh(found, repositories)),
+                (!refreshed.changes.is_empty()).then(|| json::refresh(refreshed, repositories)),
             )?,
         }
-        repositories.iter().for_each(|it| note_repository(name, it));
-        report::show_conflicts(cx, &found.conflicts)?;
-        if !found.conflicts.is_empty() {
+        for repository in repositories {
+            note_repository(name, repository);
+        }
+        report::show_conflicts(cx, &refreshed.conflicts)?;
+        if !refreshed.conflicts.is_empty() {
             output::note(format_args!(
                 "{name} keeps its own side for now; {}",
-                report::how_to_resolve(name, &found.conflicts)
+                report::how_to_resolve(name, &refreshed.conflicts)
             ));
         }
         Ok(())
     }
 
-    fn follow(&self, cx: &mut Context, name: &str) -> Result<()> {
-        output::note(format_args!("watching the sources of {name}; Ctrl-C ends that"));
-        let (mut watch, mut complaint) = (FolderWatch::default(), String::new());
+    /// Refreshes the workspace after each change in its source folders, until interrupted.
+    fn watch_sources(&self, cx: &mut Context, name: &str) -> Result<()> {
+        output::note(format_args!("watching the sources of {name}; press Ctrl-C to stop"));
+        let mut watch = FolderWatch::default();
+        let mut last_error = String::new();
         loop {
             let options = watch.next_refresh();
-            let (found, repositories) =
+            let (refreshed, repositories) =
                 cx.request(RefreshWithGit { name: name.into(), options }).or_else(|error| {
-                    // A source may come back, and so does a daemon that died. A workspace does not.
+                    // A missing source or a killed daemon may come back, but a deleted workspace
+                    // does not.
                     cx.client = Client::connect(&cx.home()?, Client::GREETING_TIMEOUT)?;
                     if cx.client.is_none() || cx.request(Describe { name: name.into() }).is_err() {
                         return Err(error);
                     }
-                    if std::mem::replace(&mut complaint, error.to_string()) != complaint {
-                        output::note(&complaint);
+                    let message = error.to_string();
+                    if message != last_error {
+                        last_error = message;
+                        output::note(&last_error);
                     }
                     Ok(Default::default())
                 })?;
-            watch.refreshed(&found);
-            self.show(cx, name, &found, &repositories)?;
+            watch.refreshed(&refreshed);
+            self.show(cx, name, &refreshed, &repositories)?;
         }
     }
 }

@@ -4,10 +4,9 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
-use super::list::Whereabouts;
 use crate::{
     api::Rename,
-    cli::{Context, output},
+    cli::{Context, locations::WorkspaceLocations, output},
 };
 
 #[derive(clap::Args)]
@@ -30,7 +29,7 @@ impl Args {
             let _ = std::fs::remove_dir(cx.home()?.mount_dir(&name));
         }
         if cx.json {
-            output::json(Whereabouts::read(cx)?.entry(&renamed))?;
+            output::json(WorkspaceLocations::read(cx)?.entry(&renamed))?;
         }
         Ok(())
     }

@@ -16,22 +16,24 @@ pub(in crate::cli) struct Args {
     #[arg(value_name = "WS")]
     workspace: OsString,
     #[command(flatten)]
-    side: Side,
-    /// The conflicts, or directories that hold them
+    side: SideFlags,
+    /// The conflicting files, or directories that contain them
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-struct Side {
-    /// Keep the whole file of the workspace. The next apply overwrites the one that conflicted
+struct SideFlags {
+    /// Keep the workspace's version of the whole file. The next apply overwrites the source's
+    /// version
     #[arg(long)]
     ours: bool,
-    /// Take the whole file of the merged workspace, or of the folder
+    /// Take the other side's version of the whole file, from the merged workspace or the source
+    /// folder
     #[arg(long)]
     theirs: bool,
-    /// Keep the file as it is now, put right by hand
+    /// Keep the file as it is now, after you have fixed it by hand
     #[arg(long)]
     done: bool,
 }
@@ -40,17 +42,18 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let how = match self.side {
-            Side { ours: true, .. } => Resolution::Ours,
-            Side { theirs: true, .. } => Resolution::Theirs,
+            SideFlags { ours: true, .. } => Resolution::Ours,
+            SideFlags { theirs: true, .. } => Resolution::Theirs,
             _ => Resolution::Done,
         };
         let paths = cx.paths(&name, &self.paths)?;
         let resolved = cx.request(Resolve { name, paths, how })?;
-        match cx.json {
-            true => output::json(json::conflicts(&resolved))?,
-            false => output::lines(
+        if cx.json {
+            output::json(json::conflicts(&resolved))?;
+        } else {
+            output::lines(
                 resolved.iter().map(|it| format!("resolved {}", output::relative(&it.path))),
-            )?,
+            )?;
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// Its name or number, as "sandfs snapshots" lists them
+    /// The snapshot's name or number, as "sandfs snapshots" lists it
     snapshot: String,
 }
 
@@ -25,11 +25,12 @@ impl Args {
         let label = cx.find_snapshot(&name, label)?.label();
         let snapshot = cx.request(Restore { name: name.clone(), label: label.clone() })?.snapshot;
         report::note_applies_since(cx, &name, &snapshot)?;
-        match cx.json {
-            true => output::json(json::snapshot(&snapshot))?,
-            false => output::lines([format_args!(
+        if cx.json {
+            output::json(json::snapshot(&snapshot))?;
+        } else {
+            output::lines([format_args!(
                 "{name} is as it was at {label}; \"sandfs undo {name}\" takes that back"
-            )])?,
+            )])?;
         }
         Ok(())
     }

@@ -12,30 +12,31 @@ use anyhow::Result;
 use sandfs_core::WorkspacePath;
 use serde_json::json;
 
-use super::start::{SandboxFlags, Session};
+use super::start::{SandboxFlags, SandboxSession};
 use crate::{
     api::{Delete, DeleteLater, Purpose, Termination},
-    cli::{Context, context::Subject, output, report},
+    cli::{Context, context::SourceOrWorkspace, output, report},
     exec::{Job, Outcome, supervisor::end_like},
     platform::shown,
 };
 
 const AFTER_HELP: &str = "\
 On Linux the workspace appears at its source folder's own path, the rest of the machine is read-only,
-and /tmp and the tools' state in your home directory are private. That contains accidents, and not
-hostile code. The command joins the workspace's sandbox if it has one.
-The exit status is the command's, and 124 if its time ran out.";
-/// The most refusals that are named.
-const MAX_NAMED: usize = 10;
+and /tmp and the tools' state in your home directory are private. This guards against accidents,
+not against hostile code. If the workspace has a started sandbox, the command runs in that one.
+The exit status is the command's, or 124 if it timed out.";
+/// The most refused changes that are listed one by one.
+const MAX_LISTED_REFUSALS: usize = 10;
 
+// The flags that `run` and `enter` share.
 #[derive(clap::Args)]
-struct Flags {
+struct RunFlags {
     #[command(flatten)]
     sandbox: SandboxFlags,
-    /// Throw the command's changes away
+    /// Discard the command's changes when it ends
     #[arg(long)]
     ephemeral: bool,
-    /// End it after so many seconds, or after a time such as 5m
+    /// Stop the command after this many seconds, or after a time such as 5m
     #[arg(long, value_name = "TIME", value_parser = time_limit)]
     timeout: Option<Duration>,
     /// Start in this directory of the workspace [default: its root]
@@ -47,9 +48,9 @@ struct Flags {
 #[command(after_help = AFTER_HELP)]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
-    flags: Flags,
-    /// Leave it running in a sandbox that lasts, and print its id for "sandfs output" and "sandfs
-    /// stop"
+    flags: RunFlags,
+    /// Run it in the background in a long-lived sandbox, and print its id for "sandfs output" and
+    /// "sandfs stop"
     #[arg(long, conflicts_with = "ephemeral")]
     detach: bool,
     /// The program and its arguments
@@ -61,7 +62,7 @@ pub(in crate::cli) struct Args {
 #[command(after_help = AFTER_HELP)]
 pub(in crate::cli) struct EnterArgs {
     #[command(flatten)]
-    flags: Flags,
+    flags: RunFlags,
     /// The shell [default: $SHELL]
     shell: Option<OsString>,
 }
@@ -76,7 +77,11 @@ fn time_limit(text: &str) -> Result<Duration, &'static str> {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<ExitCode> {
-        self.flags.run(cx, self.command, if self.detach { Mode::Detached } else { Mode::Attended })
+        self.flags.run(
+            cx,
+            self.command,
+            if self.detach { RunMode::Detached } else { RunMode::Foreground },
+        )
     }
 }
 
@@ -85,21 +90,24 @@ impl EnterArgs {
         let (variable, plain) =
             if cfg!(windows) { ("COMSPEC", "cmd") } else { ("SHELL", "/bin/sh") };
         let shell = self.shell.or(std::env::var_os(variable)).filter(|it| !it.is_empty());
-        let mode = if std::io::stdin().is_terminal() { Mode::Shell } else { Mode::Attended };
+        let mode =
+            if std::io::stdin().is_terminal() { RunMode::Shell } else { RunMode::Foreground };
         self.flags.run(cx, vec![shell.unwrap_or(plain.into())], mode)
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
-    Attended,
+enum RunMode {
+    /// A command that this process waits for.
+    Foreground,
+    /// A command that keeps running in the background.
     Detached,
     /// A shell that a person types in.
     Shell,
 }
 
-/// Has a shell show the workspace's name in its prompt, also after its own start-up files have set
-/// that.
+/// Makes a shell show the workspace's name in its prompt, even if its start-up files set the
+/// prompt.
 fn mark_prompt(name: &str, job: &mut Job) {
     let shell =
         job.command.first().and_then(|it| Path::new(it).file_stem()).unwrap_or_default().to_owned();
@@ -120,16 +128,24 @@ fn mark_prompt(name: &str, job: &mut Job) {
     job.environment.get_or_insert_default().push((variable.into(), value.into()));
 }
 
-/// Tells what became of the changes, and returns whether all were kept.
-fn tell(name: &str, Outcome { ending, returned, notes, .. }: &Outcome) -> bool {
+/// Prints a command's notes, its refused changes and its conflicts. Returns whether no change was
+/// refused.
+fn report_outcome(name: &str, Outcome { ending, returned, notes, .. }: &Outcome) -> bool {
     let say = |text: &dyn std::fmt::Display| output::note(format_args!("sandfs: {text}"));
-    notes.iter().for_each(|note| say(note));
+    for note in notes {
+        say(note);
+    }
     if *ending == Termination::TimedOut {
         say(&"the command's time ran out");
     }
-    returned.refused.iter().take(MAX_NAMED).for_each(|why| say(&format_args!("not kept: {why}")));
-    if returned.refused.len() > MAX_NAMED {
-        say(&format_args!("nor were {} more changes", returned.refused.len() - MAX_NAMED));
+    for why in returned.refused.iter().take(MAX_LISTED_REFUSALS) {
+        say(&format_args!("not kept: {why}"));
+    }
+    if returned.refused.len() > MAX_LISTED_REFUSALS {
+        say(&format_args!(
+            "{} more changes were not kept",
+            returned.refused.len() - MAX_LISTED_REFUSALS
+        ));
     }
     for conflict in &returned.conflicts {
         say(&format_args!("conflict: {}: {conflict}", output::relative(&conflict.path)));
@@ -140,43 +156,45 @@ fn tell(name: &str, Outcome { ending, returned, notes, .. }: &Outcome) -> bool {
     returned.refused.is_empty()
 }
 
-impl Flags {
-    fn run(self, cx: &mut Context, command: Vec<OsString>, mode: Mode) -> Result<ExitCode> {
+impl RunFlags {
+    fn run(self, cx: &mut Context, command: Vec<OsString>, mode: RunMode) -> Result<ExitCode> {
         let flags = &self.sandbox;
         let cwd = self.cwd.as_deref().map(WorkspacePath::from_host).transpose()?;
-        let subject = cx.subject(&flags.subject)?;
-        let bounds = flags.bounds()?;
-        let mut name = flags.naming.name(&subject, None)?;
-        let is_passing = self.ephemeral && flags.naming.is_nameless(&subject);
-        if is_passing {
+        let operand = cx.source_or_workspace(&flags.operand)?;
+        let isolation = flags.isolation()?;
+        let mut name = flags.naming.name(&operand, None)?;
+        // An ephemeral run on an unnamed source gets a workspace that exists only for this command.
+        let is_temporary = self.ephemeral && flags.naming.is_unnamed_source(&operand);
+        if is_temporary {
             name = format!("{name}+{:08x}", fastrand::u32(..));
             cx.request(DeleteLater { name: name.clone() })?;
         }
-        let is_source = matches!(subject, Subject::Source(..));
-        flags.naming.provide(cx, subject, &name)?;
+        let is_source = matches!(operand, SourceOrWorkspace::Source(..));
+        flags.naming.ensure_workspace(cx, operand, &name)?;
         let mut job = Job {
             command,
             cwd,
             is_ephemeral: self.ephemeral,
             time_limit: self.timeout,
-            ..flags.job(&name, bounds)
+            ..flags.job(&name, isolation)
         };
-        if mode == Mode::Shell {
+        if mode == RunMode::Shell {
             mark_prompt(&name, &mut job);
         }
-        let session = Session::new(cx, &name)?;
-        if mode == Mode::Detached {
+        let session = SandboxSession::new(cx, &name)?;
+        if mode == RunMode::Detached {
             let prepared = session.prepare(&job, Purpose::Detached, is_source)?;
             let port = prepared.port();
             let id = session.block_on(prepared.detach(&job))?;
-            match cx.json {
-                true => output::json(json!({ "id": id, "workspace": name, "port": port }))?,
-                false => output::lines([id])?,
+            if cx.json {
+                output::json(json!({ "id": id, "workspace": name, "port": port }))?;
+            } else {
+                output::lines([id])?;
             }
             return Ok(ExitCode::SUCCESS);
         }
         let outcome = session.prepare(&job, Purpose::Command, is_source).and_then(|prepared| {
-            if mode == Mode::Shell {
+            if mode == RunMode::Shell {
                 let kept = if self.ephemeral {
                     "changes are thrown away"
                 } else {
@@ -189,14 +207,14 @@ impl Flags {
             }
             Ok(session.block_on(prepared.run(&session.client, &job))?)
         });
-        if is_passing {
+        if is_temporary {
             session.block_on(session.client.request(|name| Delete { name, force: true }))?;
         }
         let outcome = outcome?;
-        let is_whole = tell(&name, &outcome);
+        let kept_all = report_outcome(&name, &outcome);
         end_like(outcome.ending);
         Ok(ExitCode::from(match outcome.ending.status() as u8 {
-            0 if !is_whole => 1,
+            0 if !kept_all => 1,
             0 if !outcome.returned.conflicts.is_empty() => 3,
             status => status,
         }))

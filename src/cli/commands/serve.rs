@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::{
     api::{Describe, WorkspaceRef},
     cli::{
-        Context, Usage,
+        Context, UsageError,
         context::client_name,
         flags::{NamingFlags, PolicyFlags},
         output,
@@ -23,23 +23,23 @@ const EVERYTHING: &str = "**";
 #[derive(clap::Args)]
 #[command(
     override_usage = "sandfs serve --mcp <SOURCE|WS> [OPTIONS]",
-    after_help = "The policy flags bind this server's clients alone, beside the workspace's own policy."
+    after_help = "The policy flags apply only to this server's clients, on top of the workspace's own policy."
 )]
 pub(in crate::cli) struct Args {
-    /// Speak the Model Context Protocol, on stdin and stdout unless --http is given
+    /// Serve the Model Context Protocol, on stdin and stdout unless --http is given
     #[arg(long, required = true)]
     mcp: bool,
     /// A folder, git:REPO[@REV], s3://BUCKET/PREFIX or archive:FILE; or a workspace
     #[arg(value_name = "SOURCE|WS")]
-    subject: Option<OsString>,
-    /// Serve /mcp on PORT or IP:PORT, to clients with the token in $SANDFS_MCP_TOKEN, or else
-    /// with one that is printed. Port 0 picks a free one
+    operand: Option<OsString>,
+    /// Serve over HTTP at /mcp on PORT or IP:PORT; port 0 picks a free one. Clients need the token
+    /// in $SANDFS_MCP_TOKEN, or else the one that is printed
     #[arg(long, value_name = "ADDR", value_parser = listen_address)]
     http: Option<SocketAddr>,
-    /// Also answer to this name in Host and Origin, such as host.docker.internal
+    /// Also accept this name in the Host and Origin headers, such as host.docker.internal
     #[arg(long, value_name = "NAME", requires = "http")]
     allow_host: Vec<String>,
-    /// Refuse every change, or with GLOB those to some paths
+    /// Refuse all changes, or with GLOB only changes to those paths
     #[arg(long, value_name = "GLOB", num_args = 0..=1, default_missing_value = EVERYTHING)]
     read_only: Vec<String>,
     #[command(flatten)]
@@ -47,8 +47,8 @@ pub(in crate::cli) struct Args {
     /// Allow writes under .git
     #[arg(long)]
     allow_git: bool,
-    /// Offer the tool "run", for real programs with this server's variables. It is only as tight
-    /// as "sandfs run": it contains accidents, and not hostile code
+    /// Offer the tool "run", which runs real programs with this server's environment. Like "sandfs
+    /// run", it guards against accidents, not against hostile code
     #[arg(long)]
     allow_run: bool,
     /// Show the workspace's root at this path, such as /mnt
@@ -60,11 +60,11 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(mut self, cx: &mut Context) -> Result<()> {
-        // In "serve --mcp --read-only WS" the flag has taken the workspace for its glob.
+        // In "serve --mcp --read-only WS", clap has parsed the workspace as the flag's glob.
         let last = self.read_only.iter_mut().rfind(|glob| *glob != EVERYTHING);
         let taken = || last.map(|glob| std::mem::replace(glob, EVERYTHING.into()).into());
-        let Some(word) = self.subject.or_else(taken) else {
-            bail!(Usage("name what to serve, as in \"sandfs serve --mcp ./project\"".into()));
+        let Some(arg) = self.operand.or_else(taken) else {
+            bail!(UsageError("name what to serve, as in \"sandfs serve --mcp ./project\"".into()));
         };
         let profile = Profile {
             read_only: self.read_only.iter().any(|glob| glob == EVERYTHING),
@@ -75,16 +75,16 @@ impl Args {
         };
         profile.policy()?;
         let http = self.http.map(listen).transpose()?;
-        let subject = cx.subject(&word)?;
-        let name = self.naming.name(&subject, None)?;
-        self.naming.provide(cx, subject, &name)?;
+        let operand = cx.source_or_workspace(&arg)?;
+        let name = self.naming.name(&operand, None)?;
+        self.naming.ensure_workspace(cx, operand, &name)?;
         let reference = WorkspaceRef::parse(&name);
         let summary = cx.request(Describe { name: reference.name().into() })?;
         let exact = summary.reference().at(reference.snapshot());
         let endpoint =
             cx.workspace_client(exact, Actor::default())?.mcp_endpoint(profile, client_name());
         cx.client = None;
-        // It may have been started in a mount, which it would keep busy for as long as it runs.
+        // The server may have been started inside a mount, which it would keep busy while it runs.
         std::env::set_current_dir("/")?;
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -93,14 +93,19 @@ impl Args {
                 output::note(format_args!("serving {name} over MCP on stdin and stdout"));
                 return Ok(endpoint.serve_stream(tokio::io::stdin(), tokio::io::stdout()).await?);
             };
-            let made = listener.is_token_new().then(|| listener.token());
-let url = listener.url();
-            match cx.json {
-                true => output::lines([json!({ "name": name, "url": url, "token": made })])?,
-                false => output::lines([url].into_iter().chain(made.map(|it| format!("Authorization: Bearer {it}"))))?,
+            let new_token = listener.is_token_new().then(|| listener.token());
+            let url = listener.url();
+            if cx.json {
+                output::lines([json!({ "name": name, "url": url, "token": new_token })])?;
+            } else {
+                let header = new_token.map(|token| format!("Authorization: Bearer {token}"));
+                output::lines([url].into_iter().chain(header))?;
             }
             if !listener.address().ip().is_loopback() {
-                output::note("the token and the files cross the network unencrypted; use it only on one that you trust");
+                output::note(
+                    "the token and the files cross the network unencrypted; \
+                     use it only on one that you trust",
+                );
             }
             Ok(listener.serve(endpoint, self.allow_host).await?)
         });

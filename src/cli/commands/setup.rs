@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::{
     cli::{
-        Context, Usage,
-        agents::{Client, FileChange, Setup, WorktreeOptions, project},
+        Context, UsageError,
+        agents::{Agent, FileChange, Setup, WorktreeOptions, project},
         output,
     },
     platform::shown,
@@ -19,14 +19,14 @@ use crate::{
 pub(in crate::cli) struct Args {
     /// The coding agent or the editor
     #[arg(value_enum)]
-    client: Client,
+    client: Agent,
     /// The project [default: the top of the git work tree that you are in, else this folder]
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
     /// Show the changes, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Take the settings out again. Workspaces and worktrees stay
+    /// Remove the settings. Workspaces and worktrees stay
     #[arg(long, conflicts_with_all = ["force", "worktrees", "via"])]
     remove: bool,
     /// Write even to a file that git tracks
@@ -41,13 +41,13 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let is_claude = self.client == Client::ClaudeCode;
+        let is_claude = self.client == Agent::ClaudeCode;
         let WorktreeOptions { worktrees, via } = &self.worktree_options;
         if !is_claude && (self.no_hooks || worktrees.is_some() || via.is_some()) {
-            bail!(Usage("--no-hooks, --worktrees and --via are only for claude-code".into()));
+            bail!(UsageError("--no-hooks, --worktrees and --via are only for claude-code".into()));
         }
         let setup = Setup {
-            client: self.client,
+            agent: self.client,
             project: self.find_project()?,
             has_hooks: is_claude && !self.no_hooks,
         };
@@ -57,12 +57,12 @@ impl Args {
             check_project(cx, &setup.project)?;
             setup.install(&cx.home()?, &self.worktree_options, self.force)?
         };
-        let shown_first = if cx.json { Ok(()) } else { show(&changes) };
+        let printed = if cx.json { Ok(()) } else { show(&changes) };
         if !self.dry_run {
             changes.iter().try_for_each(FileChange::write)?;
         }
-        // A closed pipe counts as success, so it must not have kept the files from being written.
-        shown_first?;
+        // A closed pipe counts as success, so it is reported only after the files are written.
+        printed?;
         if cx.json {
             let files = Vec::from_iter(changes.iter().map(describe));
             let mut result = json!({ "dry_run": self.dry_run, "files": files });
@@ -91,7 +91,7 @@ impl Args {
         if !dir.is_dir() {
             bail!("{} is not a folder; give --project the project's folder", shown(given));
         }
-        let top = if self.client == Client::ClaudeCode {
+        let top = if self.client == Agent::ClaudeCode {
             // Claude Code has one set of local settings for a repository and all its worktrees.
             project::main_work_tree(&dir)
         } else if self.project.is_none() {
@@ -103,13 +103,14 @@ impl Args {
     }
 }
 
+/// Fails if `project` is the root, the user's home directory or a folder inside a workspace.
 fn check_project(cx: &mut Context, project: &Path) -> Result<()> {
     // In the home directory, a project's settings files are those for all projects.
     let user_home = std::env::home_dir().and_then(|dir| dunce::canonicalize(dir).ok());
     if project.parent().is_none() || user_home.is_some_and(|dir| dir == project) {
         bail!("{} is not a project; run this in one, or name one with --project", shown(project));
     }
-    if let Some((name, _)) = cx.inside(project)? {
+    if let Some((name, _)) = cx.locate_in_workspace(project)? {
         bail!("{} is in the workspace {name}; run this in the project itself", shown(project));
     }
     Ok(())
@@ -119,7 +120,8 @@ fn show(changes: &[FileChange]) -> std::io::Result<()> {
     let mut lines = Vec::new();
     for change in changes {
         lines.push(format!("{} {}", change.action(), shown(change.path())));
-        lines.extend(change.edits.iter().map(|edit| format!("  {}", output::harmless(edit))));
+        lines
+            .extend(change.edits.iter().map(|edit| format!("  {}", output::escape_controls(edit))));
     }
     output::lines(lines)
 }

@@ -20,20 +20,20 @@ const MAX_INPUT: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Without -c it reads a script from stdin, or on a terminal asks for one line after another. Beside
-bash's language and the usual file commands it has status, snapshot, restore and diff-snap; \"help\"
-tells more. Each script is one step, and shows in the workspace when it ends.")]
+Without -c it reads a script from stdin, or is interactive on a terminal. It has bash's language, the
+usual file commands, and status, snapshot, restore and diff-snap; \"help\" tells more. Each script is
+one undo step, and its changes appear in the workspace when it ends.")]
 pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// The script. It can read what is piped in
+    /// The script to run. It can read piped input
     #[arg(short = 'c', value_name = "SCRIPT", allow_hyphen_values = true)]
     script: Option<String>,
-    /// Give the script no input
+    /// Do not read stdin; the script's input is empty
     #[arg(short = 'n', long, requires = "script")]
     no_stdin: bool,
-    /// Give up after so many seconds, with nothing changed
+    /// Stop the script after this many seconds, and discard its changes
     #[arg(long, value_name = "SECONDS", default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
     /// The script's $1, $2 and so on
@@ -41,12 +41,13 @@ pub(in crate::cli) struct Args {
     args: Vec<String>,
 }
 
-/// All of stdin, since a script may run more than once.
-fn input() -> Result<Vec<u8>> {
-    let ((_reading, ended), mut bytes) = (channel::<()>(), Vec::new());
+/// Reads all of stdin in advance, because a script may have to run more than once.
+fn read_stdin() -> Result<Vec<u8>> {
+    let (_reading, ended) = channel::<()>();
+    let mut bytes = Vec::new();
     std::thread::spawn(move || {
         if ended.recv_timeout(Duration::from_secs(2)) == Err(RecvTimeoutError::Timeout) {
-            output::note("waiting for the end of stdin; with -n a script gets none");
+            output::note("waiting for the end of stdin; add -n to run the script without input");
         }
     });
     if io::stdin().take(MAX_INPUT + 1).read_to_end(&mut bytes)? as u64 > MAX_INPUT {
@@ -55,16 +56,18 @@ fn input() -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Byte for byte, except to a terminal, which must not act on what a file holds.
-fn relay(mut to: impl Write + IsTerminal, bytes: &[u8]) -> io::Result<()> {
+/// Writes a script's output unchanged. For a terminal, control characters are escaped, since they
+/// may come from any file.
+fn print_output(mut to: impl Write + IsTerminal, bytes: &[u8]) -> io::Result<()> {
     if !to.is_terminal() {
         return to.write_all(bytes).and_then(|()| to.flush());
     }
     let text = String::from_utf8_lossy(bytes);
-    text.lines().try_for_each(|line| writeln!(to, "{}", output::harmless(line)))
+    text.lines().try_for_each(|line| writeln!(to, "{}", output::escape_controls(line)))
 }
 
 impl Args {
+    /// Runs one script, and prints its output.
     fn execute(
         &self,
         cx: &mut Context,
@@ -72,7 +75,8 @@ impl Args {
         text: String,
         stdin: Vec<u8>,
     ) -> Result<ScriptOutput> {
-        let (args, time_limit) = (self.args.clone(), Duration::from_secs(self.timeout.into()));
+        let args = self.args.clone();
+        let time_limit = Duration::from_secs(self.timeout.into());
         let script = Script { text, args, stdin: stdin.into(), time_limit };
         let ended = cx.request(RunScript { name: name.into(), script, goes_on: true })?;
         if cx.json {
@@ -81,17 +85,18 @@ impl Args {
             output::set_path(&mut result, "stderr", &ended.stderr);
             output::json(result)?;
         } else {
-            relay(io::stdout().lock(), &ended.stdout)?;
-            relay(io::stderr().lock(), &ended.stderr)?;
+            print_output(io::stdout().lock(), &ended.stdout)?;
+            print_output(io::stderr().lock(), &ended.stderr)?;
         }
         Ok(ended)
     }
 
-    fn converse(&self, cx: &mut Context, name: &str) -> Result<i32> {
-        let (mut last, mut text) =
-            (ScriptOutput { dir: "/".into(), ..<_>::default() }, String::new());
+    /// Prompts for commands until `exit` or the end of input. Returns the last exit status.
+    fn run_interactive(&self, cx: &mut Context, name: &str) -> Result<i32> {
+        let mut last = ScriptOutput { dir: "/".into(), ..<_>::default() };
+        let mut text = String::new();
         while !last.has_exited {
-            let prompt = format!("{name}:{}$ ", output::harmless(&last.dir));
+            let prompt = format!("{name}:{}$ ", output::escape_controls(&last.dir));
             write!(io::stderr(), "{}", if text.is_empty() { &prompt } else { "> " })?;
             if io::stdin().read_line(&mut text)? == 0 {
                 output::note("");
@@ -108,16 +113,17 @@ impl Args {
     }
 
     pub fn run(self, cx: &mut Context) -> Result<ExitCode> {
-        let (name, is_terminal) = (cx.workspace(&self.workspace)?, io::stdin().is_terminal());
+        let name = cx.workspace(&self.workspace)?;
+        let is_terminal = io::stdin().is_terminal();
         let status = match self.script.clone() {
-            None if is_terminal => self.converse(cx, &name)?,
+            None if is_terminal => self.run_interactive(cx, &name)?,
             None => {
-                let text =
-                    String::from_utf8(input()?).map_err(|_| anyhow!("the script is not UTF-8"))?;
+                let text = String::from_utf8(read_stdin()?)
+                    .map_err(|_| anyhow!("the script is not UTF-8"))?;
                 self.execute(cx, &name, text, Vec::new())?.status
             }
             Some(text) => {
-                let stdin = if is_terminal || self.no_stdin { Vec::new() } else { input()? };
+                let stdin = if is_terminal || self.no_stdin { Vec::new() } else { read_stdin()? };
                 self.execute(cx, &name, text, stdin)?.status
             }
         };

@@ -14,7 +14,7 @@ pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// What to call it [default: s and its number]
+    /// The snapshot's name [default: "s" followed by its number]
     #[arg(value_name = "NAME")]
     label: Option<String>,
 }
@@ -23,9 +23,10 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let snapshot = cx.request(TakeSnapshot { name, label: self.label })?;
-        match cx.json {
-            true => output::json(json::snapshot(&snapshot))?,
-            false => output::lines([snapshot.label()])?,
+        if cx.json {
+            output::json(json::snapshot(&snapshot))?;
+        } else {
+            output::lines([snapshot.label()])?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! `sandfs start`, and what it shares with `run`
+//! `sandfs start`, and the flags and the session that it shares with `run`.
 
 use std::{ffi::OsString, path::PathBuf};
 
@@ -11,10 +11,10 @@ use crate::{
     api::{Isolation, Purpose, Start, Via, WorkspaceRef},
     cli::{
         Context,
-        context::{Subject, client_name},
+        context::{SourceOrWorkspace, client_name},
         flags::NamingFlags,
-        meter::with_progress,
         output,
+        progress::with_progress,
     },
     client::WorkspaceClient,
     exec::{Confinement, Job, Prepared, bind_path},
@@ -26,20 +26,21 @@ use crate::{
 pub(super) struct SandboxFlags {
     /// A workspace, or a source
     #[arg(value_name = "SOURCE|WS")]
-    pub subject: OsString,
-    /// How to show it the workspace [default: the first that works]
+    pub operand: OsString,
+    /// How the sandbox gets the workspace's files [default: the first that works]
     #[arg(long, value_enum, value_name = "WAY")]
     via: Option<Via>,
-    /// Show the workspace at this path, in place of its source folder's
+    /// Put the workspace at this path in the sandbox [default: the path of its source folder]
     #[arg(long, value_name = "PATH")]
     at: Option<PathBuf>,
-    /// Let it write to this file or folder of the machine. An absolute path is made if need be
+    /// Allow writes to this file or folder outside the workspace. A missing absolute path is
+    /// created
     #[arg(long, value_name = "PATH")]
     bind: Vec<PathBuf>,
-    /// Leave it only a loopback network of its own
+    /// Block the network, except for a private loopback interface
     #[arg(long)]
     no_network: bool,
-    /// Have it take itself for root, with no more rights on the machine
+    /// Appear as root inside the sandbox, with no extra rights outside it
     #[arg(long)]
     as_root: bool,
     #[command(flatten)]
@@ -47,7 +48,7 @@ pub(super) struct SandboxFlags {
 }
 
 impl SandboxFlags {
-    pub fn bounds(&self) -> Result<Isolation> {
+    pub fn isolation(&self) -> Result<Isolation> {
         Ok(Isolation {
             at: self.at.as_ref().map(std::path::absolute).transpose()?.map(Into::into),
             binds: self.bind.iter().map(|path| bind_path(path)).collect::<Result<_, _>>()?,
@@ -56,21 +57,21 @@ impl SandboxFlags {
         })
     }
 
-    /// A job in the workspace `name`, with no command yet.
-    pub fn job(&self, name: &str, bounds: Isolation) -> Job {
+    /// Returns a job for the workspace `name`, with no command yet.
+    pub fn job(&self, name: &str, isolation: Isolation) -> Job {
         let environment =
             std::env::vars_os().chain([("SANDFS_WORKSPACE".into(), name.into())]).collect();
-        Job { environment: Some(environment), via: self.via, bounds, ..Job::default() }
+        Job { environment: Some(environment), via: self.via, bounds: isolation, ..Job::default() }
     }
 }
 
 /// The connections and the async runtime for requests about one workspace's sandboxes.
-pub(super) struct Session {
+pub(super) struct SandboxSession {
     pub client: WorkspaceClient,
     runtime: Runtime,
 }
 
-impl Session {
+impl SandboxSession {
     pub fn new(cx: &mut Context, name: &str) -> Result<Self> {
         let actor = Actor {
             door: Interface::Command,
@@ -85,27 +86,26 @@ impl Session {
         self.runtime.block_on(work)
     }
 
-    /// Gets a sandbox, and prints what the user should know before a command starts. A workspace
-    /// that was named by its source `takes_new_files` from that.
+    /// Finds or creates a sandbox, and prints what the user should know before a command starts.
+    /// With `takes_new_files`, the workspace first picks up the new files of its source folder.
     pub fn prepare(&self, job: &Job, purpose: Purpose, takes_new_files: bool) -> Result<Prepared> {
         let home = self.client.home()?;
-        let meter = fastrand::u64(..);
-        let start = Start { purpose, sandbox: None, takes_new_files, meter };
+        let progress_id = fastrand::u64(..);
+        let start = Start { purpose, sandbox: None, takes_new_files, meter: progress_id };
         let mut prepared =
-            with_progress(home, meter, || self.block_on(self.client.prepare(job, start)))?;
+            with_progress(home, progress_id, || self.block_on(self.client.prepare(job, start)))?;
+        // The warning about an unconfined command is the first note, and has been printed already.
         let printed = usize::from(matches!(prepared.confinement(), Confinement::None(_)));
-        prepared
-            .notes
-            .drain(..)
-            .skip(printed)
-            .for_each(|note| output::note(format_args!("sandfs: {note}")));
+        for note in prepared.notes.drain(..).skip(printed) {
+            output::note(format_args!("sandfs: {note}"));
+        }
         Ok(prepared)
     }
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "It has its own /tmp, and what its commands leave running stays \
-                  until \"sandfs stop\".")]
+#[command(after_help = "The sandbox has its own /tmp. Processes that its commands leave behind \
+                  keep running until \"sandfs stop\".")]
 pub(in crate::cli) struct Args {
     #[command(flatten)]
     flags: SandboxFlags,
@@ -113,13 +113,13 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let subject = cx.subject(&self.flags.subject)?;
-        let bounds = self.flags.bounds()?;
-        let name = self.flags.naming.name(&subject, None)?;
-        let is_source = matches!(subject, Subject::Source(..));
-        self.flags.naming.provide(cx, subject, &name)?;
-        let started = Session::new(cx, &name)?.prepare(
-            &self.flags.job(&name, bounds),
+        let operand = cx.source_or_workspace(&self.flags.operand)?;
+        let isolation = self.flags.isolation()?;
+        let name = self.flags.naming.name(&operand, None)?;
+        let is_source = matches!(operand, SourceOrWorkspace::Source(..));
+        self.flags.naming.ensure_workspace(cx, operand, &name)?;
+        let started = SandboxSession::new(cx, &name)?.prepare(
+            &self.flags.job(&name, isolation),
             Purpose::Start,
             is_source,
         )?;

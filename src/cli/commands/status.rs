@@ -7,10 +7,10 @@ use sandfs_core::{Mapping, Pinning};
 use sandfs_sources::WorkTreeSource;
 use serde_json::json;
 
-use super::{list::Whereabouts, ps};
+use super::ps;
 use crate::{
     api::{Details, GetStatus, Status, json},
-    cli::{Context, flags, output},
+    cli::{Context, flags, locations::WorkspaceLocations, output},
 };
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ pub(in crate::cli) struct Args {
     workspace: OsString,
 }
 
-/// Whether a mapping is frozen, if it is a git work tree.
+/// Returns whether a mapping is frozen, or `None` if it is not a git work tree.
 fn is_frozen_work_tree(mapping: &Mapping) -> Option<bool> {
     mapping
         .spec
@@ -48,7 +48,7 @@ impl Args {
         let Details { mappings, conflicts, is_applying, policy, warnings, .. } = details;
         let is_known = changes.is_some();
         let found = changes.unwrap_or_default();
-        let whereabouts = Whereabouts::read(cx)?;
+        let locations = WorkspaceLocations::read(cx)?;
         let kinds = json::CHANGE_KINDS
             .map(|kind| (kind.name(), json::count_kind(&found.changes, kind) as u64));
         let counts = kinds.into_iter().chain([
@@ -58,7 +58,7 @@ impl Args {
         ]);
 
         if cx.json {
-            let mut entry = whereabouts.entry(&summary);
+            let mut entry = locations.entry(&summary);
             let describe = |mapping: &Mapping| {
                 let mut object = json!({ "source": mapping.label });
                 output::set_path(&mut object, "path", mapping.at.as_bytes());
@@ -68,7 +68,7 @@ impl Args {
                 object
             };
             entry["mappings"] = mappings.iter().map(describe).collect();
-            entry["options"] = summary.offer.map(flags::words).unwrap_or_default().into();
+            entry["options"] = summary.offer.map(flags::share_flags).unwrap_or_default().into();
             entry["changes"] = is_known.then(|| counts.collect::<serde_json::Value>()).into();
             if commits.is_none_or(|it| it.made > 0) {
                 entry["commits"] = json!(commits.map(|it| it.made));
@@ -80,37 +80,44 @@ impl Args {
         }
         let counts = counts.filter(|(kind, count)| *count > 0 && *kind != "in_git");
         let counts: Vec<_> = counts.map(|(kind, count)| format!("{count} {kind}")).collect();
-        let exported =
-            summary.offer.map(|offer| ["yes".into(), flags::words(offer).join(" ")].join(" "));
+        let exported = summary.offer.map(|export_options| {
+            ["yes".into(), flags::share_flags(export_options).join(" ")].join(" ")
+        });
         let mut rows = vec![("name", summary.name.clone())];
         rows.extend(summary.parent.clone().map(|parent| ("forked from", parent)));
         rows.push(("created", output::time(summary.created)));
         rows.extend(mappings.iter().map(|it| ("source", describe_source(it))));
-        rows.extend((!policy.is_empty()).then(|| ("policy", policy.to_string())));
+        if !policy.is_empty() {
+            rows.push(("policy", policy.to_string()));
+        }
         rows.push(("exported", exported.unwrap_or("no".into())));
         rows.extend(
-            whereabouts.of(&summary).iter().map(|dir| ("mounted at", whereabouts.shown(dir))),
+            locations.dirs_of(&summary).iter().map(|dir| ("mounted at", locations.format_dir(dir))),
         );
-        for sandbox in whereabouts.sandboxes_of(&summary) {
-            rows.extend(sandbox.is_lasting.then(|| ("sandbox", ps::describe(sandbox))));
+        for sandbox in locations.sandboxes_of(&summary) {
+            if sandbox.is_lasting {
+                rows.push(("sandbox", ps::describe(sandbox)));
+            }
             let running = sandbox.processes.iter().filter(|it| it.state.status().is_none());
             rows.extend(running.map(|it| ("running", format!("{}  {}", it.id, it.command))));
         }
         let none = if is_known { "none" } else { "unknown" };
         rows.push(("changes", if counts.is_empty() { none.into() } else { counts.join(", ") }));
-        rows.extend(commits.filter(|it| it.made > 0).map(|it| {
-            let whereabouts =
-                if it.unlanded == 0 { "all in the source" } else { "not yet in the source" };
-            ("commits", format!("{}, {whereabouts}", it.made))
-        }));
+        if let Some(commits) = commits
+            && commits.made > 0
+        {
+            let state =
+                if commits.unlanded == 0 { "all in the source" } else { "not yet in the source" };
+            rows.push(("commits", format!("{}, {state}", commits.made)));
+        }
         rows.extend(
             conflicts
                 .iter()
                 .map(|it| ("conflict", format!("{}: {it}", output::relative(&it.path)))),
         );
-        rows.extend(
-            is_applying.then(|| ("apply", "was cut off; apply again, or apply --undo".into())),
-        );
+        if is_applying {
+            rows.push(("apply", "was cut off; apply again, or apply --undo".into()));
+        }
         rows.extend(warnings.into_iter().map(|text| ("warning", text)));
         rows.push(("stored", output::size(summary.bytes)));
         let rows: Vec<_> = rows.into_iter().map(|(label, text)| [label.into(), text]).collect();

@@ -11,7 +11,7 @@ pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// Where the sources are, as "sandfs status" lists them
+    /// The paths of the sources in the workspace, as "sandfs status" lists them
     #[arg(value_name = "AT", required = true)]
     paths: Vec<PathBuf>,
 }

@@ -13,14 +13,15 @@ use crate::{
 };
 
 /// How long a daemon may stay silent before it counts as dead.
-const PATIENCE: Duration = Duration::from_secs(5);
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// A workspace, to unmount it everywhere, or one place where it is mounted
+    /// A workspace, to unmount it everywhere, or one folder where it is mounted
     #[arg(value_name = "WS|DIR")]
-    what: OsString,
-    /// Take it away even while programs use it. A copy also loses the changes that a policy refused
+    target: OsString,
+    /// Unmount even while programs are using it. A copy also loses the changes that a policy
+    /// refused
     #[arg(long)]
     force: bool,
 }
@@ -32,10 +33,11 @@ impl Args {
         if had_copy && locations.is_empty() {
             return Ok(());
         }
-        // A daemon that died is started again, to take what the mount has not written yet.
-        match Client::open_within(&cx.home()?, &program(), PATIENCE) {
+        // A daemon that has died is restarted, to receive the data that the mount has not written
+        // yet.
+        match Client::open_within(&cx.home()?, &program(), DAEMON_TIMEOUT) {
             Ok(client) => cx.client = Some(client),
-            // Only Linux can take a mount away and keep its unwritten data for the next daemon.
+            // Only Linux can detach a mount and keep its unwritten data for the next daemon.
             Err(error) if !locations.is_empty() && !cfg!(target_os = "linux") => {
                 if !self.force {
                     bail!(
@@ -50,8 +52,8 @@ impl Args {
             Err(error) => return Err(error.into()),
         }
         if locations.is_empty() {
-            let name = cx.workspace(&self.what)?;
-            match cx.table()?.folders(&name).first() {
+            let name = cx.workspace(&self.target)?;
+            match cx.mount_table()?.folders(&name).first() {
                 Some(folder) => bail!(
                     "{} is part of a mount of all workspaces; \"sandfs unexport {name}\" removes it",
                     shown(&folder.dir)
@@ -65,15 +67,15 @@ impl Args {
     /// Removes the copy directories that the argument names. Returns whether there were any.
     fn remove_copies(&self, cx: &mut Context) -> Result<bool> {
         let mut copies = cx.copies()?;
-        if copies.iter().any(|it| self.what == *it.name) {
-            copies.retain(|it| self.what == *it.name);
+        if copies.iter().any(|it| self.target == *it.name) {
+            copies.retain(|it| self.target == *it.name);
         } else {
-            let Ok(Located::Outside(path)) = cx.table()?.locate(self.what.as_ref()) else {
+            let Ok(Located::Outside(path)) = cx.mount_table()?.locate(self.target.as_ref()) else {
                 return Ok(false);
             };
             copies.retain(|it| {
                 path == it.dir()
-                    || (is_path(&self.what) && !it.is_lost && path.starts_with(it.dir()))
+                    || (is_path(&self.target) && !it.is_lost && path.starts_with(it.dir()))
             });
         }
         for copy in &copies {
@@ -93,20 +95,24 @@ impl Args {
         Ok(!copies.is_empty())
     }
 
+    /// Returns the mounts that the argument names, by workspace name or by path.
     fn locations(&self, cx: &mut Context) -> Result<Vec<MountLocation>> {
-        let (all, table, path) = (cx.locations()?, cx.table()?, Path::new(&self.what));
+        let all = cx.locations()?;
+        let table = cx.mount_table()?;
+        let path = Path::new(&self.target);
         let pick = |wanted: &dyn Fn(&MountLocation) -> bool| -> Vec<MountLocation> {
-            all.iter().filter(|place| wanted(place)).cloned().collect()
+            all.iter().filter(|location| wanted(location)).cloned().collect()
         };
-        let named = pick(&|place| place.name.as_deref().is_some_and(|name| self.what == name));
-        let exact = pick(&|place| place.is_at(&table, path));
+        let named =
+            pick(&|location| location.name.as_deref().is_some_and(|name| self.target == name));
+        let exact = pick(&|location| location.is_at(&table, path));
         Ok(match table.locate(path) {
             _ if !named.is_empty() => named,
-            _ if !exact.is_empty() || !is_path(&self.what) => exact,
+            _ if !exact.is_empty() || !is_path(&self.target) => exact,
             Ok(Located::Inside { mount, .. }) if mount.name.is_some() => {
                 pick(&|p| p.dir == mount.dir)
             }
-            Ok(Located::Overview(dir)) => pick(&|place| place.dir == dir),
+            Ok(Located::Overview(dir)) => pick(&|location| location.dir == dir),
             _ => Vec::new(),
         })
     }

@@ -1,4 +1,5 @@
-//! The clients that `sandfs setup` knows, and where each reads its MCP servers for one project.
+//! The coding agents that `sandfs setup` supports, and where each one reads a project's MCP
+//! servers.
 
 use std::path::{Path, PathBuf};
 
@@ -10,8 +11,10 @@ use crate::platform::shown;
 /// The name of sandfs among a client's MCP servers.
 const SERVER: &str = "sandfs";
 
+// A coding agent or an editor that is an MCP client. The doc comments on the variants are help
+// text.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub(in crate::cli) enum Client {
+pub(in crate::cli) enum Agent {
     /// Claude Code, which also gets the worktree hooks
     ClaudeCode,
     /// Codex
@@ -31,7 +34,8 @@ pub(super) struct EntryLocation {
     pub keys: Vec<String>,
 }
 
-/// The folder that `$CLAUDE_CONFIG_DIR` names, or else `default` in the user's home directory.
+/// Returns the folder that `$CLAUDE_CONFIG_DIR` names, or else `default` in the user's home
+/// directory.
 pub(super) fn claude_folder(default: &str) -> Result<PathBuf> {
     if let Some(dir) = std::env::var_os("CLAUDE_CONFIG_DIR").filter(|dir| !dir.is_empty()) {
         return Ok(std::path::absolute(dir)?);
@@ -40,7 +44,7 @@ pub(super) fn claude_folder(default: &str) -> Result<PathBuf> {
     Ok(home.join(default))
 }
 
-impl Client {
+impl Agent {
     pub(super) fn entry_location(self, project: &Path) -> Result<EntryLocation> {
         let (folder, file, format, table) = match self {
             Self::ClaudeCode => return claude_entry_location(project),
@@ -53,12 +57,12 @@ impl Client {
         Ok(EntryLocation { file: project.join(folder).join(file), format, keys })
     }
 
-    /// Whether an entry names its transport in the field `type`.
+    /// Returns whether the agent's entries name their transport in the field `type`.
     pub(super) fn has_type_field(self) -> bool {
         !matches!(self, Self::Codex | Self::Gemini)
     }
 
-    /// A path as the text of a setting. Fails if the client would read it as another path.
+    /// Returns a path as the text of a setting. Fails if the agent would read it as another path.
     pub(super) fn literal(self, path: &Path) -> Result<String> {
         let Some(text) = path.to_str() else {
             bail!("{} is not UTF-8, so no setting can hold it; rename that folder", shown(path));
@@ -79,7 +83,7 @@ impl Client {
         Ok(text.into())
     }
 
-    /// What the user has to do before the client uses new settings.
+    /// Returns what the user has to do before the agent uses new settings.
     pub fn next_step(self) -> &'static str {
         match self {
             Self::ClaudeCode => "start Claude Code again",
@@ -91,9 +95,10 @@ impl Client {
     }
 }
 
-/// Claude Code's local scope, which is for one project and lies outside it.
+/// Returns the location in Claude Code's local scope, which applies to one project and is stored
+/// outside it.
 fn claude_entry_location(project: &Path) -> Result<EntryLocation> {
-    let mut key = Client::ClaudeCode.literal(project)?;
+    let mut key = Agent::ClaudeCode.literal(project)?;
     if cfg!(windows) {
         key = key.replace('\\', "/");
     }
