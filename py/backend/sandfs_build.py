@@ -1,4 +1,4 @@
-"""The build backend: maturin, which cannot put a program beside an extension module by itself."""
+"""The build backend. It wraps maturin, which cannot put a program beside an extension module."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ get_requires_for_build_wheel = maturin.get_requires_for_build_wheel
 prepare_metadata_for_build_editable = maturin.prepare_metadata_for_build_editable
 prepare_metadata_for_build_wheel = maturin.prepare_metadata_for_build_wheel
 
-#: maturin takes what is here into the wheel, and installers put it on the path.
+#: maturin copies this folder into the wheel, and installers put its scripts on the PATH.
 DATA = Path("sandfs._native.data")
 
 Settings = Mapping[str, Any]
@@ -26,7 +26,7 @@ Build = Callable[[str, "Settings | None", "str | None"], str]
 
 
 def _command(settings: Settings | None) -> Path:
-    """Builds the command as maturin will build the module, so that both share their crates."""
+    """Builds the command with maturin's options for the module, so that both share their crates."""
     words = [part for word in maturin.get_maturin_pep517_args(settings) for part in word.split("=")]
     options = {"--profile": "release"}
     shared = ("--features", "--profile", "--target")
@@ -43,6 +43,8 @@ def _command(settings: Settings | None) -> Path:
 
 
 def _with_command(build: Build) -> Build:
+    """Wraps one of maturin's build hooks, so that the wheel also contains the command."""
+
     def run(
         wheel_directory: str,
         config_settings: Settings | None = None,

@@ -23,7 +23,7 @@ TICKETS = {
 
 
 class Api(BaseHTTPRequestHandler):
-    """Stands for a ticket system: `/` gives the ids, and `/ID` a ticket."""
+    """A stand-in for a ticket system: `/` returns the ids, and `/ID` one ticket."""
 
     def do_GET(self) -> None:
         body = list(TICKETS) if self.path == "/" else TICKETS[self.path[1:]]

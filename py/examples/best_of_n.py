@@ -28,7 +28,7 @@ def squash(text: str) -> str:
 
 
 async def faults(workspace: sandfs.AsyncWorkspace) -> int:
-    """The score, where less is better: untidy lines, and far worse, files that do not compile."""
+    """Returns the score, where lower is better: untidy lines, plus 1,000 for each broken file."""
     count = len(await workspace.grep(r"^\t|[ \t]$", glob="*.py", skip_ignored=True))
     for path in await workspace.glob("**/*.py", skip_ignored=True):
         source = await workspace.read(path)

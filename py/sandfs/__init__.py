@@ -1,7 +1,8 @@
 """Copy-on-write workspaces for AI agents.
 
 Place any data in a workspace without copying it, fork that for each attempt, and then review,
-merge and apply what changed. `AsyncWorkspace` is the main class, and `Workspace` its blocking twin.
+merge and apply what changed. `AsyncWorkspace` is the main class. `Workspace` has the same methods,
+and blocks.
 """
 
 import atexit
@@ -106,7 +107,10 @@ __all__ = [
 
 
 class _LastExitHandler:
-    """Acts when atexit lets go of it, which is after all handlers: they may need any thread."""
+    """Runs `before_exit` after all other exit handlers, since those may still need any thread.
+
+    atexit drops its handlers only after it has called them all, so the work is done in `__del__`.
+    """
 
     is_due = False
 

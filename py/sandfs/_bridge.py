@@ -1,7 +1,7 @@
-"""Runs the methods of a Python source, and checks what they give.
+"""Runs the methods of a Python source, and validates their results.
 
-Plain methods run on daemon threads of Python's own. One that hangs so holds up neither the
-interpreter's exit, as in an executor, nor a native frame, which the exit would abort in.
+Blocking methods run on plain Python daemon threads. In an executor, a method that hangs would delay
+the interpreter's exit. On a native thread, the exit would abort the process.
 """
 
 from __future__ import annotations
@@ -19,22 +19,23 @@ from sandfs._types import DirEntry
 
 Loop = asyncio.AbstractEventLoop
 
-#: Seconds after which a thread with nothing to do ends, and a silent loop is taken for blocked.
-IDLE = 10.0
-STALLED = 0.5
+#: Seconds after which an idle worker thread ends.
+IDLE_TIMEOUT = 10.0
+#: Seconds after which an event loop that does not respond counts as blocked.
+STALL_TIMEOUT = 0.5
 #: Seconds that a loop has for closing, after an `await` on it was cancelled.
 CLOSING = 0.5
 
 
 class Reply(Protocol):
-    """Takes a method's value or its error. Only the first call counts."""
+    """The native callback that takes a method's result or its error. Only the first call counts."""
 
     def __call__(self, value: object, error: BaseException | None, /) -> None: ...
     def is_wanted(self) -> bool: ...
 
 
 class Awaiting(Protocol):
-    """The `await` that needs a source."""
+    """The `await` that started the operation which needs the source."""
 
     loop: Loop
 
@@ -42,7 +43,7 @@ class Awaiting(Protocol):
 
 
 class _Workers:
-    """As many threads as there are jobs at once, and the event loop that sandfs owns."""
+    """A pool with one thread for each concurrent job, and the event loop that sandfs owns."""
 
     def __init__(self) -> None:
         self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -58,7 +59,7 @@ class _Workers:
     def _work(self) -> None:
         while True:
             try:
-                self._jobs.get(timeout=IDLE)()
+                self._jobs.get(timeout=IDLE_TIMEOUT)()
                 self._idle.release()
             except queue.Empty:
                 if self._idle.acquire(blocking=False):
@@ -73,7 +74,10 @@ class _Workers:
 
 
 def _run(loop: Loop) -> None:
-    """A task that raises one of these two stops its loop, which all other sources still need."""
+    """Runs a loop for ever, even after a task raises an exception that would stop it.
+
+    Other sources still need the loop.
+    """
     while True:
         with contextlib.suppress(SystemExit, KeyboardInterrupt):
             loop.run_forever()
@@ -83,15 +87,18 @@ _workers = _Workers()
 
 
 def after_fork() -> None:
+    """Starts over in the child of a fork, which has none of its parent's threads."""
     global _workers
     _workers = _Workers()
 
 
 def own_loop() -> Loop:
+    """Returns the event loop that sandfs owns, and starts it on first use."""
     return _workers.loop()
 
 
-def _listing(path: str, entries: object) -> list[tuple[str, bool, int | None, bool]]:
+def _check_listing(path: str, entries: object) -> list[tuple[str, bool, int | None, bool]]:
+    """Validates the result of a source's `list`, and converts it for the native side."""
     if isinstance(entries, (str, bytes, dict)) or not isinstance(entries, Iterable):
         raise TypeError(f"the listing of {path!r} is {type(entries).__name__}, not DirEntry items")
     found: dict[str, tuple[str, bool, int | None, bool]] = {}
@@ -119,17 +126,18 @@ def _listing(path: str, entries: object) -> list[tuple[str, bool, int | None, bo
     return list(found.values())
 
 
-def _content(value: object, most: int | None) -> bytes:
+def _check_content(value: object, max_length: int | None) -> bytes:
+    """Validates the result of a source's `read` or `read_range`, and converts it to bytes."""
     if not isinstance(value, (str, bytes, bytearray, memoryview)):
         raise TypeError(f"it gave {type(value).__name__}, not bytes or str")
     content = value.encode() if isinstance(value, str) else bytes(value)
-    if most is not None and len(content) > most:
-        raise ValueError(f"it gave {len(content)} bytes where {most} were asked for")
+    if max_length is not None and len(content) > max_length:
+        raise ValueError(f"it gave {len(content)} bytes where {max_length} were asked for")
     return content
 
 
 class Bridge:
-    """One mounted source."""
+    """Calls the methods of one Python source on behalf of the native side."""
 
     def __init__(self, source: object, loop: Loop | None, timeout: float) -> None:
         self.label = type(source).__name__
@@ -150,43 +158,45 @@ class Bridge:
         may_block: bool,
         reply: Reply,
     ) -> None:
-        """Begins a call, and has `reply` called with what it gives or raises."""
+        """Starts a call of the method `name`, and later passes its result or error to `reply`."""
         method = getattr(self._source, name)
 
         def check(value: object) -> object:
             if name == "list":
-                return _listing(path, value)
-            return _content(value, span[1] if span else None)
+                return _check_listing(path, value)
+            return _check_content(value, span[1] if span else None)
 
-        async def finish(begun: Awaitable[object] | None) -> object:
-            # The native side has given up by then. This only stops the work.
-            return check(await asyncio.wait_for(begun or method(path, *span), self._timeout * 1.5))
+        async def finish(pending: Awaitable[object] | None) -> object:
+            # The native side times out first. This later limit only stops the work.
+            return check(
+                await asyncio.wait_for(pending or method(path, *span), self._timeout * 1.5)
+            )
 
         def relay(done: asyncio.Task[object]) -> None:
             error = asyncio.CancelledError() if done.cancelled() else done.exception()
             reply(None if error else done.result(), error)
 
-        def launch(begun: Awaitable[object] | None) -> None:
+        def launch(pending: Awaitable[object] | None) -> None:
             here = asyncio.get_running_loop()
             cancelled_for = awaiting.cancelled_for() if awaiting and awaiting.loop is here else None
             pause = min(CLOSING, self._timeout / 2)
             if cancelled_for is not None and cancelled_for < pause:
                 # asyncio.run ends by cancelling all tasks, and abandons one that begins after that.
-                own_loop().call_soon_threadsafe(own_loop().call_later, pause, schedule, begun)
+                own_loop().call_soon_threadsafe(own_loop().call_later, pause, schedule, pending)
             elif reply.is_wanted():
-                asyncio.create_task(finish(begun)).add_done_callback(relay)
-            elif inspect.iscoroutine(begun):
-                begun.close()
+                asyncio.create_task(finish(pending)).add_done_callback(relay)
+            elif inspect.iscoroutine(pending):
+                pending.close()
 
-        def schedule(begun: Awaitable[object] | None) -> None:
-            borrowed = awaiting.loop if awaiting and awaiting.loop.is_running() else None
+        def schedule(pending: Awaitable[object] | None) -> None:
+            caller_loop = awaiting.loop if awaiting and awaiting.loop.is_running() else None
             try:
-                (self._loop or borrowed or own_loop()).call_soon_threadsafe(launch, begun)
+                (self._loop or caller_loop or own_loop()).call_soon_threadsafe(launch, pending)
             except RuntimeError as closed:
                 return reply(None, closed)
-            if borrowed and may_block and self._loop is None:
-                rescue = _rescue(borrowed, reply, lambda: launch(None))
-                asyncio.run_coroutine_threadsafe(rescue, own_loop())
+            if caller_loop and may_block and self._loop is None:
+                watchdog = _retry_if_stalled(caller_loop, reply, lambda: launch(None))
+                asyncio.run_coroutine_threadsafe(watchdog, own_loop())
 
         def run() -> None:
             try:
@@ -203,11 +213,11 @@ class Bridge:
             _workers.submit(run)
 
 
-async def _rescue(loop: Loop, reply: Reply, again: Callable[[], None]) -> None:
-    """Makes a call once more, here, if its loop stalls: that may be blocked on this very call."""
+async def _retry_if_stalled(loop: Loop, reply: Reply, again: Callable[[], None]) -> None:
+    """Calls `again` if `loop` stalls, since `loop` may be blocked waiting for this very call."""
     while reply.is_wanted():
-        pulse = threading.Event()
-        loop.call_soon_threadsafe(pulse.set)
-        await asyncio.sleep(STALLED)
-        if not pulse.is_set():
+        heartbeat = threading.Event()
+        loop.call_soon_threadsafe(heartbeat.set)
+        await asyncio.sleep(STALL_TIMEOUT)
+        if not heartbeat.is_set():
             return again()

@@ -32,10 +32,10 @@ async def _awaited(awaitable: Awaitable[object]) -> None:
 
 
 class Subscription:
-    """The changes until `close` or the end of the workspace, for `for` and for `async for`.
+    """A workspace's changes, until `close` or the workspace's end. Use `for` or `async for`.
 
-    A callback runs on the event loop that subscribed to an `AsyncWorkspace`, and else on a thread
-    of its own. What it raises is logged to "sandfs", and it is called for the next change.
+    For an `AsyncWorkspace`, a callback runs on the event loop that subscribed. Otherwise it runs on
+    its own thread. If it raises, the exception is logged to "sandfs" and delivery continues.
     """
 
     def __init__(self, feed: Feed, callback: Callback | None, is_async: bool) -> None:
@@ -48,24 +48,31 @@ class Subscription:
         if not callable(callback):
             raise TypeError(f"callback is a function, not {type(callback).__name__}")
         if loop := is_async and _running_loop():
-            self._task = loop.create_task(self._deliver_here(callback))
+            self._task = loop.create_task(self._deliver_on_loop(callback))
             _tasks.add(self._task)
             self._task.add_done_callback(_tasks.discard)
         else:
             self._thread = threading.Thread(
-                target=self._deliver, args=[callback], name="sandfs-changes", daemon=True
+                target=self._deliver_on_thread, args=[callback], name="sandfs-changes", daemon=True
             )
             self._thread.start()
 
     def _take(self) -> bool:
-        """Moves what has come to the queue. False after the last."""
+        """Moves new changes from the feed to the queue. Returns false once the feed has ended."""
         entries = self._feed.take()
         self._ready.extend(
             ChangeEvent(
-                it.kind, it.path, it.type, it.renamed_from, by.time, by.door, by.client, by.step
+                change.kind,
+                change.path,
+                change.type,
+                change.renamed_from,
+                entry.time,
+                entry.door,
+                entry.client,
+                entry.step,
             )
-            for by in entries or ()
-            for it in by.changes
+            for entry in entries or ()
+            for change in entry.changes
         )
         return entries is not None
 
@@ -89,7 +96,7 @@ class Subscription:
                 raise StopAsyncIteration
         return self._ready.popleft()
 
-    def _deliver(self, callback: Callback) -> None:
+    def _deliver_on_thread(self, callback: Callback) -> None:
         try:
             for event in self:
                 try:
@@ -100,7 +107,7 @@ class Subscription:
         except OSError as error:
             _log.warning("no more changes are delivered: %s", error)
 
-    async def _deliver_here(self, callback: Callback) -> None:
+    async def _deliver_on_loop(self, callback: Callback) -> None:
         try:
             async for event in self:
                 try:
@@ -112,13 +119,13 @@ class Subscription:
             _log.warning("no more changes are delivered: %s", error)
 
     def close(self) -> None:
-        """Ends it after the changes so far. Returns once a callback's thread has had them all."""
+        """Unsubscribes after the changes so far, and waits for a callback's thread to finish."""
         self._feed.close()
         if self._thread and self._thread is not threading.current_thread():
             self._thread.join()
 
     async def aclose(self) -> None:
-        """Like `close`, and returns once a callback has had them all, wherever it runs."""
+        """Like `close`, but also waits for a callback that runs on an event loop."""
         self._feed.close()
         if self._task and self._task is not asyncio.current_task():
             await self._task

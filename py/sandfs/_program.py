@@ -1,4 +1,4 @@
-"""Finds the `sandfs` command, which runs the daemon and makes the calls on mounts."""
+"""Finds the `sandfs` command, which runs the daemon and the helpers for mounts."""
 
 from __future__ import annotations
 
@@ -12,8 +12,11 @@ from pathlib import Path
 NAME = "sandfs.exe" if os.name == "nt" else "sandfs"
 
 
-def _places() -> Iterator[Path]:
-    """Where installers put a wheel's scripts. Never PATH, where another version may be first."""
+def _candidates() -> Iterator[Path]:
+    """Yields the paths at which installers put a wheel's scripts.
+
+    PATH is not searched, because another version may be first there.
+    """
     site = Path(__file__).parent.parent
     for record in site.glob("sandfs-*.dist-info/RECORD"):
         files = (line.rsplit(",", 2)[0] for line in record.read_text("utf-8").splitlines())
@@ -26,8 +29,8 @@ def _places() -> Iterator[Path]:
 def find() -> str:
     if given := os.environ.get("SANDFS_PROGRAM"):
         return os.path.abspath(given)
-    for place in _places():
-        if place.is_file():
-            return str(place.resolve())
+    for candidate in _candidates():
+        if candidate.is_file():
+            return str(candidate.resolve())
     advice = "install the package with pip, or set SANDFS_PROGRAM to the command's path"
     raise FileNotFoundError(errno.ENOENT, f"the sandfs command is missing; {advice}")

@@ -1,4 +1,4 @@
-"""A lasting sandbox, and the processes that run in it."""
+"""The sandbox of a `with` block, and the processes that run in it."""
 
 from __future__ import annotations
 
@@ -13,23 +13,23 @@ from typing import IO, Any, Literal, cast
 from sandfs._native import Command
 from sandfs._types import AnyPath, ConflictEntry, Content, Ran
 
-# Windows has neither, and takes any number as an order to end the program.
+# SIGTERM and SIGKILL. Windows has neither, and ends the program for any signal number.
 _TERM, _KILL = 15, 9
 _STREAM_LIMIT = 1 << 20
 
 
 class _Process:
-    """What both kinds of process have."""
+    """The base class of `Process` and `AsyncProcess`."""
 
     def __init__(self, command: Command) -> None:
         self._command = command
         self.id = command.id
-        """What `sandfs ps` calls it."""
+        """The process's id in `sandfs ps`."""
         self.returncode: int | None = None
-        """Set by `wait`. It is negative for a signal, and 124 if its time ran out."""
+        """Set by `wait`. It is negative for a signal, and 124 after a timeout."""
         self.conflicts: list[ConflictEntry] = []
         self.refused: list[str] = []
-        """Why a policy did not keep each change that it refused. Set by `wait`."""
+        """The reason for each change that a policy refused. Set by `wait`."""
 
     def send_signal(self, number: int) -> None:
         """Sends the program a signal, unless it has ended."""
@@ -40,7 +40,7 @@ class _Process:
         self.send_signal(_TERM)
 
     def kill(self) -> None:
-        """Ends the program, with all that it started."""
+        """Kills the program and every process that it started."""
         self.send_signal(_KILL)
 
 
@@ -49,10 +49,10 @@ class Process(_Process):
 
     def __init__(self, command: Command) -> None:
         super().__init__(command)
-        words, env, cwd = command.launch()
+        arguments, env, cwd = command.launch()
         pipe = subprocess.PIPE
         self._popen = subprocess.Popen(
-            words, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe
+            arguments, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe
         )
         self.stdin = cast(IO[bytes], self._popen.stdin)
         self.stdout = cast(IO[bytes], self._popen.stdout)
@@ -60,9 +60,10 @@ class Process(_Process):
         self._finishing = threading.Lock()
 
     def wait(self, timeout: float | None = None) -> int:
-        """Returns the return code, once the workspace has all that the program wrote.
+        """Waits until the program has ended and its writes are in the workspace.
 
-        Past `timeout` it raises `TimeoutError`, and the program goes on.
+        Returns the return code. After `timeout` seconds it raises `TimeoutError`, and the program
+        keeps running.
         """
         try:
             status = self._popen.wait(timeout)
@@ -84,7 +85,7 @@ class Process(_Process):
 
 
 class _Protocol(asyncio.subprocess.SubprocessStreamProtocol):
-    """Tells when the process has ended, even if what it left running keeps its pipes open."""
+    """Reports the process's exit, even if its children keep its pipes open."""
 
     def __init__(self) -> None:
         super().__init__(limit=_STREAM_LIMIT, loop=asyncio.get_running_loop())
@@ -116,7 +117,7 @@ class AsyncProcess(_Process):
         return cast(int, code)
 
     async def wait(self) -> int:
-        """Returns the return code, once the workspace has all that the program wrote."""
+        """Waits until the program's writes are in the workspace, and returns its return code."""
         return await asyncio.shield(self._finished)
 
     async def _close(self) -> None:
@@ -128,7 +129,7 @@ class AsyncProcess(_Process):
 
 
 class _Sandbox:
-    """What both kinds of sandbox have."""
+    """The base class of `Sandbox` and `AsyncSandbox`."""
 
     def __init__(
         self, hold: Callable[..., Any], join: Callable[..., Any], options: tuple[Any, ...]
@@ -136,7 +137,7 @@ class _Sandbox:
         self._hold, self._join, self._options = hold, join, options
         self._held: Command | None = None
         self.refused: list[str] = []
-        """Why a policy did not keep each change that went with the sandbox. Set at its end."""
+        """The reason for each change that a policy refused. Set when the sandbox ends."""
 
     def _open(self) -> Command:
         if self._held is None:
@@ -149,7 +150,7 @@ class _Sandbox:
 
     @property
     def root(self) -> Path:
-        """Where its programs find the workspace."""
+        """The path at which the sandbox's programs see the workspace."""
         return self._open().root
 
     @property
@@ -159,17 +160,17 @@ class _Sandbox:
 
     @property
     def via(self) -> Literal["nfs", "overlay", "copy"]:
-        """How it shows the workspace."""
+        """How the sandbox gets the workspace's files."""
         return self._open().via
 
     @property
     def notes(self) -> list[str]:
-        """What its user should know, such as files that could not be read."""
+        """Warnings about the sandbox, such as files that could not be read."""
         return self._open().notes
 
 
 class Sandbox(_Sandbox):
-    """What `Workspace.sandbox` gives, for `with`. Its commands share `/tmp` and their processes."""
+    """A sandbox from `Workspace.sandbox`, for `with`. Its commands share `/tmp` and processes."""
 
     def __enter__(self) -> Sandbox:
         self._check_unused()
@@ -195,7 +196,7 @@ class Sandbox(_Sandbox):
         env: Mapping[str, str | None] | None = None,
         max_output: int | None = None,
     ) -> Ran:
-        """Like `Workspace.run`. What the program leaves running stays."""
+        """Like `Workspace.run`. Processes that the program leaves behind keep running."""
         joined = self._join(self._open(), command, timeout, cwd, env and dict(env))
         return cast(Ran, joined.run(stdin, max_output, False))
 
@@ -214,7 +215,7 @@ class Sandbox(_Sandbox):
 
 
 class AsyncSandbox(_Sandbox):
-    """What `AsyncWorkspace.sandbox` gives, for `async with`. See `Sandbox`."""
+    """A sandbox from `AsyncWorkspace.sandbox`, for `async with`. See `Sandbox`."""
 
     async def __aenter__(self) -> AsyncSandbox:
         self._check_unused()
@@ -239,7 +240,7 @@ class AsyncSandbox(_Sandbox):
         env: Mapping[str, str | None] | None = None,
         max_output: int | None = None,
     ) -> Ran:
-        """Like `AsyncWorkspace.run`. What the program leaves running stays."""
+        """Like `AsyncWorkspace.run`. Processes that the program leaves behind keep running."""
         joined = await self._join(self._open(), command, timeout, cwd, env and dict(env))
         return cast(Ran, await joined.run(stdin, max_output, True))
 
@@ -253,9 +254,9 @@ class AsyncSandbox(_Sandbox):
     ) -> AsyncProcess:
         """Starts a program, and returns at once. It is killed at the end of the block."""
         joined = await self._join(self._open(), command, timeout, cwd, env and dict(env))
-        words, variables, folder = joined.launch()
+        arguments, variables, folder = joined.launch()
         loop = asyncio.get_running_loop()
-        started = await loop.subprocess_exec(_Protocol, *words, env=variables, cwd=folder)
+        started = await loop.subprocess_exec(_Protocol, *arguments, env=variables, cwd=folder)
         process = AsyncProcess(joined, *started)
         self._processes.append(process)
         return process

@@ -1,4 +1,4 @@
-"""What lasts for a `with` block. Each class serves both kinds of workspace."""
+"""Context managers for steps, mounts and MCP servers, for both kinds of workspace."""
 
 from __future__ import annotations
 
@@ -11,13 +11,16 @@ T = TypeVar("T")
 
 
 def check_kind(is_async: bool, wanted: bool) -> None:
+    """Raises if `with` is used where `async with` is needed, or the other way round."""
     if is_async != wanted:
-        kind, words = ("an AsyncWorkspace", "async with") if is_async else ("a Workspace", "with")
-        raise TypeError(f"this is of {kind}, so it goes with '{words}'")
+        kind, statement = (
+            ("an AsyncWorkspace", "async with") if is_async else ("a Workspace", "with")
+        )
+        raise TypeError(f"this comes from {kind}, so use it with '{statement}'")
 
 
 class Scope(Generic[T]):
-    """A step or a mount: for `with`, or from an `AsyncWorkspace` for `async with`."""
+    """A step or a mount. Use it with `with`, or for an `AsyncWorkspace` with `async with`."""
 
     def __init__(
         self, begin: Callable[..., Any], arguments: tuple[Any, ...], is_async: bool
@@ -56,7 +59,7 @@ class McpServer:
         _running.add(self)
 
     def close(self) -> None:
-        """Stops it, and frees its port. It never waits long, so it needs no `await`."""
+        """Stops the server and frees its port. It returns quickly, so it needs no `await`."""
         _running.discard(self)
         self._held.end(True, False)
 

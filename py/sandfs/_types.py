@@ -1,4 +1,7 @@
-"""What workspaces take, give and raise. Paths start with "/", and times are seconds since 1970."""
+"""The arguments, results and exceptions of workspaces.
+
+Paths start with "/", and times are seconds since 1970.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +21,7 @@ Kind = Literal["file", "dir", "symlink", "other"]
 
 @dataclass(frozen=True)
 class DirEntry:
-    """One name in a folder. A source lists files and folders, and may leave a size out."""
+    """One entry of a folder. A source lists only files and folders, and may omit a size."""
 
     name: str
     kind: Kind = "file"
@@ -34,10 +37,10 @@ class Source(Protocol):
     """
 
     def list(self, path: str, /) -> Iterable[DirEntry] | Awaitable[Iterable[DirEntry]]:
-        """The entries of a folder."""
+        """Returns the entries of a folder."""
 
     def read(self, path: str, /) -> Content | Awaitable[Content]:
-        """A whole file."""
+        """Returns the content of a whole file."""
 
 
 def _absolute(path: AnyPath) -> str:
@@ -48,14 +51,15 @@ def _absolute(path: AnyPath) -> str:
 
 @dataclass(frozen=True)
 class DirSource:
-    """A folder, or one file, of this machine. Only `apply` writes to it.
+    """A folder, or one file, on this machine. Only `apply` writes to it.
 
     A folder in a git work tree stays as it was when it was mounted, until `refresh`, and gets a
     `.git` of its own. Only what git ignores follows the folder. With `follow` all unchanged files
     do, as in any other folder.
 
-    With `frozen` all of it is copied at once, for a view that moves only by `refresh`. Without
-    `pin` a file is not copied at its first write, which is for data that nobody changes.
+    With `frozen`, the whole source is copied at once, and only `refresh` brings in later edits.
+    With `pin=False`, a source file is not copied when it is first written. Use that only for
+    sources that never change.
     """
 
     path: AnyPath
@@ -71,9 +75,9 @@ class DirSource:
 
 @dataclass(frozen=True, repr=False)
 class GitSource:
-    """The commit that `rev` stands for when it is mounted, in a repository at a path or a URL.
+    """A commit of a repository at a path or a URL. `rev` is resolved when it is mounted.
 
-    At "/" it has a `.git` of its own. `frozen` and `pin` are as for a `DirSource`.
+    Mounted at "/", it gets its own `.git`. `frozen` and `pin` are as for a `DirSource`.
     """
 
     repo: AnyPath
@@ -95,9 +99,10 @@ class GitSource:
 
 @dataclass(frozen=True)
 class BucketSource:
-    """`s3://BUCKET/PREFIX`, `gs://…` or `az://…`, by the variables that are set when it is mounted.
+    """A bucket at `s3://BUCKET/PREFIX`, `gs://…` or `az://…`.
 
-    `frozen` and `pin` are as for a `DirSource`.
+    It is configured by the environment variables that are set when it is mounted. `frozen` and
+    `pin` are as for a `DirSource`.
     """
 
     url: str
@@ -126,14 +131,14 @@ class ArchiveSource:
         return "archive", self.path, None
 
 
-# Each of these but `DirSource` gives the kind, the location and the revision of its source
-# through `_address`.
-Outside = (DirSource, GitSource, BucketSource, ArchiveSource)
+# The sources whose data is outside this process. All but `DirSource` give their kind, location and
+# revision through `_address`.
+EXTERNAL_SOURCES = (DirSource, GitSource, BucketSource, ArchiveSource)
 
 
 @dataclass(frozen=True, repr=False)
 class MemorySource:
-    """Files by their paths, as they are when it is mounted. Text is stored as UTF-8."""
+    """A mapping from paths to contents, read when it is mounted. Text is stored as UTF-8."""
 
     files: Mapping[str, Content]
 
@@ -143,7 +148,7 @@ class MemorySource:
 
 @dataclass(frozen=True)
 class Stat:
-    """What is at a path. No other content is ever given the same `version`."""
+    """The attributes of a path. No other content is ever given the same `version`."""
 
     kind: Kind
     size: int
@@ -157,7 +162,7 @@ class Stat:
 
 @dataclass(frozen=True)
 class Match:
-    """A line without its end. `matched` is false for one that is only context."""
+    """A line that `grep` found, without its line ending. `matched` is false for a context line."""
 
     path: str
     line: int
@@ -167,7 +172,7 @@ class Match:
 
 @dataclass(frozen=True)
 class Change:
-    """One path that differs. A folder counts only where it is empty."""
+    """One changed path. A folder is listed only if it is empty."""
 
     kind: Literal["added", "modified", "deleted"]
     path: str
@@ -177,7 +182,7 @@ class Change:
 
 @dataclass(frozen=True)
 class FileStat(Change):
-    """The lines that a change adds and removes. A rename is one change, and `binary` has none."""
+    """A change with its added and removed lines. A rename is one change. A binary has no lines."""
 
     added: int
     removed: int
@@ -186,7 +191,10 @@ class FileStat(Change):
 
 @dataclass(frozen=True)
 class ChangeEvent(Change):
-    """A change as it happens. Every folder counts, and one that was moved stands for all in it."""
+    """A change that `on_change` delivers. `door` is the interface through which it was made.
+
+    Every folder is reported, and a moved folder stands for everything in it.
+    """
 
     time: float
     door: str
@@ -196,7 +204,11 @@ class ChangeEvent(Change):
 
 @dataclass(frozen=True)
 class LogEntry:
-    """What one client did in one step. `number` is that of the snapshot from before it."""
+    """What one client did in one step.
+
+    `number` is that of the snapshot from before the step, and `door` is the interface that the
+    client used.
+    """
 
     number: int | None
     time: float
@@ -211,7 +223,7 @@ class LogEntry:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A frozen state. An automatic one has no name, expires, and is from `before` a step."""
+    """A saved state. An automatic one has no name and expires; `before` names the next step."""
 
     number: int
     name: str | None
@@ -232,7 +244,7 @@ class ConflictEntry:
 
 @dataclass(frozen=True)
 class Merged:
-    """What a merge changed, and the files that it `merged` by their lines."""
+    """The result of a merge. `merged` lists the files that were merged line by line."""
 
     changes: list[Change]
     merged: list[str]
@@ -240,9 +252,9 @@ class Merged:
 
 @dataclass(frozen=True)
 class Applied:
-    """What was written to a source. `kept` are deleted folders that stay, for the user's files.
+    """The result of an apply. `kept` lists deleted folders that stay because they hold other files.
 
-    `commit` is the latest one of a branch. `taken_along` are the paths at which that branch has
+    `commit` is a branch's latest commit. `taken_along` lists the paths at which that branch has
     edits that the user had not committed, because a commit in the workspace included them.
     """
 
@@ -270,7 +282,7 @@ class RepositoryRefresh:
 
 @dataclass(frozen=True)
 class Pruned:
-    """A workspace that `prune` looked at. `kept_because` is None for one that it deleted."""
+    """A workspace that `prune` considered. `kept_because` is `None` if it was deleted."""
 
     name: str
     kept_because: str | None
@@ -278,7 +290,7 @@ class Pruned:
 
 @dataclass(frozen=True)
 class Refreshed:
-    """What the sources had done, and where that conflicts with the workspace."""
+    """The changes that a refresh took from the sources, and their conflicts with the workspace."""
 
     changes: list[Change]
     conflicts: list[ConflictEntry]
@@ -296,7 +308,7 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Overlap:
-    """A path that several attempts changed. They go by their positions."""
+    """A path that several attempts changed. `attempts` are indexes into `Comparison.attempts`."""
 
     path: str
     attempts: list[int]
@@ -313,7 +325,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Transferred:
-    """What was copied in or out."""
+    """How much was copied in or out. `reflinked` counts the files that were cloned."""
 
     files: int
     bytes: int
@@ -322,7 +334,7 @@ class Transferred:
 
 @dataclass(frozen=True)
 class Prefetched:
-    """What the sources supply under the paths, whether the cache had it already or not."""
+    """The files under the prefetched paths, including those that were cached already."""
 
     files: int
     bytes: int
@@ -330,7 +342,7 @@ class Prefetched:
 
 @dataclass(frozen=True)
 class Origin:
-    """A file, and the source's file that it began as."""
+    """A file, and the source file that it came from."""
 
     path: str
     original: str
@@ -346,7 +358,7 @@ class Mapped:
 
 @dataclass(frozen=True)
 class Policy:
-    """The globs that protect paths. Unless `allow` is empty, all else is hidden."""
+    """The globs that protect paths. If `allow` is not empty, all other paths are hidden."""
 
     read_only: list[str]
     append_only: list[str]
@@ -377,7 +389,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Completed:
-    """How a script ended. Bytes that are not UTF-8 come as `surrogateescape` gives them."""
+    """The result of a script. Output that is not UTF-8 is decoded with `surrogateescape`."""
 
     returncode: int
     stdout: str
@@ -386,9 +398,10 @@ class Completed:
 
 @dataclass(frozen=True)
 class Ran(Completed):
-    """How a program ended; `returncode` is negative for a signal.
+    """The result of a program. `returncode` is negative for a signal.
 
-    `conflicts` are with what others wrote meanwhile, and `refused` what a policy did not keep.
+    `conflicts` are with what others wrote while it ran. `refused` gives the reason for each change
+    that a policy refused.
     """
 
     via: Literal["nfs", "overlay", "copy"]
@@ -450,7 +463,7 @@ def share_of(text: str) -> Share:
 
 
 class InvalidOperation(OSError, ValueError):
-    """An operation does not fit what is at `filename`, as `read` does not fit a FIFO: `EINVAL`."""
+    """An operation is invalid for the file at `filename`, such as `read` on a FIFO: `EINVAL`."""
 
 
 class VersionMismatch(OSError):
@@ -466,7 +479,7 @@ class VersionMismatch(OSError):
 
 
 class TimedOut(TimeoutError):
-    """A program was ended by its time limit, after it had printed `stdout` and `stderr`."""
+    """A program was stopped at its time limit. `stdout` and `stderr` hold what it had printed."""
 
     def __init__(self, stdout: str, stderr: str) -> None:
         super().__init__(errno.ETIMEDOUT, "the command's time ran out")

@@ -13,10 +13,11 @@ if TYPE_CHECKING:
 
 
 class UpdateFile(io.BytesIO):
-    """The modes with a `+`. The content is in memory, and is written whole by `flush` and `close`.
+    """A file opened with a `+` mode. It is held in memory, and written whole by `flush` and
+    `close`.
 
-    That raises `VersionMismatch`, and writes nothing, if someone else has changed the file since.
-    Without `autocommit`, only `commit` writes.
+    If someone else has changed the file meanwhile, the write raises `VersionMismatch` and changes
+    nothing. Without `autocommit`, only `commit` writes.
     """
 
     def __init__(self, workspace: Workspace, path: str, mode: str, autocommit: bool) -> None:
@@ -27,7 +28,7 @@ class UpdateFile(io.BytesIO):
         #: The content of a closed file that waits for `commit`.
         self._final = b""
         if "r" in mode or ("a" in mode and workspace.exists(path)):
-            # In this order, a write in between makes the version too old and not too new.
+            # The version is read first, so that a write in between causes a mismatch later.
             self._version = workspace.stat(path).version
             super().__init__(workspace.read(path))
         else:

@@ -25,28 +25,29 @@ TYPES = {"file": "file", "dir": "directory", "symlink": "link", "other": "other"
 
 
 def _is_literal(fs: AbstractFileSystem, path: Any) -> bool:
-    """Whether a path looks like a pattern, as `f[1].txt` does, but is the name of something."""
+    """Returns whether a path looks like a pattern, as `f[1].txt` does, but names a real file."""
     if not isinstance(path, (str, os.PathLike)) or not has_magic(fs._strip_protocol(path)):
         return False
     return bool(fs.exists(path))
 
 
 def _tree(fs: AbstractFileSystem, path: Any, recursive: bool, maxdepth: int | None) -> set[str]:
-    """A path, and if `recursive` all under it. Nothing is taken for a pattern."""
+    """Returns a path, and if `recursive` everything under it. No pattern is expanded."""
     below = fs.find(path, maxdepth=maxdepth, withdirs=True) if recursive else []
     return {fs._strip_protocol(path), *below}
 
 
-def _pairs(
+def _pair_literal_paths(
     source: tuple[AbstractFileSystem, Any],
     target: tuple[AbstractFileSystem, Any],
     recursive: bool,
     maxdepth: int | None,
 ) -> tuple[Any, Any]:
-    """What to give to fsspec's `copy`, `get` or `put`, which leave two lists as they are.
+    """Returns the source and target arguments for fsspec's `copy`, `get` or `put`.
 
-    Each would take a source such as `f[1].txt` for a pattern, and its target for a folder. Such a
-    source is paired with its targets here, by the rules for a plain name.
+    Those would treat a source such as `f[1].txt` as a pattern, and its target as a folder. They
+    leave two lists as they are, so such a source is paired with its targets here, by the rules for
+    a plain name.
     """
     (fs, old), (other, new) = source, target
     names = old if isinstance(old, list) else [old]
@@ -143,7 +144,7 @@ class SandfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     @staticmethod
     def _resolved(workspace: Workspace, folder: str, name: str) -> tuple[str, str, int]:
-        """A file of unknown size, or a symlink, which counts as a file if it leads to one."""
+        """Describes a symlink or a file of unknown size. A symlink to a file counts as a file."""
         path = posixpath.join(folder, name)
         stat = workspace.stat(path, follow_symlinks=workspace.exists(path))
         return (name, "file", stat.size) if stat.kind == "file" else (name, "other", 0)
@@ -206,7 +207,7 @@ class SandfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def expand_path(
         self, path: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any
     ) -> list[str]:
-        """A path that exists stands for itself, even if it has `[`, `*` or `?` in it."""
+        """Expands patterns. A path that exists is taken literally, even with `[`, `*` or `?`."""
         paths = [path] if isinstance(path, (str, os.PathLike)) else list(path)
         literal = {it for it in paths if _is_literal(self, it)}
         found = {name for it in literal for name in _tree(self, it, recursive, maxdepth)}
@@ -227,21 +228,25 @@ class SandfsFileSystem(AbstractFileSystem):  # type: ignore[misc]
         on_error: str | None = None,
         **options: Any,
     ) -> None:
-        path1, path2 = _pairs((self, path1), (self, path2), recursive, maxdepth)
+        path1, path2 = _pair_literal_paths((self, path1), (self, path2), recursive, maxdepth)
         super().copy(path1, path2, recursive, maxdepth, on_error, **options)
 
     def get(
         self, rpath: Any, lpath: Any, recursive: bool = False, *more: Any, **options: Any
     ) -> None:
         maxdepth = more[1] if len(more) > 1 else options.get("maxdepth")
-        rpath, lpath = _pairs((self, rpath), (LocalFileSystem(), lpath), recursive, maxdepth)
+        rpath, lpath = _pair_literal_paths(
+            (self, rpath), (LocalFileSystem(), lpath), recursive, maxdepth
+        )
         super().get(rpath, lpath, recursive, *more, **options)
 
     def put(
         self, lpath: Any, rpath: Any, recursive: bool = False, *more: Any, **options: Any
     ) -> None:
         maxdepth = more[1] if len(more) > 1 else options.get("maxdepth")
-        lpath, rpath = _pairs((LocalFileSystem(), lpath), (self, rpath), recursive, maxdepth)
+        lpath, rpath = _pair_literal_paths(
+            (LocalFileSystem(), lpath), (self, rpath), recursive, maxdepth
+        )
         super().put(lpath, rpath, recursive, *more, **options)
 
     def _open(self, path: str, mode: str = "rb", **options: Any) -> SandfsFile | UpdateFile:
@@ -261,7 +266,7 @@ class SandfsFile(AbstractBufferedFile):  # type: ignore[misc]
 
     def __init__(self, fs: SandfsFileSystem, path: str, mode: str = "rb", **options: Any) -> None:
         self._workspace, self._inner = fs._locate(path)
-        self._adds = "a" in mode
+        self._appends = "a" in mode
         self._unsent = b""
         super().__init__(fs, path, mode, **options)
         if mode == "rb" and self.details["type"] == "directory":
@@ -284,8 +289,10 @@ class SandfsFile(AbstractBufferedFile):  # type: ignore[misc]
         return True
 
     def commit(self) -> None:
-        (self._workspace.append if self._adds else self._workspace.write)(self._inner, self._unsent)
-        self._adds, self._unsent = True, b""
+        (self._workspace.append if self._appends else self._workspace.write)(
+            self._inner, self._unsent
+        )
+        self._appends, self._unsent = True, b""
 
     def discard(self) -> None:
         self._unsent = b""

@@ -1,4 +1,4 @@
-//! What Python passes in, checked once.
+//! The types into which Python arguments are converted and validated.
 
 use std::{ffi::OsString, path::PathBuf, time::Duration};
 
@@ -13,9 +13,10 @@ use pyo3::{
 use sandfs::api::SourceName;
 use sandfs_core::WorkspacePath;
 
-use crate::{errors::OrRaise, exit::Pass};
+use crate::{errors::OrRaise, exit::ExitGuard};
 
-/// A name or a path of any bytes: `str` as `os.fsdecode` gives it, `bytes`, or path-like.
+/// A name or a path as raw bytes. It accepts `bytes`, a path-like object, or a `str` with the
+/// escapes of `os.fsdecode`.
 pub struct Text(pub Vec<u8>);
 
 impl<'py> FromPyObject<'_, 'py> for Text {
@@ -34,7 +35,7 @@ impl<'py> FromPyObject<'_, 'py> for Text {
         if let Ok(bytes) = object.cast::<PyBytes>() {
             return Ok(Self(bytes.as_bytes().into()));
         }
-        let _pass = Pass::new(py);
+        let _exit_guard = ExitGuard::new(py);
         py.import("os")?.call_method1("fspath", (object,))?.extract()
     }
 }
@@ -56,20 +57,20 @@ impl<'py> FromPyObject<'_, 'py> for Path {
     }
 }
 
-/// One value or several, or `None` for none.
-pub struct Several<T>(pub Vec<T>);
+/// A list argument. It accepts an iterable, a single value, or `None` for an empty list.
+pub struct OneOrMany<T>(pub Vec<T>);
 
-impl<T> Default for Several<T> {
+impl<T> Default for OneOrMany<T> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for Several<T> {
+impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for OneOrMany<T> {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let _pass = Pass::new(object.py());
+        let _exit_guard = ExitGuard::new(object.py());
         let one = |item: Bound<'py, PyAny>| item.extract::<T>().map_err(Into::into);
         let is_text = object.is_instance_of::<PyString>() || object.is_instance_of::<PyBytes>();
         match object.try_iter() {
@@ -81,15 +82,16 @@ impl<'py, T: FromPyObjectOwned<'py>> FromPyObject<'_, 'py> for Several<T> {
     }
 }
 
-/// The paths to narrow something to. An empty list would be taken for all, so it is refused.
-pub fn filter(paths: Option<Several<Path>>) -> PyResult<Vec<WorkspacePath>> {
+/// Converts a `paths` argument that narrows an operation. An empty list is refused, because a
+/// request would treat it as all paths.
+pub fn path_filter(paths: Option<OneOrMany<Path>>) -> PyResult<Vec<WorkspacePath>> {
     if paths.as_ref().is_some_and(|paths| paths.0.is_empty()) {
         return Err(PyValueError::new_err("paths is empty; for all of them, leave it out"));
     }
     Ok(paths.unwrap_or_default().0.into_iter().map(|path| path.0).collect())
 }
 
-/// A file's content: text, which is stored as UTF-8, or anything that holds bytes.
+/// A file's content. It accepts a `str`, which is stored as UTF-8, or any bytes-like object.
 #[derive(Default)]
 pub struct Data(pub Bytes);
 
@@ -103,7 +105,7 @@ impl<'py> FromPyObject<'_, 'py> for Data {
         if object.is_instance_of::<PyString>() {
             return Ok(Self(object.extract::<Text>()?.0.into()));
         }
-        let _pass = Pass::new(object.py());
+        let _exit_guard = ExitGuard::new(object.py());
         match PyMemoryView::from(&object) {
             Ok(view) => view.call_method0("tobytes")?.extract(),
             Err(_) => Err(PyTypeError::new_err(format!(
@@ -114,14 +116,14 @@ impl<'py> FromPyObject<'_, 'py> for Data {
     }
 }
 
-/// A snapshot: its name, its number, or the object that describes it.
+/// A snapshot's label. It accepts a name, a number, or a `sandfs.Snapshot`.
 pub struct Label(pub String);
 
 impl<'py> FromPyObject<'_, 'py> for Label {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let _pass = Pass::new(object.py());
+        let _exit_guard = ExitGuard::new(object.py());
         let label = object.getattr("number").unwrap_or_else(|_| object.to_owned());
         let label =
             label.extract::<u64>().map(|number| number.to_string()).or_else(|_| label.extract());
@@ -129,14 +131,14 @@ impl<'py> FromPyObject<'_, 'py> for Label {
     }
 }
 
-/// A path of this machine, from the present folder.
+/// An absolute host path. A relative argument is resolved against the current folder.
 pub struct HostPath(pub PathBuf);
 
 impl<'py> FromPyObject<'_, 'py> for HostPath {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let _pass = Pass::new(object.py());
+        let _exit_guard = ExitGuard::new(object.py());
         let text: OsString =
             object.py().import("os")?.call_method1("fsdecode", (object,))?.extract()?;
         let empty = |_| PyValueError::new_err("the path is empty; the present folder is \".\"");
@@ -150,6 +152,7 @@ impl From<HostPath> for SourceName {
     }
 }
 
+/// Converts a number of seconds above 0 to a duration of at most one year.
 pub fn seconds(seconds: f64) -> PyResult<Duration> {
     const YEAR: f64 = 365.0 * 86_400.0;
     let time =
@@ -157,7 +160,7 @@ pub fn seconds(seconds: f64) -> PyResult<Duration> {
     time.ok_or_else(|| PyValueError::new_err("timeout is a number of seconds above 0"))
 }
 
-/// The value that goes with `word` among `choices`.
+/// Returns the value that `word` selects from `choices`. `what` names the argument in the error.
 pub fn choice<T: Copy>(what: &str, word: &str, choices: &[(&str, T)]) -> PyResult<T> {
     choices.iter().find(|it| it.0 == word).map(|it| it.1).ok_or_else(|| {
         let words: Vec<_> = choices.iter().map(|it| it.0).collect();

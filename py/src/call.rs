@@ -1,9 +1,12 @@
-//! Runs a future for Python. It is first polled where it is called, so that what needs no waiting
-//! needs no other thread either. Any waiting is done without the GIL.
+//! Runs a Rust future for a Python caller, either blocking or as a coroutine.
+//!
+//! A future is first polled on the calling thread, so a call that does not wait needs no other
+//! thread. All waiting happens without the GIL.
 
 use std::{
     any::Any,
     cell::Cell,
+    future::poll_fn,
     pin::{Pin, pin},
     task::{Context, Poll, Waker},
     time::Duration,
@@ -20,23 +23,25 @@ use pyo3_async_runtimes::{TaskLocals, generic, get_running_loop};
 use sandfs_core::{Result, with_caller};
 
 use crate::{
-    awaiting::Await,
-    errors::raised,
-    exit::{Pass, is_exiting},
-    process::{Own, Process},
+    awaiting::AwaitState,
+    errors::to_exception,
+    exit::{ExitGuard, is_exiting},
+    process::{Process, ProcessLocal},
 };
 
-/// How often a blocked call looks for Ctrl-C.
-const TICK: Duration = Duration::from_millis(50);
-/// After so many calls that did not wait, one lets the loop's other tasks run.
-const TURN: u32 = 256;
+/// How often a blocked call checks for Ctrl-C.
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+/// One in this many awaited calls yields to the event loop first. Otherwise a run of calls that
+/// never wait would starve the loop's other tasks.
+const YIELD_INTERVAL: u32 = 256;
 
+/// A Python object, or the exception to raise.
 pub type Object<'py> = PyResult<Bound<'py, PyAny>>;
 
-/// A result on its way to a thread that has the GIL.
-struct Late(Box<dyn for<'py> FnOnce(Python<'py>) -> Object<'py> + Send>);
+/// A result that is converted to Python later, by a thread that holds the GIL.
+struct DeferredResult(Box<dyn for<'py> FnOnce(Python<'py>) -> Object<'py> + Send>);
 
-impl<'py> IntoPyObject<'py> for Late {
+impl<'py> IntoPyObject<'py> for DeferredResult {
     type Target = PyAny;
     type Output = Bound<'py, PyAny>;
     type Error = PyErr;
@@ -46,10 +51,14 @@ impl<'py> IntoPyObject<'py> for Late {
     }
 }
 
-type Work = Pin<Box<dyn Future<Output = Late> + Send>>;
+type Work = Pin<Box<dyn Future<Output = DeferredResult> + Send>>;
 
-/// The result of `work` as `convert` gives it, or with `is_async` a coroutine for that.
-pub fn drive<'py, T: Send + 'static>(
+/// Runs `work`, and returns its result as converted by `convert`. With `is_async`, returns a
+/// coroutine for that result instead.
+///
+/// This is compiled once for each Python method, so the bulk of the code is in functions that are
+/// not generic.
+pub fn dispatch<'py, T: Send + 'static>(
     py: Python<'py>,
     is_async: bool,
     work: impl Future<Output = Result<T>> + Send + 'static,
@@ -57,58 +66,87 @@ pub fn drive<'py, T: Send + 'static>(
 ) -> Object<'py> {
     let process = Process::current()?;
     if !is_async {
-        let outcome = block(py, process, pin!(work))?;
-        let _pass = Pass::new(py);
-        return convert(py, outcome.map_err(|error| raised(py, error))?);
+        let outcome = block_on(py, process, pin!(work))?;
+        let _exit_guard = ExitGuard::new(py);
+        return convert(py, outcome.map_err(|error| to_exception(py, error))?);
     }
     let work: Work = Box::pin(async move {
         let outcome = work.await;
-        Late(Box::new(|py| convert(py, outcome.map_err(|error| raised(py, error))?)))
+        DeferredResult(Box::new(|py| {
+            convert(py, outcome.map_err(|error| to_exception(py, error))?)
+        }))
     });
-    let call = Call { work: Own::new(process, work), waiting: Mutex::default() };
+    coroutine(py, process, work)
+}
+
+/// Wraps `work` in a Python coroutine.
+fn coroutine<'py>(py: Python<'py>, process: &'static Process, work: Work) -> Object<'py> {
+    let call = Call { work: ProcessLocal::new(process, work), waiting: Mutex::default() };
     Ok(Bound::new(py, call)?.into_any())
 }
 
-/// Ends the part of a call that runs with the GIL, before work that may take long.
-pub async fn hop() {
+/// Yields once, so that the rest of the call runs without the GIL. Await it before slow work.
+pub async fn yield_off_gil() {
     let mut is_first = true;
-    std::future::poll_fn(|cx| match std::mem::take(&mut is_first) {
-        true => {
+    poll_fn(|cx| {
+        if std::mem::take(&mut is_first) {
             cx.waker().wake_by_ref();
             Poll::Pending
+        } else {
+            Poll::Ready(())
         }
-        false => Poll::Ready(()),
     })
     .await
 }
 
-fn poll_here<F: Future + ?Sized>(process: &Process, work: Pin<&mut F>) -> Poll<F::Output> {
+/// Polls `work` once on this thread, without arranging to be woken.
+fn poll_once<T>(
+    process: &Process,
+    work: Pin<&mut (dyn Future<Output = T> + Send + '_)>,
+) -> Poll<T> {
     let _runtime = process.runtime.enter();
     work.poll(&mut Context::from_waker(Waker::noop()))
 }
 
-pub fn block<F>(py: Python<'_>, process: &Process, mut work: Pin<&mut F>) -> PyResult<F::Output>
-where
-    F: Future<Output: Send> + Send + ?Sized,
-{
-    if let Poll::Ready(output) = poll_here(process, work.as_mut()) {
-        return Ok(output);
+/// Blocks until `work` is done, or until a signal handler raises. It allocates nothing if `work` is
+/// ready at its first poll.
+pub fn block_on<T: Send>(
+    py: Python<'_>,
+    process: &Process,
+    mut work: Pin<&mut (dyn Future<Output = T> + Send + '_)>,
+) -> PyResult<T> {
+    let mut slot = None;
+    let fill_slot = poll_fn(|cx| work.as_mut().poll(cx).map(|output| slot = Some(output)));
+    run_to_completion(py, process, pin!(fill_slot))?;
+    slot.ok_or_else(|| PyRuntimeError::new_err("the call ended without a result"))
+}
+
+/// Does the polling and waiting for [`block_on`]. It is not generic, so that tokio's timeout and
+/// executor are compiled only once.
+fn run_to_completion(
+    py: Python<'_>,
+    process: &Process,
+    mut work: Pin<&mut (dyn Future<Output = ()> + Send + '_)>,
+) -> PyResult<()> {
+    if poll_once(process, work.as_mut()).is_ready() {
+        return Ok(());
     }
     loop {
-        let tick = async { tokio::time::timeout(TICK, work.as_mut()).await };
+        let tick = async { tokio::time::timeout(SIGNAL_CHECK_INTERVAL, work.as_mut()).await };
         match py.detach(|| process.runtime.block_on(tick)) {
-            Ok(output) => return Ok(output),
+            Ok(()) => return Ok(()),
             Err(_) => py.check_signals()?,
         }
     }
 }
 
-/// The runtime of this process, which unlike the library's own outlasts no fork.
-struct Threads;
+/// Makes `pyo3_async_runtimes` use the runtime of the current [`Process`]. The library's own global
+/// runtime would be unusable after a fork.
+struct ProcessRuntime;
 
-struct Failed(tokio::task::JoinError);
+struct TaskError(tokio::task::JoinError);
 
-impl generic::JoinError for Failed {
+impl generic::JoinError for TaskError {
     fn is_panic(&self) -> bool {
         self.0.is_panic()
     }
@@ -118,28 +156,28 @@ impl generic::JoinError for Failed {
     }
 }
 
-type Joined = Pin<Box<dyn Future<Output = Result<(), Failed>> + Send>>;
+type JoinFuture = Pin<Box<dyn Future<Output = Result<(), TaskError>> + Send>>;
 
-fn joined(task: PyResult<tokio::task::JoinHandle<()>>) -> Joined {
+fn join(task: PyResult<tokio::task::JoinHandle<()>>) -> JoinFuture {
     let task = task.ok();
-    Box::pin(async { if let Some(task) = task { task.await.map_err(Failed) } else { Ok(()) } })
+    Box::pin(async { if let Some(task) = task { task.await.map_err(TaskError) } else { Ok(()) } })
 }
 
-impl generic::Runtime for Threads {
-    type JoinError = Failed;
-    type JoinHandle = Joined;
+impl generic::Runtime for ProcessRuntime {
+    type JoinError = TaskError;
+    type JoinHandle = JoinFuture;
 
-    fn spawn<F: Future<Output = ()> + Send + 'static>(work: F) -> Joined {
-        joined(Process::current().map(|process| process.runtime.spawn(work)))
+    fn spawn<F: Future<Output = ()> + Send + 'static>(work: F) -> JoinFuture {
+        join(Process::current().map(|process| process.runtime.spawn(work)))
     }
 
-    fn spawn_blocking<F: FnOnce() + Send + 'static>(work: F) -> Joined {
-        joined(Process::current().map(|process| process.in_python(work)))
+    fn spawn_blocking<F: FnOnce() + Send + 'static>(work: F) -> JoinFuture {
+        join(Process::current().map(|process| process.spawn_python(work)))
     }
 }
 
-/// The work carries its own [`Await`], so nothing asks for these.
-impl generic::ContextExt for Threads {
+/// Task locals are not needed, because the work carries its own [`AwaitState`].
+impl generic::ContextExt for ProcessRuntime {
     fn scope<F, R>(_: TaskLocals, work: F) -> Pin<Box<dyn Future<Output = R> + Send>>
     where
         F: Future<Output = R> + Send + 'static,
@@ -152,19 +190,21 @@ impl generic::ContextExt for Threads {
     }
 }
 
-/// A coroutine. Like any other, it does nothing until it is awaited.
+/// The coroutine that an `AsyncWorkspace` method returns. It does nothing until it is awaited.
 #[pyclass(frozen, module = "sandfs._native")]
 struct Call {
-    work: Own<Work>,
-    /// What the loop's future gives to iterate over, once there is one.
+    work: ProcessLocal<Work>,
+    /// The iterator of the asyncio future, once the call has had to wait.
     waiting: Mutex<Option<Py<PyAny>>>,
 }
 
 thread_local! {
-    static STREAK: Cell<u32> = const { Cell::new(0) };
+    /// How many calls this thread has started since it last yielded to the event loop.
+    static CALLS_SINCE_YIELD: Cell<u32> = const { Cell::new(0) };
 }
 
-fn returning(value: Bound<'_, PyAny>) -> PyErr {
+/// Returns the `StopIteration` with which a coroutine returns `value`.
+fn stop_iteration(value: Bound<'_, PyAny>) -> PyErr {
     PyStopIteration::new_err((value.unbind(),))
 }
 
@@ -185,28 +225,31 @@ impl Call {
     }
 
     fn __next__<'py>(&self, py: Python<'py>) -> Object<'py> {
-        let _pass = Pass::new(py);
+        let _exit_guard = ExitGuard::new(py);
         if let Some(waiting) = self.waiting(py) {
             return waiting.call_method0(intern!(py, "__next__"));
         }
-        if STREAK.replace((STREAK.get() + 1) % TURN) == TURN - 1 {
+        if CALLS_SINCE_YIELD.replace((CALLS_SINCE_YIELD.get() + 1) % YIELD_INTERVAL)
+            == YIELD_INTERVAL - 1
+        {
             return Ok(py.None().into_bound(py));
         }
-        let spent = || PyRuntimeError::new_err("cannot reuse already awaited coroutine");
-        let (mut work, process) = (self.work.take().ok_or_else(spent)?, self.work.process);
+        let reused = || PyRuntimeError::new_err("cannot reuse already awaited coroutine");
+        let mut work = self.work.take().ok_or_else(reused)?;
+        let process = self.work.process;
         let event_loop = get_running_loop(py)?;
-        let this = Await::on(&event_loop);
+        let this = AwaitState::on(&event_loop);
         let first = with_caller(Some(this.clone()), work.as_mut());
-        if let Poll::Ready(late) = poll_here(process, pin!(first)) {
-            return Err(returning(late.0(py)?));
+        if let Poll::Ready(result) = poll_once(process, pin!(first)) {
+            return Err(stop_iteration(result.0(py)?));
         }
         if is_exiting() {
-            // No other thread may wake the loop now.
-            return Err(returning(block(py, process, work.as_mut())?.0(py)?));
+            // The interpreter is exiting, so no other thread may wake the event loop.
+            return Err(stop_iteration(block_on(py, process, work.as_mut())?.0(py)?));
         }
         let work = with_caller(Some(this.clone()), async { Ok(work.await) });
         let locals = TaskLocals::new(event_loop);
-        let future = generic::future_into_py_with_locals::<Threads, _, _>(py, locals, work)?;
+        let future = generic::future_into_py_with_locals::<ProcessRuntime, _, _>(py, locals, work)?;
         this.future.get_or_init(|| future.clone().unbind());
         let waiting = future.call_method0(intern!(py, "__await__"))?;
         *self.waiting.lock() = Some(waiting.clone().unbind());
@@ -235,14 +278,16 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         if self.work.take().is_some()
-            && let Some(_pass) = Pass::try_new()
+            && let Some(_exit_guard) = ExitGuard::try_new()
         {
             Python::try_attach(|py| {
-                // It may be dropped while an exception is on its way, which must go on.
+                // The drop may happen while an exception propagates, which must be preserved.
                 let pending = PyErr::take(py);
                 let message = c"a call of sandfs.AsyncWorkspace was never awaited, and did nothing";
                 let _ = PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), message, 1);
-                pending.into_iter().for_each(|error| error.restore(py));
+                if let Some(error) = pending {
+                    error.restore(py);
+                }
             });
         }
     }

@@ -1,4 +1,4 @@
-//! A place in a sandbox, for `sandfs._sandbox` to start a process in.
+//! A command that is prepared in a sandbox, and whose process `sandfs._sandbox` can start.
 
 use std::{collections::HashMap, ffi::OsString, path::PathBuf};
 
@@ -11,44 +11,46 @@ use sandfs::{
 
 use crate::{
     arguments::Data,
-    call::{Object, drive},
+    call::{Object, dispatch},
     errors::OrRaise,
-    process::{Own, Process},
-    results::{Shown, make, text},
+    process::{Process, ProcessLocal},
+    results::{ToPython, construct, text},
 };
 
-/// The words, the variables and the directory with which to start a process.
-type Launch = (Vec<OsString>, HashMap<OsString, OsString>, Option<PathBuf>);
+/// The arguments, the environment and the working directory with which to start a process.
+type SpawnArguments = (Vec<OsString>, HashMap<OsString, OsString>, Option<PathBuf>);
 
-/// How much of each stream `run` keeps, unless it is told.
+/// How many bytes of each output stream `run` keeps by default.
 pub const MAX_OUTPUT: usize = 64 << 20;
 
-/// As `subprocess` gives it.
+/// Returns the return code as `subprocess` gives it, which is negative for a signal.
 fn return_code(ending: Termination) -> i32 {
     if let Termination::Signal(signal) = ending { -signal } else { ending.status() }
 }
 
-pub fn finished(
+/// Converts a command's outcome to a `sandfs.Ran`, or raises `sandfs.TimedOut`.
+pub fn outcome_to_python(
     py: Python<'_>,
     Outcome { ending, output, via, returned, notes }: Outcome,
 ) -> Object<'_> {
-    let (stdout, stderr) = (text(py, &output[0])?, text(py, &output[1])?);
+    let stdout = text(py, &output[0])?;
+    let stderr = text(py, &output[1])?;
     if ending == Termination::TimedOut {
-        return Err(PyErr::from_value(make(py, "TimedOut", (stdout, stderr))?));
+        return Err(PyErr::from_value(construct(py, "TimedOut", (stdout, stderr))?));
     }
-    let conflicts = returned.conflicts.show(py)?;
-    make(
+    let conflicts = returned.conflicts.to_python(py)?;
+    construct(
         py,
         "Ran",
         (return_code(ending), stdout, stderr, via.name(), conflicts, returned.refused, notes),
     )
 }
 
-/// Dropping it kills the process.
+/// A prepared command in a sandbox. Dropping it kills the process.
 #[pyclass(frozen, module = "sandfs._native")]
 pub struct Command {
-    prepared: Own<Prepared>,
-    client: Own<WorkspaceClient>,
+    prepared: ProcessLocal<Prepared>,
+    client: ProcessLocal<WorkspaceClient>,
     job: Job,
     sandbox: String,
     #[pyo3(get)]
@@ -64,7 +66,7 @@ pub struct Command {
 }
 
 impl Command {
-    pub fn make(
+    pub fn new_object(
         py: Python<'_>,
         prepared: Prepared,
         job: Job,
@@ -78,14 +80,14 @@ impl Command {
             port: prepared.port(),
             via: prepared.via().name(),
             notes: prepared.notes.clone(),
-            prepared: Own::new(process, prepared),
-            client: Own::new(process, client),
+            prepared: ProcessLocal::new(process, prepared),
+            client: ProcessLocal::new(process, client),
             job,
         };
         Ok(Bound::new(py, this)?.into_any())
     }
 
-    /// The id of its sandbox, and whether that throws changes away.
+    /// Returns the id of the command's sandbox, and whether that sandbox discards its changes.
     pub fn sandbox(&self) -> (String, bool) {
         (self.sandbox.clone(), self.job.is_ephemeral)
     }
@@ -100,15 +102,16 @@ impl Command {
 
 #[pymethods]
 impl Command {
-    /// The words, the variables and the folder of the process to start.
-    fn launch(&self, py: Python<'_>) -> PyResult<Launch> {
+    /// Returns the arguments, the environment and the working directory of the process to start.
+    fn launch(&self, py: Python<'_>) -> PyResult<SpawnArguments> {
         let command = self.prepared.with(|it| it.command(&self.job));
         let command =
             command.ok_or_else(|| PyValueError::new_err("the command has ended"))?.or_raise(py)?;
-        let words = [command.get_program()].into_iter().chain(command.get_args()).map(Into::into);
+        let arguments =
+            [command.get_program()].into_iter().chain(command.get_args()).map(Into::into);
         let variables =
             command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
-        Ok((words.collect(), variables.collect(), command.get_current_dir().map(Into::into)))
+        Ok((arguments.collect(), variables.collect(), command.get_current_dir().map(Into::into)))
     }
 
     /// Sends the program a signal, unless it has ended.
@@ -116,7 +119,7 @@ impl Command {
         self.prepared.with(|it| it.signal(number)).transpose().map(drop).or_raise(py)
     }
 
-    /// Starts the process itself, and gives a `Ran`.
+    /// Starts the process, waits for it, and returns a `Ran`.
     fn run<'py>(
         &self,
         py: Python<'py>,
@@ -130,11 +133,11 @@ impl Command {
             limit: max_output.unwrap_or(MAX_OUTPUT),
         };
         let job = Job { streams, ..self.job.clone() };
-        drive(py, is_async, async move { prepared.run(&client, &job).await }, finished)
+        dispatch(py, is_async, async move { prepared.run(&client, &job).await }, outcome_to_python)
     }
 
-    /// Takes in what was written, once the process has ended with `status`. Gives the program's
-    /// return code, the conflicts, and why changes were refused.
+    /// Imports the command's changes, after its process has ended with `status`. Returns the
+    /// program's return code, the conflicts, and the reasons for refused changes.
     fn finish<'py>(&self, py: Python<'py>, status: i32, is_async: bool) -> Object<'py> {
         let (prepared, client) = self.take()?;
         let work = async move {
@@ -146,8 +149,8 @@ impl Command {
             let returned = uncancellable(async move { prepared.finish(&client).await }).await;
             Ok((ending?, returned?))
         };
-        drive(py, is_async, work, |py, (ending, returned)| {
-            (return_code(ending), returned.conflicts.show(py)?, returned.refused)
+        dispatch(py, is_async, work, |py, (ending, returned)| {
+            (return_code(ending), returned.conflicts.to_python(py)?, returned.refused)
                 .into_bound_py_any(py)
         })
     }

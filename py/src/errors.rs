@@ -1,4 +1,4 @@
-//! From the core's errors to Python's.
+//! Converts the core's errors to Python exceptions.
 
 use std::fmt;
 
@@ -6,11 +6,12 @@ use pyo3::{exceptions::PyValueError, prelude::*};
 use sandfs_core::{Error, ErrorKind, Remedy};
 
 use crate::{
-    exit::Pass,
-    results::{make, text},
+    exit::ExitGuard,
+    results::{construct, text},
 };
 
-/// What a Python source raised, with its text, which is so known without the GIL.
+/// An exception that a Python source raised, and its message. The message is kept so that it can be
+/// shown without the GIL.
 #[derive(Debug)]
 pub struct SourceFailure(pub PyErr, pub String);
 
@@ -22,7 +23,7 @@ impl fmt::Display for SourceFailure {
 
 impl std::error::Error for SourceFailure {}
 
-/// The name of its `errno`; `None` for a wrong argument.
+/// Returns the name of the error's `errno`, or `None` for an invalid argument.
 fn errno(error: &Error) -> Option<&'static str> {
     use ErrorKind::*;
     let is_gone = || error.io_cause().is_some_and(|it| it.kind() == std::io::ErrorKind::NotFound);
@@ -52,22 +53,23 @@ fn exception(py: Python<'_>, error: &Error) -> PyResult<PyErr> {
     let Some(errno) = errno(error) else {
         let Some(path) = path else { return Ok(PyValueError::new_err(error.to_string())) };
         let errno = py.import("errno")?.getattr("EINVAL")?;
-        return make(py, "InvalidOperation", (errno, error.problem(), path)).map(PyErr::from_value);
+        return construct(py, "InvalidOperation", (errno, error.problem(), path))
+            .map(PyErr::from_value);
     };
     if let ErrorKind::VersionMismatch { expected, actual } = error.kind() {
         let versions = (path, expected.to_string(), actual.map(|it| it.to_string()));
-        return make(py, "VersionMismatch", versions).map(PyErr::from_value);
+        return construct(py, "VersionMismatch", versions).map(PyErr::from_value);
     }
     let class = if error.kind() == ErrorKind::TimedOut { "TimeoutError" } else { "OSError" };
-    let (class, errno) =
-        (py.import("builtins")?.getattr(class)?, py.import("errno")?.getattr(errno)?);
+    let class = py.import("builtins")?.getattr(class)?;
+    let errno = py.import("errno")?.getattr(errno)?;
     Ok(PyErr::from_value(match path {
         Some(path) => class.call1((errno, error.problem(), path))?,
         None => class.call1((errno, error.problem()))?,
     }))
 }
 
-/// Words the next step after an error in Python's keywords.
+/// Rewords the advice in an error, so that it names Python's keywords.
 fn remedy_text(remedy: Remedy) -> String {
     let or_else = "pull the file, or name the other paths";
     match remedy {
@@ -79,24 +81,26 @@ fn remedy_text(remedy: Remedy) -> String {
     }
 }
 
-pub fn raised(py: Python<'_>, error: Error) -> PyErr {
+/// Converts an error to an exception. If a Python source caused it, that exception is its
+/// `__cause__`.
+pub fn to_exception(py: Python<'_>, error: Error) -> PyErr {
     let error = error.word_remedy(remedy_text);
-    let _pass = Pass::new(py);
-    let raised = exception(py, &error).unwrap_or_else(|other| other);
+    let _exit_guard = ExitGuard::new(py);
+    let error_object = exception(py, &error).unwrap_or_else(|other| other);
     let cause = error.io_cause().and_then(|cause| cause.get_ref()?.downcast_ref::<SourceFailure>());
     if let Some(SourceFailure(cause, _)) = cause {
-        raised.set_cause(py, Some(cause.clone_ref(py)));
+        error_object.set_cause(py, Some(cause.clone_ref(py)));
     }
-    raised
+    error_object
 }
 
-/// For what is checked before a call begins.
+/// Converts the error of a check that runs before a call starts.
 pub trait OrRaise<T> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T>;
 }
 
 impl<T> OrRaise<T> for sandfs_core::Result<T> {
     fn or_raise(self, py: Python<'_>) -> PyResult<T> {
-        self.map_err(|error| raised(py, error))
+        self.map_err(|error| to_exception(py, error))
     }
 }

@@ -1,9 +1,9 @@
-//! Keeps other threads out of the interpreter while it ends.
+//! Keeps other threads out of the interpreter while it exits.
 //!
-//! Before 3.14, Python ends a daemon thread that asks for the GIL then by unwinding its stack, which
-//! crashes the process if native frames are on it. pyo3 guards its own requests, but not those of
-//! Python code that it calls. So whatever may run such code holds a [`Pass`], and the exit waits
-//! until none is held.
+//! Before Python 3.14, a daemon thread that asks for the GIL during the exit is ended by unwinding
+//! its stack. That crashes the process if the stack has native frames. pyo3 guards its own requests
+//! for the GIL, but not those of Python code that it calls. So any code that may call into Python
+//! holds an [`ExitGuard`], and the exit waits until none is held.
 
 use std::{
     cell::Cell,
@@ -15,44 +15,47 @@ use std::{
 use pyo3::prelude::*;
 
 /// How long the exit waits for a thread, which may be in a user's code that never returns.
-const PATIENCE: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
-static PASSES: AtomicUsize = AtomicUsize::new(0);
+/// How many guards exist in all threads.
+static GUARDS: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
-    /// How many of the passes are this thread's. The one that exits keeps one for good.
-    static OWN: Cell<usize> = const { Cell::new(0) };
+    /// How many guards this thread holds. The exiting thread keeps one for ever.
+    static THREAD_GUARDS: Cell<usize> = const { Cell::new(0) };
 }
 
-/// Leave to run Python code under a native frame, on the thread that took it.
+/// Delays the interpreter's exit, so that this thread can run Python code under a native frame.
 #[must_use]
-pub struct Pass(PhantomData<*const ()>);
+pub struct ExitGuard(PhantomData<*const ()>);
 
-impl Pass {
-    /// `None` once the interpreter is exiting, unless this thread holds another.
+impl ExitGuard {
+    /// Takes a guard. Returns `None` once the interpreter is exiting, unless this thread already
+    /// holds one.
     pub fn try_new() -> Option<Self> {
-        let is_nested = OWN.replace(OWN.get() + 1) > 0;
-        PASSES.fetch_add(1, SeqCst);
-        let pass = Self(PhantomData);
-        (is_nested || !is_exiting()).then_some(pass)
+        let is_nested = THREAD_GUARDS.replace(THREAD_GUARDS.get() + 1) > 0;
+        GUARDS.fetch_add(1, SeqCst);
+        let guard = Self(PhantomData);
+        (is_nested || !is_exiting()).then_some(guard)
     }
 
-    /// Stops a thread that comes too late for good, as the exit is about to anyway.
+    /// Takes a guard. If the interpreter is exiting, parks this thread for ever instead, since the
+    /// exit is about to end it anyway.
     pub fn new(py: Python<'_>) -> Self {
         loop {
             match Self::try_new() {
-                Some(pass) => return pass,
+                Some(guard) => return guard,
                 None => py.detach(std::thread::park),
             }
         }
     }
 }
 
-impl Drop for Pass {
+impl Drop for ExitGuard {
     fn drop(&mut self) {
-        OWN.set(OWN.get() - 1);
-        PASSES.fetch_sub(1, SeqCst);
+        THREAD_GUARDS.set(THREAD_GUARDS.get() - 1);
+        GUARDS.fetch_sub(1, SeqCst);
     }
 }
 
@@ -60,18 +63,18 @@ pub fn is_exiting() -> bool {
     IS_EXITING.load(SeqCst)
 }
 
-/// Gives no other thread a pass from now on, and waits for those that are out. Call without the GIL.
+/// Refuses new guards to other threads, and waits for the existing ones. Call it without the GIL.
 pub fn begin() {
-    std::mem::forget(Pass::try_new());
+    std::mem::forget(ExitGuard::try_new());
     IS_EXITING.store(true, SeqCst);
     let began = Instant::now();
-    while PASSES.load(SeqCst) > OWN.get() && began.elapsed() < PATIENCE {
+    while GUARDS.load(SeqCst) > THREAD_GUARDS.get() && began.elapsed() < EXIT_TIMEOUT {
         std::thread::sleep(Duration::from_millis(1));
     }
 }
 
-/// The child of a fork has only the thread that forked.
+/// Resets the state in the child of a fork, which has only the thread that forked.
 pub fn after_fork() {
-    PASSES.store(OWN.get(), SeqCst);
+    GUARDS.store(THREAD_GUARDS.get(), SeqCst);
     IS_EXITING.store(false, SeqCst);
 }

@@ -1,5 +1,5 @@
-//! The module `sandfs._native`. One class has every method, and its two subclasses differ only in
-//! whether a call returns its result or something to await.
+//! The module `sandfs._native`. One class has every workspace method. Its two subclasses differ
+//! only in whether a call returns its result or a coroutine.
 
 mod arguments;
 mod awaiting;
@@ -7,9 +7,10 @@ mod call;
 mod command;
 mod errors;
 mod exit;
+mod feed;
 mod handle;
-mod held;
 mod process;
+mod resource;
 mod results;
 mod source;
 
@@ -21,9 +22,10 @@ mod _native {
     #[pymodule_export]
     use crate::{
         command::Command,
+        feed::Feed,
         handle::{AsyncWorkspace, PatchReader, Workspace},
-        held::{Feed, Held},
         process::{after_fork, before_exit},
+        resource::Resource,
     };
 
     #[pymodule_export]

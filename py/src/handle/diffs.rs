@@ -1,52 +1,52 @@
-//! The methods that give the changes as a patch: whole, in pieces, or as counts.
+//! The methods that return the changes as a patch: whole, in chunks, or as line counts.
 
 use std::sync::Arc;
 
 use pyo3::{prelude::*, types::PyBytes};
-use sandfs::api::*;
+use sandfs::{api::*, client::DiffStream};
 use sandfs_core::DiffOptions;
 
-use super::{Handle, landing::scope};
+use super::{Handle, review::scope};
 use crate::{
-    arguments::{Path, Several},
-    call::{Object, drive},
-    exit::Pass,
-    process::{Own, Process},
-    results::{shown, text},
+    arguments::{OneOrMany, Path},
+    call::{Object, dispatch},
+    exit::ExitGuard,
+    process::{Process, ProcessLocal},
+    results::{into_python, text},
 };
-use sandfs::client::DiffStream;
 
-/// A patch that is made as it is read.
+/// A patch that is generated while it is read.
 #[pyclass(frozen, module = "sandfs._native")]
-pub struct PatchReader(Own<Arc<tokio::sync::Mutex<DiffStream>>>);
+pub struct PatchReader(ProcessLocal<Arc<tokio::sync::Mutex<DiffStream>>>);
 
 #[pymethods]
 impl PatchReader {
-    /// The next bytes. There are none at the end, and after `close`.
+    /// Returns the next chunk. It is empty at the end, and after `close`.
     fn read<'py>(&self, py: Python<'py>, is_async: bool) -> Object<'py> {
-        let reading = self.0.get();
+        let stream = self.0.get();
         let work = async move {
             let mut bytes = Vec::new();
-            if let Some(reading) = reading {
-                let mut reading = reading.lock().await;
-                while bytes.is_empty() && reading.append_to(&mut bytes).await? {}
+            if let Some(stream) = stream {
+                let mut stream = stream.lock().await;
+                while bytes.is_empty() && stream.append_to(&mut bytes).await? {}
             }
             Ok(bytes)
         };
-        drive(py, is_async, work, |py, bytes| Ok(PyBytes::new(py, &bytes).into_any()))
+        dispatch(py, is_async, work, |py, bytes| Ok(PyBytes::new(py, &bytes).into_any()))
     }
 
-    /// Gives the rest up.
+    /// Discards the rest of the patch.
     fn close(&self) {
         self.0.take();
     }
 }
 
 impl Handle {
-    fn reading(
+    /// Returns the stream of a diff. Without `patch` it has only each file's line counts.
+    fn diff_stream(
         &self,
         since: Option<Bound<'_, PyAny>>,
-        paths: Option<Several<Path>>,
+        paths: Option<OneOrMany<Path>>,
         include_ignored: bool,
         patch: Option<DiffOptions>,
     ) -> PyResult<DiffStream> {
@@ -59,62 +59,63 @@ impl Handle {
 
 #[pymethods]
 impl Handle {
-    /// The changes as a patch that `git apply` takes: those that `apply` would write. Bytes that
-    /// are not UTF-8 come as `surrogateescape` gives them.
+    /// Returns the changes that `apply` would write, as a patch for `git apply`. Bytes that are not
+    /// UTF-8 are decoded with `surrogateescape`.
     #[pyo3(signature = (since=None, *, paths=None, include_ignored=false, binary=false, context=3))]
     fn diff<'py>(
         &self,
         py: Python<'py>,
         since: Option<Bound<'py, PyAny>>,
-        paths: Option<Several<Path>>,
+        paths: Option<OneOrMany<Path>>,
         include_ignored: bool,
         binary: bool,
         context: u32,
     ) -> Object<'py> {
         let options = DiffOptions { binary, context };
-        let mut reading = self.reading(since, paths, include_ignored, Some(options))?;
+        let mut stream = self.diff_stream(since, paths, include_ignored, Some(options))?;
         let work = async move {
             let mut patch = Vec::new();
-            while reading.append_to(&mut patch).await? {}
+            while stream.append_to(&mut patch).await? {}
             Ok(patch)
         };
-        drive(py, self.is_async, work, |py, patch| text(py, &patch))
+        dispatch(py, self.is_async, work, |py, patch| text(py, &patch))
     }
 
-    /// The patch of `diff` as an iterator over pieces of bytes, for one of any size. It is that of
-    /// the moment at which the first piece is asked for. That needs no `await`.
+    /// Returns the patch of `diff` as an iterator over chunks of bytes, for a patch of any size.
+    /// The patch shows the workspace as it is when the first chunk is requested. This call needs no
+    /// `await`.
     #[pyo3(signature = (since=None, *, paths=None, include_ignored=false, binary=false, context=3))]
     fn iter_diff<'py>(
         &self,
         py: Python<'py>,
         since: Option<Bound<'py, PyAny>>,
-        paths: Option<Several<Path>>,
+        paths: Option<OneOrMany<Path>>,
         include_ignored: bool,
         binary: bool,
         context: u32,
     ) -> Object<'py> {
         let options = DiffOptions { binary, context };
-        let reading = self.reading(since, paths, include_ignored, Some(options))?;
-        let reader = PatchReader(Own::new(Process::current()?, Arc::new(reading.into())));
-        let _pass = Pass::new(py);
+        let stream = self.diff_stream(since, paths, include_ignored, Some(options))?;
+        let reader = PatchReader(ProcessLocal::new(Process::current()?, Arc::new(stream.into())));
+        let _exit_guard = ExitGuard::new(py);
         let function = if self.is_async { "async_pieces" } else { "pieces" };
         py.import("sandfs._patches")?.call_method1(function, (reader,))
     }
 
-    /// The lines that the patch of `diff` adds to each file and removes from it.
+    /// Returns how many lines the patch of `diff` adds to and removes from each file.
     #[pyo3(signature = (since=None, *, paths=None, include_ignored=false))]
     fn diff_stat<'py>(
         &self,
         py: Python<'py>,
         since: Option<Bound<'py, PyAny>>,
-        paths: Option<Several<Path>>,
+        paths: Option<OneOrMany<Path>>,
         include_ignored: bool,
     ) -> Object<'py> {
-        let mut reading = self.reading(since, paths, include_ignored, None)?;
+        let mut stream = self.diff_stream(since, paths, include_ignored, None)?;
         let work = async move {
             let mut files = Vec::new();
             loop {
-                let parts = reading.next().await?;
+                let parts = stream.next().await?;
                 if parts.is_empty() {
                     return Ok(files);
                 }
@@ -125,6 +126,6 @@ impl Handle {
                 }
             }
         };
-        drive(py, self.is_async, work, shown)
+        dispatch(py, self.is_async, work, into_python)
     }
 }

@@ -1,8 +1,9 @@
-//! The methods about files. In this process they go straight to the core.
+//! The methods that read and write files. For a workspace in this process, the common ones call the
+//! core directly.
 
 use bytes::Bytes;
 use pyo3::{prelude::*, types::PyBytes};
-use sandfs::api::*;
+use sandfs::{api::*, client::WorkspaceClient};
 use sandfs_core::{
     Attr, DirEntry, ErrorKind, FileOp, GrepQuery, Result, SetAttr, SetTime, Timestamp, TreeQuery,
     Version, WorkspacePath, WriteOptions,
@@ -11,14 +12,13 @@ use sandfs_core::{
 use super::Handle;
 use crate::{
     arguments::{Data, Path, Text},
-    call::{Object, hop},
-    errors::{OrRaise, raised},
-    results::{none, shown, text},
+    call::{Object, yield_off_gil},
+    errors::{OrRaise, to_exception},
+    results::{into_python, none, text},
 };
-use sandfs::client::WorkspaceClient;
 
-/// More than this is not copied while the GIL is held.
-const SMALL: u64 = 256 << 10;
+/// The most bytes that are copied while the GIL is held.
+const MAX_COPY_WITH_GIL: u64 = 256 << 10;
 
 async fn read(
     client: WorkspaceClient,
@@ -34,8 +34,8 @@ async fn read(
         return Ok(bytes);
     }
     let mut file = workspace.open(path).await?;
-    if len > SMALL && file.size() > SMALL {
-        hop().await;
+    if len > MAX_COPY_WITH_GIL && file.size() > MAX_COPY_WITH_GIL {
+        yield_off_gil().await;
     }
     if is_whole {
         workspace.read_whole(file).await
@@ -77,18 +77,18 @@ async fn perform(client: WorkspaceClient, op: FileOp) -> Result<Option<Version>>
         return Ok(Box::pin(client.request(|name| Perform { name, ops: vec![op] })).await?.pop());
     };
     let is_large = match &op {
-        FileOp::Write { bytes, .. } => bytes.len() as u64 > SMALL,
+        FileOp::Write { bytes, .. } => bytes.len() as u64 > MAX_COPY_WITH_GIL,
         op => matches!(op, FileOp::Copy { .. } | FileOp::Remove { recursive: true, .. }),
     };
     if is_large {
-        hop().await;
+        yield_off_gil().await;
     }
     Ok(workspace.perform(&[op]).await?.pop())
 }
 
 impl Handle {
     fn perform<'py>(&self, py: Python<'py>, op: FileOp) -> Object<'py> {
-        self.run(py, |client| perform(client, op), shown)
+        self.run(py, |client| perform(client, op), into_python)
     }
 
     fn put<'py>(
@@ -111,7 +111,8 @@ impl Handle {
 
 #[pymethods]
 impl Handle {
-    /// A file's bytes, or up to `length` of them from `offset`. A source is asked for that alone.
+    /// Returns a file's bytes, or up to `length` of them from `offset`. Only that range is
+    /// requested from the source.
     #[pyo3(signature = (path, offset=0, length=None))]
     fn read<'py>(
         &self,
@@ -121,14 +122,14 @@ impl Handle {
         length: Option<u64>,
     ) -> Object<'py> {
         if (offset, length) == (0, None)
-            && let Some(bytes) = self.at_once(|workspace, _| workspace.reread(&path.0))
+            && let Some(bytes) = self.try_fast_path(|workspace, _| workspace.reread(&path.0))
         {
             return Ok(PyBytes::new(py, &bytes).into_any());
         }
-        self.run(py, |client| read(client, path.0, offset, length.unwrap_or(u64::MAX)), shown)
+        self.run(py, |client| read(client, path.0, offset, length.unwrap_or(u64::MAX)), into_python)
     }
 
-    /// A file's text. Line ends stay as they are.
+    /// Returns a file's text. Line endings are not translated.
     #[pyo3(signature = (path, encoding=None, errors=None))]
     fn read_text<'py>(
         &self,
@@ -148,8 +149,9 @@ impl Handle {
         )
     }
 
-    /// Makes or replaces a file, with the folders above it, and returns its new version. Text is
-    /// stored as UTF-8. Raises `VersionMismatch` unless the file has `expected_version`.
+    /// Creates or replaces a file, with any missing parent folders, and returns its new version.
+    /// Text is stored as UTF-8. If `expected_version` is given and the file has another, raises
+    /// `VersionMismatch`.
     #[pyo3(signature = (path, data, *, expected_version=None, mode=None))]
     fn write<'py>(
         &self,
@@ -162,7 +164,7 @@ impl Handle {
         self.put(py, path, data, expected_version, WriteOptions { mode, ..WriteOptions::default() })
     }
 
-    /// Like `write`, but adds to the end.
+    /// Like `write`, but appends to the file.
     #[pyo3(signature = (path, data, *, expected_version=None))]
     fn append<'py>(
         &self,
@@ -180,25 +182,26 @@ impl Handle {
         )
     }
 
-    /// Describes a path. A file whose source left its size out is read once for that.
+    /// Returns a path's `Stat`. If the source did not list a file's size, the file is read once to
+    /// find it.
     #[pyo3(signature = (path, *, follow_symlinks=true))]
     fn stat<'py>(&self, py: Python<'py>, path: Path, follow_symlinks: bool) -> Object<'py> {
-        self.run(py, |client| stat(client, path.0, follow_symlinks), shown)
+        self.run(py, |client| stat(client, path.0, follow_symlinks), into_python)
     }
 
-    /// Whether a path leads to anything.
+    /// Returns whether a path exists. Symlinks are followed.
     fn exists<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
-        self.run(py, |client| exists(client, path.0), shown)
+        self.run(py, |client| exists(client, path.0), into_python)
     }
 
-    /// A folder's entries, sorted by name.
+    /// Returns a folder's entries, sorted by name.
     #[pyo3(signature = (path=Path::root()))]
     fn list<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
-        self.run(py, |client| list(client, path.0), shown)
+        self.run(py, |client| list(client, path.0), into_python)
     }
 
-    /// The paths that a glob such as `src/**/*.py` matches from `path`. With `skip_ignored`, not
-    /// those in `.git` or that a `.gitignore` ignores.
+    /// Returns the paths under `path` that match a glob such as `src/**/*.py`. `skip_ignored`
+    /// leaves out `.git` and whatever a `.gitignore` ignores.
     #[pyo3(signature = (pattern, path=Path::root(), *, skip_ignored=false, limit=None))]
     fn glob<'py>(
         &self,
@@ -220,14 +223,16 @@ impl Handle {
             py,
             |name| Find { name, query },
             |py, mut found| match found.failures.pop() {
-                Some(error) => Err(raised(py, error)),
-                None => shown(py, Vec::from_iter(found.entries.into_iter().map(|it| it.path))),
+                Some(error) => Err(to_exception(py, error)),
+                None => {
+                    into_python(py, Vec::from_iter(found.entries.into_iter().map(|it| it.path)))
+                }
             },
         )
     }
 
-    /// The lines of text files that a regular expression matches, in ripgrep's syntax. `glob`
-    /// narrows the files as it does for ripgrep, and `context` adds the lines around.
+    /// Returns the lines of text files that match a regular expression in ripgrep's syntax. `glob`
+    /// selects files as it does for ripgrep, and `context` adds that many lines around each match.
     #[pyo3(signature = (pattern, path=Path::root(), *, glob=None, ignore_case=false, literal=false, context=0, skip_ignored=false, limit=None))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn grep<'py>(
@@ -259,13 +264,14 @@ impl Handle {
             py,
             |name| Search { name, query },
             |py, mut found| match found.failures.pop() {
-                Some(error) => Err(raised(py, error)),
-                None => shown(py, found.hits),
+                Some(error) => Err(to_exception(py, error)),
+                None => into_python(py, found.hits),
             },
         )
     }
 
-    /// Makes a folder. With `parents` it also makes those above, and accepts one that exists.
+    /// Creates a folder. With `parents`, also creates missing parents and accepts an existing
+    /// folder.
     #[pyo3(signature = (path, parents=false))]
     fn mkdir<'py>(&self, py: Python<'py>, path: Path, parents: bool) -> Object<'py> {
         self.perform(py, FileOp::Mkdir { path: path.0, parents })
@@ -277,28 +283,29 @@ impl Handle {
         self.perform(py, FileOp::Remove { path: path.0, recursive })
     }
 
-    /// Copies a file over `dst`, or a folder to the new path `dst`. No content is copied.
+    /// Copies a file over `dst`, or a folder to the new path `dst`. The copy shares the content.
     fn copy<'py>(&self, py: Python<'py>, src: Path, dst: Path) -> Object<'py> {
         self.perform(py, FileOp::Copy { from: src.0, to: dst.0, replaces: true })
     }
 
-    /// Moves a file or a folder as `os.replace` does: `dst` is its whole new path.
+    /// Moves a file or a folder as `os.replace` does: `dst` is the full new path.
     #[pyo3(name = "move")]
     fn rename<'py>(&self, py: Python<'py>, src: Path, dst: Path) -> Object<'py> {
         self.perform(py, FileOp::Rename { from: src.0, to: dst.0, replaces: true })
     }
 
-    /// Makes a symlink at `path`. It resolves inside the workspace, never on this machine.
+    /// Creates a symlink at `path`. It resolves inside the workspace, never to a file of this
+    /// machine.
     fn symlink<'py>(&self, py: Python<'py>, target: Text, path: Path) -> Object<'py> {
         self.perform(py, FileOp::Symlink { target: target.0.into(), path: path.0 })
     }
 
-    /// A symlink's target.
+    /// Returns a symlink's target.
     fn read_link<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
         self.request(py, |name| ReadLink { name, path: path.0 }, |py, target| text(py, &target))
     }
 
-    /// Gives the file at `existing` the second name `path`.
+    /// Creates a hard link at `path` to the file at `existing`.
     fn hard_link<'py>(&self, py: Python<'py>, existing: Path, path: Path) -> Object<'py> {
         self.perform(py, FileOp::HardLink { existing: existing.0, new: path.0 })
     }
@@ -308,7 +315,7 @@ impl Handle {
         self.set(py, path, SetAttr { mode: Some(mode), ..SetAttr::default() })
     }
 
-    /// Cuts a file to `size` bytes, or extends it with zeros.
+    /// Shortens a file to `size` bytes, or extends it with zeros.
     fn truncate<'py>(&self, py: Python<'py>, path: Path, size: u64) -> Object<'py> {
         self.set(py, path, SetAttr { size: Some(size), ..SetAttr::default() })
     }
@@ -320,7 +327,7 @@ impl Handle {
         self.set(py, path, SetAttr { mtime, ..SetAttr::default() })
     }
 
-    /// Returns once all that was written to a saved workspace would survive a power cut.
+    /// Returns once everything written to a saved workspace would survive a power cut.
     fn sync<'py>(&self, py: Python<'py>) -> Object<'py> {
         self.request(py, |name| Flush { name }, none)
     }

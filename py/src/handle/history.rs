@@ -1,31 +1,31 @@
-//! The methods about earlier states, steps and the log.
+//! The methods for snapshots, undo steps and the audit log.
 
 use std::pin::pin;
 
 use pyo3::prelude::*;
-use sandfs::api::*;
+use sandfs::{api::*, client::WorkspaceClient};
 use sandfs_core::LogQuery;
 
 use super::Handle;
 use crate::{
     arguments::Label,
-    call::{Object, block},
+    call::{Object, block_on},
     errors::OrRaise,
-    exit::Pass,
-    held::{Feed, Held},
+    exit::ExitGuard,
+    feed::Feed,
     process::Process,
-    results::{none, shown},
+    resource::Resource,
+    results::{into_python, none},
 };
-use sandfs::client::WorkspaceClient;
 
 impl Handle {
-    /// A context manager whose start is the method `begin`.
+    /// Returns a context manager that calls the method named `begin` when it is entered.
     pub(super) fn scope<'py>(
         this: &Bound<'py, Self>,
         begin: &str,
         arguments: impl IntoPyObject<'py>,
     ) -> Object<'py> {
-        let _pass = Pass::new(this.py());
+        let _exit_guard = ExitGuard::new(this.py());
         let arguments = (this.getattr(begin)?, arguments, this.get().is_async);
         this.py().import("sandfs._scopes")?.call_method1("Scope", arguments)
     }
@@ -33,42 +33,46 @@ impl Handle {
 
 #[pymethods]
 impl Handle {
-    /// Keeps the present state until it is deleted, at the same cost whatever the workspace holds.
+    /// Saves the current state as a snapshot, which is kept until it is deleted. The cost does not
+    /// depend on the workspace's size.
     #[pyo3(signature = (name=None))]
     fn snapshot<'py>(&self, py: Python<'py>, name: Option<String>) -> Object<'py> {
         let label = name;
-        self.request(py, |name| TakeSnapshot { name, label }, shown)
+        self.request(py, |name| TakeSnapshot { name, label }, into_python)
     }
 
-    /// The snapshots, oldest first: the named ones, and those from before the latest steps.
+    /// Returns the snapshots, oldest first: the named ones, and the automatic ones from before the
+    /// latest steps.
     fn snapshots<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.request(py, |name| Snapshots { name }, shown)
+        self.request(py, |name| Snapshots { name }, into_python)
     }
 
-    /// Deletes a snapshot. Forks of it stay whole.
+    /// Deletes a snapshot. Its forks are not affected.
     fn delete_snapshot<'py>(&self, py: Python<'py>, snapshot: Label) -> Object<'py> {
         self.request(py, |name| DropSnapshot { name, label: snapshot.0 }, none)
     }
 
-    /// Brings back the files of a snapshot, and returns that. `undo` takes this back.
+    /// Returns the files to their state in a snapshot, and returns that snapshot. `undo` reverts
+    /// this.
     fn restore<'py>(&self, py: Python<'py>, snapshot: Label) -> Object<'py> {
         self.request(
             py,
             |name| Restore { name, label: snapshot.0 },
-            |py, it| shown(py, it.snapshot),
+            |py, it| into_python(py, it.snapshot),
         )
     }
 
-    /// Takes back the last steps, and returns the snapshot from before them. A step is a `step`
-    /// block, a merge or the like, or a burst of writes. So is this, and the next `undo` takes it back.
+    /// Undoes the last steps, and returns the snapshot from before them. A step is a `step` block,
+    /// an operation such as a merge, or a burst of writes. An undo is a step too, so the next
+    /// `undo` reverts it.
     #[pyo3(signature = (steps=1))]
     fn undo<'py>(&self, py: Python<'py>, steps: usize) -> Object<'py> {
-        self.request(py, |name| Undo { name, count: steps }, |py, it| shown(py, it.snapshot))
+        self.request(py, |name| Undo { name, count: steps }, |py, it| into_python(py, it.snapshot))
     }
 
-    /// A context manager that makes all changes in its block one step, through whichever door.
-    /// If the block raises, the whole workspace is restored to its start, so attempts that run at
-    /// the same time need a fork each.
+    /// Returns a context manager that makes all changes during its block one step, through
+    /// whichever interface they come. If the block raises, the whole workspace is restored to its
+    /// state at the start. So attempts that run at the same time each need their own fork.
     #[pyo3(signature = (label=String::from("step")))]
     fn step(this: Bound<'_, Self>, label: String) -> Object<'_> {
         Self::scope(&this, "_begin_step", (label,))
@@ -76,29 +80,30 @@ impl Handle {
 
     fn _begin_step<'py>(&self, py: Python<'py>, label: String) -> Object<'py> {
         let work = async |client: WorkspaceClient| client.begin_step(label).await;
-        self.run(py, work, |py, step| Held::make(none(py, ())?, |keeps| step.end(keeps)))
+        self.run(py, work, |py, step| Resource::new_object(none(py, ())?, |keeps| step.end(keeps)))
     }
 
-    /// What was done, oldest first, or only the latest `limit` entries; with `reads`, also which
-    /// files were read.
+    /// Returns the audit log, oldest first, or only its latest `limit` entries. With `reads`, it
+    /// includes the files that were read.
     #[pyo3(signature = (limit=None, *, reads=false))]
     fn log<'py>(&self, py: Python<'py>, limit: Option<usize>, reads: bool) -> Object<'py> {
         let query = LogQuery { limit, reads };
         self.request(
             py,
             |name| ReadLog { name, query, follows: false },
-            |py, it| shown(py, it.entries),
+            |py, it| into_python(py, it.entries),
         )
     }
 
-    /// Delivers each change from now on, through whichever door, in order: to `callback`, or else
-    /// to whoever iterates over the result. That needs no `await`, and ends with its `close`.
+    /// Subscribes to all later changes, through any interface, in order. They go to `callback`, or
+    /// without one to whoever iterates over the result. This call needs no `await`. Call `close` on
+    /// the result to unsubscribe.
     #[pyo3(signature = (callback=None))]
     fn on_change<'py>(&self, py: Python<'py>, callback: Option<Bound<'py, PyAny>>) -> Object<'py> {
         let client = self.client()?;
         let work = pin!(client.watch());
-        let feed = Feed::make(py, block(py, Process::current()?, work)?.or_raise(py)?)?;
-        let _pass = Pass::new(py);
+        let feed = Feed::new_object(py, block_on(py, Process::current()?, work)?.or_raise(py)?)?;
+        let _exit_guard = ExitGuard::new(py);
         py.import("sandfs._changes")?.call_method1("Subscription", (feed, callback, self.is_async))
     }
 }

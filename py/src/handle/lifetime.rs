@@ -1,4 +1,4 @@
-//! Making, finding, forking, renaming, closing and deleting workspaces.
+//! The methods that create, open, fork, rename, close and delete workspaces.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -15,17 +15,18 @@ use sandfs::{
 use sandfs_core::{Result, WorkspacePath, blocking};
 use sandfs_sources::Environment;
 
-use super::{AsyncWorkspace, Backing, Handle, mappings::Given};
+use super::{AsyncWorkspace, Backing, Handle, mappings::SourceArgument};
 use crate::{
     arguments::{HostPath, Label, seconds},
-    call::{Object, drive},
+    call::{Object, dispatch},
     errors::OrRaise,
     process::{Process, find_program},
-    results::{make, none},
+    results::{construct, none},
 };
 
-/// What a class method needs: whether it is to be awaited, and the home.
-fn setting(
+/// Returns what a class method needs: whether the class is async, the home, and the process's
+/// state.
+fn class_context(
     class: &Bound<'_, PyType>,
     home: Option<HostPath>,
 ) -> PyResult<(bool, Home, &'static Process)> {
@@ -34,8 +35,8 @@ fn setting(
     Ok((class.is_subclass_of::<AsyncWorkspace>()?, home, Process::current()?))
 }
 
-/// The workspaces of a folder's repository, or with no folder all.
-fn near(folder: Option<HostPath>) -> PyResult<Selection> {
+/// Selects the workspaces of a folder's repository, or all workspaces if there is no folder.
+fn selection_for(folder: Option<HostPath>) -> PyResult<Selection> {
     let mut selection = Selection::default();
     selection.folder = folder.map(|it| dunce::canonicalize(it.0)).transpose()?;
     Ok(selection)
@@ -51,7 +52,8 @@ async fn open(
     WorkspaceClient::open(&process.connector, home, &name).await
 }
 
-fn wrapped(
+/// Returns the conversion from a client to a `Workspace` or an `AsyncWorkspace`.
+fn into_handle(
     is_async: bool,
     name: Option<String>,
 ) -> impl for<'a> FnOnce(Python<'a>, WorkspaceClient) -> Object<'a> {
@@ -60,9 +62,11 @@ fn wrapped(
 
 #[pymethods]
 impl Handle {
-    /// Makes a saved workspace, with `source` at its root. The same source under the same name
-    /// finds the same workspace again, with its changes, and refreshes it if the source is a git
-    /// work tree. Any other clash raises `FileExistsError`.
+    /// Creates a saved workspace with `source` at its root.
+    ///
+    /// If a workspace with this name and this source exists, it is opened with its changes, and
+    /// refreshed if the source is a git work tree. Any other workspace with this name raises
+    /// `FileExistsError`.
     #[classmethod]
     #[pyo3(signature = (name, source=None, *, home=None))]
     fn create<'py>(
@@ -71,8 +75,8 @@ impl Handle {
         source: Option<Bound<'py, PyAny>>,
         home: Option<HostPath>,
     ) -> Object<'py> {
-        let (is_async, home, process) = setting(class, home)?;
-        let source = source.map(|source| Given::of(&source)?.savable()).transpose()?;
+        let (is_async, home, process) = class_context(class, home)?;
+        let source = source.map(|source| SourceArgument::of(&source)?.savable()).transpose()?;
         let environment = Environment::current();
         let pinning = source.as_ref().and_then(|it| it.1);
         let sources = Vec::from_iter(source.map(|it| (WorkspacePath::root(), it.0)));
@@ -84,24 +88,25 @@ impl Handle {
                 .await?;
             open(home, process, name, environment).await
         };
-        drive(class.py(), is_async, work, wrapped(is_async, None))
+        dispatch(class.py(), is_async, work, into_handle(is_async, None))
     }
 
-    /// Finds a saved workspace, or as `NAME@SNAPSHOT` an earlier state of one.
+    /// Opens a saved workspace, or with `NAME@SNAPSHOT` one of its snapshots.
     #[classmethod]
     #[pyo3(signature = (name, *, home=None))]
     fn open<'py>(class: &Bound<'py, PyType>, name: String, home: Option<HostPath>) -> Object<'py> {
-        let (is_async, home, process) = setting(class, home)?;
-        drive(
+        let (is_async, home, process) = class_context(class, home)?;
+        dispatch(
             class.py(),
             is_async,
             open(home, process, name, Environment::current()),
-            wrapped(is_async, None),
+            into_handle(is_async, None),
         )
     }
 
-    /// The names of all saved workspaces, sorted. With `folder`, only those with a source in the
-    /// repository that the folder is in, or outside a repository at, above or under it.
+    /// Returns the names of all saved workspaces, sorted. `folder` selects those with a source in
+    /// the same repository as the folder. Outside a repository, it selects those with a source at,
+    /// above or under the folder.
     #[classmethod]
     #[pyo3(signature = (*, folder=None, home=None))]
     fn names<'py>(
@@ -109,20 +114,22 @@ impl Handle {
         folder: Option<HostPath>,
         home: Option<HostPath>,
     ) -> Object<'py> {
-        let (is_async, home, process) = setting(class, home)?;
-        let selection = near(folder)?;
+        let (is_async, home, process) = class_context(class, home)?;
+        let selection = selection_for(folder)?;
         let work = async move {
             let all = process.connector.pool(&home).request(List {}).await?;
             blocking(move || Ok(selection.choose(all))).await
         };
-        drive(class.py(), is_async, work, |py, all| {
+        dispatch(class.py(), is_async, work, |py, all| {
             Vec::from_iter(all.into_iter().map(|it| it.name)).into_bound_py_any(py)
         })
     }
 
-    /// Deletes the saved workspaces whose changes and commits have all landed in their sources, with
-    /// their changes to ignored paths. It looks only at `names` if there are any, at those of
-    /// `folder` as for `names()`, and at those that were made at least `older_than` seconds ago.
+    /// Deletes the saved workspaces whose changes and commits are all in their sources. Their
+    /// changes to ignored paths are lost.
+    ///
+    /// `names`, `folder` (as for `names()`) and `older_than` (an age in seconds) each narrow the
+    /// workspaces that are considered.
     #[classmethod]
     #[pyo3(signature = (*names, folder=None, older_than=None, dry_run=false, home=None))]
     fn prune<'py>(
@@ -133,81 +140,86 @@ impl Handle {
         dry_run: bool,
         home: Option<HostPath>,
     ) -> Object<'py> {
-        let (is_async, home, _) = setting(class, home)?;
-        let mut selection = near(folder)?;
+        let (is_async, home, _) = class_context(class, home)?;
+        let mut selection = selection_for(folder)?;
         selection.names = names;
         selection.older_than = older_than.map(seconds).transpose()?;
         let work =
             blocking(move || prune(&mut Client::open(&home, &program())?, &selection, dry_run));
-        drive(class.py(), is_async, work, |py, all| {
-            let one = |it: Pruned| make(py, "Pruned", (it.name, it.kept_because));
+        dispatch(class.py(), is_async, work, |py, all| {
+            let one = |it: Pruned| construct(py, "Pruned", (it.name, it.kept_because));
             all.into_iter().map(one).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
         })
     }
 
-    /// Frees the space that no saved workspace needs, and returns how many bytes that were. With
-    /// `drop_undo`, also what only `undo` needs.
+    /// Frees the disk space that no saved workspace needs, and returns the number of bytes freed.
+    /// With `drop_undo`, also frees what only `undo` needs.
     #[classmethod]
     #[pyo3(signature = (*, drop_undo=false, home=None))]
     fn gc<'py>(class: &Bound<'py, PyType>, drop_undo: bool, home: Option<HostPath>) -> Object<'py> {
-        let (is_async, home, process) = setting(class, home)?;
+        let (is_async, home, process) = class_context(class, home)?;
         let work = async move {
             process.connector.pool(&home).request(Collect { drops_undo: drop_undo }).await
         };
-        drive(class.py(), is_async, work, |py, it| {
+        dispatch(class.py(), is_async, work, |py, it| {
             it.before.saturating_sub(it.after).into_bound_py_any(py)
         })
     }
 
-    /// A new workspace with this one's present state, at the same cost whatever it holds. Neither
-    /// sees the other's later writes. The fork of a saved one is saved, by default as `NAME-1`.
+    /// Returns a new workspace that starts from this one's current state. The cost does not depend
+    /// on the size, and neither workspace sees the other's later writes. The fork of a saved
+    /// workspace is saved too, by default as `NAME-1`.
     #[pyo3(signature = (name=None))]
     fn fork<'py>(&self, py: Python<'py>, name: Option<String>) -> Object<'py> {
         if let Some((Ok(fork), process)) =
-            self.at_once(|it, process| Some((it.fork_at_once()?, process)))
+            self.try_fast_path(|it, process| Some((it.fork_at_once()?, process)))
         {
             return Backing::of(WorkspaceClient::in_process(&process.connector, fork), name)?
                 .into_object(py, false);
         }
         let to = name.clone();
-        self.run(py, async move |client| client.fork(to).await, wrapped(self.is_async, name))
+        self.run(py, async move |client| client.fork(to).await, into_handle(self.is_async, name))
     }
 
-    /// A snapshot, as a workspace that can be read and forked.
+    /// Returns a snapshot as a workspace that can be read and forked.
     fn at<'py>(&self, py: Python<'py>, snapshot: Label) -> Object<'py> {
-        self.run(py, async move |client| client.at(&snapshot.0).await, wrapped(self.is_async, None))
+        self.run(
+            py,
+            async move |client| client.at(&snapshot.0).await,
+            into_handle(self.is_async, None),
+        )
     }
 
-    /// Gives a saved workspace another name, and raises `FileExistsError` if that is taken. Other
-    /// handles to it keep working. It must have no NFS mount and no sandbox. For files, see `rename`.
+    /// Renames a saved workspace, or raises `FileExistsError` if the name is taken. Other handles
+    /// to it keep working. It must have no NFS mount and no sandbox. For files, see `move`.
     fn set_name<'py>(&self, py: Python<'py>, name: String) -> Object<'py> {
         self.run(py, async move |client| client.rename(name).await, none)
     }
 
-    /// Ends this handle. A workspace in this process is then gone, with its share, but its forks
-    /// stay whole. A saved one stays as it is.
+    /// Closes this handle. A workspace in this process is then gone, and so is its NFS share, but
+    /// its forks are not affected. A saved workspace stays as it is.
     pub(super) fn close<'py>(&self, py: Python<'py>) -> Object<'py> {
-        let ending = match self.backing() {
+        let closing = match self.backing() {
             Backing::InProcess(own, _) => own.take(),
             Backing::Saved(_, is_closed) => {
                 is_closed.store(true, Relaxed);
                 None
             }
-            Backing::Twin(_) => None,
+            Backing::Alias(_) => None,
         };
         // The feeds end now, also if the call is never awaited.
-        if let Some(workspace) = ending.as_ref().and_then(WorkspaceClient::as_in_process) {
+        if let Some(workspace) = closing.as_ref().and_then(WorkspaceClient::as_in_process) {
             workspace.end_feeds();
         }
         let work = async move {
-            let Some(client) = ending else { return Ok(()) };
+            let Some(client) = closing else { return Ok(()) };
             client.close().await
         };
-        drive(py, self.is_async, work, none)
+        dispatch(py, self.is_async, work, none)
     }
 
-    /// Deletes a saved workspace, after unmounting it. One with changes that are not applied needs
-    /// `force`. For a workspace in this process it is the same as `close`.
+    /// Unmounts and deletes a saved workspace. If it has changes that are not applied, `force` is
+    /// needed. For a workspace in this process, this is the same as `close`.
     #[pyo3(signature = (*, force=false))]
     fn delete<'py>(&self, py: Python<'py>, force: bool) -> Object<'py> {
         if self.client()?.as_saved().is_none() {
@@ -216,7 +228,7 @@ impl Handle {
         self.run(py, async move |client| client.delete(force).await, none)
     }
 
-    /// A saved workspace can be pickled, to be opened in another process.
+    /// Pickles a saved workspace, so that another process can open it.
     fn __reduce__<'py>(&self, py: Python<'py>) -> Object<'py> {
         let client = self.client()?;
         let Some(saved) = client.as_saved() else {
@@ -236,7 +248,7 @@ impl Handle {
         name: String,
         is_async: bool,
     ) -> Object<'py> {
-        let home = setting(class, Some(home))?.1;
+        let home = class_context(class, Some(home))?.1;
         Backing::Saved(SavedWorkspace::new(home, WorkspaceRef::parse(&name)), false.into())
             .into_object(class.py(), is_async)
     }

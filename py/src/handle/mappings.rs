@@ -1,26 +1,30 @@
-//! The methods about sources and policies.
+//! The methods for sources and policies.
 
 use std::{ffi::OsString, sync::Arc};
 
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyString};
-use sandfs::api::*;
+use sandfs::{
+    api::*,
+    client::{WorkspaceClient, uncancellable},
+};
 use sandfs_core::{Globs, NewMapping, Pinning, RefreshOptions, Source};
 use sandfs_sources::{Environment, MemorySource, SourceAddress};
 
 use super::Handle;
 use crate::{
-    arguments::{Data, HostPath, Path, Several, filter, seconds},
+    arguments::{Data, HostPath, OneOrMany, Path, path_filter, seconds},
     call::Object,
     errors::OrRaise,
-    exit::Pass,
-    results::{Shown, class, make, none, shown},
+    exit::ExitGuard,
+    results::{ToPython, class, construct, into_python, none},
     source::PythonSource,
 };
-use sandfs::client::{WorkspaceClient, uncancellable};
 
-/// A source as Python gave it.
-pub(super) enum Given<'py> {
+/// A `source` argument.
+pub(super) enum SourceArgument<'py> {
+    /// A source that a request can describe, and its pinning if that is not the default.
     Named(SourceName, Option<Pinning>),
+    /// A Python object that implements the `Source` protocol.
     Object(Bound<'py, PyAny>),
 }
 
@@ -41,18 +45,20 @@ fn name_of(source: &Bound<'_, PyAny>) -> PyResult<SourceName> {
     Ok(address.into())
 }
 
-impl<'py> Given<'py> {
+impl<'py> SourceArgument<'py> {
     pub fn of(source: &Bound<'py, PyAny>) -> PyResult<Self> {
         let py = source.py();
-        let _pass = Pass::new(py);
+        let _exit_guard = ExitGuard::new(py);
         let flag = |name| source.getattr(name)?.is_truthy();
         if source.is_instance_of::<PyString>() || source.hasattr("__fspath__")? {
             return Ok(Self::Named(source.extract::<HostPath>()?.into(), None));
         }
-        if source.is_instance(&class(py, "Outside")?)? {
-            let pinning = flag("frozen")?
-                .then_some(Pinning::Frozen)
-                .or((!flag("pin")?).then_some(Pinning::Never));
+        if source.is_instance(&class(py, "EXTERNAL_SOURCES")?)? {
+            let pinning = match (flag("frozen")?, flag("pin")?) {
+                (true, _) => Some(Pinning::Frozen),
+                (false, false) => Some(Pinning::Never),
+                (false, true) => None,
+            };
             return Ok(Self::Named(name_of(source)?, pinning));
         }
         if !source.is_instance(&class(py, "MemorySource")?)? {
@@ -67,6 +73,7 @@ impl<'py> Given<'py> {
         Ok(Self::Named(SourceName::Saved(spec), None))
     }
 
+    /// Returns the source as a saved workspace can hold it. Fails for a Python object.
     pub fn savable(self) -> PyResult<(SourceName, Option<Pinning>)> {
         match self {
             Self::Named(name, pinning) => Ok((name, pinning)),
@@ -78,8 +85,8 @@ impl<'py> Given<'py> {
     }
 }
 
-/// Python's keywords for a policy, in the order of [`Globs::lists`].
-pub(super) fn globs(lists: [Option<Several<String>>; 4]) -> PyResult<Globs> {
+/// Converts the policy keywords, which are in the order of [`Globs::lists`].
+pub(super) fn globs(lists: [Option<OneOrMany<String>>; 4]) -> PyResult<Globs> {
     if lists[3].as_ref().is_some_and(|globs| globs.0.is_empty()) {
         return Err(PyValueError::new_err(
             "allow is empty; leave it out to allow all, or hide \"**\" for none",
@@ -91,14 +98,15 @@ pub(super) fn globs(lists: [Option<Several<String>>; 4]) -> PyResult<Globs> {
 
 #[pymethods]
 impl Handle {
-    /// Places a source at `path`, without reading any of it. This is a mapping, never a mount of
-    /// the system: for that, see `mounted`.
+    /// Places a source at `path` in the workspace, without reading any of it. This does not make an
+    /// operating system mount; for that, see `mounted`.
     ///
-    /// `source` is a `DirSource` or its path, a `GitSource`, `BucketSource`, `ArchiveSource` or
-    /// `MemorySource`, or any object that is a `Source`.
-    /// Such an object gets at most `max_concurrency` calls at once, each with `timeout` seconds.
-    /// Its `async` methods run on `loop`, by default on that of the `await` which needs them, and
-    /// for a share or a blocking call on one that sandfs owns.
+    /// `source` is a folder's path, a `DirSource`, `GitSource`, `BucketSource`, `ArchiveSource` or
+    /// `MemorySource`, or any object that implements `Source`.
+    ///
+    /// Such an object gets at most `max_concurrency` calls at once, and each may take `timeout`
+    /// seconds. Its `async` methods run on `loop`. By default they run on the loop of the `await`
+    /// that needs them, or for an NFS share or a blocking call on a loop that sandfs owns.
     #[pyo3(signature = (path, source, *, read_only=false, r#loop=None, timeout=60.0, max_concurrency=16))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn mount<'py>(
@@ -111,17 +119,18 @@ impl Handle {
         timeout: f64,
         max_concurrency: usize,
     ) -> Object<'py> {
-        let (at, time_limit) = (path.0, seconds(timeout)?);
+        let at = path.0;
+        let time_limit = seconds(timeout)?;
         if max_concurrency == 0 {
             return Err(PyValueError::new_err("max_concurrency is at least 1"));
         }
         if read_only && str::from_utf8(at.as_bytes()).is_err() {
             return Err(PyValueError::new_err("a path that is to be read-only must be UTF-8"));
         }
-        match Given::of(&source)? {
-            Given::Object(object) if !self.saved() => {
+        match SourceArgument::of(&source)? {
+            SourceArgument::Object(object) if !self.saved() => {
                 let source: Arc<dyn Source> = {
-                    let _pass = Pass::new(py);
+                    let _exit_guard = ExitGuard::new(py);
                     let arguments = (object, r#loop, time_limit.as_secs_f64());
                     let bridge = py.import("sandfs._bridge")?.call_method1("Bridge", arguments)?;
                     Arc::new(PythonSource::new(bridge, time_limit, max_concurrency)?)
@@ -145,21 +154,23 @@ impl Handle {
         }
     }
 
-    /// Takes the source at `path` away. Fails if the workspace has changes there.
+    /// Removes the source at `path`. Fails if the workspace has changes there.
     fn unmount<'py>(&self, py: Python<'py>, path: Path) -> Object<'py> {
         self.request(py, |name| Unmap { name, paths: vec![path.0] }, none)
     }
 
-    /// The original that each file began as, through moves, copies and edits.
+    /// Returns the source file that each file came from, through moves, copies and edits.
     #[pyo3(signature = (paths=None))]
-    fn mapping<'py>(&self, py: Python<'py>, paths: Option<Several<Path>>) -> Object<'py> {
-        let paths = filter(paths)?;
-        self.request(py, |name| Origins { name, paths }, shown)
+    fn mapping<'py>(&self, py: Python<'py>, paths: Option<OneOrMany<Path>>) -> Object<'py> {
+        let paths = path_filter(paths)?;
+        self.request(py, |name| Origins { name, paths }, into_python)
     }
 
-    /// Takes in what the sources have added, changed and removed, merged with the workspace's own
-    /// changes. With `verify`, contents are compared where times and sizes show nothing.
-    /// A git work tree's new commits and branches come in too. With `rev`, its git source moves to that commit.
+    /// Updates the workspace with what its sources have added, changed and removed, merged with its
+    /// own changes. A git work tree's new commits and branches come in too.
+    ///
+    /// With `verify`, contents are compared even where times and sizes are unchanged. With `rev`,
+    /// the workspace's git source switches to that commit.
     #[pyo3(signature = (*, verify=false, rev=None))]
     fn refresh<'py>(&self, py: Python<'py>, verify: bool, rev: Option<String>) -> Object<'py> {
         let Some(revision) = rev else {
@@ -168,13 +179,13 @@ impl Handle {
                 py,
                 |name| RefreshWithGit { name, options },
                 |py, (files, repositories)| {
-                    make(
+                    construct(
                         py,
                         "Refreshed",
                         (
-                            files.changes.show(py)?,
-                            files.conflicts.show(py)?,
-                            repositories.show(py)?,
+                            files.changes.to_python(py)?,
+                            files.conflicts.to_python(py)?,
+                            repositories.to_python(py)?,
                         ),
                     )
                 },
@@ -184,38 +195,39 @@ impl Handle {
         self.request(
             py,
             |name| MoveToRevision { name, revision, environment },
-            |py, it| shown(py, it.refreshed),
+            |py, it| into_python(py, it.refreshed),
         )
     }
 
-    /// Fetches what the sources supply at or under `paths` into the cache, ahead of need.
+    /// Fetches the sources' files at or under `paths` into the cache, ahead of use.
     #[pyo3(signature = (paths=None))]
-    fn prefetch<'py>(&self, py: Python<'py>, paths: Option<Several<Path>>) -> Object<'py> {
-        let paths = filter(paths)?;
+    fn prefetch<'py>(&self, py: Python<'py>, paths: Option<OneOrMany<Path>>) -> Object<'py> {
+        let paths = path_filter(paths)?;
         self.request(
             py,
             |name| Prefetch { name, paths, meter: 0 },
-            |py, (it, _)| make(py, "Prefetched", (it.files, it.bytes)),
+            |py, (it, _)| construct(py, "Prefetched", (it.files, it.bytes)),
         )
     }
 
-    /// Replaces the policy, which holds for every door and for later forks, and returns it. Each
-    /// argument is globs as in a `.gitignore`. What was mounted `read_only` stays so.
+    /// Replaces the policy, and returns it. It applies to every interface and to later forks. Each
+    /// argument takes globs as in a `.gitignore`. A source that was mounted `read_only` stays
+    /// read-only.
     #[pyo3(signature = (*, read_only=None, append_only=None, hide=None, allow=None))]
     fn set_policy<'py>(
         &self,
         py: Python<'py>,
-        read_only: Option<Several<String>>,
-        append_only: Option<Several<String>>,
-        hide: Option<Several<String>>,
-        allow: Option<Several<String>>,
+        read_only: Option<OneOrMany<String>>,
+        append_only: Option<OneOrMany<String>>,
+        hide: Option<OneOrMany<String>>,
+        allow: Option<OneOrMany<String>>,
     ) -> Object<'py> {
         let policy = globs([read_only, append_only, hide, allow])?;
-        self.request(py, |name| ReplacePolicy { name, policy }, shown)
+        self.request(py, |name| ReplacePolicy { name, policy }, into_python)
     }
 
-    /// The policy.
+    /// Returns the workspace's policy.
     fn policy<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.request(py, |name| Inspect { name }, |py, it| shown(py, it.policy))
+        self.request(py, |name| Inspect { name }, |py, it| into_python(py, it.policy))
     }
 }

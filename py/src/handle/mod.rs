@@ -1,11 +1,13 @@
-//! The class behind both kinds of workspace, and how one begins and ends.
+//! The base class of `Workspace` and `AsyncWorkspace`. The submodules add its methods by topic.
+//!
+//! The doc comment of a Python method is its docstring.
 
 mod diffs;
 mod files;
 mod history;
-mod landing;
 mod lifetime;
 mod mappings;
+mod review;
 mod running;
 mod serving;
 
@@ -15,52 +17,57 @@ use pyo3::{
     exceptions::{PyRuntimeError, PyValueError},
     prelude::*,
 };
-use sandfs::api::Request;
+use sandfs::{
+    api::Request,
+    client::{SavedWorkspace, WorkspaceClient},
+};
 use sandfs_core::Result;
 
 pub use self::diffs::PatchReader;
 use crate::{
-    call::{Object, drive},
-    process::{Own, Process},
+    call::{Object, dispatch},
+    process::{Process, ProcessLocal},
 };
-use sandfs::client::{SavedWorkspace, WorkspaceClient};
 
+/// The workspace that a handle refers to.
 enum Backing {
-    /// With the name that it was given.
-    InProcess(Own<WorkspaceClient>, Option<String>),
-    /// With whether the handle was closed.
+    /// A workspace in this process, and its name if it was given one.
+    InProcess(ProcessLocal<WorkspaceClient>, Option<String>),
+    /// A saved workspace, and whether this handle has been closed.
     Saved(SavedWorkspace, AtomicBool),
-    /// The same workspace as this handle of the other kind.
-    Twin(Py<Handle>),
+    /// Another handle's workspace. `blocking` and `aio` return such a handle, of the other class.
+    Alias(Py<Handle>),
 }
 
-/// What `Workspace` and `AsyncWorkspace` have in common, which is every method.
+/// The base class of `Workspace` and `AsyncWorkspace`. It has all of their methods.
 #[pyclass(frozen, subclass, weakref, name = "_Handle", module = "sandfs._native")]
 pub struct Handle {
     backing: Backing,
     is_async: bool,
 }
 
-/// Sources placed at paths, and a copy-on-write overlay of every change. Each call blocks.
+/// A tree of files made of sources, with a copy-on-write layer for every change. Each call blocks.
 ///
 /// `Workspace()` is empty, lives in this process, and is gone when it is closed. `create` and
-/// `open` give one that is saved, and that the command, mounts and MCP see at the same moment.
-/// Any number of threads can share one.
+/// `open` return a saved workspace, which the command, mounts and MCP can use at the same time. Any
+/// number of threads can share a workspace.
 #[pyclass(frozen, subclass, extends = Handle, module = "sandfs")]
 pub struct Workspace;
 
-/// Like `Workspace`, but each call gives a coroutine, and none blocks the event loop.
+/// Like `Workspace`, but each call returns a coroutine and never blocks the event loop.
 ///
-/// Any number of tasks, loops and threads can share one. A call that is cancelled is carried out
-/// whole or not at all.
+/// Any number of tasks, loops and threads can share a workspace. A cancelled call takes effect
+/// either completely or not at all.
 #[pyclass(frozen, subclass, extends = Handle, module = "sandfs")]
 pub struct AsyncWorkspace;
 
+/// Creates a handle to a new, empty workspace in this process.
 fn empty(name: Option<String>, is_async: bool) -> PyResult<PyClassInitializer<Handle>> {
     let process = Process::current()?;
     let workspace = sandfs_core::Workspace::new().with_actor(process.connector.actor().clone());
     let client = WorkspaceClient::in_process(&process.connector, workspace);
-    Ok(Handle { backing: Backing::InProcess(Own::new(process, client), name), is_async }.into())
+    Ok(Handle { backing: Backing::InProcess(ProcessLocal::new(process, client), name), is_async }
+        .into())
 }
 
 #[pymethods]
@@ -90,8 +97,9 @@ impl AsyncWorkspace {
     }
 
     fn __aenter__(this: Bound<'_, Self>) -> Object<'_> {
-        let (py, this) = (this.py(), this.into_any().unbind());
-        drive(py, true, async { Ok(this) }, |py, this| Ok(this.into_bound(py)))
+        let py = this.py();
+        let this = this.into_any().unbind();
+        dispatch(py, true, async { Ok(this) }, |py, this| Ok(this.into_bound(py)))
     }
 
     #[pyo3(signature = (*_args))]
@@ -104,34 +112,41 @@ impl Backing {
     fn of(client: WorkspaceClient, name: Option<String>) -> PyResult<Self> {
         Ok(match client.as_saved() {
             Some(saved) => Self::Saved(saved.clone(), false.into()),
-            None => Self::InProcess(Own::new(Process::current()?, client), name),
+            None => Self::InProcess(ProcessLocal::new(Process::current()?, client), name),
         })
     }
 
     fn into_object(self, py: Python<'_>, is_async: bool) -> Object<'_> {
         let handle = PyClassInitializer::from(Handle { backing: self, is_async });
-        Ok(match is_async {
-            true => Bound::new(py, handle.add_subclass(AsyncWorkspace))?.into_any(),
-            false => Bound::new(py, handle.add_subclass(Workspace))?.into_any(),
+        Ok(if is_async {
+            Bound::new(py, handle.add_subclass(AsyncWorkspace))?.into_any()
+        } else {
+            Bound::new(py, handle.add_subclass(Workspace))?.into_any()
         })
     }
 }
 
 impl Handle {
-    /// Never a twin's.
+    /// Returns the backing, after following any alias.
     fn backing(&self) -> &Backing {
-        if let Backing::Twin(other) = &self.backing { other.get().backing() } else { &self.backing }
+        if let Backing::Alias(other) = &self.backing {
+            other.get().backing()
+        } else {
+            &self.backing
+        }
     }
 
+    /// Returns a client of the workspace. Fails if the handle is closed, or if the workspace lives
+    /// in the parent of a forked process.
     fn client(&self) -> PyResult<WorkspaceClient> {
         let found = match self.backing() {
-            Backing::InProcess(own, _) if !own.process.is_current() => {
+            Backing::InProcess(client, _) if !client.process.is_current() => {
                 return Err(PyRuntimeError::new_err(
                     "this workspace lives in the process that this one was forked from; to share one, \
                      save it with Workspace.create",
                 ));
             }
-            Backing::InProcess(own, _) => own.get(),
+            Backing::InProcess(client, _) => client.get(),
             Backing::Saved(saved, is_closed) if !is_closed.load(Relaxed) => {
                 Some(WorkspaceClient::saved(&Process::current()?.connector, saved.clone()))
             }
@@ -140,40 +155,43 @@ impl Handle {
         found.ok_or_else(|| PyValueError::new_err("the workspace is closed"))
     }
 
-    /// The answer to a blocking call in this process, if `work` has it with no future to set up.
-    fn at_once<T>(
+    /// Tries a fast path that needs no future. Returns `None` unless this is a blocking handle to a
+    /// workspace in this process and `work` has a result.
+    fn try_fast_path<T>(
         &self,
         work: impl FnOnce(&sandfs_core::Workspace, &'static Process) -> Option<T>,
     ) -> Option<T> {
         match self.backing() {
-            Backing::InProcess(own, _) if !self.is_async => {
-                own.with(|it| work(it.as_in_process()?, own.process))?
+            Backing::InProcess(client, _) if !self.is_async => {
+                client.with(|it| work(it.as_in_process()?, client.process))?
             }
             _ => None,
         }
     }
 
-    /// Another workspace, for a request to this one.
-    fn beside(&self, other: &Self) -> PyResult<WorkspaceClient> {
-        Some(other.client()?)
-            .filter(|it| self.client().is_ok_and(|own| own.shares_host_with(it)))
-            .ok_or_else(|| {
-                PyValueError::new_err(
-                    "both workspaces must be open, and in this process or saved in one home",
-                )
-            })
+    /// Returns the client of `other`, for use in a request to this workspace. Both must have the
+    /// same host.
+    fn peer_client(&self, other: &Self) -> PyResult<WorkspaceClient> {
+        let other = other.client()?;
+        if self.client().is_ok_and(|own| own.shares_host_with(&other)) {
+            return Ok(other);
+        }
+        Err(PyValueError::new_err(
+            "both workspaces must be open, and in this process or saved in one home",
+        ))
     }
 
+    /// Runs `work` with this workspace's client, blocking or as a coroutine according to the class.
     fn run<'py, T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,
         py: Python<'py>,
         work: impl FnOnce(WorkspaceClient) -> F,
         convert: impl for<'a> FnOnce(Python<'a>, T) -> Object<'a> + Send + 'static,
     ) -> Object<'py> {
-        drive(py, self.is_async, work(self.client()?), convert)
+        dispatch(py, self.is_async, work(self.client()?), convert)
     }
 
-    /// Makes one request, which is given the workspace's name.
+    /// Sends one request, which `request` builds from the workspace's name.
     fn request<'py, R: Request>(
         &self,
         py: Python<'py>,
@@ -187,34 +205,35 @@ impl Handle {
         self.run(py, work, convert)
     }
 
-    fn twin<'py>(this: Bound<'py, Self>, is_async: bool) -> Object<'py> {
+    /// Returns a handle to the same workspace that is async or blocking, as `is_async` says.
+    fn alias<'py>(this: Bound<'py, Self>, is_async: bool) -> Object<'py> {
         if this.get().is_async == is_async {
             return Ok(this.into_any());
         }
-        Process::current()?.has_twins.store(true, Relaxed);
-        Backing::Twin(this.clone().unbind()).into_object(this.py(), is_async)
+        Process::current()?.has_aliases.store(true, Relaxed);
+        Backing::Alias(this.clone().unbind()).into_object(this.py(), is_async)
     }
 }
 
 #[pymethods]
 impl Handle {
-    /// Its name, which one in this process need not have.
+    /// The workspace's name. It is `None` for an unnamed workspace in this process.
     #[getter]
     fn name(&self) -> Option<String> {
         match self.backing() {
             Backing::InProcess(_, name) => name.clone(),
             Backing::Saved(saved, _) => Some(saved.name()),
-            Backing::Twin(_) => None,
+            Backing::Alias(_) => None,
         }
     }
 
-    /// Whether it is saved in a home, and does not just live in this process.
+    /// Whether the workspace is saved in a home, rather than living only in this process.
     #[getter]
     fn saved(&self) -> bool {
         matches!(self.backing(), Backing::Saved(..))
     }
 
-    /// Whether it can no longer be used.
+    /// Whether this handle can no longer be used.
     #[getter]
     fn closed(&self) -> bool {
         self.client().is_err()
@@ -223,13 +242,13 @@ impl Handle {
     /// The same workspace as a `Workspace`.
     #[getter]
     fn blocking(this: Bound<'_, Self>) -> Object<'_> {
-        Self::twin(this, false)
+        Self::alias(this, false)
     }
 
     /// The same workspace as an `AsyncWorkspace`.
     #[getter]
     fn aio(this: Bound<'_, Self>) -> Object<'_> {
-        Self::twin(this, true)
+        Self::alias(this, true)
     }
 
     fn __repr__(&self) -> String {

@@ -1,4 +1,4 @@
-//! The methods that run real programs, and the sandboxes that those run in.
+//! The methods that run real programs and manage their sandboxes.
 
 use std::{collections::HashMap, ffi::OsString};
 
@@ -10,35 +10,37 @@ use pyo3::{
 };
 use sandfs::{
     api::{Isolation, ListSandboxes, Purpose, ReadOutput, Start, StopProcess, StopSandboxes, Via},
+    client::WorkspaceClient,
     exec::{Job, Streams, bind_path},
 };
 
 use super::Handle;
 use crate::{
-    arguments::{Data, HostPath, Path, Several, choice, seconds},
+    arguments::{Data, HostPath, OneOrMany, Path, choice, seconds},
     call::Object,
-    command::{Command, MAX_OUTPUT, finished},
+    command::{Command, MAX_OUTPUT, outcome_to_python},
     errors::OrRaise,
-    exit::Pass,
+    exit::ExitGuard,
     process::find_program,
-    results::{make, text},
+    results::{construct, text},
 };
-use sandfs::client::WorkspaceClient;
 
+/// Environment variables to set, or with `None` to remove.
 type Variables = HashMap<OsString, Option<OsString>>;
 
-fn words(command: &Bound<'_, PyAny>) -> PyResult<Vec<OsString>> {
+/// Converts a `command` argument, which is a list of strings or paths.
+fn command_arguments(command: &Bound<'_, PyAny>) -> PyResult<Vec<OsString>> {
     if command.is_instance_of::<PyString>() || command.is_instance_of::<PyBytes>() {
         return Err(PyTypeError::new_err(
             "command is a list of words; for a script, give [\"sh\", \"-c\", script]",
         ));
     }
-    let _pass = Pass::new(command.py());
+    let _exit_guard = ExitGuard::new(command.py());
     let os = command.py().import("os")?;
     command.try_iter()?.map(|word| os.call_method1("fsdecode", (word?,))?.extract()).collect()
 }
 
-/// An absolute path of this machine that a command may write to.
+/// An absolute host path that a command may write to.
 struct Bind(OsString);
 
 impl<'py> FromPyObject<'_, 'py> for Bind {
@@ -46,22 +48,22 @@ impl<'py> FromPyObject<'_, 'py> for Bind {
 
     fn extract(value: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
         let py = value.py();
-        let _pass = Pass::new(value.py());
+        let _exit_guard = ExitGuard::new(value.py());
         let given: OsString = py.import("os")?.call_method1("fsdecode", (value,))?.extract()?;
         bind_path(given.as_ref()).map(Self).or_raise(py)
     }
 }
 
-/// The keywords that say which sandbox is wanted.
-struct Confines {
+/// The keywords that configure a sandbox.
+struct SandboxKeywords {
     via: Option<String>,
     at: Option<HostPath>,
-    bind: Option<Several<Bind>>,
+    bind: Option<OneOrMany<Bind>>,
     network: bool,
     as_root: bool,
 }
 
-impl Default for Confines {
+impl Default for SandboxKeywords {
     fn default() -> Self {
         Self { via: None, at: None, bind: None, network: true, as_root: false }
     }
@@ -69,7 +71,7 @@ impl Default for Confines {
 
 /// The keywords that describe one command.
 #[derive(Default)]
-struct Program<'py> {
+struct CommandKeywords<'py> {
     command: Option<Bound<'py, PyAny>>,
     timeout: Option<f64>,
     cwd: Option<Path>,
@@ -77,16 +79,26 @@ struct Program<'py> {
 }
 
 impl Handle {
-    fn job(&self, py: Python<'_>, program: Program<'_>, confines: Confines) -> PyResult<Job> {
+    fn job(
+        &self,
+        py: Python<'_>,
+        program: CommandKeywords<'_>,
+        sandbox: SandboxKeywords,
+    ) -> PyResult<Job> {
         find_program(py)?;
         let mut environment =
             Variables::from_iter(std::env::vars_os().map(|(name, value)| (name, Some(value))));
         environment.extend(self.name().map(|name| ("SANDFS_WORKSPACE".into(), Some(name.into()))));
         environment.extend(program.env.unwrap_or_default());
-        let Confines { via, at, bind, network, as_root } = confines;
+        let SandboxKeywords { via, at, bind, network, as_root } = sandbox;
         let binds = bind.unwrap_or_default().0.into_iter().map(|it| it.0).collect();
         Ok(Job {
-            command: program.command.as_ref().map(words).transpose()?.unwrap_or_default(),
+            command: program
+                .command
+                .as_ref()
+                .map(command_arguments)
+                .transpose()?
+                .unwrap_or_default(),
             environment: Some(
                 environment.into_iter().filter_map(|(name, value)| Some((name, value?))).collect(),
             ),
@@ -106,24 +118,27 @@ impl Handle {
         })
     }
 
-    /// Gets a sandbox for `job`, and gives a [`Command`].
+    /// Finds or creates a sandbox for `job`, and returns a [`Command`] in it.
     fn prepare<'py>(&self, py: Python<'py>, job: Job, start: Start) -> Object<'py> {
         let work = async move |client: WorkspaceClient| {
             Ok((client.prepare(&job, start).await?, job, client))
         };
-        self.run(py, work, |py, (prepared, job, client)| Command::make(py, prepared, job, client))
+        self.run(py, work, |py, (prepared, job, client)| {
+            Command::new_object(py, prepared, job, client)
+        })
     }
 }
 
 #[pymethods]
 impl Handle {
-    /// Runs a real program with the workspace as its folder, in its sandbox if it has one. What the
-    /// program writes is one step, or with `ephemeral` thrown away. The other keywords are the
-    /// flags of `sandfs run`; `env` adds to this process's variables, and with `None` takes one
-    /// away.
+    /// Runs a real program with the workspace as its folder, in the workspace's sandbox if it has
+    /// one. The program's writes are one step, or with `ephemeral` are discarded. `env` adds to
+    /// this process's environment, and a value of `None` removes a variable. The other keywords are
+    /// the flags of `sandfs run`.
     ///
-    /// Of each stream at most `max_output` bytes are kept, half of them from its end. Past
-    /// `timeout` the program is ended, its changes are kept, and `sandfs.TimedOut` is raised.
+    /// At most `max_output` bytes of each stream are kept, half from its start and half from its
+    /// end. After `timeout` seconds the program is stopped, its changes are kept, and
+    /// `sandfs.TimedOut` is raised.
     #[pyo3(signature = (command, *, stdin=None, timeout=None, cwd=None, env=None, ephemeral=false, via=None, at=None, bind=None, network=true, as_root=false, max_output=None))]
     #[pyo3(name = "run")]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
@@ -138,29 +153,29 @@ impl Handle {
         ephemeral: bool,
         via: Option<String>,
         at: Option<HostPath>,
-        bind: Option<Several<Bind>>,
+        bind: Option<OneOrMany<Bind>>,
         network: bool,
         as_root: bool,
         max_output: Option<usize>,
     ) -> Object<'py> {
-        let program = Program { command: Some(command), timeout, cwd, env };
+        let program = CommandKeywords { command: Some(command), timeout, cwd, env };
         let job = Job {
             is_ephemeral: ephemeral,
             streams: Streams::Gathered {
                 stdin: stdin.unwrap_or_default().0,
                 limit: max_output.unwrap_or(MAX_OUTPUT),
             },
-            ..self.job(py, program, Confines { via, at, bind, network, as_root })?
+            ..self.job(py, program, SandboxKeywords { via, at, bind, network, as_root })?
         };
         let work = async move |client: WorkspaceClient| {
             client.prepare(&job, Start::default()).await?.run(&client, &job).await
         };
-        self.run(py, work, finished)
+        self.run(py, work, outcome_to_python)
     }
 
-    /// A context manager that gives a sandbox, for commands that share their `/tmp` and their
-    /// processes. It ends with the block, or else with this process. One that was started before is
-    /// joined, and stays.
+    /// Returns a context manager for a sandbox, in which commands share `/tmp` and their processes.
+    /// The sandbox ends with the block, or at the latest with this process. A sandbox that was
+    /// started earlier is joined instead, and keeps running.
     #[pyo3(signature = (*, ephemeral=false, via=None, at=None, bind=None, network=true, as_root=false))]
     fn sandbox<'py>(
         this: Bound<'py, Self>,
@@ -172,13 +187,14 @@ impl Handle {
         as_root: bool,
     ) -> Object<'py> {
         let py = this.py();
-        let _pass = Pass::new(this.py());
+        let _exit_guard = ExitGuard::new(this.py());
         let class = if this.get().is_async { "AsyncSandbox" } else { "Sandbox" };
         let options = (ephemeral, via, at, bind, network, as_root);
         py.import("sandfs._sandbox")?
             .call_method1(class, (this.getattr("_hold")?, this.getattr("_join")?, options))
     }
 
+    /// Opens the sandbox of a `with` block, which lasts until the returned command is finished.
     #[allow(clippy::too_many_arguments, reason = "they are the keywords of `sandbox`")]
     fn _hold<'py>(
         &self,
@@ -186,11 +202,15 @@ impl Handle {
         ephemeral: bool,
         via: Option<String>,
         at: Option<HostPath>,
-        bind: Option<Several<Bind>>,
+        bind: Option<OneOrMany<Bind>>,
         network: bool,
         as_root: bool,
     ) -> Object<'py> {
-        let job = self.job(py, Program::default(), Confines { via, at, bind, network, as_root })?;
+        let job = self.job(
+            py,
+            CommandKeywords::default(),
+            SandboxKeywords { via, at, bind, network, as_root },
+        )?;
         self.prepare(
             py,
             Job { is_ephemeral: ephemeral, ..job },
@@ -198,6 +218,7 @@ impl Handle {
         )
     }
 
+    /// Prepares a command in the sandbox that `_hold` opened.
     fn _join<'py>(
         &self,
         py: Python<'py>,
@@ -209,8 +230,8 @@ impl Handle {
     ) -> Object<'py> {
         let job = self.job(
             py,
-            Program { command: Some(command), timeout, cwd, env },
-            Confines::default(),
+            CommandKeywords { command: Some(command), timeout, cwd, env },
+            SandboxKeywords::default(),
         )?;
         let (sandbox, is_ephemeral) = held.get().sandbox();
         self.prepare(
@@ -221,25 +242,29 @@ impl Handle {
     }
 
     /// Starts a sandbox that lasts until `stop`, as `sandfs start` does, and returns its first
-    /// port. That of a workspace in this process ends with the workspace.
+    /// port. For a workspace in this process, the sandbox also ends with the workspace.
     #[pyo3(signature = (*, via=None, at=None, bind=None, network=true, as_root=false))]
     fn start<'py>(
         &self,
         py: Python<'py>,
         via: Option<String>,
         at: Option<HostPath>,
-        bind: Option<Several<Bind>>,
+        bind: Option<OneOrMany<Bind>>,
         network: bool,
         as_root: bool,
     ) -> Object<'py> {
-        let job = self.job(py, Program::default(), Confines { via, at, bind, network, as_root })?;
+        let job = self.job(
+            py,
+            CommandKeywords::default(),
+            SandboxKeywords { via, at, bind, network, as_root },
+        )?;
         let start = Start { purpose: Purpose::Start, ..Start::default() };
         let work =
             async move |client: WorkspaceClient| Ok(client.prepare(&job, start).await?.port());
         self.run(py, work, |py, port| port.into_bound_py_any(py))
     }
 
-    /// Starts a program that goes on by itself, as `sandfs run --detach` does, and returns its id.
+    /// Starts a program in the background, as `sandfs run --detach` does, and returns its id.
     #[pyo3(signature = (command, *, timeout=None, cwd=None, env=None))]
     fn detach<'py>(
         &self,
@@ -251,8 +276,8 @@ impl Handle {
     ) -> Object<'py> {
         let job = self.job(
             py,
-            Program { command: Some(command), timeout, cwd, env },
-            Confines::default(),
+            CommandKeywords { command: Some(command), timeout, cwd, env },
+            SandboxKeywords::default(),
         )?;
         let start = Start { purpose: Purpose::Detached, ..Start::default() };
         let work = async move |client: WorkspaceClient| {
@@ -261,9 +286,9 @@ impl Handle {
         self.run(py, work, |py, id| id.into_bound_py_any(py))
     }
 
-    /// Ends the command with this id, or with none the workspace's sandboxes. It returns why a
-    /// policy refused each change that went with them. With `discard`, what was not taken in yet is
-    /// given up.
+    /// Stops the command with this id, or without an id all of the workspace's sandboxes. Returns
+    /// the reason for each of their changes that a policy refused. With `discard`, changes that are
+    /// not yet saved in the workspace are lost.
     #[pyo3(signature = (id=None, *, discard=false))]
     fn stop<'py>(&self, py: Python<'py>, id: Option<String>, discard: bool) -> Object<'py> {
         let work = async move |client: WorkspaceClient| match id {
@@ -273,8 +298,8 @@ impl Handle {
         self.run(py, work, |py, stopped| stopped.refused.into_bound_py_any(py))
     }
 
-    /// The commands in the workspace's sandboxes: those that run, and the detached ones that have
-    /// ended.
+    /// Returns the commands in the workspace's sandboxes: the running ones, and the detached ones
+    /// that have ended.
     fn processes<'py>(&self, py: Python<'py>) -> Object<'py> {
         self.request(
             py,
@@ -285,7 +310,7 @@ impl Handle {
                     .flat_map(|sandbox| sandbox.processes.iter().map(|it| (it, sandbox.port)));
                 let all = all.map(|(it, port)| {
                     let started = it.started.0 as f64 / 1e9;
-                    make(
+                    construct(
                         py,
                         "ProcessInfo",
                         (
@@ -304,14 +329,18 @@ impl Handle {
         )
     }
 
-    /// What a detached command has printed, from the byte `offset` on.
+    /// Returns what a detached command has printed, from the byte `offset` on.
     #[pyo3(signature = (id, *, offset=0))]
     fn output<'py>(&self, py: Python<'py>, id: String, offset: u64) -> Object<'py> {
         self.request(
             py,
             |name| ReadOutput { name: Some(name), id, offset },
             |py, it| {
-                make(py, "Output", (text(py, &it.bytes)?, it.skipped, it.next, it.state.status()))
+                construct(
+                    py,
+                    "Output",
+                    (text(py, &it.bytes)?, it.skipped, it.next, it.state.status()),
+                )
             },
         )
     }

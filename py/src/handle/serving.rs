@@ -1,4 +1,4 @@
-//! The methods that hand a workspace to others: over NFS, over MCP, and to a script.
+//! The methods that make a workspace available over NFS, over MCP, and to the built-in shell.
 
 use std::io::Write;
 
@@ -14,13 +14,13 @@ use sandfs_nfs::ShareOptions;
 
 use super::Handle;
 use crate::{
-    arguments::{Data, HostPath, Path, Several, choice, seconds},
+    arguments::{Data, HostPath, OneOrMany, Path, choice, seconds},
     call::Object,
     errors::OrRaise,
-    exit::Pass,
-    held::Held,
+    exit::ExitGuard,
     process::find_program,
-    results::{make, none, text},
+    resource::Resource,
+    results::{construct, none, text},
 };
 
 fn print_notes(notes: &[String]) {
@@ -34,10 +34,10 @@ async fn unmount(mounted: Mounted) -> Result<()> {
     Ok(())
 }
 
-/// Ends a mount whose caller has given up before it got it.
-struct Unclaimed(Option<Mounted>, tokio::runtime::Handle);
+/// Unmounts a mount when dropped, for a caller that was cancelled before it received the mount.
+struct UnmountOnDrop(Option<Mounted>, tokio::runtime::Handle);
 
-impl Drop for Unclaimed {
+impl Drop for UnmountOnDrop {
     fn drop(&mut self) {
         if let Some(mounted) = self.0.take() {
             self.1.spawn(unmount(mounted));
@@ -45,10 +45,10 @@ impl Drop for Unclaimed {
     }
 }
 
-/// Ends a task that nothing refers to.
-struct Running(tokio::task::JoinHandle<Result<()>>);
+/// Aborts a task when dropped.
+struct AbortOnDrop(tokio::task::JoinHandle<Result<()>>);
 
-impl Drop for Running {
+impl Drop for AbortOnDrop {
     fn drop(&mut self) {
         self.0.abort();
     }
@@ -56,8 +56,9 @@ impl Drop for Running {
 
 #[pymethods]
 impl Handle {
-    /// Serves the workspace over NFS, and says how to mount it. A workspace in this process is
-    /// served by this process, on the loopback address, until `unexport`, `close` or its end.
+    /// Serves the workspace over NFS, and returns a `Share` that says how to mount it. A workspace
+    /// in this process is served by this process on the loopback address, until `unexport`, `close`
+    /// or the process's end.
     #[pyo3(signature = (*, read_only=false, sync=false, allow_other=false, ticket=false, listen=None, portmap=false))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn export<'py>(
@@ -76,7 +77,8 @@ impl Handle {
         find_program(py)?;
         let listen =
             listen.as_deref().map(listen_address).transpose().map_err(PyValueError::new_err)?;
-        let (name, options) = (self.name(), ShareOptions { read_only, sync, allow_other, ticket });
+        let name = self.name();
+        let options = ShareOptions { read_only, sync, allow_other, ticket };
         let work = async move |client: WorkspaceClient| {
             let share =
                 client.export(name.as_deref(), ExportOptions { options, listen, portmap }).await?;
@@ -89,17 +91,18 @@ impl Handle {
             described["mount_command"] = share.mkdir_and_mount_command(&dir).into();
             Ok(described.to_string())
         };
-        self.run(py, work, |py, json| make(py, "share_of", (json,)))
+        self.run(py, work, |py, json| construct(py, "share_of", (json,)))
     }
 
-    /// Stops serving it over NFS. A saved workspace is unmounted first.
+    /// Stops serving the workspace over NFS. A saved workspace is unmounted first.
     fn unexport<'py>(&self, py: Python<'py>) -> Object<'py> {
         self.run(py, async |client| client.unexport().await, none)
     }
 
-    /// A context manager that shows the workspace in `dir`, or in a temporary folder, and gives
-    /// that as a `pathlib.Path`. It is an NFS mount where that can be had, and else a copy that is
-    /// kept in step; `via` chooses. It ends with the block, or else with this process.
+    /// Returns a context manager that makes the workspace available in `dir`, or in a temporary
+    /// folder, and gives that folder as a `pathlib.Path`. It is an NFS mount if possible, or else a
+    /// copy that is kept in sync; `via` chooses. It ends with the block, or at the latest with this
+    /// process.
     #[pyo3(signature = (dir=None, *, via=None))]
     fn mounted<'py>(
         this: Bound<'py, Self>,
@@ -123,21 +126,21 @@ impl Handle {
             uncancellable(async move {
                 let mounted = client.mount(name.as_deref(), dir.map(|it| it.0), via).await?;
                 print_notes(&mounted.notes);
-                Ok(Unclaimed(Some(mounted), tokio::runtime::Handle::current()))
+                Ok(UnmountOnDrop(Some(mounted), tokio::runtime::Handle::current()))
             })
         };
-        self.run(py, work, |py, mut unclaimed| {
-            let Some(mounted) = unclaimed.0.take() else { return none(py, ()) };
-            Held::make(mounted.dir().into_bound_py_any(py)?, |_| unmount(mounted))
+        self.run(py, work, |py, mut mount_guard| {
+            let Some(mounted) = mount_guard.0.take() else { return none(py, ()) };
+            Resource::new_object(mounted.dir().into_bound_py_any(py)?, |_| unmount(mounted))
         })
     }
 
-    /// Gives agents the MCP tools on this workspace. With `http`, a port or an address, it returns a
-    /// running `McpServer`; without, it serves stdin and stdout until they end.
+    /// Serves the MCP tools on this workspace. With `http`, which is a port or an address, returns
+    /// a running `McpServer`. Without it, serves on stdin and stdout until they are closed.
     ///
-    /// `read_only` is true for all paths, or globs. It and the other policy arguments bind these
-    /// agents alone. `allow_run` offers real programs, as `run` has them.
-    /// `token` is by default `$SANDFS_MCP_TOKEN`, or else made up.
+    /// `read_only` is `True` for all paths, or globs. It and the other policy arguments apply only
+    /// to this server's clients. `allow_run` offers a tool that runs real programs, as `run` does.
+    /// `token` defaults to `$SANDFS_MCP_TOKEN`, or else to a random one.
     #[pyo3(signature = (http=None, *, token=None, read_only=None, append_only=None, hide=None, allow=None, allow_git=false, allow_run=false, prefix=None, allow_hosts=None))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn serve_mcp<'py>(
@@ -146,20 +149,23 @@ impl Handle {
         http: Option<Bound<'py, PyAny>>,
         token: Option<String>,
         read_only: Option<Bound<'py, PyAny>>,
-        append_only: Option<Several<String>>,
-        hide: Option<Several<String>>,
-        allow: Option<Several<String>>,
+        append_only: Option<OneOrMany<String>>,
+        hide: Option<OneOrMany<String>>,
+        allow: Option<OneOrMany<String>>,
         allow_git: bool,
         allow_run: bool,
         prefix: Option<Path>,
-        allow_hosts: Option<Several<String>>,
+        allow_hosts: Option<OneOrMany<String>>,
     ) -> Object<'py> {
-        let whole = read_only.as_ref().and_then(|it| it.extract::<bool>().ok());
-        let read_only = read_only.filter(|_| whole.is_none()).map(|it| it.extract()).transpose()?;
+        let read_only_flag = read_only.as_ref().and_then(|it| it.extract::<bool>().ok());
+        let read_only = match read_only {
+            Some(globs) if read_only_flag.is_none() => Some(globs.extract()?),
+            _ => None,
+        };
         let limits = super::mappings::globs([read_only, append_only, hide, allow])?;
         let profile = Profile {
             limits,
-            read_only: whole == Some(true),
+            read_only: read_only_flag == Some(true),
             allows_git: allow_git,
             run_with: allow_run.then(sandfs_mcp::variables_for_run),
             prefix: prefix.map(|it| it.0),
@@ -178,29 +184,30 @@ impl Handle {
                 none,
             );
         };
-        let _pass = Pass::new(py);
+        let _exit_guard = ExitGuard::new(py);
         let address = listen_address(&http.str()?.to_cow()?).map_err(PyValueError::new_err)?;
         let listener = McpListener::bind(address, token.as_deref()).or_raise(py)?;
         let url = listener.url();
         let token = listener.token().to_owned();
         let hosts = allow_hosts.unwrap_or_default().0;
-        let work = async move { Ok(Running(tokio::spawn(listener.serve(endpoint, hosts)))) };
+        let work = async move { Ok(AbortOnDrop(tokio::spawn(listener.serve(endpoint, hosts)))) };
         self.run(
             py,
             |_| work,
             move |py, mut running| {
-                let held = Held::make(none(py, ())?, async move |_| {
+                let resource = Resource::new_object(none(py, ())?, async move |_| {
                     running.0.abort();
                     let _ = (&mut running.0).await;
                     Ok(())
                 })?;
-                py.import("sandfs._scopes")?.call_method1("McpServer", (url, token, held))
+                py.import("sandfs._scopes")?.call_method1("McpServer", (url, token, resource))
             },
         )
     }
 
-    /// Runs a script in the built-in shell, which needs no mount and starts no program. All that it
-    /// changed shows when it ends, as one step. Past a limit it raises, with nothing changed.
+    /// Runs a script in the built-in shell, which needs no mount and starts no real program. Its
+    /// changes appear as one step when it ends. If it exceeds a limit, this raises and nothing is
+    /// changed.
     #[pyo3(signature = (script, *args, stdin=None, timeout=60.0))]
     fn shell<'py>(
         &self,
@@ -222,7 +229,11 @@ impl Handle {
             py,
             |name| RunScript { name, script, goes_on: false },
             |py, it| {
-                make(py, "Completed", (it.status, text(py, &it.stdout)?, text(py, &it.stderr)?))
+                construct(
+                    py,
+                    "Completed",
+                    (it.status, text(py, &it.stdout)?, text(py, &it.stderr)?),
+                )
             },
         )
     }

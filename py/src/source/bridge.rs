@@ -1,5 +1,5 @@
-//! Calls to a Python source. The runtime's own threads never wait for the GIL, so a source that
-//! cannot get it times out like any other.
+//! Calls the methods of a Python source. The runtime's worker threads never wait for the GIL, so a
+//! source that cannot get the GIL times out like any other slow source.
 
 use std::{
     io,
@@ -26,92 +26,102 @@ use crate::{
     arguments::{Data, Text},
     awaiting::Awaiting,
     errors::SourceFailure,
-    exit::{Pass, is_exiting},
+    exit::{ExitGuard, is_exiting},
     process::Process,
-    results::Shown,
+    results::ToPython,
 };
 
-/// A name, whether it is a directory's, a size, and whether it is executable.
-pub type Listed = (Text, bool, Option<u64>, bool);
+/// An entry of a listing: its name, whether it is a directory, its size, and whether it is
+/// executable.
+pub type ListedEntry = (Text, bool, Option<u64>, bool);
 
+/// What a source's method returned.
 #[derive(FromPyObject)]
-enum Answer {
+enum Returned {
     Content(Data),
-    Listing(Vec<Listed>),
+    Listing(Vec<ListedEntry>),
 }
 
-/// What Python calls with the answer. The call counts as under way until then.
+/// The callback to which Python passes a method's result. The call holds its permit until then.
 #[pyclass(frozen)]
 struct Reply {
-    waiting: Mutex<Option<(oneshot::Sender<io::Result<Answer>>, OwnedSemaphorePermit)>>,
-    answered: Arc<AtomicU64>,
-    /// Such as `Tickets.read`.
+    waiting: Mutex<Option<(oneshot::Sender<io::Result<Returned>>, OwnedSemaphorePermit)>>,
+    finished_calls: Arc<AtomicU64>,
+    /// The method's name for error messages, such as `Tickets.read`.
     what: String,
     is_listing: bool,
 }
 
 impl Reply {
-    fn send(&self, py: Python<'_>, answer: PyResult<Answer>) {
-        let answer = answer.map_err(|error| {
-            let kind = match () {
-                // For a folder, the core would take that for one that is now empty.
-                () if error.is_instance_of::<PyFileNotFoundError>(py) && !self.is_listing => {
-                    io::ErrorKind::NotFound
-                }
-                () if error.is_instance_of::<PyPermissionError>(py) => {
-                    io::ErrorKind::PermissionDenied
-                }
-                () => io::ErrorKind::Other,
+    fn send(&self, py: Python<'_>, result: PyResult<Returned>) {
+        let result = result.map_err(|error| {
+            let is_not_found = error.is_instance_of::<PyFileNotFoundError>(py);
+            // For a listing, the core would treat `NotFound` as an empty folder.
+            let kind = if is_not_found && !self.is_listing {
+                io::ErrorKind::NotFound
+            } else if error.is_instance_of::<PyPermissionError>(py) {
+                io::ErrorKind::PermissionDenied
+            } else {
+                io::ErrorKind::Other
             };
             let text = format!("{} failed: {error}", self.what);
             io::Error::new(kind, SourceFailure(error, text))
         });
-        self.answered.fetch_add(1, Relaxed);
+        self.finished_calls.fetch_add(1, Relaxed);
         let waiting = self.waiting.lock().take();
-        waiting.map(|(sender, _place)| sender.send(answer));
+        if let Some((sender, _permit)) = waiting {
+            let _ = sender.send(result);
+        }
     }
 }
 
 #[pymethods]
 impl Reply {
     fn __call__(&self, value: Bound<'_, PyAny>, error: Option<Bound<'_, PyAny>>) {
-        let _pass = Pass::new(value.py());
+        let _exit_guard = ExitGuard::new(value.py());
         self.send(
             value.py(),
             error.map_or_else(|| value.extract(), |it| Err(PyErr::from_value(it))),
         );
     }
 
-    /// False once it was called, and once its caller has given up.
+    /// Returns false once the callback has been called, or once the caller has given up.
     fn is_wanted(&self) -> bool {
         self.waiting.lock().as_ref().is_some_and(|(sender, _)| !sender.is_closed())
     }
 }
 
+/// Calls one Python source, with a time limit and a limit on concurrent calls.
 pub struct Bridge {
     pub process: &'static Process,
     pub label: String,
     /// A `sandfs._bridge.Bridge`.
     pub object: Arc<Py<PyAny>>,
     pub time_limit: Duration,
-    pub places: Arc<Semaphore>,
-    pub answered: Arc<AtomicU64>,
+    /// One permit for each call that may run at the same time.
+    pub permits: Arc<Semaphore>,
+    /// How many calls have finished.
+    pub finished_calls: Arc<AtomicU64>,
 }
 
 impl Bridge {
-    fn late(&self, method: &str) -> io::Error {
+    /// Returns the error for a call of `method` that timed out.
+    fn timed_out(&self, method: &str) -> io::Error {
         let message = format!("{}.{method} gave no answer in {:?}", self.label, self.time_limit);
         io::Error::new(io::ErrorKind::TimedOut, message)
     }
 
-    /// Waits its turn for as long as other calls get answers.
-    async fn place(&self, method: &str) -> io::Result<OwnedSemaphorePermit> {
-        let mut turn = std::pin::pin!(self.places.clone().acquire_owned());
+    /// Waits for a permit to call the source. Times out only if no other call finishes for a whole
+    /// time limit.
+    async fn acquire_permit(&self, method: &str) -> io::Result<OwnedSemaphorePermit> {
+        let mut acquire = std::pin::pin!(self.permits.clone().acquire_owned());
         loop {
-            let before = self.answered.load(Relaxed);
-            match timeout(self.time_limit, &mut turn).await {
-                Ok(place) => return place.map_err(io::Error::other),
-                Err(_) if self.answered.load(Relaxed) == before => return Err(self.late(method)),
+            let before = self.finished_calls.load(Relaxed);
+            match timeout(self.time_limit, &mut acquire).await {
+                Ok(permit) => return permit.map_err(io::Error::other),
+                Err(_) if self.finished_calls.load(Relaxed) == before => {
+                    return Err(self.timed_out(method));
+                }
                 Err(_) => {}
             }
         }
@@ -122,17 +132,20 @@ impl Bridge {
         method: &'static str,
         path: &WorkspacePath,
         range: Vec<u64>,
-    ) -> io::Result<Answer> {
-        let (place, (sender, answer)) = (self.place(method).await?, oneshot::channel());
+    ) -> io::Result<Returned> {
+        let permit = self.acquire_permit(method).await?;
+        let (sender, result) = oneshot::channel();
         let reply = Reply {
-            waiting: Some((sender, place)).into(),
-            answered: self.answered.clone(),
+            waiting: Some((sender, permit)).into(),
+            finished_calls: self.finished_calls.clone(),
             what: format!("{}.{method}", self.label),
             is_listing: method == "list",
         };
-        let (object, path, awaiting) = (self.object.clone(), path.clone(), Awaiting::current());
+        let object = self.object.clone();
+        let path = path.clone();
+        let awaiting = Awaiting::current();
         let may_block = self.process.may_block();
-        self.process.in_python(move || {
+        self.process.spawn_python(move || {
             Python::attach(|py| {
                 let Ok(reply) = Bound::new(py, reply) else { return };
                 let start = |path| {
@@ -142,7 +155,7 @@ impl Bridge {
                         (method, path, range, awaiting, may_block, &reply),
                     )
                 };
-                if let Err(error) = path.show(py).and_then(start) {
+                if let Err(error) = path.to_python(py).and_then(start) {
                     reply.get().send(py, Err(error));
                 }
             })
@@ -152,22 +165,25 @@ impl Bridge {
                 if is_exiting() { "the interpreter is exiting" } else { "its loop was closed" };
             io::Error::other(format!("{}.{method} gave no answer, as {cause}", self.label))
         };
-        timeout(self.time_limit, answer).await.map_err(|_| self.late(method))?.map_err(dropped)?
+        timeout(self.time_limit, result)
+            .await
+            .map_err(|_| self.timed_out(method))?
+            .map_err(dropped)?
     }
 
-    pub async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<Listed>> {
+    pub async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<ListedEntry>> {
         match self.call("list", dir, Vec::new()).await? {
-            Answer::Listing(entries) => Ok(entries),
-            Answer::Content(_) => Err(io::ErrorKind::InvalidData.into()),
+            Returned::Listing(entries) => Ok(entries),
+            Returned::Content(_) => Err(io::ErrorKind::InvalidData.into()),
         }
     }
 
-    /// The whole file, or so many bytes from an offset.
+    /// Reads the whole file, or with `range` an offset and a length.
     pub async fn read(&self, path: &WorkspacePath, range: Option<[u64; 2]>) -> io::Result<Bytes> {
         let method = if range.is_some() { "read_range" } else { "read" };
         match self.call(method, path, range.map(Vec::from).unwrap_or_default()).await? {
-            Answer::Content(Data(bytes)) => Ok(bytes),
-            Answer::Listing(_) => Err(io::ErrorKind::InvalidData.into()),
+            Returned::Content(Data(bytes)) => Ok(bytes),
+            Returned::Listing(_) => Err(io::ErrorKind::InvalidData.into()),
         }
     }
 }

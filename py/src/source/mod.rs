@@ -1,7 +1,7 @@
-//! Any Python object with `list` and `read`, as a source.
+//! Adapts any Python object with `list` and `read` methods to a [`Source`].
 //!
-//! It is asked for each listing and each file once, and again by a refresh. A file's version lasts
-//! until it is seen to have another size or content.
+//! The object is asked for each listing and each file once, and again by a refresh. A file keeps
+//! its version until it is seen to have a different size or content.
 
 mod bridge;
 mod contents;
@@ -24,17 +24,18 @@ use sandfs_core::{Kind, Name, Source, SourceMeta, Timestamp, Version, WorkspaceP
 use siphasher::sip::SipHasher13;
 use tokio::sync::Semaphore;
 
-pub use self::contents::Contents;
+pub use self::contents::ContentCache;
 use self::{
-    bridge::{Bridge, Listed},
-    contents::{Body, Spill},
+    bridge::{Bridge, ListedEntry},
+    contents::{Body, SpillFile},
 };
 use crate::process::Process;
 
+/// What is known about one path of the source.
 #[derive(Clone)]
-struct Known {
+struct KnownEntry {
     meta: SourceMeta,
-    /// Its number among the contents.
+    /// The file's key in [`ContentCache`].
     key: u64,
     /// A hash of its content, once that was read.
     digest: Option<u64>,
@@ -42,30 +43,33 @@ struct Known {
     is_listed: bool,
 }
 
+/// A source that is implemented by a Python object.
 pub struct PythonSource {
     bridge: Bridge,
+    /// Whether the object has a `read_range` method.
     has_ranges: bool,
-    known: Mutex<HashMap<WorkspacePath, Known>>,
-    numbers: AtomicU64,
-    spill: Spill,
+    known: Mutex<HashMap<WorkspacePath, KnownEntry>>,
+    /// The next unused number, for a version or a cache key.
+    counter: AtomicU64,
+    spill: SpillFile,
 }
 
 impl PythonSource {
-    /// `object` is a `sandfs._bridge.Bridge`.
+    /// Wraps `object`, which is a `sandfs._bridge.Bridge`.
     pub fn new(object: Bound<'_, PyAny>, time_limit: Duration, max_calls: usize) -> PyResult<Self> {
-        let (label, has_ranges) =
-            (object.getattr("label")?.extract()?, object.getattr("has_ranges")?.extract()?);
-        let (process, places) =
-            (Process::current()?, Arc::new(Semaphore::new(max_calls.min(1 << 20))));
+        let label = object.getattr("label")?.extract()?;
+        let has_ranges = object.getattr("has_ranges")?.extract()?;
+        let process = Process::current()?;
+        let permits = Arc::new(Semaphore::new(max_calls.min(1 << 20)));
         let bridge = Bridge {
             process,
             label,
             object: Arc::new(object.unbind()),
             time_limit,
-            places,
-            answered: Arc::default(),
+            permits,
+            finished_calls: Arc::default(),
         };
-        let root = Known {
+        let root = KnownEntry {
             meta: SourceMeta::dir(Timestamp::now()),
             key: 0,
             digest: None,
@@ -76,17 +80,17 @@ impl PythonSource {
             bridge,
             has_ranges,
             known,
-            numbers: fastrand::u64(..).into(),
-            spill: Spill::default(),
+            counter: fastrand::u64(..).into(),
+            spill: SpillFile::default(),
         })
     }
 
-    fn number(&self) -> u64 {
-        self.numbers.fetch_add(1, Relaxed)
+    fn next_number(&self) -> u64 {
+        self.counter.fetch_add(1, Relaxed)
     }
 
-    /// What is known of a path, for which the directories above it are listed if need be.
-    async fn find(&self, path: &WorkspacePath) -> io::Result<Known> {
+    /// Returns what is known about a path. Lists the directories above it if necessary.
+    async fn find(&self, path: &WorkspacePath) -> io::Result<KnownEntry> {
         loop {
             let nearest = {
                 let known = self.known.lock();
@@ -102,51 +106,58 @@ impl PythonSource {
         }
     }
 
-    /// Reads a whole file from the source. Calls for one file at the same time make one read.
+    /// Reads a whole file from the source. Concurrent calls for one file share one read.
     async fn fetch(&self, path: &WorkspacePath, key: u64) -> io::Result<(Body, SourceMeta)> {
         let read = async {
             let bytes = self.bridge.read(path, None).await?;
-            let (size, digest) = (bytes.len() as u64, SipHasher13::new().hash(&bytes));
-            let (body, mut known) = (self.spill.keep(bytes).await?, self.known.lock());
+            let size = bytes.len() as u64;
+            let digest = SipHasher13::new().hash(&bytes);
+            let body = self.spill.keep(bytes).await?;
+            let mut known = self.known.lock();
             let file = known.get_mut(path).ok_or(io::ErrorKind::NotFound)?;
-            let was_other = file.digest.replace(digest).is_some_and(|old| old != digest);
-            if was_other || (!file.meta.is_unsized && file.meta.size != size) {
+            let has_changed = file.digest.replace(digest).is_some_and(|old| old != digest);
+            if has_changed || (!file.meta.is_unsized && file.meta.size != size) {
                 let now = Timestamp::now();
-                (file.meta.version, file.meta.mtime, file.meta.ctime) =
-                    (Version(self.number()), now, now);
+                file.meta.version = Version(self.next_number());
+                file.meta.mtime = now;
+                file.meta.ctime = now;
             }
-            (file.meta.size, file.meta.is_unsized) = (size, false);
+            file.meta.size = size;
+            file.meta.is_unsized = false;
             Ok((body, file.meta.clone()))
         };
         self.bridge.process.contents.0.get_or_insert_async(&key, Box::pin(read)).await
     }
 
-    /// Takes in an entry of a listing. Returns its key if its content must be looked at again.
-    fn learn(
+    /// Records an entry of a listing. Returns its cache key if its content must be read again.
+    fn record_entry(
         &self,
         path: &WorkspacePath,
-        &(_, is_dir, size, is_executable): &Listed,
-        is_again: bool,
+        &(_, is_dir, size, is_executable): &ListedEntry,
+        is_relisting: bool,
     ) -> Option<u64> {
-        let (mut known, now) = (self.known.lock(), Timestamp::now());
+        let mut known = self.known.lock();
+        let now = Timestamp::now();
         let mode = if is_dir || is_executable { 0o755 } else { 0o644 };
-        let file = SourceMeta::file(size.unwrap_or(0), Version(self.number()), now);
+        let file = SourceMeta::file(size.unwrap_or(0), Version(self.next_number()), now);
         let meta = if is_dir {
             SourceMeta::dir(now)
         } else {
             SourceMeta { mode, is_unsized: size.is_none(), ..file }
         };
-        let is_same = |old: &&mut Known| {
+        let is_same = |old: &&mut KnownEntry| {
             old.meta.kind == meta.kind
                 && (old.digest.is_some() || size.is_none_or(|it| it == old.meta.size))
         };
         if let Some(old) = known.get_mut(path).filter(is_same) {
-            (old.meta.mode, old.key) = (mode, self.number());
+            old.meta.mode = mode;
+            old.key = self.next_number();
             return old.digest.map(|_| old.key);
         }
         // A refresh merges a new file with the workspace's own, and so needs its size.
-        let (key, needs_size) = (self.number(), is_again && meta.is_unsized);
-        known.insert(path.clone(), Known { meta, key, digest: None, is_listed: false });
+        let key = self.next_number();
+        let needs_size = is_relisting && meta.is_unsized;
+        known.insert(path.clone(), KnownEntry { meta, key, digest: None, is_listed: false });
         needs_size.then_some(key)
     }
 }
@@ -161,32 +172,33 @@ impl Source for PythonSource {
         true
     }
 
-    /// The bridge keeps the limit, without the time that a call waits for its turn.
+    /// Returns no limit. The bridge enforces one, which excludes the time spent waiting for a
+    /// permit.
     fn time_limit(&self) -> Duration {
         Duration::MAX
     }
 
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
         match self.find(path).await? {
-            Known { meta, key, .. } if meta.is_unsized => Ok(self.fetch(path, key).await?.1),
+            KnownEntry { meta, key, .. } if meta.is_unsized => Ok(self.fetch(path, key).await?.1),
             known => Ok(known.meta),
         }
     }
 
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
-        let is_again = self.find(dir).await?.is_listed;
+        let is_relisting = self.find(dir).await?.is_listed;
         let mut names = HashMap::new();
         for entry in self.bridge.list(dir).await? {
             let name = Name::new(&entry.0.0).map_err(io::Error::other)?;
             let path = dir.join(&name);
-            if let Some(key) = self.learn(&path, &entry, is_again) {
+            if let Some(key) = self.record_entry(&path, &entry, is_relisting) {
                 self.fetch(&path, key).await.map_err(io::Error::other)?;
             }
             names.insert(name, path);
         }
         let mut known = self.known.lock();
         known.entry(dir.clone()).and_modify(|dir| dir.is_listed = true);
-        if is_again {
+        if is_relisting {
             let first = |path: &WorkspacePath| path.strip_prefix(dir)?.names().next();
             known.retain(|path, _| first(path).is_none_or(|name| names.contains_key(&name)));
         }
@@ -202,7 +214,7 @@ impl Source for PythonSource {
         offset: u64,
         len: usize,
     ) -> io::Result<(Bytes, SourceMeta)> {
-        let Known { meta, key, .. } = self.find(path).await?;
+        let KnownEntry { meta, key, .. } = self.find(path).await?;
         let available = |meta: &SourceMeta| meta.size.saturating_sub(offset).min(len as u64);
         let wanted = if meta.is_unsized { len as u64 } else { available(&meta) };
         let is_part = if meta.is_unsized { len < isize::MAX as usize } else { wanted < meta.size };

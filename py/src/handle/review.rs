@@ -1,49 +1,56 @@
-//! The methods that review changes, bring them together and move them to and from folders.
+//! The methods that review, merge and apply changes, and that copy files in and out.
 
 use pyo3::{exceptions::PyValueError, prelude::*};
-use sandfs::api::*;
-use sandfs_core::{Error, ErrorKind, Resolution, Scope, Strategy, blocking};
+use sandfs::{
+    api::*,
+    client::{WorkspaceClient, create_destination, split_destination},
+};
+use sandfs_core::{Error, ErrorKind, Resolution, Scope, Strategy, WorkspacePath, blocking};
 use sandfs_sources::{BranchOptions, Environment};
 
 use super::Handle;
 use crate::{
-    arguments::{HostPath, Label, Path, Several, choice, filter},
+    arguments::{HostPath, Label, OneOrMany, Path, choice, path_filter},
     call::Object,
-    results::{Shown, make, refuse_conflicts, shown},
+    errors::OrRaise,
+    results::{ToPython, construct, into_python, raise_if_conflicts},
 };
-use sandfs::client::{WorkspaceClient, create_destination, split_destination};
 
 pub(super) fn scope(include_ignored: bool) -> Scope {
     if include_ignored { Scope::WithIgnored } else { Scope::Reviewable }
 }
 
 impl Handle {
-    /// The query for `since`, a workspace or a snapshot of this one, and the workspaces that it names.
+    /// Builds the query for a comparison with `since`, which is another workspace or a snapshot of
+    /// this one. Also returns the clients of the other workspaces that the query names.
     pub(super) fn query(
         &self,
         since: Option<Bound<'_, PyAny>>,
-        paths: Option<Several<Path>>,
+        paths: Option<OneOrMany<Path>>,
         scope: Scope,
     ) -> PyResult<(Query, Vec<WorkspaceClient>)> {
-        let (name, mut others) = (self.client()?.request_name(), Vec::new());
+        let name = self.client()?.request_name();
+        let mut others = Vec::new();
         let since = since.map(|since| match since.cast::<Self>() {
             Ok(other) => {
-                Ok::<_, PyErr>(others.push_mut(self.beside(other.get())?).request_name_at(1))
+                Ok::<_, PyErr>(others.push_mut(self.peer_client(other.get())?).request_name_at(1))
             }
             Err(_) => {
                 Ok(WorkspaceRef::parse(&name).at(Some(&since.extract::<Label>()?.0)).to_string())
             }
         });
-        Ok((Query { since: since.transpose()?, name, paths: filter(paths)?, scope }, others))
+        Ok((Query { since: since.transpose()?, name, paths: path_filter(paths)?, scope }, others))
     }
 
-    /// Other workspaces, and what a request calls them.
+    /// Returns the clients of other workspaces, and their names in a request to this one.
     fn others(&self, others: &[Bound<'_, Self>]) -> PyResult<(Vec<WorkspaceClient>, Vec<String>)> {
         if others.is_empty() {
             return Err(PyValueError::new_err("give at least one other workspace"));
         }
-        let clients =
-            others.iter().map(|other| self.beside(other.get())).collect::<PyResult<Vec<_>>>()?;
+        let clients = others
+            .iter()
+            .map(|other| self.peer_client(other.get()))
+            .collect::<PyResult<Vec<_>>>()?;
         let names =
             (1..).zip(&clients).map(|(index, client)| client.request_name_at(index)).collect();
         Ok((clients, names))
@@ -59,7 +66,8 @@ impl Handle {
         force: bool,
     ) -> Object<'py> {
         let work = async move |client: WorkspaceClient| {
-            let (path, meter) = (path.0, 0);
+            let path = path.0;
+            let meter = 0;
             let is_root = path.is_root();
             let (folder, to) = blocking(move || split_destination(&dest.0, is_root)).await?;
             let folder = HostPath(folder).into();
@@ -72,20 +80,20 @@ impl Handle {
                 client.request(|_| request).await
             }
         };
-        self.run(py, work, shown)
+        self.run(py, work, into_python)
     }
 }
 
 #[pymethods]
 impl Handle {
-    /// The paths that differ from the sources, or from `since`: a snapshot or another workspace.
-    /// With `skip_ignored`, not `.git` and the paths that git ignores.
+    /// Returns the paths that differ from the sources, or from `since`, which is a snapshot or
+    /// another workspace. `skip_ignored` leaves out `.git` and the paths that git ignores.
     #[pyo3(signature = (since=None, *, paths=None, skip_ignored=false))]
     fn changes<'py>(
         &self,
         py: Python<'py>,
         since: Option<Bound<'py, PyAny>>,
-        paths: Option<Several<Path>>,
+        paths: Option<OneOrMany<Path>>,
         skip_ignored: bool,
     ) -> Object<'py> {
         let (query, others) = self.query(
@@ -96,10 +104,10 @@ impl Handle {
         let work = async move |client: WorkspaceClient| {
             client.request_with(&others, ListChanges { query }).await
         };
-        self.run(py, work, |py, found| shown(py, found.changes))
+        self.run(py, work, |py, found| into_python(py, found.changes))
     }
 
-    /// This workspace and others side by side: how much each changed, and where they overlap.
+    /// Compares this workspace with others: how much each one changed, and where they overlap.
     #[pyo3(signature = (*others, include_ignored=false))]
     fn compare<'py>(
         &self,
@@ -107,20 +115,20 @@ impl Handle {
         others: Vec<Bound<'py, Self>>,
         include_ignored: bool,
     ) -> Object<'py> {
-        let ((clients, mut names), scope) = (self.others(&others)?, scope(include_ignored));
+        let (clients, mut names) = self.others(&others)?;
+        let scope = scope(include_ignored);
         names.insert(0, self.client()?.request_name());
         let work = async move |client: WorkspaceClient| {
             client.request_with(&clients, Compare { names, scope }).await
         };
         self.run(py, work, |py, found| {
             let attempts = found.attempts.iter().map(|it| {
-                make(py, "Attempt", (it.changes.changes.show(py)?, it.added, it.removed))
+                construct(py, "Attempt", (it.changes.changes.to_python(py)?, it.added, it.removed))
             });
-            let overlaps = found
-                .overlaps
-                .iter()
-                .map(|it| make(py, "Overlap", (it.path.show(py)?, &it.attempts, it.is_identical)));
-            make(
+            let overlaps = found.overlaps.iter().map(|it| {
+                construct(py, "Overlap", (it.path.to_python(py)?, &it.attempts, it.is_identical))
+            });
+            construct(
                 py,
                 "Comparison",
                 (attempts.collect::<PyResult<Vec<_>>>()?, overlaps.collect::<PyResult<Vec<_>>>()?),
@@ -128,8 +136,9 @@ impl Handle {
         })
     }
 
-    /// Brings in what other workspaces changed, by lines where both changed a file, as one step.
-    /// Raises `Conflict` for what it could not merge, which stays until `resolve`.
+    /// Merges the changes of other workspaces into this one, as one step. Files that both sides
+    /// changed are merged by line. Raises `Conflict` for what cannot be merged, and those conflicts
+    /// stay until `resolve`.
     #[pyo3(signature = (*others, include_ignored=false))]
     fn merge<'py>(
         &self,
@@ -137,7 +146,8 @@ impl Handle {
         others: Vec<Bound<'py, Self>>,
         include_ignored: bool,
     ) -> Object<'py> {
-        let ((clients, others), scope) = (self.others(&others)?, scope(include_ignored));
+        let (clients, others) = self.others(&others)?;
+        let scope = scope(include_ignored);
         let work = async move |client: WorkspaceClient| {
             client
                 .request_with(&clients, Merge { name: client.request_name(), others, scope })
@@ -145,40 +155,47 @@ impl Handle {
         };
         self.run(py, work, |py, merges| {
             let report = MergeReport::from(merges);
-            let outcome = match report.is_blocked {
-                true => "the merge stopped there; resolve, and merge again",
-                false => "all else was merged; see resolve",
+            let outcome = if report.is_blocked {
+                "the merge stopped there; resolve, and merge again"
+            } else {
+                "all else was merged; see resolve"
             };
-            refuse_conflicts(py, &report.conflicts, outcome)?;
-            make(py, "Merged", (report.changes.changes.show(py)?, report.merged.show(py)?))
+            raise_if_conflicts(py, &report.conflicts, outcome)?;
+            construct(
+                py,
+                "Merged",
+                (report.changes.changes.to_python(py)?, report.merged.to_python(py)?),
+            )
         })
     }
 
-    /// The conflicts that wait to be resolved.
+    /// Returns the unresolved conflicts.
     fn conflicts<'py>(&self, py: Python<'py>) -> Object<'py> {
-        self.request(py, |name| Inspect { name }, |py, it| shown(py, it.conflicts))
+        self.request(py, |name| Inspect { name }, |py, it| into_python(py, it.conflicts))
     }
 
-    /// Ends the conflicts at or under `paths`, and returns them. `how` is `ours`, `theirs`, or
-    /// `done` for files that were put right by hand.
-    fn resolve<'py>(&self, py: Python<'py>, paths: Several<Path>, how: String) -> Object<'py> {
-        let ways = [
+    /// Resolves the conflicts at or under `paths`, and returns them. `how` is `ours`, `theirs`, or
+    /// `done` for files that you have fixed by hand.
+    fn resolve<'py>(&self, py: Python<'py>, paths: OneOrMany<Path>, how: String) -> Object<'py> {
+        let choices = [
             ("ours", Resolution::Ours),
             ("theirs", Resolution::Theirs),
             ("done", Resolution::Done),
         ];
-        let (paths, how) = (filter(Some(paths))?, choice("how", &how, &ways)?);
-        self.request(py, |name| Resolve { name, paths, how }, shown)
+        let paths = path_filter(Some(paths))?;
+        let how = choice("how", &how, &choices)?;
+        self.request(py, |name| Resolve { name, paths, how }, into_python)
     }
 
-    /// Writes the changes to the sources, or to the folder `to`, merged with what was done
-    /// there meanwhile. Raises `Conflict`, with nothing written, where it would lose any of that.
+    /// Writes the changes to the sources, or to the folder `to`, merged with any edits made there
+    /// since. If it would lose such an edit, it writes nothing and raises `Conflict`.
     ///
-    /// With `branch` they become a commit with `message` on that branch of the repository at the
-    /// root, after the commits that were made inside. The branch is new, or one that it made before.
+    /// With `branch`, the changes become a commit with `message` on that branch of the repository
+    /// at the root, after any commits made in the workspace. The branch must be new, or made by
+    /// this workspace.
     ///
-    /// A SQLite database or an office document that is open there raises `OSError` with `EBUSY`,
-    /// unless `force` is set.
+    /// If a program has a SQLite database or an office document open in the destination, it raises
+    /// `OSError` with `EBUSY`, unless `force` is set.
     #[pyo3(signature = (*, to=None, branch=None, message=None, paths=None, include_ignored=false, dry_run=false, force=false))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn apply<'py>(
@@ -187,12 +204,13 @@ impl Handle {
         to: Option<HostPath>,
         branch: Option<String>,
         message: Option<String>,
-        paths: Option<Several<Path>>,
+        paths: Option<OneOrMany<Path>>,
         include_ignored: bool,
         dry_run: bool,
         force: bool,
     ) -> Object<'py> {
-        let (paths, with_ignored) = (filter(paths)?, include_ignored);
+        let paths = path_filter(paths)?;
+        let with_ignored = include_ignored;
         if (branch.is_some() && to.is_some()) || (branch.is_none() && message.is_some()) {
             return Err(PyValueError::new_err("give either to, or branch with its message"));
         }
@@ -202,7 +220,11 @@ impl Handle {
             });
             let options = BranchOptions { branch, message, paths, with_ignored, dry_run };
             let environment = Environment::current();
-            return self.request(py, |name| CommitToBranch { name, options, environment }, shown);
+            return self.request(
+                py,
+                |name| CommitToBranch { name, options, environment },
+                into_python,
+            );
         }
         let work = async move |client: WorkspaceClient| {
             if !dry_run && let Some(dir) = to.as_ref().map(|to| to.0.clone()) {
@@ -217,23 +239,23 @@ impl Handle {
                 client.request(|_| request).await
             }
         };
-        self.run(py, work, shown)
+        self.run(py, work, into_python)
     }
 
-    /// Puts back what the last `apply` overwrote, and keeps later edits, or raises `Conflict`.
+    /// Restores what the last `apply` overwrote and keeps later edits, or raises `Conflict`.
     /// `force` is as for `apply`.
     #[pyo3(signature = (*, dry_run=false, force=false))]
     fn undo_apply<'py>(&self, py: Python<'py>, dry_run: bool, force: bool) -> Object<'py> {
         let undo = move |name| UndoApply { name, dry_run, meter: 0 };
         if force {
-            return self.request(py, |name| ForceUndoApply { request: undo(name) }, shown);
+            return self.request(py, |name| ForceUndoApply { request: undo(name) }, into_python);
         }
-        self.request(py, undo, shown)
+        self.request(py, undo, into_python)
     }
 
-    /// Copies a file or a folder out, to the whole path `dest`. Without `overwrite`, a file that is
-    /// there with other content raises `FileExistsError`. `force` overwrites even a database or a
-    /// document that is open.
+    /// Copies a file or a folder out of the workspace. `dest` is its full new path. Without
+    /// `overwrite`, an existing file with different content raises `FileExistsError`. `force` also
+    /// overwrites a database or a document that is open.
     #[pyo3(signature = (path, dest, *, overwrite=false, force=false))]
     fn pull<'py>(
         &self,
@@ -246,20 +268,23 @@ impl Handle {
         self.copy_out(py, path, dest, Strategy::default(), overwrite, force)
     }
 
-    /// Copies a file or a folder of this machine in, to the whole path `path`, by default its own name.
+    /// Copies a file or a folder of this machine into the workspace. `path` is its full new path,
+    /// by default its own name at the root.
     #[pyo3(signature = (file, path=None))]
     fn push<'py>(&self, py: Python<'py>, file: HostPath, path: Option<Path>) -> Object<'py> {
-        let own = || {
-            sandfs_core::WorkspacePath::new(
-                file.0.file_name().unwrap_or_default().as_encoded_bytes(),
-            )
+        let path = match path {
+            Some(path) => path.0,
+            None => {
+                let file_name = file.0.file_name().unwrap_or_default();
+                WorkspacePath::new(file_name.as_encoded_bytes()).or_raise(py)?
+            }
         };
-        let path = crate::errors::OrRaise::or_raise(path.map_or_else(own, |it| Ok(it.0)), py)?;
-        self.request(py, |name| Push { name, source: file.into(), path, meter: 0 }, shown)
+        self.request(py, |name| Push { name, source: file.into(), path, meter: 0 }, into_python)
     }
 
-    /// Copies the whole workspace into a folder. `strategy` is `reflink`, `copy`, or `symlink`, with
-    /// which an unchanged file is a link to its original. `overwrite` and `force` are as for `pull`.
+    /// Copies the whole workspace into a folder. `strategy` is `reflink`, `copy` or `symlink`. With
+    /// `symlink`, an unchanged file becomes a link to its source file. `overwrite` and `force` are
+    /// as for `pull`.
     #[pyo3(signature = (dir, *, strategy=String::from("reflink"), overwrite=false, force=false))]
     fn materialize<'py>(
         &self,
@@ -269,7 +294,7 @@ impl Handle {
         overwrite: bool,
         force: bool,
     ) -> Object<'py> {
-        let ways = [
+        let choices = [
             ("reflink", Strategy::Reflink),
             ("copy", Strategy::Copy),
             ("symlink", Strategy::Symlink),
@@ -278,13 +303,13 @@ impl Handle {
             py,
             Path::root(),
             dir,
-            choice("strategy", &strategy, &ways)?,
+            choice("strategy", &strategy, &choices)?,
             overwrite,
             force,
         )
     }
 
-    /// What it is made of, what it has changed, and what waits to be done.
+    /// Returns the workspace's sources, changes, conflicts, policy and warnings.
     fn status<'py>(&self, py: Python<'py>) -> Object<'py> {
         let given_name = self.name();
         let work = async |client: WorkspaceClient| {
@@ -298,18 +323,18 @@ impl Handle {
             let fields = (
                 name,
                 status.summary.and_then(|summary| summary.parent),
-                details.mappings.show(py)?,
-                changes.changes.show(py)?,
+                details.mappings.to_python(py)?,
+                changes.changes.to_python(py)?,
                 changes.ignored,
-                details.conflicts.show(py)?,
-                details.policy.show(py)?,
+                details.conflicts.to_python(py)?,
+                details.policy.to_python(py)?,
                 status.is_exported,
                 details.bytes,
                 details.is_applying,
                 details.warnings,
                 status.commits.map_or(0, |commits| commits.made),
             );
-            make(py, "Status", fields)
+            construct(py, "Status", fields)
         })
     }
 }
