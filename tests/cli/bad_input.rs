@@ -6,39 +6,39 @@ use std::{
     os::unix::net::UnixStream,
 };
 
-use crate::support::{NOBODY, Ran, Sandbox, fingerprint};
+use crate::support::{CommandOutput, NOBODY, TestEnv, fingerprint};
 
 #[test]
 fn a_missing_or_unfit_source_makes_no_workspace() {
-    let sb = Sandbox::with_project();
+    let env = TestEnv::with_project();
     for line in ["export ./gone", "create a ./gone", "fork ./gone a", "create a --map x=./gone"] {
-        sb.fails(line, &["$DIR/gone", "no such file"]);
+        env.fails(line, &["$DIR/gone", "no such file"]);
     }
-    sb.fails("export ./project/README.md", &["README.md"]);
-    sb.fails("export ./home", &["$DIR/home"]);
-    sb.sh("ln -s loop loop");
-    sb.fails("export ./loop", &["loop", "symbolic links"]);
-    assert_eq!(sb.names(), "");
+    env.fails("export ./project/README.md", &["README.md"]);
+    env.fails("export ./home", &["$DIR/home"]);
+    env.sh("ln -s loop loop");
+    env.fails("export ./loop", &["loop", "symbolic links"]);
+    assert_eq!(env.names(), "");
 }
 
 #[test]
 fn a_bare_word_is_a_workspace_even_if_a_folder_has_that_name() {
-    let sb = Sandbox::with_project();
+    let env = TestEnv::with_project();
     for line in ["export project", "mount project ws", "fork project a", "create a project"] {
-        sb.fails(line, &["./project"]);
+        env.fails(line, &["./project"]);
     }
     for verb in ["status", "changes", "unexport", "unmount", "delete", "export"] {
-        sb.fails(&format!("{verb} nothing"), &["no workspace named nothing", "sandfs list"]);
+        env.fails(&format!("{verb} nothing"), &["no workspace named nothing", "sandfs list"]);
     }
-    sb.fails("changes ./project", &["no workspace is mounted at ./project"]);
-    sb.ok("create a");
-    sb.fails("unmount a", &["a is not mounted"]);
+    env.fails("changes ./project", &["no workspace is mounted at ./project"]);
+    env.ok("create a");
+    env.fails("unmount a", &["a is not mounted"]);
 }
 
 #[test]
 fn wrong_usage_has_status_2() {
-    let sb = Sandbox::with_project();
-    sb.ok("create a");
+    let env = TestEnv::with_project();
+    env.ok("create a");
     for line in [
         "",
         "nonsense",
@@ -50,97 +50,109 @@ fn wrong_usage_has_status_2() {
         "export a --no-pin",
         "export a --listen nowhere",
     ] {
-        let ran = sb.run(line);
+        let ran = env.run(line);
         assert!(ran.status == 2 && ran.stdout.is_empty() && ran.stderr.len() > 20, "{ran:?}");
     }
-    assert_eq!(sb.names(), "a");
+    assert_eq!(env.names(), "a");
 }
 
 #[test]
 fn a_taken_port_is_named() {
-    let (sb, holder) = (Sandbox::with_project(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let address = holder.local_addr().unwrap();
+    let env = TestEnv::with_project();
+    let writer = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = writer.local_addr().unwrap();
     let port = address.port().to_string();
-    sb.fails(&format!("daemon start --port {port}"), &[&port, "in use", "--port"]);
-    sb.fails(&format!("export ./project --listen {address}"), &[&port, "in use", "--listen"]);
-    assert_eq!(sb.names(), "");
-    sb.fails(&format!("daemon start --port {port}"), &["runs on port", "sandfs daemon stop"]);
+    env.fails(&format!("daemon start --port {port}"), &[&port, "in use", "--port"]);
+    env.fails(&format!("export ./project --listen {address}"), &[&port, "in use", "--listen"]);
+    assert_eq!(env.names(), "");
+    env.fails(&format!("daemon start --port {port}"), &["runs on port", "sandfs daemon stop"]);
 }
 
 #[test]
 fn a_folder_that_holds_files_is_not_mounted_over() {
-    let sb = Sandbox::with_project();
-    sb.fails("mount ./project/src ./project", &["would hide its files", "empty folder"]);
-    sb.fails("fork ./project ./project/src", &["would hide its files"]);
-    sb.fails("mount ./project ./project/README.md", &["Not a directory"]);
-    assert_eq!(sb.names(), "");
+    let env = TestEnv::with_project();
+    env.fails("mount ./project/src ./project", &["would hide its files", "empty folder"]);
+    env.fails("fork ./project ./project/src", &["would hide its files"]);
+    env.fails("mount ./project ./project/README.md", &["Not a directory"]);
+    assert_eq!(env.names(), "");
 }
 
-/// Every machine lacks something here: its kernel has no client, or the path has no sudo.
+/// The mount fails on every machine: either the kernel has no NFS client, or the path has no sudo.
 #[test]
 fn a_machine_that_cannot_mount_says_what_still_works() {
-    let mut sb = Sandbox::with_project();
+    let mut env = TestEnv::with_project();
     if rustix::process::geteuid().is_root() {
-        sb = sb.owned_by(NOBODY);
+        env = env.owned_by(NOBODY);
     }
-    let has_client = sb.json("check")["nfs_client"]["ok"] == true;
+    let has_client = env.json("check")["nfs_client"]["ok"] == true;
     let cause = if has_client { "sudo is not installed" } else { "has no NFS client" };
     for line in
         ["mount ./project ws/a --via nfs", "fork ./project ws/a --via nfs", "mount --all ws/all"]
     {
-        let ran = Ran::of(sb.command(line).env("PATH", ""));
+        let ran = CommandOutput::of(env.command(line).env("PATH", ""));
         let says_all = ran.stderr.contains(cause) && ran.stderr.contains("These need no mount");
         assert!(ran.status == 1 && says_all, "{ran:?}");
     }
-    assert_eq!((sb.names().as_str(), sb.path("ws").exists()), ("", false));
+    assert_eq!((env.names().as_str(), env.path("ws").exists()), ("", false));
 }
 
 #[test]
 fn a_newer_store_is_refused_with_nothing_touched() {
-    let sb = Sandbox::new();
-    sb.ok("create a");
-    sb.ok("daemon stop");
-    sb.write("home/store/format", "sandfs store format 99\n".repeat(2));
-    let before = fingerprint(&sb.home);
+    let env = TestEnv::new();
+    env.ok("create a");
+    env.ok("daemon stop");
+    env.write("home/store/format", "sandfs store format 99\n".repeat(2));
+    let before = fingerprint(&env.home);
     let ours = format!("up to format {}", sandfs_core::FORMAT_VERSION);
     for line in ["list", "daemon start", "daemon run"] {
-        sb.fails(line, &["format 99", &ours, "upgrade sandfs"]);
+        env.fails(line, &["format 99", &ours, "upgrade sandfs"]);
     }
-    assert_eq!(fingerprint(&sb.home), before);
+    assert_eq!(fingerprint(&env.home), before);
 }
 
 #[test]
 fn a_home_that_cannot_be_made_is_named() {
-    let mut sb = Sandbox::with_project();
-    sb.home = sb.path("project/README.md/home");
-    sb.fails("list", &["$DIR/project/README.md/home", "SANDFS_HOME"]);
+    let mut env = TestEnv::with_project();
+    env.home = env.path("project/README.md/home");
+    env.fails("list", &["$DIR/project/README.md/home", "SANDFS_HOME"]);
 }
 
 #[test]
 fn the_daemon_goes_on_after_nonsense_on_either_socket() {
-    let sb = Sandbox::with_project();
-    let share = sb.json("export ./project");
-    let (server, port) = (sb.server(), share["port"].as_u64().unwrap() as u16);
+    let env = TestEnv::with_project();
+    let share = env.json("export ./project");
+    let server = env.server();
+    let port = share["port"].as_u64().unwrap() as u16;
     for nonsense in [&b"GET / HTTP/1.1\r\n\r\n"[..], &[0xff; 64], &[0x80, 0, 0, 1, 7]] {
         let mut nfs = TcpStream::connect(("127.0.0.1", port)).unwrap();
         nfs.write_all(nonsense).unwrap();
         nfs.read_to_end(&mut Vec::new()).unwrap();
     }
-    let mut control = UnixStream::connect(sb.home.join("run/control")).unwrap();
+    let mut control = UnixStream::connect(env.home.join("run/control")).unwrap();
     control.write_all(&[2, 0, 0, 0, 0xff, 0xff]).unwrap();
     control.read_to_end(&mut Vec::new()).unwrap();
-    assert_eq!(sb.remote("project").read("README.md").unwrap(), "readme\n");
-    assert_eq!(sb.server(), server);
+    assert_eq!(env.remote("project").read("README.md").unwrap(), "readme\n");
+    assert_eq!(env.server(), server);
 }
 
 #[test]
 fn the_help_of_each_command_begins_with_its_own_summary() {
-    let sb = Sandbox::new();
-    let help = sb.ok("--help");
-    let listed = help.lines().skip_while(|it| *it != "Commands:").skip(1);
-    let listed = Vec::from_iter(listed.map_while(|line| line.trim().split_once(' ')));
+    let env = TestEnv::new();
+    let help = env.ok("--help");
+    let groups = help.lines().take_while(|line| *line != "Options:");
+    let listed = Vec::from_iter(groups.filter_map(|line| line.strip_prefix("  ")?.split_once(' ')));
     assert!(listed.len() > 30, "{help}");
     for (name, summary) in listed.into_iter().filter(|it| it.0 != "help") {
-        assert_eq!(sb.ok(&format!("{name} -h")).lines().next(), Some(summary.trim()));
+        assert_eq!(env.ok(&format!("{name} -h")).lines().next(), Some(summary.trim()));
     }
+}
+
+#[test]
+fn every_way_to_ask_for_help_shows_the_groups() {
+    let env = TestEnv::new();
+    let help = env.ok("--help");
+    assert!(help.contains("\nRun commands:\n  run "), "{help}");
+    assert_eq!(env.ok("-h"), help);
+    assert_eq!(env.ok("help"), help);
+    env.check("", 2, "", &help);
 }

@@ -7,7 +7,7 @@ use std::{
 
 use nfs3_client::nfs3_types::nfs3::nfs_fh3;
 
-use crate::support::Sandbox;
+use crate::support::TestEnv;
 
 const LOOKUP: u32 = 3;
 const READ: u32 = 6;
@@ -17,14 +17,14 @@ fn bytes(words: &[u32]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_be_bytes()).collect()
 }
 
-/// A record with a call about `node`.
+/// Encodes an NFS call about `node` as one record.
 fn call(procedure: u32, node: &nfs_fh3, rest: &[u32]) -> Vec<u8> {
     let head = bytes(&[1, 0, 2, 100_003, 3, procedure, 0, 0, 0, 0, node.data.len() as u32]);
     let call = [&head, &node.data[..], &bytes(rest)].concat();
     [bytes(&[1 << 31 | call.len() as u32]), call].concat()
 }
 
-/// Returns the length of the reply.
+/// Reads and discards one reply, and returns its length.
 fn skip_reply(stream: &mut TcpStream) -> u64 {
     let mut mark = [0; 4];
     stream.read_exact(&mut mark).unwrap();
@@ -32,14 +32,16 @@ fn skip_reply(stream: &mut TcpStream) -> u64 {
     std::io::copy(&mut stream.take(len.into()), &mut std::io::sink()).unwrap()
 }
 
-/// Runs `client` against a share, with a way to connect and the handle of a file of 1 MiB.
+/// Runs `client` against a share, and returns how much the daemon grew. `client` gets a function
+/// that connects, and the handle of a 1 MiB file.
 fn growth_in_mib(client: impl FnOnce(&dyn Fn() -> TcpStream, nfs_fh3)) -> u64 {
-    let sb = Sandbox::with_project();
-    let file = sb.remote("./project").write("big", vec![1; 1 << 20]).unwrap();
-    let (port, before) = (sb.client().greeting().port, sb.server_status("VmHWM"));
+    let env = TestEnv::with_project();
+    let file = env.remote("./project").write("big", vec![1; 1 << 20]).unwrap();
+    let port = env.client().greeting().port;
+    let before = env.server_status("VmHWM");
     client(&|| TcpStream::connect(("127.0.0.1", port)).unwrap(), file);
-    assert_eq!(sb.remote("project").read("README.md").unwrap(), "readme\n");
-    sb.server_status("VmHWM").saturating_sub(before) >> 10
+    assert_eq!(env.remote("project").read("README.md").unwrap(), "readme\n");
+    env.server_status("VmHWM").saturating_sub(before) >> 10
 }
 
 #[test]

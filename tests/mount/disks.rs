@@ -14,15 +14,15 @@ use serde_json::json;
 
 use crate::{
     remount,
-    support::{Sandbox, noise, signal},
+    support::{TestEnv, noise, signal},
 };
 
-/// A file system in an image. It must be dropped after the sandbox that uses it.
-struct Disk(Sandbox);
+/// A file system in an image file. It must be dropped after the [`TestEnv`] that uses it.
+struct Disk(TestEnv);
 
 impl Disk {
     fn new(mkfs: &str, size: &str) -> Self {
-        let place = Sandbox::new();
+        let place = TestEnv::new();
         place.sh(&format!("truncate -s {size} image; {mkfs} -q image; mkdir top; mount image top"));
         Self(place)
     }
@@ -31,11 +31,11 @@ impl Disk {
         self.0.path("top").join(name)
     }
 
-    /// [`Sandbox::with_project`], with its home here.
-    fn sandbox(&self) -> Sandbox {
-        let mut sb = Sandbox::with_project();
-        sb.home = self.path("home");
-        sb
+    /// Like [`TestEnv::with_project`], with the home on this disk.
+    fn test_env(&self) -> TestEnv {
+        let mut env = TestEnv::with_project();
+        env.home = self.path("home");
+        env
     }
 
     fn used(&self) -> u64 {
@@ -43,11 +43,11 @@ impl Disk {
     }
 
     /// Ends the daemon and the mounts, and keeps only what has reached the disk.
-    fn cut_power(&self, sb: &Sandbox, mounts: &[&str]) {
-        let processes = [sb.supervisor(), sb.server()];
+    fn cut_power(&self, env: &TestEnv, mounts: &[&str]) {
+        let processes = [env.supervisor(), env.server()];
         processes.into_iter().for_each(|pid| signal(pid, Signal::KILL));
         self.0.sh("cp --sparse=always image after");
-        mounts.iter().for_each(|dir| unmount(sb.path(dir), UnmountFlags::DETACH).unwrap());
+        mounts.iter().for_each(|dir| unmount(env.path(dir), UnmountFlags::DETACH).unwrap());
         self.0.sh("umount --lazy top; mv after image; mount image top");
     }
 }
@@ -61,82 +61,84 @@ impl Drop for Disk {
 #[test]
 fn after_a_reboot_list_is_truthful_and_mount_brings_a_workspace_back() {
     let disk = Disk::new("mkfs.ext4", "64M");
-    let sb = disk.sandbox();
-    sb.sh("sandfs mount ./project ws/a; sandfs fork ws/a ws/b
+    let env = disk.test_env();
+    env.sh("sandfs mount ./project ws/a; sandfs fork ws/a ws/b
            echo one > ws/a/new; echo two > ws/b/new; sandfs unmount b");
-    disk.cut_power(&sb, &["ws/a"]);
-    sb.check("daemon status", 0, "not running\n", "");
-    let all = sb.json("list");
+    disk.cut_power(&env, &["ws/a"]);
+    env.check("daemon status", 0, "not running\n", "");
+    let all = env.json("list");
     assert_eq!([&all[0]["mounts"], &all[1]["mounts"]], [&json!([]); 2]);
-    sb.sh("sandfs mount a ws/a; sandfs mount b ws/b");
-    assert_eq!([sb.read("ws/a/new"), sb.read("ws/b/new")], ["one\n", "two\n"]);
+    env.sh("sandfs mount a ws/a; sandfs mount b ws/b");
+    assert_eq!([env.read("ws/a/new"), env.read("ws/b/new")], ["one\n", "two\n"]);
 }
 
 #[test]
 fn with_sync_a_closed_file_and_its_name_survive_a_power_cut() {
     let disk = Disk::new("mkfs.ext4", "64M");
-    let (sb, content) = (disk.sandbox(), noise(1, 3 << 20));
-    sb.ok("mount ./project ./ws --sync");
-    fs::write(sb.path("ws/draft"), &content).unwrap();
-    fs::rename(sb.path("ws/draft"), sb.path("ws/saved")).unwrap();
-    disk.cut_power(&sb, &["ws"]);
-    sb.ok("mount ws ./ws");
-    assert!(fs::read(sb.path("ws/saved")).unwrap() == content);
+    let env = disk.test_env();
+    let content = noise(1, 3 << 20);
+    env.ok("mount ./project ./ws --sync");
+    fs::write(env.path("ws/draft"), &content).unwrap();
+    fs::rename(env.path("ws/draft"), env.path("ws/saved")).unwrap();
+    disk.cut_power(&env, &["ws"]);
+    env.ok("mount ws ./ws");
+    assert!(fs::read(env.path("ws/saved")).unwrap() == content);
 }
 
 #[test]
 fn a_full_disk_fails_the_write_and_loses_nothing_earlier() {
     const SIZE: usize = 20_000;
     let disk = Disk::new("mkfs.ext4 -m 0", "16M");
-    let sb = disk.sandbox();
-    sb.ok("mount ./project ./ws");
+    let env = disk.test_env();
+    env.ok("mount ./project ./ws");
     let save = |number: u64| {
-        let mut file = File::create(sb.path(format!("ws/{number}")))?;
+        let mut file = File::create(env.path(format!("ws/{number}")))?;
         file.write_all(&noise(number, SIZE))?;
         file.sync_all()
     };
     let (saved, error) = (0..2000).find_map(|n| Some((n, save(n).err()?))).expect("it fills");
     assert!(error.kind() == ErrorKind::StorageFull && saved > 300, "{error} after {saved}");
-    sb.sh("refuses 'No space left' cp /bin/bash ws/closed");
+    env.sh("refuses 'No space left' cp /bin/bash ws/closed");
 
-    // Another program takes the last of the room.
+    // Another program uses up the remaining space.
     disk.0.sh(
         "for size in 64k 1k; do refuses 'No space' dd if=/dev/zero of=top/$size bs=$size; done",
     );
-    sb.kill_daemon();
-    remount(&sb);
+    env.kill_daemon();
+    remount(&env);
     for number in 0..saved {
-        assert!(fs::read(sb.path(format!("ws/{number}"))).unwrap() == noise(number, SIZE));
+        assert!(fs::read(env.path(format!("ws/{number}"))).unwrap() == noise(number, SIZE));
     }
-    sb.sh("rm ws/0; sandfs delete ws --force; sandfs gc
+    env.sh("rm ws/0; sandfs delete ws --force; sandfs gc
            sandfs mount ./project ./ws; cp /bin/bash ws/fits");
 }
 
 #[test]
 fn on_btrfs_a_pin_takes_no_room() {
     let disk = Disk::new("mkfs.btrfs", "256M");
-    let (sb, mut content) = (disk.sandbox(), noise(1, 32 << 20));
+    let env = disk.test_env();
+    let mut content = noise(1, 32 << 20);
     fs::create_dir(disk.path("data")).unwrap();
     fs::write(disk.path("data/big"), &content).unwrap();
-    assert_eq!(sb.json("check")["reflinks"]["ok"], true);
-    sb.ok(&format!("mount {} ./ws", disk.path("data").display()));
+    assert_eq!(env.json("check")["reflinks"]["ok"], true);
+    env.ok(&format!("mount {} ./ws", disk.path("data").display()));
 
     let before = disk.used();
-    sb.sh("printf x >> ws/big");
+    env.sh("printf x >> ws/big");
     assert!(disk.used() < before + (2 << 20));
     fs::write(disk.path("data/big"), "the user's own edit").unwrap();
-    remount(&sb);
+    remount(&env);
     content.push(b'x');
-    assert!(fs::read(sb.path("ws/big")).unwrap() == content);
+    assert!(fs::read(env.path("ws/big")).unwrap() == content);
 }
 
 #[test]
 fn a_copy_directory_shares_blocks_by_reflink() {
     let disk = Disk::new("mkfs.btrfs", "512M");
-    let sb = disk.sandbox();
+    let env = disk.test_env();
     fs::create_dir(disk.path("data")).unwrap();
     fs::write(disk.path("data/big"), noise(3, 32 << 20)).unwrap();
-    sb.sh(&format!(
+    env.sh(&format!(
         r#"cd '{}'
         used() {{ sync -f .; df --output=used -m . | tail -1; }}
         sandfs create a ./data
@@ -152,10 +154,10 @@ fn a_copy_directory_shares_blocks_by_reflink() {
 #[test]
 fn files_go_in_and_out_by_reflink() {
     let disk = Disk::new("mkfs.btrfs", "512M");
-    let sb = disk.sandbox();
+    let env = disk.test_env();
     fs::create_dir(disk.path("data")).unwrap();
     fs::write(disk.path("data/big"), noise(3, 32 << 20)).unwrap();
-    sb.sh(&format!(
+    env.sh(&format!(
         r#"cd '{}'
         used() {{ sync -f .; df --output=used -m . | tail -1; }}
         before=$(used)
@@ -175,12 +177,12 @@ fn files_go_in_and_out_by_reflink() {
 fn names_that_fat_cannot_hold_are_conflicts() {
     let disk = Disk::new("fat() { mkfs.vfat \"$2\"; }; fat", "16M");
     fs::write(disk.path("Readme"), "user").unwrap();
-    let sb = Sandbox::new();
-    sb.ok(&format!("create a {}", disk.path("").display()));
-    ["README", "aux.c", "fine"].into_iter().for_each(|name| sb.put("a", name, "agent"));
-    let ran = sb.run("apply a");
+    let env = TestEnv::new();
+    env.ok(&format!("create a {}", disk.path("").display()));
+    ["README", "aux.c", "fine"].into_iter().for_each(|name| env.put("a", name, "agent"));
+    let ran = env.run("apply a");
     assert_eq!((ran.status, &*ran.stdout), (3, "C README\nC aux.c\n"));
-    sb.check("apply a -- fine", 0, "A fine\n", "");
+    env.check("apply a -- fine", 0, "A fine\n", "");
     let read = |name| fs::read_to_string(disk.path(name)).unwrap();
     assert_eq!([read("Readme"), read("fine")], ["user", "agent"]);
 }

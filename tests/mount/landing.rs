@@ -1,6 +1,6 @@
-//! Going back, merging and applying under a live mount.
+//! Restoring, merging and applying while a workspace is mounted.
 
-use crate::{Holder, mounted};
+use crate::{BufferedWriter, mounted};
 
 #[test]
 fn a_mount_shows_a_restore_and_an_undo_as_soon_as_they_return() {
@@ -19,12 +19,12 @@ fn a_mount_shows_a_restore_and_an_undo_as_soon_as_they_return() {
 
 #[test]
 fn a_snapshot_and_an_apply_take_what_an_open_file_still_holds() {
-    let sb = mounted();
-    let holder = Holder::new(&sb);
-    sb.ok("snapshot ws open");
-    sb.ok("apply ws");
-    holder.close();
-    sb.sh(r#"same "$(<project/new) $(<ws/new)" "buffered buffered"
+    let env = mounted();
+    let writer = BufferedWriter::new(&env);
+    env.ok("snapshot ws open");
+    env.ok("apply ws");
+    writer.close();
+    env.sh(r#"same "$(<project/new) $(<ws/new)" "buffered buffered"
         sandfs mount ws@open past; same "$(<past/new)" buffered
         refuses "Read-only" touch past/x
         sandfs delete ws; [[ ! -e past/new ]]"#);

@@ -24,41 +24,43 @@ use std::{
     process::{Child, Stdio},
 };
 
-use support::Sandbox;
+use support::TestEnv;
 
-/// [`Sandbox::with_project`], with the project mounted at `ws` as the workspace `ws`.
-fn mounted() -> Sandbox {
-    let sb = Sandbox::with_project();
-    sb.ok("mount ./project ./ws");
-    sb
+/// Like [`TestEnv::with_project`], with the project mounted at `ws` as the workspace `ws`.
+fn mounted() -> TestEnv {
+    let env = TestEnv::with_project();
+    env.ok("mount ./project ./ws");
+    env
 }
 
-/// Has the kernel forget all that it knows of `ws`, so that what follows comes from the store.
-fn remount(sb: &Sandbox) {
-    sb.ok("unmount ws");
-    sb.ok("mount ws ./ws");
+/// Drops the kernel's cache of `ws` by mounting it again, so that later reads come from the store.
+fn remount(env: &TestEnv) {
+    env.ok("unmount ws");
+    env.ok("mount ws ./ws");
 }
 
-/// A folder that `scripts/test` provides.
+/// Returns the folder that `scripts/test` provides in an environment variable.
 fn provided(variable: &str) -> PathBuf {
     std::env::var_os(variable).expect("run these tests with scripts/test mount").into()
 }
 
-/// The bytes of all files of the store.
-fn store_size(sb: &Sandbox) -> u64 {
-    let files = std::fs::read_dir(sb.home.join("store")).unwrap();
+/// Returns the total size of the store's files.
+fn store_size(env: &TestEnv) -> u64 {
+    let files = std::fs::read_dir(env.home.join("store")).unwrap();
     files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum()
 }
 
-/// A program that has written 8 bytes to `ws/new`, which the kernel has not passed on. The test
-/// cannot do that itself: each process that it starts closes a copy of the file, and so flushes it.
-struct Holder(Child);
+/// A program that has written 8 bytes to `ws/new`, which the kernel has not sent to the daemon yet.
+///
+/// The test cannot hold the file itself. Each process that it starts would close an inherited
+/// descriptor, and so flush the file.
+struct BufferedWriter(Child);
 
-impl Holder {
-    fn new(sb: &Sandbox) -> Self {
+impl BufferedWriter {
+    fn new(env: &TestEnv) -> Self {
         let program = "import os; file = os.open('ws/new', os.O_CREAT | os.O_WRONLY)
 os.write(file, b'buffered'); print(flush=True); input(); os.close(file)";
-        let mut command = sb.program("python3");
+        let mut command = env.program("python3");
         command.args(["-Sc", program]).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
         child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();

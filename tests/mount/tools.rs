@@ -2,21 +2,21 @@
 
 use crate::{
     provided, remount,
-    support::{DAEMON, Sandbox},
+    support::{DAEMON, TestEnv},
 };
 
 /// Mounts what `base` puts in the project, and runs each of `steps` in a fresh mount of that.
 #[track_caller]
-fn in_mount(base: &str, steps: &[&str]) -> Sandbox {
-    let sb = Sandbox::with_project().owned_by(DAEMON);
-    sb.sh(&format!("cd project\n{base}\ncd ..; sandfs mount ./project ./ws"));
+fn in_mount(base: &str, steps: &[&str]) -> TestEnv {
+    let env = TestEnv::with_project().owned_by(DAEMON);
+    env.sh(&format!("cd project\n{base}\ncd ..; sandfs mount ./project ./ws"));
     for (index, step) in steps.iter().enumerate() {
         if index > 0 {
-            remount(&sb);
+            remount(&env);
         }
-        sb.sh(&format!("cd ws\n{step}"));
+        env.sh(&format!("cd ws\n{step}"));
     }
-    sb
+    env
 }
 
 #[test]
@@ -59,8 +59,8 @@ fn pip_installs_into_a_venv() {
     // The system's pip, since installing another takes an emulated processor many minutes.
     let install = "python3 -m venv --without-pip --system-site-packages .venv
                    .venv/bin/python -m pip install -q --no-index ../hello-1-*.whl";
-    let sb = in_mount(base, &[install, "same $(.venv/bin/hello) 42"]);
-    let changes = sb.run("changes ws");
+    let env = in_mount(base, &[install, "same $(.venv/bin/hello) 42"]);
+    let changes = env.run("changes ws");
     assert!(changes.stdout.is_empty() && changes.stderr.contains("ignored files"), "{changes:?}");
 }
 
@@ -110,6 +110,6 @@ fn rsync_and_tar_keep_links_modes_and_times() {
 fn an_editors_save_by_rename_is_one_modification() {
     let save = "mv README.md README.md~; echo saved | dd of=README.md conv=fsync status=none
                 rm README.md~; sed -i s/main/saved/ src/main.py";
-    let sb = in_mount("", &[save, "same $(cat README.md src/main.py | uniq) saved"]);
-    sb.check("changes ws", 0, "M README.md\nM src/main.py\n", "");
+    let env = in_mount("", &[save, "same $(cat README.md src/main.py | uniq) saved"]);
+    env.check("changes ws", 0, "M README.md\nM src/main.py\n", "");
 }

@@ -3,7 +3,7 @@
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
 
 mod remote;
-mod sandbox;
+mod test_env;
 
 use std::{
     collections::BTreeMap,
@@ -15,10 +15,14 @@ use std::{
 
 pub use self::{
     remote::Remote,
-    sandbox::{DAEMON, NOBODY, ROOT, Ran, Sandbox, User, signal},
+    test_env::{CommandOutput, DAEMON, NOBODY, ROOT, TestEnv, User, signal},
 };
 
-/// Waits for what is bound to happen. The limit only keeps a failing test from hanging.
+/// The name by which `tests/cli/daemon.rs` knows [`TestEnv`].
+pub type Sandbox = TestEnv;
+
+/// Waits for a condition that must become true. The time limit only keeps a failing test from
+/// hanging.
 #[track_caller]
 pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     let began = Instant::now();
@@ -28,17 +32,18 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
     }
 }
 
-/// Mode, mtime, ctime, and content or target.
-pub type Print = (u32, [i64; 4], Vec<u8>);
+/// A file's mode, its mtime and ctime, and its content or symlink target.
+pub type FileState = (u32, [i64; 4], Vec<u8>);
 
-/// All that a write anywhere under `dir` would change.
-pub fn fingerprint(dir: &Path) -> BTreeMap<PathBuf, Print> {
-    let (mut all, mut due) = (BTreeMap::new(), vec![dir.to_owned()]);
-    while let Some(path) = due.pop() {
+/// Records everything under `dir` that a write could change.
+pub fn fingerprint(dir: &Path) -> BTreeMap<PathBuf, FileState> {
+    let mut all = BTreeMap::new();
+    let mut pending = vec![dir.to_owned()];
+    while let Some(path) = pending.pop() {
         let meta = fs::symlink_metadata(&path).unwrap();
         let mut content = Vec::new();
         if meta.is_dir() {
-            due.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
+            pending.extend(fs::read_dir(&path).unwrap().map(|entry| entry.unwrap().path()));
         } else if meta.is_symlink() {
             content = fs::read_link(&path).unwrap().into_os_string().into_encoded_bytes();
         } else if meta.is_file() {
@@ -50,14 +55,14 @@ pub fn fingerprint(dir: &Path) -> BTreeMap<PathBuf, Print> {
     all
 }
 
-/// Bytes that do not compress, and are the same for the same seed.
+/// Returns bytes that do not compress, and that are the same for the same seed.
 pub fn noise(seed: u64, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::Rng::with_seed(seed).fill(&mut bytes);
     bytes
 }
 
-/// The keys of a JSON object, in order, with spaces between them.
+/// Returns the keys of a JSON object in order, separated by spaces.
 pub fn keys(object: &serde_json::Value) -> String {
     object.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ")
 }

@@ -1,4 +1,4 @@
-//! A blocking front for `nfs3_client`, which reaches a share with no help from the kernel.
+//! A blocking wrapper around `nfs3_client`, which reaches a share without the kernel's NFS client.
 
 use nfs3_client::{
     ConnectError, Nfs3Client, Nfs3ConnectionBuilder,
@@ -8,7 +8,7 @@ use nfs3_client::{
 use serde_json::Value;
 use tokio::{net::TcpStream, runtime::Runtime};
 
-const PIECE: usize = 1 << 20;
+const CHUNK: usize = 1 << 20;
 
 /// One connection to a share. Paths start at its root, with no `/` before them.
 pub struct Remote {
@@ -42,7 +42,8 @@ impl Remote {
         Ok(Self { root: connection.root_nfs_fh3(), client: connection.into_nfs3_client(), runtime })
     }
 
-    fn place<'a>(&mut self, path: &'a str) -> Result<diropargs3<'a>> {
+    /// Looks up a path's parent directory, and returns it with the last name.
+    fn dir_and_name<'a>(&mut self, path: &'a str) -> Result<diropargs3<'a>> {
         let (dir, name) = path.rsplit_once('/').unwrap_or(("", path));
         Ok(diropargs3 { dir: self.find(dir)?, name: name.as_bytes().into() })
     }
@@ -51,18 +52,21 @@ impl Remote {
         if path.is_empty() {
             return Ok(self.root.clone());
         }
-        Ok(call!(self, lookup, LOOKUP3args { what: self.place(path)? })?.object)
+        Ok(call!(self, lookup, LOOKUP3args { what: self.dir_and_name(path)? })?.object)
     }
 
     pub fn attr(&mut self, node: &nfs_fh3) -> Result<fattr3> {
         Ok(call!(self, getattr, GETATTR3args { object: node.clone() })?.obj_attributes)
     }
 
-    /// The names in a directory, sorted, with spaces between them.
+    /// Returns the names in a directory, sorted and separated by spaces.
     pub fn list(&mut self, path: &str) -> Result<String> {
-        let (dir, mut names, mut cookie) = (self.find(path)?, Vec::new(), 0);
+        let dir = self.find(path)?;
+        let mut names = Vec::new();
+        let mut cookie = 0;
         loop {
-            let (dir, cookieverf) = (dir.clone(), cookieverf3::default());
+            let dir = dir.clone();
+            let cookieverf = cookieverf3::default();
             let page =
                 call!(self, readdir, READDIR3args { dir, cookie, cookieverf, count: 65536 })?;
             for entry in page.reply.entries.0 {
@@ -77,22 +81,24 @@ impl Remote {
         }
     }
 
-    /// Up to 1 MiB.
+    /// Reads up to 1 MiB from `offset`.
     pub fn read_at(&mut self, file: &nfs_fh3, offset: u64) -> Result<Vec<u8>> {
-        let args = READ3args { file: file.clone(), offset, count: PIECE as u32 };
+        let args = READ3args { file: file.clone(), offset, count: CHUNK as u32 };
         Ok(call!(self, read, args)?.data.into_owned())
     }
 
-    /// A file of up to 1 MiB.
+    /// Reads a text file of up to 1 MiB.
     pub fn read(&mut self, path: &str) -> Result<String> {
         let file = self.find(path)?;
         Ok(String::from_utf8(self.read_at(&file, 0)?).unwrap())
     }
 
     pub fn write_at(&mut self, file: &nfs_fh3, offset: u64, bytes: &[u8]) -> Result<()> {
-        for (offset, piece) in (offset..).step_by(PIECE).zip(bytes.chunks(PIECE)) {
-            let (count, stable) = (piece.len() as u32, stable_how::FILE_SYNC);
-            let (file, data) = (file.clone(), Opaque::borrowed(piece));
+        for (offset, chunk) in (offset..).step_by(CHUNK).zip(bytes.chunks(CHUNK)) {
+            let count = chunk.len() as u32;
+            let stable = stable_how::FILE_SYNC;
+            let file = file.clone();
+            let data = Opaque::borrowed(chunk);
             call!(self, write, WRITE3args { file, offset, count, stable, data })?;
         }
         Ok(())
@@ -101,21 +107,27 @@ impl Remote {
     /// Makes or replaces a file.
     pub fn write(&mut self, path: &str, content: impl AsRef<[u8]>) -> Result<nfs_fh3> {
         let how = createhow3::UNCHECKED(sattr3 { size: Nfs3Option::Some(0), ..sattr3::default() });
-        let file =
-            call!(self, create, CREATE3args { where_: self.place(path)?, how })?.obj.unwrap();
+        let file = call!(self, create, CREATE3args { where_: self.dir_and_name(path)?, how })?
+            .obj
+            .unwrap();
         self.write_at(&file, 0, content.as_ref()).map(|()| file)
     }
 
     pub fn mkdir(&mut self, path: &str) -> Result<()> {
         let attributes = sattr3::default();
-        call!(self, mkdir, MKDIR3args { where_: self.place(path)?, attributes }).map(drop)
+        call!(self, mkdir, MKDIR3args { where_: self.dir_and_name(path)?, attributes }).map(drop)
     }
 
     pub fn remove(&mut self, path: &str) -> Result<()> {
-        call!(self, remove, REMOVE3args { object: self.place(path)? }).map(drop)
+        call!(self, remove, REMOVE3args { object: self.dir_and_name(path)? }).map(drop)
     }
 
     pub fn rename(&mut self, from: &str, to: &str) -> Result<()> {
-        call!(self, rename, RENAME3args { from: self.place(from)?, to: self.place(to)? }).map(drop)
+        call!(
+            self,
+            rename,
+            RENAME3args { from: self.dir_and_name(from)?, to: self.dir_and_name(to)? }
+        )
+        .map(drop)
     }
 }

@@ -24,8 +24,8 @@ pub const ROOT: User = User(0);
 pub const DAEMON: User = User(1);
 pub const NOBODY: User = User(65534);
 
-/// `same A B` asserts that two words are equal, `refuses TEXT COMMAND...` that a command fails
-/// and says TEXT.
+/// Shell functions for test scripts. `same A B` asserts that two words are equal. `refuses TEXT
+/// COMMAND...` asserts that a command fails and prints TEXT.
 const PRELUDE: &str = r#"
 trap 'echo "failed: $BASH_COMMAND" >&2' ERR
 same() { [[ $1 == "$2" ]] || { echo "got '$1', not '$2'" >&2; return 1; }; }
@@ -36,15 +36,15 @@ refuses() {
   fi
 }"#;
 
-/// How a command ended.
+/// A command's exit status and output.
 #[derive(Debug, PartialEq)]
-pub struct Ran {
+pub struct CommandOutput {
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Ran {
+impl CommandOutput {
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap_or_else(|cause| panic!("{command:?}: {cause}"));
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -61,11 +61,12 @@ impl Ran {
     }
 }
 
-/// Dropping it unmounts what is left, stops the daemon and removes the folder.
+/// A temporary folder with its own sandfs home. Dropping it unmounts what is left, stops the daemon
+/// and removes the folder.
 ///
-/// A `line` is the command's arguments, with spaces between them. In expected output, `$DIR`
-/// stands for the folder.
-pub struct Sandbox {
+/// A `line` is the command's arguments, separated by spaces. In expected output, `$DIR` stands for
+/// the folder.
+pub struct TestEnv {
     /// Where commands run. It has no symlinks.
     pub dir: PathBuf,
     /// `$SANDFS_HOME`, by default `home` in the folder.
@@ -78,29 +79,33 @@ pub fn signal(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid as i32).unwrap(), signal).unwrap();
 }
 
-impl Sandbox {
+impl TestEnv {
     pub fn new() -> Self {
         let dir = tempfile::tempdir().unwrap().keep().canonicalize().unwrap();
         fs::set_permissions(&dir, fs::Permissions::from_mode(0o755)).unwrap();
-        let (home, program) = (dir.join("home"), env!("CARGO_BIN_EXE_sandfs").into());
+        let home = dir.join("home");
+        let program = env!("CARGO_BIN_EXE_sandfs").into();
         Self { dir, home, program, user: None }
     }
 
-    /// With the folder `project`: `README.md`, `src/main.py` and `src/lib/util.py`.
+    /// Like [`Self::new`], with a folder `project` that holds `README.md`, `src/main.py` and
+    /// `src/lib/util.py`.
     pub fn with_project() -> Self {
-        let sandbox = Self::new();
-        sandbox.write("project/README.md", "readme\n");
-        sandbox.write("project/src/main.py", "main\n");
-        sandbox.write("project/src/lib/util.py", "util\n");
-        sandbox
+        let env = Self::new();
+        env.write("project/README.md", "readme\n");
+        env.write("project/src/main.py", "main\n");
+        env.write("project/src/lib/util.py", "util\n");
+        env
     }
 
     /// Gives the folder to `user`, who runs all commands from now on. Needs root.
     pub fn owned_by(mut self, user: User) -> Self {
-        // The user may have no way into the folder of the build.
-        let (program, id) = (self.program.display(), user.0);
+        // The user may not be allowed to enter the build folder.
+        let program = self.program.display();
+        let id = user.0;
         self.sh(&format!("mkdir -p bin; cp '{program}' bin/; chown -R {id}:{id} ."));
-        (self.program, self.user) = (self.path("bin/sandfs"), Some(user));
+        self.program = self.path("bin/sandfs");
+        self.user = Some(user);
         self
     }
 
@@ -120,7 +125,8 @@ impl Sandbox {
         fs::read_to_string(self.path(path)).unwrap()
     }
 
-    /// Any program, as the sandbox's user, with the command and the folder `bin` on its path.
+    /// Prepares to run any program as the test's user, with `sandfs` and the folder `bin` on its
+    /// path.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
         let first = [self.path("bin"), self.program.parent().unwrap().into()];
         let rest = std::env::var_os("PATH").unwrap_or_default();
@@ -140,47 +146,50 @@ impl Sandbox {
         command
     }
 
-    pub fn run(&self, line: &str) -> Ran {
-        Ran::of(&mut self.command(line))
+    pub fn run(&self, line: &str) -> CommandOutput {
+        CommandOutput::of(&mut self.command(line))
     }
 
-    /// Asserts all that the command says.
+    /// Asserts the command's exact status, stdout and stderr.
     #[track_caller]
     pub fn check(&self, line: &str, status: i32, stdout: &str, stderr: &str) {
-        let expected = Ran { status, stdout: self.expand(stdout), stderr: self.expand(stderr) };
+        let expected =
+            CommandOutput { status, stdout: self.expand(stdout), stderr: self.expand(stderr) };
         assert_eq!(self.run(line), expected, "sandfs {line}");
     }
 
     /// Asserts success with nothing on stderr, and returns stdout.
     #[track_caller]
     pub fn ok(&self, line: &str) -> String {
-        let ran = self.run(line);
-        assert!(ran.status == 0 && ran.stderr.is_empty(), "sandfs {line}: {ran:#?}");
-        ran.stdout
+        let output = self.run(line);
+        assert!(output.status == 0 && output.stderr.is_empty(), "sandfs {line}: {output:#?}");
+        output.stdout
     }
 
     /// Asserts success under `--json`, and returns the result.
     #[track_caller]
     pub fn json(&self, line: &str) -> Value {
-        let ran = self.run(&format!("--json {line}"));
-        assert_eq!(ran.status, 0, "sandfs {line}: {ran:#?}");
-        serde_json::from_str(&ran.stdout).unwrap()
+        let output = self.run(&format!("--json {line}"));
+        assert_eq!(output.status, 0, "sandfs {line}: {output:#?}");
+        serde_json::from_str(&output.stdout).unwrap()
     }
 
     /// Asserts status 1, no result, and an error that holds each of `phrases`.
     #[track_caller]
     pub fn fails(&self, line: &str, phrases: &[&str]) {
-        let ran = self.run(line);
-        let says_all = phrases.iter().all(|phrase| ran.stderr.contains(&self.expand(phrase)));
-        let is_error = ran.status == 1 && ran.stdout.is_empty() && ran.stderr.contains("sandfs: ");
-        assert!(is_error && says_all, "sandfs {line} should fail with {phrases:?}: {ran:#?}");
+        let output = self.run(line);
+        let says_all = phrases.iter().all(|phrase| output.stderr.contains(&self.expand(phrase)));
+        let is_error =
+            output.status == 1 && output.stdout.is_empty() && output.stderr.contains("sandfs: ");
+        assert!(is_error && says_all, "sandfs {line} should fail with {phrases:?}: {output:#?}");
     }
 
     pub fn expand(&self, text: &str) -> String {
         text.replace("$DIR", self.dir.to_str().unwrap())
     }
 
-    /// A bash script that ends at the first command that fails, with the functions of [`PRELUDE`].
+    /// Prepares a bash script that stops at the first failing command, and has the functions of
+    /// [`PRELUDE`].
     pub fn script(&self, script: &str) -> Command {
         let mut command = self.program("bash");
         command.args(["-Eeuo", "pipefail", "-c", &format!("{PRELUDE}\n{script}")]);
@@ -190,23 +199,23 @@ impl Sandbox {
     /// Asserts that a [script](Self::script) succeeds, and returns its stdout.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
-        Ran::of(&mut self.script(script)).success()
+        CommandOutput::of(&mut self.script(script)).success()
     }
 
     /// Like [`Self::sh`], as another user. Needs root.
     #[track_caller]
     pub fn sh_as(&self, User(id): User, script: &str) -> String {
-        Ran::of(self.script(script).uid(id).gid(id)).success()
+        CommandOutput::of(self.script(script).uid(id).gid(id)).success()
     }
 
-    /// The names of all workspaces, with spaces between them.
+    /// Returns the names of all workspaces, separated by spaces.
     pub fn names(&self) -> String {
         let all = self.json("list");
         let names = all.as_array().unwrap().iter().map(|one| one["name"].as_str().unwrap());
         names.collect::<Vec<_>>().join(" ")
     }
 
-    /// A connection to the control socket of a daemon that runs.
+    /// Connects to the control socket of the running daemon.
     #[track_caller]
     pub fn client(&self) -> Client {
         self.connect().expect("a daemon runs")
@@ -219,7 +228,8 @@ impl Sandbox {
     /// Writes a workspace's file, with the folders above it, over the control socket.
     #[track_caller]
     pub fn put(&self, name: &str, path: impl AsRef<[u8]>, content: impl AsRef<[u8]>) {
-        let (path, bytes) = (WorkspacePath::new(path.as_ref()).unwrap(), content.as_ref().to_vec());
+        let path = WorkspacePath::new(path.as_ref()).unwrap();
+        let bytes = content.as_ref().to_vec();
         let options = WriteOptions { parents: true, ..WriteOptions::default() };
         self.perform(name, FileOp::Write { path, bytes: bytes.into(), options }).unwrap();
     }
@@ -234,7 +244,7 @@ impl Sandbox {
         Remote::mount(&self.json(&format!("export {line}"))).unwrap()
     }
 
-    /// The serving process.
+    /// Returns the id of the serving process.
     pub fn server(&self) -> u32 {
         self.client().greeting().pid
     }
@@ -243,7 +253,7 @@ impl Sandbox {
         self.server_status("PPid") as u32
     }
 
-    /// A number that the kernel tells about the serving process, such as `VmHWM` in KiB.
+    /// Returns a number from the serving process's `/proc` status, such as `VmHWM` in KiB.
     pub fn server_status(&self, key: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.server())).unwrap();
         let value = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'));
@@ -269,7 +279,7 @@ impl Sandbox {
     }
 }
 
-impl Drop for Sandbox {
+impl Drop for TestEnv {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = fs::read_to_string(self.home.join("daemon.log")).unwrap_or_default();
