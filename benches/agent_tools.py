@@ -1,4 +1,4 @@
-"""A small `read` over both transports of MCP, and `grep` beside ripgrep on the plain folder."""
+"""Times a small `read` over both MCP transports, and `grep` against ripgrep on the folder."""
 
 import argparse
 import asyncio
@@ -25,7 +25,7 @@ PATTERN = r"fn rare_\w+_marker"
 SMALL = {"path": "small.txt"}
 
 Json = dict[str, Any]
-# Sends a message, and gives the answer if it is a request.
+# Sends a message, and returns the reply if it is a request.
 Exchange = Callable[[Json], Json]
 
 
@@ -62,7 +62,7 @@ def over_http(url: str, token: str) -> Exchange:
         response = connection.getresponse()
         if session := response.getheader("Mcp-Session-Id"):
             headers["Mcp-Session-Id"] = session
-        # The answer is plain JSON, or the data of the last event.
+        # The reply is plain JSON, or the data of the last event.
         lines = [line.removeprefix(b"data: ") for line in response.read().splitlines()]
         answers = [line for line in lines if line.startswith(b"{")]
         return dict(json.loads(answers[-1])) if "id" in message else {}
@@ -71,7 +71,7 @@ def over_http(url: str, token: str) -> Exchange:
 
 
 class RawClient:
-    """The least that speaks the protocol, so that the time is the server's."""
+    """A minimal MCP client, so that the measured time is the server's."""
 
     def __init__(self, exchange: Exchange) -> None:
         self.exchange, self.requests = exchange, 0
@@ -146,7 +146,7 @@ def bench_grep(project: Path) -> None:
             assert found == expected, "grep and rg found different lines"
 
         first, _ = timed(grep)
-        # In turns, so that other work on the machine slows both alike.
+        # The sides alternate, so that other load on the machine slows both equally.
         pairs = [(timed(grep)[0] * 1e3, timed(ripgrep)[0] * 1e3) for _ in range(SEARCHES)]
     warm, plain = zip(*pairs)
     row(f"grep over {FILES} files, first call", [first * 1e3], "ms")

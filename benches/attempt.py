@@ -36,7 +36,7 @@ def edit(
     write: Callable[[str, bytes], object],
     remove: Callable[[str], object],
 ) -> list[str]:
-    """Returns the changes, for a side that cannot list them."""
+    """Makes one attempt's edits. Returns the changes, for a side that cannot list them."""
     chosen = [name(n) for n in range(number, FILES, FILES // 55)][:55]
     added = [f"crate0/new{n}.rs" for n in range(10)]
     for path in chosen[:50]:
@@ -49,7 +49,7 @@ def edit(
 
 
 def count_in(read: Callable[[int, int], bytes]) -> int:
-    """Goes through a file in pieces that overlap by less than a match."""
+    """Counts the matches in a file, reading chunks that overlap by less than one match."""
     found, offset, size = 0, 0, PIECE + len(NEEDLE) - 1
     while True:
         piece = read(offset, size)
@@ -153,7 +153,7 @@ def copies(shutil: Any, project: str) -> Iterator[Outcome]:
 
 
 def with_agentdir(agentdir: Any, project: str) -> Iterator[Outcome]:
-    """Its snapshots can neither delete nor list changes, so it is spared both."""
+    """Runs the attempts without deleting or listing changes, which its snapshots cannot do."""
     base = agentdir.Workspace.init(f"{sys.argv[3]}/workspace")
     base.map(project, TOP)
     paths = [path for path in base.rglob(f"{TOP}/**/*") if path.endswith((".rs", ".log"))]
@@ -164,7 +164,7 @@ def with_agentdir(agentdir: Any, project: str) -> Iterator[Outcome]:
 
 
 def with_agentfs(agentfs: Any, project: str) -> Iterator[Outcome]:
-    """It takes the folder into a database, which each attempt copies. It lists no changes."""
+    """Imports the folder into a database, which each attempt copies. It cannot list changes."""
     run, copy = (
         import_module("asyncio").new_event_loop().run_until_complete,
         import_module("shutil"),

@@ -20,10 +20,10 @@ from attempt import ATTEMPTS, FILES, Outcome
 from report import (
     MIB,
     PEER_PYTHON,
-    Proof,
+    ResultCheck,
+    alternating,
     at_most,
     call,
-    in_turns,
     rows,
     sandfs,
     scratch,
@@ -59,9 +59,9 @@ def generate(project: Path) -> None:
         log.write(b"the last_marker\n")
 
 
-def from_python(project: Path, proof: Proof, rounds: int, slow: bool) -> None:
+def from_python(project: Path, result_check: ResultCheck, rounds: int, slow: bool) -> None:
     seconds, memory = defaultdict(list), defaultdict(list)
-    for side in [*in_turns(SIDES, rounds), *(SLOW_SIDES if slow else [])]:
+    for side in [*alternating(SIDES, rounds), *(SLOW_SIDES if slow else [])]:
         python, name = (SIDES | SLOW_SIDES)[side]
         without_ours = ["env", "-u", "PYTHONPATH"] if python == PEER_PYTHON else []
         with tempfile.TemporaryDirectory() as room:
@@ -71,7 +71,7 @@ def from_python(project: Path, proof: Proof, rounds: int, slow: bool) -> None:
             told["mib"] += attempt.peak_mib(json.loads(sandfs("daemon", "status", "--json"))["pid"])
             sandfs("daemon", "stop")
             shutil.rmtree(os.environ["SANDFS_HOME"])
-        proof.check("the attempts", side, [tuple(outcome) for outcome in told["done"]])
+        result_check.check("the attempts", side, [tuple(outcome) for outcome in told["done"]])
         seconds[side].append(told["seconds"])
         memory[side].append(told["mib"])
     time, peak = rows("from Python", seconds, "s"), rows("peak memory", memory, "MiB")
@@ -102,14 +102,14 @@ def through_overlayfs(project: Path, number: int) -> Outcome:
     return int(found), sorted(changes)
 
 
-def as_programs(project: Path, proof: Proof, rounds: int) -> None:
+def as_programs(project: Path, result_check: ResultCheck, rounds: int) -> None:
     sides = {"sandfs fork, run and changes": through_run, "plain overlayfs": through_overlayfs}
     seconds = defaultdict(list)
-    for side in in_turns(sides, rounds):
+    for side in alternating(sides, rounds):
         sandfs("daemon", "start")
         os.sync()
         turns = [timed(sides[side], project, number) for number in range(ATTEMPTS)]
-        proof.check("the attempts", side, [outcome for _, outcome in turns])
+        result_check.check("the attempts", side, [outcome for _, outcome in turns])
         seconds[side].append(sum(taken for taken, _ in turns))
         sandfs("daemon", "stop")
         call(["chmod", "-R", "u+rwX", os.environ["SANDFS_HOME"]])
@@ -122,11 +122,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--quick", action="store_true", help="leave the slow peers out")
-    given, proof = parser.parse_args(), Proof()
+    given, result_check = parser.parse_args(), ResultCheck()
     with scratch() as folder:
         generate(folder / "project")
-        from_python(folder / "project", proof, given.rounds, not given.quick)
-        as_programs(folder / "project", proof, given.rounds)
+        from_python(folder / "project", result_check, given.rounds, not given.quick)
+        as_programs(folder / "project", result_check, given.rounds)
 
 
 if __name__ == "__main__":

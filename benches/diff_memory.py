@@ -1,4 +1,4 @@
-"""The peak memory of the daemon and its client for diffs of 1.2 GB of text and of hard files."""
+"""Measures the peak memory of the daemon and its client for 1.2 GB of diffs and for hard files."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The whole command `sandfs fork`, with no changes and with 50,000, beside a FUSE tool's."""
+"""Times the whole `sandfs fork` command, with 0 and 50,000 changes, against a FUSE tool's."""
 
 from __future__ import annotations
 
@@ -8,7 +8,18 @@ import sys
 from collections import defaultdict
 from collections.abc import Mapping
 
-from report import FUSE_TOOL, PROGRAM, Proof, at_most, call, in_turns, rows, scratch, timed, write
+from report import (
+    FUSE_TOOL,
+    PROGRAM,
+    ResultCheck,
+    alternating,
+    at_most,
+    call,
+    rows,
+    scratch,
+    timed,
+    write,
+)
 
 FILL = """
 import os, sys
@@ -20,7 +31,7 @@ for n in range(int(sys.argv[1])):
 
 
 def spawn(words: list[str], environment: Mapping[str, str]) -> None:
-    """With less around it than `subprocess` has."""
+    """Runs a program with less overhead than `subprocess` has."""
     quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
     if os.waitpid(os.posix_spawn(words[0], words, environment, file_actions=quiet), 0)[1] != 0:
         sys.exit(f"{' '.join(words)} failed")
@@ -47,15 +58,15 @@ def measure(changed: int, rounds: int) -> None:
             "FUSE tool": ([FUSE_TOOL, "fork", "base", "--name"], os.environ | their_home),
         }
         times: dict[str, list[float]] = defaultdict(list)
-        for side in in_turns(sides, rounds):
+        for side in alternating(sides, rounds):
             words, environment = sides[side]
             seconds, _ = timed(spawn, [*words, f"try-{len(times[side])}"], environment)
             times[side].append(seconds * 1e3)
-        proof = Proof()
-        proof.check("changes", "the script", changed)
+        result_check = ResultCheck()
+        result_check.check("changes", "the script", changed)
         for side, words in [("sandfs", [PROGRAM]), ("FUSE tool", theirs)]:
             lines = call([*words, "changes", f"try-{rounds - 1}"]).splitlines()
-            proof.check("changes", side, sum(line.startswith("A") for line in lines))
+            result_check.check("changes", side, sum(line.startswith("A") for line in lines))
         at_most("  sandfs", rows(f"fork, {changed} changed files", times, "ms")["sandfs"], 5, "ms")
 
 

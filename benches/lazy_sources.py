@@ -1,4 +1,4 @@
-"""Times a remote git source beside `git clone --depth 1`, and weighs a small read of a huge object.
+"""Times a remote git source against `git clone --depth 1`, and a small read of a huge object.
 
 Both servers are on loopback, so the network costs nothing and the server's work counts in full.
 """
@@ -26,14 +26,14 @@ from sandfs import BucketSource, Workspace
 
 PART = 64 * MIB
 READ = 4096
-# What one file takes of the disk, checked out and in two packs.
+# The disk space of one file, checked out and in two packs.
 FILE_FOOTPRINT = 12 << 10
 TIMES_SOONER, MOST_MIB = 5, 8
 
 
 @contextlib.contextmanager
 def server(script: str, *arguments: Path) -> Iterator[list[str]]:
-    """The words that one of the tests' servers prints. It ends when its stdin closes."""
+    """Starts one of the tests' servers, and yields what it prints. It ends when stdin closes."""
     words = [sys.executable, str(CHECKOUT / "tests/sources" / script), *map(str, arguments)]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert process.stdout
@@ -80,7 +80,7 @@ def generate(repository: Path, files: int) -> int:
             place = path.removeprefix("crate0/module0/")
             process.stdin.write(f"M 644 inline {place}\ndata {len(text)}\n{text}\n")
             size += len(text)
-    # With the bitmap that a host would keep.
+    # Include the bitmap index that a git server would have.
     call(["git", "-C", repository, "repack", "-adbq"])
     return size
 
@@ -130,7 +130,7 @@ def upload(endpoint: str, size: int) -> None:
 
 
 def bench_bucket(size: int) -> None:
-    """Counts all from the making of the workspace on, and for a second after the read."""
+    """Counts all traffic from the workspace's creation until a second after the read."""
     with server("s3_server.py") as (endpoint, access_key, secret_key):
         relay = Relay(endpoint)
         os.environ.update(AWS_ACCESS_KEY_ID=access_key, AWS_SECRET_ACCESS_KEY=secret_key)

@@ -18,7 +18,18 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from report import FUSE_TOOL, MIB, Proof, at_most, call, in_turns, rows, sandfs, scratch, timed
+from report import (
+    FUSE_TOOL,
+    MIB,
+    ResultCheck,
+    alternating,
+    at_most,
+    call,
+    rows,
+    sandfs,
+    scratch,
+    timed,
+)
 
 GIT = "git -c user.name=B -c user.email=b@example.com -c gc.auto=0"
 SEARCH = "rg --no-config --no-ignore --count 'def \\w+\\(self' lib"
@@ -60,7 +71,7 @@ def ours(source: Path, place: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def ours_without_cto(source: Path, place: Path) -> Iterator[Path]:
-    """With the kernel server's options, under which `open` trusts the cache."""
+    """Mounts with the kernel server's options, under which `open` trusts the cache."""
     place.mkdir()
     share = json.loads(sandfs("export", source, "--name", place.name, "--json"))
     options = f"{share['mount_options']},{TRUSTING}"
@@ -124,30 +135,30 @@ SIDES: dict[str, Callable[[Path, Path], contextlib.AbstractContextManager[Path]]
 
 
 def calls_so_far(place: Path) -> Counter[str]:
-    """The NFS calls of the mount at `place`, by procedure."""
+    """Returns the number of NFS calls of the mount at `place`, by procedure."""
     mounts = Path("/proc/self/mountstats").read_text().split("\ndevice ")
     own = "".join(mount for mount in mounts if f" mounted on {place} with fstype nfs " in mount)
     return Counter({name: int(n) for name, n in re.findall(r"^\s*([A-Z]+): (\d+)", own, re.M)})
 
 
 def library() -> Path:
-    """That of the system's own Python."""
+    """Returns the standard library folder of the system's Python."""
     code = "import sysconfig; print(sysconfig.get_path('stdlib'))"
     return Path(call(["/usr/bin/python3", "-c", code]).strip())
 
 
 def measure(folder: Path, sides: list[str], rounds: int) -> None:
     """Each turn has a new copy of the library, in the page cache, and a new mount of it."""
-    model, proof = folder / "model", Proof()
+    model, result_check = folder / "model", ResultCheck()
     shutil.copytree(library(), model / "lib", True, shutil.ignore_patterns("__pycache__"))
     os.environ["ARCHIVE"] = str(folder / "lib.tar")
     call(["tar", "-cf", os.environ["ARCHIVE"], "-C", model, "lib"])
     print(f"{sum(1 for _ in model.rglob('*'))} entries of {library()}")
-    # So that no side pays for loading the programs.
+    # Warm up, so that no side pays for loading the programs.
     call(["sh", "-c", f"{SEARCH} && {GIT} --version && find . -name x && dd count=0"], model)
     times: dict[str, dict[str, list[float]]] = {task: defaultdict(list) for task in TASKS}
     calls: dict[tuple[str, str], Counter[str]] = {}
-    for number, side in enumerate(in_turns(sides, rounds)):
+    for number, side in enumerate(alternating(sides, rounds)):
         turn = folder / f"turn-{number}"
         turn.mkdir()
         call(["cp", "-a", model, turn / "source"])
@@ -159,7 +170,7 @@ def measure(folder: Path, sides: list[str], rounds: int) -> None:
                 calls[task, side] = calls_so_far(place) - before
                 times[task][side].append(seconds)
                 output += call(["sh", "-c", check], place) if check else ""
-                proof.check(task, side, sorted(output.splitlines()))
+                result_check.check(task, side, sorted(output.splitlines()))
         shutil.rmtree(turn)
         shutil.rmtree(os.environ["SANDFS_HOME"], ignore_errors=True)
 

@@ -37,7 +37,7 @@ class OneFile:
 
 
 def fill(few: sandfs.Workspace, many: sandfs.Workspace, folder: Path) -> None:
-    """`few` is left with no changes, and `many` with 1,000 changed files."""
+    """Fills both workspaces: `few` ends with no changes, and `many` with 1,000 changed files."""
     for workspace in (few, many):
         workspace.mount("/memory", sandfs.MemorySource({"a": SMALL}))
         workspace.mount("/dir", sandfs.DirSource(folder))
@@ -81,7 +81,7 @@ def awaited(case: Case, count: int) -> float:
 
 
 def microseconds(run: Callable[[Case, int], float], found: dict[str, Case]) -> dict[str, float]:
-    """The smaller batches before the one that counts are its warm-up."""
+    """Times each case. The smaller batches before the measured one are its warm-up."""
     times = {}
     for name, case in found.items():
         run(case, 1)

@@ -1,4 +1,4 @@
-"""What the benchmarks share: a scratch home, turns, the check of equal work, and their rows."""
+"""Helpers for the benchmarks: a scratch home, alternating sides, result checks and output."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ Words = Sequence["str | Path"]
 
 
 def call(words: Words, cwd: Path | None = None) -> str:
-    """The output of a program that must succeed."""
+    """Runs a program that must succeed, and returns its output."""
     ran = subprocess.run(words, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if ran.returncode != 0:
         sys.exit(f"{' '.join(map(str, words))} failed:\n{ran.stdout}{ran.stderr}")
@@ -38,7 +38,7 @@ def sandfs(*words: str | Path) -> str:
 
 
 def timed(work: Callable[..., T], *arguments: object) -> tuple[float, T]:
-    """The seconds that it took, and its result."""
+    """Runs `work`, and returns the seconds that it took and its result."""
     began = time.perf_counter()
     result = work(*arguments)
     return time.perf_counter() - began, result
@@ -46,7 +46,7 @@ def timed(work: Callable[..., T], *arguments: object) -> tuple[float, T]:
 
 @contextlib.contextmanager
 def scratch() -> Iterator[Path]:
-    """A temporary folder, which holds the home meanwhile."""
+    """Yields a temporary folder, which holds the sandfs home meanwhile."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name).resolve()
         os.environ.update(SANDFS_HOME=str(folder / "home"), SANDFS_PROGRAM=PROGRAM)
@@ -62,7 +62,10 @@ def write(path: Path, text: str) -> None:
 
 
 def source_files(count: int) -> Iterator[tuple[str, str]]:
-    """Paths and texts of about 3.5 KiB, 25 to a directory. One in 500 has a `rare_N_marker`."""
+    """Yields paths and texts of about 3.5 KiB, 25 to a directory.
+
+    One file in 500 has a `rare_N_marker`.
+    """
     rng = random.Random(0)
     words = ["buffer", "offset", "result", "config", "handle", "parse", "value", "index", "rare"]
     lines = ["    let {}_{} = {}.{}(&{})?;\n".format(*rng.choices(words, k=5)) for _ in range(2000)]
@@ -73,16 +76,16 @@ def source_files(count: int) -> Iterator[tuple[str, str]]:
         yield f"crate{n // 500}/module{n // 25 % 20}/file{n}.rs", text
 
 
-def in_turns(sides: Iterable[T], rounds: int) -> Iterator[T]:
-    """Each side once a round, with another one first each time."""
+def alternating(sides: Iterable[T], rounds: int) -> Iterator[T]:
+    """Yields each side once in each round, starting with a different side each time."""
     order = list(sides)
     for number in range(rounds):
         first = number % len(order)
         yield from order[first:] + order[:first]
 
 
-class Proof:
-    """Ends the benchmark when two sides, or two rounds, differ in what they did."""
+class ResultCheck:
+    """Stops the benchmark if two sides, or two rounds, produce different results."""
 
     def __init__(self) -> None:
         self.first: dict[str, tuple[str, object]] = {}
@@ -94,12 +97,12 @@ class Proof:
 
 
 def figure(value: float) -> str:
-    """With three digits that count."""
+    """Formats a number with three significant digits."""
     return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"
 
 
 def row(label: str, samples: Sequence[float], unit: str, note: str = "") -> float:
-    """Prints the median with the least and the most, and returns it."""
+    """Prints the median, the minimum and the maximum, and returns the median."""
     median = statistics.median(samples)
     spread = f"{figure(min(samples))} to {figure(max(samples))}" if len(samples) > 1 else ""
     print(f"{label:<58} {figure(median):>9} {unit:<5} {spread:<20} {note}".rstrip(), flush=True)

@@ -17,11 +17,11 @@ from pathlib import Path
 
 from report import (
     PROGRAM,
-    Proof,
+    ResultCheck,
     Words,
+    alternating,
     at_most,
     call,
-    in_turns,
     row,
     rows,
     sandfs,
@@ -40,8 +40,8 @@ NPM = ["npm", "install", "--offline", "--no-audit", "--no-fund", "--no-update-no
 NPM_CACHE = "npm_config_cache"
 
 
-def took(words: Words, cwd: Path | None = None) -> float:
-    """In milliseconds."""
+def run_ms(words: Words, cwd: Path | None = None) -> float:
+    """Runs a program, and returns the milliseconds that it took."""
     return timed(call, words, cwd)[0] * 1e3
 
 
@@ -55,8 +55,8 @@ def bench_empty(project: Path, names: list[str], rounds: int) -> None:
     changed = random.Random(0).sample(names, CHANGES)
     sandfs("sh", "empty", "-c", "\n".join(f"echo changed >> {it}" for it in changed))
     run = through("empty")
-    row("run -- true, first of a source", [took([*run, "true"])], "ms")
-    times = [took([*run, "true"]) for _ in range(rounds * EMPTY_RUNS)]
+    row("run -- true, first of a source", [run_ms([*run, "true"])], "ms")
+    times = [run_ms([*run, "true"]) for _ in range(rounds * EMPTY_RUNS)]
     at_most("  as it is", row("run -- true", times, "ms"), EMPTY_TARGET_MS, "ms")
     seen = call([*run, "grep", "-l", "changed", *changed]).splitlines()
     assert len(seen) == len(sandfs("changes", "empty").splitlines()) == CHANGES
@@ -73,7 +73,7 @@ def bench_forks(names: list[str], rounds: int) -> None:
         name, path, before = f"fork-{number}", names[number * 97 % len(names)], home_kib()
         sandfs("fork", "empty", name)
         sandfs("sh", name, "-c", f"echo {name} > {path}")
-        times.append(took([*through(name), "grep", "-qx", name, path]))
+        times.append(run_ms([*through(name), "grep", "-qx", name, path]))
         sizes.append(float(home_kib() - before))
     label = "first run in a fork with one edit"
     at_most("  as it is", row(label, times, "ms"), EMPTY_TARGET_MS, "ms")
@@ -81,7 +81,7 @@ def bench_forks(names: list[str], rounds: int) -> None:
 
 
 def own_processes(word: bytes) -> list[Path]:
-    """The folders in /proc of this home's `sandfs daemon WORD` processes."""
+    """Returns the folders in /proc of this home's `sandfs daemon WORD` processes."""
     mark, found = f"SANDFS_HOME={os.environ['SANDFS_HOME']}\0".encode(), []
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
@@ -114,13 +114,13 @@ def bench_started(project: Path, names: list[str], rounds: int) -> None:
     sandfs("create", "started", project)
     sandfs("start", "started", "--via", "overlay")
     run = [PROGRAM, "run", "started", "--"]
-    times = [took([*run, "true"]) for _ in range(rounds * EMPTY_RUNS)]
+    times = [run_ms([*run, "true"]) for _ in range(rounds * EMPTY_RUNS)]
     at_most(
         "  as it is", row("run -- true in a started sandbox", times, "ms"), JOINED_TARGET_MS, "ms"
     )
-    row("  true itself", [took(["true"]) for _ in range(rounds * EMPTY_RUNS)], "ms")
+    row("  true itself", [run_ms(["true"]) for _ in range(rounds * EMPTY_RUNS)], "ms")
     edited = random.Random(1).sample(names, rounds * 4)
-    # A command's end takes its edits in, so they come from one that goes on.
+    # Edits are imported when a command ends, so these come from one that keeps running.
     loop = 'while read -r name; do echo more >> "$name"; echo; done'
     pipe = subprocess.PIPE
     with subprocess.Popen([*run, "sh", "-c", loop], text=True, stdin=pipe, stdout=pipe) as editor:
@@ -149,13 +149,13 @@ def bench_copy(project: Path, names: list[str], rounds: int) -> None:
         "mount --via copy": [PROGRAM, "mount", project, folder, "--via", "copy"],
     }
     times: dict[str, list[float]] = {side: [] for side in sides}
-    same = Proof()
-    for number, side in enumerate(in_turns(sides, rounds)):
+    results = ResultCheck()
+    for number, side in enumerate(alternating(sides, rounds)):
         # ext4 is slow to use inodes again that were just freed, so nothing is removed in between.
         target = folder.with_name(f"copy-{number}")
         os.sync()
-        times[side].append(took([target if it == folder else it for it in sides[side]]))
-        same.check(
+        times[side].append(run_ms([target if it == folder else it for it in sides[side]]))
+        results.check(
             "copy",
             side,
             call(["sh", "-c", "find . -type f -printf '%p %s %T@\\n' | sort | cksum"], target),
@@ -169,7 +169,7 @@ def bench_copy(project: Path, names: list[str], rounds: int) -> None:
 
 
 def make_crates(project: Path, count: int) -> None:
-    """A program over libraries whose generic code gives the compiler some work."""
+    """Writes a program and libraries whose generic code gives the compiler some work."""
     names = [f"part{n}" for n in range(count)]
     package = '[package]\nname = "{}"\nversion = "0.1.0"\nedition = "2021"\n'
     function = """
@@ -192,7 +192,7 @@ def make_crates(project: Path, count: int) -> None:
 
 
 def make_packages(project: Path, count: int) -> None:
-    """Tarballs of many small files, as a registry has them."""
+    """Writes tarballs of many small files, like those in a registry."""
     rng, needs = random.Random(0), {}
     (project / "vendor").mkdir(parents=True)
     for name in (f"part{n}" for n in range(count)):
@@ -208,10 +208,10 @@ def make_packages(project: Path, count: int) -> None:
     write(project / "package.json", json.dumps({"name": "whole", "dependencies": needs}))
 
 
-def bench_tool(project: Path, command: list[str], proof: str, rounds: int) -> None:
-    """Each round starts from the bare project. `proof` must print the same on both sides."""
+def bench_tool(project: Path, command: list[str], summary_script: str, rounds: int) -> None:
+    """Each round starts from the bare project. Both sides must give the same summary."""
     name, twin, cache = command[0], project.with_name("twin"), Path(os.environ[NPM_CACHE])
-    same = Proof()
+    results = ResultCheck()
     native: list[float] = []
     overlay: list[float] = []
     # The first round only warms the page cache.
@@ -219,16 +219,27 @@ def bench_tool(project: Path, command: list[str], proof: str, rounds: int) -> No
         shutil.copytree(project, twin)
         sandfs("create", name, project)
         sides = [(native, command, twin), (overlay, [*through(name), *command], project)]
-        # In turns, so that other work on the machine slows both alike.
+        # The sides alternate, so that other load on the machine slows both equally.
         for times, words, cwd in sides if number % 2 else reversed(sides):
             shutil.rmtree(cache, ignore_errors=True)
             cache.mkdir()
             os.sync()
-            times.append(took(words, cwd))
-        # A copy is made from the store, so this also shows that all was taken back.
-        check = [PROGRAM, "run", name, "--via", "copy", "--ephemeral", "--", "sh", "-ec", proof]
-        same.check(name, "native", call(["sh", "-ec", proof], twin))
-        same.check(name, "overlay", call(check))
+            times.append(run_ms(words, cwd))
+        # A copy is made from the store, so this also shows that everything was imported.
+        check = [
+            PROGRAM,
+            "run",
+            name,
+            "--via",
+            "copy",
+            "--ephemeral",
+            "--",
+            "sh",
+            "-ec",
+            summary_script,
+        ]
+        results.check(name, "native", call(["sh", "-ec", summary_script], twin))
+        results.check(name, "overlay", call(check))
         sandfs("delete", name, "--force")
         sandfs("gc")
         shutil.rmtree(twin)
@@ -264,12 +275,12 @@ def main() -> None:
             bench_copy(folder / "files", names, given.rounds)
         if given.crates:
             make_crates(folder / "crates", given.crates)
-            proof = "target/debug/whole; find target -name '*.rlib' | wc -l"
-            bench_tool(folder / "crates", CARGO, proof, given.rounds)
+            summary_script = "target/debug/whole; find target -name '*.rlib' | wc -l"
+            bench_tool(folder / "crates", CARGO, summary_script, given.rounds)
         if given.packages:
             make_packages(folder / "packages", given.packages)
-            proof = "find node_modules/part* -type f -exec cksum {} + | sort"
-            bench_tool(folder / "packages", NPM, proof, given.rounds)
+            summary_script = "find node_modules/part* -type f -exec cksum {} + | sort"
+            bench_tool(folder / "packages", NPM, summary_script, given.rounds)
 
 
 if __name__ == "__main__":

@@ -14,11 +14,11 @@ from pathlib import Path
 
 from report import (
     MIB,
-    Proof,
+    ResultCheck,
+    alternating,
     at_least,
     at_most,
     call,
-    in_turns,
     row,
     rows,
     sandfs,
@@ -51,7 +51,7 @@ def generate(project: Path, files: int, modules: int) -> None:
 
 
 def bytes_under(top: Path, *tests: str) -> int:
-    """The disk space of what `find` selects with these tests."""
+    """Returns the disk space of the files that `find` selects with these tests."""
     return 512 * sum(map(int, call(["find", top, *tests, "-printf", "%b\n"]).split()))
 
 
@@ -89,16 +89,16 @@ def main() -> None:
     parser.add_argument("--files", type=int, default=100_000, help="tracked files")
     parser.add_argument("--modules", type=int, default=40_000, help="files in node_modules")
     parser.add_argument("--rounds", type=int, default=5)
-    given, proof = parser.parse_args(), Proof()
+    given, result_check = parser.parse_args(), ResultCheck()
     figures: dict[str, list[float]] = defaultdict(list)
     with scratch() as folder:
         project = folder / "project"
         generate(project, given.files, given.modules)
         tree = bytes_under(project, "-name", ".git", "-prune", "-o")
         sides = {OURS: with_sandfs, PEER: with_worktree}
-        for side in in_turns(sides, given.rounds):
+        for side in alternating(sides, given.rounds):
             os.sync()
-            proof.check("the attempt", side, sides[side](project, figures))
+            result_check.check("the attempt", side, sides[side](project, figures))
     ready = rows("the first attempt is ready", {side: figures[side] for side in sides}, "s")
     at_least("sooner than git worktree add", ready[PEER] / ready[OURS], 5)
     row("the tree, with node_modules", [tree / MIB], "MiB")

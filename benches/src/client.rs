@@ -1,5 +1,5 @@
-//! An NFS client that costs next to nothing, and can have several calls under way. `nfs3_client`
-//! has one at a time, and would add its own time to both sides of a ratio.
+//! A minimal NFS client that can have several calls in flight. `nfs3_client` has only one at a
+//! time, and would add its own overhead to both sides of a ratio.
 
 use std::{
     io::{BufReader, IoSlice, Read, Write},
@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 const NFS: u32 = 100_003;
 const MOUNT: u32 = 100_005;
+/// The bit of a record marker that flags the last fragment.
 const LAST: u32 = 1 << 31;
 /// The lengths of an accepted reply's head, and of a node's attributes.
 const HEAD: usize = 24;
@@ -39,7 +40,7 @@ pub fn send(mut stream: &TcpStream, head: &[u8], payload: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// A call, but for its transaction id and any payload.
+/// An encoded call, without its transaction id and its payload.
 pub struct Call(Vec<u8>);
 
 impl Call {
@@ -89,7 +90,7 @@ impl Call {
     }
 }
 
-/// What is left to read of a reply that succeeded.
+/// The unread rest of a successful reply.
 pub struct Reply<'a>(&'a [u8]);
 
 impl<'a> Reply<'a> {
@@ -106,23 +107,23 @@ impl<'a> Reply<'a> {
         Ok(&self.take(len.next_multiple_of(4))?[..len])
     }
 
-    /// Passes over attributes, and tells whether they were those of a directory.
+    /// Skips a node's attributes, and returns whether it is a directory.
     fn attributes(&mut self) -> Result<bool> {
         Ok(self.word()? != 0 && self.take(ATTRIBUTES)?[3] == 2)
     }
 
-    /// The node of a MNT or LOOKUP.
+    /// Returns the handle in the reply to a MNT or a LOOKUP.
     pub fn found(mut self) -> Result<Handle> {
         Ok(self.opaque()?.into())
     }
 
-    /// The node of a CREATE or MKDIR.
+    /// Returns the handle in the reply to a CREATE or a MKDIR.
     pub fn made(mut self) -> Result<Handle> {
         self.word()?;
         self.found()
     }
 
-    /// The bytes of a READ.
+    /// Returns the bytes in the reply to a READ.
     pub fn content(mut self) -> Result<&'a [u8]> {
         self.attributes()?;
         self.take(8)?;
@@ -134,14 +135,15 @@ pub struct Client {
     stream: BufReader<TcpStream>,
     xid: u32,
     buffer: Vec<u8>,
-    /// That of the last reply.
+    /// The length of the last reply.
     len: usize,
 }
 
 impl Client {
     pub fn over(stream: TcpStream) -> Result<Self> {
         stream.set_nodelay(true)?;
-        let (stream, xid) = (BufReader::new(stream), fastrand::u32(..));
+        let stream = BufReader::new(stream);
+        let xid = fastrand::u32(..);
         Ok(Self { stream, xid, buffer: Vec::new(), len: 0 })
     }
 
@@ -167,12 +169,12 @@ impl Client {
         &self.buffer[..self.len]
     }
 
-    pub fn ask(&mut self, mut call: Call) -> Result<Reply<'_>> {
+    pub fn request(&mut self, mut call: Call) -> Result<Reply<'_>> {
         self.send(&mut call, &[])?;
         self.receive()
     }
 
-    /// Makes the calls with `depth` of them under way, and hands each reply to `take`.
+    /// Makes the calls with `depth` of them in flight, and passes each reply to `take`.
     pub fn stream(
         &mut self,
         depth: usize,
@@ -189,19 +191,21 @@ impl Client {
     }
 
     pub fn mount(&mut self, name: &str) -> Result<Handle> {
-        self.ask(Call::new(MOUNT, 1, format!("/{name}").as_bytes()))?.found()
+        self.request(Call::new(MOUNT, 1, format!("/{name}").as_bytes()))?.found()
     }
 
-    /// The handle of each entry, with whether it is a directory.
+    /// Returns the handle of each entry, with whether it is a directory.
     pub fn list(&mut self, dir: &[u8]) -> Result<Vec<(Handle, bool)>> {
-        let (mut entries, mut cookie) = (Vec::new(), 0);
+        let mut entries = Vec::new();
+        let mut cookie = 0;
         loop {
             let call = Call::new(NFS, 17, dir).long(cookie).long(0).words(&[1 << 20; 2]);
-            let mut page = self.ask(call)?;
+            let mut page = self.request(call)?;
             page.attributes()?;
             page.take(8)?;
             while page.word()? != 0 {
-                let (_file_id, name) = (page.take(8)?, page.opaque()?);
+                let _file_id = page.take(8)?;
+                let name = page.opaque()?;
                 cookie = u64::from_be_bytes(page.take(8)?.try_into()?);
                 let is_dir = page.attributes()?;
                 ensure!(page.word()? != 0, "an entry has no handle");

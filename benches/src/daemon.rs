@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::client::{Client, Handle};
 
-/// Dropping it stops the daemon and removes the folder.
+/// A temporary home and its daemon. Dropping it stops the daemon and removes the folder.
 pub struct Daemon(TempDir);
 
 impl Daemon {
@@ -25,7 +25,7 @@ impl Daemon {
     }
 
     /// Makes `dirs` folders of `files` empty files each, all named by numbers.
-    pub fn plant(&self, top: &str, dirs: usize, files: usize) -> Result<Vec<PathBuf>> {
+    pub fn create_files(&self, top: &str, dirs: usize, files: usize) -> Result<Vec<PathBuf>> {
         let dirs = Vec::from_iter((0..dirs).map(|number| self.path(&format!("{top}/{number}"))));
         for dir in &dirs {
             fs::create_dir_all(dir)?;
@@ -35,7 +35,7 @@ impl Daemon {
         Ok(dirs)
     }
 
-    /// The output of `sandfs` with these words.
+    /// Runs `sandfs` with the arguments in `line`, and returns its output.
     pub fn run(&self, line: &str) -> Result<String> {
         let mut command = Command::new(std::env::current_exe()?.with_file_name("sandfs"));
         command.args(line.split(' ')).env("SANDFS_HOME", self.path("home")).current_dir(&self.0);
@@ -53,20 +53,20 @@ impl Daemon {
         Client::connect(self.status("port")?.try_into()?)
     }
 
-    /// A new connection, and the root of a share.
+    /// Opens a new connection, and returns it with the root handle of a share.
     pub fn mount(&self, name: &str) -> Result<(Client, Handle)> {
         let mut client = self.connect()?;
         client.mount(name).map(|root| (client, root))
     }
 
-    /// The most memory that the serving process has had, in MiB.
+    /// Returns the serving process's peak memory, in MiB.
     pub fn peak_memory(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.status("pid")?))?;
         let value = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
         Ok(value.context("no VmHWM")?.parse::<f64>()? / 1024.0)
     }
 
-    /// How many threads (`task`) or descriptors (`fd`) the serving process has.
+    /// Returns how many threads (`task`) or descriptors (`fd`) the serving process has.
     pub fn count(&self, what: &str) -> Result<f64> {
         Ok(fs::read_dir(format!("/proc/{}/{what}", self.status("pid")?))?.count() as f64)
     }

@@ -1,5 +1,5 @@
-//! The least that a server can do over loopback TCP: another process that gives every call the
-//! same reply. It blocks in `read`, as a plain echo does.
+//! The baseline for a server over loopback TCP: another process that gives every call the same
+//! reply. It blocks in `read`, as a plain echo server does.
 
 use std::{
     io::{BufReader, Write},
@@ -15,9 +15,9 @@ use crate::{
     client::{self, Client},
 };
 
-/// What it does beside answering.
+/// The file I/O that the echo server does for each call.
 #[derive(Clone, Copy)]
-pub enum Chore {
+pub enum FileIo {
     None,
     /// Appends each call to a file.
     Store,
@@ -33,12 +33,12 @@ pub struct Echo {
 }
 
 impl Echo {
-    pub fn start(reply: &[u8], chore: Chore) -> Result<Self> {
+    pub fn start(reply: &[u8], file_io: FileIo) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let port = listener.local_addr()?.port().to_string();
         let child = Command::new(std::env::current_exe()?).args(["echo", &port]).spawn()?;
         let (stream, _) = listener.accept()?;
-        client::send(&stream, &[chore as u8], reply)?;
+        client::send(&stream, &[file_io as u8], reply)?;
         let mut echo = Self { client: Client::over(stream)?, child };
         echo.client.receive()?;
         Ok(echo)
@@ -51,24 +51,27 @@ impl Drop for Echo {
     }
 }
 
-/// The other process. Its first reply says that it is ready.
+/// Runs the echo server, in the child process. Its first reply signals that it is ready.
 pub fn serve(port: u16) -> Result<()> {
     let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port))?;
     stream.set_nodelay(true)?;
-    let (mut calls, mut reply, mut call) = (BufReader::new(&stream), Vec::new(), Vec::new());
+    let mut calls = BufReader::new(&stream);
+    let mut reply = Vec::new();
+    let mut call = Vec::new();
     client::receive(&mut calls, &mut reply)?;
-    let (chore, mut file) = (reply.remove(0), tempfile::tempfile()?);
+    let file_io = reply.remove(0);
+    let mut file = tempfile::tempfile()?;
     let content = reply.len().saturating_sub(MIB);
-    if chore == Chore::Load as u8 {
+    if file_io == FileIo::Load as u8 {
         (0..FILE_MIB).try_for_each(|_| file.write_all(&reply[content..]))?;
         file.sync_all()?;
     }
     for part in (0..FILE_MIB).cycle() {
         client::send(&stream, &reply, &[])?;
         let len = client::receive(&mut calls, &mut call)?;
-        if chore == Chore::Store as u8 {
+        if file_io == FileIo::Store as u8 {
             file.write_all(&call[..len])?;
-        } else if chore == Chore::Load as u8 {
+        } else if file_io == FileIo::Load as u8 {
             file.read_exact_at(&mut reply[content..], (part * MIB) as u64)?;
         }
     }

@@ -1,4 +1,4 @@
-//! What reviewing and landing cost, in the library.
+//! Measures `changes`, `diff`, `merge` and `apply` in the library.
 
 use std::{fs, time::Instant};
 
@@ -12,10 +12,10 @@ use tempfile::TempDir;
 use crate::table::{at_most, median, row};
 
 const OPERATIONS: [&str; 4] = ["changes", "diff", "merge", "apply"];
-/// Only so many files have content. The rest are empty, which no operation here can tell.
+/// How many files have content. The rest are empty, which makes no difference to these operations.
 const EDITED: usize = 50_000;
 
-/// A hundred entries in each directory, whatever the number of files.
+/// Returns a file's path. Each directory has a hundred entries, whatever the number of files.
 fn name(file: usize) -> String {
     format!("{}/{}/{}", file / 10_000, file / 100 % 100, file % 100)
 }
@@ -46,25 +46,27 @@ impl Tree {
         let base = store
             .create("base", vec![NewMapping::new("/", FolderSource::open(&dirs[0])?)?])
             .await?;
-        let mut ahead = vec![String::new()];
-        while let Some(dir) = ahead.pop() {
+        let mut pending = vec![String::new()];
+        while let Some(dir) = pending.pop() {
             let below =
                 base.list(&dir).await?.into_iter().filter(|entry| entry.attr.kind == Kind::Dir);
-            ahead.extend(below.map(|entry| format!("{dir}/{}", entry.name)));
+            pending.extend(below.map(|entry| format!("{dir}/{}", entry.name)));
         }
         Ok(Self { base, _dirs: dirs, store })
     }
 
-    /// Two forks edit both ends of the same `count` files, which are merged and then applied.
-    /// Afterwards all is as before.
+    /// Times one round, in which two forks edit opposite ends of the same `count` files. The edits
+    /// are merged and applied, and then undone.
     async fn round(&self, count: usize) -> Result<[f64; 4]> {
-        let (ours, theirs) = (self.base.fork().await?, self.base.fork().await?);
+        let ours = self.base.fork().await?;
+        let theirs = self.base.fork().await?;
         for file in 0..count {
             ours.write(name(file), text(1, 0)).await?;
             theirs.write(name(file), text(0, 1)).await?;
         }
         self.store.gc().await?;
-        let (query, mut marks) = (ChangeQuery::default(), vec![Instant::now()]);
+        let query = ChangeQuery::default();
+        let mut marks = vec![Instant::now()];
         let mut done = |found: usize| {
             marks.push(Instant::now());
             ensure!(found == count, "{found} files, not {count}");
@@ -80,7 +82,7 @@ impl Tree {
         Ok(std::array::from_fn(|i| (marks[i + 1] - marks[i]).as_secs_f64() * 1e3))
     }
 
-    /// The median milliseconds of each operation.
+    /// Returns the median milliseconds of each operation.
     async fn measure(&self, count: usize, rounds: usize) -> Result<[f64; 4]> {
         let mut all = Vec::new();
         for _ in 0..rounds {
@@ -95,7 +97,8 @@ pub async fn run() -> Result<()> {
     let small = Tree::new(10_000).await?.measure(100, 5).await?;
     let tree = Tree::new(1_000_000).await?;
     let large = tree.measure(100, 5).await?;
-    let (some, many) = (tree.measure(5_000, 3).await?, tree.measure(50_000, 1).await?);
+    let some = tree.measure(5_000, 3).await?;
+    let many = tree.measure(50_000, 1).await?;
     for (i, operation) in OPERATIONS.into_iter().enumerate() {
         row(&format!("{operation}, 100 of 10,000 files"), &[small[i]], "ms");
         row(&format!("{operation}, 100 of 1,000,000 files"), &[large[i]], "ms");

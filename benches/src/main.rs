@@ -14,7 +14,7 @@ use anyhow::{Result, bail};
 
 const MIB: usize = 1 << 20;
 
-/// Bytes that do not compress.
+/// Returns random bytes, which do not compress.
 fn noise(len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::fill(&mut bytes);

@@ -1,4 +1,5 @@
-//! How time and memory grow with a tree, a directory and the changes, from a tenth of each.
+//! Measures how time and memory grow with the size of a tree, of a directory and of the changes.
+//! Each is compared with a tenth of its size.
 
 use std::{collections::HashSet, mem::MaybeUninit};
 
@@ -12,14 +13,14 @@ use crate::{
 };
 
 const ROUNDS: usize = 3;
-/// How many calls are under way.
+/// How many calls are in flight.
 const DEPTH: usize = 64;
 const START: &str = "start the daemon";
 
 /// What was measured, its value and its unit.
 type Figures = Vec<(&'static str, f64, &'static str)>;
 
-/// Restarts the daemon, and then has `work` use the workspace `data`.
+/// Restarts the daemon, and then measures `work`, which uses the workspace `data`.
 fn after_restart(daemon: &Daemon, work: impl FnOnce() -> Result<()>) -> Result<Figures> {
     let peak = daemon.peak_memory()?;
     daemon.run("daemon stop")?;
@@ -38,7 +39,7 @@ fn walk(daemon: &Daemon, files: usize) -> Result<()> {
     Ok(())
 }
 
-/// Medians, each round in a new home.
+/// Runs each round in a new home, and returns the medians.
 fn in_rounds(daemon: &Daemon, round: impl Fn() -> Result<Figures>) -> Result<Figures> {
     let mut all = Vec::new();
     for _ in 0..ROUNDS {
@@ -59,10 +60,11 @@ fn check_laziness(daemon: &Daemon, dirs: &[std::path::PathBuf]) -> Result<()> {
     daemon.run("export ./data")?;
     let (mut client, root) = daemon.mount("data")?;
     client.list(&root)?;
-    let (mut buffer, mut listed) = ([MaybeUninit::uninit(); 4096], HashSet::new());
+    let mut buffer = [MaybeUninit::uninit(); 4096];
+    let mut listed = HashSet::new();
     let mut events = inotify::Reader::new(&watcher, &mut buffer);
     while let Ok(event) = events.next() {
-        // A directory that is listed also tells its parent, but then under its name.
+        // Listing a directory also raises an event on its parent, but that one has a name.
         if event.events().contains(ReadFlags::ISDIR) && event.file_name().is_none() {
             listed.insert(event.wd());
         }
@@ -73,9 +75,9 @@ fn check_laziness(daemon: &Daemon, dirs: &[std::path::PathBuf]) -> Result<()> {
 
 fn tree(dirs: usize, files: usize) -> Result<Figures> {
     let daemon = Daemon::new()?;
-    let planted = daemon.plant("data", dirs, files)?;
+    let created = daemon.create_files("data", dirs, files)?;
     in_rounds(&daemon, || {
-        check_laziness(&daemon, &planted)?;
+        check_laziness(&daemon, &created)?;
         let first = ("walk it for the first time", seconds(|| walk(&daemon, dirs * files))?, "s");
         Ok([vec![first], after_restart(&daemon, || walk(&daemon, dirs * files))?].concat())
     })
@@ -89,9 +91,9 @@ fn changed(files: usize) -> Result<Figures> {
         let (mut client, root) = daemon.mount("data")?;
         let writing = seconds(|| {
             (0..files / 1000).try_for_each(|number| {
-                let dir = client.ask(Call::mkdir(&root, &number.to_string()))?.made()?;
-                let (calls, mut made) =
-                    ((0..1000).map(|n| Call::create(&dir, &n.to_string())), vec![]);
+                let dir = client.request(Call::mkdir(&root, &number.to_string()))?.made()?;
+                let calls = (0..1000).map(|n| Call::create(&dir, &n.to_string()));
+                let mut made = vec![];
                 client.stream(DEPTH, calls, &[], |reply| reply.made().map(|it| made.push(it)))?;
                 let calls = made.iter().map(|file| Call::write(file, 0, 100));
                 client.stream(DEPTH, calls, &[b'x'; 100], |_| Ok(()))

@@ -1,4 +1,4 @@
-//! What the serving process holds for many forks, and while it serves large files.
+//! Measures the serving process's resources with many forks, and while it serves large files.
 
 use std::fs::{self, File};
 
@@ -17,7 +17,7 @@ const GIB: usize = 1 << 30;
 
 fn many_forks() -> Result<()> {
     let daemon = Daemon::new()?;
-    daemon.plant("tree", 100, 100)?;
+    daemon.create_files("tree", 100, 100)?;
     daemon.run("export ./tree")?;
     let (mut client, root) = daemon.mount("tree")?;
     client.walk(&root)?;
@@ -33,7 +33,7 @@ fn many_forks() -> Result<()> {
     })?;
     row("  walk each once", &[time], "s");
     at_most("  peak memory of the serving process", daemon.peak_memory()?, "MiB", 150.0);
-    // The pool of threads comes and goes with the load.
+    // The thread pool grows and shrinks with the load.
     at_most("  threads gained", daemon.count("task")? - before[0], "", 4.0);
     at_most("  descriptors gained", daemon.count("fd")? - before[1], "", 4.0);
     Ok(())
@@ -44,7 +44,7 @@ fn read_10_gib(daemon: &Daemon, size: usize, origin: &str) -> Result<()> {
     daemon.run("daemon stop")?;
     daemon.run("export data")?;
     let (mut client, root) = daemon.mount("data")?;
-    let file = client.ask(Call::lookup(&root, "big"))?.found()?;
+    let file = client.request(Call::lookup(&root, "big"))?.found()?;
     let calls = (0..10 * GIB).step_by(MIB).map(|offset| Call::read(&file, offset % size, MIB));
     client.stream(16, calls, &[], |reply| {
         ensure!(reply.content()?.len() == MIB, "a read is short");
@@ -64,7 +64,7 @@ fn large_files() -> Result<()> {
 
     daemon.run("sh data -c >big")?;
     let (mut client, root) = daemon.mount("data")?;
-    let file = client.ask(Call::lookup(&root, "big"))?.found()?;
+    let file = client.request(Call::lookup(&root, "big"))?.found()?;
     let calls = (0..2 * GIB).step_by(MIB).map(|offset| Call::write(&file, offset, MIB));
     client.stream(16, calls, &noise(MIB), |_| Ok(()))?;
     read_10_gib(&daemon, 2 * GIB, "from the store")

@@ -1,4 +1,4 @@
-//! What forks, small writes and history cost, in the library.
+//! Measures the cost of forks, small writes and history in the library.
 
 use std::{
     fs,
@@ -32,7 +32,7 @@ impl Home {
         Ok(self.dir)
     }
 
-    /// The length of all files, once they are synced.
+    /// Returns the total length of the store's files, once they are synced.
     async fn size(&self) -> Result<f64> {
         self.store.sync().await?;
         // A collection may remove a file meanwhile.
@@ -40,7 +40,7 @@ impl Home {
         Ok(sizes.map(|meta| meta.len() as f64).sum())
     }
 
-    /// The size once no fold or collection is due, so that none falls into a measurement.
+    /// Returns the size once no compaction or GC is due, so that neither runs during a measurement.
     async fn settled_size(&self) -> Result<f64> {
         self.store.gc().await?;
         self.size().await
@@ -55,10 +55,12 @@ async fn change_files(workspace: &Workspace, count: usize) -> Result<()> {
 }
 
 async fn forks(changed: usize) -> Result<()> {
-    let (workspace, mut times) = (Workspace::new(), Vec::new());
+    let workspace = Workspace::new();
+    let mut times = Vec::new();
     change_files(&workspace, changed).await?;
     for _ in 0..101 {
-        let (mut forks, began) = (Vec::with_capacity(1000), Instant::now());
+        let mut forks = Vec::with_capacity(1000);
+        let began = Instant::now();
         for _ in 0..1000 {
             forks.push(workspace.fork().await?);
         }
@@ -79,7 +81,8 @@ async fn forks(changed: usize) -> Result<()> {
 
 async fn one_byte() -> Result<()> {
     let home = Home::open(TempDir::new()?)?;
-    let (workspace, chunk) = (home.store.create("w", Vec::new()).await?, noise(MIB));
+    let workspace = home.store.create("w", Vec::new()).await?;
+    let chunk = noise(MIB);
     workspace.write("big", "").await?;
     let ino = workspace.stat("big").await?.ino;
     for offset in (0..2 << 30).step_by(MIB) {
@@ -92,7 +95,7 @@ async fn one_byte() -> Result<()> {
     Ok(())
 }
 
-/// The same 1,000 writes, to one workspace or each to a fork of the one before.
+/// Makes the same 1,000 writes, either to one workspace or each to a fork of the one before.
 async fn history(forks: bool) -> Result<()> {
     let mut home = Home::open(TempDir::new()?)?;
     let mut tip = home.store.create("w", Vec::new()).await?;
@@ -102,7 +105,9 @@ async fn history(forks: bool) -> Result<()> {
         }
         tip.write(i.to_string(), noise(100)).await?;
     }
-    let (id, mut opens, mut reads) = (tip.id(), Vec::new(), Vec::new());
+    let id = tip.id();
+    let mut opens = Vec::new();
+    let mut reads = Vec::new();
     drop(tip);
     for _ in 0..21 {
         home = Home::open(home.close()?)?;
@@ -121,10 +126,12 @@ async fn history(forks: bool) -> Result<()> {
     Ok(())
 }
 
-/// Reads of a snapshot go into no log, and are otherwise the same.
+/// Measures what the audit log adds to a read. Reads of a snapshot are not logged, and are
+/// otherwise the same.
 async fn logged_reads() -> Result<()> {
     let home = Home::open(TempDir::new()?)?;
-    let (live, mut files) = (home.store.create("w", Vec::new()).await?, Vec::new());
+    let live = home.store.create("w", Vec::new()).await?;
+    let mut files = Vec::new();
     for i in 0..10_000 {
         let path = format!("{}/{i}", i % 100);
         live.write(&path, noise(1024)).await?;
@@ -146,8 +153,12 @@ async fn logged_reads() -> Result<()> {
     Ok(())
 }
 
-/// The store's size over its live data, once it has been left alone, and after `gc`.
-async fn churn(what: &str, work: impl AsyncFn(&Store, &Workspace) -> Result<()>) -> Result<()> {
+/// Prints the ratio of the store's size to its live data after `work`, once when idle and once
+/// after `gc`.
+async fn garbage_ratio(
+    what: &str,
+    work: impl AsyncFn(&Store, &Workspace) -> Result<()>,
+) -> Result<()> {
     let home = Home::open(TempDir::new()?)?;
     let workspace = home.store.create("w", Vec::new()).await?;
     for i in 0..64 {
@@ -156,7 +167,8 @@ async fn churn(what: &str, work: impl AsyncFn(&Store, &Workspace) -> Result<()>)
     work(&home.store, &workspace).await?;
     let live = workspace.bytes() as f64;
     tokio::time::sleep(Duration::from_secs(6)).await;
-    let (alone, collected) = (home.size().await? / live, home.settled_size().await? / live);
+    let alone = home.size().await? / live;
+    let collected = home.settled_size().await? / live;
     at_most(&format!("store/live, {what}, 6 s later"), alone, "x", 2.0);
     at_most(&format!("store/live, {what}, after gc"), collected, "x", 2.0);
     Ok(())
@@ -170,14 +182,14 @@ pub async fn run() -> Result<()> {
     history(false).await?;
     history(true).await?;
     logged_reads().await?;
-    churn("10,000 rewrites", async |_, workspace| {
+    garbage_ratio("10,000 rewrites", async |_, workspace| {
         for _ in 0..10_000 {
             workspace.write("0", noise(64 << 10)).await?;
         }
         Ok(())
     })
     .await?;
-    churn("1,000 times fork, write, delete", async |store, workspace| {
+    garbage_ratio("1,000 times fork, write, delete", async |store, workspace| {
         for _ in 0..1000 {
             let fork = workspace.fork().await?;
             fork.write("0", noise(64 << 10)).await?;

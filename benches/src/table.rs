@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-/// The seconds that `work` took.
+/// Runs `work`, and returns the seconds that it took.
 pub fn seconds(work: impl FnOnce() -> Result<()>) -> Result<f64> {
     let began = Instant::now();
     work().map(|()| began.elapsed().as_secs_f64())
@@ -30,20 +30,20 @@ fn print(label: &str, samples: &[f64], unit: &str, note: &str) -> f64 {
     median
 }
 
-/// Prints the median with the least and the most, and returns it.
+/// Prints the median, the minimum and the maximum, and returns the median.
 pub fn row(label: &str, samples: &[f64], unit: &str) -> f64 {
     print(label, samples, unit, "")
 }
 
-fn judge(label: &str, value: f64, unit: &str, target: &str, is_met: bool) {
+fn print_verdict(label: &str, value: f64, unit: &str, target: &str, is_met: bool) {
     let note = format!("target: {target}{}", if is_met { "" } else { "  MISSED" });
     print(label, &[value], unit, &note);
 }
 
 pub fn at_most(label: &str, value: f64, unit: &str, limit: f64) {
-    judge(label, value, unit, &format!("at most {limit}"), value <= limit);
+    print_verdict(label, value, unit, &format!("at most {limit}"), value <= limit);
 }
 
 pub fn at_least(label: &str, value: f64, unit: &str, limit: f64) {
-    judge(label, value, unit, &format!("at least {limit}"), value >= limit);
+    print_verdict(label, value, unit, &format!("at least {limit}"), value >= limit);
 }

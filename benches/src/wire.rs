@@ -1,4 +1,5 @@
-//! Single calls and long streams from a native client, beside bare TCP with the same sizes.
+//! Measures single calls and long streams from a native client, against bare TCP with the same
+//! sizes.
 
 use std::{fs, io::Write};
 
@@ -8,7 +9,7 @@ use crate::{
     MIB,
     client::{Call, Client},
     daemon::Daemon,
-    echo::{Chore, Echo, FILE_MIB},
+    echo::{Echo, FILE_MIB, FileIo},
     noise,
     table::{at_least, at_most, median, row, seconds},
 };
@@ -17,10 +18,10 @@ const SMALL: usize = 1024;
 const ROUNDS: usize = 15;
 const BATCH: usize = 2000;
 const STREAMS: usize = 7;
-/// How many calls of a stream are under way.
+/// How many calls of a stream are in flight.
 const DEPTH: usize = 8;
 
-/// The microseconds of one call, of `count` in a row.
+/// Makes `count` calls in a row, and returns the microseconds of one.
 fn round_trips(client: &mut Client, call: &mut Call, count: usize) -> Result<f64> {
     let one = |_| client.send(call, &[]).and_then(|()| client.receive().map(drop));
     Ok(seconds(|| (0..count).try_for_each(one))? * 1e6 / count as f64)
@@ -29,8 +30,9 @@ fn round_trips(client: &mut Client, call: &mut Call, count: usize) -> Result<f64
 fn compare_calls(client: &mut Client, calls: &mut [(&str, Call)]) -> Result<()> {
     for (label, call) in calls {
         round_trips(client, call, 1)?;
-        let mut echo = Echo::start(client.last_reply(), Chore::None)?;
-        let (mut ours, mut bare) = (Vec::new(), Vec::new());
+        let mut echo = Echo::start(client.last_reply(), FileIo::None)?;
+        let mut ours = Vec::new();
+        let mut bare = Vec::new();
         for _ in 0..ROUNDS {
             ours.push(round_trips(client, call, BATCH)?);
             bare.push(round_trips(&mut echo.client, call, BATCH)?);
@@ -41,7 +43,7 @@ fn compare_calls(client: &mut Client, calls: &mut [(&str, Call)]) -> Result<()> 
     Ok(())
 }
 
-/// MiB a second. A stream reads `piece` again and again, or writes it.
+/// Reads or writes `piece` repeatedly, and returns the speed in MiB a second.
 fn stream(client: &mut Client, file: &[u8], piece: &[u8], writes: bool) -> Result<f64> {
     let make = if writes { Call::write } else { Call::read };
     let calls = (0..FILE_MIB).map(|part| make(file, part * MIB, MIB));
@@ -59,9 +61,9 @@ fn stream(client: &mut Client, file: &[u8], piece: &[u8], writes: bool) -> Resul
 fn compare_streams(client: &mut Client, root: &[u8], piece: &[u8]) -> Result<()> {
     let mut files = Vec::new();
     for number in 0..STREAMS {
-        files.push(client.ask(Call::create(root, &number.to_string()))?.made()?);
+        files.push(client.request(Call::create(root, &number.to_string()))?.made()?);
     }
-    let host = vec![client.ask(Call::lookup(root, "host"))?.found()?; STREAMS];
+    let host = vec![client.request(Call::lookup(root, "host"))?.found()?; STREAMS];
     for (label, files, writes) in [
         ("sequential write", &files, true),
         ("sequential read of what was written", &files, false),
@@ -70,9 +72,9 @@ fn compare_streams(client: &mut Client, root: &[u8], piece: &[u8]) -> Result<()>
         let [mut ours, mut bare, mut filed] = [const { Vec::new() }; 3];
         for file in files {
             ours.push(stream(client, file, piece, writes)?);
-            let with_file = if writes { Chore::Store } else { Chore::Load };
-            for (speeds, chore) in [(&mut bare, Chore::None), (&mut filed, with_file)] {
-                let mut echo = Echo::start(client.last_reply(), chore)?;
+            let with_file = if writes { FileIo::Store } else { FileIo::Load };
+            for (speeds, file_io) in [(&mut bare, FileIo::None), (&mut filed, with_file)] {
+                let mut echo = Echo::start(client.last_reply(), file_io)?;
                 speeds.push(stream(&mut echo.client, file, piece, writes)?);
             }
         }
@@ -84,7 +86,7 @@ fn compare_streams(client: &mut Client, root: &[u8], piece: &[u8]) -> Result<()>
     Ok(())
 }
 
-/// A daemon that exports `data`, in which the file `host` is `count` times `piece`.
+/// Starts a daemon that exports `data`, whose file `host` holds `piece` `count` times.
 fn exporting(piece: &[u8], count: usize) -> Result<Daemon> {
     let daemon = Daemon::new()?;
     fs::create_dir(daemon.path("data"))?;
@@ -104,12 +106,12 @@ pub fn calls() -> Result<()> {
     let piece = noise(SMALL);
     let daemon = exporting(&piece, 1)?;
     let (mut client, root) = daemon.mount("data")?;
-    let host = client.ask(Call::lookup(&root, "host"))?.found()?;
-    let written = client.ask(Call::create(&root, "written"))?.made()?;
+    let host = client.request(Call::lookup(&root, "host"))?.found()?;
+    let written = client.request(Call::create(&root, "written"))?.made()?;
     client.send(&mut Call::write(&written, 0, SMALL), &piece)?;
     client.receive()?;
     for file in [&host, &written] {
-        let content = client.ask(Call::read(file, 0, 4096))?.content()?;
+        let content = client.request(Call::read(file, 0, 4096))?.content()?;
         ensure!(content == piece, "a read gave other bytes");
     }
     rustix::fs::sync();
