@@ -86,9 +86,9 @@ pub struct SandboxOptions {
     /// A policy that holds beside the workspace's own.
     pub(crate) limits: Globs,
     /// The job's isolation, with the binds from the user's configuration added.
-    pub(crate) bounds: Isolation,
+    pub(crate) isolation: Isolation,
     /// Whether the job itself differs from the default isolation.
-    pub(crate) has_own_bounds: bool,
+    pub(crate) has_own_isolation: bool,
     pub(crate) user: UserDirs,
     /// Identifies the client's user and process namespaces. The client can join a sandbox only if
     /// the host is in the same ones.
@@ -138,7 +138,7 @@ pub(crate) struct InitInfo {
     /// The process id, as the host sees it.
     pub pid: u32,
     /// The start time of the process, which tells it from a later one with the same id.
-    pub birth: Option<String>,
+    pub start_time: Option<String>,
     /// The path of the workspace inside the sandbox.
     pub root: HostPath,
     /// Whether it has a `/proc` for its own process namespace. If not, commands do not join that

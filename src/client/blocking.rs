@@ -40,7 +40,7 @@ impl Client {
         }
         let mut start = Command::new(program);
         start.args(["daemon", "start"]).env("SANDFS_HOME", home.dir()).stdin(Stdio::null());
-        let output = system::detached(&mut start)
+        let output = system::detach_from_terminal(&mut start)
             .output()
             .map_err(cannot(format!("run {}", shown(program))))?;
         if !output.status.success() {
@@ -62,7 +62,7 @@ impl Client {
                 }
                 other => other.map_err(failed())?,
             };
-            control::set_patience(&stream, Some(timeout)).map_err(failed())?;
+            control::set_read_timeout(&stream, Some(timeout)).map_err(failed())?;
             let mut stream = BufReader::new(stream);
             let mut line = String::new();
             match stream.by_ref().take(256).read_line(&mut line) {
@@ -73,7 +73,7 @@ impl Client {
                 }
                 _ => continue,
             }
-            control::set_patience(stream.get_ref(), None).map_err(failed())?;
+            control::set_read_timeout(stream.get_ref(), None).map_err(failed())?;
             let greeting = Greeting::parse(&line)
                 .ok_or_else(|| daemon_error(home, "sent a greeting that cannot be read"))?;
             return Ok(Some(Self { home: home.clone(), stream, greeting }));

@@ -20,7 +20,7 @@ impl MountPoint {
         let outcome = if self.is_done() {
             Ok(())
         } else {
-            self.place(client.home(), share, program, &mut has_used_ticket)
+            self.mount_share(client.home(), share, program, &mut has_used_ticket)
         };
         if !has_used_ticket && let Some(ticket) = share.ticket.clone() {
             let was_used = client.request(Revoke { name: share.name.clone(), ticket })?;

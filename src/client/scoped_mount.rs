@@ -92,7 +92,9 @@ impl ScopedMount {
     /// Unmounts. Programs that still use the mount keep their open files. It blocks.
     pub fn end(self) -> Result<()> {
         let unmount = |force| match &self.home {
-            None => RootStep::Unmount { force, dir: self.dir.clone() }.take_apart(&program(), true),
+            None => {
+                RootStep::Unmount { force, dir: self.dir.clone() }.run_in_child(&program(), true)
+            }
             Some(home) => {
                 let mut all = locations(home, &MountTable::read(home)?);
                 all.retain(|location| location.dir == self.dir);

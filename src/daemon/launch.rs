@@ -10,39 +10,42 @@ use sandfs_core::{Error, ErrorKind, Result};
 use super::serve::READY;
 use crate::{
     client::Client,
-    platform::{Home, cannot, child_error, own_command, system},
+    platform::{Home, cannot, child_error, sandfs_command, system},
 };
 
-/// Returns once a daemon serves `home`, on `port` if one is given.
+/// Starts a daemon for `home` unless one runs already, and returns a client that is connected to
+/// it. Fails if the running daemon is not on the given `port`.
 pub(crate) fn start(home: &Home, port: Option<u16>) -> Result<Client> {
     home.prepare()?;
     let lock = home.start_lock()?;
     lock.lock().map_err(cannot("wait for the daemon to start"))?;
     if let Some(client) = Client::connect(home, Client::GREETING_TIMEOUT)? {
-        let present = client.greeting().port;
-        if port.is_some_and(|port| port != present) {
+        let current = client.greeting().port;
+        if port.is_some_and(|port| port != current) {
             let message =
-                format!("the daemon runs on port {present}; first \"sandfs daemon stop\"");
+                format!("the daemon runs on port {current}; first \"sandfs daemon stop\"");
             return Err(Error::new(ErrorKind::Busy, message));
         }
         return Ok(client);
     }
-    // A pipe that the daemon inherited would never end, and a file would keep its mount busy.
-    system::keep_descriptors();
-    let mut command = own_command(home, &["daemon", "run", "--detached"]);
+    // The daemon must inherit no descriptor. An inherited pipe would never be closed, and an
+    // inherited file would keep its mount busy.
+    system::set_close_on_exec();
+    let mut command = sandfs_command(home, &["daemon", "run", "--detached"]);
     command.args(port.map(|port| format!("--port={port}")));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut supervisor = command.spawn().map_err(cannot("start the daemon"))?;
-    // It says when it serves, or why it cannot. Another process may keep the pipe open.
+    // The supervisor prints `READY` once it serves, or else an error. Reading stops at that line,
+    // because another process may keep the pipe open.
     let lines =
         supervisor.stderr.take().into_iter().flat_map(|pipe| BufReader::new(pipe).split(b'\n'));
-    let complaint =
+    let error_text =
         Vec::from_iter(lines.map_while(|line| line.ok().filter(|it| it != READY.as_bytes())))
             .join(&b'\n');
     match Client::connect(home, Client::GREETING_TIMEOUT)? {
         Some(client) => Ok(client),
         None => {
-            Err(child_error(&complaint, supervisor.wait().map_err(cannot("start the daemon"))?))
+            Err(child_error(&error_text, supervisor.wait().map_err(cannot("start the daemon"))?))
         }
     }
 }

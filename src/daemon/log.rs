@@ -1,4 +1,4 @@
-//! The daemon's log: one file of bounded size, and the one before it.
+//! The daemon's log file. When it reaches its size limit, it replaces the previous log file.
 
 use std::{
     fs::{self, File},
@@ -12,10 +12,11 @@ use crate::platform::Home;
 
 const MAX_SIZE: u64 = 1 << 20;
 
-/// Opens the file for each line, so that the supervisor and the server can share it.
-struct Log(PathBuf);
+/// A writer that opens the log file for each line, so that the supervisor and the serving process
+/// can share the file.
+struct LogFile(PathBuf);
 
-impl Log {
+impl LogFile {
     fn append(&self, line: &[u8]) -> io::Result<()> {
         let mut file = File::options().create(true).append(true).open(&self.0)?;
         file.write_all(line)?;
@@ -26,7 +27,7 @@ impl Log {
     }
 }
 
-impl Write for Log {
+impl Write for LogFile {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         // A full disk must not stop the daemon.
         let _ = self.append(line);
@@ -38,20 +39,20 @@ impl Write for Log {
     }
 }
 
-/// Logs at the level that `$SANDFS_LOG` names, by default `info`.
+/// Sends this process's log to the home's log file, at the level in `$SANDFS_LOG` or else `info`.
 pub(super) fn start(home: &Home) {
     let level = std::env::var("SANDFS_LOG").ok().and_then(|level| level.parse().ok());
     let path = home.log();
     let _ = tracing_subscriber::fmt()
         .with_max_level(level.unwrap_or(LevelFilter::INFO))
-        .with_writer(move || Log(path.clone()))
+        .with_writer(move || LogFile(path.clone()))
         .try_init();
 }
 
 #[test]
-fn keeps_the_latest_lines_in_bounded_room() {
+fn keeps_the_latest_lines_within_the_size_limit() {
     let dir = tempfile::tempdir().unwrap();
-    let mut log = Log(dir.path().join("log"));
+    let mut log = LogFile(dir.path().join("log"));
     (0..5000).for_each(|i| log.write_all(format!("{i:>999}\n").as_bytes()).unwrap());
     let sizes = fs::read_dir(dir.path()).unwrap().map(|e| e.unwrap().metadata().unwrap().len());
     assert!(sizes.sum::<u64>() <= 2 * MAX_SIZE + 1000);

@@ -1,4 +1,4 @@
-//! The serving process: NFS and the control socket, on the same live workspaces.
+//! The serving process, which serves NFS and the control socket on the same open workspaces.
 
 use std::{
     io::{self, Write},
@@ -26,24 +26,27 @@ use crate::{
 
 /// The line on stderr that tells the supervisor that the store is open.
 pub(super) const READY: &str = "ready";
-/// Any status but 0 has the supervisor start another serving process.
-const AGAIN: u8 = 75;
+/// The exit status that asks for a restart. The supervisor starts another serving process after any
+/// status but 0.
+const RESTART_STATUS: u8 = 75;
 
+/// Runs `sandfs daemon serve` until the daemon is stopped.
 pub(crate) fn run(home: &Home) -> Result<ExitCode> {
     log::start(home);
-    // Whatever a panic left half done, a new process starts from the journal.
+    // A panic aborts the process. The next process recovers from the journal, so nothing that the
+    // panic left half done is used.
     std::panic::set_hook(Box::new(|panic| {
         tracing::error!("{panic}");
         if std::thread::current().name() == Some(sandfs_mcp::SHELL_THREAD) {
-            // A script has changed nothing but its own copy.
+            // A shell script changes only its own transaction, so the process can go on.
             return;
         }
         let _ = writeln!(io::stderr(), "{panic}");
         std::process::abort()
     }));
     sandfs_mcp::set_shell_worker(crate::platform::shell_worker);
-    system::allow_many_files();
-    system::keep_descriptors();
+    system::raise_open_file_limit();
+    system::set_close_on_exec();
     let runtime = runtime(tokio::runtime::Builder::new_multi_thread())?;
     let outcome = runtime.block_on(serve(home));
     runtime.shutdown_background();
@@ -64,37 +67,41 @@ async fn serve(home: &Home) -> Result<ExitCode> {
     let _ = writeln!(io::stderr(), "{READY}");
 
     let (stop, mut stops) = mpsc::channel(1);
-    let mut abandoned = std::pin::pin!(abandoned(home, &host));
-    let (asker, status) = loop {
+    let mut abandoned = std::pin::pin!(wait_until_abandoned(home, &host));
+    let (stop_client, status) = loop {
         tokio::select! {
             accepted = control.accept() => match accepted {
                 Ok(client) => {
-                    tokio::spawn(serve_connection(host.clone(), client, greeting.clone(), stop.clone()));
+                    let greeting = greeting.clone();
+                    tokio::spawn(serve_connection(host.clone(), client, greeting, stop.clone()));
                 }
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             },
-            asker = stops.recv() => break (asker, ExitCode::SUCCESS),
+            stop_client = stops.recv() => break (stop_client, ExitCode::SUCCESS),
             () = &mut abandoned => break (None, ExitCode::SUCCESS),
-            () = terminate.next() => break (None, ExitCode::from(AGAIN)),
+            () = terminate.next() => break (None, ExitCode::from(RESTART_STATUS)),
         }
     };
-    // A call that is cut off here is sent again. One that met a closed store would get an error.
+    // The NFS server stops before the store closes. A client resends a call that is cut off, but a
+    // call that reached a closed store would fail.
     nfs.abort();
     let _ = nfs.await;
     let closed = host.shut_down().await;
     tracing::info!(?closed, "stopped");
-    if let Some(mut asker) = asker {
+    if let Some(mut stop_client) = stop_client {
         if let Err(error) = closed {
-            let _ = asker.write_all(error.to_string().as_bytes()).await;
+            let _ = stop_client.write_all(error.to_string().as_bytes()).await;
         }
-        // The process's end closes it, which tells the command that the store is free.
-        std::mem::forget(asker);
+        // The connection stays open until this process exits. Its end tells the client that the
+        // store is free.
+        std::mem::forget(stop_client);
     }
     Ok(status)
 }
 
-/// Ends when the home was removed and nothing is mounted, so that nobody can want this daemon.
-async fn abandoned(home: &Home, host: &Host) {
+/// Returns once the control socket was removed or replaced and nothing is mounted. No client can
+/// reach this daemon then.
+async fn wait_until_abandoned(home: &Home, host: &Host) {
     let identity = || control::identity(home);
     let own = identity();
     while identity() == own || host.is_mounted() {
@@ -102,7 +109,8 @@ async fn abandoned(home: &Home, host: &Host) {
     }
 }
 
-/// Serves one connection to the control socket, until its client goes or asks the daemon to stop.
+/// Serves one connection to the control socket, until its client disconnects or asks the daemon to
+/// stop. An empty frame is the request to stop.
 async fn serve_connection(
     host: Host,
     (mut stream, client): (Accepted, String),
@@ -145,6 +153,7 @@ async fn serve_connection(
     }
 }
 
+/// Returns the error for a request that cannot be decoded.
 fn undecodable(cause: &io::Error) -> Error {
     let message = format!(
         "the daemon cannot read the request ({cause}), and did nothing; run \"sandfs daemon stop\" \

@@ -16,14 +16,17 @@ use crate::{
     client::Client,
     mount::nfs::MountTable,
     platform::{
-        Home, cannot, child_error, control::Sockets, listen, own_command, runtime, shown, system,
-        system::StopSignals,
+        Home, cannot, child_error, control::Sockets, listen, runtime, sandfs_command, shown,
+        system, system::StopSignals,
     },
 };
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// The longest delay between two starts of a serving process that keeps failing.
+const MAX_RESTART_DELAY: Duration = Duration::from_secs(5);
 
-fn nfs_listener(home: &Home, port: Option<u16>) -> Result<TcpListener> {
+/// Binds the NFS socket and records its address in the home. Without `port` it reuses the last
+/// port, on which existing mounts depend.
+fn bind_nfs_socket(home: &Home, port: Option<u16>) -> Result<TcpListener> {
     let mut addresses = home.addresses();
     let remembered = addresses.first().map(SocketAddr::port);
     if port.is_some_and(|port| Some(port) != remembered)
@@ -46,7 +49,8 @@ fn nfs_listener(home: &Home, port: Option<u16>) -> Result<TcpListener> {
     Ok(listener)
 }
 
-fn claim(home: &Home) -> Result<File> {
+/// Takes the lock that allows one daemon for each home. Fails if another daemon has it.
+fn lock_home(home: &Home) -> Result<File> {
     let lock = home.daemon_lock()?;
     // A daemon that is just stopping needs a moment.
     for _ in 0..500 {
@@ -59,25 +63,29 @@ fn claim(home: &Home) -> Result<File> {
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-    let message = format!("a daemon has the home but does not answer; see {}", shown(&home.log()));
+    let message = format!(
+        "another daemon has locked the home but does not reply; see {}",
+        shown(&home.log())
+    );
     Err(Error::new(ErrorKind::Busy, message))
 }
 
-/// Serves `home` until the daemon is stopped. Once it serves, a `detached` one says so on stderr,
-/// and closes that.
+/// Serves `home` until the daemon is stopped. With `detached`, the supervisor prints [`READY`] on
+/// stderr once the daemon serves, and then closes stderr.
 pub(crate) fn run(home: &Home, port: Option<u16>, detached: bool) -> Result<()> {
-    system::settle(detached).map_err(cannot("leave the terminal"))?;
+    system::daemonize(detached).map_err(cannot("leave the terminal"))?;
     std::env::set_current_dir("/").map_err(cannot("leave the folder"))?;
-    system::keep_descriptors();
+    system::set_close_on_exec();
     home.prepare()?;
-    let _lock = claim(home)?;
+    let _lock = lock_home(home)?;
     log::start(home);
-    let sockets =
-        Sockets::new(home, nfs_listener(home, port)?).map_err(cannot("make the control socket"))?;
+    let sockets = Sockets::new(home, bind_nfs_socket(home, port)?)
+        .map_err(cannot("make the control socket"))?;
     runtime(tokio::runtime::Builder::new_current_thread())?.block_on(async {
         let signals = StopSignals::new().map_err(cannot("catch signals"))?;
-        let (has_served, is_stopping) = (false, false);
-        Supervisor { home, sockets, signals, detached, has_served, is_stopping }.run().await
+        let mut supervisor =
+            Supervisor { home, sockets, signals, detached, has_served: false, is_stopping: false };
+        supervisor.run().await
     })
 }
 
@@ -86,48 +94,59 @@ struct Supervisor<'a> {
     sockets: Sockets,
     signals: StopSignals,
     detached: bool,
+    /// Whether any serving process has become ready. Until then a failure ends the supervisor.
     has_served: bool,
     is_stopping: bool,
 }
 
 impl Supervisor<'_> {
     async fn run(&mut self) -> Result<()> {
-        let mut pause = Duration::ZERO;
+        let mut delay = Duration::ZERO;
         loop {
-            let (began, mut said) = (Instant::now(), Vec::new());
-            let outcome = self.watch_one(&mut said).await;
+            let began = Instant::now();
+            let mut stderr_lines = Vec::new();
+            let outcome = self.run_serving_process(&mut stderr_lines).await;
             let error = match outcome {
                 Ok(status) if status.success() || self.is_stopping => return Ok(()),
-                Ok(status) => child_error(said.join("\n").as_bytes(), status),
+                Ok(status) => child_error(stderr_lines.join("\n").as_bytes(), status),
                 Err(cause) => cannot("run the serving process")(cause),
             };
             if !self.has_served || !self.home.socket().exists() {
                 return Err(error);
             }
             tracing::warn!("starting the serving process again: {error}");
-            // One that was killed has said nothing, and is replaced without delay.
-            let is_failing = !said.is_empty() && began.elapsed() < LONGEST_PAUSE;
-            let first = Duration::from_millis(10);
-            pause = if is_failing { (pause * 2).clamp(first, LONGEST_PAUSE) } else { first };
+            // A process that was killed has printed nothing, and is replaced at once. One that
+            // fails soon after its start gets a growing delay.
+            let is_failing = !stderr_lines.is_empty() && began.elapsed() < MAX_RESTART_DELAY;
+            let min_delay = Duration::from_millis(10);
+            delay = if is_failing {
+                (delay * 2).clamp(min_delay, MAX_RESTART_DELAY)
+            } else {
+                min_delay
+            };
             tokio::select! {
-                () = tokio::time::sleep(pause) => {}
+                () = tokio::time::sleep(delay) => {}
                 () = self.signals.next() => return Ok(()),
             }
         }
     }
 
-    /// Runs one serving process to its end.
-    async fn watch_one(&mut self, said: &mut Vec<String>) -> io::Result<ExitStatus> {
-        let mut command = own_command(self.home, &["daemon", "serve"]);
-        self.sockets.hand_to(system::apart(&mut command))?;
+    /// Runs one serving process until it exits, and collects its first lines of stderr in
+    /// `stderr_lines`.
+    async fn run_serving_process(
+        &mut self,
+        stderr_lines: &mut Vec<String>,
+    ) -> io::Result<ExitStatus> {
+        let mut command = sandfs_command(self.home, &["daemon", "serve"]);
+        self.sockets.hand_to(system::new_process_group(&mut command))?;
         let mut child = tokio::process::Command::from(command).stderr(Stdio::piped()).spawn()?;
         let pipe = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let mut lines = BufReader::new(pipe).lines();
         loop {
             tokio::select! {
                 line = lines.next_line() => match line {
-                    Ok(Some(line)) if line == READY => self.announce()?,
-                    Ok(Some(line)) if said.len() < 100 => said.push(line),
+                    Ok(Some(line)) if line == READY => self.report_ready()?,
+                    Ok(Some(line)) if stderr_lines.len() < 100 => stderr_lines.push(line),
                     Ok(Some(_)) => {}
                     _ => return child.wait().await,
                 },
@@ -139,7 +158,9 @@ impl Supervisor<'_> {
         }
     }
 
-    fn announce(&mut self) -> io::Result<()> {
+    /// Tells the command that started the daemon that it is ready. Only the first call has an
+    /// effect.
+    fn report_ready(&mut self) -> io::Result<()> {
         if !std::mem::replace(&mut self.has_served, true) && self.detached {
             let _ = io::Write::write_all(&mut io::stderr(), format!("{READY}\n").as_bytes());
             system::close_stderr()?;

@@ -1,4 +1,4 @@
-//! Makes a sandbox, by the first way that works.
+//! Builds a sandbox, trying each [`Via`] in turn until one works.
 
 use std::{
     path::{Path, PathBuf},
@@ -8,255 +8,270 @@ use std::{
 use sandfs_core::{Error, ErrorKind, Progress, Result, Timestamp, Unobserved, Workspace, blocking};
 
 use super::{
-    Sandboxes, init,
-    init::{Init, Refusal},
+    Sandboxes,
+    files::{FileSetup, SandboxFiles, mapped_folders},
+    init,
+    init::{Init, MountError},
     ports::Ports,
     records::SandboxRecord,
     sandbox::{FILES, SANDBOX, Sandbox},
-    staging::{Setting, Staged, folders},
 };
 use crate::{
     api::{HostPath, ReadySandbox, SandboxOptions, Unsupported, Via},
-    mount::live::{Directory, reserve},
+    mount::live::{LiveDirectory, reserve},
     platform::{
         cannot,
-        run_folder::{Claim, RunFolder},
+        exec_folder::{ExecFolder, OwnerLock},
         system,
     },
 };
 
-/// Where a workspace appears that has no folder at its root.
+/// The path at which a workspace appears if no folder is mapped at its root.
 const DEFAULT_ROOT: &str = "/workspace";
 
-/// Makes one sandbox.
-pub(super) struct Builder<'a> {
-    pub runs: &'a Arc<Sandboxes>,
+/// The inputs for building one sandbox.
+pub(super) struct SandboxBuilder<'a> {
+    pub sandboxes: &'a Arc<Sandboxes>,
     pub workspace: Workspace,
-    pub terms: &'a SandboxOptions,
+    pub options: &'a SandboxOptions,
     pub ports: Option<Arc<Ports>>,
     pub progress: Progress,
 }
 
 /// A sandbox's files, once a mount, an overlay or a copy has been set up.
-struct Mounted {
+struct MountedSandbox {
     via: Via,
+    /// The init process, or the reason why the sandbox has none.
     init: Result<Init, String>,
+    /// The path at which programs find the workspace.
     root: PathBuf,
-    staged: Option<Staged>,
+    /// `None` for an NFS mount, which needs no files to be prepared.
+    prepared: Option<SandboxFiles>,
 }
 
-impl Builder<'_> {
-    /// Starts an init process, or says why this machine can have none.
-    async fn start_init(&self) -> Result<Result<init::Starting, String>> {
-        let bounds = self.terms.bounds.clone();
-        let started = match self.terms.namespaces == system::namespaces() {
-            true => blocking(move || Ok(init::start(&bounds))).await?,
+impl SandboxBuilder<'_> {
+    /// Starts an init process. The inner error says why this machine can have none. That is the
+    /// outer error instead if the requested isolation needs namespaces.
+    async fn start_init(&self) -> Result<Result<init::PendingInit, String>> {
+        let isolation = self.options.isolation.clone();
+        let started = match self.options.namespaces == system::namespaces() {
+            true => blocking(move || Ok(init::start(&isolation))).await?,
             false => {
                 Err("the daemon runs in other namespaces than this process; see \"sandfs check\""
                     .into())
             }
         };
         match started {
-            Err(why) if self.terms.bounds.need_namespaces() => Err(Error::new(
+            Err(why) if self.options.isolation.needs_namespaces() => Err(Error::new(
                 ErrorKind::Invalid,
-                format!("cannot keep the command to those bounds: {why}"),
+                format!("cannot isolate the command as requested: {why}"),
             )),
             started => Ok(started),
         }
     }
 
+    /// Prepares and mounts the sandbox's files in the first way that works. The inner error says
+    /// why each way failed.
     async fn mount(
         &self,
-        setting: &mut Setting<'_>,
-        mut layout: init::Layout,
-    ) -> Result<Result<Mounted, Unsupported>> {
+        file_setup: &mut FileSetup<'_>,
+        mut layout: init::MountLayout,
+    ) -> Result<Result<MountedSandbox, Unsupported>> {
         let mut reasons = Vec::new();
-        let mut spare = None;
-        for via in Via::ALL.into_iter().filter(|via| self.terms.via.is_none_or(|only| only == *via))
+        let mut unused_init = None;
+        for via in
+            Via::ALL.into_iter().filter(|via| self.options.via.is_none_or(|only| only == *via))
         {
             let mut refuse =
                 |why: String| reasons.push(format!("not through {}: {why}", via.name()));
-            if let Err(why) = setting.check(via) {
+            if let Err(why) = file_setup.check(via) {
                 refuse(why);
                 continue;
             }
-            let starting = match spare.take() {
-                Some(starting) => starting,
+            let pending = match unused_init.take() {
+                Some(pending) => pending,
                 None => self.start_init().await?,
             };
-            let staged = match (via, &starting) {
+            let prepared = match (via, &pending) {
                 (Via::Nfs, _) => Ok(None),
                 (Via::Overlay, Err(why)) => Err(why.clone()),
-                (Via::Overlay, Ok(_)) => setting.overlay().await?.map(Some),
-                (Via::Copy, _) => Ok(Some(setting.copy(starting.is_err()).await?)),
+                (Via::Overlay, Ok(_)) => file_setup.overlay().await?.map(Some),
+                (Via::Copy, _) => Ok(Some(file_setup.copy(pending.is_err()).await?)),
             };
-            let Ok(staged) = staged.map_err(&mut refuse) else {
-                spare = Some(starting);
+            let Ok(prepared) = prepared.map_err(&mut refuse) else {
+                unused_init = Some(pending);
                 continue;
             };
             if via == Via::Nfs
-                && self.terms.is_ephemeral
-                && let Some(saved) = &self.runs.saved
+                && self.options.is_ephemeral
+                && let Some(saved) = &self.sandboxes.saved
             {
-                let id = RunFolder(layout.folder.to_path_buf()).id();
+                let id = ExecFolder(layout.folder.to_path_buf()).id();
                 saved.export_checkpoint(&self.workspace.save_checkpoint(&id).await?).await?;
             }
-            let files = match (via, &setting.mount) {
+            let files = match (via, &file_setup.mount) {
                 (Via::Nfs, Some(mount)) => mount.clone(),
-                _ => setting.files.clone(),
+                _ => file_setup.files.clone(),
             };
-            let lower = staged.iter().flat_map(|it| &it.layer).flat_map(|it| it.folders());
+            let lower = prepared.iter().flat_map(|it| &it.layer).flat_map(|it| it.folders());
             layout.files = files.clone().into();
             layout.lower = lower.map(Into::into).collect();
-            let starting = match starting {
-                Ok(starting) => starting,
-                Err(why) => return Ok(Ok(Mounted { via, init: Err(why), root: files, staged })),
+            let pending = match pending {
+                Ok(pending) => pending,
+                Err(why) => {
+                    return Ok(Ok(MountedSandbox { via, init: Err(why), root: files, prepared }));
+                }
             };
             let sent = layout.clone();
-            match blocking(move || Ok(starting.arrange(&sent))).await? {
+            match blocking(move || Ok(pending.mount_layout(&sent))).await? {
                 Ok(init) => {
-                    return Ok(Ok(Mounted {
+                    return Ok(Ok(MountedSandbox {
                         via,
-                        root: init.ready.root.to_path_buf(),
+                        root: init.info.root.to_path_buf(),
                         init: Ok(init),
-                        staged,
+                        prepared,
                     }));
                 }
-                Err(Refusal::Unsupported(why)) => {
+                Err(MountError::Unsupported(why)) => {
                     if via == Via::Overlay {
-                        self.runs.note_no_overlay(&why);
+                        self.sandboxes.remember_overlay_refusal(&why);
                     }
                     refuse(why);
                 }
-                Err(Refusal::Failed(error)) => return Err(error),
+                Err(MountError::Failed(error)) => return Err(error),
             }
         }
         Ok(Err(Unsupported(reasons.join("; "))))
     }
 
+    /// Builds the sandbox in a new folder, which is removed again if that fails.
     pub async fn build(self) -> Result<Result<Sandbox, Unsupported>> {
-        let mut claim =
-            RunFolder::make(self.runs.home()).map_err(cannot("make a folder for the command"))?;
-        claim.discards = false;
-        let folder = claim.folder.clone();
-        let built = self.build_in(claim).await;
+        let mut owner_lock = ExecFolder::create(self.sandboxes.home())
+            .map_err(cannot("make a folder for the command"))?;
+        owner_lock.discards = false;
+        let folder = owner_lock.folder.clone();
+        let built = self.build_in(owner_lock).await;
         if !matches!(built, Ok(Ok(_))) {
-            self.runs.clear_away(&self.workspace, folder).await;
+            self.sandboxes.clean_up(&self.workspace, folder).await;
         }
         built
     }
 
-    async fn build_in(&self, claim: Claim) -> Result<Result<Sandbox, Unsupported>> {
-        let Self { runs, workspace, terms, .. } = self;
-        let folder = claim.folder.clone();
+    async fn build_in(&self, owner_lock: OwnerLock) -> Result<Result<Sandbox, Unsupported>> {
+        let Self { sandboxes, workspace, options, .. } = self;
+        let folder = owner_lock.folder.clone();
         let began = Timestamp::now();
-        let mapped = folders(workspace)?;
+        let mapped = mapped_folders(workspace)?;
         workspace.flush_all().await?;
-        reserve::restock(&runs.live.layers.folder(&runs.live)?);
+        reserve::ensure(&sandboxes.live.layers.folder(&sandboxes.live)?);
         let source = mapped.iter().find(|it| it.0.is_root()).map(|it| (it.1.clone(), it.2));
         let id = folder.id();
         let usual_root = source.as_ref().map_or(Path::new(DEFAULT_ROOT), |it| &it.0).to_owned();
         let mut hidden = Vec::new();
         if workspace.hides_anything() {
-            let mounts = runs.live.mounts.own_dirs();
+            let mounts = sandboxes.live.mounts.own_dirs();
             hidden.extend(mapped.into_iter().map(|it| it.1).chain(mounts).map(HostPath::from));
         }
-        let tools = runs.tool_state(workspace)?;
-        let key = runs.tool_key(workspace, workspace.id());
+        let tools = sandboxes.tool_state(workspace)?;
+        let key = sandboxes.tool_key(workspace, workspace.id());
         if workspace.name().is_none() {
             tools.inherit(
                 &key,
-                workspace.ancestors().into_iter().map(|id| runs.tool_key(workspace, id)),
+                workspace.ancestors().into_iter().map(|id| sandboxes.tool_key(workspace, id)),
             );
         }
-        let layout = init::Layout {
+        let layout = init::MountLayout {
             folder: folder.0.clone().into(),
-            sandfs_home: runs.home().dir().into(),
-            at: terms.bounds.at.clone().map_or(usual_root.clone().into(), HostPath),
+            sandfs_home: sandboxes.home().dir().into(),
+            at: options.isolation.at.clone().map_or(usual_root.clone().into(), HostPath),
             files: HostPath::default(),
             lower: Vec::new(),
             hidden: hidden.clone(),
-            binds: terms.bounds.binds.clone(),
-            user: terms.user.clone(),
+            binds: options.isolation.binds.clone(),
+            user: options.user.clone(),
             tool_layers: tools
                 .inherit(&folder.id(), [key.clone()])
                 .into_iter()
                 .map(Into::into)
                 .collect(),
         };
-        let mut setting = Setting {
-            live: &runs.live,
-            terms,
+        let mut file_setup = FileSetup {
+            live: &sandboxes.live,
+            options,
             workspace,
             source,
-            mount: runs.saved.as_ref().and_then(|saved| {
-                saved.writable_mount(workspace, terms.is_ephemeral.then_some(&id))
+            mount: sandboxes.saved.as_ref().and_then(|saved| {
+                saved.writable_mount(workspace, options.is_ephemeral.then_some(&id))
             }),
-            no_overlay: runs.no_overlay(),
+            overlay_refusal: sandboxes.overlay_refusal(),
             files: folder.path(FILES),
             progress: self.progress.clone(),
         };
-        let Mounted { via, init, root, mut staged } = match self.mount(&mut setting, layout).await?
-        {
-            Ok(mounted) => mounted,
-            Err(unfit) => return Ok(Err(unfit)),
-        };
+        let MountedSandbox { via, init, root, mut prepared } =
+            match self.mount(&mut file_setup, layout).await? {
+                Ok(mounted) => mounted,
+                Err(unsupported) => return Ok(Err(unsupported)),
+            };
         workspace.add_alias(&usual_root);
         if init.is_ok() {
             workspace.add_alias(&root);
         }
-        let layer = staged.as_ref().and_then(|it| it.layer.clone());
-        let since = runs.saved.as_ref().map_or(runs.began, |it| it.family_created(workspace));
-        let stage = ReadySandbox {
+        let layer = prepared.as_ref().and_then(|it| it.layer.clone());
+        let since =
+            sandboxes.saved.as_ref().map_or(sandboxes.began, |it| it.family_created(workspace));
+        let ready = ReadySandbox {
             folder: folder.0.clone().into(),
             via,
             root: root.into(),
             usual_root: usual_root.into(),
-            init: init.as_ref().map(|it| it.ready.clone()).map_err(Clone::clone),
-            binds: terms.bounds.binds.clone(),
+            init: init.as_ref().map(|it| it.info.clone()).map_err(Clone::clone),
+            binds: options.isolation.binds.clone(),
             hidden,
-            caches: if terms.is_ephemeral { folder.path("caches") } else { tools.caches(&key) }
+            caches: if options.is_ephemeral { folder.path("caches") } else { tools.caches(&key) }
                 .into(),
             port: self.ports.as_ref().map(|it| it.first),
             is_lasting: false,
-            outlives_host: runs.saved.is_some(),
-            notes: staged.as_mut().map(|it| std::mem::take(&mut it.notes)).unwrap_or_default(),
+            outlives_host: sandboxes.saved.is_some(),
+            notes: prepared.as_mut().map(|it| std::mem::take(&mut it.notes)).unwrap_or_default(),
         };
         let record = SandboxRecord {
-            stage,
-            saved: (workspace.name().is_some() && runs.saved.is_some()).then(|| workspace.id()),
+            ready,
+            saved: (workspace.name().is_some() && sandboxes.saved.is_some())
+                .then(|| workspace.id()),
             actor: workspace.actor(),
-            limits: terms.limits.clone(),
-            bounds: terms.bounds.clone(),
-            user_home: terms.user.home.clone(),
-            is_ephemeral: terms.is_ephemeral,
+            limits: options.limits.clone(),
+            isolation: options.isolation.clone(),
+            user_home: options.user.home.clone(),
+            is_ephemeral: options.is_ephemeral,
             unobserved: layer
                 .as_ref()
                 .and_then(|it| it.source())
                 .map(|_| Unobserved { since, began }),
             began,
-            boot: system::boot(),
+            boot_id: system::boot_id(),
         };
         let init = init.ok();
         let mut directory = None;
-        if !terms.is_ephemeral
-            && let Some(Staged { baseline, populated, followed, .. }) = staged
+        if !options.is_ephemeral
+            && let Some(SandboxFiles { baseline, populated, source_cursor, .. }) = prepared
         {
             let merged = match (&init, via) {
-                (Some(init), Via::Overlay) => Some(init.ready.open_root()),
+                (Some(init), Via::Overlay) => Some(init.info.open_root()),
                 _ => None,
             };
             let merged = merged.transpose().map_err(cannot("reach the sandbox's files"))?;
-            let live = runs.live.clone();
-            let setup = record.setup(workspace, merged, layer.clone());
+            let live = sandboxes.live.clone();
+            let config = record.config(workspace, merged, layer.clone());
             directory = Some(
-                blocking(move || Directory::new(&live, setup, baseline, populated, followed))
-                    .await?,
+                blocking(move || {
+                    LiveDirectory::new(&live, config, baseline, populated, source_cursor)
+                })
+                .await?,
             );
         }
         folder.save(SANDBOX, &record).map_err(cannot("record the sandbox"))?;
         let directory = match directory {
-            Some(directory) => Some(runs.live.attach(directory, None).await),
+            Some(directory) => Some(sandboxes.live.attach(directory, None).await),
             None => None,
         };
         let workspace = workspace.clone();
@@ -265,9 +280,9 @@ impl Builder<'_> {
             init,
             directory,
             ports,
-            _claim: Some(claim),
+            _owner_lock: Some(owner_lock),
             _layer: layer,
-            ..Sandbox::of(record, workspace)
+            ..Sandbox::new(record, workspace)
         };
         sandbox.sync(false).await?;
         Ok(Ok(sandbox))

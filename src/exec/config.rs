@@ -1,4 +1,4 @@
-//! The user's configuration file, and the user's folders as a command's variables name them.
+//! Reads the user's configuration file, and finds the user's folders from a command's variables.
 
 use std::{
     ffi::OsString,
@@ -45,7 +45,7 @@ struct RunConfig {
 }
 
 impl Job {
-    /// The absolute path in one of the command's variables.
+    /// Returns the path in one of the command's variables, if it is absolute.
     fn path_in(&self, variable: &str) -> Option<PathBuf> {
         let value = match &self.environment {
             Some(all) => all.iter().rfind(|it| it.0 == variable).map(|it| it.1.clone()),
@@ -58,6 +58,7 @@ impl Job {
         self.path_in("HOME").or_else(std::env::home_dir)
     }
 
+    /// Returns the user's paths that a sandbox for this job must make writable or keep reachable.
     pub(super) fn user_dirs(&self) -> UserDirs {
         UserDirs {
             home: self.home_dir().map(Into::into),
@@ -66,8 +67,8 @@ impl Job {
         }
     }
 
-    /// The binds in `sandfs/config.toml` of the user's configuration folder.
-    pub(super) fn saved_binds(&self) -> Result<Vec<OsString>> {
+    /// Returns the binds from `sandfs/config.toml` in the user's configuration folder.
+    pub(super) fn configured_binds(&self) -> Result<Vec<OsString>> {
         let dir = self.path_in(if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" });
         let Some(dir) = dir.or_else(|| Some(self.home_dir()?.join(".config"))) else {
             return Ok(Vec::new());
@@ -99,8 +100,8 @@ impl Job {
     }
 }
 
-/// The absolute path of a bind as a user gave it. A relative one must exist, since it is otherwise
-/// most likely a slip.
+/// Returns the absolute path of a bind that a user gave. A relative path must exist, because it is
+/// otherwise most likely a mistake.
 pub fn bind_path(given: &Path) -> Result<OsString> {
     if given.is_relative() && !given.exists() {
         let message = format!(
@@ -112,8 +113,9 @@ pub fn bind_path(given: &Path) -> Result<OsString> {
     std::path::absolute(given).map(Into::into).map_err(cannot(format!("bind {}", shown(given))))
 }
 
-/// Makes a bind that does not exist yet: a file if its name has an extension, and else a folder.
-pub(super) fn provide_bind(path: &Path) -> Result<()> {
+/// Creates a bind that does not exist yet: a file if its name has an extension, and otherwise a
+/// folder.
+pub(super) fn create_bind(path: &Path) -> Result<()> {
     let is_file = path.extension().is_some() && !path.to_string_lossy().ends_with(is_separator);
     let made = match path.parent() {
         _ if path.exists() => Ok(()),

@@ -15,8 +15,8 @@ use tokio::io::AsyncWriteExt;
 
 use super::{
     Job, Outcome, Streams,
-    config::provide_bind,
-    output::Gathered,
+    config::create_bind,
+    output::CapturedOutput,
     records::Report,
     supervisor,
     supervisor::{PLAN, Plan, REPORT},
@@ -27,42 +27,44 @@ use crate::{
         Via,
     },
     platform::{
-        Home, cannot, program,
-        run_folder::{Claim, RunFolder},
-        system,
+        Home, cannot,
+        exec_folder::{ExecFolder, OwnerLock},
+        program, system,
     },
 };
 
-/// Whoever has the workspace.
+/// The process that has the workspace and makes its sandboxes. That is the daemon or this process.
 #[async_trait]
 pub trait SandboxHost: Sync {
     /// Carries out [`BeginRun`](crate::api::BeginRun).
-    async fn begin(&self, terms: SandboxOptions) -> Result<Result<ReadySandbox, Unsupported>>;
-    /// Carries out the request.
+    async fn begin(&self, options: SandboxOptions) -> Result<Result<ReadySandbox, Unsupported>>;
+    /// Carries out [`EndRun`].
     async fn end(&self, request: EndRun) -> Result<CheckoutResult>;
 }
 
 /// What keeps a command from writing to the rest of the machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Confinement {
+    /// The command joins the sandbox's Linux namespaces.
     Namespaces,
-    /// Landlock on Linux, and `sandbox-exec` on macOS.
+    /// Access rules confine it: Landlock on Linux, and `sandbox-exec` on macOS.
     Rules,
     /// The command is not confined. The string says why.
     None(String),
 }
 
-/// A command's words, as the log and `ps` show them.
+/// Returns a command's words as the audit log and `ps` show them, cut to 196 bytes.
 fn command_line(job: &Job) -> String {
-    let written = |word: &OsString| match quote(word.as_encoded_bytes()) {
+    let quoted = |word: &OsString| match quote(word.as_encoded_bytes()) {
         text if text.contains(' ') && !text.starts_with('"') => format!("'{text}'"),
         text => text.into_owned(),
     };
-    let text = Vec::from_iter(job.command.iter().map(written)).join(" ");
+    let text = Vec::from_iter(job.command.iter().map(quoted)).join(" ");
     text[..text.floor_char_boundary(196)].into()
 }
 
-fn check(job: &Job) -> Result<()> {
+/// Fails if the job's command or environment cannot be passed to a process.
+fn validate(job: &Job) -> Result<()> {
     let invalid = |message: String| Err(Error::new(ErrorKind::Invalid, message));
     if job.command.first().is_none_or(|program| program.is_empty()) {
         return invalid("give a command to run".into());
@@ -80,12 +82,14 @@ fn check(job: &Job) -> Result<()> {
     }
 }
 
-/// A place in a sandbox for one command. Dropping it kills the command, and if no other uses the
-/// sandbox throws away the changes that the workspace does not have yet.
+/// A command that is registered in a sandbox and can be started.
+///
+/// Dropping it kills the command. If no other command uses the sandbox, that also discards the
+/// changes that are not imported yet.
 pub struct Prepared {
-    claim: Claim,
+    owner_lock: OwnerLock,
     plan: Plan,
-    /// What its user should know. These are not printed.
+    /// Messages for the user, which the caller is to show.
     pub notes: Vec<String>,
 }
 
@@ -93,77 +97,77 @@ pub struct Prepared {
 /// notes, and is printed on stderr now.
 pub async fn prepare(
     home: &Home,
-    venue: &impl SandboxHost,
+    host: &impl SandboxHost,
     job: &Job,
     start: Start,
 ) -> Result<Prepared> {
     let purpose = start.purpose;
     if matches!(purpose, Purpose::Command | Purpose::Detached) {
-        check(job)?;
+        validate(job)?;
     }
-    let mut bounds = job.bounds.clone();
-    bounds.binds.extend(job.saved_binds()?);
-    bounds.binds.iter().try_for_each(|path| provide_bind(path.as_ref()))?;
-    let claim = RunFolder::make(home).map_err(cannot("make a folder for the command"))?;
-    let terms = SandboxOptions {
-        id: claim.folder.id(),
+    let mut isolation = job.bounds.clone();
+    isolation.binds.extend(job.configured_binds()?);
+    isolation.binds.iter().try_for_each(|path| create_bind(path.as_ref()))?;
+    let owner_lock = ExecFolder::create(home).map_err(cannot("make a folder for the command"))?;
+    let options = SandboxOptions {
+        id: owner_lock.folder.id(),
         command: command_line(job),
         start,
         via: job.via,
         is_ephemeral: job.is_ephemeral,
         limits: job.limits.clone(),
-        bounds,
-        has_own_bounds: job.bounds != Isolation::default(),
+        isolation,
+        has_own_isolation: job.bounds != Isolation::default(),
         user: job.user_dirs(),
         namespaces: system::namespaces(),
     };
-    let mut stage = venue.begin(terms).await?.map_err(|Unsupported(why)| {
+    let mut sandbox = host.begin(options).await?.map_err(|Unsupported(why)| {
         let advice =
             if job.via.is_some() { "let sandfs choose the way" } else { "mount the workspace" };
         Error::new(ErrorKind::Invalid, format!("cannot run the command: {why}; {advice}"))
     })?;
-    let mut notes = std::mem::take(&mut stage.notes);
-    let plan = Plan::new(home, &claim.folder, job, stage, purpose == Purpose::Detached);
+    let mut notes = std::mem::take(&mut sandbox.notes);
+    let plan = Plan::new(home, &owner_lock.folder, job, sandbox, purpose == Purpose::Detached);
     if let Confinement::None(why) = &plan.confinement {
         let warning = format!("the command is not kept from the rest of the machine: {why}");
         let _ = writeln!(io::stderr(), "sandfs: warning: {warning}");
         notes.insert(0, warning);
     }
-    Ok(Prepared { claim, plan, notes })
+    Ok(Prepared { owner_lock, plan, notes })
 }
 
 impl Prepared {
-    /// The command's id.
+    /// Returns the command's id.
     pub fn id(&self) -> String {
-        self.claim.folder.id()
+        self.owner_lock.folder.id()
     }
 
-    /// The sandbox's id.
+    /// Returns the sandbox's id.
     pub fn sandbox(&self) -> String {
-        RunFolder(self.plan.stage.folder.to_path_buf()).id()
+        ExecFolder(self.plan.sandbox.folder.to_path_buf()).id()
     }
 
-    /// Where programs find the workspace.
+    /// Returns the path at which programs find the workspace.
     pub fn root(&self) -> &Path {
-        &self.plan.stage.root
+        &self.plan.sandbox.root
     }
 
-    /// How they are shown it.
+    /// Returns how the sandbox shows the workspace.
     pub fn via(&self) -> Via {
-        self.plan.stage.via
+        self.plan.sandbox.via
     }
 
-    /// The first of the workspace's ten ports.
+    /// Returns the first of the workspace's ten ports.
     pub fn port(&self) -> Option<u16> {
-        self.plan.stage.port
+        self.plan.sandbox.port
     }
 
     pub(crate) fn confinement(&self) -> &Confinement {
         &self.plan.confinement
     }
 
-    /// The process to start, for a caller that connects its streams itself. It ends when the job's
-    /// command does. Then call [`Self::ending`] and [`Self::finish`].
+    /// Returns the supervisor process to start, for a caller that connects the streams itself. That
+    /// process ends when the job's command does. Then call [`Self::ending`] and [`Self::finish`].
     pub fn command(&self, job: &Job) -> Result<Command> {
         let mut command = Command::new(program());
         if let Some(environment) = &job.environment {
@@ -171,35 +175,36 @@ impl Prepared {
         }
         let plan = serde_json::to_string(&self.plan).map_err(cannot("describe the command"))?;
         command.args(["daemon", "supervise", "--"]).args(&job.command).env(PLAN, plan);
-        command.current_dir(&self.claim.folder.0);
+        command.current_dir(&self.owner_lock.folder.0);
         Ok(command)
     }
 
     /// Sends a signal to the command. KILL goes to all that it started too. On Windows any signal
     /// ends it.
     pub fn signal(&self, number: i32) -> Result<()> {
-        self.claim.folder.send_signal(number).map_err(cannot("signal the command"))
+        self.owner_lock.folder.send_signal(number).map_err(cannot("signal the command"))
     }
 
-    /// How the command ended, given how the process of [`Self::command`] did.
+    /// Returns how the command ended. `otherwise` is how the process of [`Self::command`] ended,
+    /// and is returned if that left no report.
     pub fn ending(&self, otherwise: Termination) -> Result<Termination> {
-        match self.claim.folder.load(REPORT) {
+        match self.owner_lock.folder.load(REPORT) {
             Ok(Report::Ended(ending)) => Ok(ending),
             Ok(Report::Failed(error)) => Err(error),
             Err(_) => Ok(otherwise),
         }
     }
 
-    /// Has the workspace take in all that the command wrote, and leaves the sandbox.
-    pub async fn finish(mut self, venue: &impl SandboxHost) -> Result<CheckoutResult> {
-        self.claim.discards = false;
-        venue.end(EndRun { id: self.id() }).await
+    /// Imports all that the command wrote into the workspace, and leaves the sandbox.
+    pub async fn finish(mut self, host: &impl SandboxHost) -> Result<CheckoutResult> {
+        self.owner_lock.discards = false;
+        host.end(EndRun { id: self.id() }).await
     }
 
     /// Starts a [detached](Purpose::Detached) command, and returns its id once it runs.
     pub async fn detach(mut self, job: &Job) -> Result<String> {
         let mut command = self.command(job)?;
-        system::detached(&mut command)
+        system::detach_from_terminal(&mut command)
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
@@ -208,11 +213,13 @@ impl Prepared {
             .await
             .map_err(cannot("start the command"))?;
         self.ending(Termination::of(status))?;
-        self.claim.discards = false;
+        self.owner_lock.discards = false;
         Ok(self.id())
     }
 
-    async fn gather(
+    /// Runs the supervisor with `stdin` as its input, and captures up to `limit` bytes each of
+    /// stdout and stderr.
+    async fn run_captured(
         &mut self,
         mut command: tokio::process::Command,
         stdin: &[u8],
@@ -223,15 +230,16 @@ impl Prepared {
         let pipes = child.stdout.take().zip(child.stderr.take());
         let (mut stdout, mut stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         let input = child.stdin.take();
-        let [mut out, mut err] = <[Gathered; 2]>::default();
+        let [mut out, mut err] = <[CapturedOutput; 2]>::default();
         let feed = async { input?.write_all(stdin).await.ok() };
         let streams = async {
             tokio::join!(feed, out.read(&mut stdout, limit), err.read(&mut stderr, limit))
         };
-        // What the command left running may keep the pipes open.
-        let grace = Duration::from_millis(if self.plan.stage.is_lasting { 100 } else { 2000 });
-        let late = async { (child.wait().await, tokio::time::sleep(grace).await) };
-        let is_open = tokio::select! { biased; _ = streams => false, _ = late => true };
+        // Processes that the command left running may keep the pipes open. Their later output is
+        // read and dropped.
+        let grace = Duration::from_millis(if self.plan.sandbox.is_lasting { 100 } else { 2000 });
+        let exited = async { (child.wait().await, tokio::time::sleep(grace).await) };
+        let is_open = tokio::select! { biased; _ = streams => false, _ = exited => true };
         if is_open {
             tokio::spawn(async move {
                 let mut first = tokio::io::sink();
@@ -250,36 +258,36 @@ impl Prepared {
                 stream.dropped
             ));
         }
-        Ok((child.wait().await?, [out, err].map(Gathered::into_bytes)))
+        Ok((child.wait().await?, [out, err].map(CapturedOutput::into_bytes)))
     }
 
-    /// Runs the command to its end, and [finishes](Self::finish).
-    pub async fn run(mut self, venue: &impl SandboxHost, job: &Job) -> Result<Outcome> {
+    /// Runs the command until it ends, and then calls [`Self::finish`].
+    pub async fn run(mut self, host: &impl SandboxHost, job: &Job) -> Result<Outcome> {
         let mut command = tokio::process::Command::from(self.command(job)?);
-        let ran = match &job.streams {
-            Streams::Gathered { stdin, limit } => self.gather(command, stdin, *limit).await,
+        let outcome = match &job.streams {
+            Streams::Gathered { stdin, limit } => self.run_captured(command, stdin, *limit).await,
             Streams::Shared => {
                 async {
-                    let relay = supervisor::Relay::begin();
+                    let forwarder = supervisor::SignalForwarder::begin();
                     let mut child = command.spawn()?;
-                    relay.pass_to(child.id().unwrap_or_default());
+                    forwarder.forward_to(child.id().unwrap_or_default());
                     Ok((child.wait().await?, <_>::default()))
                 }
                 .await
             }
         };
-        let (status, output) = ran.map_err(cannot("start the command"))?;
+        let (status, output) = outcome.map_err(cannot("start the command"))?;
         let ending = self.ending(Termination::of(status));
         let via = self.via();
         let mut notes = std::mem::take(&mut self.notes);
         notes.extend(self.plan.stray_files());
-        let returned = self.finish(venue).await;
+        let returned = self.finish(host).await;
         Ok(Outcome { ending: ending?, output, via, returned: returned?, notes })
     }
 }
 
-/// Runs a command in the venue's workspace, in a sandbox that it has or else in a new one. Dropping
-/// the future has the effect of dropping a [`Prepared`].
-pub async fn execute(home: &Home, venue: &impl SandboxHost, job: &Job) -> Result<Outcome> {
-    prepare(home, venue, job, Start::default()).await?.run(venue, job).await
+/// Runs a command in the host's workspace, in an existing sandbox that fits or else in a new one.
+/// Dropping the future has the effect of dropping a [`Prepared`].
+pub async fn execute(home: &Home, host: &impl SandboxHost, job: &Job) -> Result<Outcome> {
+    prepare(home, host, job, Start::default()).await?.run(host, job).await
 }

@@ -10,14 +10,16 @@ use crate::api::{Isolation, Termination, Via};
 /// Where a command's input comes from and its output goes.
 #[derive(Clone, Debug, Default)]
 pub enum Streams {
-    /// It has this process's own, its terminal, and the signals that are sent to it.
+    /// The command shares this process's streams and terminal, and gets the signals that are sent
+    /// to this process.
     #[default]
     Shared,
-    /// Output is gathered: of each stream at most `limit` bytes, half of them from its end.
+    /// The command's output is captured.
     Gathered {
-        /// All of its input.
+        /// All of the command's input.
         stdin: Bytes,
-        /// See above.
+        /// The most bytes that are kept of each stream. Half are from its start and half from its
+        /// end.
         limit: usize,
     },
 }
@@ -27,37 +29,38 @@ pub enum Streams {
 pub struct Job {
     /// The program and its arguments.
     pub command: Vec<OsString>,
-    /// All of its variables, unless those are this process's.
+    /// The command's whole environment. By default it inherits this process's.
     pub environment: Option<Vec<(OsString, OsString)>>,
-    /// The directory of the workspace that it starts in; by default the root.
+    /// The directory of the workspace in which the command starts. By default that is the root.
     pub cwd: Option<WorkspacePath>,
-    /// By default the first that works.
+    /// How to show the workspace. By default the first way that works is used.
     pub via: Option<Via>,
-    /// Throws its changes away.
+    /// Whether the command's changes are discarded.
     pub is_ephemeral: bool,
-    /// Then it is asked to end, and two seconds later killed.
+    /// The time after which the command is asked to end. Two seconds later it is killed.
     pub time_limit: Option<Duration>,
-    /// What it may reach.
+    /// How the command is isolated from the rest of the machine.
     pub bounds: Isolation,
-    /// A policy that holds beside the workspace's own.
+    /// A policy that applies in addition to the workspace's own.
     pub limits: Globs,
-    /// Its input and output.
+    /// The command's input and output.
     pub streams: Streams,
-    /// Its umask, unless that is this process's.
+    /// The command's umask. By default it inherits this process's.
     pub umask: Option<u32>,
 }
 
-/// What came of a [`Job`].
+/// The result of running a [`Job`].
 #[derive(Clone, Debug)]
 pub struct Outcome {
-    /// How the command ended. One that could not be started has 126 or 127, and says why on stderr.
+    /// How the command ended. One that could not be started has status 126 or 127, and the reason
+    /// is on stderr.
     pub ending: Termination,
-    /// What was gathered of stdout and stderr.
+    /// The captured stdout and stderr.
     pub output: [Vec<u8>; 2],
-    /// The way that was taken.
+    /// How the workspace was shown.
     pub via: Via,
-    /// What became of its changes. With [`Via::Nfs`] nothing is counted.
+    /// The result of importing the command's changes. With [`Via::Nfs`] nothing is counted.
     pub returned: CheckoutResult,
-    /// What its user should know of the run.
+    /// Messages for the user about the command.
     pub notes: Vec<String>,
 }

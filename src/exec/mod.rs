@@ -1,13 +1,17 @@
-//! Running real programs in a workspace.
+//! Runs programs in a workspace.
 //!
-//! A command runs in a [sandbox](sandbox): a view of the workspace with its own `/tmp`, which on
-//! Linux an [init](init) process keeps in namespaces. The client makes a [folder](crate::platform::run_folder) for the
-//! command, asks the workspace's [host](sandboxes) for a sandbox, and starts a
-//! [supervisor](supervisor) that joins it. The sandbox's files are a [live directory](crate::mount::live).
+//! A command runs in a sandbox, which is a view of the workspace with its own `/tmp`. On Linux an
+//! init process holds the sandbox's namespaces. The sandbox's files are a [live
+//! directory](crate::mount).
+//!
+//! The client creates a folder for the command in the home, and asks the workspace's
+//! [`SandboxHost`] for a sandbox. It then starts a supervisor process, which joins the sandbox and
+//! runs the command.
 
 mod builder;
 mod config;
 mod execute;
+mod files;
 pub(crate) mod init;
 mod job;
 mod output;
@@ -18,7 +22,6 @@ mod recover;
 mod sandbox;
 mod sandboxes;
 mod saved;
-mod staging;
 pub(crate) mod supervisor;
 mod tool_state;
 

@@ -1,4 +1,4 @@
-//! What commands print, kept within bounds: in memory for a caller that waits, and on the disk for
+//! Keeps a bounded part of what commands print: in memory for a caller that waits, and on disk for
 //! a detached command.
 
 use std::{
@@ -8,24 +8,25 @@ use std::{
     path::Path,
 };
 
-use crate::api::Output;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::api::ProcessState;
+use crate::api::{Output, ProcessState};
 
 /// A detached command's output is kept in files of this size, of which the last two stay.
-const SEGMENT: u64 = 8 << 20;
+const SEGMENT_SIZE: u64 = 8 << 20;
 const PREFIX: &str = "output-";
 
 /// The beginning and the end of a stream.
 #[derive(Default)]
-pub(super) struct Gathered {
+pub(super) struct CapturedOutput {
     start: Vec<u8>,
     end: VecDeque<u8>,
+    /// How many bytes between the two were dropped.
     pub dropped: usize,
 }
 
-impl Gathered {
+impl CapturedOutput {
+    /// Reads `pipe` until it ends, and keeps at most `limit` bytes.
     pub async fn read(&mut self, pipe: &mut (impl AsyncRead + Unpin), limit: usize) {
         let mut buffer = vec![0; 64 << 10];
         while let Ok(len @ 1..) = pipe.read(&mut buffer).await {
@@ -36,6 +37,7 @@ impl Gathered {
         }
     }
 
+    /// Returns the kept bytes, with a marker where some were dropped.
     pub fn into_bytes(mut self) -> Vec<u8> {
         if self.dropped > 0 {
             self.start.extend(format!("\n[{} bytes left out]\n", self.dropped).bytes());
@@ -45,15 +47,15 @@ impl Gathered {
     }
 }
 
-/// Copies `pipe` to its end into files in `dir`, each named after its offset. What does not fit on
-/// the disk is dropped, so that the command never waits.
+/// Copies all of `pipe` into files in `dir`, each named after its offset. What does not fit on the
+/// disk is dropped, so that the command never waits.
 pub(super) fn record(mut pipe: impl Read, dir: &Path) {
     let mut buffer = vec![0; 64 << 10];
     let mut offset = 0;
     let mut starts = VecDeque::new();
     let mut file = None::<File>;
     while let Ok(len @ 1..) = pipe.read(&mut buffer) {
-        if file.is_none() || starts.back().is_some_and(|start| offset - start >= SEGMENT) {
+        if file.is_none() || starts.back().is_some_and(|start| offset - start >= SEGMENT_SIZE) {
             if starts.len() == 2 {
                 let _ = fs::remove_file(
                     dir.join(format!("{PREFIX}{}", starts.pop_front().unwrap_or(0))),
@@ -66,7 +68,7 @@ pub(super) fn record(mut pipe: impl Read, dir: &Path) {
     }
 }
 
-/// What `dir` has of the output from `offset` on, up to the first gap.
+/// Reads the recorded output in `dir` from `offset` on, up to the first gap.
 pub(super) fn read(dir: &Path, offset: u64, state: ProcessState) -> Output {
     let start_of =
         |entry: fs::DirEntry| entry.file_name().to_str()?.strip_prefix(PREFIX)?.parse::<u64>().ok();
@@ -94,11 +96,11 @@ pub(super) fn read(dir: &Path, offset: u64, state: ProcessState) -> Output {
 #[test]
 fn recorded_output_keeps_its_end_and_counts_the_rest() {
     let dir = tempfile::tempdir().unwrap();
-    let all = Vec::from_iter((0..SEGMENT * 5 / 2).map(|it| (it % 251) as u8));
+    let all = Vec::from_iter((0..SEGMENT_SIZE * 5 / 2).map(|it| (it % 251) as u8));
     record(&all[..], dir.path());
     let found = read(dir.path(), 7, ProcessState::Running);
-    assert_eq!((found.skipped, found.next), (SEGMENT - 7, all.len() as u64));
-    assert!(found.bytes == all[SEGMENT as usize..]);
+    assert_eq!((found.skipped, found.next), (SEGMENT_SIZE - 7, all.len() as u64));
+    assert!(found.bytes == all[SEGMENT_SIZE as usize..]);
     let end = read(dir.path(), found.next - 3, ProcessState::Running);
     assert_eq!((end.skipped, &end.bytes[..]), (0, &all[all.len() - 3..]));
 }

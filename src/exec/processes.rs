@@ -1,4 +1,4 @@
-//! What runs in the sandboxes: listing it, reading its output and stopping it.
+//! Lists the commands in sandboxes, reads their output, and stops them.
 
 use std::{
     sync::Arc,
@@ -10,37 +10,40 @@ use sandfs_core::{Error, ErrorKind, Globs, Result, Workspace, blocking, quote};
 use super::{
     Sandboxes, output,
     records::Report,
-    sandbox::{Command, Sandbox},
+    sandbox::{Sandbox, SandboxCommand},
     supervisor::REPORT,
 };
 use crate::{
     api::{Output, ProcessInfo, ProcessState, Purpose, SandboxInfo, Stopped, Termination},
-    platform::{run_folder::RunFolder, shown},
+    platform::{exec_folder::ExecFolder, shown},
 };
 
 /// How long a supervisor may take to end its command. It sends KILL after two seconds.
-const PATIENCE: Duration = Duration::from_secs(5);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
-impl RunFolder {
-    /// Whether the command itself has ended. What it left may still be running.
+impl ExecFolder {
+    /// Returns whether the command itself has ended. Processes that it started may still be
+    /// running.
     pub(super) fn has_ended(&self) -> bool {
         !self.is_busy() || self.path(REPORT).metadata().is_ok_and(|it| it.len() > 0)
     }
 
+    /// Returns the command's state, from its report and its locks.
     fn state(&self) -> ProcessState {
         let is_busy = self.is_busy();
         match self.load(REPORT) {
             Ok(Report::Ended(_)) if is_busy => ProcessState::LeftRunning,
             Ok(Report::Ended(ending)) => ProcessState::Ended(ending),
             Ok(Report::Failed(_)) => ProcessState::Ended(Termination::Exit(125)),
-            Err(_) if is_busy || self.is_wanted() => ProcessState::Running,
-            // Only KILL leaves no report.
+            Err(_) if is_busy || self.has_owner() => ProcessState::Running,
+            // A supervisor leaves no report only if it was killed.
             Err(_) => ProcessState::Ended(Termination::Signal(9)),
         }
     }
 }
 
-impl Command {
+impl SandboxCommand {
+    /// Describes the command, if `ps` shows it.
     fn info(&self) -> Option<ProcessInfo> {
         let state = self.folder.state();
         let is_detached = self.record.purpose == Purpose::Detached;
@@ -54,11 +57,11 @@ impl Command {
     }
 }
 
-/// Has supervisors end their commands, and waits for that.
-async fn stop_all(folders: Vec<&RunFolder>) {
-    folders.iter().for_each(|folder| folder.ask_to_stop());
+/// Asks the supervisors in `folders` to end their commands, and waits up to [`STOP_TIMEOUT`].
+async fn stop_all(folders: Vec<&ExecFolder>) {
+    folders.iter().for_each(|folder| folder.request_stop());
     let began = Instant::now();
-    while folders.iter().any(|folder| folder.is_busy()) && began.elapsed() < PATIENCE {
+    while folders.iter().any(|folder| folder.is_busy()) && began.elapsed() < STOP_TIMEOUT {
         tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }
@@ -68,7 +71,7 @@ impl Sandbox {
         stop_all(
             self.commands
                 .iter()
-                .filter(|it| it.is_attended() || it.folder.is_busy())
+                .filter(|it| it.has_client() || it.folder.is_busy())
                 .map(|it| &it.folder)
                 .collect(),
         )
@@ -76,24 +79,24 @@ impl Sandbox {
     }
 
     fn info(&self) -> SandboxInfo {
-        let stage = &self.record.stage;
+        let ready = &self.record.ready;
         SandboxInfo {
             workspace: self.workspace.name(),
-            via: stage.via,
-            root: stage.root.as_os_str().into(),
-            port: stage.port,
+            via: ready.via,
+            root: ready.root.as_os_str().into(),
+            port: ready.port,
             is_lasting: self.is_lasting(),
-            processes: self.commands.iter().filter_map(Command::info).collect(),
+            processes: self.commands.iter().filter_map(SandboxCommand::info).collect(),
         }
     }
 }
 
 impl Sandboxes {
-    /// The sandboxes of one workspace, or of all.
+    /// Describes the sandboxes of one workspace, or of all.
     pub async fn list(&self, workspace: Option<&Workspace>) -> Vec<SandboxInfo> {
         let mut found = Vec::new();
         for slot in self.slots(workspace) {
-            // One that is being made may take long, and has nothing to show yet.
+            // A sandbox that is being built may take long, and has nothing to show yet.
             let Ok(all) = tokio::time::timeout(Duration::from_secs(1), slot.lock()).await else {
                 continue;
             };
@@ -105,20 +108,23 @@ impl Sandboxes {
         found
     }
 
-    /// The workspaces that have a sandbox.
+    /// Returns the workspaces that have a sandbox.
     pub async fn workspaces(&self) -> Vec<Workspace> {
         let mut found = Vec::new();
         for slot in self.slots(None) {
-            // One that stays locked is being made, for a client that will end it.
-            let Ok(all) = tokio::time::timeout(2 * PATIENCE, slot.lock()).await else { continue };
+            // A slot that stays locked has a sandbox being built, for a client that will end it.
+            let Ok(all) = tokio::time::timeout(2 * STOP_TIMEOUT, slot.lock()).await else {
+                continue;
+            };
             found.extend(all.first().map(|it| it.workspace.clone()));
         }
         found
     }
 
-    /// Whether a sandbox of the workspace has a command, or changes that are not taken in yet.
+    /// Returns whether a sandbox of the workspace has a running command, or changes that are not
+    /// imported yet. Ephemeral sandboxes do not count.
     pub async fn is_in_use(&self, workspace: &Workspace) -> bool {
-        let is_running = |it: &Command| it.is_attended() || it.folder.is_busy();
+        let is_running = |it: &SandboxCommand| it.has_client() || it.folder.is_busy();
         for slot in self.slots(Some(workspace)) {
             let all = slot.lock().await;
             if all.iter().any(|it| {
@@ -133,13 +139,13 @@ impl Sandboxes {
     /// Fails if writing `workspace`'s changes to its source would show in another workspace's
     /// sandbox.
     pub async fn check_apply(&self, workspace: &Workspace) -> Result<()> {
-        let mapped = super::staging::folders(workspace)?;
+        let mapped = super::files::mapped_folders(workspace)?;
         for slot in self.slots(None) {
             let Ok(all) = tokio::time::timeout(Duration::from_secs(1), slot.lock()).await else {
                 continue;
             };
             for Sandbox { record, workspace: other, .. } in all.iter().filter(|it| !it.is_closing) {
-                let source = &*record.stage.usual_root;
+                let source = &*record.ready.usual_root;
                 let overlaps = mapped
                     .iter()
                     .any(|(_, dir, _)| dir.starts_with(source) || source.starts_with(dir));
@@ -161,14 +167,14 @@ impl Sandboxes {
         Ok(())
     }
 
-    /// A command's folder, with whether it is detached. With `limits`, only a command that has this
-    /// same policy is found.
+    /// Returns a command's folder, and whether the command is detached. With `limits`, only a
+    /// command that has this same policy is found.
     async fn find(
         &self,
         workspace: Option<&Workspace>,
         limits: Option<&Globs>,
         id: &str,
-    ) -> Result<(RunFolder, bool)> {
+    ) -> Result<(ExecFolder, bool)> {
         for slot in self.slots(workspace) {
             let all = slot.lock().await;
             let sandboxes =
@@ -186,7 +192,7 @@ impl Sandboxes {
         Err(Error::new(ErrorKind::NotFound, message))
     }
 
-    /// What a detached command has printed from `offset` on.
+    /// Returns what a detached command has printed from `offset` on.
     pub async fn output(
         &self,
         workspace: Option<&Workspace>,
@@ -217,8 +223,8 @@ impl Sandboxes {
         Ok(Stopped { processes, ..Stopped::default() })
     }
 
-    /// Ends the sandboxes of a workspace. Their last changes are taken in, unless it `discards`
-    /// them.
+    /// Ends the sandboxes of a workspace. Their last changes are imported, unless `discards` is
+    /// set.
     pub async fn stop(self: &Arc<Self>, workspace: &Workspace, discards: bool) -> Result<Stopped> {
         let mut stopped = Stopped::default();
         for slot in self.slots(Some(workspace)) {
@@ -226,20 +232,20 @@ impl Sandboxes {
             while let Some(position) = all.len().checked_sub(1) {
                 let running = all[position].commands.iter().filter(|it| it.folder.is_busy());
                 stopped.processes.extend(running.map(|it| it.folder.id()));
-                let returned =
-                    self.close_sandbox(&slot, &mut all, position, None, discards).await?;
-                stopped.refused.extend(returned.refused);
+                let result = self.close_sandbox(&slot, &mut all, position, None, discards).await?;
+                stopped.refused.extend(result.refused);
                 stopped.sandboxes += 1;
             }
         }
         Ok(stopped)
     }
 
-    /// Ends all that an unsaved workspace has, since it is closed.
+    /// Ends the lasting sandboxes of an unsaved workspace that is being closed, and drops its tool
+    /// state.
     pub async fn release(self: &Arc<Self>, workspace: &Workspace) -> Result<()> {
         let had_sandbox = !self.slots(Some(workspace)).is_empty();
         for slot in self.slots(Some(workspace)) {
-            // A command that is under way ends its sandbox by itself.
+            // A command that is still running ends its sandbox by itself.
             let Ok(mut all) = slot.try_lock() else { continue };
             while let Some(position) = all.iter().position(|it| it.is_started) {
                 self.close_sandbox(&slot, &mut all, position, None, true).await?;

@@ -10,23 +10,24 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::api::{HostPath, InitInfo, Isolation, Purpose, ReadySandbox, Termination, Via};
 
-/// All that it takes to go on with a sandbox after a crash.
+/// All that a later daemon needs to recover a sandbox.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct SandboxRecord {
     #[serde(with = "ReadySandboxOnDisk")]
-    pub stage: ReadySandbox,
+    pub ready: ReadySandbox,
     /// The id of the workspace, if it is saved.
     pub saved: Option<u64>,
     pub actor: Actor,
+    /// A policy that applies in addition to the workspace's own.
     pub limits: Globs,
-    pub bounds: Isolation,
+    pub isolation: Isolation,
     pub user_home: Option<HostPath>,
     pub is_ephemeral: bool,
     /// Set if the sandbox's lowest layer is the source folder itself.
     pub unobserved: Option<Unobserved>,
     pub began: Timestamp,
     /// Identifies the boot of the machine in which the sandbox was made.
-    pub boot: String,
+    pub boot_id: String,
 }
 
 /// One command of a sandbox.
@@ -34,6 +35,7 @@ pub(super) struct SandboxRecord {
 pub(super) struct CommandRecord {
     /// The id of the sandbox.
     pub sandbox: String,
+    /// Whether the workspace is saved.
     pub is_saved: bool,
     /// The command line, as `ps` shows it.
     pub line: String,
@@ -82,7 +84,7 @@ struct ReadySandboxOnDisk {
 #[serde(remote = "InitInfo")]
 struct InitInfoOnDisk {
     pid: u32,
-    birth: Option<String>,
+    start_time: Option<String>,
     root: HostPath,
     has_own_proc: bool,
     has_own_network: bool,

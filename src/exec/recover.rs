@@ -1,4 +1,4 @@
-//! Goes on with the sandboxes that an earlier daemon had, and clears away what dead processes left.
+//! Recovers the sandboxes of an earlier daemon, and removes the folders that dead processes left.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,52 +9,50 @@ use super::{
     init::Init,
     ports::Ports,
     records::{CommandRecord, SandboxRecord},
-    sandbox::{COMMAND, FILES, SANDBOX, Sandbox, bound},
+    sandbox::{COMMAND, FILES, SANDBOX, Sandbox, restricted_handle},
 };
 use crate::{
     api::{Purpose, Via},
-    mount::live::{Directory, Layout, Setup, key_of},
-    platform::{
-        run_folder::{RunFolder, remove_later},
-        system,
-    },
+    mount::live::{DirectoryConfig, DirectoryLayout, LiveDirectory, key_of},
+    platform::{exec_folder::ExecFolder, remove_later, system},
 };
 
-/// The record of a command of sandfs 0.1.0, which took its changes in only at its end.
+/// The record file of a command of sandfs 0.1.0, which imported its changes only at its end.
 const OLD_RECORD: &str = "record";
 
-/// Whether the folder belongs to a saved workspace. Only a daemon may remove such a folder, since
-/// it can hold changes that are not imported yet.
-fn is_saved(folder: &RunFolder) -> bool {
+/// Returns whether the folder belongs to a saved workspace. Only a daemon may remove such a folder,
+/// because it can hold changes that are not imported yet.
+fn is_saved(folder: &ExecFolder) -> bool {
     folder.load::<SandboxRecord>(SANDBOX).is_ok_and(|it| it.saved.is_some())
         || folder.load::<CommandRecord>(COMMAND).is_ok_and(|it| it.is_saved)
         || folder.path(OLD_RECORD).exists()
 }
 
-/// Waits until no client and no supervisor has a folder.
-async fn await_abandoned(folder: &RunFolder) {
+/// Waits until neither a client nor a supervisor uses a folder.
+async fn await_abandoned(folder: &ExecFolder) {
     let mut pause = Duration::from_millis(50);
-    while folder.is_wanted() || folder.is_busy() {
+    while folder.has_owner() || folder.is_busy() {
         tokio::time::sleep(pause).await;
         pause = Duration::from_secs(5).min(pause * 2);
     }
 }
 
-fn remove_when_abandoned(folder: RunFolder) {
+fn remove_when_abandoned(folder: ExecFolder) {
     tokio::spawn(async move {
         await_abandoned(&folder).await;
         remove_later(folder.0);
     });
 }
 
-/// Where the files of a sandbox go that a power cut may have cut short. They must replace nothing.
+/// Creates the fork that takes a sandbox's files after a restart of the machine. A power cut may
+/// have truncated them, so they must not replace the workspace's files.
 async fn fork_for_recovery(state: &Workspace, id: &str) -> Result<Workspace> {
     let fork = state.fork_as(&format!("recovered-{id}")).await?;
     tracing::warn!("what a command had written before the restart is in {:?}", fork.name());
     Ok(fork)
 }
 
-/// Whether a recovered workspace holds nothing new: it has the files of one of the `known` states.
+/// Returns whether a recovered workspace has the same files as one of the `known` states.
 async fn adds_nothing(recovered: &Workspace, known: [Workspace; 2]) -> Result<bool> {
     for state in known {
         let query = ChangeQuery { since: Some(state), ..ChangeQuery::default() };
@@ -67,23 +65,23 @@ async fn adds_nothing(recovered: &Workspace, known: [Workspace; 2]) -> Result<bo
 }
 
 impl Sandboxes {
-    /// Removes, as soon as their processes have ended, the folders of unsaved workspaces' commands
-    /// that dead processes left. It does so once.
+    /// Removes the folders that dead processes left for unsaved workspaces, each as soon as its
+    /// commands have ended. Only the first call has an effect.
     pub fn sweep(&self) {
         self.swept.call_once(|| {
-            let left = RunFolder::all(self.home())
+            let abandoned = ExecFolder::all(self.home())
                 .into_iter()
-                .filter(|it| !it.is_wanted() && !is_saved(it));
-            left.for_each(remove_when_abandoned);
+                .filter(|it| !it.has_owner() && !is_saved(it));
+            abandoned.for_each(remove_when_abandoned);
         });
     }
 
     /// Attaches the sandboxes that an earlier daemon had. Returns the ids that are still in use.
     pub async fn resume(self: &Arc<Self>, saved: &dyn SavedWorkspaces) -> Vec<String> {
         self.sweep();
-        let folders = RunFolder::all(self.home());
+        let folders = ExecFolder::all(self.home());
         let mut ids = Vec::new();
-        let command = |it: &RunFolder| {
+        let command = |it: &ExecFolder| {
             Some((it.clone(), it.load::<CommandRecord>(COMMAND).ok().filter(|it| it.is_saved)?))
         };
         let mut commands = Vec::from_iter(folders.iter().filter_map(command));
@@ -109,16 +107,17 @@ impl Sandboxes {
         ids
     }
 
+    /// Attaches one sandbox with its commands, and ends it if it is dead or no longer needed.
     async fn resume_one(
         self: &Arc<Self>,
         saved: &dyn SavedWorkspaces,
         record: SandboxRecord,
-        commands: Vec<(RunFolder, CommandRecord)>,
+        commands: Vec<(ExecFolder, CommandRecord)>,
     ) -> Result<()> {
-        let folder = RunFolder(record.stage.folder.to_path_buf());
-        let has_rebooted = record.boot != system::boot();
+        let folder = ExecFolder(record.ready.folder.to_path_buf());
+        let has_rebooted = record.boot_id != system::boot_id();
         let init = record
-            .stage
+            .ready
             .init
             .clone()
             .ok()
@@ -134,7 +133,7 @@ impl Sandboxes {
         };
         let baselines = saved.baselines(&folder.id()).await?;
         let mut directory = None;
-        let is_live = !record.is_ephemeral && record.stage.via != Via::Nfs;
+        let is_live = !record.is_ephemeral && record.ready.via != Via::Nfs;
         let mut known = None;
         if is_live && has_rebooted {
             let fork =
@@ -142,23 +141,23 @@ impl Sandboxes {
             known = Some([fork.baseline()?.view().clone(), workspace]);
             workspace = fork;
         }
-        let workspace = bound(&workspace, &record.actor, &record.limits)?;
+        let workspace = restricted_handle(&workspace, &record.actor, &record.limits)?;
         if is_live {
-            let merged = match (&init, record.stage.via) {
-                (Some(init), Via::Overlay) => init.ready.open_root().ok(),
+            let merged = match (&init, record.ready.via) {
+                (Some(init), Via::Overlay) => init.info.open_root().ok(),
                 _ => None,
             };
             let live = self.live.clone();
-            let setup = record.setup(&workspace, merged, None);
+            let config = record.config(&workspace, merged, None);
             let recover =
-                blocking(move || Directory::recover(&live, setup, baselines, has_rebooted));
+                blocking(move || LiveDirectory::recover(&live, config, baselines, has_rebooted));
             directory = Some(self.live.attach(recover.await?, None).await);
         }
-        if record.stage.init.is_ok() {
-            workspace.add_alias(&record.stage.root);
+        if record.ready.init.is_ok() {
+            workspace.add_alias(&record.ready.root);
         }
         let key = key_of(&workspace);
-        let port = record.stage.port;
+        let port = record.ready.port;
         let slot = self.slot(key);
         let mut all = slot.lock().await;
         let ports = all.iter().find_map(|it| it.ports.clone());
@@ -167,17 +166,17 @@ impl Sandboxes {
             init,
             directory,
             ports,
-            ..Sandbox::of(record, workspace.clone())
+            ..Sandbox::new(record, workspace.clone())
         });
         for (folder, record) in commands {
-            let is_attended = record.purpose != Purpose::Detached;
+            let has_client = record.purpose != Purpose::Detached;
             sandbox.add(folder.clone(), record).await?;
-            if is_attended {
-                self.attend(key, folder);
+            if has_client {
+                self.watch_client(key, folder);
             }
         }
-        sandbox.note_lifetime().await;
-        if has_rebooted || sandbox.has_died() || !sandbox.is_wanted() {
+        sandbox.update_lifetime().await;
+        if has_rebooted || sandbox.has_died() || !sandbox.is_needed() {
             let position = all.len() - 1;
             self.close_sandbox(&slot, &mut all, position, None, false).await?;
         }
@@ -189,8 +188,8 @@ impl Sandboxes {
         Ok(())
     }
 
-    /// Takes in what a command of the previous release left, once it has ended.
-    async fn finish_old_command(self: Arc<Self>, folder: RunFolder) {
+    /// Imports what a command of sandfs 0.1.0 wrote, once it has ended.
+    async fn finish_old_command(self: Arc<Self>, folder: ExecFolder) {
         await_abandoned(&folder).await;
         let import = async {
             let Some(saved) = &self.saved else { return Ok(()) };
@@ -200,20 +199,28 @@ impl Sandboxes {
             if !folder.path(FILES).is_dir() {
                 return Ok(());
             }
-            // Its record is not read, so nothing says that the machine has kept running.
+            // The old record is not read, so the machine may have restarted since.
             let workspace = fork_for_recovery(start, &id).await?.with_actor(Actor::default());
             let unobserved = Some(Unobserved { since: Timestamp(0), began: Timestamp::now() });
             let layout = match folder.path("overlay").exists() {
-                true => Layout::Overlay { merged: None, lower: None, unobserved },
-                false => Layout::Copy { identity: None },
+                true => DirectoryLayout::Overlay { merged: None, lower: None, unobserved },
+                false => DirectoryLayout::Copy { identity: None },
             };
             let name = "the command".into();
             let files = folder.path(FILES);
             let state_dir = folder.0.clone();
             let live = self.live.clone();
-            let setup = Setup { id, name, files, layout, state_dir, workspace, is_lasting: false };
+            let config = DirectoryConfig {
+                id,
+                name,
+                files,
+                layout,
+                state_dir,
+                workspace,
+                is_lasting: false,
+            };
             let directory =
-                blocking(move || Directory::recover(&live, setup, baselines, false)).await?;
+                blocking(move || LiveDirectory::recover(&live, config, baselines, false)).await?;
             let closed = self.live.attach(directory, None).await.close(true, |_| Ok(())).await?;
             if let Some(mut directory) = closed {
                 directory.discard();

@@ -11,80 +11,89 @@ use super::{
 };
 use crate::{
     api::{Purpose, SandboxOptions, Via},
-    mount::live::{Handle, Layer, Layout, Setup, reserve},
+    mount::live::{DirectoryConfig, DirectoryHandle, DirectoryLayout, Layer, reserve},
     platform::{
-        remove_tree,
-        run_folder::{Claim, RunFolder, remove_later},
-        system,
+        exec_folder::{ExecFolder, OwnerLock},
+        remove_later, remove_tree, system,
     },
 };
 
-/// The files in a sandbox's folder and in a command's.
+/// The record file in a sandbox's folder.
 pub(super) const SANDBOX: &str = "sandbox";
+/// The record file in a command's folder.
 pub(super) const COMMAND: &str = "command";
-/// Takes what is written to the workspace.
+/// The subfolder that takes writes to the workspace.
 pub(super) const FILES: &str = "files";
-/// Takes what is written to the home directory.
+/// The subfolder that takes writes to the user's home directory.
 pub(super) const TOOLS: &str = "tools";
-/// Tells a later daemon that the sandbox lasts until it is stopped.
+/// The file that tells a later daemon that the sandbox lasts until it is stopped.
 pub(super) const STARTED: &str = "started";
-/// Tells the init process to outlive its host, also while no command runs.
+/// The file that tells the init process to outlive its host even while no command runs.
 pub(super) const HELD: &str = "held";
 
-pub(super) struct Command {
-    pub folder: RunFolder,
+/// A command that is registered in a sandbox.
+pub(super) struct SandboxCommand {
+    pub folder: ExecFolder,
     pub record: CommandRecord,
-    /// Whether its client is done with it. What it left may still be running.
+    /// Whether the client is done with the command. Processes that it started may still be running.
     pub is_finished: bool,
-    /// In a mount, what makes its writes one step.
+    /// In an NFS mount, the open step that groups the command's writes.
     pub step: Option<OpenStep>,
 }
 
-impl Command {
-    /// Whether a client waits in the sandbox, which therefore cannot end.
-    pub fn is_attended(&self) -> bool {
+impl SandboxCommand {
+    /// Returns whether a client waits for the command, so that the sandbox cannot end.
+    pub fn has_client(&self) -> bool {
         !self.is_finished && self.record.purpose != Purpose::Detached
     }
 }
 
+/// A sandbox, as its host sees it.
 pub(super) struct Sandbox {
-    pub folder: RunFolder,
+    pub folder: ExecFolder,
     pub record: SandboxRecord,
     pub workspace: Workspace,
     pub init: Option<Init>,
-    /// `None` for a mount, and where changes are thrown away.
-    pub directory: Option<Handle>,
-    pub commands: Vec<Command>,
+    /// The live directory. It is `None` for an NFS mount and for an ephemeral sandbox.
+    pub directory: Option<DirectoryHandle>,
+    pub commands: Vec<SandboxCommand>,
+    /// Whether the sandbox lasts until it is stopped.
     pub is_started: bool,
-    /// Whether its processes have ended, and only its last import is still to succeed.
+    /// Whether its processes have ended, and only its final import has yet to succeed.
     pub is_closing: bool,
     pub ports: Option<Arc<Ports>>,
-    pub _claim: Option<Claim>,
+    pub _owner_lock: Option<OwnerLock>,
+    /// Keeps the overlay's layers from being removed.
     pub _layer: Option<Arc<Layer>>,
 }
 
-/// The handle whose actor and policy a sandbox's changes have.
-pub(super) fn bound(workspace: &Workspace, actor: &Actor, limits: &Globs) -> Result<Workspace> {
+/// Returns a handle to `workspace` with the actor and the policy that apply to a sandbox's changes.
+pub(super) fn restricted_handle(
+    workspace: &Workspace,
+    actor: &Actor,
+    limits: &Globs,
+) -> Result<Workspace> {
     Ok(workspace.with_actor(actor.clone()).for_guest(Policy::new(limits.clone())?))
 }
 
 impl SandboxRecord {
-    /// How its files are a live directory. `merged` is the root of a mounted overlay.
-    pub fn setup(
+    /// Returns the configuration of the sandbox's live directory. `merged` is the root of a mounted
+    /// overlay.
+    pub fn config(
         &self,
         workspace: &Workspace,
         merged: Option<File>,
         lower: Option<Arc<Layer>>,
-    ) -> Setup {
-        let folder = RunFolder(self.stage.folder.to_path_buf());
-        let layout = match self.stage.via {
-            Via::Overlay => Layout::Overlay { merged, lower, unobserved: self.unobserved },
-            _ => Layout::Copy { identity: None },
+    ) -> DirectoryConfig {
+        let folder = ExecFolder(self.ready.folder.to_path_buf());
+        let layout = match self.ready.via {
+            Via::Overlay => DirectoryLayout::Overlay { merged, lower, unobserved: self.unobserved },
+            _ => DirectoryLayout::Copy { identity: None },
         };
         let id = folder.id();
         let name = "the command".into();
         let files = folder.path(FILES);
-        Setup {
+        DirectoryConfig {
             id,
             name,
             files,
@@ -97,9 +106,9 @@ impl SandboxRecord {
 }
 
 impl Sandbox {
-    /// A sandbox with nothing attached yet.
-    pub fn of(record: SandboxRecord, workspace: Workspace) -> Self {
-        let folder = RunFolder(record.stage.folder.to_path_buf());
+    /// Makes a sandbox with no init process, directory or commands yet.
+    pub fn new(record: SandboxRecord, workspace: Workspace) -> Self {
+        let folder = ExecFolder(record.ready.folder.to_path_buf());
         Self {
             is_started: folder.path(STARTED).exists(),
             folder,
@@ -110,51 +119,54 @@ impl Sandbox {
             commands: Vec::new(),
             is_closing: false,
             ports: None,
-            _claim: None,
+            _owner_lock: None,
             _layer: None,
         }
     }
 
-    /// Whether what commands leave running stays.
+    /// Returns whether processes that commands leave running stay alive.
     pub fn is_lasting(&self) -> bool {
         self.is_started
-            || self.commands.iter().any(|it| it.is_attended() && it.record.purpose == Purpose::Hold)
+            || self.commands.iter().any(|it| it.has_client() && it.record.purpose == Purpose::Hold)
     }
 
-    pub fn is_wanted(&self) -> bool {
-        !self.is_closing && (self.is_started || self.commands.iter().any(Command::is_attended))
+    /// Returns whether the sandbox must go on, because it was started or a client waits in it.
+    pub fn is_needed(&self) -> bool {
+        !self.is_closing
+            && (self.is_started || self.commands.iter().any(SandboxCommand::has_client))
     }
 
-    /// Whether its init process was killed by someone else.
+    /// Returns whether something else has killed the init process.
     pub fn has_died(&self) -> bool {
-        self.record.stage.init.as_ref().is_ok_and(|ready| !ready.is_alive())
+        self.record.ready.init.as_ref().is_ok_and(|info| !info.is_alive())
     }
 
-    /// Whether a command with these terms belongs in it.
-    pub fn suits(&self, terms: &SandboxOptions) -> bool {
-        let SandboxRecord { stage, limits, bounds, user_home, is_ephemeral, .. } = &self.record;
-        if let Some(wanted) = &terms.start.sandbox {
+    /// Returns whether a command with these options can join the sandbox.
+    pub fn accepts(&self, options: &SandboxOptions) -> bool {
+        let SandboxRecord { ready, limits, isolation, user_home, is_ephemeral, .. } = &self.record;
+        if let Some(wanted) = &options.start.sandbox {
             return *wanted == self.folder.id() && !self.is_closing;
         }
-        let has_same_bounds = *bounds == terms.bounds && *user_home == terms.user.home;
+        let has_same_isolation = *isolation == options.isolation && *user_home == options.user.home;
         !self.is_closing
             && !*is_ephemeral
-            && !terms.is_ephemeral
-            && *limits == terms.limits
-            && terms.via.is_none_or(|via| via == stage.via)
-            && (stage.init.is_err() || terms.namespaces == system::namespaces())
-            && (has_same_bounds || (self.is_lasting() && !terms.has_own_bounds))
+            && !options.is_ephemeral
+            && *limits == options.limits
+            && options.via.is_none_or(|via| via == ready.via)
+            && (ready.init.is_err() || options.namespaces == system::namespaces())
+            && (has_same_isolation || (self.is_lasting() && !options.has_own_isolation))
     }
 
-    pub async fn sync(&self, is_thorough: bool) -> Result<()> {
+    /// Syncs the sandbox's live directory with the workspace, if it has one.
+    pub async fn sync(&self, checks_unwatched: bool) -> Result<()> {
         match &self.directory {
-            Some(directory) => directory.sync(is_thorough).await,
+            Some(directory) => directory.sync(checks_unwatched).await,
             None => Ok(()),
         }
     }
 
-    /// Counts a command in, and has what is written from now on be its step.
-    pub async fn add(&mut self, folder: RunFolder, record: CommandRecord) -> Result<()> {
+    /// Registers a command, and records what is written from now on as its step.
+    pub async fn add(&mut self, folder: ExecFolder, record: CommandRecord) -> Result<()> {
         let id = folder.id();
         let actor = record.actor.clone();
         let label = format!("run {}", record.line);
@@ -167,12 +179,13 @@ impl Sandbox {
                 None => step = Some(self.workspace.with_actor(actor).step(label)),
             }
         }
-        self.commands.push(Command { folder, record, is_finished: false, step });
-        self.note_lifetime().await;
+        self.commands.push(SandboxCommand { folder, record, is_finished: false, step });
+        self.update_lifetime().await;
         Ok(())
     }
 
-    pub async fn note_lifetime(&self) {
+    /// Tells the init process and the live directory whether the sandbox is lasting.
+    pub async fn update_lifetime(&self) {
         let held = self.folder.path(HELD);
         let _ = match self.is_lasting() && self.record.saved.is_some() {
             true => File::create(held).map(drop),
@@ -183,9 +196,9 @@ impl Sandbox {
         }
     }
 
-    /// Ends its processes, and takes in the last of its changes unless it `discards` them. The
-    /// result is for the command `last`, or else names all that was left out. It can be tried
-    /// again.
+    /// Ends the sandbox's processes, and imports its remaining changes unless `discards` is set.
+    /// The result is that of the command `last`. Without one, it lists every change that could not
+    /// be imported. A failed call can be repeated.
     pub async fn close(&mut self, last: Option<&str>, discards: bool) -> Result<CheckoutResult> {
         self.is_closing = true;
         let _ = std::fs::remove_file(self.folder.path(STARTED));
@@ -197,10 +210,10 @@ impl Sandbox {
             .await?;
         }
         let folder = self.folder.clone();
-        if system::free_space(&folder.0).is_ok_and(|free| free < reserve::LOW) {
-            // The workspace's files need the room more than temporary files and downloads do.
-            let spare = ["tmp", "var-tmp", TOOLS].map(|name| folder.path(name));
-            blocking(move || Ok(spare.map(|dir| remove_tree(&dir)))).await?;
+        if system::free_space(&folder.0).is_ok_and(|free| free < reserve::LOW_SPACE) {
+            // The workspace's files need the disk space more than temporary files and downloads do.
+            let expendable = ["tmp", "var-tmp", TOOLS].map(|name| folder.path(name));
+            blocking(move || Ok(expendable.map(|dir| remove_tree(&dir)))).await?;
         }
         let Some(handle) = self.directory.clone() else {
             let flushed =
@@ -214,11 +227,12 @@ impl Sandbox {
             if discards { handle.abandon().await? } else { handle.close(true, |_| Ok(())).await? };
         self.directory = None;
         let Some(mut directory) = directory else { return Ok(CheckoutResult::default()) };
-        let returned = match last {
+        let result = match last {
             Some(id) => directory.end_command(id),
             None => CheckoutResult { refused: directory.left_out(), ..CheckoutResult::default() },
         };
-        // In this order, so that no later process reads a folder that has been taken away.
+        // The record is removed first, so that no later process tries to recover a folder that has
+        // become a layer.
         let _ = std::fs::remove_file(self.folder.path(SANDBOX));
         directory.discard();
         if !discards {
@@ -228,21 +242,22 @@ impl Sandbox {
             })
             .await?;
         }
-        Ok(returned)
+        Ok(result)
     }
 
-    /// Removes the folders of the commands that nothing needs any more. Of those that were
-    /// detached, it keeps `kept` for their output.
+    /// Removes the folders of the commands that are over. The latest `kept` detached commands stay,
+    /// for their output.
     pub fn prune(&mut self, kept: usize) {
-        let is_over =
-            |it: &Command| !it.is_attended() && !it.folder.is_busy() && !it.folder.is_wanted();
-        let is_detached = |it: &Command| it.record.purpose == Purpose::Detached;
-        let mut spare =
+        let is_over = |it: &SandboxCommand| {
+            !it.has_client() && !it.folder.is_busy() && !it.folder.has_owner()
+        };
+        let is_detached = |it: &SandboxCommand| it.record.purpose == Purpose::Detached;
+        let mut excess =
             self.commands.iter().filter(|it| is_detached(it)).count().saturating_sub(kept);
         for over in self.commands.extract_if(.., |it| {
-            let goes = is_over(it) && (!is_detached(it) || spare > 0);
-            spare -= usize::from(goes && is_detached(it));
-            goes
+            let is_removed = is_over(it) && (!is_detached(it) || excess > 0);
+            excess -= usize::from(is_removed && is_detached(it));
+            is_removed
         }) {
             remove_later(over.folder.0);
         }

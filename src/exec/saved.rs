@@ -17,7 +17,8 @@ pub(crate) trait SavedWorkspaces: SavedBaselines {
     fn family_created(&self, workspace: &Workspace) -> Timestamp;
 
     /// Returns a folder in which a workspace is mounted for writing. With `checkpoint`, it returns
-    /// where the checkpoint of that owner will appear once it is [exported](Self::export_checkpoint).
+    /// where the checkpoint of that owner will appear once it is
+    /// [exported](Self::export_checkpoint).
     fn writable_mount(&self, workspace: &Workspace, checkpoint: Option<&str>) -> Option<PathBuf>;
 
     /// Makes a checkpoint a folder in the mounts of all workspaces, for an ephemeral sandbox.

@@ -1,7 +1,8 @@
-//! What a workspace's commands have written in the home directory: caches, downloads and settings.
+//! Tool state, which is what a workspace's commands have written in the home directory: caches,
+//! downloads and settings.
 //!
-//! It is kept as overlay layers. A workspace has a list of them, and a fork starts with its
-//! parent's list. A layer is changed only while a single list names it.
+//! It is kept as overlay layers. Each workspace and each sandbox has a list of them, and a fork
+//! starts with its parent's list. A layer is changed only while a single list names it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -11,24 +12,28 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::platform::{remove_tree, run_folder::remove_later, system};
+use crate::platform::{remove_later, remove_tree, system};
 
-/// The oldest layers go beyond this many, since the kernel takes only a page of their names.
+/// The most layers in a list. Older ones are dropped, because the kernel accepts only one page of
+/// layer names.
 const MAX_LAYERS: usize = 64;
+/// The extension of a file that lists layers.
 const LIST: &str = "list";
+/// The extension of a layer's folder.
 const LAYER: &str = "layer";
 /// The extension of a workspace's plain cache folder, for a sandbox with no overlay.
 const CACHES: &str = "caches";
 
+/// A folder of tool state. Its lists are named by keys.
 pub(super) struct ToolState {
     dir: PathBuf,
 }
 
 /// Held while lists are read or written. Only one process uses a folder of tool state.
-static TURN: Mutex<()> = Mutex::new(());
+static LOCK: Mutex<()> = Mutex::new(());
 
-/// Moves all of an overlay's upper folder into the layer that was directly under it.
-fn fold(upper: &Path, layer: &Path) -> io::Result<()> {
+/// Moves everything in an overlay's upper folder into the layer that was directly under it.
+fn merge_into(upper: &Path, layer: &Path) -> io::Result<()> {
     let mode = |dir: &Path| fs::symlink_metadata(dir).map(|it| it.permissions());
     let wanted = mode(upper)?;
     [upper, layer].into_iter().try_for_each(|dir| system::set_mode(dir, 0o700))?;
@@ -36,7 +41,7 @@ fn fold(upper: &Path, layer: &Path) -> io::Result<()> {
         let (entry, to) = entry.map(|it| (it.path(), layer.join(it.file_name())))?;
         let is_dir = |path: &Path| fs::symlink_metadata(path).is_ok_and(|it| it.is_dir());
         if is_dir(&entry) && is_dir(&to) && !system::is_opaque(&entry) {
-            fold(&entry, &to)?;
+            merge_into(&entry, &to)?;
             continue;
         }
         if is_dir(&to) {
@@ -44,7 +49,7 @@ fn fold(upper: &Path, layer: &Path) -> io::Result<()> {
         } else {
             let _ = fs::remove_file(&to);
         }
-        // Moving a directory writes to it.
+        // Moving a directory needs write permission on it.
         let own = mode(&entry)?;
         if is_dir(&entry) {
             system::set_mode(&entry, 0o700)?;
@@ -57,7 +62,8 @@ fn fold(upper: &Path, layer: &Path) -> io::Result<()> {
     fs::set_permissions(layer, wanted)
 }
 
-/// Whether a tree holds anything but the directories that were made to mount it.
+/// Returns whether a tree holds anything but directories, such as those that were created to mount
+/// it.
 pub(super) fn has_files(top: &Path) -> bool {
     let Ok(entries) = fs::read_dir(top) else { return top.symlink_metadata().is_ok() };
     entries
@@ -74,7 +80,7 @@ impl ToolState {
         self.dir.join(format!("{key}.{kind}"))
     }
 
-    /// The names of the layers in a list, from the top.
+    /// Returns the names of the layers in a list, from the top.
     fn read(&self, key: &str) -> Vec<String> {
         fs::read_to_string(self.file(key, LIST))
             .unwrap_or_default()
@@ -84,18 +90,20 @@ impl ToolState {
     }
 
     fn write(&self, key: &str, layers: &[String]) -> io::Result<()> {
-        system::private_dirs(&self.dir)?;
-        let draft = self.file(key, "new");
-        fs::write(&draft, layers.join("\n")).and_then(|()| fs::rename(draft, self.file(key, LIST)))
+        system::create_private_dirs(&self.dir)?;
+        let temp_file = self.file(key, "new");
+        fs::write(&temp_file, layers.join("\n"))
+            .and_then(|()| fs::rename(temp_file, self.file(key, LIST)))
     }
 
+    /// Returns the names, without their extension, of the entries with the extension `kind`.
     fn names(&self, kind: &str) -> Vec<String> {
         let entries = fs::read_dir(&self.dir).into_iter().flatten().flatten();
         let stem = |name: &str| Some(name.strip_suffix(kind)?.strip_suffix('.')?.to_owned());
         entries.filter_map(|it| stem(it.file_name().to_str()?)).collect()
     }
 
-    /// How many lists name each layer.
+    /// Returns how many lists name each layer.
     fn references(&self) -> HashMap<String, usize> {
         let mut counts = HashMap::new();
         self.names(LIST)
@@ -110,9 +118,9 @@ impl ToolState {
     }
 
     /// Gives `key` the list of the first of `parents` that has one, unless it has its own. Returns
-    /// its layers' folders, from the top.
+    /// the folders of its layers, from the top.
     pub fn inherit(&self, key: &str, parents: impl IntoIterator<Item = String>) -> Vec<PathBuf> {
-        let _turn = TURN.lock();
+        let _lock = LOCK.lock();
         let mut layers = self.read(key);
         if layers.is_empty() {
             let inherited = parents.into_iter().map(|it| self.read(&it)).find(|it| !it.is_empty());
@@ -121,22 +129,23 @@ impl ToolState {
         layers.iter().map(|name| self.file(name, LAYER)).collect()
     }
 
-    /// Drops the list `user`, which a sandbox had, and adds its `upper` folder to the list `key`.
-    pub fn keep(&self, user: &str, key: &str, upper: &Path) -> io::Result<()> {
-        let _turn = TURN.lock();
-        let under = self.read(user);
+    /// Drops the list of the sandbox `sandbox_id`, and adds that sandbox's `upper` folder to the
+    /// list `key`.
+    pub fn keep(&self, sandbox_id: &str, key: &str, upper: &Path) -> io::Result<()> {
+        let _lock = LOCK.lock();
+        let under = self.read(sandbox_id);
         let mut layers = self.read(key);
-        let _ = fs::remove_file(self.file(user, LIST));
+        let _ = fs::remove_file(self.file(sandbox_id, LIST));
         if !has_files(upper) {
             return Ok(());
         }
         match layers.first() {
             Some(top) if under.first() == Some(top) && self.references().get(top) == Some(&1) => {
-                fold(upper, &self.file(top, LAYER))
+                merge_into(upper, &self.file(top, LAYER))
             }
             _ => {
                 let name = format!("{:016x}", fastrand::u64(..));
-                system::private_dirs(&self.dir)?;
+                system::create_private_dirs(&self.dir)?;
                 fs::rename(upper, self.file(&name, LAYER))?;
                 layers.insert(0, name);
                 layers.truncate(MAX_LAYERS);
@@ -145,9 +154,10 @@ impl ToolState {
         }
     }
 
-    /// Drops the lists and caches of `key`, and in the background the layers that only it had.
+    /// Drops the list and the caches of `key`, and the layers that no other list names. Folders are
+    /// removed in the background.
     pub fn forget(&self, key: &str) {
-        let _turn = TURN.lock();
+        let _lock = LOCK.lock();
         let layers = self.read(key);
         let caches = self.caches(key);
         let _ = fs::remove_file(self.file(key, LIST));
@@ -163,19 +173,19 @@ impl ToolState {
         }
     }
 
-    /// Removes all that belongs to no key in `wanted`. Blocks.
+    /// Removes everything that belongs to no key in `wanted`. Blocks.
     pub fn sweep(&self, wanted: &HashSet<String>) {
-        let turn = TURN.lock();
+        let lock = LOCK.lock();
         for key in self.names(LIST).iter().filter(|it| !wanted.contains(*it)) {
             let _ = fs::remove_file(self.file(key, LIST));
         }
         let used = self.references();
         let layers = self.names(LAYER).into_iter().filter(|it| !used.contains_key(it));
         let caches = self.names(CACHES).into_iter().filter(|it| !wanted.contains(it));
-        let spare = Vec::from_iter(
+        let unused = Vec::from_iter(
             layers.map(|it| self.file(&it, LAYER)).chain(caches.map(|it| self.caches(&it))),
         );
-        drop(turn);
-        spare.iter().for_each(|dir| remove_tree(dir));
+        drop(lock);
+        unused.iter().for_each(|dir| remove_tree(dir));
     }
 }

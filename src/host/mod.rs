@@ -25,10 +25,10 @@ use crate::{
     api::{ExportOptions, ProgressId, Share},
     exec::{Job, Outcome, SandboxHost, Sandboxes, execute},
     mount::{
-        live::{Live, copies::Unmount, venv},
+        live::{LiveContext, copies::UnmountMode, venv},
         nfs::MountWatch,
     },
-    platform::{Home, log_failure, run_folder::await_removals},
+    platform::{Home, await_removals, log_failure},
 };
 
 /// The sources, sandboxes, live directories and NFS shares of one process. Clones share them.
@@ -76,7 +76,8 @@ impl Host {
         shares: Arc<Shares>,
         saved: Option<Arc<SavedStore>>,
     ) -> Result<Self> {
-        let live = Live::new(sources.home.clone(), sources.watch.clone(), sources::layer_limit()?);
+        let live =
+            LiveContext::new(sources.home.clone(), sources.watch.clone(), sources::layer_limit()?);
         let sandboxes = Sandboxes::new(live, saved.clone().map(|saved| saved as _));
         Ok(Self { sources: Arc::new(sources), sandboxes, shares, saved, progress: Arc::default() })
     }
@@ -95,7 +96,7 @@ impl Host {
 
     /// Makes the host aware of every mount and unmount that happened before this call.
     pub fn reload_mounts(&self) {
-        self.sources.watch.catch_up();
+        self.sources.watch.reload_if_changed();
     }
 
     /// Returns the store, or the error for a request that needs one.
@@ -174,7 +175,7 @@ impl Host {
     pub async fn release(&self, workspace: &Workspace) -> Result<()> {
         let copies = &self.sandboxes.copies;
         for dir in copies.dirs_of(|other| other.is(workspace)) {
-            copies.unmount(&dir, Unmount::Forced).await?;
+            copies.unmount(&dir, UnmountMode::Forced).await?;
         }
         self.sandboxes.release(workspace).await
     }

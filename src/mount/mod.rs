@@ -1,7 +1,8 @@
-//! Live directories: the ways in which a host directory shows a workspace.
+//! Live directories, which are host directories that show a workspace.
 //!
-//! [`nfs`] has the system's NFS mounts. `live` has copies and overlays, which sandfs itself keeps in
-//! step with the workspace.
+//! [`nfs`] has the system's NFS mounts. `live` has copies and overlays, which sandfs itself keeps
+//! in sync with the workspace. Both read the list of copy directories from `copy_records`.
 
+pub(crate) mod copy_records;
 pub(crate) mod live;
 pub mod nfs;

@@ -12,17 +12,17 @@ use sandfs_core::{Error, ErrorKind, Result};
 
 use crate::platform::{cannot, shown, system};
 
-/// Holds the control socket and the locks. Only the owner can enter it.
-const RUN: &str = "run";
+/// The subfolder that holds the control socket and the locks. Only the owner can enter it.
+const RUNTIME_DIR: &str = "run";
 const ADDRESSES: &str = "addresses";
 
-/// Where one user's workspaces are saved.
+/// The folder in which one user's workspaces are saved.
 #[derive(Clone, Debug)]
 pub struct Home(PathBuf);
 
 impl Home {
-    /// `$SANDFS_HOME`, else `sandfs` in `$XDG_DATA_HOME` or `~/.local/share`, on Windows in
-    /// `%LOCALAPPDATA%`.
+    /// Returns the home that the environment names. That is `$SANDFS_HOME`, or else `sandfs` in
+    /// `$XDG_DATA_HOME` or `~/.local/share`. On Windows it is `sandfs` in `%LOCALAPPDATA%`.
     pub fn from_env() -> Result<Self> {
         let given = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let data = given(if cfg!(windows) { "LOCALAPPDATA" } else { "XDG_DATA_HOME" })
@@ -36,24 +36,24 @@ impl Home {
         }
     }
 
-    /// The home in `dir`, which is made when its daemon first starts.
+    /// Returns the home in `dir`. The folder is created when its daemon first starts.
     pub fn at(dir: impl AsRef<Path>) -> Result<Self> {
         let dir = dir.as_ref();
         let absolute = dunce::canonicalize(dir).or_else(|_| std::path::absolute(dir));
         absolute.map(Self).map_err(cannot(format!("find the home {}", shown(dir))))
     }
 
-    /// The folder.
+    /// Returns the path of the home.
     pub fn dir(&self) -> &Path {
         &self.0
     }
 
-    /// The daemon's log.
+    /// Returns the path of the daemon's log.
     pub fn log(&self) -> PathBuf {
         self.0.join("daemon.log")
     }
 
-    /// The folder that a printed mount command uses for a workspace.
+    /// Returns the folder that a printed mount command uses for a workspace.
     pub fn mount_dir(&self, name: &str) -> PathBuf {
         self.0.join("mnt").join(name)
     }
@@ -66,32 +66,35 @@ impl Home {
         self.0.join("cache")
     }
 
-    /// Holds the private git directories of work trees. The path has no symlinks.
+    /// Returns the folder of the repository copies of git work trees. The path has no symlinks.
     pub(crate) fn repositories(&self) -> PathBuf {
         let real =
             |dir: &Path| Some(dunce::canonicalize(dir).ok()?.join(self.0.strip_prefix(dir).ok()?));
         self.0.ancestors().find_map(real).unwrap_or_else(|| self.0.clone()).join("repositories")
     }
 
-    pub(crate) fn runs(&self) -> PathBuf {
+    /// Returns the folder that holds each [`ExecFolder`](super::exec_folder::ExecFolder).
+    pub(crate) fn exec_folders(&self) -> PathBuf {
         self.0.join("commands")
     }
 
-    /// Holds the records of the copy directories.
+    /// Returns the folder of the records of copy directories.
     pub(crate) fn copies(&self) -> PathBuf {
         self.0.join("copies")
     }
 
-    /// Holds what commands have written in the user's home directory.
+    /// Returns the folder that keeps what commands have written in the user's home directory.
     pub(crate) fn tools(&self) -> PathBuf {
         self.0.join("tools")
     }
 
-    pub(crate) fn run_file(&self, name: &str) -> PathBuf {
-        self.0.join(RUN).join(name)
+    /// Returns the path of one of the daemon's own files, such as a lock or the control socket.
+    pub(crate) fn runtime_file(&self, name: &str) -> PathBuf {
+        self.0.join(RUNTIME_DIR).join(name)
     }
 
-    /// Makes the home if need be, and sees to it that no other user can reach what it holds.
+    /// Creates the home if it is missing, and makes sure that no other user can reach its contents.
+    /// Fails if the store has an unknown format or a folder belongs to another user.
     pub(crate) fn prepare(&self) -> Result<()> {
         if self.store().is_dir() {
             sandfs_core::check_format(&self.store())?;
@@ -100,11 +103,11 @@ impl Home {
             let error = cannot::<io::Error>(format!("use {} as the home", shown(&self.0)))(cause);
             Error::new(error.kind(), format!("{error}; set SANDFS_HOME to a folder of your own"))
         };
-        for (dir, is_secret) in
-            [(self.0.clone(), false), (self.0.join(RUN), true), (self.store(), true)]
+        for (dir, is_private) in
+            [(self.0.clone(), false), (self.0.join(RUNTIME_DIR), true), (self.store(), true)]
         {
-            system::private_dirs(&dir).map_err(unusable)?;
-            if let Some(owner) = system::secure(&dir, is_secret).map_err(unusable)? {
+            system::create_private_dirs(&dir).map_err(unusable)?;
+            if let Some(owner) = system::restrict_to_owner(&dir, is_private).map_err(unusable)? {
                 let dir = shown(&dir);
                 let message = format!(
                     "{dir} belongs to user {owner}; run sandfs as that user, or set SANDFS_HOME to \
@@ -117,7 +120,7 @@ impl Home {
     }
 
     pub(crate) fn socket(&self) -> PathBuf {
-        self.run_file("control")
+        self.runtime_file("control")
     }
 
     /// Opens the file that the daemon's supervisor keeps locked for as long as it lives.
@@ -131,7 +134,7 @@ impl Home {
     }
 
     fn lock_file(&self, name: &str) -> Result<File> {
-        let path = self.run_file(name);
+        let path = self.runtime_file(name);
         File::options()
             .create(true)
             .truncate(false)
@@ -140,9 +143,10 @@ impl Home {
             .map_err(cannot(format!("open {}", shown(&path))))
     }
 
-    /// Where the daemon serves NFS, or did when it last ran. The loopback address comes first.
+    /// Returns the addresses on which the daemon serves NFS, or did when it last ran. The loopback
+    /// address comes first.
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        let text = fs::read_to_string(self.run_file(ADDRESSES)).unwrap_or_default();
+        let text = fs::read_to_string(self.runtime_file(ADDRESSES)).unwrap_or_default();
         text.lines().filter_map(|line| line.parse().ok()).collect()
     }
 
@@ -154,16 +158,16 @@ impl Home {
         self.replace(ADDRESSES, lines.as_bytes())
     }
 
-    /// Replaces one of the daemon's small files in one durable step.
+    /// Replaces a [runtime file](Self::runtime_file) atomically and durably.
     pub(crate) fn replace(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let path = self.run_file(name);
-        let steps = || {
-            let mut draft = tempfile::NamedTempFile::new_in(self.0.join(RUN))?;
-            draft.write_all(bytes)?;
-            draft.as_file().sync_all()?;
-            draft.persist(&path)?;
-            system::sync_names(&self.0.join(RUN))
+        let path = self.runtime_file(name);
+        let write = || {
+            let mut temp_file = tempfile::NamedTempFile::new_in(self.0.join(RUNTIME_DIR))?;
+            temp_file.write_all(bytes)?;
+            temp_file.as_file().sync_all()?;
+            temp_file.persist(&path)?;
+            system::sync_dir(&self.0.join(RUNTIME_DIR))
         };
-        steps().map_err(cannot::<io::Error>(format!("write {}", shown(&path))))
+        write().map_err(cannot::<io::Error>(format!("write {}", shown(&path))))
     }
 }

@@ -4,12 +4,12 @@
 #[cfg_attr(unix, path = "control/unix.rs")]
 #[cfg_attr(windows, path = "control/windows.rs")]
 pub(crate) mod control;
+pub(crate) mod exec_folder;
 pub(crate) mod frame;
 mod home;
 mod listen;
 mod program;
 mod remove_tree;
-pub(crate) mod run_folder;
 #[cfg_attr(unix, path = "system/unix.rs")]
 #[cfg_attr(windows, path = "system/windows.rs")]
 pub(crate) mod system;
@@ -25,8 +25,8 @@ pub use self::{
 };
 pub(crate) use self::{
     listen::{into_async, listen},
-    program::{child_error, own_command, runtime, shell_worker},
-    remove_tree::remove_tree,
+    program::{child_error, runtime, sandfs_command, shell_worker},
+    remove_tree::{await_removals, remove_later, remove_tree},
 };
 
 /// Logs the error of work whose result nobody waits for.

@@ -25,7 +25,7 @@ pub(crate) fn shell_worker() -> Command {
     let is_own = cfg!(target_os = "linux") && PROGRAM.get().is_none();
     let mut command = Command::new(if is_own { "/proc/self/exe".into() } else { program() });
     command.args(["daemon", "shell"]).current_dir("/");
-    system::detached(&mut command);
+    system::detach_from_terminal(&mut command);
     command
 }
 
@@ -42,10 +42,10 @@ pub fn program() -> PathBuf {
 
 /// Returns a command that runs `sandfs` with `args` on `home`. It starts in `/`, so that it keeps
 /// no mount busy.
-pub(crate) fn own_command(home: &Home, args: &[&str]) -> Command {
+pub(crate) fn sandfs_command(home: &Home, args: &[&str]) -> Command {
     let mut command = Command::new(program());
     command.args(args).env("SANDFS_HOME", home.dir()).current_dir("/");
-    system::detached(&mut command);
+    system::detach_from_terminal(&mut command);
     command
 }
 

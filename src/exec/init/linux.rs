@@ -1,4 +1,5 @@
-//! Makes a sandbox's namespaces, and stays in them as their first process.
+//! The init process itself, which creates a sandbox's namespaces and stays in them as their first
+//! process.
 #![allow(unsafe_code, reason = "std can neither make a namespace nor go on in a child")]
 
 use std::{
@@ -14,11 +15,11 @@ use rustix::{
     process::{self, Pid, Signal, WaitOptions},
 };
 
-use super::{Layout, Refusal, mounts};
+use super::{MountError, MountLayout, mounts};
 use crate::{
     api::InitInfo,
     exec::sandbox::HELD,
-    platform::{frame, run_folder::RunFolder, system},
+    platform::{exec_folder::ExecFolder, frame, system},
 };
 
 fn unshare(flags: libc::c_int) -> io::Result<()> {
@@ -26,10 +27,11 @@ fn unshare(flags: libc::c_int) -> io::Result<()> {
     if unsafe { libc::unshare(flags) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
-/// Has the next child be the first process of a namespace, with the right to mount there.
+/// Makes the next child the first process of a new PID namespace, with the right to mount there.
 fn unshare_processes(as_root: bool) -> io::Result<()> {
-    let (uid, gid) = (process::geteuid().as_raw(), process::getegid().as_raw());
-    // Root keeps all users, so that it can still give files to them.
+    let uid = process::geteuid().as_raw();
+    let gid = process::getegid().as_raw();
+    // Root needs no user namespace. Without one it can still give files to other users.
     if uid == 0 && unshare(libc::CLONE_NEWPID).is_ok() {
         return Ok(());
     }
@@ -40,6 +42,7 @@ fn unshare_processes(as_root: bool) -> io::Result<()> {
     fs::write("/proc/self/gid_map", format!("{} {gid} 1", inside(gid)))
 }
 
+/// Moves this process into a new network namespace, and brings its loopback interface up.
 fn unshare_network() -> io::Result<()> {
     unshare(libc::CLONE_NEWNET)?;
     let socket = socket(AddressFamily::INET, SocketType::DGRAM, None)?;
@@ -57,8 +60,9 @@ fn reply<T: serde::Serialize>(value: &T) -> io::Result<()> {
     frame::send(&mut io::stdout(), value)
 }
 
-/// The first process of the namespace. When it ends, the kernel ends all others.
-fn lead(no_network: bool, is_root: bool) -> io::Result<()> {
+/// Runs as the first process of the namespace. It mounts the layout, and then waits until nothing
+/// needs the sandbox. When it ends, the kernel kills all other processes there.
+fn run_as_pid_one(no_network: bool, is_root: bool) -> io::Result<()> {
     let _ = process::set_parent_process_death_signal(Some(Signal::KILL));
     // SAFETY: ignoring the signal runs no code. The kernel then reaps the orphans by itself.
     unsafe { libc::signal(libc::SIGCHLD, libc::SIG_IGN) };
@@ -67,44 +71,45 @@ fn lead(no_network: bool, is_root: bool) -> io::Result<()> {
     };
     let network = if no_network { unshare_network().map_err(named("network")) } else { Ok(()) };
     let made = network.and_then(|()| {
-        unshare(libc::CLONE_NEWNS).and_then(|()| mounts::go_private()).map_err(named("mount"))
+        unshare(libc::CLONE_NEWNS).and_then(|()| mounts::stop_propagation()).map_err(named("mount"))
     });
     reply(&made)?;
     made.map_err(io::Error::other)?;
 
     let pid = fs::read_link("/proc/self")?.to_string_lossy().parse().map_err(io::Error::other)?;
-    let birth = system::birth(pid);
-    let layout = frame::receive::<Layout>(&mut io::stdin())?;
-    // After the mounts, only descriptors lead to these folders.
+    let start_time = system::process_start_time(pid);
+    let layout = frame::receive::<MountLayout>(&mut io::stdin())?;
+    // After the mounts, these folders can be reached only through descriptors.
     let own = fs::File::open(&*layout.folder)?;
     let layers = layout.lower.first().and_then(|layer| layer.parent());
-    let _in_use = layers.map(|dir| RunFolder(dir.into()).occupy()).transpose()?;
-    let arranged = match mounts::arrange(&layout, is_root) {
-        Ok(arranged) => arranged,
-        Err(refusal) => return reply(&Err::<InitInfo, Refusal>(refusal)),
+    let _in_use = layers.map(|dir| ExecFolder(dir.into()).lock_busy()).transpose()?;
+    let mounted = match mounts::mount_layout(&layout, is_root) {
+        Ok(mounted) => mounted,
+        Err(error) => return reply(&Err::<InitInfo, MountError>(error)),
     };
-    reply(&Ok::<_, Refusal>(InitInfo {
+    reply(&Ok::<_, MountError>(InitInfo {
         pid,
-        birth,
-        root: arranged.root.into(),
-        has_own_proc: arranged.has_own_proc,
+        start_time,
+        root: mounted.root.into(),
+        has_own_proc: mounted.has_own_proc,
         has_own_network: no_network,
-        private_home: arranged.private_home.map(Into::into),
-        covered: arranged.covered.iter().map(|(at, dir)| (at.into(), dir.as_raw_fd())).collect(),
+        private_home: mounted.private_home.map(Into::into),
+        covered: mounted.covered.iter().map(|(at, dir)| (at.into(), dir.as_raw_fd())).collect(),
     }))?;
 
+    // The end of stdin means that the host has died.
     let _ = io::stdin().read_to_end(&mut Vec::new());
-    let folder = RunFolder(system::path_of_open(&own));
+    let folder = ExecFolder(system::path_of_open(&own));
     while folder.path(HELD).exists() {
         std::thread::sleep(Duration::from_secs(5));
     }
-    // A command that was just admitted has not locked the folder yet.
+    // A command that was just registered may not have locked the folder yet.
     std::thread::sleep(Duration::from_millis(500));
     folder.await_idle();
     Ok(())
 }
 
-/// The command `sandfs daemon init`.
+/// Runs `sandfs daemon init`.
 pub(crate) fn run(as_root: bool, no_network: bool) -> ExitCode {
     // SAFETY: this process has one thread, and owns no descriptor beyond the standard three.
     unsafe { close_fds::close_open_fds(3, &[]) };
@@ -117,7 +122,7 @@ pub(crate) fn run(as_root: bool, no_network: bool) -> ExitCode {
     }
     // SAFETY: this process has one thread, so the child can do all that it could.
     match unsafe { libc::fork() } {
-        0 => std::process::exit(lead(no_network, is_root).is_err().into()),
+        0 => std::process::exit(run_as_pid_one(no_network, is_root).is_err().into()),
         ..0 => ExitCode::FAILURE,
         first => {
             let _ = process::waitpid(Pid::from_raw(first), WaitOptions::empty());

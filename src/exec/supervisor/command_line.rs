@@ -8,36 +8,37 @@ use std::{
     process::Command,
 };
 
-/// The endings of the files that can be started without a shell, in Windows's default order.
+/// The extensions of the files that can be started without a shell, in Windows's default order.
 const RUNNABLE: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
 
-fn is_runnable(ending: &str) -> bool {
-    RUNNABLE.iter().any(|it| it.eq_ignore_ascii_case(ending))
+fn is_runnable(extension: &str) -> bool {
+    RUNNABLE.iter().any(|it| it.eq_ignore_ascii_case(extension))
 }
 
-/// Finds a program that is named without its ending, by `PATH` and `PATHEXT`. The standard library
-/// tries only `.exe`, and `npm` is `npm.cmd`.
+/// Finds a program that is named without its extension, by `PATH` and `PATHEXT`. The standard
+/// library tries only `.exe`, but `npm` is `npm.cmd`.
 fn find(program: &OsStr) -> Option<PathBuf> {
     let path = Path::new(program);
     if path.extension().is_some_and(|it| is_runnable(&format!(".{}", it.display()))) {
         return None;
     }
-    let places = if path.file_name() == Some(program) {
+    let candidates = if path.file_name() == Some(program) {
         let dirs = Vec::from_iter(env::split_paths(&env::var_os("PATH")?));
         // An empty entry would stand for the working directory.
         dirs.iter().filter(|dir| !dir.as_os_str().is_empty()).map(|dir| dir.join(path)).collect()
     } else {
         vec![path.to_owned()]
     };
-    let endings = env::var("PATHEXT").unwrap_or_else(|_| RUNNABLE.join(";"));
-    let endings = Vec::from_iter(endings.split(';').filter(|it| is_runnable(it)));
-    places.iter().find_map(|place| {
-        let mut files = endings.iter().map(|ending| place.with_added_extension(&ending[1..]));
+    let extensions = env::var("PATHEXT").unwrap_or_else(|_| RUNNABLE.join(";"));
+    let extensions = Vec::from_iter(extensions.split(';').filter(|it| is_runnable(it)));
+    candidates.iter().find_map(|candidate| {
+        let mut files =
+            extensions.iter().map(|extension| candidate.with_added_extension(&extension[1..]));
         std::path::absolute(files.find(|file| file.is_file())?).ok()
     })
 }
 
-/// Splits the arguments of `cmd [SWITCHES] /C LINE` before the line.
+/// Splits the arguments of `cmd [SWITCHES] /C LINE` into the switches and the line.
 fn split_cmd_line<'a>(
     program: &OsStr,
     args: &'a [&'a OsStr],
@@ -54,8 +55,8 @@ fn split_cmd_line<'a>(
     }
 }
 
-/// The program and the arguments of `given`, as a command that Windows runs as it was meant. Call
-/// it in the directory in which the command starts.
+/// Returns a command with the program and arguments of `given`, which Windows runs as a prompt
+/// would. Call it in the directory in which the command starts.
 pub(super) fn adapt(given: Command) -> Command {
     let program = given.get_program();
     let args = Vec::from_iter(given.get_args());

@@ -9,7 +9,8 @@ use std::{
 use super::{Confinement, Plan};
 use crate::platform::system;
 
-/// Where tools are sent when the home directory cannot be written, each with its folder's name.
+/// The variables that redirect tools when the home directory is not writable, each with the name of
+/// its folder.
 const CACHES: [(&str, &str); 13] = [
     ("XDG_CACHE_HOME", "cache"),
     ("XDG_STATE_HOME", "state"),
@@ -28,7 +29,8 @@ const CACHES: [(&str, &str); 13] = [
     ("pnpm_config_store_dir", "pnpm"),
 ];
 
-/// Makes `to`, with a symlink to each of `names` that the user's own folder has.
+/// Creates the folder `to`, with a symlink to each of `names` that exists in the user's `own`
+/// folder.
 fn link_into(to: &Path, own: Option<PathBuf>, names: &[&str]) {
     let _ = fs::create_dir_all(to);
     for name in names {
@@ -38,6 +40,7 @@ fn link_into(to: &Path, own: Option<PathBuf>, names: &[&str]) {
     }
 }
 
+/// Points the tools' caches to folders under `to`.
 fn move_caches(command: &mut Command, to: &Path) {
     let in_home = |name| Some(env::home_dir()?.join(name));
     // Cargo and Go have settings and programs in the same folder as their downloads.
@@ -48,8 +51,9 @@ fn move_caches(command: &mut Command, to: &Path) {
     command.envs(CACHES.map(|(variable, name)| (variable, to.join(name))));
 }
 
-/// The store that pnpm installed the workspace's packages from, or else its usual one. pnpm would
-/// choose another, because it cannot link from the home directory into the workspace.
+/// Returns the store from which pnpm installed the workspace's packages, or else its default store.
+/// Left to itself pnpm would choose another, because it cannot link from the home directory into
+/// the workspace.
 fn pnpm_store(root: &Path) -> Option<PathBuf> {
     if let Ok(text) = fs::read_to_string(root.join("node_modules/.modules.yaml")) {
         let line = text
@@ -68,36 +72,37 @@ fn pnpm_store(root: &Path) -> Option<PathBuf> {
     )
 }
 
-/// Call it inside the sandbox.
+/// Adds the sandbox's variables to `command`. Call it inside the sandbox.
 pub(super) fn set(plan: &Plan, command: &mut Command) {
-    let stage = &plan.stage;
+    let sandbox = &plan.sandbox;
     command
-        .env("SANDFS_ROOT", &*stage.root)
-        .envs(stage.port.map(|port| ("SANDFS_PORT", port.to_string())));
-    match (&plan.confinement, &stage.init) {
+        .env("SANDFS_ROOT", &*sandbox.root)
+        .envs(sandbox.port.map(|port| ("SANDFS_PORT", port.to_string())));
+    match (&plan.confinement, &sandbox.init) {
         (Confinement::None(_), _) => {}
-        (_, Ok(ready)) => {
+        (_, Ok(init)) => {
             command.envs(env::var_os("TMPDIR").map(|_| ("TMPDIR", "/tmp")));
             let is_chosen = ["pnpm_config_store_dir", "npm_config_store_dir"]
                 .iter()
                 .any(|it| env::var_os(it).is_some());
-            if ready.private_home.is_none() && ready.root.parent().is_some() {
+            if init.private_home.is_none() && init.root.parent().is_some() {
                 move_caches(command, "/tmp/.cache".as_ref());
-            } else if !is_chosen && let Some(store) = pnpm_store(&stage.root) {
+            } else if !is_chosen && let Some(store) = pnpm_store(&sandbox.root) {
                 command.env("pnpm_config_store_dir", &store);
-                // pnpm before 11 reads only this one, of which npm would warn.
-                if stage.root.join("pnpm-lock.yaml").exists() {
+                // pnpm before 11 reads only this variable. npm warns about it, so it is set only
+                // for pnpm projects.
+                if sandbox.root.join("pnpm-lock.yaml").exists() {
                     command.env("npm_config_store_dir", store);
                 }
             }
         }
         (_, Err(_)) => {
-            command.env("TMPDIR", stage.folder.join("tmp"));
+            command.env("TMPDIR", sandbox.folder.join("tmp"));
             if cfg!(target_os = "macos") {
                 // zsh puts here-documents there, and not in `TMPDIR`.
-                command.env("TMPPREFIX", stage.folder.join("tmp/zsh"));
+                command.env("TMPPREFIX", sandbox.folder.join("tmp/zsh"));
             }
-            move_caches(command, &stage.caches);
+            move_caches(command, &sandbox.caches);
         }
     }
 }

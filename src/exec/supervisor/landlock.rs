@@ -11,7 +11,7 @@ use sandfs_core::{Error, ErrorKind, Result};
 use super::Plan;
 use crate::platform::cannot;
 
-/// Fails unless the kernel has the second version, with which files can be moved between folders.
+/// Fails unless the kernel has Landlock ABI 2 or later, which allows moving files between folders.
 pub(super) fn probe() -> Result<(), String> {
     let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     let made = ruleset.handle_access(AccessFs::from_write(ABI::V2)).and_then(Ruleset::create);

@@ -15,10 +15,10 @@ use rustix::{
 };
 use sandfs_core::{Error, ErrorKind, Result};
 
-use super::{Plan, Relay, Report, Reporter, Termination, renames, reveal, system};
+use super::{Plan, Report, Reporter, SignalForwarder, Termination, renames, reveal, system};
 use crate::{
     api::{InitInfo, Via},
-    platform::{cannot, run_folder::RunFolder, system::path_of_open},
+    platform::{cannot, exec_folder::ExecFolder, system::path_of_open},
 };
 
 /// The descriptors that must be opened before joining a sandbox, whose mounts hide their paths.
@@ -34,22 +34,23 @@ struct Handles {
 }
 
 impl Handles {
-    fn open(plan: &Plan, ready: &InitInfo) -> io::Result<Self> {
-        let init = PathBuf::from(format!("/proc/{}", ready.pid));
+    /// Opens the namespaces and folders of the init process.
+    fn open(plan: &Plan, info: &InitInfo) -> io::Result<Self> {
+        let init = PathBuf::from(format!("/proc/{}", info.pid));
         let differs = |kind: &str| {
             fs::read_link(init.join(kind)).ok() != fs::read_link(format!("/proc/self/{kind}")).ok()
         };
         let open_if = |kind: &str, is_wanted: bool| {
             is_wanted.then(|| File::open(init.join(kind))).transpose()
         };
-        let covered = ready
+        let covered = info
             .covered
             .iter()
             .map(|(at, fd)| Ok((at.to_path_buf(), File::open(init.join(format!("fd/{fd}")))?)));
         Ok(Self {
             user: open_if("ns/user", differs("ns/user"))?,
-            pid: open_if("ns/pid", ready.has_own_proc)?,
-            net: open_if("ns/net", ready.has_own_network)?,
+            pid: open_if("ns/pid", info.has_own_proc)?,
+            net: open_if("ns/net", info.has_own_network)?,
             mounts: File::open(init.join("ns/mnt"))?,
             root: File::open(init.join("root"))?,
             covered: covered.collect::<io::Result<_>>()?,
@@ -62,8 +63,14 @@ fn enter<'a>(namespaces: impl IntoIterator<Item = &'a File>) -> io::Result<()> {
     namespaces.into_iter().try_for_each(|it| Ok(move_into_link_name_space(it.as_fd(), None)?))
 }
 
-/// The part of the supervisor that is inside the sandbox.
-fn inside(plan: &Plan, handles: Handles, command: Command, reporter: &mut Reporter) -> Result<u8> {
+/// Enters the sandbox's mounts and supervises the command. It runs in the child that [`join`]
+/// forks.
+fn run_inside(
+    plan: &Plan,
+    handles: Handles,
+    command: Command,
+    reporter: &mut Reporter,
+) -> Result<u8> {
     let move_in = || {
         enter(handles.net.iter().chain([&handles.mounts]))?;
         process::fchdir(&handles.root)?;
@@ -72,44 +79,44 @@ fn inside(plan: &Plan, handles: Handles, command: Command, reporter: &mut Report
     };
     move_in().map_err(cannot::<io::Error>("join the sandbox"))?;
     // A clone of the whole machine has its own programs.
-    if plan.stage.root.parent().is_some() {
+    if plan.sandbox.root.parent().is_some() {
         reveal::programs(plan, &command, &handles.covered);
     }
-    if plan.stage.via == Via::Overlay {
+    if plan.sandbox.via == Via::Overlay {
         // Without this, renaming a directory of a layer fails with EXDEV, which most tools survive.
         let _ = renames::intercept();
     }
-    plan.supervise(command, &RunFolder(path_of_open(&handles.folder)), reporter)
+    plan.supervise(command, &ExecFolder(path_of_open(&handles.folder)), reporter)
 }
 
-/// Runs the command in the sandbox. Only a child can be in its process namespace, so this process
-/// stays outside, and passes signals on.
+/// Runs the command in the sandbox. Only a child can enter the PID namespace, so this process stays
+/// outside and forwards signals.
 pub(super) fn join(plan: &Plan, command: Command, reporter: &mut Reporter) -> Result<u8> {
     let stopped = || Error::new(ErrorKind::Stale, "the sandbox has been stopped");
-    let ready = plan.stage.init.as_ref().map_err(|_| stopped())?;
-    let handles = Handles::open(plan, ready);
-    if !ready.is_alive() {
+    let info = plan.sandbox.init.as_ref().map_err(|_| stopped())?;
+    let handles = Handles::open(plan, info);
+    if !info.is_alive() {
         return Err(stopped());
     }
     let handles = handles
         .and_then(|it| enter(it.user.iter().chain(&it.pid)).map(|()| it))
         .map_err(cannot("join the sandbox"))?;
-    let relay = Relay::begin();
+    let forwarder = SignalForwarder::begin();
     // SAFETY: this process has one thread, so the child can do all that it could.
     let child = match unsafe { libc::fork() } {
         0 => {
-            let status = inside(plan, handles, command, reporter)
-                .unwrap_or_else(|error| reporter.file(&Report::Failed(error)));
+            let status = run_inside(plan, handles, command, reporter)
+                .unwrap_or_else(|error| reporter.report(&Report::Failed(error)));
             std::process::exit(status.into())
         }
         pid => Pid::from_raw(pid.max(0))
             .ok_or_else(|| cannot("start the command")(io::Error::last_os_error()))?,
     };
-    relay.pass_to(child.as_raw_nonzero().get() as u32);
-    if plan.stage.is_lasting {
+    forwarder.forward_to(child.as_raw_nonzero().get() as u32);
+    if plan.sandbox.is_lasting {
         system::close_streams();
     }
     let status = system::wait(child, || {}).map_err(cannot("wait for the command"))?;
-    // A second report comes after the first, and is not read.
-    Ok(reporter.file(&Report::Ended(Termination::of(status))))
+    // If the child has written a report, that comes first in the file and this one is never read.
+    Ok(reporter.report(&Report::Ended(Termination::of(status))))
 }

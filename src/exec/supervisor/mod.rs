@@ -1,6 +1,7 @@
-//! The process between a client and its command. It joins the sandbox, or confines the command as
-//! far as the system can. It ends the command when that runs out of time, is stopped or is given
-//! up.
+//! The supervisor, a process between a client and its command.
+//!
+//! It joins the sandbox, or else confines the command as far as the system can. It ends the command
+//! when the time limit is reached, when it is stopped, or when the client gives up.
 
 #[cfg(windows)]
 mod command_line;
@@ -9,12 +10,15 @@ mod environment;
 mod landlock;
 #[cfg(target_os = "linux")]
 mod linux;
+mod plan;
 #[cfg(target_os = "linux")]
 mod renames;
+mod reporter;
 #[cfg(target_os = "linux")]
 mod reveal;
 #[cfg(any(target_os = "macos", test))]
 mod seatbelt;
+mod signal_schedule;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
@@ -23,7 +27,7 @@ mod terminal_key;
 
 use std::{
     ffi::OsString,
-    fs::{self, File},
+    fs::File,
     io::{self, Write},
     path::PathBuf,
     process::{Command, ExitCode, ExitStatus},
@@ -31,47 +35,24 @@ use std::{
 };
 
 use sandfs_core::{Error, ErrorKind, Result, WorkspacePath, quote};
-use serde::{Deserialize, Serialize};
 
-use self::system::Announcer;
-pub(crate) use self::system::{Relay, end_like};
-use super::{
-    Confinement, Job, Streams, output, records::Report, sandbox::TOOLS, tool_state::has_files,
-};
+pub(super) use self::plan::Plan;
+pub(crate) use self::system::{SignalForwarder, end_like};
+use self::{reporter::Reporter, signal_schedule::SignalSchedule};
+use super::{Confinement, output, records::Report};
 use crate::{
-    api::{HostPath, Isolation, ReadySandbox, Termination},
-    platform::{Home, cannot, frame, run_folder::RunFolder, shown},
+    api::Termination,
+    platform::{cannot, exec_folder::ExecFolder, shown},
 };
 
-/// The variable that holds the plan, and the file in the command's folder that takes the report.
+/// The environment variable that holds the [`Plan`] as JSON.
 pub(super) const PLAN: &str = "SANDFS_RUN_PLAN";
+/// The file in the command's folder that takes the [`Report`].
 pub(super) const REPORT: &str = "report";
-/// How long a command has to end after it was asked to.
+/// How long a command has between TERM and KILL.
 const GRACE: Duration = Duration::from_secs(2);
 const KILL: i32 = 9;
 const TERM: i32 = 15;
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Plan {
-    pub stage: ReadySandbox,
-    pub confinement: Confinement,
-    folder: HostPath,
-    sandfs_home: HostPath,
-    no_network: bool,
-    cwd: Option<Vec<u8>>,
-    time_limit: Option<Duration>,
-    umask: Option<u32>,
-    /// Whether it has the client's terminal.
-    is_attended: bool,
-    is_detached: bool,
-}
-
-impl Isolation {
-    /// Whether these bounds need Linux namespaces. macOS can block the network without namespaces.
-    pub(super) fn need_namespaces(&self) -> bool {
-        self.at.is_some() || self.as_root || (self.no_network && !cfg!(target_os = "macos"))
-    }
-}
 
 impl Termination {
     pub(super) fn of(status: ExitStatus) -> Self {
@@ -83,53 +64,8 @@ impl Termination {
     }
 }
 
-/// Fails if the system has no rules to confine a process with.
-fn probe_rules() -> Result<(), String> {
-    #[cfg(target_os = "linux")]
-    return landlock::probe();
-    #[cfg(target_os = "macos")]
-    return seatbelt::probe();
-    #[cfg(not(any(target_os = "linux", target_os = "macos")))]
-    Err("sandfs has no means for that on this system".into())
-}
-
-/// Decides which signal a command is due, from its time limit and what its folder asks.
-struct Orders<'a> {
-    folder: &'a RunFolder,
-    /// A file that the host keeps locked, if the command must end with the host.
-    host: Option<File>,
-    /// Whether it must end when its client has gone.
-    needs_client: bool,
-    deadline: Option<Instant>,
-    asked_to_end: Option<Instant>,
-    is_late: bool,
-}
-
-impl Orders<'_> {
-    /// A signal to send now, with whether it is for all that the command started too.
-    fn next(&mut self) -> Option<(i32, bool)> {
-        if self.asked_to_end.is_some_and(|it| it.elapsed() > GRACE)
-            || self.host.as_ref().is_some_and(|lock| lock.try_lock_shared().is_ok())
-            || (self.needs_client && !self.folder.is_wanted())
-        {
-            return Some((KILL, true));
-        }
-        if self.asked_to_end.is_none() {
-            self.is_late = self.deadline.is_some_and(|it| it < Instant::now());
-            if self.is_late || self.folder.is_stopping() {
-                self.asked_to_end = Some(Instant::now());
-                return Some((TERM, true));
-            }
-        }
-        let number = self.folder.take_signal()?;
-        if number == KILL {
-            self.asked_to_end = Instant::now().checked_sub(GRACE);
-        }
-        Some((number, number == KILL))
-    }
-}
-
-/// Waits for the last output, but not for a process that got away and keeps the pipe open.
+/// Waits briefly for the last output to be recorded. A process that escaped may keep the pipe open
+/// for ever.
 fn await_recorder(thread: Option<std::thread::JoinHandle<()>>) {
     let Some(thread) = thread else { return };
     let began = Instant::now();
@@ -138,89 +74,14 @@ fn await_recorder(thread: Option<std::thread::JoinHandle<()>>) {
     }
 }
 
-/// The open files by which a supervisor tells how its command ended.
-struct Reporter {
-    file: File,
-    /// See [`Orders::host`].
-    host: Option<File>,
-    /// Set where the client must go on while the supervisor stays.
-    announcer: Option<Announcer>,
-}
-
-impl Reporter {
-    /// Files the report. Returns the status that stands for it, should the disk have no room for
-    /// it.
-    fn file(&mut self, report: &Report) -> u8 {
-        let _ = frame::send(&mut self.file, report);
-        if let Report::Ended(ending) = report { ending.status() as u8 } else { 125 }
-    }
-
-    fn release_client(&mut self, status: u8) {
-        if let Some(announcer) = self.announcer.take() {
-            announcer.announce(status);
-        }
-    }
-}
-
 impl Plan {
-    pub fn new(
-        home: &Home,
-        folder: &RunFolder,
-        job: &Job,
-        stage: ReadySandbox,
-        is_detached: bool,
-    ) -> Self {
-        let confinement = match &stage.init {
-            Ok(_) => Confinement::Namespaces,
-            Err(no_namespaces) => match probe_rules() {
-                Ok(()) => Confinement::Rules,
-                Err(why) if cfg!(target_os = "linux") => {
-                    Confinement::None(format!("{why}, and {no_namespaces}"))
-                }
-                Err(why) => Confinement::None(why),
-            },
-        };
-        Self {
-            stage,
-            confinement,
-            folder: folder.0.clone().into(),
-            sandfs_home: home.dir().into(),
-            no_network: job.bounds.no_network,
-            cwd: job.cwd.as_ref().map(|dir| dir.as_bytes().into()),
-            time_limit: job.time_limit,
-            umask: job.umask,
-            is_attended: matches!(job.streams, Streams::Shared) && !is_detached,
-            is_detached,
-        }
-    }
-
-    /// A note for files that the command put in the home directory, where the user may look for
-    /// them.
-    pub fn stray_files(&self) -> Option<String> {
-        let home = self.stage.init.as_ref().ok()?.private_home.as_ref()?;
-        let upper = self.stage.folder.join(TOOLS).join(home.strip_prefix("/").ok()?);
-        let began = self.folder.join("command").metadata().and_then(|it| it.modified()).ok()?;
-        let is_stray = |it: &fs::DirEntry| {
-            let name = it.file_name();
-            let is_new = it.metadata().and_then(|it| it.modified()).is_ok_and(|time| time >= began);
-            is_new
-                && !name.as_encoded_bytes().starts_with(b".")
-                && name != "go"
-                && has_files(&it.path())
-        };
-        let first = fs::read_dir(upper).ok()?.flatten().find(is_stray)?;
-        let path = shown(&home.join(first.file_name()));
-        Some(format!(
-            "{path} was written in the sandbox only; add --bind to write to the real home directory"
-        ))
-    }
-
-    /// Makes the directory that the command starts in this process's own.
-    fn enter(&self) -> Result<PathBuf> {
-        let root = &*self.stage.root;
+    /// Changes to the directory in which the command starts, and returns its path.
+    fn enter_cwd(&self) -> Result<PathBuf> {
+        let root = &*self.sandbox.root;
         let mut cwd = WorkspacePath::new(self.cwd.as_deref().unwrap_or(b"/"))?;
-        // A program may have printed the path.
-        let printed = [root, &self.stage.usual_root]
+        // The directory may be given as a program in the sandbox printed it, with the root's path
+        // in front.
+        let printed = [root, &self.sandbox.usual_root]
             .map(|it| cwd.strip_prefix(&WorkspacePath::from_host(it).ok()?));
         if let Some(inside) = printed.into_iter().flatten().next()
             && !cwd.under(root).is_ok_and(|dir| dir.exists())
@@ -231,15 +92,15 @@ impl Plan {
         dir.map_err(|cause| cannot("start the command there")(cause).at(&cwd))
     }
 
-    /// Runs `command` to its end, and reports. In a lasting sandbox it then waits for what the
-    /// command has left running. Returns the status to exit with.
+    /// Runs `command` until it ends, and reports that. In a lasting sandbox it then waits for the
+    /// processes that the command left running. Returns the status to exit with.
     fn supervise(
         &self,
         mut command: Command,
-        folder: &RunFolder,
+        folder: &ExecFolder,
         reporter: &mut Reporter,
     ) -> Result<u8> {
-        let dir = self.enter()?;
+        let dir = self.enter_cwd()?;
         #[cfg(windows)]
         {
             command = command_line::adapt(command);
@@ -252,19 +113,19 @@ impl Plan {
             command.stderr(writer.try_clone().map_err(cannot("make a pipe"))?).stdout(writer);
             let dir = folder.0.clone();
             recorder = Some(
-                system::spawn_quiet(move || output::record(reader, &dir))
+                system::spawn_with_signals_blocked(move || output::record(reader, &dir))
                     .map_err(cannot("start a thread"))?,
             );
         }
         let program = quote(command.get_program().as_encoded_bytes()).into_owned();
         let deadline = self.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-        let mut orders = Orders {
+        let mut schedule = SignalSchedule {
             folder,
             host: reporter.host.take(),
             needs_client: !self.is_detached,
             deadline,
-            asked_to_end: None,
-            is_late: false,
+            term_sent: None,
+            has_timed_out: false,
         };
         let mut child = match system::spawn(command, self) {
             Ok(child) => child,
@@ -280,51 +141,53 @@ impl Plan {
                     return Err(error);
                 }
                 let _ = writeln!(io::stderr(), "sandfs: {error}");
-                return Ok(reporter.file(&Report::Ended(Termination::Exit(status))));
+                return Ok(reporter.report(&Report::Ended(Termination::Exit(status))));
             }
         };
         if self.is_detached {
             reporter.release_client(0);
         }
-        let status = child.wait(&mut orders).map_err(cannot("wait for the command"))?;
-        let is_given_up = orders.needs_client && !folder.is_wanted();
-        let lingers = self.stage.is_lasting
-            && orders.asked_to_end.is_none()
+        let status = child.wait(&mut schedule).map_err(cannot("wait for the command"))?;
+        let is_given_up = schedule.needs_client && !folder.has_owner();
+        let lingers = self.sandbox.is_lasting
+            && schedule.term_sent.is_none()
             && !is_given_up
             && child.has_leftovers();
         if !lingers {
             child.kill_leftovers();
             await_recorder(recorder.take());
         }
-        let status = reporter.file(&Report::Ended(if orders.is_late {
+        let status = reporter.report(&Report::Ended(if schedule.has_timed_out {
             Termination::TimedOut
         } else {
             Termination::of(status)
         }));
         if lingers {
             reporter.release_client(status);
-            orders.needs_client = false;
-            orders.deadline = None;
-            child.await_leftovers(&mut orders);
+            schedule.needs_client = false;
+            schedule.deadline = None;
+            child.await_leftovers(&mut schedule);
             await_recorder(recorder);
         }
         Ok(status)
     }
 
-    /// The folders that a command confined by rules may write to, and those that it may not read.
+    /// Returns the folders that a command confined by rules may write to, and those that it may not
+    /// read.
     #[cfg(any(target_os = "linux", target_os = "macos"))]
     fn rule_paths(&self) -> io::Result<(Vec<PathBuf>, Vec<&std::path::Path>)> {
-        let own = [self.stage.folder.join("tmp"), self.stage.caches.to_path_buf()];
-        own.iter().try_for_each(fs::create_dir_all)?;
-        let binds = self.stage.binds.iter().filter_map(|it| fs::canonicalize(it).ok());
+        let own = [self.sandbox.folder.join("tmp"), self.sandbox.caches.to_path_buf()];
+        own.iter().try_for_each(std::fs::create_dir_all)?;
+        let binds = self.sandbox.binds.iter().filter_map(|it| std::fs::canonicalize(it).ok());
         let writable = own
             .into_iter()
-            .chain([self.stage.root.to_path_buf(), self.folder.to_path_buf()])
+            .chain([self.sandbox.root.to_path_buf(), self.folder.to_path_buf()])
             .chain(binds);
-        let hidden = [&self.sandfs_home].into_iter().chain(&self.stage.hidden).map(|it| &**it);
+        let hidden = [&self.sandfs_home].into_iter().chain(&self.sandbox.hidden).map(|it| &**it);
         Ok((writable.collect(), hidden.collect()))
     }
 
+    /// Confines the command as the plan says, and supervises it.
     fn confine_and_supervise(&self, command: Command, reporter: &mut Reporter) -> Result<u8> {
         let command = match self.confinement {
             #[cfg(target_os = "linux")]
@@ -343,33 +206,35 @@ impl Plan {
             }
             _ => command,
         };
-        self.supervise(command, &RunFolder(self.folder.to_path_buf()), reporter)
+        self.supervise(command, &ExecFolder(self.folder.to_path_buf()), reporter)
     }
 }
 
-/// The command `sandfs daemon supervise`.
+/// Runs `sandfs daemon supervise`.
 pub(crate) fn run(words: &[OsString]) -> Result<ExitCode> {
     let plan = std::env::var(PLAN).ok().and_then(|text| serde_json::from_str::<Plan>(&text).ok());
     let (plan, (program, args)) = plan
         .zip(words.split_first())
         .ok_or(Error::new(ErrorKind::Invalid, "this is for \"sandfs run\" alone"))?;
-    let folder = RunFolder(plan.folder.to_path_buf());
-    let announcer = system::prepare(&plan).map_err(cannot("start the command"))?;
+    let folder = ExecFolder(plan.folder.to_path_buf());
+    let notifier = system::prepare(&plan).map_err(cannot("start the command"))?;
     let open = || {
-        let locks = [folder.occupy()?, RunFolder(plan.stage.folder.to_path_buf()).occupy()?];
+        let locks =
+            [folder.lock_busy()?, ExecFolder(plan.sandbox.folder.to_path_buf()).lock_busy()?];
         Ok((locks, File::create(folder.path(REPORT))?))
     };
     let (locks, file) = open().map_err(cannot::<io::Error>(format!("use {}", shown(&folder.0))))?;
-    let sandbox = RunFolder(plan.stage.folder.to_path_buf());
-    let host = if plan.stage.outlives_host { None } else { sandbox.open_claim().ok() };
-    let mut reporter = Reporter { file, host, announcer };
+    let sandbox_folder = ExecFolder(plan.sandbox.folder.to_path_buf());
+    let host =
+        if plan.sandbox.outlives_host { None } else { sandbox_folder.open_owner_lock().ok() };
+    let mut reporter = Reporter { file, host, notifier };
     let mut command = Command::new(program);
     command.args(args);
-    let outcome = match folder.is_wanted() && !folder.is_stopping() {
+    let outcome = match folder.has_owner() && !folder.is_stopping() {
         true => plan.confine_and_supervise(command, &mut reporter),
         false => Err(Error::new(ErrorKind::Stale, "the sandbox has been stopped")),
     };
-    let status = outcome.unwrap_or_else(|error| reporter.file(&Report::Failed(error)));
+    let status = outcome.unwrap_or_else(|error| reporter.report(&Report::Failed(error)));
     drop(locks);
     reporter.release_client(status);
     Ok(ExitCode::from(status))

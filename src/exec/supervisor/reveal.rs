@@ -1,4 +1,5 @@
-//! Shows in a sandbox's private `/tmp` the programs that a command needs from the machine's own.
+//! Makes the programs that a command needs from the machine's `/tmp` visible in the sandbox's
+//! private one.
 //!
 //! Only what the command names is shown, and read-only: an interpreter or a venv that is installed
 //! there, a folder on a search path, and the socket of ssh's agent.
@@ -15,7 +16,7 @@ use std::{
 
 use super::Plan;
 use crate::{
-    exec::init::mounts::{attach, make_point, tree},
+    exec::init::mounts::{attach, clone_tree, create_mount_point},
     platform::system::path_of_open,
 };
 
@@ -31,14 +32,16 @@ const VARIABLES: [&str; 7] = [
 ];
 const MAX_SYMLINKS: usize = 16;
 
+/// Mounts paths from the machine's temporary folders into the private ones.
 struct Revealer<'a> {
-    /// Each private folder, with the machine's own that it covers.
+    /// The path of each private folder, with the machine's own folder that it covers.
     covered: &'a [(PathBuf, File)],
     hidden: Vec<&'a Path>,
 }
 
 impl Revealer<'_> {
-    /// A path that reaches the host's node at `path`, if a private folder of the sandbox covers it.
+    /// Returns a path that reaches the host's node at `path`, if a private folder of the sandbox
+    /// covers it.
     fn original(&self, path: &Path) -> Option<PathBuf> {
         let (rest, dir) =
             self.covered.iter().find_map(|(at, dir)| Some((path.strip_prefix(at).ok()?, dir)))?;
@@ -46,7 +49,8 @@ impl Revealer<'_> {
         (is_plain && rest.iter().next().is_some()).then(|| path_of_open(dir).join(rest))
     }
 
-    /// Shows the installation that `path` belongs to, or as much of that as can be.
+    /// Mounts the installation that `path` belongs to. If that cannot be shown, it mounts the
+    /// program's folder, or else only `path`.
     fn show(&self, path: &Path) {
         if path.symlink_metadata().is_ok()
             || self.original(path).is_none_or(|it| it.symlink_metadata().is_err())
@@ -62,15 +66,15 @@ impl Revealer<'_> {
             if !is_secret
                 && !shown.exists()
                 && let Some(original) = self.original(shown)
-                && let Ok(tree) = tree(&original)
+                && let Ok(tree) = clone_tree(&original)
             {
-                let _ = make_point(&tree, shown).and_then(|()| attach(&tree, shown));
+                let _ = create_mount_point(&tree, shown).and_then(|()| attach(&tree, shown));
                 return;
             }
         }
     }
 
-    /// Shows a program, what its symlinks lead to, and the interpreter of a script.
+    /// Shows a program, the targets of its symlinks, and the interpreter of a script.
     fn show_program(&self, mut path: PathBuf) {
         for _ in 0..MAX_SYMLINKS {
             self.show(&path);
@@ -82,6 +86,7 @@ impl Revealer<'_> {
     }
 }
 
+/// Returns the interpreter that a script's `#!` line names.
 fn interpreter(script: &Path) -> Option<PathBuf> {
     let mut start = [0; 256];
     let len = File::open(Some(script).filter(|it| it.is_file())?).ok()?.read(&mut start).ok()?;
@@ -93,20 +98,20 @@ fn interpreter(script: &Path) -> Option<PathBuf> {
     Some(OsStr::from_bytes(word).into())
 }
 
-/// Call it inside the sandbox.
+/// Shows all that the command's variables and arguments name. Call it inside the sandbox.
 pub(super) fn programs(plan: &Plan, command: &Command, covered: &[(PathBuf, File)]) {
     let hidden =
-        [&plan.sandfs_home].into_iter().chain(&plan.stage.hidden).map(|it| &**it).collect();
+        [&plan.sandfs_home].into_iter().chain(&plan.sandbox.hidden).map(|it| &**it).collect();
     let revealer = Revealer { covered, hidden };
-    let root = &plan.stage.root;
+    let root = &plan.sandbox.root;
     for value in VARIABLES.iter().filter_map(env::var_os) {
         for dir in env::split_paths(&value).filter(|it| revealer.original(it).is_some()) {
             revealer.show(&dir);
             revealer.show_program(dir.join("python"));
         }
     }
-    // A script for a shell may name an installed program anywhere in its text. Any other path there
-    // is more likely one that it wants to write.
+    // A shell script may name an installed program anywhere in its text. A path outside a `bin`
+    // folder is more likely one that it wants to write.
     let is_break = |byte: &u8| byte.is_ascii_whitespace() || b"'\"=;&|()<>`".contains(byte);
     let words =
         command.get_args().flat_map(|word| word.as_bytes().split(is_break)).map(OsStr::from_bytes);

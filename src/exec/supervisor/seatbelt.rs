@@ -10,8 +10,8 @@ const FILE_OPERATIONS: &str = "file-read-data file-write*";
 /// `getconf DARWIN_USER_TEMP_DIR` prints, whatever `TMPDIR` says. cc and git start through xcrun.
 const ALWAYS_WRITABLE: &str = r#"(subpath "/dev") (regex #"^/private/var/folders/[^/]+/[^/]+/T/(xcrun_db|tmp[.]|TemporaryItems)")"#;
 
-/// The arguments of `sandbox-exec`. Paths go as parameters, so none is read as part of a rule.
-/// Of the rules for one operation that fit an access, the last counts.
+/// Returns the arguments of `sandbox-exec`. Paths are passed as parameters, so that none is read as
+/// part of a rule. If several rules for one operation match an access, the last one counts.
 fn arguments(hidden: &[&Path], writable: &[&Path], no_network: bool) -> Vec<OsString> {
     let mut profile = format!(
         "(version 1) (allow default) (deny file-write*) (allow file-write* {ALWAYS_WRITABLE})"
@@ -20,17 +20,18 @@ fn arguments(hidden: &[&Path], writable: &[&Path], no_network: bool) -> Vec<OsSt
     let hidden = hidden.iter().map(|path| (path, "deny"));
     let writable = writable.iter().map(|path| (path, "allow"));
     for (number, (path, action)) in hidden.chain(writable).enumerate() {
-        let place = format!("(subpath (param \"P{number}\"))");
-        profile += &format!(" ({action} {FILE_OPERATIONS} {place})");
-        profile += &format!(" ({action} network-outbound (remote unix-socket {place}))");
-        let mut setting = OsString::from(format!("P{number}="));
-        setting.push(path);
-        words.extend(["-D".into(), setting]);
+        let filter = format!("(subpath (param \"P{number}\"))");
+        profile += &format!(" ({action} {FILE_OPERATIONS} {filter})");
+        profile += &format!(" ({action} network-outbound (remote unix-socket {filter}))");
+        let mut parameter = OsString::from(format!("P{number}="));
+        parameter.push(path);
+        words.extend(["-D".into(), parameter]);
     }
     // A workspace can lie inside a hidden folder, and many tools list each folder above their own.
     profile += " (allow file-read-data (vnode-type DIRECTORY))";
     if no_network {
-        profile += " (deny network-outbound (remote ip)) (allow network-outbound (remote ip \"localhost:*\"))";
+        profile += " (deny network-outbound (remote ip)) \
+                    (allow network-outbound (remote ip \"localhost:*\"))";
     }
     words.extend(["-p".into(), profile.into(), "--".into()]);
     words
@@ -39,7 +40,7 @@ fn arguments(hidden: &[&Path], writable: &[&Path], no_network: bool) -> Vec<OsSt
 #[cfg(target_os = "macos")]
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
-/// Fails inside another sandbox, from which none can be entered.
+/// Fails if `sandbox-exec` does not work, as inside another sandbox.
 #[cfg(target_os = "macos")]
 pub(super) fn probe() -> Result<(), String> {
     let ran = std::process::Command::new(PROGRAM)
@@ -53,7 +54,7 @@ pub(super) fn probe() -> Result<(), String> {
     }
 }
 
-/// The command under `sandbox-exec`.
+/// Returns a command that runs `command` under `sandbox-exec`.
 #[cfg(target_os = "macos")]
 pub(super) fn wrap(
     plan: &super::Plan,

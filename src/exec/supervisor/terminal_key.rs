@@ -1,4 +1,4 @@
-//! Tells Ctrl-C from `kill -INT` on macOS.
+//! Distinguishes Ctrl-C from `kill -INT` on macOS.
 //!
 //! Linux marks a signal that a terminal sent. macOS reports it as sent by the process that wrote
 //! the key to the terminal, such as the terminal emulator or sshd.
@@ -6,9 +6,9 @@
 
 use libc::{SIGINT, SIGQUIT, c_int, pid_t};
 
-/// Whether the terminal has, as far as can be told, sent `signal` to `target` as well as to this
-/// process. That is so if both are in its foreground group, and the sender is outside its session.
-/// A signal handler may call it.
+/// Returns whether the terminal has probably sent `signal` to `target` as well as to this process.
+/// That is assumed if both are in its foreground group, and the sender is outside its session. A
+/// signal handler may call this.
 pub(super) fn has_reached(target: pid_t, signal: c_int, sender: pid_t) -> bool {
     if signal != SIGINT && signal != SIGQUIT {
         return false;

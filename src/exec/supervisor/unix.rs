@@ -1,5 +1,5 @@
-//! Signals, the terminal and the end of all children, on Unix.
-#![allow(unsafe_code, reason = "only a handler of its own is told who sent a signal")]
+//! The supervisor's handling of signals, the terminal and child processes on Unix.
+#![allow(unsafe_code, reason = "only a raw signal handler learns who sent a signal")]
 
 use std::{
     fs::File,
@@ -17,19 +17,23 @@ use rustix::{
     process::{self, Pid, Signal, WaitOptions},
 };
 
-use super::{Orders, Plan, Termination};
+use super::{Plan, SignalSchedule, Termination};
 
-const PASSED: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+/// The signals that are forwarded to the command.
+const FORWARDED: [c_int; 6] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
 const TICK_MICROSECONDS: libc::suseconds_t = 50_000;
 
-/// Who gets the signals, and one that came before there was anyone.
+/// The process to which signals are forwarded, or 0.
 static TARGET: AtomicI32 = AtomicI32::new(0);
+/// A signal that arrived before there was a target.
 static EARLY: AtomicI32 = AtomicI32::new(0);
 
-extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+/// The signal handler that forwards to [`TARGET`].
+extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
     // SAFETY: the kernel gives a handler with SA_SIGINFO a valid description.
     let info = unsafe { &*info };
-    // The terminal sends its keys to the command too, but a hangup only to a session's leader.
+    // The terminal sends the signals of its keys to the command too, so those are not forwarded. It
+    // sends a hangup only to the session's leader.
     #[cfg(target_os = "linux")]
     let has_reached = |_| info.si_code == libc::SI_KERNEL && signal != SIGHUP;
     #[cfg(target_os = "macos")]
@@ -42,10 +46,14 @@ extern "C" fn pass_on(signal: c_int, info: *mut libc::siginfo_t, _: *mut libc::c
     }
 }
 
+/// A signal handler whose only effect is to interrupt a wait.
 extern "C" fn wake(_: c_int) {}
 
-/// Sets what a signal does, if there is a `new` action, and returns what it did before.
-fn act(signal: c_int, new: Option<(libc::sighandler_t, c_int)>) -> (libc::sighandler_t, c_int) {
+/// Sets a signal's handler and flags, if `new` ones are given, and returns the previous ones.
+fn set_action(
+    signal: c_int,
+    new: Option<(libc::sighandler_t, c_int)>,
+) -> (libc::sighandler_t, c_int) {
     // SAFETY: zeros are a valid sigaction, and each handler here does only what a handler may.
     unsafe {
         let (mut action, mut old): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
@@ -55,25 +63,31 @@ fn act(signal: c_int, new: Option<(libc::sighandler_t, c_int)>) -> (libc::sighan
     }
 }
 
-/// Passes signals on to a child until it is dropped, and then takes the terminal back.
-pub(crate) struct Relay {
+/// Forwards signals to a child. Dropping it restores the handlers, and takes the terminal back.
+pub(crate) struct SignalForwarder {
     earlier: Vec<(c_int, (libc::sighandler_t, c_int))>,
+    /// This process's group, if that was in the terminal's foreground.
     had_terminal: Option<Pid>,
 }
 
-impl Relay {
+impl SignalForwarder {
+    /// Installs the handlers. The latest signal is kept until [`Self::forward_to`].
     pub fn begin() -> Self {
         let handler =
-            (pass_on as *const () as libc::sighandler_t, libc::SA_SIGINFO | libc::SA_RESTART);
-        // One that is ignored, as under nohup, stays so for the command too.
-        let heeded = PASSED.into_iter().filter(|&signal| act(signal, None).0 != libc::SIG_IGN);
-        let earlier = heeded.map(|signal| (signal, act(signal, Some(handler)))).collect();
-        // SAFETY: both only ask. In a new namespace they give 0.
-        let (foreground, own) = unsafe { (libc::tcgetpgrp(0), libc::getpgrp()) };
+            (forward as *const () as libc::sighandler_t, libc::SA_SIGINFO | libc::SA_RESTART);
+        // A signal that is ignored, as under nohup, stays ignored for the command too.
+        let handled =
+            FORWARDED.into_iter().filter(|&signal| set_action(signal, None).0 != libc::SIG_IGN);
+        let earlier = handled.map(|signal| (signal, set_action(signal, Some(handler)))).collect();
+        // SAFETY: both calls only read the process's state. In a new namespace they return 0.
+        let foreground = unsafe { libc::tcgetpgrp(0) };
+        // SAFETY: as above.
+        let own = unsafe { libc::getpgrp() };
         Self { earlier, had_terminal: if foreground == own { Pid::from_raw(own) } else { None } }
     }
 
-    pub fn pass_to(&self, pid: u32) {
+    /// Sets the process that gets the signals, and sends it one that has arrived already.
+    pub fn forward_to(&self, pid: u32) {
         TARGET.store(pid as i32, SeqCst);
         if let Some((pid, signal)) =
             Pid::from_raw(pid as i32).zip(Signal::from_named_raw(EARLY.swap(0, SeqCst)))
@@ -83,32 +97,34 @@ impl Relay {
     }
 }
 
-impl Drop for Relay {
+impl Drop for SignalForwarder {
     fn drop(&mut self) {
-        self.earlier.iter().for_each(|&(signal, action)| _ = act(signal, Some(action)));
+        self.earlier.iter().for_each(|&(signal, action)| _ = set_action(signal, Some(action)));
         TARGET.store(0, SeqCst);
         // A shell in a namespace cannot name the group that it should hand the terminal back to.
         if let Some(group) = self.had_terminal {
-            let earlier = act(SIGTTOU, Some((libc::SIG_IGN, 0)));
+            let earlier = set_action(SIGTTOU, Some((libc::SIG_IGN, 0)));
             // SAFETY: it touches no memory.
             unsafe { libc::tcsetpgrp(0, group.as_raw_nonzero().get()) };
-            act(SIGTTOU, Some(earlier));
+            set_action(SIGTTOU, Some(earlier));
         }
     }
 }
 
-/// Ends this process by the signal that ended a command, which is how a shell knows to stop too.
-/// Returns for one that would leave a core dump.
-pub(crate) fn end_like(ending: Termination) {
-    if let Termination::Signal(signal @ (SIGHUP | SIGINT | SIGPIPE | SIGTERM)) = ending {
-        act(signal, Some((libc::SIG_DFL, 0)));
+/// Ends this process by the signal that ended a command, which tells a calling shell to stop too.
+/// It does so only for HUP, INT, PIPE and TERM, which leave no core dump, and otherwise returns.
+pub(crate) fn end_like(termination: Termination) {
+    if let Termination::Signal(signal @ (SIGHUP | SIGINT | SIGPIPE | SIGTERM)) = termination {
+        set_action(signal, Some((libc::SIG_DFL, 0)));
         // SAFETY: it touches no memory.
         unsafe { libc::raise(signal) };
     }
 }
 
-/// Starts a thread that gets no signal, so that each one interrupts the main thread's wait.
-pub(super) fn spawn_quiet(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+/// Starts a thread with all signals blocked, so that each signal interrupts the main thread's wait.
+pub(super) fn spawn_with_signals_blocked(
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
     // SAFETY: both sets are valid, and the earlier mask is put back.
     unsafe {
         let (mut all, mut earlier): (libc::sigset_t, libc::sigset_t) = std::mem::zeroed();
@@ -120,7 +136,7 @@ pub(super) fn spawn_quiet(work: impl FnOnce() + Send + 'static) -> io::Result<Jo
     }
 }
 
-/// Lets go of the client's streams, whose other ends then see them closed.
+/// Redirects the standard streams to `/dev/null`, so that the client sees them closed.
 pub(super) fn close_streams() {
     if let Ok(null) = File::options().read(true).write(true).open("/dev/null") {
         let _ = (
@@ -132,36 +148,40 @@ pub(super) fn close_streams() {
 }
 
 /// Ends the process that the client waits for, while the supervisor goes on.
-pub(super) struct Announcer(PipeWriter);
+pub(super) struct ExitNotifier(PipeWriter);
 
-impl Announcer {
-    pub fn announce(mut self, status: u8) {
+impl ExitNotifier {
+    /// Closes the client's streams, and makes the waiting process exit with `status`.
+    pub fn notify(mut self, status: u8) {
         close_streams();
         let _ = self.0.write_all(&[status]);
     }
 }
 
-/// Sets this process up. In a lasting sandbox it goes on as a child, and its parent only waits for
-/// the announcer.
-pub(super) fn prepare(plan: &Plan) -> io::Result<Option<Announcer>> {
+/// Sets this process's umask and session. In a lasting sandbox it forks. The child returns and goes
+/// on as the supervisor, while the parent only waits for the [`ExitNotifier`].
+pub(super) fn prepare(plan: &Plan) -> io::Result<Option<ExitNotifier>> {
     if let Some(mask) = plan.umask {
         process::umask(rustix::fs::Mode::from_raw_mode(mask as _));
     }
-    if !plan.is_attended {
+    if !plan.has_terminal {
         let _ = process::setsid();
     }
-    let mut announcer = None;
-    if plan.stage.is_lasting {
+    let mut notifier = None;
+    if plan.sandbox.is_lasting {
         let (mut reader, writer) = io::pipe()?;
-        let relay = Relay::begin();
+        let forwarder = SignalForwarder::begin();
         // SAFETY: this process has one thread, so the child can do all that it could.
         match unsafe { libc::fork() } {
             // The handlers stay, so that no signal ends the child before it has a command.
-            0 => (announcer, _) = (Some(Announcer(writer)), std::mem::ManuallyDrop::new(relay)),
+            0 => {
+                notifier = Some(ExitNotifier(writer));
+                std::mem::forget(forwarder);
+            }
             ..0 => return Err(io::Error::last_os_error()),
             child => {
                 drop(writer);
-                relay.pass_to(child as u32);
+                forwarder.forward_to(child as u32);
                 let mut status = [125];
                 let _ = reader.read_exact(&mut status);
                 std::process::exit(status[0].into())
@@ -170,12 +190,12 @@ pub(super) fn prepare(plan: &Plan) -> io::Result<Option<Announcer>> {
     }
     #[cfg(target_os = "linux")]
     let _ = process::set_child_subreaper(Some(process::getpid()));
-    Ok(announcer)
+    Ok(notifier)
 }
 
-/// Has every wait of this process interrupted many times a second.
+/// Starts a timer that interrupts every wait of this process 20 times a second.
 fn start_ticking() {
-    act(SIGALRM, Some((wake as *const () as libc::sighandler_t, 0)));
+    set_action(SIGALRM, Some((wake as *const () as libc::sighandler_t, 0)));
     let period = libc::timeval { tv_sec: 0, tv_usec: TICK_MICROSECONDS };
     let timer = libc::itimerval { it_interval: period, it_value: period };
     // SAFETY: it reads `timer`, and is given nowhere to write.
@@ -195,7 +215,7 @@ pub(super) fn wait(child: Pid, mut tick: impl FnMut()) -> io::Result<ExitStatus>
     }
 }
 
-/// All processes under this one, on a system that has `/proc`.
+/// Returns all descendants of this process, on a system that has `/proc`.
 fn descendants() -> Vec<Pid> {
     let family = |entry: std::fs::DirEntry| {
         let pid: i32 = entry.file_name().to_str()?.parse().ok()?;
@@ -221,31 +241,39 @@ pub(super) struct Child {
     /// Whether it leads a process group of its own.
     has_group: bool,
     has_ended: bool,
-    relay: Option<Relay>,
+    forwarder: Option<SignalForwarder>,
 }
 
+/// Starts the command, and forwards signals to it.
 pub(super) fn spawn(mut command: Command, plan: &Plan) -> io::Result<Child> {
-    // A group is all that macOS has to find a command's processes by, but it costs the terminal.
-    let has_group = !plan.is_attended
+    // On macOS a process group is the only way to find a command's processes. A command in its own
+    // group cannot use the terminal, though.
+    let has_group = !plan.has_terminal
         || (cfg!(target_os = "macos") && !io::IsTerminal::is_terminal(&io::stdin()));
     if has_group {
         command.process_group(0);
     }
-    let relay = Relay::begin();
+    let forwarder = SignalForwarder::begin();
     let child = command.spawn()?;
-    relay.pass_to(child.id());
+    forwarder.forward_to(child.id());
     start_ticking();
-    Ok(Child { pid: Pid::from_child(&child), has_group, has_ended: false, relay: Some(relay) })
+    Ok(Child {
+        pid: Pid::from_child(&child),
+        has_group,
+        has_ended: false,
+        forwarder: Some(forwarder),
+    })
 }
 
 impl Child {
     /// Sends the signal that is due, if one is.
-    fn obey(&self, orders: &mut Orders<'_>) {
-        if let Some(order) = orders.next() {
-            self.signal(order);
+    fn send_due_signal(&self, schedule: &mut SignalSchedule<'_>) {
+        if let Some(signal) = schedule.next() {
+            self.signal(signal);
         }
     }
 
+    /// Sends a signal to the command, or with `is_for_all` to all of its processes.
     fn signal(&self, (number, is_for_all): (i32, bool)) {
         let Some(signal) = Signal::from_named_raw(number) else { return };
         if is_for_all && cfg!(target_os = "linux") {
@@ -257,14 +285,16 @@ impl Child {
         }
     }
 
-    pub fn wait(&mut self, orders: &mut Orders<'_>) -> io::Result<ExitStatus> {
-        let status = wait(self.pid, || self.obey(orders));
+    /// Waits for the command itself, and sends it signals as they become due.
+    pub fn wait(&mut self, schedule: &mut SignalSchedule<'_>) -> io::Result<ExitStatus> {
+        let status = wait(self.pid, || self.send_due_signal(schedule));
         self.has_ended = true;
-        self.relay = None;
+        self.forwarder = None;
         status
     }
 
-    /// Whether any process that the command started still runs. It reaps those that have ended.
+    /// Returns whether any process that the command started is still running. It reaps those that
+    /// have ended.
     pub fn has_leftovers(&self) -> bool {
         loop {
             match process::wait(WaitOptions::NOHANG) {
@@ -279,6 +309,7 @@ impl Child {
         }
     }
 
+    /// Kills the processes that the command left running.
     pub fn kill_leftovers(&self) {
         let began = std::time::Instant::now();
         while self.has_leftovers() && began.elapsed() < 5 * super::GRACE {
@@ -287,13 +318,13 @@ impl Child {
         }
     }
 
-    /// Waits until they have ended by themselves, or were stopped.
-    pub fn await_leftovers(&self, orders: &mut Orders<'_>) {
-        // What happens at the client's terminal from now on is no business of this process.
-        PASSED.into_iter().for_each(|signal| _ = act(signal, Some((libc::SIG_IGN, 0))));
+    /// Waits until the processes that the command left running have ended or were stopped.
+    pub fn await_leftovers(&self, schedule: &mut SignalSchedule<'_>) {
+        // Signals from the client's terminal no longer concern this process.
+        FORWARDED.into_iter().for_each(|signal| _ = set_action(signal, Some((libc::SIG_IGN, 0))));
         let _ = process::setsid();
         while self.has_leftovers() {
-            self.obey(orders);
+            self.send_due_signal(schedule);
             std::thread::sleep(std::time::Duration::from_millis(50));
         }
     }

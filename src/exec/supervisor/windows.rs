@@ -1,4 +1,4 @@
-//! Ctrl-C and the end of all children, on Windows.
+//! The supervisor's handling of Ctrl-C and child processes on Windows.
 #![allow(unsafe_code, reason = "std has neither job objects nor console handlers")]
 
 use std::{
@@ -21,58 +21,62 @@ use windows_sys::Win32::System::{
     Threading::GetCurrentProcess,
 };
 
-use super::{Orders, Plan, Termination};
+use super::{Plan, SignalSchedule, Termination};
 
-/// Set for the supervisor that stays in a lasting sandbox.
-const STAYS: &str = "SANDFS_SUPERVISOR_STAYS";
+/// The variable that is set for the second supervisor, which stays in a lasting sandbox.
+const IS_LASTING_SUPERVISOR: &str = "SANDFS_SUPERVISOR_STAYS";
 /// The file in which the lasting supervisor passes the exit status to the process that the client
 /// waits for.
-const ANNOUNCED: &str = "announced";
+const STATUS_FILE: &str = "announced";
 
-unsafe extern "system" fn carry_on(_: u32) -> i32 {
+/// A console handler that keeps Ctrl-C from ending this process.
+unsafe extern "system" fn ignore_ctrl_c(_: u32) -> i32 {
     1
 }
 
-/// Leaves Ctrl-C to the command, to which the console sends it too, until it is dropped.
-pub(crate) struct Relay(());
+/// Ignores Ctrl-C until it is dropped. The console sends that to the command too.
+pub(crate) struct SignalForwarder(());
 
-impl Relay {
+impl SignalForwarder {
     pub fn begin() -> Self {
         // SAFETY: the handler does nothing.
-        unsafe { SetConsoleCtrlHandler(Some(carry_on), 1) };
+        unsafe { SetConsoleCtrlHandler(Some(ignore_ctrl_c), 1) };
         Self(())
     }
 
-    pub fn pass_to(&self, _: u32) {}
+    pub fn forward_to(&self, _: u32) {}
 }
 
-impl Drop for Relay {
+impl Drop for SignalForwarder {
     fn drop(&mut self) {
         // SAFETY: it takes the handler above away.
-        unsafe { SetConsoleCtrlHandler(Some(carry_on), 0) };
+        unsafe { SetConsoleCtrlHandler(Some(ignore_ctrl_c), 0) };
     }
 }
 
-/// Ends this process with a status that has more than 8 bits.
-pub(crate) fn end_like(ending: Termination) {
-    if u8::try_from(ending.status()).is_err() {
-        std::process::exit(ending.status());
+/// Exits with the command's status if that needs more than 8 bits, and otherwise returns.
+pub(crate) fn end_like(termination: Termination) {
+    if u8::try_from(termination.status()).is_err() {
+        std::process::exit(termination.status());
     }
 }
 
-pub(super) fn spawn_quiet(work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+pub(super) fn spawn_with_signals_blocked(
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
     std::thread::Builder::new().spawn(work)
 }
 
 /// Ends the process that the client waits for, while the supervisor goes on.
-pub(super) struct Announcer(PathBuf);
+pub(super) struct ExitNotifier(PathBuf);
 
-impl Announcer {
-    pub fn announce(self, status: u8) {
+impl ExitNotifier {
+    pub fn notify(self, status: u8) {
         let _ = fs::write(self.0, [status]);
     }
 }
 
+/// Sleeps for a time that grows with the wait so far.
 fn pause(since: Instant) {
     std::thread::sleep(
         (since.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(50)),
@@ -83,20 +87,20 @@ fn pause(since: Instant) {
 static JOB: std::sync::atomic::AtomicPtr<std::ffi::c_void> =
     std::sync::atomic::AtomicPtr::new(ptr::null_mut());
 
-/// Has every process that this one starts end with it. In a lasting sandbox a second supervisor is
-/// started, and this one only waits for its announcer.
-pub(super) fn prepare(plan: &Plan) -> io::Result<Option<Announcer>> {
-    let announced = plan.folder.join(ANNOUNCED);
-    if plan.stage.is_lasting && std::env::var_os(STAYS).is_none() {
-        let _relay = Relay::begin();
+/// Puts this process in a job, so that every process that it starts ends with it. In a lasting
+/// sandbox it starts a second supervisor instead, and only waits for that one's [`ExitNotifier`].
+pub(super) fn prepare(plan: &Plan) -> io::Result<Option<ExitNotifier>> {
+    let status_file = plan.folder.join(STATUS_FILE);
+    if plan.sandbox.is_lasting && std::env::var_os(IS_LASTING_SUPERVISOR).is_none() {
+        let _forwarder = SignalForwarder::begin();
         let began = Instant::now();
         let mut second = Command::new(std::env::current_exe()?)
             .args(std::env::args_os().skip(1))
-            .env(STAYS, "1")
+            .env(IS_LASTING_SUPERVISOR, "1")
             .spawn()?;
         loop {
             let ended = second.try_wait()?.map(|status| Termination::of(status).status());
-            let status = fs::read(&announced).ok().and_then(|it| it.first().copied());
+            let status = fs::read(&status_file).ok().and_then(|it| it.first().copied());
             if let Some(status) = status.map(i32::from).or(ended) {
                 std::process::exit(status);
             }
@@ -117,35 +121,38 @@ pub(super) fn prepare(plan: &Plan) -> io::Result<Option<Announcer>> {
         AssignProcessToJobObject(job, GetCurrentProcess());
         JOB.store(job, std::sync::atomic::Ordering::Relaxed);
     }
-    Ok(plan.stage.is_lasting.then_some(Announcer(announced)))
+    Ok(plan.sandbox.is_lasting.then_some(ExitNotifier(status_file)))
 }
 
 /// A command that was started.
 pub(super) struct Child {
     child: std::process::Child,
-    _relay: Relay,
+    _forwarder: SignalForwarder,
 }
 
 pub(super) fn spawn(mut command: Command, _: &Plan) -> io::Result<Child> {
-    Ok(Child { _relay: Relay::begin(), child: command.env_remove(STAYS).spawn()? })
+    Ok(Child {
+        _forwarder: SignalForwarder::begin(),
+        child: command.env_remove(IS_LASTING_SUPERVISOR).spawn()?,
+    })
 }
 
 impl Child {
-    /// Windows has no signals, so any order kills the command.
-    pub fn wait(&mut self, orders: &mut Orders<'_>) -> io::Result<ExitStatus> {
+    /// Waits for the command. Windows has no signals, so any signal that is due kills it.
+    pub fn wait(&mut self, schedule: &mut SignalSchedule<'_>) -> io::Result<ExitStatus> {
         let began = Instant::now();
         loop {
             if let Some(status) = self.child.try_wait()? {
                 return Ok(status);
             }
-            if orders.next().is_some() {
+            if schedule.next().is_some() {
                 return self.child.kill().and_then(|()| self.child.wait());
             }
             pause(began);
         }
     }
 
-    /// Whether the job holds any process but this one.
+    /// Returns whether the job holds any process but this one.
     pub fn has_leftovers(&self) -> bool {
         let job = JOB.load(std::sync::atomic::Ordering::Relaxed);
         let mut counts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
@@ -158,12 +165,12 @@ impl Child {
         counts.ActiveProcesses > 1
     }
 
-    /// They end with this process, which closes the job.
+    /// Does nothing. The remaining processes end with this one, which closes the job.
     pub fn kill_leftovers(&self) {}
 
-    pub fn await_leftovers(&self, orders: &mut Orders<'_>) {
+    pub fn await_leftovers(&self, schedule: &mut SignalSchedule<'_>) {
         let began = Instant::now();
-        while self.has_leftovers() && orders.next().is_none() {
+        while self.has_leftovers() && schedule.next().is_none() {
             pause(began);
         }
     }

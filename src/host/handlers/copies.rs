@@ -2,7 +2,7 @@
 
 use sandfs_core::{Progress, Result};
 
-use crate::{api::*, host::Session, mount::live::copies::Unmount};
+use crate::{api::*, host::Session, mount::live::copies::UnmountMode};
 
 impl Handles<MountCopy> for Session {
     async fn handle(&mut self, request: MountCopy) -> Result<Vec<String>> {
@@ -24,9 +24,9 @@ impl Handles<MountCopy> for Session {
 impl Handles<UnmountCopy> for Session {
     async fn handle(&mut self, request: UnmountCopy) -> Result<Vec<String>> {
         let how = match (request.force, request.even_if_busy) {
-            (true, _) => Unmount::Forced,
-            (false, true) => Unmount::EvenIfBusy,
-            (false, false) => Unmount::IfUnused,
+            (true, _) => UnmountMode::Forced,
+            (false, true) => UnmountMode::EvenIfBusy,
+            (false, false) => UnmountMode::IfUnused,
         };
         self.host.sandboxes.copies.unmount(request.dir.as_ref(), how).await
     }

@@ -5,7 +5,7 @@ use sandfs_core::{ChangeQuery, Error, ErrorKind, Remedy, Result, Workspace};
 use crate::{
     api::*,
     host::{Host, Session},
-    mount::live::copies::Unmount,
+    mount::live::copies::UnmountMode,
 };
 
 /// What deleting a workspace is allowed to lose.
@@ -136,7 +136,7 @@ impl Host {
         })?;
         drop(checked);
 
-        self.sandboxes.forget_tools(id);
+        self.sandboxes.remove_tool_state(id);
         self.sandboxes.copies.forget_lost(name);
         self.remove_unused_repository_copies().await
     }
@@ -156,7 +156,7 @@ impl Host {
                 self.sandboxes.stop(&workspace, discards).await?;
             }
         }
-        let how = if discards { Unmount::Discarding } else { Unmount::IfUnused };
+        let how = if discards { UnmountMode::Discarding } else { UnmountMode::IfUnused };
         for dir in self.sandboxes.copies.dirs_of(is_chosen) {
             self.sandboxes.copies.unmount(&dir, how).await?;
         }

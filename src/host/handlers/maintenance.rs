@@ -62,7 +62,7 @@ impl Handles<MeasureHome> for Session {
                 repositories: bytes_under(&home.repositories(), None, system::is_only_link),
                 cache: tree_bytes(&home.cache()),
                 layers: layer_bytes.unwrap_or(0),
-                sandboxes: bytes_under(&home.runs(), layer_dir.as_deref(), |_| true),
+                sandboxes: bytes_under(&home.exec_folders(), layer_dir.as_deref(), |_| true),
                 tools: tree_bytes(&home.tools()),
                 other: tree_bytes(&home.copies()) + file_bytes(&home.log()) + reserve,
             })
@@ -82,7 +82,7 @@ impl Handles<Collect> for Session {
             }
         }
         let existing = saved.store.list().iter().map(|info| info.id).collect();
-        self.host.sandboxes.collect(existing).await?;
+        self.host.sandboxes.collect_garbage(existing).await?;
         self.host.remove_unused_repository_copies().await?;
         saved.store.gc().await
     }
@@ -92,6 +92,6 @@ impl Handles<DropToolState> for Session {
     async fn handle(&mut self, _: DropToolState) -> Result<()> {
         // The tool state in the home belongs to the daemon.
         self.host.saved()?;
-        self.host.sandboxes.collect(Vec::new()).await
+        self.host.sandboxes.collect_garbage(Vec::new()).await
     }
 }

@@ -10,7 +10,7 @@ use sandfs_core::{Error, ErrorKind, Result, Store, check_workspace_name};
 use crate::{
     api::*,
     host::{Host, Session, saved::summary},
-    mount::{live::copies, nfs},
+    mount::{copy_records, nfs},
     platform::{Home, cannot, shown, system},
 };
 
@@ -19,7 +19,7 @@ const INTENT: &str = "renaming";
 
 /// Finishes the rename that a crash or a failed write interrupted, if there is one.
 pub(in crate::host) async fn finish_interrupted_rename(home: &Home, store: &Store) -> Result<()> {
-    let Ok(intent) = fs::read_to_string(home.run_file(INTENT)) else { return Ok(()) };
+    let Ok(intent) = fs::read_to_string(home.runtime_file(INTENT)) else { return Ok(()) };
     let parsed = intent.split_once(' ').and_then(|(id, name)| Some((id.parse().ok()?, name)));
     match parsed {
         Some((id, name)) if store.info_by_id(id).is_ok() => carry_out(home, store, id, name).await,
@@ -36,16 +36,17 @@ async fn carry_out(home: &Home, store: &Store, id: u64, name: &str) -> Result<()
         }
         return Err(error);
     }
-    copies::update_names(home, store).map_err(cannot("record the name for a copy directory"))?;
+    copy_records::update_names(home, store)
+        .map_err(cannot("record the name for a copy directory"))?;
     store.sync().await?;
     remove_intent(home)
 }
 
 fn remove_intent(home: &Home) -> Result<()> {
-    let path = home.run_file(INTENT);
+    let path = home.runtime_file(INTENT);
     let remove = || {
         fs::remove_file(&path)?;
-        path.parent().map_or(Ok(()), system::sync_names)
+        path.parent().map_or(Ok(()), system::sync_dir)
     };
     remove().map_err(cannot::<io::Error>(format!("remove {}", shown(&path))))
 }

@@ -11,7 +11,7 @@ use crate::{
         Host, Session,
         saved::{SavedStore, summary},
     },
-    mount::live::copies,
+    mount::copy_records,
 };
 
 impl Session {
@@ -39,7 +39,7 @@ impl Host {
         {
             problems.push(error.to_string());
         }
-        for record in copies::records(self.home()) {
+        for record in copy_records::read_all(self.home()) {
             if record.is_lost && Some(&record.name) == workspace.name().as_ref() {
                 problems.push(record.note());
             }

@@ -99,7 +99,7 @@ impl Host {
             for name in names {
                 let id = parent.fork_as(name).await?.id();
                 forks.push((id, name.as_str()));
-                self.sandboxes.note_fork(&parent, id);
+                self.sandboxes.inherit_tool_state(&parent, id);
             }
             match inherited {
                 Some(options) => self.shares.export_forks(&forks, options, for_mount).await,

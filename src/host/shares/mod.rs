@@ -52,7 +52,7 @@ impl Shares {
     pub fn in_memory(home: &Home) -> Result<Arc<Self>> {
         let address = Arc::new(OnceLock::new());
         let known = address.clone();
-        let watch = MountWatch::of(home, move || Vec::from_iter(known.get().copied()))?;
+        let watch = MountWatch::for_addresses(home, move || Vec::from_iter(known.get().copied()))?;
         let catalog = catalog(home, Entries::InMemory(Default::default()), watch);
         Ok(Arc::new(Self { catalog, serving: OnceCell::new(), address }))
     }
@@ -95,7 +95,7 @@ impl Shares {
             }
         }
         let notified = server.clone();
-        catalog.watch.follow(move || notified.overview_changed())?;
+        catalog.watch.start(move || notified.overview_changed())?;
         let serving = OnceCell::from(Serving { server, loopback, listeners: listeners.into() });
         Ok(Arc::new(Self { catalog, serving, address: Arc::new(loopback.into()) }))
     }
@@ -112,7 +112,7 @@ impl Shares {
             let server = Server::new(system::owner(), overview, self.catalog.clone());
             blocking(move || guard_port(loopback.port())).await?;
             let _ = self.address.set(loopback);
-            self.watch().follow(|| ())?;
+            self.watch().start(|| ())?;
             tokio::spawn(server.clone().serve(listener, Admission::LOCAL));
             let listeners = Listeners::new(None, &server, loopback).into();
             Ok(Serving { server, loopback, listeners })

@@ -67,7 +67,7 @@ impl SavedNotes {
     }
 
     fn overview(&self) -> Result<ShareNote> {
-        let path = self.home.run_file(OVERVIEW_FILE);
+        let path = self.home.runtime_file(OVERVIEW_FILE);
         let bytes = match std::fs::read(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 return Ok(ShareNote::default());

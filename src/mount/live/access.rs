@@ -1,4 +1,4 @@
-//! Reaches the nodes of a tree that this user owns, whatever their modes and their depth.
+//! Gives access to every node of a tree that this user owns, whatever its mode and its depth.
 
 use std::{
     fs::File,
@@ -8,50 +8,54 @@ use std::{
 
 use sandfs_core::WorkspacePath;
 
-use crate::{mount::live::stats::Stat, platform::system};
+use crate::{mount::live::stat::Stat, platform::system};
 
-/// Widens modes as far as needed, and puts them back when it is dropped.
-pub(super) struct Access {
+/// Access to a tree. It adds permissions to nodes where needed, and restores their modes when it is
+/// dropped.
+pub(super) struct TreeAccess {
     root: PathBuf,
-    /// Each node that was widened, with its own mode.
+    /// Each node whose mode was widened, with its host path and its original mode.
     widened: Vec<(WorkspacePath, PathBuf, u32)>,
-    /// The open directories that paths begin at which would otherwise be too long.
-    waypoints: Vec<File>,
+    /// The open directories at which shortened paths start.
+    open_dirs: Vec<File>,
 }
 
-impl Drop for Access {
+impl Drop for TreeAccess {
     fn drop(&mut self) {
         self.restore();
     }
 }
 
-impl Access {
+impl TreeAccess {
     pub fn new(root: &Path) -> Self {
-        Self { root: root.into(), widened: Vec::new(), waypoints: Vec::new() }
+        Self { root: root.into(), widened: Vec::new(), open_dirs: Vec::new() }
     }
 
-    /// A path of the host for the node, which holds until this is dropped.
-    pub fn host(&mut self, path: &WorkspacePath) -> io::Result<PathBuf> {
-        system::shortened(path.under(&self.root)?, &mut self.waypoints)
+    /// Returns a host path for the node, which is valid until this value is dropped.
+    pub fn host_path(&mut self, path: &WorkspacePath) -> io::Result<PathBuf> {
+        system::shorten_path(path.under(&self.root)?, &mut self.open_dirs)
     }
 
-    /// Describes a node with its own mode; `None` if there is none.
+    /// Describes a node with its original mode. Returns `None` if it does not exist.
     pub fn stat(&mut self, path: &WorkspacePath) -> io::Result<Option<Stat>> {
-        let mut found = self.host(path).and_then(|host| Stat::of(&host));
+        let mut found = self.host_path(path).and_then(|host| Stat::of(&host));
         if found.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied) {
             for dir in Vec::from_iter(path.ancestors().skip(1)).iter().rev() {
                 self.widen(dir, 0o500)?;
             }
-            found = self.host(path).and_then(|host| Stat::of(&host));
+            found = self.host_path(path).and_then(|host| Stat::of(&host));
         }
         match found {
-            Ok(stat) => Ok(Some(Stat { mode: self.own_mode(path).unwrap_or(stat.mode), ..stat })),
+            Ok(stat) => {
+                Ok(Some(Stat { mode: self.original_mode(path).unwrap_or(stat.mode), ..stat }))
+            }
             Err(cause) if is_absent(&cause) => Ok(None),
             Err(cause) => Err(cause),
         }
     }
 
-    pub fn own_mode(&self, path: &WorkspacePath) -> Option<u32> {
+    /// Returns the original mode of a node, if it was widened.
+    pub fn original_mode(&self, path: &WorkspacePath) -> Option<u32> {
         self.widened.iter().find(|it| it.0 == *path).map(|it| it.2)
     }
 
@@ -60,7 +64,7 @@ impl Access {
         if system::is_root() {
             return Ok(false);
         }
-        let host = self.host(path)?;
+        let host = self.host_path(path)?;
         let mode = Stat::of(&host)?.mode;
         if mode & needed == needed {
             return Ok(false);
@@ -70,7 +74,7 @@ impl Access {
         Ok(true)
     }
 
-    /// Puts the modes back, and returns the paths that had been widened.
+    /// Restores the original modes, and returns the paths that had been widened.
     pub fn restore(&mut self) -> Vec<WorkspacePath> {
         let restore = |(path, host, mode): (WorkspacePath, PathBuf, u32)| {
             let _ = system::set_mode(&host, mode);
@@ -80,6 +84,7 @@ impl Access {
     }
 }
 
+/// Returns whether an error means that nothing is at the path.
 pub(super) fn is_absent(cause: &io::Error) -> bool {
     matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }

@@ -1,9 +1,9 @@
-//! Live directories: directories of the host that show a workspace as real files, and are kept in
-//! step with it both ways.
+//! Copies and overlays: host directories that show a workspace as real files, and are kept in sync
+//! with it in both directions.
 //!
-//! A [`Directory`] is either a full copy, or the upper folder of an overlay over shared
-//! [layers](layers). The directories of one workspace form a [`Group`], which the core calls before
-//! an operation reads and after it writes.
+//! A [`LiveDirectory`] is either a full copy, or the upper folder of an overlay over shared
+//! [`layers`]. The directories of one workspace form a [`DirectoryGroup`], which the core calls
+//! before an operation reads and after it writes.
 
 mod access;
 pub(crate) mod copies;
@@ -15,7 +15,8 @@ mod populate;
 pub(crate) mod reserve;
 mod scan;
 mod source_watch;
-mod stats;
+mod stat;
+mod stat_cache;
 pub(crate) mod venv;
 mod watch;
 
@@ -26,11 +27,11 @@ use parking_lot::Mutex;
 use sandfs_core::{Result, Workspace};
 
 pub(crate) use self::{
-    directory::{Directory, Layout, Setup},
-    group::{Group, Handle},
+    directory::{DirectoryConfig, DirectoryLayout, LiveDirectory},
+    group::{DirectoryGroup, DirectoryHandle},
     layers::{LIFETIME as LAYER_LIFETIME, Layer, Layers, RootFolder},
     populate::Populated,
-    source_watch::{Followed, measure},
+    source_watch::{SourceCursor, measure},
 };
 use self::{source_watch::SourceWatches, watch::Watcher};
 use crate::{mount::nfs::MountWatch, platform::Home};
@@ -52,8 +53,9 @@ pub(crate) trait SavedBaselines: Send + Sync {
     async fn baselines(&self, owner: &str) -> Result<Vec<Workspace>>;
 }
 
-/// What all live directories of one process share.
-pub(crate) struct Live {
+/// What all live directories of one process share: the layer cache, the file watcher and the
+/// groups.
+pub(crate) struct LiveContext {
     pub home: Home,
     pub mounts: Arc<MountWatch>,
     /// The most bytes that unused layers may take.
@@ -61,10 +63,10 @@ pub(crate) struct Live {
     pub layers: Layers,
     watcher: Arc<Watcher>,
     source_watches: SourceWatches,
-    groups: Mutex<HashMap<WorkspaceKey, Arc<Group>>>,
+    groups: Mutex<HashMap<WorkspaceKey, Arc<DirectoryGroup>>>,
 }
 
-impl Live {
+impl LiveContext {
     pub fn new(home: Home, mounts: Arc<MountWatch>, layer_limit: u64) -> Arc<Self> {
         Arc::new(Self {
             home,
@@ -77,13 +79,13 @@ impl Live {
         })
     }
 
-    /// The directories of a workspace, if it has any.
-    pub fn group(&self, workspace: &Workspace) -> Option<Arc<Group>> {
+    /// Returns the live directories of a workspace, if it has any.
+    pub fn group(&self, workspace: &Workspace) -> Option<Arc<DirectoryGroup>> {
         self.groups.lock().get(&key_of(workspace)).cloned()
     }
 }
 
-/// Runs a future to its end, on a thread that may block.
-fn wait<F: Future>(future: F) -> F::Output {
+/// Runs a future to completion. Call it only on a thread that may block.
+fn block_on<F: Future>(future: F) -> F::Output {
     tokio::runtime::Handle::current().block_on(future)
 }

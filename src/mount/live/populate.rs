@@ -14,37 +14,42 @@ use sandfs_core::{
 };
 use tokio::runtime::Handle;
 
-use super::stats::{Entry, Origin, Stat};
+use super::{
+    stat::Stat,
+    stat_cache::{CacheEntry, Origin},
+};
 use crate::{
-    mount::live::access::Access,
+    mount::live::access::TreeAccess,
     platform::{cannot, system},
 };
 
+/// How many bytes are copied at a time.
 const CHUNK: u64 = 1 << 20;
 /// How many threads read from a remote source. It is enough to hide the latency.
 const REMOTE_THREADS: usize = 16;
-/// How often a file is copied again because its source changed meanwhile.
+/// How often a file is copied before giving up, if its source keeps changing.
 const ATTEMPTS: usize = 3;
 
-/// What to write at each path, with all directories above it. `None` is a whiteout.
-pub(super) type Pieces = BTreeMap<WorkspacePath, Option<ManifestEntry>>;
+/// What to write at each path, including all directories above it. `None` is a whiteout.
+pub(super) type EntryMap = BTreeMap<WorkspacePath, Option<ManifestEntry>>;
 
 /// What a folder is written for.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose<'a> {
-    /// Programs write to its files.
+    /// A copy, whose files programs write to.
     Copy,
-    /// Nothing writes to its files. It can therefore share git's objects with the snapshots of work
-    /// trees, which are in this folder.
+    /// A layer, whose files nothing writes to. It can therefore hard-link git's objects from the
+    /// repository copies, which are in this folder.
     Layer(&'a Path),
 }
 
-/// What was written.
+/// What [`populate`] wrote.
 #[derive(Default)]
 pub(crate) struct Populated {
-    pub(super) entries: BTreeMap<WorkspacePath, Entry>,
+    pub(super) entries: BTreeMap<WorkspacePath, CacheEntry>,
     /// The paths that were left out, each with a warning.
     pub(super) failed: BTreeMap<WorkspacePath, String>,
+    /// The approximate disk space that the files take.
     pub(super) bytes: u64,
 }
 
@@ -60,7 +65,7 @@ pub(super) fn copy_out(view: &Workspace, ino: Ino, file: &mut File) -> Result<At
     let mut offset = 0;
     let mut first = None::<Attr>;
     loop {
-        let (bytes, attr) = super::wait(view.nodes().read(ino, offset, CHUNK))?;
+        let (bytes, attr) = super::block_on(view.nodes().read(ino, offset, CHUNK))?;
         if first.get_or_insert(attr).version != attr.version {
             return Err(ErrorKind::SourceChanged.into());
         }
@@ -79,15 +84,15 @@ pub(super) fn copy_out(view: &Workspace, ino: Ino, file: &mut File) -> Result<At
     }
 }
 
-/// The file of this machine that a piece follows.
-pub(super) fn host_original(piece: &ManifestEntry) -> Option<PathBuf> {
-    Some(PathBuf::from(&*os_str(&piece.original.as_ref()?.0))).filter(|it| it.is_absolute())
+/// Returns the host file that an entry follows, if it follows one.
+pub(super) fn host_original(entry: &ManifestEntry) -> Option<PathBuf> {
+    Some(PathBuf::from(&*os_str(&entry.original.as_ref()?.0))).filter(|it| it.is_absolute())
 }
 
-/// Copies with the system's own call, which shares blocks where the disk can. Returns whether `to`
-/// now has the version that the piece describes.
-fn clone_original(piece: &ManifestEntry, to: &Path) -> bool {
-    let Some((from, meta)) = host_original(piece).zip(piece.original.as_ref().map(|it| &it.1))
+/// Copies an entry's host file with the system's own call, which makes a reflink where the disk
+/// can. Returns whether `to` now has the version that the entry describes.
+fn clone_original(entry: &ManifestEntry, to: &Path) -> bool {
+    let Some((from, meta)) = host_original(entry).zip(entry.original.as_ref().map(|it| &it.1))
     else {
         return false;
     };
@@ -104,14 +109,14 @@ fn clone_original(piece: &ManifestEntry, to: &Path) -> bool {
     is_done
 }
 
-/// Makes a file at a path that is free, and returns the attributes that it was given.
-pub(super) fn create_file(view: &Workspace, piece: &ManifestEntry, to: &Path) -> Result<Attr> {
+/// Creates a file at a path that is free, and returns the attributes that it was given.
+pub(super) fn create_file(view: &Workspace, entry: &ManifestEntry, to: &Path) -> Result<Attr> {
     // On a case-insensitive disk, another spelling of this name may exist already.
     if !cfg!(target_os = "linux") && to.symlink_metadata().is_ok() {
         return Err(cannot("write it")(io::ErrorKind::AlreadyExists));
     }
-    let mut attr = piece.attr;
-    if !clone_original(piece, to) {
+    let mut attr = entry.attr;
+    if !clone_original(entry, to) {
         let mut attempts = 1;
         attr = loop {
             let mut file = File::create_new(to).map_err(cannot("write it"))?;
@@ -132,21 +137,24 @@ pub(super) fn create_file(view: &Workspace, piece: &ManifestEntry, to: &Path) ->
     Ok(attr)
 }
 
-/// Hard-links one of git's objects into a layer. Returns whether the piece is one, and was linked.
-fn link_object(piece: &ManifestEntry, to: &Path, purpose: Purpose<'_>) -> bool {
-    let Purpose::Layer(snapshots) = purpose else { return false };
-    let Some((from, meta)) = host_original(piece).zip(piece.original.as_ref().map(|it| &it.1))
+/// Hard-links one of git's objects into a layer. Returns whether the entry is such an object and
+/// was linked.
+fn link_object(entry: &ManifestEntry, to: &Path, purpose: Purpose<'_>) -> bool {
+    let Purpose::Layer(repository_copies) = purpose else { return false };
+    let Some((from, meta)) = host_original(entry).zip(entry.original.as_ref().map(|it| &it.1))
     else {
         return false;
     };
-    // The link has the attributes of the user's own file, and setting them would change that file.
+    // The link shares its attributes with the user's own file, so they must be right already.
     let is_object =
-        meta.mode & 0o222 == 0 && (meta.mode, meta.owner) == (piece.attr.mode, piece.attr.owner);
-    is_object && from.starts_with(snapshots) && fs::hard_link(from, to).is_ok()
+        meta.mode & 0o222 == 0 && (meta.mode, meta.owner) == (entry.attr.mode, entry.attr.owner);
+    is_object && from.starts_with(repository_copies) && fs::hard_link(from, to).is_ok()
 }
 
-type Written<'a> = (&'a WorkspacePath, &'a ManifestEntry, Result<Entry>);
+/// A file's path and entry, with the result of writing it.
+type Written<'a> = (&'a WorkspacePath, &'a ManifestEntry, Result<CacheEntry>);
 
+/// Writes `files` into `dir` on several threads. It stops early once the disk is full.
 fn write_files<'a>(
     view: &Workspace,
     dir: &Path,
@@ -156,38 +164,39 @@ fn write_files<'a>(
 ) -> Vec<Written<'a>> {
     let is_local = files.iter().all(|it| host_original(it.1).is_some() || it.1.attr.used == 0);
     let cores = std::thread::available_parallelism().map_or(2, usize::from);
-    // Threads that make files in one directory wait for each other, so each takes a run of them.
-    let (threads, run) = match is_local {
+    // Threads that create files in one directory wait for each other, so each takes a batch of
+    // neighbouring files.
+    let (threads, batch) = match is_local {
         true => (cores.min(REMOTE_THREADS), 64),
         false => (REMOTE_THREADS, (files.len() / (8 * REMOTE_THREADS)).clamp(1, 64)),
     };
-    let runs = Vec::from_iter(files.chunks(run));
+    let batches = Vec::from_iter(files.chunks(batch));
     let next = AtomicUsize::new(0);
     let runtime = Handle::current();
     let work = || {
         let _context = runtime.enter();
         let mut written = Vec::new();
-        while let Some(run) = runs.get(next.fetch_add(1, Relaxed)) {
-            let mut access = Access::new(dir);
-            for &(path, piece) in *run {
-                let outcome = access.host(path).map_err(cannot("write it")).and_then(|to| {
-                    let is_linked = piece.attr.links == 1 && link_object(piece, &to, purpose);
-                    let attr = if is_linked { piece.attr } else { create_file(view, piece, &to)? };
+        while let Some(batch) = batches.get(next.fetch_add(1, Relaxed)) {
+            let mut access = TreeAccess::new(dir);
+            for &(path, entry) in *batch {
+                let outcome = access.host_path(path).map_err(cannot("write it")).and_then(|to| {
+                    let is_linked = entry.attr.links == 1 && link_object(entry, &to, purpose);
+                    let attr = if is_linked { entry.attr } else { create_file(view, entry, &to)? };
                     let stat = Stat::of(&to).map_err(cannot("write it"))?;
-                    Ok(Entry { stat, origin: Origin::Written(attr.version) })
+                    Ok(CacheEntry { stat, origin: Origin::Written(attr.version) })
                 });
                 if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace) {
-                    next.store(runs.len(), Relaxed);
+                    next.store(batches.len(), Relaxed);
                 }
-                progress.advance(piece.attr.size);
-                written.push((path, piece, outcome));
+                progress.advance(entry.attr.size);
+                written.push((path, entry, outcome));
             }
         }
         written
     };
     std::thread::scope(|scope| {
         let spawn = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-        let others = Vec::from_iter((1..threads.min(runs.len())).filter_map(spawn));
+        let others = Vec::from_iter((1..threads.min(batches.len())).filter_map(spawn));
         let mut written = work();
         for thread in others {
             written.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
@@ -197,11 +206,12 @@ fn write_files<'a>(
 }
 
 impl Populated {
-    fn add(&mut self, path: &WorkspacePath, outcome: Result<Entry>) -> Result<()> {
+    /// Records the result of writing one path. Fails only if the disk is full.
+    fn add(&mut self, path: &WorkspacePath, outcome: Result<CacheEntry>) -> Result<()> {
         match outcome {
-            Ok(entry) => {
-                self.bytes += entry.stat.size.next_multiple_of(4096);
-                self.entries.insert(path.clone(), entry);
+            Ok(cached) => {
+                self.bytes += cached.stat.size.next_multiple_of(4096);
+                self.entries.insert(path.clone(), cached);
             }
             Err(error) if error.kind() == ErrorKind::NoSpace => return Err(error.at(path)),
             Err(error) => {
@@ -213,32 +223,42 @@ impl Populated {
     }
 }
 
-/// Writes `pieces` of `state` into `dir`, which is empty. Only a full disk fails it: any other path
-/// that cannot be read or written is left out, and in a layer hidden. Blocks.
+/// Writes `entries` of `state` into the empty folder `dir`. It fails only if the disk is full. Any
+/// other path that cannot be read or written is left out, and in a layer such a file is hidden.
+/// Blocks.
 pub(super) fn populate(
     state: &Baseline,
     dir: &Path,
-    pieces: &Pieces,
+    entries: &EntryMap,
     purpose: Purpose<'_>,
     progress: &Progress,
 ) -> Result<Populated> {
-    let mut done = Populated::default();
-    let mut access = Access::new(dir);
+    let mut populated = Populated::default();
+    let mut access = TreeAccess::new(dir);
     let mut make = |path: &WorkspacePath, work: &dyn Fn(&Path) -> io::Result<()>| {
-        let made = access.host(path).and_then(|host| work(&host).and_then(|()| Stat::of(&host)));
-        Ok::<_, Error>(Entry { stat: made.map_err(cannot("write it"))?, origin: Origin::Imported })
+        let made =
+            access.host_path(path).and_then(|host| work(&host).and_then(|()| Stat::of(&host)));
+        Ok::<_, Error>(CacheEntry {
+            stat: made.map_err(cannot("write it"))?,
+            origin: Origin::Imported,
+        })
     };
-    let (mut files, mut links, mut firsts) = (Vec::new(), Vec::new(), HashMap::new());
-    for (path, piece) in pieces.iter().filter(|it| !it.0.is_root()) {
-        let outcome = match piece {
+    let mut files = Vec::new();
+    let mut links = Vec::new();
+    let mut first_names = HashMap::new();
+    for (path, entry) in entries.iter().filter(|it| !it.0.is_root()) {
+        let outcome = match entry {
             None => make(path, &system::make_whiteout),
-            Some(piece) if piece.attr.kind == Kind::Dir => make(path, &|it| fs::create_dir(it)),
-            Some(piece) if piece.attr.kind == Kind::File => {
-                let is_linked = piece.attr.links > 1;
-                let first =
-                    if is_linked { *firsts.entry(piece.attr.ino).or_insert(path) } else { path };
+            Some(entry) if entry.attr.kind == Kind::Dir => make(path, &|it| fs::create_dir(it)),
+            Some(entry) if entry.attr.kind == Kind::File => {
+                let is_linked = entry.attr.links > 1;
+                let first = if is_linked {
+                    *first_names.entry(entry.attr.ino).or_insert(path)
+                } else {
+                    path
+                };
                 if first == path {
-                    progress.expect(files.push_mut((path, piece)).1.attr.size);
+                    progress.expect(files.push_mut((path, entry)).1.attr.size);
                 } else {
                     links.push((first, path));
                 }
@@ -248,46 +268,49 @@ pub(super) fn populate(
                 make(path, &|host| system::make_special(host, &it.attr, it.target.as_deref()))
             }
         };
-        done.add(path, outcome)?;
+        populated.add(path, outcome)?;
     }
     let mut reads = Vec::new();
-    for (path, piece, outcome) in write_files(state.view(), dir, &files, purpose, progress) {
+    for (path, entry, outcome) in write_files(state.view(), dir, &files, purpose, progress) {
         match &outcome {
-            Ok(Entry { origin: Origin::Written(version), .. }) => {
-                reads.push((piece.attr.ino, *version));
+            Ok(CacheEntry { origin: Origin::Written(version), .. }) => {
+                reads.push((entry.attr.ino, *version));
             }
             Ok(_) => {}
             Err(error) => {
                 if purpose != Purpose::Copy {
                     let _ = make(path, &system::make_whiteout);
                 }
-                // A file that follows its source goes when the source's does.
+                // A file that follows its source disappears when the source's file does. That needs
+                // no warning.
                 if error.kind() == ErrorKind::SourceChanged
-                    && host_original(piece).is_some_and(|it| !it.is_file())
+                    && host_original(entry).is_some_and(|it| !it.is_file())
                 {
                     continue;
                 }
             }
         }
-        done.add(path, outcome)?;
+        populated.add(path, outcome)?;
     }
     state.note_reads(&reads);
     for (first, path) in &links {
         let outcome = make(path, &|to| fs::hard_link(first.under(dir)?, to));
-        let origin = done.entries.get(*first).map_or(Origin::Imported, |it| it.origin);
-        done.add(path, outcome.map(|entry| Entry { origin, ..entry }))?;
+        let origin = populated.entries.get(*first).map_or(Origin::Imported, |it| it.origin);
+        populated.add(path, outcome.map(|cached| CacheEntry { origin, ..cached }))?;
     }
-    // Each new name has changed the file's description.
+    // Each new hard link has changed the file's link count and ctime.
     for path in links.iter().flat_map(|(first, path)| [*first, *path]) {
-        if let Some((entry, now)) = done.entries.get_mut(path).zip(make(path, &|_| Ok(())).ok()) {
-            entry.stat = now.stat;
+        if let Some((cached, now)) =
+            populated.entries.get_mut(path).zip(make(path, &|_| Ok(())).ok())
+        {
+            cached.stat = now.stat;
         }
     }
-    let dirs = pieces.iter().rev().filter_map(|(path, it)| Some((path, &it.as_ref()?.attr)));
+    let dirs = entries.iter().rev().filter_map(|(path, it)| Some((path, &it.as_ref()?.attr)));
     for (path, attr) in dirs.filter(|it| it.1.kind == Kind::Dir) {
-        if let Ok(entry) = make(path, &|host| system::set_attributes(host, attr)) {
-            done.entries.insert(path.clone(), entry);
+        if let Ok(cached) = make(path, &|host| system::set_attributes(host, attr)) {
+            populated.entries.insert(path.clone(), cached);
         }
     }
-    Ok(done)
+    Ok(populated)
 }

@@ -10,26 +10,29 @@ use sandfs_core::{Name, ScannedEntry, Timestamp, WorkspacePath};
 use sandfs_sources::describe_host;
 
 use super::{
-    stats::{Entry, Identity, NodeType, Origin, Stat, StatCache},
+    stat::{Identity, NodeType, Stat},
+    stat_cache::{CacheEntry, Origin, StatCache},
     watch::Watch,
 };
 use crate::{
-    mount::live::access::{Access, is_absent},
+    mount::live::access::{TreeAccess, is_absent},
     platform::system,
 };
 
-/// The paths to look at, each with whether its content must be compared even if it looks the same.
-pub(super) type Dirty = BTreeMap<WorkspacePath, bool>;
+/// The paths that may have changed. The flag asks to compare a file's content even if its stat
+/// matches.
+pub(super) type DirtyPaths = BTreeMap<WorkspacePath, bool>;
 
+/// The differences between a directory and its stat cache.
 #[derive(Default)]
-pub(super) struct Found {
-    /// Each path that differs, as it is now.
+pub(super) struct ScanResult {
+    /// The current stat of each path that differs, or `None` if it is gone.
     pub stats: BTreeMap<WorkspacePath, Option<Stat>>,
-    /// The overlay's directories that were made anew, and hide all that the layers have there.
+    /// The overlay's directories that were recreated, and so hide what the layers have there.
     opaque: HashSet<WorkspacePath>,
-    /// The paths that were looked at.
+    /// The paths that were examined.
     pub seen: HashSet<WorkspacePath>,
-    /// What could not be looked at, and why.
+    /// The paths that could not be examined, each with the reason.
     pub failed: BTreeMap<WorkspacePath, String>,
 }
 
@@ -38,33 +41,35 @@ pub(super) struct Found {
 enum Depth {
     /// Only into directories that are new.
     Shallow,
+    /// Into all directories.
     Deep,
     /// Like `Deep`, and unchanged nodes are reported too.
     Everything,
 }
 
+/// Compares a directory with its stat cache.
 pub(super) struct Scanner<'a> {
-    pub access: &'a mut Access,
+    pub access: &'a mut TreeAccess,
     pub cache: &'a StatCache,
     pub watch: &'a Watch,
     pub is_overlay: bool,
     /// The paths that events have named.
-    pub named: &'a Dirty,
+    pub named: &'a DirtyPaths,
 }
 
-impl Found {
-    /// Whether only the time of a directory differs, which alone is no change.
+impl ScanResult {
+    /// Returns whether only the time of a directory differs, which alone is no change.
     pub fn is_trivial(&self, cache: &StatCache, path: &WorkspacePath) -> bool {
         let now = self.stats.get(path).copied().flatten().filter(|it| it.kind == NodeType::Dir);
         now.zip(cache.get(path)).is_some_and(|(now, known)| now.matches(&known.stat))
     }
 
-    /// How many of the nodes that the cache knows have gone.
+    /// Returns how many nodes of the stat cache have gone.
     pub fn deletions(&self) -> usize {
         self.stats.values().filter(|it| it.is_none()).count()
     }
 
-    /// The renames that inodes show, from the old path to the new.
+    /// Returns the renames that inode numbers reveal, each as the old and the new path.
     pub fn renames(&self, cache: &StatCache) -> Vec<(WorkspacePath, WorkspacePath)> {
         let exists = |stat: &Stat| stat.kind != NodeType::Whiteout;
         let known = |path| cache.get(path).map(|it| it.stat).filter(exists);
@@ -75,43 +80,51 @@ impl Found {
         let renamed = |(path, now): (&WorkspacePath, &Option<Stat>)| {
             let now = now.filter(|it| exists(it) && it.identity.0 != 0)?;
             let (from, old) = gone.get(&now.identity)?;
-            // With no time of birth, the number may have been used again.
+            // Without a creation time, the inode number may have been reused for another file.
             let is_same = now.identity.1 != 0 || (old.size, old.mtime) == (now.size, now.mtime);
             is_same.then(|| ((*from).clone(), path.clone()))
         };
         self.stats.iter().filter_map(renamed).collect()
     }
 
-    /// The cache's entry for a node that was imported by a scan that began at `began`.
-    pub fn entry(stat: Stat, began: Timestamp) -> Entry {
-        Entry { stat, origin: if stat.is_racy(began) { Origin::Racy } else { Origin::Imported } }
+    /// Returns the cache entry for a node that was imported by a scan which started at `began`.
+    pub fn entry(stat: Stat, began: Timestamp) -> CacheEntry {
+        CacheEntry {
+            stat,
+            origin: if stat.is_racy(began) { Origin::Racy } else { Origin::Imported },
+        }
     }
 }
 
 impl Scanner<'_> {
-    /// Looks at the whole directory, and watches all of it.
-    pub fn everything(&mut self) -> Found {
-        let mut found = Found::default();
+    /// Examines the whole tree, and watches each directory in it.
+    pub fn everything(&mut self) -> ScanResult {
+        let mut found = ScanResult::default();
         self.examine(&mut found, WorkspacePath::root(), Depth::Deep, false);
         found
     }
 
-    /// Looks at the named paths, at the directories above them, and at all that is in new
-    /// directories.
-    pub fn changed(&mut self) -> Found {
+    /// Examines the dirty paths, the directories above them, and everything in new directories.
+    pub fn changed(&mut self) -> ScanResult {
         let dirty = self.named;
-        let mut found = Found::default();
+        let mut found = ScanResult::default();
         let mut names = HashMap::new();
         let mut paths = BTreeSet::new();
-        dirty.keys().for_each(|path| _ = path.ancestors().all(|above| paths.insert(above)));
+        for path in dirty.keys() {
+            for above in path.ancestors() {
+                if !paths.insert(above) {
+                    break;
+                }
+            }
+        }
         for path in paths {
             let is_forced = dirty.get(&path) == Some(&true);
-            let is_settled = |dir: WorkspacePath| match found.stats.get(&dir) {
+            let is_not_dir = |dir: WorkspacePath| match found.stats.get(&dir) {
                 Some(now) => now.is_none_or(|it| it.kind != NodeType::Dir),
                 None => self.cache.get(&dir).is_none_or(|it| it.stat.kind != NodeType::Dir),
             };
             // No path is followed through what is no longer a directory.
-            if path.ancestors().skip(1).any(is_settled)
+            if path.ancestors().skip(1).any(is_not_dir)
                 || (found.seen.contains(&path) && !is_forced)
             {
                 continue;
@@ -122,11 +135,12 @@ impl Scanner<'_> {
                 self.note_gone(&mut found, &path);
             }
         }
-        self.add_other_names(&mut found);
+        self.examine_hard_links(&mut found);
         found
     }
 
-    /// The disks of macOS and Windows find a file by any spelling of its name.
+    /// Returns whether the last name of `path` is spelled as in its directory's listing. The disks
+    /// of macOS and Windows find a file by any spelling. `names` caches the listings.
     fn has_exact_name(
         &mut self,
         path: &WorkspacePath,
@@ -137,33 +151,48 @@ impl Scanner<'_> {
             return true;
         }
         if !names.contains_key(&dir) {
-            let Ok(entries) = self.access.host(&dir).and_then(fs::read_dir) else { return true };
+            let Ok(entries) = self.access.host_path(&dir).and_then(fs::read_dir) else {
+                return true;
+            };
             names.insert(dir.clone(), entries.flatten().map(|it| it.file_name()).collect());
         }
         names[&dir].contains(&*sandfs_core::os_str(name.as_bytes()))
     }
 
-    /// A write through one name of a file causes no event for its others.
-    fn add_other_names(&mut self, found: &mut Found) {
+    /// Examines the other hard links of changed files. A write through one name causes no event for
+    /// the others.
+    fn examine_hard_links(&mut self, found: &mut ScanResult) {
         let files = found.stats.values().flatten().filter(|it| it.kind == NodeType::File);
         let linked: HashSet<_> = files.filter(|it| it.links > 1).map(|it| it.identity).collect();
-        let entries = self.cache.entries.iter().take_while(|_| !linked.is_empty());
-        for (path, _) in entries.filter(|it| linked.contains(&it.1.stat.identity)) {
+        if linked.is_empty() {
+            return;
+        }
+        for (path, _) in self.cache.entries.iter().filter(|it| linked.contains(&it.1.stat.identity))
+        {
             if !found.stats.contains_key(path) {
                 self.examine(found, path.clone(), Depth::Shallow, true);
             }
         }
     }
 
-    fn note_gone(&self, found: &mut Found, path: &WorkspacePath) {
+    /// Records that a path and everything under it have gone.
+    fn note_gone(&self, found: &mut ScanResult, path: &WorkspacePath) {
         found.stats.extend(self.cache.get(path).map(|_| (path.clone(), None)));
         found.stats.extend(self.cache.below(path).into_iter().map(|path| (path, None)));
     }
 
-    fn examine(&mut self, found: &mut Found, top: WorkspacePath, depth: Depth, is_forced: bool) {
-        let mut ahead = vec![(top, depth)];
-        while let Some((path, depth)) = ahead.pop() {
-            let outcome = self.examine_one(found, &path, depth, is_forced, &mut ahead);
+    /// Examines `top`, and what is under it as far as `depth` says. With `is_forced`, a file is
+    /// reported even if its stat matches.
+    fn examine(
+        &mut self,
+        found: &mut ScanResult,
+        top: WorkspacePath,
+        depth: Depth,
+        is_forced: bool,
+    ) {
+        let mut pending = vec![(top, depth)];
+        while let Some((path, depth)) = pending.pop() {
+            let outcome = self.examine_one(found, &path, depth, is_forced, &mut pending);
             if let Err(cause) = outcome {
                 found.failed.insert(path.clone(), format!("{path}: cannot read it: {cause}"));
             }
@@ -171,13 +200,14 @@ impl Scanner<'_> {
         }
     }
 
+    /// Examines one node, and adds the children that must be examined too to `pending`.
     fn examine_one(
         &mut self,
-        found: &mut Found,
+        found: &mut ScanResult,
         path: &WorkspacePath,
         mut depth: Depth,
         is_forced: bool,
-        ahead: &mut Vec<(WorkspacePath, Depth)>,
+        pending: &mut Vec<(WorkspacePath, Depth)>,
     ) -> io::Result<()> {
         let known = self.cache.get(path);
         let Some(now) = self.access.stat(path)? else {
@@ -186,7 +216,7 @@ impl Scanner<'_> {
         };
         let was_dir = known.is_some_and(|it| it.stat.kind == NodeType::Dir);
         if now.kind != NodeType::Dir {
-            let is_trusted = |it: &Entry| match it.origin {
+            let is_trusted = |it: &CacheEntry| match it.origin {
                 Origin::Incomplete => true,
                 Origin::Racy => false,
                 _ => depth != Depth::Everything && !(is_forced && now.kind == NodeType::File),
@@ -204,8 +234,8 @@ impl Scanner<'_> {
         if !is_same || depth == Depth::Everything {
             found.stats.insert(path.clone(), Some(now));
         }
-        // Without inode numbers, a directory with an event of its own may be another one. One whose
-        // mode changed may not have been readable before.
+        // Without inode numbers, a directory with an event of its own may have been replaced. A
+        // directory whose mode changed may not have been readable before.
         let may_be_new = (now.identity.0 == 0 && self.named.contains_key(path) && !is_same)
             || known.is_some_and(|it| it.stat.mode != now.mode);
         if !is_new && !may_be_new && depth == Depth::Shallow {
@@ -214,7 +244,7 @@ impl Scanner<'_> {
         if now.mode & 0o500 != 0o500 {
             self.access.widen(path, 0o500)?;
         }
-        let host = self.access.host(path)?;
+        let host = self.access.host_path(path)?;
         if is_new && self.is_overlay && system::is_opaque(&host) {
             found.opaque.insert(path.clone());
             depth = Depth::Everything;
@@ -233,15 +263,16 @@ impl Scanner<'_> {
             self.note_gone(found, &child);
         }
         let depth = if depth == Depth::Shallow { Depth::Deep } else { depth };
-        ahead.extend(present.into_iter().map(|child| (child, depth)));
+        pending.extend(present.into_iter().map(|child| (child, depth)));
         Ok(())
     }
 
-    /// What the core imports for `found`. `may_adopt` says which files the store can keep as they
-    /// are. A node that has changed since is left out, and its event has it looked at again.
+    /// Describes the changes in `found` for the core to import. `may_adopt` says which files the
+    /// store can keep without copying them. A node that has gone since the scan is skipped, and its
+    /// event makes the next scan examine it.
     pub fn changes(
         &mut self,
-        found: &mut Found,
+        found: &mut ScanResult,
         may_adopt: impl Fn(&WorkspacePath) -> bool,
     ) -> BTreeMap<WorkspacePath, Option<ScannedEntry>> {
         let mut names = HashMap::<Identity, u32>::new();
@@ -253,12 +284,13 @@ impl Scanner<'_> {
         let mut describe = |path: &WorkspacePath, stat: &Stat| {
             let is_file = stat.kind == NodeType::File;
             let is_widened = is_file && stat.mode & 0o400 == 0 && self.access.widen(path, 0o400)?;
-            let host = self.access.host(path)?;
+            let host = self.access.host_path(path)?;
             let mut meta = describe_host(&host)?;
             meta.owner = meta.owner.filter(|owner| *owner != system::owner());
-            meta.mode = self.access.own_mode(path).unwrap_or(meta.mode);
+            meta.mode = self.access.original_mode(path).unwrap_or(meta.mode);
             let identity = (is_file && stat.links > 1).then_some(stat.identity.0);
-            // A file with a name outside, as in a package manager's cache, may be written through that.
+            // A file with a hard link outside the directory, as in a package manager's cache, may
+            // still be written through that link.
             let has_all_names = identity.is_none() || names[&stat.identity] == stat.links;
             let is_large = is_file && stat.size >= 1 << 20 && !stat.is_sparse;
             let is_final = is_large && has_all_names && !is_widened && may_adopt(path);
@@ -273,7 +305,7 @@ impl Scanner<'_> {
         found.stats.retain(|path, stat| {
             let shown = stat.as_ref().filter(|it| it.kind != NodeType::Whiteout);
             match shown.map(|stat| describe(path, stat)).transpose() {
-                Ok(left) => return changes.insert(path.clone(), left).is_none(),
+                Ok(scanned) => return changes.insert(path.clone(), scanned).is_none(),
                 Err(cause) if is_absent(&cause) => {}
                 Err(cause) => {
                     found.failed.insert(path.clone(), format!("{path}: cannot read it: {cause}"));

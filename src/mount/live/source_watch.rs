@@ -1,4 +1,4 @@
-//! Tells which files of a workspace's sources may have changed since they were copied.
+//! Tracks which files of a workspace's sources may have changed since they were copied.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -13,25 +13,26 @@ use sandfs_sources::{FolderSource, PathClass, PathClassifier};
 use tokio::sync::Notify;
 
 use super::{
-    Live,
-    stats::{Identity, NodeType, Stat},
+    LiveContext,
+    stat::{Identity, NodeType, Stat},
     watch::Watch,
 };
 
-/// The most changed paths that are remembered of one folder. More count as a change of all.
+/// The most changed paths that are remembered for one folder. Beyond that, the whole folder counts
+/// as changed.
 const MAX_CHANGED: usize = 100_000;
 
-/// Calls `visit` for each entry under `top` that a source shows, until that returns false. Each
-/// directory is passed to `enter` before it is listed.
+/// Calls `visit` for each entry under `top` that a source does not skip, until it returns false.
+/// Each directory is passed to `enter` before it is listed. Returns whether the walk was completed.
 fn walk(
-    live: &Live,
+    live: &LiveContext,
     (root, top): (&Path, WorkspacePath),
     enter: impl Fn(&WorkspacePath, &Path),
     mut visit: impl FnMut(WorkspacePath, &fs::DirEntry) -> bool,
 ) -> bool {
     let is_shown = |host: &PathBuf| live.mounts.at(host) != PathClass::Skipped;
-    let mut ahead = vec![top];
-    while let Some(dir) = ahead.pop() {
+    let mut pending = vec![top];
+    while let Some(dir) = pending.pop() {
         let Some(host) = dir.under(root).ok().filter(is_shown) else { continue };
         enter(&dir, &host);
         for entry in fs::read_dir(&host).into_iter().flatten().flatten() {
@@ -40,7 +41,7 @@ fn walk(
                 if !is_shown(&entry.path()) {
                     continue;
                 }
-                ahead.push(dir.join(&name));
+                pending.push(dir.join(&name));
             }
             if !visit(dir.join(&name), &entry) {
                 return false;
@@ -50,9 +51,10 @@ fn walk(
     true
 }
 
-/// All paths in a source folder with their bytes in all, or `None` once either passes its limit.
+/// Returns all paths in a source folder and their total size, or `None` once either passes its
+/// limit.
 pub(crate) fn measure(
-    live: &Live,
+    live: &LiveContext,
     root: &Path,
     (max_paths, max_bytes): (usize, u64),
 ) -> Option<(Vec<WorkspacePath>, u64)> {
@@ -73,18 +75,22 @@ struct SourceWatch {
     log: Mutex<ChangeLog>,
 }
 
+/// The changes that one [`SourceWatch`] has seen.
 #[derive(Default)]
 struct ChangeLog {
+    /// The folder's identity at the last look, which shows whether it was replaced.
     identity: Option<Identity>,
+    /// Grows with each batch of changes. A reader remembers the last value that it saw.
     serial: u64,
     /// Each changed path with the serial number of its last change.
     changed: BTreeMap<WorkspacePath, u64>,
 }
 
 impl SourceWatch {
-    /// The paths that changed after the serial number `cursor`, and the present number. `None`
-    /// while the folder is away, since its files must not count as deleted then.
-    fn changes(&self, live: &Live, cursor: u64) -> Option<(Vec<WorkspacePath>, u64)> {
+    /// Returns the paths that changed after the serial number `cursor`, and the current number.
+    /// Returns `None` while the folder is missing, because its files must not count as deleted
+    /// then.
+    fn changes(&self, live: &LiveContext, cursor: u64) -> Option<(Vec<WorkspacePath>, u64)> {
         let identity = Stat::of(&self.root).ok()?.identity;
         let mut log = self.log.lock();
         let root = WorkspacePath::root();
@@ -115,12 +121,13 @@ impl SourceWatch {
     }
 }
 
-/// The source folders that anything follows.
+/// The watches on source folders, by path. A watch ends when no cursor uses it.
 #[derive(Default)]
 pub(super) struct SourceWatches(Mutex<HashMap<PathBuf, Weak<SourceWatch>>>);
 
 impl SourceWatches {
-    fn of(&self, live: &Live, root: PathBuf) -> Arc<SourceWatch> {
+    /// Returns the watch on a folder, and starts one if there is none.
+    fn watch(&self, live: &LiveContext, root: PathBuf) -> Arc<SourceWatch> {
         let mut all = self.0.lock();
         all.retain(|_, it| it.strong_count() > 0);
         if let Some(known) = all.get(&root).and_then(Weak::upgrade) {
@@ -128,7 +135,7 @@ impl SourceWatches {
         }
         let watch = live.watcher.watch(&root, false);
         if !live.mounts.has_events(&root) {
-            watch.give_up();
+            watch.disable();
         }
         let source = Arc::new(SourceWatch { root: root.clone(), watch, log: Mutex::default() });
         all.insert(root, Arc::downgrade(&source));
@@ -136,26 +143,27 @@ impl SourceWatches {
     }
 }
 
-/// How far one copy of a workspace has followed the changes in its sources.
+/// How far one copy or layer of a workspace has caught up with the changes in its source folders.
 #[derive(Clone, Default)]
-pub(crate) struct Followed {
-    /// By the path at which each folder is mapped.
+pub(crate) struct SourceCursor {
+    /// Each folder's watch and the last serial number that was read, by the path at which the
+    /// folder is mapped.
     folders: HashMap<WorkspacePath, (Arc<SourceWatch>, u64)>,
     listener: Option<Arc<Notify>>,
 }
 
-/// What [`Followed::advance`] found.
+/// What [`SourceCursor::advance`] found.
 #[derive(Default)]
 pub(super) struct SourceChanges {
     /// The workspace's paths at or under which files may have changed.
     pub paths: BTreeSet<WorkspacePath>,
-    /// The same changes by their paths in the folder at the root.
+    /// The changes in the folder that is mapped at the root, by their paths in that folder.
     pub in_root_folder: Vec<WorkspacePath>,
 }
 
-impl Followed {
-    /// Has `listener` notified when a source changes.
-    pub(super) fn notify(&mut self, listener: &Arc<Notify>) {
+impl SourceCursor {
+    /// Notifies `listener` whenever a source changes.
+    pub(super) fn subscribe(&mut self, listener: &Arc<Notify>) {
         self.folders.values().for_each(|(source, _)| source.watch.subscribe(listener));
         self.listener = Some(listener.clone());
     }
@@ -164,15 +172,17 @@ impl Followed {
         Self { listener: None, ..self }
     }
 
-    /// The changes since the last call. At the first, that is everything. Sources that give no
-    /// events count as changed only if it `is_thorough`. A folder at the root is left out if it
-    /// `is_shown_directly`. Blocks.
+    /// Returns the changes since the last call. The first call reports everything. Blocks.
+    ///
+    /// Sources that give no file events count as changed with `checks_unwatched`, and otherwise as
+    /// unchanged. With `is_source_mounted`, the folder at the root is skipped, because an overlay
+    /// shows it directly.
     pub(super) fn advance(
         &mut self,
-        live: &Live,
+        live: &LiveContext,
         state: &Baseline,
-        is_thorough: bool,
-        is_shown_directly: bool,
+        checks_unwatched: bool,
+        is_source_mounted: bool,
     ) -> Result<SourceChanges> {
         let mut found = SourceChanges::default();
         let mappings = state.view().mappings()?;
@@ -181,21 +191,21 @@ impl Followed {
             let at = mapping.at;
             let folder = mapping.spec.as_ref().and_then(FolderSource::path_in);
             let Some(folder) = folder.filter(|it| !it.is_file()) else {
-                found.paths.extend((is_thorough && state.can_change(&at)).then_some(at));
+                found.paths.extend((checks_unwatched && state.can_change(&at)).then_some(at));
                 continue;
             };
-            if is_shown_directly && at.is_root() {
+            if is_source_mounted && at.is_root() {
                 continue;
             }
             if self.folders.get(&at).is_none_or(|it| it.0.root != folder) {
-                let source = live.source_watches.of(live, folder);
+                let source = live.source_watches.watch(live, folder);
                 if let Some(listener) = &self.listener {
                     source.watch.subscribe(listener);
                 }
                 self.folders.insert(at.clone(), (source, 0));
             }
             let Some((source, cursor)) = self.folders.get_mut(&at) else { continue };
-            if !is_thorough && !source.watch.is_reliable() {
+            if !checks_unwatched && !source.watch.is_reliable() {
                 continue;
             }
             let Some((changed, serial)) = source.changes(live, *cursor) else { continue };

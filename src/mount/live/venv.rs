@@ -1,26 +1,27 @@
 //! Makes the Python virtual environments in a workspace work at any path.
 //!
 //! A venv's scripts name its interpreter by an absolute path, and an editable install names the
-//! project's. In a directory at another path they would work on the original. They are therefore
-//! rewritten to find both from their own place. The rewrite is no change, and is never applied.
+//! project in the same way. In a directory at another path they would work on the original. They
+//! are therefore rewritten to use paths relative to their own location. The rewrite does not count
+//! as a change, and is never applied.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
 use sandfs_core::{Kind, Name, Result, Workspace, WorkspacePath};
 use sandfs_sources::{FolderSource, PathClass, PathClassifier};
 
-use super::Live;
+use super::LiveContext;
 
 const MARKER: &str = "pyvenv.cfg";
 /// How deep in a source folder venvs are looked for, and in how many directories at most.
 const MAX_DEPTH: usize = 3;
 const MAX_DIRS: usize = 2000;
-/// Larger files are programs, not scripts.
+/// The size of the largest file that is rewritten. Larger files are programs, not scripts.
 const MAX_SIZE: u64 = 256 << 10;
 
-/// The venvs near the top of a source folder. It is read directly, since listing it through the
-/// workspace would fix those listings.
-fn venvs_in(folder: &Path, terrain: &dyn PathClassifier) -> Vec<WorkspacePath> {
+/// Returns the venvs near the top of a source folder. It reads the folder directly, because listing
+/// it through the workspace would record those listings in the index.
+fn venvs_in(folder: &Path, classifier: &dyn PathClassifier) -> Vec<WorkspacePath> {
     let mut found = Vec::new();
     let mut dirs = vec![(folder.to_owned(), 0)];
     let mut next = 0;
@@ -34,13 +35,13 @@ fn venvs_in(folder: &Path, terrain: &dyn PathClassifier) -> Vec<WorkspacePath> {
             );
         } else if depth < MAX_DEPTH {
             let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
-            let is_worth_it = |it: &fs::DirEntry| {
+            let is_searched = |it: &fs::DirEntry| {
                 it.file_type().is_ok_and(|kind| kind.is_dir())
-                    && terrain.at(&it.path()) != PathClass::Skipped
+                    && classifier.at(&it.path()) != PathClass::Skipped
                     && it.file_name() != ".git"
                     && it.file_name() != "node_modules"
             };
-            dirs.extend(entries.filter(is_worth_it).map(|it| (it.path(), depth + 1)));
+            dirs.extend(entries.filter(is_searched).map(|it| (it.path(), depth + 1)));
         }
     }
     found
@@ -55,12 +56,13 @@ struct Venv {
 }
 
 impl Venv {
-    /// The root that a path of this venv begins with.
+    /// Returns the root that precedes this venv's path in an `absolute` path to the venv.
     fn root_of<'a>(&self, absolute: &'a str) -> Option<&'a str> {
         absolute.strip_suffix(&self.path).filter(|root| root.starts_with('/'))
     }
 
-    /// A script that starts the interpreter beside it.
+    /// Rewrites a script to start the interpreter in its own folder. Returns `None` if it does not
+    /// name this venv's interpreter.
     fn script(&mut self, text: &str) -> Option<String> {
         const START: &str = "#!/bin/sh\n'''exec' ";
         // Installers use the second form where the path is long or has a space.
@@ -80,7 +82,8 @@ impl Venv {
         ))
     }
 
-    /// An activation script in which `own_path` stands for the venv's absolute path.
+    /// Rewrites an activation script, replacing the venv's absolute path with the expression
+    /// `own_path`.
     fn activation(&mut self, text: &str, own_path: &str) -> Option<String> {
         let line = text.lines().filter(|line| line.contains("VIRTUAL_ENV"));
         let named = line.filter_map(|line| {
@@ -92,7 +95,8 @@ impl Venv {
         Some(spellings.iter().fold(text.into(), |text: String, it| text.replace(it, own_path)))
     }
 
-    /// A `.pth` file or an editable install's finder that reaches the project from `dir`.
+    /// Rewrites a `.pth` file or an editable install's finder to reach the project by a path
+    /// relative to `dir`. Returns `None` if nothing changes.
     fn editable(&self, text: &str, dir: &WorkspacePath, is_python: bool) -> Option<String> {
         let up = vec![".."; dir.names().count()].join("/");
         let mut new = text.to_owned();
@@ -139,6 +143,7 @@ async fn rewrite(
     Ok(())
 }
 
+/// Rewrites the scripts and editable installs of the venv at `path`.
 async fn relocate_one(
     workspace: &Workspace,
     path: &WorkspacePath,
@@ -146,7 +151,8 @@ async fn relocate_one(
 ) -> Result<()> {
     let Ok(text) = str::from_utf8(path.as_bytes()) else { return Ok(()) };
     let mut venv = Venv { path: text.into(), roots };
-    // A shell that cannot tell which file it reads looks upwards from where it is.
+    // A shell that cannot tell which file it is sourcing searches upwards from its working
+    // directory.
     let relative = format!("'{}'", text.replace('\'', r"'\''"));
     let for_sh = format!(
         "\"$(d=$(dirname -- \"${{BASH_SOURCE:-$0}}\")/..; [ -f \"$d/{MARKER}\" ] || {{ d=$PWD; \
@@ -176,9 +182,9 @@ async fn relocate_one(
     Ok(())
 }
 
-/// Rewrites what the workspace's venvs say of their place. What fails is only logged, since the
-/// workspace is of use without it.
-pub(crate) async fn relocate(live: &Live, workspace: &Workspace) {
+/// Makes all venvs of a workspace independent of its path. A failure is only logged, because the
+/// workspace is still usable.
+pub(crate) async fn relocate(live: &LiveContext, workspace: &Workspace) {
     let work = async {
         let marked = workspace.changed_paths_named(&Name::new(MARKER)?)?;
         let mut venvs = BTreeSet::from_iter(marked.iter().filter_map(WorkspacePath::parent));
@@ -190,8 +196,8 @@ pub(crate) async fn relocate(live: &Live, workspace: &Workspace) {
             if mapping.at.is_root() {
                 roots.extend(folder.to_str().map(String::from));
             }
-            let terrain = live.mounts.clone();
-            let found = sandfs_core::blocking(move || Ok(venvs_in(&folder, &*terrain))).await?;
+            let classifier = live.mounts.clone();
+            let found = sandfs_core::blocking(move || Ok(venvs_in(&folder, &*classifier))).await?;
             venvs.extend(found.iter().map(|below| mapping.at.append(below)));
         }
         for venv in venvs.iter().filter(|it| !it.is_root()) {

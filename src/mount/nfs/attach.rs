@@ -1,4 +1,4 @@
-//! Mounting a share on a folder.
+//! Checks a folder and mounts a share on it.
 
 use std::{
     fs, io,
@@ -18,12 +18,12 @@ use crate::{
     platform::{Home, cannot, program, shown},
 };
 
-/// A folder that was found fit to mount a share on.
+/// A folder that was checked and can take a mount.
 pub struct MountPoint {
-    /// Its path, without symlinks.
+    /// The folder's path, without symlinks.
     pub dir: PathBuf,
-    /// Whether the share is there already, or will be once it is exported.
-    pub(super) is_done: bool,
+    /// Whether the share is mounted there already, or will appear there once it is exported.
+    pub(super) is_mounted: bool,
 }
 
 fn no_client() -> Error {
@@ -31,54 +31,58 @@ fn no_client() -> Error {
     Error::new(ErrorKind::Io, message)
 }
 
-/// Has a failure to mount name the likeliest cause.
-pub(super) fn explained(outcome: Result<()>) -> Result<()> {
+/// Replaces the error of a failed mount if the system has no NFS client, which is then the
+/// likeliest cause.
+pub(super) fn explain_missing_client(outcome: Result<()>) -> Result<()> {
     outcome.map_err(|error| if has_client() { error } else { no_client() })
 }
 
-/// The last drive letter that is not in use, on Windows.
+/// Returns the last drive letter that is not in use on Windows.
 pub(crate) fn free_drive() -> PathBuf {
     let mut drives = ('D'..='Z').rev().map(|letter| PathBuf::from(format!("{letter}:\\")));
     drives.find(|drive| drive.try_exists().is_ok_and(|exists| !exists)).unwrap_or("Z:\\".into())
 }
 
 impl MountPoint {
+    /// Returns whether the folder shows the share without a new mount.
     pub(crate) fn is_done(&self) -> bool {
-        self.is_done
+        self.is_mounted
     }
 
-    /// Makes the folder, unless it is a drive.
-    pub(super) fn make(&self) -> Result<()> {
+    /// Creates the folder, unless it is a Windows drive.
+    pub(super) fn create_dir(&self) -> Result<()> {
         let made = if cfg!(windows) { Ok(()) } else { fs::create_dir_all(&self.dir) };
         made.map_err(cannot(format!("make {}", shown(&self.dir))))
     }
 
-    /// Checks that the workspace `name`, or with `None` the share `/`, can go on `dir`.
+    /// Checks that the workspace `name` can be mounted on `dir`. `None` stands for the share `/`.
     pub fn check(home: &Home, name: Option<&str>, dir: &Path) -> Result<Self> {
         let table = MountTable::read(home)?;
-        // A link whose mount has gone, as after a reboot, is in the way of nothing.
+        // A symlink whose mount has gone, as after a reboot, is removed to free the path.
         let is_dead =
             |link: &links::Link| !table.folders(&link.name).iter().any(|m| m.dir == link.target);
-        let spot = Self::spot(&table, dir)?;
-        let dead = links::all(home).into_iter().filter(|link| link.dir == spot && is_dead(link));
+        let resolved = Self::resolve_parent(&table, dir)?;
+        let dead =
+            links::all(home).into_iter().filter(|link| link.dir == resolved && is_dead(link));
         dead.into_iter().try_for_each(|link| link.remove())?;
         Self::check_folder(home, &table, name, dir)?.check_system(dir)
     }
 
     /// Fails if this system cannot mount on the folder.
     fn check_system(self, given: &Path) -> Result<Self> {
-        if self.is_done {
+        if self.is_mounted {
             return Ok(self);
         }
         if cfg!(windows) && (self.dir.parent().is_some() || self.dir.exists()) {
             let message = format!(
-                "cannot mount on {}: Windows mounts only on a drive letter that is free, such as {}",
+                "cannot mount on {}: Windows mounts only on a drive letter that is free, \
+                 such as {}",
                 shown(given),
                 free_drive().display()
             );
             return Err(Error::new(ErrorKind::Exists, message));
         }
-        // Root tries anyway: a container cannot see the modules that its host can load.
+        // Root tries anyway, because a container cannot see the modules that its host can load.
         if !crate::platform::system::is_root() && !has_client() {
             Err(no_client())
         } else {
@@ -86,7 +90,8 @@ impl MountPoint {
         }
     }
 
-    /// Fails if the folder is taken, for a mount or a copy.
+    /// Fails if the folder cannot take a mount or a copy, because it has files or is part of a live
+    /// directory.
     pub(super) fn check_folder(
         home: &Home,
         table: &MountTable,
@@ -103,24 +108,25 @@ impl MountPoint {
             );
             return Err(Error::new(ErrorKind::Exists, message));
         }
-        Self::check_place(table, name, dir)
+        Self::check_location(table, name, dir)
     }
 
-    fn check_place(table: &MountTable, name: Option<&str>, dir: &Path) -> Result<Self> {
+    /// Like [`Self::check_folder`], but ignores copy directories.
+    fn check_location(table: &MountTable, name: Option<&str>, dir: &Path) -> Result<Self> {
         let refuse = |why: String| {
             Err(Error::new(ErrorKind::Exists, format!("cannot mount on {}: {why}", shown(dir))))
         };
         match table.locate(dir)? {
-            Located::Overview(dir) if name.is_none() => Ok(Self { dir, is_done: true }),
+            Located::Overview(dir) if name.is_none() => Ok(Self { dir, is_mounted: true }),
             Located::Overview(_) => refuse("all workspaces are mounted there".into()),
-            Located::Inside { name: there, path, .. } if !path.is_root() => {
-                refuse(format!("it lies in the workspace {there}; choose a folder outside"))
+            Located::Inside { name: occupant, path, .. } if !path.is_root() => {
+                refuse(format!("it lies in the workspace {occupant}; choose a folder outside"))
             }
-            Located::Inside { name: there, .. } if Some(&*there) == name => {
-                Ok(Self { dir: Self::spot(table, dir)?, is_done: true })
+            Located::Inside { name: occupant, .. } if Some(&*occupant) == name => {
+                Ok(Self { dir: Self::resolve_parent(table, dir)?, is_mounted: true })
             }
-            Located::Inside { name: there, .. } => refuse(format!(
-                "that is the place of {there}; unmount it, or choose another folder"
+            Located::Inside { name: occupant, .. } => refuse(format!(
+                "that is the place of {occupant}; unmount it, or choose another folder"
             )),
             Located::Outside(real) => match fs::read_dir(&real).map(|mut all| all.next().is_none())
             {
@@ -128,13 +134,13 @@ impl MountPoint {
                     refuse("the mount would hide its files; choose an empty folder".into())
                 }
                 Err(cause) if cause.kind() != io::ErrorKind::NotFound => refuse(cause.to_string()),
-                _ => Ok(Self { dir: real, is_done: false }),
+                _ => Ok(Self { dir: real, is_mounted: false }),
             },
         }
     }
 
-    /// The path of `dir` with every symlink resolved but its own.
-    pub(super) fn spot(table: &MountTable, dir: &Path) -> Result<PathBuf> {
+    /// Returns the absolute path of `dir` with every symlink resolved except the last component.
+    pub(super) fn resolve_parent(table: &MountTable, dir: &Path) -> Result<PathBuf> {
         let dir = std::path::absolute(dir).map_err(cannot(format!("find {}", shown(dir))))?;
         let Some((parent, name)) = dir.parent().zip(dir.file_name()) else { return Ok(dir) };
         Ok(match table.locate(parent)? {
@@ -143,31 +149,34 @@ impl MountPoint {
         })
     }
 
-    /// Mounts a share that this process serves on `dir`, through a child process.
+    /// Mounts a share that this process serves on `dir`. A child process makes the system call.
     pub(crate) fn mount_own_share(share: &Share, dir: &Path) -> Result<Self> {
-        let table = MountTable::among(&super::os::rows()?, &[share.address]);
-        let point = Self::check_place(&table, None, dir)?.check_system(dir)?;
-        point.make()?;
-        explained(share.root_step(point.dir.clone()).take_apart(&program(), true))?;
+        let table = MountTable::from_rows(&super::os::rows()?, &[share.address]);
+        let point = Self::check_location(&table, None, dir)?.check_system(dir)?;
+        point.create_dir()?;
+        explain_missing_client(share.root_step(point.dir.clone()).run_in_child(&program(), true))?;
         Ok(point)
     }
 
-    /// Makes the folder and mounts `share` on it. Sets `is_spent` if that used the share's ticket.
-    pub(crate) fn place(
+    /// Creates the folder and mounts `share` on it. Sets `has_used_ticket` if that used the share's
+    /// ticket. `program` is the `sandfs` command, for sudo.
+    pub(crate) fn mount_share(
         &self,
         home: &Home,
         share: &Share,
         program: &Path,
-        is_spent: &mut bool,
+        has_used_ticket: &mut bool,
     ) -> Result<()> {
-        let (dir, table) = (self.dir.clone(), MountTable::read(home)?);
+        let dir = self.dir.clone();
+        let table = MountTable::read(home)?;
         let missing: Vec<&Path> = self.dir.ancestors().take_while(|dir| !dir.exists()).collect();
-        self.make()?;
-        // Locks and caches do not span mounts, so a share that has one gets no second.
+        self.create_dir()?;
+        // Locks and caches are not shared between mounts. A share that is mounted already therefore
+        // gets a bind mount or a symlink, and no second NFS mount.
         let outcome = match (&share.name, table.overviews().next()) {
-            (None, Some(all)) => RootStep::Bind { from: all.dir.clone(), dir }.take(program),
+            (None, Some(all)) => RootStep::Bind { from: all.dir.clone(), dir }.run_as_root(program),
             (Some(name), _) if let Some(own) = table.own_mount(name) => {
-                RootStep::Bind { from: own.dir.clone(), dir }.take(program)
+                RootStep::Bind { from: own.dir.clone(), dir }.run_as_root(program)
             }
             (Some(name), Some(all)) if !share.offer.options.ticket && !cfg!(windows) => {
                 match cfg!(target_os = "linux") && !needs_sudo() {
@@ -176,11 +185,16 @@ impl MountPoint {
                 }
             }
             _ => {
-                let outcome = share.root_step(dir).take(program);
-                *is_spent = outcome.is_ok();
-                explained(outcome)
+                let outcome = share.root_step(dir).run_as_root(program);
+                *has_used_ticket = outcome.is_ok();
+                explain_missing_client(outcome)
             }
         };
-        outcome.inspect_err(|_| missing.iter().for_each(|dir| _ = fs::remove_dir(dir)))
+        if outcome.is_err() {
+            for dir in missing {
+                let _ = fs::remove_dir(dir);
+            }
+        }
+        outcome
     }
 }

@@ -1,31 +1,31 @@
-//! Where workspaces show, and taking them away from there. Works with no daemon.
+//! Lists the locations at which workspaces are mounted, and unmounts them. Neither needs a daemon.
 
 use std::path::{Path, PathBuf};
 
 use sandfs_core::{Error, ErrorKind, Result};
 
-use super::{MountPoint, MountTable, links, os::users, root_step::RootStep};
+use super::{MountPoint, MountTable, links, os::processes_using, root_step::RootStep};
 use crate::platform::{Home, shown};
 
 /// A mount, or a symlink that stands in for one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MountLocation {
-    /// Where it is.
+    /// The path of the mount or the symlink.
     pub dir: PathBuf,
-    /// The workspace; `None` for the share `/`.
+    /// The workspace's name, or `None` for the share `/`.
     pub name: Option<String>,
-    /// Where a symlink leads.
+    /// The target, if this is a symlink.
     pub target: Option<PathBuf>,
 }
 
 impl MountLocation {
-    /// Whether this is what `dir` names.
+    /// Returns whether `dir` names this location.
     pub fn is_at(&self, table: &MountTable, dir: &Path) -> bool {
-        MountPoint::spot(table, dir).is_ok_and(|spot| spot == self.dir)
+        MountPoint::resolve_parent(table, dir).is_ok_and(|resolved| resolved == self.dir)
     }
 }
 
-/// The mounts of a home, then the symlinks that lead into one.
+/// Returns the mounts of a home, and then the symlinks that lead into one.
 pub fn locations(home: &Home, table: &MountTable) -> Vec<MountLocation> {
     let mounts = table.mounts.iter();
     let mounts =
@@ -38,18 +38,18 @@ pub fn locations(home: &Home, table: &MountTable) -> Vec<MountLocation> {
     mounts.chain(links).collect()
 }
 
-/// Takes a place away, with the symlinks that lead into it. With `force`, programs that still
-/// use it do not hold that up. `program` is the `sandfs` command, for sudo.
+/// Unmounts a location, and removes the symlinks that lead into it. With `force` it does so even
+/// while programs use the mount. `program` is the `sandfs` command, for sudo.
 pub(crate) fn detach(
     home: &Home,
-    place: &MountLocation,
+    location: &MountLocation,
     force: bool,
     program: &Path,
 ) -> Result<()> {
-    let dir = &place.dir;
-    if place.target.is_none() {
-        RootStep::Unmount { force, dir: dir.clone() }.take(program).map_err(|error| {
-            let users = users(dir);
+    let dir = &location.dir;
+    if location.target.is_none() {
+        RootStep::Unmount { force, dir: dir.clone() }.run_as_root(program).map_err(|error| {
+            let users = processes_using(dir);
             if users.is_empty() && error.kind() != ErrorKind::Busy {
                 return error;
             }

@@ -1,4 +1,4 @@
-//! The guard: a process that removes mounts once the process that asked for them has ended.
+//! The guard, a process that removes mounts after the process that asked for them has ended.
 
 use std::{
     fs,
@@ -13,43 +13,44 @@ use super::{
     os::{rows, unmount},
     root_step::{Force, RootStep, needs_sudo},
 };
-use crate::platform::{cannot, program, system, system::birth};
+use crate::platform::{cannot, program, system, system::process_start_time};
 
-const TICK: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A process of its own, which takes mounts away once another process has ended.
+/// The arguments of a guard process, which watches another process and unmounts when that ends.
 #[derive(Clone, clap::Args)]
-pub(crate) struct Guard {
-    /// The process to outlive
+pub(crate) struct UnmountGuard {
+    /// The process to watch
     pid: u32,
-    /// All mounts of the server on this port, which ends with that process
+    /// Removes all mounts of the server on this port, which ends with the watched process
     #[arg(long)]
     port: Option<u16>,
-    /// The mount on this folder, or the symlink that stands for one
+    /// Removes the mount on this folder, or the symlink that stands in for one
     #[arg(long)]
     dir: Option<PathBuf>,
     /// Removes the folder too
-    #[arg(long)]
-    tidy: bool,
-    /// Is that process, and not the one that starts it
-    #[arg(long)]
-    now: bool,
+    #[arg(long = "tidy")]
+    removes_dir: bool,
+    /// Watches in this process, instead of starting a background process for that
+    #[arg(long = "now")]
+    in_foreground: bool,
 }
 
-impl Guard {
-    fn new(port: Option<u16>, dir: Option<PathBuf>, tidy: bool) -> Self {
-        Self { pid: std::process::id(), port, dir, tidy, now: false }
+impl UnmountGuard {
+    fn new(port: Option<u16>, dir: Option<PathBuf>, removes_dir: bool) -> Self {
+        Self { pid: std::process::id(), port, dir, removes_dir, in_foreground: false }
     }
 
-    pub(super) fn words(&self) -> Vec<std::ffi::OsString> {
-        let mut words = vec!["guard".into(), self.pid.to_string().into()];
-        words.extend(self.port.map(|port| format!("--port={port}").into()));
-        words.extend(self.dir.iter().flat_map(|dir| ["--dir".into(), dir.into()]));
-        words.extend(self.tidy.then(|| "--tidy".into()));
-        words
+    /// Returns the arguments that follow `root-step` for this guard.
+    pub(super) fn args(&self) -> Vec<std::ffi::OsString> {
+        let mut args = vec!["guard".into(), self.pid.to_string().into()];
+        args.extend(self.port.map(|port| format!("--port={port}").into()));
+        args.extend(self.dir.iter().flat_map(|dir| ["--dir".into(), dir.into()]));
+        args.extend(self.removes_dir.then(|| "--tidy".into()));
+        args
     }
 
-    /// The mounts that it guards, each with its device.
+    /// Returns the guarded mounts, the latest first, each with its device.
     fn mounts(&self) -> Vec<(PathBuf, String)> {
         let is_guarded = |row: &super::table::Row| match &self.dir {
             Some(dir) => row.dir == *dir,
@@ -64,39 +65,41 @@ impl Guard {
             .collect()
     }
 
+    /// Starts the guard in the background or, in that background process, does its work.
     pub(super) fn run(&self) -> Result<()> {
-        if !self.now {
-            system::keep_descriptors();
+        if !self.in_foreground {
+            system::set_close_on_exec();
             let mut command = Command::new(program());
-            system::apart(&mut command)
+            system::new_process_group(&mut command)
                 .arg("root-step")
-                .args(self.words())
+                .args(self.args())
                 .arg("--now")
                 .current_dir("/");
             command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
             return command.spawn().map(drop).map_err(cannot("start the process that unmounts"));
         }
         let link = || {
-            self.dir
-                .as_ref()
-                .filter(|_| self.mounts().is_empty())
-                .and_then(|it| it.read_link().ok())
+            let dir = self.dir.as_ref()?;
+            if self.mounts().is_empty() { dir.read_link().ok() } else { None }
         };
-        let (born, first) = (birth(self.pid), (self.mounts(), link()));
-        let lives = || born.is_some() && birth(self.pid) == born;
-        while lives() {
-            std::thread::sleep(TICK);
-            // Once it has ended, the guard of its port may unmount first, and leave the folder.
-            if self.dir.is_some() && (self.mounts(), link()) != first && lives() {
+        let start_time = process_start_time(self.pid);
+        let initial = (self.mounts(), link());
+        let is_running = || start_time.is_some() && process_start_time(self.pid) == start_time;
+        while is_running() {
+            std::thread::sleep(POLL_INTERVAL);
+            // A mount that changes while the process lives is no longer this guard's. After the
+            // process has ended, the guard of its port may unmount first and leave the folder for
+            // this one to remove.
+            if self.dir.is_some() && (self.mounts(), link()) != initial && is_running() {
                 return Ok(());
             }
         }
-        let is_own = |mount: &_| self.dir.is_none() || first.0.contains(mount);
+        let is_own = |mount: &_| self.dir.is_none() || initial.0.contains(mount);
         for (dir, _) in self.mounts().into_iter().filter(is_own) {
-            // Each time, this fails the calls that wait for the server that has gone.
+            // Each attempt makes the calls fail that are waiting for the dead server.
             let is_gone = || {
                 let is_gone = unmount(&dir, Force::Abort).is_ok();
-                std::thread::sleep(if is_gone { Duration::ZERO } else { TICK });
+                std::thread::sleep(if is_gone { Duration::ZERO } else { POLL_INTERVAL });
                 is_gone
             };
             if self.port.is_none() || !(0..10).any(|_| is_gone()) {
@@ -104,30 +107,31 @@ impl Guard {
             }
         }
         match &self.dir {
-            Some(dir) if first.1.is_some() => drop(fs::remove_file(dir)),
-            Some(dir) if self.tidy => drop(fs::remove_dir(dir)),
+            Some(dir) if initial.1.is_some() => drop(fs::remove_file(dir)),
+            Some(dir) if self.removes_dir => drop(fs::remove_dir(dir)),
             _ => {}
         }
         Ok(())
     }
 }
 
-/// Where that needs no sudo, has every mount of this process's own server end with it. Blocks.
+/// Starts a guard that removes every mount of this process's own server when this process ends. It
+/// does nothing if that would need sudo. Blocks.
 pub(crate) fn guard_port(port: u16) -> Result<()> {
-    match !needs_sudo() {
-        true => RootStep::Guard(Guard::new(Some(port), None, false)).take_apart(&program(), false),
-        false => Ok(()),
+    if needs_sudo() {
+        return Ok(());
     }
+    RootStep::Guard(UnmountGuard::new(Some(port), None, false)).run_in_child(&program(), false)
 }
 
-/// Has the mount on `dir` end with this process. `port` is that of this process's own server, if
-/// the mount is of that. With `removes_dir`, the folder goes too. Blocks.
+/// Starts a guard that removes the mount on `dir` when this process ends. If this process serves
+/// the mount, `port` is its server's. With `removes_dir` the folder is removed too. Blocks.
 pub(crate) fn guard_dir(
     dir: &Path,
     port: Option<u16>,
     removes_dir: bool,
     needs_root: bool,
 ) -> Result<()> {
-    RootStep::Guard(Guard::new(port, Some(dir.into()), removes_dir))
-        .take_apart(&program(), needs_root)
+    RootStep::Guard(UnmountGuard::new(port, Some(dir.into()), removes_dir))
+        .run_in_child(&program(), needs_root)
 }

@@ -1,7 +1,7 @@
 //! Helper processes, which make the system calls on the daemon's own mounts.
 //!
-//! A serving process that was killed in such a call would wait for ever on itself, and keep its
-//! locks. A helper inherits no descriptor, so it just waits for the next serving process.
+//! If the serving process were killed in such a call, it would wait forever for its own reply and
+//! keep its locks. A helper inherits no descriptor, so it only waits for the next serving process.
 
 use std::{ffi::OsString, io, path::Path, process::Stdio, time::Duration};
 
@@ -15,24 +15,25 @@ use tokio::{
 
 use crate::{
     mount::nfs::os,
-    platform::{Home, frame, own_command, shown},
+    platform::{Home, frame, sandfs_command, shown},
 };
 
 const MAX_HELPERS: usize = 8;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
+/// What the serving process asks a helper to do.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum HelperRequest {
-    /// Has the mount at this path write out all that it holds.
+    /// Flushes all cached writes of the mount at this path.
     Flush(OsString),
-    /// Has the kernel write out, and ask again about, each of these paths.
+    /// Makes the kernel flush each of these paths and fetch its attributes again.
     Revalidate(Vec<OsString>),
 }
 
-type Report = Result<(), String>;
+type Reply = Result<(), String>;
 
 impl HelperRequest {
-    fn run(&self) -> Report {
+    fn run(&self) -> Reply {
         match self {
             Self::Flush(dir) => match os::flush(dir.as_ref()) {
                 Err(it)
@@ -50,55 +51,59 @@ impl HelperRequest {
     }
 }
 
-/// The helper's own side. Ends when the serving process does.
+/// Runs `sandfs daemon helper`, which handles requests until the serving process closes stdin.
 pub(crate) fn run() {
-    let (mut chores, mut reports) = (io::stdin().lock(), io::stdout().lock());
-    while let Ok(chore) = frame::receive::<HelperRequest>(&mut chores)
-        && frame::send(&mut reports, &chore.run()).is_ok()
+    let mut requests = io::stdin().lock();
+    let mut replies = io::stdout().lock();
+    while let Ok(request) = frame::receive::<HelperRequest>(&mut requests)
+        && frame::send(&mut replies, &request.run()).is_ok()
     {}
 }
 
 struct Helper {
     child: Child,
-    chores: ChildStdin,
-    reports: ChildStdout,
+    requests: ChildStdin,
+    replies: ChildStdout,
 }
 
-/// Starts helpers as they are needed, and keeps them for the next chore.
+/// A pool of helpers. It starts them on demand, and keeps idle ones for later requests.
 pub(crate) struct Helpers {
     home: Home,
     idle: Mutex<Vec<Helper>>,
-    places: Semaphore,
+    /// Limits how many helpers work at once.
+    permits: Semaphore,
 }
 
 impl Helpers {
     pub fn new(home: &Home) -> Self {
-        Self { home: home.clone(), idle: Mutex::default(), places: Semaphore::new(MAX_HELPERS) }
+        Self { home: home.clone(), idle: Mutex::default(), permits: Semaphore::new(MAX_HELPERS) }
     }
 
-    fn hire(&self) -> io::Result<Helper> {
+    /// Returns an idle helper that is still running, or else starts one.
+    fn take_or_start(&self) -> io::Result<Helper> {
         while let Some(mut helper) = self.idle.lock().pop() {
             if matches!(helper.child.try_wait(), Ok(None)) {
                 return Ok(helper);
             }
         }
         let mut command =
-            tokio::process::Command::from(own_command(&self.home, &["daemon", "helper"]));
+            tokio::process::Command::from(sandfs_command(&self.home, &["daemon", "helper"]));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         let mut child = command.kill_on_drop(true).spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take());
-        let (chores, reports) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok(Helper { child, chores, reports })
+        let (requests, replies) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok(Helper { child, requests, replies })
     }
 
-    pub async fn run(&self, chore: &HelperRequest) -> io::Result<()> {
+    /// Has a helper carry out `request`. A helper that passes the time limit is killed.
+    pub async fn run(&self, request: &HelperRequest) -> io::Result<()> {
         let work = async {
-            let _place = self.places.acquire().await;
-            let mut helper = self.hire()?;
-            helper.chores.write_all(&frame::encode(chore)?).await?;
-            let report: Report = frame::decode(&frame::receive_body(&mut helper.reports).await?)?;
+            let _permit = self.permits.acquire().await;
+            let mut helper = self.take_or_start()?;
+            helper.requests.write_all(&frame::encode(request)?).await?;
+            let reply: Reply = frame::decode(&frame::receive_body(&mut helper.replies).await?)?;
             self.idle.lock().push(helper);
-            report.map_err(io::Error::other)
+            reply.map_err(io::Error::other)
         };
         tokio::time::timeout(TIME_LIMIT, work).await.unwrap_or_else(|_| {
             let message = format!("it took over {} s; try again", TIME_LIMIT.as_secs());

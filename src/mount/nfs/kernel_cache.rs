@@ -1,4 +1,4 @@
-//! Keeps the kernel's cache of a workspace true, through a helper process.
+//! Keeps the kernel's cache of a mounted workspace up to date, through helper processes.
 
 use std::{io, sync::Arc};
 
@@ -10,9 +10,10 @@ use crate::mount::nfs::{
     helper::{HelperRequest, Helpers},
 };
 
-/// So many paths go to a helper at once, and share one time limit.
+/// The most paths in one request to a helper. They share one time limit.
 const BATCH: usize = 1024;
 
+/// The [`KernelCache`] of the workspace `name`, which covers all of its NFS mounts.
 pub(crate) struct MountKernelCache {
     pub name: String,
     pub watch: Arc<MountWatch>,
@@ -27,17 +28,17 @@ impl KernelCache for MountKernelCache {
     }
 
     async fn flush_all(&self) -> io::Result<()> {
-        for window in self.watch.table().windows(&self.name) {
-            self.helpers.run(&HelperRequest::Flush(window.dir.into())).await?;
+        for mount in self.watch.table().windows(&self.name) {
+            self.helpers.run(&HelperRequest::Flush(mount.dir.into())).await?;
         }
         Ok(())
     }
 
     async fn revalidate(&self, paths: Vec<WorkspacePath>) -> io::Result<()> {
-        for window in self.watch.table().windows(&self.name) {
+        for mount in self.watch.table().windows(&self.name) {
             let on_host = |path: &WorkspacePath| {
-                let below = path.strip_prefix(&window.top)?;
-                Some(below.under(&window.dir).ok()?.into())
+                let below = path.strip_prefix(&mount.top)?;
+                Some(below.under(&mount.dir).ok()?.into())
             };
             for batch in paths.chunks(BATCH) {
                 self.helpers

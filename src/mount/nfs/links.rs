@@ -1,6 +1,7 @@
-//! Symlinks into a mount of all workspaces, which stand in for mounts where those would need sudo.
+//! Symlinks into a mount of all workspaces. They stand in for mounts that would need sudo.
 //!
-//! The home keeps a symlink to each, so that they can be listed and removed with no daemon.
+//! The home records each one as a symlink to it, so that they can be listed and removed without a
+//! daemon.
 
 use std::{
     fs,
@@ -14,25 +15,28 @@ use crate::platform::{Home, cannot, shown, system::link_dir as symlink};
 const FOLDER: &str = "links";
 
 pub(super) struct Link {
+    /// The path of the symlink.
     pub dir: PathBuf,
+    /// The workspace's name.
     pub name: String,
     /// The workspace's folder in the mount.
     pub target: PathBuf,
+    /// The symlink in the home that records this one.
     record: PathBuf,
 }
 
-/// Makes `dir`, an empty folder, a symlink to `target`, the folder of the workspace `name`.
+/// Replaces the empty folder `dir` with a symlink to `target`, the folder of the workspace `name`.
 pub(super) fn make(home: &Home, name: &str, target: &Path, dir: &Path) -> Result<()> {
-    let steps = || {
-        fs::create_dir_all(home.run_file(FOLDER))?;
-        symlink(dir, home.run_file(FOLDER).join(format!("{name}={:x}", fastrand::u64(..))))?;
+    let replace = || {
+        fs::create_dir_all(home.runtime_file(FOLDER))?;
+        symlink(dir, home.runtime_file(FOLDER).join(format!("{name}={:x}", fastrand::u64(..))))?;
         fs::remove_dir(dir)?;
         symlink(target, dir)
     };
-    steps().map_err(cannot(format!("link {}", shown(dir))))
+    replace().map_err(cannot(format!("link {}", shown(dir))))
 }
 
-/// The links that are still as they were made.
+/// Returns the recorded links that still lead to their workspace's folder.
 pub(super) fn all(home: &Home) -> Vec<Link> {
     let read = |record: PathBuf| {
         let name = record.file_name()?.to_str()?.split_once('=')?.0.to_owned();
@@ -40,7 +44,7 @@ pub(super) fn all(home: &Home) -> Vec<Link> {
         let target = fs::read_link(&dir).ok().filter(|target| target.ends_with(&name))?;
         Some(Link { dir, name, target, record })
     };
-    let records = fs::read_dir(home.run_file(FOLDER)).into_iter().flatten().flatten();
+    let records = fs::read_dir(home.runtime_file(FOLDER)).into_iter().flatten().flatten();
     let mut links: Vec<Link> = records.filter_map(|entry| read(entry.path())).collect();
     links.sort_by(|a, b| a.dir.cmp(&b.dir));
     links.dedup_by(|a, b| a.dir == b.dir);
@@ -48,10 +52,10 @@ pub(super) fn all(home: &Home) -> Vec<Link> {
 }
 
 impl Link {
-    /// Leaves an empty folder, as unmounting does.
+    /// Removes the link and leaves an empty folder, as unmounting does.
     pub fn remove(&self) -> Result<()> {
         let _ = fs::remove_file(&self.record);
-        let steps = fs::remove_file(&self.dir).and_then(|()| fs::create_dir(&self.dir));
-        steps.map_err(cannot(format!("remove the link {}", shown(&self.dir))))
+        let replace = fs::remove_file(&self.dir).and_then(|()| fs::create_dir(&self.dir));
+        replace.map_err(cannot(format!("remove the link {}", shown(&self.dir))))
     }
 }

@@ -1,4 +1,4 @@
-//! Mounts on Linux: the kernel's table, `mount(2)`, and the client's cache.
+//! Mounts on Linux: the kernel's mount table, `mount(2)`, and the NFS client's cache.
 
 use std::{
     collections::BTreeSet,
@@ -21,13 +21,15 @@ use super::{root_step::Force, support::WITHOUT_MOUNT, table::Row};
 use crate::platform::{cannot, shown};
 
 const MOUNTINFO: &str = "/proc/self/mountinfo";
-/// The most that a mount holds of unwritten data. A fork waits for that to be written, and a
-/// machine that is short of memory must not wait long on a daemon that needs memory itself.
+/// The most unwritten bytes that a mount may cache. A fork waits for them to be written. A machine
+/// that is short of memory must also not wait long for a daemon that needs memory itself.
 const MAX_DIRTY: u64 = 32 << 20;
 
-pub(crate) const GET_CLIENT: &str = "load it with \"sudo modprobe nfsv3\" (for a container, on its host), or boot a kernel that has it";
+/// Advice for a user whose system has no NFS client.
+pub(crate) const GET_CLIENT: &str = "load it with \"sudo modprobe nfsv3\" (for a container, on its \
+    host), or boot a kernel that has it";
 
-/// Whether the kernel has an NFS client, built in, loaded, or as a module that it can load.
+/// Returns whether the kernel has an NFS client that is built in, loaded, or available as a module.
 pub(crate) fn has_client() -> bool {
     let read = |path: &str| fs::read_to_string(path).unwrap_or_default();
     let release = read("/proc/sys/kernel/osrelease");
@@ -35,11 +37,12 @@ pub(crate) fn has_client() -> bool {
         || read(&format!("/lib/modules/{}/modules.dep", release.trim())).contains("/nfsv3.ko")
 }
 
-/// Undoes the `\040` with which the kernel writes a space and the like.
+/// Decodes the octal escapes of the mount table, such as `\040` for a space.
 fn unescape(mut field: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
     while let Some((&first, rest)) = field.split_first() {
-        let digits = rest.get(..3).filter(|_| first == b'\\').and_then(|d| str::from_utf8(d).ok());
+        let digits = if first == b'\\' { rest.get(..3) } else { None };
+        let digits = digits.and_then(|digits| str::from_utf8(digits).ok());
         let escaped = digits.and_then(|digits| u8::from_str_radix(digits, 8).ok());
         bytes.push(escaped.unwrap_or(first));
         field = &rest[if escaped.is_some() { 3 } else { 0 }..];
@@ -47,7 +50,8 @@ fn unescape(mut field: &[u8]) -> Vec<u8> {
     bytes
 }
 
-pub(super) fn row(line: &[u8]) -> Option<Row> {
+/// Parses one line of `/proc/self/mountinfo`.
+pub(super) fn parse_row(line: &[u8]) -> Option<Row> {
     let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
     let dash = 6 + fields.get(6..)?.iter().position(|field| field == b"-")?;
     let text = |index: usize| Some(String::from_utf8_lossy(fields.get(index)?).into_owned());
@@ -60,20 +64,22 @@ pub(super) fn row(line: &[u8]) -> Option<Row> {
     })
 }
 
+/// Reads the kernel's mount table.
 pub(super) fn rows() -> Result<Vec<Row>> {
     let text = fs::read(MOUNTINFO).map_err(cannot("read the table of mounts"))?;
-    Ok(text.split(|&byte| byte == b'\n').filter_map(row).collect())
+    Ok(text.split(|&byte| byte == b'\n').filter_map(parse_row).collect())
 }
 
-/// Tells of changes to the table.
-pub(super) struct Probe(File);
+/// Detects changes to the mount table.
+pub(super) struct ChangeDetector(File);
 
-impl Probe {
+impl ChangeDetector {
     pub fn new() -> io::Result<Self> {
         File::open(MOUNTINFO).map(Self)
     }
 
-    /// Whether there was one since it was last asked. If it `waits`, until there is.
+    /// Returns whether the table has changed since the last call. With `waits` it blocks until it
+    /// has.
     pub fn has_changed(&self, waits: bool) -> bool {
         poll(&mut [PollFd::new(&self.0, PollFlags::PRI)], (!waits).then_some(&Timespec::default()))
             != Ok(0)
@@ -113,7 +119,7 @@ fn mount_failed(dir: &Path) -> impl FnOnce(Errno) -> Error {
     }
 }
 
-/// Kernels before 6.2 have no such setting, and do without.
+/// Limits a new mount to [`MAX_DIRTY`]. Kernels before 6.2 lack the setting, and get no limit.
 fn cap_dirty_memory(dir: &Path) {
     if let Some(row) = rows().unwrap_or_default().iter().rfind(|row| row.dir == dir) {
         let settings = Path::new("/sys/class/bdi").join(&row.device);
@@ -122,13 +128,14 @@ fn cap_dirty_memory(dir: &Path) {
     }
 }
 
-/// Where anything is mounted.
+/// Returns the mount points of all file systems.
 pub(crate) fn mount_points() -> Vec<PathBuf> {
     rows().unwrap_or_default().into_iter().map(|row| row.dir).collect()
 }
 
-/// Some of the processes that have a file or their folder under `dir`.
-pub(crate) fn users(dir: &Path) -> Vec<String> {
+/// Describes up to five other processes that have an open file, their program or their working
+/// directory under `dir`.
+pub(crate) fn processes_using(dir: &Path) -> Vec<String> {
     let entries =
         |dir: PathBuf| fs::read_dir(dir).into_iter().flatten().flatten().map(|e| e.path());
     let describe = |process: PathBuf| {
@@ -145,13 +152,13 @@ pub(crate) fn users(dir: &Path) -> Vec<String> {
     found.into_iter().take(5).map(|(pid, name)| format!("{name} (process {pid})")).collect()
 }
 
-/// Has the mount at `dir` write out all that it holds.
+/// Flushes all cached writes of the mount at `dir`.
 pub(crate) fn flush(dir: &Path) -> io::Result<()> {
-    // A write that failed is reported to the program that made it.
+    // The result is ignored, because a failed write is reported to the program that made it.
     File::open(dir).map(|dir| _ = rustix::fs::syncfs(dir))
 }
 
-/// Has the client write out what it holds of a node, and ask about it again.
+/// Makes the NFS client flush a node and fetch its attributes again.
 pub(crate) fn revalidate(path: &Path) {
     let flags = AtFlags::STATX_FORCE_SYNC | AtFlags::SYMLINK_NOFOLLOW;
     let _ = rustix::fs::statx(CWD, path, flags, StatxFlags::BASIC_STATS);

@@ -1,19 +1,20 @@
-//! The operating system's mounts of a home's shares. The kernel's own table says which there are.
+//! The operating system's NFS mounts of a home's shares. They are always read from the kernel's
+//! mount table, and never saved.
 
 mod attach;
 mod detach;
+#[cfg(not(target_os = "linux"))]
+mod fallback;
 mod guard;
 pub(crate) mod helper;
 mod kernel_cache;
 mod links;
+mod mount_command;
 pub(crate) mod mounted_folder;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 pub(crate) mod os;
-#[cfg(not(target_os = "linux"))]
-mod plain;
-mod recipe;
 pub(crate) mod root_step;
 pub(crate) mod support;
 mod table;
@@ -23,7 +24,7 @@ mod watch;
 pub use self::{
     attach::MountPoint,
     detach::{MountLocation, locations},
-    recipe::System,
+    mount_command::System,
     table::{Located, Mount, MountTable},
     target::{MountVia, copy_target, is_drive, nfs_failure, nfs_obstacle},
 };

@@ -1,4 +1,7 @@
-//! A folder inside one of the daemon's own mounts, read and written by a process of its own.
+//! A source for a folder inside one of the daemon's own mounts.
+//!
+//! A child process reads and writes the folder, because the serving process must not make calls on
+//! its own mounts. See [`helper`](super::helper).
 
 use std::{
     io,
@@ -16,16 +19,17 @@ use sandfs_sources::FolderSource;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{io::AsyncWriteExt, process::Child, sync::Mutex};
 
-use crate::platform::{Home, frame, own_command, runtime, shown};
+use crate::platform::{Home, frame, runtime, sandfs_command, shown};
 
-/// The kinds of error that a workspace tells apart.
+/// The kinds of I/O error that a workspace distinguishes.
 const KINDS: [io::ErrorKind; 6] = {
     use io::ErrorKind::*;
     [NotFound, NotADirectory, IsADirectory, PermissionDenied, AlreadyExists, DirectoryNotEmpty]
 };
 
+/// A call of a [`Source`] or [`Destination`] method, as it is sent to the child process.
 #[derive(Serialize, Deserialize)]
-enum Call {
+enum FolderRequest {
     Stat(WorkspacePath),
     List(WorkspacePath),
     Read(WorkspacePath, u64, usize),
@@ -35,34 +39,34 @@ enum Call {
     Sibling(String),
 }
 
-/// An error is its place in [`KINDS`], and its text.
-type Answer<T> = Result<T, (Option<usize>, String)>;
+/// The result of a [`FolderRequest`]. An error is its index in [`KINDS`] and its text.
+type Reply<T> = Result<T, (Option<usize>, String)>;
 
-fn answer<T: Serialize>(outcome: io::Result<T>) -> io::Result<()> {
+fn send_reply<T: Serialize>(outcome: io::Result<T>) -> io::Result<()> {
     let describe = |e: io::Error| (KINDS.iter().position(|kind| *kind == e.kind()), e.to_string());
     frame::send(&mut io::stdout().lock(), &outcome.map_err(describe))
 }
 
-/// The process's own side. Ends when the serving process has no more use for it.
+/// Runs `sandfs daemon folder`, which handles requests until the serving process closes stdin.
 pub(crate) fn run(path: &Path) -> sandfs_core::Result<()> {
     let folder = FolderSource::open(path);
     runtime(tokio::runtime::Builder::new_current_thread())?.block_on(async {
-        while let Ok(call) = frame::receive(&mut io::stdin().lock()) {
-            let _ = match (&folder, call) {
-                (Err(error), _) => answer::<()>(Err(io::Error::other(error.clone()))),
-                (Ok(folder), Call::Stat(path)) => answer(folder.stat(&path).await),
-                (Ok(folder), Call::List(dir)) => answer(folder.list(&dir).await),
-                (Ok(folder), Call::Read(path, at, len)) => {
-                    answer(folder.read(&path, at, len).await)
+        while let Ok(request) = frame::receive(&mut io::stdin().lock()) {
+            let _ = match (&folder, request) {
+                (Err(error), _) => send_reply::<()>(Err(io::Error::other(error.clone()))),
+                (Ok(folder), FolderRequest::Stat(path)) => send_reply(folder.stat(&path).await),
+                (Ok(folder), FolderRequest::List(dir)) => send_reply(folder.list(&dir).await),
+                (Ok(folder), FolderRequest::Read(path, at, len)) => {
+                    send_reply(folder.read(&path, at, len).await)
                 }
-                (Ok(folder), Call::Inspect(dir)) => answer(folder.inspect(&dir).await),
-                (Ok(folder), Call::Perform(deed)) => answer(folder.perform(deed).await),
-                (Ok(folder), Call::Sibling(suffix)) => {
+                (Ok(folder), FolderRequest::Inspect(dir)) => send_reply(folder.inspect(&dir).await),
+                (Ok(folder), FolderRequest::Perform(op)) => send_reply(folder.perform(op).await),
+                (Ok(folder), FolderRequest::Sibling(suffix)) => {
                     let sibling = folder.sibling(&suffix).await;
-                    answer(sibling.map(|it| it.map(|it| it.address(&WorkspacePath::root()))))
+                    send_reply(sibling.map(|it| it.map(|it| it.address(&WorkspacePath::root()))))
                 }
-                (Ok(folder), Call::IsDatabaseOpen(path)) => {
-                    answer(folder.is_database_open(&path).await)
+                (Ok(folder), FolderRequest::IsDatabaseOpen(path)) => {
+                    send_reply(folder.is_database_open(&path).await)
                 }
             };
         }
@@ -70,14 +74,17 @@ pub(crate) fn run(path: &Path) -> sandfs_core::Result<()> {
     Ok(())
 }
 
+/// The serving process's side of the source.
 pub(crate) struct MountedFolder {
     home: Home,
     path: PathBuf,
-    /// Taken for the length of a call, so that one which is given up ends its process.
+    /// The child process. A request takes it out until the reply has come, so that cancelling the
+    /// request kills the process.
     child: Mutex<Option<Child>>,
 }
 
 impl MountedFolder {
+    /// The kind in this source's [`SourceSpec`].
     pub const KIND: &str = "mounted folder";
 
     pub fn new(home: &Home, path: PathBuf) -> Self {
@@ -86,20 +93,20 @@ impl MountedFolder {
 
     fn start(&self) -> io::Result<Child> {
         let mut command =
-            tokio::process::Command::from(own_command(&self.home, &["daemon", "folder", "--"]));
+            tokio::process::Command::from(sandfs_command(&self.home, &["daemon", "folder", "--"]));
         command.arg(&self.path).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         command.kill_on_drop(true).spawn()
     }
 
-    async fn call<T: DeserializeOwned>(&self, call: Call) -> io::Result<T> {
-        let mut place = self.child.lock().await;
-        let mut child = place.take().map_or_else(|| self.start(), Ok)?;
-        let (calls, answers) =
+    async fn request<T: DeserializeOwned>(&self, request: FolderRequest) -> io::Result<T> {
+        let mut slot = self.child.lock().await;
+        let mut child = slot.take().map_or_else(|| self.start(), Ok)?;
+        let (requests, replies) =
             child.stdin.as_mut().zip(child.stdout.as_mut()).ok_or(io::ErrorKind::BrokenPipe)?;
-        calls.write_all(&frame::encode(&call)?).await?;
-        let answer: Answer<T> = frame::decode(&frame::receive_body(answers).await?)?;
-        *place = Some(child);
-        answer.map_err(|(kind, text)| {
+        requests.write_all(&frame::encode(&request)?).await?;
+        let reply: Reply<T> = frame::decode(&frame::receive_body(replies).await?)?;
+        *slot = Some(child);
+        reply.map_err(|(kind, text)| {
             io::Error::new(kind.map_or(io::ErrorKind::Other, |it| KINDS[it]), text)
         })
     }
@@ -125,11 +132,11 @@ impl Source for MountedFolder {
     }
 
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
-        self.call(Call::Stat(path.clone())).await
+        self.request(FolderRequest::Stat(path.clone())).await
     }
 
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>> {
-        self.call(Call::List(dir.clone())).await
+        self.request(FolderRequest::List(dir.clone())).await
     }
 
     async fn read(
@@ -138,11 +145,11 @@ impl Source for MountedFolder {
         offset: u64,
         len: usize,
     ) -> io::Result<(Bytes, SourceMeta)> {
-        self.call(Call::Read(path.clone(), offset, len)).await
+        self.request(FolderRequest::Read(path.clone(), offset, len)).await
     }
 
     async fn sibling(&self, suffix: &str) -> io::Result<Option<Arc<dyn Source>>> {
-        let address: Option<Vec<u8>> = self.call(Call::Sibling(suffix.into())).await?;
+        let address: Option<Vec<u8>> = self.request(FolderRequest::Sibling(suffix.into())).await?;
         let Some(address) = address else { return Ok(None) };
         let path = sandfs_core::os_str(&address).into_owned().into();
         Ok(Some(Arc::new(Self::new(&self.home, path))))
@@ -155,15 +162,15 @@ impl Source for MountedFolder {
 
 #[async_trait]
 impl Destination for MountedFolder {
-    async fn perform(&self, deed: WriteOp) -> io::Result<()> {
-        self.call(Call::Perform(deed)).await
+    async fn perform(&self, op: WriteOp) -> io::Result<()> {
+        self.request(FolderRequest::Perform(op)).await
     }
 
     async fn inspect(&self, dir: &WorkspacePath) -> io::Result<DirCapabilities> {
-        self.call(Call::Inspect(dir.clone())).await
+        self.request(FolderRequest::Inspect(dir.clone())).await
     }
 
     async fn is_database_open(&self, path: &WorkspacePath) -> io::Result<bool> {
-        self.call(Call::IsDatabaseOpen(path.clone())).await
+        self.request(FolderRequest::IsDatabaseOpen(path.clone())).await
     }
 }

@@ -1,4 +1,5 @@
-//! The one part of mounting that needs root on Linux. Other users run it, and nothing else, through sudo.
+//! The actions that need root on Linux. For other users, only these run through sudo, as the hidden
+//! subcommand `sandfs root-step`.
 
 use std::{
     ffi::OsString,
@@ -9,27 +10,29 @@ use std::{
 use sandfs_core::{Error, ErrorKind, Result};
 
 use super::{
-    guard::Guard,
+    guard::UnmountGuard,
     os,
     support::{WITHOUT_MOUNT, find_program},
 };
 use crate::platform::{cannot, child_error, shown, system};
 
-/// Whether this process lacks the right to mount. Only Linux asks for one.
+/// Returns whether this process lacks the right to mount. Only Linux requires root for that.
 pub(crate) fn needs_sudo() -> bool {
     cfg!(target_os = "linux") && !system::is_root()
 }
 
-/// What an unmount does about programs that still use the mount.
+/// How an unmount treats programs that still use the mount.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Force {
+    /// The unmount fails.
     None,
-    /// They keep what they have open.
+    /// The programs keep what they have open.
     Detach,
-    /// Their calls fail, and so do those of every mount that shares the connection.
+    /// The programs' calls fail, and so do those on every mount that shares the connection.
     Abort,
 }
 
+/// One action that needs root on Linux.
 #[derive(clap::Subcommand)]
 pub(crate) enum RootStep {
     Mount {
@@ -48,28 +51,30 @@ pub(crate) enum RootStep {
         force: bool,
         dir: PathBuf,
     },
-    Guard(Guard),
+    Guard(UnmountGuard),
 }
 
 impl RootStep {
-    /// Takes the step as root: here, or in the `sandfs` command at `program` under sudo.
-    pub fn take(&self, program: &Path) -> Result<()> {
-        if needs_sudo() { self.take_apart(program, true) } else { self.run() }
+    /// Runs the action in this process if that has the right, and otherwise under sudo in the
+    /// `sandfs` command at `program`.
+    pub fn run_as_root(&self, program: &Path) -> Result<()> {
+        if needs_sudo() { self.run_in_child(program, true) } else { self.run() }
     }
 
-    /// Takes the step in a process of its own, under sudo if it `needs_root` and this is not.
-    pub fn take_apart(&self, program: &Path, needs_root: bool) -> Result<()> {
+    /// Runs the action in a child process. That runs under sudo if the action `needs_root` and this
+    /// process lacks the right.
+    pub fn run_in_child(&self, program: &Path, needs_root: bool) -> Result<()> {
         let needs_sudo = needs_root && needs_sudo();
-        let first = if needs_sudo { find_program("sudo") } else { Some(program.into()) };
-        let Some(first) = first else {
+        let executable = if needs_sudo { find_program("sudo") } else { Some(program.into()) };
+        let Some(executable) = executable else {
             let message =
                 format!("this step needs root, and sudo is not installed. {WITHOUT_MOUNT}");
             return Err(Error::new(ErrorKind::Denied, message));
         };
-        let mut command = Command::new(&first);
+        let mut command = Command::new(&executable);
         command.args(needs_sudo.then_some(program)).arg("root-step").args(self.args());
         let output = command.current_dir("/").stdin(Stdio::inherit()).output();
-        let output = output.map_err(cannot(format!("run {}", shown(&first))))?;
+        let output = output.map_err(cannot(format!("run {}", shown(&executable))))?;
         if output.status.success() {
             return Ok(());
         }
@@ -85,13 +90,14 @@ impl RootStep {
         }
     }
 
+    /// Returns the arguments that follow `root-step` for this action.
     fn args(&self) -> Vec<OsString> {
         let (verb, flag, words): (_, _, Vec<OsString>) = match self {
             Self::Mount { read_only, device, dir, options } => {
                 let words = vec![device.into(), dir.into(), options.into()];
                 ("mount", read_only.then_some("--read-only"), words)
             }
-            Self::Guard(guard) => return guard.words(),
+            Self::Guard(guard) => return guard.args(),
             Self::Bind { from, dir } => ("bind", None, vec![from.into(), dir.into()]),
             Self::Unmount { force, dir } => {
                 ("unmount", force.then_some("--force"), vec![dir.into()])
@@ -100,6 +106,7 @@ impl RootStep {
         [verb].into_iter().chain(flag).chain(["--"]).map(OsString::from).chain(words).collect()
     }
 
+    /// Runs the action in this process, with the rights that it has.
     pub fn run(&self) -> Result<()> {
         match self {
             Self::Mount { read_only, device, dir, options } => {

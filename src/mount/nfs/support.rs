@@ -1,4 +1,4 @@
-//! The programs that mounting needs, and what works without them.
+//! Finds and runs the programs that mounting needs.
 
 use std::{
     ffi::OsString,
@@ -7,24 +7,25 @@ use std::{
     process::{Command, Stdio},
 };
 
-/// Runs one of the system's programs, and fails with what that said.
+/// Runs a program with its arguments. If it fails, the error holds what it printed.
 #[cfg_attr(target_os = "linux", expect(dead_code, reason = "Linux needs none"))]
-pub(super) fn call(words: &[OsString]) -> io::Result<()> {
+pub(super) fn run_program(words: &[OsString]) -> io::Result<()> {
     let (program, args) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let output = Command::new(program).args(args).stdin(Stdio::null()).output()?;
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
         .replace(char::is_control, " ");
     let kind =
-        if said.contains("busy") { io::ErrorKind::ResourceBusy } else { io::ErrorKind::Other };
-    if output.status.success() { Ok(()) } else { Err(io::Error::new(kind, said.trim())) }
+        if printed.contains("busy") { io::ErrorKind::ResourceBusy } else { io::ErrorKind::Other };
+    if output.status.success() { Ok(()) } else { Err(io::Error::new(kind, printed.trim())) }
 }
 
-/// Where `PATH` has a program.
+/// Returns the path of a program on `PATH`.
 pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH")?;
     std::env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file())
 }
 
+/// Advice for a user who cannot mount.
 pub(crate) const WITHOUT_MOUNT: &str = "These need no mount: mount --via copy, run, create, \
     fork, push, pull, materialize, changes, diff, merge, apply, and export, whose share a virtual \
     machine or a userspace client such as nfs-ls can use";

@@ -1,4 +1,5 @@
-//! The kernel's table of mounts, and which of them are a home's. Nothing here looks inside one.
+//! Reads a home's mounts from the kernel's mount table. Nothing here accesses a path inside a
+//! mount, so it works while the daemon is down.
 
 use std::{
     collections::HashSet,
@@ -15,20 +16,23 @@ use crate::platform::{Home, cannot, shown};
 
 const MAX_SYMLINKS: usize = 40;
 
-/// One line of the kernel's table.
+/// One entry of the kernel's mount table, for a file system of any type.
 pub(super) struct Row {
     pub dir: PathBuf,
+    /// Identifies the mounted file system. Bind mounts have the device of their origin.
     pub device: String,
+    /// The type of the file system.
     pub kind: String,
     pub source: Vec<u8>,
     pub options: String,
 }
 
 impl Row {
-    /// A row of a system that tells no options. There a share's path ends its first name with the
-    /// port, and `source` is as Linux would have it.
+    /// Makes a row on a system whose table has no mount options. There the first name in a share's
+    /// path ends with the port, from which this derives the options. `source` must have Linux's
+    /// form, `host:/path`.
     #[cfg(any(not(target_os = "linux"), test))]
-    pub fn unlabelled(dir: PathBuf, kind: &str, source: &str) -> Self {
+    pub fn from_source(dir: PathBuf, kind: &str, source: &str) -> Self {
         let first = ["localhost:/", "127.0.0.1:/"]
             .iter()
             .find_map(|host| source.strip_prefix(host)?.split('/').next());
@@ -37,12 +41,15 @@ impl Row {
         Self { dir, device: source.into(), kind: kind.into(), source: source.into(), options }
     }
 
+    /// Parses the value of an option. `key` includes the `=`.
     pub fn option<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
         self.options.split(',').find_map(|option| option.strip_prefix(key)?.parse().ok())
     }
 
+    /// Returns the row as a mount, if it is an NFS mount of a server at one of `addresses`.
     fn as_mount(&self, addresses: &[SocketAddr]) -> Option<Mount> {
-        let (ip, port): (IpAddr, u16) = (self.option("addr=")?, self.option("port=")?);
+        let ip: IpAddr = self.option("addr=")?;
+        let port: u16 = self.option("port=")?;
         let serves =
             |at: &SocketAddr| at.port() == port && (at.ip() == ip || at.ip().is_unspecified());
         if self.kind != "nfs" || !addresses.iter().any(serves) {
@@ -65,12 +72,12 @@ impl Row {
     }
 }
 
-/// A mount of one of a home's shares, or a bind of part of one.
+/// A mount of one of a home's shares, or a bind mount of a part of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
-    /// Where it is.
+    /// The mount point.
     pub dir: PathBuf,
-    /// The workspace; `None` for the share `/`.
+    /// The workspace's name, or `None` for the share `/`.
     pub name: Option<String>,
     /// The directory of the workspace that is at `dir`.
     pub top: WorkspacePath,
@@ -78,20 +85,20 @@ pub struct Mount {
     device: String,
 }
 
-/// What a host path is.
+/// Where a host path lies in relation to a home's mounts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Located {
-    /// No part of a mount of this home. The path has no symlinks.
+    /// The path is in no mount of this home. It is given without symlinks.
     Outside(PathBuf),
-    /// The top of a mount of all workspaces.
+    /// The path is the root of a mount of all workspaces.
     Overview(PathBuf),
-    /// A path of a workspace, which may not exist.
+    /// The path is in a workspace, where it need not exist.
     Inside {
-        /// The mount that it is reached through.
+        /// The mount through which the path is reached.
         mount: Mount,
-        /// The workspace.
+        /// The workspace's name.
         name: String,
-        /// The path in it.
+        /// The path in the workspace.
         path: WorkspacePath,
     },
 }
@@ -99,64 +106,73 @@ pub enum Located {
 /// A home's mounts at one instant.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct MountTable {
-    /// In the order in which they were made.
+    /// The mounts, in the order in which they were made.
     pub mounts: Vec<Mount>,
 }
 
 impl MountTable {
-    /// The mounts that this process sees now.
+    /// Reads the home's mounts that this process sees now.
     pub fn read(home: &Home) -> Result<Self> {
-        Ok(Self::among(&rows()?, &home.addresses()))
+        Ok(Self::from_rows(&rows()?, &home.addresses()))
     }
 
-    pub(super) fn among(rows: &[Row], addresses: &[SocketAddr]) -> Self {
+    /// Selects the rows that are mounts of a server at one of `addresses`.
+    pub(super) fn from_rows(rows: &[Row], addresses: &[SocketAddr]) -> Self {
         Self { mounts: rows.iter().filter_map(|row| row.as_mount(addresses)).collect() }
     }
 
-    /// The mounts of the share `/`.
+    /// Returns the mounts of the share `/`, which show all exported workspaces.
     pub fn overviews(&self) -> impl Iterator<Item = &Mount> {
         self.mounts.iter().filter(|mount| mount.name.is_none())
     }
 
-    fn of<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Mount> {
+    fn mounts_of<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Mount> {
         self.mounts.iter().filter(move |mount| mount.name.as_deref() == Some(name))
     }
 
-    /// A mount of a whole workspace that is not a bind from a mount of `/`.
+    /// Returns a mount of the whole workspace that is not a bind mount from a mount of `/`.
     pub fn own_mount(&self, name: &str) -> Option<&Mount> {
         let is_bind = |mount: &Mount| self.overviews().any(|all| all.device == mount.device);
-        self.of(name).find(|mount| mount.top.is_root() && !is_bind(mount))
+        self.mounts_of(name).find(|mount| mount.top.is_root() && !is_bind(mount))
     }
 
-    /// The folders that a workspace has in mounts of `/`, if it is exported.
+    /// Returns the folders that a workspace has in mounts of `/` while it is exported. A workspace
+    /// with its own mount has none.
     pub fn folders(&self, name: &str) -> Vec<Mount> {
         let folder =
             |all: &Mount| Mount { dir: all.dir.join(name), name: Some(name.into()), ..all.clone() };
-        self.overviews().filter(|_| self.own_mount(name).is_none()).map(folder).collect()
+        if self.own_mount(name).is_some() {
+            return Vec::new();
+        }
+        self.overviews().map(folder).collect()
     }
 
-    /// One way into each cache that the kernel may have of a workspace.
+    /// Returns one mount or folder for each separate cache that the kernel may have of a workspace.
     pub fn windows(&self, name: &str) -> Vec<Mount> {
-        let (mut all, mut seen) = (self.folders(name), HashSet::new());
-        all.extend(self.of(name).cloned());
+        let mut all = self.folders(name);
+        let mut seen = HashSet::new();
+        all.extend(self.mounts_of(name).cloned());
         all.retain(|mount| seen.insert((mount.device.clone(), mount.top.clone())));
         all
     }
 
-    /// Resolves symlinks up to the first mount of this home. The rest is taken as it is written.
+    /// Finds out which workspace a host path is in, if any. Symlinks are resolved only until the
+    /// path enters a mount of this home.
     pub fn locate(&self, path: &Path) -> Result<Located> {
         let failed = || cannot::<std::io::Error>(format!("find {}", shown(path)));
-        let (mut done, mut rest) = (PathBuf::new(), std::path::absolute(path).map_err(failed())?);
-        let (mut symlinks, mut mount) = (0, None::<&Mount>);
+        let mut resolved = PathBuf::new();
+        let mut rest = std::path::absolute(path).map_err(failed())?;
+        let mut symlinks = 0;
+        let mut mount = None::<&Mount>;
         while let Some(part) = rest.components().next() {
             let mut after: PathBuf = rest.components().skip(1).collect();
             match part {
-                Component::ParentDir => drop(done.pop()),
-                part => done.push(part),
+                Component::ParentDir => drop(resolved.pop()),
+                part => resolved.push(part),
             }
-            mount = self.mounts.iter().rfind(|mount| done.starts_with(&mount.dir));
+            mount = self.mounts.iter().rfind(|mount| resolved.starts_with(&mount.dir));
             if mount.is_none()
-                && let Ok(target) = fs::read_link(&done)
+                && let Ok(target) = fs::read_link(&resolved)
             {
                 symlinks += 1;
                 if symlinks > MAX_SYMLINKS {
@@ -165,16 +181,17 @@ impl MountTable {
                     )));
                 }
                 after = target.join(after);
-                done.pop();
+                resolved.pop();
             }
             rest = after;
         }
-        let Some(mount) = mount.cloned() else { return Ok(Located::Outside(done)) };
-        let below = WorkspacePath::from_host(done.strip_prefix(&mount.dir).unwrap_or(&done))?;
+        let Some(mount) = mount.cloned() else { return Ok(Located::Outside(resolved)) };
+        let below =
+            WorkspacePath::from_host(resolved.strip_prefix(&mount.dir).unwrap_or(&resolved))?;
         let mut names = mount.top.names().chain(below.names());
         let first = || Some(String::from_utf8_lossy(names.next()?.as_bytes()).into_owned());
         let Some(name) = mount.name.clone().or_else(first) else {
-            return Ok(Located::Overview(done));
+            return Ok(Located::Overview(resolved));
         };
         let path = names.collect();
         Ok(Located::Inside { mount, name, path })
@@ -190,8 +207,8 @@ fn a_path_tells_the_port_where_the_table_does_not() {
         "localhost:/d",
         "far:/e~0f~2000",
     ];
-    let table = MountTable::among(
-        &rows.map(|it| Row::unlabelled("/m".into(), "nfs", it)),
+    let table = MountTable::from_rows(
+        &rows.map(|it| Row::from_source("/m".into(), "nfs", it)),
         &["127.0.0.1:2000".parse().unwrap()],
     );
     let found = Vec::from_iter(
@@ -202,7 +219,7 @@ fn a_path_tells_the_port_where_the_table_does_not() {
 
 #[cfg(all(test, target_os = "linux"))]
 mod tests {
-    use super::{super::os::row, *};
+    use super::{super::os::parse_row, *};
 
     const TEXT: &str = r"1 0 8:1 / / rw shared:1 - ext4 /dev/sda1 rw
 2 1 0:50 / /ws/my\040fork rw - nfs localhost:/a~0f0f rw,port=2000,mountport=9,addr=127.0.0.1
@@ -212,8 +229,8 @@ mod tests {
 6 1 0:53 / /remote rw - nfs server:/a rw,port=2000,mountaddr=127.0.0.1,addr=10.0.0.1";
 
     fn table() -> MountTable {
-        let rows: Vec<Row> = TEXT.lines().filter_map(|line| row(line.as_bytes())).collect();
-        MountTable::among(&rows, &["127.0.0.1:2000".parse().unwrap()])
+        let rows: Vec<Row> = TEXT.lines().filter_map(|line| parse_row(line.as_bytes())).collect();
+        MountTable::from_rows(&rows, &["127.0.0.1:2000".parse().unwrap()])
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Chooses how a workspace gets to a folder: as an NFS mount where that can be had, and else as a
+//! Decides how a workspace is shown at a folder: as an NFS mount if possible, and otherwise as a
 //! copy.
 
 use std::path::{Component, Path, PathBuf};
@@ -7,7 +7,7 @@ use sandfs_core::{Error, ErrorKind, Result};
 
 use super::{MountPoint, MountTable, os::has_client, root_step::needs_sudo, support::find_program};
 use crate::{
-    mount::live::copies,
+    mount::copy_records::{self, CopyRecord},
     platform::{Home, shown, system},
 };
 
@@ -21,7 +21,7 @@ pub enum MountVia {
 }
 
 impl MountVia {
-    /// What users call it.
+    /// Returns the word that users type for it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Nfs => "nfs",
@@ -29,19 +29,19 @@ impl MountVia {
         }
     }
 
-    /// The one line which says that `dir` is a copy, although none was asked for.
+    /// Returns the note that tells a user why `dir` is a copy, although none was asked for.
     pub fn fallback_note(dir: &Path, why: &str) -> String {
         format!("{} is a copy that sandfs keeps in step, because {why}", shown(dir))
     }
 }
 
-/// Whether `dir` is a Windows drive, which only a mount can provide.
+/// Returns whether `dir` is a Windows drive, which only a mount can provide.
 pub fn is_drive(dir: &Path) -> bool {
     dir.parent().is_none() && matches!(dir.components().next(), Some(Component::Prefix(_)))
 }
 
-/// Why no NFS mount can be made on `dir`, if that is known without trying. Root tries anyway, since
-/// a container cannot see the modules that its host can load.
+/// Returns why no NFS mount can be made on `dir`, if that is known without trying. Root tries
+/// anyway, because a container cannot see the modules that its host can load.
 pub fn nfs_obstacle(dir: &Path) -> Option<&'static str> {
     if cfg!(windows) && dir.parent().is_some() {
         Some("Windows mounts only on a drive letter")
@@ -54,7 +54,8 @@ pub fn nfs_obstacle(dir: &Path) -> Option<&'static str> {
     }
 }
 
-/// Why a failed mount shows that this machine or this user can have none, if it does.
+/// Returns a reason if the `error` of a failed mount shows that this machine or this user cannot
+/// mount at all.
 pub fn nfs_failure(error: &Error) -> Option<&'static str> {
     match error.kind() {
         ErrorKind::Exists => None,
@@ -64,23 +65,28 @@ pub fn nfs_failure(error: &Error) -> Option<&'static str> {
     }
 }
 
-/// The path without symlinks of a folder that can take a copy of the workspace `name`.
+/// Checks that `dir` can take a copy of the workspace `name`, and returns its path without
+/// symlinks.
 pub fn copy_target(home: &Home, name: Option<&str>, dir: &Path) -> Result<PathBuf> {
-    let is_own = |record: &copies::Record| Some(&*record.name) == name;
+    let is_own = |record: &CopyRecord| Some(&*record.name) == name;
     match copy_at(home, dir)? {
         Some((record, real)) if real == record.dir() && is_own(&record) => Ok(real),
         _ => {
             let point = MountPoint::check_folder(home, &MountTable::read(home)?, None, dir)?;
             let refusal =
                 format!("cannot mount on {}: all workspaces are mounted there", shown(dir));
-            if point.is_done { Err(Error::new(ErrorKind::Exists, refusal)) } else { Ok(point.dir) }
+            if point.is_mounted {
+                Err(Error::new(ErrorKind::Exists, refusal))
+            } else {
+                Ok(point.dir)
+            }
         }
     }
 }
 
-/// The copy directory that `path` is at or in, with the path without symlinks.
-pub(crate) fn copy_at(home: &Home, path: &Path) -> Result<Option<(copies::Record, PathBuf)>> {
-    let records = copies::records(home);
+/// Returns the copy directory that is or contains `path`, together with `path` without symlinks.
+pub(crate) fn copy_at(home: &Home, path: &Path) -> Result<Option<(CopyRecord, PathBuf)>> {
+    let records = copy_records::read_all(home);
     if records.is_empty() {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-//! The serving process's view of the table of mounts, which it keeps current.
+//! Keeps an up-to-date view of the mount table, and classifies host paths by it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -14,80 +14,90 @@ use sandfs_sources::{PathClass, PathClassifier};
 
 use super::{
     MountTable,
-    os::{Probe, rows},
+    os::{ChangeDetector, rows},
 };
 use crate::{
-    mount::live::copies,
+    mount::copy_records,
     platform::{Home, cannot},
 };
 
-/// File systems that can say at once whether they have something at hand.
-const LOCAL: [&str; 8] = ["ext4", "xfs", "btrfs", "f2fs", "bcachefs", "zfs", "tmpfs", "overlay"];
+/// The local file systems, which can report without blocking whether data is cached.
+const LOCAL_FILE_SYSTEMS: [&str; 8] =
+    ["ext4", "xfs", "btrfs", "f2fs", "bcachefs", "zfs", "tmpfs", "overlay"];
 
+/// The current mounts of one NFS server. As a [`PathClassifier`] it makes sources skip the home,
+/// those mounts and the copy directories.
 pub(crate) struct MountWatch {
     home: Home,
+    /// Returns the addresses of the server.
     addresses: Box<dyn Fn() -> Vec<SocketAddr> + Send + Sync>,
     table: RwLock<Arc<MountTable>>,
-    grounds: RwLock<HashMap<OsString, PathClass, foldhash::fast::RandomState>>,
+    /// The class of every mount point, of the home, and of each copy directory.
+    classes: RwLock<HashMap<OsString, PathClass, foldhash::fast::RandomState>>,
     /// The copy directories, which sources skip as they do mounts.
     copies: Mutex<HashSet<PathBuf>>,
-    /// Tells of a change since it was last polled. Held while the table is read.
-    probe: Mutex<Probe>,
+    /// Detects changes to the table. Its lock is held while the table is reloaded.
+    detector: Mutex<ChangeDetector>,
     on_change: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
-fn open_probe() -> Result<Probe> {
-    Probe::new().map_err(cannot("watch the table of mounts"))
+fn open_detector() -> Result<ChangeDetector> {
+    ChangeDetector::new().map_err(cannot("watch the table of mounts"))
 }
 
 impl MountWatch {
+    /// Makes a watch for the mounts of the home's daemon.
     pub fn new(home: &Home) -> Result<Arc<Self>> {
         let served = home.clone();
-        Self::of(home, move || served.addresses())
+        Self::for_addresses(home, move || served.addresses())
     }
 
-    /// For the mounts of a server at `addresses`.
-    pub fn of(
+    /// Makes a watch for the mounts of a server at `addresses`.
+    pub fn for_addresses(
         home: &Home,
         addresses: impl Fn() -> Vec<SocketAddr> + Send + Sync + 'static,
     ) -> Result<Arc<Self>> {
-        let ((table, grounds, on_change), probe) = (Default::default(), open_probe()?.into());
+        let detector = open_detector()?.into();
         let watch = Self {
             home: home.clone(),
             addresses: Box::new(addresses),
-            table,
-            grounds,
+            table: RwLock::default(),
+            classes: RwLock::default(),
             copies: Mutex::new(
-                copies::records(home)
+                copy_records::read_all(home)
                     .iter()
                     .filter(|it| !it.is_lost)
                     .map(|it| it.dir().into())
                     .collect(),
             ),
-            probe,
-            on_change,
+            detector,
+            on_change: OnceLock::new(),
         };
         watch.reload()?;
         Ok(Arc::new(watch))
     }
 
-    /// Keeps the table current from now on, and calls `on_change` when the home's mounts change.
-    pub fn follow(self: &Arc<Self>, on_change: impl Fn() + Send + Sync + 'static) -> Result<()> {
+    /// Starts a thread that keeps the table current, and calls `on_change` when the server's mounts
+    /// change.
+    pub fn start(self: &Arc<Self>, on_change: impl Fn() + Send + Sync + 'static) -> Result<()> {
         let _ = self.on_change.set(Box::new(on_change));
-        let (watch, bell) = (self.clone(), open_probe()?);
+        let watch = self.clone();
+        // The thread waits on a second detector, so that it holds no lock meanwhile.
+        let wakeup = open_detector()?;
         let run = move || {
             loop {
-                watch.catch_up();
-                bell.has_changed(true);
+                watch.reload_if_changed();
+                wakeup.has_changed(true);
             }
         };
         let thread = std::thread::Builder::new().name("sandfs-mounts".into()).spawn(run);
         thread.map(drop).map_err(cannot("start a thread"))
     }
 
-    pub fn catch_up(&self) {
-        let probe = self.probe.lock();
-        if probe.has_changed(false)
+    /// Reloads the table if anything was mounted or unmounted since it was last read.
+    pub fn reload_if_changed(&self) {
+        let detector = self.detector.lock();
+        if detector.has_changed(false)
             && let Err(error) = self.reload()
         {
             tracing::warn!("{error}");
@@ -96,26 +106,30 @@ impl MountWatch {
 
     fn reload(&self) -> Result<()> {
         let rows = rows()?;
-        let table = Arc::new(MountTable::among(&rows, &(self.addresses)()));
-        let ground =
-            |kind: &str| if LOCAL.contains(&kind) { PathClass::Local } else { PathClass::Unknown };
+        let table = Arc::new(MountTable::from_rows(&rows, &(self.addresses)()));
+        let class_of = |kind: &str| {
+            if LOCAL_FILE_SYSTEMS.contains(&kind) { PathClass::Local } else { PathClass::Unknown }
+        };
         let copies = self.copies.lock().clone();
         let own = table.mounts.iter().map(|mount| &*mount.dir).chain([self.home.dir()]);
         let own = own.chain(copies.iter().map(PathBuf::as_path));
-        *self.grounds.write() =
-            (rows.iter().map(|row| (row.dir.clone().into(), ground(&row.kind))))
+        *self.classes.write() =
+            (rows.iter().map(|row| (row.dir.clone().into(), class_of(&row.kind))))
                 .chain(own.map(|dir| (dir.into(), PathClass::Skipped)))
                 .collect();
         let old = std::mem::replace(&mut *self.table.write(), table.clone());
-        if let Some(on_change) = self.on_change.get().filter(|_| old != table) {
+        if old != table
+            && let Some(on_change) = self.on_change.get()
+        {
             on_change();
         }
         Ok(())
     }
 
-    /// Has sources skip a copy directory, or show it again. Returns whether that is a change.
-    pub fn skip(&self, dir: &Path, is_skipped: bool) -> bool {
-        let _turn = self.probe.lock();
+    /// Makes sources skip a copy directory, or show it again. Returns whether that changed
+    /// anything.
+    pub fn set_skipped(&self, dir: &Path, is_skipped: bool) -> bool {
+        let _lock = self.detector.lock();
         let is_change = match is_skipped {
             true => self.copies.lock().insert(dir.into()),
             false => self.copies.lock().remove(dir),
@@ -124,7 +138,7 @@ impl MountWatch {
         is_change
     }
 
-    /// The home's mounts and copy directories.
+    /// Returns the home's mounts and copy directories.
     pub fn own_dirs(&self) -> Vec<PathBuf> {
         self.table()
             .mounts
@@ -134,19 +148,19 @@ impl MountWatch {
             .collect()
     }
 
-    /// A mount of any kind that lies inside `dir`, or the home if that does.
+    /// Returns a mount point of any file system, or the home, if one lies strictly inside `dir`.
     pub fn mount_under(&self, dir: &Path) -> Option<PathBuf> {
         let copies = self.copies.lock().clone();
-        let grounds = self.grounds.read();
-        let inner = grounds.keys().map(Path::new).filter(|it| it.starts_with(dir) && *it != dir);
+        let classes = self.classes.read();
+        let inner = classes.keys().map(Path::new).filter(|it| it.starts_with(dir) && *it != dir);
         inner.filter(|it| !copies.contains(*it)).min().map(Into::into)
     }
 
-    /// Whether every write under `dir` causes a file event. On a network file system, another
-    /// machine's do not.
+    /// Returns whether every write under `dir` causes a file event. On a network file system,
+    /// writes by other machines do not.
     pub fn has_events(&self, dir: &Path) -> bool {
-        let grounds = self.grounds.read();
-        let mut above = dir.ancestors().filter_map(|it| grounds.get(it.as_os_str()));
+        let classes = self.classes.read();
+        let mut above = dir.ancestors().filter_map(|it| classes.get(it.as_os_str()));
         !cfg!(target_os = "linux")
             || above.find(|it| **it != PathClass::Skipped) != Some(&PathClass::Unknown)
     }
@@ -158,8 +172,8 @@ impl MountWatch {
 
 impl PathClassifier for MountWatch {
     fn at(&self, path: &Path) -> PathClass {
-        let grounds = self.grounds.read();
-        let above = path.ancestors().filter_map(|dir| grounds.get(dir.as_os_str()).copied());
+        let classes = self.classes.read();
+        let above = path.ancestors().filter_map(|dir| classes.get(dir.as_os_str()).copied());
         let nearest_unless_skipped = |near, far| if far == PathClass::Skipped { far } else { near };
         above.reduce(nearest_unless_skipped).unwrap_or(PathClass::Unknown)
     }

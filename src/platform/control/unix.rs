@@ -1,5 +1,7 @@
-//! The control socket on Linux and macOS, in a folder that only its owner can enter. The supervisor
-//! holds it and the NFS socket, so that a client only waits while no serving process runs.
+//! The control socket on Linux and macOS, in a folder that only its owner can enter.
+//!
+//! The supervisor holds this socket and the NFS socket. While no serving process runs, a client
+//! therefore waits instead of failing.
 
 use std::{
     fs::{self, File},
@@ -17,16 +19,21 @@ use tokio::net::{UnixListener, UnixStream};
 
 use crate::platform::Home;
 
-/// Shorter than any system's limit on the path of a socket.
+/// A length below every system's limit on the path of a socket.
 const MAX_SOCKET_PATH: usize = 100;
 
+/// A blocking client's end of a connection.
 pub(crate) type Stream = net::UnixStream;
+/// An async client's end of a connection.
 pub(crate) type AsyncStream = UnixStream;
+/// The daemon's end of a connection.
 pub(crate) type Accepted = UnixStream;
 
-/// Binds or connects to the socket, however long its path is.
+/// Calls `open` with a path to the socket. If the real path is too long for a socket address, it
+/// passes a shorter one that leads to the same place.
 fn with_socket<T>(home: &Home, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
-    let (path, dir) = (home.socket(), home.run_file(""));
+    let path = home.socket();
+    let dir = home.runtime_file("");
     if path.as_os_str().len() <= MAX_SOCKET_PATH {
         open(&path)
     } else if cfg!(target_os = "linux") {
@@ -43,23 +50,24 @@ pub(crate) fn connect(home: &Home) -> io::Result<Stream> {
     with_socket(home, |path| Stream::connect(path))
 }
 
-/// Needs a runtime. It waits only while the daemon has thousands of others to accept.
+/// Connects for use in the current tokio runtime. It blocks only while the daemon has thousands of
+/// other connections to accept.
 pub(crate) fn connect_async(home: &Home) -> io::Result<AsyncStream> {
     connect(home)
         .and_then(|stream| stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)))
 }
 
-/// How long a read may wait.
-pub(crate) fn set_patience(stream: &Stream, patience: Option<Duration>) -> io::Result<()> {
-    stream.set_read_timeout(patience)
+/// Sets how long a read may wait.
+pub(crate) fn set_read_timeout(stream: &Stream, timeout: Option<Duration>) -> io::Result<()> {
+    stream.set_read_timeout(timeout)
 }
 
-/// Differs once the socket was removed or made anew.
+/// Returns a value that changes when the socket is removed or replaced.
 pub(crate) fn identity(home: &Home) -> Option<String> {
     home.socket().metadata().ok().map(|socket| format!("{} {}", socket.dev(), socket.ino()))
 }
 
-/// What the supervisor holds.
+/// The control socket and the NFS socket, as the supervisor holds them.
 pub(crate) struct Sockets([OwnedFd; 2]);
 
 impl Sockets {
@@ -68,17 +76,19 @@ impl Sockets {
         Ok(Self([with_socket(home, |path| net::UnixListener::bind(path))?.into(), nfs.into()]))
     }
 
-    /// They become a serving process's stdin and stdout.
+    /// Passes the sockets to a serving process as its stdin and stdout.
     pub fn hand_to(&self, command: &mut Command) -> io::Result<()> {
         command.stdin(self.0[0].try_clone()?).stdout(self.0[1].try_clone()?);
         Ok(())
     }
 }
 
+/// The serving process's listener on the control socket.
 pub(crate) struct Listener(UnixListener);
 
 impl Listener {
-    /// Takes over the supervisor's sockets, so that no child inherits them.
+    /// Takes the control socket from stdin and the NFS socket from stdout. Both streams then lead
+    /// to `/dev/null`, so that no child inherits the sockets.
     pub fn take(_: &Home) -> io::Result<(Self, std::net::TcpListener)> {
         let control = net::UnixListener::from(io::stdin().as_fd().try_clone_to_owned()?);
         let nfs = std::net::TcpListener::from(io::stdout().as_fd().try_clone_to_owned()?);
@@ -90,7 +100,7 @@ impl Listener {
         Ok((Self(UnixListener::from_std(control)?), nfs))
     }
 
-    /// The next client, and what the log calls it.
+    /// Accepts the next client, and returns it with its name for the log.
     pub async fn accept(&mut self) -> io::Result<(Accepted, String)> {
         let (stream, _) = self.0.accept().await?;
         let client = stream.peer_cred().map_or("unknown".into(), |it| format!("uid {}", it.uid()));

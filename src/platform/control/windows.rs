@@ -1,5 +1,6 @@
-//! The control socket on Windows: a local named pipe that only its owner can open. Its name is
-//! random and kept in the home, so that no other user can have taken it before.
+//! The control socket on Windows, which is a local named pipe that only its owner can open.
+//!
+//! The pipe's name is random and is kept in the home, so that no other user can create it first.
 
 use std::{
     fs::{self, File},
@@ -29,7 +30,8 @@ pub(crate) type Stream = File;
 pub(crate) type AsyncStream = NamedPipeClient;
 pub(crate) type Accepted = NamedPipeServer;
 
-/// Waits while the daemon is between one client and the next.
+/// Calls `open` with the pipe's name. It retries while the pipe is busy, which it is between two
+/// clients.
 fn with_pipe<T>(home: &Home, open: impl Fn(&str) -> io::Result<T>) -> io::Result<T> {
     let name = fs::read_to_string(home.socket())?;
     for _ in 0..10_000 {
@@ -51,17 +53,18 @@ pub(crate) fn connect_async(home: &Home) -> io::Result<AsyncStream> {
     with_pipe(home, |name| ClientOptions::new().open(name))
 }
 
-/// A pipe exists only while a serving process does, so nothing waits on one that is gone.
-pub(crate) fn set_patience(_: &Stream, _: Option<Duration>) -> io::Result<()> {
+/// Does nothing. The pipe exists only while a serving process does, so a read cannot wait for a
+/// process that has gone.
+pub(crate) fn set_read_timeout(_: &Stream, _: Option<Duration>) -> io::Result<()> {
     Ok(())
 }
 
-/// Differs once the pipe's name was removed or made anew.
+/// Returns a value that changes when the file with the pipe's name is removed or replaced.
 pub(crate) fn identity(home: &Home) -> Option<String> {
     fs::read_to_string(home.socket()).ok()
 }
 
-/// The supervisor holds nothing here: each serving process listens anew, and clients come again.
+/// Holds nothing on Windows. Each serving process opens its own listeners, and clients reconnect.
 pub(crate) struct Sockets;
 
 impl Sockets {
@@ -75,13 +78,16 @@ impl Sockets {
     }
 }
 
+/// The serving process's listener on the pipe.
 pub(crate) struct Listener {
     name: String,
+    /// The pipe instance to which the next client connects.
     next: NamedPipeServer,
 }
 
+/// Creates an instance of the pipe that only its owner can open.
 #[allow(unsafe_code, reason = "tokio takes a pipe's rights only as a pointer")]
-fn instance(name: &str, is_first: bool) -> io::Result<NamedPipeServer> {
+fn create_instance(name: &str, is_first: bool) -> io::Result<NamedPipeServer> {
     let mut rights =
         SECURITY_ATTRIBUTES { nLength: size_of::<SECURITY_ATTRIBUTES>() as u32, ..<_>::default() };
     let only_owner = w!("D:P(A;;GA;;;OW)");
@@ -106,19 +112,20 @@ fn instance(name: &str, is_first: bool) -> io::Result<NamedPipeServer> {
 }
 
 impl Listener {
+    /// Binds the NFS socket to the recorded address, and creates a pipe with a new name.
     pub fn take(home: &Home) -> io::Result<(Self, std::net::TcpListener)> {
         let nfs =
             std::net::TcpListener::bind(home.addresses().first().ok_or(io::ErrorKind::NotFound)?)?;
         let name = format!(r"\\.\pipe\sandfs-{:032x}", fastrand::u128(..));
-        let next = instance(&name, true)?;
+        let next = create_instance(&name, true)?;
         fs::write(home.socket(), &name)?;
         Ok((Self { name, next }, nfs))
     }
 
-    /// The next client, and what the log calls it.
+    /// Accepts the next client, and returns it with its name for the log.
     pub async fn accept(&mut self) -> io::Result<(Accepted, String)> {
         let connected = self.next.connect().await;
-        let pipe = std::mem::replace(&mut self.next, instance(&self.name, false)?);
+        let pipe = std::mem::replace(&mut self.next, create_instance(&self.name, false)?);
         connected.map(|()| (pipe, "owner".into()))
     }
 }

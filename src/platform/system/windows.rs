@@ -1,4 +1,5 @@
-//! Users, processes and files on Windows.
+//! The system calls for users, processes and files on Windows. `unix.rs` has the same items, and
+//! documents what they do.
 #![allow(unsafe_code, reason = "std does not reach these handles")]
 
 use std::{
@@ -33,7 +34,8 @@ use windows_sys::Win32::{
 
 pub(crate) use std::os::windows::fs::symlink_dir as link_dir;
 
-/// The Client for NFS calls as -2 under `anon`, so all must seem to be that user's.
+/// Returns the user and group -2. The Client for NFS sends those under `anon`, so all files must
+/// appear to belong to them.
 pub(crate) fn owner() -> Owner {
     Owner { uid: u32::MAX - 1, gid: u32::MAX - 1 }
 }
@@ -42,37 +44,38 @@ pub(crate) fn is_root() -> bool {
     false
 }
 
-pub(crate) fn is_own(_: &Path) -> bool {
+pub(crate) fn is_owned_by_user(_: &Path) -> bool {
     true
 }
 
-pub(crate) fn boot() -> String {
+pub(crate) fn boot_id() -> String {
     String::new()
 }
 
-/// They take the rights of the folder above, and a user's profile is private.
-pub(crate) fn private_dirs(dir: &Path) -> io::Result<()> {
+/// Creates a folder and its missing parents. They inherit the parent's rights, and a user's profile
+/// is private.
+pub(crate) fn create_private_dirs(dir: &Path) -> io::Result<()> {
     fs::create_dir_all(dir)
 }
 
-pub(crate) fn private_dir(dir: &Path) -> io::Result<()> {
+pub(crate) fn create_private_dir(dir: &Path) -> io::Result<()> {
     fs::create_dir(dir)
 }
 
-pub(crate) use private_dirs as shared_dirs;
+pub(crate) use create_private_dirs as create_public_dirs;
 
 pub(crate) fn namespaces() -> String {
     String::new()
 }
 
-/// Only an init process is killed by its id, and Windows has none.
+/// Does nothing. Only a sandbox init is killed by its id, and Windows has none.
 pub(crate) fn kill(_: u32) {}
 
-pub(crate) fn secure(_: &Path, _: bool) -> io::Result<Option<u32>> {
+pub(crate) fn restrict_to_owner(_: &Path, _: bool) -> io::Result<Option<u32>> {
     Ok(None)
 }
 
-pub(crate) fn sync_names(_: &Path) -> io::Result<()> {
+pub(crate) fn sync_dir(_: &Path) -> io::Result<()> {
     Ok(())
 }
 
@@ -82,8 +85,8 @@ pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, permissions)
 }
 
-/// std takes a path of any length here.
-pub(crate) fn shortened(path: PathBuf, _: &mut Vec<File>) -> io::Result<PathBuf> {
+/// Returns the path unchanged, because std accepts paths of any length on Windows.
+pub(crate) fn shorten_path(path: PathBuf, _: &mut Vec<File>) -> io::Result<PathBuf> {
     Ok(path)
 }
 
@@ -96,7 +99,7 @@ pub(crate) fn set_attributes(path: &Path, attr: &Attr) -> io::Result<()> {
     if attr.kind == Kind::File { set_mode(path, attr.mode) } else { Ok(()) }
 }
 
-/// Makes a symlink if this user may. All else is left out.
+/// Creates a symlink if this user may. Other kinds of node are skipped.
 pub(crate) fn make_special(path: &Path, _: &Attr, target: Option<&[u8]>) -> io::Result<()> {
     if let Some(target) = target.map(|it| PathBuf::from_iter(Path::new(&os_str(it)).components())) {
         let _ = match path.with_file_name(&target).is_dir() {
@@ -119,7 +122,7 @@ pub(crate) fn make_opaque(_: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// A listing on Windows does not tell the number of links.
+/// Returns true, because a listing on Windows does not give the number of links.
 pub(crate) fn is_only_link(_: &std::fs::Metadata) -> bool {
     true
 }
@@ -128,12 +131,12 @@ pub(crate) fn has_upper_events() -> bool {
     false
 }
 
-/// Only an overlay is reached in this way, and Windows has none.
+/// Returns an empty path. Only overlays need this function, and Windows has none.
 pub(crate) fn path_of_open(_: &File) -> PathBuf {
     PathBuf::new()
 }
 
-/// The file's number, which tells a folder from a later one at its path.
+/// Returns the folder's file index, which distinguishes it from a later folder at the same path.
 pub(crate) fn folder_identity(dir: &Path) -> io::Result<(u64, i64)> {
     let open = File::options().access_mode(0).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(dir)?;
     let mut about = BY_HANDLE_FILE_INFORMATION::default();
@@ -168,12 +171,12 @@ pub(crate) fn can_share_blocks(_: &Path, _: &Path) -> bool {
     false
 }
 
-/// Windows keeps only whether a file can be written.
+/// Compares only the write permission of files, which is all that Windows keeps.
 pub(crate) fn has_other_mode(mode: u32, attr: &Attr) -> bool {
     attr.kind == Kind::File && (mode ^ attr.mode) & 0o200 != 0
 }
 
-/// A symlink to a directory is removed as a directory is.
+/// Removes a node. Windows removes a symlink to a directory with the call for directories.
 pub(crate) fn remove_node(path: &Path, is_dir: bool) -> io::Result<()> {
     if is_dir {
         fs::remove_dir(path)
@@ -182,30 +185,31 @@ pub(crate) fn remove_node(path: &Path, is_dir: bool) -> io::Result<()> {
     }
 }
 
-pub(crate) fn hold_off_openers(_: &File) {}
+pub(crate) fn take_write_lease(_: &File) {}
 
-/// A child gets every handle that can be inherited, beside those that it is given. There is no
-/// list of them, but they are small multiples of four.
-pub(crate) fn keep_descriptors() {
+/// Keeps child processes from inheriting handles. Windows cannot list a process's handles, but
+/// their values are small multiples of four.
+pub(crate) fn set_close_on_exec() {
     for number in (4..2048usize).step_by(4) {
         // SAFETY: it only clears a flag, and fails for a handle that is not open.
         unsafe { SetHandleInformation(number as _, HANDLE_FLAG_INHERIT, 0) };
     }
 }
 
-/// Gives a child a console of its own, which nobody sees.
-pub(crate) fn apart(command: &mut Command) -> &mut Command {
+/// Starts a child in its own process group, with a hidden console.
+pub(crate) fn new_process_group(command: &mut Command) -> &mut Command {
     command.creation_flags(CREATE_NO_WINDOW | CREATE_NEW_PROCESS_GROUP)
 }
 
-pub(crate) use apart as detached;
+pub(crate) use new_process_group as detach_from_terminal;
 
-pub(crate) fn settle(_: bool) -> io::Result<()> {
+pub(crate) fn daemonize(_: bool) -> io::Result<()> {
     Ok(())
 }
 
 pub(crate) fn close_stderr() -> io::Result<()> {
-    let (old, null) = (io::stderr().as_raw_handle(), File::options().write(true).open("NUL")?);
+    let old = io::stderr().as_raw_handle();
+    let null = File::options().write(true).open("NUL")?;
     // SAFETY: std asks for the standard handle anew at each write, so nothing keeps the old one.
     unsafe {
         SetStdHandle(STD_ERROR_HANDLE, null.into_raw_handle());
@@ -214,14 +218,15 @@ pub(crate) fn close_stderr() -> io::Result<()> {
     Ok(())
 }
 
-pub(crate) fn allow_many_files() {}
+pub(crate) fn raise_open_file_limit() {}
 
-/// Windows cannot ask. A serving process that is killed loses nothing.
+/// Kills the child, because Windows cannot ask it to stop. A serving process that is killed loses
+/// nothing.
 pub(crate) fn terminate(child: &mut tokio::process::Child) {
     let _ = child.start_kill();
 }
 
-/// The requests to end that this process gets from now on.
+/// A listener for Ctrl-C.
 pub(crate) struct StopSignals(tokio::signal::windows::CtrlC);
 
 impl StopSignals {
@@ -234,8 +239,8 @@ impl StopSignals {
     }
 }
 
-/// Something for as long as a process runs.
-pub(crate) fn birth(pid: u32) -> Option<String> {
+/// Returns an empty string while the process runs, because its start time is not read here.
+pub(crate) fn process_start_time(pid: u32) -> Option<String> {
     // SAFETY: a handle that is not null is open, and is closed once.
     let is_running = unsafe {
         let handle = OpenProcess(PROCESS_SYNCHRONIZE, 0, pid);

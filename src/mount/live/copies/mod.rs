@@ -1,6 +1,8 @@
-//! Copy directories: full copies of a workspace at paths that users choose.
+//! Copy directories, which are full copies of a workspace at paths that users choose.
 
-mod record;
+mod resume;
+mod unmount;
+mod write;
 
 use std::{
     collections::HashMap,
@@ -11,85 +13,35 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sandfs_core::{
-    Baseline, Error, ErrorKind, Globs, Kind, Policy, Progress, Recheck, Result, Workspace, blocking,
-};
+use sandfs_core::{Error, ErrorKind, Globs, Policy, Progress, Result, Workspace, blocking};
 
-pub(crate) use self::record::{Record, records, update_names};
-use super::{
-    Directory, Followed, Handle, Layout, Live, Populated, Setup,
-    populate::{Pieces, Purpose, host_original, populate},
-    venv, wait,
-};
+pub(crate) use self::{unmount::UnmountMode, write::write_copy};
+use super::{DirectoryConfig, DirectoryHandle, DirectoryLayout, LiveContext, LiveDirectory, venv};
 use crate::{
     api::CopyOptions,
-    mount::{live::SavedBaselines, nfs::os::users},
+    mount::copy_records::{self, CopyRecord},
     platform::{Home, cannot, log_failure, remove_tree, shown, system},
 };
 
-/// A copy with more bytes or nodes than this is made only if it is asked for by name. Bytes that
-/// the disk can share with the source do not count.
-const MAX_BYTES: u64 = 8 << 30;
-const MAX_NODES: u64 = 1_000_000;
+// The names by which `cli` reaches the records.
+pub(crate) use crate::mount::copy_records::{CopyRecord as Record, read_all as records};
 
-/// Fails if copying `pieces` into `dir` would cost more than users expect of a mount.
-fn check_size(pieces: &Pieces, dir: &Path) -> Result<()> {
-    let files = Vec::from_iter(pieces.values().flatten().filter(|it| it.attr.kind == Kind::File));
-    let sample = files.iter().filter(|it| it.attr.size > 0).find_map(|it| host_original(it));
-    let can_share = sample.is_some_and(|original| system::can_share_blocks(&original, dir));
-    let copied = files.iter().filter(|it| !can_share || it.original.is_none());
-    let bytes = copied.map(|it| it.attr.used.next_multiple_of(4096)).fold(0, u64::saturating_add);
-    let free = system::free_space(dir).unwrap_or(u64::MAX);
-    let mib = |bytes: u64| format!("{} MiB", bytes.div_ceil(1 << 20));
-    let problem = match bytes {
-        _ if pieces.len() as u64 > MAX_NODES => format!("have more than {MAX_NODES} files"),
-        _ if bytes > free => format!("need {}, and its disk has {} free", mib(bytes), mib(free)),
-        ..=MAX_BYTES => return Ok(()),
-        _ => format!("take {}, which is more than {} GiB", mib(bytes), MAX_BYTES >> 30),
-    };
-    let advice = "use \"sandfs run\", which needs no copy, or insist with --via copy";
-    Err(Error::new(
-        ErrorKind::TooLarge,
-        format!("a copy at {} would {problem}; {advice}", shown(dir)),
-    ))
-}
-
-/// Writes all of `state` into `dir`, which is empty. Blocks.
-pub(crate) fn write_copy(
-    live: &Live,
-    state: &Baseline,
-    dir: &Path,
-    any_size: bool,
-    progress: &Progress,
-) -> Result<(Populated, Followed, Vec<String>)> {
-    let is_enough = |nodes, _| !any_size && nodes > MAX_NODES;
-    let (updates, mut warnings) = wait(state.updates(None, &Recheck::default(), is_enough))?;
-    let pieces = Pieces::from_iter(updates.into_iter().map(|(path, update)| (path, update.after)));
-    if !any_size {
-        check_size(&pieces, dir)?;
-    }
-    let mut followed = Followed::default();
-    followed.advance(live, state, true, false)?;
-    let populated = populate(state, dir, &pieces, Purpose::Copy, progress)?;
-    warnings.extend(populated.warnings());
-    Ok((populated, followed, warnings))
-}
-
-/// The copy directories that one process keeps in step.
+/// The copy directories that one process keeps in sync.
 pub(crate) struct Copies {
-    live: Arc<Live>,
+    live: Arc<LiveContext>,
     attached: Mutex<HashMap<PathBuf, Attached>>,
 }
 
+/// A copy directory that is being kept in sync.
 #[derive(Clone)]
 struct Attached {
-    record: Record,
+    record: CopyRecord,
     workspace: Workspace,
-    handle: Handle,
+    handle: DirectoryHandle,
 }
 
 impl Copies {
-    pub fn new(live: &Arc<Live>) -> Arc<Self> {
+    pub fn new(live: &Arc<LiveContext>) -> Arc<Self> {
         Arc::new(Self { live: live.clone(), attached: Mutex::default() })
     }
 
@@ -97,14 +49,15 @@ impl Copies {
         &self.live.home
     }
 
-    fn setup(&self, record: &Record, workspace: &Workspace) -> Result<Setup> {
+    /// Returns the configuration of a recorded copy's live directory.
+    fn config(&self, record: &CopyRecord, workspace: &Workspace) -> Result<DirectoryConfig> {
         let read_only = Vec::from_iter(record.read_only.then(|| "**".into()));
         let actor = sandfs_core::Actor { client: shown(record.dir()).into(), ..workspace.actor() };
-        Ok(Setup {
+        Ok(DirectoryConfig {
             id: record.id.clone(),
             name: shown(record.dir()),
             files: record.dir().into(),
-            layout: Layout::Copy { identity: record.identity },
+            layout: DirectoryLayout::Copy { identity: record.identity },
             state_dir: record.folder(self.home()),
             workspace: workspace
                 .with_actor(actor)
@@ -113,20 +66,23 @@ impl Copies {
         })
     }
 
-    fn forget(&self, record: &Record) {
+    /// Removes a copy's record and all that this process knows of it. Its files stay.
+    fn forget(&self, record: &CopyRecord) {
         record.remove(self.home());
         self.attached.lock().remove(record.dir());
-        self.live.mounts.skip(record.dir(), false);
+        self.live.mounts.set_skipped(record.dir(), false);
     }
 
+    /// Starts to keep a copy in sync. If the copy has an owner process, it is removed when that
+    /// ends.
     async fn attach(
         self: &Arc<Self>,
-        record: Record,
+        record: CopyRecord,
         workspace: &Workspace,
-        directory: Directory,
-    ) -> Handle {
+        directory: LiveDirectory,
+    ) -> DirectoryHandle {
         let this = self.clone();
-        let lost = Record { is_lost: true, ..record.clone() };
+        let lost = CopyRecord { is_lost: true, ..record.clone() };
         let owner = workspace.clone();
         let on_lost = move || {
             tracing::warn!("{}", lost.note());
@@ -143,7 +99,7 @@ impl Copies {
             handle: handle.clone(),
         };
         self.attached.lock().insert(record.dir().into(), attached);
-        if let Some((pid, birth)) = record.owner.clone() {
+        if let Some((pid, start_time)) = record.owner.clone() {
             let this = self.clone();
             tokio::spawn(async move {
                 let is_attached = || {
@@ -153,8 +109,8 @@ impl Copies {
                         .is_some_and(|it| it.record.id == record.id)
                 };
                 while is_attached() {
-                    if system::birth(pid) != birth {
-                        let removed = this.unmount(record.dir(), Unmount::EvenIfBusy).await;
+                    if system::process_start_time(pid) != start_time {
+                        let removed = this.unmount(record.dir(), UnmountMode::EvenIfBusy).await;
                         return log_failure(removed);
                     }
                     tokio::time::sleep(Duration::from_millis(500)).await;
@@ -185,47 +141,49 @@ impl Copies {
             );
             return if is_done { Ok(Vec::new()) } else { Err(refuse(&why)) };
         }
-        let was_there = match fs::read_dir(&dir).map(|mut entries| entries.next().is_none()) {
+        let existed_before = match fs::read_dir(&dir).map(|mut entries| entries.next().is_none()) {
             Ok(true) => true,
             Ok(false) => return Err(refuse("it has files; choose an empty folder")),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => false,
             Err(cause) => return Err(refuse(&cause.to_string())),
         };
-        if !self.live.mounts.skip(&dir, true) {
+        if !self.live.mounts.set_skipped(&dir, true) {
             return Err(refuse("another copy is being made there"));
         }
         let name = workspace.name().unwrap_or_default();
-        let superseded = records(self.home())
+        let superseded = copy_records::read_all(self.home())
             .into_iter()
             .filter(|it| it.is_lost && (it.name == name || it.dir() == dir));
         superseded.for_each(|it| it.dismiss(self.home()));
-        let record = Record {
+        let record = CopyRecord {
             id: format!("{:016x}", fastrand::u64(..)),
             dir: dir.clone().into(),
             name,
             workspace: workspace.id(),
             read_only: options.read_only,
-            was_there,
+            existed_before,
             identity: None,
-            boot: system::boot(),
-            owner: options.owner.map(|pid| (pid, system::birth(pid))),
+            boot_id: system::boot_id(),
+            owner: options.owner.map(|pid| (pid, system::process_start_time(pid))),
             is_lost: false,
         };
         let missing =
             Vec::from_iter(dir.ancestors().take_while(|it| !it.exists()).map(Path::to_owned));
         let made = self.make(workspace, record.clone(), options.any_size, progress).await;
         if made.is_err() {
-            clear(&record);
+            remove_files(&record);
             missing.iter().for_each(|dir| _ = fs::remove_dir(dir));
             self.forget(&record);
         }
         made
     }
 
+    /// Writes the copy and attaches it. The record is saved first, so that the next daemon can
+    /// remove an unfinished copy.
     async fn make(
         self: &Arc<Self>,
         workspace: &Workspace,
-        mut record: Record,
+        mut record: CopyRecord,
         any_size: bool,
         progress: Progress,
     ) -> Result<Vec<String>> {
@@ -234,24 +192,24 @@ impl Copies {
         let this = self.clone();
         let handle = workspace.clone();
         let write = move || {
-            let save = |record: &Record| match record.name.is_empty() {
+            let save = |record: &CopyRecord| match record.name.is_empty() {
                 true => Ok(()),
                 false => record.save(this.home(), &handle).map_err(cannot("record the directory")),
             };
             let failed = || cannot(format!("make {}", shown(record.dir())));
             save(&record)?;
-            system::shared_dirs(record.dir()).map_err(failed())?;
-            let state = this.setup(&record, &handle)?.workspace.baseline()?;
-            let (populated, followed, warnings) =
+            system::create_public_dirs(record.dir()).map_err(failed())?;
+            let state = this.config(&record, &handle)?.workspace.baseline()?;
+            let (populated, source_cursor, warnings) =
                 write_copy(&this.live, &state, record.dir(), any_size, &progress)?;
             let identity = system::folder_identity(record.dir()).map_err(failed())?;
             record.identity = Some(identity);
-            let directory = Directory::new(
+            let directory = LiveDirectory::new(
                 &this.live,
-                this.setup(&record, &handle)?,
+                this.config(&record, &handle)?,
                 state,
                 populated,
-                followed,
+                source_cursor,
             )?;
             save(&record)?;
             Ok((record, directory, warnings))
@@ -273,77 +231,7 @@ impl Copies {
         }
     }
 
-    /// Takes in a directory's changes, makes them durable, and only then removes it.
-    pub async fn unmount(&self, dir: &Path, how: Unmount) -> Result<Vec<String>> {
-        let Some(Attached { record, workspace, handle }) = self.attached.lock().get(dir).cloned()
-        else {
-            return Ok(Vec::new());
-        };
-        let refuse =
-            |kind, why: String| Error::new(kind, format!("cannot unmount {}: {why}", shown(dir)));
-        let programs = if how == Unmount::IfUnused { users(dir) } else { Vec::new() };
-        if !programs.is_empty() {
-            let why = format!(
-                "it is busy, in use by {}; close or leave it there, or use \
-                 \"sandfs unmount --force\"",
-                programs.join(", ")
-            );
-            return Err(refuse(ErrorKind::Busy, why));
-        }
-        if how == Unmount::Discarding {
-            if let Some(mut directory) = handle.abandon().await? {
-                directory.discard();
-            }
-            self.forget(&record);
-            if record.is_there() {
-                blocking(move || {
-                    clear(&record);
-                    Ok(())
-                })
-                .await?;
-            }
-            return Ok(Vec::new());
-        }
-        let home = self.home().clone();
-        let closing = record.clone();
-        let shown_dir = shown(dir);
-        let accept = move |directory: &mut Directory| {
-            let left_out = directory.left_out();
-            if how != Unmount::Forced
-                && let Some(first) = left_out.first()
-            {
-                let more = if left_out.len() > 1 {
-                    format!(", nor were {} more", left_out.len() - 1)
-                } else {
-                    String::new()
-                };
-                let message = format!(
-                    "cannot unmount {shown_dir}: a change there was not kept ({first}){more}; \
-                     undo it or move it elsewhere, or lose it with \"sandfs unmount --force\""
-                );
-                return Err(Error::new(ErrorKind::Policy, message));
-            }
-            wait(workspace.sync())?;
-            // From here on, no later process may read the missing files as deletions.
-            closing.remove(&home);
-            Ok(())
-        };
-        let Some(mut directory) = handle.close(false, accept).await? else { return Ok(Vec::new()) };
-        let mut notes =
-            Vec::from_iter(directory.left_out().into_iter().map(|why| format!("not kept: {why}")));
-        let removed = record.clone();
-        let is_gone = blocking(move || directory.dismantle(removed.was_there)).await;
-        self.forget(&record);
-        if !is_gone? {
-            notes.push(format!(
-                "a program is still writing in {}, so its latest files stay there",
-                shown(dir)
-            ));
-        }
-        Ok(notes)
-    }
-
-    /// The copy directories of the workspaces that `is_wanted` accepts.
+    /// Returns the copy directories of the workspaces that `is_wanted` accepts.
     pub fn dirs_of(&self, is_wanted: impl Fn(&Workspace) -> bool) -> Vec<PathBuf> {
         self.attached
             .lock()
@@ -353,86 +241,28 @@ impl Copies {
             .collect()
     }
 
-    /// Forgets the notes about a deleted workspace's lost directories.
+    /// Removes the records of a deleted workspace's lost directories.
     pub fn forget_lost(&self, name: &str) {
-        records(self.home())
+        copy_records::read_all(self.home())
             .iter()
             .filter(|it| it.name == name)
             .for_each(|it| it.dismiss(self.home()));
     }
 
-    /// Removes all copies without taking anything in, as their unsaved workspaces end. Blocks.
+    /// Removes all copies without importing anything, because their unsaved workspaces are ending.
+    /// Blocks.
     pub fn clear_all(&self) {
         self.attached
             .lock()
             .values()
             .filter(|it| it.record.is_there())
-            .for_each(|it| clear(&it.record));
-    }
-
-    /// Attaches the directories that an earlier daemon kept. Returns the ids that are in use.
-    pub async fn resume(self: &Arc<Self>, saved: &dyn SavedBaselines) -> Vec<String> {
-        let mut ids = Vec::new();
-        for record in records(self.home()).into_iter().filter(|it| !it.is_lost) {
-            ids.push(record.id.clone());
-            if let Err(error) = self.resume_one(saved, record.clone()).await {
-                tracing::error!("cannot attach {}: {error}", shown(record.dir()));
-            }
-        }
-        ids
-    }
-
-    async fn resume_one(
-        self: &Arc<Self>,
-        saved: &dyn SavedBaselines,
-        mut record: Record,
-    ) -> Result<()> {
-        if record.identity.is_none() {
-            // Nobody was told of a copy that was never finished.
-            clear(&record);
-            self.forget(&record);
-            return Ok(());
-        }
-        let Some(workspace) = saved.find(record.workspace).await? else {
-            self.forget(&record);
-            return Ok(());
-        };
-        let live = self.live.clone();
-        let setup = self.setup(&record, &workspace)?;
-        let baselines = saved.baselines(&record.id).await?;
-        // Where the system does not tell, any start may follow a power cut.
-        let has_rebooted = record.boot != system::boot() || record.boot.is_empty();
-        let directory =
-            blocking(move || Directory::recover(&live, setup, baselines, has_rebooted)).await?;
-        record.boot = system::boot();
-        let this = self.clone();
-        let handle = self.attach(record.clone(), &workspace, directory).await;
-        tokio::spawn(async move {
-            if has_rebooted
-                && handle.sync(true).await.is_ok()
-                && this.attached.lock().contains_key(record.dir())
-            {
-                let _ = record.save(this.home(), &workspace);
-            }
-        });
-        Ok(())
+            .for_each(|it| remove_files(&it.record));
     }
 }
 
-/// What an unmount may override.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Unmount {
-    IfUnused,
-    EvenIfBusy,
-    /// Changes that a policy refused are lost too.
-    Forced,
-    /// Nothing is taken in, because the workspace is being deleted.
-    Discarding,
-}
-
-/// Removes all that a copy holds.
-fn clear(record: &Record) {
-    if !record.was_there {
+/// Removes all files of a copy. The folder itself stays if it existed before the copy.
+fn remove_files(record: &CopyRecord) {
+    if !record.existed_before {
         return remove_tree(record.dir());
     }
     for path in fs::read_dir(record.dir()).into_iter().flatten().flatten().map(|it| it.path()) {

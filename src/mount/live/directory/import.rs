@@ -1,4 +1,4 @@
-//! Takes what programs have written in a live directory into its workspace.
+//! Imports what programs have written in a live directory into its workspace.
 
 use std::{
     collections::BTreeSet,
@@ -8,17 +8,19 @@ use std::{
 
 use sandfs_core::{Error, ErrorKind, Result, Scan, Timestamp, WorkspacePath};
 
-use super::{Directory, Layout, Occasion};
+use super::{DirectoryLayout, ImportKind, LiveDirectory};
 use crate::{
-    mount::live::{access::Access, reserve, scan::Found, wait},
+    mount::live::{access::TreeAccess, block_on, reserve, scan::ScanResult},
     platform::shown,
 };
 
 /// The longest that an import waits for a program to finish deleting files.
-const MAX_SETTLING: Duration = Duration::from_secs(60);
+const MAX_DELETION_WAIT: Duration = Duration::from_secs(60);
 
-/// Whether a path is in a directory that a build tool or a package manager keeps. Only there may a
-/// file show more links than it has, since gzip and others refuse such a file.
+/// Returns whether a path is in a directory that a build tool or a package manager owns.
+///
+/// Only there may the store adopt a file by a hard link. An adopted file shows an extra link, and
+/// programs such as gzip refuse to work on such a file.
 fn is_tool_owned(root: &Path, path: &WorkspacePath) -> bool {
     path.ancestors().skip(1).any(|dir| {
         let has = |marker| dir.under(root).is_ok_and(|host| host.join(marker).exists());
@@ -28,56 +30,61 @@ fn is_tool_owned(root: &Path, path: &WorkspacePath) -> bool {
     })
 }
 
-impl Directory {
-    /// Finds the changes. A copy in which files keep disappearing is given time, because it may be
-    /// on its way to being deleted as a whole. That must not count as deleting its files.
-    fn find_changes(&mut self, access: &mut Access) -> Found {
+impl LiveDirectory {
+    /// Scans the dirty paths. While files keep disappearing from a copy, it waits and scans again.
+    /// The user may be deleting the whole folder, which must detach it and not delete its files
+    /// from the workspace.
+    fn find_changes(&mut self, access: &mut TreeAccess) -> ScanResult {
         let began = Instant::now();
-        let mut settled = 0;
+        let mut seen_deletions = 0;
         loop {
             let found = self.scanner(access).changed();
             let deletions = found.deletions();
-            let is_guarded = matches!(self.setup.layout, Layout::Copy { identity: Some(_) });
+            let is_guarded =
+                matches!(self.config.layout, DirectoryLayout::Copy { identity: Some(_) });
             if !is_guarded
-                || deletions <= settled
-                || began.elapsed() > MAX_SETTLING
+                || deletions <= seen_deletions
+                || began.elapsed() > MAX_DELETION_WAIT
                 || self.is_lost()
             {
                 return found;
             }
-            settled = deletions;
-            let share = 500 * deletions / self.cache.entries.len().max(1);
-            std::thread::sleep(Duration::from_millis((10 + share + deletions).min(1000) as u64));
+            seen_deletions = deletions;
+            let fraction_ms = 500 * deletions / self.cache.entries.len().max(1);
+            std::thread::sleep(Duration::from_millis(
+                (10 + fraction_ms + deletions).min(1000) as u64
+            ));
             self.poll();
         }
     }
 
-    /// Whether the store's disk has too little room for a copy of what waits to be imported.
-    pub(in crate::mount::live) fn is_cramped(&self) -> bool {
-        let Some(space) = self.setup.workspace.space().ok().filter(|it| it.total > 0) else {
+    /// Returns whether the store's disk has too little space for a copy of the files that wait to
+    /// be imported.
+    pub(in crate::mount::live) fn is_low_on_space(&self) -> bool {
+        let Some(space) = self.config.workspace.space().ok().filter(|it| it.total > 0) else {
             return false;
         };
-        let mut access = Access::new(&self.setup.files);
+        let mut access = TreeAccess::new(&self.config.files);
         let size = |path| {
             access.stat(path).ok().flatten().filter(|it| !it.is_sparse).map_or(0, |it| it.size)
         };
-        self.dirty.keys().map(size).fold(reserve::LOW, u64::saturating_add) > space.free
+        self.dirty.keys().map(size).fold(reserve::LOW_SPACE, u64::saturating_add) > space.free
     }
 
-    /// Takes into the workspace what [`Self::poll`] has found, all at once or not at all.
-    pub(in crate::mount::live) fn import(&mut self, occasion: Occasion) -> Result<()> {
-        self.is_final |= occasion != Occasion::Ordinary;
+    /// Imports the changes at the paths that [`Self::poll`] has found, atomically.
+    pub(in crate::mount::live) fn import(&mut self, import_kind: ImportKind) -> Result<()> {
+        self.is_final |= import_kind != ImportKind::Regular;
         if self.dirty.is_empty() {
             return Ok(());
         }
         let began = Timestamp::now();
-        let mut access = Access::new(&self.setup.files);
+        let mut access = TreeAccess::new(&self.config.files);
         let mut found = self.find_changes(&mut access);
-        let root = self.shown_root().unwrap_or_else(|| self.setup.files.clone());
-        let may_adopt = |path: &WorkspacePath| match occasion {
-            Occasion::Ordinary => false,
-            Occasion::Last => cfg!(target_os = "linux") && is_tool_owned(&root, path),
-            Occasion::LastOnFullDisk => cfg!(target_os = "linux"),
+        let root = self.shown_root().unwrap_or_else(|| self.config.files.clone());
+        let may_adopt = |path: &WorkspacePath| match import_kind {
+            ImportKind::Regular => false,
+            ImportKind::Final => cfg!(target_os = "linux") && is_tool_owned(&root, path),
+            ImportKind::FinalOnFullDisk => cfg!(target_os = "linux"),
         };
         let renames = found.renames(&self.cache);
         let mut changes = self.scanner(&mut access).changes(&mut found, may_adopt);
@@ -85,28 +92,29 @@ impl Directory {
             return Ok(());
         }
         if cfg!(windows) {
-            for (path, left) in &mut changes {
+            for (path, scanned) in &mut changes {
                 // Windows keeps only whether a file can be written.
-                if let Some((left, old)) =
-                    left.as_mut().zip(wait(self.baseline.view().lstat(path)).ok())
-                    && (left.meta.kind, left.meta.mode & 0o200) == (old.kind, old.mode & 0o200)
+                if let Some((scanned, old)) =
+                    scanned.as_mut().zip(block_on(self.baseline.view().lstat(path)).ok())
+                    && (scanned.meta.kind, scanned.meta.mode & 0o200)
+                        == (old.kind, old.mode & 0o200)
                 {
-                    left.meta.mode = old.mode;
+                    scanned.meta.mode = old.mode;
                 }
             }
         }
-        let unobserved = match &self.setup.layout {
-            Layout::Overlay { unobserved, .. } => *unobserved,
-            Layout::Copy { .. } => None,
+        let unobserved = match &self.config.layout {
+            DirectoryLayout::Overlay { unobserved, .. } => *unobserved,
+            DirectoryLayout::Copy { .. } => None,
         };
         self.keep_main_files(&mut access, &changes)?;
-        let is_urgent = occasion == Occasion::LastOnFullDisk;
+        let is_urgent = import_kind == ImportKind::FinalOnFullDisk;
         let scan =
-            Scan { changes, renames, writer: self.setup.name.clone(), unobserved, is_urgent };
-        let handle = self.writers.last().map_or(&self.setup.workspace, |it| &it.handle);
+            Scan { changes, renames, writer: self.config.name.clone(), unobserved, is_urgent };
+        let handle = self.writers.last().map_or(&self.config.workspace, |it| &it.handle);
         let imported = match found.stats.is_empty() {
             true => Default::default(),
-            false => wait(handle.import(&mut self.baseline, scan))?,
+            false => block_on(handle.import(&mut self.baseline, scan))?,
         };
 
         let widened = BTreeSet::from_iter(access.restore());
@@ -122,17 +130,17 @@ impl Directory {
             found.stats.into_iter().filter(|it| !imported.left_out.contains_key(&it.0))
         {
             let restored =
-                widened.contains(&path).then(|| access.stat(&path).ok().flatten()).flatten();
+                if widened.contains(&path) { access.stat(&path).ok().flatten() } else { None };
             let stat =
                 stat.map(|old| restored.filter(|now| now.has_same_content(&old)).unwrap_or(old));
             self.is_unsaved = true;
-            self.cache.set(path, stat.map(|stat| Found::entry(stat, began)));
+            self.cache.set(path, stat.map(|stat| ScanResult::entry(stat, began)));
         }
-        for writer in &mut self.writers {
-            writer.returned.changes += imported.returned.changes;
-            writer.returned.conflicts.extend(imported.returned.conflicts.iter().cloned());
-            writer
-                .returned
+        for command in &mut self.writers {
+            command.result.changes += imported.returned.changes;
+            command.result.conflicts.extend(imported.returned.conflicts.iter().cloned());
+            command
+                .result
                 .refused
                 .extend(imported.returned.refused.iter().chain(found.failed.values()).cloned());
         }
@@ -146,13 +154,13 @@ impl Directory {
         Ok(())
     }
 
-    /// An error for a failed import, which says where the files are and what to do.
+    /// Turns the error of a failed import into one that says where the files are and what to do.
     pub(in crate::mount::live) fn explain(&self, error: &Error) -> Error {
-        let name = self.setup.workspace.name().unwrap_or_else(|| "WS".into());
+        let name = self.config.workspace.name().unwrap_or_else(|| "WS".into());
         let is_full = error.kind() == ErrorKind::NoSpace;
-        let why = match self.setup.layout {
+        let why = match self.config.layout {
             _ if !is_full => error.to_string(),
-            Layout::Copy { identity: Some(_) } => {
+            DirectoryLayout::Copy { identity: Some(_) } => {
                 "the home's disk is full; free some space, or remove files there".into()
             }
             _ => format!(
@@ -160,10 +168,10 @@ impl Directory {
                  \"sandfs stop {name} --discard\""
             ),
         };
-        let whose = &self.setup.name;
-        let place = shown(&self.setup.files);
+        let owner = &self.config.name;
+        let folder = shown(&self.config.files);
         let message =
-            format!("cannot take in the changes of {whose} yet, so they stay in {place}: {why}");
+            format!("cannot import the changes of {owner} yet, so they stay in {folder}: {why}");
         Error::new(if is_full { ErrorKind::NoSpace } else { ErrorKind::Io }, message)
     }
 }

@@ -1,70 +1,78 @@
-//! Goes on with a live directory after the process that kept it has ended, or the machine has.
+//! Recovers a live directory after the process that kept it has ended, or the machine has
+//! restarted.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use sandfs_core::{Baseline, Result, Workspace, WorkspacePath};
 
-use super::{Directory, Layout, Setup};
+use super::{DirectoryConfig, DirectoryLayout, LiveDirectory};
 use crate::mount::live::{
-    Live,
-    access::Access,
-    stats::{Entry, NodeType, Origin, Stat, StatCache},
-    wait,
+    LiveContext,
+    access::TreeAccess,
+    block_on,
+    stat::{NodeType, Stat},
+    stat_cache::{CacheEntry, Origin, StatCache},
 };
 
-impl Directory {
-    /// A directory that an earlier process kept. `baselines` are those that were saved for it,
-    /// the latest last. Blocks.
+impl LiveDirectory {
+    /// Recovers a directory that an earlier process kept. `baselines` are those that were saved for
+    /// it, the latest last. Blocks.
     pub fn recover(
-        live: &Arc<Live>,
-        setup: Setup,
+        live: &Arc<LiveContext>,
+        config: DirectoryConfig,
         mut baselines: Vec<Workspace>,
         has_rebooted: bool,
     ) -> Result<Self> {
-        let (cache, loaded) = StatCache::load(setup.state_dir.join("stats"));
+        let (cache, loaded) = StatCache::load(config.state_dir.join("stats"));
         let position = baselines.iter().position(|it| Some(it.id()) == loaded.baseline);
         let saved = position.map(|it| baselines.remove(it)).or_else(|| baselines.pop());
-        for spare in baselines {
-            Baseline::discard(&setup.workspace, spare.id())?;
+        for unused in baselines {
+            Baseline::discard(&config.workspace, unused.id())?;
         }
-        let baseline =
-            saved.as_ref().unwrap_or(&setup.workspace).with_role_of(&setup.workspace).baseline()?;
-        let mut this = Self::with(live, setup, baseline, cache);
+        let baseline = saved
+            .as_ref()
+            .unwrap_or(&config.workspace)
+            .with_role_of(&config.workspace)
+            .baseline()?;
+        let mut this = Self::assemble(live, config, baseline, cache);
         this.saved = saved.map(|it| it.id());
-        // After a power cut the store may lack what was imported, and the directory what was
-        // written.
-        let is_doubtful = has_rebooted || position.is_none();
-        this.recheck.everything = is_doubtful && matches!(this.setup.layout, Layout::Copy { .. });
-        let mut suspects = BTreeSet::from_iter(loaded.writing);
-        let mut access = Access::new(&this.setup.files);
-        if is_doubtful {
+        // After a power cut, the store may lack what was imported and the directory may lack what
+        // was exported. The stat cache cannot be trusted then.
+        let is_cache_unreliable = has_rebooted || position.is_none();
+        this.recheck.everything =
+            is_cache_unreliable && matches!(this.config.layout, DirectoryLayout::Copy { .. });
+        let mut maybe_truncated = BTreeSet::from_iter(loaded.writing);
+        let mut access = TreeAccess::new(&this.config.files);
+        if is_cache_unreliable {
             for (path, entry) in &mut this.cache.entries {
                 match entry.origin {
                     Origin::Imported if entry.stat.kind != NodeType::Dir => {
                         entry.origin = Origin::Racy
                     }
                     Origin::Written(_) => {
-                        let is_cut =
+                        let is_truncated =
                             |now: Stat| now.mtime == entry.stat.mtime && now.size < entry.stat.size;
-                        if matches!(access.stat(path), Ok(Some(now)) if is_cut(now)) {
-                            suspects.insert(path.clone());
+                        if matches!(access.stat(path), Ok(Some(now)) if is_truncated(now)) {
+                            maybe_truncated.insert(path.clone());
                         }
                     }
                     _ => {}
                 }
             }
         }
-        for path in suspects {
-            let (Ok(Some(stat)), Ok(host)) = (access.stat(&path), access.host(&path)) else {
+        // A file that holds only the start of the workspace's version was cut short in an export.
+        // It must not be imported as an edit.
+        for path in maybe_truncated {
+            let (Ok(Some(stat)), Ok(host)) = (access.stat(&path), access.host_path(&path)) else {
                 continue;
             };
             let is_untouched = this.cache.get(&path).is_some_and(|it| it.stat.matches(&stat));
             if stat.kind == NodeType::File
                 && !is_untouched
-                && wait(this.setup.workspace.begins_with(&path, host))?
+                && block_on(this.config.workspace.begins_with(&path, host))?
             {
-                this.cache.set(path, Some(Entry { stat, origin: Origin::Incomplete }));
-                this.recheck.everything |= is_doubtful;
+                this.cache.set(path, Some(CacheEntry { stat, origin: Origin::Incomplete }));
+                this.recheck.everything |= is_cache_unreliable;
             }
         }
         this.recheck.paths.insert(WorkspacePath::root());

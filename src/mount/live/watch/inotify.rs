@@ -24,21 +24,25 @@ use tokio::io::{Interest, unix::AsyncFd};
 
 use super::{Events, Sink};
 
-/// The trees that have each watched directory, with its path there.
+/// For each watch descriptor, the trees that contain its directory, with the directory's path in
+/// each.
 type Subscribers = HashMap<i32, Vec<(Arc<Sink>, WorkspacePath)>>;
 
+/// An inotify instance.
 struct Instance {
     fd: Arc<OwnedFd>,
     subscribers: Mutex<Subscribers>,
 }
 
+/// Starts the watches of one process.
 #[derive(Default)]
 pub(crate) struct Watcher {
-    /// Opened at first use. `None` if the kernel has none to give.
+    /// The instance, which is opened at first use. It is `None` if the kernel refused one.
     instance: OnceLock<Option<Arc<Instance>>>,
 }
 
 impl Instance {
+    /// Opens an instance, and starts a task that reads its events as they arrive.
     #[allow(unsafe_code, reason = "tokio cannot tell that a descriptor stays open")]
     fn open() -> Option<Arc<Self>> {
         let fd = Arc::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?);
@@ -53,13 +57,15 @@ impl Instance {
                 let Some(instance) = weak.upgrade() else { return };
                 instance.drain();
                 drop(instance);
-                // The kernel merges equal events that wait, so a busy writer costs less this way.
+                // The kernel merges equal events in its queue, so a pause makes a busy writer
+                // cheaper.
                 tokio::time::sleep(std::time::Duration::from_millis(5)).await;
             }
         });
         Some(instance)
     }
 
+    /// Reads all queued events, and passes each to the trees that it concerns.
     fn drain(&self) {
         let mut subscribers = self.subscribers.lock();
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
@@ -80,7 +86,7 @@ impl Instance {
             for (sink, dir) in subscribers.get(&event.wd()).into_iter().flatten() {
                 match &name {
                     Some(name) => sink.add(dir.join(name), flags.contains(ReadFlags::CLOSE_WRITE)),
-                    // The directory above reports every other directory.
+                    // An event of any other directory itself is also reported by its parent.
                     None if dir.is_root() => sink.add(dir.clone(), false),
                     None => {}
                 }
@@ -125,18 +131,19 @@ impl Watch {
                 trees.retain(|(sink, _)| !Arc::ptr_eq(sink, &self.sink));
                 trees.push((self.sink.clone(), path.clone()));
             }
-            // What has gone or cannot be read has nothing to report, until its parent says so.
+            // A directory that is gone or unreadable needs no watch. Its parent reports when that
+            // changes.
             Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => {}
             Err(cause) => {
                 tracing::warn!("no file events ({cause}); raise fs.inotify.max_user_watches");
                 drop(subscribers);
-                self.give_up();
+                self.disable();
             }
         }
     }
 
-    /// Has every later call of [`Self::take`] ask for a scan.
-    pub fn give_up(&self) {
+    /// Stops watching. Every later call of [`Self::take`] asks for a scan.
+    pub fn disable(&self) {
         self.has_failed.store(true, Relaxed);
         let Some(instance) = &self.instance else { return };
         instance.subscribers.lock().retain(|&number, trees| {
@@ -148,11 +155,12 @@ impl Watch {
         });
     }
 
+    /// Returns whether every change causes an event.
     pub fn is_reliable(&self) -> bool {
         !self.has_failed.load(Relaxed)
     }
 
-    /// All that happened between the last call and this one.
+    /// Returns the events since the last call.
     pub(in crate::mount::live) fn take(&self) -> Events {
         if let Some(instance) = &self.instance {
             instance.drain();
@@ -165,6 +173,6 @@ impl Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.give_up();
+        self.disable();
     }
 }

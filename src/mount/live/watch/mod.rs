@@ -1,4 +1,4 @@
-//! File events of a tree, as the set of paths to look at.
+//! Watches a tree for file events, and reports them as a set of changed paths.
 
 #[cfg_attr(target_os = "linux", path = "inotify.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "recursive.rs")]
@@ -15,13 +15,13 @@ pub(super) use self::backend::{Watch, Watcher};
 /// Beyond this many paths, a scan costs little more than looking at each.
 const MAX_PATHS: usize = 500_000;
 
-/// What has happened in a tree since it was last asked.
+/// The events in a tree since they were last taken.
 #[derive(Default)]
 pub(super) struct Events {
     /// The changed paths. The flag is set if a writer closed the file, which is the only event that
     /// a write to mapped memory causes.
     pub paths: BTreeMap<WorkspacePath, bool>,
-    /// Whether some were lost, so that the whole tree must be scanned.
+    /// Whether events were lost, so that the whole tree must be scanned.
     pub is_incomplete: bool,
 }
 
@@ -44,18 +44,23 @@ impl Sink {
         self.wake();
     }
 
+    /// Records that events were lost.
     fn overflow(&self) {
         self.events.lock().is_incomplete = true;
         self.wake();
     }
 
     fn wake(&self) {
-        self.listeners.lock().retain(|it| it.upgrade().inspect(|it| it.notify_one()).is_some());
+        self.listeners.lock().retain(|listener| {
+            let Some(listener) = listener.upgrade() else { return false };
+            listener.notify_one();
+            true
+        });
     }
 }
 
 impl Watch {
-    /// Has `listener` notified at each event, for as long as it exists.
+    /// Notifies `listener` at each event, for as long as it exists.
     pub fn subscribe(&self, listener: &Arc<Notify>) {
         self.sink().listeners.lock().push(Arc::downgrade(listener));
     }

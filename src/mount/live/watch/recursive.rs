@@ -1,7 +1,7 @@
-//! File events on macOS and Windows, which watch a whole tree at once and report late.
+//! File events on macOS and Windows, which watch a whole tree at once and report events late.
 //!
-//! A cookie file is therefore made and removed before the events are taken. Once its event has
-//! come, so have all earlier ones.
+//! A cookie file is therefore created and removed before the events are taken. Once its event has
+//! arrived, so have all earlier ones.
 
 use std::{
     fs::{self, File},
@@ -20,18 +20,19 @@ use sandfs_core::WorkspacePath;
 
 use super::{Events, Sink};
 
-const COOKIE: &str = ".sandfs-cookie-";
-const PATIENCE: Duration = Duration::from_secs(2);
+const COOKIE_PREFIX: &str = ".sandfs-cookie-";
+const COOKIE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Makes and removes a cookie in `dir`, and returns its name.
+/// Creates and removes a cookie file in `dir`, and returns its name.
 fn make_cookie(dir: &Path) -> Option<String> {
-    let name = format!("{COOKIE}{:08x}", fastrand::u32(..));
+    let name = format!("{COOKIE_PREFIX}{:08x}", fastrand::u32(..));
     let path = dir.join(&name);
     drop(File::create_new(&path).ok()?);
     fs::remove_file(&path).ok()?;
     Some(name)
 }
 
+/// Starts the watches of one process.
 #[derive(Default)]
 pub(crate) struct Watcher(());
 
@@ -46,7 +47,8 @@ pub(crate) struct Watch {
 }
 
 impl Watcher {
-    /// A tree in which no cookie may be written gets no events, since they could be late.
+    /// Starts to watch a tree. Without `may_write` no cookie can be written, so the watch is
+    /// unreliable from the start.
     pub(in crate::mount::live) fn watch(&self, root: &Path, may_write: bool) -> Watch {
         let sink = Arc::<Sink>::default();
         let (seen, cookies) = channel();
@@ -63,7 +65,7 @@ impl Watcher {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
                 let inside = path.strip_prefix(&top).ok().map(WorkspacePath::from_host);
                 match inside {
-                    _ if name.starts_with(COOKIE) => _ = seen.send(name.into_owned()),
+                    _ if name.starts_with(COOKIE_PREFIX) => _ = seen.send(name.into_owned()),
                     Some(Ok(path)) => to.add(path, false),
                     _ => to.overflow(),
                 }
@@ -83,7 +85,7 @@ impl Watcher {
             has_failed,
         };
         if watch.is_reliable() && !watch.covers_subdirectories() {
-            watch.give_up();
+            watch.disable();
         }
         watch
     }
@@ -94,10 +96,11 @@ impl Watch {
         &self.sink
     }
 
+    /// Does nothing, because the watch covers the whole tree.
     pub fn add_dir(&self, _: &WorkspacePath, _: &Path) {}
 
-    /// Has every later call of [`Self::take`] ask for a scan.
-    pub fn give_up(&self) {
+    /// Makes every later call of [`Self::take`] ask for a scan.
+    pub fn disable(&self) {
         self.has_failed.store(true, Relaxed);
     }
 
@@ -105,23 +108,24 @@ impl Watch {
         !self.has_failed.load(Relaxed)
     }
 
-    /// Makes a cookie in the root. Returns the other cookies whose events came before its own, or
-    /// `None` if that did not come.
+    /// Creates a cookie in the root and waits for its event. Returns the other cookies whose events
+    /// came first, or `None` if its own did not arrive.
     fn await_cookie(&self) -> Option<Vec<String>> {
         let cookies = self.cookies.lock();
         let name = make_cookie(&self.root)?;
         let mut earlier = Vec::new();
-        while let Ok(seen) = cookies.recv_timeout(PATIENCE) {
+        while let Ok(seen) = cookies.recv_timeout(COOKIE_TIMEOUT) {
             if seen == name {
                 return Some(earlier);
             }
             earlier.push(seen);
         }
-        self.give_up();
+        self.disable();
         None
     }
 
-    /// Some systems, such as Wine, report nothing from directories that are older than the watch.
+    /// Returns whether a subdirectory gives events. Some systems, such as Wine, report nothing from
+    /// directories that are older than the watch.
     fn covers_subdirectories(&self) -> bool {
         let entries = fs::read_dir(&self.root).into_iter().flatten().flatten();
         let mut dirs = entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()));
@@ -129,7 +133,7 @@ impl Watch {
         self.await_cookie().is_some_and(|earlier| earlier.contains(&name))
     }
 
-    /// All that happened between the last call and this one.
+    /// Returns the events since the last call.
     pub(in crate::mount::live) fn take(&self) -> Events {
         let is_complete = self.is_reliable() && self.await_cookie().is_some();
         let mut events = std::mem::take(&mut *self.sink.events.lock());

@@ -1,4 +1,5 @@
-//! How a share is mounted: its path, its options, and the command that a user can run.
+//! Builds what is needed to mount a share: its path, its options, and a command that a user can
+//! run.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -11,11 +12,12 @@ use sandfs_nfs::{MAX_IO, TICKET_MARK};
 use super::root_step::RootStep;
 use crate::{api::Share, platform::system};
 
-/// Seconds for which a client trusts attributes: long where the daemon refreshes them itself.
-const MANAGED: u32 = 3600;
-const MANUAL: u32 = 1;
+/// The seconds for which a client caches attributes, in a mount that the server revalidates itself.
+const MANAGED_CACHE_SECONDS: u32 = 3600;
+/// The same for a mount that a user makes, which the server may not know of.
+const MANUAL_CACHE_SECONDS: u32 = 1;
 
-/// The system that a client runs on.
+/// The operating system of an NFS client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 #[allow(missing_docs, reason = "their names say it")]
 pub enum System {
@@ -26,7 +28,7 @@ pub enum System {
 }
 
 impl System {
-    /// The one that this program was built for.
+    /// The system that this program was built for.
     pub const THIS: Self = if cfg!(windows) {
         Self::Windows
     } else if cfg!(target_os = "macos") {
@@ -35,12 +37,12 @@ impl System {
         Self::Linux
     };
 
-    /// The program that mounts, and its arguments.
-    pub(super) fn words(self, device: &str, dir: &OsStr, options: &str) -> Vec<OsString> {
+    /// Returns the program that mounts on this system, followed by its arguments.
+    pub(super) fn mount_args(self, device: &str, dir: &OsStr, options: &str) -> Vec<OsString> {
         let (program, dir): (&[_], _) = match self {
             Self::Linux => (&["mount", "-t", "nfs"], dir.into()),
             Self::MacOs => (&["/sbin/mount_nfs"], dir.into()),
-            // Without its ending it is another command in PowerShell.
+            // In PowerShell, `mount` without the extension is another command.
             Self::Windows => (&["mount.exe"], dir.to_string_lossy().trim_end_matches('\\').into()),
         };
         program.iter().chain(&["-o", options, device]).map(OsString::from).chain([dir]).collect()
@@ -48,8 +50,8 @@ impl System {
 }
 
 impl Share {
-    /// The address that a client connects to. For a listener on all addresses it is the loopback
-    /// one, which a client on another machine replaces.
+    /// Returns the address that a client connects to. For a listener on all addresses that is the
+    /// loopback address, which a client on another machine must replace.
     pub fn ip(&self) -> IpAddr {
         match self.address.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
@@ -65,11 +67,11 @@ impl Share {
         }
     }
 
-    /// What a client asks MOUNT for.
+    /// Returns the path that a client sends in its MOUNT call.
     pub fn path(&self) -> String {
         let name = self.name.as_deref().unwrap_or_default();
         match &self.ticket {
-            // Only Linux has a mount's port in its table.
+            // Only Linux lists a mount's port in its table, so elsewhere the path carries it.
             Some(ticket) if System::THIS != System::Linux => {
                 format!("/{name}{TICKET_MARK}{ticket}{TICKET_MARK}{}", self.address.port())
             }
@@ -78,6 +80,7 @@ impl Share {
         }
     }
 
+    /// Returns the share's name as the `client`'s mount command takes it.
     fn device(&self, client: System) -> String {
         let host = if self.ip() == Ipv4Addr::LOCALHOST { "localhost".into() } else { self.host() };
         match client {
@@ -86,9 +89,10 @@ impl Share {
         }
     }
 
-    /// As `mount(2)` takes them.
+    /// Returns the options in the form that `mount(2)` takes.
     fn linux_options(&self, cache_seconds: u32) -> String {
-        let (ip, port) = (self.ip(), self.address.port());
+        let ip = self.ip();
+        let port = self.address.port();
         let tcp = if ip.is_ipv4() { "tcp" } else { "tcp6" };
         // With `addr`, mount(8) needs no helper from nfs-utils.
         format!(
@@ -97,10 +101,11 @@ impl Share {
         )
     }
 
-    /// The step that mounts it on `dir`, for a server that keeps the kernel's cache true.
+    /// Returns the action that mounts the share on `dir`, for a server that revalidates the
+    /// kernel's cache.
     pub(super) fn root_step(&self, dir: PathBuf) -> RootStep {
         let options = match System::THIS {
-            System::Linux => self.linux_options(MANAGED),
+            System::Linux => self.linux_options(MANAGED_CACHE_SECONDS),
             other => self.mount_options(other),
         };
         RootStep::Mount {
@@ -111,52 +116,58 @@ impl Share {
         }
     }
 
-    /// The options for a mount that a user makes.
+    /// Returns the options for a mount that a user makes.
     pub fn mount_options(&self, client: System) -> String {
-        let (port, read_only) =
-            (self.address.port(), if self.offer.options.read_only { ",ro" } else { "" });
+        let port = self.address.port();
+        let read_only = if self.offer.options.read_only { ",ro" } else { "" };
         match client {
-            System::Linux => format!("{},nosuid,nodev{read_only}", self.linux_options(MANUAL)),
+            System::Linux => {
+                format!("{},nosuid,nodev{read_only}", self.linux_options(MANUAL_CACHE_SECONDS))
+            }
             // With `nolocks` every lock would fail.
             System::MacOs => format!(
                 "vers=3,tcp,port={port},mountport={port},locallocks,hard,intr,noresvport,\
-                 rsize={MAX_IO},wsize={MAX_IO},actimeo={MANUAL},nosuid,nodev{read_only}"
+                 rsize={MAX_IO},wsize={MAX_IO},actimeo={MANUAL_CACHE_SECONDS},\
+                 nosuid,nodev{read_only}"
             ),
-            // It asks portmap for the port. By default it waits only 0.8 seconds for a reply, and
-            // 60 is the most that it takes.
+            // The Windows client asks portmap for the port. By default it waits only 0.8 seconds
+            // for a reply, and 60 is the longest timeout that it accepts.
             System::Windows => "nolock,anon,mtype=hard,timeout=60,casesensitive".into(),
         }
     }
 
-    /// A command for the `client`'s shell that mounts the share at `dir`.
+    /// Returns a command for the `client`'s shell that mounts the share at `dir`.
     pub fn mount_command(&self, client: System, dir: &Path) -> String {
         let sudo = if client == System::Linux && !system::is_root() { "sudo " } else { "" };
         let words =
-            client.words(&self.device(client), dir.as_os_str(), &self.mount_options(client));
-        let written = |word: &OsString| match client {
-            // No name of a workspace or a drive has anything that cmd or PowerShell would act on.
+            client.mount_args(&self.device(client), dir.as_os_str(), &self.mount_options(client));
+        let quote = |word: &OsString| match client {
+            // Only the commas of the options need quotes. The names of workspaces and drives have
+            // no character that is special to cmd or PowerShell.
             System::Windows if word.as_encoded_bytes().contains(&b',') => {
                 format!("\"{}\"", word.display())
             }
             System::Windows => word.display().to_string(),
-            _ => shell_word(word.as_encoded_bytes()),
+            _ => shell_quote(word.as_encoded_bytes()),
         };
-        format!("{sudo}{}", Vec::from_iter(words.iter().map(written)).join(" "))
+        format!("{sudo}{}", Vec::from_iter(words.iter().map(quote)).join(" "))
     }
 
-    /// The same for this system, after a command that makes `dir`.
+    /// Returns a command for this system that creates `dir` and mounts the share there. On Windows
+    /// it mounts on a free drive instead.
     pub fn mkdir_and_mount_command(&self, dir: &Path) -> String {
         if System::THIS == System::Windows {
             return self.mount_command(System::THIS, &super::free_drive());
         }
         format!(
             "mkdir -p {} && {}",
-            shell_word(dir.as_os_str().as_encoded_bytes()),
+            shell_quote(dir.as_os_str().as_encoded_bytes()),
             self.mount_command(System::THIS, dir)
         )
     }
 
-    /// What `export --json` prints, with a command that mounts it at `dir` of a `client`.
+    /// Returns what `export --json` prints, which includes a command that mounts the share at `dir`
+    /// on a `client`.
     pub fn describe(&self, client: System, dir: &Path) -> serde_json::Value {
         serde_json::json!({
             "name": self.name,
@@ -169,15 +180,17 @@ impl Share {
         })
     }
 
-    /// The share as libnfs names it.
+    /// Returns the share's URL for libnfs.
     pub fn url(&self) -> String {
-        let (host, path, port) = (self.host(), self.path(), self.address.port());
+        let host = self.host();
+        let path = self.path();
+        let port = self.address.port();
         format!("nfs://{host}{path}?version=3&nfsport={port}&mountport={port}")
     }
 }
 
-/// One word for a shell, with nothing in it that a terminal would act on.
-fn shell_word(bytes: &[u8]) -> String {
+/// Quotes one word for a POSIX shell. The result has no control characters.
+fn shell_quote(bytes: &[u8]) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "/._-+:~@,=".contains(c);
     match str::from_utf8(bytes) {
         Ok(text) if text.chars().all(is_plain) && !text.contains(":~") => text.into(),
@@ -193,7 +206,8 @@ fn shell_word(bytes: &[u8]) -> String {
 #[cfg(target_os = "linux")]
 #[test]
 fn each_system_gets_its_own_command() {
-    let (name, ticket) = (Some("try-1".into()), Some("0f".into()));
+    let name = Some("try-1".into());
+    let ticket = Some("0f".into());
     let mut share =
         Share { name, address: "127.0.0.1:2049".parse().unwrap(), offer: <_>::default(), ticket };
     share.offer.options.read_only = true;
@@ -201,8 +215,9 @@ fn each_system_gets_its_own_command() {
         |client, dir: &str| share.mount_command(client, dir.as_ref()).replace("sudo ", "");
     assert_eq!(
         command(System::Linux, "/my ws"),
-        "mount -t nfs -o vers=3,proto=tcp,mountproto=tcp,addr=127.0.0.1,port=2049,mountport=2049,nolock,noacl,hard,\
-         rsize=1048576,wsize=1048576,actimeo=1,nosuid,nodev,ro localhost:/try-1~0f '/my ws'"
+        "mount -t nfs -o vers=3,proto=tcp,mountproto=tcp,addr=127.0.0.1,port=2049,mountport=2049,\
+         nolock,noacl,hard,rsize=1048576,wsize=1048576,actimeo=1,nosuid,nodev,ro \
+         localhost:/try-1~0f '/my ws'"
     );
     assert_eq!(
         command(System::MacOs, "/ws"),
@@ -219,7 +234,7 @@ fn each_system_gets_its_own_command() {
 #[test]
 fn a_shell_reads_any_folder_back_as_it_is() {
     for name in [&b"/a/b"[..], b"/it's $HOME; `x` *", "/n\u{e9}e".as_bytes(), b"/a\n\x1b\xff"] {
-        let script = format!("printf %s {}", shell_word(name));
+        let script = format!("printf %s {}", shell_quote(name));
         assert!(!script.contains(char::is_control));
         let output = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
         assert_eq!(output.stdout, name);

@@ -1,4 +1,5 @@
-//! What macOS and Windows both lack: word of changes to the table, binds, and a list of users.
+//! Fallbacks for what macOS and Windows both lack: notice of changes to the mount table, bind
+//! mounts, and a list of the processes that use a folder.
 
 use std::{io, path::Path, time::Duration};
 
@@ -6,10 +7,11 @@ use sandfs_core::{Error, ErrorKind, Result};
 
 use crate::platform::shown;
 
-/// The table is cheap to read, so it counts as changed each second.
-pub(super) struct Probe;
+/// Reports a change at every call, and waits one second where it is asked to wait. The table is
+/// cheap enough to read that often.
+pub(super) struct ChangeDetector;
 
-impl Probe {
+impl ChangeDetector {
     pub fn new() -> io::Result<Self> {
         Ok(Self)
     }
@@ -25,6 +27,6 @@ pub(super) fn bind(from: &Path, _: &Path) -> Result<()> {
     Err(Error::new(ErrorKind::Exists, message))
 }
 
-pub(crate) fn users(_: &Path) -> Vec<String> {
+pub(crate) fn processes_using(_: &Path) -> Vec<String> {
     Vec::new()
 }
