@@ -15,3 +15,11 @@ pub type Ran = crate::RunOutcome;
 /// The earlier name of [`PathAlias`](crate::PathAlias).
 #[deprecated(note = "renamed to `PathAlias`")]
 pub type Window = crate::PathAlias;
+
+impl crate::Shell {
+    /// The earlier name of [`Self::set_path_aliases`].
+    #[deprecated(note = "renamed to `set_path_aliases`")]
+    pub fn set_windows(&mut self, aliases: Vec<crate::PathAlias>) {
+        self.set_path_aliases(aliases);
+    }
+}

@@ -3,8 +3,8 @@
 use std::io::{self, BufRead, Read, Seek, Write};
 
 use base64::{Engine, prelude::BASE64_STANDARD, write::EncoderWriter};
-use sandfs_core::{WorkspacePath, quote};
-use serde_json::Value;
+use sandfs_core::{Change, FileStat, WorkspacePath, quote};
+use serde_json::{Value, json};
 
 /// Formats a number of bytes, such as `1.5 KiB`.
 pub fn size(bytes: u64) -> String {
@@ -29,6 +29,32 @@ pub fn set_path(object: &mut Value, key: &str, path: &[u8]) {
     if str::from_utf8(path).is_err() {
         object[format!("{key}_base64")] = BASE64_STANDARD.encode(path).into();
     }
+}
+
+/// Sets a key of a JSON object to a path, in the way of one interface.
+#[doc(hidden)]
+pub type SetPath<'a> = &'a dyn Fn(&mut Value, &str, &WorkspacePath);
+
+/// Returns the JSON form of a change, which the tools and the command share.
+#[doc(hidden)]
+pub fn change(change: &Change, set_path: SetPath<'_>) -> Value {
+    let mut object = json!({ "kind": change.kind.name() });
+    set_path(&mut object, "path", &change.path);
+    object["type"] = change.file_type.name().into();
+    if let Some(from) = &change.renamed_from {
+        set_path(&mut object, "renamed_from", from);
+    }
+    object
+}
+
+/// Returns the JSON form of a change with its line counts.
+#[doc(hidden)]
+pub fn file_stat(file: &FileStat, set_path: SetPath<'_>) -> Value {
+    let mut object = change(&file.change, set_path);
+    object["added"] = file.added.into();
+    object["removed"] = file.removed.into();
+    object["binary"] = file.sizes.is_some().into();
+    object
 }
 
 /// Reads about 64 KiB from a stream, without splitting a UTF-8 character. Returns `None` at the end

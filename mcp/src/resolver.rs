@@ -109,6 +109,11 @@ impl PathResolver {
         str::from_utf8(path.as_bytes()).map_or_else(|_| quote(path.as_bytes()), Into::into).into()
     }
 
+    /// Returns a function that sets a key of a JSON object to a path in that form.
+    pub fn path_setter(&self) -> impl Fn(&mut Value, &str, &WorkspacePath) {
+        |object, key, path| object[key] = self.json(path)
+    }
+
     /// Rewrites an error so that it shows its path as the agent sees it. For a missing path it also
     /// suggests the nearest one that exists.
     pub async fn explain(&self, ws: &Workspace, error: Error) -> Error {

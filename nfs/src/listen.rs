@@ -3,6 +3,7 @@
 use std::{io, net::SocketAddr, sync::Arc, thread, time::Duration};
 
 use bytes::Bytes;
+use sandfs_core::boxed;
 use tokio::{
     net::{TcpListener, TcpStream, UdpSocket},
     runtime::{Builder, Handle},
@@ -79,6 +80,7 @@ fn serve_on_thread(context: ConnectionContext, stream: TcpStream) -> io::Result<
 
 impl Server {
     /// Serves a listener. Dropping the future closes it and its connections.
+    #[boxed]
     pub async fn serve(self: Arc<Self>, listener: TcpListener, admission: Admission) {
         let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let mut connections = JoinSet::new();
@@ -136,6 +138,7 @@ impl Server {
     }
 
     /// Serves portmap over UDP, replying with `port`, until the future is dropped.
+    #[boxed]
     pub async fn serve_portmap(self: Arc<Self>, socket: UdpSocket, port: u16) {
         let mut buffer = [0; 1024];
         loop {

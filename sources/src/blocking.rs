@@ -6,5 +6,5 @@ use std::io;
 pub(crate) async fn run_blocking<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(io::Error::other)?
+    sandfs_core::blocking(|| Ok(work())).await.map_err(io::Error::other)?
 }

@@ -45,13 +45,13 @@ impl Opener {
     ///
     /// The path must be absolute and have no symlinks. The folder is not a cache: saved workspaces
     /// need it as much as their store.
-    pub fn with_snapshots(self, dir: PathBuf) -> Self {
+    pub fn with_repository_copies(self, dir: PathBuf) -> Self {
         Self { repository_copies: Some(dir.into()), ..self }
     }
 
     /// Removes each repository copy that no process holds and no family of workspaces needs.
     /// `is_needed` is called with a family's id. Blocks.
-    pub fn remove_unused_snapshots(&self, is_needed: impl Fn(u64) -> bool) {
+    pub fn remove_unused_repository_copies(&self, is_needed: impl Fn(u64) -> bool) {
         if let Some(dir) = &self.repository_copies {
             work_tree::remove_unused(dir, is_needed);
         }

@@ -8,6 +8,7 @@ use sandfs_core::{
     Applied, Attempt, Change, ChangeKind, Comparison, Conflict, FileStat, Globs, LogEntry, Origin,
     Overlap, Refreshed, Snapshot, Timestamp, Transferred, WorkspacePath,
 };
+use sandfs_mcp::report;
 pub(crate) use sandfs_mcp::report::set_path;
 use sandfs_sources::{BranchReport, RepositoryRefresh};
 use serde_json::{Value, json};
@@ -40,26 +41,16 @@ pub(crate) fn policy(policy: &Globs) -> Value {
     policy.lists().into_iter().map(|(flag, globs)| (flag.replace('-', "_"), globs)).collect()
 }
 
-pub(crate) fn change(change: &Change) -> Value {
-    let mut object = json!({ "kind": change.kind.name() });
-    set_path(&mut object, "path", change.path.as_bytes());
-    object["type"] = change.file_type.name().into();
-    if let Some(from) = &change.renamed_from {
-        set_path(&mut object, "renamed_from", from.as_bytes());
-    }
-    object
+fn set_workspace_path(object: &mut Value, key: &str, path: &WorkspacePath) {
+    set_path(object, key, path.as_bytes());
 }
 
 pub(crate) fn changes(all: &[Change]) -> Value {
-    all.iter().map(change).collect()
+    all.iter().map(|change| report::change(change, &set_workspace_path)).collect()
 }
 
 pub(crate) fn file_stat(file: &FileStat) -> Value {
-    let mut object = change(&file.change);
-    object["added"] = file.added.into();
-    object["removed"] = file.removed.into();
-    object["binary"] = file.sizes.is_some().into();
-    object
+    report::file_stat(file, &set_workspace_path)
 }
 
 fn conflict(conflict: &Conflict) -> Value {

@@ -85,6 +85,6 @@ fn the_protocol_file_describes_the_present_messages() {
     assert!(
         super::schema::is_described_by::<(AnyRequest, Result<AnyReply>)>("src/api/protocol.txt"),
         "a request or a reply has changed; to record that, and so give the protocol a new version, \
-         run: SANDFS_UPDATE_SCHEMA=1 scripts/test native --lib protocol"
+         run: SANDFS_UPDATE_SCHEMA=1 scripts/test native protocol"
     );
 }

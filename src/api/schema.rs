@@ -48,7 +48,7 @@ pub(crate) fn assert_layout_on_disk<T: DeserializeOwned>(file: &str) {
     assert!(
         is_described_by::<T>(file),
         "{file} describes what users have on their disks, so another layout needs a migration; if \
-         only names have changed, run: SANDFS_UPDATE_SCHEMA=1 scripts/test native --lib layout"
+         only names have changed, run: SANDFS_UPDATE_SCHEMA=1 scripts/test native layout"
     );
 }
 

@@ -1,13 +1,13 @@
 //! How requests name a source.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, fmt};
 
 use sandfs_core::{SourceSpec, WorkspacePath};
 use sandfs_sources::{Environment, FolderSource, SourceAddress};
 use serde::{Deserialize, Serialize};
 
 /// A source as a user names it. Any kind of source converts to this from its [`SourceAddress`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant's text describes its fields")]
 pub enum SourceName {
     /// A folder or a file of this machine, by its absolute path. A folder in a git work tree is
@@ -46,6 +46,19 @@ impl SourceName {
                 Some(SourceAddress::new("bucket", url).with_environment(environment.clone()))
             }
             Self::Archive(path) => Some(SourceAddress::new("archive", path)),
+        }
+    }
+}
+
+/// The bytes of an encoded address hold credentials, so it is shown decoded, which hides them.
+impl fmt::Debug for SourceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(path) => f.debug_tuple("Folder").field(path).finish(),
+            Self::Saved(spec) if self.address().is_none() => {
+                f.debug_tuple("Saved").field(spec).finish()
+            }
+            _ => f.debug_tuple("Address").field(&self.address()).finish(),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     Globs, Ino, IntoPath, Policy, Protection, Result, Timestamp, Workspace, WorkspacePath,
     access::AccessRules,
+    boxed,
     tree::{Edit, LastSymlink, View},
 };
 
@@ -54,6 +55,7 @@ impl Workspace {
     }
 
     /// Saves `new` in place of `old`, and returns its globs. The caller holds the operation lock.
+    #[boxed]
     async fn replace_policy(&self, old: Policy, new: Policy) -> Result<Globs> {
         if new.globs() == old.globs() {
             return Ok(new.globs());
@@ -83,6 +85,7 @@ impl Workspace {
         self.path_protection(path.into_path()?).await
     }
 
+    #[boxed]
     async fn path_protection(&self, path: WorkspacePath) -> Result<Option<Protection>> {
         let state = self.state()?;
         let view = self.visible(&state);

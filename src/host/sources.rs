@@ -80,7 +80,7 @@ pub(super) fn layer_limit() -> Result<u64> {
 impl Sources {
     pub fn new(home: Home, watch: Arc<MountWatch>) -> Result<Self> {
         let cache = Cache::new(home.cache(), size_from_env("SANDFS_CACHE_SIZE", DEFAULT_CACHE)?);
-        let opener = Opener::new(watch.clone(), cache).with_snapshots(home.repositories());
+        let opener = Opener::new(watch.clone(), cache).with_repository_copies(home.repositories());
         Ok(Self { home, watch, opener })
     }
 

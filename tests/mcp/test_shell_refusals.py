@@ -39,6 +39,8 @@ REFUSED = {
     "echo ${x//+(a)/b}": "+(a) is not supported in a replacement",
     "{ head -1; sort; } < a": "head and sort cannot share one input",
     "cat a | (cat; wc -l)": "cat and wc cannot share one input",
+    "cat a | (gawk 1; wc -l)": "gawk and wc cannot share one input",
+    "echo 1 | (jq -e .; wc -l)": "jq and wc cannot share one input",
     "tr -dc a-z < /dev/urandom": "/dev/urandom: it has no end",
     "yes > b": "the script printed over",
     "yes $(seq 999) | head -3000 | awk 1 | wc -l": "awk: output limit exceeded",

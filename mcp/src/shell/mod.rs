@@ -137,7 +137,7 @@ impl Shell {
     }
 
     /// Sets the workspace's live directories, whose paths scripts can then use.
-    pub fn set_windows(&mut self, aliases: Vec<PathAlias>) {
+    pub fn set_path_aliases(&mut self, aliases: Vec<PathAlias>) {
         self.resolver.aliases = aliases;
     }
 

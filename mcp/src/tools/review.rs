@@ -40,23 +40,11 @@ pub(super) struct Diff {
     offset: Option<usize>,
 }
 
-fn item(resolver: &PathResolver, change: &Change) -> serde_json::Value {
-    let mut item = json!({
-    "kind": change.kind.name(),
-            "path": resolver.json(&change.path),
-            "type": change.file_type.name(),
-    });
-    if let Some(from) = &change.renamed_from {
-        item["renamed_from"] = resolver.json(from);
-    }
-    item
-}
-
 pub(super) fn change_page(resolver: &PathResolver, changes: &[Change]) -> Page {
     let mut page = Page::default();
     for change in changes {
         let line = format!("{} {}", change.kind.letter(), resolver.show(&change.path));
-        if !page.push(&line, item(resolver, change)) {
+        if !page.push(&line, report::change(change, &resolver.path_setter())) {
             break;
         }
     }
@@ -149,10 +137,7 @@ async fn stat_page(
     let mut page = Page::default();
     diff.skip_files(offset);
     while let Some(file) = diff.next_file().await? {
-        let mut item = item(resolver, &file.change);
-        item["added"] = file.added.into();
-        item["removed"] = file.removed.into();
-        item["binary"] = file.sizes.is_some().into();
+        let item = report::file_stat(&file, &resolver.path_setter());
         let amount =
             file.sizes.map_or(format!("+{} -{}", file.added, file.removed), |_| "binary".into());
         if !page.push(&format!("{}  {amount}", resolver.show(&file.change.path)), item) {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use gix::{ObjectId, bstr::ByteSlice};
 use sandfs_core::{
-    Change, ChangeKind, ChangeQuery, Name, Result, Workspace, WorkspacePath, blocking,
+    Change, ChangeKind, ChangeQuery, Name, Result, Workspace, WorkspacePath, blocking, boxed,
 };
 use serde::{Deserialize, Serialize};
 
@@ -228,6 +228,7 @@ fn count_all(cx: &GitContext, made: &[MadeBranch]) -> Result<Commits> {
 }
 
 /// Counts the commits that were made in a workspace. It starts git only if git was used there.
+#[boxed]
 pub async fn commits(workspace: &Workspace, opener: &Opener) -> Result<Commits> {
     let made = record::read(workspace)?;
     let cx = GitContext {

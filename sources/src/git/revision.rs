@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sandfs_core::{
     ChangeQuery, Error, ErrorKind, Mapping, Name, Refreshed, Result, Scope, Workspace,
-    WorkspacePath, blocking,
+    WorkspacePath, blocking, boxed,
 };
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +36,7 @@ async fn has_own_history(workspace: &Workspace) -> Result<bool> {
 
 /// Moves the git source at the root, or else the only one, to `revision` of its repository, and
 /// merges the difference with the workspace's changes.
+#[boxed]
 pub async fn move_to_revision(
     workspace: &Workspace,
     revision: &str,

@@ -1,6 +1,6 @@
 //! Finds the work in a workspace that is in no commit.
 
-use sandfs_core::{ChangeQuery, Kind, Result, Scope, Workspace, WorkspacePath, blocking};
+use sandfs_core::{ChangeQuery, Kind, Result, Scope, Workspace, WorkspacePath, blocking, boxed};
 
 use super::{
     branch::{
@@ -35,6 +35,7 @@ pub struct Uncommitted {
 }
 
 /// Finds out what a workspace has that is in no commit.
+#[boxed]
 pub async fn uncommitted(workspace: &Workspace, opener: &Opener) -> Result<Uncommitted> {
     let made = record::read(workspace)?;
     let cx = GitContext {

@@ -82,7 +82,7 @@ impl WorkTreeSource {
     /// kept as it is now, and all other files follow the folder. Blocks.
     ///
     /// The result is `None` if the folder is in no work tree, or if git ignores it there. The
-    /// opener needs a [folder for repository copies](Opener::with_snapshots).
+    /// opener needs a [folder for repository copies](Opener::with_repository_copies).
     pub fn open(folder: &FolderSource, follows: bool, opener: &Opener) -> io::Result<Option<Self>> {
         let Some(found) = Self::repository_of(folder, opener)? else { return Ok(None) };
         let repository_copy = RepositoryCopy::create(opener.repository_copies()?)?;

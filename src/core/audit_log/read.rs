@@ -11,7 +11,7 @@ use super::{
     net_changes::NetChanges,
 };
 use crate::{
-    Actor, Change, Error, ErrorKind, Result, Timestamp, Workspace, WorkspacePath, blocking,
+    Actor, Change, Error, ErrorKind, Result, Timestamp, Workspace, WorkspacePath, blocking, boxed,
 };
 
 /// How many entries a feed can fall behind.
@@ -71,6 +71,7 @@ pub struct Feed {
 impl Feed {
     /// Waits for the next entries. Fails once the workspace is gone, or after the last entry
     /// that was kept for a reader who fell too far behind.
+    #[boxed]
     pub async fn next(&mut self) -> Result<Vec<LogEntry>> {
         let mut entries = Vec::new();
         if self.entries.recv_many(&mut entries, FEED_CAPACITY).await > 0 {
@@ -133,11 +134,13 @@ fn assemble(mut bytes: Vec<u8>, log: &mut Log) {
 
 impl Workspace {
     /// Reads the audit log. A fork begins with an empty one, and the oldest entries expire by size.
+    #[boxed]
     pub async fn log(&self, query: LogQuery) -> Result<Log> {
         self.read_log_then(query, |_| ()).await
     }
 
     /// Like [`Self::log`], with a feed of all later entries. A long step comes in parts.
+    #[boxed]
     pub async fn follow_log(&self, query: LogQuery) -> Result<(Log, Feed)> {
         let (sender, entries) = mpsc::channel(FEED_CAPACITY);
         let log =

@@ -1,7 +1,7 @@
 //! Rewrites files that contain the host path of their workspace's source.
 
 use crate::{
-    Kind, Name, Result, Workspace, WorkspacePath,
+    Kind, Name, Result, Workspace, WorkspacePath, boxed,
     tree::{Body, Content, Edit, Extent, Side},
 };
 
@@ -10,6 +10,7 @@ impl Workspace {
     /// file, it still counts as unchanged, so that `apply` never writes the new content to the
     /// source. Nothing is done unless the file still has the version `seen`.
     #[doc(hidden)]
+    #[boxed]
     pub async fn adapt(
         &self,
         path: &WorkspacePath,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    ErrorKind, Ino, Kind, Result, Timestamp, Version, Workspace, WorkspacePath,
+    ErrorKind, Ino, Kind, Result, Timestamp, Version, Workspace, WorkspacePath, boxed,
     index::IndexEntry,
     probe::SourceProbe,
     storage::ChainInfo,
@@ -106,6 +106,7 @@ impl Baseline {
 
     /// Returns the same state, except that `paths` have what they have in `older`. That is for the
     /// paths at which a directory could not be updated. They must be sorted.
+    #[boxed]
     pub async fn keeping(&self, older: &Self, paths: &[WorkspacePath]) -> Result<Self> {
         let _guard = self.view.storage().epoch.enter();
         let older = older.state();

@@ -6,7 +6,7 @@ use super::{
     ingest::{IngestItem, ingest},
 };
 use crate::{
-    Result, Version, Workspace, WorkspacePath, blocking, sqlite,
+    Result, Version, Workspace, WorkspacePath, blocking, boxed, sqlite,
     tree::{Edit, Leaf, Meta, Mutation, Side},
 };
 
@@ -16,6 +16,7 @@ impl Workspace {
     /// another version since, it goes back to this one, which the log belongs to. That is not a
     /// change.
     #[doc(hidden)]
+    #[boxed]
     pub async fn keep_main_file(
         &self,
         baseline: &mut Baseline,

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::{Baseline, ManifestEntry};
-use crate::{Ino, Kind, Result, WorkspacePath, tree::View};
+use crate::{Ino, Kind, Result, WorkspacePath, boxed, tree::View};
 
 /// The part of a workspace that does not follow the folder at its root.
 #[derive(Default)]
@@ -25,6 +25,7 @@ fn is_frozen_dir(view: View<'_>, ino: Ino) -> Result<bool> {
 impl Baseline {
     /// Returns the frozen part, if the source at the root is [freezable](crate::Freezable). The
     /// cost grows with the directories that were listed so far.
+    #[boxed]
     pub async fn frozen_part(&self) -> Result<FrozenPart> {
         let (_guard, state) = self.view().guarded_state()?;
         let view = state.live();

@@ -13,7 +13,7 @@ use super::{
     unobserved::SourceEdits,
 };
 use crate::{
-    Attr, Conflict, ErrorKind, Kind, Result, Timestamp, Workspace, WorkspacePath, blocking,
+    Attr, Conflict, ErrorKind, Kind, Result, Timestamp, Workspace, WorkspacePath, blocking, boxed,
     merge::{Incoming, MergeSession, Plan},
     tree::{Dentry, Leaf, Mutation, View},
 };
@@ -102,6 +102,7 @@ impl Workspace {
     /// Where the workspace has changed as well, the two are merged. Everything else arrives with
     /// its times and hard links.
     #[doc(hidden)]
+    #[boxed]
     pub async fn import(&self, baseline: &mut Baseline, scan: Scan) -> Result<Imported> {
         let Scan { mut changes, renames, writer, unobserved, is_urgent } = scan;
         self.check_current()?;
@@ -197,6 +198,7 @@ impl Workspace {
 
     /// Merges what a program changed in a checkout into this workspace, as one step called
     /// `label`. It is for a checkout that is used only once.
+    #[boxed]
     pub async fn import_checkout(&self, checkout: Checkout, label: &str) -> Result<CheckoutResult> {
         let _operation = self.begin_operation(label).await?;
         let scan = Scan {
@@ -211,6 +213,7 @@ impl Workspace {
     /// Returns whether the host's file holds the beginning of the file at `path`, as it does when
     /// writing it out was interrupted.
     #[doc(hidden)]
+    #[boxed]
     pub async fn begins_with(
         &self,
         path: &WorkspacePath,

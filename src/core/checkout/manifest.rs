@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    Attr, ErrorKind, Ino, Kind, Name, Result, SourceMeta, Workspace, WorkspacePath,
+    Attr, ErrorKind, Ino, Kind, Name, Result, SourceMeta, Workspace, WorkspacePath, boxed,
     index::{IndexEntry, with_time_limit},
     tree::{Body, Node, OpenDir, View},
 };
@@ -241,6 +241,7 @@ impl Workspace {
     ///
     /// `over_source` leaves out what the source at the root has at the same path. That costs only
     /// the changes and the directories listed so far. No policy may then hide anything.
+    #[boxed]
     pub async fn manifest(&self, over_source: bool) -> Result<Manifest> {
         let (_guard, state) = self.guarded_state()?;
         let view = self.visible(&state);

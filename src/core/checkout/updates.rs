@@ -6,7 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{Baseline, ManifestEntry};
 use crate::{
-    Attr, Ino, Kind, Name, Result, WorkspacePath,
+    Attr, Ino, Kind, Name, Result, WorkspacePath, boxed,
     delta::{same_content, touched_names},
     index::with_time_limit,
     tree::View,
@@ -81,6 +81,7 @@ impl UpdateWalker<'_> {
         })
     }
 
+    #[boxed]
     async fn update(&self, (_, inos, _): &Visit) -> Result<Option<Update>> {
         let before = self.old.zip(inos[0]).map(|(view, ino)| view.attr(ino)).transpose()?;
         // A new copy finds out by itself whether the source's file is still as it was listed.
@@ -105,6 +106,7 @@ impl UpdateWalker<'_> {
     }
 
     /// Returns the entries of a directory that may differ.
+    #[boxed]
     async fn children(&self, (path, inos, is_rechecked): &Visit) -> Result<Vec<Visit>> {
         let views = [self.old, Some(self.new)];
         let mut open = [None, None];

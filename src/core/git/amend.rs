@@ -7,7 +7,7 @@ use std::{
 };
 
 use crate::{
-    Error, ErrorKind, Ino, Result, Timestamp, Workspace, WorkspacePath, blocking,
+    Error, ErrorKind, Ino, Result, Timestamp, Workspace, WorkspacePath, blocking, boxed,
     storage::{Blob, CHUNK, Storage},
     tree::{Body, Content, Extent, Leaf, Meta, Side},
 };
@@ -47,6 +47,7 @@ impl Workspace {
     /// out. The call fails with [`ErrorKind::Busy`] if `git_dir` has changed since. With
     /// `is_step`, an undo takes the change back by itself.
     #[doc(hidden)]
+    #[boxed]
     pub async fn amend(
         &self,
         planned_on: &Self,

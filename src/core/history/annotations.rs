@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::{
-    Result, Workspace,
+    Result, Workspace, boxed,
     tree::{Edit, HistoryEdit},
 };
 
@@ -17,6 +17,7 @@ impl Workspace {
 
     /// Saves a few bytes under `key`, in place of an earlier value.
     #[doc(hidden)]
+    #[boxed]
     pub async fn annotate(&self, key: &str, value: Bytes) -> Result<()> {
         let edit = Edit::History(HistoryEdit::Annotation(key.into(), value));
         self.change(|mutation| Ok(mutation.push(edit.clone())?)).await

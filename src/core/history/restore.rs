@@ -6,7 +6,7 @@ use imbl::{OrdMap, ordmap::DiffItem};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, ErrorKind, Ino, Result, Snapshot, Workspace, WorkspacePath,
+    Error, ErrorKind, Ino, Result, Snapshot, Workspace, WorkspacePath, boxed,
     tree::{BaseVersions, Body, Edit, Mutation, Node, Side, Slot, SnapshotRecord, State},
 };
 
@@ -141,6 +141,7 @@ impl Workspace {
     /// # Ok(())
     /// # }
     /// ```
+    #[boxed]
     pub async fn restore(&self, label: &str) -> Result<Restored> {
         let _operation = self.begin_operation(format!("restore {label}")).await?;
         self.restore_snapshot(|state| state.tree.history.find(label)).await
@@ -148,6 +149,7 @@ impl Workspace {
 
     /// Takes back the last `count` steps, and returns the snapshot from before them. That is a
     /// step too, so the next `undo` takes it back.
+    #[boxed]
     pub async fn undo(&self, count: usize) -> Result<Restored> {
         let _operation = self.begin_operation("undo").await?;
         self.restore_snapshot(|state| {
@@ -166,6 +168,7 @@ impl Workspace {
     }
 
     /// Like [`Self::restore`], for a [checkpoint](Self::checkpoint) of this workspace.
+    #[boxed]
     pub async fn return_to(&self, checkpoint: &Self, label: &str) -> Result<()> {
         if checkpoint.0.id != self.0.id || !Arc::ptr_eq(&checkpoint.0.store, &self.0.store) {
             return Err(Error::new(ErrorKind::Invalid, "that is a state of another workspace"));
@@ -176,6 +179,7 @@ impl Workspace {
     }
 
     /// Like [`Self::return_to`], for a [saved checkpoint](Self::save_checkpoint) of this workspace.
+    #[boxed]
     pub async fn return_to_saved_checkpoint(&self, checkpoint: &Self, label: &str) -> Result<()> {
         let _operation = self.begin_operation(label).await?;
         let (_guard, present) = self.guarded_state()?;

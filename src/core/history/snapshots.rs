@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Error, ErrorKind, Result, Snapshot, Workspace, blocking, check_workspace_name, quote,
+    Error, ErrorKind, Result, Snapshot, Workspace, blocking, boxed, check_workspace_name, quote,
     storage::Guard,
     tree::{Edit, History, HistoryEdit, Mutation, SnapshotRecord, State, StateRef},
     workspace::Inner,
@@ -88,6 +88,7 @@ impl Workspace {
     /// # Ok(())
     /// # }
     /// ```
+    #[boxed]
     pub async fn snapshot(&self, name: Option<&str>) -> Result<Snapshot> {
         if let Some(name) = name
             && (check_workspace_name(name).is_err() || name.parse::<u64>().is_ok())
@@ -126,6 +127,7 @@ impl Workspace {
     }
 
     /// Deletes the snapshot with this name or number. Forks of it are not affected.
+    #[boxed]
     pub async fn delete_snapshot(&self, label: &str) -> Result<()> {
         let delete = |mutation: &mut Mutation<'_>| {
             let Snapshot { number, bytes, .. } = mutation.state.tree.history.find(label)?.info;
@@ -136,6 +138,7 @@ impl Workspace {
     }
 
     /// Returns the snapshot with this name or number, as a workspace that can be read and forked.
+    #[boxed]
     pub async fn at(&self, label: &str) -> Result<Self> {
         self.check_current()?;
         let (guard, present) = self.guarded_state()?;
@@ -148,6 +151,7 @@ impl Workspace {
 
     /// Returns the present state, as a workspace that can be read, forked and [returned
     /// to](Self::return_to). Unlike a snapshot it is not saved, and lasts until it is dropped.
+    #[boxed]
     pub async fn checkpoint(&self) -> Result<Self> {
         self.flush_all().await?;
         let _guard = self.guarded_state()?;
@@ -167,12 +171,14 @@ impl Workspace {
 
     /// Saves the present state as a fork named `NAME@.TAG`, so that it survives a restart. No
     /// ordinary workspace can have such a name.
+    #[boxed]
     pub async fn save_checkpoint(&self, tag: &str) -> Result<Self> {
         self.fork_named(&format!("{}@.{tag}", self.name().unwrap_or_default())).await
     }
 
     /// Saves a fork of a snapshot under the name `NAME@SNAPSHOT`, for a server that needs a
     /// workspace of its own to offer. No ordinary workspace can have such a name.
+    #[boxed]
     pub async fn fork_snapshot(&self, label: &str) -> Result<Self> {
         let name = format!("{}@{label}", self.name().unwrap_or_default());
         self.at(label).await?.fork_named(&name).await

@@ -8,7 +8,7 @@ use std::{
 use tokio::{sync::MutexGuard, time::Instant};
 
 use crate::{
-    Result, Timestamp, Workspace,
+    Result, Timestamp, Workspace, boxed,
     tree::{Edit, HistoryEdit, Mutation, State, Tree},
 };
 
@@ -184,6 +184,7 @@ impl Workspace {
     }
 
     /// Drops the automatic snapshots, so that a garbage collection frees what only `undo` needed.
+    #[boxed]
     pub async fn forget_steps(&self) -> Result<()> {
         let mut forget = |mutation: &mut Mutation<'_>| {
             mutation.frees = true;

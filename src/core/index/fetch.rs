@@ -9,7 +9,7 @@ use super::{
     freeze::retain_edit,
 };
 use crate::{
-    Error, ErrorKind, Ino, Kind, Name, Result, Source, SourceMeta, Version, WorkspacePath,
+    Error, ErrorKind, Ino, Kind, Name, Result, Source, SourceMeta, Version, WorkspacePath, boxed,
 };
 
 /// Why a file is read.
@@ -79,6 +79,7 @@ impl Index {
     }
 
     /// Returns the listing of a source directory, which is read from the source once.
+    #[boxed]
     pub async fn list(&self, dir: Ino) -> Result<Arc<Listing>> {
         let found = self.find(dir)?;
         let source = self.source(&found)?;
@@ -226,6 +227,7 @@ impl Index {
 
     /// Reads a range of one version of a file. Fails if neither a pin nor the source has that
     /// version.
+    #[boxed]
     pub async fn read_version(
         &self,
         ino: Ino,

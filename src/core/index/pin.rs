@@ -7,7 +7,7 @@ use super::{
     fetch::{changed_error, with_time_limit},
 };
 use crate::{
-    ErrorKind, Ino, Kind, Pinning, Result, SourceMeta, blocking,
+    ErrorKind, Ino, Kind, Pinning, Result, SourceMeta, blocking, boxed,
     file_format::has_byte_lines,
     sqlite_files,
     storage::{Blob, CHUNK, LargeBlob},
@@ -61,6 +61,7 @@ impl BaseVersion {
 impl Index {
     /// Finds the present version of a file, and pins it as far as `level` and its mapping require.
     /// The caller must hold a guard until a saved state refers to the pin.
+    #[boxed]
     pub async fn base_version(&self, ino: Ino, level: PinLevel) -> Result<BaseVersion> {
         let _lock = self.entry_locks.enter(ino).await;
         let mut found = self.find(ino)?;

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::markers;
 use crate::{
-    Conflict, Error, ErrorKind, Kind, Result, Workspace, WorkspacePath,
+    Conflict, Error, ErrorKind, Kind, Result, Workspace, WorkspacePath, boxed,
     error::if_readable,
     probe::SourceProbe,
     sqlite::{self, MAIN},
@@ -140,6 +140,7 @@ async fn check_log_fits(state: &State, stored: &StoredConflict, how: Resolution)
 
 impl Workspace {
     /// Ends the conflicts at or under `paths` in one step, and returns them.
+    #[boxed]
     pub async fn resolve(&self, paths: &[WorkspacePath], how: Resolution) -> Result<Vec<Conflict>> {
         let _operation = self.begin_operation("resolve").await?;
         let (_guard, state) = self.guarded_state()?;

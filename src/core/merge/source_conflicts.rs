@@ -12,7 +12,7 @@ use super::{
     markers,
 };
 use crate::{
-    Conflict, ConflictKind, Result, Workspace, WorkspacePath,
+    Conflict, ConflictKind, Result, Workspace, WorkspacePath, boxed,
     index::PinLevel,
     probe::SourceProbe,
     storage::{Blob, Guard},
@@ -249,6 +249,7 @@ impl Workspace {
     /// Drops each conflict with a source whose cause has gone, and takes its markers out again.
     /// [`Self::apply`] and [`Self::refresh`] do this by themselves.
     #[doc(hidden)]
+    #[boxed]
     pub async fn drop_obsolete_conflicts(&self) -> Result<()> {
         let has_any = self.conflicts()?.iter().any(|it| it.with.is_none());
         if !has_any || self.check_current().is_err() {
@@ -288,6 +289,7 @@ impl Workspace {
     /// with the sources. A conflict stays in it only if its file was edited since, or comes from a
     /// stale read.
     #[doc(hidden)]
+    #[boxed]
     pub async fn checkpoint_without_markers(&self) -> Result<Self> {
         let checkpoint = self.checkpoint().await?;
         let (_guard, state) = checkpoint.guarded_state()?;

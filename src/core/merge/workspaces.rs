@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Database, Incoming, MergeSession, same_leaf, translate::LeafTranslator};
 use crate::{
-    Changes, Conflict, Error, ErrorKind, Result, Scope, Workspace, WorkspacePath,
+    Changes, Conflict, Error, ErrorKind, Result, Scope, Workspace, WorkspacePath, boxed,
     delta::{Delta, Filter},
     index::{Index, PinLevel},
     review::Selection,
@@ -219,6 +219,7 @@ impl Workspace {
     /// # Ok(())
     /// # }
     /// ```
+    #[boxed]
     pub async fn merge(&self, other: &Self, scope: Scope) -> Result<Merged> {
         let is_related = Arc::ptr_eq(&self.0.store, &other.0.store);
         if is_related && other.0.id == self.0.id && other.0.past.is_none() {

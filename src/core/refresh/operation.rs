@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{RebaseCause, scan::SourceScan};
 use crate::{
     Change, ChangeKind, Conflict, Error, ErrorKind, Kind, Name, Result, Source, Workspace,
-    WorkspacePath,
+    WorkspacePath, boxed,
     merge::{Incoming, same_leaf},
     probe::SourceProbe,
     tree::{Edit, Leaf, Mutation, Side},
@@ -106,6 +106,7 @@ async fn report(probe: SourceProbe<'_>, incoming: Vec<&Incoming>, report: &mut R
 impl Workspace {
     /// Lists again what this workspace's sources have listed so far, and merges what changed, as
     /// one step. A file that both changed is merged by its lines. Forks are not affected.
+    #[boxed]
     pub async fn refresh(&self, options: &RefreshOptions) -> Result<Refreshed> {
         self.check_current()?;
         let (_lock, _step) = match options.unattended {
@@ -117,6 +118,7 @@ impl Workspace {
 
     /// Replaces the source that is mapped at `at`, and refreshes, as one step. The entry `renewed`
     /// in the source's root is not merged: it becomes the new source's, whatever it held.
+    #[boxed]
     pub async fn move_to(
         &self,
         at: &WorkspacePath,

@@ -4,7 +4,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ino, Kind, Progress, Result, Workspace, WorkspacePath,
+    Ino, Kind, Progress, Result, Workspace, WorkspacePath, boxed,
     index::{ReadPurpose, with_time_limit},
     storage::CHUNK,
     tree::{Body, Dir, LastSymlink, View},
@@ -48,6 +48,7 @@ async fn read(view: View<'_>, (path, ino): PathAndNode, progress: &Progress) -> 
 impl Workspace {
     /// Lists and reads everything that the sources supply at or under `paths`, or everywhere if
     /// there are none. No content goes into the store.
+    #[boxed]
     pub async fn prefetch(
         &self,
         paths: &[WorkspacePath],

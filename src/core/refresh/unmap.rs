@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 
 use super::RebaseCause;
 use crate::{
-    Error, ErrorKind, Result, Workspace, WorkspacePath, merge::Incoming, probe::SourceProbe,
+    Error, ErrorKind, Result, Workspace, WorkspacePath, boxed, merge::Incoming, probe::SourceProbe,
     storage::Guard, tree::Side, workspace::check_unchanged,
 };
 
 impl Workspace {
     /// Takes the sources at `paths` away, and shows again what they covered. Fails if the
     /// workspace has changes there, or another source inside one.
+    #[boxed]
     pub async fn unmap(&self, paths: &[WorkspacePath]) -> Result<()> {
         let (_lock, _step) = self.begin_operation("unmap").await?;
         let (guard, state) = self.guarded_state()?;

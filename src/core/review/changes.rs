@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scope::IgnoredChanges;
 use crate::{
-    Change, ChangeKind, Error, ErrorKind, Kind, Result, Workspace, WorkspacePath,
+    Change, ChangeKind, Error, ErrorKind, Kind, Result, Workspace, WorkspacePath, boxed,
     delta::{Delta, Filter, Item, deltas},
     history::Retained,
     path::is_in_git,
@@ -245,6 +245,7 @@ impl Workspace {
     /// # Ok(())
     /// # }
     /// ```
+    #[boxed]
     pub async fn changes(&self, query: &ChangeQuery) -> Result<Changes> {
         Ok(self.select(query).await?.1.changes())
     }

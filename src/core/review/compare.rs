@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeQuery, Changes, DiffOptions, Scope};
-use crate::{Result, Workspace, WorkspacePath, delta::same_content, tree::State};
+use crate::{Result, Workspace, WorkspacePath, boxed, delta::same_content, tree::State};
 
 /// What one workspace has changed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,6 +55,7 @@ async fn have_the_same(states: [&State; 2], path: &WorkspacePath) -> Result<bool
 impl Workspace {
     /// Measures how much each workspace has changed, and finds the paths that more than one has
     /// changed.
+    #[boxed]
     pub async fn compare(workspaces: &[Self], scope: Scope) -> Result<Comparison> {
         let mut found = Comparison::default();
         let mut paths = BTreeMap::<WorkspacePath, Vec<usize>>::new();

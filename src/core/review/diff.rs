@@ -4,7 +4,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{ChangeQuery, Changes, FileStat};
-use crate::{Change, Result, Workspace};
+use crate::{Change, Result, Workspace, boxed};
 
 /// How [`Workspace::diff`] writes.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -73,6 +73,7 @@ impl Workspace {
     /// # Ok(())
     /// # }
     /// ```
+    #[boxed]
     pub async fn diff(&self, query: &ChangeQuery, options: DiffOptions) -> Result<Diff> {
         let mut reader = self.read_diff(query, options).await?;
         let mut files = Vec::new();

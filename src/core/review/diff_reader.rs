@@ -11,7 +11,7 @@ use super::{
     patch::{FileSide, Patch},
 };
 use crate::{
-    Change, ChangeKind, Kind, Result, Workspace, WorkspacePath,
+    Change, ChangeKind, Kind, Result, Workspace, WorkspacePath, boxed,
     delta::{Delta, Item, same_content},
 };
 
@@ -101,6 +101,7 @@ impl DiffReader {
 
     /// Compares the next file in the order of paths. What was left of the last one's patch is
     /// dropped.
+    #[boxed]
     pub async fn next_file(&mut self) -> Result<Option<FileStat>> {
         self.current = None;
         let Some(ChangedFile { change, old, new }) = self.entries.next() else { return Ok(None) };
@@ -132,6 +133,7 @@ impl DiffReader {
 
     /// Returns the next piece of the patch of the file that [`Self::next_file`] gave last, or
     /// `None` at its end. A piece has at most about 2 MiB, and may end within a line.
+    #[boxed]
     pub async fn next_piece(&mut self) -> Result<Option<Bytes>> {
         let Some((path, patch)) = &mut self.current else { return Ok(None) };
         let piece = patch.next_piece(self.sides.views()).await.map_err(|error| error.at(path))?;
@@ -142,6 +144,7 @@ impl DiffReader {
 impl Workspace {
     /// Begins to read the changes as a patch. Costs O(changes), and reads no file for the patch
     /// yet.
+    #[boxed]
     pub async fn read_diff(&self, query: &ChangeQuery, options: DiffOptions) -> Result<DiffReader> {
         let (mut sides, selection) = self.select(query).await?;
         sides.release_guards(query);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Ino, Kind, Result, Workspace, WorkspacePath,
+    Ino, Kind, Result, Workspace, WorkspacePath, boxed,
     probe::SourceProbe,
     tree::{Body, LastSymlink, Side, State},
 };
@@ -44,6 +44,7 @@ impl Workspace {
     /// Finds the original of each file at or under `paths`, through moves, copies and edits. With
     /// no paths it does so for every file. New files have no original, and a `.git` counts only if
     /// it is named. Every directory on the way is listed.
+    #[boxed]
     pub async fn origins(&self, paths: &[WorkspacePath]) -> Result<Vec<Origin>> {
         let (_guard, state) = self.guarded_state()?;
         let view = self.visible(&state);

@@ -11,7 +11,7 @@ use super::{
     tree::TreeWalker,
 };
 use crate::{
-    Error, ErrorKind, Ino, Kind, OpenFile, Result, Workspace, WorkspacePath, caller,
+    Error, ErrorKind, Ino, Kind, OpenFile, Result, Workspace, WorkspacePath, boxed, caller,
     index::ReadPurpose, tree::State, with_caller,
 };
 
@@ -92,6 +92,7 @@ async fn search_all(
 impl Workspace {
     /// Finds the lines that match, in files of any [style](crate::TextStyle). It follows no symlink
     /// under the top, and stops at the limit. Only a file with a hit counts as read.
+    #[boxed]
     pub async fn grep(&self, query: &GrepQuery) -> Result<Grep> {
         let finder = FileSearcher::new(query)?;
         self.flush_all().await?;

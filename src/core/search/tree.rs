@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Attr, Error, ErrorKind, Kind, Protection, Result, Workspace, WorkspacePath,
     access::Patterns,
+    boxed,
     git::Ignores,
     path::{is_finder_file, is_in_git},
     tree::{LastSymlink, Link, State, View},
@@ -180,6 +181,7 @@ impl<'a> TreeWalker<'a> {
 impl Workspace {
     /// Lists the entries under a directory. It follows no symlink, and reads only the directories
     /// in which a match can be.
+    #[boxed]
     pub async fn tree(&self, query: &TreeQuery) -> Result<Entries> {
         self.flush_all().await?;
         let (_guard, state) = self.guarded_state()?;

@@ -24,7 +24,7 @@ pub(crate) use self::state::StoreState;
 use crate::{
     Disk, Error, ErrorKind, Globs, NewMapping, Result, SourceOpener, Timestamp, Workspace,
     audit_log::{remove_log_files, remove_orphaned_log_files},
-    blocking, quote,
+    blocking, boxed, quote,
     storage::{self, Chain, ChainId, ChainInfo, Journal, Storage},
     workspace::first_state,
 };
@@ -162,6 +162,7 @@ impl Store {
     }
 
     /// Makes a workspace. No source is listed, unless another is mapped inside it.
+    #[boxed]
     pub async fn create(&self, name: &str, mappings: Vec<NewMapping>) -> Result<Workspace> {
         check_workspace_name(name)?;
         let storage = &self.0.storage;
@@ -189,11 +190,13 @@ impl Store {
     }
 
     /// Returns the workspace of this name, which is loaded if nothing has it in use.
+    #[boxed]
     pub async fn workspace(&self, name: &str) -> Result<Workspace> {
         self.0.workspace(self.info(name)?.id).await
     }
 
     /// Returns the workspace with this [id](Workspace::id).
+    #[boxed]
     pub async fn workspace_by_id(&self, id: u64) -> Result<Workspace> {
         self.0.workspace(id).await
     }
@@ -276,6 +279,7 @@ impl Store {
 
     /// Frees what no workspace refers to. Other operations go on meanwhile. While the records of
     /// a workspace are damaged nothing is freed, and the error names that workspace.
+    #[boxed]
     pub async fn gc(&self) -> Result<Collected> {
         let store = self.0.clone();
         blocking(move || store.collect()).await

@@ -20,7 +20,7 @@ impl View<'_> {
                 Err(Stop::NeedsBases(..)) => return Err(ErrorKind::Invalid.into()),
             };
             for dir in dirs {
-                Box::pin(self.index.list(dir)).await?;
+                self.index.list(dir).await?;
             }
         }
     }
@@ -86,7 +86,7 @@ impl Extent {
         match self.backing {
             Backing::Stored(blob) => index.storage.data.read_blob(blob, self.offset, len),
             Backing::Source(ino, version) => {
-                Box::pin(index.read_version(ino, version, self.offset, len)).await
+                index.read_version(ino, version, self.offset, len).await
             }
         }
     }

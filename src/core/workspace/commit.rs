@@ -9,7 +9,7 @@ use parking_lot::{RwLockUpgradableReadGuard, RwLockWriteGuard};
 
 use super::Workspace;
 use crate::{
-    ErrorKind, Ino, LogEntry, Result, blocking,
+    ErrorKind, Ino, LogEntry, Result, blocking, boxed,
     index::Index,
     storage::RecordContent,
     tree::{BaseVersions, Mutation, State, Stop, TreeResult},
@@ -31,6 +31,7 @@ struct Appended {
 }
 
 /// Fetches the listings or base versions that a mutation stopped for, or returns its failure.
+#[boxed]
 pub(super) async fn fetch(index: &Index, stop: Stop, bases: &mut BaseVersions) -> Result<()> {
     match stop {
         Stop::Failed(error) => return Err(error),
@@ -66,7 +67,7 @@ impl Workspace {
                 break;
             }
             if forgets && self.undo_bytes() >= WORTH_COLLECTING {
-                let _ = Box::pin(self.forget_steps()).await;
+                let _ = self.forget_steps().await;
             }
             let store = self.0.store.clone();
             if self.storage().garbage_bytes.load(Relaxed) >= WORTH_COLLECTING
@@ -98,7 +99,7 @@ impl Workspace {
                         self.note_refusal(error);
                     }
                     let index = self.0.state.read().index.clone();
-                    Box::pin(fetch(&index, stop, &mut bases)).await?;
+                    fetch(&index, stop, &mut bases).await?;
                 }
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Workspace;
 use crate::{
-    ErrorKind, Result, Timestamp, blocking, check_workspace_name,
+    ErrorKind, Result, Timestamp, blocking, boxed, check_workspace_name,
     storage::{ChainInfo, Journal},
     store::MAX_WORKSPACE_NAME,
     tree::{BaseVersions, Edit, HistoryEdit, Mutation, State, StateRef},
@@ -29,6 +29,7 @@ impl Workspace {
     /// # Ok(())
     /// # }
     /// ```
+    #[boxed]
     pub async fn fork(&self) -> Result<Self> {
         let Some(journal) = &self.storage().journal else { return self.fork_unsaved().await };
         let info = journal.chain(self.0.id)?.info.ok_or(ErrorKind::Invalid)?;
@@ -46,6 +47,7 @@ impl Workspace {
 
     /// Like [`Self::fork`], under a name that must be free. The fork of an unsaved workspace gets
     /// no name.
+    #[boxed]
     pub async fn fork_as(&self, name: &str) -> Result<Self> {
         check_workspace_name(name)?;
         self.fork_named(name).await

@@ -45,6 +45,7 @@ impl Workspace {
     }
 
     /// Imports all that programs have written in the workspace's mounts and live directories.
+    #[crate::boxed]
     pub async fn flush_all(&self) -> Result<()> {
         if let Some(cache) = self.kernel() {
             cache.flush_all().await.map_err(failed)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Workspace;
-use crate::{Result, WorkspacePath};
+use crate::{Result, WorkspacePath, boxed};
 
 /// The host directories that show one workspace as real files.
 ///
@@ -84,6 +84,7 @@ impl Workspace {
 
     /// Removes an [alias](Self::add_alias) from the beginning of each path that has one.
     #[doc(hidden)]
+    #[boxed]
     pub async fn unaliased(&self, mut paths: Vec<WorkspacePath>) -> Result<Vec<WorkspacePath>> {
         let state = self.state()?;
         let view = state.live();

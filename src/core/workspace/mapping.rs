@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Workspace, commit::fetch};
 use crate::{
-    Error, ErrorKind, IntoPath, Kind, Pinning, Result, Source, SourceSpec, WorkspacePath,
+    Error, ErrorKind, IntoPath, Kind, Pinning, Result, Source, SourceSpec, WorkspacePath, boxed,
     delta::{Delta, Filter, deltas},
     index::{Index, IndexEntry},
     tree::{BaseVersions, Body, Layer, Mutation, Side, State, Tree, TreeResult},
@@ -121,6 +121,7 @@ impl Workspace {
     }
 
     /// Places several sources atomically: all of them, or none.
+    #[boxed]
     pub async fn map_all(&self, mappings: Vec<NewMapping>) -> Result<()> {
         let (_lock, _step) = self.begin_operation("map").await?;
         let (_guard, state) = self.guarded_state()?;
@@ -158,6 +159,7 @@ impl Workspace {
 
     /// Reads a file's bytes or a symlink's target as it was before the workspace changed it, with
     /// its kind and mode. Returns `None` if the path held neither. Policies do not apply.
+    #[boxed]
     pub async fn read_original(&self, path: &WorkspacePath) -> Result<Option<(Bytes, Kind, u32)>> {
         let (_guard, state) = self.guarded_state()?;
         let Some(leaf) = state.view(Side::Base).leaf_at(path).await? else { return Ok(None) };
@@ -172,6 +174,7 @@ impl Workspace {
     /// Returns whether anything was at `path` before the workspace changed it. Policies do not
     /// apply.
     #[doc(hidden)]
+    #[boxed]
     pub async fn has_original(&self, path: &WorkspacePath) -> Result<bool> {
         Ok(self.state()?.view(Side::Base).leaf_at(path).await?.is_some())
     }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::Workspace;
 use crate::{
-    Attr, Error, ErrorKind, Ino, IntoPath, Result, WorkspacePath,
+    Attr, Error, ErrorKind, Ino, IntoPath, Result, WorkspacePath, boxed,
     index::ReadPurpose,
     storage::Guard,
     tree::{LastSymlink, State},
@@ -29,6 +29,7 @@ impl OpenFile {
     /// Reads up to `len` bytes from `offset`, with the file's attributes. Fails with
     /// [`ErrorKind::SourceChanged`] if they would be of another version than those of earlier
     /// reads.
+    #[boxed]
     pub async fn read(&mut self, offset: u64, len: u64) -> Result<(Bytes, Attr)> {
         if self.first.is_none() && self.state.live().attr(self.ino)?.is_unsized {
             self.state.live().fresh_attr(self.ino).await.map_err(|error| error.at(&self.path))?;
@@ -48,6 +49,7 @@ impl OpenFile {
     }
 
     /// Like [`Self::read`], but does not look up a size that the source has left out.
+    #[boxed]
     pub async fn read_part(&mut self, offset: u64, len: u64) -> Result<(Bytes, Attr)> {
         let found = self.state.live().read(self.ino, offset, len, self.purpose).await;
         let (bytes, attr) = found.map_err(|error| error.at(&self.path))?;
@@ -65,6 +67,7 @@ impl Workspace {
         self.open_path(path.into_path()?).await
     }
 
+    #[boxed]
     async fn open_path(&self, path: WorkspacePath) -> Result<OpenFile> {
         self.flush(&path, LastSymlink::Follow).await.map_err(|error| error.at(&path))?;
         let (_guard, state) = self.guarded_state()?;

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{DirEntry, FileOp, Workspace};
 use crate::{
-    Attr, ErrorKind, IntoPath, Result, SetAttr, Version, WorkspacePath, WriteOptions,
+    Attr, ErrorKind, IntoPath, Result, SetAttr, Version, WorkspacePath, WriteOptions, boxed,
     tree::LastSymlink,
 };
 
@@ -28,6 +28,7 @@ impl Workspace {
         self.describe(&path, LastSymlink::Keep).await.map_err(|error| error.at(&path))
     }
 
+    #[boxed]
     async fn describe(&self, path: &WorkspacePath, last: LastSymlink) -> Result<Attr> {
         self.flush(path, last).await?;
         let state = self.state()?;
@@ -39,6 +40,7 @@ impl Workspace {
         self.path_exists(path.into_path()?).await
     }
 
+    #[boxed]
     async fn path_exists(&self, path: WorkspacePath) -> Result<bool> {
         self.catch_up(&[&path]).await?;
         match self.visible(&*self.state()?).resolve(&path, LastSymlink::Follow).await {
@@ -55,6 +57,7 @@ impl Workspace {
         self.list_path(&dir.into_path()?).await
     }
 
+    #[boxed]
     async fn list_path(&self, dir: &WorkspacePath) -> Result<Vec<DirEntry>> {
         naming(dir, async {
             self.catch_up(&[dir]).await?;
@@ -91,6 +94,7 @@ impl Workspace {
         self.read_link_path(&path.into_path()?).await
     }
 
+    #[boxed]
     async fn read_link_path(&self, path: &WorkspacePath) -> Result<Arc<[u8]>> {
         naming(path, async {
             self.catch_up(&[path]).await?;
@@ -117,6 +121,7 @@ impl Workspace {
         Ok(self.perform(&[op]).await?.pop().unwrap_or_default())
     }
 
+    #[boxed]
     async fn perform_one(&self, op: FileOp) -> Result<()> {
         self.perform(&[op]).await.map(drop)
     }

@@ -10,7 +10,7 @@ use quick_cache::{Equivalent, Weighter, sync::Cache};
 
 use super::{OpenFile, Workspace};
 use crate::{
-    Ino, Result, WorkspacePath,
+    Ino, Result, WorkspacePath, boxed,
     tree::{Backing, State, View},
 };
 
@@ -76,6 +76,7 @@ impl Workspace {
 
     /// Reads all of a file that this workspace has opened. The content is cached for
     /// [`Self::reread`] if it is small and its source cannot change it.
+    #[boxed]
     pub async fn read_whole(&self, mut file: OpenFile) -> Result<Bytes> {
         let (bytes, attr) = file.read_part(0, u64::MAX).await?;
         let OpenFile { state, ino, path, .. } = file;

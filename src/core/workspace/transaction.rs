@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{FileOp, Inner, Workspace};
 use crate::{
-    Error, ErrorKind, Ino, Kind, Result, Version, WorkspacePath, WriteOptions,
+    Error, ErrorKind, Ino, Kind, Result, Version, WorkspacePath, WriteOptions, boxed,
     storage::Guard,
     tree::{LastSymlink, Mutation, State, Stop, TreeResult, View},
 };
@@ -62,6 +62,7 @@ impl Transaction {
     }
 
     /// Makes changes to the private copy, all or none. Calls must not overlap.
+    #[boxed]
     pub async fn perform(&self, mut ops: Vec<FileOp>) -> Result<()> {
         self.copy.perform(&ops).await?;
         for op in &mut ops {
@@ -82,6 +83,7 @@ impl Transaction {
     /// Makes all of the changes in the real workspace, or none. Fails with
     /// [`ErrorKind::GuardFailed`] if something that they replace, move or remove has been changed
     /// since the transaction began.
+    #[boxed]
     pub async fn commit(&self) -> Result<()> {
         let ops = std::mem::take(&mut *self.done.lock());
         let mut guarded_paths = Vec::new();
@@ -120,6 +122,7 @@ impl Transaction {
 
 impl Workspace {
     /// Begins a [`Transaction`] on the present state. Costs the same whatever the workspace holds.
+    #[boxed]
     pub async fn transaction(&self) -> Result<Transaction> {
         self.flush_all().await?;
         let (_guard, start) = self.guarded_state()?;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{IfOpen, record::leaves, tasks::Writer};
 use crate::{
     Changes, Conflict, ConflictKind, Error, ErrorKind, Kind, Pinning, Progress, Result, Scope,
-    Source, Workspace, WorkspacePath,
+    Source, Workspace, WorkspacePath, boxed,
     delta::Filter,
     merge::{Database, Incoming, MergeMode, Plan, PlannedConflict},
     path::is_in_git,
@@ -192,6 +192,7 @@ impl Workspace {
     }
 
     /// Like [`Self::apply`], with a choice about files that are open.
+    #[boxed]
     pub async fn apply_with(&self, options: &ApplyOptions, if_open: IfOpen) -> Result<Applied> {
         let _operation = self.begin_operation("apply").await?;
         let (guard, state) = self.guarded_state()?;

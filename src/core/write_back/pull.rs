@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Conflict, ConflictKind, Error, ErrorKind, Ino, IntoPath, Kind, Pinning, Progress, Result,
-    Source, Workspace, WorkspacePath,
+    Source, Workspace, WorkspacePath, boxed,
     index::IndexEntry,
     merge::{Database, Incoming, MergeMode},
     probe::SourceProbe,
@@ -149,6 +149,7 @@ impl Workspace {
         self.pull_path(path.into_path()?, folder, to.into_path()?, options, if_open).await
     }
 
+    #[boxed]
     async fn pull_path(
         &self,
         path: WorkspacePath,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Transferred;
 use crate::{
     Error, ErrorKind, Ino, IntoPath, Kind, Pinning, Progress, Result, Source, Workspace,
-    WorkspacePath,
+    WorkspacePath, boxed,
     index::{Index, PinLevel, with_time_limit},
     sqlite::{self, JOURNAL, MAIN, SUFFIXES, WAL},
     tree::{Body, Content, Leaf, Leaves, Meta, View},
@@ -118,6 +118,7 @@ impl Workspace {
         self.push_path(source, path.into_path()?, progress).await
     }
 
+    #[boxed]
     async fn push_path(
         &self,
         source: Arc<dyn Source>,

@@ -11,7 +11,7 @@ use super::{
     tasks::{Task, Writer},
 };
 use crate::{
-    Error, ErrorKind, Progress, Result, Workspace, WorkspacePath,
+    Error, ErrorKind, Progress, Result, Workspace, WorkspacePath, boxed,
     index::PinLevel,
     merge::{Database, Incoming, same_leaf},
     probe::SourceProbe,
@@ -46,6 +46,7 @@ impl Workspace {
     }
 
     /// Like [`Self::undo_apply`], with a choice about files that are open.
+    #[boxed]
     pub async fn undo_apply_with(
         &self,
         dry_run: bool,
@@ -94,6 +95,7 @@ impl Workspace {
 
     /// Gives up the means to undo the last apply, so that garbage collection frees what it
     /// overwrote. An interrupted apply is kept.
+    #[boxed]
     pub async fn forget_apply(&self) -> Result<()> {
         // An apply in progress is kept too, so there is no need to wait for it.
         if self.is_applying()? {

@@ -42,7 +42,7 @@ impl Host {
         // The store is asked again for each copy, since a workspace may be made meanwhile.
         let is_needed = move |family| store.families().map_or(true, |all| all.contains(&family));
         blocking(move || {
-            opener.remove_unused_snapshots(is_needed);
+            opener.remove_unused_repository_copies(is_needed);
             Ok(())
         })
         .await

@@ -70,7 +70,7 @@ impl Handles<RunScript> for Session {
             self.open.shell = Shell::default();
         }
         let aliases = self.path_aliases(&name);
-        self.open.shell.set_windows(aliases);
+        self.open.shell.set_path_aliases(aliases);
         let _step = workspace.call("shell");
         let client_gone = self.client_gone();
         self.open.shell.run(&workspace, script, client_gone).await

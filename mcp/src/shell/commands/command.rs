@@ -172,7 +172,11 @@ impl Command {
             Drains::Always => true,
             Drains::WithoutOperands => args.operands.is_empty(),
             Drains::WithOnlyProgram => {
-                let has_program = args.flags.iter().any(|flag| ["-e", "-f"].contains(&flag.name));
+                // For `jq`, `-e` is a switch.
+                let gives_program = |flag: &flags::Flag| {
+                    ["-e", "-f"].contains(&flag.name) && !flag.values.is_empty()
+                };
+                let has_program = args.flags.iter().any(gives_program);
                 args.operands.len() == usize::from(!has_program)
             }
         }

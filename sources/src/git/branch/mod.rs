@@ -13,7 +13,7 @@ mod workspace_index;
 
 use sandfs_core::{
     Applied, ChangeQuery, Changes, Conflict, Error, ErrorKind, Result, Scope, Workspace,
-    WorkspacePath, blocking, quote,
+    WorkspacePath, blocking, boxed, quote,
 };
 use serde::{Deserialize, Serialize};
 
@@ -224,6 +224,7 @@ fn make_branch(
 /// Makes a branch in the repository at the workspace's root, with the commits that were made inside
 /// the workspace, and one more for its other changes. A branch that an earlier call made is moved.
 /// Nothing else there is written, and the workspace keeps its changes.
+#[boxed]
 pub async fn commit_to_branch(
     workspace: &Workspace,
     options: BranchOptions,

@@ -6,7 +6,7 @@ mod index;
 mod update;
 
 use sandfs_core::{
-    ErrorKind, RefreshOptions, Refreshed, Result, Workspace, WorkspacePath, blocking,
+    ErrorKind, RefreshOptions, Refreshed, Result, Workspace, WorkspacePath, blocking, boxed,
 };
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +69,7 @@ fn work_trees(workspace: &Workspace, opener: &Opener) -> Result<Vec<WorkspacePat
 ///
 /// It fails with [`ErrorKind::Busy`], and changes nothing, if `HEAD` would have to move while a
 /// rebase or a similar operation is under way in the workspace.
+#[boxed]
 pub async fn refresh_with_git(
     workspace: &Workspace,
     options: &RefreshOptions,

@@ -30,6 +30,7 @@ const AWK: Command = Command::streaming(
     "PROGRAM [FILE...]",
     |p, args| Box::pin(awk(p, args)),
 )
+.draining_stdin(Drains::WithOnlyProgram)
 .with_flags_first();
 
 pub(super) const SEARCH: &[Command] = &[
@@ -39,7 +40,7 @@ pub(super) const SEARCH: &[Command] = &[
     GREP.named("fgrep"),
     rg::RG,
     sed::SED,
-    AWK.draining_stdin(Drains::WithOnlyProgram),
+    AWK,
     AWK.named("gawk"),
     AWK.named("mawk"),
     AWK.named("nawk"),
