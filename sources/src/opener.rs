@@ -94,7 +94,8 @@ impl Opener {
     }
 
     pub(crate) fn repository_copies(&self) -> io::Result<&Path> {
-        let message = "the opener has no folder for repository copies; set one with with_snapshots";
+        let message =
+            "the opener has no folder for repository copies; set one with with_repository_copies";
         self.repository_copies.as_deref().ok_or_else(|| io::Error::other(message))
     }
 

@@ -132,6 +132,26 @@ pub struct ReadySandbox {
     pub(crate) notes: Vec<String>,
 }
 
+/// A placeholder that names no sandbox.
+impl Default for ReadySandbox {
+    fn default() -> Self {
+        Self {
+            folder: HostPath::default(),
+            via: Via::Copy,
+            root: HostPath::default(),
+            usual_root: HostPath::default(),
+            init: Err("there is no sandbox".into()),
+            binds: Vec::new(),
+            hidden: Vec::new(),
+            caches: HostPath::default(),
+            port: None,
+            is_lasting: false,
+            outlives_host: false,
+            notes: Vec::new(),
+        }
+    }
+}
+
 /// What a supervisor must know of a sandbox's init process to join its namespaces.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct InitInfo {

@@ -162,18 +162,10 @@ def test_a_frozen_workspace_and_a_written_file_outlive_the_repository(box, repo)
 
 
 def test_a_bad_revision_is_named_and_makes_no_workspace(box, repo, place):
-    def check(*revisions):
-        for revision in revisions:
-            assert revision in box.error("create", "ws", f"git:{place}#{revision}")
-
-    check("absent", "main~9", "0" * 40, "abcdef", "--all")
     repo("tag", "-a", "of-a-tree", "HEAD^{tree}", "-m", "No commit")
-    check("of-a-tree", repo.id("of-a-tree"), repo.id("HEAD:README.md"))
-    # These two need the history. With git 2.39, sandfs cannot fetch that from a server that has a
-    # tag of a tree. With git 2.47 it can.
-    version = tuple(map(int, repo("version").split()[2].split(".")[:2]))
-    if version >= (2, 47) or place == str(repo.path):
-        check("main~9", "abcdef")
+    others = ["of-a-tree", repo.id("of-a-tree"), repo.id("HEAD:README.md")]
+    for revision in ["absent", "main~9", "0" * 40, "abcdef", "--all", *others]:
+        assert revision in box.error("create", "ws", f"git:{place}#{revision}")
     assert "revision" in box.error("create", "ws", f"git:{place}@")
     assert box.json("list") == []
 

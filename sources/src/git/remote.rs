@@ -150,6 +150,17 @@ impl Remote {
         )
     }
 
+    /// Like [`Self::fetch_history`], without the files of the commits.
+    fn fetch_commits(&self, hash: Hash) -> io::Result<ScratchRepository> {
+        match self.fetch_history(hash, &["--filter=tree:0"]) {
+            // git 2.39 fails if a tag points at a tree that the filter has left out.
+            Err(error) if error.to_string().contains("promisor remote") => {
+                self.fetch_history(hash, &["--filter=blob:none"])
+            }
+            outcome => outcome,
+        }
+    }
+
     /// Lists the server's refs by their names. With the `kinds` `--heads` and `--tags`, the server
     /// sends only those. Patterns would save nothing, since git applies them to what has arrived.
     fn list_refs(&self, scratch: &ScratchRepository, kinds: &[&str]) -> io::Result<RefList> {
@@ -205,7 +216,7 @@ impl Remote {
                 return Ok((id, Some(name)));
             }
             if needs_history && let Some(any) = refs.values().next() {
-                let history = self.fetch_history(any.kind(), &["--filter=tree:0"])?;
+                let history = self.fetch_commits(any.kind())?;
                 return Ok((super::objects::resolve(&history.open()?, &self.url, revision)?, None));
             }
         }

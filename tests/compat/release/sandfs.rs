@@ -499,7 +499,7 @@ fn daemon_run_Outcome_traits_0(value: sandfs::daemon::run::Outcome) -> impl std:
 fn daemon_run_Stage(value: &sandfs::daemon::run::Stage) { match value {
     sandfs::daemon::run::Stage { .. } => { }
 } }
-fn daemon_run_Stage_traits_0(value: sandfs::daemon::run::Stage) -> impl std::marker::Send + std::marker::Sync + std::clone::Clone + std::fmt::Debug + serde::Serialize + serde::de::DeserializeOwned { value }
+fn daemon_run_Stage_traits_0(value: sandfs::daemon::run::Stage) -> impl std::marker::Send + std::marker::Sync + std::clone::Clone + std::fmt::Debug + std::default::Default + serde::Serialize + serde::de::DeserializeOwned { value }
 
 fn daemon_run_Streams(value: &sandfs::daemon::run::Streams) { match value {
     sandfs::daemon::run::Streams::Shared => { }
