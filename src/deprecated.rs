@@ -13,6 +13,7 @@ use crate::{
     client::{Client, Connection, Pool},
     exec::SandboxHost,
     host::{Host, Session},
+    mount::nfs::{Mount, MountTable},
 };
 
 /// Declares each `Old = path::New` as a deprecated type alias.
@@ -144,5 +145,13 @@ impl Host {
     #[deprecated(note = "renamed to `sandbox_host`")]
     pub fn venue(&self, workspace: &Workspace) -> impl SandboxHost + Send + use<> {
         self.sandbox_host(workspace)
+    }
+}
+
+impl MountTable {
+    /// The earlier name of [`Self::distinct_mounts`].
+    #[deprecated(note = "renamed to `distinct_mounts`")]
+    pub fn windows(&self, name: &str) -> Vec<Mount> {
+        self.distinct_mounts(name)
     }
 }

@@ -68,7 +68,7 @@ pub struct Start {
     /// The [id](crate::exec::Prepared::sandbox) of a sandbox to join, whatever its isolation is.
     pub sandbox: Option<String>,
     /// First refreshes the directories in which the source folder has new files.
-    pub takes_new_files: bool,
+    pub refreshes_new_files: bool,
     /// The id under which the host reports the progress of copying files.
     pub meter: ProgressId,
 }

@@ -132,10 +132,10 @@ impl<'de> de::Deserializer<'de> for &mut Tracer {
         deserialize_u128 visit_u128 "u128" |_tracer| 1;
         deserialize_i32 visit_i32 "i32" |_tracer| 1;
         deserialize_i64 visit_i64 "i64" |_tracer| 1;
-        deserialize_str visit_str "string" |tracer| tracer.text();
-        deserialize_string visit_str "string" |tracer| tracer.text();
-        deserialize_bytes visit_bytes "bytes" |tracer| tracer.text().as_bytes();
-        deserialize_byte_buf visit_bytes "bytes" |tracer| tracer.text().as_bytes();
+        deserialize_str visit_borrowed_str "string" |tracer| tracer.text();
+        deserialize_string visit_borrowed_str "string" |tracer| tracer.text();
+        deserialize_bytes visit_borrowed_bytes "bytes" |tracer| tracer.text().as_bytes();
+        deserialize_byte_buf visit_borrowed_bytes "bytes" |tracer| tracer.text().as_bytes();
     }
 
     serde::forward_to_deserialize_any! { i8 i16 f32 f64 char unit_struct identifier ignored_any }

@@ -18,11 +18,10 @@ use crate::{
     client,
     client::{Client, Connector, SavedWorkspace, WorkspaceClient},
     mount::{
-        live::copies,
-        nfs,
+        copy_records, nfs,
         nfs::{Located, MountLocation, MountTable},
     },
-    platform::{Home, program, shown},
+    platform::{Home, program, quote_path},
 };
 
 /// The state of one run of the command. It finds the home and connects to the daemon on first use.
@@ -154,13 +153,13 @@ impl Context {
 
     /// Returns the home's copy directories. Those that were deleted, moved or replaced are first
     /// marked as lost.
-    pub fn copies(&mut self) -> Result<Vec<copies::Record>> {
-        let records = copies::records(&self.home()?);
-        if records.iter().all(|it| it.is_lost || it.is_there()) {
+    pub fn copies(&mut self) -> Result<Vec<copy_records::CopyRecord>> {
+        let records = copy_records::read_all(&self.home()?);
+        if records.iter().all(|it| it.is_lost || it.is_intact()) {
             return Ok(records);
         }
         self.request(CheckCopies {})?;
-        Ok(copies::records(&self.home()?))
+        Ok(copy_records::read_all(&self.home()?))
     }
 
     /// Returns the workspace and the workspace path that a host path refers to, if the host path is
@@ -229,7 +228,7 @@ impl Context {
                 let name = name_after(&path);
                 Ok(SourceOrWorkspace::Source(SourceName::Folder(path.into()), name))
             }
-            Located::Overview(dir) => bail!("{} holds all workspaces; name one", shown(&dir)),
+            Located::Overview(dir) => bail!("{} holds all workspaces; name one", quote_path(&dir)),
         }
     }
 
@@ -242,7 +241,7 @@ impl Context {
                 return error.into();
             }
             let name = quote(arg.as_encoded_bytes());
-            let path = shown(&Path::new(".").join(arg));
+            let path = quote_path(&Path::new(".").join(arg));
             anyhow!("there is no workspace named {name}; for the folder, write {path}")
         })
     }
@@ -255,14 +254,14 @@ impl Context {
         match self.source_or_workspace(arg)? {
             SourceOrWorkspace::Workspace(name) => {
                 for copy in lost.filter(|copy| copy.name == name) {
-                    output::note(copy.note());
+                    output::note(copy.lost_message());
                 }
                 Ok(name)
             }
             SourceOrWorkspace::Source(SourceName::Folder(path), _)
                 if let Some(copy) = lost.find(|it| Path::new(&path).starts_with(it.dir())) =>
             {
-                bail!("{}; give the workspace by that name", copy.note())
+                bail!("{}; give the workspace by that name", copy.lost_message())
             }
             SourceOrWorkspace::Source(SourceName::Folder(_), _) => bail!(
                 "no workspace is mounted at {}; give one by its name, see \"sandfs list\"",
@@ -281,7 +280,7 @@ impl Context {
         }
         if !is_path(arg) {
             let name = quote(arg.as_encoded_bytes());
-            let path = shown(&Path::new(".").join(arg));
+            let path = quote_path(&Path::new(".").join(arg));
             bail!(
                 "{name} is not a source; for a folder write {path}, for an archive archive:{name}, for a workspace use \"sandfs fork\""
             );

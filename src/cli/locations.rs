@@ -9,17 +9,17 @@ use super::{Context, output};
 use crate::{
     api::{Describe, ListSandboxes, SandboxInfo, Summary, json},
     mount::{
-        live::copies::Record,
+        copy_records::CopyRecord,
         nfs::{MountLocation, MountTable},
     },
-    platform::shown,
+    platform::quote_path,
 };
 
 /// The mounts, copy directories and sandboxes of all workspaces, as read at one moment.
 pub(super) struct WorkspaceLocations {
     mounts: Vec<MountLocation>,
     table: MountTable,
-    pub copies: Vec<Record>,
+    pub copies: Vec<CopyRecord>,
     sandboxes: Vec<SandboxInfo>,
 }
 
@@ -51,7 +51,7 @@ impl WorkspaceLocations {
     /// Formats a folder for a table, and marks it if it is a copy.
     pub fn format_dir(&self, dir: &Path) -> String {
         let is_copy = self.copies.iter().any(|it| it.dir() == dir && !it.is_lost);
-        shown(dir) + if is_copy { " (copy)" } else { "" }
+        quote_path(dir) + if is_copy { " (copy)" } else { "" }
     }
 
     pub fn sandboxes_of(&self, summary: &Summary) -> Vec<&SandboxInfo> {

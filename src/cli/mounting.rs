@@ -97,7 +97,7 @@ impl MountTarget {
             return Ok(Self::Copy { dir: copy_target(&home, Some(name), dir)?, why: None });
         }
         match (MountPoint::check(&home, Some(name), dir), obstacle) {
-            (Ok(point), _) if point.is_done() || obstacle.is_none() => {
+            (Ok(point), _) if point.is_mounted() || obstacle.is_none() => {
                 Ok(Self::Nfs { point, may_copy })
             }
             (Err(error), None) => Err(error.into()),

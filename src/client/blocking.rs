@@ -11,7 +11,7 @@ use sandfs_core::{Error, ErrorKind, Result};
 
 use crate::{
     api::{AnyReply, AnyRequest, Greeting, Request, protocol, reply_to},
-    platform::{Home, cannot, child_error, control, frame, shown, system},
+    platform::{Home, cannot, child_error, control, frame, quote_path, system},
 };
 
 /// How often to connect again when the serving process ends before it greets.
@@ -42,7 +42,7 @@ impl Client {
         start.args(["daemon", "start"]).env("SANDFS_HOME", home.dir()).stdin(Stdio::null());
         let output = system::detach_from_terminal(&mut start)
             .output()
-            .map_err(cannot(format!("run {}", shown(program))))?;
+            .map_err(cannot(format!("run {}", quote_path(program))))?;
         if !output.status.success() {
             return Err(child_error(&output.stderr, output.status));
         }
@@ -53,7 +53,7 @@ impl Client {
     /// Connects to the daemon, if one runs.
     pub fn connect(home: &Home, timeout: Duration) -> Result<Option<Self>> {
         use io::ErrorKind::*;
-        let failed = || cannot(format!("reach the daemon of {}", shown(home.dir())));
+        let failed = || cannot(format!("reach the daemon of {}", quote_path(home.dir())));
         // When a serving process dies, the supervisor either starts another or closes the socket.
         for _ in 0..ATTEMPTS {
             let stream = match control::connect(home) {
@@ -160,5 +160,5 @@ pub(super) fn no_reply(home: &Home) -> Error {
 }
 
 fn daemon_error(home: &Home, what: &str) -> Error {
-    Error::new(ErrorKind::Io, format!("the daemon {what}; see {}", shown(&home.log())))
+    Error::new(ErrorKind::Io, format!("the daemon {what}; see {}", quote_path(&home.log())))
 }

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 
 use sandfs_core::{Result, WorkspacePath};
 
-use crate::platform::{cannot, shown};
+use crate::platform::{cannot, quote_path};
 
 /// Makes the folder for an apply to another folder than the source, if it is missing.
 pub fn create_destination(dir: &Path) -> Result<()> {
-    std::fs::create_dir_all(dir).map_err(cannot(format!("make {}", shown(dir))))
+    std::fs::create_dir_all(dir).map_err(cannot(format!("make {}", quote_path(dir))))
 }
 
 /// Splits `dest` into the nearest folder above it that exists, and the rest of the path. With

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sandfs_core::{Result, Timestamp, blocking};
+use sandfs_core::{Result, Timestamp, blocking, boxed};
 
 use super::{ScopedMount, WorkspaceClient, workspace::Target};
 use crate::{
@@ -40,6 +40,7 @@ impl Mounted {
     }
 
     /// Takes the workspace out of the folder, and returns notes for the user.
+    #[boxed]
     pub async fn end(self) -> Result<Vec<String>> {
         match self.kind {
             Kind::Nfs(mount) => blocking(|| mount.end()).await.map(|()| Vec::new()),
@@ -55,6 +56,7 @@ impl Mounted {
 impl WorkspaceClient {
     /// Shows the workspace in `dir`, or in a temporary folder. Unless `via` chooses, that is an NFS
     /// mount where one can be had, and else a copy. `name` is as for [`Self::export`].
+    #[boxed]
     pub async fn mount(
         &self,
         name: Option<&str>,

@@ -17,7 +17,7 @@ impl MountPoint {
     /// Makes the folder and mounts `share` on it. `program` is the `sandfs` command, for sudo.
     pub fn attach(&self, client: &mut Client, share: &Share, program: &Path) -> Result<()> {
         let mut has_used_ticket = false;
-        let outcome = if self.is_done() {
+        let outcome = if self.is_mounted() {
             Ok(())
         } else {
             self.mount_share(client.home(), share, program, &mut has_used_ticket)

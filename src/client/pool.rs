@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
-use sandfs_core::{Actor, Result, blocking};
+use sandfs_core::{Actor, Result, blocking, boxed};
 use sandfs_sources::Environment;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -98,6 +98,7 @@ impl Pool {
     }
 
     /// Opens a connection for the caller alone.
+    #[boxed]
     pub async fn connect(&self) -> Result<Connection> {
         let mut connection = match self.try_connect().await {
             Some(connection) => connection,

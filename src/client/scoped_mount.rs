@@ -10,7 +10,9 @@ use sandfs_core::Result;
 use super::{Client, detach_all};
 use crate::{
     api::{Export, ExportOptions, Share},
-    mount::nfs::{MountPoint, MountTable, free_drive, guard_dir, locations, root_step::RootStep},
+    mount::nfs::{
+        MountPoint, MountTable, free_drive, guard_dir, locations, privileged::PrivilegedAction,
+    },
     platform::{Home, cannot, program},
 };
 
@@ -64,7 +66,7 @@ impl ScopedMount {
             point.attach(&mut client, &share, &program())?;
             Ok(point)
         })?;
-        let is_own = !point.is_done();
+        let is_own = !point.is_mounted();
         Self { dir: point.dir, home: Some(home.clone()), is_own, is_temporary }.guarded(None)
     }
 
@@ -92,9 +94,8 @@ impl ScopedMount {
     /// Unmounts. Programs that still use the mount keep their open files. It blocks.
     pub fn end(self) -> Result<()> {
         let unmount = |force| match &self.home {
-            None => {
-                RootStep::Unmount { force, dir: self.dir.clone() }.run_in_child(&program(), true)
-            }
+            None => PrivilegedAction::Unmount { force, dir: self.dir.clone() }
+                .run_in_child(&program(), true),
             Some(home) => {
                 let mut all = locations(home, &MountTable::read(home)?);
                 all.retain(|location| location.dir == self.dir);

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use sandfs_core::{Error, ErrorKind, NewMapping, Result, Workspace, blocking, caller, with_caller};
+use sandfs_core::{
+    Error, ErrorKind, NewMapping, Result, Workspace, blocking, boxed, caller, with_caller,
+};
 use tokio::sync::watch;
 
 use super::{Client, Connector, Pool, delete_workspace, unexport_workspace};
@@ -246,6 +248,7 @@ impl WorkspaceClient {
     }
 
     /// Maps a source that is an object of this process. Fails for a saved workspace.
+    #[boxed]
     pub async fn map_object(&self, mapping: NewMapping, read_only: bool) -> Result<()> {
         let Some(workspace) = self.as_in_process() else {
             let message = "a saved workspace cannot map a source that lives in this process";
@@ -256,6 +259,7 @@ impl WorkspaceClient {
 
     /// Shares the workspace over NFS. An in-process one gets `name` or a name like it, and is
     /// shared on the loopback address only.
+    #[boxed]
     pub async fn export(&self, name: Option<&str>, offer: ExportOptions) -> Result<Share> {
         match &self.target {
             Target::InProcess(workspace) => {
@@ -270,6 +274,7 @@ impl WorkspaceClient {
     }
 
     /// Ends the workspace's share. A saved workspace is unmounted first.
+    #[boxed]
     pub async fn unexport(&self) -> Result<()> {
         match &self.target {
             Target::InProcess(workspace) => self.connector.host()?.unexport(workspace).await,
@@ -279,6 +284,7 @@ impl WorkspaceClient {
 
     /// Ends what an in-process workspace has open: its log feeds, sandboxes, copies and share. It
     /// does nothing for a saved workspace.
+    #[boxed]
     pub async fn close(&self) -> Result<()> {
         let Some(workspace) = self.as_in_process() else { return Ok(()) };
         workspace.end_feeds();
@@ -289,6 +295,7 @@ impl WorkspaceClient {
 
     /// Unmounts and deletes a saved workspace. One with changes needs `force`. An in-process
     /// workspace is [closed](Self::close).
+    #[boxed]
     pub async fn delete(&self, force: bool) -> Result<()> {
         let Some(saved) = self.as_saved() else { return self.close().await };
         let delete = move |client: &mut Client, name: &str| {

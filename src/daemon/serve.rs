@@ -132,8 +132,7 @@ async fn serve_connection(
             Err(cause) => {
                 // The body may hold credentials or a user's files, so only its size is logged.
                 tracing::warn!(client, bytes = body.len(), "cannot decode a request: {cause}");
-                stream.write_all(&protocol::encode_reply(&Err(undecodable(&cause)))?).await?;
-                continue;
+                return stream.write_all(&protocol::encode_reply(&Err(undecodable(&cause)))?).await;
             }
         };
         let mut work = session.handle_any(request);

@@ -16,7 +16,7 @@ use crate::{
     client::Client,
     mount::nfs::MountTable,
     platform::{
-        Home, cannot, child_error, control::Sockets, listen, runtime, sandfs_command, shown,
+        Home, cannot, child_error, control::Sockets, listen, quote_path, runtime, sandfs_command,
         system, system::StopSignals,
     },
 };
@@ -32,7 +32,7 @@ fn bind_nfs_socket(home: &Home, port: Option<u16>) -> Result<TcpListener> {
     if port.is_some_and(|port| Some(port) != remembered)
         && let Some(mount) = MountTable::read(home)?.mounts.first()
     {
-        let message = format!("{} needs the old port; unmount it first", shown(&mount.dir));
+        let message = format!("{} needs the old port; unmount it first", quote_path(&mount.dir));
         return Err(Error::new(ErrorKind::Busy, message));
     }
     let port = port.or(remembered).unwrap_or(0);
@@ -65,7 +65,7 @@ fn lock_home(home: &Home) -> Result<File> {
     }
     let message = format!(
         "another daemon has locked the home but does not reply; see {}",
-        shown(&home.log())
+        quote_path(&home.log())
     );
     Err(Error::new(ErrorKind::Busy, message))
 }

@@ -5,7 +5,9 @@ use std::{
     sync::Arc,
 };
 
-use sandfs_core::{Error, ErrorKind, Progress, Result, Timestamp, Unobserved, Workspace, blocking};
+use sandfs_core::{
+    Error, ErrorKind, Progress, Result, Timestamp, Unobserved, Workspace, blocking, boxed,
+};
 
 use super::{
     Sandboxes,
@@ -145,6 +147,7 @@ impl SandboxBuilder<'_> {
     }
 
     /// Builds the sandbox in a new folder, which is removed again if that fails.
+    #[boxed]
     pub async fn build(self) -> Result<Result<Sandbox, Unsupported>> {
         let mut owner_lock = ExecFolder::create(self.sandboxes.home())
             .map_err(cannot("make a folder for the command"))?;

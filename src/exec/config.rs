@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::Job;
 use crate::{
     api::UserDirs,
-    platform::{cannot, shown},
+    platform::{cannot, quote_path},
 };
 
 /// The variables by which tools are told to keep their state outside the home directory.
@@ -75,14 +75,14 @@ impl Job {
         };
         let file = dir.join("sandfs").join("config.toml");
         let invalid =
-            |why: String| Error::new(ErrorKind::Invalid, format!("{}: {why}", shown(&file)));
+            |why: String| Error::new(ErrorKind::Invalid, format!("{}: {why}", quote_path(&file)));
         let text = match fs::read_to_string(&file) {
             Ok(text) => text,
             Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {
                 return Err(invalid("it is not UTF-8; save it as that".into()));
             }
             Err(_) if !file.exists() => return Ok(Vec::new()),
-            Err(cause) => return Err(cannot(format!("read {}", shown(&file)))(cause)),
+            Err(cause) => return Err(cannot(format!("read {}", quote_path(&file)))(cause)),
         };
         let config: Config = toml::from_str(&text).map_err(|cause| {
             let before = text.get(..cause.span().map_or(0, |it| it.start)).unwrap_or_default();
@@ -92,9 +92,10 @@ impl Job {
         let absolute = |word: String| match word.strip_prefix("~/").zip(self.home_dir()) {
             Some((rest, home)) => Ok(home.join(rest).into()),
             None if Path::new(&word).is_absolute() => Ok(word.into()),
-            None => {
-                Err(invalid(format!("the bind {} must begin with / or ~/", shown(word.as_ref()))))
-            }
+            None => Err(invalid(format!(
+                "the bind {} must begin with / or ~/",
+                quote_path(word.as_ref())
+            ))),
         };
         config.run.bind.into_iter().map(absolute).collect()
     }
@@ -106,11 +107,13 @@ pub fn bind_path(given: &Path) -> Result<OsString> {
     if given.is_relative() && !given.exists() {
         let message = format!(
             "cannot bind {}: it does not exist; give an absolute path to have it made",
-            shown(given)
+            quote_path(given)
         );
         return Err(Error::new(ErrorKind::NotFound, message));
     }
-    std::path::absolute(given).map(Into::into).map_err(cannot(format!("bind {}", shown(given))))
+    std::path::absolute(given)
+        .map(Into::into)
+        .map_err(cannot(format!("bind {}", quote_path(given))))
 }
 
 /// Creates a bind that does not exist yet: a file if its name has an extension, and otherwise a
@@ -124,5 +127,5 @@ pub(super) fn create_bind(path: &Path) -> Result<()> {
         }
         _ => fs::create_dir_all(path),
     };
-    made.map_err(cannot(format!("make {} to bind it", shown(path))))
+    made.map_err(cannot(format!("make {} to bind it", quote_path(path))))
 }

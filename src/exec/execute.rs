@@ -9,7 +9,7 @@ use std::{
 };
 
 use async_trait::async_trait;
-use sandfs_core::{CheckoutResult, Error, ErrorKind, Result, quote};
+use sandfs_core::{CheckoutResult, Error, ErrorKind, Result, boxed, quote};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
@@ -95,9 +95,10 @@ pub struct Prepared {
 
 /// Finds or makes a sandbox for `job`. If nothing can confine the command, that is the first of the
 /// notes, and is printed on stderr now.
+#[boxed]
 pub async fn prepare(
     home: &Home,
-    host: &impl SandboxHost,
+    host: &dyn SandboxHost,
     job: &Job,
     start: Start,
 ) -> Result<Prepared> {
@@ -196,12 +197,13 @@ impl Prepared {
     }
 
     /// Imports all that the command wrote into the workspace, and leaves the sandbox.
-    pub async fn finish(mut self, host: &impl SandboxHost) -> Result<CheckoutResult> {
+    pub async fn finish(mut self, host: &dyn SandboxHost) -> Result<CheckoutResult> {
         self.owner_lock.discards = false;
         host.end(EndRun { id: self.id() }).await
     }
 
     /// Starts a [detached](Purpose::Detached) command, and returns its id once it runs.
+    #[boxed]
     pub async fn detach(mut self, job: &Job) -> Result<String> {
         let mut command = self.command(job)?;
         system::detach_from_terminal(&mut command)
@@ -262,7 +264,8 @@ impl Prepared {
     }
 
     /// Runs the command until it ends, and then calls [`Self::finish`].
-    pub async fn run(mut self, host: &impl SandboxHost, job: &Job) -> Result<Outcome> {
+    #[boxed]
+    pub async fn run(mut self, host: &dyn SandboxHost, job: &Job) -> Result<Outcome> {
         let mut command = tokio::process::Command::from(self.command(job)?);
         let outcome = match &job.streams {
             Streams::Gathered { stdin, limit } => self.run_captured(command, stdin, *limit).await,

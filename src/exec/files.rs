@@ -19,7 +19,7 @@ use crate::{
         Layer, Layers, LiveContext, Populated, RootFolder, SourceCursor, copies::write_copy,
         measure, venv,
     },
-    platform::{cannot, remove_tree, shown, system},
+    platform::{cannot, quote_path, remove_tree, system},
 };
 
 /// A source folder with more nodes than this is not copied into a layer.
@@ -109,10 +109,10 @@ impl FileSetup<'_> {
                 "it cannot hide the paths that the policy hides".into()
             }
             (Via::Overlay, Some(dir)) if home.starts_with(dir) => {
-                format!("the source holds {}, which is sandfs's own", shown(home))
+                format!("the source holds {}, which is sandfs's own", quote_path(home))
             }
             (Via::Overlay, Some(dir)) if !dir.is_dir() => {
-                format!("the source {} is gone", shown(dir))
+                format!("the source {} is gone", quote_path(dir))
             }
             (Via::Overlay, _) => return self.overlay_refusal.clone().map_or(Ok(()), Err),
             (Via::Copy, _)
@@ -129,7 +129,7 @@ impl FileSetup<'_> {
     /// used.
     pub async fn overlay(&self) -> Result<Result<SandboxFiles, String>> {
         let mut may_refresh =
-            self.options.start.takes_new_files && self.workspace.check_current().is_ok();
+            self.options.start.refreshes_new_files && self.workspace.check_current().is_ok();
         loop {
             let baseline = self.workspace.baseline()?;
             let source = self.followed_source().cloned();
@@ -173,7 +173,7 @@ impl FileSetup<'_> {
                 notes.push(format!(
                     "{what} added to {} after this workspace listed it; \
                      run \"sandfs refresh {name}\" to see {it}",
-                    shown(dir)
+                    quote_path(dir)
                 ));
             }
             let layer = Some(stack.top);

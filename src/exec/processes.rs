@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sandfs_core::{Error, ErrorKind, Globs, Result, Workspace, blocking, quote};
+use sandfs_core::{Error, ErrorKind, Globs, Result, Workspace, blocking, boxed, quote};
 
 use super::{
     Sandboxes, output,
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::{Output, ProcessInfo, ProcessState, Purpose, SandboxInfo, Stopped, Termination},
-    platform::{exec_folder::ExecFolder, shown},
+    platform::{exec_folder::ExecFolder, quote_path},
 };
 
 /// How long a supervisor may take to end its command. It sends KILL after two seconds.
@@ -158,7 +158,7 @@ impl Sandboxes {
                         "a sandbox of {name} reads {} directly, because it is too large to \
                          copy, and would see these changes; wait for its commands, or run \
                          \"sandfs stop {name}\"",
-                        shown(source)
+                        quote_path(source)
                     );
                     return Err(Error::new(ErrorKind::Busy, message));
                 }
@@ -225,6 +225,7 @@ impl Sandboxes {
 
     /// Ends the sandboxes of a workspace. Their last changes are imported, unless `discards` is
     /// set.
+    #[boxed]
     pub async fn stop(self: &Arc<Self>, workspace: &Workspace, discards: bool) -> Result<Stopped> {
         let mut stopped = Stopped::default();
         for slot in self.slots(Some(workspace)) {
@@ -242,6 +243,7 @@ impl Sandboxes {
 
     /// Ends the lasting sandboxes of an unsaved workspace that is being closed, and drops its tool
     /// state.
+    #[boxed]
     pub async fn release(self: &Arc<Self>, workspace: &Workspace) -> Result<()> {
         let had_sandbox = !self.slots(Some(workspace)).is_empty();
         for slot in self.slots(Some(workspace)) {

@@ -2,7 +2,9 @@
 
 use std::{fs::File, sync::Arc};
 
-use sandfs_core::{Actor, CheckoutResult, Globs, OpenStep, Policy, Result, Workspace, blocking};
+use sandfs_core::{
+    Actor, CheckoutResult, Globs, OpenStep, Policy, Result, Workspace, blocking, boxed,
+};
 
 use super::{
     init::Init,
@@ -158,6 +160,7 @@ impl Sandbox {
     }
 
     /// Syncs the sandbox's live directory with the workspace, if it has one.
+    #[boxed]
     pub async fn sync(&self, checks_unwatched: bool) -> Result<()> {
         match &self.directory {
             Some(directory) => directory.sync(checks_unwatched).await,
@@ -199,6 +202,7 @@ impl Sandbox {
     /// Ends the sandbox's processes, and imports its remaining changes unless `discards` is set.
     /// The result is that of the command `last`. Without one, it lists every change that could not
     /// be imported. A failed call can be repeated.
+    #[boxed]
     pub async fn close(&mut self, last: Option<&str>, discards: bool) -> Result<CheckoutResult> {
         self.is_closing = true;
         let _ = std::fs::remove_file(self.folder.path(STARTED));

@@ -13,7 +13,7 @@ mod sources;
 use std::{collections::HashMap, net::SocketAddr, sync::Arc};
 
 use parking_lot::Mutex;
-use sandfs_core::{Actor, Error, ErrorKind, Progress, Result, Store, Workspace};
+use sandfs_core::{Actor, Error, ErrorKind, Progress, Result, Store, Workspace, boxed};
 use sandfs_nfs::{Server, ShareOptions};
 use tokio::sync::watch;
 
@@ -134,6 +134,7 @@ impl Host {
 
     /// Shares a workspace over NFS on the loopback address, under `name` or a name like it. The
     /// options add to those that its share has. The first call starts the NFS server.
+    #[boxed]
     pub async fn export(
         &self,
         workspace: &Workspace,
@@ -152,6 +153,7 @@ impl Host {
     }
 
     /// Ends a workspace's share, if it has one, and makes its file handles stale.
+    #[boxed]
     pub async fn unexport(&self, workspace: &Workspace) -> Result<()> {
         let Some(id) = self.shares.id_of(workspace) else { return Ok(()) };
         workspace.flush_all().await?;
@@ -172,6 +174,7 @@ impl Host {
 
     /// Ends the sandboxes and removes the copy directories of a workspace that its owner is done
     /// with.
+    #[boxed]
     pub async fn release(&self, workspace: &Workspace) -> Result<()> {
         let copies = &self.sandboxes.copies;
         for dir in copies.dirs_of(|other| other.is(workspace)) {

@@ -191,7 +191,7 @@ impl SavedWorkspaces for SavedStore {
         let mounts = match checkpoint {
             Some(owner) => table.folders(&WorkspaceRef::checkpoint(&name, owner).to_string()),
             None if self.shares.options(workspace.id())?.read_only => return None,
-            None => table.windows(&name),
+            None => table.distinct_mounts(&name),
         };
         mounts.into_iter().find(|mount| mount.top.is_root()).map(|mount| mount.dir)
     }

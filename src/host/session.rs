@@ -1,6 +1,6 @@
 //! The state that the host keeps for one client between its requests.
 
-use sandfs_core::{Actor, Error, ErrorKind, Feed, OpenFile, Result, Workspace};
+use sandfs_core::{Actor, Error, ErrorKind, Feed, OpenFile, Result, Workspace, boxed};
 use sandfs_mcp::Shell;
 use tokio::sync::watch;
 
@@ -54,6 +54,7 @@ impl Session {
     }
 
     /// Returns the workspace or the snapshot that a request names, as a handle for this client.
+    #[boxed]
     pub(super) async fn workspace(&mut self, name: &str) -> Result<Workspace> {
         let reference = WorkspaceRef::parse(name);
         let owner = reference.at(None);

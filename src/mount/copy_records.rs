@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use sandfs_core::{Store, Workspace};
 use serde::{Deserialize, Serialize};
 
-use crate::platform::{Home, remove_tree, shown, system};
+use crate::platform::{Home, quote_path, remove_tree, system};
 
 const RECORD_FILE: &str = "record.json";
 
@@ -54,13 +54,13 @@ impl CopyRecord {
     }
 
     /// Returns whether the path still leads to the folder that was created for the copy.
-    pub fn is_there(&self) -> bool {
+    pub fn is_intact(&self) -> bool {
         !self.is_lost
             && self.identity.is_none_or(|own| system::folder_identity(self.dir()).ok() == Some(own))
     }
 
     /// Removes the record if its directory was lost, so that the user is not told again.
-    pub fn dismiss(&self, home: &Home) {
+    pub fn remove_if_lost(&self, home: &Home) {
         if self.is_lost {
             self.remove(home);
         }
@@ -73,10 +73,10 @@ impl CopyRecord {
     }
 
     /// Returns the message that tells the user that the directory was lost.
-    pub fn note(&self) -> String {
+    pub fn lost_message(&self) -> String {
         format!(
             "{} was deleted, moved or replaced, so it is detached; {} keeps what was last taken in",
-            shown(self.dir()),
+            quote_path(self.dir()),
             self.name
         )
     }

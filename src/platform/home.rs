@@ -10,7 +10,7 @@ use std::{
 
 use sandfs_core::{Error, ErrorKind, Result};
 
-use crate::platform::{cannot, shown, system};
+use crate::platform::{cannot, quote_path, system};
 
 /// The subfolder that holds the control socket and the locks. Only the owner can enter it.
 const RUNTIME_DIR: &str = "run";
@@ -40,7 +40,7 @@ impl Home {
     pub fn at(dir: impl AsRef<Path>) -> Result<Self> {
         let dir = dir.as_ref();
         let absolute = dunce::canonicalize(dir).or_else(|_| std::path::absolute(dir));
-        absolute.map(Self).map_err(cannot(format!("find the home {}", shown(dir))))
+        absolute.map(Self).map_err(cannot(format!("find the home {}", quote_path(dir))))
     }
 
     /// Returns the path of the home.
@@ -100,7 +100,8 @@ impl Home {
             sandfs_core::check_format(&self.store())?;
         }
         let unusable = |cause| {
-            let error = cannot::<io::Error>(format!("use {} as the home", shown(&self.0)))(cause);
+            let error =
+                cannot::<io::Error>(format!("use {} as the home", quote_path(&self.0)))(cause);
             Error::new(error.kind(), format!("{error}; set SANDFS_HOME to a folder of your own"))
         };
         for (dir, is_private) in
@@ -108,7 +109,7 @@ impl Home {
         {
             system::create_private_dirs(&dir).map_err(unusable)?;
             if let Some(owner) = system::restrict_to_owner(&dir, is_private).map_err(unusable)? {
-                let dir = shown(&dir);
+                let dir = quote_path(&dir);
                 let message = format!(
                     "{dir} belongs to user {owner}; run sandfs as that user, or set SANDFS_HOME to \
                      a folder of your own"
@@ -140,7 +141,7 @@ impl Home {
             .truncate(false)
             .write(true)
             .open(&path)
-            .map_err(cannot(format!("open {}", shown(&path))))
+            .map_err(cannot(format!("open {}", quote_path(&path))))
     }
 
     /// Returns the addresses on which the daemon serves NFS, or did when it last ran. The loopback
@@ -168,6 +169,6 @@ impl Home {
             temp_file.persist(&path)?;
             system::sync_dir(&self.0.join(RUNTIME_DIR))
         };
-        write().map_err(cannot::<io::Error>(format!("write {}", shown(&path))))
+        write().map_err(cannot::<io::Error>(format!("write {}", quote_path(&path))))
     }
 }

@@ -16,7 +16,7 @@ pub(crate) mod system;
 
 use std::{fmt, io};
 
-pub(crate) use sandfs_core::quote_path as shown;
+pub(crate) use sandfs_core::quote_path;
 use sandfs_core::{Error, ErrorKind};
 
 pub use self::{

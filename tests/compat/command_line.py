@@ -34,7 +34,7 @@ def describe_command(box, command):
         for entry in entries(text, "Arguments")
         for word in entry.split()[:1]
     ]
-    subcommands = [entry.split()[0] for entry in entries(text, "Commands")]
+    subcommands = [entry.split()[0] for entry in entries(text, r"(?!Options|Arguments|Example)[\w ]+")]
     return {"flags": flags, "arguments": arguments}, [it for it in subcommands if it != "help"]
 
 

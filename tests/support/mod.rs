@@ -18,9 +18,6 @@ pub use self::{
     test_env::{CommandOutput, DAEMON, NOBODY, ROOT, TestEnv, User, signal},
 };
 
-/// The name by which `tests/cli/daemon.rs` knows [`TestEnv`].
-pub type Sandbox = TestEnv;
-
 /// Waits for a condition that must become true. The time limit only keeps a failing test from
 /// hanging.
 #[track_caller]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 
 use super::document::Format;
-use crate::platform::shown;
+use crate::platform::quote_path;
 
 /// The name of sandfs among a client's MCP servers.
 const SERVER: &str = "sandfs";
@@ -65,7 +65,10 @@ impl Agent {
     /// Returns a path as the text of a setting. Fails if the agent would read it as another path.
     pub(super) fn literal(self, path: &Path) -> Result<String> {
         let Some(text) = path.to_str() else {
-            bail!("{} is not UTF-8, so no setting can hold it; rename that folder", shown(path));
+            bail!(
+                "{} is not UTF-8, so no setting can hold it; rename that folder",
+                quote_path(path)
+            );
         };
         // No client documents a way to escape the start of a variable.
         let variable_start = match self {
@@ -77,7 +80,7 @@ impl Agent {
             bail!(
                 "the client would read the \"{variable_start}\" in {} as the start of a variable; \
                  rename that folder",
-                shown(path)
+                quote_path(path)
             );
         }
         Ok(text.into())

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context as _, Result, anyhow, bail};
 
-use crate::platform::shown;
+use crate::platform::quote_path;
 
 const BOM: &str = "\u{feff}";
 const MAX_SYMLINKS: usize = 40;
@@ -64,7 +64,10 @@ impl TextFile {
     /// Fails for a file that is marked read-only, which a rename would replace all the same.
     pub fn check_writable(&self) -> Result<()> {
         if fs::metadata(&self.target).is_ok_and(|it| it.permissions().readonly()) {
-            bail!("{} is read-only; make it writable, and run this again", shown(&self.target));
+            bail!(
+                "{} is read-only; make it writable, and run this again",
+                quote_path(&self.target)
+            );
         }
         Ok(())
     }
@@ -94,13 +97,13 @@ impl TextFile {
             temp_file.persist(&self.target).map_err(|failed| failed.error)?;
             anyhow::Ok(())
         };
-        steps().with_context(|| format!("cannot write {}", shown(&self.target)))
+        steps().with_context(|| format!("cannot write {}", quote_path(&self.target)))
     }
 
     /// Removes the file, and its folder if that is then empty.
     pub fn remove(&self) -> Result<()> {
         let removed = self.check_unchanged().and_then(|()| Ok(fs::remove_file(&self.path)?));
-        removed.with_context(|| format!("cannot remove {}", shown(&self.path)))?;
+        removed.with_context(|| format!("cannot remove {}", quote_path(&self.path)))?;
         if let Some(folder) = self.path.parent() {
             let _ = fs::remove_dir(folder);
         }
@@ -117,5 +120,5 @@ impl TextFile {
 
 /// Returns the error for a file whose content cannot be read or edited.
 pub(super) fn unusable(path: &Path, cause: anyhow::Error) -> anyhow::Error {
-    anyhow!("cannot use {}: {cause:#}; correct the file, and run this again", shown(path))
+    anyhow!("cannot use {}: {cause:#}; correct the file, and run this again", quote_path(path))
 }

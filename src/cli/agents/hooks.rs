@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     mount::nfs::{Located, MountTable},
-    platform::{Home, shown},
+    platform::{Home, quote_path},
 };
 
 const SUBCOMMAND: &str = "claude-hook";
@@ -64,7 +64,7 @@ fn misplaced(folder: &Path, place: &str) -> anyhow::Error {
     anyhow::anyhow!(
         "cannot keep worktrees in {}: it is inside {place}; choose another folder with \
          \"sandfs setup claude-code --worktrees DIR\"",
-        shown(folder)
+        quote_path(folder)
     )
 }
 
@@ -93,7 +93,7 @@ pub(super) fn check_no_other(settings: &Value, file: &Path) -> Result<()> {
         if !handlers(settings, event).iter().all(|(_, handler)| is_own(handler)) {
             bail!(
                 "{} has another {event} hook; remove it from there, or keep it and add --no-hooks",
-                shown(file)
+                quote_path(file)
             );
         }
     }

@@ -14,7 +14,7 @@ use super::{
     hooks, project, server_entry,
     server_entry::ServerEntry,
 };
-use crate::platform::{Home, program, shown};
+use crate::platform::{Home, program, quote_path};
 
 /// One client's settings for one project.
 pub(in crate::cli) struct Setup {
@@ -129,7 +129,7 @@ impl Setup {
             bail!(
                 "git tracks {}, and the settings for sandfs hold paths of this machine; add \
                  --force to write them there, and leave that change out of your commits",
-                shown(tracked.path())
+                quote_path(tracked.path())
             );
         }
         if let Some(file) = self.file_in_project()?

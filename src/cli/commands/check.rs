@@ -18,10 +18,10 @@ use crate::{
     host::Host,
     mount::nfs::{
         os::{GET_CLIENT, has_client},
-        root_step::needs_sudo,
-        support::{WITHOUT_MOUNT, find_program},
+        privileged::needs_sudo,
+        programs::{WITHOUT_MOUNT, find_program},
     },
-    platform::{Home, shown},
+    platform::{Home, quote_path},
 };
 
 /// The result of one check: what the machine has, or what it lacks and how to get that.
@@ -69,7 +69,7 @@ fn reflinks(dir: &Path) -> Finding {
         Ok(false) => Err("the first write to a host file copies it once; to avoid that, keep \
                           SANDFS_HOME and the source on one btrfs, XFS or APFS disk, or use --no-pin"
             .into()),
-        Err(cause) => Err(format!("cannot write in {}: {cause}; set SANDFS_HOME", shown(dir))),
+        Err(cause) => Err(format!("cannot write in {}: {cause}; set SANDFS_HOME", quote_path(dir))),
     }
 }
 

@@ -22,8 +22,8 @@ use crate::{
         mounting::{MountTarget, delete_new_workspace},
         output,
     },
-    mount::nfs::{Located, MountVia, copy_target, nfs_obstacle, root_step::needs_sudo},
-    platform::{Home, program, shown},
+    mount::nfs::{Located, MountVia, copy_target, nfs_obstacle, privileged::needs_sudo},
+    platform::{Home, program, quote_path},
 };
 
 #[derive(Clone, clap::ValueEnum)]
@@ -73,7 +73,8 @@ impl Args {
 /// Returns the top of the repository that `cwd` is in, or else the folder in which Claude Code was
 /// started.
 fn find_project(cwd: &Path) -> Result<PathBuf> {
-    let cwd = dunce::canonicalize(cwd).with_context(|| format!("cannot find {}", shown(cwd)))?;
+    let cwd =
+        dunce::canonicalize(cwd).with_context(|| format!("cannot find {}", quote_path(cwd)))?;
     let started_in = || {
         let dir = dunce::canonicalize(std::env::var_os("CLAUDE_PROJECT_DIR")?).ok()?;
         cwd.starts_with(&dir).then_some(dir)
@@ -94,7 +95,7 @@ fn create(cx: &mut Context, options: &WorktreeOptions, input: CreateInput) -> Re
         bail!(
             "Claude Code cannot read the path {}; choose another folder with \
              \"sandfs setup claude-code --worktrees DIR\"",
-            shown(&dir)
+            quote_path(&dir)
         );
     };
     // The user may have renamed the workspace since an earlier call.
@@ -135,7 +136,7 @@ fn exists(cx: &mut Context, name: &str) -> Result<bool> {
 /// Returns the workspace whose root is at `dir`. Fails for a symlink, which the hooks never create.
 fn workspace_at(cx: &mut Context, dir: &Path) -> Result<Option<String>> {
     if dir.is_symlink() {
-        bail!("{} is a symlink, so it is left alone; remove it yourself", shown(dir));
+        bail!("{} is a symlink, so it is left alone; remove it yourself", quote_path(dir));
     }
     Ok(cx.locate_in_workspace(dir)?.filter(|(_, path)| path.is_root()).map(|(name, _)| name))
 }
@@ -195,7 +196,7 @@ fn start_branch(dir: &Path, worktree: &str) -> Result<()> {
 fn remove(cx: &mut Context, options: &WorktreeOptions, input: RemoveInput) -> Result<()> {
     let dir = input.worktree_path;
     let not_ours =
-        || anyhow!("{} is not a worktree that sandfs made, so it is left alone", shown(&dir));
+        || anyhow!("{} is not a worktree that sandfs made, so it is left alone", quote_path(&dir));
     let folder = options.folder(&cx.home()?)?;
     if dir.parent() != Some(&folder) {
         return Err(not_ours());

@@ -12,7 +12,7 @@ use crate::{
         output,
     },
     mount::nfs::{System, free_drive},
-    platform::{cannot, shown},
+    platform::{cannot, quote_path},
 };
 
 #[derive(clap::Args)]
@@ -54,14 +54,14 @@ impl Args {
             && !cfg!(windows)
             && !table.mounts.iter().any(|mount| mount.dir == dir)
         {
-            std::fs::create_dir_all(&dir).map_err(cannot(format!("make {}", shown(&dir))))?;
+            std::fs::create_dir_all(&dir).map_err(cannot(format!("make {}", quote_path(&dir))))?;
         }
         if share.ticket.is_none()
-            && let Some(mount) = table.windows(&name).first()
+            && let Some(mount) = table.distinct_mounts(&name).first()
         {
             output::note(format_args!(
                 "{name} is mounted at {} already; a second mount would not share its locks",
-                shown(&mount.dir)
+                quote_path(&mount.dir)
             ));
         }
         if cx.json {

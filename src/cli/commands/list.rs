@@ -128,7 +128,7 @@ fn show_table(
         output::lines(output::table(&Vec::from_iter(short)))?;
     }
     for copy in locations.copies.iter().filter(|copy| copy.is_lost) {
-        output::note(copy.note());
+        output::note(copy.lost_message());
     }
     let usage = cx.request(MeasureHome {})?;
     if gc::is_notable(&usage) {

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{
     api::{Origins, SourceName, json},
     cli::{Context, output},
-    platform::shown,
+    platform::quote_path,
 };
 
 #[derive(clap::Args)]
@@ -41,7 +41,7 @@ impl Args {
             for path in &self.paths {
                 let SourceName::Folder(top) = cx.host_path(path)? else { continue };
                 if !all.iter().any(|it| is_under(it, &top)) {
-                    bail!("no file of {name} came from {}", shown(path));
+                    bail!("no file of {name} came from {}", quote_path(path));
                 }
                 tops.push(top);
             }

@@ -51,7 +51,7 @@ use anyhow::Result;
 use clap::CommandFactory;
 
 use super::{Cli, Context, output};
-use crate::mount::nfs::root_step::RootStep;
+use crate::mount::nfs::privileged::PrivilegedAction;
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -148,8 +148,8 @@ pub(super) enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
-    #[command(subcommand, hide = true)]
-    RootStep(RootStep),
+    #[command(subcommand, name = "root-step", hide = true)]
+    PrivilegedAction(PrivilegedAction),
     #[command(hide = true)]
     ClaudeHook(claude_hook::Args),
 }
@@ -205,7 +205,7 @@ impl Command {
                 clap_complete::generate(shell, &mut Cli::command(), "sandfs", &mut script);
                 output::lines([String::from_utf8_lossy(&script).trim_end()])?;
             }
-            Self::RootStep(step) => step.run()?,
+            Self::PrivilegedAction(step) => step.run()?,
             Self::ClaudeHook(args) => args.run(cx)?,
         }
         Ok(ExitCode::SUCCESS)

@@ -18,7 +18,7 @@ use crate::{
         output,
     },
     mount::nfs::{MountPoint, MountVia, System},
-    platform::shown,
+    platform::quote_path,
 };
 
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ impl Args {
             output::set_path(&mut described, "dir", dir.as_os_str().as_encoded_bytes());
             return Ok(output::json(described)?);
         }
-        Ok(output::lines([format_args!("{name} is mounted at {}", shown(&dir))])?)
+        Ok(output::lines([format_args!("{name} is mounted at {}", quote_path(&dir))])?)
     }
 
     /// Mounts one source or workspace. Returns the workspace's name, its share unless it is a copy,
@@ -89,7 +89,7 @@ impl Args {
         )?;
         if matches!(&operand, SourceOrWorkspace::Source(SourceName::Folder(path), _) if target.dir() == path)
         {
-            bail!("cannot mount {} on itself; choose another folder", shown(dir));
+            bail!("cannot mount {} on itself; choose another folder", quote_path(dir));
         }
         let is_new = self.naming.ensure_workspace(cx, operand, &name)?;
         let share = target.mount(cx, &name, self.share.export_options());

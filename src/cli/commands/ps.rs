@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::{
     api::{ListSandboxes, ProcessState, SandboxInfo, json},
     cli::{Context, output},
-    platform::shown,
+    platform::quote_path,
 };
 
 #[derive(clap::Args)]
@@ -21,7 +21,7 @@ pub(in crate::cli) struct Args {
 pub(super) fn describe(sandbox: &SandboxInfo) -> String {
     let ports =
         sandbox.port.map(|first| format!(", ports {first} to {}", first + 9)).unwrap_or_default();
-    format!("{} at {}{ports}", sandbox.via.name(), shown(sandbox.root.as_ref()))
+    format!("{} at {}{ports}", sandbox.via.name(), quote_path(sandbox.root.as_ref()))
 }
 
 impl Args {

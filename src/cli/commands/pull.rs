@@ -12,7 +12,7 @@ use crate::{
     api::{ForcePull, Pull},
     cli::{Context, context::ends_as_folder, remedy, report},
     client::split_destination,
-    platform::shown,
+    platform::quote_path,
 };
 
 #[derive(clap::Args)]
@@ -65,7 +65,7 @@ pub(super) fn pull(
             _ => error,
         }
     })?;
-    Ok(report::transferred(cx, done, shown(dest))?)
+    Ok(report::transferred(cx, done, quote_path(dest))?)
 }
 
 impl Args {

@@ -16,8 +16,8 @@ use super::start::{SandboxFlags, SandboxSession};
 use crate::{
     api::{Delete, DeleteLater, Purpose, Termination},
     cli::{Context, context::SourceOrWorkspace, output, report},
-    exec::{Job, Outcome, supervisor::end_like},
-    platform::shown,
+    exec::{Job, Outcome, supervisor::exit_like},
+    platform::quote_path,
 };
 
 const AFTER_HELP: &str = "\
@@ -202,7 +202,7 @@ impl RunFlags {
                 };
                 output::note(format_args!(
                     "sandfs: you are in {name}, at {}; {kept}, and \"exit\" leaves",
-                    shown(prepared.root())
+                    quote_path(prepared.root())
                 ));
             }
             Ok(session.block_on(prepared.run(&session.client, &job))?)
@@ -212,7 +212,7 @@ impl RunFlags {
         }
         let outcome = outcome?;
         let kept_all = report_outcome(&name, &outcome);
-        end_like(outcome.ending);
+        exit_like(outcome.ending);
         Ok(ExitCode::from(match outcome.ending.status() as u8 {
             0 if !kept_all => 1,
             0 if !outcome.returned.conflicts.is_empty() => 3,

@@ -11,7 +11,7 @@ use crate::{
         agents::{Agent, FileChange, Setup, WorktreeOptions, project},
         output,
     },
-    platform::shown,
+    platform::quote_path,
 };
 
 #[derive(clap::Args)]
@@ -69,7 +69,7 @@ impl Args {
             output::set_path(&mut result, "project", setup.project.as_os_str().as_encoded_bytes());
             return Ok(output::json(result)?);
         }
-        let project = shown(&setup.project);
+        let project = quote_path(&setup.project);
         if changes.is_empty() {
             let state = if self.remove { "is not set up" } else { "is set up already" };
             output::note(format_args!("sandfs {state} for {project}, so nothing was changed"));
@@ -87,9 +87,9 @@ impl Args {
     fn find_project(&self) -> Result<PathBuf> {
         let given = self.project.as_deref().unwrap_or(Path::new("."));
         let dir = dunce::canonicalize(given)
-            .with_context(|| format!("cannot find the project {}", shown(given)))?;
+            .with_context(|| format!("cannot find the project {}", quote_path(given)))?;
         if !dir.is_dir() {
-            bail!("{} is not a folder; give --project the project's folder", shown(given));
+            bail!("{} is not a folder; give --project the project's folder", quote_path(given));
         }
         let top = if self.client == Agent::ClaudeCode {
             // Claude Code has one set of local settings for a repository and all its worktrees.
@@ -108,10 +108,13 @@ fn check_project(cx: &mut Context, project: &Path) -> Result<()> {
     // In the home directory, a project's settings files are those for all projects.
     let user_home = std::env::home_dir().and_then(|dir| dunce::canonicalize(dir).ok());
     if project.parent().is_none() || user_home.is_some_and(|dir| dir == project) {
-        bail!("{} is not a project; run this in one, or name one with --project", shown(project));
+        bail!(
+            "{} is not a project; run this in one, or name one with --project",
+            quote_path(project)
+        );
     }
     if let Some((name, _)) = cx.locate_in_workspace(project)? {
-        bail!("{} is in the workspace {name}; run this in the project itself", shown(project));
+        bail!("{} is in the workspace {name}; run this in the project itself", quote_path(project));
     }
     Ok(())
 }
@@ -119,7 +122,7 @@ fn check_project(cx: &mut Context, project: &Path) -> Result<()> {
 fn show(changes: &[FileChange]) -> std::io::Result<()> {
     let mut lines = Vec::new();
     for change in changes {
-        lines.push(format!("{} {}", change.action(), shown(change.path())));
+        lines.push(format!("{} {}", change.action(), quote_path(change.path())));
         lines
             .extend(change.edits.iter().map(|edit| format!("  {}", output::escape_controls(edit))));
     }

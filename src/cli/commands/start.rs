@@ -18,7 +18,7 @@ use crate::{
     },
     client::WorkspaceClient,
     exec::{Confinement, Job, Prepared, bind_path},
-    platform::shown,
+    platform::quote_path,
 };
 
 // Which sandbox a command is for, and what it may reach.
@@ -87,11 +87,16 @@ impl SandboxSession {
     }
 
     /// Finds or creates a sandbox, and prints what the user should know before a command starts.
-    /// With `takes_new_files`, the workspace first picks up the new files of its source folder.
-    pub fn prepare(&self, job: &Job, purpose: Purpose, takes_new_files: bool) -> Result<Prepared> {
+    /// With `refreshes_new_files`, the workspace first picks up the new files of its source folder.
+    pub fn prepare(
+        &self,
+        job: &Job,
+        purpose: Purpose,
+        refreshes_new_files: bool,
+    ) -> Result<Prepared> {
         let home = self.client.home()?;
         let progress_id = fastrand::u64(..);
-        let start = Start { purpose, sandbox: None, takes_new_files, meter: progress_id };
+        let start = Start { purpose, sandbox: None, refreshes_new_files, meter: progress_id };
         let mut prepared =
             with_progress(home, progress_id, || self.block_on(self.client.prepare(job, start)))?;
         // The warning about an unconfined command is the first note, and has been printed already.
@@ -133,7 +138,7 @@ impl Args {
             started.port().map(|port| format!(", with SANDFS_PORT={port}")).unwrap_or_default();
         Ok(output::lines([format_args!(
             "{name} has a sandbox at {}{port}",
-            shown(started.root())
+            quote_path(started.root())
         )])?)
     }
 }

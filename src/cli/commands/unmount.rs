@@ -9,7 +9,7 @@ use crate::{
     cli::{Context, context::is_path, output},
     client::Client,
     mount::nfs::{Located, MountLocation},
-    platform::{program, shown},
+    platform::{program, quote_path},
 };
 
 /// How long a daemon may stay silent before it counts as dead.
@@ -56,7 +56,7 @@ impl Args {
             match cx.mount_table()?.folders(&name).first() {
                 Some(folder) => bail!(
                     "{} is part of a mount of all workspaces; \"sandfs unexport {name}\" removes it",
-                    shown(&folder.dir)
+                    quote_path(&folder.dir)
                 ),
                 None => bail!("{name} is not mounted; see \"sandfs list\""),
             }
@@ -80,8 +80,8 @@ impl Args {
         }
         for copy in &copies {
             if copy.is_lost {
-                output::note(copy.note());
-                copy.dismiss(&cx.home()?);
+                output::note(copy.lost_message());
+                copy.remove_if_lost(&cx.home()?);
             } else {
                 cx.request(UnmountCopy {
                     dir: copy.dir().into(),

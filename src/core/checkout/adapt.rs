@@ -11,7 +11,7 @@ impl Workspace {
     /// source. Nothing is done unless the file still has the version `seen`.
     #[doc(hidden)]
     #[boxed]
-    pub async fn adapt(
+    pub async fn rewrite_unchanged(
         &self,
         path: &WorkspacePath,
         seen: crate::Version,

@@ -107,7 +107,7 @@ impl Baseline {
     /// Returns the same state, except that `paths` have what they have in `older`. That is for the
     /// paths at which a directory could not be updated. They must be sorted.
     #[boxed]
-    pub async fn keeping(&self, older: &Self, paths: &[WorkspacePath]) -> Result<Self> {
+    pub async fn with_paths_from(&self, older: &Self, paths: &[WorkspacePath]) -> Result<Self> {
         let _guard = self.view.storage().epoch.enter();
         let older = older.state();
         let mut leaves = Vec::new();

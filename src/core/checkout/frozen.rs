@@ -11,7 +11,7 @@ use crate::{Ino, Kind, Result, WorkspacePath, boxed, tree::View};
 #[non_exhaustive]
 pub struct FrozenPart {
     /// Each node of that part, with the directories above it.
-    pub pieces: BTreeMap<WorkspacePath, ManifestEntry>,
+    pub entries: BTreeMap<WorkspacePath, ManifestEntry>,
     /// The directories in which nothing follows the folder, so that they can hide the folder's.
     pub closed_dirs: Vec<WorkspacePath>,
 }
@@ -54,7 +54,7 @@ impl Baseline {
                 pending.extend(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)));
                 part.closed_dirs.push(path.clone());
             }
-            part.pieces.extend(
+            part.entries.extend(
                 view.manifest_entry(ino, true).await?.map(|manifest_entry| (path, manifest_entry)),
             );
         }

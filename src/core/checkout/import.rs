@@ -214,7 +214,7 @@ impl Workspace {
     /// writing it out was interrupted.
     #[doc(hidden)]
     #[boxed]
-    pub async fn begins_with(
+    pub async fn has_host_prefix(
         &self,
         path: &WorkspacePath,
         host: std::path::PathBuf,

@@ -20,7 +20,7 @@ use rustix::{
 };
 
 use super::{MountError, MountLayout, home};
-use crate::platform::{cannot, shown, system};
+use crate::platform::{cannot, quote_path, system};
 
 /// The temporary folders, each with its name in the sandbox's folder.
 const TEMPORARY: [(&str, &str); 2] = [("/tmp", "tmp"), ("/var/tmp", "var-tmp")];
@@ -212,8 +212,9 @@ impl MountPlan {
         self.trees.sort_by_key(|(at, ..)| at.components().count());
         let mut covers = Vec::new();
         for (at, tree, role) in self.trees {
-            let with_path =
-                |cause: io::Error| io::Error::new(cause.kind(), format!("{}: {cause}", shown(&at)));
+            let with_path = |cause: io::Error| {
+                io::Error::new(cause.kind(), format!("{}: {cause}", quote_path(&at)))
+            };
             if role != MountRole::Required && !at.symlink_metadata().is_ok_and(|it| it.is_dir()) {
                 continue;
             }
@@ -272,7 +273,8 @@ pub(super) fn mount_layout(
         ));
     }
     for bind in layout.binds.iter().map(Path::new) {
-        let failed = |cause| MountError::Failed(cannot(format!("bind {}", shown(bind)))(cause));
+        let failed =
+            |cause| MountError::Failed(cannot(format!("bind {}", quote_path(bind)))(cause));
         plan.trees.push((
             resolve_symlinks(bind),
             clone_tree(bind).map_err(failed)?,
@@ -281,7 +283,7 @@ pub(super) fn mount_layout(
     }
     let workspace = match &Vec::from_iter(layout.lower.iter().map(|it| &**it))[..] {
         [] => clone_tree(&layout.files)
-            .map_err(|cause| format!("cannot reach {} ({cause})", shown(&layout.files))),
+            .map_err(|cause| format!("cannot reach {} ({cause})", quote_path(&layout.files))),
         lower => {
             overlay(lower, Some(&layout.files), &layout.folder.join("overlay")).map_err(|cause| {
                 format!(

@@ -37,12 +37,12 @@ use std::{
 use sandfs_core::{Error, ErrorKind, Result, WorkspacePath, quote};
 
 pub(super) use self::plan::Plan;
-pub(crate) use self::system::{SignalForwarder, end_like};
+pub(crate) use self::system::{SignalForwarder, exit_like};
 use self::{reporter::Reporter, signal_schedule::SignalSchedule};
 use super::{Confinement, output, records::Report};
 use crate::{
     api::Termination,
-    platform::{cannot, exec_folder::ExecFolder, shown},
+    platform::{cannot, exec_folder::ExecFolder, quote_path},
 };
 
 /// The environment variable that holds the [`Plan`] as JSON.
@@ -223,7 +223,8 @@ pub(crate) fn run(words: &[OsString]) -> Result<ExitCode> {
             [folder.lock_busy()?, ExecFolder(plan.sandbox.folder.to_path_buf()).lock_busy()?];
         Ok((locks, File::create(folder.path(REPORT))?))
     };
-    let (locks, file) = open().map_err(cannot::<io::Error>(format!("use {}", shown(&folder.0))))?;
+    let (locks, file) =
+        open().map_err(cannot::<io::Error>(format!("use {}", quote_path(&folder.0))))?;
     let sandbox_folder = ExecFolder(plan.sandbox.folder.to_path_buf());
     let host =
         if plan.sandbox.outlives_host { None } else { sandbox_folder.open_owner_lock().ok() };

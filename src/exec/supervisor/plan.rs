@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     api::{HostPath, Isolation, ReadySandbox},
     exec::{Confinement, Job, Streams, sandbox::TOOLS, tool_state::has_files},
-    platform::{Home, exec_folder::ExecFolder, shown},
+    platform::{Home, exec_folder::ExecFolder, quote_path},
 };
 
 /// All that a supervisor needs to know, which the client passes to it.
@@ -93,7 +93,7 @@ impl Plan {
                 && has_files(&it.path())
         };
         let first = fs::read_dir(upper).ok()?.flatten().find(is_stray)?;
-        let path = shown(&home.join(first.file_name()));
+        let path = quote_path(&home.join(first.file_name()));
         Some(format!(
             "{path} was written in the sandbox only; add --bind to write to the real home directory"
         ))

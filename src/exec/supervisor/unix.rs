@@ -113,7 +113,7 @@ impl Drop for SignalForwarder {
 
 /// Ends this process by the signal that ended a command, which tells a calling shell to stop too.
 /// It does so only for HUP, INT, PIPE and TERM, which leave no core dump, and otherwise returns.
-pub(crate) fn end_like(termination: Termination) {
+pub(crate) fn exit_like(termination: Termination) {
     if let Termination::Signal(signal @ (SIGHUP | SIGINT | SIGPIPE | SIGTERM)) = termination {
         set_action(signal, Some((libc::SIG_DFL, 0)));
         // SAFETY: it touches no memory.

@@ -55,7 +55,7 @@ impl Drop for SignalForwarder {
 }
 
 /// Exits with the command's status if that needs more than 8 bits, and otherwise returns.
-pub(crate) fn end_like(termination: Termination) {
+pub(crate) fn exit_like(termination: Termination) {
     if u8::try_from(termination.status()).is_err() {
         std::process::exit(termination.status());
     }

@@ -11,7 +11,7 @@ use crate::{
     api::*,
     host::{Host, Session, saved::summary},
     mount::{copy_records, nfs},
-    platform::{Home, cannot, shown, system},
+    platform::{Home, cannot, quote_path, system},
 };
 
 /// The file that holds `ID NEW_NAME` while a rename is under way.
@@ -48,7 +48,7 @@ fn remove_intent(home: &Home) -> Result<()> {
         fs::remove_file(&path)?;
         path.parent().map_or(Ok(()), system::sync_dir)
     };
-    remove().map_err(cannot::<io::Error>(format!("remove {}", shown(&path))))
+    remove().map_err(cannot::<io::Error>(format!("remove {}", quote_path(&path))))
 }
 
 impl Host {
@@ -75,7 +75,7 @@ impl Host {
                 let message = format!(
                     "cannot rename {name}: {mounted} has an NFS mount at {}; unmount that folder \
                      with \"sandfs unmount DIR\", rename, and then run \"sandfs mount {} DIR\"",
-                    shown(&location.dir),
+                    quote_path(&location.dir),
                     WorkspaceRef::parse(to).at(mounted.snapshot()),
                 );
                 return Err(Error::new(ErrorKind::Busy, message));

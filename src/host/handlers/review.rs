@@ -41,7 +41,7 @@ impl Host {
         }
         for record in copy_records::read_all(self.home()) {
             if record.is_lost && Some(&record.name) == workspace.name().as_ref() {
-                problems.push(record.note());
+                problems.push(record.lost_message());
             }
         }
         problems

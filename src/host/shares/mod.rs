@@ -167,7 +167,7 @@ impl Shares {
     pub fn mounts(&self, name: Option<&str>) -> Vec<Mount> {
         let table = self.watch().table();
         match name {
-            Some(name) => table.windows(name),
+            Some(name) => table.distinct_mounts(name),
             None => table.overviews().cloned().collect(),
         }
     }

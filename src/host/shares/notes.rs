@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     api::ExportOptions,
-    platform::{Home, cannot, shown},
+    platform::{Home, cannot, quote_path},
 };
 
 const OVERVIEW_FILE: &str = "overview";
@@ -72,13 +72,13 @@ impl SavedNotes {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
                 return Ok(ShareNote::default());
             }
-            outcome => outcome.map_err(cannot(format!("read {}", shown(&path))))?,
+            outcome => outcome.map_err(cannot(format!("read {}", quote_path(&path))))?,
         };
         postcard::from_bytes(&bytes).map_err(|_| {
             let message = format!(
                 "{} is damaged or from a newer sandfs, and holds the options and tickets of the share \
                  of all workspaces; remove it to give those up, and then mount that share again",
-                shown(&path)
+                quote_path(&path)
             );
             Error::new(ErrorKind::Damaged, message)
         })

@@ -7,7 +7,7 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use sandfs_core::{Kind, Name, Result, Workspace, WorkspacePath};
+use sandfs_core::{Kind, Name, Result, Workspace, WorkspacePath, boxed};
 use sandfs_sources::{FolderSource, PathClass, PathClassifier};
 
 use super::LiveContext;
@@ -137,7 +137,7 @@ async fn rewrite(
         if let Some(new) =
             str::from_utf8(&bytes).ok().and_then(|text| change(entry.name.as_bytes(), text))
         {
-            workspace.adapt(&path, attr.version, new.as_bytes()).await?;
+            workspace.rewrite_unchanged(&path, attr.version, new.as_bytes()).await?;
         }
     }
     Ok(())
@@ -184,6 +184,7 @@ async fn relocate_one(
 
 /// Makes all venvs of a workspace independent of its path. A failure is only logged, because the
 /// workspace is still usable.
+#[boxed]
 pub(crate) async fn relocate(live: &LiveContext, workspace: &Workspace) {
     let work = async {
         let marked = workspace.changed_paths_named(&Name::new(MARKER)?)?;

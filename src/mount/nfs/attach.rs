@@ -10,12 +10,12 @@ use sandfs_core::{Error, ErrorKind, Result};
 use super::{
     Located, MountTable, links,
     os::{GET_CLIENT, has_client},
-    root_step::{RootStep, needs_sudo},
-    support::WITHOUT_MOUNT,
+    privileged::{PrivilegedAction, needs_sudo},
+    programs::WITHOUT_MOUNT,
 };
 use crate::{
     api::Share,
-    platform::{Home, cannot, program, shown},
+    platform::{Home, cannot, program, quote_path},
 };
 
 /// A folder that was checked and can take a mount.
@@ -45,14 +45,14 @@ pub(crate) fn free_drive() -> PathBuf {
 
 impl MountPoint {
     /// Returns whether the folder shows the share without a new mount.
-    pub(crate) fn is_done(&self) -> bool {
+    pub(crate) fn is_mounted(&self) -> bool {
         self.is_mounted
     }
 
     /// Creates the folder, unless it is a Windows drive.
     pub(super) fn create_dir(&self) -> Result<()> {
         let made = if cfg!(windows) { Ok(()) } else { fs::create_dir_all(&self.dir) };
-        made.map_err(cannot(format!("make {}", shown(&self.dir))))
+        made.map_err(cannot(format!("make {}", quote_path(&self.dir))))
     }
 
     /// Checks that the workspace `name` can be mounted on `dir`. `None` stands for the share `/`.
@@ -77,7 +77,7 @@ impl MountPoint {
             let message = format!(
                 "cannot mount on {}: Windows mounts only on a drive letter that is free, \
                  such as {}",
-                shown(given),
+                quote_path(given),
                 free_drive().display()
             );
             return Err(Error::new(ErrorKind::Exists, message));
@@ -102,8 +102,8 @@ impl MountPoint {
             let message = format!(
                 "cannot mount on {}: {} is a copy of the workspace {}; unmount it, \
                  or choose a folder outside",
-                shown(dir),
-                shown(copy.dir()),
+                quote_path(dir),
+                quote_path(copy.dir()),
                 copy.name
             );
             return Err(Error::new(ErrorKind::Exists, message));
@@ -114,7 +114,10 @@ impl MountPoint {
     /// Like [`Self::check_folder`], but ignores copy directories.
     fn check_location(table: &MountTable, name: Option<&str>, dir: &Path) -> Result<Self> {
         let refuse = |why: String| {
-            Err(Error::new(ErrorKind::Exists, format!("cannot mount on {}: {why}", shown(dir))))
+            Err(Error::new(
+                ErrorKind::Exists,
+                format!("cannot mount on {}: {why}", quote_path(dir)),
+            ))
         };
         match table.locate(dir)? {
             Located::Overview(dir) if name.is_none() => Ok(Self { dir, is_mounted: true }),
@@ -141,7 +144,7 @@ impl MountPoint {
 
     /// Returns the absolute path of `dir` with every symlink resolved except the last component.
     pub(super) fn resolve_parent(table: &MountTable, dir: &Path) -> Result<PathBuf> {
-        let dir = std::path::absolute(dir).map_err(cannot(format!("find {}", shown(dir))))?;
+        let dir = std::path::absolute(dir).map_err(cannot(format!("find {}", quote_path(dir))))?;
         let Some((parent, name)) = dir.parent().zip(dir.file_name()) else { return Ok(dir) };
         Ok(match table.locate(parent)? {
             Located::Outside(parent) | Located::Overview(parent) => parent.join(name),
@@ -154,7 +157,7 @@ impl MountPoint {
         let table = MountTable::from_rows(&super::os::rows()?, &[share.address]);
         let point = Self::check_location(&table, None, dir)?.check_system(dir)?;
         point.create_dir()?;
-        explain_missing_client(share.root_step(point.dir.clone()).run_in_child(&program(), true))?;
+        explain_missing_client(share.privileged(point.dir.clone()).run_in_child(&program(), true))?;
         Ok(point)
     }
 
@@ -174,18 +177,20 @@ impl MountPoint {
         // Locks and caches are not shared between mounts. A share that is mounted already therefore
         // gets a bind mount or a symlink, and no second NFS mount.
         let outcome = match (&share.name, table.overviews().next()) {
-            (None, Some(all)) => RootStep::Bind { from: all.dir.clone(), dir }.run_as_root(program),
+            (None, Some(all)) => {
+                PrivilegedAction::Bind { from: all.dir.clone(), dir }.run_as_root(program)
+            }
             (Some(name), _) if let Some(own) = table.own_mount(name) => {
-                RootStep::Bind { from: own.dir.clone(), dir }.run_as_root(program)
+                PrivilegedAction::Bind { from: own.dir.clone(), dir }.run_as_root(program)
             }
             (Some(name), Some(all)) if !share.offer.options.ticket && !cfg!(windows) => {
                 match cfg!(target_os = "linux") && !needs_sudo() {
-                    true => RootStep::Bind { from: all.dir.join(name), dir }.run(),
+                    true => PrivilegedAction::Bind { from: all.dir.join(name), dir }.run(),
                     false => links::make(home, name, &all.dir.join(name), &dir),
                 }
             }
             _ => {
-                let outcome = share.root_step(dir).run_as_root(program);
+                let outcome = share.privileged(dir).run_as_root(program);
                 *has_used_ticket = outcome.is_ok();
                 explain_missing_client(outcome)
             }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use sandfs_core::{Error, ErrorKind, Result};
 
-use super::{MountPoint, MountTable, links, os::processes_using, root_step::RootStep};
-use crate::platform::{Home, shown};
+use super::{MountPoint, MountTable, links, os::processes_using, privileged::PrivilegedAction};
+use crate::platform::{Home, quote_path};
 
 /// A mount, or a symlink that stands in for one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,20 +48,25 @@ pub(crate) fn detach(
 ) -> Result<()> {
     let dir = &location.dir;
     if location.target.is_none() {
-        RootStep::Unmount { force, dir: dir.clone() }.run_as_root(program).map_err(|error| {
-            let users = processes_using(dir);
-            if users.is_empty() && error.kind() != ErrorKind::Busy {
-                return error;
-            }
-            let by =
-                if users.is_empty() { String::new() } else { format!(" by {}", users.join(", ")) };
-            let message = format!(
-                "cannot unmount {}: it is busy, in use{by}; close or leave it there, or use \
+        PrivilegedAction::Unmount { force, dir: dir.clone() }.run_as_root(program).map_err(
+            |error| {
+                let users = processes_using(dir);
+                if users.is_empty() && error.kind() != ErrorKind::Busy {
+                    return error;
+                }
+                let by = if users.is_empty() {
+                    String::new()
+                } else {
+                    format!(" by {}", users.join(", "))
+                };
+                let message = format!(
+                    "cannot unmount {}: it is busy, in use{by}; close or leave it there, or use \
                  \"sandfs unmount --force\"",
-                shown(dir)
-            );
-            Error::new(ErrorKind::Busy, message)
-        })?;
+                    quote_path(dir)
+                );
+                Error::new(ErrorKind::Busy, message)
+            },
+        )?;
     }
     let is_gone = |link: &links::Link| link.dir == *dir || link.target.parent() == Some(dir);
     links::all(home).into_iter().filter(is_gone).try_for_each(|link| link.remove())

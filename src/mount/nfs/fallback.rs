@@ -5,7 +5,7 @@ use std::{io, path::Path, time::Duration};
 
 use sandfs_core::{Error, ErrorKind, Result};
 
-use crate::platform::shown;
+use crate::platform::quote_path;
 
 /// Reports a change at every call, and waits one second where it is asked to wait. The table is
 /// cheap enough to read that often.
@@ -23,7 +23,7 @@ impl ChangeDetector {
 }
 
 pub(super) fn bind(from: &Path, _: &Path) -> Result<()> {
-    let message = format!("it is mounted at {} already; use that", shown(from));
+    let message = format!("it is mounted at {} already; use that", quote_path(from));
     Err(Error::new(ErrorKind::Exists, message))
 }
 

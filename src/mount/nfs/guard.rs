@@ -11,7 +11,7 @@ use sandfs_core::Result;
 
 use super::{
     os::{rows, unmount},
-    root_step::{Force, RootStep, needs_sudo},
+    privileged::{Force, PrivilegedAction, needs_sudo},
 };
 use crate::platform::{cannot, program, system, system::process_start_time};
 
@@ -121,7 +121,8 @@ pub(crate) fn guard_port(port: u16) -> Result<()> {
     if needs_sudo() {
         return Ok(());
     }
-    RootStep::Guard(UnmountGuard::new(Some(port), None, false)).run_in_child(&program(), false)
+    PrivilegedAction::Guard(UnmountGuard::new(Some(port), None, false))
+        .run_in_child(&program(), false)
 }
 
 /// Starts a guard that removes the mount on `dir` when this process ends. If this process serves
@@ -132,6 +133,6 @@ pub(crate) fn guard_dir(
     removes_dir: bool,
     needs_root: bool,
 ) -> Result<()> {
-    RootStep::Guard(UnmountGuard::new(port, Some(dir.into()), removes_dir))
+    PrivilegedAction::Guard(UnmountGuard::new(port, Some(dir.into()), removes_dir))
         .run_in_child(&program(), needs_root)
 }

@@ -15,7 +15,7 @@ use tokio::{
 
 use crate::{
     mount::nfs::os,
-    platform::{Home, frame, sandfs_command, shown},
+    platform::{Home, frame, quote_path, sandfs_command},
 };
 
 const MAX_HELPERS: usize = 8;
@@ -42,7 +42,7 @@ impl HelperRequest {
                         io::ErrorKind::NotFound | io::ErrorKind::StaleNetworkFileHandle
                     ) => {}
                 outcome => {
-                    outcome.map_err(|cause| format!("{}: {cause}", shown(Path::new(dir))))?
+                    outcome.map_err(|cause| format!("{}: {cause}", quote_path(Path::new(dir))))?
                 }
             },
             Self::Revalidate(paths) => paths.iter().for_each(|path| os::revalidate(path.as_ref())),

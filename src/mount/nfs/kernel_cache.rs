@@ -28,14 +28,14 @@ impl KernelCache for MountKernelCache {
     }
 
     async fn flush_all(&self) -> io::Result<()> {
-        for mount in self.watch.table().windows(&self.name) {
+        for mount in self.watch.table().distinct_mounts(&self.name) {
             self.helpers.run(&HelperRequest::Flush(mount.dir.into())).await?;
         }
         Ok(())
     }
 
     async fn revalidate(&self, paths: Vec<WorkspacePath>) -> io::Result<()> {
-        for mount in self.watch.table().windows(&self.name) {
+        for mount in self.watch.table().distinct_mounts(&self.name) {
             let on_host = |path: &WorkspacePath| {
                 let below = path.strip_prefix(&mount.top)?;
                 Some(below.under(&mount.dir).ok()?.into())

@@ -10,7 +10,7 @@ use std::{
 
 use sandfs_core::Result;
 
-use crate::platform::{Home, cannot, shown, system::link_dir as symlink};
+use crate::platform::{Home, cannot, quote_path, system::link_dir as symlink};
 
 const FOLDER: &str = "links";
 
@@ -33,7 +33,7 @@ pub(super) fn make(home: &Home, name: &str, target: &Path, dir: &Path) -> Result
         fs::remove_dir(dir)?;
         symlink(target, dir)
     };
-    replace().map_err(cannot(format!("link {}", shown(dir))))
+    replace().map_err(cannot(format!("link {}", quote_path(dir))))
 }
 
 /// Returns the recorded links that still lead to their workspace's folder.
@@ -56,6 +56,6 @@ impl Link {
     pub fn remove(&self) -> Result<()> {
         let _ = fs::remove_file(&self.record);
         let replace = fs::remove_file(&self.dir).and_then(|()| fs::create_dir(&self.dir));
-        replace.map_err(cannot(format!("remove the link {}", shown(&self.dir))))
+        replace.map_err(cannot(format!("remove the link {}", quote_path(&self.dir))))
     }
 }

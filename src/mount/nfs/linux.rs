@@ -17,8 +17,8 @@ use rustix::{
 };
 use sandfs_core::{Error, Result, quote};
 
-use super::{root_step::Force, support::WITHOUT_MOUNT, table::Row};
-use crate::platform::{cannot, shown};
+use super::{privileged::Force, programs::WITHOUT_MOUNT, table::Row};
+use crate::platform::{cannot, quote_path};
 
 const MOUNTINFO: &str = "/proc/self/mountinfo";
 /// The most unwritten bytes that a mount may cache. A fork waits for them to be written. A machine
@@ -110,7 +110,7 @@ pub(super) fn unmount(dir: &Path, force: Force) -> io::Result<()> {
 
 fn mount_failed(dir: &Path) -> impl FnOnce(Errno) -> Error {
     move |cause| {
-        let error = cannot(format!("mount on {}", shown(dir)))(cause);
+        let error = cannot(format!("mount on {}", quote_path(dir)))(cause);
         if cause != Errno::PERM {
             return error;
         }

@@ -14,8 +14,8 @@ use sandfs_core::{Result, os_str};
 
 pub(crate) use super::fallback::processes_using;
 pub(super) use super::fallback::{ChangeDetector, bind};
-use super::{System, root_step::Force, support::run_program, table::Row};
-use crate::platform::{cannot, shown};
+use super::{System, privileged::Force, programs::run_program, table::Row};
+use crate::platform::{cannot, quote_path};
 
 const ALLOW_VOLUMES: &str = "allow your terminal network volumes under Privacy & Security in \
     System Settings, and run \"sandfs daemon stop\"";
@@ -60,7 +60,7 @@ pub(super) fn rows() -> Result<Vec<Row>> {
 
 pub(super) fn mount(device: &str, dir: &Path, options: &str, _: bool) -> Result<()> {
     run_program(&System::MacOs.mount_args(device, dir.as_os_str(), options)).map_err(|cause| {
-        let error = cannot(format!("mount on {}", shown(dir)))(cause);
+        let error = cannot(format!("mount on {}", quote_path(dir)))(cause);
         error.with_advice("the privacy settings may have to allow this program network volumes")
     })
 }
@@ -79,7 +79,7 @@ pub(super) fn unmount(dir: &Path, force: Force) -> io::Result<()> {
     if force == Force::Detach
         && let Err(cause) = flush_with_timeout(dir)
     {
-        let warning = format!("the latest writes in {} may be lost: {cause}", shown(dir));
+        let warning = format!("the latest writes in {} may be lost: {cause}", quote_path(dir));
         let _ = writeln!(io::stderr(), "sandfs: warning: {warning}");
     }
     let flag = (force != Force::None).then(|| "-f".into());

@@ -15,8 +15,8 @@ pub(crate) mod mounted_folder;
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 pub(crate) mod os;
-pub(crate) mod root_step;
-pub(crate) mod support;
+pub(crate) mod privileged;
+pub(crate) mod programs;
 mod table;
 mod target;
 mod watch;

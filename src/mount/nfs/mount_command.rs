@@ -9,7 +9,7 @@ use std::{
 
 use sandfs_nfs::{MAX_IO, TICKET_MARK};
 
-use super::root_step::RootStep;
+use super::privileged::PrivilegedAction;
 use crate::{api::Share, platform::system};
 
 /// The seconds for which a client caches attributes, in a mount that the server revalidates itself.
@@ -103,12 +103,12 @@ impl Share {
 
     /// Returns the action that mounts the share on `dir`, for a server that revalidates the
     /// kernel's cache.
-    pub(super) fn root_step(&self, dir: PathBuf) -> RootStep {
+    pub(super) fn privileged(&self, dir: PathBuf) -> PrivilegedAction {
         let options = match System::THIS {
             System::Linux => self.linux_options(MANAGED_CACHE_SECONDS),
             other => self.mount_options(other),
         };
-        RootStep::Mount {
+        PrivilegedAction::Mount {
             read_only: self.offer.options.read_only,
             device: self.device(System::THIS),
             dir,

@@ -19,7 +19,7 @@ use sandfs_sources::FolderSource;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::{io::AsyncWriteExt, process::Child, sync::Mutex};
 
-use crate::platform::{Home, frame, runtime, sandfs_command, shown};
+use crate::platform::{Home, frame, quote_path, runtime, sandfs_command};
 
 /// The kinds of I/O error that a workspace distinguishes.
 const KINDS: [io::ErrorKind; 6] = {
@@ -115,7 +115,7 @@ impl MountedFolder {
 #[async_trait]
 impl Source for MountedFolder {
     fn label(&self) -> String {
-        shown(&self.path)
+        quote_path(&self.path)
     }
 
     fn address(&self, path: &WorkspacePath) -> Vec<u8> {

@@ -12,7 +12,7 @@ use sandfs_core::{Result, WorkspacePath};
 use sandfs_nfs::TICKET_MARK;
 
 use super::os::rows;
-use crate::platform::{Home, cannot, shown};
+use crate::platform::{Home, cannot, quote_path};
 
 const MAX_SYMLINKS: usize = 40;
 
@@ -148,7 +148,7 @@ impl MountTable {
     }
 
     /// Returns one mount or folder for each separate cache that the kernel may have of a workspace.
-    pub fn windows(&self, name: &str) -> Vec<Mount> {
+    pub fn distinct_mounts(&self, name: &str) -> Vec<Mount> {
         let mut all = self.folders(name);
         let mut seen = HashSet::new();
         all.extend(self.mounts_of(name).cloned());
@@ -159,7 +159,7 @@ impl MountTable {
     /// Finds out which workspace a host path is in, if any. Symlinks are resolved only until the
     /// path enters a mount of this home.
     pub fn locate(&self, path: &Path) -> Result<Located> {
-        let failed = || cannot::<std::io::Error>(format!("find {}", shown(path)));
+        let failed = || cannot::<std::io::Error>(format!("find {}", quote_path(path)));
         let mut resolved = PathBuf::new();
         let mut rest = std::path::absolute(path).map_err(failed())?;
         let mut symlinks = 0;
@@ -249,7 +249,8 @@ mod tests {
 
     #[test]
     fn a_workspace_with_its_own_mount_is_no_folder_of_the_overview() {
-        let dirs = |name| table().windows(name).into_iter().map(|m| m.dir).collect::<Vec<_>>();
+        let dirs =
+            |name| table().distinct_mounts(name).into_iter().map(|m| m.dir).collect::<Vec<_>>();
         assert_eq!(dirs("a"), [Path::new("/ws/my fork")]);
         assert_eq!(dirs("c"), [Path::new("/all/c")]);
     }

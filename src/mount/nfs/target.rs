@@ -5,10 +5,12 @@ use std::path::{Component, Path, PathBuf};
 
 use sandfs_core::{Error, ErrorKind, Result};
 
-use super::{MountPoint, MountTable, os::has_client, root_step::needs_sudo, support::find_program};
+use super::{
+    MountPoint, MountTable, os::has_client, privileged::needs_sudo, programs::find_program,
+};
 use crate::{
     mount::copy_records::{self, CopyRecord},
-    platform::{Home, shown, system},
+    platform::{Home, quote_path, system},
 };
 
 /// A kind of live directory that can be put at any path.
@@ -31,7 +33,7 @@ impl MountVia {
 
     /// Returns the note that tells a user why `dir` is a copy, although none was asked for.
     pub fn fallback_note(dir: &Path, why: &str) -> String {
-        format!("{} is a copy that sandfs keeps in step, because {why}", shown(dir))
+        format!("{} is a copy that sandfs keeps in step, because {why}", quote_path(dir))
     }
 }
 
@@ -74,7 +76,7 @@ pub fn copy_target(home: &Home, name: Option<&str>, dir: &Path) -> Result<PathBu
         _ => {
             let point = MountPoint::check_folder(home, &MountTable::read(home)?, None, dir)?;
             let refusal =
-                format!("cannot mount on {}: all workspaces are mounted there", shown(dir));
+                format!("cannot mount on {}: all workspaces are mounted there", quote_path(dir));
             if point.is_mounted {
                 Err(Error::new(ErrorKind::Exists, refusal))
             } else {
@@ -95,6 +97,6 @@ pub(crate) fn copy_at(home: &Home, path: &Path) -> Result<Option<(CopyRecord, Pa
     };
     Ok(records
         .into_iter()
-        .find(|it| real.starts_with(it.dir()) && it.is_there())
+        .find(|it| real.starts_with(it.dir()) && it.is_intact())
         .map(|it| (it, real)))
 }

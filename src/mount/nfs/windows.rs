@@ -12,8 +12,8 @@ use windows_sys::Win32::{
 
 pub(crate) use super::fallback::processes_using;
 pub(super) use super::fallback::{ChangeDetector, bind};
-use super::{System, root_step::Force, support::run_program, table::Row};
-use crate::platform::{cannot, shown};
+use super::{System, privileged::Force, programs::run_program, table::Row};
+use crate::platform::{cannot, quote_path};
 
 pub(crate) const GET_CLIENT: &str =
     "turn on the Windows feature \"Client for NFS\", which the Home editions lack";
@@ -54,7 +54,7 @@ pub(super) fn rows() -> Result<Vec<Row>> {
 pub(super) fn mount(device: &str, dir: &Path, options: &str, _: bool) -> Result<()> {
     let mut words = System::Windows.mount_args(device, dir.as_os_str(), options);
     words[0] = program("mount.exe").into();
-    run_program(&words).map_err(cannot(format!("mount on {}", shown(dir))))
+    run_program(&words).map_err(cannot(format!("mount on {}", quote_path(dir))))
 }
 
 pub(super) fn unmount(dir: &Path, force: Force) -> io::Result<()> {

@@ -164,7 +164,8 @@ impl<'a> Publication<'a> {
             None => {}
             Some(id) if id == commit => {}
             Some(id) if let Some(made) = made.filter(|it| it.commit.is(id)) => {
-                if made.has_parents(&plan.parents) && made.tree.is(plan.tree) {
+                let is_unchanged = made.has_parents(&plan.parents) && made.tree.is(plan.tree);
+                if is_unchanged {
                     commit = id;
                 }
             }

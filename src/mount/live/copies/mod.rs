@@ -13,18 +13,15 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sandfs_core::{Error, ErrorKind, Globs, Policy, Progress, Result, Workspace, blocking};
+use sandfs_core::{Error, ErrorKind, Globs, Policy, Progress, Result, Workspace, blocking, boxed};
 
 pub(crate) use self::{unmount::UnmountMode, write::write_copy};
 use super::{DirectoryConfig, DirectoryHandle, DirectoryLayout, LiveContext, LiveDirectory, venv};
 use crate::{
     api::CopyOptions,
     mount::copy_records::{self, CopyRecord},
-    platform::{Home, cannot, log_failure, remove_tree, shown, system},
+    platform::{Home, cannot, log_failure, quote_path, remove_tree, system},
 };
-
-// The names by which `cli` reaches the records.
-pub(crate) use crate::mount::copy_records::{CopyRecord as Record, read_all as records};
 
 /// The copy directories that one process keeps in sync.
 pub(crate) struct Copies {
@@ -52,10 +49,11 @@ impl Copies {
     /// Returns the configuration of a recorded copy's live directory.
     fn config(&self, record: &CopyRecord, workspace: &Workspace) -> Result<DirectoryConfig> {
         let read_only = Vec::from_iter(record.read_only.then(|| "**".into()));
-        let actor = sandfs_core::Actor { client: shown(record.dir()).into(), ..workspace.actor() };
+        let actor =
+            sandfs_core::Actor { client: quote_path(record.dir()).into(), ..workspace.actor() };
         Ok(DirectoryConfig {
             id: record.id.clone(),
-            name: shown(record.dir()),
+            name: quote_path(record.dir()),
             files: record.dir().into(),
             layout: DirectoryLayout::Copy { identity: record.identity },
             state_dir: record.folder(self.home()),
@@ -85,7 +83,7 @@ impl Copies {
         let lost = CopyRecord { is_lost: true, ..record.clone() };
         let owner = workspace.clone();
         let on_lost = move || {
-            tracing::warn!("{}", lost.note());
+            tracing::warn!("{}", lost.lost_message());
             this.forget(&lost);
             if !lost.name.is_empty() && lost.owner.is_none() {
                 let _ = lost.save(this.home(), &owner);
@@ -122,6 +120,7 @@ impl Copies {
 
     /// Copies a workspace to `dir`, which is absolute, free of symlinks, and empty or missing.
     /// Returns warnings about what was left out.
+    #[boxed]
     pub async fn mount(
         self: &Arc<Self>,
         workspace: &Workspace,
@@ -130,14 +129,14 @@ impl Copies {
         progress: Progress,
     ) -> Result<Vec<String>> {
         let refuse = |why: &str| {
-            Error::new(ErrorKind::Exists, format!("cannot mount on {}: {why}", shown(&dir)))
+            Error::new(ErrorKind::Exists, format!("cannot mount on {}: {why}", quote_path(&dir)))
         };
         self.drop_lost().await;
         if let Some((_, other)) = self.attached.lock().iter().find(|it| dir.starts_with(it.0)) {
             let is_done = other.workspace.is(workspace) && other.record.dir() == dir;
             let why = format!(
                 "it is in the copy at {}; choose a folder outside",
-                shown(other.record.dir())
+                quote_path(other.record.dir())
             );
             return if is_done { Ok(Vec::new()) } else { Err(refuse(&why)) };
         }
@@ -154,7 +153,7 @@ impl Copies {
         let superseded = copy_records::read_all(self.home())
             .into_iter()
             .filter(|it| it.is_lost && (it.name == name || it.dir() == dir));
-        superseded.for_each(|it| it.dismiss(self.home()));
+        superseded.for_each(|it| it.remove_if_lost(self.home()));
         let record = CopyRecord {
             id: format!("{:016x}", fastrand::u64(..)),
             dir: dir.clone().into(),
@@ -196,7 +195,7 @@ impl Copies {
                 true => Ok(()),
                 false => record.save(this.home(), &handle).map_err(cannot("record the directory")),
             };
-            let failed = || cannot(format!("make {}", shown(record.dir())));
+            let failed = || cannot(format!("make {}", quote_path(record.dir())));
             save(&record)?;
             system::create_public_dirs(record.dir()).map_err(failed())?;
             let state = this.config(&record, &handle)?.workspace.baseline()?;
@@ -225,7 +224,7 @@ impl Copies {
     pub async fn drop_lost(&self) {
         let all = Vec::from_iter(self.attached.lock().values().cloned());
         for Attached { record, handle, .. } in all {
-            if !record.is_there() {
+            if !record.is_intact() {
                 let _ = handle.sync(false).await;
             }
         }
@@ -246,7 +245,7 @@ impl Copies {
         copy_records::read_all(self.home())
             .iter()
             .filter(|it| it.name == name)
-            .for_each(|it| it.dismiss(self.home()));
+            .for_each(|it| it.remove_if_lost(self.home()));
     }
 
     /// Removes all copies without importing anything, because their unsaved workspaces are ending.
@@ -255,7 +254,7 @@ impl Copies {
         self.attached
             .lock()
             .values()
-            .filter(|it| it.record.is_there())
+            .filter(|it| it.record.is_intact())
             .for_each(|it| remove_files(&it.record));
     }
 }

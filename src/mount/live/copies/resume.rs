@@ -10,7 +10,7 @@ use crate::{
         copy_records::{self, CopyRecord},
         live::{LiveDirectory, SavedBaselines},
     },
-    platform::{shown, system},
+    platform::{quote_path, system},
 };
 
 impl Copies {
@@ -20,7 +20,7 @@ impl Copies {
         for record in copy_records::read_all(self.home()).into_iter().filter(|it| !it.is_lost) {
             ids.push(record.id.clone());
             if let Err(error) = self.resume_one(saved, record.clone()).await {
-                tracing::error!("cannot attach {}: {error}", shown(record.dir()));
+                tracing::error!("cannot attach {}: {error}", quote_path(record.dir()));
             }
         }
         ids

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use sandfs_core::{Error, ErrorKind, Result, blocking};
+use sandfs_core::{Error, ErrorKind, Result, blocking, boxed};
 
 use super::{Attached, Copies, remove_files};
 use crate::{
@@ -10,19 +10,21 @@ use crate::{
         live::{LiveDirectory, block_on},
         nfs::os::processes_using,
     },
-    platform::shown,
+    platform::quote_path,
 };
 
 impl Copies {
     /// Imports a copy's changes, makes them durable, and only then removes the copy. Returns notes
     /// about what was not kept or not removed.
+    #[boxed]
     pub async fn unmount(&self, dir: &Path, mode: UnmountMode) -> Result<Vec<String>> {
         let Some(Attached { record, workspace, handle }) = self.attached.lock().get(dir).cloned()
         else {
             return Ok(Vec::new());
         };
-        let refuse =
-            |kind, why: String| Error::new(kind, format!("cannot unmount {}: {why}", shown(dir)));
+        let refuse = |kind, why: String| {
+            Error::new(kind, format!("cannot unmount {}: {why}", quote_path(dir)))
+        };
         let programs =
             if mode == UnmountMode::IfUnused { processes_using(dir) } else { Vec::new() };
         if !programs.is_empty() {
@@ -38,7 +40,7 @@ impl Copies {
                 directory.discard();
             }
             self.forget(&record);
-            if record.is_there() {
+            if record.is_intact() {
                 blocking(move || {
                     remove_files(&record);
                     Ok(())
@@ -49,7 +51,7 @@ impl Copies {
         }
         let home = self.home().clone();
         let closing = record.clone();
-        let shown_dir = shown(dir);
+        let shown_dir = quote_path(dir);
         let accept = move |directory: &mut LiveDirectory| {
             let left_out = directory.left_out();
             if mode != UnmountMode::Forced
@@ -80,7 +82,7 @@ impl Copies {
         if !is_gone? {
             notes.push(format!(
                 "a program is still writing in {}, so its latest files stay there",
-                shown(dir)
+                quote_path(dir)
             ));
         }
         Ok(notes)

@@ -9,7 +9,7 @@ use crate::{
         LiveContext, Populated, SourceCursor, block_on,
         populate::{EntryMap, Purpose, host_original, populate},
     },
-    platform::{shown, system},
+    platform::{quote_path, system},
 };
 
 /// A copy with more bytes or nodes than these is made only with `--via copy`. Bytes that can be
@@ -36,7 +36,7 @@ fn check_size(entries: &EntryMap, dir: &Path) -> Result<()> {
     let advice = "use \"sandfs run\", which needs no copy, or insist with --via copy";
     Err(Error::new(
         ErrorKind::TooLarge,
-        format!("a copy at {} would {problem}; {advice}", shown(dir)),
+        format!("a copy at {} would {problem}; {advice}", quote_path(dir)),
     ))
 }
 

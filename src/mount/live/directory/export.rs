@@ -67,8 +67,9 @@ impl LiveDirectory {
         self.forget_own_events(&done.written);
 
         let kept = BTreeSet::from_iter(done.changed.iter().chain(done.failed.keys()).cloned());
-        self.baseline =
-            block_on(target.keeping(&self.baseline, &Vec::from_iter(kept.iter().cloned())))?;
+        self.baseline = block_on(
+            target.with_paths_from(&self.baseline, &Vec::from_iter(kept.iter().cloned())),
+        )?;
         let is_blocked = done.changed.iter().any(|path| !self.left_out.contains_key(path));
         self.not_exported.retain(|path, _| !updates.contains_key(path));
         self.not_exported.extend(done.failed);

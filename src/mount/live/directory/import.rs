@@ -11,7 +11,7 @@ use sandfs_core::{Error, ErrorKind, Result, Scan, Timestamp, WorkspacePath};
 use super::{DirectoryLayout, ImportKind, LiveDirectory};
 use crate::{
     mount::live::{access::TreeAccess, block_on, reserve, scan::ScanResult},
-    platform::shown,
+    platform::quote_path,
 };
 
 /// The longest that an import waits for a program to finish deleting files.
@@ -169,7 +169,7 @@ impl LiveDirectory {
             ),
         };
         let owner = &self.config.name;
-        let folder = shown(&self.config.files);
+        let folder = quote_path(&self.config.files);
         let message =
             format!("cannot import the changes of {owner} yet, so they stay in {folder}: {why}");
         Error::new(if is_full { ErrorKind::NoSpace } else { ErrorKind::Io }, message)

@@ -26,7 +26,7 @@ use super::{
     stat_cache::{CacheEntry, Origin, StatCache},
     watch::Watch,
 };
-use crate::platform::{cannot, shown, system};
+use crate::platform::{cannot, quote_path, system};
 
 /// Whether a live directory is a copy or an overlay.
 pub(crate) enum DirectoryLayout {
@@ -155,8 +155,8 @@ impl LiveDirectory {
         source_cursor: SourceCursor,
     ) -> Result<Self> {
         let mut entries = populated.entries;
-        let stat =
-            Stat::of(&config.files).map_err(cannot(format!("read {}", shown(&config.files))))?;
+        let stat = Stat::of(&config.files)
+            .map_err(cannot(format!("read {}", quote_path(&config.files))))?;
         entries.insert(WorkspacePath::root(), CacheEntry { stat, origin: Origin::Imported });
         let log = config.workspace.name().map(|_| config.state_dir.join("stats"));
         let mut this = Self::assemble(live, config, baseline.clone(), StatCache::new(log, entries));

@@ -69,7 +69,7 @@ impl LiveDirectory {
             let is_untouched = this.cache.get(&path).is_some_and(|it| it.stat.matches(&stat));
             if stat.kind == NodeType::File
                 && !is_untouched
-                && block_on(this.config.workspace.begins_with(&path, host))?
+                && block_on(this.config.workspace.has_host_prefix(&path, host))?
             {
                 this.cache.set(path, Some(CacheEntry { stat, origin: Origin::Incomplete }));
                 this.recheck.everything |= is_cache_unreliable;

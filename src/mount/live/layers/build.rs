@@ -234,7 +234,7 @@ impl Layers {
             // The frozen files of a work tree must not come from the mounted folder, which goes on
             // changing.
             let frozen = block_on(target.frozen_part())?;
-            entries.extend(frozen.pieces.into_iter().map(|(path, entry)| (path, Some(entry))));
+            entries.extend(frozen.entries.into_iter().map(|(path, entry)| (path, Some(entry))));
             closed_dirs = frozen.closed_dirs;
         }
         target.note_reads(&Vec::from_iter(current.iter().map(|it| (it.attr.ino, it.attr.version))));

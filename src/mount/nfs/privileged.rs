@@ -12,9 +12,9 @@ use sandfs_core::{Error, ErrorKind, Result};
 use super::{
     guard::UnmountGuard,
     os,
-    support::{WITHOUT_MOUNT, find_program},
+    programs::{WITHOUT_MOUNT, find_program},
 };
-use crate::platform::{cannot, child_error, shown, system};
+use crate::platform::{cannot, child_error, quote_path, system};
 
 /// Returns whether this process lacks the right to mount. Only Linux requires root for that.
 pub(crate) fn needs_sudo() -> bool {
@@ -34,7 +34,7 @@ pub(super) enum Force {
 
 /// One action that needs root on Linux.
 #[derive(clap::Subcommand)]
-pub(crate) enum RootStep {
+pub(crate) enum PrivilegedAction {
     Mount {
         #[arg(long)]
         read_only: bool,
@@ -54,7 +54,7 @@ pub(crate) enum RootStep {
     Guard(UnmountGuard),
 }
 
-impl RootStep {
+impl PrivilegedAction {
     /// Runs the action in this process if that has the right, and otherwise under sudo in the
     /// `sandfs` command at `program`.
     pub fn run_as_root(&self, program: &Path) -> Result<()> {
@@ -74,7 +74,7 @@ impl RootStep {
         let mut command = Command::new(&executable);
         command.args(needs_sudo.then_some(program)).arg("root-step").args(self.args());
         let output = command.current_dir("/").stdin(Stdio::inherit()).output();
-        let output = output.map_err(cannot(format!("run {}", shown(&executable))))?;
+        let output = output.map_err(cannot(format!("run {}", quote_path(&executable))))?;
         if output.status.success() {
             return Ok(());
         }
@@ -116,7 +116,7 @@ impl RootStep {
             Self::Bind { from, dir } => os::bind(from, dir),
             Self::Unmount { force, dir } => {
                 os::unmount(dir, if *force { Force::Detach } else { Force::None })
-                    .map_err(cannot(format!("unmount {}", shown(dir))))
+                    .map_err(cannot(format!("unmount {}", quote_path(dir))))
             }
         }
     }
