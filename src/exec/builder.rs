@@ -5,9 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use sandfs_core::{
-    Error, ErrorKind, Progress, Result, Timestamp, Unobserved, Workspace, blocking, boxed,
-};
+use sandfs_core::{Error, ErrorKind, Progress, Result, Timestamp, Unobserved, Workspace, blocking};
 
 use super::{
     Sandboxes,
@@ -147,7 +145,6 @@ impl SandboxBuilder<'_> {
     }
 
     /// Builds the sandbox in a new folder, which is removed again if that fails.
-    #[boxed]
     pub async fn build(self) -> Result<Result<Sandbox, Unsupported>> {
         let mut owner_lock = ExecFolder::create(self.sandboxes.home())
             .map_err(cannot("make a folder for the command"))?;

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sandfs_core::{Error, ErrorKind, Globs, Result, Workspace, blocking, boxed, quote};
+use sandfs_core::{Error, ErrorKind, Globs, Result, Workspace, blocking, quote};
 
 use super::{
     Sandboxes, output,
@@ -225,7 +225,6 @@ impl Sandboxes {
 
     /// Ends the sandboxes of a workspace. Their last changes are imported, unless `discards` is
     /// set.
-    #[boxed]
     pub async fn stop(self: &Arc<Self>, workspace: &Workspace, discards: bool) -> Result<Stopped> {
         let mut stopped = Stopped::default();
         for slot in self.slots(Some(workspace)) {
@@ -243,7 +242,6 @@ impl Sandboxes {
 
     /// Ends the lasting sandboxes of an unsaved workspace that is being closed, and drops its tool
     /// state.
-    #[boxed]
     pub async fn release(self: &Arc<Self>, workspace: &Workspace) -> Result<()> {
         let had_sandbox = !self.slots(Some(workspace)).is_empty();
         for slot in self.slots(Some(workspace)) {

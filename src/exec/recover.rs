@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use sandfs_core::{Actor, ChangeQuery, Result, Timestamp, Unobserved, Workspace, blocking, boxed};
+use sandfs_core::{Actor, ChangeQuery, Result, Timestamp, Unobserved, Workspace, blocking};
 
 use super::{
     Sandboxes, SavedWorkspaces,
@@ -77,7 +77,6 @@ impl Sandboxes {
     }
 
     /// Attaches the sandboxes that an earlier daemon had. Returns the ids that are still in use.
-    #[boxed]
     pub async fn resume(self: &Arc<Self>, saved: &dyn SavedWorkspaces) -> Vec<String> {
         self.sweep();
         let folders = ExecFolder::all(self.home());

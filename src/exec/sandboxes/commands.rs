@@ -2,9 +2,7 @@
 
 use std::{fs::File, sync::Arc, time::Instant};
 
-use sandfs_core::{
-    CheckoutResult, Error, ErrorKind, Progress, Result, Timestamp, Workspace, boxed,
-};
+use sandfs_core::{CheckoutResult, Error, ErrorKind, Progress, Result, Timestamp, Workspace};
 
 use super::{POLL_INTERVAL, Sandboxes};
 use crate::{
@@ -60,7 +58,6 @@ impl Sandboxes {
     }
 
     /// Finds or builds a sandbox, and registers the command in it.
-    #[boxed]
     pub async fn begin(
         self: &Arc<Self>,
         workspace: &Workspace,
@@ -187,7 +184,6 @@ impl Sandboxes {
     /// Imports what a command has written, and ends its sandbox if nothing else needs that. Without
     /// `keeps`, the changes are discarded if the command was alone in a sandbox that ends with it.
     /// Ending a command again does nothing.
-    #[boxed]
     pub async fn end(self: &Arc<Self>, id: &str, keeps: bool) -> Result<CheckoutResult> {
         let Some(key) = self.open_commands.lock().get(id).copied() else {
             return Ok(CheckoutResult::default());

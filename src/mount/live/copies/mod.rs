@@ -13,7 +13,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use sandfs_core::{Error, ErrorKind, Globs, Policy, Progress, Result, Workspace, blocking, boxed};
+use sandfs_core::{Error, ErrorKind, Globs, Policy, Progress, Result, Workspace, blocking};
 
 pub(crate) use self::{unmount::UnmountMode, write::write_copy};
 use super::{DirectoryConfig, DirectoryHandle, DirectoryLayout, LiveContext, LiveDirectory, venv};
@@ -120,7 +120,6 @@ impl Copies {
 
     /// Copies a workspace to `dir`, which is absolute, free of symlinks, and empty or missing.
     /// Returns warnings about what was left out.
-    #[boxed]
     pub async fn mount(
         self: &Arc<Self>,
         workspace: &Workspace,
