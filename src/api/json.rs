@@ -77,7 +77,7 @@ pub(crate) fn merge(report: &MergeReport, others: &[String]) -> Value {
     })
 }
 
-/// Describes an apply. Without a `branch`, only the files of the report are shown.
+/// Describes an apply. The fields about commits are added only for an apply to a `branch`.
 pub(crate) fn apply(report: &BranchReport, branch: Option<&str>, dry_run: bool) -> Value {
     let Applied { changes: changed, merged, kept, conflicts: conflicting, .. } =
         &report.branch.applied;

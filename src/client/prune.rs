@@ -1,4 +1,4 @@
-//! Chooses saved workspaces by their repository and age, and deletes those whose work has landed.
+//! Chooses saved workspaces by their repository and age, and deletes those whose work is applied.
 
 use std::{
     path::{Path, PathBuf},

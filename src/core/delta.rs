@@ -13,7 +13,7 @@ use crate::{
 pub(crate) struct Item {
     pub attr: Attr,
     /// Whether it is a directory with entries.
-    pub is_full: bool,
+    pub has_entries: bool,
 }
 
 /// A path whose kind, mode or content differs.
@@ -84,7 +84,7 @@ impl Filter {
     }
 }
 
-/// Returns the differences that `filter` wants, sorted by path.
+/// Returns the differences that `filter` wants, sorted by path. The first view is the earlier one.
 pub(crate) async fn deltas(views: [View<'_>; 2], filter: &Filter) -> Result<Vec<Delta>> {
     let touched_names = touched_names(views);
     let mut found = Vec::new();
@@ -105,39 +105,43 @@ pub(crate) async fn deltas(views: [View<'_>; 2], filter: &Filter) -> Result<Vec<
             }
         }
         let dirs = attrs.map(|attr| attr.filter(|attr| attr.kind == Kind::Dir).map(|a| a.ino));
-        let is_one_dir = matches!(dirs, [Some(a), Some(b)]
+        // If both views have the same directory over the same listing, only its touched names can
+        // differ. Otherwise all names of both sides are visited.
+        let is_same_dir = matches!(dirs, [Some(a), Some(b)]
             if a == b && views[0].is_related(views[1]) && views[0].lower(a) == views[1].lower(b));
         let touched_here =
-            if is_one_dir { dirs[0].and_then(|dir| touched_names.get(&dir)) } else { None };
+            if is_same_dir { dirs[0].and_then(|dir| touched_names.get(&dir)) } else { None };
         let differs = match attrs {
             [Some(a), Some(b)] => a.mode != b.mode || !same_content(views, [a, b]).await?,
             _ => true,
         };
         let differs = differs && is_wanted && !path.is_root();
-        if is_one_dir && touched_here.is_none() && !differs {
+        if is_same_dir && touched_here.is_none() && !differs {
             continue;
         }
 
-        let mut open = [None, None];
+        let mut listings = [None, None];
         let mut names = touched_here.cloned().unwrap_or_default();
         for (side, view) in views.iter().enumerate() {
             let Some(dir) = dirs[side] else { continue };
             let dir =
                 view.with_listings(|| view.dir(dir)).await.map_err(|error| error.at(&path))?;
-            if !is_one_dir {
+            if !is_same_dir {
                 names.extend(dir.after(0).map(|(name, _)| name.clone()));
             }
-            open[side] = Some(dir);
+            listings[side] = Some(dir);
         }
         for name in names {
-            let inos = open.each_ref().map(|dir| Some(dir.as_ref()?.get(&name)?.ino));
+            let inos = listings.each_ref().map(|dir| Some(dir.as_ref()?.get(&name)?.ino));
             if inos != [None, None] {
                 pending.push((path.join(&name), inos));
             }
         }
         if differs {
-            let is_full = |side: usize| open[side].as_ref().is_some_and(|dir| !dir.is_empty());
-            let item = |side: usize| attrs[side].map(|attr| Item { attr, is_full: is_full(side) });
+            let has_entries =
+                |side: usize| listings[side].as_ref().is_some_and(|dir| !dir.is_empty());
+            let item =
+                |side: usize| attrs[side].map(|attr| Item { attr, has_entries: has_entries(side) });
             found.push(Delta { path, before: item(0), after: item(1) });
         }
     }

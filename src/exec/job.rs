@@ -59,7 +59,8 @@ pub struct Outcome {
     pub output: [Vec<u8>; 2],
     /// How the workspace was shown.
     pub via: Via,
-    /// The result of importing the command's changes. With [`Via::Nfs`] nothing is counted.
+    /// The result of importing the command's changes. It is empty with [`Via::Nfs`], where writes
+    /// reach the workspace directly.
     pub returned: CheckoutResult,
     /// Messages for the user about the command.
     pub notes: Vec<String>,

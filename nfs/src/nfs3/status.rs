@@ -71,6 +71,8 @@ pub(super) fn fail(
     let Failure::Status(status) = failure else { return Err(Rejection::Arguments) };
     tracing::trace!(?procedure, ?status);
     reply.put(&status);
-    (0..procedure.attributes_on_failure()).for_each(|_| _ = reply.bool(false));
+    for _ in 0..procedure.attributes_on_failure() {
+        let _ = reply.bool(false);
+    }
     Ok(reply)
 }

@@ -95,12 +95,14 @@ fn key(id: ObjectId) -> Key {
 pub(crate) struct ObjectReader {
     /// The commit's id. It is null for a repository copy.
     pub commit: ObjectId,
+    /// The repository on this machine, if there is one.
     pub local: Option<ThreadSafeRepository>,
     /// The server from which missing objects are fetched.
     pub(super) remote: Option<Remote>,
     pub opener: Opener,
     /// The commit and its trees, once they were needed from the server.
     tree_objects: Mutex<Option<Arc<TreeObjects>>>,
+    /// The sizes of the blobs that were asked about lately.
     sizes: quick_cache::sync::Cache<ObjectId, u64>,
     /// Held while a large file is unpacked or fetched, so that its readers share the work.
     unpacking: Mutex<()>,

@@ -132,7 +132,9 @@ async fn pair_similar(index: &Index, [lost, gained]: [&[Candidate<'_>]; 2], pair
         }
     }
     scored.sort_unstable_by(|a, b| b.cmp(a));
-    scored.into_iter().for_each(|(_, from, to)| _ = pairs.add(from, to));
+    for (_, from, to) in scored {
+        let _ = pairs.add(from, to);
+    }
 }
 
 /// Gives each renamed node its old number, and returns the new paths of the files among them.
@@ -159,7 +161,9 @@ pub(super) async fn detect(
         let ends = lost.get(from).zip(gained.get(to));
         ends.is_some_and(|(old, new)| old.1.kind() == new.1.kind() && pairs.add(old.0, new.0))
     };
-    known.iter().for_each(|(from, to)| _ = pair(&mut pairs, from, to));
+    for (from, to) in known.iter() {
+        let _ = pair(&mut pairs, from, to);
+    }
 
     let [mut old_files, mut new_files] = [&lost, &gained].map(|side| {
         let files = side.iter().filter(|it| matches!(it.1.1.kind(), Kind::File | Kind::Symlink));

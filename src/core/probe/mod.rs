@@ -15,7 +15,7 @@ use crate::{
     tree::{Body, Dir, Leaf, Leaves, Meta, State},
 };
 
-/// The root of the source at each path of a workspace.
+/// For each path at which a source is mapped, the index entry of that source's root.
 pub(crate) type Targets = OrdMap<WorkspacePath, Ino>;
 
 /// A set of sources, addressed by the paths of a workspace.
@@ -25,9 +25,10 @@ pub(crate) struct SourceProbe<'a> {
     pub targets: &'a Targets,
 }
 
-/// Descriptions by the workspace's paths.
+/// What the sources say about their entries, by the paths of the workspace.
 pub(crate) type Metas = BTreeMap<WorkspacePath, SourceMeta>;
 
+/// Turns the error for a path that the source no longer has into `None`.
 fn if_present<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == ErrorKind::SourceChanged => Ok(None),
@@ -59,6 +60,7 @@ impl<'a> SourceProbe<'a> {
         Ok(self.index.source(&root)?.freezable().is_some_and(|it| it.is_private(&below)))
     }
 
+    /// Returns whether another source is mapped somewhere under `path`.
     pub fn has_source_below(&self, path: &WorkspacePath) -> bool {
         self.targets.range(path.below()).next().is_some()
     }
@@ -109,17 +111,24 @@ impl<'a> SourceProbe<'a> {
             .collect())
     }
 
-    /// Reads what is at `paths` and above them, and in the directories `opened`. Costs one call for
-    /// each, whatever else their directories hold.
+    /// Reads the entries at `paths`, the directories above them, and all entries of the directories
+    /// `opened`. It makes one call to the source for each path, and lists only `opened`.
     pub async fn around(
         &self,
         paths: impl Iterator<Item = &WorkspacePath>,
         opened: impl Iterator<Item = &WorkspacePath>,
     ) -> Result<Leaves> {
         let mut wanted = BTreeSet::new();
-        paths.for_each(|path| _ = path.ancestors().all(|above| wanted.insert(above)));
+        for path in paths {
+            for above in path.ancestors() {
+                // If one directory is there already, so are all above it.
+                if !wanted.insert(above) {
+                    break;
+                }
+            }
+        }
         let mut metas = Metas::new();
-        let mut ways = Vec::new();
+        let mut sourceless_dirs = Vec::new();
         let is_dir = |metas: &Metas, path: &WorkspacePath| {
             metas.get(path).is_some_and(|it| it.kind == Kind::Dir)
         };
@@ -136,7 +145,7 @@ impl<'a> SourceProbe<'a> {
             } else if path.is_root()
                 || (self.has_source_below(&path) && self.locate(&path)?.is_none())
             {
-                ways.push(path);
+                sourceless_dirs.push(path);
             }
         }
         for dir in opened.filter(|dir| is_dir(&metas, dir)).collect::<Vec<_>>() {
@@ -146,9 +155,9 @@ impl<'a> SourceProbe<'a> {
         }
         // These directories belong to no source, and only lead to one.
         let meta = Meta::new(0o755, Timestamp::now(), Default::default());
-        let way = Leaf { ino: Ino(0), meta, body: Body::Dir(Dir::default()) };
+        let empty_dir = Leaf { ino: Ino(0), meta, body: Body::Dir(Dir::default()) };
         let mut leaves = self.leaves(metas)?;
-        leaves.extend(ways.into_iter().map(|path| (path, way.clone())));
+        leaves.extend(sourceless_dirs.into_iter().map(|path| (path, empty_dir.clone())));
         Ok(leaves)
     }
 

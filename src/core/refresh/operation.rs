@@ -198,7 +198,9 @@ impl Workspace {
             }
             let rebased = self.rebase(state.view(Side::Base), incoming, cause, &guard).await?;
             found.conflicts.extend(rebased.conflicts);
-            rebased.skipped.iter().for_each(|path| _ = changes.remove(path));
+            for path in rebased.skipped.iter() {
+                let _ = changes.remove(path);
+            }
             if !rebased.is_partial {
                 break;
             }

@@ -59,7 +59,7 @@ impl Delta {
     /// not one.
     fn change(&self) -> Option<Change> {
         let is_dir = |item: Option<Item>| item.is_some_and(|item| item.attr.kind == Kind::Dir);
-        let shown = |item: Option<Item>| item.filter(|item| !item.is_full);
+        let shown = |item: Option<Item>| item.filter(|item| !item.has_entries);
         let (kind, item) = match (shown(self.before), shown(self.after)) {
             (Some(_), Some(after)) => (ChangeKind::Modified, after),
             (_, after) if is_dir(self.before) && is_dir(self.after) => {

@@ -203,7 +203,9 @@ impl Catalog {
                 self.merge_bases.extend(spans.iter().copied())
             }
             Action::MergeBases { spans, .. } => {
-                spans.iter().for_each(|s| _ = self.merge_bases.remove(s))
+                for s in spans.iter() {
+                    let _ = self.merge_bases.remove(s);
+                }
             }
         }
     }

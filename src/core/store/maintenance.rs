@@ -105,7 +105,9 @@ impl StoreState {
         self.maintenance.enabled.store(false, Relaxed);
         let sync_thread = self.maintenance.sync_thread.lock().take().map(|(_stop, thread)| thread);
         let worker = self.maintenance.worker.lock().take();
-        sync_thread.into_iter().chain(worker).for_each(|thread| _ = thread.join());
+        for thread in sync_thread.into_iter().chain(worker) {
+            let _ = thread.join();
+        }
     }
 
     /// Counts the `garbage` bytes of a change, and starts a garbage collection or a compaction if
@@ -171,7 +173,7 @@ impl StoreState {
         let long = chains.iter().filter(|(_, chain)| chain.is_long());
         for workspace in long.filter_map(|(&id, _)| self.loaded(id)) {
             if let Err(error) = self.compact_if(&workspace, Chain::is_long) {
-                tracing::debug!("cannot fold a journal: {error}");
+                tracing::debug!("cannot compact a journal: {error}");
                 self.maintenance.schedule.lock().next_compaction = Some(Instant::now() + TICK * 10);
             }
         }

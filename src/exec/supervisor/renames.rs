@@ -143,7 +143,9 @@ fn copy_up(dir: &Path) -> io::Result<()> {
         fs::rename(&temp, dir)
     };
     fill().inspect_err(|_| {
-        names.iter().for_each(|name| _ = fs::rename(temp.join(name), dir.join(name)));
+        for name in names.iter() {
+            let _ = fs::rename(temp.join(name), dir.join(name));
+        }
         let _ = fs::remove_dir(&temp);
     })
 }
@@ -177,7 +179,9 @@ fn listen(listener: &Arc<OwnedFd>) {
         let own = listener.clone();
         let work = move |dirs: Vec<PathBuf>| {
             std::thread::Builder::new().spawn(move || {
-                dirs.iter().for_each(|dir| _ = copy_up(dir));
+                for dir in dirs.iter() {
+                    let _ = copy_up(dir);
+                }
                 continue_call(&own, call.id);
             })
         };

@@ -99,7 +99,9 @@ impl SignalForwarder {
 
 impl Drop for SignalForwarder {
     fn drop(&mut self) {
-        self.earlier.iter().for_each(|&(signal, action)| _ = set_action(signal, Some(action)));
+        for &(signal, action) in self.earlier.iter() {
+            let _ = set_action(signal, Some(action));
+        }
         TARGET.store(0, SeqCst);
         // A shell in a namespace cannot name the group that it should hand the terminal back to.
         if let Some(group) = self.had_terminal {
@@ -277,7 +279,9 @@ impl Child {
     fn signal(&self, (number, is_for_all): (i32, bool)) {
         let Some(signal) = Signal::from_named_raw(number) else { return };
         if is_for_all && cfg!(target_os = "linux") {
-            descendants().into_iter().for_each(|pid| _ = process::kill_process(pid, signal));
+            for pid in descendants() {
+                let _ = process::kill_process(pid, signal);
+            }
         } else if is_for_all && self.has_group {
             let _ = process::kill_process_group(self.pid, signal);
         } else if !self.has_ended {
@@ -321,7 +325,9 @@ impl Child {
     /// Waits until the processes that the command left running have ended or were stopped.
     pub fn await_leftovers(&self, schedule: &mut SignalSchedule<'_>) {
         // Signals from the client's terminal no longer concern this process.
-        FORWARDED.into_iter().for_each(|signal| _ = set_action(signal, Some((libc::SIG_IGN, 0))));
+        for signal in FORWARDED {
+            let _ = set_action(signal, Some((libc::SIG_IGN, 0)));
+        }
         let _ = process::setsid();
         while self.has_leftovers() {
             self.send_due_signal(schedule);

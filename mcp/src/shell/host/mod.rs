@@ -19,6 +19,7 @@ use super::{
     protocol::{self, Request, SavedState, Start},
 };
 
+/// A script's output, and the variables and directory that the next script starts with.
 type Finished = (ScriptOutput, Option<SavedState>);
 
 /// Runs a script in `transaction`. Dropping the future kills the worker.
@@ -86,8 +87,8 @@ async fn serve(
 
 /// Sends a result to the worker, or returns its error if that must end the script.
 ///
-/// A script can expect errors such as a missing file of any file system. After other errors it
-/// might go on to destroy what it could not read or write, as `cat big > copy; rm big` would.
+/// Errors that any file system can give, such as for a missing file, go to the script. Others end
+/// it, since it might go on to destroy what it could not copy, as `cat big > copy; rm big` would.
 fn reply<T: Serialize>(
     transaction: &ScriptTransaction,
     worker: &mut Worker,

@@ -15,7 +15,10 @@ use crate::{
 };
 
 impl Plan {
-    /// Plans the branch of a submodule. Returns the edit of its entry, if that is to change.
+    /// Plans the branch of the submodule at `path`, to which `changes` belong.
+    ///
+    /// Returns `None` if its entry in the outer repository stays as it is, `Some(None)` if the entry
+    /// is removed, and otherwise the new entry.
     pub(super) fn plan_submodule(
         &mut self,
         path: &WorkspacePath,
@@ -38,6 +41,7 @@ impl Plan {
             let is_removed = !changes.is_empty() && wait(state.lstat(&top)).is_err();
             return Ok(is_removed.then_some(None));
         };
+        // git rewrites its index even for a status, so that alone is no reason for a branch.
         let is_index = |change: &Change| change.path == join_path(&git_dir, "index");
         if changes.is_empty()
             && workspace_files::changes_under(state, &git_dir)?.iter().all(is_index)
@@ -45,6 +49,8 @@ impl Plan {
             return Ok(None);
         }
         let inner = Self::new(&self.pair.cx, &top, &Request { changes, ..*request })?;
+        // The outer tree may refer to a commit that was made in the workspace, and that neither the
+        // source nor the submodule's new branch contains. Nobody could check that tree out.
         if let Some(id) =
             trees::find(&self.scratch_repo, self.tree, path).map_err(source_error)?.map(|it| it.id)
             && request.name.is_some()

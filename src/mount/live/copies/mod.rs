@@ -170,7 +170,9 @@ impl Copies {
         let made = self.make(workspace, record.clone(), options.any_size, progress).await;
         if made.is_err() {
             remove_files(&record);
-            missing.iter().for_each(|dir| _ = fs::remove_dir(dir));
+            for dir in missing.iter() {
+                let _ = fs::remove_dir(dir);
+            }
             self.forget(&record);
         }
         made

@@ -33,7 +33,7 @@ fn check_size(entries: &EntryMap, dir: &Path) -> Result<()> {
         ..=MAX_BYTES => return Ok(()),
         _ => format!("take {}, which is more than {} GiB", mib(bytes), MAX_BYTES >> 30),
     };
-    let advice = "use \"sandfs run\", which needs no copy, or insist with --via copy";
+    let advice = "use \"sandfs run\", which needs no copy, or copy it anyway with --via copy";
     Err(Error::new(
         ErrorKind::TooLarge,
         format!("a copy at {} would {problem}; {advice}", quote_path(dir)),

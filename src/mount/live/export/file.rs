@@ -54,6 +54,7 @@ impl Exporter<'_> {
         update: &Update,
         updates: &Updates,
     ) -> Result<bool, Failure> {
+        // Paths are exported in sorted order, so an earlier one has been written already.
         let is_ready = |other: &&WorkspacePath| {
             *other != path
                 && (*other < path
