@@ -19,7 +19,7 @@ use crate::{
 
 /// A smaller file is appended to a segment, which costs less than a file of its own to sync.
 const WORTH_ADOPTING: u64 = 1 << 20;
-/// An adopted file keeps two descriptors open until the store is synced.
+/// An adopted file keeps two descriptors open until it is synced.
 const ADOPTIONS_PER_SYNC: usize = 32;
 
 /// What a checkout has at one path.
@@ -126,7 +126,7 @@ impl Ingested {
             content.write(0, Extent::whole(*self.blobs.push_mut(blob)));
             self.adoptions += 1;
             if self.adoptions.is_multiple_of(ADOPTIONS_PER_SYNC) {
-                storage.sync()?;
+                storage.sync_content()?;
             }
             return Ok(Some(content));
         }

@@ -180,17 +180,31 @@ impl Storage {
             catalog.serial += 1;
             catalog.clone()
         };
-        if let Err(error) = self.data.sync().and_then(|()| journal.log.sync()) {
-            // The system may have dropped what it failed to write, so a retry would prove nothing.
-            let message = format!("the store's disk failed ({error}); restart to write again");
-            return Err(self.write_error.get_or_init(|| Error::new(error.kind(), message)).clone());
-        }
+        self.data
+            .sync()
+            .and_then(|()| journal.log.sync())
+            .map_err(|error| self.refuse_writes_after(&error))?;
         catalog.next_number = catalog.next_number.max(self.numbers.load(Relaxed));
         catalog.closed = closed;
         catalog.garbage_bytes = self.garbage_bytes.load(Relaxed);
         self.space_budget.with_reserve(|| catalog.save(&*self.disk, synced.take().is_some()))?;
         *synced = Some(catalog.log_end);
         Ok(())
+    }
+
+    /// Syncs content that no record refers to yet, which [`Self::sync`] may leave alone.
+    pub fn sync_content(&self) -> Result<()> {
+        let _only_sync = self.synced.lock();
+        self.check_writable()?;
+        self.data.sync().map_err(|error| self.refuse_writes_after(&error))
+    }
+
+    /// Makes the store read-only after a failed sync, and returns the error for later writes.
+    ///
+    /// The system may have dropped what it failed to write, so a retry would prove nothing.
+    fn refuse_writes_after(&self, error: &Error) -> Error {
+        let message = format!("the store's disk failed ({error}); restart to write again");
+        self.write_error.get_or_init(|| Error::new(error.kind(), message)).clone()
     }
 
     /// Returns whether the change with this tag was among the last before the store was opened.
