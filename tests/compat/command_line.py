@@ -34,7 +34,8 @@ def describe_command(box, command):
         for entry in entries(text, "Arguments")
         for word in entry.split()[:1]
     ]
-    subcommands = [entry.split()[0] for entry in entries(text, r"(?!Options|Arguments|Example)[\w ]+")]
+    command_headings = r"(?!Options|Arguments|Example)[\w ]+"
+    subcommands = [entry.split()[0] for entry in entries(text, command_headings)]
     return {"flags": flags, "arguments": arguments}, [it for it in subcommands if it != "help"]
 
 
