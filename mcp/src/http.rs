@@ -112,7 +112,7 @@ impl AccessCheck {
         Some(if !text(header::HOST).is_some_and(|host| self.is_own_name(host, local)) {
             (
                 StatusCode::FORBIDDEN,
-                "this server does not go by that Host; name it with --allow-host",
+                "this server does not accept that Host header; name it with --allow-host",
             )
         } else if !text(header::ORIGIN).is_none_or(is_origin_ours) {
             (StatusCode::FORBIDDEN, "pages of that Origin may not call; name it with --allow-host")

@@ -77,6 +77,7 @@ fn remedy_text(remedy: Remedy) -> String {
         Remedy::DiscardChanges => "pass force=True to lose them".into(),
         Remedy::ApplyToBranch => format!("apply with branch=NAME, {or_else}"),
         Remedy::ApplyToFolder => format!("apply with to=FOLDER, {or_else}"),
+        Remedy::MapFileAtPath => "map it at a path, or use an ArchiveSource".into(),
         other => other.to_string(),
     }
 }

@@ -12,6 +12,7 @@ pub(super) fn reword(error: &mut anyhow::Error, replace_flag: &str) {
         Remedy::DiscardChanges => "add --force to lose them".into(),
         Remedy::ApplyToBranch => format!("apply with --branch, {or_else}"),
         Remedy::ApplyToFolder => format!("apply with --to, {or_else}"),
+        Remedy::MapFileAtPath => "map it at a path, or write archive: before it".into(),
         other => other.to_string(),
     });
 }

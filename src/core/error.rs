@@ -82,6 +82,9 @@ pub enum Remedy {
     /// Apply the changes to a folder, because the source cannot be written.
     #[error("apply to a folder, pull the file, or name the other paths")]
     ApplyToFolder,
+    /// Map a source that is a single file below the root, or open it as an archive.
+    #[error("map it at a path, or open it as an archive")]
+    MapFileAtPath,
 }
 
 /// A failure: its kind, the workspace path if one is known, and a message for people.

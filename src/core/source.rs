@@ -87,6 +87,11 @@ pub trait Source: Send + Sync + 'static {
         false
     }
 
+    /// Returns whether this is a git commit, whose changes are applied to a branch.
+    fn is_commit(&self) -> bool {
+        false
+    }
+
     /// Returns how long one call may take. A minute by default.
     fn time_limit(&self) -> Duration {
         Duration::from_secs(60)

@@ -22,6 +22,21 @@ fn a_missing_or_unfit_source_makes_no_workspace() {
 }
 
 #[test]
+fn the_advice_fits_the_kind_of_source() {
+    let env = TestEnv::with_project();
+    env.sh("tar cf project.tar project; cd project; git init -q; git add .
+            git -c user.name=test -c user.email=test@example.com commit -qm all");
+    env.fails("create file ./project.tar", &["project.tar is a file", "write archive: before it"]);
+    for (name, source, flag) in
+        [("commit", "git:./project", "--branch"), ("archive", "archive:./project.tar", "--to")]
+    {
+        env.ok(&format!("create {name} {source}"));
+        env.put(name, "new", "text");
+        env.fails(&format!("apply {name}"), &["cannot be written", flag]);
+    }
+}
+
+#[test]
 fn a_bare_word_is_a_workspace_even_if_a_folder_has_that_name() {
     let env = TestEnv::with_project();
     for line in ["export project", "mount project ws", "fork project a", "create a project"] {

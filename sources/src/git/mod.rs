@@ -288,6 +288,10 @@ impl Source for GitSource {
         spec::encode(Self::KIND, &self.0.saved)
     }
 
+    fn is_commit(&self) -> bool {
+        true
+    }
+
     fn is_perishable(&self) -> bool {
         true
     }

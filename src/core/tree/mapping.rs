@@ -4,7 +4,7 @@
 use super::{
     Body, Dentry, Dir, Edit, Layer, Meta, Mutation, Node, NodeEdit, Side, Stop, TreeResult,
 };
-use crate::{Error, ErrorKind, Ino, Kind, Result, WorkspacePath, index::IndexEntry};
+use crate::{Error, ErrorKind, Ino, Kind, Remedy, Result, WorkspacePath, index::IndexEntry};
 
 impl Mutation<'_> {
     /// Gives a new state its empty root.
@@ -94,12 +94,9 @@ impl Mutation<'_> {
 
     fn map_root(&mut self, root: &IndexEntry) -> TreeResult<()> {
         if root.meta().kind != Kind::Dir {
-            let message = format!(
-                "{} is a file, so it needs a name to go by; map it at a path, \
-                 or write archive: before it",
-                root.root.label
-            );
-            return Err(Error::new(ErrorKind::NotDir, message).into());
+            let message = format!("{} is a file, so it cannot be the root", root.root.label);
+            let error = Error::new(ErrorKind::NotDir, message);
+            return Err(error.with_remedy(Remedy::MapFileAtPath).into());
         }
         for side in [Side::Base, Side::Live] {
             self.side = side;

@@ -116,11 +116,11 @@ impl<'a> Writer<'a> {
         root: &'b IndexEntry,
         path: &WorkspacePath,
     ) -> Result<&'b dyn Destination> {
-        self.probe.index.source(root)?.destination().ok_or_else(|| {
-            let label = &root.root.label;
-            let is_commit = label.starts_with("git:");
-            let remedy = if is_commit { Remedy::ApplyToBranch } else { Remedy::ApplyToFolder };
-            let message = format!("{label} cannot be written");
+        let source = self.probe.index.source(root)?;
+        source.destination().ok_or_else(|| {
+            let remedy =
+                if source.is_commit() { Remedy::ApplyToBranch } else { Remedy::ApplyToFolder };
+            let message = format!("{} cannot be written", root.root.label);
             Error::new(ErrorKind::NotPermitted, message).at(path).with_remedy(remedy)
         })
     }
