@@ -1,7 +1,7 @@
 """The time of a cold build, for this checkout's last commit beside a release.
 
-Each side builds in a new clone, with its crates downloaded beforehand. With --ci each side also runs
-its own `.ci/run` in another new clone, which takes over an hour in all.
+Each side builds in a new clone, with its crates downloaded beforehand. With --ci each side also
+runs its own `.ci/run` in another new clone, which takes over an hour in all.
 """
 
 from __future__ import annotations
