@@ -12,6 +12,30 @@ pub use async_recursion::async_recursion as boxed;
 
 use crate::{Error, ErrorKind, Result};
 
+/// Proves once that a struct is `Send` and `Sync`, given the names of all of its fields.
+///
+/// Otherwise the compiler walks every type that the struct can reach, again for each trait method
+/// whose future holds it. Use this for the few structs through which most other types are reached.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __send_and_sync {
+    ($name:ident { $($field:ident),* $(,)? }) => {
+        #[allow(unsafe_code)]
+        const _: () = {
+            fn check<T: Send + Sync>(_: &T) {}
+            // The pattern has no `..`, so this does not compile while a field is left out.
+            let _ = |$name { $($field),* }: &$name| { $(check($field);)* };
+
+            // SAFETY: Every field is `Send`, as checked above.
+            unsafe impl Send for $name {}
+            // SAFETY: Every field is `Sync`, as checked above.
+            unsafe impl Sync for $name {}
+        };
+    };
+}
+#[doc(hidden)]
+pub use __send_and_sync as send_and_sync;
+
 type AnyValue = Box<dyn Any + Send>;
 
 /// Runs work that waits for the disk on a thread that may block.

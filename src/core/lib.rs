@@ -115,7 +115,7 @@ pub use self::{
 
 // Sources, and writing to them.
 pub use self::{
-    blocking::{blocking, boxed},
+    blocking::{blocking, boxed, send_and_sync},
     buffer::ReadBuffer,
     destination::{Destination, DirCapabilities, FinalAttrs, TempFile, WriteOp},
     freeze::{Freezable, Freeze, FreezePlan, MAX_FROZEN_BYTES, MAX_FROZEN_FILES},

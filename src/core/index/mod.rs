@@ -46,6 +46,8 @@ pub(crate) struct Index {
     pub tracked: OnceLock<GitIndexCache>,
 }
 
+crate::send_and_sync!(Index { id, serial, storage, data, entry_locks, aliases, tracked });
+
 impl Index {
     fn with(storage: &Arc<Storage>, id: ChainId, data: IndexData) -> Arc<Self> {
         static LOADED: AtomicU64 = AtomicU64::new(0);

@@ -45,6 +45,21 @@ pub(crate) struct StoreState {
     pub(super) maintenance: Maintenance,
 }
 
+crate::send_and_sync!(StoreState {
+    storage,
+    workspaces,
+    read_cache,
+    views,
+    destinations,
+    indexes,
+    states,
+    loading,
+    compacting,
+    collecting,
+    barrier_states,
+    maintenance
+});
+
 impl StoreState {
     pub fn new(storage: Storage, background: bool) -> Arc<Self> {
         Arc::new(Self {

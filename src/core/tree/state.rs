@@ -72,6 +72,8 @@ pub(crate) struct State {
     pub at: Option<Span>,
 }
 
+crate::send_and_sync!(State { tree, index, at });
+
 impl State {
     pub fn view(&self, side: Side) -> View<'_> {
         let layer = if side == Side::Base { &self.tree.base } else { &self.tree.live };

@@ -98,6 +98,22 @@ pub(crate) struct Inner {
     fork_state: Mutex<Option<Arc<State>>>,
 }
 
+crate::send_and_sync!(Inner {
+    id,
+    store,
+    state,
+    deleted,
+    written,
+    past,
+    target,
+    steps,
+    audit_log,
+    operation_lock,
+    kernel,
+    live,
+    fork_state
+});
+
 impl Inner {
     pub fn new(store: &Arc<StoreState>, id: ChainId, state: Arc<State>) -> Self {
         Self {

@@ -17,6 +17,8 @@ pub(super) struct Catalog {
     pub helpers: Arc<Helpers>,
 }
 
+sandfs_core::send_and_sync!(Catalog { entries, watch, helpers });
+
 pub(super) enum Entries {
     /// A share has the id of its workspace in the store.
     Saved(SavedNotes),

@@ -66,6 +66,16 @@ pub(crate) struct LiveContext {
     groups: Mutex<HashMap<WorkspaceKey, Arc<DirectoryGroup>>>,
 }
 
+sandfs_core::send_and_sync!(LiveContext {
+    home,
+    mounts,
+    layer_limit,
+    layers,
+    watcher,
+    source_watches,
+    groups
+});
+
 impl LiveContext {
     pub fn new(home: Home, mounts: Arc<MountWatch>, layer_limit: u64) -> Arc<Self> {
         Arc::new(Self {

@@ -49,6 +49,8 @@ pub(crate) struct DirectoryGroup {
     wake: Arc<Notify>,
 }
 
+sandfs_core::send_and_sync!(DirectoryGroup { live, workspace, members, wake });
+
 /// How much to import before exporting.
 enum ImportScope {
     Nothing,
