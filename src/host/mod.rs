@@ -10,7 +10,7 @@ mod session;
 mod shares;
 mod sources;
 
-use std::{collections::HashMap, net::SocketAddr, sync::Arc};
+use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use sandfs_core::{Actor, Error, ErrorKind, Progress, Result, Store, Workspace, boxed};
@@ -64,7 +64,7 @@ impl Host {
     pub(crate) async fn open(home: &Home, address: SocketAddr) -> Result<Self> {
         let watch = MountWatch::new(home)?;
         let sources = Sources::new(home.clone(), watch.clone())?;
-        let store = Store::open(home.store(), sources.clone())?;
+        let store = open_store(home, &sources).await?;
         log_failure(handlers::finish_interrupted_rename(home, &store).await);
         let shares = Shares::restore(home, &store, watch, address)?;
         let saved = SavedStore::new(store, shares.clone());
@@ -224,4 +224,22 @@ impl Host {
         await_removals().await;
         closed
     }
+}
+
+/// Opens the store of `home`, and waits up to five seconds if another process has it open. The
+/// serving process of a daemon that was killed can hold the store longer than its supervisor holds
+/// the home, for example during a sync.
+async fn open_store(home: &Home, sources: &Sources) -> Result<Store> {
+    for attempt in 0..500 {
+        match Store::open(home.store(), sources.clone()) {
+            Err(error) if error.kind() == ErrorKind::Busy => {
+                if attempt == 0 {
+                    tracing::info!("waiting: {error}");
+                }
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            outcome => return outcome,
+        }
+    }
+    Store::open(home.store(), sources.clone())
 }

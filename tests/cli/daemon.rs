@@ -118,6 +118,23 @@ fn the_next_command_replaces_a_daemon_that_was_killed_whole() {
 }
 
 #[test]
+fn a_new_daemon_waits_for_a_killed_one_to_release_the_store() {
+    let env = TestEnv::new();
+    env.ok("create kept");
+    env.kill_daemon();
+    // This lock stands for that of a killed process that is still inside a system call.
+    let lock = fs::File::open(env.path("home/store/lock")).unwrap();
+    lock.lock().unwrap();
+    fs::write(env.path("home/daemon.log"), "").unwrap();
+    std::thread::scope(|scope| {
+        let listing = scope.spawn(|| env.names());
+        eventually("the daemon waits", || env.read("home/daemon.log").contains("waiting: "));
+        lock.unlock().unwrap();
+        assert_eq!(listing.join().unwrap(), "kept");
+    });
+}
+
+#[test]
 fn a_server_without_its_supervisor_serves_on_and_stops() {
     let env = TestEnv::new();
     env.ok("create a");
