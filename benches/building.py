@@ -1,32 +1,32 @@
-"""The time of a cold build, for this checkout's last commit beside a release.
+"""The time of a cold `cargo install` or `.ci/run`, for the last commit beside a release.
 
-Each side builds in a new clone, with its crates downloaded beforehand. With --ci each side also
-runs its own `.ci/run` in another new clone, which takes over an hour in all.
+Each side builds in a new clone, with its crates downloaded beforehand. The last commit goes first,
+so it pays for any system packages that both sides need. Keep the machine idle meanwhile.
 """
 
 from __future__ import annotations
 
 import argparse
 import resource
+import subprocess
+import sys
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 
-from report import CHECKOUT, MIB, alternating, at_most, call, rows, timed
+from report import CHECKOUT, MIB, at_most, call, rows, timed
 
-WALL, PROCESSOR = "cargo install", "its processor time"
-SIZE, CI = "the installed command", ".ci/run"
-UNITS = {WALL: "s", PROCESSOR: "s", SIZE: "MiB", CI: "s"}
+WALL, PROCESSOR, SIZE = "elapsed time", "processor time", "size of the installed command"
+UNITS = {WALL: "s", PROCESSOR: "s", SIZE: "MiB"}
+#: For each job, the highest ratio of the last commit's elapsed time to the release's.
+TARGETS = {"install": 0.5, "ci": 0.667}
 
 
-def clone(revision: str, folder: Path) -> Path:
+def clone(revision: str, folder: Path) -> None:
     """Checks a revision out in a new clone, and downloads its crates."""
     commit = call(["git", "rev-parse", "--verify", "--end-of-options", revision], CHECKOUT).strip()
-    source = folder / "source"
-    call(["git", "clone", "--no-checkout", CHECKOUT, source])
-    call(["git", "checkout", "--detach", commit], source)
-    call(["cargo", "fetch", "--locked"], source)
-    return source
+    call(["git", "clone", "--no-checkout", CHECKOUT, folder])
+    call(["git", "checkout", "--detach", commit], folder)
+    call(["cargo", "fetch", "--locked"], folder)
 
 
 def processor_seconds_of_children() -> float:
@@ -34,45 +34,53 @@ def processor_seconds_of_children() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def install(revision: str) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        source = clone(revision, folder)
-        words: list[str | Path] = ["cargo", "install", "--locked", "--path", ".", "--root", folder]
-        before = processor_seconds_of_children()
-        seconds, _ = timed(call, [*words, "--target-dir", folder / "target"], source)
-        return {
-            WALL: seconds,
-            PROCESSOR: processor_seconds_of_children() - before,
-            SIZE: (folder / "bin/sandfs").stat().st_size / MIB,
-        }
+def run(words: list[str], folder: Path) -> None:
+    """Runs a long job that must succeed, and shows its output on stderr."""
+    ran = subprocess.run(words, cwd=folder, stdin=subprocess.DEVNULL, stdout=sys.stderr)
+    if ran.returncode != 0:
+        sys.exit(f"{' '.join(words)} failed in {folder}")
 
 
-def run_ci(revision: str) -> dict[str, float]:
-    with tempfile.TemporaryDirectory() as name:
-        # Some tests run programs of the checkout as another user.
-        Path(name).chmod(0o755)
-        seconds, _ = timed(call, ["bash", ".ci/run"], clone(revision, Path(name)))
-        return {CI: seconds}
+def measure(job: str, folder: Path) -> dict[str, float]:
+    install = ["cargo", "install", "--locked", "--path", ".", "--root", "target/installed"]
+    before = processor_seconds_of_children()
+    seconds, _ = timed(run, install if job == "install" else ["bash", ".ci/run"], folder)
+    figures = {WALL: seconds, PROCESSOR: processor_seconds_of_children() - before}
+    if job == "install":
+        figures[SIZE] = (folder / "target/installed/bin/sandfs").stat().st_size / MIB
+    return figures
+
+
+def compare(job: str, release: str, parent: Path) -> None:
+    figures: dict[str, dict[str, float]] = {}
+    for revision, name in [("HEAD", "head"), (release, "release")]:
+        clone(revision, parent / name)
+        figures[name] = measure(job, parent / name)
+    for title in figures["head"]:
+        sides = {release: [figures["release"][title]], "HEAD": [figures["head"][title]]}
+        rows(title, sides, UNITS[title])
+    ratio = figures["head"][WALL] / figures["release"][WALL]
+    at_most(f"{WALL}, against the release", ratio, TARGETS[job])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("job", choices=TARGETS, nargs="?", default="install")
     parser.add_argument("--release", default="3a9ebbe", help="the revision to compare with")
-    parser.add_argument("--ci", action="store_true", help="also time .ci/run")
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument(
+        "--keep",
+        type=Path,
+        metavar="FOLDER",
+        help="keep both clones in FOLDER, where their scripts/bench can reuse the builds",
+    )
     given = parser.parse_args()
-    figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for measure in [install, run_ci] if given.ci else [install]:
-        for revision in alternating([given.release, "HEAD"], given.rounds):
-            for title, value in measure(revision).items():
-                figures[title][revision].append(value)
-    targets = {WALL: 0.5, CI: 0.67}
-    for title, sides in figures.items():
-        medians = rows(title, sides, UNITS[title])
-        if title in targets:
-            ratio = medians["HEAD"] / medians[given.release]
-            at_most(f"{title}, against the release", ratio, targets[title])
+    if given.keep:
+        compare(given.job, given.release, given.keep.resolve())
+        return
+    with tempfile.TemporaryDirectory() as name:
+        # Some tests run programs of the checkout as another user.
+        Path(name).chmod(0o755)
+        compare(given.job, given.release, Path(name))
 
 
 if __name__ == "__main__":
