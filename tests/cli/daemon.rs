@@ -101,7 +101,7 @@ fn a_daemon_of_another_build_is_told_of_and_can_be_stopped() {
 #[test]
 fn a_daemon_whose_program_was_removed_still_starts_its_server_again() {
     let env = TestEnv::new();
-    env.sh("cp $(command -v sandfs) copy; ./copy create a; rm copy");
+    env.sh(r#"cp "$(command -v sandfs)" copy; ./copy create a; rm copy"#);
     env.kill_server();
     assert_eq!(env.names(), "a");
 }
