@@ -1,12 +1,14 @@
 """The time of a cold `cargo install` or `.ci/run`, for the last commit beside a release.
 
-Each side builds in a new clone, with its crates downloaded beforehand. The last commit goes first,
-so it pays for any system packages that both sides need. Keep the machine idle meanwhile.
+Each side builds in a new clone with an empty user cache, and its crates are downloaded beforehand.
+The last commit goes first, so it pays for any system packages that both sides need. Keep the
+machine idle meanwhile.
 """
 
 from __future__ import annotations
 
 import argparse
+import os
 import resource
 import subprocess
 import sys
@@ -55,6 +57,7 @@ def compare(job: str, release: str, parent: Path) -> None:
     figures: dict[str, dict[str, float]] = {}
     for revision, name in [("HEAD", "head"), (release, "release")]:
         clone(revision, parent / name)
+        os.environ["XDG_CACHE_HOME"] = str(parent / f"{name}-cache")
         figures[name] = measure(job, parent / name)
     for title in figures["head"]:
         sides = {release: [figures["release"][title]], "HEAD": [figures["head"][title]]}
