@@ -29,8 +29,16 @@ impl Workspace {
     /// # Ok(())
     /// # }
     /// ```
-    #[boxed]
     pub async fn fork(&self) -> Result<Self> {
+        // Allocating the boxed future would double the time of a fork in memory.
+        match self.fork_at_once() {
+            Some(outcome) => outcome,
+            None => self.fork_with_default_name().await,
+        }
+    }
+
+    #[boxed]
+    async fn fork_with_default_name(&self) -> Result<Self> {
         let Some(journal) = &self.storage().journal else { return self.fork_unsaved().await };
         let info = journal.chain(self.0.id)?.info.ok_or(ErrorKind::Invalid)?;
         let stem = &info.name[..info.name.floor_char_boundary(MAX_WORKSPACE_NAME - 11)];
