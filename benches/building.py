@@ -74,13 +74,17 @@ def main() -> None:
         "--keep",
         type=Path,
         metavar="FOLDER",
-        help="keep both clones in FOLDER, where their scripts/bench can reuse the builds",
+        help="keep both clones in FOLDER, where their scripts/bench can reuse the builds; "
+        "for ci it must be outside /tmp and /var/tmp",
     )
     given = parser.parse_args()
     if given.keep:
         compare(given.job, given.release, given.keep.resolve())
         return
-    with tempfile.TemporaryDirectory() as name:
+    # The release's tests fail in a clone under /tmp or /var/tmp, which `sandfs run` hides.
+    parent = CHECKOUT / "target"
+    parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as name:
         # Some tests run programs of the checkout as another user.
         Path(name).chmod(0o755)
         compare(given.job, given.release, Path(name))
