@@ -47,6 +47,8 @@ pub(crate) fn touched_names(views: [View<'_>; 2]) -> HashMap<Ino, BTreeSet<Name>
 pub(crate) struct Filter {
     /// If this is not empty, only what is at or under one of these is wanted.
     within: BTreeSet<WorkspacePath>,
+    /// What is at or under one of these is wanted too, although the user did not name it.
+    also: BTreeSet<WorkspacePath>,
     /// Nothing at or under one of these is wanted.
     except: BTreeSet<WorkspacePath>,
 }
@@ -56,8 +58,50 @@ impl Filter {
         Self { within: paths.iter().cloned().collect(), ..Self::default() }
     }
 
-    pub fn except(paths: &[WorkspacePath]) -> Self {
-        Self { except: paths.iter().cloned().collect(), ..Self::default() }
+    /// Returns a filter that also leaves out what is at or under `paths`.
+    pub fn except(mut self, paths: &[WorkspacePath]) -> Self {
+        self.except.extend(paths.iter().cloned());
+        self
+    }
+
+    /// Returns a filter for what this one wants at or under `tops`, or `None` if that is nothing.
+    pub fn under(&self, tops: &[WorkspacePath]) -> Option<Self> {
+        let is_inside = |path: &&WorkspacePath| tops.iter().any(|top| path.starts_with(top));
+        let whole = tops.iter().filter(|top| self.wants(top));
+        let within =
+            BTreeSet::from_iter(self.within.iter().filter(is_inside).chain(whole).cloned());
+        let also = self.also.iter().filter(is_inside).cloned().collect();
+        (!within.is_empty()).then_some(Self { within, also, except: BTreeSet::new() })
+    }
+
+    /// Makes `paths` wanted, without [naming](Self::names) them.
+    pub fn add(&mut self, paths: impl IntoIterator<Item = WorkspacePath>) {
+        self.also.extend(paths);
+    }
+
+    /// Returns a filter that wants both ends of each move of which this one wants one.
+    pub async fn with_both_ends_of_moves(mut self, views: [View<'_>; 2]) -> Result<Self> {
+        if self.within.is_empty() || !views[0].is_related(views[1]) {
+            return Ok(self);
+        }
+        for delta in deltas(views, &self).await? {
+            for (item, other) in [(delta.before, views[1]), (delta.after, views[0])] {
+                let file = item.filter(|item| item.attr.kind != Kind::Dir);
+                self.add(file.and_then(|item| other.reachable_path(item.attr.ino)));
+            }
+        }
+        Ok(self)
+    }
+
+    /// Returns a filter that also wants each directory above a wanted path that `view` lacks.
+    pub async fn with_deleted_dirs(mut self, view: View<'_>) -> Result<Self> {
+        let wanted = self.within.iter().chain(&self.also);
+        for dir in BTreeSet::from_iter(wanted.flat_map(|path| path.ancestors().skip(1))) {
+            if view.with_listings(|| view.at(&dir)).await?.is_none() {
+                self.also.insert(dir);
+            }
+        }
+        Ok(self)
     }
 
     /// Returns a filter that names all files of each database of which this one names any.
@@ -75,12 +119,13 @@ impl Filter {
     }
 
     pub fn wants(&self, path: &WorkspacePath) -> bool {
-        self.within.is_empty() || path.ancestors().any(|above| self.within.contains(&above))
+        let is_listed = |above| self.within.contains(&above) || self.also.contains(&above);
+        self.within.is_empty() || path.ancestors().any(is_listed)
     }
 
     /// Returns whether a wanted path lies under `path`.
     fn leads_to_wanted(&self, path: &WorkspacePath) -> bool {
-        self.within.range(path.below()).next().is_some()
+        self.within.range(path.below()).chain(self.also.range(path.below())).next().is_some()
     }
 }
 

@@ -34,7 +34,8 @@
 //! | search | [`Workspace::tree`], [`Workspace::grep`] |
 //! | restrict paths | [`Policy`], [`Workspace::set_policy`], [`Workspace::for_guest`] |
 //! | review | [`Workspace::changes`], [`Workspace::diff`], [`Workspace::log`] |
-//! | go back | [`Workspace::snapshot`], [`Workspace::restore`], [`Workspace::undo`] |
+//! | pick files and hunks | [`ChangeSet`], [`Workspace::merge_with`], [`Workspace::apply_chosen`] |
+//! | go back | [`Workspace::snapshot`], [`Workspace::restore`], [`Workspace::revert`], [`Workspace::undo`] |
 //! | combine work | [`Workspace::merge`], [`Workspace::refresh`], [`Workspace::resolve`] |
 //! | write to a folder | [`Workspace::apply`], [`Workspace::pull`] |
 //!
@@ -48,7 +49,7 @@
 //! | paths, attributes and errors | `attr`, `error`, `path`, `quote` |
 //! | helpers | `blocking`, `buffer`, `file_format`, `host`, `progress`, `text` |
 //! | shared values | `access`, `change`, `conflict`, `git_index`, `sqlite_files` |
-//! | contracts with sources | `destination`, `freeze`, `source` |
+//! | contracts with other crates | `destination`, `file_merger`, `freeze`, `source` |
 //! | the files on disk | `storage` |
 //! | what was read of the sources | `index` |
 //! | states and their mutations | `tree` |
@@ -57,8 +58,8 @@
 //! | loaded workspaces | `audit_log`, `history`, `store`, `workspace` |
 //! | ignore rules and policies | `git`, `policy` |
 //! | reading operations | `review`, `search` |
-//! | the three-way merge | `merge` |
-//! | merging from the sources | `refresh` |
+//! | the three-way merge, and picking its input | `change_set`, `merge` |
+//! | going back to the sources | `put_back`, `refresh` |
 //! | exchange with the host | `checkout`, `write_back` |
 //! | earlier names | `deprecated` |
 //!
@@ -72,6 +73,7 @@ mod audit_log;
 mod blocking;
 mod buffer;
 mod change;
+mod change_set;
 mod checkout;
 mod conflict;
 mod delta;
@@ -79,6 +81,7 @@ mod deprecated;
 mod destination;
 mod error;
 mod file_format;
+mod file_merger;
 mod freeze;
 mod git;
 mod git_index;
@@ -90,6 +93,7 @@ mod path;
 mod policy;
 mod probe;
 mod progress;
+mod put_back;
 mod quote;
 mod refresh;
 mod review;
@@ -159,6 +163,7 @@ pub use self::{
 // Reviewing changes.
 pub use self::{
     change::{Change, ChangeKind},
+    change_set::{ChangeSet, FileChange, FileInfo, Hunk, HunkId, LineDiff, LineHunk, Pick},
     review::{
         Attempt, ChangeQuery, Changes, Comparison, Diff, DiffOptions, DiffReader, FileDiff,
         FileStat, Origin, Overlap, Scope,
@@ -168,10 +173,11 @@ pub use self::{
 // Merging, refreshing and write-back.
 pub use self::{
     conflict::{Conflict, ConflictKind},
-    merge::{Merged, Resolution, merge_text},
+    file_merger::{FileLocation, FileMerger, Versions},
+    merge::{MergeOptions, Merged, Resolution, merge_text},
     progress::Progress,
     refresh::{Prefetched, RefreshOptions, Refreshed},
-    write_back::{Applied, ApplyOptions, IfOpen, PullOptions, Strategy, Transferred},
+    write_back::{Applied, ApplyChoice, ApplyOptions, IfOpen, PullOptions, Strategy, Transferred},
 };
 
 // Checkouts: a workspace as real files on the host.

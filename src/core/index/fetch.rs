@@ -78,6 +78,12 @@ impl Index {
         Ok(&**root.source.get_or_init(|| source))
     }
 
+    /// Like [`Self::source`], for a caller that keeps the source.
+    pub fn shared_source(&self, found: &IndexEntry) -> Result<Arc<dyn Source>> {
+        self.source(found)?;
+        found.root.source.get().cloned().ok_or_else(|| ErrorKind::Source.into())
+    }
+
     /// Returns the listing of a source directory, which is read from the source once.
     #[boxed]
     pub async fn list(&self, dir: Ino) -> Result<Arc<Listing>> {

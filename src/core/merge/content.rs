@@ -1,16 +1,17 @@
-//! Comparing two files, and merging three by their lines.
+//! Comparing two files, and merging three.
 
 use bytes::Bytes;
 use diffy::{ConflictStyle, IncompleteHunkStyle, MergeOptions};
 use imara_diff::{Algorithm, Diff, InternedInput};
 
-use super::markers;
+use super::{MergeContext, markers};
 use crate::{
-    Result, blocking,
+    Kind, Result, WorkspacePath, blocking,
     error::if_readable,
     file_format::{HEAD, MAX_TEXT, has_byte_lines},
     index::Index,
-    tree::{Body, Leaf},
+    path::is_in_git,
+    tree::{Body, Leaf, View},
 };
 
 /// The most lines that one side may add and remove. The merge takes time quadratic in that.
@@ -32,6 +33,18 @@ pub(crate) async fn same_leaf(index: &Index, a: &Leaf, b: &Leaf, strict: bool) -
             let equal = async { a.content(index)?.equals(index, &*b.content(index)?, index).await };
             if_readable(equal.await)?.unwrap_or(has_one_version)
         }
+    })
+}
+
+/// Returns whether two views have the same mode and content at `path`, or both have nothing.
+pub(crate) async fn agree(
+    index: &Index,
+    [a, b]: [View<'_>; 2],
+    path: &WorkspacePath,
+) -> Result<bool> {
+    Ok(match (a.leaf_at(path).await?, b.leaf_at(path).await?) {
+        (Some(a), Some(b)) => a.meta.mode == b.meta.mode && same_leaf(index, &a, &b, false).await?,
+        (a, b) => a.is_none() && b.is_none(),
     })
 }
 
@@ -66,6 +79,32 @@ pub(super) async fn merge_lines(
     let Some(ours) = text(index, ours).await? else { return Ok(None) };
     let Some(theirs) = text(index, theirs).await? else { return Ok(None) };
     blocking(move || Ok(merge_bytes([&ancestor, &ours, &theirs], marker_length))).await
+}
+
+/// Has the context's [`FileMerger`](crate::FileMerger) merge the ancestor, our side and their side.
+pub(super) async fn merge_whole_files(
+    context: MergeContext<'_>,
+    path: &WorkspacePath,
+    leaves: [&Leaf; 3],
+) -> Result<Option<Bytes>> {
+    let Some(merger) = context.file_merger else { return Ok(None) };
+    if is_in_git(path) || leaves.iter().any(|leaf| leaf.kind() != Kind::File) {
+        return Ok(None);
+    }
+    let index = context.sources.index;
+    let read = async {
+        let mut versions = <[Bytes; 3]>::default();
+        for (version, leaf) in versions.iter_mut().zip(leaves) {
+            let content = leaf.content(index)?;
+            if content.size > merger.max_size() {
+                return Ok(None);
+            }
+            *version = content.read(index, 0, content.size).await?;
+        }
+        Ok(Some(versions))
+    };
+    let versions = Box::pin(async { Ok(if_readable(read.await)?.flatten()) });
+    merger.merge(context.sources.location(path)?, versions).await
 }
 
 /// Merges by lines. The text is `Err` if it has conflict markers, and `None` if the three are

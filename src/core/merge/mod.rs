@@ -7,20 +7,27 @@ mod content;
 mod databases;
 mod markers;
 mod our_side;
+mod outgoing;
 mod plan;
 mod resolve;
 mod session;
 mod source_conflicts;
 mod stored_conflicts;
+mod their_side;
 mod three_way;
 mod translate;
 mod workspaces;
 
-pub use self::{content::merge_text, resolve::Resolution, workspaces::Merged};
+pub use self::{
+    content::merge_text,
+    resolve::Resolution,
+    workspaces::{MergeOptions, Merged},
+};
 pub(crate) use self::{
-    content::same_leaf,
+    content::{agree, same_leaf},
     databases::Database,
     our_side::{ATTEMPTS, lost_race, read_our_side},
-    plan::{Incoming, MergeMode, Plan, PlannedConflict},
+    outgoing::outgoing,
+    plan::{Incoming, MergeContext, MergeMode, Plan, PlannedConflict},
     session::MergeSession,
 };

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Database;
 use crate::{
-    Change, ChangeKind, ConflictKind, Ino, Result, WorkspacePath,
+    Change, ChangeKind, ConflictKind, FileMerger, Ino, Result, WorkspacePath,
     delta::Delta,
+    probe::SourceProbe,
     storage::Blob,
     tree::{Leaf, Leaves, View},
 };
@@ -96,6 +97,16 @@ impl MergeMode {
     }
 }
 
+/// What a merge works with, apart from the changes.
+#[derive(Clone, Copy)]
+pub(crate) struct MergeContext<'a> {
+    pub mode: MergeMode,
+    /// The sources at our side's paths, and the index that all leaves refer to.
+    pub sources: SourceProbe<'a>,
+    /// What merges the files that cannot be merged by their lines.
+    pub file_merger: Option<&'a dyn FileMerger>,
+}
+
 /// A conflict, seen from our side.
 #[derive(Clone)]
 pub(crate) struct PlannedConflict {
@@ -127,7 +138,7 @@ pub(crate) struct Plan {
     /// What each changed path is to hold. `None` removes it.
     pub edits: BTreeMap<WorkspacePath, Option<Leaf>>,
     pub conflicts: Vec<PlannedConflict>,
-    /// The files that were merged by their lines.
+    /// The files that were merged by their lines, or by a [`FileMerger`].
     pub merged: Vec<WorkspacePath>,
     /// The content that was written for merged files.
     pub blobs: Vec<Blob>,

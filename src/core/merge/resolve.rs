@@ -120,7 +120,7 @@ async fn check_log_fits(state: &State, stored: &StoredConflict, how: Resolution)
     for leaf in &files {
         if is_lost(live, leaf).await? {
             let message = "the workspace has no copy of the version of this database that its log \
-                           was written for, so with_paths_from its side would corrupt it; choose the \
+                           was written for, so keeping its side would corrupt it; choose the \
                            other side";
             return Err(Error::new(ErrorKind::Invalid, message).at(path));
         }

@@ -6,10 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use super::{ATTEMPTS, Database, Incoming, MergeMode, Merged, Plan, lost_race, read_our_side};
+use super::{
+    ATTEMPTS, Database, Incoming, MergeContext, MergeMode, Merged, Plan, lost_race, read_our_side,
+};
 use crate::{
     Changes, Conflict, Result, Workspace, WorkspacePath,
     index::PinLevel,
+    probe::SourceProbe,
     sqlite::MAIN,
     storage::{Blob, Guard},
     tree::{Edit, Leaves, Mutation, Side, State, StateRef, StoredConflict, TreeResult, View},
@@ -79,12 +82,14 @@ impl Workspace {
         });
         let stale_paths: Vec<_> = stale_paths.collect();
         databases.iter_mut().flat_map(|it| &mut it.files).for_each(|it| it.has_stale_base = false);
-        let merge_mode = MergeMode::Workspace;
-        let mut plan = Plan::new(&state.index, merge_mode, &incoming, &databases, ours).await?;
+        let file_merger = if session.finish.is_none() { self.file_merger() } else { None };
+        let sources = SourceProbe::of(&state);
+        let context = MergeContext { mode: MergeMode::Workspace, sources, file_merger };
+        let mut plan = Plan::new(context, &incoming, &databases, ours).await?;
         if session.finish.is_some()
             && overrule_ignored(&state, &plan, &mut incoming, &mut databases).await?
         {
-            plan = Plan::new(&state.index, merge_mode, &incoming, &databases, plan.ours).await?;
+            plan = Plan::new(context, &incoming, &databases, plan.ours).await?;
         }
         if session.finish.is_none() {
             self.check_databases_closed(&state, &Vec::from_iter(plan.edits.keys().cloned()))

@@ -7,12 +7,12 @@
 use std::sync::Arc;
 
 use super::{
-    Incoming, MergeMode, Plan, PlannedConflict,
+    Incoming, MergeContext, MergeMode, Plan, PlannedConflict,
     content::{merge_lines, same_leaf, text},
     markers,
 };
 use crate::{
-    Conflict, ConflictKind, Result, Workspace, WorkspacePath, boxed,
+    Conflict, ConflictKind, FileMerger, Result, Workspace, WorkspacePath, boxed,
     index::PinLevel,
     probe::SourceProbe,
     storage::{Blob, Guard},
@@ -120,7 +120,11 @@ impl State {
 
     /// Returns whether the workspace and the source could now be put together at a conflict's
     /// paths.
-    async fn is_obsolete(&self, stored: &StoredConflict) -> Result<bool> {
+    async fn is_obsolete(
+        &self,
+        stored: &StoredConflict,
+        file_merger: Option<&dyn FileMerger>,
+    ) -> Result<bool> {
         let there = SourceProbe::of(self).around(stored.paths.iter(), std::iter::empty()).await?;
         let path = &stored.conflict.path;
         // An edited file waits for `resolve`, unless it has no markers and the source has changed.
@@ -159,15 +163,19 @@ impl State {
                 stored.paths.iter().any(|it| there.get(it).is_some_and(Leaf::is_dir));
             return Ok(is_source_as_base && !is_dir_there);
         }
-        let merge_mode = MergeMode::ConflictCheck;
-        Ok(Plan::new(&self.index, merge_mode, &incoming, &[], there).await?.conflicts.is_empty())
+        let sources = SourceProbe::of(self);
+        let context = MergeContext { mode: MergeMode::ConflictCheck, sources, file_merger };
+        Ok(Plan::new(context, &incoming, &[], there).await?.conflicts.is_empty())
     }
 
     /// Returns the conflicts with the sources whose cause has gone.
-    pub(crate) async fn obsolete_conflicts(&self) -> Result<Vec<WorkspacePath>> {
+    pub(crate) async fn obsolete_conflicts(
+        &self,
+        file_merger: Option<&dyn FileMerger>,
+    ) -> Result<Vec<WorkspacePath>> {
         let mut found = Vec::new();
         for (path, stored) in &self.tree.stored_conflicts {
-            if stored.conflict.with.is_none() && self.is_obsolete(stored).await? {
+            if stored.conflict.with.is_none() && self.is_obsolete(stored, file_merger).await? {
                 found.push(path.clone());
             }
         }
@@ -264,7 +272,7 @@ impl Workspace {
     pub(crate) async fn drop_obsolete_locked(&self) -> Result<()> {
         let (_guard, state) = self.guarded_state()?;
         let mut obsolete = Vec::new();
-        for path in state.obsolete_conflicts().await? {
+        for path in state.obsolete_conflicts(self.file_merger()).await? {
             obsolete.push((state.file_before_markers(&path).await?, path));
         }
         if obsolete.is_empty() {

@@ -3,15 +3,15 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{
-    Database, Incoming, MergeMode, Plan, PlannedConflict,
-    content::{merge_lines, same_leaf},
+    Database, Incoming, MergeContext, MergeMode, Plan, PlannedConflict,
+    content::{merge_lines, merge_whole_files, same_leaf},
     markers,
 };
 use crate::{
     ConflictKind, Ino, Result, Timestamp, WorkspacePath,
     index::Index,
     sqlite::MAIN,
-    tree::{Body, Content, Dir, Extent, Leaf, Leaves, Meta},
+    tree::{Body, Dir, Leaf, Leaves, Meta},
 };
 
 /// What a merge decides for one path.
@@ -38,15 +38,16 @@ pub(super) fn merge_permissions(ancestor: &Leaf, ours: &Leaf, theirs: &Leaf) -> 
 impl Plan {
     /// Plans a merge. `ours` must also have what our side has at the paths of `candidates`.
     pub async fn new(
-        index: &Index,
-        merge_mode: MergeMode,
+        context: MergeContext<'_>,
         incoming: &[Incoming],
         candidates: &[Database],
         ours: Leaves,
     ) -> Result<Self> {
         let consulted = candidates.iter().flat_map(Database::paths).cloned().collect();
         let plan = Self { ours, consulted, ..Self::default() };
-        let mut merger = Merger { index, merge_mode, plan, closed: HashSet::new() };
+        let index = context.sources.index;
+        let merge_mode = context.mode;
+        let mut merger = Merger { index, merge_mode, context, plan, closed: HashSet::new() };
         let mut databases = Vec::new();
         let mut in_databases = HashSet::new();
         for candidate in candidates {
@@ -98,6 +99,7 @@ impl Plan {
 pub(super) struct Merger<'a> {
     pub index: &'a Index,
     pub merge_mode: MergeMode,
+    context: MergeContext<'a>,
     pub plan: Plan,
     /// Paths under which nothing more is done: conflicts, and directories that came in whole.
     closed: HashSet<WorkspacePath>,
@@ -341,16 +343,25 @@ impl Merger<'_> {
             Some(_) => ConflictKind::BothChanged,
             None => ConflictKind::BothAdded,
         };
-        let lines = match self.merge_mode.merges_lines() {
-            true => merge_lines(self.index, ancestor, ours, theirs, markers::USUAL_LENGTH).await?,
-            false => None,
-        };
+        if !self.merge_mode.merges_lines() {
+            return Ok(Outcome::Conflict(kind, None));
+        }
+        let mut lines =
+            merge_lines(self.index, ancestor, ours, theirs, markers::USUAL_LENGTH).await?;
+        if let Some(ancestor) = ancestor
+            && !matches!(lines, Some(Ok(_)))
+            && let Some(bytes) =
+                merge_whole_files(self.context, &change.path, [ancestor, ours, theirs]).await?
+        {
+            lines = Some(Ok(bytes.into()));
+        }
         let (text, is_clean) = match lines {
             Some(Ok(text)) if ancestor.is_some() => (text, true),
             Some(Err(text)) if self.merge_mode.writes_markers() => (text, false),
             _ => return Ok(Outcome::Conflict(kind, None)),
         };
-        let leaf = self.store_text(ours, &text)?.with_mode(mode.unwrap_or(ours.meta.mode));
+        let leaf = ours.with_bytes(self.index, &text, &mut self.plan.blobs)?;
+        let leaf = leaf.with_mode(mode.unwrap_or(ours.meta.mode));
         if self.same_leaf(&leaf, ours).await? {
             return Ok(keep);
         }
@@ -358,19 +369,6 @@ impl Merger<'_> {
             self.plan.merged.push(change.path.clone());
         }
         Ok(if is_clean { Outcome::New(leaf) } else { Outcome::Conflict(kind, Some(leaf)) })
-    }
-
-    /// Stores `bytes` as a new version of the file `like`.
-    fn store_text(&mut self, like: &Leaf, bytes: &[u8]) -> Result<Leaf> {
-        let storage = &self.index.storage;
-        let mut content = Content::default();
-        if !bytes.is_empty() {
-            let blob = storage.write_blob(bytes)?;
-            self.plan.blobs.push(blob);
-            content.write(0, Extent::whole(blob));
-        }
-        let meta = Meta { version: storage.new_version(), ..like.meta };
-        Ok(Leaf { ino: like.ino, meta, body: Body::File(content) })
     }
 }
 

@@ -9,7 +9,7 @@ use imbl::OrdMap;
 
 use self::spelling::Spellings;
 use crate::{
-    Error, ErrorKind, Ino, Kind, Name, Result, SourceMeta, Timestamp, WorkspacePath,
+    Error, ErrorKind, FileLocation, Ino, Kind, Name, Result, SourceMeta, Timestamp, WorkspacePath,
     index::{Index, IndexEntry, with_time_limit},
     path::is_in_git,
     tree::{Body, Dir, Leaf, Leaves, Meta, State},
@@ -48,6 +48,15 @@ impl<'a> SourceProbe<'a> {
             .ancestors()
             .find_map(|at| Some((*self.targets.get(&at)?, path.strip_prefix(&at)?)));
         found.map(|(root, below)| Ok((self.index.find(root)?, below))).transpose()
+    }
+
+    /// Like [`Self::locate`], with the source itself.
+    pub fn location(&self, path: &WorkspacePath) -> Result<FileLocation> {
+        let source = match self.locate(path)? {
+            Some((root, below)) => Some((self.index.shared_source(&root)?, below)),
+            None => None,
+        };
+        Ok(FileLocation { path: path.clone(), source })
     }
 
     /// Returns whether the source shows a private copy at `path`. See

@@ -6,7 +6,8 @@ use crate::{
     Conflict, Kind, Result, Version, Workspace, WorkspacePath,
     index::{Index, PinLevel},
     merge::{
-        ATTEMPTS, Incoming, MergeMode, Plan, PlannedConflict, lost_race, read_our_side, same_leaf,
+        ATTEMPTS, Incoming, MergeContext, MergeMode, Plan, PlannedConflict, lost_race,
+        read_our_side, same_leaf,
     },
     path::is_in_git,
     probe::SourceProbe,
@@ -162,9 +163,10 @@ impl Workspace {
         let is_requested = cause != RebaseCause::Unattended;
         let index = &*state.index;
         let (ours, databases) = read_our_side(ancestor, state.live(), &mut incoming).await?;
-        let merge_mode =
-            if is_requested { MergeMode::Refresh } else { MergeMode::UnattendedRefresh };
-        let plan = Plan::new(index, merge_mode, &incoming, &databases, ours).await?;
+        let mode = if is_requested { MergeMode::Refresh } else { MergeMode::UnattendedRefresh };
+        let sources = SourceProbe::of(&state);
+        let context = MergeContext { mode, sources, file_merger: self.file_merger() };
+        let plan = Plan::new(context, &incoming, &databases, ours).await?;
         let skipped_paths = self.skip_open_databases(&state, &plan, cause).await?;
         let count = incoming.len();
         incoming.retain(|change| !skipped_paths.contains(&change.path));

@@ -177,8 +177,8 @@ impl Selection {
 pub(crate) struct Sides {
     /// The guards for `state` and for `since`.
     guards: [Option<Guard>; 2],
-    retained: Vec<Retained>,
-    since: Option<Arc<State>>,
+    pub retained: Vec<Retained>,
+    pub since: Option<Arc<State>>,
     pub state: Arc<State>,
     workspace: Workspace,
 }
@@ -204,7 +204,8 @@ impl Sides {
 }
 
 impl Workspace {
-    pub(crate) async fn select(&self, query: &ChangeQuery) -> Result<(Sides, Selection)> {
+    /// Returns the present states that `query` compares.
+    pub(crate) async fn sides(&self, query: &ChangeQuery) -> Result<Sides> {
         self.flush_all().await?;
         let other = match &query.since {
             Some(other) => Some(other.flush_all().await.and_then(|()| other.guarded_state())?),
@@ -212,13 +213,17 @@ impl Workspace {
         };
         let (guard, state) = self.guarded_state()?;
         let (other_guard, since) = other.unzip();
-        let sides = Sides {
+        Ok(Sides {
             guards: [Some(guard), other_guard],
             retained: Vec::new(),
             since,
             state,
             workspace: self.clone(),
-        };
+        })
+    }
+
+    pub(crate) async fn select(&self, query: &ChangeQuery) -> Result<(Sides, Selection)> {
+        let sides = self.sides(query).await?;
         check_filters(sides.views(), &query.paths).await?;
         let filter = Filter::within(&query.paths);
         let selection = Selection::new(&sides.state, sides.views(), &filter, query.scope).await?;

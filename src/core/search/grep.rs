@@ -74,6 +74,7 @@ pub struct Grep {
     pub failures: Vec<Error>,
 }
 
+type PathTest = fn(&WorkspacePath) -> bool;
 type Outcomes = Vec<(OpenFile, Result<Option<Vec<Hit>>>)>;
 
 async fn search_all(
@@ -92,8 +93,19 @@ async fn search_all(
 impl Workspace {
     /// Finds the lines that match, in files of any [style](crate::TextStyle). It follows no symlink
     /// under the top, and stops at the limit. Only a file with a hit counts as read.
-    #[boxed]
     pub async fn grep(&self, query: &GrepQuery) -> Result<Grep> {
+        Ok(self.grep_listing_binary(query, |_| false).await?.0)
+    }
+
+    /// Like [`Self::grep`], and also returns the files that it skipped as not text and that
+    /// `is_wanted` accepts, in the order of the search.
+    #[doc(hidden)]
+    #[boxed]
+    pub async fn grep_listing_binary(
+        &self,
+        query: &GrepQuery,
+        is_wanted: PathTest,
+    ) -> Result<(Grep, Vec<WorkspacePath>)> {
         let finder = FileSearcher::new(query)?;
         self.flush_all().await?;
         let (guard, state) = self.guarded_state()?;
@@ -107,6 +119,7 @@ impl Workspace {
         let mut pending = VecDeque::new();
         let mut found = Grep::default();
         let mut left = query.limit.unwrap_or(usize::MAX);
+        let mut binary = Vec::new();
         let mut begun = 0;
         let mut is_walked = false;
         while !found.is_cut {
@@ -132,7 +145,12 @@ impl Workspace {
                     Ok(Some(hits)) => {
                         self.take_hits(&state, &file, hits, (&mut left, query.context), &mut found);
                     }
-                    Ok(None) => found.binary += 1,
+                    Ok(None) => {
+                        found.binary += 1;
+                        if is_wanted(&file.path) {
+                            binary.push(file.path);
+                        }
+                    }
                     Err(error) if file.path == query.files.path => return Err(error),
                     Err(error) => found.failures.push(error),
                 }
@@ -140,7 +158,7 @@ impl Workspace {
             while tasks.try_join_next().is_some() {}
         }
         found.failures.extend(walker.failures);
-        Ok(Grep { ignored: walker.ignored, ..found })
+        Ok((Grep { ignored: walker.ignored, ..found }, binary))
     }
 
     /// Adds one file's hits to the result, up to the `left` matches that the limit still allows.

@@ -112,6 +112,17 @@ impl Image {
         Ok(chunk)
     }
 
+    /// Reads whole chunks of the start, until it has `len` bytes or more.
+    pub async fn read(&self, index: &Index, len: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        // A damaged log can claim more pages than both files hold.
+        let end = self.size.min(len).min(self.main.size.saturating_add(self.log.size) + CHUNK);
+        for offset in (0..end).step_by(CHUNK as usize) {
+            bytes.extend(self.chunk(index, offset).await?);
+        }
+        Ok(bytes)
+    }
+
     /// Returns whether both hold the same pages.
     pub async fn equals(&self, index: &Index, other: &Self) -> Result<bool> {
         // A log that claims more pages than both files hold is damaged, and could take hours.

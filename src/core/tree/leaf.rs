@@ -4,10 +4,11 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Content, Dir, Meta, Node, View};
+use super::{Body, Content, Dir, Extent, Meta, Node, View};
 use crate::{
     ErrorKind, Ino, Kind, Result, WorkspacePath,
     index::{Index, IndexEntry, PinLevel},
+    storage::Blob,
 };
 
 /// What one path holds: a node without its names and, if it is a directory, without its entries.
@@ -56,6 +57,18 @@ impl Leaf {
     pub fn with_mode(mut self, mode: u32) -> Self {
         self.meta.mode = mode;
         self
+    }
+
+    /// Stores `bytes` as a new version of this file, and adds what was written to `blobs`.
+    pub fn with_bytes(&self, index: &Index, bytes: &[u8], blobs: &mut Vec<Blob>) -> Result<Self> {
+        let mut content = Content::default();
+        if !bytes.is_empty() {
+            let blob = index.storage.write_blob(bytes)?;
+            blobs.push(blob);
+            content.write(0, Extent::whole(blob));
+        }
+        let meta = Meta { version: index.storage.new_version(), ..self.meta };
+        Ok(Self { ino: self.ino, meta, body: Body::File(content) })
     }
 
     /// Returns a file's extents. For a file that follows a source, they are those of the version

@@ -192,6 +192,13 @@ impl Workspace {
         self.0.state.read().tree.bytes.live
     }
 
+    /// Returns a number that changes with each commit to a saved workspace. It can also change when
+    /// no file has. Writes that a live directory still holds do not count yet.
+    #[doc(hidden)]
+    pub fn revision(&self) -> u64 {
+        self.0.state.read().at.map_or(0, |at| at.address)
+    }
+
     /// Returns the size and the free space of the disk that takes its writes.
     pub fn space(&self) -> Result<Space> {
         self.storage().space()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Workspace;
 use crate::{
-    Policy,
+    FileMerger, Policy,
     access::AccessRules,
     tree::{Mutation, State, View},
 };
@@ -59,6 +59,7 @@ pub(crate) struct Role {
     limits: Option<Policy>,
     /// Whether the handle works for the live directories, and so must not wait for them.
     is_importer: bool,
+    file_merger: Option<Arc<dyn FileMerger>>,
 }
 
 impl Workspace {
@@ -79,6 +80,16 @@ impl Workspace {
     /// mapping.
     pub fn for_guest(&self, limits: Policy) -> Self {
         self.with_role(|role| role.limits = Some(limits))
+    }
+
+    /// Returns a handle whose merges, refreshes and applies try `file_merger` on each file that
+    /// they cannot merge by its lines. The import of a live directory never does.
+    pub fn with_file_merger(&self, file_merger: Arc<dyn FileMerger>) -> Self {
+        self.with_role(|role| role.file_merger = Some(file_merger))
+    }
+
+    pub(crate) fn file_merger(&self) -> Option<&dyn FileMerger> {
+        self.1.as_ref()?.file_merger.as_deref()
     }
 
     /// Returns a handle for the [`LiveDirectories`](super::LiveDirectories) to work with. Its

@@ -1,15 +1,16 @@
 //! `apply`: merges a workspace's changes with what a folder has now, and writes the result there.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{IfOpen, record::leaves, tasks::Writer};
+use super::{IfOpen, record::leaves, reviewed::check_reviewed, tasks::Writer};
 use crate::{
-    Changes, Conflict, ConflictKind, Error, ErrorKind, Kind, Pinning, Progress, Result, Scope,
-    Source, Workspace, WorkspacePath, boxed,
+    Changes, Conflict, ConflictKind, Error, ErrorKind, FileMerger, Kind, Pick, Pinning, Progress,
+    Result, Scope, Source, Workspace, WorkspacePath, boxed,
+    change_set::{Picked, filter_for, keep_picked},
     delta::Filter,
-    merge::{Database, Incoming, MergeMode, Plan, PlannedConflict},
+    merge::{Database, Incoming, MergeMode, Plan, PlannedConflict, outgoing},
     path::is_in_git,
     probe::{SourceProbe, Targets},
     refresh::RebaseCause,
@@ -40,6 +41,22 @@ pub struct ApplyOptions {
     pub dry_run: bool,
     /// Counts the bytes that are written.
     pub progress: Progress,
+}
+
+/// What [`Workspace::apply_chosen`] takes beyond the [`ApplyOptions`].
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct ApplyChoice {
+    /// Limits the apply to these hunks and files of [`Workspace::change_set`], in place of the
+    /// options' paths. The other hunks stay changes.
+    pub picks: Option<Vec<Pick>>,
+    /// A snapshot or a checkpoint. If the changes to apply are not those that it has, the apply
+    /// fails with [`ErrorKind::GuardFailed`] and writes nothing.
+    pub reviewed: Option<Workspace>,
+    /// What happens to files that are open.
+    pub if_open: IfOpen,
+    /// Whether a dry run saves its conflicts too, so that they can be resolved.
+    pub saves_conflicts: bool,
 }
 
 /// What an apply, or its undoing, did to the folder.
@@ -77,40 +94,6 @@ impl Applied {
     }
 }
 
-/// Returns the chosen changes, with the new directories above them.
-async fn outgoing(state: &State, selection: &Selection) -> Result<Vec<Incoming>> {
-    let base = state.view(Side::Base);
-    let live = state.live();
-    let mut paths: BTreeSet<_> =
-        selection.entries.iter().map(|(delta, _)| delta.path.clone()).collect();
-    let mut all = Vec::new();
-    for (delta, _) in &selection.entries {
-        let mut change = delta.incoming([base, live]).await?;
-        change.has_stale_base =
-            change.before.as_ref().is_some_and(|it| state.tree.stale_bases.contains(&it.ino));
-        if let Some(own) = state.file_before_markers(&delta.path).await? {
-            change.after = Some(own);
-        }
-        // A base that still follows its source has changed with it, but the workspace's change
-        // began from the old version.
-        change.before = change.before.map(|leaf| leaf.as_first_seen(&state.index)).transpose()?;
-        if delta.after.is_some() {
-            for dir in delta.path.ancestors().skip(1) {
-                if !paths.insert(dir.clone()) {
-                    break;
-                }
-                let before = base.leaf_at(&dir).await?;
-                if !before.as_ref().is_some_and(Leaf::is_dir) {
-                    all.push(Incoming::new(dir.clone(), before, live.leaf_at(&dir).await?));
-                }
-            }
-        }
-        all.push(change);
-    }
-    all.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-    Ok(all)
-}
-
 /// Adds the unchanged files of the applied databases, which must follow the source with the others.
 fn add_rest_of_databases(plan: &Plan, applied: &mut Vec<Incoming>) {
     for database in &plan.databases {
@@ -129,6 +112,7 @@ async fn blocking_conflicts(
     state: &State,
     options: &ApplyOptions,
     filter: &Filter,
+    file_merger: Option<&dyn FileMerger>,
 ) -> Result<Vec<Conflict>> {
     let is_chosen = |path: &WorkspacePath| {
         filter.wants(path) || options.paths.iter().any(|it| it.starts_with(path))
@@ -136,7 +120,7 @@ async fn blocking_conflicts(
     let is_to_sources = options.to.is_none();
     // An apply that is not a dry run has dropped the obsolete conflicts already.
     let obsolete = if is_to_sources && options.dry_run {
-        state.obsolete_conflicts().await?
+        state.obsolete_conflicts(file_merger).await?
     } else {
         Vec::new()
     };
@@ -192,11 +176,24 @@ impl Workspace {
     }
 
     /// Like [`Self::apply`], with a choice about files that are open.
-    #[boxed]
     pub async fn apply_with(&self, options: &ApplyOptions, if_open: IfOpen) -> Result<Applied> {
+        self.apply_chosen(options, &ApplyChoice { if_open, ..ApplyChoice::default() }).await
+    }
+
+    /// Like [`Self::apply`], for single hunks or for a state that was reviewed.
+    #[boxed]
+    pub async fn apply_chosen(
+        &self,
+        options: &ApplyOptions,
+        choice: &ApplyChoice,
+    ) -> Result<Applied> {
         let _operation = self.begin_operation("apply").await?;
         let (guard, state) = self.guarded_state()?;
-        check_filters([state.view(Side::Base), state.live()], &options.paths).await?;
+        let mut options = options.clone();
+        match &choice.picks {
+            Some(picks) => options.paths = picks.iter().map(|pick| pick.path.clone()).collect(),
+            None => check_filters([state.view(Side::Base), state.live()], &options.paths).await?,
+        }
         let targets = match &options.to {
             None => state.tree.mappings.clone(),
             Some(folder) => folder_target(&state, folder.clone()).await?,
@@ -213,7 +210,7 @@ impl Workspace {
             options.to.is_some() && probe.list(&WorkspacePath::root()).await?.is_empty();
         let mut attempts = 1;
         loop {
-            match self.try_apply(options, &targets, is_empty_folder, if_open).await {
+            match self.try_apply(&options, choice, &targets, is_empty_folder).await {
                 Err(error) if error.kind() == ErrorKind::SourceChanged && attempts < ATTEMPTS => {
                     attempts += 1
                 }
@@ -231,21 +228,32 @@ impl Workspace {
     async fn try_apply(
         &self,
         options: &ApplyOptions,
+        choice: &ApplyChoice,
         targets: &Targets,
         is_empty_folder: bool,
-        if_open: IfOpen,
     ) -> Result<Applied> {
         let (guard, state) = self.guarded_state()?;
         let is_to_sources = options.to.is_none();
         let filter = Filter::within(&options.paths);
-        let conflicts = blocking_conflicts(&state, options, &filter).await?;
+        let conflicts = blocking_conflicts(&state, options, &filter, self.file_merger()).await?;
         if !conflicts.is_empty() {
             return Ok(Applied { conflicts, ..Applied::default() });
         }
         let scope = if options.with_ignored { Scope::WithIgnored } else { Scope::Reviewable };
         let views = [state.view(Side::Base), self.visible(&state)];
+        let filter = match &choice.picks {
+            Some(picks) => filter_for(picks, views).await?,
+            None => filter,
+        };
         let selection = Selection::new(&state, views, &filter, scope).await?;
+        if let Some(reviewed) = &choice.reviewed {
+            check_reviewed(&state, &selection, reviewed, (&filter, scope)).await?;
+        }
         let mut incoming = outgoing(&state, &selection).await?;
+        let mut picked = Picked::default();
+        if let Some(picks) = &choice.picks {
+            picked = keep_picked(views, &selection.changes().changes, &mut incoming, picks).await?;
+        }
         let mut databases = Database::candidates(&state.index, &incoming);
         for database in &mut databases {
             database.complete(views[0]).await?;
@@ -262,14 +270,16 @@ impl Workspace {
             }
         }
         let probe = SourceProbe { index: &state.index, targets };
-        let mut writer = Writer::new(probe, &options.progress, true, if_open);
-        let plan = writer.plan(&mut incoming, databases, merge_mode(&state), false).await?;
+        let mut writer = Writer::new(probe, &options.progress, true, choice.if_open);
+        writer.file_merger = self.file_merger();
+        let mut plan = writer.plan(&mut incoming, databases, merge_mode(&state), false).await?;
+        plan.blobs.extend(picked.blobs);
         let mut applied = Applied::of(&plan);
         applied.changes.ignored = selection.ignored;
         applied.changes.in_git = selection.in_git;
         applied.changes.hidden = selection.hidden;
         if !plan.conflicts.is_empty() {
-            if is_to_sources && !options.dry_run {
+            if is_to_sources && (!options.dry_run || choice.saves_conflicts) {
                 let is_lasting = |it: &&PlannedConflict| {
                     !matches!(it.kind, ConflictKind::BadName | ConflictKind::Device)
                 };
@@ -291,7 +301,8 @@ impl Workspace {
         if options.dry_run {
             return Ok(applied);
         }
-        let _retained = self.retain(&state, None, &guard);
+        let partial_files = ExtraRoots { sources: Vec::new(), leaves: vec![picked.leaves] };
+        let _retained = self.retain(&state, Some(partial_files), &guard);
         let history = &state.tree.history;
         if !tasks.is_empty() || history.temp_files.is_some() {
             writer.pin(&plan, &mut tasks).await?;

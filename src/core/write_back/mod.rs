@@ -14,12 +14,13 @@ mod open_files;
 
 mod pull;
 mod push;
+mod reviewed;
 mod stage;
 mod tasks;
 mod undo;
 
 pub use self::{
-    apply::{Applied, ApplyOptions},
+    apply::{Applied, ApplyChoice, ApplyOptions},
     open_files::IfOpen,
     pull::{PullOptions, Strategy, Transferred},
 };

@@ -7,10 +7,10 @@ use std::{
 
 use super::{IfOpen, open_files::Openable};
 use crate::{
-    Destination, DirCapabilities, Error, ErrorKind, Ino, Name, Progress, Remedy, Result, TempFile,
-    WorkspacePath, WriteOp,
+    Destination, DirCapabilities, Error, ErrorKind, FileMerger, Ino, Name, Progress, Remedy,
+    Result, TempFile, WorkspacePath, WriteOp,
     index::IndexEntry,
-    merge::{Database, Incoming, MergeMode, Plan},
+    merge::{Database, Incoming, MergeContext, MergeMode, Plan},
     probe::SourceProbe,
     sqlite::MAIN,
     tree::{Leaf, Leaves},
@@ -64,6 +64,7 @@ pub(super) struct Writer<'a> {
     /// The roots of the sources from which a reflink has failed. It is not tried again for those.
     pub unclonable: HashSet<Ino>,
     pub if_open: IfOpen,
+    pub file_merger: Option<&'a dyn FileMerger>,
     pub openable: Openable,
     known_capabilities: HashMap<WorkspacePath, DirCapabilities>,
 }
@@ -100,6 +101,7 @@ impl<'a> Writer<'a> {
             reflinked: 0,
             unclonable: HashSet::new(),
             if_open,
+            file_merger: None,
             openable: Openable::default(),
             known_capabilities: HashMap::new(),
         }
@@ -177,7 +179,9 @@ impl<'a> Writer<'a> {
                 change.before = there.get(&change.path).filter(|leaf| !leaf.is_dir()).cloned();
             }
         }
-        let mut plan = Plan::new(self.probe.index, merge_mode, incoming, &databases, there).await?;
+        let context =
+            MergeContext { mode: merge_mode, sources: self.probe, file_merger: self.file_merger };
+        let mut plan = Plan::new(context, incoming, &databases, there).await?;
         plan.conflicts.retain(|planned| unwritable.iter().all(|bad| bad.path != planned.path));
         plan.conflicts.extend(unwritable);
         plan.conflicts.sort_by(|a, b| a.path.cmp(&b.path));

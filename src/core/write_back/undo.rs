@@ -71,6 +71,7 @@ impl Workspace {
         let probe = SourceProbe { index: &state.index, targets: &record.targets };
         let _destination_lock = self.0.store.destinations.lock(probe).await?;
         let mut writer = Writer::new(probe, progress, true, if_open);
+        writer.file_merger = self.file_merger();
         if !dry_run {
             if record.is_to_sources {
                 for path in record.paths() {
