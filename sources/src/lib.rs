@@ -32,9 +32,9 @@ pub use deprecated::*;
 pub use environment::Environment;
 pub use folder::{FolderSource, describe_host, is_database_locked};
 pub use git::{
-    Branch, BranchOptions, BranchReport, Commits, GitSource, HeadMove, Moved, RepositoryRefresh,
-    Uncommitted, apply_to_branch, commit_to_branch, commits, is_url, move_to_revision,
-    refresh_with_git, uncommitted,
+    Branch, BranchOptions, BranchReport, Commits, GitDriver, GitDrivers, GitSource, HeadMove,
+    Moved, RepositoryRefresh, Uncommitted, apply_to_branch, commit_to_branch, commits,
+    commits_with_subjects, is_url, move_to_revision, refresh_with_git, uncommitted,
 };
 pub use memory::{MemoryEntry, MemorySource};
 pub use opener::Opener;

@@ -24,7 +24,7 @@ pub struct Opener {
     /// The folder that holds the repository copies of work tree sources.
     repository_copies: Option<Arc<Path>>,
     /// Recent results of counting commits, keyed by a hash of everything that they depend on.
-    pub(crate) commit_counts: Arc<quick_cache::sync::Cache<Key, Commits>>,
+    pub(crate) commit_counts: Arc<quick_cache::sync::Cache<Key, (Commits, Vec<String>)>>,
 }
 
 impl Opener {

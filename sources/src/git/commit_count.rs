@@ -11,12 +11,15 @@ use serde::{Deserialize, Serialize};
 use super::{
     Refs,
     branch::record::{self, MadeBranch},
-    history::rev_list,
+    history::{rev_list, subjects},
     pair::{GitContext, RepositoryPair},
     refresh::DIVERGED_PREFIX,
     workspace_files::{self, ObjectScope, if_present, join_path, wait},
 };
 use crate::{Opener, cache::Key, error::source_error};
+
+/// The most commits of one repository whose subjects are read.
+const MAX_SUBJECTS: usize = 20;
 
 /// The commits that were made in a workspace, in all of its repositories.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -138,12 +141,12 @@ fn cache_key(
     Ok(Key::of(&[&inputs]))
 }
 
-/// Counts the commits of one repository, or returns the cached counts.
+/// Counts the commits of one repository, and gives the subjects of the latest, or returns the cached result.
 fn count(
     pair: &mut RepositoryPair,
     git_dir: &WorkspacePath,
     made: &[MadeBranch],
-) -> Result<Commits> {
+) -> Result<(Commits, Vec<String>)> {
     let start = pair.start_refs()?;
     let key = cache_key(pair, git_dir, &start, made)?;
     if let Some(known) = pair.cx.opener.commit_counts.get(&key) {
@@ -206,30 +209,42 @@ fn count(
         behind,
         has_stash: stash(&workspace_refs).is_some_and(|id| !is_from_user(&id)),
     };
-    pair.cx.opener.commit_counts.insert(key, commits);
-    Ok(commits)
+    let subjects =
+        subjects(pair.git_on_workspace_refs(), own, MAX_SUBJECTS).map_err(source_error)?;
+    pair.cx.opener.commit_counts.insert(key, (commits, subjects.clone()));
+    Ok((commits, subjects))
 }
 
-fn count_all(cx: &GitContext, made: &[MadeBranch]) -> Result<Commits> {
+fn count_all(cx: &GitContext, made: &[MadeBranch]) -> Result<(Commits, Vec<String>)> {
     let mut all = Commits::default();
+    let mut all_subjects = Vec::new();
     for (git_dir, top) in written_repositories(&cx.state)? {
         let mut pair = RepositoryPair::open(cx, top.as_ref().unwrap_or(&git_dir))?;
         // A submodule that was removed again has its commits only in its git directory.
         if wait(cx.state.lstat(join_path(&git_dir, "HEAD"))).is_ok() {
             pair.git_dir = Some(git_dir.clone());
-            let part = count(&mut pair, &git_dir, made)?;
+            let (part, subjects) = count(&mut pair, &git_dir, made)?;
+            all_subjects.extend(subjects);
             all.made += part.made;
             all.unlanded += part.unlanded;
             all.behind += part.behind;
             all.has_stash |= part.has_stash;
         }
     }
-    Ok(all)
+    Ok((all, all_subjects))
 }
 
 /// Counts the commits that were made in a workspace. It starts git only if git was used there.
-#[boxed]
 pub async fn commits(workspace: &Workspace, opener: &Opener) -> Result<Commits> {
+    Ok(commits_with_subjects(workspace, opener).await?.0)
+}
+
+/// Like [`commits`], with the short id and the subject of each repository's latest 20, newest first.
+#[boxed]
+pub async fn commits_with_subjects(
+    workspace: &Workspace,
+    opener: &Opener,
+) -> Result<(Commits, Vec<String>)> {
     let made = record::read(workspace)?;
     let cx = GitContext {
         state: workspace.checkpoint().await?,

@@ -24,6 +24,21 @@ pub(super) fn rev_list(
     Ok(listed.lines().filter_map(super::refs::id_and_rest).map(|(id, _)| id).collect())
 }
 
+/// Returns the short id and the subject of the latest `limit` of `commits`, newest first.
+pub(super) fn subjects(
+    git: GitCommand,
+    commits: impl IntoIterator<Item = ObjectId>,
+    limit: usize,
+) -> io::Result<Vec<String>> {
+    let input = String::from_iter(commits.into_iter().map(|id| format!("{id}\n")));
+    if input.is_empty() {
+        return Ok(Vec::new());
+    }
+    let args = ["rev-list", "--no-walk", "--oneline", "--stdin"];
+    let listed = git.env("GIT_NO_REPLACE_OBJECTS", "1").run(&args, input.into())?;
+    Ok(listed.lines().take(limit).map(|line| line.to_str_lossy().into_owned()).collect())
+}
+
 /// Returns whether `descendant` is `ancestor` or builds on it.
 pub(super) fn contains(
     git: GitCommand,

@@ -6,6 +6,7 @@ mod commit;
 mod commit_count;
 mod config;
 mod dot_git;
+mod drivers;
 mod history;
 mod index_encoder;
 pub(crate) mod index_file;
@@ -44,7 +45,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     branch::{Branch, BranchOptions, BranchReport, apply_to_branch, commit_to_branch},
-    commit_count::{Commits, commits},
+    commit_count::{Commits, commits, commits_with_subjects},
+    drivers::{GitDriver, GitDrivers},
     refresh::{HeadMove, RepositoryRefresh, refresh_with_git},
     remote::is_url,
     revision::{Moved, move_to_revision},
