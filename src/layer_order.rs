@@ -3,7 +3,8 @@
 use std::{fs, path::Path};
 
 /// The modules, from the lowest to the highest.
-const LAYERS: [&str; 8] = ["platform", "api", "mount", "exec", "host", "client", "daemon", "cli"];
+const LAYERS: [&str; 9] =
+    ["platform", "api", "mount", "exec", "host", "client", "daemon", "web", "cli"];
 
 /// Returns the first name of each path that follows `crate::` in the code of a file.
 fn imported_modules(text: &str) -> Vec<String> {

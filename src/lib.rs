@@ -14,6 +14,7 @@
 //! | [`host`] | Carries out requests, on saved and on in-process workspaces |
 //! | [`client`] | Sends requests to a daemon, or to a host in this process |
 //! | [`daemon`] | The processes that serve a home |
+//! | `web` | The review page and its server |
 //! | [`cli`] | The command's arguments and output |
 
 pub mod api;
@@ -27,5 +28,6 @@ pub mod host;
 mod layer_order;
 pub mod mount;
 mod platform;
+mod web;
 
 pub use platform::{Home, program, set_program};

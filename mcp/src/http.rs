@@ -50,6 +50,11 @@ impl Token {
         Ok(Self(text.into()))
     }
 
+    /// Returns whether `text` is the token. The time that takes does not show where they differ.
+    pub fn matches(&self, text: &str) -> bool {
+        text.as_bytes().ct_eq(self.0.as_bytes()).into()
+    }
+
     /// Returns the token's text.
     pub fn as_str(&self) -> &str {
         &self.0
@@ -79,13 +84,20 @@ pub fn url_of(mut address: SocketAddr) -> String {
 }
 
 /// Checks the `Host`, `Origin`, path and token of each request.
-struct AccessCheck {
+#[doc(hidden)]
+pub struct AccessCheck {
     token: Token,
     /// The host names that the server accepts besides its own addresses.
     hosts: Vec<String>,
 }
 
 impl AccessCheck {
+    /// Makes a check that accepts `hosts` beside `localhost` and the server's own addresses.
+    pub fn new(token: Token, mut hosts: Vec<String>) -> Self {
+        hosts.push("localhost".into());
+        Self { token, hosts }
+    }
+
     /// Returns whether `authority` names this server. Any other name could be one that a foreign
     /// site has pointed here (DNS rebinding).
     fn is_own_name(&self, authority: &str, local: IpAddr) -> bool {
@@ -95,35 +107,50 @@ impl AccessCheck {
             || self.hosts.iter().any(|name| name.eq_ignore_ascii_case(host))
     }
 
+    /// Returns whether the request's `Host` names this server, whose address is `local`.
+    pub fn accepts_host(&self, request: &Request<Incoming>, local: IpAddr) -> bool {
+        header_text(request, header::HOST).is_some_and(|host| self.is_own_name(host, local))
+    }
+
+    fn accepts_origin(&self, request: &Request<Incoming>, local: IpAddr) -> bool {
+        header_text(request, header::ORIGIN).is_none_or(|origin| {
+            let parts = origin.split_once("://").filter(|it| matches!(it.0, "http" | "https"));
+            parts.is_some_and(|(_, authority)| self.is_own_name(authority, local))
+        })
+    }
+
+    /// Returns whether the request has the server's token.
+    pub fn has_token(&self, request: &Request<Incoming>) -> bool {
+        let bearer = header_text(request, header::AUTHORIZATION).and_then(|it| it.split_once(' '));
+        let bearer = bearer.filter(|it| it.0.eq_ignore_ascii_case("bearer"));
+        self.token.matches(bearer.map_or("", |it| it.1.trim()))
+    }
+
     /// Returns the status and message with which to reject a request, or `None` to admit it.
     fn rejection(
         &self,
         request: &Request<Incoming>,
         local: IpAddr,
     ) -> Option<(StatusCode, &'static str)> {
-        let text = |name| request.headers().get(name).map(|it| it.to_str().unwrap_or_default());
-        let is_origin_ours = |origin: &str| {
-            let parts = origin.split_once("://").filter(|it| matches!(it.0, "http" | "https"));
-            parts.is_some_and(|(_, authority)| self.is_own_name(authority, local))
-        };
-        let bearer = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let token =
-            bearer.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map_or("", |it| it.1.trim());
-        Some(if !text(header::HOST).is_some_and(|host| self.is_own_name(host, local)) {
+        Some(if !self.accepts_host(request, local) {
             (
                 StatusCode::FORBIDDEN,
                 "this server does not accept that Host header; name it with --allow-host",
             )
-        } else if !text(header::ORIGIN).is_none_or(is_origin_ours) {
+        } else if !self.accepts_origin(request, local) {
             (StatusCode::FORBIDDEN, "pages of that Origin may not call; name it with --allow-host")
         } else if request.uri().path().trim_end_matches('/') != PATH {
             (StatusCode::NOT_FOUND, "the endpoint is /mcp")
-        } else if !bool::from(token.as_bytes().ct_eq(self.token.0.as_bytes())) {
+        } else if !self.has_token(request) {
             (StatusCode::UNAUTHORIZED, "send the server's token as \"Authorization: Bearer TOKEN\"")
         } else {
             return None;
         })
     }
+}
+
+fn header_text(request: &Request<Incoming>, name: header::HeaderName) -> Option<&str> {
+    request.headers().get(name).map(|it| it.to_str().unwrap_or_default())
 }
 
 fn reject((status, why): (StatusCode, &'static str)) -> Reply {
@@ -153,9 +180,8 @@ impl Endpoint {
         Box::pin(self.accept_connections(listener, token, hosts))
     }
 
-    async fn accept_connections(self, listener: TcpListener, token: Token, mut hosts: Vec<String>) {
-        hosts.push("localhost".into());
-        let access = Arc::new(AccessCheck { token, hosts });
+    async fn accept_connections(self, listener: TcpListener, token: Token, hosts: Vec<String>) {
+        let access = Arc::new(AccessCheck::new(token, hosts));
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .with_json_response(true)

@@ -17,7 +17,7 @@ mod tools;
 
 pub use deprecated::*;
 pub use endpoint::{Backend, Endpoint};
-pub use http::{Token, listen_address, url_of};
+pub use http::{AccessCheck, Token, listen_address, url_of};
 pub use resolver::PathAlias;
 pub use shell::{SHELL_THREAD, Script, ScriptOutput, Shell, run_shell_worker, set_shell_worker};
 pub use tool_result::ToolResult;

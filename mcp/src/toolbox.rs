@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 
 use sandfs_core::{Actor, Globs, Interface, Policy, Result, Workspace, WorkspacePath};
+use sandfs_formats::Formats;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -58,13 +59,24 @@ pub struct ToolCall {
 pub struct Toolbox {
     workspace: Workspace,
     profile: Profile,
+    formats: Formats,
 }
 
 impl Toolbox {
     /// Creates a toolbox. Fails if `profile` has an invalid glob.
     pub fn new(workspace: &Workspace, mut profile: Profile) -> Result<Self> {
         profile.prefix.take_if(|prefix| prefix.is_root());
-        Ok(Self { workspace: workspace.for_guest(profile.policy()?), profile })
+        Ok(Self {
+            workspace: workspace.for_guest(profile.policy()?),
+            profile,
+            formats: Formats::default(),
+        })
+    }
+
+    /// Makes the tools read documents with the limits and the caches of `formats`. They never use
+    /// its git drivers.
+    pub fn with_formats(self, formats: &Formats) -> Self {
+        Self { formats: formats.without_drivers(), ..self }
     }
 
     /// Carries out a call as one undo step.
@@ -90,7 +102,14 @@ impl Toolbox {
     ) -> BoxFuture<'a, ToolResult> {
         let ws = self.workspace.with_actor(Actor { door: Interface::Mcp, client: client.into() });
         let resolver = PathResolver { prefix: self.profile.prefix.clone(), aliases };
-        let mut cx = Context { ws, resolver, profile: &self.profile, runner, cancelled };
+        let mut cx = Context {
+            ws,
+            resolver,
+            profile: &self.profile,
+            formats: &self.formats,
+            runner,
+            cancelled,
+        };
         Box::pin(async move {
             match tools::call(&mut cx, &tool, &arguments).await {
                 Ok(result) => result,

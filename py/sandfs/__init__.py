@@ -11,6 +11,7 @@ import os
 from sandfs import _bridge, _native
 from sandfs._changes import Subscription
 from sandfs._native import AsyncWorkspace, Workspace
+from sandfs._rich import RichCell, RichColumn, RichFile, RichLine, RichRow, RichSection
 from sandfs._sandbox import AsyncProcess, AsyncSandbox, Process, Sandbox
 from sandfs._scopes import McpServer, Scope
 from sandfs._types import (
@@ -26,8 +27,10 @@ from sandfs._types import (
     ConflictEntry,
     DirEntry,
     DirSource,
+    FileMerge,
     FileStat,
     GitSource,
+    Hunk,
     InvalidOperation,
     LogEntry,
     Mapped,
@@ -71,8 +74,10 @@ __all__ = [
     "ConflictEntry",
     "DirEntry",
     "DirSource",
+    "FileMerge",
     "FileStat",
     "GitSource",
+    "Hunk",
     "InvalidOperation",
     "LogEntry",
     "Mapped",
@@ -91,6 +96,12 @@ __all__ = [
     "Ran",
     "Refreshed",
     "RepositoryRefresh",
+    "RichCell",
+    "RichColumn",
+    "RichFile",
+    "RichLine",
+    "RichRow",
+    "RichSection",
     "Sandbox",
     "Scope",
     "Share",

@@ -8,6 +8,7 @@ from _typeshed import MaybeNone
 from typing_extensions import Self, TypeAlias
 
 from sandfs._changes import Subscription
+from sandfs._rich import RichFile
 from sandfs._sandbox import AsyncSandbox, Sandbox
 from sandfs._scopes import McpServer, Scope
 from sandfs._types import (
@@ -25,6 +26,7 @@ from sandfs._types import (
     DirSource,
     FileStat,
     GitSource,
+    Hunk,
     LogEntry,
     Match,
     MemorySource,
@@ -242,7 +244,16 @@ class Workspace(_Common):
         include_ignored: bool = False,
         binary: bool = False,
         context: int = 3,
+        rich: bool = False,
     ) -> str: ...
+    def rich_diff(
+        self,
+        since: _Common | _Label | None = None,
+        *,
+        paths: _Paths | None = None,
+        include_ignored: bool = False,
+        context: int = 3,
+    ) -> _List[RichFile]: ...
     def iter_diff(
         self,
         since: _Common | _Label | None = None,
@@ -260,7 +271,19 @@ class Workspace(_Common):
         include_ignored: bool = False,
     ) -> _List[FileStat]: ...
     def compare(self, *others: _Common, include_ignored: bool = False) -> Comparison: ...
-    def merge(self, *others: _Common, include_ignored: bool = False) -> Merged: ...
+    def merge(
+        self,
+        *others: _Common,
+        include_ignored: bool = False,
+        paths: _Paths | None = None,
+        hunks: Hunk | Iterable[Hunk] | None = None,
+    ) -> Merged: ...
+    def hunks(
+        self, *, paths: _Paths | None = None, include_ignored: bool = False
+    ) -> _List[Hunk]: ...
+    def incoming_hunks(
+        self, other: _Common, *, paths: _Paths | None = None, include_ignored: bool = False
+    ) -> _List[Hunk]: ...
     def conflicts(self) -> _List[ConflictEntry]: ...
     def resolve(
         self, paths: _Paths, how: Literal["ours", "theirs", "done"]
@@ -275,6 +298,8 @@ class Workspace(_Common):
         include_ignored: bool = False,
         dry_run: bool = False,
         force: bool = False,
+        hunks: Hunk | Iterable[Hunk] | None = None,
+        reviewed: _Label | None = None,
     ) -> Applied: ...
     def undo_apply(self, *, dry_run: bool = False, force: bool = False) -> Applied: ...
     def pull(
@@ -292,7 +317,8 @@ class Workspace(_Common):
     def snapshot(self, name: str | None = None) -> Snapshot: ...
     def snapshots(self) -> _List[Snapshot]: ...
     def delete_snapshot(self, snapshot: _Label) -> None: ...
-    def restore(self, snapshot: _Label) -> Snapshot: ...
+    def restore(self, snapshot: _Label, *, paths: _Paths | None = None) -> Snapshot: ...
+    def revert(self, paths: _Paths, *, include_ignored: bool = False) -> _List[Change]: ...
     def undo(self, steps: int = 1) -> Snapshot: ...
     def log(self, limit: int | None = None, *, reads: bool = False) -> _List[LogEntry]: ...
     def export(
@@ -489,7 +515,16 @@ class AsyncWorkspace(_Common):
         include_ignored: bool = False,
         binary: bool = False,
         context: int = 3,
+        rich: bool = False,
     ) -> _Call[str]: ...
+    def rich_diff(
+        self,
+        since: _Common | _Label | None = None,
+        *,
+        paths: _Paths | None = None,
+        include_ignored: bool = False,
+        context: int = 3,
+    ) -> _Call[_List[RichFile]]: ...
     def iter_diff(
         self,
         since: _Common | _Label | None = None,
@@ -507,7 +542,19 @@ class AsyncWorkspace(_Common):
         include_ignored: bool = False,
     ) -> _Call[_List[FileStat]]: ...
     def compare(self, *others: _Common, include_ignored: bool = False) -> _Call[Comparison]: ...
-    def merge(self, *others: _Common, include_ignored: bool = False) -> _Call[Merged]: ...
+    def merge(
+        self,
+        *others: _Common,
+        include_ignored: bool = False,
+        paths: _Paths | None = None,
+        hunks: Hunk | Iterable[Hunk] | None = None,
+    ) -> _Call[Merged]: ...
+    def hunks(
+        self, *, paths: _Paths | None = None, include_ignored: bool = False
+    ) -> _Call[_List[Hunk]]: ...
+    def incoming_hunks(
+        self, other: _Common, *, paths: _Paths | None = None, include_ignored: bool = False
+    ) -> _Call[_List[Hunk]]: ...
     def conflicts(self) -> _Call[_List[ConflictEntry]]: ...
     def resolve(
         self, paths: _Paths, how: Literal["ours", "theirs", "done"]
@@ -522,6 +569,8 @@ class AsyncWorkspace(_Common):
         include_ignored: bool = False,
         dry_run: bool = False,
         force: bool = False,
+        hunks: Hunk | Iterable[Hunk] | None = None,
+        reviewed: _Label | None = None,
     ) -> _Call[Applied]: ...
     def undo_apply(self, *, dry_run: bool = False, force: bool = False) -> _Call[Applied]: ...
     def pull(
@@ -539,7 +588,8 @@ class AsyncWorkspace(_Common):
     def snapshot(self, name: str | None = None) -> _Call[Snapshot]: ...
     def snapshots(self) -> _Call[_List[Snapshot]]: ...
     def delete_snapshot(self, snapshot: _Label) -> _Call[None]: ...
-    def restore(self, snapshot: _Label) -> _Call[Snapshot]: ...
+    def restore(self, snapshot: _Label, *, paths: _Paths | None = None) -> _Call[Snapshot]: ...
+    def revert(self, paths: _Paths, *, include_ignored: bool = False) -> _Call[_List[Change]]: ...
     def undo(self, steps: int = 1) -> _Call[Snapshot]: ...
     def log(self, limit: int | None = None, *, reads: bool = False) -> _Call[_List[LogEntry]]: ...
     def export(

@@ -243,11 +243,36 @@ class ConflictEntry:
 
 
 @dataclass(frozen=True)
+class Hunk:
+    """A part of a change that `apply` or `merge` can take by itself.
+
+    A change that cannot be split, such as a new file or any change to a binary, is one hunk with
+    `whole_file` set. `patch` has the lines as in a unified diff, and is empty if they are not text.
+    """
+
+    path: str
+    id: str
+    kind: Literal["added", "modified", "deleted"]
+    renamed_from: str | None
+    whole_file: bool
+    patch: str
+
+
+@dataclass(frozen=True)
+class FileMerge:
+    """A file whose lines conflicted, and that was merged by `method`, such as "row and cell"."""
+
+    path: str
+    method: str
+
+
+@dataclass(frozen=True)
 class Merged:
-    """The result of a merge. `merged` lists the files that were merged line by line."""
+    """The result of a merge. `merged` lists the files that now have the edits of both sides."""
 
     changes: list[Change]
     merged: list[str]
+    file_merges: list[FileMerge] = dataclasses.field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -263,6 +288,7 @@ class Applied:
     kept: list[str]
     commit: str | None
     taken_along: list[str] = dataclasses.field(default_factory=list)
+    file_merges: list[FileMerge] = dataclasses.field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -295,6 +321,7 @@ class Refreshed:
     changes: list[Change]
     conflicts: list[ConflictEntry]
     repositories: list[RepositoryRefresh] = dataclasses.field(default_factory=list)
+    file_merges: list[FileMerge] = dataclasses.field(default_factory=list)
 
 
 @dataclass(frozen=True)

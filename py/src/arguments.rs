@@ -11,9 +11,9 @@ use pyo3::{
     types::{PyBytes, PyMemoryView, PyString},
 };
 use sandfs::api::SourceName;
-use sandfs_core::WorkspacePath;
+use sandfs_core::{Pick, WorkspacePath};
 
-use crate::{errors::OrRaise, exit::ExitGuard};
+use crate::{errors::OrRaise, exit::ExitGuard, results::class};
 
 /// A name or a path as raw bytes. It accepts `bytes`, a path-like object, or a `str` with the
 /// escapes of `os.fsdecode`.
@@ -89,6 +89,33 @@ pub fn path_filter(paths: Option<OneOrMany<Path>>) -> PyResult<Vec<WorkspacePath
         return Err(PyValueError::new_err("paths is empty; for all of them, leave it out"));
     }
     Ok(paths.unwrap_or_default().0.into_iter().map(|path| path.0).collect())
+}
+
+/// A `sandfs.Hunk` that was picked.
+pub struct Picked(Pick);
+
+impl<'py> FromPyObject<'_, 'py> for Picked {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if !object.is_instance(&class(object.py(), "Hunk")?)? {
+            let found = object.get_type().name()?;
+            return Err(PyTypeError::new_err(format!("expected a sandfs.Hunk, not {found}")));
+        }
+        let id = object.getattr("id")?.extract::<String>()?.parse().or_raise(object.py())?;
+        Ok(Self(Pick::new(object.getattr("path")?.extract::<Path>()?.0, id)))
+    }
+}
+
+/// Converts a `hunks` argument, which stands in place of `paths`.
+pub fn picks(
+    hunks: Option<OneOrMany<Picked>>,
+    paths: &[WorkspacePath],
+) -> PyResult<Option<Vec<Pick>>> {
+    if hunks.is_some() && !paths.is_empty() {
+        return Err(PyValueError::new_err("give either paths or hunks"));
+    }
+    Ok(hunks.map(|hunks| hunks.0.into_iter().map(|hunk| hunk.0).collect()))
 }
 
 /// A file's content. It accepts a `str`, which is stored as UTF-8, or any bytes-like object.

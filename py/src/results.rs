@@ -8,9 +8,10 @@ use pyo3::{
     types::{PyBytes, PyList, PyString},
 };
 use sandfs_core::{
-    Applied, Attr, Change, Conflict, DirEntry, FileStat, Globs, Hit, Kind, LogEntry, Mapping,
+    Applied, Attr, Change, Conflict, DirEntry, FileStat, Globs, Hit, Hunk, Kind, LogEntry, Mapping,
     Origin, Refreshed, Snapshot, Timestamp, Transferred, Version, WorkspacePath,
 };
+use sandfs_formats::{FileMerge, RichFile};
 use sandfs_sources::{BranchReport, RepositoryRefresh};
 
 use crate::call::Object;
@@ -102,6 +103,15 @@ impl_to_python! {
     Conflict: |it, py| {
         construct(py, "ConflictEntry", (it.path.to_python(py)?, it.kind.name(), it.to_string(), &it.with, it.has_markers))
     };
+    FileMerge: |it, py| construct(py, "FileMerge", (it.path.to_python(py)?, &it.method));
+    Hunk: |it, py| {
+        let Change { kind, path, renamed_from, .. } = &it.change;
+        construct(py, "Hunk", (path.to_python(py)?, it.id.to_string(), kind.name(), renamed_from.to_python(py)?, it.is_whole_file, text(py, &it.patch)?))
+    };
+    RichFile: |it, py| {
+        let diff = serde_json::Value::from(it.diff.to_json()).to_string();
+        py.import("sandfs._rich")?.call_method1("rich_file", (it.file.change.to_python(py)?, diff))
+    };
     Snapshot: |it, py| {
         let before = Some(&it.step).filter(|step| !step.is_empty());
         construct(py, "Snapshot", (it.number, &it.name, it.time.to_python(py)?, before))
@@ -119,13 +129,7 @@ impl_to_python! {
         report.branch.applied = it.clone();
         report.to_python(py)
     };
-    BranchReport: |it, py| {
-        let Applied { changes, merged, kept, conflicts, .. } = &it.branch.applied;
-        raise_if_conflicts(py, conflicts, "nothing was written")?;
-        let changes = changes.changes.to_python(py)?;
-        let taken_along = it.taken_along.to_python(py)?;
-        construct(py, "Applied", (changes, merged.to_python(py)?, kept.to_python(py)?, &it.branch.commit, taken_along))
-    };
+    BranchReport: |it, py| applied(py, it, &[]);
     RepositoryRefresh: |it, py| {
         construct(py, "RepositoryRefresh", (it.top.to_python(py)?, it.commits, it.head.name(), &it.refs))
     };
@@ -134,6 +138,29 @@ impl_to_python! {
     Origin: |it, py| construct(py, "Origin", (it.path.to_python(py)?, text(py, &it.original)?));
     Mapping: |it, py| construct(py, "Mapped", (it.at.to_python(py)?, &it.label));
     Globs: |it, py| construct(py, "Policy", (&it.read_only, &it.append_only, &it.hide, &it.allow));
+}
+
+/// Returns `outcome` after the reasons why files could not be merged by their structure.
+pub fn with_problems(merges: &[FileMerge], outcome: &str) -> String {
+    let reason = |it: &FileMerge| {
+        Some(format!("{} cannot be merged by {}: {}; ", it.path, it.method, it.problem.as_ref()?))
+    };
+    String::from_iter(merges.iter().filter_map(reason).take(5)) + outcome
+}
+
+/// Converts the result of an apply, or raises its conflicts.
+pub fn applied<'py>(py: Python<'py>, report: &BranchReport, merges: &[FileMerge]) -> Object<'py> {
+    let Applied { changes, merged, kept, conflicts, .. } = &report.branch.applied;
+    raise_if_conflicts(py, conflicts, &with_problems(merges, "nothing was written"))?;
+    let fields = (
+        changes.changes.to_python(py)?,
+        merged.to_python(py)?,
+        kept.to_python(py)?,
+        &report.branch.commit,
+        report.taken_along.to_python(py)?,
+        merges.to_vec().to_python(py)?,
+    );
+    construct(py, "Applied", fields)
 }
 
 /// Raises `sandfs.Conflict` if there are conflicts. `outcome` tells the user what was still done.

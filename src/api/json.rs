@@ -8,6 +8,7 @@ use sandfs_core::{
     Applied, Attempt, Change, ChangeKind, Comparison, Conflict, FileStat, Globs, LogEntry, Origin,
     Overlap, Refreshed, Snapshot, Timestamp, Transferred, WorkspacePath,
 };
+use sandfs_formats::{FileMerge, RichFile};
 use sandfs_mcp::report;
 pub(crate) use sandfs_mcp::report::set_path;
 use sandfs_sources::{BranchReport, RepositoryRefresh};
@@ -51,6 +52,29 @@ pub(crate) fn changes(all: &[Change]) -> Value {
 
 pub(crate) fn file_stat(file: &FileStat) -> Value {
     report::file_stat(file, &set_workspace_path)
+}
+
+pub(crate) fn rich_file(file: &RichFile) -> Value {
+    let mut object = report::change(&file.file.change, &set_workspace_path);
+    for (key, value) in file.diff.to_json() {
+        object[key] = value;
+    }
+    object
+}
+
+/// Adds the field `file_merges` to the result of a merge, an apply or a refresh, if there are any.
+pub(crate) fn with_file_merges(mut object: Value, merges: &[FileMerge]) -> Value {
+    let describe = |merge: &FileMerge| {
+        let mut object = json!({});
+        set_workspace_path(&mut object, "path", &merge.path);
+        object["method"] = merge.method.as_str().into();
+        object["problem"] = json!(merge.problem);
+        object
+    };
+    if !merges.is_empty() {
+        object["file_merges"] = merges.iter().map(describe).collect();
+    }
+    object
 }
 
 fn conflict(conflict: &Conflict) -> Value {

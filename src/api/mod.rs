@@ -11,6 +11,7 @@ mod merge;
 pub(crate) mod protocol;
 mod reference;
 mod request;
+mod review;
 mod sandbox;
 #[cfg(test)]
 pub(crate) mod schema;
@@ -24,6 +25,7 @@ pub use self::{
     protocol::Greeting,
     reference::WorkspaceRef,
     request::{Handler, Request},
+    review::{Activity, ChangesOf, FileView, LastCommand, Survey},
     sandbox::{
         Isolation, Output, ProcessInfo, ProcessState, Purpose, ReadySandbox, SandboxInfo,
         SandboxOptions, Start, Stopped, Termination, Unsupported, Via,

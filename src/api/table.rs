@@ -8,10 +8,12 @@ use std::{ffi::OsString, time::Duration};
 use bytes::Bytes;
 use sandfs_core::{
     Actor, Applied, Attr, Changes, CheckoutResult, Collected, Comparison, Conflict, Diff,
-    DiffOptions, DirEntry, Entries, FileOp, Globs, Grep, GrepQuery, Log, LogEntry, LogQuery,
-    Merged, Origin, Pinning, Prefetched, RefreshOptions, Refreshed, Resolution, Restored, Result,
-    Scope, Snapshot, Strategy, Transferred, TreeQuery, Version, WorkspacePath,
+    DiffOptions, DirEntry, Entries, FileChange, FileOp, Globs, Grep, GrepQuery, Hunk, IfOpen, Log,
+    LogEntry, LogQuery, MergeOptions, Merged, Origin, Pick, Pinning, Prefetched, RefreshOptions,
+    Refreshed, Resolution, Restored, Result, Scope, Snapshot, Strategy, Transferred, TreeQuery,
+    Version, WorkspacePath,
 };
+use sandfs_formats::{FileMerge, RichFile, RichOptions};
 use sandfs_mcp::{Profile, Script, ScriptOutput, ToolCall, ToolResult};
 use sandfs_sources::{
     Branch, BranchOptions, BranchReport, Commits, Environment, Moved, RepositoryRefresh,
@@ -123,11 +125,34 @@ requests! {
     /// Returns the source file that each file at or under `paths` began as.
     Origins { name: String, paths: Vec<WorkspacePath> } -> Vec<Origin>;
 
+    /// Begins a comparison of each file in its own format, which [`ContinueRichDiff`] then reads.
+    BeginRichDiff { of: ChangesOf, options: RichOptions } -> Changes;
+    /// Returns the next files of the connection's rich diff, and none at its end.
+    ContinueRichDiff {} -> Vec<RichFile>;
+    /// Lists the changed files. A rename is one file, and so is a database.
+    ListFiles { of: ChangesOf } -> Vec<FileChange>;
+    /// Lists the hunks that can be picked.
+    ListHunks { of: ChangesOf } -> Vec<Hunk>;
+    /// Returns all that can be shown of the changed file at `path`.
+    ViewFile { of: ChangesOf, path: WorkspacePath, options: RichOptions } -> FileView;
+    /// Returns an attempt's changed files, conflicts and commits.
+    SurveyWork { name: String } -> Survey;
+    /// Returns what shows whether a workspace has changed. It imports nothing, so it can be polled.
+    ReadActivity { name: String } -> Activity;
+    /// Returns the comments that the review page has saved with a workspace, as JSON.
+    ReadComments { name: String } -> Option<Bytes>;
+    /// Replaces those comments.
+    SaveComments { name: String, json: Bytes } -> ();
+
     // Merging
 
     /// Merges `others` in turn, as one step, and stops at one that earlier conflicts block.
     /// [`MergeReport`] sums the reply up.
     Merge { name: String, others: Vec<String>, scope: Scope } -> Vec<Merged>;
+    /// Like [`Merge`], for some paths or hunks. Also reports the files whose lines conflicted and
+    /// that were tried in another way.
+    MergeChosen { name: String, others: Vec<String>, options: MergeOptions }
+        -> (Vec<Merged>, Vec<FileMerge>);
     /// Resolves the conflicts at or under `paths`, and returns them.
     Resolve { name: String, paths: Vec<WorkspacePath>, how: Resolution } -> Vec<Conflict>;
 
@@ -144,6 +169,15 @@ requests! {
     } -> Applied;
     /// Like [`Apply`], but also replaces databases and documents that are open.
     ForceApply { request: Apply } -> Applied;
+    /// Like [`Apply`], with the choices of [`ApplyChoice`](sandfs_core::ApplyChoice). `reviewed`
+    /// names a snapshot. The reply reports files as that of [`MergeChosen`] does.
+    ApplyChosen {
+        request: Apply,
+        picks: Option<Vec<Pick>>,
+        reviewed: Option<String>,
+        if_open: IfOpen,
+        saves_conflicts: bool,
+    } -> (Applied, Vec<FileMerge>);
     /// Takes the last apply back.
     UndoApply { name: String, dry_run: bool, meter: ProgressId } -> Applied;
     /// Like [`UndoApply`], but also replaces databases and documents that are open.
@@ -180,6 +214,9 @@ requests! {
     /// Brings in what has changed in the sources, and reports on files and on git repositories.
     RefreshWithGit { name: String, options: RefreshOptions }
         -> (Refreshed, Vec<RepositoryRefresh>);
+    /// Like [`RefreshWithGit`], and reports files as [`MergeChosen`] does.
+    RefreshWithMerges { request: RefreshWithGit }
+        -> (Refreshed, Vec<RepositoryRefresh>, Vec<FileMerge>);
     /// Like [`RefreshWithGit`], with only the report on files.
     Refresh { name: String, options: RefreshOptions } -> Refreshed;
     /// Moves a workspace's git source to another commit.
@@ -199,6 +236,10 @@ requests! {
     Snapshots { name: String } -> Vec<Snapshot>;
     /// Goes back to the snapshot with this name or number.
     Restore { name: String, label: String } -> Restored;
+    /// Like [`Restore`], for what is at or under `paths`. Returns what that changed.
+    RestorePaths { name: String, label: String, paths: Vec<WorkspacePath>, scope: Scope } -> Changes;
+    /// Takes back the changes at or under `paths`. Returns what that changed.
+    Revert { name: String, paths: Vec<WorkspacePath>, scope: Scope } -> Changes;
     /// Takes back the last `count` steps.
     Undo { name: String, count: usize } -> Restored;
     /// Makes all changes one step, until [`EndStep`] or the end of the connection.

@@ -326,11 +326,18 @@ impl Context {
     /// workspace's live directory from the current folder means that file. Any other is relative to
     /// the workspace's root.
     pub fn paths(&mut self, name: &str, args: &[PathBuf]) -> Result<Vec<WorkspacePath>> {
-        let reference = WorkspaceRef::parse(name);
+        self.paths_in_any(&[name], args)
+    }
+
+    /// Like [`Self::paths`], for arguments that may lead into any of several workspaces.
+    pub fn paths_in_any(&mut self, names: &[&str], args: &[PathBuf]) -> Result<Vec<WorkspacePath>> {
+        let is_named = |there: &str| {
+            names
+                .iter()
+                .any(|name| WorkspaceRef::parse(name).name() == WorkspaceRef::parse(there).name())
+        };
         let path = |arg: &PathBuf| match self.locate_in_workspace(arg) {
-            Ok(Some((there, path))) if WorkspaceRef::parse(&there).name() == reference.name() => {
-                Ok(path)
-            }
+            Ok(Some((there, path))) if is_named(&there) => Ok(path),
             _ => Ok(WorkspacePath::from_host(arg)?),
         };
         args.iter().map(path).collect()

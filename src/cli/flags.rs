@@ -93,7 +93,7 @@ impl PolicyFlags {
 pub(super) struct HereFlag {
     /// Only the workspaces of the git repository that you are in, or else of the current folder
     #[arg(long)]
-    here: bool,
+    pub here: bool,
 }
 
 impl HereFlag {

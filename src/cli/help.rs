@@ -13,8 +13,11 @@ use super::Cli;
 const GROUPS: &[(&str, &[&str])] = &[
     ("Create and mount workspaces", &["mount", "fork", "create", "unmount", "export", "unexport"]),
     ("Run commands", &["run", "enter", "start", "stop", "ps", "output"]),
-    ("Review and merge changes", &["changes", "diff", "compare", "merge", "resolve", "apply"]),
-    ("Snapshots and history", &["snapshot", "snapshots", "restore", "undo", "log"]),
+    (
+        "Review and merge changes",
+        &["changes", "diff", "compare", "review", "merge", "resolve", "apply"],
+    ),
+    ("Snapshots and history", &["snapshot", "snapshots", "restore", "revert", "undo", "log"]),
     ("Work with agents", &["serve", "setup", "sh", "policy"]),
     ("Sources", &["refresh", "prefetch", "map", "unmap", "mapping"]),
     ("Copy files in and out", &["pull", "push", "materialize"]),

@@ -8,6 +8,7 @@ mod help;
 mod locations;
 mod mounting;
 mod output;
+mod picking;
 mod progress;
 mod remedy;
 mod report;

@@ -2,11 +2,12 @@
 
 use std::{
     fmt::Display,
-    io::{self, BufWriter, IsTerminal, Write},
+    io::{self, BufRead, BufWriter, IsTerminal, Write},
 };
 
 use clap::builder::styling::{AnsiColor, Style};
 use sandfs_core::quote;
+use sandfs_mcp::report::read_whole_chars;
 pub(super) use sandfs_mcp::report::{count, relative, set_path, size};
 use serde_json::Value;
 
@@ -64,4 +65,30 @@ pub(super) fn escape_controls(line: &str) -> String {
         _ => quote(c.encode_utf8(&mut [0; 4]).as_bytes()).trim_matches('"').to_owned(),
     };
     line.chars().map(escape).collect()
+}
+
+/// Prints a patch in colour, and escapes the characters that a terminal would interpret.
+pub(super) fn print_patch(mut patch: impl BufRead, out: &mut impl Write) -> io::Result<()> {
+    let [added, removed, modified, hunk_header] =
+        [AnsiColor::Green, AnsiColor::Red, AnsiColor::Yellow, AnsiColor::Cyan].map(colour);
+    // The style of a line that continues in the next chunk.
+    let mut open_style = None;
+    while let Some(bytes) = read_whole_chars(&mut patch)? {
+        for part in String::from_utf8_lossy(&bytes).split_inclusive('\n') {
+            let style = open_style.take().unwrap_or(match part.as_bytes().first() {
+                Some(b'+') => added,
+                Some(b'-') => removed,
+                Some(b'~') => modified,
+                Some(b'@') => hunk_header,
+                _ => Style::new(),
+            });
+            write!(out, "{style}{}{style:#}", escape_controls(part.trim_end_matches('\n')))?;
+            if part.ends_with('\n') {
+                writeln!(out)?;
+            } else {
+                open_style = Some(style);
+            }
+        }
+    }
+    Ok(())
 }

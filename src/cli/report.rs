@@ -4,6 +4,7 @@ use std::io;
 
 use clap::builder::styling::AnsiColor;
 use sandfs_core::{Change, ChangeKind, Changes, Conflict, Snapshot, Transferred};
+use sandfs_formats::FileMerge;
 
 use super::{Context, output};
 use crate::api::{CountCommits, Snapshots, json};
@@ -71,6 +72,35 @@ pub(super) fn show_conflicts(cx: &Context, conflicts: &[Conflict]) -> io::Result
         let markers = if conflict.has_markers { "; it has both between markers" } else { "" };
         output::note(format_args!("{}: {conflict}{markers}", output::relative(&conflict.path)));
     }
+    Ok(())
+}
+
+/// Prints how the files whose lines conflicted were merged, or why that failed too.
+pub(super) fn note_file_merges(merges: &[FileMerge]) {
+    for FileMerge { path, method, problem, .. } in merges {
+        let path = output::relative(path);
+        output::note(match problem {
+            None => format!("{path}: merged by {method}"),
+            Some(problem) => format!("{path}: cannot be merged by {method}: {problem}"),
+        });
+    }
+}
+
+/// Prints what putting paths back has changed. `target` names the state that they have now.
+pub(super) fn put_back(
+    cx: &Context,
+    name: &str,
+    changes: &Changes,
+    target: &str,
+) -> io::Result<()> {
+    if !cx.json {
+        output::lines(change_lines(&changes.changes))?;
+    }
+    note_left_out(changes);
+    output::note(match changes.changes.len() {
+        0 => format!("nothing there differs from {target}"),
+        _ => format!("those paths are as in {target}; \"sandfs undo {name}\" takes that back"),
+    });
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! The operations that last for several requests: a patch, a step and a feed of changes.
 
-use sandfs_core::{Error, ErrorKind, Result};
+use sandfs_core::{Error, ErrorKind, Result, boxed};
+use sandfs_formats::RichFile;
 
 use super::{Channel, WorkspaceClient, uncancellable};
 use crate::api::*;
@@ -84,6 +85,29 @@ impl WorkspaceClient {
     /// Returns the patch that `request` asks for. `others` is as for [`Self::request_with`].
     pub fn diff(&self, others: Vec<Self>, request: BeginDiff) -> DiffStream {
         DiffStream(DiffState::NotBegun(self.clone(), others, request))
+    }
+
+    /// Returns the whole rich diff that `request` asks for. `others` is as for [`Self::diff`].
+    #[boxed]
+    pub async fn rich_diff(
+        &self,
+        others: Vec<Self>,
+        request: BeginRichDiff,
+    ) -> Result<Vec<RichFile>> {
+        let client = self.clone();
+        uncancellable(async move {
+            let mut channel = client.channel(&others).await?;
+            channel.request(request).await?;
+            let mut all = Vec::new();
+            loop {
+                let files = channel.request(ContinueRichDiff {}).await?;
+                if files.is_empty() {
+                    return Ok(all);
+                }
+                all.extend(files);
+            }
+        })
+        .await
     }
 
     /// Makes all changes from now on one step, whichever interface they come through.

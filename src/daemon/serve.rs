@@ -44,7 +44,7 @@ pub(crate) fn run(home: &Home) -> Result<ExitCode> {
         let _ = writeln!(io::stderr(), "{panic}");
         std::process::abort()
     }));
-    sandfs_mcp::set_shell_worker(crate::platform::shell_worker);
+    crate::platform::use_workers();
     system::raise_open_file_limit();
     system::set_close_on_exec();
     let runtime = runtime(tokio::runtime::Builder::new_multi_thread())?;

@@ -14,6 +14,7 @@ mod execute;
 mod files;
 pub(crate) mod init;
 mod job;
+mod last_command;
 mod output;
 mod ports;
 mod processes;

@@ -14,6 +14,7 @@ use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use sandfs_core::{Actor, Error, ErrorKind, Progress, Result, Store, Workspace, boxed};
+use sandfs_formats::Formats;
 use sandfs_nfs::{Server, ShareOptions};
 use tokio::sync::watch;
 
@@ -38,6 +39,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Host {
     sources: Arc<Sources>,
+    formats: Arc<Formats>,
     sandboxes: Arc<Sandboxes>,
     shares: Arc<Shares>,
     saved: Option<Arc<SavedStore>>,
@@ -79,7 +81,16 @@ impl Host {
         let live =
             LiveContext::new(sources.home.clone(), sources.watch.clone(), sources::layer_limit()?);
         let sandboxes = Sandboxes::new(live, saved.clone().map(|saved| saved as _));
-        Ok(Self { sources: Arc::new(sources), sandboxes, shares, saved, progress: Arc::default() })
+        let formats =
+            Arc::new(Formats::new(sources::parser_limits()?, Some(sources.opener.clone())));
+        Ok(Self {
+            sources: Arc::new(sources),
+            formats,
+            sandboxes,
+            shares,
+            saved,
+            progress: Arc::default(),
+        })
     }
 
     /// Returns the home.

@@ -1,12 +1,15 @@
 //! The state that the host keeps for one client between its requests.
 
+use std::sync::Arc;
+
 use sandfs_core::{Actor, Error, ErrorKind, Feed, OpenFile, Result, Workspace, boxed};
+use sandfs_formats::FormatMerger;
 use sandfs_mcp::Shell;
 use tokio::sync::watch;
 
 use super::{
     Host,
-    handlers::{CachedToolbox, ClientStep, DeleteOnDrop, OpenDiff},
+    handlers::{CachedToolbox, ClientStep, DeleteOnDrop, OpenDiff, OpenRichDiff},
 };
 use crate::api::{AnyReply, AnyRequest, BoxFuture, Handler, WorkspaceRef};
 
@@ -21,6 +24,8 @@ pub struct Session {
     last_used: Option<Workspace>,
     /// Closed once the client has gone.
     client: watch::Receiver<()>,
+    /// Merges the files whose lines conflict, and remembers how.
+    pub(super) file_merger: Arc<FormatMerger>,
     pub(super) open: OpenItems,
 }
 
@@ -31,6 +36,7 @@ pub(super) struct OpenItems {
     pub shell: Shell,
     pub feed: Option<Feed>,
     pub diff: Option<OpenDiff>,
+    pub rich_diff: Option<OpenRichDiff>,
     pub file: Option<OpenFile>,
     pub step: Option<ClientStep>,
     pub temporary_workspace: Option<DeleteOnDrop>,
@@ -45,7 +51,19 @@ impl Session {
     pub(super) fn new(host: Host, actor: Actor) -> (Self, watch::Sender<()>) {
         let (presence, client) = watch::channel(());
         let open = OpenItems::default();
-        (Self { host, actor, registered: Vec::new(), last_used: None, client, open }, presence)
+        let file_merger = Arc::new(FormatMerger::new(&host.formats));
+        (
+            Self {
+                host,
+                actor,
+                registered: Vec::new(),
+                last_used: None,
+                client,
+                file_merger,
+                open,
+            },
+            presence,
+        )
     }
 
     /// Lets this session's requests find an in-process workspace under `name`.
@@ -64,6 +82,7 @@ impl Session {
             None => self.host.saved()?.workspace(&owner).await?,
         };
         let workspace = self.last_used.insert(workspace).with_actor(self.actor.clone());
+        let workspace = workspace.with_file_merger(self.file_merger.clone());
         match reference.snapshot() {
             Some(label) => workspace.at(label).await,
             None => Ok(workspace),

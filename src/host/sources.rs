@@ -1,11 +1,12 @@
 //! Opens the sources that requests name, and those that workspaces have saved.
 
-use std::{io, path::Path, sync::Arc};
+use std::{io, path::Path, sync::Arc, time::Duration};
 
 use sandfs_core::{
     Error, ErrorKind, Mapping, NewMapping, Pinning, Result, Source, SourceOpener, SourceSpec,
     blocking, quote,
 };
+use sandfs_formats::Limits;
 use sandfs_sources::{Cache, FolderSource, Opener, WorkTreeSource};
 
 use crate::{
@@ -75,6 +76,23 @@ fn size_from_env(variable: &str, default: u64) -> Result<u64> {
 /// Returns the most bytes that unused overlay layers may take.
 pub(super) fn layer_limit() -> Result<u64> {
     size_from_env("SANDFS_LAYERS_SIZE", DEFAULT_LAYERS)
+}
+
+/// Returns the limits on reading one document.
+pub(super) fn parser_limits() -> Result<Limits> {
+    let [size, timeout, memory] = Limits::VARIABLES;
+    let mut limits = Limits::default();
+    limits.size = size_from_env(size, limits.size)?;
+    limits.memory = size_from_env(memory, limits.memory)?;
+    if let Some(text) = std::env::var_os(timeout).filter(|text| !text.is_empty()) {
+        let seconds = text.to_str().and_then(|text| text.parse::<f64>().ok());
+        let seconds = seconds.filter(|it| *it > 0.0).ok_or_else(|| {
+            let text = quote(text.as_encoded_bytes());
+            Error::new(ErrorKind::Invalid, format!("{timeout} is {text}; give a number of seconds"))
+        })?;
+        limits.time = Duration::from_secs_f64(seconds.min(86_400.0));
+    }
+    Ok(limits)
 }
 
 impl Sources {

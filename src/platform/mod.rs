@@ -25,7 +25,7 @@ pub use self::{
 };
 pub(crate) use self::{
     listen::{into_async, listen},
-    program::{child_error, runtime, sandfs_command, shell_worker},
+    program::{child_error, runtime, sandfs_command, use_workers},
     remove_tree::{await_removals, remove_later, remove_tree},
 };
 

@@ -16,15 +16,21 @@ static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 /// an effect.
 pub fn set_program(path: PathBuf) {
     let _ = PROGRAM.set(path);
-    sandfs_mcp::set_shell_worker(shell_worker);
+    use_workers();
 }
 
-/// Returns the command line of the process that runs one script of the built-in shell.
-pub(crate) fn shell_worker() -> Command {
+/// Makes this process run the built-in shell and the parsers of documents in child processes.
+pub(crate) fn use_workers() {
+    sandfs_mcp::set_shell_worker(|| worker("shell"));
+    sandfs_formats::set_worker(|| worker("parse"));
+}
+
+/// Returns the command line of the process that does one job of this kind.
+fn worker(kind: &str) -> Command {
     // After an upgrade, the file at the daemon's path may speak another protocol.
     let is_own = cfg!(target_os = "linux") && PROGRAM.get().is_none();
     let mut command = Command::new(if is_own { "/proc/self/exe".into() } else { program() });
-    command.args(["daemon", "shell"]).current_dir("/");
+    command.args(["daemon", kind]).current_dir("/");
     system::detach_from_terminal(&mut command);
     command
 }

@@ -1,11 +1,12 @@
 //! The tool `grep`.
 
 use sandfs_core::{GrepQuery, Hit, Result};
+use sandfs_formats::is_document_name;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Context, find::skipped_notes};
+use super::{Context, documents, find::skipped_notes};
 use crate::{ToolResult, report, tool_result::Page};
 
 const LIMIT: usize = 100;
@@ -13,7 +14,7 @@ const WIDTH: usize = 400;
 const MAX_CONTEXT: usize = 40;
 
 /// Search file contents with a regular expression (ripgrep's syntax), giving path:line:text.
-/// Skips binary files, and .git and what .gitignore ignores unless named.
+/// Also searches xlsx, ods, docx, pptx, PDF and SQLite. Skips other binary files, and .git and what .gitignore ignores unless named.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Grep {
@@ -58,8 +59,10 @@ impl Grep {
             width: Some(WIDTH),
             ..GrepQuery::new(self.pattern, files)
         };
-        let found = cx.ws.grep(&query).await?;
-        let hits = &found.hits;
+        let (mut found, documents) = cx.ws.grep_listing_binary(&query, is_document_name).await?;
+        let lines = documents::search(cx, &query, &mut found, documents).await?;
+        let (hits, places): (Vec<_>, Vec<_>) =
+            lines.into_iter().map(|it| (it.hit, it.place)).unzip();
         let mut page = Page::default();
         let mut last = None::<&Hit>;
         for (index, hit) in hits.iter().enumerate().filter(|(_, hit)| hit.is_match).skip(offset) {
@@ -89,6 +92,9 @@ impl Grep {
             }
             let mut item =
                 json!({ "path": cx.resolver.json(&hit.path), "line": hit.line, "text": text(hit) });
+            if let Some(place) = &places[index] {
+                item["place"] = place.as_str().into();
+            }
             if context > 0 {
                 item["before"] = hits[index - before..index].iter().map(text).collect::<Value>();
                 item["after"] = hits[index + 1..=index + after].iter().map(text).collect::<Value>();

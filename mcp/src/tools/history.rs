@@ -1,12 +1,12 @@
 //! The tools `snapshot`, `restore` and `undo`.
 
-use sandfs_core::{ChangeQuery, Error, ErrorKind, Restored, Result, Workspace, quote};
+use sandfs_core::{ChangeQuery, Error, ErrorKind, Restored, Result, Scope, Workspace, quote};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Context, review::change_page};
-use crate::ToolResult;
+use crate::{ToolResult, tool_result::invalid};
 
 /// Save the present state of all files, to restore it or compare with it later. Costs nothing.
 #[derive(Deserialize, JsonSchema)]
@@ -16,13 +16,15 @@ pub(super) struct Snapshot {
     name: Option<String>,
 }
 
-/// Put all files back as they were at a snapshot. undo takes that back.
+/// Put all files, or only paths, back as they were at a snapshot. undo takes that back.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Restore {
-    /// The snapshot
+    /// The snapshot. Without one, paths go back to the original files
     #[serde(alias = "snapshot")]
-    name: String,
+    name: Option<String>,
+    /// Only at or under these
+    paths: Option<Vec<String>>,
 }
 
 /// Take back the last call that changed files, whoever made it. That is a step too, so a second
@@ -81,14 +83,42 @@ async fn report(cx: &mut Context<'_>, before: Workspace, done: Restored) -> Resu
     Ok(ToolResult::new(format!("{head}\n{}", page.text), json, &notes))
 }
 
+/// Puts some paths back as they were at the snapshot `name`, or without one as in the sources.
+async fn restore_paths(
+    cx: &mut Context<'_>,
+    name: Option<&str>,
+    words: &[String],
+) -> Result<ToolResult> {
+    let mut paths = Vec::new();
+    for word in words {
+        paths.push(cx.path(word).await?);
+    }
+    let done = match name {
+        Some(name) => {
+            let done = cx.ws.restore_paths(name, &paths, Scope::Reviewable).await;
+            done.map_err(|error| with_snapshot_names(&cx.ws, name, error))?
+        }
+        None => cx.ws.revert(&paths, Scope::Reviewable).await?,
+    };
+    let page = change_page(&cx.resolver, &done.changes[..done.changes.len().min(100)]);
+    let more = done.changes.len() - page.items.len();
+    let mut notes = Vec::from_iter((more > 0).then(|| format!("and {more} more")));
+    if done.ignored > 0 {
+        notes.push(format!("left out {} ignored; name them to put them back", done.ignored));
+    }
+    let head = if done.changes.is_empty() { "nothing there differs" } else { "put back" };
+    let json = json!({ "snapshot": name, "changes": page.items });
+    Ok(ToolResult::new(format!("{head}\n{}", page.text), json, &notes))
+}
+
 impl Restore {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
+        if let Some(paths) = &self.paths {
+            return restore_paths(cx, self.name.as_deref(), paths).await;
+        }
+        let name = self.name.ok_or_else(|| invalid("give a snapshot's name, or paths"))?;
         let before = cx.ws.checkpoint().await?;
-        let done = cx
-            .ws
-            .restore(&self.name)
-            .await
-            .map_err(|e| with_snapshot_names(&cx.ws, &self.name, e))?;
+        let done = cx.ws.restore(&name).await.map_err(|e| with_snapshot_names(&cx.ws, &name, e))?;
         report(cx, before, done).await
     }
 }

@@ -1,6 +1,7 @@
 //! The MCP tools. Each tool is a struct of its arguments. The doc comments on those structs become
 //! the descriptions that a model reads.
 
+mod documents;
 mod edit;
 mod entries;
 mod find;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use rmcp::model::{Tool, ToolAnnotations};
 use sandfs_core::{Error, ErrorKind, Result, Version, Workspace, WorkspacePath, quote};
+use sandfs_formats::Formats;
 use schemars::{Schema, SchemaGenerator, generate::SchemaSettings};
 use serde_json::{Map, Value};
 
@@ -31,6 +33,7 @@ pub(crate) struct Context<'a> {
     pub ws: Workspace,
     pub resolver: PathResolver,
     pub profile: &'a Profile,
+    pub formats: &'a Formats,
     pub runner: &'a dyn Runner,
     /// Completes when the client cancels the call.
     pub cancelled: BoxFuture<'a, ()>,

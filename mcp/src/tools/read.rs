@@ -4,6 +4,7 @@ use bytes::Bytes;
 use sandfs_core::{
     Attr, Decoder, ErrorKind, OpenFile, Result, TextStyle, WorkspacePath, binary_media_type,
 };
+use sandfs_formats::{DocumentText, Formats};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -28,7 +29,8 @@ const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/w
 /// number, so this client gets half as many lines to stay within its size limit.
 const JSON_ONLY_CLIENT: &str = "claude-code";
 
-/// Read a text file as numbered lines, or view an image. Also gives the file's version.
+/// Read a text file as numbered lines, or view an image. Gives the text of xlsx, ods, docx, pptx, PDF,
+/// SQLite and zip files. Also gives the file's version.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Read {
@@ -39,6 +41,8 @@ pub(super) struct Read {
     limit: Option<u64>,
     /// Start the first line at this character, to go on in a long one
     column: Option<u64>,
+    /// Show a notebook by cells, or a CSV by rows
+    rich: Option<bool>,
 }
 
 /// Reads and decodes a text file chunk by chunk.
@@ -113,6 +117,14 @@ impl Excerpt {
         self.lines.len() as u64 >= self.limit || self.used + self.width / 2 > self.budget
     }
 
+    fn check_not_past_end(&self, path: &WorkspacePath) -> Result<()> {
+        if self.lines.is_empty() && self.first > 1 {
+            let lines = report::count(self.number - 1, "line");
+            return Err(invalid(format!("it has only {lines}; give a smaller offset")).at(path));
+        }
+        Ok(())
+    }
+
     fn end_line(&mut self) {
         if self.number >= self.first {
             let mut line = std::mem::take(&mut self.line);
@@ -173,9 +185,16 @@ impl Read {
         let version = attr.version.to_string();
         let size = attr.size;
         let json = json!({ "path": cx.resolver.json(path), "version": version, "size": size });
-        let Some(style) = TextStyle::of(&head) else {
-            return binary(file, &head, attr, json).await;
-        };
+        let style = TextStyle::of(&head);
+        let format = Formats::document_format(path, &head);
+        if format.is_some() && (style.is_none() || self.rich == Some(true)) {
+            return match cx.formats.text(&cx.ws, path).await? {
+                Ok(document) => self.document(cx, path, &document, (attr, &head), json),
+                Err(problem) if style.is_some() => Err(invalid(problem.message).at(path)),
+                Err(problem) => binary(file, &head, attr, json, Some(problem.message)).await,
+            };
+        }
+        let Some(style) = style else { return binary(file, &head, attr, json, None).await };
         let parts = || {
             let file = file.clone();
             let head = Some(head.clone());
@@ -185,14 +204,8 @@ impl Read {
             back @ ..0 => (parts().count_lines().await? + 1).saturating_sub(back.unsigned_abs()),
             first => first as u64,
         };
-        let first = first.max(1);
-        let limit = self.limit.unwrap_or(LINES).max(1);
-        let skip = self.column.unwrap_or(1).saturating_sub(1);
-        let is_json_only = &*cx.ws.actor().client == JSON_ONLY_CLIENT;
-        let budget = if is_json_only { MAX_OUTPUT / 2 } else { MAX_OUTPUT };
-        let width = if limit == 1 || self.column.is_some() { budget - WIDTH } else { WIDTH };
-        let mut excerpt =
-            Excerpt { first, limit, skip, width, budget, number: 1, ..Excerpt::default() };
+        let mut excerpt = self.excerpt(cx, first);
+        let limit = excerpt.limit;
         let mut parts = parts();
         while !excerpt.has_more
             && let Some(part) = parts.next().await?
@@ -207,18 +220,72 @@ impl Read {
         if excerpt.is_open {
             excerpt.end_line();
         }
-        if excerpt.lines.is_empty() && first > 1 {
-            let lines = report::count(excerpt.number - 1, "line");
-            return Err(invalid(format!("it has only {lines}; give a smaller offset")).at(path));
-        }
+        excerpt.check_not_past_end(path)?;
         let mut facts = vec![format!("version {version}")];
         facts.extend(describe_style(style, &head, head.len() as u64 == size));
         facts.extend(lacks_newline.then(|| "no final newline".into()));
-        Ok(text_result(&excerpt, skip, facts.join(", "), json))
+        let hint = (format == Some("notebook"))
+            .then(|| "set rich to see its cells without their JSON".into());
+        Ok(text_result(&excerpt, self.skip(), facts.join(", "), json, Vec::from_iter(hint)))
+    }
+
+    /// Returns the number of characters to skip in the first line.
+    fn skip(&self) -> u64 {
+        self.column.unwrap_or(1).saturating_sub(1)
+    }
+
+    /// Returns an empty excerpt for the requested lines, from line `first` on.
+    fn excerpt(&self, cx: &Context<'_>, first: u64) -> Excerpt {
+        let limit = self.limit.unwrap_or(LINES).max(1);
+        let is_json_only = &*cx.ws.actor().client == JSON_ONLY_CLIENT;
+        let budget = if is_json_only { MAX_OUTPUT / 2 } else { MAX_OUTPUT };
+        let width = if limit == 1 || self.column.is_some() { budget - WIDTH } else { WIDTH };
+        Excerpt {
+            first: first.max(1),
+            limit,
+            skip: self.skip(),
+            width,
+            budget,
+            number: 1,
+            ..Excerpt::default()
+        }
+    }
+
+    /// Returns the requested lines of a document's text.
+    fn document(
+        &self,
+        cx: &Context<'_>,
+        path: &WorkspacePath,
+        document: &DocumentText,
+        (attr, head): (Attr, &[u8]),
+        mut json: Value,
+    ) -> Result<ToolResult> {
+        let first = match self.offset.unwrap_or(1) {
+            back @ ..0 => (line_ends(&document.text) + 1).saturating_sub(back.unsigned_abs()),
+            first => first as u64,
+        };
+        let mut excerpt = self.excerpt(cx, first);
+        excerpt.feed(&document.text);
+        excerpt.check_not_past_end(path)?;
+        json["format"] = document.format.as_str().into();
+        if TextStyle::of(head).is_none() {
+            mark_as_binary(&mut json, head);
+        }
+        let warning =
+            "this text was extracted and is not the file's bytes, so do not write it back";
+        let notes = [warning.into()].into_iter().chain(document.notes.iter().cloned()).collect();
+        let facts = format!("version {}, {}", attr.version, document.format);
+        Ok(text_result(&excerpt, self.skip(), facts, json, notes))
     }
 }
 
-fn text_result(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> ToolResult {
+fn text_result(
+    excerpt: &Excerpt,
+    skip: u64,
+    facts: String,
+    mut json: Value,
+    more_notes: Vec<String>,
+) -> ToolResult {
     let first = excerpt.first;
     let mut text = String::new();
     let mut content = String::new();
@@ -240,6 +307,7 @@ fn text_result(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> 
     notes.extend(cut.map(|(line, column)| {
         format!("long lines are cut; go on in one with offset={line} limit=1 column={column}")
     }));
+    notes.extend(more_notes);
     (json["offset"], json["content"]) = (first.into(), content.into());
     json["numbered"] = text.as_str().into();
     json["next_offset"] = excerpt.has_more.then_some(next).into();
@@ -247,21 +315,29 @@ fn text_result(excerpt: &Excerpt, skip: u64, facts: String, mut json: Value) -> 
     ToolResult::new(text, json, &notes)
 }
 
+/// Adds the fields of a file that is not text, and returns its media type.
+fn mark_as_binary(json: &mut Value, head: &[u8]) -> &'static str {
+    let media_type = binary_media_type(head).unwrap_or("application/octet-stream");
+    json["binary"] = true.into();
+    json["media_type"] = media_type.into();
+    media_type
+}
+
 /// Returns the result for a file that is not text: an image if models accept it, and otherwise a
-/// description.
+/// description. `problem` says why a document's text cannot be given.
 async fn binary(
     mut file: OpenFile,
     head: &[u8],
     attr: Attr,
     mut json: Value,
+    problem: Option<String>,
 ) -> Result<ToolResult> {
-    let media_type = binary_media_type(head).unwrap_or("application/octet-stream");
-    (json["binary"], json["media_type"]) = (true.into(), media_type.into());
+    let media_type = mark_as_binary(&mut json, head);
     let facts = format!("{media_type}, {}, version {}", report::size(attr.size), attr.version);
     if IMAGE_TYPES.contains(&media_type) && attr.size <= MAX_IMAGE {
         let image = Some((media_type.into(), file.read(0, MAX_IMAGE).await?.0));
         return Ok(ToolResult { image, ..ToolResult::new(String::new(), json, &[facts]) });
     }
     let note = format!("a binary file, not shown: {facts}; shell has xxd, strings, tar and unzip");
-    Ok(ToolResult::new(String::new(), json, &[note]))
+    Ok(ToolResult::new(String::new(), json, &Vec::from_iter([note].into_iter().chain(problem))))
 }

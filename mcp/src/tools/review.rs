@@ -1,11 +1,12 @@
 //! The tools `changes` and `diff`.
 
 use sandfs_core::{Change, ChangeQuery, DiffOptions, DiffReader, Result, Scope, TextStyle};
+use sandfs_formats::is_document_name;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Context, history::with_snapshot_names};
+use super::{Context, documents::rich_page, history::with_snapshot_names};
 use crate::{
     ToolResult, report,
     resolver::PathResolver,
@@ -35,6 +36,8 @@ pub(super) struct Diff {
     since: Option<String>,
     /// Only count each file's lines
     stat: Option<bool>,
+    /// Show changed cells, paragraphs and rows of documents, CSV, notebooks and databases
+    rich: Option<bool>,
     include_ignored: Option<bool>,
     /// Lines to skip
     offset: Option<usize>,
@@ -51,7 +54,7 @@ pub(super) fn change_page(resolver: &PathResolver, changes: &[Change]) -> Page {
     page
 }
 
-fn ignored_notes(found: &sandfs_core::Changes) -> Vec<String> {
+pub(super) fn ignored_notes(found: &sandfs_core::Changes) -> Vec<String> {
     let files = report::count(found.ignored, "ignored file");
     Vec::from_iter((found.ignored > 0).then(|| format!("left out {files}; set include_ignored")))
 }
@@ -86,7 +89,7 @@ impl Changes {
 
 /// Collects the lines of a patch, starting at line `first`, for as long as they fit into a result.
 #[derive(Default)]
-struct PatchPage {
+pub(super) struct PatchPage {
     first: usize,
     /// The number of the current line, from 0.
     number: usize,
@@ -99,7 +102,33 @@ struct PatchPage {
 }
 
 impl PatchPage {
-    fn feed(&mut self, piece: &[u8]) {
+    pub fn starting_at(first: usize) -> Self {
+        Self { first, ..Self::default() }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.next.is_some()
+    }
+
+    /// Returns the bytes that the page has so far.
+    pub fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    /// Returns the result for this page. Its text is added to `json` under `key`.
+    pub fn into_result(self, key: &str, mut json: Value, mut notes: Vec<String>) -> ToolResult {
+        if self.is_cut {
+            notes.push("the line is cut; read shows the rest".into());
+        }
+        if let Some(next) = self.next {
+            notes.push(format!("there is more: call again with offset={next}, or name paths"));
+        }
+        json[key] = self.text.as_str().into();
+        json["next_offset"] = self.next.into();
+        ToolResult::new(self.text, json, &notes)
+    }
+
+    pub fn feed(&mut self, piece: &[u8]) {
         for part in piece.split_inclusive(|&it| it == b'\n') {
             if self.number >= self.first {
                 // The four extra bytes show that the line is too long, and complete its last
@@ -148,12 +177,14 @@ async fn stat_page(
 }
 
 async fn patch_page(mut diff: DiffReader, offset: usize) -> Result<ToolResult> {
-    let mut page = PatchPage { first: offset, ..PatchPage::default() };
+    let mut page = PatchPage::starting_at(offset);
+    let mut has_document = false;
     let mut lacks_changes = false;
     while page.next.is_none()
         && let Some(file) = diff.next_file().await?
     {
         lacks_changes |= !file.has_patch;
+        has_document |= is_document_name(&file.change.path);
         while page.next.is_none()
             && let Some(piece) = diff.next_piece().await?
         {
@@ -162,28 +193,28 @@ async fn patch_page(mut diff: DiffReader, offset: usize) -> Result<ToolResult> {
             tokio::task::yield_now().await;
         }
     }
-    let PatchPage { text, is_cut, next, .. } = page;
     let mut notes = ignored_notes(diff.changes());
     if diff.changes().changes.is_empty() {
         notes.push("no changes".into());
     }
-    if is_cut {
-        notes.push("the line is cut; read shows the rest".into());
-    }
-    if let Some(next) = next {
-        notes.push(format!("there is more: call again with offset={next}, or name paths"));
-    }
     if lacks_changes {
         notes.push("some changes, such as empty folders, show only in changes".into());
     }
-    Ok(ToolResult::new(text.clone(), json!({ "patch": text, "next_offset": next }), &notes))
+    if has_document {
+        notes.push("set rich to see the cells, paragraphs and rows that changed".into());
+    }
+    Ok(page.into_result("patch", json!({}), notes))
 }
 
 impl Diff {
     pub async fn run(self, cx: &mut Context<'_>) -> Result<ToolResult> {
         let query = query(cx, self.paths, self.since, self.include_ignored).await?;
-        let diff = cx.ws.read_diff(&query, DiffOptions::default()).await?;
         let offset = self.offset.unwrap_or(0);
+        if self.rich == Some(true) && self.stat != Some(true) {
+            let changes = cx.ws.change_set(&query).await?;
+            return rich_page(cx, changes, offset).await;
+        }
+        let diff = cx.ws.read_diff(&query, DiffOptions::default()).await?;
         if self.stat == Some(true) {
             stat_page(&cx.resolver, diff, offset).await
         } else {

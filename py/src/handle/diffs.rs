@@ -5,6 +5,7 @@ use std::sync::Arc;
 use pyo3::{prelude::*, types::PyBytes};
 use sandfs::{api::*, client::DiffStream};
 use sandfs_core::DiffOptions;
+use sandfs_formats::{RichFile, RichOptions};
 
 use super::{Handle, review::scope};
 use crate::{
@@ -55,13 +56,35 @@ impl Handle {
             BeginDiff { query, options: patch.unwrap_or_default(), with_patch: patch.is_some() };
         Ok(self.client()?.diff(others, request))
     }
+
+    /// Returns the future of a rich diff.
+    fn rich_files(
+        &self,
+        since: Option<Bound<'_, PyAny>>,
+        paths: Option<OneOrMany<Path>>,
+        include_ignored: bool,
+        context: u32,
+    ) -> PyResult<impl Future<Output = sandfs_core::Result<Vec<RichFile>>> + Send + use<>> {
+        let (query, others) = self.query(since, paths, scope(include_ignored))?;
+        let mut options = RichOptions::default();
+        options.context = context;
+        let client = self.client()?.clone();
+        Ok(async move {
+            client
+                .rich_diff(others, BeginRichDiff { of: ChangesOf::Workspace(query), options })
+                .await
+        })
+    }
 }
 
 #[pymethods]
 impl Handle {
     /// Returns the changes that `apply` would write, as a patch for `git apply`. Bytes that are not
     /// UTF-8 are decoded with `surrogateescape`.
-    #[pyo3(signature = (since=None, *, paths=None, include_ignored=false, binary=false, context=3))]
+    ///
+    /// With `rich`, it returns the text of `rich_diff` for people to read, which is not a patch.
+    #[pyo3(signature = (since=None, *, paths=None, include_ignored=false, binary=false, context=3, rich=false))]
+    #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn diff<'py>(
         &self,
         py: Python<'py>,
@@ -70,7 +93,14 @@ impl Handle {
         include_ignored: bool,
         binary: bool,
         context: u32,
+        rich: bool,
     ) -> Object<'py> {
+        if rich {
+            let work = self.rich_files(since, paths, include_ignored, context)?;
+            return dispatch(py, self.is_async, work, |py, files| {
+                text(py, Vec::from_iter(files.iter().map(RichFile::to_text)).join("\n").as_bytes())
+            });
+        }
         let options = DiffOptions { binary, context };
         let mut stream = self.diff_stream(since, paths, include_ignored, Some(options))?;
         let work = async move {
@@ -79,6 +109,25 @@ impl Handle {
             Ok(patch)
         };
         dispatch(py, self.is_async, work, |py, patch| text(py, &patch))
+    }
+
+    /// Compares each changed file in its own format: the cells of spreadsheets and CSV files, the
+    /// paragraphs of documents, the cells of notebooks, the rows of databases, and so on.
+    #[pyo3(signature = (since=None, *, paths=None, include_ignored=false, context=3))]
+    fn rich_diff<'py>(
+        &self,
+        py: Python<'py>,
+        since: Option<Bound<'py, PyAny>>,
+        paths: Option<OneOrMany<Path>>,
+        include_ignored: bool,
+        context: u32,
+    ) -> Object<'py> {
+        dispatch(
+            py,
+            self.is_async,
+            self.rich_files(since, paths, include_ignored, context)?,
+            into_python,
+        )
     }
 
     /// Returns the patch of `diff` as an iterator over chunks of bytes, for a patch of any size.

@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use sandfs::{api::*, client::WorkspaceClient};
 use sandfs_core::LogQuery;
 
-use super::Handle;
+use super::{Handle, review::scope};
 use crate::{
-    arguments::Label,
+    arguments::{Label, OneOrMany, Path, path_filter},
     call::{Object, block_on},
     errors::OrRaise,
     exit::ExitGuard,
@@ -52,14 +52,41 @@ impl Handle {
         self.request(py, |name| DropSnapshot { name, label: snapshot.0 }, none)
     }
 
-    /// Returns the files to their state in a snapshot, and returns that snapshot. `undo` reverts
-    /// this.
-    fn restore<'py>(&self, py: Python<'py>, snapshot: Label) -> Object<'py> {
-        self.request(
-            py,
-            |name| Restore { name, label: snapshot.0 },
-            |py, it| into_python(py, it.snapshot),
-        )
+    /// Returns the files, or only those at or under `paths`, to their state in a snapshot, and
+    /// returns that snapshot. `undo` takes this back.
+    #[pyo3(signature = (snapshot, *, paths=None))]
+    fn restore<'py>(
+        &self,
+        py: Python<'py>,
+        snapshot: Label,
+        paths: Option<OneOrMany<Path>>,
+    ) -> Object<'py> {
+        let label = snapshot.0;
+        let paths = path_filter(paths)?;
+        let work = async move |client: WorkspaceClient| {
+            if paths.is_empty() {
+                return Ok(Some(client.request(|name| Restore { name, label }).await?.snapshot));
+            }
+            let mut all = client.request(|name| Snapshots { name }).await?.into_iter();
+            let found = all.find(|it| it.label() == label || it.number.to_string() == label);
+            client.request(|name| RestorePaths { name, label, paths, scope: scope(false) }).await?;
+            Ok(found)
+        };
+        self.run(py, work, into_python)
+    }
+
+    /// Takes back the changes at or under `paths`, and returns what that changed. `undo` takes this
+    /// back.
+    #[pyo3(signature = (paths, *, include_ignored=false))]
+    fn revert<'py>(
+        &self,
+        py: Python<'py>,
+        paths: OneOrMany<Path>,
+        include_ignored: bool,
+    ) -> Object<'py> {
+        let paths = paths.0.into_iter().map(|path| path.0).collect();
+        let scope = scope(include_ignored);
+        self.request(py, |name| Revert { name, paths, scope }, |py, it| into_python(py, it.changes))
     }
 
     /// Undoes the last steps, and returns the snapshot from before them. A step is a `step` block,

@@ -177,8 +177,9 @@ impl Handle {
             let options = RefreshOptions { verify, ..RefreshOptions::default() };
             return self.request(
                 py,
-                |name| RefreshWithGit { name, options },
-                |py, (files, repositories)| {
+                |name| RefreshWithMerges { request: RefreshWithGit { name, options } },
+                |py, (files, repositories, mut file_merges)| {
+                    file_merges.retain(|it| it.problem.is_none());
                     construct(
                         py,
                         "Refreshed",
@@ -186,6 +187,7 @@ impl Handle {
                             files.changes.to_python(py)?,
                             files.conflicts.to_python(py)?,
                             repositories.to_python(py)?,
+                            file_merges.to_python(py)?,
                         ),
                     )
                 },

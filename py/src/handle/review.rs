@@ -5,19 +5,28 @@ use sandfs::{
     api::*,
     client::{WorkspaceClient, create_destination, split_destination},
 };
-use sandfs_core::{Error, ErrorKind, Resolution, Scope, Strategy, WorkspacePath, blocking};
-use sandfs_sources::{BranchOptions, Environment};
+use sandfs_core::{
+    Error, ErrorKind, IfOpen, MergeOptions, Resolution, Scope, Strategy, WorkspacePath, blocking,
+};
+use sandfs_sources::{BranchOptions, BranchReport, Environment};
 
 use super::Handle;
 use crate::{
-    arguments::{HostPath, Label, OneOrMany, Path, choice, path_filter},
+    arguments::{HostPath, Label, OneOrMany, Path, Picked, choice, path_filter, picks},
     call::Object,
     errors::OrRaise,
-    results::{ToPython, construct, into_python, raise_if_conflicts},
+    results::{ToPython, applied, construct, into_python, raise_if_conflicts, with_problems},
 };
 
 pub(super) fn scope(include_ignored: bool) -> Scope {
     if include_ignored { Scope::WithIgnored } else { Scope::Reviewable }
+}
+
+fn merge_options(paths: Option<OneOrMany<Path>>, include_ignored: bool) -> PyResult<MergeOptions> {
+    let mut options = MergeOptions::default();
+    options.scope = scope(include_ignored);
+    options.paths = path_filter(paths)?;
+    Ok(options)
 }
 
 impl Handle {
@@ -139,34 +148,81 @@ impl Handle {
     /// Merges the changes of other workspaces into this one, as one step. Files that both sides
     /// changed are merged by line. Raises `Conflict` for what cannot be merged, and those conflicts
     /// stay until `resolve`.
-    #[pyo3(signature = (*others, include_ignored=false))]
+    ///
+    /// `paths`, or some of the `incoming_hunks` of one workspace, limit the merge. A later merge
+    /// still brings the rest.
+    #[pyo3(signature = (*others, include_ignored=false, paths=None, hunks=None))]
     fn merge<'py>(
         &self,
         py: Python<'py>,
         others: Vec<Bound<'py, Self>>,
         include_ignored: bool,
+        paths: Option<OneOrMany<Path>>,
+        hunks: Option<OneOrMany<Picked>>,
     ) -> Object<'py> {
         let (clients, others) = self.others(&others)?;
-        let scope = scope(include_ignored);
+        let mut options = merge_options(paths, include_ignored)?;
+        options.picks = picks(hunks, &options.paths)?;
         let work = async move |client: WorkspaceClient| {
             client
-                .request_with(&clients, Merge { name: client.request_name(), others, scope })
+                .request_with(
+                    &clients,
+                    MergeChosen { name: client.request_name(), others, options },
+                )
                 .await
         };
-        self.run(py, work, |py, merges| {
+        self.run(py, work, |py, (merges, file_merges)| {
             let report = MergeReport::from(merges);
             let outcome = if report.is_blocked {
                 "the merge stopped there; resolve, and merge again"
             } else {
                 "all else was merged; see resolve"
             };
-            raise_if_conflicts(py, &report.conflicts, outcome)?;
+            raise_if_conflicts(py, &report.conflicts, &with_problems(&file_merges, outcome))?;
             construct(
                 py,
                 "Merged",
-                (report.changes.changes.to_python(py)?, report.merged.to_python(py)?),
+                (
+                    report.changes.changes.to_python(py)?,
+                    report.merged.to_python(py)?,
+                    file_merges.to_python(py)?,
+                ),
             )
         })
+    }
+
+    /// Returns the parts of the changes that `apply(hunks=...)` can take one by one.
+    #[pyo3(signature = (*, paths=None, include_ignored=false))]
+    fn hunks<'py>(
+        &self,
+        py: Python<'py>,
+        paths: Option<OneOrMany<Path>>,
+        include_ignored: bool,
+    ) -> Object<'py> {
+        let (query, _) = self.query(None, paths, scope(include_ignored))?;
+        self.request(py, |_| ListHunks { of: ChangesOf::Workspace(query) }, into_python)
+    }
+
+    /// Returns the parts of another workspace's changes that `merge(other, hunks=...)` can take.
+    #[pyo3(signature = (other, *, paths=None, include_ignored=false))]
+    fn incoming_hunks<'py>(
+        &self,
+        py: Python<'py>,
+        other: Bound<'py, Self>,
+        paths: Option<OneOrMany<Path>>,
+        include_ignored: bool,
+    ) -> Object<'py> {
+        let (clients, mut names) = self.others(&[other])?;
+        let options = merge_options(paths, include_ignored)?;
+        let of = ChangesOf::Merge {
+            name: self.client()?.request_name(),
+            other: names.remove(0),
+            options,
+        };
+        let work = async move |client: WorkspaceClient| {
+            client.request_with(&clients, ListHunks { of }).await
+        };
+        self.run(py, work, into_python)
     }
 
     /// Returns the unresolved conflicts.
@@ -196,7 +252,11 @@ impl Handle {
     ///
     /// If a program has a SQLite database or an office document open in the destination, it raises
     /// `OSError` with `EBUSY`, unless `force` is set.
-    #[pyo3(signature = (*, to=None, branch=None, message=None, paths=None, include_ignored=false, dry_run=false, force=false))]
+    ///
+    /// With `hunks`, only those are written. `reviewed` is the snapshot that you reviewed. If one of
+    /// the hunks has changed since, or the changes differ from that snapshot's, it writes nothing
+    /// and raises `OSError` with `ESTALE`.
+    #[pyo3(signature = (*, to=None, branch=None, message=None, paths=None, include_ignored=false, dry_run=false, force=false, hunks=None, reviewed=None))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn apply<'py>(
         &self,
@@ -208,8 +268,14 @@ impl Handle {
         include_ignored: bool,
         dry_run: bool,
         force: bool,
+        hunks: Option<OneOrMany<Picked>>,
+        reviewed: Option<Label>,
     ) -> Object<'py> {
         let paths = path_filter(paths)?;
+        let picks = picks(hunks, &paths)?;
+        if branch.is_some() && (picks.is_some() || reviewed.is_some()) {
+            return Err(PyValueError::new_err("a branch takes neither hunks nor reviewed"));
+        }
         let with_ignored = include_ignored;
         if (branch.is_some() && to.is_some()) || (branch.is_none() && message.is_some()) {
             return Err(PyValueError::new_err("give either to, or branch with its message"));
@@ -233,13 +299,24 @@ impl Handle {
             let to = to.map(Into::into);
             let request =
                 Apply { name: client.request_name(), to, paths, with_ignored, dry_run, meter: 0 };
-            if force {
-                client.request(|_| ForceApply { request }).await
-            } else {
-                client.request(|_| request).await
-            }
+            let reviewed =
+                reviewed.map(|it| WorkspaceRef::parse(&request.name).at(Some(&it.0)).to_string());
+            let if_open = if force { IfOpen::Replace } else { IfOpen::Refuse };
+            client
+                .request(|_| ApplyChosen {
+                    request,
+                    picks,
+                    reviewed,
+                    if_open,
+                    saves_conflicts: false,
+                })
+                .await
         };
-        self.run(py, work, into_python)
+        self.run(py, work, |py, (done, file_merges)| {
+            let mut report = BranchReport::default();
+            report.branch.applied = done;
+            applied(py, &report, &file_merges)
+        })
     }
 
     /// Restores what the last `apply` overwrote and keeps later edits, or raises `Conflict`.

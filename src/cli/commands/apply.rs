@@ -3,12 +3,16 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::{Result, bail};
-use sandfs_core::{Applied, Conflict, ConflictKind, quote};
+use sandfs_core::{Applied, Conflict, ConflictKind, IfOpen, Pick, quote};
+use sandfs_formats::FileMerge;
 use sandfs_sources::{Branch, BranchOptions, BranchReport, Environment};
 
 use crate::{
-    api::{Apply, CommitToBranch, ForceApply, ForceUndoApply, ListSandboxes, UndoApply, json},
-    cli::{ConflictsError, Context, flags::ScopeFlag, output, report},
+    api::{
+        Apply, ApplyChosen, ChangesOf, CommitToBranch, ForceUndoApply, ListSandboxes, Query,
+        UndoApply, json,
+    },
+    cli::{ConflictsError, Context, flags::ScopeFlag, output, picking::pick_hunks, report},
     client::create_destination,
 };
 
@@ -41,6 +45,13 @@ pub(in crate::cli) struct Args {
     /// conflicts
     #[arg(long, alias = "even-if-open", conflicts_with = "branch")]
     force: bool,
+    /// Ask about each hunk. Those that you leave stay changes of the workspace
+    #[arg(short, long, conflicts_with_all = ["branch", "undo"])]
+    patch: bool,
+    /// The snapshot that you reviewed. If the changes to apply differ from its own, nothing is
+    /// written
+    #[arg(long, value_name = "SNAPSHOT", conflicts_with_all = ["branch", "undo"])]
+    reviewed: Option<String>,
     /// Only what is at or under these paths
     #[arg(last = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -100,13 +111,19 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let mut outcome = BranchReport::default();
+        let mut file_merges = Vec::new();
+        let picks = self.pick(cx, &name)?;
+        let is_declined = picks.as_ref().is_some_and(Vec::is_empty);
         match &self.branch {
+            _ if is_declined => {}
             Some(branch) => outcome = self.commit(cx, &name, branch)?,
-            None => outcome.branch.applied = self.write_back(cx, &name)?,
+            None if self.undo => outcome.branch.applied = self.undo_apply(cx, &name)?,
+            None => (outcome.branch.applied, file_merges) = self.write_back(cx, &name, picks)?,
         }
         let applied = &outcome.branch.applied;
         if cx.json {
-            output::json(json::apply(&outcome, self.branch.as_deref(), self.dry_run))?;
+            let object = json::apply(&outcome, self.branch.as_deref(), self.dry_run);
+            output::json(json::with_file_merges(object, &file_merges))?;
         } else {
             output::lines(report::change_lines(&applied.changes.changes))?;
         }
@@ -131,6 +148,7 @@ impl Args {
                 output::relative(path)
             ));
         }
+        report::note_file_merges(&file_merges);
         for path in &applied.kept {
             output::note(format_args!(
                 "{}: stays, because it holds files that the workspace did not delete",
@@ -147,7 +165,7 @@ impl Args {
         if let Some(branch) = &self.branch {
             note_branch(&name, &quote(branch.as_bytes()), &outcome);
         }
-        if applied.changes.changes.is_empty() && self.branch.is_none() {
+        if applied.changes.changes.is_empty() && self.branch.is_none() && !is_declined {
             output::note("all of it is there already");
         } else if self.dry_run {
             output::note("nothing was written, as this is a dry run");
@@ -171,32 +189,50 @@ impl Args {
         })
     }
 
-    /// Writes the changes back to the sources or to `--to`, or undoes the last apply.
-    fn write_back(&self, cx: &mut Context, name: &str) -> Result<Applied> {
-        let name = name.to_owned();
-        let dry_run = self.dry_run;
-        if self.undo {
-            let undo = |progress_id| UndoApply { name, dry_run, meter: progress_id };
-            if self.force {
-                return cx.request_with_progress(|progress_id| ForceUndoApply {
-                    request: undo(progress_id),
-                });
-            }
-            return cx.request_with_progress(undo);
+    /// Asks about each hunk, if the user wants that.
+    fn pick(&self, cx: &mut Context, name: &str) -> Result<Option<Vec<Pick>>> {
+        if !self.patch {
+            return Ok(None);
         }
+        let paths = cx.paths(name, &self.paths)?;
+        let query = Query { name: name.into(), since: None, paths, scope: self.scope.scope() };
+        pick_hunks(cx, ChangesOf::Workspace(query), "Apply").map(Some)
+    }
+
+    fn undo_apply(&self, cx: &mut Context, name: &str) -> Result<Applied> {
+        let undo = |meter| UndoApply { name: name.into(), dry_run: self.dry_run, meter };
+        if self.force {
+            return cx.request_with_progress(|meter| ForceUndoApply { request: undo(meter) });
+        }
+        cx.request_with_progress(undo)
+    }
+
+    /// Writes the changes back to the sources or to `--to`.
+    fn write_back(
+        &self,
+        cx: &mut Context,
+        name: &str,
+        picks: Option<Vec<Pick>>,
+    ) -> Result<(Applied, Vec<FileMerge>)> {
+        let mut reviewed = None;
+        if let Some(label) = &self.reviewed {
+            let label = label.strip_prefix(&format!("{name}@")).unwrap_or(label);
+            reviewed = Some(format!("{name}@{}", cx.find_snapshot(name, label)?.label()));
+        }
+        let dry_run = self.dry_run;
         if !dry_run && let Some(dir) = &self.to {
             create_destination(dir)?;
         }
         let to = self.to.as_ref().map(|dir| cx.host_path(dir)).transpose()?;
-        let paths = cx.paths(&name, &self.paths)?;
+        let paths = cx.paths(name, &self.paths)?;
         let with_ignored = self.scope.all;
-        let apply =
-            |progress_id| Apply { name, to, paths, with_ignored, dry_run, meter: progress_id };
-        if self.force {
-            return cx
-                .request_with_progress(|progress_id| ForceApply { request: apply(progress_id) });
-        }
-        cx.request_with_progress(apply)
+        cx.request_with_progress(|meter| ApplyChosen {
+            request: Apply { name: name.into(), to, paths, with_ignored, dry_run, meter },
+            picks,
+            reviewed,
+            if_open: if self.force { IfOpen::Replace } else { IfOpen::Refuse },
+            saves_conflicts: false,
+        })
     }
 
     /// Returns the next step after an apply that conflicts have stopped.

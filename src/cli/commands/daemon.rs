@@ -38,6 +38,8 @@ pub(in crate::cli) enum DaemonCommand {
     #[command(hide = true)]
     Shell,
     #[command(hide = true)]
+    Parse,
+    #[command(hide = true)]
     Folder { path: std::path::PathBuf },
     #[command(hide = true)]
     Supervise { command: Vec<std::ffi::OsString> },
@@ -123,6 +125,7 @@ impl DaemonCommand {
             Self::Init { as_root, no_network } => return Ok(init::run(as_root, no_network)),
             Self::Helper => helper::run(),
             Self::Shell => return Ok(sandfs_mcp::run_shell_worker()),
+            Self::Parse => return Ok(sandfs_formats::run_worker()),
             Self::Folder { path } => mounted_folder::run(&path)?,
         }
         Ok(ExitCode::SUCCESS)

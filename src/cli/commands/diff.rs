@@ -2,18 +2,20 @@
 
 use std::{
     ffi::OsString,
-    io::{self, BufRead, BufReader, BufWriter, IsTerminal, Seek, Write},
+    io::{self, BufReader, BufWriter, IsTerminal, Seek, Write},
     path::PathBuf,
 };
 
 use anyhow::{Result, anyhow};
-use clap::builder::styling::{AnsiColor, Style};
-use sandfs_core::{DiffOptions, FileStat};
-use sandfs_mcp::report::{read_whole_chars, write_bytes_fields};
+use sandfs_core::{Changes, DiffOptions, FileStat};
+use sandfs_formats::{RichOptions, is_document_name};
+use sandfs_mcp::report::write_bytes_fields;
 use tempfile::SpooledTempFile;
 
 use crate::{
-    api::{BeginDiff, ContinueDiff, DiffPart, Query, json},
+    api::{
+        BeginDiff, BeginRichDiff, ChangesOf, ContinueDiff, ContinueRichDiff, DiffPart, Query, json,
+    },
     cli::{Context, flags::ScopeFlag, output, report},
 };
 
@@ -34,6 +36,10 @@ pub(in crate::cli) struct Args {
     /// Include the content of binary files, so that git apply can write them
     #[arg(long)]
     binary: bool,
+    /// Compare each file in its own format: the cells of spreadsheets and CSV files, the paragraphs
+    /// of documents, the cells of notebooks, the rows of databases. This is not a patch
+    #[arg(long, conflicts_with_all = ["stat", "binary"])]
+    rich: bool,
     /// How many unchanged lines to show around each change
     #[arg(short = 'U', long, value_name = "N", default_value_t = 3)]
     unified: u32,
@@ -128,46 +134,19 @@ fn stat(files: &[FileStat]) -> Vec<String> {
     lines
 }
 
-/// Prints a patch in colour, and escapes the characters that a terminal would interpret.
-fn print_to_terminal(mut patch: impl BufRead, out: &mut impl Write) -> io::Result<()> {
-    let [added, removed, hunk_header] =
-        [AnsiColor::Green, AnsiColor::Red, AnsiColor::Cyan].map(output::colour);
-    // The style of a line that continues in the next chunk.
-    let mut open_style = None;
-    while let Some(bytes) = read_whole_chars(&mut patch)? {
-        for part in String::from_utf8_lossy(&bytes).split_inclusive('\n') {
-            let style = open_style.take().unwrap_or(match part.as_bytes().first() {
-                Some(b'+') => added,
-                Some(b'-') => removed,
-                Some(b'@') => hunk_header,
-                _ => Style::new(),
-            });
-            write!(
-                out,
-                "{style}{}{style:#}",
-                output::escape_controls(part.trim_end_matches('\n'))
-            )?;
-            if part.ends_with('\n') {
-                writeln!(out)?;
-            } else {
-                open_style = Some(style);
-            }
-        }
-    }
-    Ok(())
-}
-
 /// Prints the patch, and then notes on what it cannot express. The output is exact unless stdout is
 /// a terminal.
 fn print(reader: &mut DiffReader<'_>, includes_binary: bool, out: &mut impl Write) -> Result<()> {
     let is_terminal = io::stdout().is_terminal();
     let mut has_binary = false;
+    let mut has_document = false;
     let mut without_patch = 0;
     while let Some(file) = reader.next_file()? {
         has_binary |= file.sizes.is_some();
+        has_document |= is_document_name(&file.change.path);
         without_patch += u64::from(!file.has_patch);
         if is_terminal {
-            print_to_terminal(reader.spool_patch()?, out)?;
+            output::print_patch(reader.spool_patch()?, out)?;
         } else {
             reader.copy_patch(out)?;
         }
@@ -175,6 +154,11 @@ fn print(reader: &mut DiffReader<'_>, includes_binary: bool, out: &mut impl Writ
     out.flush()?;
     if has_binary && !includes_binary {
         output::note("files that are not text are left out of the patch; --binary includes them");
+    }
+    if has_document && !includes_binary {
+        output::note(
+            "--rich shows the cells, paragraphs and rows that changed in documents and data files",
+        );
     }
     if without_patch > 0 {
         let changes = output::count(without_patch, "change");
@@ -185,6 +169,36 @@ fn print(reader: &mut DiffReader<'_>, includes_binary: bool, out: &mut impl Writ
     Ok(())
 }
 
+/// Prints each file's comparison in its own format, and returns the changes.
+fn print_rich(cx: &mut Context, query: Query, context: u32) -> Result<Changes> {
+    let mut options = RichOptions::default();
+    options.context = context;
+    let changes = cx.request(BeginRichDiff { of: ChangesOf::Workspace(query), options })?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    let mut is_first = true;
+    loop {
+        let files = cx.request(ContinueRichDiff {})?;
+        if files.is_empty() {
+            break;
+        }
+        for file in &files {
+            if cx.json {
+                write!(out, "{}\n{}", if is_first { '[' } else { ',' }, json::rich_file(file))?;
+            } else {
+                out.write_all(if is_first { b"" } else { b"\n" })?;
+                output::print_patch(file.to_text().as_bytes(), &mut out)?;
+            }
+            is_first = false;
+        }
+        out.flush()?;
+    }
+    if cx.json {
+        writeln!(out, "{}", if is_first { "[]" } else { "\n]" })?;
+    }
+    out.flush()?;
+    Ok(changes)
+}
+
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
@@ -193,8 +207,19 @@ impl Args {
             Some(arg) => (cx.workspace(arg)?, Some(name)),
             None => (name, None),
         };
-        let options = DiffOptions { binary: self.binary && !self.stat, context: self.unified };
         let query = Query { name: name.clone(), since, paths, scope: self.scope.scope() };
+        let changes = match self.rich {
+            true => print_rich(cx, query, self.unified)?,
+            false => self.print_plain(cx, query)?,
+        };
+        report::note_left_out(&changes);
+        report::note_commits(cx, &name, &changes);
+        Ok(())
+    }
+
+    /// Prints the patch or its counts, and returns the changes.
+    fn print_plain(&self, cx: &mut Context, query: Query) -> Result<Changes> {
+        let options = DiffOptions { binary: self.binary && !self.stat, context: self.unified };
         let changes = cx.request(BeginDiff { query, options, with_patch: !self.stat })?;
         let is_json = cx.json;
         let mut reader =
@@ -209,8 +234,6 @@ impl Args {
             print(&mut reader, self.binary, &mut out)?;
         }
         out.flush()?;
-        report::note_left_out(&changes);
-        report::note_commits(cx, &name, &changes);
-        Ok(())
+        Ok(changes)
     }
 }

@@ -1,12 +1,15 @@
 //! `sandfs merge`
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::PathBuf};
 
 use anyhow::{Result, bail};
+use sandfs_core::{MergeOptions, Merged};
 
 use crate::{
-    api::{Merge, MergeReport, json},
-    cli::{ConflictsError, Context, flags::ScopeFlag, output, report},
+    api::{ChangesOf, MergeChosen, MergeReport, json},
+    cli::{
+        ConflictsError, Context, UsageError, flags::ScopeFlag, output, picking::pick_hunks, report,
+    },
 };
 
 #[derive(clap::Args)]
@@ -19,17 +22,42 @@ pub(in crate::cli) struct Args {
     others: Vec<OsString>,
     #[command(flatten)]
     scope: ScopeFlag,
+    /// Ask about each hunk of one OTHER
+    #[arg(short, long)]
+    patch: bool,
+    /// Only what is at or under these paths. A later merge still brings the rest
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
 }
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let others = self.others.iter().map(|arg| cx.workspace(arg)).collect::<Result<Vec<_>>>()?;
-        let merges = cx.request(Merge {
-            name: name.clone(),
-            others: others.clone(),
-            scope: self.scope.scope(),
-        })?;
+        let mut options = MergeOptions::default();
+        options.scope = self.scope.scope();
+        let all_names = Vec::from_iter(others.iter().chain([&name]).map(String::as_str));
+        options.paths = cx.paths_in_any(&all_names, &self.paths)?;
+        if self.patch {
+            let [other] = &others[..] else {
+                bail!(UsageError(
+                    "-p picks from one workspace at a time; merge each by itself".into()
+                ));
+            };
+            let of = ChangesOf::Merge {
+                name: name.clone(),
+                other: other.clone(),
+                options: options.clone(),
+            };
+            options.picks = Some(pick_hunks(cx, of, "Merge")?);
+        }
+        let is_declined = options.picks.as_ref().is_some_and(Vec::is_empty);
+        let (merges, file_merges) = match is_declined {
+            true => (vec![Merged::default()], Vec::new()),
+            false => {
+                cx.request(MergeChosen { name: name.clone(), others: others.clone(), options })?
+            }
+        };
         for (merge, other) in merges.iter().zip(&others) {
             report::note_commits(cx, other, &merge.changes);
         }
@@ -37,11 +65,12 @@ impl Args {
         let MergeReport { changes: all, conflicts, from_sources, .. } = &summary;
         let waiting = &others[summary.completed..];
         if cx.json {
-            output::json(json::merge(&summary, &others))?;
+            output::json(json::with_file_merges(json::merge(&summary, &others), &file_merges))?;
         } else {
             output::lines(report::change_lines(&all.changes))?;
         }
         report::show_conflicts(cx, conflicts)?;
+        report::note_file_merges(&file_merges);
         report::note_left_out(all);
         if *from_sources > 0 {
             let paths = output::count(*from_sources, "path");
@@ -60,7 +89,7 @@ impl Args {
                 report::how_to_resolve(&name, conflicts)
             )));
         }
-        if all.changes.is_empty() && from_sources + all.ignored == 0 {
+        if all.changes.is_empty() && from_sources + all.ignored == 0 && !is_declined {
             output::note(format_args!("{name} has all of it already"));
         }
         Ok(())

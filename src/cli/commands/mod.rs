@@ -31,6 +31,8 @@ mod refresh;
 mod rename;
 mod resolve;
 mod restore;
+mod revert;
+mod review;
 mod run;
 mod serve;
 mod setup;
@@ -76,10 +78,12 @@ pub(super) enum Command {
     Output(output_of::Args),
     /// List the paths that a workspace added, modified or deleted
     Changes(changes::Args),
-    /// Show the changes as a patch for git apply
+    /// Show the changes as a patch for git apply, or by cells, paragraphs and rows
     Diff(diff::Args),
     /// Compare several workspaces: changed files, changed lines and overlaps
     Compare(compare::Args),
+    /// Open a page in the browser to compare attempts, pick their changes and apply them
+    Review(review::Args),
     /// Merge the changes of other workspaces into one workspace
     Merge(merge::Args),
     /// Resolve conflicts by choosing a side, or mark them as fixed by hand
@@ -90,8 +94,10 @@ pub(super) enum Command {
     Snapshot(snapshot::Args),
     /// List a workspace's snapshots
     Snapshots(snapshots::Args),
-    /// Return a workspace to a snapshot; this can be undone
+    /// Return a workspace, or some of its paths, to a snapshot; this can be undone
     Restore(restore::Args),
+    /// Put paths back as they are in the source; this can be undone
+    Revert(revert::Args),
     /// Undo the last step; a second undo reverts the first undo
     Undo(undo::Args),
     /// Show what was done in a workspace, by whom, and through which interface
@@ -169,12 +175,14 @@ impl Command {
             Self::Changes(args) => args.run(cx)?,
             Self::Diff(args) => args.run(cx)?,
             Self::Compare(args) => args.run(cx)?,
+            Self::Review(args) => args.run(cx)?,
             Self::Merge(args) => args.run(cx)?,
             Self::Resolve(args) => args.run(cx)?,
             Self::Apply(args) => args.run(cx)?,
             Self::Snapshot(args) => args.run(cx)?,
             Self::Snapshots(args) => args.run(cx)?,
             Self::Restore(args) => args.run(cx)?,
+            Self::Revert(args) => args.run(cx)?,
             Self::Undo(args) => args.run(cx)?,
             Self::Log(args) => args.run(cx)?,
             Self::Serve(args) => args.run(cx)?,

@@ -4,10 +4,11 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 use sandfs_core::{RefreshOptions, Refreshed};
+use sandfs_formats::FileMerge;
 use sandfs_sources::{Environment, FolderWatch, HeadMove, RepositoryRefresh};
 
 use crate::{
-    api::{Describe, MoveToRevision, RefreshWithGit, json},
+    api::{Describe, MoveToRevision, RefreshWithGit, RefreshWithMerges, json},
     cli::{Context, output, report},
     client::Client,
 };
@@ -62,8 +63,10 @@ impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
         let options = RefreshOptions { verify: self.verify, ..RefreshOptions::default() };
-        let (refreshed, repositories) = match self.rev.clone() {
-            None => cx.request(RefreshWithGit { name: name.clone(), options })?,
+        let (refreshed, repositories, file_merges) = match self.rev.clone() {
+            None => cx.request(RefreshWithMerges {
+                request: RefreshWithGit { name: name.clone(), options },
+            })?,
             Some(revision) => {
                 let environment = Environment::current();
                 let moved =
@@ -73,10 +76,10 @@ impl Args {
                         "the workspace's own commits are now uncommitted changes; {name}@{label} keeps the old .git"
                     ));
                 }
-                (moved.refreshed, Vec::new())
+                (moved.refreshed, Vec::new(), Vec::new())
             }
         };
-        self.show(cx, &name, &refreshed, &repositories)?;
+        self.show(cx, &name, &refreshed, &repositories, &file_merges)?;
         if self.watch {
             return self.watch_sources(cx, &name);
         }
@@ -94,10 +97,14 @@ impl Args {
         name: &str,
         refreshed: &Refreshed,
         repositories: &[RepositoryRefresh],
+        file_merges: &[FileMerge],
     ) -> Result<()> {
         match (cx.json, self.watch) {
             (false, _) => output::lines(report::change_lines(&refreshed.changes))?,
-            (true, false) => output::json(json::refresh(refreshed, repositories))?,
+            (true, false) => output::json(json::with_file_merges(
+                json::refresh(refreshed, repositories),
+                file_merges,
+            ))?,
             (true, true) => output::lines(
                 (!refreshed.changes.is_empty()).then(|| json::refresh(refreshed, repositories)),
             )?,
@@ -106,6 +113,7 @@ impl Args {
             note_repository(name, repository);
         }
         report::show_conflicts(cx, &refreshed.conflicts)?;
+        report::note_file_merges(file_merges);
         if !refreshed.conflicts.is_empty() {
             output::note(format_args!(
                 "{name} keeps its own side for now; {}",
@@ -138,7 +146,7 @@ impl Args {
                     Ok(Default::default())
                 })?;
             watch.refreshed(&refreshed);
-            self.show(cx, name, &refreshed, &repositories)?;
+            self.show(cx, name, &refreshed, &repositories, &[])?;
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::{
     api::{Purpose, ReadySandbox, SandboxOptions, Unsupported},
     exec::{
         builder::SandboxBuilder,
+        last_command,
         ports::Ports,
         records::CommandRecord,
         sandbox::{COMMAND, STARTED, Sandbox, restricted_handle},
@@ -202,6 +203,12 @@ impl Sandboxes {
             remove_later(ExecFolder::at(self.home(), id).0);
             return Ok(CheckoutResult::default());
         };
+        let Sandbox { workspace, commands, .. } = &all[position];
+        if purpose == Purpose::Command
+            && let Some(command) = commands.iter().find(|it| it.folder.id() == id)
+        {
+            last_command::remember(workspace, command).await;
+        }
         let is_alone = all[position].commands.len() == 1 && purpose == Purpose::Command;
         if !all[position].is_needed() {
             let last = (purpose == Purpose::Command).then_some(id);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sandfs_core::{Log, LogEntry, Restored, Result, Snapshot};
+use sandfs_core::{Changes, Log, LogEntry, Restored, Result, Snapshot};
 
 use crate::{
     api::*,
@@ -30,6 +30,21 @@ impl Handles<Snapshots> for Session {
 impl Handles<Restore> for Session {
     async fn handle(&mut self, Restore { name, label }: Restore) -> Result<Restored> {
         self.workspace(&name).await?.restore(&label).await
+    }
+}
+
+impl Handles<RestorePaths> for Session {
+    async fn handle(&mut self, request: RestorePaths) -> Result<Changes> {
+        let RestorePaths { name, label, paths, scope } = request;
+        let workspace = self.workspace(&name).await?;
+        workspace.restore_paths(&label, &workspace.unaliased(paths).await?, scope).await
+    }
+}
+
+impl Handles<Revert> for Session {
+    async fn handle(&mut self, Revert { name, paths, scope }: Revert) -> Result<Changes> {
+        let workspace = self.workspace(&name).await?;
+        workspace.revert(&workspace.unaliased(paths).await?, scope).await
     }
 }
 

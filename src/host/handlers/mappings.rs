@@ -3,6 +3,7 @@
 use sandfs_core::{
     Globs, NewMapping, Prefetched, Progress, Refreshed, Result, Workspace, WorkspacePath,
 };
+use sandfs_formats::FileMerge;
 use sandfs_sources::{Moved, RepositoryRefresh, move_to_revision, refresh_with_git};
 
 use crate::{api::*, host::Session, mount::live::venv};
@@ -83,6 +84,19 @@ impl Handles<RefreshWithGit> for Session {
             venv::relocate(&self.host.sandboxes.live, &workspace).await;
         }
         Ok((refreshed, repositories))
+    }
+}
+
+impl Handles<RefreshWithMerges> for Session {
+    async fn handle(
+        &mut self,
+        RefreshWithMerges { request }: RefreshWithMerges,
+    ) -> Result<(Refreshed, Vec<RepositoryRefresh>, Vec<FileMerge>)> {
+        self.file_merger.take_attempts();
+        let (refreshed, repositories) = self.handle(request).await?;
+        let changed = refreshed.changes.iter().map(|change| &change.path);
+        let file_merges = self.take_file_merges(changed, &refreshed.conflicts);
+        Ok((refreshed, repositories, file_merges))
     }
 }
 

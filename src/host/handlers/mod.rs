@@ -2,6 +2,7 @@
 //!
 //! The files follow the groups of the request table.
 
+mod change_sets;
 mod connection;
 mod copies;
 mod deleting;
@@ -23,6 +24,7 @@ mod workspaces;
 
 pub(crate) use self::mappings::map_sources;
 pub(super) use self::{
+    change_sets::OpenRichDiff,
     deleting::DeleteOnDrop,
     diffs::OpenDiff,
     rename::finish_interrupted_rename,

@@ -52,7 +52,8 @@ impl Handles<CallTool> for Session {
         let aliases = self.path_aliases(&name);
         let toolbox = match self.open.toolbox.take() {
             Some(cached) if cached.name == name && cached.profile == profile => cached.toolbox,
-            _ => Toolbox::new(&self.workspace(&name).await?, profile.clone())?,
+            _ => Toolbox::new(&self.workspace(&name).await?, profile.clone())?
+                .with_formats(&self.host.formats),
         };
         let client_gone = self.client_gone();
         let result = toolbox.call(call, aliases, &ToolRunner(&self.host), client_gone).await;

@@ -1,12 +1,15 @@
 //! Requests that move files between a workspace and its sources or other folders.
 
-use sandfs_core::{Applied, ApplyOptions, IfOpen, Progress, PullOptions, Result, Transferred};
+use sandfs_core::{
+    Applied, ApplyChoice, ApplyOptions, IfOpen, Progress, PullOptions, Result, Transferred,
+};
+use sandfs_formats::FileMerge;
 use sandfs_sources::{Branch, BranchReport, commit_to_branch};
 
 use crate::{api::*, host::Session};
 
 impl Session {
-    async fn apply(&mut self, request: Apply, if_open: IfOpen) -> Result<Applied> {
+    async fn apply(&mut self, request: Apply, choice: ApplyChoice) -> Result<Applied> {
         let Apply { name, to, paths, with_ignored, dry_run, meter } = request;
         let to = match to {
             Some(folder) => Some(self.host.sources.open_once(folder).await?),
@@ -19,7 +22,7 @@ impl Session {
         let paths = workspace.unaliased(paths).await?;
         let progress = Progress::default();
         let options = ApplyOptions { to, paths, with_ignored, dry_run, progress };
-        let apply = workspace.apply_with(&options, if_open);
+        let apply = workspace.apply_chosen(&options, &choice);
         self.host.with_progress(meter, &options.progress, apply).await
     }
 
@@ -46,13 +49,29 @@ impl Session {
 
 impl Handles<Apply> for Session {
     async fn handle(&mut self, request: Apply) -> Result<Applied> {
-        self.apply(request, IfOpen::Refuse).await
+        self.apply(request, ApplyChoice::default()).await
     }
 }
 
 impl Handles<ForceApply> for Session {
     async fn handle(&mut self, ForceApply { request }: ForceApply) -> Result<Applied> {
-        self.apply(request, IfOpen::Replace).await
+        let mut choice = ApplyChoice::default();
+        choice.if_open = IfOpen::Replace;
+        self.apply(request, choice).await
+    }
+}
+
+impl Handles<ApplyChosen> for Session {
+    async fn handle(&mut self, chosen: ApplyChosen) -> Result<(Applied, Vec<FileMerge>)> {
+        let mut choice = ApplyChoice::default();
+        choice.picks = chosen.picks;
+        choice.reviewed = self.workspace_if_named(chosen.reviewed).await?;
+        choice.if_open = chosen.if_open;
+        choice.saves_conflicts = chosen.saves_conflicts;
+        self.file_merger.take_attempts();
+        let applied = self.apply(chosen.request, choice).await?;
+        let file_merges = self.take_file_merges(&applied.merged, &applied.conflicts);
+        Ok((applied, file_merges))
     }
 }
 
