@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, HashSet};
 
 /// One item of a merged list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,22 @@ pub(crate) fn numbered(hashes: &[u64]) -> Vec<(u64, u32)> {
 /// Returns whether a side has deleted one of several equal items. It is then unknown which one.
 pub(crate) fn deletes_duplicate(items: &[Item], base: &[(u64, u32)]) -> bool {
     items.iter().any(|item| item.is_deleted() && item.at[0].is_some_and(|at| base[at].1 > 1))
+}
+
+/// Returns whether a side added an item between two that the other side replaced. If those were
+/// edited, its place is between their new versions, which cannot be told from other new items.
+pub(crate) fn adds_among_replaced(items: &[Item]) -> bool {
+    [(1, 2), (2, 1)].into_iter().any(|(side, other)| {
+        let is_new = |item: &&Item| item.is_added_by_one() && item.at[other].is_some();
+        let filled_gaps = HashSet::from_iter(items.iter().filter(is_new).map(|item| item.gap));
+        let mut own = Vec::from_iter(items.iter().filter(|item| item.at[side].is_some()));
+        own.sort_unstable_by_key(|item| item.at[side]);
+        own.dedup_by(|item, previous| item.is_added_by_one() && previous.is_added_by_one());
+        own.windows(3).any(|it| {
+            let is_between_deleted = it[0].is_deleted() && it[2].is_deleted();
+            is_between_deleted && it[1].is_added_by_one() && filled_gaps.contains(&it[1].gap)
+        })
+    })
 }
 
 /// Returns all items of the ancestor, our side and their side: first those that stay, in their new

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use crate::{
     Problem,
     format::Outcome,
-    merge::order::{Item, deletes_duplicate, merge_order, numbered},
+    merge::order::{Item, adds_among_replaced, deletes_duplicate, merge_order, numbered},
     table::Table,
 };
 
@@ -63,17 +63,44 @@ impl Versions<'_> {
             let now = contents(side);
             let lost = base.iter().filter(|(key, old)| now.get(key) != Some(old));
             let lost = HashSet::from_iter(lost.map(|(_, old)| old));
-            now.iter()
-                .any(|(key, new)| base.get(key).is_some_and(|old| old != new) && lost.contains(new))
+            let is_taken_over =
+                |(key, new)| base.get(key).is_some_and(|old| old != new) && lost.contains(new);
+            now.iter().any(is_taken_over) || self.has_shifted_edits(&rest, side, keys)
         })
+    }
+
+    /// Returns whether a side kept the keys in their places, as a running number does, while an
+    /// edited row moved: it is more like another row of the ancestor than like the one in its place.
+    fn has_shifted_edits(&self, rest: &[[u32; 3]], side: usize, keys: &[Vec<u64>; 3]) -> bool {
+        let common = keys[0].len().min(keys[side].len());
+        if keys[0][..common] != keys[side][..common] {
+            return false;
+        }
+        let in_place =
+            Vec::from_iter((0..common).map(|row| self.equal_cells(rest, row, side, row)));
+        let in_place = |row: usize| in_place.get(row).copied().unwrap_or(0);
+        let changed = |side: usize| (0..keys[side].len()).filter(|&row| in_place(row) < rest.len());
+        rest.iter().take(MAX_KEY_COLUMN).any(|column| {
+            let value = |side: usize, row: usize| self.tables[side].cell(row, column[side]).value;
+            let old_rows = HashMap::from_iter(changed(0).map(|row| (value(0, row), row)));
+            changed(side).any(|row| {
+                old_rows.get(value(side, row)).is_some_and(|&old| {
+                    self.equal_cells(rest, old, side, row) > in_place(row).max(in_place(old))
+                })
+            })
+        })
+    }
+
+    fn equal_cells(&self, columns: &[[u32; 3]], base_row: usize, side: usize, row: usize) -> usize {
+        let is_equal = |column: &&[u32; 3]| {
+            self.tables[0].cell(base_row, column[0]) == self.tables[side].cell(row, column[side])
+        };
+        columns.iter().filter(is_equal).count()
     }
 
     /// Returns whether at least half of the shared cells of two rows are equal.
     pub fn are_alike(&self, base_row: usize, side: usize, row: usize) -> bool {
-        let is_equal = |column: &&[u32; 3]| {
-            self.tables[0].cell(base_row, column[0]) == self.tables[side].cell(row, column[side])
-        };
-        self.shared.iter().filter(is_equal).count() * 2 >= self.shared.len()
+        self.equal_cells(&self.shared, base_row, side, row) * 2 >= self.shared.len()
     }
 
     /// Fails if a row that both sides deleted may really have been edited by one of them.
@@ -123,6 +150,9 @@ impl Versions<'_> {
                 Rows { items, has_leading_key: true }
             }
         };
+        if adds_among_replaced(&rows.items) {
+            return Err(uncertain("one side added a row between two that the other replaced"));
+        }
         self.check_deletions(&rows.items)?;
         Ok(rows)
     }

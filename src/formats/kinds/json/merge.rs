@@ -167,11 +167,10 @@ impl Merger<'_> {
             }
             self.path.pop();
         }
-        begin(
-            &mut text,
-            self.trivia(containers.each_ref().map(|it| Some(it.closing)))?,
-            is_in_comment,
-        );
+        let closing = self.trivia(containers.each_ref().map(|it| Some(it.closing)))?;
+        if count > 0 || !closing.trim().is_empty() {
+            begin(&mut text, closing, is_in_comment);
+        }
         text.push(close);
         Ok(text)
     }
