@@ -54,6 +54,7 @@ pub(super) fn file_entry(file: &FileChange) -> Value {
         "from": file.change.renamed_from.as_ref().map(shown),
         "kind": file.change.kind.name(),
         "id": file.id.to_string(),
+        "base": file.old.map(|it| it.version.to_string()),
     })
 }
 

@@ -93,7 +93,7 @@ def test_rows_that_disagree_or_are_uncertain_conflict_with_the_reason(
     box.create({"a.csv": base}, ours={"a.csv": ours}, theirs={"a.csv": theirs})
     error = box.error("merge", "ours", "theirs", status=3)
     assert "a.csv: cannot be merged by row and cell: " in error
-    assert said in error or "for certain" in error
+    assert said in error
     assert b"<<<<<<<" in box.bytes("a.csv", "ours")
 
 
@@ -177,18 +177,19 @@ def test_the_user_s_merge_driver_serves_other_formats(box):
 
 
 def test_nbdime_gets_what_the_built_in_merge_cannot_do(box):
-    def edited(old, new):
-        book = json.loads(notebook("a = 1\nb = 2"))
-        book["cells"][0]["source"] = "a = 1\nb = 2".replace(old, new)
-        return {"a.ipynb": json.dumps(book)}
+    def printing(text):
+        book = nbformat.reads(notebook("print(now())").decode(), 4)
+        book.cells[0].outputs = [nbformat.v4.new_output("stream", text=text)]
+        return {"a.ipynb": nbformat.writes(book)}
 
     box.set(PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     box.call("git-nbmergedriver", "config", "--enable", "--global")
-    box.create(edited("", ""), ours=edited("1", "10"), theirs=edited("2", "20"))
-    assert (
-        'merged by the git driver "jupyternotebook"' in box.sandfs("merge", "ours", "theirs").stderr
-    )
-    assert nbformat.reads(box.text("a.ipynb", "ours"), 4).cells[0].source == "a = 10\nb = 20"
+    driver = "git-nbmergedriver merge --output-strategy use-remote %O %A %B %L %P"
+    box.call("git", "config", "--global", "merge.jupyternotebook.driver", driver)
+    box.create(printing("9:00"), ours=printing("9:15"), theirs=printing("9:30"))
+    said = box.sandfs("merge", "ours", "theirs").stderr
+    assert 'merged by the git driver "jupyternotebook"' in said
+    assert nbformat.reads(box.text("a.ipynb", "ours"), 4).cells[0].outputs[0].text == "9:30"
 
 
 def test_no_command_comes_from_a_workspace(box):

@@ -65,7 +65,7 @@ def test_it_listens_on_the_loopback_address_alone(server):
 def test_it_reaches_only_its_own_attempts_and_refuses_bad_calls(server):
     [attempt] = call(server, "poll")[1]["attempts"]
     assert call(server, "survey", {"workspace": attempt["id"]})[0] == 200
-    for number in range(attempt["id"] - 5, attempt["id"] + 5):
+    for number in range(attempt["id"] + 5):
         assert number == attempt["id"] or call(server, "survey", {"workspace": number})[0] == 404
     assert call(server, "file", {"sides": {"workspace": attempt["id"]}, "key": "!"})[0] == 400
     assert call(server, "preview", [])[0] == 400

@@ -290,9 +290,7 @@ SAVED = {
     "padded title": lambda text: "Prices,,\n,,\n" + text,
     "sep": lambda text: "sep=,\n" + text,
     "no last end": lambda text: text.rstrip("\n"),
-    "trailing delimiters": lambda text: (
-        text.replace("Two\n", "Two\0").replace("\n", ",\n").replace("\0", "\n")
-    ),
+    "trailing delimiters": lambda text: text.replace("\n", ",\n").replace(",\nlines", "\nlines"),
     "windows-1252": lambda text: text.encode("cp1252"),
     "utf-16": lambda text: text.replace(",", "\t").replace("\t ", ", ").encode("utf-16"),
 }

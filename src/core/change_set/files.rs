@@ -26,6 +26,8 @@ pub struct FileInfo {
     pub mode: u32,
     /// The size of a file. For a database this includes its log.
     pub size: u64,
+    /// A number that changes when its content does.
+    pub version: u64,
 }
 
 /// One changed file of a [`ChangeSet`](super::ChangeSet).
@@ -101,7 +103,12 @@ impl ChangedFile {
             let size = |leaf: &Leaf| leaf.content(indexes[side]).map_or(0, |content| content.size);
             let leaf = leaves[side].as_ref()?;
             let size = size(leaf) + logs[side].as_ref().map_or(0, size);
-            Some(FileInfo { kind: leaf.kind(), mode: leaf.meta.mode, size })
+            Some(FileInfo {
+                kind: leaf.kind(),
+                mode: leaf.meta.mode,
+                size,
+                version: leaf.meta.version.0,
+            })
         });
         let marks = |leaf: &Option<Leaf>| {
             leaf.as_ref().map_or([0; 2], |leaf| [leaf.meta.version.0, leaf.meta.mode.into()])

@@ -9,6 +9,7 @@ import { dialog, h } from "./dom.js";
  * @property {string | null} from Its earlier path.
  * @property {"added" | "modified" | "deleted"} kind
  * @property {string} id The id that picks the whole change. It changes with each write.
+ * @property {string | null} base The version of its old side.
  */
 /** @typedef {{key: string, path: string, kind: string, reason: string, with: string | null}} Conflict */
 /** @typedef {{id: string, key: string, path: string, anchor: string, place: string, quote: string, text: string}} Comment */
@@ -90,6 +91,8 @@ export async function signIn() {
   const token = given.get("token");
   const code = given.get("code");
   if (!token && !code) return;
-  history.replaceState(null, "", "/");
+  given.delete("token");
+  given.delete("code");
+  history.replaceState(null, "", `/#${given}`);
   sessionStorage.setItem("token", token ?? (await post("session", code ?? "")).token);
 }

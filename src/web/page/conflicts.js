@@ -29,7 +29,7 @@ import { attemptOf, currentAttempt, go, link, poll, route, state } from "./state
  * The conflicts of one workspace.
  * @typedef {object} Source
  * @property {number} workspace
- * @property {string} name What its own side is called.
+ * @property {(conflict: Conflict) => string} name What its own side of one is called.
  * @property {Conflict[]} conflicts
  * @property {Place} place
  * @property {(conflict: Conflict) => string[]} [explain] Further facts about one.
@@ -115,7 +115,7 @@ function disputed(region, names, isEditable, choose) {
 function conflictPane(source, conflict) {
   const { workspace } = source;
   const { key, path } = conflict;
-  const names = [source.name, conflict.with ?? "the folder"];
+  const names = [source.name(conflict), conflict.with ?? "the folder"];
   const body = h("div", "conflict-body", placeholder("loading", "Loading…"));
   /** @type {FilePane | null} */
   let comparison = null;
@@ -267,7 +267,7 @@ export function conflictsView() {
     const place = { view: "conflicts", attempt: attempt.id };
     browser.show({
       workspace: attempt.id,
-      name: attempt.name,
+      name: () => attempt.name,
       conflicts: attempt.survey.conflicts,
       place,
       resolved,

@@ -84,7 +84,7 @@ export class FilePane {
       /** @type {FileView} */
       const view = await call("file", { sides: this.sides, key: this.entry.key });
       if (load !== this.loads) return;
-      this.wasReloaded = this.view !== null;
+      this.wasReloaded ||= this.view !== null && this.view.file.id !== view.file.id;
       this.view = view;
       this.colours = undefined;
       this.pictures.clear();
@@ -121,7 +121,7 @@ export class FilePane {
 
   /** Shows the present state. @param {FileEntry} [entry] The file as it is now. */
   update(entry) {
-    if (entry && entry.id !== this.entry.id) {
+    if (entry && (entry.id !== this.entry.id || entry.base !== this.entry.base)) {
       this.entry = entry;
       this.load();
     }
@@ -236,7 +236,7 @@ export class FilePane {
     return h(
       "section",
       "part",
-      h("h3", {}, visibleName(section.summary)),
+      h("h3", {}, this.view?.rich.format === "image" ? "Size" : visibleName(section.summary)),
       section.lines.length > 0 && renderLines(blocksOfSection(section.lines), options),
       section.rows.length > 0 && renderTable(section, this.paging()),
       pairs.map((it) =>

@@ -15,7 +15,7 @@ import {
   visible,
 } from "./dom.js";
 import { allPicks, clearPicks, pickCounts } from "./picks.js";
-import { go, notify, poll, route, state } from "./state.js";
+import { attemptOf, go, notify, poll, route, state } from "./state.js";
 
 /** @import {Conflict, Draft, Pick} from "./api.js" */
 /** @import {View} from "./state.js" */
@@ -100,12 +100,24 @@ export function tray() {
 }
 
 /**
+ * Names what the preview had at a conflict's path: the picks of earlier attempts, or else the source.
+ * @param {Draft} draft
+ * @param {Conflict} conflict
+ */
+function ownSide({ picks, waiting }, conflict) {
+  const pickers = picks.filter((it) => it.key === conflict.key);
+  const names = new Set(pickers.map((it) => attemptOf(it.workspace)?.name ?? "a deleted attempt"));
+  const earlier = [...names].filter((name) => name !== conflict.with && !waiting.includes(name));
+  return earlier.join(" and ") || "the source";
+}
+
+/**
  * @param {Draft} draft
  * @param {Conflict} conflict
  */
 function explain(draft, conflict) {
   const tried = draft.merges.filter((it) => it.path === conflict.path && it.problem);
-  const reason = conflict.reason.replace(/\bhere\b/, "in the folder or an earlier attempt");
+  const reason = conflict.reason.replace(/\bhere\b/, `in ${ownSide(draft, conflict)}`);
   return [
     conflict.with ? reason : conflict.reason,
     ...tried.map((it) => `it cannot be merged by ${it.method}: ${it.problem}`),
@@ -177,7 +189,7 @@ export function previewView() {
       showOnly(body, conflicts.element);
       conflicts.show({
         workspace: draft.id,
-        name: "the preview",
+        name: (it) => ownSide(draft, it),
         conflicts: draft.conflicts,
         place,
         resolved,

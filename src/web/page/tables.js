@@ -25,10 +25,8 @@ function cellElement(row, cell, columnKind) {
   if (!cell) return h("td", columnKind);
   const before = content(cell.old, cell.old_formula);
   const after = content(cell.new, cell.new_formula);
-  const isNumber = /^-?[\d.,]+$/.test(cell.new ?? cell.old ?? "") && !cell.new_formula;
   const isEdited = cell.changed && row.kind === "modified";
-  const className = `${isEdited ? "edited" : ""} ${isNumber ? "numeric" : ""}`;
-  const props = { className, title: cell.address ?? undefined };
+  const props = { className: isEdited ? "edited" : "", title: cell.address ?? undefined };
   if (!isEdited) return h("td", props, row.new === null ? before : after);
   const had = (cell.old ?? cell.old_formula) !== null;
   const has = (cell.new ?? cell.new_formula) !== null;

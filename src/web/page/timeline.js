@@ -166,7 +166,7 @@ export function timelineView() {
     if (!changed.length) {
       const title =
         step.name === null
-          ? "This step changed no file that counts"
+          ? "This step has no changes to show"
           : "Nothing has changed since this snapshot";
       return void fill(
         diff,
