@@ -77,7 +77,12 @@ impl SectionDiff {
                 Some(_) => cell_text(&cell.new, &cell.new_formula),
                 None => cell_text(&cell.old, &cell.old_formula),
             };
-            let cells = row.cells.iter().map(|cell| format!("{}: {}", name(cell), text(cell)));
+            let is_header = row.cells.iter().all(|cell| *name(cell) == text(cell));
+            let named = |cell: &CellDiff| match is_header {
+                true => text(cell),
+                false => format!("{}: {}", name(cell), text(cell)),
+            };
+            let cells = row.cells.iter().map(named);
             vec![format!("{sign} row {number}: {}", Vec::from_iter(cells).join(" | "))]
         };
         let label = &row.label[..row.label.floor_char_boundary(60)];

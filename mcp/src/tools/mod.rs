@@ -4,6 +4,7 @@
 mod documents;
 mod edit;
 mod entries;
+mod excerpt;
 mod find;
 mod grep;
 pub(crate) mod history;
