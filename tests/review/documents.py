@@ -8,6 +8,7 @@ import docx
 import nbformat
 import openpyxl
 import pptx
+from msoffcrypto.format.ooxml import OOXMLFile
 from nbclient import NotebookClient
 from openpyxl.chart import BarChart, Reference
 from PIL import Image, ImageDraw
@@ -25,6 +26,12 @@ def saved(document):
     """Returns the bytes of anything that has a `save` method."""
     buffer = io.BytesIO()
     document.save(buffer)
+    return buffer.getvalue()
+
+
+def with_password(document):
+    buffer = io.BytesIO()
+    OOXMLFile(io.BytesIO(document)).encrypt("secret", buffer)
     return buffer.getvalue()
 
 

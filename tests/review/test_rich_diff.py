@@ -19,6 +19,7 @@ from documents import (
     picture,
     slides,
     with_cells,
+    with_password,
     word,
     workbook,
 )
@@ -325,9 +326,6 @@ def test_damaged_and_encrypted_files_are_named_and_the_rest_goes_on(box, office)
     [plain] = office("docx", "pdf", word())
     rows = database("create table t(a);" + "insert into t values (randomblob(999));" * 6)
     box.create({"a.xlsx": workbook(), "g.csv": "a,b\n1,2\n"})
-    wrapped = (
-        b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504) + "EncryptedPackage".encode("utf-16-le")
-    )
     box.put(
         {
             "a.xlsx": workbook()[:-200],
@@ -335,7 +333,8 @@ def test_damaged_and_encrypted_files_are_named_and_the_rest_goes_on(box, office)
             "c.pdf": locked,
             "d.pdf": plain[:300],
             "e.db": rows[:4096] + trees.noise(len(rows) - 4096),
-            "f.docx": wrapped,
+            "f.docx": with_password(word()),
+            "f.xlsx": with_password(workbook()),
             "g.csv": 'a,b\n1,"2\n',
             "h.ipynb": "[" * 100_000,
             "i.sqlite": trees.noise(4096),
@@ -345,7 +344,7 @@ def test_damaged_and_encrypted_files_are_named_and_the_rest_goes_on(box, office)
     found = {it["path"][1:]: it for it in box.json("diff", "ws", "--rich")}
     assert {name: it["status"] for name, it in found.items()} == {
         **dict.fromkeys(["a.xlsx", "b.docx", "d.pdf", "e.db", "g.csv", "h.ipynb"], "damaged"),
-        **dict.fromkeys(["c.pdf", "f.docx", "i.sqlite"], "encrypted"),
+        **dict.fromkeys(["c.pdf", "f.docx", "f.xlsx", "i.sqlite"], "encrypted"),
         "z.txt": "changed",
     }
     assert found["a.xlsx"]["notes"][0].startswith("the new version is damaged")

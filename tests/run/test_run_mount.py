@@ -1,6 +1,8 @@
 """Commands in a workspace that the kernel has mounted."""
 
+import json
 import os
+from urllib.request import Request, urlopen
 
 import pytest
 from git_model import GitModel
@@ -144,3 +146,37 @@ def test_a_mount_of_a_linked_work_tree_has_its_own_git_and_sees_a_refresh(box):
         box.host(f"git status -s; git rev-list --count HEAD; head -1 a.txt; {FSCK}", "mnt")
         == "4\nuser\n"
     )
+
+
+def test_picks_and_the_review_page_see_a_mount_s_writes_and_reach_it(box):
+    box.host("seq 9 > lines; printf 'id,a,b\\n1,x,y\\n' > table.csv")
+    box.sandfs("create", "ws", "./project")
+    mount(box, "ws", "./mnt")
+    box.sandfs("fork", "ws", "other")
+    lines, table = box.dir / "mnt/lines", box.dir / "mnt/table.csv"
+    original = lines.read_text()
+    box.sh("sed -i 's/^[19]$/&!/' lines; sed -i s/x/X/ table.csv", "other")
+    table.write_text("id,a,b\n1,x,Y\n")
+    assert "~ row 2 (1), b: y -> Y" in box.output("diff", "ws", "--rich")
+    box.sandfs("merge", "ws", "other", "-p", stdin="n\ny\ny\n")
+    assert lines.read_text() == original.replace("9", "9!")
+    assert table.read_text() == "id,a,b\n1,X,Y\n"
+    box.sandfs("revert", "ws", "--", "lines")
+    assert lines.read_text() == original
+
+    page = json.loads(box.spawn_sandfs("review", "--json", "ws").stdout.readline())
+
+    def call(name, arguments=None):
+        address = f"{page['url'].split('#')[0]}api/{name}"
+        headers = {"Authorization": f"Bearer {page['token']}"}
+        with urlopen(Request(address, json.dumps(arguments).encode(), headers)) as reply:
+            return json.load(reply)
+
+    [attempt] = call("poll")["attempts"]
+    lines.write_text("new\n")
+    wait_until(lambda: call("poll")["attempts"][0]["revision"] != attempt["revision"])
+    first, _ = call("survey", {"workspace": attempt["id"]})["files"]
+    preview = call("preview", [first | {"workspace": attempt["id"]}])
+    call("apply", {"draft": preview["draft"]["id"]})
+    assert (box.project / "lines").read_text() == lines.read_text() == "new\n"
+    assert box.changes() == ["M table.csv"]
