@@ -18,7 +18,6 @@ from typing import NamedTuple
 import openpyxl
 from playwright.sync_api import sync_playwright
 from report import (
-    PEERS,
     PROGRAM,
     ResultCheck,
     Words,
@@ -40,6 +39,11 @@ OPENPYXL = """
 import openpyxl, sys
 old, new = (openpyxl.load_workbook(it, read_only=True).active.values for it in sys.argv[1:])
 print(sum(a != b for a, b in zip(old, new)))
+"""
+PANDAS = """
+import pandas, sys
+old, new = (pandas.read_csv(it, index_col="id", dtype=str) for it in sys.argv[1:])
+print(len(old.compare(new)))
 """
 
 
@@ -117,10 +121,11 @@ def sides_for(old: Path, new: Path) -> dict[str, Side]:
         sandfs("undo", "merged")
         return int(count)
 
-    csv_diff = [PEERS / "python/bin/csv-diff", old, new, "--key=id", "--json"]
+    git = ["git", "diff", "--no-index", "--numstat"]
     return sides | {
         "merge by cell": Side([PROGRAM, "merge", "merged", "theirs"], merged_rows),
-        "csv-diff": Side(csv_diff, lambda output: len(json.loads(output)["changed"])),
+        "pandas": Side([sys.executable, "-c", PANDAS, old, new], int),
+        "git diff, by lines": Side([*git, old, new], lambda output: int(output.split()[0])),
     }
 
 
