@@ -33,18 +33,17 @@ impl Matching {
 
     /// Pairs the items whose key no other unmatched item of either list has.
     pub fn pair_unique(&mut self, key_of: [&dyn Fn(usize) -> Option<u64>; 2]) {
-        const NONE: u32 = u32::MAX;
-        const SEVERAL: u32 = u32::MAX - 1;
-        let mut holders = HashMap::<u64, [u32; 2]>::new();
+        let mut holders = Vec::new();
         for (side, partners) in [&self.new_of, &self.old_of].into_iter().enumerate() {
-            for position in (0..partners.len()).filter(|&it| partners[it].is_none()) {
-                let Some(key) = key_of[side](position) else { continue };
-                let holder = &mut holders.entry(key).or_insert([NONE; 2])[side];
-                *holder = if *holder == NONE { position as u32 } else { SEVERAL };
-            }
+            let unmatched = (0..partners.len()).filter(|&it| partners[it].is_none());
+            holders
+                .extend(unmatched.filter_map(|it| Some((key_of[side](it)?, side == 1, it as u32))));
         }
-        for [old, new] in holders.into_values().filter(|it| it[0] < SEVERAL && it[1] < SEVERAL) {
-            self.pair(old as usize, new as usize);
+        holders.sort_unstable_by_key(|holder| holder.0);
+        for group in holders.chunk_by(|a, b| a.0 == b.0) {
+            if let [(_, false, old), (_, true, new)] | [(_, true, new), (_, false, old)] = *group {
+                self.pair(old as usize, new as usize);
+            }
         }
     }
 

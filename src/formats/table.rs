@@ -58,6 +58,13 @@ pub(crate) fn hash_of(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
 
+/// Returns whether no hash occurs twice. For millions of them, sorting beats a hash set, whose
+/// accesses miss the processor's cache.
+pub(crate) fn are_distinct(mut hashes: Vec<u64>) -> bool {
+    hashes.sort_unstable();
+    hashes.is_sorted_by(|a, b| a < b)
+}
+
 /// Returns the letters of a sheet's column, counted from 0.
 pub(crate) fn letters(column: u32) -> String {
     let letter = char::from(b'A' + (column % 26) as u8);
@@ -174,7 +181,11 @@ impl Table {
 
     pub fn cell(&self, row: usize, column: u32) -> Cell<'_> {
         let positions = self.positions(row);
-        let found = self.cells[positions.clone()].binary_search_by_key(&column, |it| it.column);
+        let cells = &self.cells[positions.clone()];
+        let found = match cells.get(column as usize) {
+            Some(cell) if cell.column == column => Ok(column as usize),
+            _ => cells.binary_search_by_key(&column, |it| it.column),
+        };
         found.map_or_else(|_| Cell::default(), |offset| self.at(positions.start + offset))
     }
 

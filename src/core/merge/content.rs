@@ -1,10 +1,8 @@
 //! Comparing two files, and merging three.
 
 use bytes::Bytes;
-use diffy::{ConflictStyle, IncompleteHunkStyle, MergeOptions};
-use imara_diff::{Algorithm, Diff, InternedInput};
 
-use super::{MergeContext, markers};
+use super::{MergeContext, lines::merge_bytes};
 use crate::{
     Kind, Result, WorkspacePath, blocking,
     error::if_readable,
@@ -13,9 +11,6 @@ use crate::{
     path::is_in_git,
     tree::{Body, Leaf, View},
 };
-
-/// The most lines that one side may add and remove. The merge takes time quadratic in that.
-const MAX_EDITS: u32 = 50_000;
 
 /// Returns whether two leaves have the same kind, and the same bytes, target or device. With
 /// `strict`, stored bytes are compared with a source's even if the source gives them the same
@@ -105,28 +100,4 @@ pub(super) async fn merge_whole_files(
     };
     let versions = Box::pin(async { Ok(if_readable(read.await)?.flatten()) });
     merger.merge(context.sources.location(path)?, versions).await
-}
-
-/// Merges by lines. The text is `Err` if it has conflict markers, and `None` if the three are
-/// not all text, or are too large or too different.
-pub fn merge_text(ancestor: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Result<Vec<u8>, Vec<u8>>> {
-    merge_bytes([ancestor, ours, theirs], markers::USUAL_LENGTH)
-}
-
-fn merge_bytes(
-    [ancestor, ours, theirs]: [&[u8]; 3],
-    marker_length: usize,
-) -> Option<Result<Vec<u8>, Vec<u8>>> {
-    let edits = |side: &[u8]| {
-        let diff = Diff::compute(Algorithm::Myers, &InternedInput::new(ancestor, side));
-        diff.count_additions() + diff.count_removals()
-    };
-    let mut options = MergeOptions::new();
-    options.set_conflict_marker_length(marker_length);
-    options.set_conflict_style(ConflictStyle::Merge);
-    options.set_incomplete_hunk_style(IncompleteHunkStyle::Git);
-    let is_fit =
-        [ancestor, ours, theirs].iter().all(|it| has_byte_lines(it) && it.len() as u64 <= MAX_TEXT)
-            && edits(ours).max(edits(theirs)) <= MAX_EDITS;
-    is_fit.then(|| options.merge_bytes(ancestor, ours, theirs))
 }

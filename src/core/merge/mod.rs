@@ -5,6 +5,7 @@
 
 mod content;
 mod databases;
+mod lines;
 mod markers;
 mod our_side;
 mod outgoing;
@@ -18,11 +19,6 @@ mod three_way;
 mod translate;
 mod workspaces;
 
-pub use self::{
-    content::merge_text,
-    resolve::Resolution,
-    workspaces::{MergeOptions, Merged},
-};
 pub(crate) use self::{
     content::{agree, same_leaf},
     databases::Database,
@@ -30,4 +26,9 @@ pub(crate) use self::{
     outgoing::outgoing,
     plan::{Incoming, MergeContext, MergeMode, Plan, PlannedConflict},
     session::MergeSession,
+};
+pub use self::{
+    lines::merge_text,
+    resolve::Resolution,
+    workspaces::{MergeOptions, Merged},
 };

@@ -1,7 +1,5 @@
 //! Compares the rows and the cells of two tables.
 
-use foldhash::HashSet;
-
 use super::{
     Comparison,
     columns::{match_columns, shared},
@@ -10,7 +8,7 @@ use super::{
 use crate::{
     CellDiff, ColumnDiff, DiffKind, RowDiff, SectionDiff,
     matching::{Matching, Pair},
-    table::{Cell, Table, hash_of, letters},
+    table::{Cell, Table, are_distinct, hash_of, letters},
 };
 
 /// If more rows than this have only moved, they are counted and not listed.
@@ -20,9 +18,8 @@ const KEY_CANDIDATES: usize = 3;
 
 /// Returns whether no two rows have the same value in a column. Empty cells do not count.
 fn is_key(table: &Table, column: u32) -> bool {
-    let mut seen = HashSet::default();
     let values = (0..table.len()).map(|row| table.cell(row, column).value);
-    values.filter(|value| !value.is_empty()).all(|value| seen.insert(hash_of(value)))
+    are_distinct(values.filter(|value| !value.is_empty()).map(hash_of).collect())
 }
 
 fn match_rows([old, new]: [&Table; 2], columns: &Matching) -> Matching {

@@ -67,8 +67,13 @@ pub(crate) fn merge_order<K: Hash + Eq>(lists: [&[K]; 3]) -> Option<Vec<Item>> {
     let mut known = HashMap::<&K, usize>::with_capacity(lists[0].len());
     // Each list, as positions in `items`.
     let orders = [0, 1, 2].map(|side| {
+        // Most items follow the one that they follow in the ancestor, which spares the lookup.
+        let mut expected = 0;
         let item = |(position, key)| {
-            let item = *known.entry(key).or_insert(items.len());
+            let is_expected = side > 0 && lists[0].get(expected) == Some(key);
+            let item =
+                if is_expected { expected } else { *known.entry(key).or_insert(items.len()) };
+            expected = item + 1;
             if item == items.len() {
                 items.push(Item { at: [None; 3], gap: 0 });
             }

@@ -9,7 +9,7 @@ use crate::{
     Problem,
     format::Outcome,
     merge::order::{Item, adds_among_replaced, deletes_duplicate, merge_order, numbered},
-    table::Table,
+    table::{Table, are_distinct},
 };
 
 /// The most leading columns that together may be a key.
@@ -45,27 +45,23 @@ impl Versions<'_> {
     fn unique_hashes(&self, columns: &[[u32; 3]]) -> Option<[Vec<u64>; 3]> {
         let of = |side| {
             let hashes = self.hashes(side, columns);
-            let mut seen = HashSet::default();
-            hashes.iter().all(|hash| seen.insert(*hash)).then_some(hashes)
+            are_distinct(hashes.clone()).then_some(hashes)
         };
         Some([of(0)?, of(1)?, of(2)?])
     }
 
     /// Returns whether a side gave a row what another row had, which it changed or deleted too.
     /// The key is then only a running number, and the rows were numbered again.
-    fn is_renumbered(&self, key: &[[u32; 3]], keys: &[Vec<u64>; 3]) -> bool {
+    fn is_renumbered(&self, key: &[[u32; 3]], keys: &[Vec<u64>; 3], items: &[Item]) -> bool {
         let rest = Vec::from_iter(self.shared.iter().copied().filter(|it| !key.contains(it)));
-        let contents = |side: usize| {
-            HashMap::from_iter(keys[side].iter().copied().zip(self.hashes(side, &rest)))
-        };
-        let base = contents(0);
+        let old = self.hashes(0, &rest);
         [1, 2].into_iter().any(|side| {
-            let now = contents(side);
-            let lost = base.iter().filter(|(key, old)| now.get(key) != Some(old));
-            let lost = HashSet::from_iter(lost.map(|(_, old)| old));
-            let is_taken_over =
-                |(key, new)| base.get(key).is_some_and(|old| old != new) && lost.contains(new);
-            now.iter().any(is_taken_over) || self.has_shifted_edits(&rest, side, keys)
+            let new = self.hashes(side, &rest);
+            let contents = |item: &Item| Some((old[item.at[0]?], item.at[side].map(|it| new[it])));
+            let changed = items.iter().filter_map(contents).filter(|it| Some(it.0) != it.1);
+            let lost = HashSet::from_iter(changed.clone().map(|it| it.0));
+            changed.filter_map(|it| it.1).any(|new| lost.contains(&new))
+                || self.has_shifted_edits(&rest, side, keys)
         })
     }
 
@@ -134,12 +130,15 @@ impl Versions<'_> {
         let key = candidates
             .find_map(|(key, is_leading)| Some((key, is_leading, self.unique_hashes(key)?)));
         let reordered = || Problem::conflict("the two sides put the rows in different orders");
-        let rows = match key.filter(|(key, _, hashes)| !self.is_renumbered(key, hashes)) {
-            Some((_, has_leading_key, hashes)) => {
-                let items =
-                    merge_order(hashes.each_ref().map(Vec::as_slice)).ok_or_else(reordered)?;
-                Rows { items, has_leading_key }
+        let mut by_key = None;
+        if let Some((key, has_leading_key, hashes)) = key {
+            let items = merge_order(hashes.each_ref().map(Vec::as_slice)).ok_or_else(reordered)?;
+            if !self.is_renumbered(key, &hashes, &items) {
+                by_key = Some(Rows { items, has_leading_key });
             }
+        }
+        let rows = match by_key {
+            Some(rows) => rows,
             None => {
                 let keys = [0, 1, 2].map(|side| numbered(&self.hashes(side, &self.shared)));
                 let items =
