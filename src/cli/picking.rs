@@ -23,6 +23,10 @@ const SHOWN: usize = 200;
 /// Shows a hunk, or for a change without lines its comparison in the file's format.
 fn show(cx: &mut Context, of: &ChangesOf, hunk: &Hunk, is_first: bool) -> Result<()> {
     let mut text = hunk.patch.to_vec();
+    // A CR is worth showing only where the lines differ in it.
+    if text.split_inclusive(|byte| *byte == b'\n').skip(1).all(|line| line.ends_with(b"\r\n")) {
+        text = String::from_utf8_lossy(&text).replace("\r\n", "\n").into();
+    }
     if hunk.is_whole_file {
         let mut options = RichOptions::default();
         options.limit = SHOWN;

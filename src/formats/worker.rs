@@ -109,6 +109,8 @@ pub(crate) async fn run(job: Job, inputs: Vec<Option<Input>>, limits: Limits) ->
     let header = postcard::to_stdvec(&header).map_err(failed)?;
     let mut command = tokio::process::Command::from(command());
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    // With huge pages, glibc's allocator makes a large table an eighth faster.
+    command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
     let mut child = command.spawn().map_err(failed)?;
     let stdin = child.stdin.take();
     // If the worker stops reading, its own output says why.

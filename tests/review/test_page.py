@@ -88,7 +88,7 @@ def test_hunks_and_files_of_several_attempts_are_applied_and_undone(box, page):
     tick(page, "hunk 2")
     expect(page.locator("#tray")).to_contain_text("4 files and 1 hunk ticked in 2 attempts")
     click(page, "Preview")
-    expect(page.get_by_text("3 files will be written")).to_be_visible()
+    expect(page.get_by_text("3 files will change")).to_be_visible()
     expect(page.get_by_text("prices.csv: merged by row and cell")).to_be_visible()
     expect(page.locator(".text.added")).to_have_text(["    return 300", "    return 400"])
     assert box.on_disk() == before
@@ -196,7 +196,7 @@ def test_nothing_is_applied_that_changed_after_it_was_seen(box, page):
     expect(page.locator("#tray")).to_contain_text("1 hunk ticked")
 
     click(page, "Preview")
-    expect(page.get_by_text("1 file will be written")).to_be_visible()
+    expect(page.get_by_text("1 file will change")).to_be_visible()
     # The page must not learn of this edit in time, so that the server has to refuse.
     page.route("**/api/poll", lambda route: None)
     box.put({"app.py": edited(1, to="666")}, "one")
@@ -210,7 +210,7 @@ def test_an_edit_in_the_folder_after_the_preview_is_never_overwritten(box, page)
     page.goto(box.review("one").url)
     tick(page, "all of one")
     click(page, "Preview")
-    expect(page.get_by_text("1 file will be written")).to_be_visible()
+    expect(page.get_by_text("1 file will change")).to_be_visible()
     trees.fill(box.project, {"app.py": edited(1, to="7")})
     click(page, "Apply")
     expect(page.get_by_text("nothing was written; preview again")).to_be_visible()
@@ -438,7 +438,7 @@ def test_the_empty_and_the_error_states_say_what_to_do(box, page):
     page.keyboard.type("1")
     tick(page, "a in ws")
     click(page, "Preview")
-    expect(page.get_by_text("1 file will be written")).to_be_visible()
+    expect(page.get_by_text("1 file will change")).to_be_visible()
     server.process.kill()
     expect(page.get_by_text("The server does not answer")).to_be_visible()
     # The daemon deletes the preview's workspace although the server was killed.

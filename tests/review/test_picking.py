@@ -172,6 +172,14 @@ def test_answers_that_end_early_or_take_nothing_change_nothing(box):
     assert read(box, "a") == LINES
 
 
+def test_a_hunk_shows_a_cr_only_if_its_lines_differ_in_that(box):
+    box.create({"a": "1\r\n", "b": "1\r\n"})
+    box.put({"a": "2\r\n", "b": "1\n"})
+    asked = box.sandfs("apply", "ws", "-p", stdin="y\nn\n").stderr
+    assert "-1\n+2\n" in asked and "-1\\r\n+1\n" in asked
+    assert (box.project / "a").read_bytes() == b"2\r\n"
+
+
 def test_merge_asks_about_each_hunk(box):
     box.create({"a": LINES}, other={"a": edited(1, 3, 9)})
     box.put({"a": edited(6)})

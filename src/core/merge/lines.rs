@@ -1,7 +1,7 @@
 //! The three-way merge of texts by their lines.
 
 use diffy::{ConflictStyle, IncompleteHunkStyle, MergeOptions};
-use imara_diff::{Algorithm, Diff, InternedInput};
+use imara_diff::{Algorithm, Diff, InternedInput, TokenSource};
 
 use super::markers;
 use crate::file_format::{MAX_TEXT, has_byte_lines};
@@ -18,6 +18,13 @@ const LINES_BEFORE_CUT: usize = 3;
 /// not all text, or are too large or too different.
 pub fn merge_text(ancestor: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Result<Vec<u8>, Vec<u8>>> {
     merge_bytes([ancestor, ours, theirs], markers::USUAL_LENGTH)
+}
+
+fn diffs_to_sides([ancestor, ours, theirs]: [&[u8]; 3]) -> [Diff; 2] {
+    let mut input = InternedInput::new(ancestor, ours);
+    let to_ours = Diff::compute(Algorithm::Myers, &input);
+    input.update_after(theirs.tokenize());
+    [to_ours, Diff::compute(Algorithm::Myers, &input)]
 }
 
 /// Cuts the three texts into pieces that can be merged one by one. `diffs` go from the ancestor to
@@ -64,8 +71,7 @@ pub(super) fn merge_bytes(
     if !texts.iter().all(|it| has_byte_lines(it) && it.len() as u64 <= MAX_TEXT) {
         return None;
     }
-    let diffs = [texts[1], texts[2]]
-        .map(|side| Diff::compute(Algorithm::Myers, &InternedInput::new(texts[0], side)));
+    let diffs = diffs_to_sides(texts);
     if diffs.iter().any(|diff| diff.count_additions() + diff.count_removals() > MAX_EDITS) {
         return None;
     }
@@ -101,8 +107,7 @@ fn a_merge_in_pieces_equals_the_merge_of_the_whole() {
             }
         }
         let [ancestor, ours, theirs] = texts.each_ref().map(|it| it.trim_end().as_bytes());
-        let diffs = [ours, theirs]
-            .map(|side| Diff::compute(Algorithm::Myers, &InternedInput::new(ancestor, side)));
+        let diffs = diffs_to_sides([ancestor, ours, theirs]);
         assert!(pieces([ancestor, ours, theirs], &diffs).len() > 1);
         let mut options = MergeOptions::new();
         options.set_conflict_style(ConflictStyle::Merge);

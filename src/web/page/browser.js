@@ -123,7 +123,7 @@ export function fileBrowser() {
       source.isAttempt && wasApplied(workspace, file.id) && h("span", "badge good", "applied"),
       isShared &&
         h("span", { className: "shared", title: "Another attempt changed this file too" }, "◆"),
-      kindBadge(file.kind),
+      kindBadge(file.from ? "renamed" : file.kind),
     );
   }
 

@@ -235,7 +235,7 @@ export function dialog(title, body, accept) {
   });
 }
 
-/** @param {"added" | "modified" | "deleted"} kind */
+/** @param {"added" | "modified" | "deleted" | "renamed"} kind */
 export function kindBadge(kind) {
   return h("span", { className: `kind ${kind}`, title: kind }, kind[0].toUpperCase());
 }

@@ -187,7 +187,7 @@ export class FilePane {
       fill(
         this.head,
         tick,
-        kind && kindBadge(kind),
+        kind && kindBadge(from ? "renamed" : kind),
         h("h2", {}, from && h("span", "from", `${visibleName(from)} → `), visibleName(path)),
         file && wasApplied(workspace, file.id) && h("span", "badge good", "applied"),
         this.wasReloaded && h("span", "badge warning", "changed while you were reading"),

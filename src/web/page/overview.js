@@ -116,7 +116,7 @@ export function overviewView() {
       h(
         "a",
         { href, "aria-label": `Open ${label}`, "data-focus": href },
-        kindBadge(file.kind),
+        kindBadge(file.from ? "renamed" : file.kind),
         file.from ? "renamed" : file.kind,
       ),
       wasApplied(id, file.id) && h("span", "badge good", "applied"),

@@ -127,7 +127,7 @@ function explain(draft, conflict) {
 /** @param {Draft} draft */
 function summary({ files, conflicts, waiting }) {
   if (!conflicts.length)
-    return `${count(files.length, "file")} will be written to the source, as shown here.`;
+    return `${count(files.length, "file")} will change in the source, as shown here.`;
   const later = waiting.length
     ? ` The picks of ${waiting.join(" and ")} are merged after that.`
     : "";
