@@ -45,7 +45,7 @@ fn quoted(name: &str) -> String {
 fn read_table(database: &Connection, name: &str) -> rusqlite::Result<Table> {
     let mut statement = database.prepare(&format!("SELECT * FROM {} NOT INDEXED", quoted(name)))?;
     let mut table = Table::default();
-    table.names = statement.column_names().into_iter().map(Into::into).collect();
+    table.names = statement.column_names().map(Into::into).collect();
     let mut keys =
         database.prepare("SELECT name FROM pragma_table_info(?1) WHERE pk > 0 ORDER BY pk")?;
     for key in keys.query_map([name], |row| row.get::<_, String>(0))? {

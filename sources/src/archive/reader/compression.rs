@@ -46,7 +46,7 @@ impl Compression {
 pub fn decompress<R: Read>(compression: Compression, reader: R) -> io::Result<Decompressor<R>> {
     let input = BufReader::with_capacity(BUFFER, reader);
     let decoder = match compression {
-        Compression::Gzip => Decoder::Gzip(GzDecoder::new(input)),
+        Compression::Gzip => Decoder::Gzip(Box::new(GzDecoder::new(input))),
         Compression::Bzip2 => Decoder::Bzip2(BzDecoder::new(input)),
         Compression::Xz => {
             let limit_in_kib = 1 << (WINDOW_LOG - 10);
@@ -65,7 +65,7 @@ pub fn decompress<R: Read>(compression: Compression, reader: R) -> io::Result<De
 pub struct Decompressor<R: Read>(Option<Decoder<BufReader<R>>>);
 
 enum Decoder<R: BufRead> {
-    Gzip(GzDecoder<R>),
+    Gzip(Box<GzDecoder<R>>),
     Bzip2(BzDecoder<R>),
     Xz(Box<XzReader<R>>),
     Zstd(zstd::Decoder<'static, R>),
@@ -75,7 +75,9 @@ impl<R: BufRead> Decoder<R> {
     /// Returns the decoder for the stream that follows this finished one, if there is any.
     fn next_stream(self) -> io::Result<Option<Self>> {
         Ok(match self {
-            Self::Gzip(done) => skip_zeros(done.into_inner())?.map(GzDecoder::new).map(Self::Gzip),
+            Self::Gzip(done) => {
+                skip_zeros(done.into_inner())?.map(GzDecoder::new).map(Box::new).map(Self::Gzip)
+            }
             Self::Bzip2(done) => {
                 skip_zeros(done.into_inner())?.map(BzDecoder::new).map(Self::Bzip2)
             }
