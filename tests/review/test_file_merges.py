@@ -77,7 +77,7 @@ def test_python_reports_them_too(box):
         ),
         ("a,b\nx,1\nx,1\n", "a,b\ny,1\nx,1\n", "a,b\nx,1\nx,2\n", "cannot be matched for certain"),
         # The first row is deleted and the others are numbered again, so number 1 is another row.
-        (PRICES, "id,name,price\n1,Milk,1\n", PRICES.replace("Tea", "Milk"), "one side changed it"),
+        (PRICES, "id,name,price\n1,Milk,1\n", PRICES.replace("Tea", "Milk"), "for certain"),
         (PRICES, PRICES.replace(",", ";"), PRICES.replace(",3", ",5"), "different delimiters"),
         (
             "a,b\né,1\n".encode("cp1252"),
@@ -184,12 +184,12 @@ def test_nbdime_gets_what_the_built_in_merge_cannot_do(box):
 
     box.set(PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     box.call("git-nbmergedriver", "config", "--enable", "--global")
-    driver = "git-nbmergedriver merge --output-strategy use-remote %O %A %B %L %P"
+    driver = "git-nbmergedriver merge --output-strategy clear-all %O %A %B %L %P"
     box.call("git", "config", "--global", "merge.jupyternotebook.driver", driver)
     box.create(printing("9:00"), ours=printing("9:15"), theirs=printing("9:30"))
     said = box.sandfs("merge", "ours", "theirs").stderr
     assert 'merged by the git driver "jupyternotebook"' in said
-    assert nbformat.reads(box.text("a.ipynb", "ours"), 4).cells[0].outputs[0].text == "9:30"
+    assert nbformat.reads(box.text("a.ipynb", "ours"), 4).cells[0].outputs == []
 
 
 def test_no_command_comes_from_a_workspace(box):

@@ -141,7 +141,10 @@ export function fileBrowser() {
     h("nav", { "aria-label": "Changed files" }, filter, all, list.element),
     content,
   );
-  filter.oninput = arrange;
+  filter.oninput = () => {
+    list.reveal(0);
+    arrange();
+  };
 
   function arrange() {
     const wanted = filter.value.toLowerCase();

@@ -173,7 +173,10 @@ export function overviewView() {
   const nothing = h("div");
   list.element.append(nothing);
   const element = h("div", "fill");
-  filter.oninput = onlyOverlaps.onchange = update;
+  filter.oninput = onlyOverlaps.onchange = () => {
+    list.reveal(0);
+    update();
+  };
 
   function update() {
     const attempts = state.attempts ?? [];
