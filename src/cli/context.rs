@@ -197,7 +197,9 @@ impl Context {
     }
 
     /// Finds the snapshot of the workspace `name` that has `label` as its label or its number.
+    /// `label` may begin with `NAME@`.
     pub fn find_snapshot(&mut self, name: &str, label: &str) -> Result<Snapshot> {
+        let label = label.strip_prefix(&format!("{name}@")).unwrap_or(label);
         let mut all = self.request(Snapshots { name: name.into() })?.into_iter();
         all.find(|it| it.label() == label || it.number.to_string() == label).ok_or_else(|| {
             anyhow!(

@@ -58,9 +58,11 @@ pub(crate) fn extension(path: &WorkspacePath) -> String {
     name.rsplit_once('.').map(|(_, extension)| extension.to_lowercase()).unwrap_or_default()
 }
 
-/// Returns whether a file that is not text has the name of a document or a database.
+/// Returns whether a file has the extension of a workbook, a Word file, a presentation, a PDF, a
+/// notebook or a database. A patch or a plain search shows little of those.
 pub fn is_document_name(path: &WorkspacePath) -> bool {
     let extension = extension(path);
+    // With zeros as the content, only the formats that go by the extension alone match.
     extension == "db" || format::detect(&extension, &[0; 16]).is_some()
 }
 

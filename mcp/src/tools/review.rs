@@ -110,7 +110,7 @@ impl PatchPage {
         self.next.is_some()
     }
 
-    /// Returns the bytes that the page has so far.
+    /// Returns how many bytes the page has so far.
     pub fn len(&self) -> usize {
         self.text.len()
     }

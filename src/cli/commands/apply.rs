@@ -216,7 +216,6 @@ impl Args {
     ) -> Result<(Applied, Vec<FileMerge>)> {
         let mut reviewed = None;
         if let Some(label) = &self.reviewed {
-            let label = label.strip_prefix(&format!("{name}@")).unwrap_or(label);
             reviewed = Some(format!("{name}@{}", cx.find_snapshot(name, label)?.label()));
         }
         let dry_run = self.dry_run;

@@ -26,8 +26,7 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let label = self.snapshot.strip_prefix(&format!("{name}@")).unwrap_or(&self.snapshot);
-        let snapshot = cx.find_snapshot(&name, label)?;
+        let snapshot = cx.find_snapshot(&name, &self.snapshot)?;
         let label = snapshot.label();
         if !self.paths.is_empty() {
             let paths = cx.paths(&name, &self.paths)?;

@@ -20,7 +20,7 @@ use crate::{
     worker,
 };
 
-/// An attempt to merge a file that could not be merged by its lines.
+/// The report on a file whose lines conflicted, and that was then tried in another way.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileMerge {
@@ -32,10 +32,10 @@ pub struct FileMerge {
     pub problem: Option<String>,
 }
 
-/// The [`FileMerger`] of [`Formats`]. It remembers its latest attempt at each path.
+/// The [`FileMerger`] of [`Formats`]. It keeps its latest report on each path.
 pub struct FormatMerger {
     formats: Formats,
-    attempts: Mutex<BTreeMap<WorkspacePath, FileMerge>>,
+    reports: Mutex<BTreeMap<WorkspacePath, FileMerge>>,
 }
 
 /// Returns the side that differs from `base`, or `None` if both do and differ from each other.
@@ -44,18 +44,23 @@ pub(crate) fn changed_side<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option
 }
 
 impl FormatMerger {
-    /// Makes a merger that has attempted nothing yet.
+    /// Makes a merger that has no reports yet.
     pub fn new(formats: &Formats) -> Self {
-        Self { formats: formats.clone(), attempts: Mutex::default() }
+        Self { formats: formats.clone(), reports: Mutex::default() }
     }
 
-    /// Returns the attempts since the last call, sorted by path.
-    pub fn take_attempts(&self) -> Vec<FileMerge> {
-        std::mem::take(&mut *self.attempts.lock()).into_values().collect()
+    /// Drops the reports of earlier operations.
+    pub fn clear_reports(&self) {
+        self.reports.lock().clear();
     }
 
-    /// Runs `merge`, unless it found a conflict for the same `key` before, and records the attempt.
-    async fn attempt(
+    /// Removes and returns the reports, sorted by path.
+    pub fn take_reports(&self) -> Vec<FileMerge> {
+        std::mem::take(&mut *self.reports.lock()).into_values().collect()
+    }
+
+    /// Runs `merge`, unless it found a conflict for the same `key` before, and reports the outcome.
+    async fn run_and_report(
         &self,
         path: &WorkspacePath,
         (method, key): (String, u64),
@@ -71,9 +76,7 @@ impl FormatMerger {
             conflicts.insert(key, problem.clone());
         }
         let problem = problem.map(|it| visible(&it.message).into_owned());
-        self.attempts
-            .lock()
-            .insert(path.clone(), FileMerge { path: path.clone(), method, problem });
+        self.reports.lock().insert(path.clone(), FileMerge { path: path.clone(), method, problem });
         outcome.ok()
     }
 }
@@ -98,8 +101,8 @@ impl FileMerger for FormatMerger {
             let method = merges_by.unwrap_or("a git driver").into();
             let problem =
                 format!("a version is no longer available, or {}", limits.too_large().message);
-            let attempt = FileMerge { path: file.path.clone(), method, problem: Some(problem) };
-            self.attempts.lock().insert(file.path, attempt);
+            let report = FileMerge { path: file.path.clone(), method, problem: Some(problem) };
+            self.reports.lock().insert(file.path, report);
             return Ok(None);
         };
         let content = hash_of((&file.path, &versions));
@@ -111,13 +114,17 @@ impl FileMerger for FormatMerger {
                     _ => Err(Problem::new(Status::Failed, "its parser gave no merged file")),
                 }
             };
-            if let Some(merged) = self.attempt(&file.path, (method.into(), content), merge).await {
+            if let Some(merged) =
+                self.run_and_report(&file.path, (method.into(), content), merge).await
+            {
                 return Ok(Some(merged));
             }
         }
         let Some(driver) = &drivers.merge else { return Ok(None) };
         let method = format!("the git driver \"{}\"", visible(&driver.name));
         let merge = drivers::merge(driver, &driver.path, &inputs, limits);
-        Ok(self.attempt(&file.path, (method, hash_of((content, &driver.command))), merge).await)
+        Ok(self
+            .run_and_report(&file.path, (method, hash_of((content, &driver.command))), merge)
+            .await)
     }
 }

@@ -92,7 +92,7 @@ impl Handles<RefreshWithMerges> for Session {
         &mut self,
         RefreshWithMerges { request }: RefreshWithMerges,
     ) -> Result<(Refreshed, Vec<RepositoryRefresh>, Vec<FileMerge>)> {
-        self.file_merger.take_attempts();
+        self.file_merger.clear_reports();
         let (refreshed, repositories) = self.handle(request).await?;
         let changed = refreshed.changes.iter().map(|change| &change.path);
         let file_merges = self.take_file_merges(changed, &refreshed.conflicts);

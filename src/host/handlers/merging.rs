@@ -41,22 +41,22 @@ async fn paths_for_each(
 }
 
 impl Session {
-    /// Returns the attempts to merge whole files that led to one of `merged` or of `conflicts`. An
-    /// operation that planned again may have made others.
+    /// Returns the file merger's reports on the files in `merged` and in `conflicts`. An operation
+    /// that planned again may have left reports on others.
     pub(super) fn take_file_merges<'a>(
         &self,
         merged: impl IntoIterator<Item = &'a WorkspacePath>,
         conflicts: impl IntoIterator<Item = &'a Conflict>,
     ) -> Vec<FileMerge> {
-        let mut attempts = self.file_merger.take_attempts();
-        if !attempts.is_empty() {
+        let mut reports = self.file_merger.take_reports();
+        if !reports.is_empty() {
             let merged = HashSet::<_>::from_iter(merged);
             let conflicting = HashSet::<_>::from_iter(conflicts.into_iter().map(|it| &it.path));
-            attempts.retain(|it| {
+            reports.retain(|it| {
                 if it.problem.is_none() { &merged } else { &conflicting }.contains(&it.path)
             });
         }
-        attempts
+        reports
     }
 }
 
@@ -82,7 +82,7 @@ impl Handles<MergeChosen> for Session {
         let paths = paths_for_each(&workspace, &incoming, &options).await?;
         let names = others.iter().map(|name| WorkspaceRef::parse(name).without_id().to_string());
         let _step = workspace.call(format!("merge {}", Vec::from_iter(names).join(" ")));
-        self.file_merger.take_attempts();
+        self.file_merger.clear_reports();
         let mut merges = Vec::new();
         let mut file_merges = Vec::new();
         for (other, paths) in incoming.iter().zip(paths) {

@@ -68,7 +68,7 @@ impl Handles<ApplyChosen> for Session {
         choice.reviewed = self.workspace_if_named(chosen.reviewed).await?;
         choice.if_open = chosen.if_open;
         choice.saves_conflicts = chosen.saves_conflicts;
-        self.file_merger.take_attempts();
+        self.file_merger.clear_reports();
         let applied = self.apply(chosen.request, choice).await?;
         let file_merges = self.take_file_merges(&applied.merged, &applied.conflicts);
         Ok((applied, file_merges))

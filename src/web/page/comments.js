@@ -2,13 +2,13 @@
 
 import { call } from "./api.js";
 import {
-  attempt,
   button,
   dialog,
   fill,
   h,
   keepingFocus,
   placeholder,
+  showingFailure,
   toast,
   visible,
   visibleName,
@@ -19,10 +19,10 @@ import { attemptOf, link, notify, state } from "./state.js";
 /** @import {Attempt, View} from "./state.js" */
 
 /** The comments that are being typed, by attempt and file. They outlast every redraw. */
-const drafts = /** @type {Map<string, Comment>} */ (new Map());
+const unsavedComments = /** @type {Map<string, Comment>} */ (new Map());
 
 addEventListener("beforeunload", (event) => {
-  if ([...drafts.values()].some((draft) => draft.text.trim())) event.preventDefault();
+  if ([...unsavedComments.values()].some((unsaved) => unsaved.text.trim())) event.preventDefault();
 });
 
 /**
@@ -63,7 +63,7 @@ export class Commenting {
    * @param {{anchor: string, place: string, quote: string}} where
    */
   open(where) {
-    const typed = drafts.get(this.name);
+    const typed = unsavedComments.get(this.name);
     const text = typed && !this.saved().some((it) => it.id === typed.id) ? typed.text : "";
     this.edit({
       id: crypto.randomUUID(),
@@ -76,33 +76,33 @@ export class Commenting {
 
   /** @param {Comment} comment */
   edit(comment) {
-    drafts.set(this.name, { ...comment });
+    unsavedComments.set(this.name, { ...comment });
     this.redraw();
     document.querySelector("textarea")?.focus();
   }
 
-  /** @param {Comment} draft */
-  editor(draft) {
+  /** @param {Comment} unsaved */
+  editor(unsaved) {
     const close = () => {
-      drafts.delete(this.name);
+      unsavedComments.delete(this.name);
       this.redraw();
       notify();
     };
     const submit = async () => {
-      if (draft.text.trim()) await save(this.workspace, { put: draft });
+      if (unsaved.text.trim()) await save(this.workspace, { put: unsaved });
       close();
     };
-    const label = `Comment on ${draft.place}`;
+    const label = `Comment on ${unsaved.place}`;
     const box = h("textarea", {
-      value: draft.text,
+      value: unsaved.text,
       rows: 3,
       "aria-label": label,
       "data-focus": "comment",
     });
-    box.oninput = () => (draft.text = box.value);
+    box.oninput = () => (unsaved.text = box.value);
     box.onkeydown = (event) => {
-      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) attempt(submit);
-      if (event.key === "Escape" && !draft.text.trim()) close();
+      if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) showingFailure(submit);
+      if (event.key === "Escape" && !unsaved.text.trim()) close();
     };
     const buttons = [
       button("Cancel", close),
@@ -141,10 +141,10 @@ export class Commenting {
    * @param {(anchor: string) => boolean} isHere
    */
   cards(isHere) {
-    const draft = drafts.get(this.name);
-    const others = this.saved().filter((it) => isHere(it.anchor) && it.id !== draft?.id);
+    const unsaved = unsavedComments.get(this.name);
+    const others = this.saved().filter((it) => isHere(it.anchor) && it.id !== unsaved?.id);
     const cards = others.map((comment) => this.card(comment));
-    if (draft && isHere(draft.anchor)) cards.push(this.editor(draft));
+    if (unsaved && isHere(unsaved.anchor)) cards.push(this.editor(unsaved));
     return cards.length ? h("div", "comments", cards) : null;
   }
 

@@ -100,7 +100,7 @@ export function button(label, action, props = {}) {
   element.onclick = async () => {
     if (element.ariaBusy) return;
     element.ariaBusy = "true";
-    await attempt(action);
+    await showingFailure(action);
     element.ariaBusy = null;
   };
   return element;
@@ -110,7 +110,7 @@ export function button(label, action, props = {}) {
  * Runs an action, and shows its failure.
  * @param {() => unknown} action
  */
-export async function attempt(action) {
+export async function showingFailure(action) {
   try {
     await action();
   } catch (error) {

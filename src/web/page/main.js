@@ -5,7 +5,6 @@ import { filesView, showOnly, switchAttempt } from "./browser.js";
 import { commentsView } from "./comments.js";
 import { conflictsView } from "./conflicts.js";
 import {
-  attempt,
   button,
   dialog,
   fill,
@@ -13,6 +12,7 @@ import {
   keepingFocus,
   messageOf,
   placeholder,
+  showingFailure,
   visibleName,
 } from "./dom.js";
 import { overviewView } from "./overview.js";
@@ -171,7 +171,7 @@ function press(key) {
   const tab = TABS[Number(key) - 1];
   if (tab) go(placeOfTab(tab));
   else if (key === "[" || key === "]") stepAttempt(key === "]" ? 1 : -1);
-  else if (key === "a") attempt(openPreview);
+  else if (key === "a") showingFailure(openPreview);
   else if (key === "t") toggleTheme();
   else if (key === "?") showKeys();
   else return VIEWS.get(viewName())?.press?.(key) ?? false;

@@ -76,9 +76,11 @@ export function renderTable(section, { limit, showMore, commenting }) {
   /** @param {Row} row */
   const anchorOf = (row) =>
     `${section.name}|row ${row.new === null ? `old ${row.old}` : `new ${row.new}`}`;
+  // A wide table gets fewer rows, so that the number of cells stays about the same.
+  const maxRows = Math.max(20, Math.floor((10 * limit) / colSpan));
   const rows = [];
   const last = { old: 0, new: 0 };
-  for (const row of section.rows.slice(0, Math.max(20, Math.floor((10 * limit) / colSpan)))) {
+  for (const row of section.rows.slice(0, maxRows)) {
     const isNext = row.old === last.old + 1 || row.new === last.new + 1;
     if (!isNext && rows.length) rows.push(h("tr", "gap", h("td", { colSpan }, "⋯")));
     last.old = row.old ?? last.old;
@@ -107,7 +109,7 @@ export function renderTable(section, { limit, showMore, commenting }) {
     const thread = commenting?.thread(anchorOf(row));
     rows.push(element, thread && h("tr", "thread", h("td", { colSpan }, thread)));
   }
-  const isCut = section.rows.length > Math.max(20, Math.floor((10 * limit) / colSpan));
+  const isCut = section.rows.length > maxRows;
   const more = isCut && h("tr", "gap", h("td", { colSpan }, button("Show more", showMore)));
   const table = h(
     "table",
