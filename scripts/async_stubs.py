@@ -19,10 +19,11 @@ ASYNC_METHODS = {"__enter__": "__aenter__", "__exit__": "__aexit__"}
 ASYNC_TYPES = {
     "Generator": "AsyncGenerator",
     "Sandbox": "AsyncSandbox",
+    "Tools": "AsyncTools",
     "Workspace": "AsyncWorkspace",
 }
 # These return their result at once. Every other method returns a coroutine of it.
-NOT_AWAITED = {"__new__", "iter_diff", "sandbox"}
+NOT_AWAITED = {"__new__", "iter_diff", "sandbox", "tools"}
 
 
 def make_async(method: ast.FunctionDef) -> None:

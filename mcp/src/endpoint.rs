@@ -51,6 +51,16 @@ impl Endpoint {
         Self { backend, tools: tools::catalog(profile).into(), instructions, client }
     }
 
+    /// Returns the tools as the JSON array that MCP's `tools/list` gives.
+    pub fn tool_schemas(&self) -> String {
+        serde_json::json!(*self.tools).to_string()
+    }
+
+    /// Returns the text that tells a model where the tools work.
+    pub fn instructions(&self) -> &str {
+        &self.instructions
+    }
+
     /// Serves one client over a byte stream, with one message on each line, until the input ends.
     pub async fn serve_stream(
         self,

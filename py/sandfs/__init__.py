@@ -14,6 +14,7 @@ from sandfs._native import AsyncWorkspace, Workspace
 from sandfs._rich import RichCell, RichColumn, RichFile, RichLine, RichRow, RichSection
 from sandfs._sandbox import AsyncProcess, AsyncSandbox, Process, Sandbox
 from sandfs._scopes import McpServer, Scope
+from sandfs._tools import AsyncTools, ToolImage, ToolResult, Tools
 from sandfs._types import (
     Applied,
     ArchiveSource,
@@ -63,6 +64,7 @@ __all__ = [
     "ArchiveSource",
     "AsyncProcess",
     "AsyncSandbox",
+    "AsyncTools",
     "AsyncWorkspace",
     "Attempt",
     "BucketSource",
@@ -111,6 +113,9 @@ __all__ = [
     "Status",
     "Subscription",
     "TimedOut",
+    "ToolImage",
+    "ToolResult",
+    "Tools",
     "Transferred",
     "VersionMismatch",
     "Workspace",

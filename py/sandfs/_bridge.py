@@ -146,31 +146,35 @@ class Bridge:
                 raise TypeError(f"{source!r} is no source: give an object with a method {method}")
         if loop is not None and not isinstance(loop, asyncio.AbstractEventLoop):
             raise TypeError(f"loop is an event loop, not {type(loop).__name__}")
-        self.has_ranges = callable(getattr(source, "read_range", None))
         self._source, self._loop, self._timeout = source, loop, timeout
+
+    def has(self, method: str) -> bool:
+        return callable(getattr(self._source, method, None))
 
     def start(
         self,
         name: str,
-        path: str,
-        span: list[int],
+        arguments: tuple[Any, ...],
         awaiting: Awaiting | None,
         may_block: bool,
         reply: Reply,
     ) -> None:
         """Starts a call of the method `name`, and later passes its result or error to `reply`."""
         method = getattr(self._source, name)
+        is_change = name in ("write", "remove")
+        # A read may be repeated on a second loop, but a change must be made only once.
+        first_launch = threading.Lock()
 
         def check(value: object) -> object:
+            if is_change:
+                return None
             if name == "list":
-                return _check_listing(path, value)
-            return _check_content(value, span[1] if span else None)
+                return _check_listing(arguments[0], value)
+            return _check_content(value, arguments[2] if name == "read_range" else None)
 
         async def finish(pending: Awaitable[object] | None) -> object:
             # The native side times out first. This later limit only stops the work.
-            return check(
-                await asyncio.wait_for(pending or method(path, *span), self._timeout * 1.5)
-            )
+            return check(await asyncio.wait_for(pending or method(*arguments), self._timeout * 1.5))
 
         def relay(done: asyncio.Task[object]) -> None:
             error = asyncio.CancelledError() if done.cancelled() else done.exception()
@@ -183,7 +187,7 @@ class Bridge:
             if cancelled_for is not None and cancelled_for < pause:
                 # asyncio.run ends by cancelling all tasks, and abandons one that begins after that.
                 own_loop().call_soon_threadsafe(own_loop().call_later, pause, schedule, pending)
-            elif reply.is_wanted():
+            elif reply.is_wanted() and (not is_change or first_launch.acquire(blocking=False)):
                 asyncio.create_task(finish(pending)).add_done_callback(relay)
             elif inspect.iscoroutine(pending):
                 pending.close()
@@ -200,7 +204,7 @@ class Bridge:
 
         def run() -> None:
             try:
-                value: Any = method(path, *span)
+                value: Any = method(*arguments)
                 if inspect.isawaitable(value):
                     return schedule(value)
                 reply(check(value), None)

@@ -11,6 +11,7 @@ from sandfs._changes import Subscription
 from sandfs._rich import RichFile
 from sandfs._sandbox import AsyncSandbox, Sandbox
 from sandfs._scopes import McpServer, Scope
+from sandfs._tools import AsyncTools, Tools
 from sandfs._types import (
     AnyPath,
     Applied,
@@ -54,6 +55,7 @@ __all__ = [
     "Feed",
     "Held",
     "PatchReader",
+    "Toolbox",
     "Workspace",
     "after_fork",
     "before_exit",
@@ -66,7 +68,9 @@ _Label: TypeAlias = Snapshot | str | int
 _Paths: TypeAlias = AnyPath | Iterable[AnyPath]
 _Variables: TypeAlias = dict[str, str] | dict[str, str | None] | None
 _Via: TypeAlias = Literal["nfs", "overlay", "copy"]
-_Savable: TypeAlias = AnyPath | DirSource | GitSource | BucketSource | ArchiveSource | MemorySource
+_Source: TypeAlias = (
+    AnyPath | DirSource | GitSource | BucketSource | ArchiveSource | MemorySource | Source
+)
 
 VERSION: str
 
@@ -96,10 +100,26 @@ class Command:
     def via(self) -> _Via: ...
     @property
     def notes(self) -> _List[str]: ...
+    @property
+    def is_confined(self) -> bool: ...
     def launch(self) -> tuple[_List[str], dict[str, str], Path | None]: ...
     def signal(self, number: int) -> None: ...
-    def run(self, stdin: Content | None, max_output: int | None, is_async: bool) -> Any: ...
+    def run(
+        self,
+        stdin: Content | None,
+        max_output: int | None,
+        is_async: bool,
+        directory: AnyPath | None = None,
+    ) -> Any: ...
     def finish(self, status: int, is_async: bool) -> Any: ...
+
+@final
+class Toolbox:
+    @property
+    def schemas(self) -> str: ...
+    @property
+    def instructions(self) -> str: ...
+    def call(self, tool: str, arguments: str, is_async: bool) -> Any: ...
 
 @final
 class Feed:
@@ -114,6 +134,8 @@ class _Common:
     def name(self) -> str | None: ...
     @property
     def saved(self) -> bool: ...
+    @property
+    def home(self) -> Path | None: ...
     @property
     def closed(self) -> bool: ...
     @property
@@ -134,7 +156,7 @@ class Workspace(_Common):
     def __exit__(self, *_args: object) -> None: ...
     @classmethod
     def create(
-        cls, name: str, source: _Savable | None = None, *, home: AnyPath | None = None
+        cls, name: str, source: _Source | None = None, *, home: AnyPath | None = None
     ) -> Workspace: ...
     @classmethod
     def open(cls, name: str, *, home: AnyPath | None = None) -> Workspace: ...
@@ -209,7 +231,7 @@ class Workspace(_Common):
     def mount(
         self,
         path: AnyPath,
-        source: _Savable | Source,
+        source: _Source,
         *,
         read_only: bool = False,
         loop: AbstractEventLoop | None = None,
@@ -346,6 +368,17 @@ class Workspace(_Common):
         prefix: AnyPath | None = None,
         allow_hosts: _Globs = None,
     ) -> McpServer | MaybeNone: ...
+    def tools(
+        self,
+        *,
+        read_only: bool | _Globs = None,
+        append_only: _Globs = None,
+        hide: _Globs = None,
+        allow: _Globs = None,
+        allow_git: bool = False,
+        allow_run: bool = False,
+        prefix: AnyPath | None = None,
+    ) -> Tools: ...
     def shell(
         self, script: str, *args: str, stdin: Content | None = None, timeout: float = 60.0
     ) -> Completed: ...
@@ -403,7 +436,7 @@ class AsyncWorkspace(_Common):
     def __aexit__(self, *_args: object) -> _Call[None]: ...
     @classmethod
     def create(
-        cls, name: str, source: _Savable | None = None, *, home: AnyPath | None = None
+        cls, name: str, source: _Source | None = None, *, home: AnyPath | None = None
     ) -> _Call[AsyncWorkspace]: ...
     @classmethod
     def open(cls, name: str, *, home: AnyPath | None = None) -> _Call[AsyncWorkspace]: ...
@@ -480,7 +513,7 @@ class AsyncWorkspace(_Common):
     def mount(
         self,
         path: AnyPath,
-        source: _Savable | Source,
+        source: _Source,
         *,
         read_only: bool = False,
         loop: AbstractEventLoop | None = None,
@@ -617,6 +650,17 @@ class AsyncWorkspace(_Common):
         prefix: AnyPath | None = None,
         allow_hosts: _Globs = None,
     ) -> _Call[McpServer | MaybeNone]: ...
+    def tools(
+        self,
+        *,
+        read_only: bool | _Globs = None,
+        append_only: _Globs = None,
+        hide: _Globs = None,
+        allow: _Globs = None,
+        allow_git: bool = False,
+        allow_run: bool = False,
+        prefix: AnyPath | None = None,
+    ) -> AsyncTools: ...
     def shell(
         self, script: str, *args: str, stdin: Content | None = None, timeout: float = 60.0
     ) -> _Call[Completed]: ...

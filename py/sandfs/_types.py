@@ -30,10 +30,12 @@ class DirEntry:
 
 
 class Source(Protocol):
-    """A read-only tree. Its paths start with "/", and each method may be `async def`.
+    """A tree of files. Its paths start with "/", and each method may be `async def`.
 
-    It may also have `read_range(path, offset, length)`, which gives fewer bytes only at the end of
-    a file. Each folder and file is asked for once, and again by `refresh`.
+    Each folder and file is asked for once, and again by `refresh` and `apply`. Three more methods
+    are optional. `read_range(path, offset, length)` gives fewer bytes only at the end of a file.
+    `write(path, data)` makes or replaces a file, and `remove(path)` removes one. Only `apply` and
+    `undo_apply` call those two.
     """
 
     def list(self, path: str, /) -> Iterable[DirEntry] | Awaitable[Iterable[DirEntry]]:

@@ -63,6 +63,8 @@ pub struct Command {
     via: &'static str,
     #[pyo3(get)]
     notes: Vec<String>,
+    #[pyo3(get)]
+    is_confined: bool,
 }
 
 impl Command {
@@ -79,6 +81,7 @@ impl Command {
             root: prepared.root().into(),
             port: prepared.port(),
             via: prepared.via().name(),
+            is_confined: prepared.is_confined(),
             notes: prepared.notes.clone(),
             prepared: ProcessLocal::new(process, prepared),
             client: ProcessLocal::new(process, client),
@@ -119,15 +122,21 @@ impl Command {
         self.prepared.with(|it| it.signal(number)).transpose().map(drop).or_raise(py)
     }
 
-    /// Starts the process, waits for it, and returns a `Ran`.
+    /// Starts the process, waits for it, and returns a `Ran`. `directory` is where it starts, as
+    /// the sandbox's programs see that.
+    #[pyo3(signature = (stdin, max_output, is_async, directory=None))]
     fn run<'py>(
         &self,
         py: Python<'py>,
         stdin: Option<Data>,
         max_output: Option<usize>,
         is_async: bool,
+        directory: Option<PathBuf>,
     ) -> Object<'py> {
-        let (prepared, client) = self.take()?;
+        let (mut prepared, client) = self.take()?;
+        if let Some(directory) = directory {
+            prepared.start_in(&directory);
+        }
         let streams = Streams::Gathered {
             stdin: stdin.unwrap_or_default().0,
             limit: max_output.unwrap_or(MAX_OUTPUT),

@@ -12,7 +12,8 @@ mod handle;
 mod process;
 mod resource;
 mod results;
-mod source;
+mod supplier;
+mod toolbox;
 
 use pyo3::prelude::*;
 
@@ -26,6 +27,7 @@ mod _native {
         handle::{AsyncWorkspace, PatchReader, Workspace},
         process::{after_fork, before_exit},
         resource::Resource,
+        toolbox::Toolbox,
     };
 
     #[pymodule_export]

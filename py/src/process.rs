@@ -12,10 +12,10 @@ use parking_lot::Mutex;
 use pyo3::{exceptions::PyRuntimeError, prelude::*};
 use sandfs::{client::Connector, host::Host, set_program};
 use sandfs_core::{Actor, Interface};
-use sandfs_sources::Environment;
+use sandfs_sources::{ContentCache, Environment};
 use tokio::runtime::{Builder, Runtime};
 
-use crate::{exit, exit::ExitGuard, source::ContentCache};
+use crate::{exit, exit::ExitGuard};
 
 /// How many forks lie between this process and the one that imported the module.
 static FORK_DEPTH: AtomicUsize = AtomicUsize::new(0);

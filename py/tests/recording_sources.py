@@ -63,3 +63,38 @@ class AsyncFiles(Files):
         while not self.gate.is_set():
             await asyncio.sleep(0.005)
         return self.content(path)
+
+
+class Tickets(Files):
+    """A source that can be written. Reading a missing file raises `missing`."""
+
+    missing = FileNotFoundError
+
+    @property
+    def changes(self):
+        return [call for call in self.calls if call[0] in ("write", "remove")]
+
+    def content(self, path):
+        if path not in self.files:
+            raise self.missing(path)
+        return super().content(path)
+
+    def write(self, path, data):
+        self.calls.append(("write", path))
+        self.files[path] = data
+
+    def remove(self, path):
+        self.calls.append(("remove", path))
+        del self.files[path]
+
+
+class AsyncTickets(Tickets):
+    """Has `async` methods, and reports a missing file as a `dict` does."""
+
+    missing = KeyError
+
+    async def write(self, path, data):
+        super().write(path, data)
+
+    async def remove(self, path):
+        super().remove(path)

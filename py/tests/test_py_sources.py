@@ -236,7 +236,3 @@ def test_what_cannot_be_mounted(files):
     for options in [{"timeout": 0}, {"max_concurrency": 0}]:
         with pytest.raises(ValueError):
             mounted(files({}), **options)
-    with pytest.raises(ValueError, match="lives in this process"):
-        sandfs.Workspace.create("ws", files({}))
-    with pytest.raises(ValueError, match="lives in this process"):
-        sandfs.Workspace.create("ws").mount("/s", files({}))

@@ -1,5 +1,5 @@
 //! Read-only trees that a sandfs workspace can map: a folder of this machine, a git work tree,
-//! files in memory, a git commit, a bucket or an archive.
+//! files in memory, a git commit, a bucket, an archive, or a tree that other code supplies.
 
 mod address;
 mod archive;
@@ -10,6 +10,7 @@ mod classifier;
 mod deprecated;
 mod environment;
 mod error;
+mod families;
 mod folder;
 mod git;
 mod memory;
@@ -17,6 +18,8 @@ mod opener;
 mod range;
 mod registry;
 mod spec;
+mod supplied;
+mod temp_files;
 mod warnings;
 mod watch;
 mod work_tree;
@@ -38,5 +41,9 @@ pub use git::{
 };
 pub use memory::{MemoryEntry, MemorySource};
 pub use opener::Opener;
+pub use supplied::{
+    ContentCache, OptionalMethods, SuppliedEntry, SuppliedSource, SuppliedSources, SuppliedSpec,
+    Supplier, SupplierCall, SupplierReply,
+};
 pub use watch::FolderWatch;
 pub use work_tree::WorkTreeSource;

@@ -10,7 +10,7 @@ use sandfs_core::{Error, ErrorKind, Result, Source, SourceOpener, SourceSpec};
 
 use crate::{
     Cache, Commits, Environment, FolderSource, NullClassifier, PathClassifier, SourceAddress,
-    cache::Key, environment::Keyring, registry, work_tree,
+    cache::Key, environment::Keyring, families, registry,
 };
 
 /// Opens every kind of source in this crate. Clones share a cache and credentials.
@@ -53,7 +53,7 @@ impl Opener {
     /// `is_needed` is called with a family's id. Blocks.
     pub fn remove_unused_repository_copies(&self, is_needed: impl Fn(u64) -> bool) {
         if let Some(dir) = &self.repository_copies {
-            work_tree::remove_unused(dir, is_needed);
+            families::remove_unused(dir, is_needed);
         }
     }
 
@@ -115,6 +115,10 @@ impl Opener {
     /// Returns the cache in which its sources keep what they have fetched.
     pub fn cache(&self) -> &Cache {
         &self.cache
+    }
+
+    pub(crate) fn shared_cache(&self) -> Arc<Cache> {
+        self.cache.clone()
     }
 
     pub(crate) fn classifier(&self) -> &dyn PathClassifier {

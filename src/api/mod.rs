@@ -17,6 +17,7 @@ mod sandbox;
 pub(crate) mod schema;
 mod share;
 mod source;
+pub(crate) mod supply;
 mod table;
 mod workspace;
 

@@ -58,6 +58,9 @@ pub enum Purpose {
     /// No command. The sandbox lasts until the [`Prepared`](crate::exec::Prepared) is finished or
     /// dropped.
     Hold,
+    /// Like `Command`, for a helper that reads or writes a file as the sandbox's programs see it.
+    /// Neither `ps` nor the review page shows it.
+    FileCall,
 }
 
 /// How to get a sandbox for a [`Job`](crate::exec::Job).
@@ -67,6 +70,8 @@ pub struct Start {
     pub purpose: Purpose,
     /// The [id](crate::exec::Prepared::sandbox) of a sandbox to join, whatever its isolation is.
     pub sandbox: Option<String>,
+    /// The words that the audit log shows in place of the command's own.
+    pub label: Option<Vec<OsString>>,
     /// First refreshes the directories in which the source folder has new files.
     pub refreshes_new_files: bool,
     /// The id under which the host reports the progress of copying files.

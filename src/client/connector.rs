@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use sandfs_core::{Actor, Result};
 use sandfs_sources::Environment;
 
-use super::Pool;
+use super::{Pool, supply::SupplyServer};
 use crate::{
     host::Host,
     platform::{Home, program},
@@ -24,12 +24,20 @@ pub struct Connector {
     host: OnceLock<Host>,
     /// One pool for each home, by its folder.
     pools: Mutex<HashMap<PathBuf, Arc<Pool>>>,
+    /// One server for each home whose workspaces have a source that this process supplies.
+    supply_servers: Mutex<HashMap<PathBuf, Arc<SupplyServer>>>,
 }
 
 impl Connector {
     /// `actor` is whom the audit log names, and `environment` is where sources find credentials.
     pub fn new(actor: Actor, environment: Environment) -> Arc<Self> {
-        Arc::new(Self { actor, environment, host: OnceLock::new(), pools: Mutex::default() })
+        Arc::new(Self {
+            actor,
+            environment,
+            host: OnceLock::new(),
+            pools: Mutex::default(),
+            supply_servers: Mutex::default(),
+        })
     }
 
     /// Returns whom the audit log names.
@@ -48,6 +56,17 @@ impl Connector {
     /// Returns that host only if something has needed it so far.
     pub fn host_if_started(&self) -> Option<&Host> {
         self.host.get()
+    }
+
+    /// Returns the server that answers the daemon of `home`, and starts it on first use.
+    pub(super) fn supply_server(&self, home: &Home) -> Result<Arc<SupplyServer>> {
+        let mut servers = self.supply_servers.lock();
+        if let Some(server) = servers.get(home.dir()).filter(|server| server.is_reachable()) {
+            return Ok(server.clone());
+        }
+        let server = SupplyServer::start(home)?;
+        servers.insert(home.dir().into(), server.clone());
+        Ok(server)
     }
 
     /// Returns the connections to the daemon of `home`.

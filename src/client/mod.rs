@@ -28,6 +28,7 @@ pub mod prune;
 mod sandboxes;
 mod scoped_mount;
 mod streams;
+mod supply;
 mod workspace;
 
 pub use self::{
@@ -40,5 +41,6 @@ pub use self::{
     pool::{Connection, Pool},
     scoped_mount::ScopedMount,
     streams::{DiffStream, Step},
+    supply::SuppliedObject,
     workspace::{Channel, SavedWorkspace, WorkspaceClient, uncancellable},
 };

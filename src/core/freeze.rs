@@ -45,10 +45,6 @@ pub trait Freezable: Send + Sync {
 
     /// Starts a pass that freezes the source as it is now.
     fn begin(&self) -> Box<dyn FreezePlan>;
-
-    /// Tells the source to keep its copy for as long as [`Store::families`](crate::Store::families)
-    /// contains this number.
-    async fn keep_for(&self, family: u64) -> io::Result<()>;
 }
 
 /// One pass over a [`Freezable`] source.

@@ -100,6 +100,12 @@ pub trait Source: Send + Sync + 'static {
     /// Describes one path as a listing would. The root is a directory or a single file.
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta>;
 
+    /// Like [`Source::stat`], for a source that remembers its answers and must not use them now. An
+    /// apply looks for conflicts with it.
+    async fn stat_uncached(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
+        self.stat(path).await
+    }
+
     /// Lists every entry of a directory once, in any order.
     async fn list(&self, dir: &WorkspacePath) -> io::Result<Vec<(Name, SourceMeta)>>;
 
@@ -162,6 +168,13 @@ pub trait Source: Send + Sync + 'static {
     /// copy of its own.
     fn freezable(&self) -> Option<&dyn Freezable> {
         None
+    }
+
+    /// Tells the source to keep what it has stored for as long as
+    /// [`Store::families`](crate::Store::families) contains this number. It is called when a saved
+    /// workspace maps the source.
+    async fn keep_for(&self, _family: u64) -> io::Result<()> {
+        Ok(())
     }
 
     /// Returns the means to write where this source reads, if changes can be applied there.

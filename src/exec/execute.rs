@@ -54,12 +54,12 @@ pub(crate) enum Confinement {
 }
 
 /// Returns a command's words as the audit log and `ps` show them, cut to 196 bytes.
-fn command_line(job: &Job) -> String {
+fn command_line(words: &[OsString]) -> String {
     let quoted = |word: &OsString| match quote(word.as_encoded_bytes()) {
         text if text.contains(' ') && !text.starts_with('"') => format!("'{text}'"),
         text => text.into_owned(),
     };
-    let text = Vec::from_iter(job.command.iter().map(quoted)).join(" ");
+    let text = Vec::from_iter(words.iter().map(quoted)).join(" ");
     text[..text.floor_char_boundary(196)].into()
 }
 
@@ -103,7 +103,7 @@ pub async fn prepare(
     start: Start,
 ) -> Result<Prepared> {
     let purpose = start.purpose;
-    if matches!(purpose, Purpose::Command | Purpose::Detached) {
+    if matches!(purpose, Purpose::Command | Purpose::Detached | Purpose::FileCall) {
         validate(job)?;
     }
     let mut isolation = job.bounds.clone();
@@ -112,7 +112,7 @@ pub async fn prepare(
     let owner_lock = ExecFolder::create(home).map_err(cannot("make a folder for the command"))?;
     let options = SandboxOptions {
         id: owner_lock.folder.id(),
-        command: command_line(job),
+        command: command_line(start.label.as_ref().unwrap_or(&job.command)),
         start,
         via: job.via,
         is_ephemeral: job.is_ephemeral,
@@ -161,6 +161,17 @@ impl Prepared {
     /// Returns the first of the workspace's ten ports.
     pub fn port(&self) -> Option<u16> {
         self.plan.sandbox.port
+    }
+
+    /// Returns whether anything keeps the command from writing to the rest of the machine.
+    pub fn is_confined(&self) -> bool {
+        !matches!(self.plan.confinement, Confinement::None(_))
+    }
+
+    /// Makes the command start in `dir` as the sandbox's programs see it, in place of the job's
+    /// directory. It may lie outside the workspace. A relative path starts at the workspace's root.
+    pub fn start_in(&mut self, dir: &Path) {
+        self.plan.directory = Some(self.root().join(dir).into());
     }
 
     pub(crate) fn confinement(&self) -> &Confinement {

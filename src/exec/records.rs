@@ -60,6 +60,7 @@ enum PurposeOnDisk {
     Detached,
     Start,
     Hold,
+    FileCall,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -174,7 +174,9 @@ impl Sandbox {
         let actor = record.actor.clone();
         let label = format!("run {}", record.line);
         let mut step = None;
-        if record.purpose == Purpose::Command && !self.record.is_ephemeral {
+        if matches!(record.purpose, Purpose::Command | Purpose::FileCall)
+            && !self.record.is_ephemeral
+        {
             match &self.directory {
                 Some(directory) => {
                     _ = directory.with(move |it| it.begin_command(&id, actor, &label)).await?

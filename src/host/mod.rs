@@ -9,6 +9,7 @@ mod saved;
 mod session;
 mod shares;
 mod sources;
+mod suppliers;
 
 use std::{collections::HashMap, net::SocketAddr, sync::Arc, time::Duration};
 
@@ -18,7 +19,7 @@ use sandfs_formats::Formats;
 use sandfs_nfs::{Server, ShareOptions};
 use tokio::sync::watch;
 
-pub(crate) use self::handlers::map_sources;
+pub(crate) use self::handlers::{map_sources, read_only_rule};
 pub use self::session::Session;
 
 use self::{handlers::HostedWorkspace, saved::SavedStore, shares::Shares, sources::Sources};

@@ -7,8 +7,9 @@ use sandfs_core::{
     blocking, quote,
 };
 use sandfs_formats::Limits;
-use sandfs_sources::{Cache, FolderSource, Opener, WorkTreeSource};
+use sandfs_sources::{Cache, FolderSource, Opener, SuppliedSources, SuppliedSpec, WorkTreeSource};
 
+use super::suppliers::RemoteSupplier;
 use crate::{
     api::{SourceAt, SourceName},
     mount::nfs::{Located, MountWatch, mounted_folder::MountedFolder},
@@ -23,6 +24,7 @@ pub(super) struct Sources {
     pub home: Home,
     pub watch: Arc<MountWatch>,
     pub opener: Opener,
+    pub supplied: Arc<SuppliedSources>,
 }
 
 /// A source that a request names. It is open, but a git work tree's repository is not copied yet.
@@ -99,7 +101,8 @@ impl Sources {
     pub fn new(home: Home, watch: Arc<MountWatch>) -> Result<Self> {
         let cache = Cache::new(home.cache(), size_from_env("SANDFS_CACHE_SIZE", DEFAULT_CACHE)?);
         let opener = Opener::new(watch.clone(), cache).with_repository_copies(home.repositories());
-        Ok(Self { home, watch, opener })
+        let supplied = Arc::new(SuppliedSources::new(home.supplied(), &opener));
+        Ok(Self { home, watch, opener, supplied })
     }
 
     /// Opens one source. `is_root` says whether it is for the root of a workspace.
@@ -178,6 +181,11 @@ impl SourceOpener for Sources {
                 &self.home,
                 sandfs_core::os_str(&spec.data).into_owned().into(),
             ))),
+            SuppliedSpec::KIND => {
+                let spec = SuppliedSpec::decode(spec).ok_or(io::ErrorKind::InvalidData)?;
+                let supplier = RemoteSupplier::new(&self.home, &spec);
+                Ok(Arc::new(self.supplied.open(spec, supplier)))
+            }
             _ => self.opener.open(spec),
         }
     }

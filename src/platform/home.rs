@@ -73,6 +73,11 @@ impl Home {
         self.0.ancestors().find_map(real).unwrap_or_else(|| self.0.clone()).join("repositories")
     }
 
+    /// Returns the folder that keeps what was read of the sources that other processes supply.
+    pub(crate) fn supplied(&self) -> PathBuf {
+        self.0.join("supplied")
+    }
+
     /// Returns the folder that holds each [`ExecFolder`](super::exec_folder::ExecFolder).
     pub(crate) fn exec_folders(&self) -> PathBuf {
         self.0.join("commands")

@@ -22,6 +22,7 @@ use crate::{
     errors::OrRaise,
     process::{Process, find_program},
     results::{construct, none},
+    supplier::{Bridge, MAX_CONCURRENCY, TIMEOUT},
 };
 
 /// Returns what a class method needs: whether the class is async, the home, and the process's
@@ -65,8 +66,8 @@ impl Handle {
     /// Creates a saved workspace with `source` at its root.
     ///
     /// If a workspace with this name and this source exists, it is opened with its changes, and
-    /// refreshed if the source is a git work tree. Any other workspace with this name raises
-    /// `FileExistsError`.
+    /// refreshed if the source is a git work tree. A Python source counts as the same if its class
+    /// has the same name. Any other workspace with this name raises `FileExistsError`.
     #[classmethod]
     #[pyo3(signature = (name, source=None, *, home=None))]
     fn create<'py>(
@@ -76,8 +77,19 @@ impl Handle {
         home: Option<HostPath>,
     ) -> Object<'py> {
         let (is_async, home, process) = class_context(class, home)?;
-        let source = source.map(|source| SourceArgument::of(&source)?.savable()).transpose()?;
         let environment = Environment::current();
+        let source = match source.as_ref().map(SourceArgument::of).transpose()? {
+            Some(SourceArgument::Object(object)) => {
+                let object = Bridge::new(&object, None, seconds(TIMEOUT)?, MAX_CONCURRENCY)?;
+                let work = async move {
+                    object.into_supplied().create(&process.connector, &home, name.clone()).await?;
+                    open(home, process, name, environment).await
+                };
+                return dispatch(class.py(), is_async, work, into_handle(is_async, None));
+            }
+            Some(SourceArgument::Named(source, pinning)) => Some((source, pinning)),
+            None => None,
+        };
         let pinning = source.as_ref().and_then(|it| it.1);
         let sources = Vec::from_iter(source.map(|it| (WorkspacePath::root(), it.0)));
         let work = async move {

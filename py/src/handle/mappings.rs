@@ -1,6 +1,6 @@
 //! The methods for sources and policies.
 
-use std::{ffi::OsString, sync::Arc};
+use std::ffi::OsString;
 
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyString};
 use sandfs::{
@@ -17,7 +17,7 @@ use crate::{
     errors::OrRaise,
     exit::ExitGuard,
     results::{ToPython, class, construct, into_python, none},
-    source::PythonSource,
+    supplier::Bridge,
 };
 
 /// A `source` argument.
@@ -72,17 +72,6 @@ impl<'py> SourceArgument<'py> {
         let spec = memory.spec().ok_or_else(|| PyValueError::new_err("the files are too large"))?;
         Ok(Self::Named(SourceName::Saved(spec), None))
     }
-
-    /// Returns the source as a saved workspace can hold it. Fails for a Python object.
-    pub fn savable(self) -> PyResult<(SourceName, Option<Pinning>)> {
-        match self {
-            Self::Named(name, pinning) => Ok((name, pinning)),
-            Self::Object(object) => Err(PyValueError::new_err(format!(
-                "a {} lives in this process, so a saved workspace cannot have it; mount it in a Workspace()",
-                object.get_type().name()?
-            ))),
-        }
-    }
 }
 
 /// Converts the policy keywords, which are in the order of [`Globs::lists`].
@@ -106,7 +95,11 @@ impl Handle {
     ///
     /// Such an object gets at most `max_concurrency` calls at once, and each may take `timeout`
     /// seconds. Its `async` methods run on `loop`. By default they run on the loop of the `await`
-    /// that needs them, or for an NFS share or a blocking call on a loop that sandfs owns.
+    /// that needs them. For a saved workspace, an NFS share or a blocking call they run on a loop
+    /// that sandfs owns.
+    ///
+    /// This process supplies such an object to a saved workspace until it ends. To go on in another
+    /// process, mount an object of the same class at the same path.
     #[pyo3(signature = (path, source, *, read_only=false, r#loop=None, timeout=60.0, max_concurrency=16))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn mount<'py>(
@@ -128,21 +121,21 @@ impl Handle {
             return Err(PyValueError::new_err("a path that is to be read-only must be UTF-8"));
         }
         match SourceArgument::of(&source)? {
-            SourceArgument::Object(object) if !self.saved() => {
-                let source: Arc<dyn Source> = {
-                    let _exit_guard = ExitGuard::new(py);
-                    let arguments = (object, r#loop, time_limit.as_secs_f64());
-                    let bridge = py.import("sandfs._bridge")?.call_method1("Bridge", arguments)?;
-                    Arc::new(PythonSource::new(bridge, time_limit, max_concurrency)?)
-                };
-                let mapping = NewMapping { at, source, pinning: Pinning::OnWrite };
+            SourceArgument::Object(object) => {
+                let bridge = Bridge::new(&object, r#loop, time_limit, max_concurrency)?;
                 let work = |client: WorkspaceClient| {
-                    uncancellable(async move { client.map_object(mapping, read_only).await })
+                    uncancellable(async move {
+                        if client.as_saved().is_some() {
+                            return client.supply(at, bridge.into_supplied(), read_only).await;
+                        }
+                        let source = bridge.into_source();
+                        let mapping = NewMapping { at, source, pinning: Pinning::OnWrite };
+                        client.map_object(mapping, read_only).await
+                    })
                 };
                 self.run(py, work, none)
             }
-            given => {
-                let (source, pinning) = given.savable()?;
+            SourceArgument::Named(source, pinning) => {
                 let pinning = pinning.unwrap_or_default();
                 let map = |name| Map { name, sources: vec![(at, source)], pinning };
                 if read_only {

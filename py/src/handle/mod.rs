@@ -11,7 +11,10 @@ mod review;
 mod running;
 mod serving;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{
+    path::PathBuf,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use pyo3::{
     exceptions::{PyRuntimeError, PyValueError},
@@ -138,7 +141,7 @@ impl Handle {
 
     /// Returns a client of the workspace. Fails if the handle is closed, or if the workspace lives
     /// in the parent of a forked process.
-    fn client(&self) -> PyResult<WorkspaceClient> {
+    pub(crate) fn client(&self) -> PyResult<WorkspaceClient> {
         let found = match self.backing() {
             Backing::InProcess(client, _) if !client.process.is_current() => {
                 return Err(PyRuntimeError::new_err(
@@ -231,6 +234,15 @@ impl Handle {
     #[getter]
     fn saved(&self) -> bool {
         matches!(self.backing(), Backing::Saved(..))
+    }
+
+    /// The home in which the workspace is saved. It is `None` for a workspace in this process.
+    #[getter]
+    fn home(&self) -> Option<PathBuf> {
+        match self.backing() {
+            Backing::Saved(saved, _) => Some(saved.home().dir().into()),
+            _ => None,
+        }
     }
 
     /// Whether this handle can no longer be used.

@@ -218,7 +218,10 @@ impl Handle {
         )
     }
 
-    /// Prepares a command in the sandbox that `_hold` opened.
+    /// Prepares a command in the sandbox that `_hold` opened. The audit log shows the words of
+    /// `label` in place of the command's own.
+    #[pyo3(signature = (held, command, timeout, cwd, env, label=None, is_file_call=false))]
+    #[allow(clippy::too_many_arguments, reason = "they are the keywords of `run`")]
     fn _join<'py>(
         &self,
         py: Python<'py>,
@@ -227,17 +230,20 @@ impl Handle {
         timeout: Option<f64>,
         cwd: Option<Path>,
         env: Option<Variables>,
+        label: Option<Vec<OsString>>,
+        is_file_call: bool,
     ) -> Object<'py> {
         let job = self.job(
             py,
             CommandKeywords { command: Some(command), timeout, cwd, env },
             SandboxKeywords::default(),
         )?;
+        let purpose = if is_file_call { Purpose::FileCall } else { Purpose::Command };
         let (sandbox, is_ephemeral) = held.get().sandbox();
         self.prepare(
             py,
             Job { is_ephemeral, ..job },
-            Start { sandbox: Some(sandbox), ..Start::default() },
+            Start { purpose, sandbox: Some(sandbox), label, ..Start::default() },
         )
     }
 

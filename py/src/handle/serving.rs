@@ -21,6 +21,7 @@ use crate::{
     process::find_program,
     resource::Resource,
     results::{construct, none, text},
+    toolbox::Toolbox,
 };
 
 fn print_notes(notes: &[String]) {
@@ -52,6 +53,37 @@ impl Drop for AbortOnDrop {
     fn drop(&mut self) {
         self.0.abort();
     }
+}
+
+/// Converts the keywords that say what an agent's tools may do.
+fn profile(
+    py: Python<'_>,
+    read_only: Option<Bound<'_, PyAny>>,
+    [append_only, hide, allow]: [Option<OneOrMany<String>>; 3],
+    allow_git: bool,
+    allow_run: bool,
+    prefix: Option<Path>,
+) -> PyResult<Profile> {
+    let read_only_flag = read_only.as_ref().and_then(|it| it.extract::<bool>().ok());
+    let read_only = match read_only {
+        Some(globs) if read_only_flag.is_none() => Some(globs.extract()?),
+        _ => None,
+    };
+    let limits = super::mappings::globs([read_only, append_only, hide, allow])?;
+    let profile = Profile {
+        limits,
+        read_only: read_only_flag == Some(true),
+        allows_git: allow_git,
+        run_with: allow_run.then(sandfs_mcp::variables_for_run),
+        prefix: prefix.map(|it| it.0),
+    };
+    profile.policy().or_raise(py)?;
+    // Without the command, scripts run on a thread and only `run` is impossible.
+    let found = find_program(py);
+    if allow_run {
+        found?;
+    }
+    Ok(profile)
 }
 
 #[pymethods]
@@ -157,25 +189,8 @@ impl Handle {
         prefix: Option<Path>,
         allow_hosts: Option<OneOrMany<String>>,
     ) -> Object<'py> {
-        let read_only_flag = read_only.as_ref().and_then(|it| it.extract::<bool>().ok());
-        let read_only = match read_only {
-            Some(globs) if read_only_flag.is_none() => Some(globs.extract()?),
-            _ => None,
-        };
-        let limits = super::mappings::globs([read_only, append_only, hide, allow])?;
-        let profile = Profile {
-            limits,
-            read_only: read_only_flag == Some(true),
-            allows_git: allow_git,
-            run_with: allow_run.then(sandfs_mcp::variables_for_run),
-            prefix: prefix.map(|it| it.0),
-        };
-        profile.policy().or_raise(py)?;
-        // Without the command, scripts run on a thread and only `run` is impossible.
-        let found = find_program(py);
-        if allow_run {
-            found?;
-        }
+        let globs = [append_only, hide, allow];
+        let profile = profile(py, read_only, globs, allow_git, allow_run, prefix)?;
         let endpoint = self.client()?.mcp_endpoint(profile, None);
         let Some(http) = http else {
             return self.run(
@@ -203,6 +218,28 @@ impl Handle {
                 py.import("sandfs._scopes")?.call_method1("McpServer", (url, token, resource))
             },
         )
+    }
+
+    /// Returns the MCP tools for use in this process: their schemas as plain JSON, and a call by
+    /// name. The keywords are those of `serve_mcp`. It needs no `await`.
+    #[pyo3(signature = (*, read_only=None, append_only=None, hide=None, allow=None, allow_git=false, allow_run=false, prefix=None))]
+    #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
+    fn tools<'py>(
+        this: Bound<'py, Self>,
+        read_only: Option<Bound<'py, PyAny>>,
+        append_only: Option<OneOrMany<String>>,
+        hide: Option<OneOrMany<String>>,
+        allow: Option<OneOrMany<String>>,
+        allow_git: bool,
+        allow_run: bool,
+        prefix: Option<Path>,
+    ) -> Object<'py> {
+        let py = this.py();
+        let _exit_guard = ExitGuard::new(py);
+        let globs = [append_only, hide, allow];
+        let profile = profile(py, read_only, globs, allow_git, allow_run, prefix)?;
+        let class = if this.get().is_async { "AsyncTools" } else { "Tools" };
+        py.import("sandfs._tools")?.call_method1(class, (Toolbox::new(this, profile)?,))
     }
 
     /// Runs a script in the built-in shell, which needs no mount and starts no real program. Its

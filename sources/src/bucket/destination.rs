@@ -2,9 +2,9 @@
 //! conditional put.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     fs::File,
-    io::{self, Read, Seek, SeekFrom, Write},
+    io::{self, Read, Seek, SeekFrom},
     sync::Arc,
 };
 
@@ -16,25 +16,23 @@ use object_store::{
     PutMultipartOptions, PutOptions, UpdateVersion, path::Path,
 };
 use parking_lot::Mutex;
-use sandfs_core::{Destination, DirCapabilities, Name, TempFile, Version, WorkspacePath, WriteOp};
-use tempfile::TempDir;
+use sandfs_core::{Destination, DirCapabilities, TempFile, Version, WorkspacePath, WriteOp};
 
 use super::{Bucket, client::if_found, http_layer::CONDITION, service::Connection};
-use crate::blocking::run_blocking;
+use crate::{
+    blocking::run_blocking,
+    temp_files::{self, TempFiles},
+};
 
 /// An object of up to this size is sent in one request. A larger one is sent in parts of at least
 /// this size.
 const PART_SIZE: u64 = 32 << 20;
 const MAX_PARTS: u64 = 10_000;
 
-/// The host path of each temp file, by its name.
-type TempPaths = HashMap<Name, std::path::PathBuf>;
-
 /// The state of a write-back that is under way.
 #[derive(Default)]
 pub(super) struct Staging {
-    /// The folder of temp files, which exists only while there are any, and the files in it.
-    temp_files: Mutex<(Option<Arc<TempDir>>, TempPaths)>,
+    temp_files: TempFiles,
     /// The directories that were created since the last sync. They may have no object yet.
     created: Mutex<BTreeSet<WorkspacePath>>,
     /// The directories that were removed since the last sync, and must get no marker.
@@ -69,21 +67,7 @@ impl Bucket {
 
     /// Returns the host path of a temp file, and assigns one on first use.
     fn temp_path(&self, temp: &TempFile) -> io::Result<std::path::PathBuf> {
-        let (dir, files) = &mut *self.staging.temp_files.lock();
-        let dir = match dir {
-            Some(dir) => dir,
-            None => dir.insert(Arc::new(self.client.opener.cache().scratch()?)),
-        };
-        let file = dir.path().join(temp.name.to_string());
-        Ok(files.entry(temp.name.clone()).or_insert(file).clone())
-    }
-
-    fn discard(&self, temp: &TempFile) {
-        let (dir, files) = &mut *self.staging.temp_files.lock();
-        let _ = files.remove(&temp.name).map(std::fs::remove_file);
-        if files.is_empty() {
-            *dir = None;
-        }
+        self.staging.temp_files.path(temp, self.client.opener.cache())
     }
 
     /// Returns the object at `key` with its attributes. Fails with `AlreadyExists` unless it has
@@ -214,22 +198,15 @@ impl Destination for Bucket {
     async fn perform(&self, op: WriteOp) -> io::Result<()> {
         match op {
             WriteOp::Write { draft: temp, is_new, offset, bytes, seal: final_attrs } => {
-                let file = self.temp_path(&temp)?;
-                run_blocking(move || {
-                    let mut file =
-                        File::options().write(true).create(is_new).truncate(is_new).open(file)?;
-                    file.seek(SeekFrom::Start(offset))?;
-                    file.write_all(&bytes)?;
-                    final_attrs.map_or(Ok(()), |attrs| file.set_len(attrs.size))
-                })
-                .await?
+                temp_files::write(self.temp_path(&temp)?, is_new, offset, bytes, final_attrs)
+                    .await?
             }
             WriteOp::Symlink { .. } => return Err(unsupported("a symlink")),
             WriteOp::Special { .. } => return Err(unsupported("a fifo or a socket")),
-            WriteOp::Discard { draft: temp } => self.discard(&temp),
+            WriteOp::Discard { draft: temp } => self.staging.temp_files.discard(&temp),
             WriteOp::Install { draft: temp, path, replaces } => {
                 self.install(&temp, &self.key(&path)?, replaces).await?;
-                self.discard(&temp);
+                self.staging.temp_files.discard(&temp);
             }
             WriteOp::Remove { path, version } => {
                 let key = &self.key(&path)?;

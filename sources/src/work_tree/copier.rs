@@ -19,7 +19,7 @@ const MAX_PASSES: usize = 10;
 /// How many files are synced at once. The disk's journal then commits them together.
 const SYNC_THREADS: usize = 16;
 
-pub(super) fn sync_dir(dir: &Path) -> io::Result<()> {
+pub(crate) fn sync_dir(dir: &Path) -> io::Result<()> {
     if cfg!(unix) { File::open(dir)?.sync_all() } else { Ok(()) }
 }
 

@@ -19,8 +19,8 @@ use std::{
 use sandfs_core::{SourceSpec, WorkspacePath};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::repository_copy::{RepositoryCopy, remove_unused};
 use self::state::{WorkTree, await_git};
+pub(crate) use self::{copier::sync_dir, repository_copy::RepositoryCopy};
 use crate::{
     FolderSource, NullClassifier, Opener,
     git::{GitConfig, RepositoryLocation, index_file},

@@ -1,27 +1,23 @@
 //! The folder that holds the private git directories of one source, and when it is removed.
 //!
-//! A repository copy has the file `lock`, which the process that made it holds. It has the file
-//! `family` once a saved workspace needs it. Its folder `tree` has each `.git` at its path in the
-//! source.
+//! Beside the files of [`crate::families`], a repository copy has the folder `tree`, with each `.git`
+//! at its path in the source.
 
 use std::{
     fs::{self, File},
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
-    time::Duration,
 };
 
 use sandfs_core::{Name, WorkspacePath};
 
-use super::copier::sync_dir;
-use crate::cache::create_private_dir;
+use crate::{
+    cache::create_private_dir,
+    families::{self, LOCK},
+};
 
-const LOCK: &str = "lock";
-const FAMILY: &str = "family";
 const TREE: &str = "tree";
-/// A copy that is younger than this may not have been locked yet.
-const GRACE: Duration = Duration::from_secs(10);
 
 /// The private copy of the repositories in one work tree source.
 pub(crate) struct RepositoryCopy {
@@ -38,7 +34,7 @@ impl RepositoryCopy {
     /// processes left unsaved.
     pub(super) fn create(copies_dir: &Path) -> io::Result<Self> {
         create_private_dir(copies_dir)?;
-        remove_unused(copies_dir, |_| true);
+        families::remove_unused(copies_dir, |_| true);
         let dir = tempfile::Builder::new().prefix("").rand_bytes(16).tempdir_in(copies_dir)?.keep();
         let id = dir.file_name().unwrap_or_default().to_string_lossy().into();
         let lock = File::create(dir.join(LOCK))?;
@@ -75,10 +71,7 @@ impl RepositoryCopy {
 
     /// Records durably that a family of saved workspaces needs this copy.
     pub(super) fn keep_for(&self, family: u64) -> io::Result<()> {
-        let mut file = File::options().create(true).append(true).open(self.dir.join(FAMILY))?;
-        file.write_all(format!("{family}\n").as_bytes())?;
-        file.sync_all()?;
-        self.dir.ancestors().take(3).try_for_each(sync_dir)?;
+        families::keep_for(&self.dir, family)?;
         self.is_kept.store(true, Relaxed);
         Ok(())
     }
@@ -106,28 +99,6 @@ impl Drop for RepositoryCopy {
         if !self.is_kept.load(Relaxed) {
             self._lock = None;
             let _ = fs::remove_dir_all(&self.dir);
-        }
-    }
-}
-
-/// Removes the copies in `copies_dir` that no process holds and no family needs. Blocks.
-pub(crate) fn remove_unused(copies_dir: &Path, is_needed: impl Fn(u64) -> bool) {
-    for dir in fs::read_dir(copies_dir).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        let lock = File::options().write(true).open(dir.join(LOCK));
-        if lock.as_ref().is_ok_and(|lock| lock.try_lock().is_err()) {
-            continue;
-        }
-        let is_unused = match fs::read_to_string(dir.join(FAMILY)) {
-            Ok(text) => !text.lines().any(|line| line.parse().map_or(true, &is_needed)),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
-                let changed = fs::metadata(&dir).and_then(|it| it.modified());
-                changed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > GRACE))
-            }
-            Err(_) => false,
-        };
-        drop(lock);
-        if is_unused {
-            let _ = fs::remove_dir_all(&dir);
         }
     }
 }

@@ -161,6 +161,11 @@ impl Source for WorkTreeSource {
         .await
     }
 
+    async fn keep_for(&self, family: u64) -> io::Result<()> {
+        let inner = self.0.clone();
+        run_blocking(move || inner.repository_copy.keep_for(family)).await
+    }
+
     fn freezable(&self) -> Option<&dyn Freezable> {
         Some(self)
     }
@@ -190,10 +195,5 @@ impl Freezable for WorkTreeSource {
 
     fn begin(&self) -> Box<dyn FreezePlan> {
         Box::new(WorkTreeFreezePlan::new(self.0.clone()))
-    }
-
-    async fn keep_for(&self, family: u64) -> io::Result<()> {
-        let inner = self.0.clone();
-        run_blocking(move || inner.repository_copy.keep_for(family)).await
     }
 }

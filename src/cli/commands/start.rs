@@ -96,7 +96,7 @@ impl SandboxSession {
     ) -> Result<Prepared> {
         let home = self.client.home()?;
         let progress_id = fastrand::u64(..);
-        let start = Start { purpose, sandbox: None, refreshes_new_files, meter: progress_id };
+        let start = Start { purpose, refreshes_new_files, meter: progress_id, ..Start::default() };
         let mut prepared =
             with_progress(home, progress_id, || self.block_on(self.client.prepare(job, start)))?;
         // The warning about an unconfined command is the first note, and has been printed already.

@@ -132,8 +132,8 @@ impl Index {
         let root = Root { ino, label, spec, mutable, perishable, pinning, meta, source: opened };
         self.add(vec![IndexEdit::Root(Arc::new(root))])?;
         self.keep_warnings(ino, &*source)?;
-        if is_saved && let Some(freezable) = source.freezable() {
-            with_time_limit(&*source, freezable.keep_for(self.id)).await?;
+        if is_saved {
+            with_time_limit(&*source, source.keep_for(self.id)).await?;
         }
         self.freeze_entries(vec![ino]).await?;
         self.find(ino)

@@ -78,7 +78,7 @@ impl<'a> SourceProbe<'a> {
     pub async fn stat(&self, path: &WorkspacePath) -> Result<Option<SourceMeta>> {
         let Some((root, below)) = self.locate(path)? else { return Ok(None) };
         let source = self.index.source(&root)?;
-        let meta = if_present(with_time_limit(source, source.stat(&below)).await)
+        let meta = if_present(with_time_limit(source, source.stat_uncached(&below)).await)
             .map_err(|e| e.at(path))?;
         // A disk that is not mounted must not look like a folder whose files were all deleted.
         if below.is_root()

@@ -213,7 +213,11 @@ impl<'a> Writer<'a> {
                 );
             }
             let (root, below) = self.locate(path)?;
-            if !addresses.insert(self.probe.index.source(&root)?.address(&below)) {
+            let source = self.probe.index.source(&root)?;
+            let address = source.address(&below);
+            // The default address has only the source's label, which other sources may have too.
+            let is_default = address.starts_with(format!("{}:/", source.label()).as_bytes());
+            if !addresses.insert((address, is_default.then_some(root.ino))) {
                 let message =
                     "another changed path is the same file of the source; name one of them";
                 return Err(Error::new(ErrorKind::Exists, message).at(path));
@@ -244,6 +248,9 @@ impl<'a> Writer<'a> {
                 let message = "its directory in the folder is not writable; change that first";
                 return Err(Error::new(ErrorKind::Denied, message).at(path));
             }
+            let [old, new] = [&task.before, &task.after].map(|it| it.as_ref().map(Leaf::kind));
+            let destination = self.destination(&task.root, path)?;
+            destination.check_change(old, new).await.map_err(failed(path))?;
             tasks.push(task);
         }
         self.watch_open_files(plan, &tasks).await?;

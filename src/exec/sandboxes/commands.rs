@@ -68,7 +68,7 @@ impl Sandboxes {
         let folder = ExecFolder::at(self.home(), &options.id);
         let begun = self.join_or_build(workspace, &options, &folder, progress).await;
         match (&begun, options.start.purpose) {
-            (Ok(Ok(_)), Purpose::Command | Purpose::Hold) => {
+            (Ok(Ok(_)), Purpose::Command | Purpose::Hold | Purpose::FileCall) => {
                 self.watch_client(key_of(workspace), folder)
             }
             (Ok(Ok(_)), Purpose::Detached) => {}

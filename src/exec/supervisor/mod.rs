@@ -77,6 +77,10 @@ fn await_recorder(thread: Option<std::thread::JoinHandle<()>>) {
 impl Plan {
     /// Changes to the directory in which the command starts, and returns its path.
     fn enter_cwd(&self) -> Result<PathBuf> {
+        if let Some(dir) = &self.directory {
+            let entered = std::env::set_current_dir(&**dir).and_then(|()| std::env::current_dir());
+            return entered.map_err(cannot(format!("start the command in {}", quote_path(dir))));
+        }
         let root = &*self.sandbox.root;
         let mut cwd = WorkspacePath::new(self.cwd.as_deref().unwrap_or(b"/"))?;
         // The directory may be given as a program in the sandbox printed it, with the root's path

@@ -20,6 +20,8 @@ pub(in crate::exec) struct Plan {
     pub(super) sandfs_home: HostPath,
     pub(super) no_network: bool,
     pub(super) cwd: Option<Vec<u8>>,
+    /// A directory of the sandbox that takes the place of `cwd`.
+    pub directory: Option<HostPath>,
     pub(super) time_limit: Option<Duration>,
     pub(super) umask: Option<u32>,
     /// Whether the command shares the client's terminal.
@@ -71,6 +73,7 @@ impl Plan {
             sandfs_home: home.dir().into(),
             no_network: job.bounds.no_network,
             cwd: job.cwd.as_ref().map(|dir| dir.as_bytes().into()),
+            directory: None,
             time_limit: job.time_limit,
             umask: job.umask,
             has_terminal: matches!(job.streams, Streams::Shared) && !is_detached,

@@ -138,7 +138,7 @@ impl Host {
 
         self.sandboxes.remove_tool_state(id);
         self.sandboxes.copies.forget_lost(name);
-        self.remove_unused_repository_copies().await
+        self.remove_unused_source_folders().await
     }
 
     /// Ends the sandboxes and removes the copy directories of the workspaces that `is_chosen`

@@ -35,14 +35,15 @@ fn file_bytes(path: &Path) -> u64 {
 }
 
 impl Host {
-    /// Removes the copies of git repositories that no workspace needs any more.
-    pub(super) async fn remove_unused_repository_copies(&self) -> Result<()> {
+    /// Removes the repository copies and the folders of supplied sources that no workspace needs.
+    pub(super) async fn remove_unused_source_folders(&self) -> Result<()> {
         let store = self.saved()?.store.clone();
-        let opener = self.sources.opener.clone();
-        // The store is asked again for each copy, since a workspace may be made meanwhile.
+        let sources = self.sources.clone();
+        // The store is asked again for each folder, since a workspace may be made meanwhile.
         let is_needed = move |family| store.families().map_or(true, |all| all.contains(&family));
         blocking(move || {
-            opener.remove_unused_repository_copies(is_needed);
+            sources.opener.remove_unused_repository_copies(&is_needed);
+            sources.supplied.remove_unused(&is_needed);
             Ok(())
         })
         .await
@@ -58,7 +59,7 @@ impl Handles<MeasureHome> for Session {
             let tree_bytes = |dir: &Path| bytes_under(dir, None, |_| true);
             let reserve = layer_dir.as_ref().map_or(0, |dir| file_bytes(&dir.join(reserve::NAME)));
             Ok(HomeUsage {
-                store: tree_bytes(&home.store()),
+                store: tree_bytes(&home.store()) + tree_bytes(&home.supplied()),
                 repositories: bytes_under(&home.repositories(), None, system::is_only_link),
                 cache: tree_bytes(&home.cache()),
                 layers: layer_bytes.unwrap_or(0),
@@ -83,7 +84,7 @@ impl Handles<Collect> for Session {
         }
         let existing = saved.store.list().iter().map(|info| info.id).collect();
         self.host.sandboxes.collect_garbage(existing).await?;
-        self.host.remove_unused_repository_copies().await?;
+        self.host.remove_unused_source_folders().await?;
         saved.store.gc().await
     }
 }

@@ -12,7 +12,7 @@ use crate::{api::*, host::Session, mount::live::venv};
 ///
 /// The rule is the literal path followed by `/.`. It matches what the path alone would, and that
 /// ending tells it from a user's rule for the same path, which must survive an unmap.
-pub(super) fn read_only_rule(at: &WorkspacePath) -> String {
+pub(crate) fn read_only_rule(at: &WorkspacePath) -> String {
     format!("{}/.", Globs::literal(at).trim_end_matches('/'))
 }
 

@@ -22,7 +22,7 @@ mod transfer;
 mod unapplied;
 mod workspaces;
 
-pub(crate) use self::mappings::map_sources;
+pub(crate) use self::mappings::{map_sources, read_only_rule};
 pub(super) use self::{
     change_sets::OpenRichDiff,
     deleting::DeleteOnDrop,

@@ -31,30 +31,40 @@ pub(crate) type Accepted = UnixStream;
 
 /// Calls `open` with a path to the socket. If the real path is too long for a socket address, it
 /// passes a shorter one that leads to the same place.
-fn with_socket<T>(home: &Home, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
-    let path = home.socket();
-    let dir = home.runtime_file("");
+fn with_socket<T>(path: &Path, open: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
+    let (dir, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     if path.as_os_str().len() <= MAX_SOCKET_PATH {
-        open(&path)
+        open(path)
     } else if cfg!(target_os = "linux") {
         let dir = File::open(dir)?;
-        open(&PathBuf::from(format!("/proc/self/fd/{}/control", dir.as_raw_fd())))
+        open(&PathBuf::from(format!("/proc/self/fd/{}", dir.as_raw_fd())).join(name))
     } else {
         let short = tempfile::tempdir_in("/tmp")?;
         std::os::unix::fs::symlink(dir, short.path().join("run"))?;
-        open(&short.path().join("run/control"))
+        open(&short.path().join("run").join(name))
     }
 }
 
 pub(crate) fn connect(home: &Home) -> io::Result<Stream> {
-    with_socket(home, |path| Stream::connect(path))
+    with_socket(&home.socket(), |path| Stream::connect(path))
 }
 
 /// Connects for use in the current tokio runtime. It blocks only while the daemon has thousands of
 /// other connections to accept.
 pub(crate) fn connect_async(home: &Home) -> io::Result<AsyncStream> {
-    connect(home)
-        .and_then(|stream| stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)))
+    connect_async_at(&home.socket())
+}
+
+/// Like [`connect_async`], for the socket of [`Listener::bind`].
+pub(crate) fn connect_async_at(socket: &Path) -> io::Result<AsyncStream> {
+    let stream = with_socket(socket, |path| Stream::connect(path))?;
+    stream.set_nonblocking(true)?;
+    UnixStream::from_std(stream)
+}
+
+/// Returns whether connecting failed because no process listens.
+pub(crate) fn has_no_listener(cause: &io::Error) -> bool {
+    matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused)
 }
 
 /// Sets how long a read may wait.
@@ -73,7 +83,10 @@ pub(crate) struct Sockets([OwnedFd; 2]);
 impl Sockets {
     pub fn new(home: &Home, nfs: std::net::TcpListener) -> io::Result<Self> {
         let _ = fs::remove_file(home.socket());
-        Ok(Self([with_socket(home, |path| net::UnixListener::bind(path))?.into(), nfs.into()]))
+        Ok(Self([
+            with_socket(&home.socket(), |path| net::UnixListener::bind(path))?.into(),
+            nfs.into(),
+        ]))
     }
 
     /// Passes the sockets to a serving process as its stdin and stdout.
@@ -83,7 +96,7 @@ impl Sockets {
     }
 }
 
-/// The serving process's listener on the control socket.
+/// A listener on the control socket, or on another socket in its folder.
 pub(crate) struct Listener(UnixListener);
 
 impl Listener {
@@ -98,6 +111,11 @@ impl Listener {
         rustix::stdio::dup2_stdout(&null)?;
         control.set_nonblocking(true)?;
         Ok((Self(UnixListener::from_std(control)?), nfs))
+    }
+
+    /// Listens on a new socket among the home's runtime files.
+    pub fn bind(socket: &Path) -> io::Result<Self> {
+        with_socket(socket, |path| UnixListener::bind(path)).map(Self)
     }
 
     /// Accepts the next client, and returns it with its name for the log.

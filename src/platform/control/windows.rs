@@ -5,6 +5,7 @@
 use std::{
     fs::{self, File},
     io,
+    path::Path,
     process::{Command, Stdio},
     ptr,
     time::Duration,
@@ -32,8 +33,8 @@ pub(crate) type Accepted = NamedPipeServer;
 
 /// Calls `open` with the pipe's name. It retries while the pipe is busy, which it is between two
 /// clients.
-fn with_pipe<T>(home: &Home, open: impl Fn(&str) -> io::Result<T>) -> io::Result<T> {
-    let name = fs::read_to_string(home.socket())?;
+fn with_pipe<T>(socket: &Path, open: impl Fn(&str) -> io::Result<T>) -> io::Result<T> {
+    let name = fs::read_to_string(socket)?;
     for _ in 0..10_000 {
         match open(&name) {
             Err(cause) if cause.raw_os_error() == Some(ERROR_PIPE_BUSY as i32) => {
@@ -46,11 +47,21 @@ fn with_pipe<T>(home: &Home, open: impl Fn(&str) -> io::Result<T>) -> io::Result
 }
 
 pub(crate) fn connect(home: &Home) -> io::Result<Stream> {
-    with_pipe(home, |name| File::options().read(true).write(true).open(name))
+    with_pipe(&home.socket(), |name| File::options().read(true).write(true).open(name))
 }
 
 pub(crate) fn connect_async(home: &Home) -> io::Result<AsyncStream> {
-    with_pipe(home, |name| ClientOptions::new().open(name))
+    connect_async_at(&home.socket())
+}
+
+/// Like [`connect_async`], for the socket of [`Listener::bind`].
+pub(crate) fn connect_async_at(socket: &Path) -> io::Result<AsyncStream> {
+    with_pipe(socket, |name| ClientOptions::new().open(name))
+}
+
+/// Returns whether connecting failed because no process listens.
+pub(crate) fn has_no_listener(cause: &io::Error) -> bool {
+    cause.kind() == io::ErrorKind::NotFound
 }
 
 /// Does nothing. The pipe exists only while a serving process does, so a read cannot wait for a
@@ -78,7 +89,7 @@ impl Sockets {
     }
 }
 
-/// The serving process's listener on the pipe.
+/// A listener on a pipe.
 pub(crate) struct Listener {
     name: String,
     /// The pipe instance to which the next client connects.
@@ -116,10 +127,15 @@ impl Listener {
     pub fn take(home: &Home) -> io::Result<(Self, std::net::TcpListener)> {
         let nfs =
             std::net::TcpListener::bind(home.addresses().first().ok_or(io::ErrorKind::NotFound)?)?;
+        Ok((Self::bind(&home.socket())?, nfs))
+    }
+
+    /// Creates a pipe with a new name, and writes that name to the file `socket`.
+    pub fn bind(socket: &Path) -> io::Result<Self> {
         let name = format!(r"\\.\pipe\sandfs-{:032x}", fastrand::u128(..));
         let next = create_instance(&name, true)?;
-        fs::write(home.socket(), &name)?;
-        Ok((Self { name, next }, nfs))
+        fs::write(socket, &name)?;
+        Ok(Self { name, next })
     }
 
     /// Accepts the next client, and returns it with its name for the log.
