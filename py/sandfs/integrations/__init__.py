@@ -1,0 +1,17 @@
+"""Sandbox backends for agent frameworks. Each module needs the extra of its name.
+
+| module | framework |
+|---|---|
+| `deepagents` | deepagents |
+| `inspect_ai` | Inspect AI |
+| `mini_swe_agent` | mini-swe-agent |
+| `openai_agents` | OpenAI Agents SDK |
+| `pydantic_ai` | pydantic-ai |
+
+Each backend works in a fork of a *base*, and runs its commands and file calls in a sandbox.
+"""
+
+from sandfs.integrations._base import Base
+from sandfs.integrations._environment import SandboxOptions, Unavailable
+
+__all__ = ["Base", "SandboxOptions", "Unavailable"]
