@@ -176,3 +176,16 @@ def test_the_sources_errors_and_limits_reach_the_caller():
         ws.read("/slow")
     source.gate.set()
     assert ws.read("/slow") == b""
+
+
+def test_a_home_of_the_first_format_opens_and_resumes(box, home, checkout):
+    home.mkdir()
+    box.call("tar", "-xzf", checkout / "tests/fixtures/supplied-1.tar.gz", "-C", home)
+    ws = sandfs.Workspace.open("attempt")
+    assert ws.read("/read") == b"kept\n" and ws.read("/ranged", 2, 3) == b"234"
+    assert "-old\n+new\n" in ws.diff()
+    with pytest.raises(OSError, match=GONE):
+        ws.read("/unread")
+    source = Tickets({"/edited": b"old\n", "/unread": b"now\n"})
+    sandfs.Workspace.create("attempt", source).apply()
+    assert source.files["/edited"] == b"new\n" and ws.read("/unread") == b"now\n"

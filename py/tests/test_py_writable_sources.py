@@ -73,6 +73,15 @@ def test_a_conflict_writes_nothing(ws, source, ours, is_read):
     assert source.files.get(path) == (None if ours == "remove" else b"our\n")
 
 
+def test_a_folder_that_both_sides_made_is_checked_before_any_write(ws, source):
+    for path in ["/a", "/new/deep/T-4"]:
+        ws.write(f"/s{path}", "our\n")
+    source.files["/new/deep/T-4"] = b"its\n"
+    with pytest.raises(sandfs.Conflict):
+        ws.apply()
+    assert source.changes == []
+
+
 def test_editing_what_the_source_has_removed_is_a_conflict(ws, source):
     ws.append("/s/T-2", "more\n")
     del source.files["/T-2"]

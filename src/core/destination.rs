@@ -18,9 +18,15 @@ pub trait Destination: Send + Sync {
     /// it is, and the error is [`io::ErrorKind::AlreadyExists`].
     async fn perform(&self, op: WriteOp) -> io::Result<()>;
 
-    /// Fails if it could never replace what has the type `before` by what has the type `after`.
-    /// `None` stands for nothing at the path. It is asked for each path before anything is written.
-    async fn check_change(&self, _before: Option<Kind>, _after: Option<Kind>) -> io::Result<()> {
+    /// Fails if it could not replace what has the type `before` by what has the type `after`.
+    /// `None` stands for nothing at `path`. It is asked for each path before anything is written.
+    /// [`io::ErrorKind::AlreadyExists`] makes an apply plan again.
+    async fn check_change(
+        &self,
+        _path: &WorkspacePath,
+        _before: Option<Kind>,
+        _after: Option<Kind>,
+    ) -> io::Result<()> {
         Ok(())
     }
 

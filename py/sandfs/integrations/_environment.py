@@ -21,7 +21,10 @@ T = TypeVar("T")
 
 #: The variables that commands inherit, with those that match the two lines below. Any other might
 #: hold the key of the agent's model.
-_INHERITED = {"CONDA_PREFIX", "HOME", "LANG", "LOGNAME", "PATH", "TZ", "USER", "VIRTUAL_ENV"}
+_INHERITED = {
+    *("HOME", "LANG", "LOGNAME", "TZ", "USER"),
+    *("CONDA_PREFIX", "LD_LIBRARY_PATH", "PATH", "VIRTUAL_ENV"),
+}
 _INHERITED_PREFIXES = ("LC_",)
 _INHERITED_SUFFIXES = ("_HOME", "_ROOT")
 #: The statuses of a program that KILL or TERM has ended.
@@ -177,8 +180,10 @@ class Environment:
             message = "this system cannot keep commands from writing to the host's files"
             raise Unavailable(errno.ENOTSUP, f'{message}; "sandfs check" says what it lacks')
         if self._is_lasting:
-            await workspace.start(via=via, at=at, bind=bind, network=network, as_root=as_root)
-            await held.finish(0, True)
+            try:
+                await workspace.start(via=via, at=at, bind=bind, network=network, as_root=as_root)
+            finally:
+                await held.finish(0, True)
         self._sandbox = held
         return held
 

@@ -11,6 +11,7 @@ For the `mini` command, give `--environment-class` the full name of `SandfsEnvir
 
 from __future__ import annotations
 
+import logging
 import os
 import platform
 from typing import Any, Literal, cast
@@ -24,6 +25,7 @@ from sandfs.integrations._environment import Environment, SandboxOptions, Unavai
 
 __all__ = ["SandfsEnvironment", "SandfsEnvironmentConfig"]
 
+_logger = logging.getLogger("minisweagent.environment")
 #: The first line of output by which the agent ends its run.
 _SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 
@@ -68,6 +70,8 @@ class SandfsEnvironment:
             base, cast(SandboxOptions, options), name=config.name, resume=config.resume
         )
         block_on(self._environment.root())
+        name = self._environment.name
+        _logger.info('Working in the workspace %s; "sandfs diff %s" shows the changes', name, name)
 
     @property
     def workspace(self) -> sandfs.Workspace:

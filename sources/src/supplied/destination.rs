@@ -139,9 +139,17 @@ impl Tree {
 
     pub(super) async fn check_change(
         &self,
+        path: &WorkspacePath,
         before: Option<Kind>,
         after: Option<Kind>,
     ) -> io::Result<()> {
+        // Reading a path does not show a directory that the supplier has made there meanwhile.
+        if (before, after) == (None, Some(Kind::Dir))
+            && path.parent().is_some_and(|dir| self.entry(&dir).is_some_and(|it| it.is_dir()))
+            && self.look_up_in_listing(path).await?.is_some()
+        {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        }
         let methods = self.supplier.methods().await?;
         let lack = match (before, after) {
             (_, Some(Kind::File)) if !methods.write => "has no method write",

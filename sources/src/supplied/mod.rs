@@ -123,8 +123,13 @@ impl Destination for SuppliedSource {
         self.tree().await?.perform(op).await
     }
 
-    async fn check_change(&self, before: Option<Kind>, after: Option<Kind>) -> io::Result<()> {
-        self.tree().await?.check_change(before, after).await
+    async fn check_change(
+        &self,
+        path: &WorkspacePath,
+        before: Option<Kind>,
+        after: Option<Kind>,
+    ) -> io::Result<()> {
+        self.tree().await?.check_change(path, before, after).await
     }
 
     async fn inspect(&self, _: &WorkspacePath) -> io::Result<DirCapabilities> {

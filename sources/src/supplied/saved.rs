@@ -69,7 +69,7 @@ pub(super) struct Saved {
 
 impl Saved {
     pub async fn tree(&self) -> io::Result<&Tree> {
-        self.tree.get_or_try_init(|| self.load()).await
+        self.tree.get_or_try_init(|| Box::pin(self.load())).await
     }
 
     async fn load(&self) -> io::Result<Tree> {

@@ -68,8 +68,10 @@ impl Tree {
     /// Returns what is known about a path. Lists the directories above it if necessary.
     pub async fn find(&self, path: &WorkspacePath) -> io::Result<Entry> {
         loop {
-            let nearest = path.ancestors().find_map(|it| Some((self.entry(&it)?, it)));
-            match nearest {
+            if let Some(entry) = self.entry(path) {
+                return Ok(entry);
+            }
+            match path.ancestors().find_map(|it| Some((self.entry(&it)?, it))) {
                 Some((entry, found)) if found == *path => return Ok(entry),
                 Some((entry, dir)) if entry.is_dir() && !entry.is_listed => {
                     Box::pin(self.list(&dir)).await?;
@@ -180,13 +182,13 @@ impl Tree {
             }
             Ok(found)
         };
-        self.cache.0.get_or_insert_async(&version, Box::pin(read)).await
+        self.cache.0.get_or_insert_async(&version, read).await
     }
 
     /// Describes a path. A file whose size was not listed has to be read for that.
     pub async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
         match self.find(path).await? {
-            entry if entry.meta.is_unsized => Ok(self.fetch(path, entry).await?.1),
+            entry if entry.meta.is_unsized => Ok(Box::pin(self.fetch(path, entry)).await?.1),
             entry => Ok(entry.meta),
         }
     }
@@ -200,18 +202,22 @@ impl Tree {
         let entry = self.find(path).await?;
         let available = |meta: &SourceMeta| meta.size.saturating_sub(offset).min(len as u64);
         let meta = &entry.meta;
-        if entry.extent.is_none() && !self.cache.0.contains_key(&meta.version) {
+        let cached = self.cache.0.get(&meta.version);
+        if entry.extent.is_none() && cached.is_none() {
             let wanted = if meta.is_unsized { len as u64 } else { available(meta) };
-            if let Some(bytes) = self.kept_range(path, offset, wanted).await {
+            if let Some(bytes) = Box::pin(self.kept_range(path, offset, wanted)).await {
                 return Ok((bytes, entry.meta));
             }
             let is_part =
                 if meta.is_unsized { len < isize::MAX as usize } else { wanted < meta.size };
             if is_part && self.supplier.methods().await?.read_range {
-                return Ok((self.read_range(path, offset, wanted).await?, entry.meta));
+                return Ok((Box::pin(self.read_range(path, offset, wanted)).await?, entry.meta));
             }
         }
-        let (body, meta) = self.fetch(path, entry).await?;
+        let (body, meta) = match cached {
+            Some(found) => found,
+            None => Box::pin(self.fetch(path, entry)).await?,
+        };
         let start = offset.min(meta.size);
         let len = available(&meta) as usize;
         let bytes = match body {

@@ -250,7 +250,7 @@ impl<'a> Writer<'a> {
             }
             let [old, new] = [&task.before, &task.after].map(|it| it.as_ref().map(Leaf::kind));
             let destination = self.destination(&task.root, path)?;
-            destination.check_change(old, new).await.map_err(failed(path))?;
+            destination.check_change(&task.below, old, new).await.map_err(failed(path))?;
             tasks.push(task);
         }
         self.watch_open_files(plan, &tasks).await?;
