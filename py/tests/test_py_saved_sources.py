@@ -69,6 +69,18 @@ def test_what_was_read_is_kept_and_the_rest_is_a_clear_error(supplier, box):
     assert fork.read("/T-1").startswith(b"1\n") and len(ws.list()) == 3
     ran = box.sandfs("run", "try", "--", "head", "-1", "T-1")
     assert ran.stdout == "1\n" and "has ended" in ran.stderr
+    supplier()
+    assert box.sandfs("run", "try", "--", "cat", "T-2", "closed/T-3").stdout == "two\nthree\n"
+    assert len(fork.changes()) == 1
+
+
+@pytest.mark.parametrize("sized", [True, False])
+def test_prefetch_keeps_everything(supplier, sized):
+    process = supplier(f"source.sized = {sized}")
+    ws = sandfs.Workspace.open("ws")
+    assert ws.prefetch() == sandfs.Prefetched(3, len(b"".join(FILES.values())))
+    end(process)
+    assert {path: ws.read(path) for path in FILES} == FILES
 
 
 def test_another_process_resumes_a_rollout_and_merges_what_changed_since(supplier):

@@ -33,7 +33,7 @@ def test_a_long_result_is_saved_where_the_agent_can_read_it(project, is_async):
         path = re.search(r"/tmp/large_tool_results/[\w-]+", state["messages"][2].text)[0]
         assert sandbox.execute(f"grep -cx 100000 {path}").output == "1\n"
     assert f"The project is in {project}," in model.prompts[0]
-    assert [change.path for change in sandbox.workspace.at("long").changes()] == ["/new"]
+    assert [change.path for change in sandbox.workspace.at("call+long").changes()] == ["/new"]
 
 
 def test_a_command_that_cannot_start_is_a_result_for_the_model():

@@ -193,7 +193,7 @@ print(backend.workspace.name, flush=True)
 os.kill(os.getpid(), signal.SIGKILL)
 """
     words = ["env", f"PYTHONPATH={Path(__file__).parent}", sys.executable, "-c", script]
-    name = box.call(*words, status=-signal.SIGKILL).stdout.strip()
+    name = box.call(*words, status=-signal.SIGKILL).stdout.split()[-1]
     resumed = start(resume=name)
     resumed.sh("echo second >> work")
     resumed.close()

@@ -20,7 +20,7 @@ WITHOUT_NAMESPACES = [
 def test_the_agent_repairs_the_project(example, wrapper, box):
     output = box.call(*wrapper, sys.executable, "-B", example).stdout
     assert "unittest\nFAILED (failures=1)\n$ python3 -B -m unittest\nOK\n" in output
-    assert "snapshots: first-run fix second-run" in output
+    assert "snapshots: call+first-run call+fix call+second-run" in output
     assert "-    return a - b\n+    return a + b\n" in output
     assert output.endswith("before apply: False\nthe folder's tests pass after apply: True\n")
 

@@ -137,6 +137,10 @@ def test_each_tool_call_has_one_snapshot_and_the_injected_editor_works(evaluate,
     )
     assert log.status == "success", log.error
     workspace = sandfs.Workspace.open(log.samples[0].store["sandfs:workspace"])
-    assert sorted(it.name for it in workspace.snapshots() if it.name) == ["edit", "left", "right"]
-    assert workspace.at("left").exists("/left") and workspace.at("right").exists("/right")
-    assert workspace.at("edit").read_text("/app.py") == "one\n2\nthree\nfour\nfive\n"
+    assert sorted(it.name for it in workspace.snapshots() if it.name) == [
+        "call+edit",
+        "call+left",
+        "call+right",
+    ]
+    assert workspace.at("call+left").exists("/left") and workspace.at("call+right").exists("/right")
+    assert workspace.at("call+edit").read_text("/app.py") == "one\n2\nthree\nfour\nfive\n"

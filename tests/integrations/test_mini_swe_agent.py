@@ -25,8 +25,8 @@ def test_the_mini_command_works_in_a_fork_of_the_current_folder(project, box, tm
     )
     trajectory = json.loads((tmp_path / "trajectory.json").read_text())
     workspace = sandfs.Workspace.open(trajectory["info"]["workspace"])
-    assert trajectory["messages"][3]["extra"]["snapshot"] == "call-1"
-    assert workspace.at("call-1").read("/app.py") == b"fixed\n" != (project / "app.py").read_bytes()
+    assert trajectory["messages"][3]["extra"]["snapshot"] == "call+1"
+    assert workspace.at("call+1").read("/app.py") == b"fixed\n" != (project / "app.py").read_bytes()
 
 
 def test_only_a_command_that_succeeds_submits(project):

@@ -129,7 +129,7 @@ async def test_the_editor_serves_an_agent_without_a_sandbox(project):
     await Runner.run(Agent(name="a", model=ScriptedModel(script), tools=[tool]), "Go.")
     assert workspace.read_text("/app.py") == "one\n2\nthree\nfour\nfive\n"
     assert workspace.read_text("/docs/new.md") == "new"
-    assert workspace.at("edit").exists("/src/lib.py") and not workspace.exists("/src/lib.py")
+    assert workspace.at("call+edit").exists("/src/lib.py") and not workspace.exists("/src/lib.py")
 
 
 async def test_the_editor_keeps_a_files_form_and_changes_nothing_when_it_fails():

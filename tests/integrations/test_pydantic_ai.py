@@ -1,5 +1,7 @@
 """The capability for pydantic-ai, in real runs."""
 
+import asyncio
+
 import pytest
 import sandfs
 from pydantic_ai import Agent, ModelResponse, ModelRetry, RunContext, TextPart, ToolCallPart
@@ -46,12 +48,33 @@ print(agent.run_sync("echo 2 > work; cat /tmp/note", message_history=history).ou
 """
     assert python(script, project, first.all_messages_json()) == "[kept\n]\n"
     workspace = workspace_of(first)
-    assert [workspace.at(it).read("/work") for it in ("call_0", "call_0-2")] == [b"1\n", b"2\n"]
+    assert [workspace.at(it).read("/work") for it in ("call+call_0", "call+call_0-2")] == [
+        b"1\n",
+        b"2\n",
+    ]
 
 
 async def test_a_call_that_fails_has_its_snapshot_too(project):
     workspace = workspace_of(await make_agent(project).run("echo half > work; false"))
-    assert workspace.at("call_0").read("/work") == b"half\n"
+    assert workspace.at("call+call_0").read("/work") == b"half\n"
+
+
+async def test_snapshots_do_not_keep_an_applied_fork_from_being_pruned(project):
+    agent = make_agent(project, stop=True)
+    forks = [workspace_of(await agent.run(f"echo {n} > new-{n}")) for n in range(3)]
+    forks[0].apply()
+    forks[1].apply()
+    forks[1].snapshot("mine")
+    sandfs.Workspace.prune(*(fork.name for fork in forks))
+    assert [fork.name in sandfs.Workspace.names() for fork in forks] == [False, True, True]
+
+
+async def test_runs_that_start_together_all_see_the_latest_edit(project):
+    agent = make_agent(project, stop=True)
+    for word in ["first", "second"]:
+        (project / "note").write_text(word)
+        results = await asyncio.gather(*(agent.run("cat note") for _ in range(6)))
+        assert [result.output for result in results] == [f"[{word}]"] * 6
 
 
 async def test_the_options_for_snapshots_and_stopping(project):

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import sys
 
 import pytest
+import sandfs
 from documents import notebook, picture, with_cells, word, workbook
 from harness import trees
 from harness.processes import wait_until
@@ -458,3 +460,33 @@ def test_thousands_of_files_are_listed_without_building_a_row_for_each(box, page
     click(page, "Preview")
     apply(page)
     assert sorted(box.on_disk()) == [f"d49/f{n}" for n in range(4900, 5000)]
+
+
+def test_a_rollout_over_a_python_source_is_reviewed_without_it_and_applied_with_it(box, page):
+    tickets = {"/T-1": CODE.encode()}
+
+    class Tickets:
+        def list(self, path):
+            return [sandfs.DirEntry("T-1")]
+
+        read = staticmethod(tickets.__getitem__)
+        write = staticmethod(tickets.__setitem__)
+
+    rollout = f"""
+import sandfs
+class Tickets:
+    def list(self, path): return [sandfs.DirEntry("T-1")]
+    def read(self, path): return {CODE!r}
+sandfs.Workspace.create("ws", Tickets()).fork("one").write("/T-1", {edited(1)!r})
+"""
+    box.call(sys.executable, "-c", rollout)
+    page.goto(box.review("one").url)
+    open_file(page, "T-1", "one")
+    expect(page.get_by_text("100").first).to_be_visible()
+    sandfs.Workspace.create("ws", Tickets())
+    tickets["/T-1"] = edited(6).encode()
+    click(page, "Overview", "link")
+    tick(page, "all of one")
+    page.get_by_role("button", name="Preview").click()
+    apply(page)
+    assert tickets == {"/T-1": edited(1, 6).encode()}

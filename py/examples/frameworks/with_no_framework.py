@@ -20,7 +20,7 @@ with demo_project() as project:
     print("tools:", *(schema["name"] for schema in tools.schemas))
     for call_id, name, arguments in SCRIPT:
         result = tools.call(name, arguments)
-        workspace.snapshot(call_id)
+        workspace.snapshot(f"call+{call_id}")
         if name == "run":
             print(f"$ {RUN_TESTS}\n{result.data['stderr'].splitlines()[-1]}")
     review_and_apply(workspace, project)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import errno
 import hashlib
 import os
@@ -31,6 +32,45 @@ def as_name(text: str, limit: int = 24) -> str:
 def unique_name(stem: str) -> str:
     """Returns a name that no deleted workspace had, so that an old reference cannot match it."""
     return f"{stem}-{secrets.token_hex(4)}"
+
+
+class _FolderWorkspace:
+    """The workspace that all runs on one folder are forked from.
+
+    They share it because only the forks of one family share the files of their sandboxes.
+    """
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._updates_begun = 0
+        self._last_update_done = 0
+
+    async def updated(self, name: str, folder: str, home: str | None) -> AsyncWorkspace:
+        """Returns it with all that was done in the folder before this call.
+
+        A refresh looks at every file, so the runs that wait for one at the same time share it.
+        """
+        seen = self._updates_begun
+        async with self._lock:
+            try:
+                workspace = await AsyncWorkspace.open(name, home=home)
+            except FileNotFoundError:
+                workspace = None
+            if workspace is not None and self._last_update_done > seen:
+                return workspace
+            self._updates_begun += 1
+            if workspace is None:
+                workspace = await AsyncWorkspace.create(name, folder, home=home)
+            else:
+                await workspace.refresh()
+            self._last_update_done = self._updates_begun
+            return workspace
+
+
+_folder_workspaces: dict[tuple[str | None, str], _FolderWorkspace] = {}
+if hasattr(os, "register_at_fork"):
+    # The locks belong to a loop that the child does not have.
+    os.register_at_fork(after_in_child=_folder_workspaces.clear)
 
 
 class Origin:
@@ -70,9 +110,10 @@ class Origin:
         return re.fullmatch(re.escape(self.stem) + RANDOM_ENDING, fork) is not None
 
     async def fork(self, name: str) -> AsyncWorkspace:
-        """Makes the workspace `name`, which starts from the base as that is now."""
+        """Makes the workspace `name` from the base as it is now. Call it on sandfs's own loop."""
         if self._folder is not None:
-            return await (await self._workspace_of(self._folder)).fork(name)
+            shared = _folder_workspaces.setdefault((self.home, self.stem), _FolderWorkspace())
+            return await (await shared.updated(self.stem, self._folder, self.home)).fork(name)
         if self._workspace is None:
             return await AsyncWorkspace.create(name, home=self.home)
         if isinstance(self._workspace, AsyncWorkspace):
@@ -85,19 +126,6 @@ class Origin:
             message = f'no workspace is named {self._workspace}; for the folder, write "./" first'
             raise FileNotFoundError(errno.ENOENT, message) from error
         return await base.fork(name)
-
-    async def _workspace_of(self, folder: str) -> AsyncWorkspace:
-        """Returns the folder's own workspace, brought up to date.
-
-        All runs on a folder share that workspace, because only forks of one family share the files
-        of their sandboxes.
-        """
-        try:
-            workspace = await AsyncWorkspace.open(self.stem, home=self.home)
-        except FileNotFoundError:
-            return await AsyncWorkspace.create(self.stem, folder, home=self.home)
-        await workspace.refresh()
-        return workspace
 
 
 def _stem_of_name(name: str) -> str:

@@ -7,22 +7,24 @@ import itertools
 from sandfs import AsyncWorkspace
 from sandfs.integrations._base import as_name
 
+#: How the names begin. `prune` knows by it that the user did not take the snapshot.
+PREFIX = "call+"
+
 
 async def snapshot_after_call(workspace: AsyncWorkspace, call_id: str | None) -> str:
-    """Takes a snapshot that is named after a tool call's id, and returns its name.
+    """Takes the snapshot `call+ID` for a tool call, and returns its name.
 
-    A call without an id gets `call-1`, `call-2` and so on. An id that was used before gets a number
-    added, since some models number the calls of each reply from the start.
+    Calls without an id are numbered from 1. An id that was used before gets a number added, since
+    some models number the calls of each reply from the start.
     """
-    stem = as_name(call_id or "", limit=100)
-    if stem and not stem[0].isalpha():
-        stem = f"call-{stem}"
-    name = stem or "call-1"
+    plain_id = as_name(call_id or "", limit=100)
+    name = PREFIX + (plain_id or "1")
+    stem = f"{name}-" if plain_id else PREFIX
     while True:
         try:
             await workspace.snapshot(name)
             return name
         except FileExistsError:
             taken = {snapshot.name for snapshot in await workspace.snapshots()}
-            numbered = (f"{stem or 'call'}-{number}" for number in itertools.count(2))
+            numbered = (f"{stem}{number}" for number in itertools.count(2))
             name = next(it for it in numbered if it not in taken)

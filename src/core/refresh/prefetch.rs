@@ -37,12 +37,18 @@ async fn entries(view: View<'_>, (path, ino): PathAndNode) -> Result<Vec<PathAnd
     Ok(view.shown(&dir, &path).map(|(path, link)| (path, link.ino)).collect())
 }
 
-async fn read(view: View<'_>, (path, ino): PathAndNode, progress: &Progress) -> Result<()> {
-    for offset in (0..view.attr(ino)?.size).step_by(CHUNK as usize) {
+/// Reads a file, and returns its size.
+async fn read(view: View<'_>, (path, ino): PathAndNode, progress: &Progress) -> Result<u64> {
+    if let Some(mut found) = view.followed(ino)?.filter(|it| it.meta().is_unsized) {
+        view.index.restat(&mut found).await.map_err(|error| error.at(&path))?;
+        progress.expect(found.meta().size);
+    }
+    let size = view.attr(ino)?.size;
+    for offset in (0..size).step_by(CHUNK as usize) {
         let chunk = view.read(ino, offset, CHUNK, ReadPurpose::Internal).await;
         progress.advance(chunk.map_err(|error| error.at(&path))?.0.len() as u64);
     }
-    Ok(())
+    Ok(size)
 }
 
 impl Workspace {
@@ -78,14 +84,15 @@ impl Workspace {
                     listings.push(entries(view, (path, ino)));
                 } else if view.followed(ino)?.is_some() {
                     progress.expect(attr.size);
-                    total = Prefetched { files: total.files + 1, bytes: total.bytes + attr.size };
+                    total.files += 1;
                     files.push(read(view, (path, ino), progress));
                 }
             }
             level = stream::iter(listings).buffered(AT_ONCE).try_concat().await?;
             // A `.git` is read only if it is named, because most of it is never needed.
             level.retain(|(path, _)| path.name().is_none_or(|name| name.as_bytes() != b".git"));
-            stream::iter(files.drain(..)).buffer_unordered(AT_ONCE).try_collect::<()>().await?;
+            let sizes = stream::iter(files.drain(..)).buffer_unordered(AT_ONCE);
+            total.bytes += sizes.try_collect::<Vec<_>>().await?.iter().sum::<u64>();
         }
         Ok(total)
     }

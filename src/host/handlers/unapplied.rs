@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use sandfs_core::{ApplyOptions, ChangeQuery, Changes, Error, ErrorKind, Result, Scope, Workspace};
+use sandfs_core::{
+    ApplyOptions, ChangeQuery, Changes, Error, ErrorKind, Result, Scope, Snapshot, Workspace,
+};
 use sandfs_sources::{Commits, commits, uncommitted};
 
 use crate::{
@@ -20,6 +22,12 @@ fn reviewable() -> ChangeQuery {
 /// Returns a phrase such as "1 commit that is" or "2 commits that are".
 fn that_are(count: u64, noun: &str) -> String {
     if count == 1 { format!("1 {noun} that is") } else { format!("{count} {noun}s that are") }
+}
+
+/// Returns whether a user has named a snapshot. The backends for agent frameworks take one after
+/// each tool call, whose name begins with `call+`. Those must not keep a workspace for ever.
+fn is_users_own(snapshot: &Snapshot) -> bool {
+    snapshot.name.as_ref().is_some_and(|name| !name.starts_with("call+"))
 }
 
 impl Host {
@@ -76,7 +84,7 @@ impl Host {
             "it is exported".into()
         } else if workspace.is_applying()? {
             "an apply was cut off, and only it can finish or undo that".into()
-        } else if workspace.snapshots()?.iter().any(|snapshot| snapshot.name.is_some()) {
+        } else if workspace.snapshots()?.iter().any(is_users_own) {
             "it has named snapshots".into()
         } else if found.hidden > 0 {
             "it has changes that its policy hides".into()
