@@ -140,7 +140,11 @@ class Bridge:
     """Calls the methods of one Python source on behalf of the native side."""
 
     def __init__(self, source: object, loop: Loop | None, timeout: float) -> None:
-        self.label = type(source).__name__
+        self.label = getattr(source, "source_name", type(source).__name__)
+        if not isinstance(self.label, str) or not self.label:
+            raise TypeError(
+                f"a source's source_name is a str that is not empty, not {self.label!r}"
+            )
         for method in ("list", "read"):
             if isinstance(source, type) or not callable(getattr(source, method, None)):
                 raise TypeError(f"{source!r} is no source: give an object with a method {method}")

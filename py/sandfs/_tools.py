@@ -34,10 +34,15 @@ def _result(text: str, data: str, image: tuple[str, bytes] | None, is_error: boo
     return ToolResult(text, json.loads(data), ToolImage(*image) if image else None, is_error)
 
 
+def _as_utf8(text: str) -> str:
+    """Escapes lone surrogates, so that the tool reports them as wrong arguments."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def _as_json(arguments: Mapping[str, Any] | str | None) -> str:
     """Some models give an empty string for a call without arguments."""
     if isinstance(arguments, str):
-        return arguments.strip() or "{}"
+        return _as_utf8(arguments).strip() or "{}"
     return json.dumps(dict(arguments or {}))
 
 
@@ -70,7 +75,7 @@ class Tools(_Tools):
         A call that fails does not raise, even for an unknown name or wrong arguments. Its result
         tells the model what to do instead.
         """
-        return _result(*self._toolbox.call(name, _as_json(arguments), False))
+        return _result(*self._toolbox.call(_as_utf8(name), _as_json(arguments), False))
 
 
 class AsyncTools(_Tools):
@@ -78,4 +83,4 @@ class AsyncTools(_Tools):
 
     async def call(self, name: str, arguments: Mapping[str, Any] | str | None = None) -> ToolResult:
         """Like `Tools.call`. Cancelling it stops a running script or program."""
-        return _result(*await self._toolbox.call(name, _as_json(arguments), True))
+        return _result(*await self._toolbox.call(_as_utf8(name), _as_json(arguments), True))

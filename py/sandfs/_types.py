@@ -35,7 +35,8 @@ class Source(Protocol):
     Each folder and file is asked for once, and again by `refresh` and `apply`. Three more methods
     are optional. `read_range(path, offset, length)` gives fewer bytes only at the end of a file.
     `write(path, data)` makes or replaces a file, and `remove(path)` removes one. Only `apply` and
-    `undo_apply` call those two.
+    `undo_apply` call those two. The optional attribute `source_name` tells sources apart, and by
+    default is the name of the class.
     """
 
     def list(self, path: str, /) -> Iterable[DirEntry] | Awaitable[Iterable[DirEntry]]:

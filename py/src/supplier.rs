@@ -4,7 +4,7 @@
 use std::{
     io,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
@@ -19,7 +19,7 @@ use pyo3::{
     types::PyBytes,
 };
 use sandfs::client::SuppliedObject;
-use sandfs_core::{Name, Source};
+use sandfs_core::{Name, Source, WorkspacePath};
 use sandfs_sources::{
     OptionalMethods, SuppliedEntry, SuppliedSource, Supplier, SupplierCall, SupplierReply,
 };
@@ -64,15 +64,25 @@ struct Reply {
     finished_calls: Arc<AtomicU64>,
     /// The method's name for error messages, such as `Tickets.read`.
     what: String,
-    is_change: bool,
+    /// For a write or a removal, this lasts until the method has ended or will never start.
+    running_change: Mutex<Option<Arc<()>>>,
+}
+
+/// A write or a removal that was asked of the source.
+struct Change {
+    path: WorkspacePath,
+    running: Weak<()>,
+    /// Lasts while the caller waits for the result.
+    awaited: Weak<()>,
 }
 
 impl Reply {
     fn send(&self, py: Python<'_>, result: PyResult<SupplierReply>) {
+        let is_change = self.running_change.lock().take().is_some();
         let result = result.map_err(|error| {
             let kind = if error.is_instance_of::<PyFileNotFoundError>(py) {
                 io::ErrorKind::NotFound
-            } else if self.is_change && error.is_instance_of::<PyFileExistsError>(py) {
+            } else if is_change && error.is_instance_of::<PyFileExistsError>(py) {
                 io::ErrorKind::AlreadyExists
             } else if error.is_instance_of::<PyPermissionError>(py) {
                 io::ErrorKind::PermissionDenied
@@ -118,6 +128,7 @@ pub struct Bridge {
     permits: Arc<Semaphore>,
     /// How many calls have finished.
     finished_calls: Arc<AtomicU64>,
+    changes: Mutex<Vec<Change>>,
 }
 
 /// The seconds that a call may take by default. `mount` repeats it in its signature.
@@ -151,6 +162,7 @@ impl Bridge {
             time_limit,
             permits: Arc::new(Semaphore::new(max_calls.min(1 << 20))),
             finished_calls: Arc::default(),
+            changes: Mutex::default(),
         })
     }
 
@@ -164,6 +176,21 @@ impl Bridge {
     /// Returns what supplies the source to saved workspaces.
     pub fn into_supplied(self) -> SuppliedObject {
         SuppliedObject { label: self.label.clone(), supplier: Arc::new(self) }
+    }
+
+    /// Fails if a change to `path` still runs although its caller has given up. It may take effect
+    /// at any moment, so nothing that is read there can be relied on, and a later write might lose
+    /// to it.
+    fn check_settled(&self, path: &WorkspacePath) -> io::Result<()> {
+        let mut changes = self.changes.lock();
+        changes.retain(|change| change.running.strong_count() > 0);
+        if changes.iter().any(|it| it.path == *path && it.awaited.strong_count() == 0) {
+            let label = &self.label;
+            let message =
+                format!("an earlier change by {label} is still running; wait for its end");
+            return Err(io::Error::new(io::ErrorKind::TimedOut, message));
+        }
+        Ok(())
     }
 
     /// Returns the error for a call of `method` that timed out.
@@ -208,21 +235,28 @@ fn arguments_of<'py>(py: Python<'py>, call: &SupplierCall) -> PyResult<Bound<'py
 #[async_trait]
 impl Supplier for Bridge {
     async fn call(&self, call: SupplierCall) -> io::Result<SupplierReply> {
-        let method = match call {
+        let (method, path) = match &call {
             SupplierCall::Methods => return Ok(SupplierReply::Methods(self.methods)),
-            SupplierCall::List(_) => "list",
-            SupplierCall::Read(_) => "read",
-            SupplierCall::ReadRange(..) => "read_range",
-            SupplierCall::Write(..) => "write",
-            SupplierCall::Remove(_) => "remove",
+            SupplierCall::List(path) => ("list", path),
+            SupplierCall::Read(path) => ("read", path),
+            SupplierCall::ReadRange(path, ..) => ("read_range", path),
+            SupplierCall::Write(path, _) => ("write", path),
+            SupplierCall::Remove(path) => ("remove", path),
         };
+        self.check_settled(path)?;
         let permit = self.acquire_permit(method).await?;
+        let is_change = matches!(call, SupplierCall::Write(..) | SupplierCall::Remove(_));
+        let [running, awaited] = [(); 2].map(|()| is_change.then(|| Arc::new(())));
+        if let (Some(running), Some(awaited)) = (&running, &awaited) {
+            let [running, awaited] = [running, awaited].map(Arc::downgrade);
+            self.changes.lock().push(Change { path: path.clone(), running, awaited });
+        }
         let (sender, result) = oneshot::channel();
         let reply = Reply {
             waiting: Some((sender, permit)).into(),
             finished_calls: self.finished_calls.clone(),
             what: format!("{}.{method}", self.label),
-            is_change: matches!(call, SupplierCall::Write(..) | SupplierCall::Remove(_)),
+            running_change: Mutex::new(running),
         };
         let object = self.object.clone();
         let awaiting = Awaiting::current();

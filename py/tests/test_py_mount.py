@@ -182,3 +182,27 @@ def test_the_mount_of_an_ordinary_user_ends_with_its_process(python, box):
         shutil.chown(site, "daemon", "daemon")
         env = {"PATH": os.environ["PATH"], "HOME": site, "TMPDIR": site, "SANDFS_PROGRAM": program}
         end_holder(python, "here", "kill", interpreter=interpreter, cwd=site, env=env, **user)
+
+
+def test_a_process_works_in_a_mount_of_the_source_that_it_supplies(python):
+    said = python("""
+        import subprocess
+
+        class Tickets(dict):
+            async def list(self, path): return [sandfs.DirEntry(name[1:]) for name in self]
+            async def read(self, path): return self[path]
+            async def write(self, path, data): self[path] = data
+            async def remove(self, path): del self[path]
+
+        async def main():
+            ws = await sandfs.AsyncWorkspace.create("ws", tickets)
+            async with ws.mounted(via="nfs") as folder:
+                print((folder / "T-1").read_text())
+                subprocess.run("sed -i s/open/done/ T-1; rm T-2", shell=True, cwd=folder)
+                await ws.apply()
+                print(os.listdir(folder), (folder / "T-1").read_text(), tickets)
+
+        tickets = Tickets({"/T-1": b"open", "/T-2": b"open"})
+        asyncio.run(main())
+    """)
+    assert said == "open\n['T-1'] done {'/T-1': b'done'}\n"

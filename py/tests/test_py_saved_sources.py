@@ -67,6 +67,9 @@ def test_what_was_read_is_kept_and_the_rest_is_a_clear_error(supplier, box):
         with pytest.raises(OSError, match=GONE):
             call()
     assert fork.read("/T-1").startswith(b"1\n") and len(ws.list()) == 3
+    ws.write("/T-2", "blind")
+    with pytest.raises(OSError, match=f"{GONE}.*/T-2"):
+        ws.diff()
     ran = box.sandfs("run", "try", "--", "head", "-1", "T-1")
     assert ran.stdout == "1\n" and "has ended" in ran.stderr
     supplier()
@@ -152,11 +155,14 @@ def test_damaged_files_give_no_wrong_byte_and_hide_no_conflict(name, box, home):
         ws.apply()
 
 
-def test_mounting_again_takes_over_only_a_source_of_the_same_class():
+def test_mounting_again_takes_over_only_a_source_of_the_same_name():
     ws = sandfs.Workspace.create("ws")
     ws.mount("/s", Tickets(FILES))
-    with pytest.raises(FileExistsError):
-        ws.mount("/s", Files(FILES))
+    production = Tickets(FILES)
+    production.source_name = "production"
+    for other in [Files(FILES), production]:
+        with pytest.raises(FileExistsError):
+            ws.mount("/s", other)
     ws.mount("/s", Tickets({"/other": b""}), read_only=True)
     assert [entry.name for entry in ws.list("/s")] == ["other"]
     with pytest.raises(PermissionError):

@@ -38,6 +38,7 @@ def test_a_call_is_one_step_and_takes_json_text(blocking_ws):
     [
         ("nothing", {}, "invalid", "there are read, write"),
         ("read", '{"path": ', "invalid", "wrong arguments for read"),
+        ("read", '{"path": "\ud800"}', "invalid", "wrong arguments for read"),
         ("read", "[]", "invalid", "wrong arguments for read"),
         ("read", {"path": 1}, "invalid", "path"),
         ("read", {"path": "src/app.py"}, "not_found", "src"),

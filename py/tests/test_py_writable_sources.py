@@ -9,6 +9,8 @@ import time
 import pytest
 import sandfs
 from harness import trees
+from harness.processes import wait_until
+from harness.settings import TIMEOUT
 from recording_sources import AsyncTickets, Files, Tickets
 
 LINES = trees.LINES.encode()
@@ -145,6 +147,52 @@ def test_a_failed_write_keeps_the_change_for_another_apply(ws):
     source.is_down = False
     ws.apply()
     assert source.changes == [("write", "/T-1"), ("write", "/T-2")] and ws.changes() == []
+
+
+def test_a_name_that_the_source_takes_for_another_is_refused(ws):
+    class Folding(Tickets):
+        def read(self, path):
+            return super().read(path.upper())
+
+    source = Folding({"/README": b"kept"})
+    ws.mount("/s", source)
+    for change in [
+        lambda fork: fork.write("/s/readme", "new"),
+        lambda fork: fork.move("/s/README", "/s/readme"),
+    ]:
+        change(fork := ws.fork())
+        with pytest.raises(OSError, match="may be another name"):
+            fork.apply()
+    assert source.changes == []
+
+
+@pytest.mark.parametrize("path", ["/T-2", "/new"])
+def test_nothing_overtakes_a_write_that_timed_out(ws, path):
+    may_end, has_ended = threading.Event(), threading.Event()
+
+    class Hanging(Tickets):
+        def write(self, path, data):
+            may_end.wait(TIMEOUT)
+            super().write(path, data)
+            has_ended.set()
+
+    source = Hanging(FILES)
+    ws.mount("/s", source, timeout=1)
+    ws.write(f"/s{path}", "late\n")
+    with pytest.raises(OSError, match="gave no answer"):
+        ws.apply()
+    for call in [ws.apply, ws.undo_apply]:
+        with pytest.raises(TimeoutError, match="still running"):
+            call()
+    may_end.set()
+    has_ended.wait(TIMEOUT)
+
+    def is_undone():
+        with contextlib.suppress(TimeoutError):
+            return ws.undo_apply()
+
+    wait_until(is_undone)
+    assert source.files == FILES
 
 
 def test_the_workspace_shows_what_the_source_made_of_a_write(ws):

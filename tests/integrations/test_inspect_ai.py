@@ -112,7 +112,9 @@ def test_no_sandbox_cleanup_keeps_forks_until_the_cleanup_command(evaluate, proj
     assert box.json("ps") == []
     command = [sys.executable, "-m", "inspect_ai._cli.main", "sandbox", "cleanup", "sandfs"]
     assert "no evaluation has left" in box.call(*command, "inspect-mine", status=1).stderr
-    box.call(*command, first)
+    with sandfs.Workspace.open(second).sandbox():
+        assert "is in use" in box.call(*command, status=1).stderr
+    assert box.call(*command, first).stdout == f"deleted {first}\n"
     assert left_over() == [second]
     box.call(*command)
     assert left_over() == [] and "inspect-mine" in sandfs.Workspace.names()

@@ -47,3 +47,8 @@ def test_the_streams_keep_their_order_and_a_missing_folder_is_a_result(project):
 def test_a_misspelt_setting_is_refused(project):
     with pytest.raises(ValueError, match="netwrok"):
         SandfsEnvironment(base=project, netwrok=False)
+
+
+def test_the_trajectory_has_no_value_of_a_variable():
+    environment = SandfsEnvironment(base=None, env={"KEY": "hunter2"})
+    assert "KEY" in (text := json.dumps(environment.serialize())) and "hunter2" not in text

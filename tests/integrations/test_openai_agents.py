@@ -21,7 +21,12 @@ from agents.sandbox.manifest import Environment
 from agents.sandbox.snapshot_defaults import default_local_snapshot_base_dir
 from agents.testing import ScriptedModel, assistant_message, function_call
 from sandfs.integrations import Unavailable
-from sandfs.integrations.openai_agents import SandfsEditor, SandfsSandboxClient, workspace_of
+from sandfs.integrations.openai_agents import (
+    SandfsEditor,
+    SandfsSandboxClient,
+    SandfsSandboxClientOptions,
+    workspace_of,
+)
 
 pytestmark = pytest.mark.anyio
 
@@ -52,6 +57,25 @@ async def main():
 asyncio.run(main())
 """
     assert python(script, json.dumps(client.serialize_session_state(session.state))) == "editedb\n"
+
+
+async def test_a_workspace_resumed_by_name_gets_only_the_entries_that_it_lacks(project):
+    sandfs.Workspace.create("earlier", project).write("/edited", "mine")
+    manifest = Manifest(entries={name: File(content=b"given") for name in ["edited", "new"]})
+    options = SandfsSandboxClientOptions(resume="earlier")
+    async with await SandfsSandboxClient().create(manifest=manifest, options=options) as session:
+        assert await sh(session, "cat edited new") == "minegiven"
+
+
+async def test_ephemeral_entries_are_there_in_each_session_and_are_never_changes(project):
+    entries = {name: File(content=b"secret", ephemeral=True) for name in ["token", "src/lib.py"]}
+    client = SandfsSandboxClient(project)
+    session = await client.create(manifest=Manifest(entries=entries))
+    for _ in range(2):
+        async with session:
+            assert await sh(session, "cat token src/lib.py; touch src/new") == "secretsecret"
+        assert [change.path for change in workspace_of(session).changes()] == ["/src/new"]
+        session = await client.resume(session.state)
 
 
 async def test_a_run_that_waits_for_approval_goes_on_in_its_fork_with_no_archive(project):

@@ -77,7 +77,7 @@ class Origin:
     """A `Base`, checked and made independent of the current directory. Making it does no I/O."""
 
     def __init__(self, base: Base, home: AnyPath | None) -> None:
-        self.home = None if home is None else os.path.abspath(home)
+        self.home = None if home is None else os.path.abspath(os.fsdecode(home))
         self._folder: str | None = None
         self._workspace: AsyncWorkspace | str | None = None
         if base is None:

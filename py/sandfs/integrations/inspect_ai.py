@@ -226,13 +226,19 @@ class SandfsSandboxEnvironment(SandboxEnvironment):
 
     @classmethod
     async def cli_cleanup(cls, id: str | None) -> None:
-        """Deletes the workspace `id`, or else all that evaluations have left."""
+        """Deletes the workspace `id`, or else all that evaluations have left, and names each."""
         names = [it for it in await sandfs.AsyncWorkspace.names() if _OWN_NAME.fullmatch(it)]
         if id is not None and id not in names:
             raise ValueError(f'no evaluation has left a workspace {id}; see "sandfs list"')
-        for name in names if id is None else [id]:
+        names = names if id is None else [id]
+        reasons = await sandfs.AsyncWorkspace.prune(*names, dry_run=True) if names else []
+        if busy := [it.name for it in reasons if it.kept_because == "a command runs in it"]:
+            advice = f'wait for its evaluation, or run "sandfs stop {busy[0]}"'
+            raise OSError(errno.EBUSY, f"{busy[0]} is in use, so nothing was deleted; {advice}")
+        for name in names:
             with suppress(FileNotFoundError):
                 await (await sandfs.AsyncWorkspace.open(name)).delete(force=True)
+                print(f"deleted {name}")
 
     def _check_user(self, user: str | None) -> None:
         is_own = user in ("root", "0") if self._config.as_root else is_current_user(user or "")

@@ -113,8 +113,9 @@ class SandfsEnvironment:
         return {**self.config.model_dump(), **platform.uname()._asdict(), "cwd": cwd, **more}
 
     def serialize(self) -> dict[str, Any]:
+        """Of the variables in `env` it gives only the names, since trajectories are shared."""
         config = {
-            "environment": self.config.model_dump(mode="json"),
+            "environment": {**self.config.model_dump(mode="json"), "env": sorted(self.config.env)},
             "environment_type": f"{type(self).__module__}.{type(self).__name__}",
         }
         return {"info": {"config": config, "workspace": self._environment.name}}

@@ -99,7 +99,7 @@ impl Handle {
     /// that sandfs owns.
     ///
     /// This process supplies such an object to a saved workspace until it ends. To go on in another
-    /// process, mount an object of the same class at the same path.
+    /// process, mount an object with the same `source_name` at the same path.
     #[pyo3(signature = (path, source, *, read_only=false, r#loop=None, timeout=60.0, max_concurrency=16))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn mount<'py>(

@@ -30,7 +30,15 @@ impl Tree {
             Ok(Some(meta)) => Ok(Some(meta)),
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => self.forget(path),
             Err(cause) if cause.kind() == io::ErrorKind::TimedOut => Err(cause),
-            Ok(None) | Err(_) => self.look_up_in_listing(path).await,
+            Err(_) => self.look_up_in_listing(path).await,
+            // If the listing lacks it, writing there could replace a file that has another name.
+            Ok(None) => self.look_up_in_listing(path).await?.map(Some).ok_or_else(|| {
+                io::Error::other(format!(
+                    "{} can read this path but does not list it, so it may be another name of a \
+                     file there; choose a name that is free",
+                    self.label
+                ))
+            }),
         }
     }
 

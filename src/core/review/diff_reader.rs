@@ -107,18 +107,21 @@ impl DiffReader {
         let Some(ChangedFile { change, old, new }) = self.entries.next() else { return Ok(None) };
         let views = self.sides.views();
         let mut patch = Patch::default();
-        match (&old, &new) {
-            (Some(old), Some(new)) if old.attr.kind == new.attr.kind => {
-                let guards = views.map(|view| view.index.storage.epoch.enter());
-                let is_same = same_content(views, [old.attr, new.attr]).await?;
-                drop(guards);
-                patch.add([Some(old), Some(new)], views, is_same, self.options).await?;
+        let compare = async {
+            match (&old, &new) {
+                (Some(old), Some(new)) if old.attr.kind == new.attr.kind => {
+                    let guards = views.map(|view| view.index.storage.epoch.enter());
+                    let is_same = same_content(views, [old.attr, new.attr]).await?;
+                    drop(guards);
+                    patch.add([Some(old), Some(new)], views, is_same, self.options).await
+                }
+                (old, new) => {
+                    patch.add([old.as_ref(), None], views, false, self.options).await?;
+                    patch.add([None, new.as_ref()], views, false, self.options).await
+                }
             }
-            (old, new) => {
-                patch.add([old.as_ref(), None], views, false, self.options).await?;
-                patch.add([None, new.as_ref()], views, false, self.options).await?;
-            }
-        }
+        };
+        compare.await.map_err(|error| error.at(&change.path))?;
         let [before, after] = [old, new].map(|end| end.map_or(0, |it| it.attr.size));
         let stat = FileStat {
             change,

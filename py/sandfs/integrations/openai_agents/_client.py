@@ -114,6 +114,7 @@ class SandfsSandboxClient(BaseSandboxClient[Optional[SandfsSandboxClientOptions]
             ),
             exposed_ports=options.exposed_ports,
             workspace_root_ready=options.resume is not None,
+            lacks_manifest=options.resume is not None,
         )
         return await self._open(state, environment)
 

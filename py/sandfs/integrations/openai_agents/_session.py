@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Literal, cast
 
@@ -39,6 +39,8 @@ class SandfsSandboxSessionState(SandboxSessionState):
     """The workspace's name."""
     at: str | None = None
     """The manifest's root, if that was not the default."""
+    lacks_manifest: bool = False
+    """Whether the workspace existed before, and is yet to get the entries that it lacks."""
 
 
 @contextmanager
@@ -79,13 +81,26 @@ class SandfsSandboxSession(BaseSandboxSession):
         root = await self._environment.root()
         self.state.manifest = self.state.manifest.model_copy(update={"root": root})
 
+    async def _start_workspace(self) -> None:
+        await super()._start_workspace()
+        if self.state.lacks_manifest:
+            workspace, root = await self._environment.workspace(), self._workspace_root_path()
+            entries = self.state.manifest.validated_entries().items()
+            missing = [(root / at, it) for at, it in entries if not await workspace.exists(at)]
+            await self._apply_entry_batch(missing, base_dir=self._manifest_base_dir())
+            self.state.lacks_manifest = False
+
     async def _after_start(self) -> None:
         self._is_started = True
         self._set_start_state_preserved(True)
 
     async def _shutdown_backend(self) -> None:
-        self._is_started = False
+        """Also takes back the manifest's ephemeral entries, so that `apply` never writes them."""
+        was_running, self._is_started = self._environment.is_running, False
         await self._environment.stop()
+        for path in sorted(self._persist_workspace_skip_relpaths()) if was_running else []:
+            with suppress(FileNotFoundError):
+                await (await self._environment.workspace()).revert(path, include_ignored=True)
 
     async def running(self) -> bool:
         return self._is_started
