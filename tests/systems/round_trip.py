@@ -13,6 +13,7 @@ from pathlib import Path
 
 import sandfs
 from sandfs._program import find
+from sandfs.integrations._environment import Environment, Unavailable
 
 SHELL = ["cmd", "/C"] if os.name == "nt" else ["sh", "-c"]
 
@@ -75,6 +76,30 @@ def live(project):
     assert ws.read("/last.txt") == b"last\n"
 
 
+def supplied():
+    written = {}
+
+    class Writable(Tickets):
+        write = staticmethod(written.__setitem__)
+
+    ws = sandfs.Workspace.create("tickets", Writable())
+    ws.append("/T-1.json", "\n")
+    assert ws.tools().call("read", {"path": "T-1.json"}).data["size"] == 3
+    ws.apply()
+    assert written == {"/T-1.json": b"{}\n"}
+
+
+async def backends_need_confinement():
+    environment = Environment(None, {})
+    try:
+        await environment.root()
+    except Unavailable as error:
+        assert os.name == "nt", error
+    else:
+        assert os.name != "nt"
+        await environment.stop()
+
+
 def main():
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         os.environ["SANDFS_HOME"] = str(Path(folder, "home"))
@@ -85,6 +110,8 @@ def main():
             in_this_process(project)
             asyncio.run(saved(project))
             live(project)
+            supplied()
+            asyncio.run(backends_need_confinement())
         finally:
             subprocess.run([find(), "daemon", "stop"], check=True)
     print("the round trip worked")

@@ -12,6 +12,7 @@ Each backend works in a fork of a *base*, and runs its commands and file calls i
 """
 
 from sandfs.integrations._base import Base
-from sandfs.integrations._environment import SandboxOptions, Unavailable
+from sandfs.integrations._environment import Unavailable
+from sandfs.integrations._options import SandboxOptions
 
 __all__ = ["Base", "SandboxOptions", "Unavailable"]

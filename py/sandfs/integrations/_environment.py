@@ -8,48 +8,19 @@ import os
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Literal, TypedDict, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from sandfs import AsyncWorkspace, Ran, TimedOut, Workspace
-from sandfs._bridge import own_loop
 from sandfs._native import Command
-from sandfs._types import AnyPath
 from sandfs.integrations._base import Base, Origin, unique_name
+from sandfs.integrations._loop import block_on, to_completion
+from sandfs.integrations._options import SandboxOptions, check_options, variables_for
 from sandfs.integrations._snapshots import snapshot_after_call
 
 T = TypeVar("T")
 
-#: The variables that commands inherit, with those that match the two lines below. Any other might
-#: hold the key of the agent's model.
-_INHERITED = {
-    *("HOME", "LANG", "LOGNAME", "TZ", "USER"),
-    *("CONDA_PREFIX", "LD_LIBRARY_PATH", "PATH", "VIRTUAL_ENV"),
-}
-_INHERITED_PREFIXES = ("LC_",)
-_INHERITED_SUFFIXES = ("_HOME", "_ROOT")
 #: The statuses of a program that KILL or TERM has ended.
 _STOPPED = (137, 143)
-
-
-class SandboxOptions(TypedDict, total=False):
-    """The keywords that every backend takes. Those from `network` on are as for `Workspace.run`."""
-
-    home: AnyPath | None
-    """The sandfs home, in place of `$SANDFS_HOME` or the default."""
-    env: Mapping[str, str] | None
-    """Variables for every command. Of this process's own, only a few are passed on."""
-    network: bool
-    bind: Sequence[AnyPath] | None
-    at: AnyPath | None
-    via: Literal["nfs", "overlay", "copy"] | None
-    as_root: bool
-
-
-def check_options(options: SandboxOptions) -> None:
-    """Refuses a misspelt keyword, which could leave a sandbox less confined than was meant."""
-    if unknown := sorted(set(options) - set(SandboxOptions.__annotations__)):
-        known = ", ".join(SandboxOptions.__annotations__)
-        raise TypeError(f"there is no option {unknown[0]}; the sandbox's options are {known}")
 
 
 class Unavailable(OSError):
@@ -78,22 +49,6 @@ def as_bytes(output: str) -> bytes:
     return output.encode(errors="surrogateescape")
 
 
-def block_on(work: Coroutine[Any, Any, T]) -> T:
-    """Runs a coroutine for a blocking caller. An interrupt such as Ctrl-C cancels it."""
-    future = asyncio.run_coroutine_threadsafe(work, own_loop())
-    try:
-        return future.result()
-    finally:
-        future.cancel()
-
-
-async def _to_completion(work: Coroutine[Any, Any, T]) -> T:
-    """Runs a coroutine on the loop that sandfs owns, where it goes on if the caller gives up."""
-    return await asyncio.shield(
-        asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, own_loop()))
-    )
-
-
 def is_current_user(user: str) -> bool:
     """Returns whether a name or a number is that of this process's user."""
     import pwd
@@ -101,14 +56,6 @@ def is_current_user(user: str) -> bool:
     with suppress(KeyError):
         return (int(user) if user.isdecimal() else pwd.getpwnam(user).pw_uid) == os.geteuid()
     return False
-
-
-def _is_inherited(name: str) -> bool:
-    return (
-        name in _INHERITED
-        or name.startswith(_INHERITED_PREFIXES)
-        or name.endswith(_INHERITED_SUFFIXES)
-    )
 
 
 class Environment:
@@ -152,7 +99,7 @@ class Environment:
             async with self._lock:
                 return await work
 
-        return await _to_completion(locked())
+        return await to_completion(locked())
 
     async def _open_workspace(self) -> AsyncWorkspace:
         if self._workspace is None and self.exists:
@@ -273,9 +220,7 @@ class Environment:
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> Ran:
-        hidden = {name: None for name in os.environ if not _is_inherited(name)}
-        variables = {**hidden, **(self._options.get("env") or {}), **(env or {})}
-        arguments = (command, timeout, None, variables, label, is_file_call)
+        arguments = (command, timeout, None, variables_for(self._options, env), label, is_file_call)
         sandbox = await self._running_sandbox()
         prepared = await self._join(sandbox, *arguments)
         if prepared is None:

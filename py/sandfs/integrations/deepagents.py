@@ -24,8 +24,10 @@ from typing_extensions import Self, Unpack
 
 import sandfs
 from sandfs.integrations._base import Base
-from sandfs.integrations._environment import Environment, SandboxOptions, Unavailable, block_on
+from sandfs.integrations._environment import Environment, Unavailable
 from sandfs.integrations._files import Files
+from sandfs.integrations._loop import block_on
+from sandfs.integrations._options import SandboxOptions
 
 __all__ = ["SandfsSandbox"]
 

@@ -40,13 +40,9 @@ from pydantic import BaseModel, ConfigDict
 
 import sandfs
 from sandfs.integrations._base import RANDOM_ENDING, as_name, unique_name
-from sandfs.integrations._environment import (
-    Environment,
-    SandboxOptions,
-    Unavailable,
-    is_current_user,
-)
+from sandfs.integrations._environment import Environment, Unavailable, is_current_user
 from sandfs.integrations._files import Files
+from sandfs.integrations._options import SandboxOptions
 
 __all__ = ["SandfsConfig", "SandfsSandboxEnvironment"]
 

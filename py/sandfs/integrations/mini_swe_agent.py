@@ -21,7 +21,9 @@ from pydantic import BaseModel, ConfigDict
 
 import sandfs
 from sandfs.integrations._base import Base
-from sandfs.integrations._environment import Environment, SandboxOptions, Unavailable, block_on
+from sandfs.integrations._environment import Environment, Unavailable
+from sandfs.integrations._loop import block_on
+from sandfs.integrations._options import SandboxOptions
 
 __all__ = ["SandfsEnvironment", "SandfsEnvironmentConfig"]
 

@@ -36,8 +36,9 @@ from typing_extensions import Unpack
 
 import sandfs
 from sandfs.integrations._base import Base, Origin
-from sandfs.integrations._environment import Environment, SandboxOptions, Unavailable, check_options
+from sandfs.integrations._environment import Environment, Unavailable
 from sandfs.integrations._files import Files
+from sandfs.integrations._options import SandboxOptions, check_options
 
 __all__ = ["SandfsBackend", "SandfsWorkspace", "workspace_of"]
 

@@ -21,7 +21,8 @@ from typing_extensions import Unpack
 
 import sandfs
 from sandfs.integrations._base import Base, Origin
-from sandfs.integrations._environment import Environment, SandboxOptions, Unavailable, check_options
+from sandfs.integrations._environment import Environment, Unavailable
+from sandfs.integrations._options import SandboxOptions, check_options
 from sandfs.integrations.openai_agents._session import (
     SandfsSandboxSession,
     SandfsSandboxSessionState,
