@@ -69,8 +69,9 @@ struct Reply {
 }
 
 /// A write or a removal that was asked of the source.
-struct Change {
+struct StartedChange {
     path: WorkspacePath,
+    /// Lasts until the Python method has ended or will never start.
     running: Weak<()>,
     /// Lasts while the caller waits for the result.
     awaited: Weak<()>,
@@ -128,13 +129,14 @@ pub struct Bridge {
     permits: Arc<Semaphore>,
     /// How many calls have finished.
     finished_calls: Arc<AtomicU64>,
-    changes: Mutex<Vec<Change>>,
+    /// The writes and removals that may still be running.
+    changes: Mutex<Vec<StartedChange>>,
 }
 
 /// The seconds that a call may take by default. `mount` repeats it in its signature.
-pub const TIMEOUT: f64 = 60.0;
+pub const DEFAULT_TIMEOUT: f64 = 60.0;
 /// How many calls run at once by default. `mount` repeats it in its signature.
-pub const MAX_CONCURRENCY: usize = 16;
+pub const DEFAULT_CONCURRENCY: usize = 16;
 
 impl Bridge {
     /// Wraps an object that implements `sandfs.Source`. Its `async` methods run on `event_loop`, if
@@ -246,10 +248,12 @@ impl Supplier for Bridge {
         self.check_settled(path)?;
         let permit = self.acquire_permit(method).await?;
         let is_change = matches!(call, SupplierCall::Write(..) | SupplierCall::Remove(_));
-        let [running, awaited] = [(); 2].map(|()| is_change.then(|| Arc::new(())));
+        let running = is_change.then(|| Arc::new(()));
+        // This is dropped with the future, which is how a caller gives up.
+        let awaited = is_change.then(|| Arc::new(()));
         if let (Some(running), Some(awaited)) = (&running, &awaited) {
             let [running, awaited] = [running, awaited].map(Arc::downgrade);
-            self.changes.lock().push(Change { path: path.clone(), running, awaited });
+            self.changes.lock().push(StartedChange { path: path.clone(), running, awaited });
         }
         let (sender, result) = oneshot::channel();
         let reply = Reply {

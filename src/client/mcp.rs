@@ -33,22 +33,21 @@ impl Backend for Tools {
 }
 
 impl WorkspaceClient {
-    /// Makes a profile read-only for a snapshot.
-    fn fit(&self, mut profile: Profile) -> Profile {
+    fn read_only_if_snapshot(&self, mut profile: Profile) -> Profile {
         profile.read_only |= self.as_saved().is_some_and(|saved| saved.reference().is_snapshot());
         profile
     }
 
     /// Calls one MCP tool. Any failure is a result, which a model can read.
     pub async fn call_tool(&self, profile: Profile, call: ToolCall) -> ToolResult {
-        let profile = self.fit(profile);
+        let profile = self.read_only_if_snapshot(profile);
         self.request(|name| CallTool { name, profile, call }).await.unwrap_or_else(ToolResult::from)
     }
 
     /// Returns an MCP server for the workspace. For a snapshot it offers only the tools that read.
     /// The audit log names `client_name`, or else the name that each MCP client gives.
     pub fn mcp_endpoint(&self, profile: Profile, client_name: Option<String>) -> Endpoint {
-        let profile = self.fit(profile);
+        let profile = self.read_only_if_snapshot(profile);
         let tools = Tools { client: self.clone(), profile: profile.clone() };
         Endpoint::new(Arc::new(tools), &profile, client_name)
     }

@@ -6,6 +6,15 @@ from pathlib import Path
 
 from harness.settings import TIMEOUT
 
+# A prefix that runs a command where it can make no user namespace. The limit holds only inside the
+# new namespace, and the command has no capabilities with which to raise it.
+WITHOUT_NAMESPACES = [
+    *("unshare", "--map-current-user", "--keep-caps", "sh", "-ec"),
+    "echo 0 > /proc/sys/user/max_user_namespaces\n"
+    'exec setpriv --bounding-set -all --inh-caps -all --ambient-caps -all "$@"',
+    "sh",
+]
+
 
 def wait_until(condition, timeout=TIMEOUT / 2):
     """Calls `condition` until it returns a true value, and returns that."""

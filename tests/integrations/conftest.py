@@ -49,6 +49,8 @@ def anyio_backend():
 def python(box):
     """Runs a script in another process, and returns what it printed."""
     here = os.path.dirname(__file__)
-    return lambda script, *words: (
-        box.call("env", f"PYTHONPATH={here}", sys.executable, "-c", script, *words).stdout
+    return lambda script, *words, **options: (
+        box.call(
+            "env", f"PYTHONPATH={here}", sys.executable, "-c", script, *words, **options
+        ).stdout
     )

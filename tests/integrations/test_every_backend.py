@@ -7,10 +7,8 @@ second half is what sandfs adds.
 import os
 import re
 import signal
-import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 import sandfs
@@ -184,7 +182,7 @@ def test_a_change_that_a_policy_refuses_is_reported(start, project):
     assert changed(backend.workspace) == ["/other"]
 
 
-def test_another_process_resumes_by_name_after_a_kill(kind, start, project, box):
+def test_another_process_resumes_by_name_after_a_kill(kind, start, project, box, python):
     script = f"""
 import drivers, os, signal
 backend = drivers.{kind.__name__}({str(project)!r})
@@ -192,8 +190,7 @@ backend.sh("echo first > work")
 print(backend.workspace.name, flush=True)
 os.kill(os.getpid(), signal.SIGKILL)
 """
-    words = ["env", f"PYTHONPATH={Path(__file__).parent}", sys.executable, "-c", script]
-    name = box.call(*words, status=-signal.SIGKILL).stdout.split()[-1]
+    name = python(script, status=-signal.SIGKILL).split()[-1]
     resumed = start(resume=name)
     resumed.sh("echo second >> work")
     resumed.close()

@@ -3,16 +3,10 @@
 import sys
 
 import pytest
+from harness.processes import WITHOUT_NAMESPACES
 from harness.settings import CHECKOUT
 
 EXAMPLES = sorted((CHECKOUT / "py/examples/frameworks").glob("with_*.py"))
-# Runs a program where it can make no user namespace, so that only Landlock confines commands.
-WITHOUT_NAMESPACES = [
-    *("unshare", "--map-current-user", "--keep-caps", "sh", "-ec"),
-    "echo 0 > /proc/sys/user/max_user_namespaces\n"
-    'exec setpriv --bounding-set -all --inh-caps -all --ambient-caps -all "$@"',
-    "sh",
-]
 
 
 @pytest.mark.parametrize("wrapper", [[], WITHOUT_NAMESPACES], ids=["namespaces", "landlock"])

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import shlex
 import shutil
 import signal
 import subprocess
@@ -11,17 +12,11 @@ from pathlib import Path
 
 import pytest
 from harness.box import Box
-from harness.processes import find_processes
+from harness.processes import WITHOUT_NAMESPACES, find_processes
 from harness.settings import IS_ROOT, PROGRAM, TIMEOUT
 from listings import LIST, PROJECT, parse
 
-# Runs a program where it can make no user namespace. The limit holds only inside the new namespace,
-# and the program has no capabilities with which to raise it.
-UNCONFINED = """#!/bin/sh
-exec unshare --map-current-user --keep-caps sh -ec '
-  echo 0 > /proc/sys/user/max_user_namespaces
-  exec setpriv --bounding-set -all --inh-caps -all --ambient-caps -all "$@"' sh {program} "$@"
-"""
+UNCONFINED = f'#!/bin/sh\nexec {shlex.join(WITHOUT_NAMESPACES)} {{program}} "$@"\n'
 
 
 class PausedRun:

@@ -73,7 +73,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_folder_workspaces.clear)
 
 
-class Origin:
+class ResolvedBase:
     """A `Base`, checked and made independent of the current directory. Making it does no I/O."""
 
     def __init__(self, base: Base, home: AnyPath | None) -> None:
@@ -101,11 +101,11 @@ class Origin:
             self.stem = f"{as_name(os.path.basename(self._folder)) or 'folder'}-{digest[:6]}"
 
     @property
-    def base(self) -> Base:
-        """The same base, with a folder's path made absolute."""
+    def as_argument(self) -> Base:
+        """The same base as a backend takes it, with a folder's path made absolute."""
         return self._folder or self._workspace
 
-    def has_named(self, fork: str) -> bool:
+    def is_own_fork(self, fork: str) -> bool:
         """Returns whether `fork` is a name that `unique_name` gives to this base's forks."""
         return re.fullmatch(re.escape(self.stem) + RANDOM_ENDING, fork) is not None
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 from sandfs import AsyncWorkspace, Ran, TimedOut, Workspace
 from sandfs._native import Command
-from sandfs.integrations._base import Base, Origin, unique_name
+from sandfs.integrations._base import Base, ResolvedBase, unique_name
 from sandfs.integrations._loop import block_on, to_completion
 from sandfs.integrations._options import SandboxOptions, check_options, variables_for
 from sandfs.integrations._snapshots import snapshot_after_call
@@ -68,7 +68,7 @@ class Environment:
 
     def __init__(
         self,
-        base: Base | Origin,
+        base: Base | ResolvedBase,
         options: SandboxOptions,
         *,
         name: str | None = None,
@@ -78,8 +78,10 @@ class Environment:
         check_options(options)
         if name is not None and resume is not None:
             raise ValueError("name is for a new fork, and resume for an existing one; give one")
-        self._origin = base if isinstance(base, Origin) else Origin(base, options.get("home"))
-        self.name = resume if resume is not None else name or unique_name(self._origin.stem)
+        self._base = (
+            base if isinstance(base, ResolvedBase) else ResolvedBase(base, options.get("home"))
+        )
+        self.name = resume if resume is not None else name or unique_name(self._base.stem)
         self.exists = resume is not None
         """Whether the workspace has been made, here or before."""
         self._options, self._is_lasting = options, is_lasting
@@ -104,11 +106,11 @@ class Environment:
     async def _open_workspace(self) -> AsyncWorkspace:
         if self._workspace is None and self.exists:
             try:
-                self._workspace = await AsyncWorkspace.open(self.name, home=self._origin.home)
+                self._workspace = await AsyncWorkspace.open(self.name, home=self._base.home)
             except FileNotFoundError as error:
                 raise Unavailable(errno.ENOENT, error.strerror) from error
         elif self._workspace is None:
-            self._workspace = await self._origin.fork(self.name)
+            self._workspace = await self._base.fork(self.name)
             self.exists = True
         return self._workspace
 
@@ -187,7 +189,7 @@ class Environment:
 
     @asynccontextmanager
     async def snapshot_after(self, call_id: str | None) -> AsyncIterator[None]:
-        """Takes that snapshot when the block ends or fails, if the sandbox has been used."""
+        """Takes a tool call's snapshot when the block ends or fails, if the sandbox runs."""
         try:
             yield
         except Exception:

@@ -16,7 +16,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, cast, overload
+from typing import Any, ClassVar, Literal, overload
 
 from inspect_ai.event import SpanBeginEvent, ToolEvent
 from inspect_ai.log import transcript
@@ -42,7 +42,7 @@ import sandfs
 from sandfs.integrations._base import RANDOM_ENDING, as_name, unique_name
 from sandfs.integrations._environment import Environment, Unavailable, is_current_user
 from sandfs.integrations._files import Files
-from sandfs.integrations._options import SandboxOptions
+from sandfs.integrations._settings import SandboxSettings
 
 __all__ = ["SandfsConfig", "SandfsSandboxEnvironment"]
 
@@ -52,10 +52,10 @@ STORE_KEY = "sandfs:workspace"
 _OWN_NAME = re.compile(r"inspect\+.*" + RANDOM_ENDING)
 
 
-class SandfsConfig(BaseModel):
+class SandfsConfig(SandboxSettings):
     """The configuration of the sandbox. A plain string in its place is the `base`."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True)
 
     base: str | None = None
     """The folder or the workspace that each sample gets a fork of. By default it is empty."""
@@ -65,20 +65,11 @@ class SandfsConfig(BaseModel):
     """Whether a sample's fork stays when the sample ends."""
     snapshots: bool = True
     """Whether each tool call that uses the sandbox leaves a snapshot, named after the call's id."""
-    home: str | None = None
     env: dict[str, str] | None = None
-    network: bool = True
-    bind: tuple[str, ...] | None = None
-    at: str | None = None
-    via: Literal["nfs", "overlay", "copy"] | None = None
-    as_root: bool = False
 
     def __hash__(self) -> int:
         """Inspect keeps configurations in sets, and a `dict` has no hash."""
         return hash((self.base, self.resume))
-
-    def _options(self) -> SandboxOptions:
-        return cast(SandboxOptions, self.model_dump(include=set(SandboxOptions.__annotations__)))
 
 
 def _config_of(config: SandboxEnvironmentConfigType | None) -> SandfsConfig:
@@ -99,6 +90,7 @@ class _Evaluation:
     samples: list[SandfsSandboxEnvironment] = field(default_factory=list)
     """The samples that have not been cleaned up."""
     users: int = 0
+    """How many calls of `task_init` have had no `task_cleanup` yet."""
 
 
 @contextmanager

@@ -14,16 +14,16 @@ from __future__ import annotations
 import logging
 import os
 import platform
-from typing import Any, Literal, cast
+from typing import Any
 
 from minisweagent.exceptions import Submitted
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
 
 import sandfs
 from sandfs.integrations._base import Base
 from sandfs.integrations._environment import Environment, Unavailable
 from sandfs.integrations._loop import block_on
-from sandfs.integrations._options import SandboxOptions
+from sandfs.integrations._settings import SandboxSettings
 
 __all__ = ["SandfsEnvironment", "SandfsEnvironmentConfig"]
 
@@ -32,10 +32,8 @@ _logger = logging.getLogger("minisweagent.environment")
 _SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
 
 
-class SandfsEnvironmentConfig(BaseModel):
+class SandfsEnvironmentConfig(SandboxSettings):
     """The keywords of `SandfsEnvironment`, and the `environment` section of a configuration."""
-
-    model_config = ConfigDict(extra="forbid")
 
     base: str | None = "."
     """The folder or the workspace to fork."""
@@ -48,14 +46,8 @@ class SandfsEnvironmentConfig(BaseModel):
     cwd: str = ""
     """Where commands start, relative to the workspace's root."""
     timeout: int = 30
-    interpreter: list[str] = ["bash", "-c"]
-    home: str | None = None
-    env: dict[str, str] = {}
-    network: bool = True
-    bind: list[str] | None = None
-    at: str | None = None
-    via: Literal["nfs", "overlay", "copy"] | None = None
-    as_root: bool = False
+    interpreter: list[str] = Field(default=["bash", "-c"])
+    env: dict[str, str] = Field(default={})
 
 
 class SandfsEnvironment:
@@ -67,9 +59,8 @@ class SandfsEnvironment:
 
     def __init__(self, *, base: Base = ".", **settings: Any) -> None:
         self.config = config = SandfsEnvironmentConfig(base=_described(base), **settings)
-        options = config.model_dump(include=set(SandboxOptions.__annotations__))
         self._environment = Environment(
-            base, cast(SandboxOptions, options), name=config.name, resume=config.resume
+            base, config._options(), name=config.name, resume=config.resume
         )
         block_on(self._environment.root())
         name = self._environment.name

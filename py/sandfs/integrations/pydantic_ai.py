@@ -35,7 +35,7 @@ from pydantic_ai.workspaces import (
 from typing_extensions import Unpack
 
 import sandfs
-from sandfs.integrations._base import Base, Origin
+from sandfs.integrations._base import Base, ResolvedBase
 from sandfs.integrations._environment import Environment, Unavailable
 from sandfs.integrations._files import Files
 from sandfs.integrations._options import SandboxOptions, check_options
@@ -214,17 +214,16 @@ class SandfsWorkspace(AbstractCapability[Any]):
     ) -> None:
         super().__init__()
         check_options(options)
-        self._origin = Origin(base, options.get("home"))
-        self._base = self._origin.base
+        self._base = ResolvedBase(base, options.get("home"))
         self._options = options
         self._snapshots, self._stops = snapshots, stop
 
     def get_workspace(
         self, ctx: RunContext[Any], *, ref: WorkspaceRef | None
     ) -> SandfsBackend | None:
-        if ref is not None and not (ref.provider == PROVIDER and self._origin.has_named(ref.id)):
+        if ref is not None and not (ref.provider == PROVIDER and self._base.is_own_fork(ref.id)):
             return None
-        return SandfsBackend(self._base, resume=ref, **self._options)
+        return SandfsBackend(self._base.as_argument, resume=ref, **self._options)
 
     async def wrap_tool_execute(
         self,

@@ -22,7 +22,7 @@ use crate::{
     errors::OrRaise,
     process::{Process, find_program},
     results::{construct, none},
-    supplier::{Bridge, MAX_CONCURRENCY, TIMEOUT},
+    supplier::{Bridge, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT},
 };
 
 /// Returns what a class method needs: whether the class is async, the home, and the process's
@@ -80,7 +80,8 @@ impl Handle {
         let environment = Environment::current();
         let source = match source.as_ref().map(SourceArgument::of).transpose()? {
             Some(SourceArgument::Object(object)) => {
-                let object = Bridge::new(&object, None, seconds(TIMEOUT)?, MAX_CONCURRENCY)?;
+                let object =
+                    Bridge::new(&object, None, seconds(DEFAULT_TIMEOUT)?, DEFAULT_CONCURRENCY)?;
                 let work = async move {
                     object.into_supplied().create(&process.connector, &home, name.clone()).await?;
                     open(home, process, name, environment).await

@@ -21,25 +21,34 @@ impl Tree {
     /// It lists the path's directory only if reading the path does not tell, since one listing for
     /// each changed file would cost their product.
     pub(super) async fn look_up(&self, path: &WorkspacePath) -> io::Result<Option<SourceMeta>> {
-        let outcome = match self.entry(path) {
+        let cause = match self.entry(path) {
             Some(entry) if entry.is_dir() => return Ok(Some(entry.meta)),
-            Some(_) => self.read_again(path).await.map(Some),
-            None => self.supplier.content(SupplierCall::Read(path.clone())).await.map(|_| None),
+            Some(_) => match self.read_again(path).await {
+                Ok(meta) => return Ok(Some(meta)),
+                Err(cause) => cause,
+            },
+            None => match self.supplier.content(SupplierCall::Read(path.clone())).await {
+                Ok(_) => return self.look_up_readable(path).await.map(Some),
+                Err(cause) => cause,
+            },
         };
-        match outcome {
-            Ok(Some(meta)) => Ok(Some(meta)),
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => self.forget(path),
-            Err(cause) if cause.kind() == io::ErrorKind::TimedOut => Err(cause),
-            Err(_) => self.look_up_in_listing(path).await,
-            // If the listing lacks it, writing there could replace a file that has another name.
-            Ok(None) => self.look_up_in_listing(path).await?.map(Some).ok_or_else(|| {
-                io::Error::other(format!(
-                    "{} can read this path but does not list it, so it may be another name of a \
-                     file there; choose a name that is free",
-                    self.label
-                ))
-            }),
+        match cause.kind() {
+            io::ErrorKind::NotFound => self.forget(path),
+            io::ErrorKind::TimedOut => Err(cause),
+            _ => self.look_up_in_listing(path).await,
         }
+    }
+
+    /// Describes an unknown path that the supplier could read. Fails if the listing lacks it, since
+    /// writing there could then replace a file that has another name.
+    async fn look_up_readable(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
+        self.look_up_in_listing(path).await?.ok_or_else(|| {
+            io::Error::other(format!(
+                "{} can read this path but does not list it, so it may be another name of a file \
+                 there; choose a name that is free",
+                self.label
+            ))
+        })
     }
 
     async fn look_up_in_listing(&self, path: &WorkspacePath) -> io::Result<Option<SourceMeta>> {
@@ -83,9 +92,7 @@ impl Tree {
         if replaces.is_none() {
             self.known.lock().commit(vec![Record::Entry(path.clone(), Entry::file(None))])?;
         }
-        let (body, meta) = self.record_content(path, bytes).await?;
-        self.cache.0.insert(meta.version, (body, meta));
-        Ok(())
+        self.keep_content(path, bytes).await.map(drop)
     }
 
     async fn remove(&self, path: &WorkspacePath, version: Version) -> io::Result<()> {

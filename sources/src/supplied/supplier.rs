@@ -68,13 +68,13 @@ pub struct SuppliedEntry {
 }
 
 /// Makes the calls of a [`Supplier`], and unwraps their replies.
-pub(super) struct Caller(pub Arc<dyn Supplier>);
+pub(super) struct SupplierClient(pub Arc<dyn Supplier>);
 
 fn wrong_reply<T>() -> io::Result<T> {
     Err(io::Error::new(io::ErrorKind::InvalidData, "its supplier replied to another call"))
 }
 
-impl Caller {
+impl SupplierClient {
     pub async fn methods(&self) -> io::Result<OptionalMethods> {
         match self.0.call(SupplierCall::Methods).await? {
             SupplierReply::Methods(methods) => Ok(methods),

@@ -17,14 +17,14 @@ use super::{
     ContentCache, Supplier, SupplierCall,
     contents::{Body, ContentFile, MAX_IN_MEMORY, digest},
     known::{Entry, Known, Record, new_version},
-    supplier::Caller,
+    supplier::SupplierClient,
 };
 use crate::{Cache, blocking::run_blocking, temp_files::TempFiles};
 
 /// The state of one supplied source.
 pub(super) struct Tree {
     pub label: String,
-    pub supplier: Caller,
+    pub supplier: SupplierClient,
     pub known: Mutex<Known>,
     pub content_file: ContentFile,
     pub cache: ContentCache,
@@ -50,7 +50,7 @@ impl Tree {
     pub fn new(label: String, supplier: Arc<dyn Supplier>, cache: ContentCache) -> Self {
         Self {
             label,
-            supplier: Caller(supplier),
+            supplier: SupplierClient(supplier),
             known: Mutex::new(Known::new()),
             content_file: ContentFile::default(),
             cache,
@@ -121,7 +121,7 @@ impl Tree {
     }
 
     /// Records `bytes` as the content of a known file, and returns its description.
-    pub async fn record_content(
+    async fn record_content(
         &self,
         path: &WorkspacePath,
         bytes: Bytes,
@@ -159,6 +159,11 @@ impl Tree {
     /// Asks the supplier for a known file, whether or not its content is kept.
     pub async fn read_again(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
         let bytes = self.supplier.content(SupplierCall::Read(path.clone())).await?;
+        self.keep_content(path, bytes).await
+    }
+
+    /// Like [`Self::record_content`], and also puts the content in the cache.
+    pub async fn keep_content(&self, path: &WorkspacePath, bytes: Bytes) -> io::Result<SourceMeta> {
         let (body, meta) = self.record_content(path, bytes).await?;
         self.cache.0.insert(meta.version, (body, meta.clone()));
         Ok(meta)

@@ -20,7 +20,7 @@ from agents.sandbox.snapshot_defaults import default_local_snapshot_base_dir
 from typing_extensions import Unpack
 
 import sandfs
-from sandfs.integrations._base import Base, Origin
+from sandfs.integrations._base import Base, ResolvedBase
 from sandfs.integrations._environment import Environment, Unavailable
 from sandfs.integrations._options import SandboxOptions, check_options
 from sandfs.integrations.openai_agents._session import (
@@ -68,7 +68,7 @@ class SandfsSandboxClient(BaseSandboxClient[Optional[SandfsSandboxClientOptions]
         **options: Unpack[SandboxOptions],
     ) -> None:
         check_options(options)
-        self._origin = Origin(base, options.get("home"))
+        self._base = ResolvedBase(base, options.get("home"))
         self._options = options
         self._instrumentation = instrumentation or Instrumentation()
         self._dependencies = dependencies
@@ -81,7 +81,7 @@ class SandfsSandboxClient(BaseSandboxClient[Optional[SandfsSandboxClientOptions]
 
     def _environment(self, at: str | None, name: str | None, resume: str | None) -> Environment:
         options: SandboxOptions = {**self._options, "at": at or self._options.get("at")}
-        return Environment(self._origin, options, name=name, resume=resume)
+        return Environment(self._base, options, name=name, resume=resume)
 
     async def _open(
         self, state: SandfsSandboxSessionState, environment: Environment
