@@ -8,7 +8,7 @@ use std::{
 use sandfs_core::{Error, ErrorKind, Result, SourceSpec, os_str};
 use serde::{Deserialize, Serialize};
 
-use crate::{Environment, registry};
+use crate::{Environment, RemoteSource, registry};
 
 /// A source as a user names it, before [`Opener::open_address`](crate::Opener::open_address)
 /// opens it.
@@ -18,7 +18,7 @@ use crate::{Environment, registry};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct SourceAddress {
-    /// The kind of source: `git`, `bucket` or `archive`.
+    /// The kind of source: `git`, `bucket`, `archive` or `remote`.
     pub kind: String,
     /// An absolute host path or a URL.
     pub location: OsString,
@@ -82,6 +82,9 @@ impl SourceAddress {
         let mut stem = location.trim_end_matches('/');
         for suffix in registry::addressing(&self.kind).map_or(&[][..], |it| it.name_suffixes) {
             stem = stem.strip_suffix(suffix).unwrap_or(stem);
+        }
+        if self.kind == RemoteSource::KIND {
+            return stem.rsplit('#').next().unwrap_or(stem).into();
         }
         stem.trim_end_matches('/').rsplit(['/', '\\', ':', '@']).next().unwrap_or(stem).into()
     }

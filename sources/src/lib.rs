@@ -1,5 +1,6 @@
 //! Read-only trees that a sandfs workspace can map: a folder of this machine, a git work tree,
-//! files in memory, a git commit, a bucket, an archive, or a tree that other code supplies.
+//! files in memory, a git commit, a bucket, an archive, a published workspace, or a tree that
+//! other code supplies. This crate also publishes workspaces.
 
 mod address;
 mod archive;
@@ -17,6 +18,7 @@ mod memory;
 mod opener;
 mod range;
 mod registry;
+mod remote;
 mod spec;
 mod supplied;
 mod temp_files;
@@ -41,6 +43,10 @@ pub use git::{
 };
 pub use memory::{MemoryEntry, MemorySource};
 pub use opener::Opener;
+pub use remote::{
+    ListedRef, PublishOptions, Published, RemoteCollected, RemoteRef, RemoteSource,
+    TRUSTED_SOURCES, collect_remote, delete_ref, is_remote_failure, list_refs, publish,
+};
 pub use supplied::{
     ContentCache, OptionalMethods, SuppliedEntry, SuppliedSource, SuppliedSources, SuppliedSpec,
     Supplier, SupplierCall, SupplierReply,

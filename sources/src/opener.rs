@@ -10,7 +10,7 @@ use sandfs_core::{Error, ErrorKind, Result, Source, SourceOpener, SourceSpec};
 
 use crate::{
     Cache, Commits, Environment, FolderSource, NullClassifier, PathClassifier, SourceAddress,
-    cache::Key, environment::Keyring, families, registry,
+    cache::Key, environment::Keyring, families, registry, remote::RemoteCaches,
 };
 
 /// Opens every kind of source in this crate. Clones share a cache and credentials.
@@ -25,6 +25,7 @@ pub struct Opener {
     repository_copies: Option<Arc<Path>>,
     /// Recent results of counting commits, keyed by a hash of everything that they depend on.
     pub(crate) commit_counts: Arc<quick_cache::sync::Cache<Key, (Commits, Vec<String>)>>,
+    pub(crate) remote_caches: Arc<RemoteCaches>,
 }
 
 impl Opener {
@@ -37,6 +38,7 @@ impl Opener {
             keyring: Arc::default(),
             repository_copies: None,
             commit_counts: Arc::new(quick_cache::sync::Cache::new(1024)),
+            remote_caches: Arc::default(),
         }
     }
 

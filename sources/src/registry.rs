@@ -6,13 +6,16 @@ use std::{ffi::OsStr, io, sync::Arc};
 
 use sandfs_core::{Result, Source, SourceSpec};
 
-use crate::{Environment, Opener, SourceAddress, archive, bucket, folder, git, memory, work_tree};
+use crate::{
+    Environment, Opener, SourceAddress, archive, bucket, folder, git, memory, remote, work_tree,
+};
 
 /// Every kind of source. Words are parsed, and credentials are offered, in this order.
 pub(crate) static KINDS: &[SourceKind] = &[
     git::REGISTRATION,
     bucket::REGISTRATION,
     archive::REGISTRATION,
+    remote::REGISTRATION,
     folder::REGISTRATION,
     work_tree::REGISTRATION,
     memory::REGISTRATION,

@@ -11,7 +11,7 @@ use sandfs_core::{
 use sandfs_formats::{FileMerge, RichFile};
 use sandfs_mcp::report;
 pub(crate) use sandfs_mcp::report::set_path;
-use sandfs_sources::{BranchReport, RepositoryRefresh};
+use sandfs_sources::{BranchReport, ListedRef, Published, RemoteCollected, RepositoryRefresh};
 use serde_json::{Value, json};
 
 use super::{MergeReport, Output, ProcessInfo, SandboxInfo, Stopped};
@@ -170,6 +170,42 @@ pub(crate) fn refresh(refreshed: &Refreshed, repositories: &[RepositoryRefresh])
         object["repositories"] = repositories.iter().map(repository).collect();
     }
     object
+}
+
+pub(crate) fn published(it: &Published, dry_run: bool) -> Value {
+    let mut object = json!({
+        "ref": it.reference,
+        "entries": it.entries,
+        "bytes": it.bytes,
+        "new_files": it.new_files,
+        "sent": it.sent,
+        "unchanged": it.is_unchanged,
+        "outside": it.outside,
+        "dry_run": dry_run,
+    });
+    if dry_run {
+        object["new_paths"] = paths(&it.new_paths);
+    }
+    object
+}
+
+/// `remote` is written `remote:PLACE`.
+pub(crate) fn listed_ref(remote: &str, it: &ListedRef) -> Value {
+    if let Some(problem) = &it.problem {
+        return json!({ "name": it.name, "problem": problem });
+    }
+    json!({
+        "name": it.name,
+        "ref": format!("{remote}#{}@{}", it.name, it.commit),
+        "time": time(it.time),
+        "entries": it.entries,
+        "bytes": it.bytes,
+        "message": it.message,
+    })
+}
+
+pub(crate) fn remote_collection(it: &RemoteCollected) -> Value {
+    json!({ "deleted": it.deleted, "waiting": it.waiting, "kept": it.kept, "warnings": it.warnings })
 }
 
 pub(crate) fn origin(origin: &Origin) -> Value {

@@ -2,13 +2,15 @@
 
 use std::{fmt, path::Path};
 
+use sandfs_sources::RemoteRef;
+
 /// The longest part of a generated name that comes from another name or from a folder, in bytes.
 const MAX_STEM: usize = 100;
 
 /// A reference to a workspace or to one of its snapshots, written `NAME[#ID][@SNAPSHOT]`.
 ///
 /// A reference with an id is *exact*: it stays valid when the workspace is renamed, and never
-/// names a later workspace of the same name.
+/// names a later workspace of the same name. The whole of a [`RemoteRef`] counts as a name.
 ///
 /// ```
 /// use sandfs::api::WorkspaceRef;
@@ -27,6 +29,9 @@ pub struct WorkspaceRef {
 impl WorkspaceRef {
     /// Splits the text of a reference. Whether the workspace exists is checked when it is used.
     pub fn parse(text: &str) -> Self {
+        if RemoteRef::is_remote(text) {
+            return Self { name: text.into(), id: None, snapshot: None };
+        }
         let (workspace, snapshot) = match text.split_once('@') {
             Some((workspace, snapshot)) => (workspace, Some(snapshot.to_owned())),
             None => (text, None),
@@ -127,6 +132,7 @@ fn a_reference_prints_as_it_was_written() {
         ("a@s1", "a", None, Some("s1")),
         ("a#12@x#3@y", "a", Some(12), Some("x#3@y")),
         ("a#b", "a#b", None, None),
+        ("remote:/me@home#7@0f", "remote:/me@home#7@0f", None, None),
         ("", "", None, None),
     ] {
         let reference = WorkspaceRef::parse(text);

@@ -1,7 +1,8 @@
 //! The table of all requests.
 //!
-//! A `name` is the text of a [`WorkspaceRef`]. A request that only reads also takes a snapshot. A
-//! released request cannot get a new field, so a new option is a new request that wraps the old one.
+//! A `name` is the text of a [`WorkspaceRef`]. A request that only reads also takes a snapshot, or a
+//! published workspace as `remote:PLACE#NAME`. A released request cannot get a new field, so a new
+//! option is a new request that wraps the old one.
 
 use std::{ffi::OsString, time::Duration};
 
@@ -16,7 +17,8 @@ use sandfs_core::{
 use sandfs_formats::{FileMerge, RichFile, RichOptions};
 use sandfs_mcp::{Profile, Script, ScriptOutput, ToolCall, ToolResult};
 use sandfs_sources::{
-    Branch, BranchOptions, BranchReport, Commits, Environment, Moved, RepositoryRefresh,
+    Branch, BranchOptions, BranchReport, Commits, Environment, ListedRef, Moved, PublishOptions,
+    Published, RemoteCollected, RepositoryRefresh,
 };
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +29,8 @@ requests! {
 
     /// Sets the actor whom the audit log names for the connection's later requests.
     SetActor { actor: Actor } -> ();
-    /// Offers credentials to the sources that lack their own, as all do after a restart.
+    /// Offers credentials to the sources that lack their own, as all do after a restart. The
+    /// connection's later requests reach remotes with them.
     OfferCredentials { environment: Environment } -> ();
     /// Returns the bytes done and the bytes in all of the running request with this progress id.
     ReadProgress { meter: ProgressId } -> Option<(u64, u64)>;
@@ -224,6 +227,23 @@ requests! {
     /// Reads what the sources supply under `paths` into their cache. The number in the reply is the
     /// cache's limit in bytes.
     Prefetch { name: String, paths: Vec<WorkspacePath>, meter: ProgressId } -> (Prefetched, u64);
+
+    // Remotes
+
+    /// Publishes a workspace as `to`, which is written `remote:PLACE#NAME`. It stops if the client
+    /// goes away.
+    Publish { name: String, to: String, options: PublishOptions, meter: ProgressId } -> Published;
+    /// Lists what is published in a remote, which is written `remote:PLACE`.
+    ListRemote { remote: String } -> Vec<ListedRef>;
+    /// Deletes what no name of a remote has needed for `grace`.
+    CollectRemote { remote: String, grace: Duration } -> RemoteCollected;
+    /// Returns the exact reference to a published workspace, and its message.
+    ResolveRemote { name: String } -> (String, String);
+    /// Moves the fork of a published workspace to the commit of `to`, and keeps its own changes.
+    MoveToPublished { name: String, to: String } -> (Refreshed, Vec<RepositoryRefresh>);
+    /// Returns a saved workspace that has a published one's changes, and makes it if there is none.
+    /// If this home has published what that one builds on, the changes can be applied from there.
+    ImportPublished { name: String } -> Summary;
 
     // Snapshots, steps and the audit log
 

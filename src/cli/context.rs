@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, anyhow, bail};
 use sandfs_core::{Actor, ErrorKind, Interface, Snapshot, WorkspacePath, os_str, quote};
-use sandfs_sources::{Environment, SourceAddress};
+use sandfs_sources::{Environment, RemoteRef, SourceAddress};
 
 use super::{UsageError, output};
 use crate::{
@@ -74,6 +74,26 @@ fn parse_address(arg: &OsStr) -> Result<Option<(SourceName, String)>> {
     let Some(address) = address else { return Ok(None) };
     let name = name_after(address.name_hint().as_ref());
     Ok(Some((address.into(), name)))
+}
+
+fn parse_remote<T>(arg: &OsStr, parse: fn(&str) -> sandfs_core::Result<T>) -> Result<T> {
+    let text = arg.to_str().ok_or(UsageError("the path of a remote must be valid UTF-8".into()))?;
+    Ok(parse(text).map_err(|error| UsageError(error.to_string()))?)
+}
+
+/// Returns whether an argument begins with `remote:`.
+pub(super) fn is_remote(arg: &OsStr) -> bool {
+    RemoteRef::is_remote(arg.as_encoded_bytes())
+}
+
+/// Parses a `remote:PLACE#NAME` argument.
+pub(super) fn remote_ref(arg: &OsStr) -> Result<RemoteRef> {
+    parse_remote(arg, RemoteRef::parse)
+}
+
+/// Returns a `remote:PLACE` argument in the form that the daemon takes, with an absolute path.
+pub(super) fn remote_place(arg: &OsStr) -> Result<String> {
+    Ok(format!("remote:{}", parse_remote(arg, RemoteRef::parse_place)?))
 }
 
 /// Returns `$SANDFS_CLIENT`, the client name that the user wants in the audit log.
@@ -269,10 +289,18 @@ impl Context {
                 "no workspace is mounted at {}; give one by its name, see \"sandfs list\"",
                 quote(arg.as_encoded_bytes())
             ),
+            SourceOrWorkspace::Source(..) if is_remote(arg) => {
+                bail!("this needs a workspace of this machine; first make one with \"sandfs fork\"")
+            }
             SourceOrWorkspace::Source(..) => {
                 bail!("that is a source; first make a workspace of it with \"sandfs create\"")
             }
         }
+    }
+
+    /// Like [`Self::workspace`], for an argument that may also name a published workspace.
+    pub fn workspace_or_published(&mut self, arg: &OsStr) -> Result<String> {
+        if is_remote(arg) { Ok(remote_ref(arg)?.to_string()) } else { self.workspace(arg) }
     }
 
     /// Resolves a `SOURCE` argument. Fails if the argument refers to a workspace.

@@ -6,6 +6,7 @@
 use std::{
     ffi::{OsStr, OsString},
     net::SocketAddr,
+    time::Duration,
 };
 
 use anyhow::{Result, bail};
@@ -272,4 +273,9 @@ pub(super) fn share_flags(
     ];
     let enabled = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag.to_owned());
     enabled.chain(listen.map(|address| format!("--listen {address}"))).collect()
+}
+
+/// Parses a time with its unit.
+pub(super) fn duration(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(text).map_err(|_| "give a time with its unit, such as 12h or 7d")
 }

@@ -17,6 +17,7 @@ const GROUPS: &[(&str, &[&str])] = &[
         "Review and merge changes",
         &["changes", "diff", "compare", "review", "merge", "resolve", "apply"],
     ),
+    ("Share with other machines", &["publish"]),
     ("Snapshots and history", &["snapshot", "snapshots", "restore", "revert", "undo", "log"]),
     ("Work with agents", &["serve", "setup", "sh", "policy"]),
     ("Sources", &["refresh", "prefetch", "map", "unmap", "mapping"]),
@@ -28,8 +29,9 @@ const GROUPS: &[(&str, &[&str])] = &[
 const AFTER_HELP: &str = "\
 WS is a workspace's name, or a path at or inside its folder, and WS@SNAPSHOT an earlier state.
 SOURCE is a folder, written with a \"/\" or as \".\", git:PATH_OR_URL[@REV], s3://BUCKET/PREFIX (also
-gs:// and az://) or archive:FILE. Workspaces are saved in $SANDFS_HOME, by default
-~/.local/share/sandfs. Exit status: 0 done, 1 failed, 2 wrong usage, 3 conflicts.
+gs:// and az://), archive:FILE or remote:PLACE#NAME, a published workspace. Workspaces are saved in
+$SANDFS_HOME, by default ~/.local/share/sandfs.
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 conflicts.
 
 Example:
   sandfs mount ./project ws/base    # a copy-on-write view; ./project stays as it is

@@ -13,6 +13,11 @@ pub(super) fn reword(error: &mut anyhow::Error, replace_flag: &str) {
         Remedy::ApplyToBranch => format!("apply with --branch, {or_else}"),
         Remedy::ApplyToFolder => format!("apply with --to, {or_else}"),
         Remedy::MapFileAtPath => "map it at a path, or write archive: before it".into(),
+        Remedy::Publish => "publish it and merge it where its folder is, or apply with --to".into(),
+        Remedy::ExcludeSecrets => {
+            "add --exclude GLOB to leave one out, or --allow-secret GLOB".into()
+        }
+        Remedy::Resend => "publish it again with --resend from a machine that has it".into(),
         other => other.to_string(),
     });
 }

@@ -5,9 +5,10 @@ use std::io;
 use clap::builder::styling::AnsiColor;
 use sandfs_core::{Change, ChangeKind, Changes, Conflict, Snapshot, Transferred};
 use sandfs_formats::FileMerge;
+use sandfs_sources::RemoteRef;
 
 use super::{Context, output};
-use crate::api::{CountCommits, Snapshots, json};
+use crate::api::{CountCommits, Describe, Snapshots, Summary, json};
 
 /// Formats each change as a line such as `M src/app.py`.
 pub(super) fn change_lines(changes: &[Change]) -> impl Iterator<Item = String> {
@@ -37,6 +38,12 @@ pub(super) fn note_left_out(&Changes { ignored, hidden, .. }: &Changes) {
     }
 }
 
+/// Returns whether a workspace is published, or was forked from one that is.
+fn has_published_root(cx: &mut Context, name: &str) -> bool {
+    let is_fork = |summary: Summary| summary.sources.first().is_some_and(RemoteRef::is_remote);
+    RemoteRef::is_remote(name) || cx.request(Describe { name: name.into() }).is_ok_and(is_fork)
+}
+
 /// Prints a note if the workspace has commits that its source lacks, or lacks commits of the
 /// source. A list of changed files shows neither.
 pub(super) fn note_commits(cx: &mut Context, name: &str, found: &Changes) {
@@ -47,10 +54,13 @@ pub(super) fn note_commits(cx: &mut Context, name: &str, found: &Changes) {
     let commits = cx.request(CountCommits { name: name.into() }).unwrap_or_default();
     if commits.made > 0 && commits.unlanded > 0 {
         let (was, it) = if commits.made == 1 { ("was", "it") } else { ("were", "them") };
-        output::note(format_args!(
-            "{} {was} made in {name}; \"sandfs apply {name} --branch NAME\" keeps {it}",
-            output::count(commits.made, "commit")
-        ));
+        let how = if has_published_root(cx, name) {
+            format!("to get {it}, mount it and run \"git fetch\" from that folder")
+        } else {
+            format!("\"sandfs apply {name} --branch NAME\" keeps {it}")
+        };
+        let count = output::count(commits.made, "commit");
+        output::note(format_args!("{count} {was} made in {name}; {how}"));
     }
     if commits.behind > 0 && !found.changes.is_empty() {
         output::note(format_args!(

@@ -20,7 +20,7 @@ use crate::{
 /// request needs it.
 pub struct Connector {
     actor: Actor,
-    environment: Environment,
+    environment: Mutex<Environment>,
     host: OnceLock<Host>,
     /// One pool for each home, by its folder.
     pools: Mutex<HashMap<PathBuf, Arc<Pool>>>,
@@ -33,7 +33,7 @@ impl Connector {
     pub fn new(actor: Actor, environment: Environment) -> Arc<Self> {
         Arc::new(Self {
             actor,
-            environment,
+            environment: Mutex::new(environment),
             host: OnceLock::new(),
             pools: Mutex::default(),
             supply_servers: Mutex::default(),
@@ -43,6 +43,18 @@ impl Connector {
     /// Returns whom the audit log names.
     pub fn actor(&self) -> &Actor {
         &self.actor
+    }
+
+    pub(super) fn environment(&self) -> Environment {
+        self.environment.lock().clone()
+    }
+
+    /// Makes later requests find their credentials in `environment`.
+    pub fn set_environment(&self, environment: Environment) {
+        *self.environment.lock() = environment.clone();
+        for pool in self.pools.lock().values() {
+            pool.set_environment(&environment);
+        }
     }
 
     /// Returns the host of the in-process workspaces.
@@ -71,8 +83,7 @@ impl Connector {
 
     /// Returns the connections to the daemon of `home`.
     pub fn pool(&self, home: &Home) -> Arc<Pool> {
-        let new =
-            || Pool::new(home.clone(), program(), self.actor.clone(), self.environment.clone());
+        let new = || Pool::new(home.clone(), program(), self.actor.clone(), self.environment());
         self.pools.lock().entry(home.dir().into()).or_insert_with(|| Arc::new(new())).clone()
     }
 }

@@ -29,6 +29,7 @@ mod sandboxes;
 mod scoped_mount;
 mod streams;
 mod supply;
+mod temporary;
 mod workspace;
 
 pub use self::{
@@ -42,5 +43,6 @@ pub use self::{
     scoped_mount::ScopedMount,
     streams::{DiffStream, Step},
     supply::SuppliedObject,
+    temporary::TemporaryName,
     workspace::{Channel, SavedWorkspace, WorkspaceClient, uncancellable},
 };

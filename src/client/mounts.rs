@@ -75,6 +75,9 @@ pub fn unexport_workspace(client: &mut Client, name: &str) -> Result<()> {
 /// Unmounts a workspace or a snapshot, and deletes it. To keep the mounts of a workspace that
 /// cannot be deleted, send [`CheckUnchanged`](crate::api::CheckUnchanged) first.
 pub fn delete_workspace(client: &mut Client, name: &str, force: bool) -> Result<()> {
+    if sandfs_sources::RemoteRef::is_remote(name) {
+        return client.request(Delete { name: name.into(), force });
+    }
     detach_workspace(client, name, true)?;
     client.request(Delete { name: name.into(), force })?;
     // An export may have made this folder for its mount command. It goes only if it is empty.

@@ -28,6 +28,8 @@ const MAX_IDLE: usize = 16;
 pub struct Connection {
     home: Home,
     stream: BufReader<control::AsyncStream>,
+    /// What it has offered to the daemon.
+    environment: Environment,
 }
 
 impl Connection {
@@ -79,12 +81,20 @@ impl Pool {
 
     /// Offers other credentials, to the present daemon and to every later one.
     pub async fn offer_credentials(&self, environment: Environment) -> Result<()> {
-        let old = std::mem::replace(&mut *self.environment.lock(), environment.clone());
-        if old == environment {
-            Ok(())
-        } else {
-            self.request(OfferCredentials { environment }).await
+        if self.set_environment(&environment) {
+            self.request(OfferCredentials { environment }).await?;
         }
+        Ok(())
+    }
+
+    /// Makes later requests use other credentials. Returns whether they differ from the last ones.
+    pub(super) fn set_environment(&self, environment: &Environment) -> bool {
+        let mut present = self.environment.lock();
+        let is_new = *present != *environment;
+        if is_new {
+            *present = environment.clone();
+        }
+        is_new
     }
 
     /// Connects if a daemon runs and speaks this build's protocol.
@@ -94,7 +104,8 @@ impl Pool {
         let greeted = tokio::time::timeout(Client::GREETING_TIMEOUT, stream.read_line(&mut line));
         greeted.await.ok()?.ok()?;
         let is_compatible = Greeting::parse(&line)?.is_compatible();
-        is_compatible.then(|| Connection { home: self.home.clone(), stream })
+        let environment = self.environment.lock().clone();
+        is_compatible.then(|| Connection { home: self.home.clone(), stream, environment })
     }
 
     /// Opens a connection for the caller alone.
@@ -110,7 +121,7 @@ impl Pool {
                 self.try_connect().await.ok_or_else(|| no_reply(&self.home))?
             }
         };
-        let environment = self.environment.lock().clone();
+        let environment = connection.environment.clone();
         connection.request(OfferCredentials { environment }).await?;
         connection.request(SetActor { actor: self.actor.clone() }).await?;
         Ok(connection)
@@ -142,6 +153,7 @@ impl Pool {
             let idle = self.idle.lock().pop();
             let is_new = idle.is_none();
             let mut connection = match idle {
+                Some(connection) if connection.environment != *self.environment.lock() => continue,
                 Some(connection) => connection,
                 None => self.connect().await?,
             };

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use sandfs_core::{
     Error, ErrorKind, NewMapping, Result, Workspace, blocking, boxed, caller, with_caller,
 };
+use sandfs_sources::RemoteRef;
 use tokio::sync::watch;
 
 use super::{Client, Connector, Pool, delete_workspace, unexport_workspace};
@@ -96,8 +97,17 @@ impl WorkspaceClient {
     }
 
     /// Finds the saved workspace or snapshot that has this name now. The client stays with it
-    /// through renames, and never moves to a later workspace of the same name.
+    /// through renames, and never moves to a later workspace of the same name. For a published
+    /// workspace, it stays with the present commit.
     pub async fn open(connector: &Arc<Connector>, home: Home, name: &str) -> Result<Self> {
+        if RemoteRef::is_remote(name) {
+            let name = RemoteRef::parse(name)?.to_string();
+            let (exact, _) = connector.pool(&home).request(ResolveRemote { name }).await?;
+            return Ok(Self::saved(
+                connector,
+                SavedWorkspace::new(home, WorkspaceRef::parse(&exact)),
+            ));
+        }
         let reference = WorkspaceRef::parse(name);
         let describe = Describe { name: reference.at(None).to_string() };
         let summary = connector.pool(&home).request(describe).await?;
@@ -132,10 +142,16 @@ impl WorkspaceClient {
         }
     }
 
-    /// Returns whether both workspaces have the same host, so that one request can name both.
+    /// Returns whether this is a published workspace, which can only be read and forked.
+    pub fn is_published(&self) -> bool {
+        self.as_saved().is_some_and(|saved| RemoteRef::is_remote(saved.reference().name()))
+    }
+
+    /// Returns whether a request to this workspace can name `other` too. Both must have the same
+    /// host, unless `other` is published.
     pub fn shares_host_with(&self, other: &Self) -> bool {
         let home = |client: &Self| client.as_saved().map(|saved| saved.home().dir().to_owned());
-        home(self) == home(other)
+        home(self) == home(other) || other.is_published()
     }
 
     pub(super) fn pool(&self, saved: &SavedWorkspace) -> Arc<Pool> {
@@ -146,6 +162,7 @@ impl WorkspaceClient {
     fn session(&self, others: &[Self]) -> Result<(Session, watch::Sender<()>)> {
         let (mut session, presence) =
             self.connector.host()?.session(self.connector.actor().clone());
+        session.set_environment(self.connector.environment());
         for (position, client) in [self].into_iter().chain(others).enumerate() {
             if let Some(workspace) = client.as_in_process() {
                 session.register(&client.request_name_at(position), workspace);
@@ -202,7 +219,7 @@ impl WorkspaceClient {
 
     /// Returns all that a status shows, and learns a saved workspace's present name.
     pub async fn status(&self) -> Result<Status> {
-        if self.as_saved().is_some() {
+        if self.as_saved().is_some() && !self.is_published() {
             self.summary().await?;
         }
         self.request(|name| GetStatus { name }).await
@@ -298,6 +315,9 @@ impl WorkspaceClient {
     #[boxed]
     pub async fn delete(&self, force: bool) -> Result<()> {
         let Some(saved) = self.as_saved() else { return self.close().await };
+        if self.is_published() {
+            return self.request(|name| Delete { name, force }).await;
+        }
         let delete = move |client: &mut Client, name: &str| {
             if !force {
                 client.request(CheckUnchanged { name: name.into() })?;

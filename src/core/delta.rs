@@ -200,6 +200,9 @@ pub(crate) async fn same_content(views: [View<'_>; 2], [a, b]: [Attr; 2]) -> Res
         _ if (a.kind, a.size, a.device) != (b.kind, b.size, b.device) => false,
         Kind::Symlink => views[0].target(a.ino)? == views[1].target(b.ino)?,
         Kind::File if a.version != b.version => {
+            if is_published_copy(views, [a, b]).await? {
+                return Ok(true);
+            }
             let ours = views[0].content(a.ino)?;
             let theirs = views[1].content(b.ino)?;
             match ours.equals(views[0].index, &theirs, views[1].index).await {
@@ -214,4 +217,20 @@ pub(crate) async fn same_content(views: [View<'_>; 2], [a, b]: [Attr; 2]) -> Res
         }
         _ => true,
     })
+}
+
+/// Returns whether one file was published and the other is its copy in the remote. Comparing a
+/// workspace with a published one would otherwise fetch every file.
+async fn is_published_copy(views: [View<'_>; 2], attrs: [Attr; 2]) -> Result<bool> {
+    let entries = [views[0].followed(attrs[0].ino)?, views[1].followed(attrs[1].ino)?];
+    let published = |side: usize| {
+        let found = entries[side].as_ref()?;
+        Some((views[side].index.published(found)?, found.path()))
+    };
+    let ((tree, path), own) = match (published(0), published(1)) {
+        (Some(copy), None) => (copy, 1),
+        (None, Some(copy)) => (copy, 0),
+        _ => return Ok(false),
+    };
+    Ok(tree.is_copy_of(&path, views[own].fingerprint(&attrs[own])?).await)
 }

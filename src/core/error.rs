@@ -85,6 +85,15 @@ pub enum Remedy {
     /// Map a source that is a single file below the root, or open it as an archive.
     #[error("map it at a path, or open it as an archive")]
     MapFileAtPath,
+    /// Publish the changes, because the source is a published workspace.
+    #[error("publish the workspace and merge it where its folder is, or apply to a folder")]
+    Publish,
+    /// Exclude the files that look like credentials from a publish, or allow them.
+    #[error("exclude them, or allow them as secrets")]
+    ExcludeSecrets,
+    /// Publish again, and send everything.
+    #[error("publish it again from a machine that has it, and resend everything")]
+    Resend,
 }
 
 /// A failure: its kind, the workspace path if one is known, and a message for people.

@@ -49,18 +49,18 @@
 //! | paths, attributes and errors | `attr`, `error`, `path`, `quote` |
 //! | helpers | `blocking`, `buffer`, `file_format`, `host`, `progress`, `text` |
 //! | shared values | `access`, `change`, `conflict`, `git_index`, `sqlite_files` |
-//! | contracts with other crates | `destination`, `file_merger`, `freeze`, `source` |
+//! | contracts with other crates | `destination`, `file_merger`, `freeze`, `published`, `source` |
 //! | the files on disk | `storage` |
 //! | what was read of the sources | `index` |
 //! | states and their mutations | `tree` |
 //! | looking into a state | `probe`, `sqlite` |
-//! | comparing two states | `delta` |
+//! | comparing two states | `delta`, `published_state` |
 //! | loaded workspaces | `audit_log`, `history`, `store`, `workspace` |
 //! | ignore rules and policies | `git`, `policy` |
 //! | reading operations | `review`, `search` |
 //! | the three-way merge, and picking its input | `change_set`, `merge` |
 //! | going back to the sources | `put_back`, `refresh` |
-//! | exchange with the host | `checkout`, `write_back` |
+//! | exchange with the host and with remotes | `checkout`, `publishing`, `write_back` |
 //! | earlier names | `deprecated` |
 //!
 //! The four modules of loaded workspaces import each other, because every commit records an undo
@@ -93,6 +93,9 @@ mod path;
 mod policy;
 mod probe;
 mod progress;
+mod published;
+mod published_state;
+mod publishing;
 mod put_back;
 mod quote;
 mod refresh;
@@ -189,6 +192,11 @@ pub use self::{
     checkout::{Baseline, ContentChange, FrozenPart, Imported, Recheck, Scan, Unobserved, Update},
     file_format::binary_media_type,
     git::{Amendment, IgnoreRules},
+    published::{Ancestry, CommitInfo, CommitRef, Fingerprint, NodeId, PublishedTree, TreeDetails},
+    publishing::{
+        Export, ExportTarget, ExportedBody, ExportedDir, ExportedFile, ExportedNode, FileState,
+        MovedToCommit, Original,
+    },
     sqlite_files::sqlite_main_file,
     workspace::LiveDirectories,
 };

@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::{Destination, Freezable, Kind, Name, Owner, Timestamp, Version, WorkspacePath};
+use crate::{
+    Destination, Freezable, Kind, Name, Owner, PublishedTree, Timestamp, Version, WorkspacePath,
+};
 
 /// A read-only tree that a workspace maps. It is read only where it is touched.
 ///
@@ -167,6 +169,12 @@ pub trait Source: Send + Sync + 'static {
     /// Returns the means to freeze a part of this source, if it is mutable and keeps an unchanging
     /// copy of its own.
     fn freezable(&self) -> Option<&dyn Freezable> {
+        None
+    }
+
+    /// Returns the rest of a published workspace, if this source is one.
+    #[doc(hidden)]
+    fn published(&self) -> Option<&dyn PublishedTree> {
         None
     }
 

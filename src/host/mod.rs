@@ -5,6 +5,7 @@
 
 mod deletion_locks;
 mod handlers;
+mod published;
 mod saved;
 mod session;
 mod shares;
@@ -22,7 +23,13 @@ use tokio::sync::watch;
 pub(crate) use self::handlers::{map_sources, read_only_rule};
 pub use self::session::Session;
 
-use self::{handlers::HostedWorkspace, saved::SavedStore, shares::Shares, sources::Sources};
+use self::{
+    handlers::HostedWorkspace,
+    published::{Views, is_template},
+    saved::SavedStore,
+    shares::Shares,
+    sources::Sources,
+};
 use crate::{
     api::{ExportOptions, ProgressId, Share},
     exec::{Job, Outcome, SandboxHost, Sandboxes, execute},
@@ -44,6 +51,7 @@ pub struct Host {
     sandboxes: Arc<Sandboxes>,
     shares: Arc<Shares>,
     saved: Option<Arc<SavedStore>>,
+    views: Arc<Views>,
     /// The progress of the long requests that are running.
     progress: Arc<Mutex<HashMap<ProgressId, Progress>>>,
 }
@@ -90,6 +98,7 @@ impl Host {
             sandboxes,
             shares,
             saved,
+            views: Arc::default(),
             progress: Arc::default(),
         })
     }
@@ -209,16 +218,20 @@ impl Host {
     }
 
     /// Takes over the copy directories and the sandboxes that an earlier serving process had, and
-    /// deletes the checkpoints that nothing owns any more.
+    /// deletes the checkpoints, the temporary workspaces and the templates that nothing owns any
+    /// more.
     pub(crate) async fn resume(&self) {
         let Some(saved) = &self.saved else { return };
         let mut owners = self.sandboxes.copies.resume(&**saved).await;
         owners.extend(self.sandboxes.resume(&**saved).await);
         owners.extend(handlers::recent_steps(saved));
         let unowned = saved.delete_internal_forks(|reference| {
-            reference.checkpoint_owner().is_some_and(|owner| !owners.iter().any(|id| id == owner))
+            let is_unowned = |owner| !owners.iter().any(|id| id == owner);
+            reference.checkpoint_owner().is_some_and(is_unowned) && !is_template(reference.name())
         });
         log_failure(unowned.await);
+        self.delete_abandoned_workspaces().await;
+        log_failure(saved.templates.delete_unused(&saved.store).await);
     }
 
     /// Returns whether the system has any mount of the home's shares.

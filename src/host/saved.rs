@@ -7,6 +7,9 @@
 //!   workspace with an id of its own.
 //! - `NAME@.OWNER` is a checkpoint. It keeps a state through a restart for a sandbox, a copy
 //!   directory or a step.
+//!
+//! It also holds the [templates](super::published) of published workspaces, which are named like
+//! checkpoints.
 
 use std::{
     path::PathBuf,
@@ -19,9 +22,11 @@ use std::{
 use async_trait::async_trait;
 use sandfs_core::{Error, ErrorKind, Globs, Result, Store, Timestamp, Workspace, WorkspaceInfo};
 use sandfs_nfs::ShareOptions;
+use sandfs_sources::RemoteRef;
 
 use super::{
     deletion_locks::DeletionLocks,
+    published::{Templates, is_template},
     shares::{ShareNote, Shares},
 };
 use crate::{
@@ -34,6 +39,7 @@ use crate::{
 pub(super) struct SavedStore {
     pub store: Store,
     pub deletions: DeletionLocks,
+    pub templates: Templates,
     shares: Arc<Shares>,
     is_closing: AtomicBool,
 }
@@ -41,13 +47,20 @@ pub(super) struct SavedStore {
 pub(super) fn summary(info: WorkspaceInfo) -> Summary {
     let WorkspaceInfo { id, name, parent, created, sources, policy, bytes, note } = info;
     let offer = ShareNote::decode(&note).and_then(|note| note.export_options());
+    let parent = parent.filter(|name| !is_template(name));
     Summary { id, name, parent, sources, policy, offer, bytes, created }
 }
 
 impl SavedStore {
     pub fn new(store: Store, shares: Arc<Shares>) -> Arc<Self> {
         let deletions = DeletionLocks::default();
-        Arc::new(Self { store, deletions, shares, is_closing: AtomicBool::new(false) })
+        Arc::new(Self {
+            store,
+            deletions,
+            templates: Templates::default(),
+            shares,
+            is_closing: AtomicBool::new(false),
+        })
     }
 
     pub fn begin_closing(&self) {
@@ -69,6 +82,10 @@ impl SavedStore {
     /// Looks up the workspace or the internal fork that has exactly this name in the store.
     pub fn info(&self, name: &str) -> Result<WorkspaceInfo> {
         self.store.info(name).map_err(|error| {
+            if RemoteRef::is_remote(name) {
+                let message = "a published workspace can only be read; fork it first";
+                return Error::new(ErrorKind::Invalid, message);
+            }
             Error::new(ErrorKind::NotFound, format!("{error}; see \"sandfs list\""))
         })
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use sandfs_core::{Actor, Error, ErrorKind, Feed, OpenFile, Result, Workspace, boxed};
 use sandfs_formats::FormatMerger;
 use sandfs_mcp::Shell;
+use sandfs_sources::{Environment, RemoteRef};
 use tokio::sync::watch;
 
 use super::{
@@ -18,6 +19,8 @@ pub struct Session {
     pub(super) host: Host,
     /// Whom the audit log names for this client's requests.
     pub(super) actor: Actor,
+    /// Where this client's requests find the settings and the credentials of remotes.
+    environment: Option<Environment>,
     /// In-process workspaces, with the names that requests give them.
     registered: Vec<(String, Workspace)>,
     /// The workspace that was used last. Holding it keeps it loaded.
@@ -56,6 +59,7 @@ impl Session {
             Self {
                 host,
                 actor,
+                environment: None,
                 registered: Vec::new(),
                 last_used: None,
                 client,
@@ -71,7 +75,17 @@ impl Session {
         self.registered.push((name.into(), workspace.clone()));
     }
 
-    /// Returns the workspace or the snapshot that a request names, as a handle for this client.
+    /// Makes this session reach remotes with `environment`, in place of this process's own.
+    pub fn set_environment(&mut self, environment: Environment) {
+        self.environment = Some(environment);
+    }
+
+    pub(super) fn environment(&self) -> Environment {
+        self.environment.clone().unwrap_or_else(Environment::current)
+    }
+
+    /// Returns the workspace, the snapshot or the published workspace that a request names, as a
+    /// handle for this client.
     #[boxed]
     pub(super) async fn workspace(&mut self, name: &str) -> Result<Workspace> {
         let reference = WorkspaceRef::parse(name);
@@ -79,6 +93,10 @@ impl Session {
         let text = owner.to_string();
         let workspace = match self.registered.iter().find(|(name, _)| *name == text) {
             Some((_, workspace)) => workspace.clone(),
+            None if RemoteRef::is_remote(name) => {
+                let Host { views, sources, .. } = &self.host;
+                views.open(&RemoteRef::parse(name)?, &self.environment(), &sources.opener).await?
+            }
             None => self.host.saved()?.workspace(&owner).await?,
         };
         let workspace = self.last_used.insert(workspace).with_actor(self.actor.clone());

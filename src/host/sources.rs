@@ -7,7 +7,9 @@ use sandfs_core::{
     blocking, quote,
 };
 use sandfs_formats::Limits;
-use sandfs_sources::{Cache, FolderSource, Opener, SuppliedSources, SuppliedSpec, WorkTreeSource};
+use sandfs_sources::{
+    Cache, FolderSource, Opener, RemoteSource, SuppliedSources, SuppliedSpec, WorkTreeSource,
+};
 
 use super::suppliers::RemoteSupplier;
 use crate::{
@@ -38,6 +40,11 @@ pub(super) struct RequestedSource {
 }
 
 impl RequestedSource {
+    /// Returns the source, if it is a published workspace for the root.
+    pub fn published(&self) -> Option<&RemoteSource> {
+        RemoteSource::of(&*self.mapping.source).filter(|_| self.mapping.at.is_root())
+    }
+
     /// Returns whether an existing mapping shows this source at the same path.
     pub fn matches(&self, old: &Mapping) -> bool {
         let is_same_source = match (&self.folder, &old.spec) {
@@ -45,6 +52,8 @@ impl RequestedSource {
                 FolderSource::path_in(spec).is_some_and(|path| path == folder.root())
                     && !(self.follows && WorkTreeSource::is_frozen(spec))
             }
+            // Another commit of the same name counts, since a refresh leads there.
+            _ if self.published().is_some() => old.label == self.mapping.source.label(),
             _ => old.spec == self.mapping.source.spec(),
         };
         old.at == self.mapping.at && is_same_source

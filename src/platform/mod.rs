@@ -13,6 +13,7 @@ mod remove_tree;
 #[cfg_attr(unix, path = "system/unix.rs")]
 #[cfg_attr(windows, path = "system/windows.rs")]
 pub(crate) mod system;
+mod temporary;
 
 use std::{fmt, io};
 
@@ -27,6 +28,7 @@ pub(crate) use self::{
     listen::{into_async, listen},
     program::{child_error, runtime, sandfs_command, use_workers},
     remove_tree::{await_removals, remove_later, remove_tree},
+    temporary::TemporaryMark,
 };
 
 /// Logs the error of work whose result nobody waits for.

@@ -4,6 +4,8 @@ mod client;
 mod destination;
 mod http_layer;
 mod markers;
+mod objects;
+mod outside;
 mod profile;
 mod read;
 mod region;

@@ -18,6 +18,21 @@ impl Cache {
         self.get(key.part("block", start / BLOCK))
     }
 
+    /// Like [`Self::block`], but never waits for the disk.
+    pub(crate) fn block_in_memory(&self, key: Key, start: u64) -> Option<Bytes> {
+        self.memory.get(&key.part("block", start / BLOCK))
+    }
+
+    /// Returns whether a block is cached, without reading or checking it.
+    pub(crate) fn has_block(&self, key: Key, start: u64) -> bool {
+        let key = key.part("block", start / BLOCK);
+        self.memory.contains_key(&key) || self.path(key).is_some_and(|path| path.exists())
+    }
+
+    pub(crate) fn remove_block(&self, key: Key, start: u64) {
+        self.remove(key.part("block", start / BLOCK));
+    }
+
     /// Caches `bytes` as blocks. They must begin at the block boundary `start`, and end at a
     /// boundary or at the end of the content.
     ///

@@ -112,6 +112,15 @@ impl Cache {
     }
 
     pub(crate) fn get(&self, key: Key) -> Option<Bytes> {
+        let bytes = self.get_once(key)?;
+        if !self.memory.contains_key(&key) {
+            self.memory.insert(key, bytes.clone());
+        }
+        Some(bytes)
+    }
+
+    /// Like [`Self::get`], for an entry that is not worth keeping in memory.
+    pub(crate) fn get_once(&self, key: Key) -> Option<Bytes> {
         if let Some(bytes) = self.memory.get(&key) {
             return Some(bytes);
         }
@@ -123,9 +132,18 @@ impl Cache {
             return None;
         }
         let _ = file.set_modified(SystemTime::now());
-        let bytes = Bytes::from(bytes);
-        self.memory.insert(key, bytes.clone());
-        Some(bytes)
+        Some(bytes.into())
+    }
+
+    pub(crate) fn remove(&self, key: Key) {
+        self.memory.remove(&key);
+        let _ = self.path(key).map(fs::remove_file);
+    }
+
+    /// Like [`Self::put`], for an entry that may have had other bytes.
+    pub(crate) fn replace(&self, key: Key, bytes: &[u8]) {
+        self.remove(key);
+        self.put(key, bytes);
     }
 
     /// Caches `bytes` on disk, or in memory if that fails. It returns no error, so that sources can

@@ -12,6 +12,7 @@ mod index_encoder;
 pub(crate) mod index_file;
 mod location;
 mod objects;
+mod outside;
 mod pair;
 pub(crate) mod patterns;
 mod refresh;
@@ -105,13 +106,18 @@ fn url_of(repository: &OsStr) -> Option<&str> {
     repository.to_str().filter(|text| is_url(text))
 }
 
+/// Returns the settings for the remote `origin`, followed by the heading for the user's.
+fn origin_settings(origin: &str) -> String {
+    format!(
+        "[remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n[user]\n",
+        quoted(origin)
+    )
+}
+
 /// Returns the settings for the source's `.git`: the remote `origin`, and the user's name and
 /// address if the original repository's own settings give them.
 fn dot_git_settings(origin: &str, objects: &ObjectReader) -> String {
-    let mut text = format!(
-        "[remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n[user]\n",
-        quoted(origin)
-    );
+    let mut text = origin_settings(origin);
     for key in ["name", "email"] {
         let local = objects.local.as_ref().map(|it| it.to_thread_local());
         let value = local.and_then(|it| {

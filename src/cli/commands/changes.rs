@@ -11,7 +11,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The workspace
+    /// The workspace, or remote:PLACE#NAME
     #[arg(value_name = "WS")]
     workspace: OsString,
     /// Compare with this workspace or snapshot instead of the sources
@@ -26,8 +26,8 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let name = cx.workspace(&self.workspace)?;
-        let since = self.since.map(|arg| cx.workspace(&arg)).transpose()?;
+        let name = cx.workspace_or_published(&self.workspace)?;
+        let since = self.since.map(|arg| cx.workspace_or_published(&arg)).transpose()?;
         let paths = cx.paths(&name, &self.paths)?;
         let found = cx.request(ListChanges {
             query: Query { name: name.clone(), since, paths, scope: self.scope.scope() },

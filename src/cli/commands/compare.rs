@@ -12,7 +12,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The workspaces or snapshots
+    /// The workspaces, snapshots or remote:PLACE#NAME
     #[arg(value_name = "WS", required = true)]
     workspaces: Vec<OsString>,
     #[command(flatten)]
@@ -53,8 +53,11 @@ fn tables(names: &[String], comparison: &Comparison) -> Vec<String> {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let names =
-            self.workspaces.iter().map(|arg| cx.workspace(arg)).collect::<Result<Vec<_>>>()?;
+        let names = self
+            .workspaces
+            .iter()
+            .map(|arg| cx.workspace_or_published(arg))
+            .collect::<Result<Vec<_>>>()?;
         let comparison = cx.request(Compare { names: names.clone(), scope: self.scope.scope() })?;
         if cx.json {
             output::json(json::comparison(&comparison, &names))?;

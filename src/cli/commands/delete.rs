@@ -8,7 +8,7 @@ use crate::{api::CheckUnchanged, cli::Context, client::delete_workspace};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The workspaces, or WS@SNAPSHOT for a snapshot. Those that are mounted are unmounted first
+    /// The workspaces, WS@SNAPSHOT for a snapshot, or remote:PLACE#NAME. Those that are mounted are unmounted first
     #[arg(value_name = "WS", required = true)]
     workspaces: Vec<OsString>,
     /// Delete a workspace even if it has changes, which are then lost
@@ -21,7 +21,7 @@ impl Args {
         let mut names = Vec::new();
         // Every workspace is checked before any is deleted.
         for arg in &self.workspaces {
-            let name = cx.workspace(arg)?;
+            let name = cx.workspace_or_published(arg)?;
             if !self.force {
                 cx.request(CheckUnchanged { name: name.clone() })?;
             }

@@ -25,7 +25,7 @@ const MAX_IN_MEMORY: usize = 8 << 20;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The workspace
+    /// The workspace, or remote:PLACE#NAME
     #[arg(value_name = "WS")]
     workspace: OsString,
     /// Show the difference from WS to this workspace, instead of from the sources to WS
@@ -201,10 +201,10 @@ fn print_rich(cx: &mut Context, query: Query, context: u32) -> Result<Changes> {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let name = cx.workspace(&self.workspace)?;
+        let name = cx.workspace_or_published(&self.workspace)?;
         let paths = cx.paths(&name, &self.paths)?;
         let (name, since) = match &self.other {
-            Some(arg) => (cx.workspace(arg)?, Some(name)),
+            Some(arg) => (cx.workspace_or_published(arg)?, Some(name)),
             None => (name, None),
         };
         let query = Query { name: name.clone(), since, paths, scope: self.scope.scope() };

@@ -1,12 +1,17 @@
 //! `sandfs gc`
 
+use std::{
+    ffi::{OsStr, OsString},
+    time::Duration,
+};
+
 use anyhow::Result;
 use sandfs_core::Collected;
 use serde_json::json;
 
 use crate::{
-    api::{Collect, DropToolState, HomeUsage, MeasureHome},
-    cli::{Context, output},
+    api::{Collect, CollectRemote, DropToolState, HomeUsage, MeasureHome, json::remote_collection},
+    cli::{Context, context::remote_place, flags::duration, output},
 };
 
 /// Sizes below this many bytes are not mentioned.
@@ -14,6 +19,13 @@ const NOTABLE_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
+    /// Collect this remote instead. One run marks what no name needs, and a later run deletes it
+    #[arg(value_name = "remote:PLACE", conflicts_with_all = ["drop_undo", "drop_tools"])]
+    remote: Option<OsString>,
+    /// How long the marked data of a remote is kept. 0s deletes at once, and is safe only while
+    /// nobody publishes
+    #[arg(long, value_name = "TIME", requires = "remote", value_parser = duration, default_value = "1d")]
+    grace: Duration,
     /// Also free the data that only "undo" and "apply --undo" need
     #[arg(long)]
     drop_undo: bool,
@@ -36,8 +48,27 @@ pub(super) fn describe(usage: &HomeUsage) -> String {
     format!("the home holds {}: {}", output::size(usage.total()), parts.join(", "))
 }
 
+fn collect_remote(cx: &mut Context, remote: &OsStr, grace: Duration) -> Result<()> {
+    let collected = cx.request(CollectRemote { remote: remote_place(remote)?, grace })?;
+    collected.warnings.iter().for_each(output::note);
+    if cx.json {
+        return Ok(output::json(remote_collection(&collected))?);
+    }
+    let deleted = output::count(collected.deleted, "object");
+    output::lines([format_args!("deleted {deleted}, and kept {}", collected.kept)])?;
+    if collected.waiting > 0 {
+        let waiting = output::count(collected.waiting, "object");
+        let grace = humantime::format_duration(grace);
+        output::note(format_args!("marked {waiting} as unused; run this again in {grace}"));
+    }
+    Ok(())
+}
+
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
+        if let Some(remote) = &self.remote {
+            return collect_remote(cx, remote, self.grace);
+        }
         let earlier = cx.request(MeasureHome {})?;
         if self.drop_tools {
             cx.request(DropToolState {})?;

@@ -1,6 +1,9 @@
 //! `sandfs list`
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    ffi::{OsStr, OsString},
+};
 
 use anyhow::Result;
 use sandfs_sources::WorkTreeSource;
@@ -8,10 +11,13 @@ use serde_json::json;
 
 use super::gc;
 use crate::{
-    api::{CountWork, List, MeasureHome, Summary, WorkCount},
-    cli::{Context, flags::HereFlag, locations::WorkspaceLocations, output},
+    api::{CountWork, List, ListRemote, MeasureHome, Summary, WorkCount, json::listed_ref},
+    cli::{Context, context::remote_place, flags::HereFlag, locations::WorkspaceLocations, output},
     client::prune,
 };
+
+/// The most bytes of a message that a table shows.
+const MAX_MESSAGE: usize = 160;
 
 /// Returns whether a source's label names a git commit or a folder in a git work tree.
 fn is_repository(label: &str) -> bool {
@@ -60,6 +66,9 @@ fn row(
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
+    /// List the workspaces that are published in this remote instead
+    #[arg(value_name = "remote:PLACE", conflicts_with_all = ["here", "long"])]
+    remote: Option<OsString>,
     #[command(flatten)]
     here: HereFlag,
     /// Count changes and commits. This is the default if any source is a git repository
@@ -69,6 +78,9 @@ pub(in crate::cli) struct Args {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
+        if let Some(remote) = &self.remote {
+            return list_remote(cx, remote);
+        }
         let all = cx.request(List {})?;
         let has_any = !all.is_empty();
         let chosen = self.here.selection(cx)?.choose(all);
@@ -101,6 +113,29 @@ impl Args {
         }
         show_table(cx, &all, &locations, is_long)
     }
+}
+
+fn list_remote(cx: &mut Context, remote: &OsStr) -> Result<()> {
+    let remote = remote_place(remote)?;
+    let all = cx.request(ListRemote { remote: remote.clone() })?;
+    if cx.json {
+        return Ok(output::json(Vec::from_iter(all.iter().map(|it| listed_ref(&remote, it))))?);
+    }
+    if all.is_empty() {
+        output::note("nothing is published there");
+        return Ok(());
+    }
+    let mut rows = vec![["NAME", "PUBLISHED", "ENTRIES", "SIZE", "MESSAGE"].map(String::from)];
+    for it in all {
+        let text = it.problem.as_ref().unwrap_or(&it.message).lines().next().unwrap_or_default();
+        let text = output::escape_controls(&text[..text.floor_char_boundary(MAX_MESSAGE)]);
+        let [time, entries, size] = match it.problem {
+            Some(_) => ["?"; 3].map(String::from),
+            None => [output::time(it.time), it.entries.to_string(), output::size(it.bytes)],
+        };
+        rows.push([it.name, time, entries, size, text]);
+    }
+    Ok(output::lines(output::table(&rows))?)
 }
 
 fn show_table(

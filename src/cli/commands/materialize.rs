@@ -34,7 +34,7 @@ enum StrategyArg {
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let name = cx.workspace(&self.workspace)?;
+        let name = cx.workspace_or_published(&self.workspace)?;
         let strategy = match self.strategy {
             StrategyArg::Reflink => Strategy::Reflink,
             StrategyArg::Copy => Strategy::Copy,

@@ -17,7 +17,7 @@ pub(in crate::cli) struct Args {
     /// The workspace
     #[arg(value_name = "WS")]
     workspace: OsString,
-    /// The workspaces or snapshots to merge into WS, in this order
+    /// The workspaces, snapshots or remote:PLACE#NAME to merge into WS, in this order
     #[arg(value_name = "OTHER", required = true)]
     others: Vec<OsString>,
     #[command(flatten)]
@@ -33,7 +33,8 @@ pub(in crate::cli) struct Args {
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let name = cx.workspace(&self.workspace)?;
-        let others = self.others.iter().map(|arg| cx.workspace(arg)).collect::<Result<Vec<_>>>()?;
+        let others = self.others.iter().map(|arg| cx.workspace_or_published(arg));
+        let others = others.collect::<Result<Vec<_>>>()?;
         let mut options = MergeOptions::default();
         options.scope = self.scope.scope();
         let all_names = Vec::from_iter(others.iter().chain([&name]).map(String::as_str));

@@ -25,6 +25,7 @@ mod policy;
 mod prefetch;
 mod prune;
 mod ps;
+mod publish;
 mod pull;
 mod push;
 mod refresh;
@@ -90,6 +91,8 @@ pub(super) enum Command {
     Resolve(resolve::Args),
     /// Write the changes to the sources, merged with any edits made there since
     Apply(apply::Args),
+    /// Send a workspace to a bucket or a shared folder, from which any machine can fork it
+    Publish(publish::Args),
     /// Save a workspace's current state as a snapshot
     Snapshot(snapshot::Args),
     /// List a workspace's snapshots
@@ -179,6 +182,7 @@ impl Command {
             Self::Merge(args) => args.run(cx)?,
             Self::Resolve(args) => args.run(cx)?,
             Self::Apply(args) => args.run(cx)?,
+            Self::Publish(args) => args.run(cx)?,
             Self::Snapshot(args) => args.run(cx)?,
             Self::Snapshots(args) => args.run(cx)?,
             Self::Restore(args) => args.run(cx)?,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::{
-    cli::{Context, flags::HereFlag, output},
+    cli::{Context, flags::HereFlag, flags::duration, output},
     client::prune::{Pruned, prune},
 };
 
@@ -23,10 +23,6 @@ pub(in crate::cli) struct Args {
     /// Only say what would be deleted
     #[arg(long)]
     dry_run: bool,
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(text).map_err(|_| "give a time with its unit, such as 12h or 7d")
 }
 
 impl Args {

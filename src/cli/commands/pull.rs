@@ -70,7 +70,7 @@ pub(super) fn pull(
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let name = cx.workspace(&self.workspace)?;
+        let name = cx.workspace_or_published(&self.workspace)?;
         let path = cx.paths(&name, &[self.path])?.remove(0);
         let mut dest = self.dest;
         let is_folder = dest.is_dir() || ends_as_folder(&dest, "");

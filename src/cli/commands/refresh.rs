@@ -2,22 +2,32 @@
 
 use std::ffi::OsString;
 
-use anyhow::Result;
-use sandfs_core::{RefreshOptions, Refreshed};
+use anyhow::{Result, bail};
+use sandfs_core::{RefreshOptions, Refreshed, quote};
 use sandfs_formats::FileMerge;
 use sandfs_sources::{Environment, FolderWatch, HeadMove, RepositoryRefresh};
 
 use crate::{
-    api::{Describe, MoveToRevision, RefreshWithGit, RefreshWithMerges, json},
-    cli::{Context, output, report},
+    api::{
+        Describe, List, MoveToPublished, MoveToRevision, RefreshWithGit, RefreshWithMerges,
+        Summary, json,
+    },
+    cli::{
+        Context, UsageError,
+        context::{is_remote, remote_ref},
+        output, report,
+    },
     client::Client,
 };
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The workspace
+    /// The workspace, or remote:PLACE#NAME for each workspace that was forked from that
     #[arg(value_name = "WS")]
     workspace: OsString,
+    /// For the fork of a published workspace: move it to this one, and keep its own changes
+    #[arg(value_name = "remote:PLACE#NAME", conflicts_with_all = ["verify", "watch", "rev"])]
+    published: Option<OsString>,
     /// Also hash each file, to catch an edit that kept its size and times
     #[arg(long)]
     verify: bool,
@@ -61,9 +71,17 @@ fn note_repository(
 
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
+        if is_remote(&self.workspace) {
+            return self.refresh_forks(cx);
+        }
         let name = cx.workspace(&self.workspace)?;
         let options = RefreshOptions { verify: self.verify, ..RefreshOptions::default() };
         let (refreshed, repositories, file_merges) = match self.rev.clone() {
+            None if let Some(arg) = &self.published => {
+                let to = remote_ref(arg)?.to_string();
+                let (refreshed, kept) = cx.request(MoveToPublished { name: name.clone(), to })?;
+                (refreshed, kept, Vec::new())
+            }
             None => cx.request(RefreshWithMerges {
                 request: RefreshWithGit { name: name.clone(), options },
             })?,
@@ -89,6 +107,35 @@ impl Args {
             output::note("nothing has changed in the directories that the workspace has listed");
         }
         Ok(())
+    }
+
+    /// Refreshes each workspace whose root is the published workspace that the argument names.
+    fn refresh_forks(&self, cx: &mut Context) -> Result<()> {
+        if self.published.is_some() || self.rev.is_some() || self.watch || self.verify {
+            bail!(UsageError(
+                "give a workspace of this machine first, or no other argument".into()
+            ));
+        }
+        let to = remote_ref(&self.workspace)?;
+        let label = quote(to.latest().to_string().as_bytes()).into_owned();
+        let mut forks = cx.request(List {})?;
+        forks.retain(|it| it.sources.first() == Some(&label) && !it.reference().is_snapshot());
+        if forks.is_empty() {
+            bail!("no workspace here was forked from {label}; see \"sandfs list\"");
+        }
+        let mut all = serde_json::Map::new();
+        for Summary { name, .. } in forks {
+            let (refreshed, kept) =
+                cx.request(MoveToPublished { name: name.clone(), to: to.to_string() })?;
+            if cx.json {
+                all.insert(name, json::refresh(&refreshed, &kept));
+            } else {
+                let count = output::count(refreshed.changes.len() as u64, "change");
+                output::note(format_args!("{name}: {count}"));
+                self.show(cx, &name, &refreshed, &kept, &[])?;
+            }
+        }
+        if cx.json { Ok(output::json(all)?) } else { Ok(()) }
     }
 
     fn show(

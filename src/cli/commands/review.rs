@@ -8,15 +8,20 @@ use sandfs_sources::Environment;
 use serde_json::json;
 
 use crate::{
-    api::{Describe, List, Summary, WorkspaceRef},
-    cli::{Context, UsageError, flags::HereFlag, output},
+    api::{Describe, ImportPublished, List, Summary, WorkspaceRef},
+    cli::{
+        Context, UsageError,
+        context::{is_remote, remote_ref},
+        flags::HereFlag,
+        output,
+    },
     client::Connector,
     web::{Choose, Review, ReviewServer, is_internal},
 };
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The attempts [default: the workspaces of the repository or the folder that you are in, or
+    /// The attempts, which may be remote:PLACE#NAME [default: the workspaces of the repository or the folder that you are in, or
     /// else all. New ones appear as they are made]
     #[arg(value_name = "WS")]
     workspaces: Vec<OsString>,
@@ -33,7 +38,14 @@ impl Args {
     fn choice(&self, cx: &mut Context) -> Result<Choose> {
         let mut ids = Vec::new();
         for arg in &self.workspaces {
-            let name = cx.workspace(arg)?;
+            let name = if is_remote(arg) {
+                let published = remote_ref(arg)?.to_string();
+                let name = cx.request(ImportPublished { name: published.clone() })?.name;
+                output::note(format_args!("the workspace {name} has the changes of {published}"));
+                name
+            } else {
+                cx.workspace(arg)?
+            };
             if WorkspaceRef::parse(&name).is_snapshot() {
                 bail!(UsageError(format!(
                     "{name} is a snapshot; fork it, or find it in the timeline of its workspace"

@@ -116,6 +116,12 @@ impl Policy {
         }))))
     }
 
+    /// Returns whether this policy hides a path.
+    #[doc(hidden)]
+    pub fn hides(&self, path: &WorkspacePath, is_dir: bool) -> bool {
+        AccessRules::new(self, None).hides(path, is_dir)
+    }
+
     /// Returns the globs that the policy was made from.
     pub fn globs(&self) -> Globs {
         self.0.as_ref().map(|compiled| compiled.globs.clone()).unwrap_or_default()

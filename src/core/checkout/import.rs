@@ -181,7 +181,7 @@ impl Workspace {
         let before = start.live();
         let blobs = ingested.blobs;
         let session =
-            MergeSession { name: writer, before, merge_base: None, blobs, finish: Some(&finish) };
+            MergeSession { blobs, finish: Some(&finish), ..MergeSession::new(writer, before) };
         let merged = match incoming.is_empty() {
             true => Default::default(),
             false => self.merge_incoming(&session, incoming, &guard).await?,

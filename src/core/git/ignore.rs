@@ -34,6 +34,8 @@ struct Context {
 pub(crate) struct Ignores<'a> {
     state: &'a State,
     view: View<'a>,
+    /// The paths at which a source begins, sorted.
+    tops: Vec<WorkspacePath>,
     dirs: HashMap<WorkspacePath, Context>,
     /// The index of each git directory that was needed so far.
     indexes: HashMap<WorkspacePath, Option<Arc<GitIndex>>>,
@@ -42,7 +44,8 @@ pub(crate) struct Ignores<'a> {
 impl<'a> Ignores<'a> {
     /// Takes the mappings and the base from `state`. `view` gives the ignore files and git's index.
     pub fn new(state: &'a State, view: View<'a>) -> Self {
-        Self { state, view, dirs: HashMap::new(), indexes: HashMap::new() }
+        let tops = state.mapping_tops();
+        Self { state, view, tops, dirs: HashMap::new(), indexes: HashMap::new() }
     }
 
     /// Returns whether a path matches a pattern and is not tracked.
@@ -52,7 +55,7 @@ impl<'a> Ignores<'a> {
 
     /// Returns whether a path matches a pattern, tracked or not.
     pub async fn matches(&mut self, path: &WorkspacePath, is_dir: bool) -> Result<bool> {
-        if path.is_root() || self.state.tree.mappings.contains_key(path) {
+        if path.is_root() || self.tops.binary_search(path).is_ok() {
             return Ok(false);
         }
         Ok(self.context_of(path).await?.rules.matches(path, is_dir))
@@ -132,7 +135,7 @@ impl<'a> Ignores<'a> {
     /// Returns the context in `dir`, without its own `.gitignore`.
     async fn enter(&self, outer: Option<&Context>, dir: &WorkspacePath) -> Result<Context> {
         let outer = match outer {
-            Some(outer) if !self.state.tree.mappings.contains_key(dir) => outer,
+            Some(outer) if self.tops.binary_search(dir).is_err() => outer,
             _ => return self.begin(dir, false).await,
         };
         let inherited = Context { rules: outer.rules.enter(dir), ..outer.clone() };

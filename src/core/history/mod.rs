@@ -1,5 +1,6 @@
 //! A workspace's earlier states: snapshots, the steps between them, and common ancestors.
 
+mod ancestry;
 mod annotations;
 mod lineage;
 mod protected;

@@ -91,6 +91,10 @@ impl Mutation<'_> {
         for (id, state_ref) in differences(&now.lineage, &then.lineage, |a, b| a.order == b.order) {
             self.push(Edit::Lineage(id, state_ref))?;
         }
+        for (line, commit) in differences(&now.merged_commits, &then.merged_commits, |a, b| a == b)
+        {
+            self.push(Edit::MergedCommit(line, commit))?;
+        }
         Ok(())
     }
 

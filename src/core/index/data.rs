@@ -8,7 +8,10 @@ use std::{
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Listing, ListingKind};
+use super::{
+    Listing, ListingKind,
+    publications::{PublicationEdit, Publications},
+};
 use crate::{
     Ino, Name, Pinning, Source, SourceMeta, SourceSpec, Version, WorkspacePath, storage::Blob,
 };
@@ -68,6 +71,7 @@ pub(super) enum IndexEdit {
     /// The source keeps the listed version of the files with these numbers. Each run of numbers
     /// lies within one listing.
     Retain(Vec<Range<u64>>),
+    Publications(PublicationEdit),
 }
 
 /// The content of an index, in persistent maps that are cheap to clone.
@@ -84,6 +88,7 @@ pub(crate) struct IndexData {
     pub warnings: OrdMap<Ino, OrdSet<String>>,
     /// The end of each run of retained entries, by the run's first number.
     retained: OrdMap<u64, u64>,
+    pub(super) publications: Publications,
 }
 
 impl IndexData {
@@ -113,6 +118,7 @@ impl IndexData {
             IndexEdit::Retain(runs) => {
                 self.retained.extend(runs.into_iter().map(|it| (it.start, it.end)))
             }
+            IndexEdit::Publications(edit) => self.publications.apply(edit),
             IndexEdit::RemoveRoot(ino) => {
                 self.roots.remove(&ino);
                 self.warnings.remove(&ino);
@@ -134,7 +140,8 @@ impl IndexData {
             .retained
             .iter()
             .map(|(&start, &end)| IndexEdit::Retain(vec![Range { start, end }]));
-        roots.chain(listings).chain(status).chain(warnings).chain(retained)
+        let publications = self.publications.edits().map(IndexEdit::Publications);
+        roots.chain(listings).chain(status).chain(warnings).chain(retained).chain(publications)
     }
 
     /// Returns every entry that stands for `path` in the source `root`.

@@ -7,6 +7,7 @@ mod freeze;
 mod listing;
 mod loose;
 mod pin;
+mod publications;
 
 use std::sync::{
     Arc, OnceLock,
@@ -21,6 +22,7 @@ pub(crate) use self::{
     fetch::{ReadPurpose, with_time_limit},
     listing::{ListedEntry, Listing, ListingKind},
     pin::{BaseVersion, PinLevel},
+    publications::Publication,
 };
 use crate::{
     Error, ErrorKind, Ino, Kind, Pinning, Result, Source, Version, WorkspacePath,
@@ -224,7 +226,7 @@ impl Index {
             self.storage.with_reserve(|| journal.extend(self.id, Usage::default(), entry()))?;
         let is_lasting = |edit: &IndexEdit| match edit {
             IndexEdit::Listing(listing) => listing.kind == ListingKind::Whole,
-            edit => matches!(edit, IndexEdit::Retain(_)),
+            edit => matches!(edit, IndexEdit::Retain(_) | IndexEdit::Publications(_)),
         };
         if !edits.iter().all(is_lasting) {
             self.storage.garbage_bytes.fetch_add(span.len, Relaxed);

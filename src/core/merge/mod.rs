@@ -10,6 +10,7 @@ mod markers;
 mod our_side;
 mod outgoing;
 mod plan;
+mod published;
 mod resolve;
 mod session;
 mod source_conflicts;
@@ -25,6 +26,7 @@ pub(crate) use self::{
     our_side::{ATTEMPTS, lost_race, read_our_side},
     outgoing::outgoing,
     plan::{Incoming, MergeContext, MergeMode, Plan, PlannedConflict},
+    published::{Counterparts, renumber},
     session::MergeSession,
 };
 pub use self::{

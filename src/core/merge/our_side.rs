@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Database, Incoming, Plan};
+use super::{Counterparts, Database, Incoming, Plan};
 use crate::{
     Error, ErrorKind, Ino, Result, WorkspacePath,
     index::PinLevel,
@@ -22,6 +22,7 @@ pub(crate) fn lost_race(error: &Error) -> bool {
 struct MoveTracker<'a> {
     ancestor: View<'a>,
     ours: View<'a>,
+    counterparts: &'a Counterparts,
     /// The paths that came in.
     taken: HashSet<WorkspacePath>,
     /// Those of them that are no longer directories.
@@ -43,7 +44,8 @@ impl MoveTracker<'_> {
             if ours.with_listings(|| ours.at(&location.0)).await?.is_none()
                 && ancestor.is_related(ours)
                 && let Ok(Some(ino)) = ancestor.at(&origin)
-                && let Some(path) = ours.reachable_path(ino)
+                && let Some(path) =
+                    ours.reachable_path(*self.counterparts.get(&ino).unwrap_or(&ino))
             {
                 location = (path, true);
             }
@@ -57,16 +59,19 @@ impl MoveTracker<'_> {
 }
 
 /// Sets the path on our side in each incoming change. Returns what our side has around those paths,
-/// and the databases that the changes may touch.
+/// and the databases that the changes may touch. `counterparts` has the nodes whose numbers differ
+/// between the ancestor and our side.
 pub(crate) async fn read_our_side(
     ancestor: View<'_>,
     ours: View<'_>,
+    counterparts: &Counterparts,
     incoming: &mut [Incoming],
 ) -> Result<(Leaves, Vec<Database>)> {
     let root = WorkspacePath::root();
     let mut tracker = MoveTracker {
         ancestor,
         ours,
+        counterparts,
         taken: incoming.iter().map(|change| change.origin.clone()).collect(),
         ended: incoming
             .iter()

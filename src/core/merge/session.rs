@@ -7,10 +7,11 @@ use std::{
 };
 
 use super::{
-    ATTEMPTS, Database, Incoming, MergeContext, MergeMode, Merged, Plan, lost_race, read_our_side,
+    ATTEMPTS, Counterparts, Database, Incoming, MergeContext, MergeMode, Merged, Plan, lost_race,
+    read_our_side,
 };
 use crate::{
-    Changes, Conflict, Result, Workspace, WorkspacePath,
+    Changes, CommitRef, Conflict, Result, Workspace, WorkspacePath,
     index::PinLevel,
     probe::SourceProbe,
     sqlite::MAIN,
@@ -65,7 +66,8 @@ impl Workspace {
     ) -> Result<Merged> {
         let state = self.state()?;
         let (ours, mut databases) =
-            read_our_side(session.before, state.live(), &mut incoming).await?;
+            read_our_side(session.before, state.live(), &session.counterparts, &mut incoming)
+                .await?;
         let touched: BTreeSet<_> = incoming.iter().map(|change| change.path.clone()).collect();
         let is_touched = |path: &WorkspacePath| {
             touched.contains(path) || touched.range(path.below()).next().is_some()
@@ -98,6 +100,7 @@ impl Workspace {
         let stored_conflicts = session.stored_conflicts(&state, &plan, &incoming).await?;
         self.change_guarded(|mutation| {
             mutation.imports = true;
+            mutation.is_rebase = session.rebase.is_some();
             mutation.apply_plan(&plan, &incoming)?;
             mutation.blobs.extend(&session.blobs);
             for path in &stale_paths {
@@ -105,7 +108,7 @@ impl Workspace {
                     mutation.push(Edit::StaleBase(ino, true))?;
                 }
             }
-            if let Some(finish) = session.finish {
+            if let Some(finish) = session.finish.or(session.rebase) {
                 finish(mutation, &plan, &incoming)?;
             }
             mutation.store_conflicts(&stored_conflicts)?;
@@ -115,6 +118,9 @@ impl Workspace {
                     journal.set_merge_bases(vec![at], true)?;
                 }
                 mutation.descend_from(*id, merge_base)?;
+            }
+            if let Some(commit) = session.commit {
+                mutation.contain_commit(commit)?;
             }
             Ok(())
         })
@@ -133,14 +139,33 @@ pub(crate) struct MergeSession<'a> {
     pub before: View<'a>,
     /// The other workspace's id and state, for the lineage.
     pub merge_base: Option<(u64, StateRef)>,
+    /// The commit that the other side is, if it was published.
+    pub commit: Option<CommitRef>,
+    /// The nodes of `before` that have other numbers on our side.
+    pub counterparts: Counterparts,
     /// The content that was written for the incoming changes.
     pub blobs: Vec<Blob>,
     /// For the import of a checkout, the edits that complete it. An import may also change a file
     /// that is in conflict.
     pub finish: Option<Finish<'a>>,
+    /// If the incoming changes are a source's and not the workspace's, the edits that move the base.
+    pub rebase: Option<Finish<'a>>,
 }
 
-impl MergeSession<'_> {
+impl<'a> MergeSession<'a> {
+    pub fn new(name: String, before: View<'a>) -> Self {
+        Self {
+            name,
+            before,
+            merge_base: None,
+            commit: None,
+            counterparts: Counterparts::new(),
+            blobs: Vec::new(),
+            finish: None,
+            rebase: None,
+        }
+    }
+
     /// Turns the plan's conflicts into ones that can be stored, with the leaves of both sides.
     async fn stored_conflicts(
         &self,

@@ -32,8 +32,13 @@ impl<'a> LeafTranslator<'a> {
             return Ok(Some(leaf));
         }
         leaf.ino = *self.numbers.entry(leaf.ino).or_insert_with(|| Ino(self.to.storage.numbers(1)));
+        self.copy(leaf, needed).await.map(Some)
+    }
+
+    /// Returns a leaf whose content is in our store, so that it needs no source of theirs.
+    pub async fn copy(&mut self, leaf: Leaf, needed: bool) -> Result<Leaf> {
         if leaf.kind() != Kind::File {
-            return Ok(Some(leaf));
+            return Ok(leaf);
         }
         let old = leaf.content(self.from)?.into_owned();
         let mut new = Content::default();
@@ -59,6 +64,9 @@ impl<'a> LeafTranslator<'a> {
             }
         }
         new.resize(old.size);
-        Ok(Some(Leaf { body: Body::File(new), ..leaf }))
+        if std::ptr::eq(self.from, self.to) {
+            new.origin = old.origin;
+        }
+        Ok(Leaf { body: Body::File(new), ..leaf })
     }
 }

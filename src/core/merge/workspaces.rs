@@ -5,17 +5,19 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    MergeSession,
+    MergeSession, renumber,
     their_side::{ignored_earlier, is_pinned_since, rest_of_databases, their_changes},
     translate::LeafTranslator,
 };
 use crate::{
-    ChangeSet, Changes, Conflict, Error, ErrorKind, Pick, Result, Scope, Workspace, WorkspacePath,
-    boxed,
+    ChangeSet, Changes, CommitRef, Conflict, Error, ErrorKind, Pick, Result, Scope, Source,
+    Workspace, WorkspacePath, boxed,
     change_set::{filter_for, keep_picked},
     delta::Filter,
+    index::with_time_limit,
+    published_state::{PublishedState, tree_of},
     review::check_filters,
-    storage::Guard,
+    storage::{ChainId, Guard},
     tree::{Side, State, StateRef, View},
 };
 
@@ -44,12 +46,22 @@ impl MergeOptions {
     }
 }
 
+/// Where the other side of a merge is from.
+enum TheirOrigin {
+    /// Our store. It is this state of the workspace with this id.
+    Related(ChainId, StateRef),
+    /// A remote. Its states are built over our index.
+    Published(CommitRef),
+    /// Another store.
+    Unrelated,
+}
+
 /// The states that a merge reads.
 struct MergeStates {
     ours: Arc<State>,
     theirs: Arc<State>,
-    /// The reference to `theirs`.
-    merge_base: StateRef,
+    /// What the workspace remembers of `theirs` after a complete merge.
+    origin: TheirOrigin,
     ancestor: Option<Arc<State>>,
     /// The guards for our store and for theirs.
     guards: [Guard; 2],
@@ -127,11 +139,18 @@ impl Workspace {
         let (incoming, found) =
             their_changes(ancestor.as_deref(), theirs, (&filter, options.scope)).await?;
         let retained = [theirs].into_iter().chain(ancestor);
-        let retained = retained.map(|state| other.retain(state, None, &guards[1])).collect();
+        let (owner, guard) = match states.origin {
+            TheirOrigin::Published(_) => (self, &guards[0]),
+            _ => (other, &guards[1]),
+        };
+        let retained = retained.map(|state| owner.retain(state, None, guard)).collect();
         ChangeSet::new(theirs, theirs, states.views(), (found.changes, &incoming), retained).await
     }
 
     async fn merge_states(&self, other: &Self, options: &MergeOptions) -> Result<MergeStates> {
+        if let Some(source) = &other.0.published {
+            return self.published_merge_states(source, options).await;
+        }
         let is_related = Arc::ptr_eq(&self.0.store, &other.0.store);
         if is_related && other.0.id == self.0.id && other.0.past.is_none() {
             return Err(Error::new(ErrorKind::Invalid, "a workspace cannot be merged into itself"));
@@ -151,16 +170,42 @@ impl Workspace {
             _ => None,
         };
         let ancestor = ancestor.filter(|state| state.index.id == theirs.index.id);
-        Ok(MergeStates { ours, theirs, merge_base, ancestor, guards })
+        let origin = match is_related {
+            true => TheirOrigin::Related(other.0.id, merge_base),
+            false => TheirOrigin::Unrelated,
+        };
+        Ok(MergeStates { ours, theirs, origin, ancestor, guards })
+    }
+
+    async fn published_merge_states(
+        &self,
+        source: &Arc<dyn Source>,
+        options: &MergeOptions,
+    ) -> Result<MergeStates> {
+        let guards = [(); 2].map(|()| self.storage().epoch.enter());
+        let ours = self.state()?;
+        let tree = tree_of(&**source)?;
+        let theirs = PublishedState::new(&ours.index, source.clone()).await?;
+        let mut ancestor = None;
+        if !options.is_from_base {
+            let ancestry = ours.ancestry(self.0.id, u64::MAX);
+            if let Some(found) = with_time_limit(&**source, tree.common_ancestor(&ancestry)).await?
+            {
+                ancestor = Some(theirs.ancestor(found).await?);
+            }
+        }
+        let origin = TheirOrigin::Published(tree.commit().this);
+        Ok(MergeStates { ours, theirs: theirs.state, origin, ancestor, guards })
     }
 
     /// Like [`Self::merge`], for some paths or hunks. A later merge still brings the rest.
     #[boxed]
     pub async fn merge_with(&self, other: &Self, options: &MergeOptions) -> Result<Merged> {
-        let name = other.name().unwrap_or("the other workspace".into());
+        let label = other.0.published.as_ref().map(|source| source.label());
+        let name = other.name().or(label).unwrap_or("the other workspace".into());
         let _operation = self.begin_operation(format!("merge {name}")).await?;
         let states = self.merge_states(other, options).await?;
-        let MergeStates { ours, theirs, merge_base, ancestor, guards } = &states;
+        let MergeStates { ours, theirs, origin, ancestor, guards } = &states;
         let ancestor = ancestor.as_deref();
         let filter = states.filter(options).await?;
         for (path, stored) in &theirs.tree.stored_conflicts {
@@ -172,7 +217,11 @@ impl Workspace {
         }
         let wanted = (&filter, options.scope);
         let (mut incoming, left_out) = their_changes(ancestor, theirs, wanted).await?;
-        let is_related = Arc::ptr_eq(&self.0.store, &other.0.store);
+        let (is_related, was_merged) = match origin {
+            TheirOrigin::Related(id, _) => (true, ours.tree.lineage.contains_key(id)),
+            TheirOrigin::Published(commit) => (true, self.contains_line(commit.line)?),
+            TheirOrigin::Unrelated => (false, false),
+        };
         let may_want_ignored = options.scope != Scope::Reviewable || !options.paths.is_empty();
         let mut blobs = Vec::new();
         if let Some(picks) = &options.picks {
@@ -180,7 +229,7 @@ impl Workspace {
             let picked = keep_picked(states.views(), changes, &mut incoming, picks).await?;
             // The translator copies what is in another store.
             blobs = if is_related { picked.blobs } else { Vec::new() };
-        } else if may_want_ignored && ours.tree.lineage.contains_key(&other.0.id) && is_related {
+        } else if may_want_ignored && was_merged {
             let more = ignored_earlier(ours, theirs, &incoming, wanted).await?;
             incoming.extend(more);
         }
@@ -199,11 +248,26 @@ impl Workspace {
             change.after =
                 translator.leaf(change.after.take(), true).await.map_err(|e| e.at(&change.path))?;
         }
-        blobs.extend(translator.blobs);
         let [before, _] = states.views();
-        let descends = is_related && other.0.id != self.0.id && options.is_complete();
-        let merge_base = descends.then(|| (other.0.id, merge_base.clone()));
-        let session = MergeSession { name, before, merge_base, blobs, finish: None };
+        let mut session = MergeSession::new(name, before);
+        match origin {
+            TheirOrigin::Related(id, state_ref) if *id != self.0.id && options.is_complete() => {
+                session.merge_base = Some((*id, state_ref.clone()));
+            }
+            TheirOrigin::Published(commit) => {
+                // What was merged must outlast its commit in the remote.
+                for change in &mut incoming {
+                    let Some(after) = change.after.take() else { continue };
+                    let copied = translator.copy(after, true).await;
+                    change.after = Some(copied.map_err(|error| error.at(&change.path))?);
+                }
+                session.counterparts = renumber(ours, before, &mut incoming).await?;
+                session.commit = options.is_complete().then_some(*commit);
+            }
+            _ => {}
+        }
+        blobs.extend(translator.blobs);
+        session.blobs = blobs;
         let merged = self.merge_incoming(&session, incoming, &guards[0]).await?;
         let changes = Changes { changes: merged.changes.changes, ..left_out.changes };
         Ok(Merged { from_sources: left_out.from_sources, changes, ..merged })

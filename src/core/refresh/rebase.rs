@@ -162,7 +162,8 @@ impl Workspace {
         let state = self.state()?;
         let is_requested = cause != RebaseCause::Unattended;
         let index = &*state.index;
-        let (ours, databases) = read_our_side(ancestor, state.live(), &mut incoming).await?;
+        let (ours, databases) =
+            read_our_side(ancestor, state.live(), &Default::default(), &mut incoming).await?;
         let mode = if is_requested { MergeMode::Refresh } else { MergeMode::UnattendedRefresh };
         let sources = SourceProbe::of(&state);
         let context = MergeContext { mode, sources, file_merger: self.file_merger() };

@@ -57,7 +57,11 @@ impl<'a> SourceScan<'a> {
         };
         let mut pending = Vec::new();
         for at in options.dirs.clone().unwrap_or_else(|| probe.targets.keys().cloned().collect()) {
-            let can_change = probe.locate(&at)?.is_some_and(|(root, _)| root.root.perishable);
+            // A published workspace at the root differs from the base by its own changes.
+            let published = state.published_root().map(|root| root.ino);
+            let can_change = probe
+                .locate(&at)?
+                .is_some_and(|(root, _)| root.root.perishable && Some(root.ino) != published);
             if can_change && let Ok(Some(ino)) = base.at(&at) {
                 let meta = probe.stat(&at).await?;
                 scan.compare(at, Some(ino), meta, &mut pending).await?;

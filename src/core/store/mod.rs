@@ -165,6 +165,17 @@ impl Store {
     #[boxed]
     pub async fn create(&self, name: &str, mappings: Vec<NewMapping>) -> Result<Workspace> {
         check_workspace_name(name)?;
+        self.create_internal(name, mappings).await
+    }
+
+    /// Like [`Self::create`], but also accepts the names that no ordinary workspace can have.
+    #[doc(hidden)]
+    #[boxed]
+    pub async fn create_internal(
+        &self,
+        name: &str,
+        mappings: Vec<NewMapping>,
+    ) -> Result<Workspace> {
         let storage = &self.0.storage;
         let _guard = self.0.storage.epoch.enter();
         storage.space_budget.claim(4096)?;
@@ -174,7 +185,7 @@ impl Store {
             parent: None,
             created: Timestamp::now(),
             sources: state.labels()?,
-            policy: Globs::default(),
+            policy: state.tree.policy.globs(),
             index: state.index.id,
             note: Bytes::new(),
         };

@@ -59,7 +59,9 @@ impl Mutation<'_> {
         let is_same = fixed.version == base_version.meta.version;
         // An earlier change, such as a move, may have recorded the base without its bytes.
         let gains_pin = is_same && base_version.pin.is_some() && base.node(ino)?.stored() == 0;
-        if base_version.has_stale_read || (!follows && !is_same) {
+        // The base of a published workspace differs wherever that workspace had a change.
+        let has_moved_on = !follows && !is_same && self.state.index.published(&found).is_none();
+        if base_version.has_stale_read || has_moved_on {
             self.push(Edit::StaleBase(ino, true))?;
         }
         if (follows || gains_pin) && found.root.perishable {

@@ -10,7 +10,7 @@ use super::{
     StoredConflict, View,
 };
 use crate::{
-    Error, Ino, Name, Policy, Result, Timestamp, WorkspacePath,
+    CommitRef, Error, Ino, Name, Policy, Result, Timestamp, WorkspacePath,
     index::Index,
     storage::{ChainId, Span, Usage},
 };
@@ -57,6 +57,8 @@ pub(crate) struct Tree {
     pub stored_conflicts: OrdMap<WorkspacePath, Arc<StoredConflict>>,
     /// For each other workspace, the latest state of it that went into this one.
     pub lineage: OrdMap<ChainId, StateRef>,
+    /// For each line of published commits, the latest one that was merged into this state.
+    pub merged_commits: OrdMap<u64, CommitRef>,
     pub history: History,
     pub policy: Policy,
     /// When the policy last changed.
@@ -105,6 +107,7 @@ pub(crate) enum Edit {
     Lineage(ChainId, Option<StateRef>),
     History(HistoryEdit),
     Policy(Policy, Timestamp),
+    MergedCommit(u64, Option<CommitRef>),
 }
 
 /// One change to a node that a layer already has.
@@ -162,6 +165,7 @@ impl Tree {
                 drop(put(&mut self.stored_conflicts, path, stored_conflict))
             }
             Edit::Lineage(id, state_ref) => drop(put(&mut self.lineage, id, state_ref)),
+            Edit::MergedCommit(line, commit) => drop(put(&mut self.merged_commits, line, commit)),
             Edit::Policy(policy, time) => {
                 self.policy = policy;
                 self.policy_time = time;
@@ -214,6 +218,7 @@ impl Tree {
                     .iter()
                     .map(|(&id, state_ref)| Edit::Lineage(id, Some(state_ref.clone()))),
             )
+            .chain(self.merged_commits.values().map(|it| Edit::MergedCommit(it.line, Some(*it))))
             .chain(self.history.edits().map(Edit::History))
     }
 }

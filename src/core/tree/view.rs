@@ -6,7 +6,7 @@ use imbl::ordmap::DiffItem;
 
 use super::{Body, Content, Dentry, Dir, EntryOverride, Layer, Link, Node, Stop, TreeResult};
 use crate::{
-    Attr, ErrorKind, Ino, Kind, Name, Result, WorkspacePath,
+    Attr, ErrorKind, Fingerprint, Ino, Kind, Name, Result, WorkspacePath,
     access::AccessRules,
     index::{Index, IndexEntry, ListedEntry, Listing},
 };
@@ -106,6 +106,12 @@ impl<'a> View<'a> {
                 None => Err(crate::Error::new(ErrorKind::Invalid, "it is not a regular file")),
             },
         }
+    }
+
+    /// Returns the fingerprint of the file that has these attributes.
+    pub fn fingerprint(&self, attr: &Attr) -> Result<Fingerprint> {
+        let rewritten = self.followed(attr.ino)?.is_none().then_some(attr.ctime.0);
+        Ok(Fingerprint { version: attr.version, size: attr.size, rewritten })
     }
 
     pub fn target(&self, ino: Ino) -> Result<Arc<[u8]>> {

@@ -85,6 +85,13 @@ impl Workspace {
         (self.storage().journal.is_none() && !self.has_other_writers()).then(|| self.fork_present())
     }
 
+    /// Makes the next unsaved fork note the present time as its start, although the state is
+    /// unchanged.
+    pub(crate) fn forget_fork_state(&self) {
+        let _present = self.0.state.read();
+        self.0.fork_state.lock().take();
+    }
+
     async fn fork_unsaved(&self) -> Result<Self> {
         self.flush_all().await?;
         self.fork_present()

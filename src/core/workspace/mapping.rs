@@ -10,6 +10,7 @@ use crate::{
     Error, ErrorKind, IntoPath, Kind, Pinning, Result, Source, SourceSpec, WorkspacePath, boxed,
     delta::{Delta, Filter, deltas},
     index::{Index, IndexEntry},
+    published_state::PublishedLayout,
     tree::{BaseVersions, Body, Layer, Mutation, Side, State, Tree, TreeResult},
 };
 
@@ -44,23 +45,28 @@ pub struct Mapping {
     pub pinning: Pinning,
 }
 
-type Roots = Vec<(WorkspacePath, IndexEntry)>;
+type Roots = Vec<(WorkspacePath, IndexEntry, PublishedLayout)>;
 
 /// Adds the sources to the index, outer ones first.
 async fn add_roots(index: &Index, mut mappings: Vec<NewMapping>) -> Result<Roots> {
     mappings.sort_by(|a, b| a.at.cmp(&b.at));
     let mut roots = Vec::new();
     for NewMapping { at, source, pinning } in mappings {
-        roots.push((at, index.add_root(source, pinning).await?));
+        let root = index.add_root(source, pinning).await?;
+        let layout = PublishedLayout::read(index, &at, &root).await?;
+        roots.push((at, root, layout));
     }
     Ok(roots)
 }
 
 /// Maps the sources. `checked` is the live layer in which their paths were found unchanged.
 fn map_roots(mutation: &mut Mutation<'_>, roots: &Roots, checked: &Layer) -> TreeResult<()> {
-    let covering = roots.iter().filter(|(at, _)| !at.is_root());
-    covering.into_iter().try_for_each(|(at, _)| mutation.check_untouched(at, checked))?;
-    roots.iter().try_for_each(|(at, root)| mutation.map(at, root))
+    let covering = roots.iter().filter(|(at, ..)| !at.is_root());
+    covering.into_iter().try_for_each(|(at, ..)| mutation.check_untouched(at, checked))?;
+    roots.iter().try_for_each(|(at, root, layout)| {
+        mutation.map(at, root)?;
+        mutation.add_layout(layout)
+    })
 }
 
 /// Fails if there is a change at or under one of `paths`. A new empty directory at one of them is

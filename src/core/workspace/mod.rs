@@ -40,7 +40,7 @@ pub(crate) use self::{
     read_cache::ReadCache,
 };
 use crate::{
-    Error, ErrorKind, Result, Space,
+    Error, ErrorKind, Result, Source, Space,
     audit_log::AuditLog,
     blocking,
     history::Steps,
@@ -84,6 +84,8 @@ pub(crate) struct Inner {
     pub written: AtomicU64,
     /// For a read-only view, such as that of a snapshot, the state that it shows.
     pub past: Option<StateRef>,
+    /// For the view of a published workspace, its source.
+    pub published: Option<Arc<dyn Source>>,
     /// For the private copy in a [`Transaction`], the workspace that it will be committed to.
     pub target: Option<Arc<Inner>>,
     pub steps: Mutex<Steps>,
@@ -105,6 +107,7 @@ crate::send_and_sync!(Inner {
     deleted,
     written,
     past,
+    published,
     target,
     steps,
     audit_log,
@@ -123,6 +126,7 @@ impl Inner {
             deleted: AtomicBool::new(false),
             written: AtomicU64::new(0),
             past: None,
+            published: None,
             target: None,
             steps: Mutex::default(),
             audit_log: OnceLock::new(),

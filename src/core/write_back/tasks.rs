@@ -120,8 +120,11 @@ impl<'a> Writer<'a> {
     ) -> Result<&'b dyn Destination> {
         let source = self.probe.index.source(root)?;
         source.destination().ok_or_else(|| {
-            let remedy =
-                if source.is_commit() { Remedy::ApplyToBranch } else { Remedy::ApplyToFolder };
+            let remedy = match source.published() {
+                Some(_) => Remedy::Publish,
+                None if source.is_commit() => Remedy::ApplyToBranch,
+                None => Remedy::ApplyToFolder,
+            };
             let message = format!("{} cannot be written", root.root.label);
             Error::new(ErrorKind::NotPermitted, message).at(path).with_remedy(remedy)
         })

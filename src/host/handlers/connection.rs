@@ -14,6 +14,7 @@ impl Handles<SetActor> for Session {
 impl Handles<OfferCredentials> for Session {
     async fn handle(&mut self, request: OfferCredentials) -> Result<()> {
         self.host.sources.opener.offer_credentials(&request.environment);
+        self.set_environment(request.environment);
         Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! Requests that delete saved workspaces, and the checks that keep that from losing work.
 
 use sandfs_core::{ChangeQuery, Error, ErrorKind, Remedy, Result, Workspace};
+use sandfs_sources::RemoteRef;
 
 use crate::{
     api::*,
     host::{Host, Session},
     mount::live::copies::UnmountMode,
+    platform::{TemporaryMark, log_failure},
 };
 
 /// What deleting a workspace is allowed to lose.
@@ -93,6 +95,16 @@ impl Host {
         }
     }
 
+    /// Deletes the temporary workspaces whose processes have ended.
+    pub(in crate::host) async fn delete_abandoned_workspaces(&self) {
+        for mark in TemporaryMark::abandoned(self.home()) {
+            match self.delete(&mark.name, Loss::Anything).await {
+                Err(error) if error.kind() != ErrorKind::NotFound => log_failure::<()>(Err(error)),
+                _ => mark.remove(),
+            }
+        }
+    }
+
     async fn delete_snapshot(&self, snapshot: &WorkspaceRef, label: &str) -> Result<()> {
         let saved = self.saved()?;
         self.end_live_directories(|other| other == snapshot, true).await?;
@@ -166,12 +178,18 @@ impl Host {
 
 impl Handles<CheckUnchanged> for Session {
     async fn handle(&mut self, CheckUnchanged { name }: CheckUnchanged) -> Result<()> {
+        if RemoteRef::is_remote(&name) {
+            return self.check_published_unchanged(&name).await.map(drop);
+        }
         self.host.check_unchanged(&name).await
     }
 }
 
 impl Handles<Delete> for Session {
     async fn handle(&mut self, Delete { name, force }: Delete) -> Result<()> {
+        if RemoteRef::is_remote(&name) {
+            return self.delete_published(&name, force).await;
+        }
         self.host.delete(&name, if force { Loss::Anything } else { Loss::Nothing }).await
     }
 }

@@ -82,6 +82,8 @@ impl Handles<Collect> for Session {
                 workspace.forget_apply().await?;
             }
         }
+        self.host.delete_abandoned_workspaces().await;
+        saved.templates.delete_unused(&saved.store).await?;
         let existing = saved.store.list().iter().map(|info| info.id).collect();
         self.host.sandboxes.collect_garbage(existing).await?;
         self.host.remove_unused_source_folders().await?;

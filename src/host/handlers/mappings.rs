@@ -4,7 +4,7 @@ use sandfs_core::{
     Globs, NewMapping, Prefetched, Progress, Refreshed, Result, Workspace, WorkspacePath,
 };
 use sandfs_formats::FileMerge;
-use sandfs_sources::{Moved, RepositoryRefresh, move_to_revision, refresh_with_git};
+use sandfs_sources::{Moved, RemoteRef, RepositoryRefresh, move_to_revision, refresh_with_git};
 
 use crate::{api::*, host::Session, mount::live::venv};
 
@@ -35,6 +35,19 @@ pub(crate) async fn map_sources(
 }
 
 impl Session {
+    /// Relocates a venv that a refresh may have brought into a mounted workspace.
+    pub(super) async fn relocate_after_refresh(
+        &self,
+        name: &str,
+        workspace: &Workspace,
+        refreshed: &Refreshed,
+    ) {
+        let is_mounted = !self.path_aliases(name).is_empty() || self.host.has_copy(workspace);
+        if is_mounted && !refreshed.changes.is_empty() {
+            venv::relocate(&self.host.sandboxes.live, workspace).await;
+        }
+    }
+
     async fn map(&mut self, Map { name, sources, pinning }: Map, read_only: bool) -> Result<()> {
         let workspace = self.workspace(&name).await?;
         let requested = self.host.sources.open_all(sources, pinning).await?;
@@ -77,12 +90,19 @@ impl Handles<RefreshWithGit> for Session {
         RefreshWithGit { name, options }: RefreshWithGit,
     ) -> Result<(Refreshed, Vec<RepositoryRefresh>)> {
         let workspace = self.workspace(&name).await?;
-        let (refreshed, repositories) =
+        let has_published = options.dirs.is_none()
+            && workspace.mappings()?.iter().any(|it| RemoteRef::is_remote(&it.label));
+        let _step = has_published.then(|| workspace.call("refresh"));
+        let (mut refreshed, mut repositories) =
             refresh_with_git(&workspace, &options, &self.host.sources.opener).await?;
-        let is_mounted = !self.path_aliases(&name).is_empty() || self.host.has_copy(&workspace);
-        if is_mounted && !refreshed.changes.is_empty() {
-            venv::relocate(&self.host.sandboxes.live, &workspace).await;
+        if has_published {
+            let (more, kept) = self.refresh_published(&workspace, None).await?;
+            refreshed.changes.extend(more.changes);
+            refreshed.changes.sort_by(|a, b| a.path.cmp(&b.path));
+            refreshed.conflicts.extend(more.conflicts);
+            repositories.extend(kept);
         }
+        self.relocate_after_refresh(&name, &workspace, &refreshed).await;
         Ok((refreshed, repositories))
     }
 }

@@ -12,6 +12,7 @@ mod history;
 mod maintenance;
 mod mappings;
 mod merging;
+mod remotes;
 mod rename;
 mod review;
 mod sandboxes;

@@ -3,7 +3,7 @@
 use sandfs_core::{
     ChangeQuery, Changes, Comparison, Diff, ErrorKind, Origin, Result, Scope, Workspace,
 };
-use sandfs_sources::{Commits, commits};
+use sandfs_sources::{Commits, RemoteRef, commits};
 
 use crate::{
     api::*,
@@ -101,8 +101,10 @@ impl Handles<GetStatus> for Session {
             Some(Commits::default())
         };
         let summary = match &self.host.saved {
-            Some(saved) => Some(summary_of(saved, &WorkspaceRef::parse(&name))?),
-            None => None,
+            Some(saved) if !RemoteRef::is_remote(&name) => {
+                Some(summary_of(saved, &WorkspaceRef::parse(&name))?)
+            }
+            _ => None,
         };
         let is_exported = match &summary {
             Some(summary) => summary.offer.is_some(),

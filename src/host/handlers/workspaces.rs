@@ -3,11 +3,11 @@
 use std::time::SystemTime;
 
 use sandfs_core::{
-    Error, ErrorKind, Mapping, Pinning, RefreshOptions, Result, Workspace, WorkspaceInfo, blocking,
-    check_workspace_name,
+    Error, ErrorKind, Mapping, NewMapping, Pinning, RefreshOptions, Result, Workspace,
+    WorkspaceInfo, WorkspacePath, blocking, check_workspace_name,
 };
 use sandfs_nfs::ShareOptions;
-use sandfs_sources::{WorkTreeSource, refresh_with_git};
+use sandfs_sources::{RemoteRef, WorkTreeSource, refresh_with_git};
 
 use crate::{
     api::*,
@@ -75,9 +75,8 @@ impl Host {
     }
 
     /// Forks a workspace under each of `names`. If one fork fails, the others are deleted again.
-    async fn fork(&self, from: &WorkspaceRef, names: &[String]) -> Result<()> {
+    async fn fork(&self, parent: &Workspace, names: &[String]) -> Result<()> {
         let saved = self.saved()?;
-        let parent = saved.workspace(from).await?;
         for name in names {
             check_workspace_name(name)?;
             if let Ok(info) = saved.info(name) {
@@ -92,14 +91,14 @@ impl Host {
         if inherited.is_some() && !self.shares.mounts(None).is_empty() {
             // Each fork is a folder of that mount at once, and the scripts of its venv must not
             // work on the parent's files.
-            venv::relocate(&self.sandboxes.live, &parent).await;
+            venv::relocate(&self.sandboxes.live, parent).await;
         }
         let mut forks = Vec::new();
         let outcome = async {
             for name in names {
                 let id = parent.fork_as(name).await?.id();
                 forks.push((id, name.as_str()));
-                self.sandboxes.inherit_tool_state(&parent, id);
+                self.sandboxes.inherit_tool_state(parent, id);
             }
             match inherited {
                 Some(options) => self.shares.export_forks(&forks, options, for_mount).await,
@@ -116,6 +115,41 @@ impl Host {
         self.shares.revalidate_overviews().await;
         outcome
     }
+
+    /// Makes a workspace. One with a published workspace at its root is a fork of that one's template.
+    async fn create(&self, name: &str, mut mappings: Vec<NewMapping>) -> Result<Workspace> {
+        let saved = self.saved()?;
+        let is_published = |it: &NewMapping| it.at.is_root() && it.source.published().is_some();
+        let Some(position) = mappings.iter().position(is_published) else {
+            return saved.store.create(name, mappings).await;
+        };
+        let (template, _guard) =
+            saved.templates.open(&saved.store, mappings.remove(position)).await?;
+        let workspace = template.fork_as(name).await?;
+        if !mappings.is_empty()
+            && let Err(error) = workspace.map_all(mappings).await
+        {
+            return saved.store.delete(workspace.id()).and(Err(error));
+        }
+        Ok(workspace)
+    }
+}
+
+impl Session {
+    /// Forks the saved or the published workspace `name` under each of `names`.
+    async fn fork(&self, name: &str, names: &[String]) -> Result<()> {
+        let saved = self.host.saved()?;
+        if !RemoteRef::is_remote(name) {
+            return self
+                .host
+                .fork(&saved.workspace(&WorkspaceRef::parse(name)).await?, names)
+                .await;
+        }
+        let source = self.open_published(&RemoteRef::parse(name)?, None).await?;
+        let root = NewMapping { at: WorkspacePath::root(), source, pinning: Pinning::default() };
+        let (template, _guard) = saved.templates.open(&saved.store, root).await?;
+        self.host.fork(&template, names).await
+    }
 }
 
 impl Handles<Create> for Session {
@@ -127,7 +161,7 @@ impl Handles<Create> for Session {
             check_workspace_name(&name)?;
             let began = SystemTime::now();
             let mappings = host.sources.mappings(requested.clone()).await?;
-            match saved.store.create(&name, mappings).await {
+            match host.create(&name, mappings).await {
                 // Another client has made it meanwhile.
                 Err(_) if saved.info(&name).is_ok() => {}
                 created => {
@@ -142,6 +176,10 @@ impl Handles<Create> for Session {
             present.retain(|old| pinning.is_none_or(|pinning| pinning == old.pinning));
             if requested.iter().all(|new| present.iter().any(|old| new.matches(old))) {
                 host.refresh_work_trees(&workspace).await?;
+                if let Some(published) = requested.iter().find_map(|it| it.published()) {
+                    let to = published.reference().to_string();
+                    self.handle(MoveToPublished { name, to }).await?;
+                }
                 return Ok(false);
             }
         }
@@ -151,19 +189,22 @@ impl Handles<Create> for Session {
 
 impl Handles<Fork> for Session {
     async fn handle(&mut self, Fork { name, names }: Fork) -> Result<()> {
-        self.host.fork(&WorkspaceRef::parse(&name), &names).await
+        self.fork(&name, &names).await
     }
 }
 
 impl Handles<ForkOne> for Session {
     async fn handle(&mut self, ForkOne { name, to }: ForkOne) -> Result<Summary> {
         let saved = self.host.saved()?;
-        let from = WorkspaceRef::parse(&name);
-        let numbered = (1..).map(|number| numbered_name(from.name(), number));
+        let stem = match RemoteRef::is_remote(&name) {
+            true => RemoteRef::parse(&name)?.name().to_owned(),
+            false => WorkspaceRef::parse(&name).name().to_owned(),
+        };
+        let numbered = (1..).map(|number| numbered_name(&stem, number));
         let mut free = numbered.filter(|name| saved.store.info(name).is_err());
         loop {
             let new = [to.clone().or_else(|| free.next()).unwrap_or_default()];
-            match self.host.fork(&from, &new).await {
+            match self.fork(&name, &new).await {
                 // Another client has taken that name meanwhile.
                 Err(error) if error.kind() == ErrorKind::Exists && to.is_none() => {}
                 Err(error) => return Err(error),

@@ -32,6 +32,14 @@ pub struct RepositoryRefresh {
     pub refs: Vec<String>,
 }
 
+impl RepositoryRefresh {
+    /// Reports that the repository whose work tree is at `top` was left as it is.
+    #[doc(hidden)]
+    pub fn left(top: WorkspacePath) -> Self {
+        Self { top, commits: 0, head: HeadMove::Left, refs: Vec::new() }
+    }
+}
+
 /// Plans a repository's update on a new checkpoint.
 async fn plan_now(
     workspace: &Workspace,

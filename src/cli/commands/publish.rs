@@ -1,0 +1,90 @@
+//! `sandfs publish`
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+use sandfs_core::{Error, ErrorKind};
+use sandfs_sources::{PublishOptions, Published, TRUSTED_SOURCES};
+
+use crate::{
+    api::{Publish, json},
+    cli::{ConflictsError, Context, context::remote_ref, output},
+};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The workspace or the snapshot
+    #[arg(value_name = "WS")]
+    workspace: OsString,
+    /// Where to publish it. PLACE is a folder, or s3://BUCKET/PREFIX (also gs:// and az://)
+    #[arg(value_name = "remote:PLACE#NAME")]
+    to: OsString,
+    /// Leave these paths out. Paths that the policy hides are always left out
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Publish these files even if they look like credentials
+    #[arg(long, value_name = "GLOB")]
+    allow_secret: Vec<String>,
+    /// A text that "sandfs list remote:PLACE" shows
+    #[arg(short, long, value_name = "TEXT", default_value = "", hide_default_value = true)]
+    message: String,
+    /// Only list the files that would be sent
+    #[arg(long)]
+    dry_run: bool,
+    /// Also send the files of buckets and of repositories on servers, instead of their addresses
+    #[arg(long)]
+    copy_sources: bool,
+    /// Send everything, even what the remote should have. This repairs a damaged remote
+    #[arg(long)]
+    resend: bool,
+}
+
+fn describe(published: &Published, dry_run: bool) -> String {
+    if published.is_unchanged {
+        return "the remote has this state already".into();
+    }
+    format!(
+        "{} {} for {}; the workspace has {} in {} entries",
+        if dry_run { "would send" } else { "sent" },
+        output::size(published.sent),
+        output::count(published.new_files, "new file"),
+        output::size(published.bytes),
+        published.entries,
+    )
+}
+
+impl Args {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let to = remote_ref(&self.to)?.to_string();
+        let name = cx.workspace(&self.workspace)?;
+        let mut options = PublishOptions::default();
+        options.exclude = self.exclude;
+        options.allow_secrets = self.allow_secret;
+        options.message = self.message;
+        options.dry_run = self.dry_run;
+        options.copies_sources = self.copy_sources;
+        options.resends = self.resend;
+        let request = |meter| Publish { name: name.clone(), to, options, meter };
+        let published = cx.request_with_progress(request).map_err(|error| {
+            match error.downcast_ref::<Error>() {
+                Some(it) if it.kind() == ErrorKind::Exists => ConflictsError(it.to_string()).into(),
+                _ => error,
+            }
+        })?;
+        if cx.json {
+            output::json(json::published(&published, self.dry_run))?;
+        } else if self.dry_run {
+            output::lines(published.new_paths.iter().map(output::relative))?;
+        } else {
+            output::lines([&published.reference])?;
+        }
+        output::note(describe(&published, self.dry_run));
+        for url in &published.outside {
+            output::note(format_args!(
+                "it refers to {url}, which readers must name in {TRUSTED_SOURCES}; \
+                 --copy-sources sends those files too"
+            ));
+        }
+        cx.note_warnings(&name)
+    }
+}

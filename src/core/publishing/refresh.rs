@@ -1,0 +1,144 @@
+//! Moves the fork of a published workspace to another commit, and keeps its own work.
+//!
+//! What differs between the two commits is merged into the live layer. The base layer becomes the
+//! new commit's base. No file is fetched unless both sides changed it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    Error, ErrorKind, Pinning, Refreshed, Result, Source, Timestamp, Workspace, WorkspacePath,
+    boxed,
+    delta::{Filter, deltas},
+    merge::{Incoming, MergeSession, Plan, agree, renumber},
+    path::is_in_git,
+    published_state::{PublishedState, TreeEdits, tree_of},
+    tree::{Edit, Mutation, State, View},
+};
+
+/// What [`Workspace::move_to_commit`] did.
+#[derive(Default)]
+pub struct MovedToCommit {
+    /// What came in, and the conflicts.
+    pub refreshed: Refreshed,
+    /// The work trees whose `.git` stays as it is, because git was used there.
+    pub kept_repositories: Vec<WorkspacePath>,
+}
+
+/// Returns the outermost `.git` that a path is in.
+fn git_dir_of(path: &WorkspacePath) -> Option<WorkspacePath> {
+    path.ancestors().take_while(is_in_git).last()
+}
+
+/// git rewrites its index even when it is only asked for the status.
+fn is_git_index(path: &WorkspacePath) -> bool {
+    is_in_git(path) && path.as_bytes().ends_with(b"/index")
+}
+
+/// Makes each `.git` come in whole or not at all, since its files cannot be merged one by one.
+/// Returns the tops of the work trees that keep their own.
+async fn choose_repositories(
+    ancestor: View<'_>,
+    ours: View<'_>,
+    incoming: &mut Vec<Incoming>,
+) -> Result<Vec<WorkspacePath>> {
+    let mut is_used = BTreeMap::new();
+    for change in incoming.iter_mut() {
+        let Some(git_dir) = git_dir_of(&change.origin) else { continue };
+        if !is_used.contains_key(&git_dir) {
+            let filter = Filter::within(std::slice::from_ref(&git_dir));
+            let own = deltas([ancestor, ours], &filter).await?;
+            is_used.insert(git_dir, own.iter().any(|delta| !is_git_index(&delta.path)));
+        }
+        if is_git_index(&change.origin) {
+            change.before = ours.leaf_at(&change.origin).await?;
+        }
+    }
+    is_used.retain(|_, is_used| *is_used);
+    incoming.retain(|it| git_dir_of(&it.origin).is_none_or(|dir| !is_used.contains_key(&dir)));
+    Ok(is_used.keys().filter_map(WorkspacePath::parent).collect())
+}
+
+/// Drops the changes to ignored paths that the workspace has changed too. Those never conflict.
+async fn keep_own_ignored(
+    ancestor: View<'_>,
+    ours: &State,
+    incoming: &mut Vec<Incoming>,
+) -> Result<()> {
+    let mut contested = Vec::new();
+    for path in incoming.iter().map(|change| &change.origin).filter(|path| !is_in_git(path)) {
+        if !agree(&ours.index, [ancestor, ours.live()], path).await? {
+            contested.push(path.clone());
+        }
+    }
+    let ignored = ours.ignored(contested).await?;
+    incoming.retain(|change| ignored.binary_search(&change.origin).is_err());
+    Ok(())
+}
+
+impl Workspace {
+    /// Replaces the published workspace at the root with `source`, as one step.
+    #[doc(hidden)]
+    #[boxed]
+    pub async fn move_to_commit(&self, source: Arc<dyn Source>) -> Result<MovedToCommit> {
+        let _operation = self.begin_operation("refresh").await?;
+        let (guard, ours) = self.guarded_state()?;
+        let index = &ours.index;
+        let not_forked = "it was not forked from a remote; merge the published workspace instead";
+        let old_root =
+            ours.published_root().ok_or_else(|| Error::new(ErrorKind::Invalid, not_forked))?;
+        let old_source = index.shared_source(&old_root)?;
+        let old = tree_of(&*old_source)?;
+        let new = tree_of(&*source)?;
+        if old.commit().this == new.commit().this && old_source.label() == source.label() {
+            return Ok(MovedToCommit::default());
+        }
+
+        let mut covered = Vec::from_iter(ours.tree.mappings.keys().cloned());
+        covered.retain(|at| !at.is_root());
+        let theirs = PublishedState::new(index, source.clone()).await?;
+        // A commit that was published from this very workspace brings nothing new.
+        let is_own = self.published_commits()?.contains(&new.commit().this)
+            && old.commit().this.time < new.commit().this.time;
+        let ancestor = theirs.ancestor(if is_own { &source } else { &old_source }.clone()).await?;
+        let views = [ancestor.live(), theirs.state.live()];
+        let mut incoming = Vec::new();
+        for delta in deltas(views, &Filter::default().except(&covered)).await? {
+            incoming.push(delta.incoming(views).await?);
+        }
+        keep_own_ignored(views[0], &ours, &mut incoming).await?;
+        let kept_repositories = choose_repositories(views[0], ours.live(), &mut incoming).await?;
+        let counterparts = renumber(&ours, views[0], &mut incoming).await?;
+        if ours.tree.bytes.live > 0 {
+            // What was built here is newer than an edit that was published earlier, and a build
+            // must still see that edit.
+            let now = Timestamp::now();
+            incoming.iter_mut().flat_map(|it| &mut it.after).for_each(|it| it.meta.mtime = now);
+        }
+
+        let old_base = index.add_root(old.base(), Pinning::OnWrite).await?;
+        let new_base = index.add_root(new.base(), Pinning::OnWrite).await?;
+        let mut edits =
+            TreeEdits::between(index, [&old_base, &new_base], true, &|_, _| false).await?;
+        edits.spare(&covered);
+        let switch = |mutation: &mut Mutation<'_>, _: &Plan, _: &[Incoming]| {
+            mutation.push(Edit::Mapping(WorkspacePath::root(), Some(theirs.root.ino)))?;
+            mutation.edit_base(&edits, true)
+        };
+        let session = MergeSession {
+            counterparts,
+            rebase: Some(&switch),
+            ..MergeSession::new(source.label(), views[0])
+        };
+        let merged = self.merge_incoming(&session, incoming, &guard).await?;
+        if let Some(open) = merged.conflicts.first().filter(|_| merged.is_blocked) {
+            let message = "it has a conflict; resolve that, and refresh again";
+            return Err(Error::new(ErrorKind::Busy, message).at(&open.path));
+        }
+        self.describe_sources()?;
+
+        let mut changes = merged.changes.changes;
+        changes.retain(|change| !is_in_git(&change.path));
+        let refreshed = Refreshed { changes, conflicts: merged.conflicts, dirs: Vec::new() };
+        Ok(MovedToCommit { refreshed, kept_repositories })
+    }
+}
