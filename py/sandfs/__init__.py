@@ -11,6 +11,7 @@ import os
 from sandfs import _bridge, _native
 from sandfs._changes import Subscription
 from sandfs._native import AsyncWorkspace, Workspace
+from sandfs._remotes import Published, RemoteCollected, RemoteEntry, RemoteRef
 from sandfs._rich import RichCell, RichColumn, RichFile, RichLine, RichRow, RichSection
 from sandfs._sandbox import AsyncProcess, AsyncSandbox, Process, Sandbox
 from sandfs._scopes import McpServer, Scope
@@ -95,8 +96,12 @@ __all__ = [
     "Process",
     "ProcessInfo",
     "Pruned",
+    "Published",
     "Ran",
     "Refreshed",
+    "RemoteCollected",
+    "RemoteEntry",
+    "RemoteRef",
     "RepositoryRefresh",
     "RichCell",
     "RichColumn",

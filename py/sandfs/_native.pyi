@@ -8,6 +8,7 @@ from _typeshed import MaybeNone
 from typing_extensions import Self, TypeAlias
 
 from sandfs._changes import Subscription
+from sandfs._remotes import Published, RemoteCollected, RemoteEntry, RemoteRef
 from sandfs._rich import RichFile
 from sandfs._sandbox import AsyncSandbox, Sandbox
 from sandfs._scopes import McpServer, Scope
@@ -59,6 +60,7 @@ __all__ = [
     "Workspace",
     "after_fork",
     "before_exit",
+    "parse_remote",
 ]
 
 _T = TypeVar("_T")
@@ -66,14 +68,23 @@ _Call: TypeAlias = Coroutine[Any, Any, _T]
 _Globs: TypeAlias = str | Iterable[str] | None
 _Label: TypeAlias = Snapshot | str | int
 _Paths: TypeAlias = AnyPath | Iterable[AnyPath]
+_Other: TypeAlias = _Common | RemoteRef | str
 _Variables: TypeAlias = dict[str, str] | dict[str, str | None] | None
 _Via: TypeAlias = Literal["nfs", "overlay", "copy"]
 _Source: TypeAlias = (
-    AnyPath | DirSource | GitSource | BucketSource | ArchiveSource | MemorySource | Source
+    AnyPath
+    | DirSource
+    | GitSource
+    | BucketSource
+    | ArchiveSource
+    | MemorySource
+    | RemoteRef
+    | Source
 )
 
 VERSION: str
 
+def parse_remote(text: str) -> tuple[str, str, str | None]: ...
 def after_fork() -> None: ...
 def before_exit() -> None: ...
 
@@ -159,11 +170,36 @@ class Workspace(_Common):
         cls, name: str, source: _Source | None = None, *, home: AnyPath | None = None
     ) -> Workspace: ...
     @classmethod
-    def open(cls, name: str, *, home: AnyPath | None = None) -> Workspace: ...
+    def open(cls, name: str | RemoteRef, *, home: AnyPath | None = None) -> Workspace: ...
     @classmethod
     def names(cls, *, folder: AnyPath | None = None, home: AnyPath | None = None) -> _List[str]: ...
     @classmethod
     def gc(cls, *, drop_undo: bool = False, home: AnyPath | None = None) -> int: ...
+    @classmethod
+    def list_remote(cls, place: AnyPath, *, home: AnyPath | None = None) -> _List[RemoteEntry]: ...
+    @classmethod
+    def delete_remote(
+        cls, ref: RemoteRef | str, *, force: bool = False, home: AnyPath | None = None
+    ) -> None: ...
+    @classmethod
+    def gc_remote(
+        cls, place: AnyPath, *, grace: float = 86400.0, home: AnyPath | None = None
+    ) -> RemoteCollected: ...
+    @classmethod
+    def _resolve(cls, ref: RemoteRef | str) -> tuple[RemoteRef, str]: ...
+    @classmethod
+    def _temporary_name(cls, stem: str) -> Held: ...
+    def publish(
+        self,
+        to: RemoteRef | str,
+        *,
+        message: str = ...,
+        exclude: _Globs = None,
+        allow_secrets: _Globs = None,
+        dry_run: bool = False,
+        copy_sources: bool = False,
+        resend: bool = False,
+    ) -> Published: ...
     @classmethod
     def prune(
         cls,
@@ -240,7 +276,9 @@ class Workspace(_Common):
     ) -> None: ...
     def unmount(self, path: AnyPath) -> None: ...
     def mapping(self, paths: _Paths | None = None) -> _List[Origin]: ...
-    def refresh(self, *, verify: bool = False, rev: str | None = None) -> Refreshed: ...
+    def refresh(
+        self, *, verify: bool = False, rev: str | None = None, to: RemoteRef | str | None = None
+    ) -> Refreshed: ...
     def prefetch(self, paths: _Paths | None = None) -> Prefetched: ...
     def set_policy(
         self,
@@ -253,14 +291,14 @@ class Workspace(_Common):
     def policy(self) -> Policy: ...
     def changes(
         self,
-        since: _Common | _Label | None = None,
+        since: _Other | _Label | None = None,
         *,
         paths: _Paths | None = None,
         skip_ignored: bool = False,
     ) -> _List[Change]: ...
     def diff(
         self,
-        since: _Common | _Label | None = None,
+        since: _Other | _Label | None = None,
         *,
         paths: _Paths | None = None,
         include_ignored: bool = False,
@@ -270,7 +308,7 @@ class Workspace(_Common):
     ) -> str: ...
     def rich_diff(
         self,
-        since: _Common | _Label | None = None,
+        since: _Other | _Label | None = None,
         *,
         paths: _Paths | None = None,
         include_ignored: bool = False,
@@ -278,7 +316,7 @@ class Workspace(_Common):
     ) -> _List[RichFile]: ...
     def iter_diff(
         self,
-        since: _Common | _Label | None = None,
+        since: _Other | _Label | None = None,
         *,
         paths: _Paths | None = None,
         include_ignored: bool = False,
@@ -287,15 +325,15 @@ class Workspace(_Common):
     ) -> Generator[bytes]: ...
     def diff_stat(
         self,
-        since: _Common | _Label | None = None,
+        since: _Other | _Label | None = None,
         *,
         paths: _Paths | None = None,
         include_ignored: bool = False,
     ) -> _List[FileStat]: ...
-    def compare(self, *others: _Common, include_ignored: bool = False) -> Comparison: ...
+    def compare(self, *others: _Other, include_ignored: bool = False) -> Comparison: ...
     def merge(
         self,
-        *others: _Common,
+        *others: _Other,
         include_ignored: bool = False,
         paths: _Paths | None = None,
         hunks: Hunk | Iterable[Hunk] | None = None,
@@ -304,7 +342,7 @@ class Workspace(_Common):
         self, *, paths: _Paths | None = None, include_ignored: bool = False
     ) -> _List[Hunk]: ...
     def incoming_hunks(
-        self, other: _Common, *, paths: _Paths | None = None, include_ignored: bool = False
+        self, other: _Other, *, paths: _Paths | None = None, include_ignored: bool = False
     ) -> _List[Hunk]: ...
     def conflicts(self) -> _List[ConflictEntry]: ...
     def resolve(
@@ -439,13 +477,42 @@ class AsyncWorkspace(_Common):
         cls, name: str, source: _Source | None = None, *, home: AnyPath | None = None
     ) -> _Call[AsyncWorkspace]: ...
     @classmethod
-    def open(cls, name: str, *, home: AnyPath | None = None) -> _Call[AsyncWorkspace]: ...
+    def open(
+        cls, name: str | RemoteRef, *, home: AnyPath | None = None
+    ) -> _Call[AsyncWorkspace]: ...
     @classmethod
     def names(
         cls, *, folder: AnyPath | None = None, home: AnyPath | None = None
     ) -> _Call[_List[str]]: ...
     @classmethod
     def gc(cls, *, drop_undo: bool = False, home: AnyPath | None = None) -> _Call[int]: ...
+    @classmethod
+    def list_remote(
+        cls, place: AnyPath, *, home: AnyPath | None = None
+    ) -> _Call[_List[RemoteEntry]]: ...
+    @classmethod
+    def delete_remote(
+        cls, ref: RemoteRef | str, *, force: bool = False, home: AnyPath | None = None
+    ) -> _Call[None]: ...
+    @classmethod
+    def gc_remote(
+        cls, place: AnyPath, *, grace: float = 86400.0, home: AnyPath | None = None
+    ) -> _Call[RemoteCollected]: ...
+    @classmethod
+    def _resolve(cls, ref: RemoteRef | str) -> _Call[tuple[RemoteRef, str]]: ...
+    @classmethod
+    def _temporary_name(cls, stem: str) -> _Call[Held]: ...
+    def publish(
+        self,
+        to: RemoteRef | str,
+        *,
+        message: str = ...,
+        exclude: _Globs = None,
+        allow_secrets: _Globs = None,
+        dry_run: bool = False,
+        copy_sources: bool = False,
+        resend: bool = False,
+    ) -> _Call[Published]: ...
     @classmethod
     def prune(
         cls,
@@ -522,7 +589,9 @@ class AsyncWorkspace(_Common):
     ) -> _Call[None]: ...
     def unmount(self, path: AnyPath) -> _Call[None]: ...
     def mapping(self, paths: _Paths | None = None) -> _Call[_List[Origin]]: ...
-    def refresh(self, *, verify: bool = False, rev: str | None = None) -> _Call[Refreshed]: ...
+    def refresh(
+        self, *, verify: bool = False, rev: str | None = None, to: RemoteRef | str | None = None
+    ) -> _Call[Refreshed]: ...
     def prefetch(self, paths: _Paths | None = None) -> _Call[Prefetched]: ...
     def set_policy(
         self,
@@ -535,14 +604,14 @@ class AsyncWorkspace(_Common):
     def policy(self) -> _Call[Policy]: ...
     def changes(
         self,
-        since: _Common | _Label | None = None,
+        since: _Other | _Label | None = None,
         *,
         paths: _Paths | None = None,
         skip_ignored: bool = False,
     ) -> _Call[_List[Change]]: ...
     def diff(
         self,
-        since: _Common | _Label | None = None,
+        since: _Other | _Label | None = None,
         *,
         paths: _Paths | None = None,
         include_ignored: bool = False,
@@ -552,7 +621,7 @@ class AsyncWorkspace(_Common):
     ) -> _Call[str]: ...
     def rich_diff(
         self,
-        since: _Common | _Label | None = None,
+        since: _Other | _Label | None = None,
         *,
         paths: _Paths | None = None,
         include_ignored: bool = False,
@@ -560,7 +629,7 @@ class AsyncWorkspace(_Common):
     ) -> _Call[_List[RichFile]]: ...
     def iter_diff(
         self,
-        since: _Common | _Label | None = None,
+        since: _Other | _Label | None = None,
         *,
         paths: _Paths | None = None,
         include_ignored: bool = False,
@@ -569,15 +638,15 @@ class AsyncWorkspace(_Common):
     ) -> AsyncGenerator[bytes]: ...
     def diff_stat(
         self,
-        since: _Common | _Label | None = None,
+        since: _Other | _Label | None = None,
         *,
         paths: _Paths | None = None,
         include_ignored: bool = False,
     ) -> _Call[_List[FileStat]]: ...
-    def compare(self, *others: _Common, include_ignored: bool = False) -> _Call[Comparison]: ...
+    def compare(self, *others: _Other, include_ignored: bool = False) -> _Call[Comparison]: ...
     def merge(
         self,
-        *others: _Common,
+        *others: _Other,
         include_ignored: bool = False,
         paths: _Paths | None = None,
         hunks: Hunk | Iterable[Hunk] | None = None,
@@ -586,7 +655,7 @@ class AsyncWorkspace(_Common):
         self, *, paths: _Paths | None = None, include_ignored: bool = False
     ) -> _Call[_List[Hunk]]: ...
     def incoming_hunks(
-        self, other: _Common, *, paths: _Paths | None = None, include_ignored: bool = False
+        self, other: _Other, *, paths: _Paths | None = None, include_ignored: bool = False
     ) -> _Call[_List[Hunk]]: ...
     def conflicts(self) -> _Call[_List[ConflictEntry]]: ...
     def resolve(

@@ -78,6 +78,11 @@ fn remedy_text(remedy: Remedy) -> String {
         Remedy::ApplyToBranch => format!("apply with branch=NAME, {or_else}"),
         Remedy::ApplyToFolder => format!("apply with to=FOLDER, {or_else}"),
         Remedy::MapFileAtPath => "map it at a path, or use an ArchiveSource".into(),
+        Remedy::Publish => "publish it and merge it where its folder is, or pass to=FOLDER".into(),
+        Remedy::ExcludeSecrets => {
+            "name each in exclude to leave it out, or in allow_secrets".into()
+        }
+        Remedy::Resend => "publish it again with resend=True from a machine that has it".into(),
         other => other.to_string(),
     }
 }

@@ -24,7 +24,7 @@ mod _native {
     use crate::{
         command::Command,
         feed::Feed,
-        handle::{AsyncWorkspace, PatchReader, Workspace},
+        handle::{AsyncWorkspace, PatchReader, Workspace, parse_remote},
         process::{after_fork, before_exit},
         resource::Resource,
         toolbox::Toolbox,

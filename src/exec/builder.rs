@@ -1,11 +1,12 @@
 //! Builds a sandbox, trying each [`Via`] in turn until one works.
 
 use std::{
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
     sync::Arc,
 };
 
 use sandfs_core::{Error, ErrorKind, Progress, Result, Timestamp, Unobserved, Workspace, blocking};
+use sandfs_sources::RemoteSource;
 
 use super::{
     Sandboxes,
@@ -28,6 +29,30 @@ use crate::{
 
 /// The path at which a workspace appears if no folder is mapped at its root.
 const DEFAULT_ROOT: &str = "/workspace";
+
+/// A workspace must not cover these, nor lie in them.
+const SYSTEM_DIRS: [&str; 11] = [
+    "/bin",
+    "/dev",
+    "/etc",
+    "/lib",
+    "/lib64",
+    "/proc",
+    "/sbin",
+    "/sys",
+    "/usr/bin",
+    "/usr/lib",
+    "/usr/sbin",
+];
+
+/// Returns the path at which the publisher's commands saw a published workspace, if that is a place
+/// for a workspace on this machine too.
+fn published_root(workspace: &Workspace) -> Option<PathBuf> {
+    let path = RemoteSource::of(&*workspace.published_source()?)?.root_path()?;
+    let is_plain = path.is_absolute() && !path.components().any(|it| it == Component::ParentDir);
+    let overlaps = |dir: &&str| path.starts_with(dir) || Path::new(dir).starts_with(&path);
+    (is_plain && !SYSTEM_DIRS.iter().any(overlaps)).then_some(path)
+}
 
 /// The inputs for building one sandbox.
 pub(super) struct SandboxBuilder<'a> {
@@ -166,7 +191,9 @@ impl SandboxBuilder<'_> {
         reserve::ensure(&sandboxes.live.layers.folder(&sandboxes.live)?);
         let source = mapped.iter().find(|it| it.0.is_root()).map(|it| (it.1.clone(), it.2));
         let id = folder.id();
-        let usual_root = source.as_ref().map_or(Path::new(DEFAULT_ROOT), |it| &it.0).to_owned();
+        let usual_root = source.as_ref().map(|it| it.0.clone());
+        let usual_root = usual_root.or_else(|| published_root(workspace));
+        let usual_root = usual_root.unwrap_or_else(|| DEFAULT_ROOT.into());
         let mut hidden = Vec::new();
         if workspace.hides_anything() {
             let mounts = sandboxes.live.mounts.own_dirs();

@@ -9,6 +9,8 @@
 | `pydantic_ai` | pydantic-ai |
 
 Each backend works in a fork of a *base*, and runs its commands and file calls in a sandbox.
+
+The module `ray` is no backend. It runs a function in many forks on a Ray cluster.
 """
 
 from sandfs.integrations._base import Base

@@ -15,7 +15,7 @@ use sandfs::{
 use sandfs_core::{Result, WorkspacePath, blocking};
 use sandfs_sources::Environment;
 
-use super::{AsyncWorkspace, Backing, Handle, mappings::SourceArgument};
+use super::{AsyncWorkspace, Backing, Handle, mappings::SourceArgument, remotes::Reference};
 use crate::{
     arguments::{HostPath, Label, seconds},
     call::{Object, dispatch},
@@ -27,7 +27,7 @@ use crate::{
 
 /// Returns what a class method needs: whether the class is async, the home, and the process's
 /// state.
-fn class_context(
+pub(super) fn class_context(
     class: &Bound<'_, PyType>,
     home: Option<HostPath>,
 ) -> PyResult<(bool, Home, &'static Process)> {
@@ -66,7 +66,7 @@ impl Handle {
     /// Creates a saved workspace with `source` at its root.
     ///
     /// If a workspace with this name and this source exists, it is opened with its changes, and
-    /// refreshed if the source is a git work tree. A Python source counts as the same if it has
+    /// refreshed if the source is a git work tree or a `RemoteRef`. A Python source counts as the same if it has
     /// the same `source_name`. Any other workspace with this name raises `FileExistsError`.
     #[classmethod]
     #[pyo3(signature = (name, source=None, *, home=None))]
@@ -104,10 +104,16 @@ impl Handle {
         dispatch(class.py(), is_async, work, into_handle(is_async, None))
     }
 
-    /// Opens a saved workspace, or with `NAME@SNAPSHOT` one of its snapshots.
+    /// Opens a saved workspace, or with `NAME@SNAPSHOT` one of its snapshots. A `RemoteRef` opens
+    /// a published workspace, which can be read, compared and forked.
     #[classmethod]
     #[pyo3(signature = (name, *, home=None))]
-    fn open<'py>(class: &Bound<'py, PyType>, name: String, home: Option<HostPath>) -> Object<'py> {
+    fn open<'py>(
+        class: &Bound<'py, PyType>,
+        name: Bound<'py, PyAny>,
+        home: Option<HostPath>,
+    ) -> Object<'py> {
+        let name = Reference::of(&name)?.map_or_else(|| name.extract(), |it| Ok(it.0))?;
         let (is_async, home, process) = class_context(class, home)?;
         dispatch(
             class.py(),

@@ -10,7 +10,10 @@ use sandfs::{
 use sandfs_core::{Globs, NewMapping, Pinning, RefreshOptions, Source};
 use sandfs_sources::{Environment, MemorySource, SourceAddress};
 
-use super::Handle;
+use super::{
+    Handle,
+    remotes::{Reference, use_present_environment},
+};
 use crate::{
     arguments::{Data, HostPath, OneOrMany, Path, path_filter, seconds},
     call::Object,
@@ -50,6 +53,18 @@ impl<'py> SourceArgument<'py> {
         let py = source.py();
         let _exit_guard = ExitGuard::new(py);
         let flag = |name| source.getattr(name)?.is_truthy();
+        // An existing folder whose name begins with `remote:` stays a folder.
+        let is_folder = || source.extract::<HostPath>().is_ok_and(|it| it.0.exists());
+        match Reference::of(source) {
+            Ok(None) => {}
+            _ if is_folder() => {}
+            found => {
+                let text = found?.map(|it| it.0).unwrap_or_default();
+                let address = SourceAddress::parse(text.as_ref()).or_raise(py)?;
+                let invalid = || PyValueError::new_err("that names no published workspace");
+                return Ok(Self::Named(address.ok_or_else(invalid)?.into(), None));
+            }
+        }
         if source.is_instance_of::<PyString>() || source.hasattr("__fspath__")? {
             return Ok(Self::Named(source.extract::<HostPath>()?.into(), None));
         }
@@ -85,13 +100,23 @@ pub(super) fn globs(lists: [Option<OneOrMany<String>>; 4]) -> PyResult<Globs> {
     Ok(Globs { read_only, append_only, hide, allow })
 }
 
+fn refreshed(
+    py: Python<'_>,
+    (files, repositories, mut file_merges): <RefreshWithMerges as Request>::Reply,
+) -> Object<'_> {
+    file_merges.retain(|it| it.problem.is_none());
+    let (changes, conflicts) = (files.changes.to_python(py)?, files.conflicts.to_python(py)?);
+    let fields = (changes, conflicts, repositories.to_python(py)?, file_merges.to_python(py)?);
+    construct(py, "Refreshed", fields)
+}
+
 #[pymethods]
 impl Handle {
     /// Places a source at `path` in the workspace, without reading any of it. This does not make an
     /// operating system mount; for that, see `mounted`.
     ///
-    /// `source` is a folder's path, a `DirSource`, `GitSource`, `BucketSource`, `ArchiveSource` or
-    /// `MemorySource`, or any object that implements `Source`.
+    /// `source` is a folder's path, a `DirSource`, `GitSource`, `BucketSource`, `ArchiveSource`,
+    /// `MemorySource` or `RemoteRef`, or any object that implements `Source`.
     ///
     /// Such an object gets at most `max_concurrency` calls at once, and each may take `timeout`
     /// seconds. Its `async` methods run on `loop`. By default they run on the loop of the `await`
@@ -163,27 +188,32 @@ impl Handle {
     /// own changes. A git work tree's new commits and branches come in too.
     ///
     /// With `verify`, contents are compared even where times and sizes are unchanged. With `rev`,
-    /// the workspace's git source switches to that commit.
-    #[pyo3(signature = (*, verify=false, rev=None))]
-    fn refresh<'py>(&self, py: Python<'py>, verify: bool, rev: Option<String>) -> Object<'py> {
+    /// the workspace's git source switches to that commit. The fork of a published workspace moves
+    /// to what its name stands for now, or else to the published workspace `to`.
+    #[pyo3(signature = (*, verify=false, rev=None, to=None))]
+    fn refresh<'py>(
+        &self,
+        py: Python<'py>,
+        verify: bool,
+        rev: Option<String>,
+        to: Option<Reference>,
+    ) -> Object<'py> {
+        use_present_environment()?;
+        if let Some(Reference(to)) = to {
+            if rev.is_some() {
+                return Err(PyValueError::new_err("give rev or to, but not both"));
+            }
+            let request = |name| MoveToPublished { name, to };
+            return self.request(py, request, |py, (files, kept)| {
+                refreshed(py, (files, kept, Vec::new()))
+            });
+        }
         let Some(revision) = rev else {
             let options = RefreshOptions { verify, ..RefreshOptions::default() };
             return self.request(
                 py,
                 |name| RefreshWithMerges { request: RefreshWithGit { name, options } },
-                |py, (files, repositories, mut file_merges)| {
-                    file_merges.retain(|it| it.problem.is_none());
-                    construct(
-                        py,
-                        "Refreshed",
-                        (
-                            files.changes.to_python(py)?,
-                            files.conflicts.to_python(py)?,
-                            repositories.to_python(py)?,
-                            file_merges.to_python(py)?,
-                        ),
-                    )
-                },
+                refreshed,
             );
         };
         let environment = Environment::current();

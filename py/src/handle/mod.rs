@@ -7,6 +7,7 @@ mod files;
 mod history;
 mod lifetime;
 mod mappings;
+mod remotes;
 mod review;
 mod running;
 mod serving;
@@ -26,7 +27,7 @@ use sandfs::{
 };
 use sandfs_core::Result;
 
-pub use self::diffs::PatchReader;
+pub use self::{diffs::PatchReader, remotes::parse_remote};
 use crate::{
     call::{Object, dispatch},
     process::{Process, ProcessLocal},

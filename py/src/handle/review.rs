@@ -10,7 +10,7 @@ use sandfs_core::{
 };
 use sandfs_sources::{BranchOptions, BranchReport, Environment};
 
-use super::Handle;
+use super::{Handle, remotes::Reference};
 use crate::{
     arguments::{HostPath, Label, OneOrMany, Path, Picked, choice, path_filter, picks},
     call::Object,
@@ -40,28 +40,39 @@ impl Handle {
     ) -> PyResult<(Query, Vec<WorkspaceClient>)> {
         let name = self.client()?.request_name();
         let mut others = Vec::new();
-        let since = since.map(|since| match since.cast::<Self>() {
-            Ok(other) => {
-                Ok::<_, PyErr>(others.push_mut(self.peer_client(other.get())?).request_name_at(1))
+        let since = since.map(|since| {
+            if since.is_instance_of::<Self>() || Reference::of(&since)?.is_some() {
+                return self.other_name(&since, &mut others);
             }
-            Err(_) => {
-                Ok(WorkspaceRef::parse(&name).at(Some(&since.extract::<Label>()?.0)).to_string())
-            }
+            Ok(WorkspaceRef::parse(&name).at(Some(&since.extract::<Label>()?.0)).to_string())
         });
         Ok((Query { since: since.transpose()?, name, paths: path_filter(paths)?, scope }, others))
     }
 
+    /// Returns the name of another workspace, which may be published, in a request to this one. Adds
+    /// its client to `clients`, if it has one.
+    fn other_name(
+        &self,
+        other: &Bound<'_, PyAny>,
+        clients: &mut Vec<WorkspaceClient>,
+    ) -> PyResult<String> {
+        if let Some(Reference(text)) = Reference::of(other)? {
+            return Ok(text);
+        }
+        let position = clients.len() + 1;
+        Ok(clients
+            .push_mut(self.peer_client(other.cast::<Self>()?.get())?)
+            .request_name_at(position))
+    }
+
     /// Returns the clients of other workspaces, and their names in a request to this one.
-    fn others(&self, others: &[Bound<'_, Self>]) -> PyResult<(Vec<WorkspaceClient>, Vec<String>)> {
+    fn others(&self, others: &[Bound<'_, PyAny>]) -> PyResult<(Vec<WorkspaceClient>, Vec<String>)> {
         if others.is_empty() {
             return Err(PyValueError::new_err("give at least one other workspace"));
         }
-        let clients = others
-            .iter()
-            .map(|other| self.peer_client(other.get()))
-            .collect::<PyResult<Vec<_>>>()?;
-        let names =
-            (1..).zip(&clients).map(|(index, client)| client.request_name_at(index)).collect();
+        let mut clients = Vec::new();
+        let names = others.iter().map(|other| self.other_name(other, &mut clients));
+        let names = names.collect::<PyResult<_>>()?;
         Ok((clients, names))
     }
 
@@ -121,7 +132,7 @@ impl Handle {
     fn compare<'py>(
         &self,
         py: Python<'py>,
-        others: Vec<Bound<'py, Self>>,
+        others: Vec<Bound<'py, PyAny>>,
         include_ignored: bool,
     ) -> Object<'py> {
         let (clients, mut names) = self.others(&others)?;
@@ -145,8 +156,8 @@ impl Handle {
         })
     }
 
-    /// Merges the changes of other workspaces into this one, as one step. Files that both sides
-    /// changed are merged by line. Raises `Conflict` for what cannot be merged, and those conflicts
+    /// Merges the changes of other workspaces or `RemoteRef`s into this one, as one step. Files that
+    /// both sides changed are merged by line. Raises `Conflict` for what cannot be merged, and those conflicts
     /// stay until `resolve`.
     ///
     /// `paths`, or some of the `incoming_hunks` of one workspace, limit the merge. A later merge
@@ -155,7 +166,7 @@ impl Handle {
     fn merge<'py>(
         &self,
         py: Python<'py>,
-        others: Vec<Bound<'py, Self>>,
+        others: Vec<Bound<'py, PyAny>>,
         include_ignored: bool,
         paths: Option<OneOrMany<Path>>,
         hunks: Option<OneOrMany<Picked>>,
@@ -208,7 +219,7 @@ impl Handle {
     fn incoming_hunks<'py>(
         &self,
         py: Python<'py>,
-        other: Bound<'py, Self>,
+        other: Bound<'py, PyAny>,
         paths: Option<OneOrMany<Path>>,
         include_ignored: bool,
     ) -> Object<'py> {

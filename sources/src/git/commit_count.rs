@@ -13,10 +13,11 @@ use super::{
     branch::record::{self, MadeBranch},
     history::{rev_list, subjects},
     pair::{GitContext, RepositoryPair},
+    published_commits,
     refresh::DIVERGED_PREFIX,
     workspace_files::{self, ObjectScope, if_present, join_path, wait},
 };
-use crate::{Opener, cache::Key, error::source_error};
+use crate::{Opener, RemoteRef, cache::Key, error::source_error};
 
 /// The most commits of one repository whose subjects are read.
 const MAX_SUBJECTS: usize = 20;
@@ -218,12 +219,17 @@ fn count(
 fn count_all(cx: &GitContext, made: &[MadeBranch]) -> Result<(Commits, Vec<String>)> {
     let mut all = Commits::default();
     let mut all_subjects = Vec::new();
+    let mappings = cx.state.mappings()?;
     for (git_dir, top) in written_repositories(&cx.state)? {
         let mut pair = RepositoryPair::open(cx, top.as_ref().unwrap_or(&git_dir))?;
         // A submodule that was removed again has its commits only in its git directory.
         if wait(cx.state.lstat(join_path(&git_dir, "HEAD"))).is_ok() {
             pair.git_dir = Some(git_dir.clone());
-            let (part, subjects) = count(&mut pair, &git_dir, made)?;
+            let mapping = mappings.iter().rfind(|it| git_dir.starts_with(&it.at));
+            let (part, subjects) = match mapping.is_some_and(|it| RemoteRef::is_remote(&it.label)) {
+                true => published_commits::count(&mut pair, &git_dir, MAX_SUBJECTS)?,
+                false => count(&mut pair, &git_dir, made)?,
+            };
             all_subjects.extend(subjects);
             all.made += part.made;
             all.unlanded += part.unlanded;

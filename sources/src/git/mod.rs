@@ -15,6 +15,7 @@ mod objects;
 mod outside;
 mod pair;
 pub(crate) mod patterns;
+mod published_commits;
 mod refresh;
 mod refs;
 mod registration;

@@ -133,7 +133,12 @@ fn cover_with_tmpfs(dir: &Path) -> io::Result<OwnedFd> {
     let mut links = Vec::new();
     let mut trees = Vec::new();
     let cover = new_file_system(Some("755"))?;
-    for path in fs::read_dir(dir)?.flatten().map(|entry| entry.path()) {
+    let entries = match fs::read_dir(dir) {
+        // A published workspace's path may lie in another user's home directory.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,
+        entries => Some(entries?),
+    };
+    for path in entries.into_iter().flatten().flatten().map(|entry| entry.path()) {
         match fs::read_link(&path) {
             Ok(target) => links.push((target, path)),
             Err(_) => trees.extend(clone_tree(&path).map(|tree| (tree, path))),

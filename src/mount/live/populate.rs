@@ -154,7 +154,13 @@ fn link_object(entry: &ManifestEntry, to: &Path, purpose: Purpose<'_>) -> bool {
 /// A file's path and entry, with the result of writing it.
 type Written<'a> = (&'a WorkspacePath, &'a ManifestEntry, Result<CacheEntry>);
 
-/// Writes `files` into `dir` on several threads. It stops early once the disk is full.
+/// Returns whether an error ends the writing of all files. A published workspace is written whole or
+/// not at all, since its files never change or go missing.
+fn is_fatal(error: &Error) -> bool {
+    error.kind() == ErrorKind::NoSpace || sandfs_sources::is_remote_failure(error)
+}
+
+/// Writes `files` into `dir` on several threads. It stops early after a [fatal](is_fatal) error.
 fn write_files<'a>(
     view: &Workspace,
     dir: &Path,
@@ -185,11 +191,13 @@ fn write_files<'a>(
                     let stat = Stat::of(&to).map_err(cannot("write it"))?;
                     Ok(CacheEntry { stat, origin: Origin::Written(attr.version) })
                 });
-                if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NoSpace) {
-                    next.store(batches.len(), Relaxed);
-                }
+                let has_failed = outcome.as_ref().is_err_and(is_fatal);
                 progress.advance(entry.attr.size);
                 written.push((path, entry, outcome));
+                if has_failed {
+                    next.store(batches.len(), Relaxed);
+                    break;
+                }
             }
         }
         written
@@ -206,14 +214,14 @@ fn write_files<'a>(
 }
 
 impl Populated {
-    /// Records the result of writing one path. Fails only if the disk is full.
+    /// Records the result of writing one path. Fails only for a [fatal](is_fatal) error.
     fn add(&mut self, path: &WorkspacePath, outcome: Result<CacheEntry>) -> Result<()> {
         match outcome {
             Ok(cached) => {
                 self.bytes += cached.stat.size.next_multiple_of(4096);
                 self.entries.insert(path.clone(), cached);
             }
-            Err(error) if error.kind() == ErrorKind::NoSpace => return Err(error.at(path)),
+            Err(error) if is_fatal(&error) => return Err(error.at(path)),
             Err(error) => {
                 let warning = format!("{path} is left out: {}", error.problem());
                 self.failed.insert(path.clone(), warning);
@@ -223,9 +231,9 @@ impl Populated {
     }
 }
 
-/// Writes `entries` of `state` into the empty folder `dir`. It fails only if the disk is full. Any
-/// other path that cannot be read or written is left out, and in a layer such a file is hidden.
-/// Blocks.
+/// Writes `entries` of `state` into the empty folder `dir`. It fails only if the disk is full or a
+/// remote cannot be read. Any other path that cannot be read or written is left out, and in a layer
+/// such a file is hidden. Blocks.
 pub(super) fn populate(
     state: &Baseline,
     dir: &Path,

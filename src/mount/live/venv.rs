@@ -7,8 +7,8 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use sandfs_core::{Kind, Name, Result, Workspace, WorkspacePath, boxed};
-use sandfs_sources::{FolderSource, PathClass, PathClassifier};
+use sandfs_core::{Kind, Name, Result, Source, Workspace, WorkspacePath, boxed};
+use sandfs_sources::{FolderSource, PathClass, PathClassifier, RemoteSource};
 
 use super::LiveContext;
 
@@ -18,6 +18,11 @@ const MAX_DEPTH: usize = 3;
 const MAX_DIRS: usize = 2000;
 /// The size of the largest file that is rewritten. Larger files are programs, not scripts.
 const MAX_SIZE: u64 = 256 << 10;
+
+/// Returns whether a directory with this name is large and holds no venv.
+fn is_skipped(name: &[u8]) -> bool {
+    matches!(name, b".git" | b"node_modules")
+}
 
 /// Returns the venvs near the top of a source folder. It reads the folder directly, because listing
 /// it through the workspace would record those listings in the index.
@@ -38,10 +43,29 @@ fn venvs_in(folder: &Path, classifier: &dyn PathClassifier) -> Vec<WorkspacePath
             let is_searched = |it: &fs::DirEntry| {
                 it.file_type().is_ok_and(|kind| kind.is_dir())
                     && classifier.at(&it.path()) != PathClass::Skipped
-                    && it.file_name() != ".git"
-                    && it.file_name() != "node_modules"
+                    && !is_skipped(it.file_name().as_encoded_bytes())
             };
             dirs.extend(entries.filter(is_searched).map(|it| (it.path(), depth + 1)));
+        }
+    }
+    found
+}
+
+/// Like [`venvs_in`], for a published workspace.
+async fn published_venvs(source: &dyn Source) -> Vec<WorkspacePath> {
+    let mut found = Vec::new();
+    let mut dirs = vec![WorkspacePath::root()];
+    let mut next = 0;
+    while next < MAX_DIRS
+        && let Some(dir) = dirs.get(next).cloned()
+    {
+        next += 1;
+        let mut entries = source.list(&dir).await.unwrap_or_default();
+        if entries.iter().any(|(name, _)| name.as_bytes() == MARKER.as_bytes()) {
+            found.push(dir);
+        } else if dir.names().count() < MAX_DEPTH {
+            entries.retain(|(name, meta)| meta.kind == Kind::Dir && !is_skipped(name.as_bytes()));
+            dirs.extend(entries.iter().map(|(name, _)| dir.join(name)));
         }
     }
     found
@@ -200,6 +224,11 @@ pub(crate) async fn relocate(live: &LiveContext, workspace: &Workspace) {
             let classifier = live.mounts.clone();
             let found = sandfs_core::blocking(move || Ok(venvs_in(&folder, &*classifier))).await?;
             venvs.extend(found.iter().map(|below| mapping.at.append(below)));
+        }
+        if let Some(source) = workspace.published_source() {
+            let root = RemoteSource::of(&*source).and_then(RemoteSource::root_path);
+            roots.extend(root.and_then(|it| it.into_os_string().into_string().ok()));
+            venvs.extend(published_venvs(&*source).await);
         }
         for venv in venvs.iter().filter(|it| !it.is_root()) {
             relocate_one(workspace, venv, roots.clone()).await?;
