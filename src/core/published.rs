@@ -82,6 +82,12 @@ pub struct CommitInfo {
 }
 
 impl CommitInfo {
+    /// Returns the commit itself, and the latest commit of each other line that it contains.
+    pub fn latest(&self) -> Vec<CommitRef> {
+        let others = self.parents.iter().filter(|parent| parent.line != self.this.line);
+        [&self.this].into_iter().chain(others).copied().collect()
+    }
+
     /// Returns whether the commit may lack `path` because it was hidden or excluded.
     pub fn leaves_out(&self, path: &WorkspacePath, is_dir: bool) -> bool {
         self.left_out.iter().any(|rule| rule.hides(path, is_dir))
@@ -120,9 +126,13 @@ pub trait PublishedTree: Any + Send + Sync {
     /// Returns the ranges of a file that are not holes, in order.
     async fn data_ranges(&self, path: &WorkspacePath) -> io::Result<Vec<Range<u64>>>;
 
-    /// Returns the latest commit that both this one and `ours` contain, of those that the remote
-    /// still has.
-    async fn common_ancestor(&self, ours: &Ancestry) -> io::Result<Option<Arc<dyn Source>>>;
+    /// Returns the latest commit that `ours` contains and that one of `theirs` is or builds on, of
+    /// those that this tree's remote still has. `theirs` has at most one commit of each line.
+    async fn common_ancestor(
+        &self,
+        ours: &Ancestry,
+        theirs: &[CommitRef],
+    ) -> io::Result<Option<Arc<dyn Source>>>;
 
     /// Returns whether this machine knows that the file at `path` equals one that it has published.
     async fn is_copy_of(&self, path: &WorkspacePath, file: Fingerprint) -> bool;

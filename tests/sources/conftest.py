@@ -9,6 +9,7 @@ from harness import trees
 from harness.box import SharedBox
 from harness.repository import Repository
 from loopback import Proxy
+from machines import Machines
 
 # In seconds. It is below the default of SANDFS_NETWORK_TIMEOUT, so a command that ignores the
 # variable fails the test.
@@ -81,6 +82,17 @@ def box(box_dir, cleanup, monkeypatch):
     box = SourcesBox(box_dir, cleanup, monkeypatch)
     box.set(SANDFS_PROGRAM=box.program)
     return box
+
+
+@pytest.fixture
+def machines(box):
+    return Machines(box)
+
+
+@pytest.fixture
+def remote(box):
+    """A remote in a folder that does not exist yet."""
+    return f"remote:{box.dir}/shared"
 
 
 @pytest.fixture

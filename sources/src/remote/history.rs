@@ -114,17 +114,17 @@ impl Remote {
         Ok(self.meet(ancestry, ours, commit).await? == Some(commit))
     }
 
-    /// Returns the latest commit that the remote still has, of those that both `ancestry` and the
-    /// commit `theirs` with these `parents` contain.
+    /// Returns the latest commit that the remote still has, of those that `ancestry` contains and
+    /// that one of `theirs` leads to. The remote is known to have the commit `present`.
     pub(super) async fn common_ancestor(
         &self,
         ancestry: &Ancestry,
-        theirs: Parent,
-        parents: &[Parent],
+        theirs: &[CommitRef],
+        present: Hash,
     ) -> Result<Option<Hash>> {
-        let others = parents.iter().copied().filter(|parent| parent.line != theirs.line);
+        let theirs = theirs.iter().filter(|it| it.remote == self.id).map(|&it| Parent::from(it));
         let pair = |theirs: Parent| Some((self.latest_of(ancestry, theirs.line)?, theirs));
-        let mut pairs = Vec::from_iter(others.chain([theirs]).filter_map(pair));
+        let mut pairs = Vec::from_iter(theirs.filter_map(pair));
         pairs.sort_unstable_by_key(|(_, theirs)| Reverse(theirs.time));
 
         let mut best = None::<Parent>;
@@ -134,7 +134,7 @@ impl Remote {
             }
             let Some(shared) = self.meet(ancestry, ours, candidate).await? else { continue };
             if best.is_none_or(|best| best.time < shared.time)
-                && (shared == theirs || self.place.exists(&shared.hash.key()).await?)
+                && (shared.hash == present || self.place.exists(&shared.hash.key()).await?)
             {
                 best = Some(shared);
             }

@@ -8,9 +8,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use sandfs_core::{
-    Ancestry, CommitInfo, Error, ErrorKind, Fingerprint, IgnoreSettings, Kind, MAX_DEPTH, Name,
-    NodeId, Policy, PublishedTree, Result, Source, SourceMeta, SourceOpener, SourceSpec, Timestamp,
-    TreeDetails, Version, WorkspacePath, blocking, boxed, quote,
+    Ancestry, CommitInfo, CommitRef, Error, ErrorKind, Fingerprint, IgnoreSettings, Kind,
+    MAX_DEPTH, Name, NodeId, Policy, PublishedTree, Result, Source, SourceMeta, SourceOpener,
+    SourceSpec, Timestamp, TreeDetails, Version, WorkspacePath, blocking, boxed, quote,
 };
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
@@ -466,11 +466,14 @@ impl PublishedTree for RemoteSource {
         Ok(ranges)
     }
 
-    async fn common_ancestor(&self, ours: &Ancestry) -> io::Result<Option<Arc<dyn Source>>> {
+    async fn common_ancestor(
+        &self,
+        ours: &Ancestry,
+        theirs: &[CommitRef],
+    ) -> io::Result<Option<Arc<dyn Source>>> {
         let Inner { remote, spec, .. } = &*self.0;
         let find = async {
-            let this = spec.commit.as_parent(spec.hash);
-            let Some(hash) = remote.common_ancestor(ours, this, &spec.commit.parents).await? else {
+            let Some(hash) = remote.common_ancestor(ours, theirs, spec.hash).await? else {
                 return Ok(None);
             };
             let commit = remote.existing_commit(hash).await?;

@@ -10,10 +10,10 @@ use std::{
     sync::Arc,
 };
 
-use sandfs_core::{Kind, Source, SourceOpener};
+use sandfs_core::{Kind, Source, SourceOpener, Workspace};
 use sandfs_sources::{
     ArchiveSource, BucketSource, Environment, FolderSource, GitSource, MemoryEntry, MemorySource,
-    Opener,
+    Opener, RemoteRef, RemoteSource, publish,
 };
 
 use crate::{LocalDisk, names, path, s3};
@@ -120,6 +120,22 @@ fn zip(scratch: &Path) -> impl Source {
 
 fn bucket(_: &Path) -> impl Source {
     BucketSource::open("s3://test/tree", s3::server(), &Opener::default()).unwrap()
+}
+
+fn published(scratch: &Path) -> impl Source {
+    let tree = FolderSource::open(write_tree(&scratch.join("tree"))).unwrap();
+    let reference = RemoteRef::parse(&format!("remote:{}/remote#it", scratch.display())).unwrap();
+    let (environment, opener) = (Environment::default(), Opener::default());
+    let work = async {
+        let workspace = Workspace::new();
+        workspace.map("/", tree).await?;
+        let (options, progress) = Default::default();
+        publish(&workspace, &reference, &options, &environment, &opener, &progress).await?;
+        RemoteSource::open(&reference, &environment, &opener).await
+    };
+    // The test's own runtime cannot be blocked on from inside.
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    std::thread::scope(|scope| scope.spawn(|| runtime().block_on(work)).join()).unwrap().unwrap()
 }
 
 /// Returns whether the source has symlinks and modes. A bucket has neither.
@@ -241,4 +257,16 @@ macro_rules! suite {
     )*};
 }
 
-suite!(memory, folder, local_folder, local_git, remote_git, tar, tar_gzip, tar_zstd, zip, bucket);
+suite!(
+    memory,
+    folder,
+    local_folder,
+    local_git,
+    remote_git,
+    tar,
+    tar_gzip,
+    tar_zstd,
+    zip,
+    bucket,
+    published
+);

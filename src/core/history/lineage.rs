@@ -36,14 +36,14 @@ impl Workspace {
     }
 
     /// Returns the latest state that both `ours` and `theirs` contain, of those that the store
-    /// still has. `theirs` is the state `merge_base` of the workspace `other`.
+    /// still has, with the id of its workspace. `theirs` is the state `merge_base` of the workspace `other`.
     pub(crate) fn common_ancestor(
         &self,
         ours: &State,
         (other, merge_base, theirs): (ChainId, &StateRef, &State),
-    ) -> Option<StateRef> {
+    ) -> Option<(ChainId, StateRef)> {
         let kept = self.storage().journal.as_ref().map(|journal| journal.merge_bases());
-        let is_kept = |state_ref: &&StateRef| {
+        let is_kept = |(_, state_ref): &(ChainId, &StateRef)| {
             state_ref
                 .at
                 .zip(kept.as_ref())
@@ -53,11 +53,11 @@ impl Workspace {
         let shared =
             their_bases.map(|(&id, state_ref)| (id, state_ref)).chain([(other, merge_base)]);
         let shared = shared.filter_map(|(id, state_ref)| match ours.tree.lineage.get(&id) {
-            _ if id == self.0.id && id != other => Some(state_ref),
-            known => {
-                known.map(|known| if known.order < state_ref.order { known } else { state_ref })
-            }
+            _ if id == self.0.id && id != other => Some((id, state_ref)),
+            known => known
+                .map(|known| (id, if known.order < state_ref.order { known } else { state_ref })),
         });
-        shared.filter(is_kept).max_by_key(|state_ref| state_ref.order).cloned()
+        let latest = shared.filter(is_kept).max_by_key(|(_, state_ref)| state_ref.order);
+        latest.map(|(id, state_ref)| (id, state_ref.clone()))
     }
 }

@@ -1,11 +1,15 @@
 //! What a family of forks knows about remotes: the commits that its workspaces were published as,
 //! and the ids of its nodes.
 
+use std::sync::Arc;
+
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Index, IndexEntry, data::IndexEdit, with_time_limit};
-use crate::{CommitRef, Error, ErrorKind, Ino, NodeId, PublishedTree, Result, storage::ChainId};
+use crate::{
+    CommitRef, Error, ErrorKind, Ino, NodeId, PublishedTree, Result, Source, storage::ChainId,
+};
 
 /// The record that a state of a workspace was published.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -67,6 +71,16 @@ impl Index {
             return None;
         }
         self.source(found).ok()?.published()
+    }
+
+    /// Returns the published workspace of this remote that was added to the index last.
+    pub fn last_source_from(&self, remote: u64) -> Option<Arc<dyn Source>> {
+        let roots = Vec::from_iter(self.data.read().roots.keys().copied());
+        let is_wanted = |root: &IndexEntry| {
+            self.published(root).is_some_and(|tree| tree.commit().this.remote == remote)
+        };
+        let root = roots.into_iter().rev().filter_map(|ino| self.find(ino).ok()).find(is_wanted)?;
+        self.shared_source(&root).ok()
     }
 
     /// Returns the id of a node. It depends only on the node's number.

@@ -22,10 +22,11 @@ async fn incoming(ancestor: View<'_>, theirs: &State, delta: &Delta) -> Result<I
         began.as_ref().is_some_and(|leaf| theirs.tree.stale_bases.contains(&leaf.ino));
     let Some(before) = &change.before else { return Ok(change) };
     // A file that follows its source may have changed there since their change began.
-    if ancestor.followed(before.ino)?.is_some_and(|found| found.is_following())
+    if let Some(found) = ancestor.followed(before.ino)?.filter(|found| found.is_following())
         && let Some(began) = began.filter(|leaf| leaf.entry().is_none())
     {
-        change.before = Some(began);
+        let has_own_mode = before.meta.mode != found.meta().mode;
+        change.before = Some(if has_own_mode { began.with_mode(before.meta.mode) } else { began });
     }
     let entry = change.before.as_ref().and_then(|leaf| leaf.entry());
     if let Some(after) = change.after.as_ref().filter(|after| after.entry() != entry) {

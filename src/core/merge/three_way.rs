@@ -183,8 +183,10 @@ impl Merger<'_> {
                 Outcome::Ours
             }
             (Some(ancestor), ours, Some(theirs)) if ours.as_ref().is_none_or(Leaf::is_dir) => {
+                let is_chmod = self.merge_mode == MergeMode::Workspace
+                    && ancestor.meta.mode != theirs.meta.mode;
                 match ours {
-                    _ if self.is_untouched(ancestor, theirs).await? => Outcome::Ours,
+                    _ if !is_chmod && self.is_untouched(ancestor, theirs).await? => Outcome::Ours,
                     None => Outcome::Conflict(ConflictKind::DeletedHere, None),
                     Some(_) => Outcome::Conflict(ConflictKind::FileAndDirectory, None),
                 }

@@ -24,6 +24,11 @@ impl<'a> LeafTranslator<'a> {
         Self { from, to, numbers: HashMap::new(), blobs: Vec::new() }
     }
 
+    /// Leaves these numbers as they are, because they are ours already.
+    pub fn keep_numbers(&mut self, numbers: impl Iterator<Item = Ino>) {
+        self.numbers.extend(numbers.map(|ino| (ino, ino)));
+    }
+
     /// Translates one leaf. If it is only compared, it is not `needed`. A large file that only its
     /// source has is then not fetched, and is compared by its version.
     pub async fn leaf(&mut self, leaf: Option<Leaf>, needed: bool) -> Result<Option<Leaf>> {

@@ -5,16 +5,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    MergeSession, renumber,
+    MergeSession, Renumbering,
+    published::PublishedAncestor,
     their_side::{ignored_earlier, is_pinned_since, rest_of_databases, their_changes},
     translate::LeafTranslator,
 };
 use crate::{
-    ChangeSet, Changes, CommitRef, Conflict, Error, ErrorKind, Pick, Result, Scope, Source,
-    Workspace, WorkspacePath, boxed,
+    Ancestry, ChangeSet, Changes, CommitRef, Conflict, Error, ErrorKind, Pick, Result, Scope,
+    Source, Workspace, WorkspacePath, boxed,
     change_set::{filter_for, keep_picked},
     delta::Filter,
-    index::with_time_limit,
     published_state::{PublishedState, tree_of},
     review::check_filters,
     storage::{ChainId, Guard},
@@ -63,6 +63,9 @@ struct MergeStates {
     /// What the workspace remembers of `theirs` after a complete merge.
     origin: TheirOrigin,
     ancestor: Option<Arc<State>>,
+    /// The published workspace that `ancestor` is or builds on. If there is one, or if `theirs` is
+    /// published, the same node may have another number on each side.
+    earlier: Option<Arc<dyn Source>>,
     /// The guards for our store and for theirs.
     guards: [Guard; 2],
 }
@@ -163,18 +166,37 @@ impl Workspace {
             (present.clone(), other.merge_base(&present)?)
         };
         let ours = self.state()?;
-        let ancestor = match self.common_ancestor(&ours, (other.0.id, &merge_base, &theirs)) {
-            Some(state_ref) if is_related && !options.is_from_base => {
-                Some(self.load_state(&state_ref, &guards[0]).await?)
+        if !is_related {
+            let origin = TheirOrigin::Unrelated;
+            return Ok(MergeStates { ours, theirs, origin, ancestor: None, earlier: None, guards });
+        }
+        let mut ancestor = None;
+        let mut known = Ancestry::default();
+        if !options.is_from_base
+            && let Some((id, found)) =
+                self.common_ancestor(&ours, (other.0.id, &merge_base, &theirs))
+        {
+            let state = self.load_state(&found, &guards[0]).await?;
+            if state.index.id == theirs.index.id {
+                // After a refresh to another commit, the earlier states say little about the files.
+                let root = |state: &State| state.published_root().map(|root| root.ino);
+                if root(&state) == root(&theirs) {
+                    known = state.ancestry(id, found.order);
+                }
+                ancestor = Some(state);
             }
-            _ => None,
-        };
-        let ancestor = ancestor.filter(|state| state.index.id == theirs.index.id);
-        let origin = match is_related {
-            true => TheirOrigin::Related(other.0.id, merge_base),
-            false => TheirOrigin::Unrelated,
-        };
-        Ok(MergeStates { ours, theirs, origin, ancestor, guards })
+        }
+        let their_root = theirs.published_root().filter(|_| theirs.index.id != ours.index.id);
+        let mut earlier = their_root.map(|root| theirs.index.shared_source(&root)).transpose()?;
+        if !options.is_from_base {
+            let our_side = (&*ours, &ours.ancestry(self.0.id, u64::MAX));
+            let their_side = (&*theirs, &theirs.ancestry(other.0.id, merge_base.order));
+            if let Some(found) = PublishedAncestor::of_local(our_side, their_side, &known).await? {
+                (earlier, ancestor) = (Some(found.source), Some(found.state));
+            }
+        }
+        let origin = TheirOrigin::Related(other.0.id, merge_base);
+        Ok(MergeStates { ours, theirs, origin, ancestor, earlier, guards })
     }
 
     async fn published_merge_states(
@@ -186,16 +208,14 @@ impl Workspace {
         let ours = self.state()?;
         let tree = tree_of(&**source)?;
         let theirs = PublishedState::new(&ours.index, source.clone()).await?;
-        let mut ancestor = None;
+        let mut found = None;
         if !options.is_from_base {
             let ancestry = ours.ancestry(self.0.id, u64::MAX);
-            if let Some(found) = with_time_limit(&**source, tree.common_ancestor(&ancestry)).await?
-            {
-                ancestor = Some(theirs.ancestor(found).await?);
-            }
+            found = PublishedAncestor::of_published(&ancestry, &theirs).await?;
         }
+        let (earlier, ancestor) = found.map(|it| (it.source, it.state)).unzip();
         let origin = TheirOrigin::Published(tree.commit().this);
-        Ok(MergeStates { ours, theirs: theirs.state, origin, ancestor, guards })
+        Ok(MergeStates { ours, theirs: theirs.state, origin, ancestor, earlier, guards })
     }
 
     /// Like [`Self::merge`], for some paths or hunks. A later merge still brings the rest.
@@ -205,7 +225,7 @@ impl Workspace {
         let name = other.name().or(label).unwrap_or("the other workspace".into());
         let _operation = self.begin_operation(format!("merge {name}")).await?;
         let states = self.merge_states(other, options).await?;
-        let MergeStates { ours, theirs, origin, ancestor, guards } = &states;
+        let MergeStates { ours, theirs, origin, ancestor, earlier, guards } = &states;
         let ancestor = ancestor.as_deref();
         let filter = states.filter(options).await?;
         for (path, stored) in &theirs.tree.stored_conflicts {
@@ -239,7 +259,26 @@ impl Workspace {
                 incoming.push(change);
             }
         }
+        let [before, _] = states.views();
+        let mut session = MergeSession::new(name, before);
         let mut translator = LeafTranslator::new(&theirs.index, &ours.index);
+        let is_published = matches!(origin, TheirOrigin::Published(_));
+        // The fork of a published workspace may have the nodes of the one that published it.
+        let is_across =
+            is_related && theirs.index.id != ours.index.id && ours.published_root().is_some();
+        if is_published || is_across || earlier.is_some() {
+            let keeps_numbers = !is_published && theirs.index.id == ours.index.id;
+            let earlier = earlier.as_ref();
+            let renumbering = Renumbering {
+                ours,
+                ancestor: before,
+                theirs: theirs.live(),
+                earlier,
+                keeps_numbers,
+            };
+            session.counterparts = renumbering.run(&mut incoming).await?;
+            translator.keep_numbers(session.counterparts.values().copied());
+        }
         for change in &mut incoming {
             change.before = translator
                 .leaf(change.before.take(), false)
@@ -248,11 +287,13 @@ impl Workspace {
             change.after =
                 translator.leaf(change.after.take(), true).await.map_err(|e| e.at(&change.path))?;
         }
-        let [before, _] = states.views();
-        let mut session = MergeSession::new(name, before);
         match origin {
             TheirOrigin::Related(id, state_ref) if *id != self.0.id && options.is_complete() => {
                 session.merge_base = Some((*id, state_ref.clone()));
+                if theirs.index.id != ours.index.id {
+                    // The lineage leads only to the commits that our own family has published.
+                    session.commit = theirs.ancestry(*id, state_ref.order).latest.first().copied();
+                }
             }
             TheirOrigin::Published(commit) => {
                 // What was merged must outlast its commit in the remote.
@@ -261,7 +302,6 @@ impl Workspace {
                     let copied = translator.copy(after, true).await;
                     change.after = Some(copied.map_err(|error| error.at(&change.path))?);
                 }
-                session.counterparts = renumber(ours, before, &mut incoming).await?;
                 session.commit = options.is_complete().then_some(*commit);
             }
             _ => {}

@@ -77,7 +77,12 @@ pub(crate) struct PublishedState {
 
 impl PublishedState {
     pub async fn new(index: &Arc<Index>, source: Arc<dyn Source>) -> Result<Self> {
-        let root = index.add_root(source.clone(), Pinning::OnWrite).await?;
+        Self::of_root(index, index.add_root(source, Pinning::OnWrite).await?).await
+    }
+
+    /// Like [`Self::new`], for a source that the index has already.
+    pub async fn of_root(index: &Arc<Index>, root: IndexEntry) -> Result<Self> {
+        let source = index.shared_source(&root)?;
         let layout = PublishedLayout::read(index, &WorkspacePath::root(), &root).await?;
         let mapped = State::showing(index, &root).await?;
         let state = mapped.edited(|mutation| mutation.add_layout(&layout)).await?;

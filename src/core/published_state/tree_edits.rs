@@ -101,6 +101,13 @@ impl TreeEdits {
         Ok(edits)
     }
 
+    /// Returns the nodes of the new tree that the old one has at another path.
+    pub fn moved(&self) -> impl Iterator<Item = Ino> {
+        let is_moved =
+            |(path, put): &(_, &Put)| put.old_path.as_ref().is_some_and(|it| it != *path);
+        self.puts.iter().filter(is_moved).map(|(_, put)| put.leaf.ino)
+    }
+
     /// Drops the edits at and under `tops`, and the removals of the directories above them.
     pub fn spare(&mut self, tops: &[WorkspacePath]) {
         let is_under = |path: &WorkspacePath| tops.iter().any(|top| path.starts_with(top));
@@ -138,6 +145,8 @@ impl Mutation<'_> {
                     ino
                 }
                 _ => {
+                    // Another hard link of the node may have its number already.
+                    let model = model.filter(|&ino| self.view().reachable_path(ino).is_none());
                     let leaf = Leaf { ino: model.unwrap_or(leaf.ino), ..leaf.clone() };
                     self.put_leaf(path, &leaf, false)?
                 }

@@ -9,7 +9,7 @@ use crate::{
     Error, ErrorKind, Pinning, Refreshed, Result, Source, Timestamp, Workspace, WorkspacePath,
     boxed,
     delta::{Filter, deltas},
-    merge::{Incoming, MergeSession, Plan, agree, renumber},
+    merge::{Incoming, MergeSession, Plan, Renumbering, agree},
     path::is_in_git,
     published_state::{PublishedState, TreeEdits, tree_of},
     tree::{Edit, Mutation, State, View},
@@ -107,7 +107,14 @@ impl Workspace {
         }
         keep_own_ignored(views[0], &ours, &mut incoming).await?;
         let kept_repositories = choose_repositories(views[0], ours.live(), &mut incoming).await?;
-        let counterparts = renumber(&ours, views[0], &mut incoming).await?;
+        let renumbering = Renumbering {
+            ours: &ours,
+            ancestor: views[0],
+            theirs: views[1],
+            earlier: None,
+            keeps_numbers: false,
+        };
+        let counterparts = renumbering.run(&mut incoming).await?;
         if ours.tree.bytes.live > 0 {
             // What was built here is newer than an edit that was published earlier, and a build
             // must still see that edit.

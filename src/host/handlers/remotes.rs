@@ -17,12 +17,6 @@ use crate::{
     platform::cannot,
 };
 
-/// Returns the commit that a published source shows, and the latest one of each line before it.
-fn contained_commits(source: &dyn Source) -> Vec<CommitRef> {
-    let commit = source.published().map(|tree| tree.commit());
-    commit.into_iter().flat_map(|it| [&it.this].into_iter().chain(&it.parents)).copied().collect()
-}
-
 impl Session {
     /// Opens a published workspace as a source. It may follow the outside sources that `earlier`
     /// does.
@@ -193,7 +187,7 @@ impl Handles<ImportPublished> for Session {
         let reference = RemoteRef::parse(&name)?;
         let theirs = self.workspace(&name).await?;
         let source = theirs.published_source().ok_or(ErrorKind::Invalid)?;
-        let commits = contained_commits(&*source);
+        let commits = source.published().ok_or(ErrorKind::Invalid)?.commit().latest();
         let own_line = commits.first().ok_or(ErrorKind::Invalid)?.line;
         let saved = self.host.saved()?.clone();
 

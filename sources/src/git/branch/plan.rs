@@ -3,7 +3,9 @@
 use std::{collections::HashMap, io};
 
 use gix::{ObjectId, Repository, bstr::BStr, objs::tree::EntryKind};
-use sandfs_core::{Change, ChangeKind, Conflict, Kind, Result, WorkspacePath};
+use sandfs_core::{
+    Change, ChangeKind, Conflict, Error, ErrorKind, Kind, Remedy, Result, WorkspacePath,
+};
 
 use super::record::MadeBranch;
 use crate::{
@@ -82,6 +84,12 @@ pub(in crate::git) struct Plan {
 impl Plan {
     /// Plans the branch for the repository whose work tree has its top at `top`. Blocks.
     pub fn new(cx: &GitContext, top: &WorkspacePath, request: &Request<'_>) -> Result<Self> {
+        let mappings = cx.state.mappings()?;
+        let mapping = mappings.iter().rfind(|it| top.starts_with(&it.at));
+        if let Some(published) = mapping.filter(|it| crate::RemoteRef::is_remote(&it.label)) {
+            let message = format!("{} has no repository to make a branch in", published.label);
+            return Err(Error::new(ErrorKind::NotPermitted, message).with_remedy(Remedy::Publish));
+        }
         let mut pair = RepositoryPair::open(cx, top)?;
         let scratch_repo = pair.load(ObjectScope::All)?;
         let start = pair.start_refs()?;
