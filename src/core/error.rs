@@ -92,7 +92,7 @@ pub enum Remedy {
     #[error("exclude them, or allow them as secrets")]
     ExcludeSecrets,
     /// Publish again, and send everything.
-    #[error("publish it again from a machine that has it, and resend everything")]
+    #[error("publish it again from a machine that has it, with the option resend")]
     Resend,
 }
 

@@ -18,6 +18,9 @@ SEEDS = int(os.environ.get("SANDFS_MODEL_SEEDS", 6))
 STEPS = 150
 DIRS = ["", "/d", "/d/e", "/f"]
 NAMES = ["a", "b", "c", "d", "e", "f"]
+# These two names of one file are only edited. When such a name is moved or deleted, a merge has to
+# guess which of them it was, and may guess otherwise in each world.
+LINKS = ["/link-1", "/link-2"]
 TEXT = "".join(f"line {number}\n" for number in range(24))
 
 
@@ -81,6 +84,8 @@ def random_edit(rng, workspace):
     """Returns a function, and the arguments that it takes after a workspace."""
     path = rng.choice(workspace.glob("**") or ["/a"])
     new, text = f"{rng.choice(DIRS)}/{rng.choice(NAMES)}", f"{rng.randrange(10**6)}\n"
+    if path in LINKS:
+        return replace_line, path, rng.randrange(24), text
     return rng.choice(
         [
             *[(replace_line, path, rng.randrange(24), text)] * 6,
@@ -90,7 +95,6 @@ def random_edit(rng, workspace):
             (Workspace.remove, path, True),
             (Workspace.mkdir, new, True),
             (Workspace.symlink, "a", new),
-            (Workspace.hard_link, path, new),
         ]
     )
 
@@ -101,11 +105,12 @@ class Model:
         self.place = box.dir / "shared"
         self.machines = [machines() for _ in range(3)]
         self.counts = Counter()
-        files = {name: f"{name}\n{TEXT}" for name in ["a", "b", "d/a", "d/e/c", "f/b"]}
+        files = {name: f"{name}\n{TEXT}" for name in ["a", "b", "d/a", "d/e/c", "f/b", LINKS[0][1:]]}
         self.folders = [fill(box.dir / name, files) for name in ["spread", "single"]]
         first = self.machines[0]
         spread = Workspace.create("w0", self.folders[0], home=first.home)
         self.twins = [Twin("w0", first, spread, Workspace.create("w0", self.folders[1]))]
+        self.twins[0].both(lambda it: it.hard_link(*LINKS))
         self.publish(self.twins[0])
 
     def edit(self, twin):

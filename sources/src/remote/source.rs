@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 
 use super::{
     Remote, RemoteRef,
-    format::{self, Commit, Details, Entry, Extent, Hash, Node, digest},
+    format::{self, Commit, Content, Details, Entry, Extent, Hash, Node, digest},
     objects::{Place, PlaceSpec},
     publish::Memo,
     to_io,
@@ -316,6 +316,23 @@ impl RemoteSource {
             _ => Ok(None),
         }
     }
+
+    /// Returns a hash of a file's bytes, which does not depend on where they are.
+    async fn content_digest(&self, path: &WorkspacePath) -> Option<Hash> {
+        let layout = self.extents(path).await.ok()??;
+        Some(digest(&Vec::<Extent>::from_iter(layout.iter().map(|it| it.1))))
+    }
+
+    /// Returns the same file in the commit that this one's name stands for now. Sending a damaged
+    /// workspace again thereby repairs its existing forks too.
+    async fn resent(&self, path: &WorkspacePath) -> Option<Content> {
+        let Inner { remote, spec, .. } = &*self.0;
+        let hash = remote.resolve(&spec.name).await.ok().filter(|it| *it != spec.hash)?;
+        let commit = remote.existing_commit(hash).await.ok()?;
+        let latest = Self::new(remote.clone(), RemoteSpec { hash, commit, ..spec.clone() }).ok()?;
+        let Node::File(content) = latest.stored_node(path).await? else { return None };
+        (self.content_digest(path).await? == latest.content_digest(path).await?).then_some(content)
+    }
 }
 
 #[async_trait]
@@ -384,7 +401,13 @@ impl Source for RemoteSource {
     ) -> io::Result<Option<Bytes>> {
         match self.node(path, listed).await? {
             Node::File(content) => {
-                self.0.remote.read(&content, offset, len).await.map(Some).map_err(to_io)
+                let mut outcome = self.0.remote.read(&content, offset, len).await;
+                if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Damaged)
+                    && let Some(resent) = self.resent(path).await
+                {
+                    outcome = self.0.remote.read(&resent, offset, len).await;
+                }
+                outcome.map(Some).map_err(to_io)
             }
             Node::OutsideFile { source, path, .. } => {
                 self.outside(source)?.read_listed(&path, listed, offset, len).await
@@ -487,7 +510,6 @@ impl PublishedTree for RemoteSource {
     async fn is_copy_of(&self, path: &WorkspacePath, file: Fingerprint) -> bool {
         let load = || Memo::load(&self.0.remote, &self.0.spec.commit.project);
         let Some(published) = self.0.memo.get_or_init(load).await.file(&file) else { return false };
-        let Ok(Some(layout)) = self.extents(path).await else { return false };
-        digest(&Vec::<Extent>::from_iter(layout.iter().map(|it| it.1))) == digest(published)
+        self.content_digest(path).await == Some(digest(published))
     }
 }

@@ -236,7 +236,10 @@ impl Workspace {
 
     /// Fails if this is a read-only view, such as that of a snapshot.
     pub fn check_current(&self) -> Result<()> {
-        let message = "a snapshot can only be read; fork it, or restore it";
+        let message = match self.0.published {
+            Some(_) => "a published workspace can only be read; fork it first",
+            None => "a snapshot can only be read; fork it, or restore it",
+        };
         self.0.past.as_ref().map_or(Ok(()), |_| Err(Error::new(ErrorKind::NotPermitted, message)))
     }
 
