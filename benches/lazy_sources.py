@@ -6,65 +6,25 @@ Both servers are on loopback, so the network costs nothing and the server's work
 from __future__ import annotations
 
 import argparse
-import contextlib
 import os
 import random
 import shutil
-import socket
 import subprocess
-import sys
 import tempfile
-import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import boto3  # type: ignore[import-untyped]
 from botocore.config import Config  # type: ignore[import-untyped]
-from report import CHECKOUT, MIB, at_least, at_most, call, row, sandfs, scratch, source_files
+from report import MIB, at_least, at_most, call, row, sandfs, scratch, source_files
 from sandfs import BucketSource, Workspace
+from servers import Relay, server
 
 PART = 64 * MIB
 READ = 4096
 # The disk space of one file, checked out and in two packs.
 FILE_FOOTPRINT = 12 << 10
 TIMES_SOONER, MOST_MIB = 5, 8
-
-
-@contextlib.contextmanager
-def server(script: str, *arguments: Path) -> Iterator[list[str]]:
-    """Starts one of the tests' servers, and yields what it prints. It ends when stdin closes."""
-    words = [sys.executable, str(CHECKOUT / "tests/sources" / script), *map(str, arguments)]
-    with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        assert process.stdout
-        printed = process.stdout.readline().decode().split()
-        if not printed:
-            sys.exit(f"{script} did not start")
-        yield printed
-
-
-class Relay:
-    """Passes connections on to `target`, and counts every byte in both directions."""
-
-    def __init__(self, target: str) -> None:
-        host, port = target.removeprefix("http://").split(":")
-        self.target, self.listener = (host, int(port)), socket.create_server(("127.0.0.1", 0))
-        self.url = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
-        self.sizes: list[int] = []
-        threading.Thread(target=self.accept, daemon=True).start()
-
-    def accept(self) -> None:
-        while True:
-            near, far = self.listener.accept()[0], socket.create_connection(self.target)
-            for ends in [(near, far), (far, near)]:
-                threading.Thread(target=self.pump, args=ends, daemon=True).start()
-
-    def pump(self, source: socket.socket, sink: socket.socket) -> None:
-        with contextlib.suppress(OSError):
-            while piece := source.recv(MIB):
-                self.sizes.append(len(piece))
-                sink.sendall(piece)
-            sink.shutdown(socket.SHUT_WR)
 
 
 def generate(repository: Path, files: int) -> int:

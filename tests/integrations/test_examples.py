@@ -36,4 +36,5 @@ with SandfsSandbox(home="{tmp_path}/home") as sandbox:
 def test_importing_sandfs_imports_no_framework(python):
     script = "import sandfs.integrations, sys; print(*sys.modules)"
     frameworks = {"agents", "deepagents", "inspect_ai", "minisweagent", "pydantic", "pydantic_ai"}
+    frameworks.add("ray")
     assert not frameworks & set(python(script).split())

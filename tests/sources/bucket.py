@@ -49,6 +49,9 @@ class Bucket:
         found = self.client.list_objects_v2(Bucket=s3_server.BUCKET, Prefix=f"{self.prefix}/")
         return [it["Key"].removeprefix(f"{self.prefix}/") for it in found.get("Contents", [])]
 
+    def objects(self):
+        return {key: self.get(key) for key in self.keys()}
+
     def texts(self):
         """Returns the text of each object, without those that stand for folders."""
         return {key: self.get(key).decode() for key in self.keys() if key[-1:] not in "/"}

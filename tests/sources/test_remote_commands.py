@@ -86,7 +86,9 @@ def test_a_built_repository_rebuilds_nothing_and_keeps_its_commits(box, machines
     makefile = "out: in\n\techo $(CURDIR) > out; cat in >> out; echo built\n"
     repo = Repository.init(box.project, {"Makefile": makefile, "in": "1\n", ".gitignore": "out\n"})
     box.create("./project")
-    assert "built" in box.output("run", "ws", "--", "sh", "-c", "echo 2 >in; git commit -qam 2; make")
+    assert "built" in box.output(
+        "run", "ws", "--", "sh", "-c", "echo 2 >in; git commit -qam 2; make"
+    )
     box.sandfs("publish", "ws", f"{remote}#base")
     shutil.move(repo.path, box.dir / "away")
 
@@ -417,7 +419,12 @@ def test_python_publishes_forks_compares_and_merges(box, machines):
     with pytest.raises(FileExistsError):
         fork.publish(c.latest)
     listed = Workspace.list_remote("shared")
-    assert [(it.ref, it.message) for it in listed] == [(a, ""), (b, ""), (ref, "the start"), (c, "")]
+    assert [(it.ref, it.message) for it in listed] == [
+        (a, ""),
+        (b, ""),
+        (ref, "the start"),
+        (c, ""),
+    ]
     Workspace.delete_remote(a, force=True)
     Workspace.open(c).delete(force=True)
     assert Workspace.gc_remote(ref.place).deleted == 0
@@ -442,7 +449,7 @@ def test_format_1_and_a_home_that_used_it_still_open(box, checkout):
     fork = Workspace.create("fork", f"{ref}#try")
     assert fork.read("moved") == b"1\n2\nthree\n" and fork.stat("dir/run").links == 2
     assert fork.read("sparse") == bytes(3 * MIB) + b"end\n"
-    assert fork.read("large") == b"y\n" * (10 * MIB)
+    assert fork.read("large") == b"y\n" * (20 * MIB)
     assert fork.read_link("to-list") == "list" and fork.policy().read_only == ["large"]
     assert stat.S_IMODE(fork.stat("dir/run").mode) == 0o755 and fork.list("empty") == []
     assert fork.stat("large").mtime_ns == 10**18
@@ -454,3 +461,13 @@ def test_format_1_and_a_home_that_used_it_still_open(box, checkout):
     box.sandfs("publish", "base", f"{ref}#base")
     assert box.json("gc", ref, "--grace", "0s")["warnings"] == []
     assert os.listdir(box.dir / "remote/refs") != []
+
+
+def test_a_hard_link_or_an_excluded_folder_hides_no_credential(box, repo, remote):
+    repo.commit({"config/.env": "KEY=value\n"})
+    box.create(repo.path)
+    words = ["publish", "ws", f"{remote}#it", "--exclude"]
+    assert "/config/.env: it is left out, but git" in box.error(*words, "config")
+    box.sh("echo KEY=value > .env; ln .env ./-first")
+    assert "/.env:" in box.error(*words, "config", "--exclude", ".git")
+    assert "from the workspace's root" in box.error(*words, "repo/config", status=2)

@@ -67,7 +67,7 @@ def test_a_publish_that_is_killed_at_any_step_is_whole_or_not_there(
         if not run_killed(writer, bucket.proxy, ["publish", name, ref], nth(step), arrives):
             break
         # Each remote is new to the reader, so its cache hides nothing.
-        if f"{step}/refs/it" in bucket.keys():
+        if bucket.keys().count(f"{step}/refs/it"):
             assert files(reader.copy(ref)) in ([NEW] if is_first else [OLD, NEW])
         else:
             assert is_first
@@ -88,7 +88,7 @@ def test_the_next_publish_sends_no_pack_again(bucket, machines):
     def is_third_pack(request, packs=itertools.count()):  # noqa: B008
         if request.method != "PUT" or len(request.body) < MIB or next(packs) < 2:
             return False
-        wait_until(lambda: sum(key.startswith("packs/") for key in bucket.keys()) >= 2)
+        wait_until(lambda: " ".join(bucket.keys()).count("packs/") >= 2)
         return True
 
     def sent():

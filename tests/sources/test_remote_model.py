@@ -105,7 +105,9 @@ class Model:
         self.place = box.dir / "shared"
         self.machines = [machines() for _ in range(3)]
         self.counts = Counter()
-        files = {name: f"{name}\n{TEXT}" for name in ["a", "b", "d/a", "d/e/c", "f/b", LINKS[0][1:]]}
+        files = {
+            name: f"{name}\n{TEXT}" for name in ["a", "b", "d/a", "d/e/c", "f/b", LINKS[0][1:]]
+        }
         self.folders = [fill(box.dir / name, files) for name in ["spread", "single"]]
         first = self.machines[0]
         spread = Workspace.create("w0", self.folders[0], home=first.home)
@@ -115,7 +117,8 @@ class Model:
 
     def edit(self, twin):
         function, *arguments = random_edit(self.rng, twin.single)
-        print("  ", function.__name__, *map(repr, arguments), twin.both(lambda it: function(it, *arguments)))
+        result = twin.both(lambda it: function(it, *arguments))
+        print("  ", function.__name__, *map(repr, arguments), result)
 
     def publish(self, twin):
         published = twin.spread.publish(RemoteRef(self.place, twin.name))

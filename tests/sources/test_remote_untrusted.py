@@ -25,9 +25,7 @@ def place(request, box):
         folder = box.dir / "shared"
         return Place(f"remote:{folder}", lambda: files(folder), lambda it: fill(folder, it))
     bucket = request.getfixturevalue("bucket")
-    return Place(
-        f"remote:{bucket.url}", lambda: {key: bucket.get(key) for key in bucket.keys()}, bucket.put
-    )
+    return Place(f"remote:{bucket.url}", bucket.objects, bucket.put)
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 ```python
 def attempt(workspace, seed):
     workspace.run(["./search", str(seed)])
-    return workspace.run("make test").returncode
+    return workspace.run(["make", "test"]).returncode
 
 base = project.publish("remote:s3://team/evals#base").ref
 outcomes = map_forks(attempt, range(100), base=base)

@@ -97,9 +97,9 @@ impl Remote {
         }
     }
 
-    /// Returns the latest commit of `line` that `ancestry` has in this remote.
+    /// Returns the latest commit of `line` that `ancestry` has.
     fn latest_of(&self, ancestry: &Ancestry, line: u64) -> Option<Parent> {
-        let is_wanted = |it: &&CommitRef| (it.remote, it.line) == (self.id, line);
+        let is_wanted = |it: &&CommitRef| it.line == line;
         let unconfirmed = || ancestry.published_here.iter().rfind(is_wanted);
         ancestry.latest.iter().find(is_wanted).or_else(unconfirmed).map(|&it| it.into())
     }
@@ -122,7 +122,7 @@ impl Remote {
         theirs: &[CommitRef],
         present: Hash,
     ) -> Result<Option<Hash>> {
-        let theirs = theirs.iter().filter(|it| it.remote == self.id).map(|&it| Parent::from(it));
+        let theirs = theirs.iter().map(|&it| Parent::from(it));
         let pair = |theirs: Parent| Some((self.latest_of(ancestry, theirs.line)?, theirs));
         let mut pairs = Vec::from_iter(theirs.filter_map(pair));
         pairs.sort_unstable_by_key(|(_, theirs)| Reverse(theirs.time));

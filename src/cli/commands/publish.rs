@@ -1,14 +1,14 @@
 //! `sandfs publish`
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::Path};
 
-use anyhow::Result;
-use sandfs_core::{Error, ErrorKind};
+use anyhow::{Result, bail};
+use sandfs_core::{Error, ErrorKind, WorkspacePath, quote};
 use sandfs_sources::{PublishOptions, Published, TRUSTED_SOURCES};
 
 use crate::{
-    api::{Publish, json},
-    cli::{ConflictsError, Context, context::remote_ref, output},
+    api::{Publish, Stat, json},
+    cli::{ConflictsError, Context, UsageError, context::remote_ref, output},
 };
 
 #[derive(clap::Args)]
@@ -53,10 +53,28 @@ fn describe(published: &Published, dry_run: bool) -> String {
     )
 }
 
+/// Fails for a glob that names a file of this machine and none of the workspace, as tab completion
+/// gives. The file that the user means would be published.
+fn check_not_host_path(cx: &mut Context, name: &str, glob: &str) -> Result<()> {
+    let is_anchored = glob.trim_end_matches('/').contains('/');
+    if !is_anchored || Path::new(glob).symlink_metadata().is_err() {
+        return Ok(());
+    }
+    let stat = |path| Stat { name: name.into(), path, follows: false };
+    if WorkspacePath::new(glob).is_ok_and(|path| cx.request(stat(path)).is_ok()) {
+        return Ok(());
+    }
+    let glob = quote(glob.as_bytes());
+    bail!(UsageError(format!(
+        "{name} has no {glob}; give --exclude a path from the workspace's root"
+    )))
+}
+
 impl Args {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let to = remote_ref(&self.to)?.to_string();
         let name = cx.workspace(&self.workspace)?;
+        self.exclude.iter().try_for_each(|glob| check_not_host_path(cx, &name, glob))?;
         let mut options = PublishOptions::default();
         options.exclude = self.exclude;
         options.allow_secrets = self.allow_secret;

@@ -26,7 +26,7 @@ pub(crate) use self::{
     our_side::{ATTEMPTS, lost_race, read_our_side},
     outgoing::outgoing,
     plan::{Incoming, MergeContext, MergeMode, Plan, PlannedConflict},
-    published::{Counterparts, Renumbering},
+    published::{Counterparts, Renumbering, common_commit},
     session::MergeSession,
 };
 pub use self::{

@@ -10,7 +10,8 @@ use std::{
 
 use super::Incoming;
 use crate::{
-    Ancestry, Attr, CommitRef, Ino, Kind, NodeId, Pinning, Result, Source, WorkspacePath,
+    Ancestry, Attr, CommitRef, Error, ErrorKind, Ino, Kind, NodeId, Pinning, Result, Source,
+    WorkspacePath,
     index::with_time_limit,
     published_state::{PublishedState, TreeEdits, tree_of},
     tree::{State, View},
@@ -28,7 +29,7 @@ pub(super) struct PublishedAncestor {
 
 /// Returns the latest commit that both `ours` and `theirs` lead to, and that the remote of `source`
 /// still has.
-async fn common_commit(
+pub(crate) async fn common_commit(
     source: &dyn Source,
     ours: &Ancestry,
     theirs: &[CommitRef],
@@ -38,12 +39,39 @@ async fn common_commit(
 
 impl PublishedAncestor {
     /// Finds the common ancestor with a published workspace.
-    pub async fn of_published(ours: &Ancestry, theirs: &PublishedState) -> Result<Option<Self>> {
-        let commits = tree_of(&*theirs.source)?.commit().latest();
-        let Some(source) = common_commit(&*theirs.source, ours, &commits).await? else {
+    pub async fn of_published(
+        (ours, our_ancestry): (&State, &Ancestry),
+        theirs: &PublishedState,
+    ) -> Result<Option<Self>> {
+        let latest = tree_of(&*theirs.source)?.commit().latest();
+        if let Some(source) = common_commit(&*theirs.source, our_ancestry, &latest).await? {
+            return Self::beside(ours, theirs, source).await.map(Some);
+        }
+        let their_ancestry = Ancestry { latest, ..Ancestry::default() };
+        if newly_shared(our_ancestry, &their_ancestry, &Ancestry::default()).is_none() {
             return Ok(None);
+        }
+        let message = format!(
+            "the remote of {} lacks the state that both build on, so the merge could bring back \
+             what was discarded since; publish it to the remote that it was forked from, or fork \
+             it here and merge all its changes",
+            theirs.source.label()
+        );
+        Err(Error::new(ErrorKind::Invalid, message))
+    }
+
+    /// Builds the commit `source` as a state that shares its nodes with `theirs`.
+    async fn beside(
+        ours: &State,
+        theirs: &PublishedState,
+        source: Arc<dyn Source>,
+    ) -> Result<Self> {
+        let our_root = ours.published_root();
+        let our_tree = our_root.as_ref().and_then(|root| ours.index.published(root));
+        let we_have = |path: &WorkspacePath, is_dir| {
+            our_tree.is_none_or(|tree| !tree.commit().leaves_out(path, is_dir))
         };
-        Ok(Some(Self { state: theirs.ancestor(source.clone()).await?, source }))
+        Ok(Self { state: theirs.ancestor(source.clone(), &we_have).await?, source })
     }
 
     /// Finds the common ancestor of two workspaces of one store, unless `known` contains it. Each
@@ -64,7 +92,7 @@ impl PublishedAncestor {
                 return Ok(None);
             };
             let published = PublishedState::of_root(&theirs.index, root).await?;
-            return Ok(Some(Self { state: published.ancestor(source.clone()).await?, source }));
+            return Self::beside(ours, &published, source).await.map(Some);
         }
         let found = match ours.index.last_source_from(shared.remote) {
             Some(source) if ours.published_root().is_some() => find(source).await?,
@@ -127,7 +155,8 @@ pub(crate) struct Renumbering<'a> {
 }
 
 impl Renumbering<'_> {
-    /// Returns the nodes of the ancestor that the changes are at or under, each with its path.
+    /// Returns the nodes of the ancestor that the changes are at or under, each with its path, and
+    /// sorted by that.
     async fn old_nodes(&self, incoming: &[Incoming]) -> Result<Vec<(Ino, WorkspacePath)>> {
         let mut nodes = Vec::new();
         let mut dirs = HashSet::new();
@@ -138,7 +167,24 @@ impl Renumbering<'_> {
                 nodes.extend(self.ancestor.leaf_at(&dir).await?.map(|leaf| (leaf.ino, dir)));
             }
         }
+        nodes.sort_by(|a, b| a.1.cmp(&b.1));
         Ok(nodes)
+    }
+
+    /// Returns our node with this id, if it is at one of `paths`.
+    async fn find_at(
+        &self,
+        paths: impl Iterator<Item = &WorkspacePath>,
+        id: NodeId,
+    ) -> Result<Option<Ino>> {
+        for path in paths {
+            if let Some(leaf) = self.ours.live().leaf_at(path).await?
+                && self.ours.index.node_id(leaf.ino).await? == id
+            {
+                return Ok(Some(leaf.ino));
+            }
+        }
+        Ok(None)
     }
 
     /// Renumbers the leaves. Returns the counterparts of their nodes, and of the directories above
@@ -153,6 +199,8 @@ impl Renumbering<'_> {
             incoming.iter().flat_map(|it| Some((it.after.as_ref()?.ino, it.origin.clone())));
         let mut known = movable_nodes(self.ours, self.earlier).await?;
         let mut new_ids = Vec::new();
+        // For their paths, where our side has the same nodes.
+        let mut homes = HashMap::<WorkspacePath, WorkspacePath>::new();
         let is_linked = |attr: Attr| attr.kind == Kind::File && attr.links > 1;
         // The old nodes come first, so that a moved node is looked for at its old path.
         for (nodes, is_new) in
@@ -167,12 +215,10 @@ impl Renumbering<'_> {
                     continue;
                 }
                 let id = self.ancestor.index.node_id(theirs).await?;
-                let mut in_place = None;
-                if let Some(leaf) = self.ours.live().leaf_at(&path).await?
-                    && index.node_id(leaf.ino).await? == id
-                {
-                    in_place = Some(leaf.ino);
-                }
+                // It is at the same path, or has moved with its directory.
+                let moved =
+                    path.parent().and_then(|dir| Some(homes.get(&dir)?.join(&path.name()?)));
+                let in_place = self.find_at([&path].into_iter().chain(&moved), id).await?;
                 let ino = match in_place.or(known.get(&id).copied()).or(index.number_of(id)) {
                     Some(ino) if in_place.is_some() || !taken.contains(&ino) => ino,
                     _ if self.keeps_numbers && !taken.contains(&theirs) => theirs,
@@ -184,6 +230,7 @@ impl Renumbering<'_> {
                 };
                 taken.insert(ino);
                 known.insert(id, ino);
+                homes.extend(self.ours.live().reachable_path(ino).map(|home| (path, home)));
                 counterparts.insert(theirs, ino);
             }
         }

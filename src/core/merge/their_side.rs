@@ -44,6 +44,20 @@ async fn is_from_source(ancestor: &State, theirs: &State, path: &WorkspacePath) 
         && agree(index, [base, theirs.live()], path).await?)
 }
 
+/// Measures a change against their own base, if `ancestor` only has another version of its source
+/// there. Otherwise what that version added would count as taken back.
+async fn use_their_base(ancestor: &State, theirs: &State, change: &mut Incoming) -> Result<()> {
+    let index = &*theirs.index;
+    let [old_base, base] = [ancestor, theirs].map(|state| state.view(Side::Base));
+    if change.before.as_ref().is_some_and(|leaf| !leaf.is_dir())
+        && agree(index, [old_base, ancestor.live()], &change.origin).await?
+        && !agree(index, [old_base, base], &change.origin).await?
+    {
+        change.before = base.leaf_at(&change.origin).await?.filter(|leaf| !leaf.is_dir());
+    }
+    Ok(())
+}
+
 /// Returns the selected paths that are [from a source](is_from_source), without the files of a
 /// database that `theirs` has written to since.
 async fn paths_from_source(
@@ -165,6 +179,9 @@ pub(super) async fn their_changes(
             }
             let mut change =
                 incoming(before, theirs, delta).await.map_err(|e| e.at(&delta.path))?;
+            if let Some(ancestor) = ancestor {
+                use_their_base(ancestor, theirs, &mut change).await?;
+            }
             // Markers for a conflict with a source are not part of either workspace's work.
             if let Some(own) = theirs.file_before_markers(&delta.path).await? {
                 change.after = Some(own);

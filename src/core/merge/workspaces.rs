@@ -211,7 +211,7 @@ impl Workspace {
         let mut found = None;
         if !options.is_from_base {
             let ancestry = ours.ancestry(self.0.id, u64::MAX);
-            found = PublishedAncestor::of_published(&ancestry, &theirs).await?;
+            found = PublishedAncestor::of_published((&ours, &ancestry), &theirs).await?;
         }
         let (earlier, ancestor) = found.map(|it| (it.source, it.state)).unzip();
         let origin = TheirOrigin::Published(tree.commit().this);
@@ -237,6 +237,9 @@ impl Workspace {
         }
         let wanted = (&filter, options.scope);
         let (mut incoming, left_out) = their_changes(ancestor, theirs, wanted).await?;
+        // A fork has no folder that would supply what is left out, and so does not contain it.
+        let contains_theirs = options.is_complete()
+            && (left_out.from_sources == 0 || ours.published_root().is_none());
         let (is_related, was_merged) = match origin {
             TheirOrigin::Related(id, _) => (true, ours.tree.lineage.contains_key(id)),
             TheirOrigin::Published(commit) => (true, self.contains_line(commit.line)?),
@@ -290,7 +293,7 @@ impl Workspace {
         match origin {
             TheirOrigin::Related(id, state_ref) if *id != self.0.id && options.is_complete() => {
                 session.merge_base = Some((*id, state_ref.clone()));
-                if theirs.index.id != ours.index.id {
+                if theirs.index.id != ours.index.id && contains_theirs {
                     // The lineage leads only to the commits that our own family has published.
                     session.commit = theirs.ancestry(*id, state_ref.order).latest.first().copied();
                 }
@@ -302,7 +305,7 @@ impl Workspace {
                     let copied = translator.copy(after, true).await;
                     change.after = Some(copied.map_err(|error| error.at(&change.path))?);
                 }
-                session.commit = options.is_complete().then_some(*commit);
+                session.commit = contains_theirs.then_some(*commit);
             }
             _ => {}
         }

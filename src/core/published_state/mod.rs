@@ -9,7 +9,10 @@ mod tree_edits;
 
 use std::sync::Arc;
 
-pub(crate) use self::{layout::PublishedLayout, tree_edits::TreeEdits};
+pub(crate) use self::{
+    layout::PublishedLayout,
+    tree_edits::{PathTest, TreeEdits},
+};
 use crate::{
     Error, ErrorKind, Ino, Pinning, PublishedTree, Result, Source, WorkspacePath,
     index::{Index, IndexEntry},
@@ -91,18 +94,43 @@ impl PublishedState {
 
     /// Returns the state of an earlier commit, in which a node has the same number as here.
     ///
-    /// It lacks the paths that this commit leaves out, so that those do not count as deleted. Its
-    /// base layer can only be read by path.
-    pub async fn ancestor(&self, source: Arc<dyn Source>) -> Result<Arc<State>> {
+    /// It lacks the paths that this commit leaves out, so that those do not count as deleted. Where
+    /// only the earlier commit leaves out a path that passes `is_filled`, it has this commit's base.
+    /// Its base layer can only be read by path.
+    pub async fn ancestor(
+        &self,
+        source: Arc<dyn Source>,
+        is_filled: PathTest<'_>,
+    ) -> Result<Arc<State>> {
         let index = &self.state.index;
-        let base = index.add_root(tree_of(&*source)?.base(), Pinning::OnWrite).await?;
-        let root = index.add_root(source, Pinning::OnWrite).await?;
-        let commit = tree_of(&*self.source)?.commit();
-        let is_left_out = |path: &WorkspacePath, is_dir| commit.leaves_out(path, is_dir);
-        let edits = TreeEdits::between(index, [&self.root, &root], true, &is_left_out).await?;
+        let [tree, old_tree] = [tree_of(&*self.source)?, tree_of(&*source)?];
+        let [commit, old] = [tree.commit(), old_tree.commit()];
+        let base = index.add_root(old_tree.base(), Pinning::OnWrite).await?;
+        let root = index.add_root(source.clone(), Pinning::OnWrite).await?;
+        // An inherited rule never removes what the same workspace had before.
+        let is_same_line = commit.this.line == old.this.line;
+        let count = if is_same_line { commit.applied_rules } else { usize::MAX };
+        let is_left_out = |path: &WorkspacePath, is_dir| {
+            commit.left_out.iter().take(count).any(|rule| rule.hides(path, is_dir))
+        };
+        let mut edits = TreeEdits::between(index, [&self.root, &root], true, &is_left_out).await?;
+
+        let mut fills = TreeEdits::default();
+        let was_withheld = |path: &WorkspacePath, is_dir| {
+            old.left_out.iter().take(old.applied_rules).any(|rule| rule.hides(path, is_dir))
+                && !commit.leaves_out(path, is_dir)
+                && is_filled(path, is_dir)
+        };
+        if old.applied_rules > 0 {
+            let own_base = index.add_root(tree.base(), Pinning::OnWrite).await?;
+            fills = TreeEdits::between(index, [&self.root, &own_base], true, &|_, _| false).await?;
+            fills.retain(&was_withheld);
+            edits.keep_existing(&was_withheld);
+        }
 
         let mut state = State::clone(&self.state);
         state.tree.base = state.tree.live.clone();
+        let state = state.edited(|mutation| mutation.edit_base(&fills, false)).await?;
         let mut state = state.edited(|mutation| mutation.edit_base(&edits, false)).await?;
         state.tree.live = state.tree.base;
         state.tree.base = State::showing(index, &base).await?.tree.live;

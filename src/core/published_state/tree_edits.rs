@@ -9,8 +9,8 @@ use crate::{
     tree::{Body, Edit, Leaf, Meta, Mutation, Node, NodeEdit, Side, TreeResult},
 };
 
-/// Says whether the comparison skips a path of the new tree, given whether that is a directory.
-type IsLeftOut<'a> = &'a (dyn Fn(&WorkspacePath, bool) -> bool + Sync);
+/// Tests a path, given whether it is a directory.
+pub(crate) type PathTest<'a> = &'a (dyn Fn(&WorkspacePath, bool) -> bool + Sync);
 
 /// What the new tree has at one path.
 struct Put {
@@ -22,8 +22,9 @@ struct Put {
 /// The edits that lead from one published tree to another.
 #[derive(Default)]
 pub(crate) struct TreeEdits {
-    /// The paths whose nodes are removed or moved away, each with all that is under it.
-    removed: Vec<WorkspacePath>,
+    /// The paths whose nodes are removed or moved away, each with all that is under it, and with
+    /// whether it is a directory.
+    removed: Vec<(WorkspacePath, bool)>,
     puts: BTreeMap<WorkspacePath, Put>,
 }
 
@@ -43,12 +44,13 @@ async fn identity(index: &Index, entry: &IndexEntry) -> Result<(u8, NodeId)> {
 
 impl TreeEdits {
     /// Compares the trees under two roots, the old one first. It lists only the directories that
-    /// differ. With `finds_moves` it also lists those that only one tree has.
+    /// differ. With `finds_moves` it also lists those that only one tree has. It skips the paths of
+    /// the new tree that are left out.
     pub async fn between(
         index: &Index,
         roots: [&IndexEntry; 2],
         finds_moves: bool,
-        is_left_out: IsLeftOut<'_>,
+        is_left_out: PathTest<'_>,
     ) -> Result<Self> {
         let is_wanted =
             |entry: &IndexEntry| !is_left_out(&entry.path(), entry.meta().kind == Kind::Dir);
@@ -79,7 +81,8 @@ impl TreeEdits {
             }
             only_old.extend(olds.into_values());
         }
-        edits.removed = only_old.iter().map(IndexEntry::path).collect();
+        edits.removed =
+            only_old.iter().map(|it| (it.path(), it.meta().kind == Kind::Dir)).collect();
 
         let mut old_paths = HashMap::new();
         if finds_moves && !only_new.is_empty() {
@@ -108,11 +111,22 @@ impl TreeEdits {
         self.puts.iter().filter(is_moved).map(|(_, put)| put.leaf.ino)
     }
 
+    /// Keeps only the edits whose paths pass a test.
+    pub fn retain(&mut self, is_kept: PathTest<'_>) {
+        self.removed.retain(|(path, is_dir)| is_kept(path, *is_dir));
+        self.puts.retain(|path, put| is_kept(path, put.leaf.is_dir()));
+    }
+
+    /// Drops the removals of the paths that pass a test.
+    pub fn keep_existing(&mut self, is_kept: PathTest<'_>) {
+        self.removed.retain(|(path, is_dir)| !is_kept(path, *is_dir));
+    }
+
     /// Drops the edits at and under `tops`, and the removals of the directories above them.
     pub fn spare(&mut self, tops: &[WorkspacePath]) {
         let is_under = |path: &WorkspacePath| tops.iter().any(|top| path.starts_with(top));
         let is_above = |path: &WorkspacePath| tops.iter().any(|top| top.starts_with(path));
-        self.removed.retain(|path| !is_under(path) && !is_above(path));
+        self.removed.retain(|(path, _)| !is_under(path) && !is_above(path));
         self.puts.retain(|path, put| !is_under(path) && (put.leaf.is_dir() || !is_above(path)));
     }
 }
@@ -126,7 +140,7 @@ impl Mutation<'_> {
         self.is_rebase = true;
         self.side = Side::Base;
         let before = self.state.clone();
-        edits.removed.iter().try_for_each(|path| self.remove_tree(path))?;
+        edits.removed.iter().try_for_each(|(path, _)| self.remove_tree(path))?;
 
         let mut dirs = Vec::new();
         let mut files = BTreeSet::new();

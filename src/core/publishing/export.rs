@@ -150,9 +150,19 @@ impl Workspace {
 
         let mut tracked_left_out = Vec::new();
         let mut ignores = Ignores::new(&state, state.live());
-        for (path, is_dir) in &walker.left_out {
-            if ignores.tracks(path, *is_dir).await? == Some(true) {
-                tracked_left_out.push((path.clone(), walker.hides(path, *is_dir)));
+        let mut pending = walker.left_out.clone();
+        while let Some((path, is_dir)) = pending.pop() {
+            if ignores.tracks(&path, is_dir).await? != Some(true) {
+                continue;
+            }
+            let is_hidden = walker.hides(&path, is_dir);
+            if is_dir && !is_hidden {
+                let live = state.live();
+                let Some(ino) = live.with_listings(|| live.at(&path)).await? else { continue };
+                let entries = live.with_listings(|| live.dir(ino)).await?.all();
+                pending.extend(entries.iter().map(|(name, link)| (path.join(name), link.is_dir)));
+            } else {
+                tracked_left_out.push((path, is_hidden));
             }
         }
         let order = view.0.past.as_ref().map_or(0, |past| past.order);

@@ -6,10 +6,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    Error, ErrorKind, Pinning, Refreshed, Result, Source, Timestamp, Workspace, WorkspacePath,
-    boxed,
+    CommitInfo, CommitRef, Error, ErrorKind, Kind, Pinning, Refreshed, Result, Source, Timestamp,
+    Workspace, WorkspacePath, boxed,
     delta::{Filter, deltas},
-    merge::{Incoming, MergeSession, Plan, Renumbering, agree},
+    merge::{Incoming, MergeSession, Plan, Renumbering, agree, common_commit},
     path::is_in_git,
     published_state::{PublishedState, TreeEdits, tree_of},
     tree::{Edit, Mutation, State, View},
@@ -22,6 +22,12 @@ pub struct MovedToCommit {
     pub refreshed: Refreshed,
     /// The work trees whose `.git` stays as it is, because git was used there.
     pub kept_repositories: Vec<WorkspacePath>,
+}
+
+/// Returns whether a published workspace builds on the commit `old`.
+fn is_later(source: &dyn Source, old: &CommitInfo) -> bool {
+    let is_old_or_later = |it: &CommitRef| it.line == old.this.line && it.time >= old.this.time;
+    source.published().is_some_and(|tree| tree.commit().latest().iter().any(is_old_or_later))
 }
 
 /// Returns the outermost `.git` that a path is in.
@@ -99,14 +105,36 @@ impl Workspace {
         // A commit that was published from this very workspace brings nothing new.
         let is_own = self.published_commits()?.contains(&new.commit().this)
             && old.commit().this.time < new.commit().this.time;
-        let ancestor = theirs.ancestor(if is_own { &source } else { &old_source }.clone()).await?;
+        let start = if is_own { &source } else { &old_source };
+        let started_from = theirs.ancestor(start.clone(), &|_, _| false).await?;
+        let ancestry = ours.ancestry(self.0.id, u64::MAX);
+        let common = common_commit(&*source, &ancestry, &new.commit().latest()).await?;
+        let common = common.filter(|it| is_later(&**it, old.commit())).unwrap_or(start.clone());
+        let ancestor = theirs.ancestor(common.clone(), &|_, _| false).await?;
         let views = [ancestor.live(), theirs.state.live()];
+
+        // Merges bring neither `.git` nor what is ignored or left out, so the two sides last agreed
+        // on those paths when the fork began.
         let mut incoming = Vec::new();
-        for delta in deltas(views, &Filter::default().except(&covered)).await? {
-            incoming.push(delta.incoming(views).await?);
+        let filter = Filter::default().except(&covered);
+        for (before, takes_merged) in [(views[0], true), (started_from.live(), false)] {
+            let found = deltas([before, views[1]], &filter).await?;
+            let ignored = ours.ignored(found.iter().map(|it| it.path.clone()).collect()).await?;
+            for delta in found {
+                let is_dir =
+                    delta.after.or(delta.before).is_some_and(|it| it.attr.kind == Kind::Dir);
+                let is_merged = !is_in_git(&delta.path)
+                    && ignored.binary_search(&delta.path).is_err()
+                    && !tree_of(&*common)?.commit().leaves_out(&delta.path, is_dir);
+                if is_merged == takes_merged {
+                    incoming.push(delta.incoming([before, views[1]]).await?);
+                }
+            }
         }
-        keep_own_ignored(views[0], &ours, &mut incoming).await?;
-        let kept_repositories = choose_repositories(views[0], ours.live(), &mut incoming).await?;
+        incoming.sort_by(|a, b| a.origin.cmp(&b.origin));
+        keep_own_ignored(started_from.live(), &ours, &mut incoming).await?;
+        let kept_repositories =
+            choose_repositories(started_from.live(), ours.live(), &mut incoming).await?;
         let renumbering = Renumbering {
             ours: &ours,
             ancestor: views[0],
@@ -127,6 +155,8 @@ impl Workspace {
         let mut edits =
             TreeEdits::between(index, [&old_base, &new_base], true, &|_, _| false).await?;
         edits.spare(&covered);
+        // The live layer keeps these paths too.
+        edits.keep_existing(&|path, is_dir| new.commit().leaves_out(path, is_dir));
         let switch = |mutation: &mut Mutation<'_>, _: &Plan, _: &[Incoming]| {
             mutation.push(Edit::Mapping(WorkspacePath::root(), Some(theirs.root.ino)))?;
             mutation.edit_base(&edits, true)

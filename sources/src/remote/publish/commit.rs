@@ -26,9 +26,11 @@ const SLOW_WRITE: Duration = Duration::from_secs(5);
 /// How often a ref is written that refuses the write although it has not changed.
 const ATTEMPTS: usize = 3;
 
-pub(super) fn conflict(reference: &RemoteRef) -> Error {
+pub(super) fn conflict(export: &Export, reference: &RemoteRef) -> Error {
+    // Only a refresh brings a fork what the other side has from its folder.
+    let how = if export.view().published_source().is_some() { "refresh to" } else { "merge" };
     let message = format!(
-        "{reference} has work that this workspace lacks, so nothing was published; merge it and \
+        "{reference} has work that this workspace lacks, so nothing was published; {how} it and \
          publish again, or choose another name"
     );
     Error::new(ErrorKind::Exists, message)
@@ -45,7 +47,8 @@ pub(super) fn lineage(
         Some(commit) => commit.line,
         None => u64::from_le_bytes(format::random()?),
     };
-    let mut parents = Vec::from_iter(export.ancestry.latest.iter().filter(is_here).copied());
+    // Those of other remotes stay, so that a merge can tell that it lacks its common ancestor.
+    let mut parents = export.ancestry.latest.clone();
     // A publish that was killed may have moved the ref without confirming its commit.
     let is_named = |commit: &&CommitRef| present.is_some_and(|it| it.commit.0 == commit.hash);
     if let Some(named) = export.ancestry.published_here.iter().find(is_named)
@@ -154,8 +157,8 @@ impl ReadyCommit<'_> {
         if lost.is_empty() { Ok(()) } else { Err(collected()) }
     }
 
-    /// Writes the ref, if it still is `present`.
-    async fn move_ref(&self, reference: &RemoteRef, present: Option<Ref>) -> Result<()> {
+    /// Writes the ref, if it still is `present`. Returns whether it did.
+    async fn move_ref(&self, reference: &RemoteRef, present: Option<Ref>) -> Result<bool> {
         let remote = &self.target.remote;
         let key = ref_key(reference.name());
         let old = present.as_ref().map(|it| it.commit);
@@ -163,17 +166,17 @@ impl ReadyCommit<'_> {
         for _ in 0..ATTEMPTS {
             let text = Bytes::from(format!("{}\n", self.this.hash));
             if remote.place.put_if(&key, text, present.as_ref().map(|it| &it.object)).await? {
-                return Ok(());
+                return Ok(true);
             }
             present = remote.read_ref(reference.name()).await?;
             match present.as_ref().map(|it| it.commit) {
                 // The write had arrived, and its reply was lost.
-                Some(now) if now == self.this.hash => return Ok(()),
+                Some(now) if now == self.this.hash => return Ok(true),
                 now if now != old => break,
                 _ => {}
             }
         }
-        Err(conflict(reference))
+        Ok(false)
     }
 
     /// Sends the commit, and moves the ref to it.
@@ -192,7 +195,9 @@ impl ReadyCommit<'_> {
         // The system's time is used, because it goes on while the machine sleeps.
         let checked = SystemTime::now();
         self.check_whole().await?;
-        self.move_ref(reference, present).await?;
+        if !self.move_ref(reference, present).await? {
+            return Err(conflict(export, reference));
+        }
         if !checked.elapsed().is_ok_and(|time| time < SLOW_WRITE) {
             self.check_whole().await?;
         }

@@ -102,9 +102,20 @@ fn find_committed_secrets(export: &Export, findings: &mut Findings) {
     }
     for (path, is_hidden) in &export.tracked_left_out {
         if *is_hidden || secrets::has_suspect_name(path) {
-            findings.add(path, "it is left out, but git tracks it, so /.git has it too");
+            findings.add(path, "it is left out, but git tracks it; exclude .git too");
         }
     }
+}
+
+/// Adds the other names of hard-linked files, since each file is read under only one.
+async fn find_linked_secrets(export: &Export, findings: &mut Findings) -> Result<()> {
+    for path in export.details.links.iter().flatten().filter(|it| secrets::has_suspect_name(it)) {
+        let (head, _) = export.view().read_range(path, 0, secrets::HEAD as u64).await?;
+        if let Some(reason) = secrets::inspect(path, &head) {
+            findings.add(path, reason);
+        }
+    }
+    Ok(())
 }
 
 /// Returns what the memo is to remember of a publish.
@@ -177,13 +188,14 @@ async fn try_publish(
     if let Some(present) = &present
         && !remote.is_contained(&export.ancestry, present.commit).await?
     {
-        return Err(commit::conflict(reference));
+        return Err(commit::conflict(&export, reference));
     }
     let (line, parents) = commit::lineage(&export, target, present.as_ref())?;
     let previous = parents.iter().find(|parent| parent.line == line).map(|parent| parent.hash);
     let (memo, mut packer) = prepare(&export, target, reference.name(), previous, options).await?;
 
     find_committed_secrets(&export, &mut findings);
+    find_linked_secrets(&export, &mut findings).await?;
     let files =
         FilePacker::new(&export, target, &mut packer, &mut findings, progress).run(&memo).await?;
     findings.check()?;
