@@ -114,3 +114,12 @@ def test_a_result_in_another_remote_is_not_merged_from_the_wrong_state(pair, rem
     there.sandfs("fork", f"{remote}-2#try", "back")
     there.publish("back", pair.try_ref)
     assert here.output("merge", "base", pair.try_ref) == "M a\n"
+
+
+@pytest.mark.parametrize("scripts", [("chmod 755 b", "rm b"), ("rm b", "chmod 755 b")])
+def test_a_change_of_mode_conflicts_with_a_deletion(pair, scripts):
+    _, there = pair.start()
+    there.sandfs("fork", "try", "other")
+    for name, script in zip(["try", "other"], scripts):
+        there.sh(script, name)
+    assert there.output("merge", "try", "other", status=3) == "C b\n"

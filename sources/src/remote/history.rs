@@ -39,7 +39,11 @@ impl Remote {
 
     pub(super) async fn cache_commit(&self, hash: Hash, bytes: Bytes) -> Result<()> {
         let cache = self.opener.shared_cache();
-        blocking(move || Ok(cache.put(cache_key(hash), &bytes))).await
+        blocking(move || {
+            cache.put(cache_key(hash), &bytes);
+            Ok(())
+        })
+        .await
     }
 
     /// Reads a commit. It may come from the cache although the remote no longer has it.

@@ -170,9 +170,11 @@ impl Remote {
             }
             let cache = self.opener.shared_cache();
             let key = self.pack_key(chunk.pack);
-            let forget =
-                move || blocks_of(&chunk.frame()).for_each(|it| cache.remove_block(key, it));
-            blocking(move || Ok(forget())).await?;
+            blocking(move || {
+                blocks_of(&chunk.frame()).for_each(|it| cache.remove_block(key, it));
+                Ok(())
+            })
+            .await?;
         }
         Err(self.damaged(format_args!("a part of {} does not match its hash", chunk.pack.key())))
     }

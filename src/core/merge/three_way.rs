@@ -159,8 +159,11 @@ impl Merger<'_> {
 
     /// Returns whether `now` still equals `ancestor`, so that replacing it loses nothing.
     pub async fn is_untouched(&mut self, ancestor: &Leaf, now: &Leaf) -> Result<bool> {
-        Ok(follow_one_entry(ancestor, now)
-            || (ancestor.meta.mode == now.meta.mode && self.same_leaf(ancestor, now).await?))
+        if ancestor.meta.mode == now.meta.mode {
+            return self.same_leaf(ancestor, now).await;
+        }
+        // Between workspaces another mode is someone's change. Otherwise it may be the source's own.
+        Ok(self.merge_mode != MergeMode::Workspace && follow_one_entry(ancestor, now))
     }
 
     /// Plans one incoming change. `ancestor` is not a directory, unless the incoming leaf is one
@@ -183,10 +186,8 @@ impl Merger<'_> {
                 Outcome::Ours
             }
             (Some(ancestor), ours, Some(theirs)) if ours.as_ref().is_none_or(Leaf::is_dir) => {
-                let is_chmod = self.merge_mode == MergeMode::Workspace
-                    && ancestor.meta.mode != theirs.meta.mode;
                 match ours {
-                    _ if !is_chmod && self.is_untouched(ancestor, theirs).await? => Outcome::Ours,
+                    _ if self.is_untouched(ancestor, theirs).await? => Outcome::Ours,
                     None => Outcome::Conflict(ConflictKind::DeletedHere, None),
                     Some(_) => Outcome::Conflict(ConflictKind::FileAndDirectory, None),
                 }

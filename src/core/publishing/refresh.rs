@@ -3,7 +3,10 @@
 //! What differs between the two commits is merged into the live layer. The base layer becomes the
 //! new commit's base. No file is fetched unless both sides changed it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+};
 
 use crate::{
     CommitInfo, CommitRef, Error, ErrorKind, Kind, Pinning, Refreshed, Result, Source, Timestamp,
@@ -50,10 +53,10 @@ async fn choose_repositories(
     let mut is_used = BTreeMap::new();
     for change in incoming.iter_mut() {
         let Some(git_dir) = git_dir_of(&change.origin) else { continue };
-        if !is_used.contains_key(&git_dir) {
-            let filter = Filter::within(std::slice::from_ref(&git_dir));
+        if let Entry::Vacant(unknown) = is_used.entry(git_dir) {
+            let filter = Filter::within(std::slice::from_ref(unknown.key()));
             let own = deltas([ancestor, ours], &filter).await?;
-            is_used.insert(git_dir, own.iter().any(|delta| !is_git_index(&delta.path)));
+            unknown.insert(own.iter().any(|delta| !is_git_index(&delta.path)));
         }
         if is_git_index(&change.origin) {
             change.before = ours.leaf_at(&change.origin).await?;

@@ -115,7 +115,7 @@ impl<'a> Walker<'a> {
         let touched = &self.touched;
         self.known.retain(|ino, node| {
             let is_dir = !matches!(node.body, ExportedBody::File(_));
-            !touched.contains(ino) && !(is_dir && moved_dirs_matter)
+            !(touched.contains(ino) || (is_dir && moved_dirs_matter))
         });
 
         let root = self.node(side, &WorkspacePath::root(), Ino::ROOT).await?;

@@ -187,12 +187,20 @@ impl SentPacks {
         let cache = self.cache.clone();
         let key = self.key.part("pack", self.count);
         self.count += 1;
-        blocking(move || Ok(cache.replace(key, &format::encode(&chunks)))).await
+        blocking(move || {
+            cache.replace(key, &format::encode(&chunks));
+            Ok(())
+        })
+        .await
     }
 
     /// Forgets all packs, once the memo has them.
     pub async fn clear(self) -> Result<()> {
         let Self { key, count, cache } = self;
-        blocking(move || Ok((0..count).for_each(|it| cache.remove(key.part("pack", it))))).await
+        blocking(move || {
+            (0..count).for_each(|it| cache.remove(key.part("pack", it)));
+            Ok(())
+        })
+        .await
     }
 }
