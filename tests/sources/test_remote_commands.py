@@ -471,3 +471,15 @@ def test_a_hard_link_or_an_excluded_folder_hides_no_credential(box, repo, remote
     box.sh("echo KEY=value > .env; ln .env ./-first")
     assert "/.env:" in box.error(*words, "config", "--exclude", ".git")
     assert "from the workspace's root" in box.error(*words, "repo/config", status=2)
+
+
+@pytest.mark.parametrize(
+    "parent, modes",
+    [(0o2770, {"drwxrws---", "-rw-rw----"}), (0o1777, {"drwx------", "-rw-------"})],
+)
+def test_a_remote_is_open_to_those_who_can_use_its_folder(box, parent, modes):
+    team = fill(box.dir / "team", {})
+    team.chmod(parent)
+    box.create(fill(box.project, PROJECT))
+    box.sandfs("publish", "ws", f"remote:{team}/evals#it")
+    assert {mode for mode, _ in trees.tree(team).values()} == modes

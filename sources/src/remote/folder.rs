@@ -50,16 +50,42 @@ fn read(path: &Path, range: Range<u64>) -> io::Result<Option<Bytes>> {
     Ok(Some(bytes.into()))
 }
 
+/// Lets those use a new file or directory who can use the directory `parent` that it is in, whatever
+/// the umask is. It stays private in a directory that is open to all, as `/tmp` is.
+#[cfg(unix)]
+fn inherit_permissions(path: &Path, parent: &Path) {
+    use std::os::unix::fs::PermissionsExt;
+
+    const STICKY: u32 = 0o1000;
+    let Ok(mode) = fs::metadata(parent).map(|it| it.permissions().mode()) else { return };
+    let mode = if mode & STICKY == 0 { mode | 0o700 } else { 0o700 };
+    let mode = mode & if path.is_dir() { 0o2777 } else { 0o666 };
+    // Some network disks have no permissions.
+    let _ = fs::set_permissions(path, fs::Permissions::from_mode(mode));
+}
+
+/// Windows does this by itself.
+#[cfg(windows)]
+fn inherit_permissions(_: &Path, _: &Path) {}
+
+/// Creates a directory and those above it, if they are missing.
+fn make_dirs(dir: &Path) -> io::Result<()> {
+    let Some(parent) = dir.parent().filter(|_| !dir.is_dir()) else { return Ok(()) };
+    make_dirs(parent)?;
+    match fs::create_dir(dir) {
+        Ok(()) => inherit_permissions(dir, parent),
+        Err(_) if dir.is_dir() => {}
+        Err(cause) => return Err(cause),
+    }
+    sync_dir(parent)
+}
+
 /// Writes a durable temporary file beside `path`, and creates the directory if need be.
 fn write_beside(path: &Path, bytes: &[u8]) -> io::Result<tempfile::NamedTempFile> {
     let dir = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    if !dir.is_dir() {
-        fs::create_dir_all(dir)?;
-        dir.parent().map_or(Ok(()), sync_dir)?;
-    }
-    // The file gets the usual permissions, so that other users of a shared folder can read it.
-    let create = |path: &Path| File::create_new(path);
-    let mut file = tempfile::Builder::new().prefix(TEMPORARY).make_in(dir, create)?;
+    make_dirs(dir)?;
+    let mut file = tempfile::Builder::new().prefix(TEMPORARY).tempfile_in(dir)?;
+    inherit_permissions(file.path(), dir);
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     Ok(file)
@@ -73,7 +99,10 @@ fn install(file: tempfile::NamedTempFile, path: &Path) -> io::Result<()> {
 /// Locks the remote until the file is dropped.
 fn lock(root: &Path) -> io::Result<File> {
     let path = root.join("lock");
-    let writable = File::options().create(true).append(true).open(&path);
+    if File::create_new(&path).is_ok() {
+        inherit_permissions(&path, root);
+    }
+    let writable = File::options().append(true).open(&path);
     // Another user's lock file may be read-only, which is enough on a local disk.
     let file = writable.or_else(|cause| File::open(&path).map_err(|_| cause))?;
     file.lock().map(|()| file)
