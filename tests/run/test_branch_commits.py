@@ -224,14 +224,16 @@ def test_a_rename_leaves_the_users_edit_behind_or_names_it(box):
     assert box.host("git rev-parse done:z.txt") == box.host("git rev-parse main:a.txt")
 
 
-def test_an_edit_that_came_through_a_refreshed_fork_is_named(box):
+def test_the_users_edit_does_not_come_along_through_a_refreshed_fork(box):
     box.create(REPOSITORY)
     box.sandfs("fork", "ws", "other")
     box.sh(line(30, "agent"), "other")
     box.host(line(1, "wip"))
     box.sandfs("refresh", "other")
     box.sandfs("merge", "ws", "other")
-    assert box.json("apply", "ws", "--branch", "done")["taken_along"] == ["/a.txt"]
+    assert box.json("apply", "ws", "--branch", "done")["taken_along"] == []
+    committed = box.host("git show done:a.txt")
+    assert "agent" in committed and "wip" not in committed
 
 
 def test_a_file_that_was_moved_to_an_ignored_name_is_not_committed(box):

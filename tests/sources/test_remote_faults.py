@@ -265,12 +265,17 @@ def test_a_lost_reply_to_the_last_write_is_no_conflict(bucket, machines):
 
 
 def test_a_server_that_ignores_conditions_is_refused(bucket, machines):
-    def drop_conditions(request):
-        del request.headers["If-None-Match"], request.headers["If-Match"]
+    forward = bucket.proxy.answer
+
+    def ignore_conditions(request):
+        if request.method != "PUT":
+            return forward(request)
+        bucket.put({request.path.partition(f"{bucket.prefix}/")[2]: request.body})
+        return 200, {"ETag": '"any"', "Content-Length": "0"}, []
 
     writer = machines()
     writer.create("base", OLD)
-    bucket.proxy.fault = drop_conditions
+    bucket.proxy.answer = ignore_conditions
     assert "conditional writes" in writer.error("publish", "base", f"remote:{bucket.url}#it")
     assert bucket.keys() == []
 
