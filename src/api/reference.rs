@@ -119,7 +119,8 @@ pub(crate) fn name_after(path: &Path) -> String {
     }
 }
 
-/// Returns the name of a numbered fork, such as `try-2`. A long stem is cut so that the number fits.
+/// Returns the name of a numbered fork, such as `try-2`. A long stem is cut so that the number
+/// fits.
 pub(crate) fn numbered_name(stem: &str, number: u64) -> String {
     format!("{}-{number}", &stem[..stem.floor_char_boundary(MAX_STEM)])
 }

@@ -1,8 +1,8 @@
 //! The table of all requests.
 //!
-//! A `name` is the text of a [`WorkspaceRef`]. A request that only reads also takes a snapshot, or a
-//! published workspace as `remote:PLACE#NAME`. A released request cannot get a new field, so a new
-//! option is a new request that wraps the old one.
+//! A `name` is the text of a [`WorkspaceRef`]. A request that only reads also takes a snapshot, or
+//! a published workspace as `remote:PLACE#NAME`. A released request cannot get a new field, so a
+//! new option is a new request that wraps the old one.
 
 use std::{ffi::OsString, time::Duration};
 
@@ -121,7 +121,8 @@ requests! {
     /// Begins a patch that [`ContinueDiff`] then reads, and returns its changes. Without
     /// `with_patch`, only the line counts of each file follow.
     BeginDiff { query: Query, options: DiffOptions, with_patch: bool } -> Changes;
-    /// Returns the next parts of the connection's patch, about 1 MiB at a time, and none at its end.
+    /// Returns the next parts of the connection's patch, about 1 MiB at a time, and none at its
+    /// end.
     ContinueDiff {} -> Vec<DiffPart>;
     /// Compares the changes of several workspaces.
     Compare { names: Vec<String>, scope: Scope } -> Comparison;

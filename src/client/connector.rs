@@ -16,8 +16,8 @@ use crate::{
     platform::{Home, program},
 };
 
-/// Gives [`WorkspaceClient`](super::WorkspaceClient)s their host. It starts nothing before the first
-/// request needs it.
+/// Gives [`WorkspaceClient`](super::WorkspaceClient)s their host. It starts nothing before the
+/// first request needs it.
 pub struct Connector {
     actor: Actor,
     environment: Mutex<Environment>,

@@ -1,7 +1,8 @@
 //! Sends [requests](crate::api) to the daemon of a home, or to a host in this process.
 //!
-//! [`WorkspaceClient`] is the async client of one workspace, saved or not. It is built on a [`Pool`]
-//! of connections. [`Client`] is one blocking connection, for a program that needs no runtime.
+//! [`WorkspaceClient`] is the async client of one workspace, saved or not. It is built on a
+//! [`Pool`] of connections. [`Client`] is one blocking connection, for a program that needs no
+//! runtime.
 //!
 //! ```no_run
 //! use sandfs::{Home, api::List, client::Client};

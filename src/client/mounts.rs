@@ -55,7 +55,8 @@ pub fn detach_all(
     outcome
 }
 
-/// Unmounts a workspace wherever it is mounted. With `with_snapshots`, it unmounts its snapshots too.
+/// Unmounts a workspace wherever it is mounted. With `with_snapshots`, it unmounts its snapshots
+/// too.
 pub fn detach_workspace(client: &mut Client, name: &str, with_snapshots: bool) -> Result<()> {
     let home = client.home().clone();
     let mut all = locations(&home, &MountTable::read(&home)?);

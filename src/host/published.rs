@@ -61,8 +61,8 @@ pub(super) fn is_template(name: &str) -> bool {
 pub(super) struct Templates(RwLock<()>);
 
 impl Templates {
-    /// Returns the template for a published workspace at the root, and makes it if it is missing. It
-    /// stays in the store while the guard lives.
+    /// Returns the template for a published workspace at the root, and makes it if it is missing.
+    /// It stays in the store while the guard lives.
     pub async fn open(
         &self,
         store: &Store,

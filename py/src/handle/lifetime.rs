@@ -66,8 +66,9 @@ impl Handle {
     /// Creates a saved workspace with `source` at its root.
     ///
     /// If a workspace with this name and this source exists, it is opened with its changes, and
-    /// refreshed if the source is a git work tree or a `RemoteRef`. A Python source counts as the same if it has
-    /// the same `source_name`. Any other workspace with this name raises `FileExistsError`.
+    /// refreshed if the source is a git work tree or a `RemoteRef`. A Python source counts as the
+    /// same if it has the same `source_name`. Any other workspace with this name raises
+    /// `FileExistsError`.
     #[classmethod]
     #[pyo3(signature = (name, source=None, *, home=None))]
     fn create<'py>(

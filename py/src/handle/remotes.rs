@@ -148,7 +148,8 @@ impl Handle {
         )
     }
 
-    /// Returns what is published in a remote, sorted by name. `place` is a folder or a bucket's URL.
+    /// Returns what is published in a remote, sorted by name. `place` is a folder or a bucket's
+    /// URL.
     #[classmethod]
     #[pyo3(signature = (place, *, home=None))]
     fn list_remote<'py>(

@@ -49,8 +49,8 @@ impl Handle {
         Ok((Query { since: since.transpose()?, name, paths: path_filter(paths)?, scope }, others))
     }
 
-    /// Returns the name of another workspace, which may be published, in a request to this one. Adds
-    /// its client to `clients`, if it has one.
+    /// Returns the name of another workspace, which may be published, in a request to this one.
+    /// Adds its client to `clients`, if it has one.
     fn other_name(
         &self,
         other: &Bound<'_, PyAny>,
@@ -156,9 +156,9 @@ impl Handle {
         })
     }
 
-    /// Merges the changes of other workspaces or `RemoteRef`s into this one, as one step. Files that
-    /// both sides changed are merged by line. Raises `Conflict` for what cannot be merged, and those conflicts
-    /// stay until `resolve`.
+    /// Merges the changes of other workspaces or `RemoteRef`s into this one, as one step. Files
+    /// that both sides changed are merged by line. Raises `Conflict` for what cannot be merged, and
+    /// those conflicts stay until `resolve`.
     ///
     /// `paths`, or some of the `incoming_hunks` of one workspace, limit the merge. A later merge
     /// still brings the rest.
@@ -264,9 +264,9 @@ impl Handle {
     /// If a program has a SQLite database or an office document open in the destination, it raises
     /// `OSError` with `EBUSY`, unless `force` is set.
     ///
-    /// With `hunks`, only those are written. `reviewed` is the snapshot that you reviewed. If one of
-    /// the hunks has changed since, or the changes differ from that snapshot's, it writes nothing
-    /// and raises `OSError` with `ESTALE`.
+    /// With `hunks`, only those are written. `reviewed` is the snapshot that you reviewed. If one
+    /// of the hunks has changed since, or the changes differ from that snapshot's, it writes
+    /// nothing and raises `OSError` with `ESTALE`.
     #[pyo3(signature = (*, to=None, branch=None, message=None, paths=None, include_ignored=false, dry_run=false, force=false, hunks=None, reviewed=None))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn apply<'py>(

@@ -142,7 +142,8 @@ fn cache_key(
     Ok(Key::of(&[&inputs]))
 }
 
-/// Counts the commits of one repository, and gives the subjects of the latest, or returns the cached result.
+/// Counts the commits of one repository, and gives the subjects of the latest, or returns the
+/// cached result.
 fn count(
     pair: &mut RepositoryPair,
     git_dir: &WorkspacePath,
@@ -245,7 +246,8 @@ pub async fn commits(workspace: &Workspace, opener: &Opener) -> Result<Commits> 
     Ok(commits_with_subjects(workspace, opener).await?.0)
 }
 
-/// Like [`commits`], with the short id and the subject of each repository's latest 20, newest first.
+/// Like [`commits`], with the short id and the subject of each repository's latest 20, newest
+/// first.
 #[boxed]
 pub async fn commits_with_subjects(
     workspace: &Workspace,

@@ -50,8 +50,8 @@ fn read(path: &Path, range: Range<u64>) -> io::Result<Option<Bytes>> {
     Ok(Some(bytes.into()))
 }
 
-/// Lets those use a new file or directory who can use the directory `parent` that it is in, whatever
-/// the umask is. It stays private in a directory that is open to all, as `/tmp` is.
+/// Lets those use a new file or directory who can use the directory `parent` that it is in,
+/// whatever the umask is. It stays private in a directory that is open to all, as `/tmp` is.
 #[cfg(unix)]
 fn inherit_permissions(path: &Path, parent: &Path) {
     use std::os::unix::fs::PermissionsExt;

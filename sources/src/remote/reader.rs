@@ -143,7 +143,8 @@ impl Remote {
         };
         let dirs = &self.opener.remote_caches.dirs;
         let dir = dirs.get_or_insert_async(&digest(listing), Box::pin(load)).await?;
-        // Without this check a few directories that hold each other twice could unfold without limit.
+        // Without this check a few directories that hold each other twice could unfold without
+        // limit.
         if dir.totals == totals { Ok(dir) } else { Err(invalid()) }
     }
 

@@ -8,7 +8,8 @@ use crate::{api::CheckUnchanged, cli::Context, client::delete_workspace};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The workspaces, WS@SNAPSHOT for a snapshot, or remote:PLACE#NAME. Those that are mounted are unmounted first
+    /// The workspaces, WS@SNAPSHOT for a snapshot, or remote:PLACE#NAME. Those that are mounted are
+    /// unmounted first
     #[arg(value_name = "WS", required = true)]
     workspaces: Vec<OsString>,
     /// Delete a workspace even if it has changes, which are then lost

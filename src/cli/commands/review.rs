@@ -21,8 +21,8 @@ use crate::{
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
-    /// The attempts, which may be remote:PLACE#NAME [default: the workspaces of the repository or the folder that you are in, or
-    /// else all. New ones appear as they are made]
+    /// The attempts, which may be remote:PLACE#NAME [default: the workspaces of the repository or
+    /// the folder that you are in, or else all. New ones appear as they are made]
     #[arg(value_name = "WS")]
     workspaces: Vec<OsString>,
     /// Listen on this port of the loopback address [default: a free one]

@@ -36,7 +36,8 @@ impl Workspace {
     }
 
     /// Returns the latest state that both `ours` and `theirs` contain, of those that the store
-    /// still has, with the id of its workspace. `theirs` is the state `merge_base` of the workspace `other`.
+    /// still has, with the id of its workspace. `theirs` is the state `merge_base` of the workspace
+    /// `other`.
     pub(crate) fn common_ancestor(
         &self,
         ours: &State,

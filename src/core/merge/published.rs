@@ -222,7 +222,8 @@ impl Renumbering<'_> {
                 let ino = match in_place.or(known.get(&id).copied()).or(index.number_of(id)) {
                     Some(ino) if in_place.is_some() || !taken.contains(&ino) => ino,
                     _ if self.keeps_numbers && !taken.contains(&theirs) => theirs,
-                    // A new hard link arrives as a file of its own, and must not pass for the old one.
+                    // A new hard link arrives as a file of its own, and must not pass for the old
+                    // one.
                     _ if is_new && self.theirs.attr(theirs).is_ok_and(is_linked) => {
                         Ino(index.storage.numbers(1))
                     }

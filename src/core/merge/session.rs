@@ -148,7 +148,8 @@ pub(crate) struct MergeSession<'a> {
     /// For the import of a checkout, the edits that complete it. An import may also change a file
     /// that is in conflict.
     pub finish: Option<Finish<'a>>,
-    /// If the incoming changes are a source's and not the workspace's, the edits that move the base.
+    /// If the incoming changes are a source's and not the workspace's, the edits that move the
+    /// base.
     pub rebase: Option<Finish<'a>>,
 }
 

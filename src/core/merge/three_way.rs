@@ -162,7 +162,8 @@ impl Merger<'_> {
         if ancestor.meta.mode == now.meta.mode {
             return self.same_leaf(ancestor, now).await;
         }
-        // Between workspaces another mode is someone's change. Otherwise it may be the source's own.
+        // Between workspaces another mode is someone's change. Otherwise it may be the source's
+        // own.
         Ok(self.merge_mode != MergeMode::Workspace && follow_one_entry(ancestor, now))
     }
 

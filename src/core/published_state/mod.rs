@@ -95,8 +95,8 @@ impl PublishedState {
     /// Returns the state of an earlier commit, in which a node has the same number as here.
     ///
     /// It lacks the paths that this commit leaves out, so that those do not count as deleted. Where
-    /// only the earlier commit leaves out a path that passes `is_filled`, it has this commit's base.
-    /// Its base layer can only be read by path.
+    /// only the earlier commit leaves out a path that passes `is_filled`, it has this commit's
+    /// base. Its base layer can only be read by path.
     pub async fn ancestor(
         &self,
         source: Arc<dyn Source>,

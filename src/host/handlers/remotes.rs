@@ -34,8 +34,8 @@ impl Session {
         Ok(Arc::new(source))
     }
 
-    /// Moves each mapping of a published workspace to the commit that its name stands for now. `root`
-    /// names another commit for the mapping at the root.
+    /// Moves each mapping of a published workspace to the commit that its name stands for now.
+    /// `root` names another commit for the mapping at the root.
     pub(super) async fn refresh_published(
         &self,
         workspace: &Workspace,

@@ -116,7 +116,8 @@ impl Host {
         outcome
     }
 
-    /// Makes a workspace. One with a published workspace at its root is a fork of that one's template.
+    /// Makes a workspace. One with a published workspace at its root is a fork of that one's
+    /// template.
     async fn create(&self, name: &str, mut mappings: Vec<NewMapping>) -> Result<Workspace> {
         let saved = self.saved()?;
         let is_published = |it: &NewMapping| it.at.is_root() && it.source.published().is_some();

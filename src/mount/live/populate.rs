@@ -154,8 +154,8 @@ fn link_object(entry: &ManifestEntry, to: &Path, purpose: Purpose<'_>) -> bool {
 /// A file's path and entry, with the result of writing it.
 type Written<'a> = (&'a WorkspacePath, &'a ManifestEntry, Result<CacheEntry>);
 
-/// Returns whether an error ends the writing of all files. A published workspace is written whole or
-/// not at all, since its files never change or go missing.
+/// Returns whether an error ends the writing of all files. A published workspace is written whole
+/// or not at all, since its files never change or go missing.
 fn is_fatal(error: &Error) -> bool {
     error.kind() == ErrorKind::NoSpace || sandfs_sources::is_remote_failure(error)
 }

@@ -1,7 +1,7 @@
 //! Reads the files of a workspace, checks them for credentials, and packs them.
 //!
-//! One task cuts the work into jobs of a few MiB. Several threads hash and compress those, and their
-//! results are packed in the order of the paths.
+//! One task cuts the work into jobs of a few MiB. Several threads hash and compress those, and
+//! their results are packed in the order of the paths.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -208,7 +208,8 @@ impl<'a, 'b> FilePacker<'a, 'b> {
                 }
                 let mut lengths = Vec::from_iter(cuts(&bytes, FILE_CHUNKS));
                 if offset + len < range.end {
-                    // The last cut is only the end of what was read. The next read begins before it.
+                    // The last cut is only the end of what was read. The next read begins before
+                    // it.
                     lengths.pop();
                 }
                 offset += lengths.iter().sum::<usize>() as u64;

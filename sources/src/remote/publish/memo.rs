@@ -55,8 +55,8 @@ fn key_of(remote: &Remote, what: &str, name: &str) -> Key {
     Key::of(&[what.as_bytes(), identity.as_bytes(), &remote.id.to_le_bytes(), name.as_bytes()])
 }
 
-/// Returns those of `packs` that a publish cannot build on. If `may_be_gone`, that takes one request
-/// for each.
+/// Returns those of `packs` that a publish cannot build on. If `may_be_gone`, that takes one
+/// request for each.
 pub(super) async fn unusable_packs(
     remote: &Remote,
     header: &Header,

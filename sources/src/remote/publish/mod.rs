@@ -45,10 +45,11 @@ pub struct PublishOptions {
     pub message: String,
     /// Whether it only reports what it would send.
     pub dry_run: bool,
-    /// Whether the files of buckets and of repositories on servers are copied. By default the commit
-    /// only refers to them.
+    /// Whether the files of buckets and of repositories on servers are copied. By default the
+    /// commit only refers to them.
     pub copies_sources: bool,
-    /// Whether everything is sent, even if the remote should have it. That repairs a damaged remote.
+    /// Whether everything is sent, even if the remote should have it. That repairs a damaged
+    /// remote.
     pub resends: bool,
 }
 

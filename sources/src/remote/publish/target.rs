@@ -97,8 +97,8 @@ impl Target {
         Ok(outside_node(id, path.clone(), meta))
     }
 
-    /// Tells the packer the chunks of an earlier version of a file. A failure only makes the publish
-    /// send more.
+    /// Tells the packer the chunks of an earlier version of a file. A failure only makes the
+    /// publish send more.
     pub async fn learn_from_original(
         &self,
         file: &ExportedFile,
