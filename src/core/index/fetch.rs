@@ -228,7 +228,7 @@ impl Index {
             return Ok(Bytes::new());
         }
         let pin = found.pin_of(found.meta().version).ok_or_else(|| changed_error(found))?;
-        self.storage.data.read_blob(pin, offset.min(pin.len), due(found.meta()))
+        self.storage.read_blob(pin.range(offset.min(pin.len), due(found.meta())))
     }
 
     /// Reads a range of one version of a file. Fails if neither a pin nor the source has that
@@ -243,7 +243,7 @@ impl Index {
     ) -> Result<Bytes> {
         let mut found = self.find(ino)?;
         if let Some(pin) = found.pin_of(version) {
-            return self.storage.data.read_blob(pin, offset, len);
+            return self.storage.read_blob(pin.range(offset, len));
         }
         let bytes = self.read(&mut found, offset, len, ReadPurpose::Internal).await?;
         if found.meta().version == version { Ok(bytes) } else { Err(changed_error(&found)) }

@@ -5,7 +5,7 @@ use std::{fs::File, ops::Range, path::Path, sync::Arc};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Storage, frame::checksum, heap::Heap, segment::Segment};
+use super::{Storage, aliases, frame::checksum, heap::Heap, segment::Segment};
 use crate::{Error, ReadBuffer, Result};
 
 const BLOCK: u64 = 4096;
@@ -13,7 +13,7 @@ const BLOCK: u64 = 4096;
 pub(crate) const CHUNK: u64 = 1 << 20;
 
 /// The place of some content in the data heap. Its checksums follow the `len` bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Blob {
     pub address: u64,
     pub len: u64,
@@ -25,16 +25,46 @@ impl Blob {
         self.address + self.len + self.len.div_ceil(BLOCK) * 4
     }
 
-    /// Returns the addresses that reading `len` bytes from `offset` needs: the whole blocks, and
-    /// their checksums.
-    pub(crate) fn footprint(self, offset: u64, len: u64) -> [Range<u64>; 2] {
-        let first = offset / BLOCK;
-        let last = (offset + len).div_ceil(BLOCK);
-        let sums = self.address + self.len;
-        [
-            self.address + first * BLOCK..sums.min(self.address + last * BLOCK),
-            sums + first * 4..sums + last * 4,
-        ]
+    pub fn range(self, offset: u64, len: u64) -> BlobRange {
+        BlobRange { blob: self, offset, len }
+    }
+}
+
+/// Some of a blob's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct BlobRange {
+    pub blob: Blob,
+    pub offset: u64,
+    pub len: u64,
+}
+
+impl BlobRange {
+    /// Returns the address of its first byte.
+    pub fn address(self) -> u64 {
+        self.blob.address + self.offset
+    }
+
+    pub fn is_whole(self) -> bool {
+        self.len == self.blob.len
+    }
+
+    /// Leaves out the first `count` bytes, which it must have.
+    pub fn skip(self, count: u64) -> Self {
+        Self { offset: self.offset + count, len: self.len - count, ..self }
+    }
+
+    /// Keeps at most the first `count` bytes.
+    pub fn take(self, count: u64) -> Self {
+        Self { len: self.len.min(count), ..self }
+    }
+
+    /// Returns the addresses that reading it needs: the whole blocks, and their checksums.
+    pub(super) fn footprint(self) -> [Range<u64>; 2] {
+        let first = self.offset / BLOCK;
+        let last = (self.offset + self.len).div_ceil(BLOCK);
+        let start = self.blob.address;
+        let sums = start + self.blob.len;
+        [start + first * BLOCK..sums.min(start + last * BLOCK), sums + first * 4..sums + last * 4]
     }
 }
 
@@ -54,8 +84,9 @@ impl Heap {
     }
 
     /// Reads a range of a blob, and verifies the checksums of the blocks that it touches.
-    pub(crate) fn read_blob(&self, blob: Blob, offset: u64, len: u64) -> Result<Bytes> {
-        let [blocks, sums] = blob.footprint(offset, len);
+    fn read_blob(&self, range: BlobRange) -> Result<Bytes> {
+        let BlobRange { blob, offset, len } = range;
+        let [blocks, sums] = range.footprint();
         let segment = self.segment(blob.address)?;
         let split = (blocks.end - blocks.start) as usize;
         let mut buffer = buffer(split as u64 + (sums.end - sums.start))?;
@@ -79,15 +110,38 @@ impl Heap {
         let skip = (offset % BLOCK) as usize;
         Ok(Bytes::from(buffer).slice(skip..skip + len as usize))
     }
+}
+
+impl Storage {
+    /// Reads a range of a blob, from wherever its bytes are kept, and verifies them.
+    pub fn read_blob(&self, range: BlobRange) -> Result<Bytes> {
+        if range.len == 0 {
+            return Ok(Bytes::new());
+        }
+        let reader = self.aliases.reader();
+        if !reader.may_cover(range) {
+            return self.data.read_blob(range);
+        }
+        let parts = aliases::resolve(range, |part| reader.next_alias(part))?;
+        if let [only] = parts[..] {
+            return self.data.read_blob(only);
+        }
+        let mut joined = buffer(range.len)?;
+        let mut filled = 0;
+        for part in parts {
+            let bytes = self.data.read_blob(part)?;
+            joined[filled..][..bytes.len()].copy_from_slice(&bytes);
+            filled += bytes.len();
+        }
+        Ok(joined.into())
+    }
 
     pub(super) fn verify_blob(&self, blob: Blob) -> Result<()> {
         (0..blob.len)
             .step_by(CHUNK as usize)
-            .try_for_each(|at| self.read_blob(blob, at, CHUNK.min(blob.len - at)).map(drop))
+            .try_for_each(|at| self.read_blob(blob.range(at, CHUNK.min(blob.len - at))).map(drop))
     }
-}
 
-impl Storage {
     /// Turns a host file that nothing will write to again into a blob, without copying it. Returns
     /// `None` if the disk cannot do that. The file is read once, for its checksums.
     ///

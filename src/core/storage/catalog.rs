@@ -1,6 +1,6 @@
 //! The catalog, which says where each chain of records ends.
 //!
-//! It is saved in two copies once a second. Later changes are recovered from the log.
+//! It is [saved](super::catalog_files) once a second. Later changes are recovered from the log.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -8,12 +8,11 @@ use bytes::Bytes;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
-use super::{blob::Blob, disk::Disk, format::read_file, frame};
-use crate::{Error, Globs, Result, Timestamp};
+use super::blob::Blob;
+use crate::{Globs, Timestamp};
 
-pub(super) const FILES: [&str; 2] = ["catalog.a", "catalog.b"];
 /// How many tags of the latest changes are kept across a restart.
-const TAGS: usize = 256;
+pub(super) const TAGS: usize = 256;
 
 /// The identifier of a chain, and so of a workspace or an index. A store never reuses one.
 pub(crate) type ChainId = u64;
@@ -26,7 +25,7 @@ pub(crate) struct Span {
 }
 
 /// How much stored content a state refers to, shared or not.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Usage {
     pub live: u64,
     pub base: u64,
@@ -89,7 +88,7 @@ pub(super) enum Action {
 
 /// The catalog's entry for a chain: a linked list of records whose replay builds one workspace or
 /// index.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Chain {
     pub head: Option<Span>,
     /// The record at which the chain was forked. Compaction clears it.
@@ -125,7 +124,7 @@ impl Chain {
 }
 
 /// What [`Store::list`](crate::Store::list) shows of a workspace without loading it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ChainInfo {
     pub name: String,
     pub parent: Option<String>,
@@ -208,54 +207,5 @@ impl Catalog {
                 }
             }
         }
-    }
-
-    /// Loads the newer of the copies that are intact.
-    pub fn load(disk: &dyn Disk) -> Result<Self> {
-        let mut copies = Vec::new();
-        for name in FILES {
-            copies.extend(read_copy(disk, name)?.and_then(|bytes| frame::open::<Self>(0, &bytes)));
-        }
-        let newest = copies.into_iter().max_by_key(|copy| copy.serial);
-        newest.ok_or_else(|| Error::damaged("catalog.a and catalog.b both fail their checksums"))
-    }
-
-    /// Overwrites one copy after the other, which needs no new space unless the catalog grew. One
-    /// copy is intact and durable at every instant.
-    ///
-    /// `is_settled` says that the last save succeeded. After a failed one, a copy can look intact
-    /// and not yet be on the disk.
-    pub fn save(&self, disk: &dyn Disk, is_settled: bool) -> Result<()> {
-        let bytes = frame::encode(0, self)?;
-        let mut names = FILES;
-        if !read_copy(disk, names[1])?.is_some_and(|old| frame::is_intact(0, &old)) {
-            names.reverse();
-        }
-        if !is_settled && read_copy(disk, names[1])?.is_some() {
-            let outcome = disk.open(names[1]).and_then(|file| file.sync());
-            outcome.map_err(|cause| Error::disk(names[1], cause))?;
-        }
-        for name in names {
-            let write = || {
-                let file = match disk.open(name) {
-                    Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => disk.create(name),
-                    other => other,
-                }?;
-                file.write_at(&[&bytes], 0)?;
-                if file.size()? > bytes.len() as u64 + 4096 {
-                    file.truncate(bytes.len() as u64)?;
-                }
-                file.sync()
-            };
-            write().map_err(|cause| Error::disk(name, cause))?;
-        }
-        Ok(())
-    }
-}
-
-fn read_copy(disk: &dyn Disk, name: &str) -> Result<Option<Vec<u8>>> {
-    match read_file(disk, name) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        outcome => outcome.map(Some).map_err(|cause| Error::disk(name, cause)),
     }
 }

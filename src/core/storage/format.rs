@@ -6,7 +6,7 @@ use super::disk::Disk;
 use crate::{Error, ErrorKind, Result};
 
 /// The version of the on-disk format that this program writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 pub(super) const FILE: &str = "format";
 pub(super) const TEMP_FILE: &str = "format.new";
@@ -35,8 +35,9 @@ pub(crate) fn read_file(disk: &dyn Disk, name: &str) -> io::Result<Vec<u8>> {
 /// Checks the content of the format file. Its line is written twice, so that one damaged byte
 /// neither makes the store unreadable nor changes its version.
 fn accept(text: &[u8]) -> Result<()> {
-    let ours = line(FORMAT_VERSION);
-    if text.starts_with(ours.as_bytes()) || text.ends_with(ours.as_bytes()) {
+    let is_there =
+        |line: String| text.starts_with(line.as_bytes()) || text.ends_with(line.as_bytes());
+    if (1..=FORMAT_VERSION).map(line).any(is_there) {
         return Ok(());
     }
     let text = String::from_utf8_lossy(text);
@@ -69,4 +70,21 @@ pub(super) fn write(disk: &dyn Disk) -> Result<()> {
         disk.sync_names()
     };
     write().map_err(|cause| Error::disk(FILE, cause))
+}
+
+/// Gives a store of an earlier format the present version, so that older programs refuse it.
+///
+/// Each format only adds to the one before, so nothing else is converted. The file is overwritten in
+/// place, which works on a full disk, and each of its lines is valid on its own.
+pub(super) fn upgrade(disk: &dyn Disk) -> Result<()> {
+    let text = line(FORMAT_VERSION).repeat(2);
+    let upgrade = || {
+        if read_file(disk, FILE)? != text.as_bytes() {
+            let file = disk.open(FILE)?;
+            file.write_at(&[text.as_bytes()], 0)?;
+            file.sync()?;
+        }
+        Ok(())
+    };
+    upgrade().map_err(|cause| Error::disk(FILE, cause))
 }

@@ -33,9 +33,9 @@ fn payload(address: u64, bytes: &[u8]) -> Option<&[u8]> {
     (bytes[4..HEADER] == checksum(address, payload).to_le_bytes()).then_some(payload)
 }
 
-/// Returns whether `bytes` start with a frame that passes its checksum.
-pub(super) fn is_intact(address: u64, bytes: &[u8]) -> bool {
-    payload(address, bytes).is_some()
+/// Returns what follows the frame at the start of `bytes`.
+pub(super) fn skip(bytes: &[u8]) -> &[u8] {
+    len(bytes).and_then(|len| bytes.get(usize::try_from(len).ok()?..)).unwrap_or_default()
 }
 
 /// Decodes the frame at the start of `bytes`, if it is intact.

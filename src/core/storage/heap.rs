@@ -93,6 +93,10 @@ impl Heap {
         })
     }
 
+    pub(super) fn starts_segment(&self, address: u64) -> bool {
+        self.segments.read().contains_key(&address)
+    }
+
     /// Returns the first address that has not been given out.
     pub fn end(&self) -> u64 {
         self.tail.lock().end

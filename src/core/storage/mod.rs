@@ -6,8 +6,10 @@
 //!
 //! Locks are taken in the order workspace, index, journal, heap.
 
+mod aliases;
 mod blob;
 mod catalog;
+mod catalog_files;
 mod disk;
 mod epoch;
 mod format;
@@ -18,6 +20,7 @@ mod journal;
 mod recover;
 mod segment;
 mod space_budget;
+mod sweep;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
@@ -32,20 +35,24 @@ use std::{
 
 use parking_lot::Mutex;
 
+use self::{
+    aliases::Aliases, catalog_files::SavedCatalog, epoch::Epoch, heap::Heap,
+    space_budget::SpaceBudget,
+};
 pub(crate) use self::{
-    blob::{Blob, CHUNK, LargeBlob},
+    blob::{Blob, BlobRange, CHUNK, LargeBlob},
     catalog::{Chain, ChainId, ChainInfo, Span, Usage},
     epoch::Guard,
     format::read_file,
     frame::{batches, decode_all, encode_onto},
     journal::{Journal, RecordContent},
     segment::ReadWindow,
+    sweep::NewAliases,
 };
 pub use self::{
     disk::{Disk, DiskFile, Space},
     format::{FORMAT_VERSION, check_format},
 };
-use self::{epoch::Epoch, heap::Heap, space_budget::SpaceBudget};
 use crate::{Error, ErrorKind, Result, SourceOpener, Timestamp, Version};
 
 pub(crate) const SEGMENT_SIZE: u64 = 64 << 20;
@@ -56,6 +63,7 @@ pub(crate) struct Storage {
     pub disk: Arc<dyn Disk>,
     /// The content of files.
     pub data: Heap,
+    aliases: Aliases,
     pub space_budget: SpaceBudget,
     pub epoch: Epoch,
     /// The records of all workspaces. It is `None` for unsaved workspaces, and so is `opener`.
@@ -66,10 +74,20 @@ pub(crate) struct Storage {
     /// The next free number for a node or a directory entry.
     numbers: Arc<AtomicU64>,
     versions: AtomicU64,
-    /// The end of the log at the last sync, if that succeeded. The lock is held while a sync runs.
-    synced: Mutex<Option<u64>>,
+    /// The catalog of the last sync, if that succeeded. The lock is held while a sync runs.
+    synced: Mutex<Option<SavedCatalog>>,
     /// Once it is set, the error with which every write fails.
     write_error: OnceLock<Error>,
+}
+
+/// How the catalog is saved.
+#[derive(Clone, Copy, PartialEq)]
+enum Save {
+    /// Only what has changed is written, if that is possible.
+    Update,
+    Whole,
+    /// The whole catalog is written, with the mark of a clean shutdown.
+    Closing,
 }
 
 /// Opens the folder `dir` as a disk, after checking the format of the store in it.
@@ -82,6 +100,7 @@ impl Storage {
     fn on(disk: Arc<dyn Disk>, segment_size: u64) -> Self {
         Self {
             data: Heap::new(disk.clone(), "data-", segment_size),
+            aliases: Aliases::new(disk.clone()),
             space_budget: SpaceBudget::new(disk.clone()),
             disk,
             epoch: Epoch::default(),
@@ -110,12 +129,12 @@ impl Storage {
     ) -> Result<Self> {
         let mut storage = Self::on(disk.clone(), segment_size);
         let log = Heap::new(disk.clone(), "log-", segment_size);
-        let catalog = recover::recover(&*disk, &log, &storage.data)?;
+        let catalog = recover::recover(&storage, &log)?;
         storage.numbers.store(catalog.next_number, Relaxed);
         storage.garbage_bytes.store(catalog.garbage_bytes, Relaxed);
         storage.journal = Some(Journal::new(log, catalog, storage.numbers.clone()));
         storage.opener = Some(opener);
-        match storage.sync() {
+        match format::upgrade(&*disk).and_then(|()| storage.sync()) {
             // A full disk must still open, or nothing could be deleted from it.
             Err(error) if error.kind() != ErrorKind::NoSpace => return Err(error),
             _ => storage.space_budget.restore_reserve(),
@@ -157,24 +176,34 @@ impl Storage {
 
     /// Blocks until all that was written before is durable.
     pub fn sync(&self) -> Result<()> {
-        self.save(false)
+        self.save(Save::Update)
+    }
+
+    /// Like [`Self::sync`], and leaves no earlier catalog on the disk, from which a recovery might
+    /// need records that are about to be freed.
+    pub fn sync_for_sweep(&self) -> Result<()> {
+        self.save(Save::Whole)
     }
 
     /// Syncs, and refuses later writes.
     pub fn close(&self) -> Result<()> {
-        self.save(true)?;
+        self.save(Save::Closing)?;
         let _ = self.write_error.set(Error::new(ErrorKind::Io, "the store is closed"));
         Ok(())
     }
 
-    /// Syncs both heaps and then saves the catalog. `closed` marks a clean shutdown.
-    fn save(&self, closed: bool) -> Result<()> {
+    /// Syncs both heaps and then saves the catalog.
+    fn save(&self, how: Save) -> Result<()> {
         let Some(journal) = &self.journal else { return Ok(()) };
         let mut synced = self.synced.lock();
         self.check_writable()?;
         let mut catalog = {
             let catalog = &mut journal.named_catalog.lock().catalog;
-            if *synced == Some(catalog.log_end) && !closed {
+            let is_saved = |saved: &SavedCatalog| {
+                saved.catalog.log_end == catalog.log_end
+                    && (how == Save::Update || (how == Save::Whole && !saved.has_updates()))
+            };
+            if synced.as_ref().is_some_and(is_saved) {
                 return Ok(());
             }
             catalog.serial += 1;
@@ -185,10 +214,22 @@ impl Storage {
             .and_then(|()| journal.log.sync())
             .map_err(|error| self.refuse_writes_after(&error))?;
         catalog.next_number = catalog.next_number.max(self.numbers.load(Relaxed));
-        catalog.closed = closed;
+        catalog.closed = how == Save::Closing;
         catalog.garbage_bytes = self.garbage_bytes.load(Relaxed);
-        self.space_budget.with_reserve(|| catalog.save(&*self.disk, synced.take().is_some()))?;
-        *synced = Some(catalog.log_end);
+        let disk = &*self.disk;
+        let saved = self.space_budget.with_reserve(|| match synced.take() {
+            Some(saved) if how == Save::Update => {
+                match catalog_files::update(disk, &saved, &catalog) {
+                    // Overwriting the files may need no new block.
+                    Err(error) if error.kind() == ErrorKind::NoSpace => {
+                        catalog_files::rewrite(disk, &catalog, false)
+                    }
+                    outcome => outcome,
+                }
+            }
+            saved => catalog_files::rewrite(disk, &catalog, saved.is_some()),
+        })?;
+        *synced = Some(saved);
         Ok(())
     }
 
@@ -217,8 +258,9 @@ impl Storage {
         self.data.end() + self.journal.as_ref().map_or(0, |journal| journal.log.end())
     }
 
-    /// Returns the length of all segment files.
+    /// Returns the length of all segments and tables of aliases.
     pub fn size(&self) -> Result<u64> {
-        Ok(self.data.size()? + self.journal.as_ref().map_or(Ok(0), |journal| journal.log.size())?)
+        let log = self.journal.as_ref().map_or(Ok(0), |journal| journal.log.size())?;
+        Ok(self.data.size()? + self.aliases.size()? + log)
     }
 }

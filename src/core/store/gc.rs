@@ -15,11 +15,11 @@ use std::{
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use super::{StoreState, marks::Marks, merge_bases::Lineages};
+use super::{StoreState, duplicates, marks::Marks, merge_bases::Lineages};
 use crate::{
     Error, ErrorKind, Ino, Result, Workspace,
     index::Index,
-    storage::{Blob, Chain, ChainId, Journal, ReadWindow, Span},
+    storage::{BlobRange, Chain, ChainId, Journal, ReadWindow, Span},
     tree::{BaseVersions, Mutation, SnapshotRecord, State, StateRef},
 };
 
@@ -91,7 +91,7 @@ impl StoreState {
             self.storage.space_budget.restore_reserve();
         }
         let after = self.storage.size()?;
-        self.maintenance.measured(after, self.storage.written());
+        self.maintenance.collected(&self.storage, after);
         Ok(Collected { before, after, for_undo: for_undo.min(after) })
     }
 
@@ -181,10 +181,9 @@ impl StoreState {
             unless_full(storage.with_reserve(|| journal.set_merge_bases(unneeded.clone(), false)))?;
         }
         self.mark_merge_bases(&mut marks)?;
-        for index in marks.indexes.values() {
-            let is_wanted =
-                |pin: Blob| pin.address >= data_end || marks.whole.contains(&pin.address);
-            unless_full(index.forget_pins(is_wanted))?;
+        for index in marks.indexes.clone().values() {
+            let is_used_in_full = marks.whole_blobs();
+            unless_full(index.forget_pins(|pin| pin.address >= data_end || is_used_in_full(pin)))?;
         }
         marks.pins(false);
         storage.epoch.wait_for_guards()?;
@@ -207,10 +206,26 @@ impl StoreState {
             }
             let records = reachable(journal, &chains, &marks.heads)?;
             // After this sync, no power cut can lead back to a state that needs what is swept.
-            storage.sync()?;
+            storage.sync_for_sweep()?;
             journal.log.sweep(records, log_end)?;
         }
-        storage.data.sweep(marks.ranges.into_iter().collect(), data_end).map(|()| for_undo)
+        self.sweep_content(marks, data_end).map(|()| for_undo)
+    }
+
+    /// Frees the content below `data_end` that is not marked, or that is a copy of other content.
+    fn sweep_content(&self, mut marks: Marks, data_end: u64) -> Result<()> {
+        // Later content is left alone. It may not be durable, so no alias may lead to it.
+        let is_sealed = |range: &BlobRange| range.address() < data_end;
+        let mut live = marks.take_ranges();
+        live.retain(is_sealed);
+        let mut files = Vec::from_iter(std::mem::take(&mut marks.fragmented).into_values());
+        files.retain(|file| file.extents().all(|it| it.1.stored().as_ref().is_some_and(is_sealed)));
+        drop(marks);
+        let aliases = duplicates::find(&self.storage, &live, files, self.examined.load(Relaxed))?;
+        if self.storage.sweep(live, aliases, data_end)? {
+            self.examined.store(data_end, Relaxed);
+        }
+        Ok(())
     }
 
     /// Marks the states of a workspace's snapshots. A damaged automatic snapshot is dropped, but a

@@ -13,7 +13,10 @@ use std::{
 use parking_lot::Mutex;
 
 use super::StoreState;
-use crate::{Error, ErrorKind, Result, storage::Chain};
+use crate::{
+    Error, ErrorKind, Result,
+    storage::{Chain, Storage},
+};
 
 const TICK: Duration = Duration::from_secs(1);
 /// After so many ticks without a write, the store is idle.
@@ -22,6 +25,10 @@ const IDLE_TICKS: u32 = 2;
 const BUSY_GARBAGE: u64 = 64 << 20;
 /// The least garbage that is collected while the store is idle or full.
 const IDLE_GARBAGE: u64 = 128 << 10;
+/// The least new content that is searched for duplicates while the store is busy.
+const BUSY_CONTENT: u64 = 1 << 30;
+/// The least new content that is searched for duplicates while the store is idle or full.
+const IDLE_CONTENT: u64 = 16 << 20;
 
 /// The background threads of a store, and their schedule.
 pub(super) struct Maintenance {
@@ -38,6 +45,8 @@ pub(super) struct Maintenance {
 struct Schedule {
     /// The store's size, and how much had been written when it was measured.
     size: Option<(u64, u64)>,
+    /// The end of the data heap at the last collection, or when the store was opened.
+    collected_to: u64,
     /// No automatic collection starts before this, so that collections take only a small part of
     /// the time.
     next_collection: Option<Instant>,
@@ -49,17 +58,20 @@ fn has_come(time: Option<Instant>) -> bool {
 }
 
 impl Maintenance {
-    pub fn new(enabled: bool) -> Self {
+    pub fn new(enabled: bool, data_end: u64) -> Self {
         Self {
             enabled: AtomicBool::new(enabled),
             sync_thread: Mutex::default(),
             worker: Mutex::default(),
-            schedule: Mutex::default(),
+            schedule: Mutex::new(Schedule { collected_to: data_end, ..Schedule::default() }),
         }
     }
 
-    pub fn measured(&self, size: u64, written: u64) {
-        self.schedule.lock().size = Some((size, written));
+    /// Records that a collection has left the store with `size` bytes.
+    pub fn collected(&self, storage: &Storage, size: u64) {
+        let mut schedule = self.schedule.lock();
+        schedule.size = Some((size, storage.written()));
+        schedule.collected_to = storage.data.end();
     }
 }
 
@@ -123,11 +135,21 @@ impl StoreState {
         }
     }
 
+    /// Starts a collection in a family of unsaved forks, which has no thread that checks whether one
+    /// is due, if new content calls for it.
+    pub fn after_unsaved_content(self: &Arc<Self>) {
+        if self.storage.journal.is_none() && self.is_collection_due(false) {
+            self.start_worker(true);
+        }
+    }
+
     fn is_collection_due(&self, is_idle: bool) -> bool {
         let garbage = self.storage.garbage_bytes.load(Relaxed);
         let ran_out = &self.storage.space_budget.ran_out;
         let mut schedule = self.maintenance.schedule.lock();
-        if garbage < IDLE_GARBAGE || !has_come(schedule.next_collection) {
+        let new_content = self.storage.data.end().saturating_sub(schedule.collected_to);
+        let is_worthwhile = garbage >= IDLE_GARBAGE || new_content >= IDLE_CONTENT;
+        if !is_worthwhile || !has_come(schedule.next_collection) {
             return false;
         }
         let written = self.storage.written();
@@ -136,7 +158,9 @@ impl StoreState {
         let size = size + written.saturating_sub(then);
         ran_out.load(Relaxed)
             || garbage > BUSY_GARBAGE.max(size / 2)
-            || (is_idle && garbage > size / 3)
+            || new_content > BUSY_CONTENT.max(size / 2)
+            || (is_idle && garbage > IDLE_GARBAGE.max(size / 3))
+            || (is_idle && new_content > IDLE_CONTENT.max(size / 4))
     }
 
     /// Starts a garbage collection, or with `collect` unset a compaction, unless the worker is

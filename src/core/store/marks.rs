@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
-    ops::Range,
     sync::Arc,
 };
 
@@ -11,17 +10,18 @@ use imbl::{OrdMap, ordmap::DiffItem};
 use crate::{
     Ino,
     index::Index,
-    storage::{ChainId, Span},
-    tree::{Backing, Body, Extent, Layer, Leaves, Slot, State},
+    storage::{Blob, BlobRange, ChainId, Span},
+    tree::{Backing, Body, Content, Extent, Layer, Leaves, Slot, State},
 };
 
 /// The result of the mark phase so far.
 #[derive(Default)]
 pub(super) struct Marks {
-    /// The addresses of the data heap that are in use.
-    pub ranges: HashSet<Range<u64>>,
-    /// The addresses of the blobs that some file uses in full.
-    pub whole: HashSet<u64>,
+    /// The stored content that is in use. Only the first `sorted` ranges are sorted and distinct.
+    ranges: Vec<BlobRange>,
+    sorted: usize,
+    /// The files that are in the store but not in one blob, by their size and their first extent.
+    pub fragmented: HashMap<(u64, Option<BlobRange>), Content>,
     /// The entries of an index that a node names.
     pub entries: HashSet<Ino>,
     /// The entries that a file only began as. Their paths are needed, but not their content.
@@ -123,6 +123,10 @@ impl Marks {
                 let later = additions(old, &new.later).map(|(_, &extent)| extent);
                 new.first().into_iter().chain(later).for_each(|extent| self.extent(extent));
                 self.origins.extend(new.origin);
+                if new.stored > 0 && new.stored == new.used && new.as_blob().is_none() {
+                    let first = new.extents().next().and_then(|(_, extent)| extent.stored());
+                    self.fragmented.insert((new.size, first), new.clone());
+                }
             }
             Body::Symlink(_) | Body::Special(..) => {}
         }
@@ -152,12 +156,31 @@ impl Marks {
     fn extent(&mut self, extent: Extent) {
         match extent.backing {
             Backing::Source(entry, _) => drop(self.entries.insert(entry)),
-            Backing::Stored(blob) => {
-                self.ranges.extend(blob.footprint(extent.offset, extent.len));
-                if extent.len == blob.len {
-                    self.whole.insert(blob.address);
-                }
-            }
+            Backing::Stored(_) => self.ranges.extend(extent.stored()),
         }
+        if self.ranges.len() > (2 * self.sorted).max(1 << 16) {
+            self.sort();
+        }
+    }
+
+    fn sort(&mut self) {
+        if self.sorted < self.ranges.len() {
+            self.ranges.sort_unstable();
+            self.ranges.dedup();
+            self.sorted = self.ranges.len();
+        }
+    }
+
+    /// Returns a test for whether some file that is marked so far uses a blob in full.
+    pub fn whole_blobs(&mut self) -> impl Fn(Blob) -> bool {
+        self.sort();
+        |blob| self.ranges.binary_search(&blob.range(0, blob.len)).is_ok()
+    }
+
+    /// Returns the stored content that is in use, sorted by address.
+    pub fn take_ranges(&mut self) -> Vec<BlobRange> {
+        self.sort();
+        self.sorted = 0;
+        std::mem::take(&mut self.ranges)
     }
 }

@@ -4,6 +4,7 @@
 //! The files that hold them are the job of [`crate::storage`].
 
 mod destination_locks;
+mod duplicates;
 mod families;
 mod gc;
 mod maintenance;

@@ -3,7 +3,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock, Weak, atomic::Ordering::Relaxed},
+    sync::{
+        Arc, OnceLock, Weak,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use dashmap::{DashMap, Entry};
@@ -42,6 +45,8 @@ pub(crate) struct StoreState {
     pub(super) collecting: Mutex<()>,
     /// During a garbage collection, the states that gained stored content after it began.
     pub(super) barrier_states: Mutex<Option<Vec<Arc<State>>>>,
+    /// The content below this address has been searched for duplicates since the store was opened.
+    pub(super) examined: AtomicU64,
     pub(super) maintenance: Maintenance,
 }
 
@@ -57,11 +62,13 @@ crate::send_and_sync!(StoreState {
     compacting,
     collecting,
     barrier_states,
+    examined,
     maintenance
 });
 
 impl StoreState {
     pub fn new(storage: Storage, background: bool) -> Arc<Self> {
+        let maintenance = Maintenance::new(background, storage.data.end());
         Arc::new(Self {
             storage: Arc::new(storage),
             workspaces: DashMap::default(),
@@ -74,7 +81,8 @@ impl StoreState {
             compacting: Mutex::default(),
             collecting: Mutex::default(),
             barrier_states: Mutex::default(),
-            maintenance: Maintenance::new(background),
+            examined: AtomicU64::new(0),
+            maintenance,
         })
     }
 

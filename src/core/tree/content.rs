@@ -3,7 +3,10 @@
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Ino, SourceMeta, Version, storage::Blob};
+use crate::{
+    Ino, SourceMeta, Version,
+    storage::{Blob, BlobRange},
+};
 
 /// What holds an extent's bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +32,12 @@ impl Extent {
 
     fn skip(self, count: u64) -> Self {
         Self { offset: self.offset + count, len: self.len - count, ..self }
+    }
+
+    /// Returns the bytes in the store that it stands for, unless it is a range of a source's file.
+    pub fn stored(self) -> Option<BlobRange> {
+        let Backing::Stored(blob) = self.backing else { return None };
+        Some(blob.range(self.offset, self.len))
     }
 
     fn stored_len(self) -> u64 {
@@ -58,6 +67,12 @@ impl Content {
         let backing = pin.map_or(Backing::Source(ino, meta.version), Backing::Stored);
         let mut content = Self { origin: Some(ino), ..Self::default() };
         content.write(0, Extent { backing, offset: 0, len: meta.size });
+        content
+    }
+
+    pub fn of_extent(extent: Extent) -> Self {
+        let mut content = Self::default();
+        content.write(0, extent);
         content
     }
 
@@ -98,6 +113,15 @@ impl Content {
                 (end.saturating_sub(position), None)
             }
         }
+    }
+
+    /// Returns the first position from `position` on that is not in a hole.
+    pub fn next_data(&self, position: u64) -> Option<u64> {
+        let next = match self.piece(position) {
+            (_, Some(_)) => position,
+            (hole, None) => position + hole,
+        };
+        (next < self.size).then_some(next)
     }
 
     /// Returns the parts of a range that hold no bytes yet: holes, and what lies past the end.

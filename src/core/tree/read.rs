@@ -84,7 +84,7 @@ impl View<'_> {
 impl Extent {
     async fn read(self, index: &Index, len: u64) -> Result<Bytes> {
         match self.backing {
-            Backing::Stored(blob) => index.storage.data.read_blob(blob, self.offset, len),
+            Backing::Stored(blob) => index.storage.read_blob(blob.range(self.offset, len)),
             Backing::Source(ino, version) => {
                 index.read_version(ino, version, self.offset, len).await
             }

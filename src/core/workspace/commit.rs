@@ -11,7 +11,7 @@ use super::Workspace;
 use crate::{
     ErrorKind, Ino, LogEntry, Result, blocking, boxed,
     index::Index,
-    storage::RecordContent,
+    storage::{CHUNK, RecordContent},
     tree::{BaseVersions, Mutation, State, Stop, TreeResult},
 };
 
@@ -223,7 +223,10 @@ impl Workspace {
         if let Some(live) = self.live() {
             live.changed();
         }
-        self.0.written.fetch_add(written, Relaxed);
+        let before = self.0.written.fetch_add(written, Relaxed);
+        if before / CHUNK != (before + written) / CHUNK {
+            self.0.store.after_unsaved_content();
+        }
         self.0.store.after_write(garbage, needs_compaction);
     }
 }

@@ -20,6 +20,8 @@ type World = BTreeMap<String, Files>;
 enum Action {
     Create(&'static str),
     Write(&'static str, &'static str, usize),
+    /// Like `Write`, with bytes that depend on the length alone.
+    WriteSame(&'static str, &'static str, usize),
     Patch(&'static str, &'static str, usize),
     Rename(&'static str, &'static str, &'static str),
     Remove(&'static str, &'static str),
@@ -65,6 +67,17 @@ impl Script {
         Self::new(base, [&actions[..], &[Sync]].concat())
     }
 
+    /// Makes a script whose collections add aliases, keep the bytes of a deleted file for them, and
+    /// drop them again.
+    fn duplicating() -> Self {
+        use Action::*;
+        let mut actions = vec![Create("a"), Create("b"), Create("c")];
+        actions.extend(["a", "b"].map(|name| WriteSame(name, "same", 9000)));
+        actions.extend([Gc, WriteSame("c", "same", 9000), Patch("b", "same", 5000), Delete("a")]);
+        actions.extend([Gc, Reopen, Delete("b"), Delete("c"), Gc]);
+        Self::new(Files::new(), actions)
+    }
+
     fn open(&self, disk: &SimDisk) -> Result<Store> {
         let options = StoreOptions { background: false, segment_size: 12 << 10 };
         disk.store_with(self.source.clone(), options)
@@ -81,6 +94,10 @@ impl Script {
             Action::Write(name, path, len) => {
                 store.workspace(name).await?.write(path, bytes(len)).await?;
                 world.get_mut(name).unwrap().insert(path.into(), bytes(len));
+            }
+            Action::WriteSame(name, path, len) => {
+                store.workspace(name).await?.write(path, noise(0, len)).await?;
+                world.get_mut(name).unwrap().insert(path.into(), noise(0, len));
             }
             Action::Patch(name, path, at) => {
                 write_at(&store.workspace(name).await?, path, at as u64, &bytes(20)).await?;
@@ -189,13 +206,22 @@ async fn a_kill_loses_nothing_and_a_power_cut_only_what_was_not_synced() {
 }
 
 #[tokio::test]
+async fn equal_content_survives_a_stop_at_any_point_of_its_deduplication() {
+    stop_everywhere(Script::duplicating(), 3, 200).await;
+}
+
+#[tokio::test]
 async fn a_large_pin_is_whole_or_absent() {
     stop_everywhere(Script::large(), 1, 40).await;
 }
 
 #[tokio::test]
 async fn a_failed_operation_of_the_disk_fails_its_step_alone() {
-    let script = Script::busy();
+    fail_everywhere(Script::busy()).await;
+    fail_everywhere(Script::duplicating()).await;
+}
+
+async fn fail_everywhere(script: Script) {
     let mut n = 1;
     while let Some(Run { disk, since_sync }) = script.run(Fault::Once(n)).await {
         println!("failed operation {n}");

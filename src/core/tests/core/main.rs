@@ -1,10 +1,12 @@
 //! The core through its public interface. Every random choice is seeded.
 
+mod catalog;
 mod concurrency;
 mod contents;
 mod crashes;
 mod damage;
 mod directories;
+mod duplicates;
 mod fixture;
 mod full_disk;
 mod kernel;
