@@ -134,6 +134,29 @@ def with_reads(sandfs: Any, project: str) -> Iterator[Outcome]:
     return in_workspaces(unsaved(sandfs, project), count_by_reads)
 
 
+def with_frozen_reads(sandfs: Any, project: str) -> Iterator[Outcome]:
+    base = sandfs.Workspace()
+    base.mount(TOP, sandfs.DirSource(project, frozen=True))
+    return in_workspaces(base, count_by_reads)
+
+
+def counting_only(_: Any, project: str) -> Iterator[Outcome]:
+    """Counts the matches in bytes that are in memory already, which every read loop must do too."""
+    pieces: list[bytes] = []
+
+    def keep(path: str, offset: int, size: int) -> bytes:
+        with open(path, "rb") as file:
+            pieces.append(os.pread(file.fileno(), size, offset))
+        return pieces[-1]
+
+    for path in files_under(project):
+        count_in(lambda offset, size, it=path: keep(it, offset, size))  # type: ignore[misc]
+    changes = [
+        edit(n, project, read_file, lambda *_: None, lambda _: None) for n in range(ATTEMPTS)
+    ]
+    return ((sum(piece.count(NEEDLE) for piece in pieces), it) for it in changes)
+
+
 def saved(sandfs: Any, project: str) -> Iterator[Outcome]:
     base = sandfs.Workspace.create("base")
     base.mount(TOP, sandfs.DirSource(project))
@@ -199,6 +222,8 @@ def with_agentfs(agentfs: Any, project: str) -> Iterator[Outcome]:
 SIDES: dict[str, tuple[str, Callable[[Any, str], Iterator[Outcome]]]] = {
     "grep": ("sandfs", with_grep),
     "reads": ("sandfs", with_reads),
+    "frozen": ("sandfs", with_frozen_reads),
+    "counting": ("os", counting_only),
     "saved": ("sandfs", saved),
     "copies": ("shutil", copies),
     "agentdir": ("agentdir", with_agentdir),
@@ -217,7 +242,10 @@ def main() -> None:
         return
     needed, side = SIDES[sys.argv[1]]
     module, began = import_module(needed), time.perf_counter()
-    done = [(found, sorted(changes)) for found, changes in side(module, sys.argv[2])]
+    outcomes = side(module, sys.argv[2])
+    if side is counting_only:
+        began = time.perf_counter()
+    done = [(found, sorted(changes)) for found, changes in outcomes]
     seconds = time.perf_counter() - began
     print(json.dumps({"seconds": seconds, "mib": peak_mib(os.getpid()), "done": done}))
 

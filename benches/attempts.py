@@ -33,12 +33,15 @@ from report import (
 )
 
 OURS, PEER = "sandfs, with grep", "PyPI's sandfs 0.8, with list and read"
+FROZEN, FLOOR = "sandfs, frozen, with list and read", "only counting, in bytes that are in memory"
 #: The interpreter, and the side of attempt.py.
 SIDES = {
     OURS: (sys.executable, "grep"),
     "sandfs, with list and read": (sys.executable, "reads"),
     "sandfs, saved, with grep": (sys.executable, "saved"),
+    FROZEN: (sys.executable, "frozen"),
     PEER: (PEER_PYTHON, "reads"),
+    FLOOR: (sys.executable, "counting"),
 }
 #: These take so long that one round tells enough.
 SLOW_SIDES = {
@@ -76,6 +79,8 @@ def from_python(project: Path, result_check: ResultCheck, rounds: int, slow: boo
         memory[side].append(told["mib"])
     time, peak = rows("from Python", seconds, "s"), rows("peak memory", memory, "MiB")
     at_most("time against PyPI's sandfs", time[OURS] / time[PEER], 0.5)
+    at_most("the same loop on a frozen source", time[FROZEN] / time[PEER], 0.8)
+    at_most("only counting", time[FLOOR] / time[PEER], 0.8)
     at_most("memory against PyPI's sandfs", peak[OURS] / peak[PEER], 1)
 
 

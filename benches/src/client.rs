@@ -81,6 +81,11 @@ impl Call {
         Self::new(NFS, 7, file).long(offset as u64).words(&[len as u32, 0, len as u32])
     }
 
+    /// Starts the payload with eight random bytes, so that the store finds no duplicate of it.
+    pub fn stamped(self) -> Self {
+        self.long(fastrand::u64(..))
+    }
+
     pub fn create(dir: &[u8], name: &str) -> Self {
         Self::new(NFS, 8, dir).opaque(name.as_bytes()).words(&[0; 7])
     }

@@ -1,6 +1,6 @@
 //! Measures `changes`, `diff`, `merge` and `apply` in the library.
 
-use std::{fs, time::Instant};
+use std::{fs, path::Path, process::Command, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use sandfs_core::{
@@ -24,6 +24,32 @@ fn text(first: usize, last: usize) -> String {
     format!("{first}\n{}{last}\n", "an unchanged line\n".repeat(20))
 }
 
+fn write_files(dir: &Path, count: usize, content: impl Fn(usize) -> String) -> Result<()> {
+    for file in 0..count {
+        let path = dir.join(name(file));
+        if file % 100 == 0 {
+            fs::create_dir_all(path.parent().context("no parent")?)?;
+        }
+        fs::write(path, content(file))?;
+    }
+    Ok(rustix::fs::syncfs(fs::File::open(dir)?)?)
+}
+
+/// Returns the milliseconds that `rsync` and `sync` take to replace the files that an apply does.
+fn rsync(count: usize) -> Result<f64> {
+    let [new, old] = [TempDir::new()?, TempDir::new()?];
+    write_files(new.path(), count, |_| text(1, 1))?;
+    write_files(old.path(), count, |_| text(0, 0))?;
+    let began = Instant::now();
+    let mut command = Command::new("rsync");
+    command.args(["--archive", "--ignore-times", "."]).arg(old.path()).current_dir(&new);
+    ensure!(command.status()?.success(), "rsync failed");
+    rustix::fs::sync();
+    let taken = began.elapsed();
+    ensure!(fs::read_to_string(old.path().join(name(count - 1)))? == text(1, 1));
+    Ok(taken.as_secs_f64() * 1e3)
+}
+
 /// A folder, and a workspace that has listed all of it.
 struct Tree {
     base: Workspace,
@@ -34,14 +60,8 @@ struct Tree {
 impl Tree {
     async fn new(files: usize) -> Result<Self> {
         let dirs = [TempDir::new()?, TempDir::new()?];
-        for file in 0..files {
-            let path = dirs[0].path().join(name(file));
-            if file % 100 == 0 {
-                fs::create_dir_all(path.parent().context("no parent")?)?;
-            }
-            fs::write(path, if file < EDITED { text(0, 0) } else { String::new() })?;
-        }
-        rustix::fs::syncfs(fs::File::open(&dirs[0])?)?;
+        let content = |file| if file < EDITED { text(0, 0) } else { String::new() };
+        write_files(dirs[0].path(), files, content)?;
         let store = Store::open(&dirs[1], Opener::default())?;
         let base = store
             .create("base", vec![NewMapping::new("/", FolderSource::open(&dirs[0])?)?])
@@ -88,8 +108,12 @@ impl Tree {
         for _ in 0..rounds {
             all.push(self.round(count).await?);
         }
-        Ok(std::array::from_fn(|i| median(&Vec::from_iter(all.iter().map(|times| times[i])))))
+        Ok(medians(&all))
     }
+}
+
+fn medians(rounds: &[[f64; 4]]) -> [f64; 4] {
+    std::array::from_fn(|i| median(&Vec::from_iter(rounds.iter().map(|times| times[i]))))
 }
 
 #[tokio::main]
@@ -98,7 +122,13 @@ pub async fn run() -> Result<()> {
     let tree = Tree::new(1_000_000).await?;
     let large = tree.measure(100, 5).await?;
     let some = tree.measure(5_000, 3).await?;
-    let many = tree.measure(50_000, 1).await?;
+    let mut rounds = Vec::new();
+    let mut peer = Vec::new();
+    for _ in 0..3 {
+        rounds.push(tree.round(EDITED).await?);
+        peer.push(rsync(EDITED)?);
+    }
+    let many = medians(&rounds);
     for (i, operation) in OPERATIONS.into_iter().enumerate() {
         row(&format!("{operation}, 100 of 10,000 files"), &[small[i]], "ms");
         row(&format!("{operation}, 100 of 1,000,000 files"), &[large[i]], "ms");
@@ -107,5 +137,7 @@ pub async fn run() -> Result<()> {
         row(&format!("{operation}, 50,000 files"), &[many[i]], "ms");
         at_most("  for each file, against 5,000", many[i] / some[i] / 10.0, "x", 2.0);
     }
+    row("rsync and sync, 50,000 files", &peer, "ms");
+    at_most("  apply against that", many[3] / median(&peer), "x", 2.0);
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod client;
 mod daemon;
 mod echo;
+mod floor;
 mod landing;
 mod scale;
 mod shares;
@@ -29,6 +30,8 @@ fn main() -> Result<()> {
         [suite] if suite == "scale" => scale::run(),
         [suite] if suite == "store" => store::run(),
         [suite] if suite == "landing" => landing::run(),
+        [suite, part] if suite == "scale" && part == "changed" => scale::changed_files(),
+        [role, folder, how] if role == "floor" => floor::serve(folder.as_ref(), how == "poll"),
         [role, port] if role == "echo" => echo::serve(port.parse()?),
         _ => bail!("this suite takes no arguments; see \"scripts/bench --help\""),
     }

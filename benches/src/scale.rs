@@ -99,19 +99,30 @@ fn changed(files: usize) -> Result<Figures> {
                 client.stream(DEPTH, calls, &[b'x'; 100], |_| Ok(()))
             })
         })?;
+        let memory = daemon.peak_memory()?;
         let listing = seconds(|| {
             ensure!(daemon.run("changes data")?.lines().count() == files, "changes are missing");
             Ok(())
         })?;
-        let own = vec![("write them", writing, "s"), ("sandfs changes", listing, "s")];
+        let own = vec![
+            ("write them", writing, "s"),
+            ("peak memory so far", memory, "MiB"),
+            ("sandfs changes", listing, "s"),
+        ];
         Ok([own, after_restart(&daemon, || walk(&daemon, files))?].concat())
     })
 }
 
-fn compare(title: &str, measure: impl Fn(usize) -> Result<Figures>, size: usize) -> Result<()> {
+/// Prints the figures for `size` beside those for a tenth of it, and returns the former.
+fn compare(
+    title: &str,
+    measure: impl Fn(usize) -> Result<Figures>,
+    size: usize,
+) -> Result<Figures> {
     println!("{title}");
-    for ((label, tenth, unit), (_, whole, _)) in measure(size / 10)?.into_iter().zip(measure(size)?)
-    {
+    let small = measure(size / 10)?;
+    let large = measure(size)?;
+    for ((label, tenth, unit), &(_, whole, _)) in small.into_iter().zip(&large) {
         row(&format!("  {label}, a tenth"), &[tenth], unit);
         row(&format!("  {label}"), &[whole], unit);
         match label {
@@ -119,11 +130,18 @@ fn compare(title: &str, measure: impl Fn(usize) -> Result<Figures>, size: usize)
             _ => at_most("    against the tenth", whole / tenth, "x", 10.0),
         }
     }
+    Ok(large)
+}
+
+pub fn changed_files() -> Result<()> {
+    let figures = compare("500,000 changed files", changed, 500_000)?;
+    let peaks = figures.iter().filter(|it| it.2 == "MiB").map(|it| it.1);
+    at_most("  the highest peak", peaks.fold(0.0, f64::max), "MiB", 200.0);
     Ok(())
 }
 
 pub fn run() -> Result<()> {
     compare("a tree of 1,000,000 files", |files| tree(files / 1000, 1000), 1_000_000)?;
     compare("a directory of 200,000 entries", |files| tree(1, files), 200_000)?;
-    compare("500,000 changed files", changed, 500_000)
+    changed_files()
 }

@@ -174,11 +174,37 @@ async fn garbage_ratio(
     Ok(())
 }
 
+/// Returns the KiB that this process writes for one small write and its sync, on average.
+async fn synced_write(workspaces: usize) -> Result<f64> {
+    const WRITES: usize = 1000;
+    let written = || {
+        let counters = fs::read_to_string("/proc/self/io")?;
+        let line = counters.lines().find_map(|line| line.strip_prefix("wchar: "));
+        anyhow::Ok(line.unwrap_or_default().parse::<f64>()?)
+    };
+    let home = Home::open(TempDir::new()?)?;
+    let workspace = home.store.create("w", Vec::new()).await?;
+    for number in 1..workspaces {
+        workspace.fork_as(&number.to_string()).await?;
+    }
+    home.store.sync().await?;
+    let before = written()?;
+    for _ in 0..WRITES {
+        workspace.write("file", noise(100)).await?;
+        workspace.sync().await?;
+    }
+    Ok((written()? - before) / WRITES as f64 / KIB)
+}
+
 #[tokio::main]
 pub async fn run() -> Result<()> {
     forks(0).await?;
     forks(50_000).await?;
     one_byte().await?;
+    let alone =
+        row("written for a small synced write, 1 workspace", &[synced_write(1).await?], "KiB");
+    let many = row("  with 10,000 workspaces", &[synced_write(10_000).await?], "KiB");
+    at_most("  against that", many / alone, "x", 1.1);
     history(false).await?;
     history(true).await?;
     logged_reads().await?;

@@ -45,11 +45,13 @@ fn compare_calls(client: &mut Client, calls: &mut [(&str, Call)]) -> Result<()> 
 
 /// Reads or writes `piece` repeatedly, and returns the speed in MiB a second.
 fn stream(client: &mut Client, file: &[u8], piece: &[u8], writes: bool) -> Result<f64> {
-    let make = if writes { Call::write } else { Call::read };
-    let calls = (0..FILE_MIB).map(|part| make(file, part * MIB, MIB));
+    let calls = (0..FILE_MIB).map(|part| match writes {
+        true => Call::write(file, part * MIB, MIB).stamped(),
+        false => Call::read(file, part * MIB, MIB),
+    });
     rustix::fs::sync();
     let time = seconds(|| {
-        client.stream(DEPTH, calls, if writes { piece } else { &[] }, |reply| {
+        client.stream(DEPTH, calls, if writes { &piece[8..] } else { &[] }, |reply| {
             let is_right = |it: &[u8]| it.len() == MIB && it.ends_with(&piece[MIB - SMALL..]);
             ensure!(writes || is_right(reply.content()?), "a read gave other bytes");
             Ok(())

@@ -1,5 +1,5 @@
-//! Serves one TCP connection. A call that does not have to wait is carried out inline, and only a
-//! call that waits gets a task.
+//! Serves one TCP connection. A call is carried out inline, unless it is large or has to wait, and
+//! then it gets a task.
 
 use std::{
     io,
@@ -135,7 +135,11 @@ impl Connection {
             };
             let ConnectionContext { server, origin, runtime, .. } = &self.context;
             let mut call = Box::pin(rpc::serve_record(server.clone(), *origin, record.clone()));
-            let outcome = {
+            // The shared threads read, checksum and store a large transfer, while this one receives
+            // and sends the others.
+            let outcome = if rpc::is_large_transfer(&record) {
+                Poll::Pending
+            } else {
                 let _runtime = runtime.enter();
                 call.as_mut().poll(&mut Context::from_waker(Waker::noop()))
             };
@@ -167,6 +171,7 @@ impl Connection {
         let began = Instant::now();
         self.writer.flush(&mut self.stream).await?;
         self.poller.record_send(len, began);
+        self.writer.old_states.clear();
         Ok(())
     }
 

@@ -23,8 +23,17 @@ pub(crate) struct Route {
     pub by_overview: bool,
     /// Whether the client is macOS.
     pub is_macos: bool,
+    /// For a mount that trusts its cache at `open`, the [run](Server::run) of the server that it was
+    /// made in. It is 0 for any other.
+    pub nocto_run: u16,
     /// The number of the mount's ticket, or 0 if it used none.
     pub ticket: u32,
+}
+
+impl Route {
+    pub fn is_nocto(self) -> bool {
+        self.nocto_run != 0
+    }
 }
 
 /// Encodes and verifies the file handles and file ids of one workspace on one route.
@@ -43,13 +52,16 @@ impl HandleCodec {
     /// Returns `None` if the route's ticket no longer exists.
     pub fn new(server: &Server, share: Arc<Share>, route: Route) -> Option<Self> {
         let mounted = if route.by_overview { &server.overview } else { &share };
-        let key = mounted.record.read().key(route.ticket)?;
+        let mut key = mounted.record.read().key(route.ticket)?;
+        // Linux shares one cache between mounts with the same fsid, whose handles must then agree.
+        key.fsid ^= u64::from(route.nocto_run);
         let salt = share.record.read().plain.secret;
         Some(Self { share, route, key, salt })
     }
 
     pub fn encode(&self, ino: Ino) -> [u8; HANDLE_LEN] {
         let mut handle = [0; HANDLE_LEN];
+        handle[..2].copy_from_slice(&self.route.nocto_run.to_be_bytes());
         handle[2] = self.route.is_macos.into();
         handle[3] = self.route.by_overview.into();
         handle[4..8].copy_from_slice(&self.route.ticket.to_be_bytes());
@@ -91,7 +103,9 @@ impl HandleCodec {
 
 /// Reads the route, share id and node from a handle, without checking its MAC.
 fn decode_fields(mut handle: Reader<'_>) -> Result<(Route, u64, Ino), GarbageArgs> {
-    let [_, _, is_macos, by_overview] = handle.u32()?.to_be_bytes().map(|byte| byte != 0);
-    let route = Route { by_overview, is_macos, ticket: handle.u32()? };
+    let flags = handle.u32()?;
+    let [_, _, is_macos, by_overview] = flags.to_be_bytes().map(|byte| byte != 0);
+    let route =
+        Route { by_overview, is_macos, nocto_run: (flags >> 16) as u16, ticket: handle.u32()? };
     Ok((route, handle.u64()?, Ino(handle.u64()?)))
 }

@@ -25,7 +25,7 @@ pub use deprecated::*;
 pub use listen::{Admission, MAX_CONNECTIONS};
 pub use record::{MAX_IO, MAX_RECORD};
 pub use server::{Backend, OVERVIEW, Server};
-pub use share::{ShareOptions, ShareRecord, TICKET_LIFE, TICKET_MARK};
+pub use share::{NOCTO_MARK, ShareOptions, ShareRecord, TICKET_LIFE, TICKET_MARK};
 
 /// On macOS, the server ignores a chmod to this mode, so the call only makes the client revalidate
 /// the node's attributes. A chmod to the client's cached mode would not do, because it could undo a

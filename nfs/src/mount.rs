@@ -4,7 +4,7 @@ use nfsserve::nfs::nfsstat3::{self, NFS3ERR_ACCES, NFS3ERR_IO, NFS3ERR_NOENT, NF
 use sandfs_core::{ErrorKind, Ino, Kind, Name, Timestamp};
 
 use crate::{
-    Admission, OVERVIEW, TICKET_MARK,
+    Admission, NOCTO_MARK, OVERVIEW, TICKET_MARK,
     handle::{HANDLE_LEN, HandleCodec, Route},
     rpc::{self, AUTH_SYS, Call, Rejection},
     xdr::Reply,
@@ -48,15 +48,16 @@ pub(crate) async fn serve(mut call: Call<'_>) -> Result<Reply, Rejection> {
 }
 
 /// Carries out MNT. The path is `/`, `/NAME` or `/NAME/a/folder`, with a ticket after the name if
-/// the share needs one.
+/// the share needs one, and then [`NOCTO_MARK`] for such a mount.
 async fn mount(call: &Call<'_>, path: &[u8]) -> Result<[u8; HANDLE_LEN], nfsstat3> {
     let server = call.server;
     let is_trusted = call.origin.admission == Admission::Loopback;
     let mut parts = path.split(|&byte| byte == b'/').filter(|part| !part.is_empty());
     let first = String::from_utf8_lossy(parts.next().unwrap_or_default());
+    let unmarked = first.strip_suffix(NOCTO_MARK);
     // Text after a second mark is ignored. It is a label for whoever reads the client's mount
     // table.
-    let mut marked = first.split(TICKET_MARK);
+    let mut marked = unmarked.unwrap_or(&first).split(TICKET_MARK);
     let name = marked.next().unwrap_or_default();
     let ticket = marked.next();
     let share = match name {
@@ -81,7 +82,8 @@ async fn mount(call: &Call<'_>, path: &[u8]) -> Result<[u8; HANDLE_LEN], nfsstat
     };
     // Every mount by macOS has a ticket, which rules out most other clients that send no name.
     let is_macos = ticket != 0 && caller.lacks_machine_name;
-    let route = Route { by_overview: share.id == OVERVIEW, is_macos, ticket };
+    let nocto_run = if unmarked.is_some() { server.run } else { 0 };
+    let route = Route { by_overview: share.id == OVERVIEW, is_macos, nocto_run, ticket };
     let codec = HandleCodec::new(server, share, route).ok_or(NFS3ERR_ACCES)?;
     let mut ino = Ino::ROOT;
     for part in parts {

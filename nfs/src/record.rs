@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, io, io::IoSlice};
 
 use bytes::{Buf, Bytes, BytesMut};
+use sandfs_core::StateHold;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use crate::xdr::Reply;
@@ -65,12 +66,15 @@ pub(crate) struct RecordWriter {
     parts: VecDeque<Bytes>,
     /// The bytes that follow `parts`.
     tail: BytesMut,
+    /// What is freed once the queued replies are sent.
+    pub old_states: Vec<StateHold>,
     /// The number of queued bytes.
     pub len: usize,
 }
 
 impl RecordWriter {
-    pub fn push(&mut self, Reply { head, payload }: Reply) {
+    pub fn push(&mut self, Reply { head, payload, old_state }: Reply) {
+        self.old_states.extend(old_state);
         let padding = payload.len().next_multiple_of(4) - payload.len();
         let len = head.len() + payload.len() + padding;
         self.tail.extend_from_slice(&(LAST_FRAGMENT | len as u32).to_be_bytes());

@@ -35,17 +35,18 @@ struct Entries {
 /// Returns a hash that is equal for a call and its retransmissions, even on a new connection or
 /// after a restart.
 pub(crate) fn stable_tag(call: &Call<'_>) -> u64 {
-    hash_call(SipHasher13::new(), call)
+    hash_call(SipHasher13::new(), call, call.args.0)
 }
 
-/// Like [`stable_tag`], but many times faster, and valid only within this process.
-pub(crate) fn fast_tag(call: &Call<'_>) -> u64 {
-    hash_call(foldhash::quality::FixedState::default().build_hasher(), call)
+/// Like [`stable_tag`], for a call with these decoded arguments. It is many times faster, and valid
+/// only within this process.
+pub(crate) fn fast_tag(call: &Call<'_>, args: impl Hash) -> u64 {
+    hash_call(foldhash::quality::FixedState::default().build_hasher(), call, args)
 }
 
-/// Hashes every byte of the arguments, so that one write is never taken for another.
-fn hash_call(mut hasher: impl Hasher, call: &Call<'_>) -> u64 {
-    (call.origin.address, call.xid, call.procedure, call.caller.uid, call.args.0).hash(&mut hasher);
+/// Covers every byte of the arguments, so that one write is never taken for another.
+fn hash_call(mut hasher: impl Hasher, call: &Call<'_>, args: impl Hash) -> u64 {
+    (call.origin.address, call.xid, call.procedure, call.caller.uid, args).hash(&mut hasher);
     hasher.finish()
 }
 

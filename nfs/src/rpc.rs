@@ -122,7 +122,7 @@ impl Call<'_> {
 
 /// Starts a reply with the header of a successful call.
 pub(crate) fn accepted(xid: u32) -> Reply {
-    let mut reply = Reply { head: Vec::with_capacity(320), payload: Bytes::new() };
+    let mut reply = Reply { head: Vec::with_capacity(320), ..Reply::default() };
     reply.u32(xid).u32(REPLY).u32(0).u32(AUTH_NONE).u32(0).u32(0);
     reply
 }
@@ -138,7 +138,7 @@ pub(crate) fn rejected(xid: u32, rejection: Rejection) -> Reply {
         Rejection::Arguments => &[0, AUTH_NONE, 0, 4],
     };
     let head = [xid, REPLY].iter().chain(words).flat_map(|word| word.to_be_bytes()).collect();
-    Reply { head, payload: Bytes::new() }
+    Reply { head, ..Reply::default() }
 }
 
 /// A call's program, version and procedure; its credentials with their flavor; and its arguments.
@@ -164,6 +164,15 @@ pub(crate) fn memory_cost(record: &[u8]) -> usize {
         _ => None,
     };
     record.len() + reply_size.unwrap_or(0)
+}
+
+/// Returns whether a record is a READ or a WRITE of so many bytes that another thread should take it.
+pub(crate) fn is_large_transfer(record: &[u8]) -> bool {
+    const LARGE: usize = 256 << 10;
+    match decode_header(Reader(record.get(8..).unwrap_or_default())) {
+        Ok(([nfs3::PROGRAM, _, nfs3::READ], ..)) => memory_cost(record) >= LARGE,
+        _ => record.len() >= LARGE,
+    }
 }
 
 /// Carries out the call in a record and returns the reply. Returns `None` if the record is not a

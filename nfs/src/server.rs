@@ -31,6 +31,13 @@ pub trait Backend: Send + Sync + 'static {
     fn mounted_at(&self, _name: &str) -> Option<Vec<u8>> {
         None
     }
+
+    /// Returns the content of a file that `nocto` mounts find under `name` in each git directory,
+    /// though no listing shows it.
+    #[doc(hidden)]
+    fn git_dir_file(&self, _name: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
 }
 
 /// Serves workspaces over NFSv3.
@@ -46,6 +53,9 @@ pub struct Server {
     pub(crate) reply_cache: ReplyCache,
     /// Differs after each restart, which tells clients that uncommitted writes may be lost.
     pub(crate) write_verifier: u64,
+    /// A number other than 0 that differs after each restart.
+    pub(crate) run: u16,
+    pub(crate) started: Timestamp,
 }
 
 #[derive(Default)]
@@ -58,6 +68,7 @@ impl Server {
     /// Creates a server that runs as `owner`, with `overview` as the record of the share `/`.
     pub fn new(owner: Owner, overview: ShareRecord, backend: Arc<dyn Backend>) -> Arc<Self> {
         let now = Timestamp::now();
+        let write_verifier = getrandom::u64().unwrap_or(now.0 as u64);
         Arc::new(Self {
             owner,
             backend,
@@ -65,7 +76,9 @@ impl Server {
             overview_time: Mutex::new(now),
             shares: RwLock::default(),
             reply_cache: ReplyCache::default(),
-            write_verifier: getrandom::u64().unwrap_or(now.0 as u64),
+            write_verifier,
+            run: (write_verifier as u16).max(1),
+            started: now,
         })
     }
 
@@ -181,7 +194,10 @@ impl Server {
 
     /// Returns a share's workspace, loading it on first use.
     pub(crate) async fn workspace(&self, share: &Share) -> Result<Workspace> {
-        share.workspace.get_or_try_init(|| self.backend.open(share.id)).await.cloned()
+        if let Some(workspace) = share.workspace.get() {
+            return Ok(workspace.clone());
+        }
+        Box::pin(share.workspace.get_or_try_init(|| self.backend.open(share.id))).await.cloned()
     }
 
     /// Returns the options that apply on a route: the share's own, plus those of `/` if the client

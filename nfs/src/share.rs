@@ -12,6 +12,9 @@ use tokio::sync::OnceCell;
 pub const TICKET_LIFE: Duration = Duration::from_secs(600);
 /// The separator between a share's name and a ticket in a mount path.
 pub const TICKET_MARK: char = '~';
+/// The end of the first name in the path of a mount with the option `nocto`. Such a mount does not
+/// ask for a file's attributes at `open`, so the embedding program must tell it of every change.
+pub const NOCTO_MARK: &str = "~nocto";
 
 /// How a share treats its clients. By default all are off.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,8 +137,17 @@ pub(crate) struct Share {
     pub workspace: OnceCell<Workspace>,
     /// The uid of the last caller of [`Self::with_actor`], and the workspace handle made for it.
     last_actor: Mutex<Option<(u32, Workspace)>>,
-    /// For each file that changed in its source, the latest revision that was reported to a client.
-    pub reported_revisions: Mutex<HashMap<Ino, u32>>,
+    /// What clients know of each file that has changed in its source.
+    pub reported_revisions: Mutex<HashMap<Ino, Reported>>,
+}
+
+/// The latest revisions of a file that clients were told of.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reported {
+    /// The one whose attributes a client has.
+    pub described: u32,
+    /// The one that a program may have opened.
+    pub opened: u32,
 }
 
 impl Share {

@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use nfsserve::xdr::XDR;
+use sandfs_core::StateHold;
 
 /// The error for bytes that do not decode as the procedure's arguments (`GARBAGE_ARGS`).
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,6 +51,8 @@ pub(crate) struct Reply {
     pub head: Vec<u8>,
     /// File content that follows `head`, still unpadded.
     pub payload: Bytes,
+    /// The state that the call has replaced. Freeing it takes time, which the client need not wait for.
+    pub old_state: Option<StateHold>,
 }
 
 impl Reply {

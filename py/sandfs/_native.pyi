@@ -155,7 +155,11 @@ class _Common:
     def aio(self) -> AsyncWorkspace: ...
     def step(self, label: str = ...) -> Scope[None]: ...
     def mounted(
-        self, dir: AnyPath | None = None, *, via: Literal["nfs", "copy"] | None = None
+        self,
+        dir: AnyPath | None = None,
+        *,
+        via: Literal["nfs", "copy"] | None = None,
+        nocto: bool | None = None,
     ) -> Scope[Path]: ...
     def on_change(
         self, callback: Callable[[ChangeEvent], object] | None = None

@@ -53,3 +53,5 @@ pub use supplied::{
 };
 pub use watch::FolderWatch;
 pub use work_tree::WorkTreeSource;
+#[doc(hidden)]
+pub use {git::git_config_value, work_tree::MOUNT_CONFIG};

@@ -11,8 +11,8 @@ use sandfs_core::{
     Actor, Applied, Attr, Changes, CheckoutResult, Collected, Comparison, Conflict, Diff,
     DiffOptions, DirEntry, Entries, FileChange, FileOp, Globs, Grep, GrepQuery, Hunk, IfOpen, Log,
     LogEntry, LogQuery, MergeOptions, Merged, Origin, Pick, Pinning, Prefetched, RefreshOptions,
-    Refreshed, Resolution, Restored, Result, Scope, Snapshot, Strategy, Transferred, TreeQuery,
-    Version, WorkspacePath,
+    Refreshed, Resolution, Restored, Result, Scope, Snapshot, Strategy, TouchedPaths, Transferred,
+    TreeQuery, Version, WorkspacePath,
 };
 use sandfs_formats::{FileMerge, RichFile, RichOptions};
 use sandfs_mcp::{Profile, Script, ScriptOutput, ToolCall, ToolResult};
@@ -101,6 +101,12 @@ requests! {
     Unexport { name: String } -> ();
     /// Ends a ticket and every mount that was made with it. Returns whether it had been used.
     Revoke { name: Option<String>, ticket: String } -> bool;
+    /// Announces an NFS mount of a workspace, or with no name of the share `/`. Returns whether it is
+    /// to have the option `nocto`, under which `open` trusts the cache. That is as `nocto` says, and
+    /// by default so if all sources are frozen. It is never so outside the host's mount namespace.
+    PrepareMount { name: Option<String>, nocto: Option<bool>, namespace: Option<OsString> } -> bool;
+    /// Returns the paths under `top` that may have changed since the reply that had `token`.
+    ListTouched { name: String, token: Option<u64>, top: WorkspacePath } -> TouchedPaths;
     /// Reports that these workspaces were mounted or unmounted. Returns once the store is durable.
     MountsChanged { names: Vec<String> } -> ();
 

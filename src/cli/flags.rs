@@ -259,6 +259,24 @@ impl ShareFlags {
     }
 }
 
+/// The flags that say whether an NFS mount asks the daemon each time a file is opened.
+#[derive(clap::Args)]
+pub(super) struct CacheFlags {
+    /// In an NFS mount on Linux, trust the cache at each open, which is faster. An edit in the source
+    /// folder then shows a moment later [default: if all sources are frozen]
+    #[arg(long)]
+    nocto: bool,
+    /// In an NFS mount, ask the daemon at each open, so that an edit in the source shows at once
+    #[arg(long, conflicts_with = "nocto")]
+    cto: bool,
+}
+
+impl CacheFlags {
+    pub fn nocto(&self) -> Option<bool> {
+        (self.nocto || self.cto).then_some(self.nocto)
+    }
+}
+
 /// Returns the command-line flags that stand for the given export options.
 pub(super) fn share_flags(
     ExportOptions { options, listen, portmap }: ExportOptions,

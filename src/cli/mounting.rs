@@ -12,7 +12,7 @@ use crate::{
     },
     mount::{
         nfs,
-        nfs::{MountPoint, MountVia, copy_target, is_drive, nfs_failure, nfs_obstacle},
+        nfs::{Located, MountPoint, MountVia, copy_target, is_drive, nfs_failure, nfs_obstacle},
     },
     platform::program,
 };
@@ -53,9 +53,21 @@ pub(super) fn attach(
     name: Option<&str>,
     export_options: ExportOptions,
     point: &MountPoint,
+    nocto: Option<bool>,
 ) -> Result<Share> {
     let share = export(cx, name, export_options, true)?;
-    point.attach(cx.client()?, &share, &program())?;
+    point.attach_with(cx.client()?, &share, &program(), nocto)?;
+    let table = cx.mount_table()?;
+    let is_nocto = match table.locate(&point.dir)? {
+        Located::Inside { mount, .. } => mount.is_nocto,
+        _ => table.overviews().any(|mount| mount.is_nocto),
+    };
+    if nocto.is_some_and(|wanted| wanted != is_nocto) {
+        let flag = if is_nocto { "--cto" } else { "--nocto" };
+        output::note(format_args!(
+            "{flag} has no effect here: it is for a workspace's first mount, on Linux and in the daemon's mount namespace"
+        ));
+    }
     Ok(share)
 }
 
@@ -118,13 +130,14 @@ impl MountTarget {
         cx: &mut Context,
         name: &str,
         export_options: ExportOptions,
+        nocto: Option<bool>,
     ) -> Result<Option<Share>> {
         let why = match self {
             Self::Copy { why, .. } => *why,
             Self::Nfs { point, may_copy } => {
                 let was_exported =
                     cx.request(Describe { name: name.into() }).is_ok_and(|it| it.offer.is_some());
-                let error = match attach(cx, Some(name), export_options, point) {
+                let error = match attach(cx, Some(name), export_options, point, nocto) {
                     Ok(share) => return Ok(Some(share)),
                     Err(error) => error,
                 };

@@ -6,8 +6,8 @@ use sandfs_core::{Result, Timestamp, blocking, boxed};
 
 use super::{ScopedMount, WorkspaceClient, workspace::Target};
 use crate::{
-    api::{CopyOptions, ExportOptions, MountCopy, Unexport, UnmountCopy},
-    mount::nfs::{MountVia, copy_target, is_drive, nfs_failure, nfs_obstacle},
+    api::{CopyOptions, ExportOptions, MountCopy, PrepareMount, Unexport, UnmountCopy},
+    mount::nfs::{MountVia, copy_target, is_drive, mount_namespace, nfs_failure, nfs_obstacle},
 };
 
 /// The most warnings about single files that are passed on.
@@ -55,23 +55,25 @@ impl Mounted {
 
 impl WorkspaceClient {
     /// Shows the workspace in `dir`, or in a temporary folder. Unless `via` chooses, that is an NFS
-    /// mount where one can be had, and else a copy. `name` is as for [`Self::export`].
+    /// mount where one can be had, and else a copy. `name` is as for [`Self::export`], and `nocto`
+    /// as for [`PrepareMount`].
     #[boxed]
     pub async fn mount(
         &self,
         name: Option<&str>,
         dir: Option<PathBuf>,
         via: Option<MountVia>,
+        nocto: Option<bool>,
     ) -> Result<Mounted> {
         let is_on_drive = dir.as_deref().is_some_and(is_drive);
         let why_not_nfs = match via.or(is_on_drive.then_some(MountVia::Nfs)) {
             Some(MountVia::Copy) => None,
-            Some(MountVia::Nfs) => return self.mount_nfs(name, dir).await,
+            Some(MountVia::Nfs) => return self.mount_nfs(name, dir, nocto).await,
             None => match nfs_obstacle(dir.as_deref().unwrap_or("/".as_ref())) {
                 Some(obstacle) if self.as_in_process().is_some() => Some(obstacle),
                 // A saved workspace is tried anyway. It may be a folder in the mount of all
                 // workspaces, and a symlink to that needs no right.
-                obstacle => match self.mount_nfs(name, dir.clone()).await {
+                obstacle => match self.mount_nfs(name, dir.clone(), nocto).await {
                     Ok(mounted) => return Ok(mounted),
                     Err(error) => Some(obstacle.or(nfs_failure(&error)).ok_or(error)?),
                 },
@@ -81,14 +83,24 @@ impl WorkspaceClient {
     }
 
     /// If the mount fails, a share that was begun for it ends again.
-    async fn mount_nfs(&self, name: Option<&str>, dir: Option<PathBuf>) -> Result<Mounted> {
+    async fn mount_nfs(
+        &self,
+        name: Option<&str>,
+        dir: Option<PathBuf>,
+        nocto: Option<bool>,
+    ) -> Result<Mounted> {
         let options = ExportOptions::default();
         let mount = match &self.target {
             Target::InProcess(workspace) => {
                 let host = self.connector.host()?;
                 let was_exported = host.is_exported(workspace);
+                let namespace = mount_namespace();
+                let nocto = self
+                    .request(|name| PrepareMount { name: Some(name), nocto, namespace })
+                    .await?;
                 let share = self.export(name, options).await?;
-                let mount = blocking(move || ScopedMount::local(&share, dir.as_deref())).await;
+                let mount =
+                    blocking(move || ScopedMount::local_with(&share, dir.as_deref(), nocto)).await;
                 host.reload_mounts();
                 if mount.is_err() && !was_exported {
                     host.unexport(workspace).await?;
@@ -99,9 +111,10 @@ impl WorkspaceClient {
                 let was_exported = self.summary().await?.offer.is_some();
                 let home = saved.home().clone();
                 let name = saved.name();
-                let mount =
-                    blocking(move || ScopedMount::saved(&home, &name, dir.as_deref(), options))
-                        .await;
+                let mount = blocking(move || {
+                    ScopedMount::saved_with(&home, &name, dir.as_deref(), options, nocto)
+                })
+                .await;
                 if mount.is_err() && !was_exported {
                     let _ = self.request(|_| Unexport { name: saved.name() }).await;
                 }

@@ -8,19 +8,34 @@ use sandfs_core::{Error, ErrorKind, Result};
 
 use super::Client;
 use crate::{
-    api::{Delete, MountsChanged, Revoke, Share, Unexport, WorkspaceRef},
-    mount::nfs::{MountLocation, MountPoint, MountTable, detach, locations},
+    api::{Delete, MountsChanged, PrepareMount, Revoke, Share, Unexport, WorkspaceRef},
+    mount::nfs::{MountLocation, MountPoint, MountTable, detach, locations, mount_namespace},
     platform::{Home, program},
 };
 
 impl MountPoint {
     /// Makes the folder and mounts `share` on it. `program` is the `sandfs` command, for sudo.
     pub fn attach(&self, client: &mut Client, share: &Share, program: &Path) -> Result<()> {
+        self.attach_with(client, share, program, None)
+    }
+
+    /// Like [`Self::attach`]. `nocto` is as for [`PrepareMount`].
+    pub(crate) fn attach_with(
+        &self,
+        client: &mut Client,
+        share: &Share,
+        program: &Path,
+        nocto: Option<bool>,
+    ) -> Result<()> {
         let mut has_used_ticket = false;
         let outcome = if self.is_mounted() {
             Ok(())
         } else {
-            self.mount_share(client.home(), share, program, &mut has_used_ticket)
+            let prepare =
+                PrepareMount { name: share.name.clone(), nocto, namespace: mount_namespace() };
+            client.request(prepare).and_then(|nocto| {
+                self.mount_share(client.home(), share, nocto, program, &mut has_used_ticket)
+            })
         };
         if !has_used_ticket && let Some(ticket) = share.ticket.clone() {
             let was_used = client.request(Revoke { name: share.name.clone(), ticket })?;

@@ -58,12 +58,23 @@ impl ScopedMount {
         dir: Option<&Path>,
         offer: ExportOptions,
     ) -> Result<Self> {
+        Self::saved_with(home, name, dir, offer, None)
+    }
+
+    /// Like [`Self::saved`]. `nocto` is as for [`PrepareMount`](crate::api::PrepareMount).
+    pub(super) fn saved_with(
+        home: &Home,
+        name: &str,
+        dir: Option<&Path>,
+        offer: ExportOptions,
+        nocto: Option<bool>,
+    ) -> Result<Self> {
         let mut client = Client::open(home, &program())?;
         let (point, is_temporary) = in_folder(dir, |dir| {
             let point = MountPoint::check(home, Some(name), dir)?;
             let share =
                 client.request(Export { name: Some(name.into()), offer, for_mount: true })?;
-            point.attach(&mut client, &share, &program())?;
+            point.attach_with(&mut client, &share, &program(), nocto)?;
             Ok(point)
         })?;
         let is_own = !point.is_mounted();
@@ -73,7 +84,12 @@ impl ScopedMount {
     /// Mounts a share that this process serves. A child process makes the system calls, since this
     /// one would wait for itself. It blocks.
     pub fn local(share: &Share, dir: Option<&Path>) -> Result<Self> {
-        let (point, is_temporary) = in_folder(dir, |dir| MountPoint::mount_own_share(share, dir))?;
+        Self::local_with(share, dir, false)
+    }
+
+    pub(super) fn local_with(share: &Share, dir: Option<&Path>, nocto: bool) -> Result<Self> {
+        let (point, is_temporary) =
+            in_folder(dir, |dir| MountPoint::mount_own_share(share, dir, nocto))?;
         let mount = Self { dir: point.dir, home: None, is_own: true, is_temporary };
         mount.guarded(Some(share.address.port()))
     }

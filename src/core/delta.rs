@@ -8,10 +8,13 @@ use crate::{
     tree::{Dentry, View},
 };
 
-/// What one view has at a path.
+/// What one view has at a path. It is small, because there is one for each changed path.
 #[derive(Clone, Copy)]
 pub(crate) struct Item {
-    pub attr: Attr,
+    pub ino: Ino,
+    pub kind: Kind,
+    /// Whether it is a file with no bytes.
+    pub is_empty: bool,
     /// Whether it is a directory with entries.
     pub has_entries: bool,
 }
@@ -31,11 +34,14 @@ pub(crate) fn touched_names(views: [View<'_>; 2]) -> HashMap<Ino, BTreeSet<Name>
     for view in views {
         let dentries = |ino| view.node(ino).map(|node| node.dentries.clone()).unwrap_or_default();
         let mut visited = BTreeSet::new();
-        let mut pending: Vec<Dentry> = touched.iter().flat_map(|&ino| dentries(ino)).collect();
-        while let Some(Dentry { dir, name }) = pending.pop() {
-            touched_names.entry(dir).or_default().insert(name);
-            if visited.insert(dir) {
-                pending.extend(dentries(dir));
+        let mut pending = Vec::new();
+        for &ino in &touched {
+            pending.extend(dentries(ino));
+            while let Some(Dentry { dir, name }) = pending.pop() {
+                touched_names.entry(dir).or_default().insert(name);
+                if visited.insert(dir) {
+                    pending.extend(dentries(dir));
+                }
             }
         }
     }
@@ -86,8 +92,8 @@ impl Filter {
         }
         for delta in deltas(views, &self).await? {
             for (item, other) in [(delta.before, views[1]), (delta.after, views[0])] {
-                let file = item.filter(|item| item.attr.kind != Kind::Dir);
-                self.add(file.and_then(|item| other.reachable_path(item.attr.ino)));
+                let file = item.filter(|item| item.kind != Kind::Dir);
+                self.add(file.and_then(|item| other.reachable_path(item.ino)));
             }
         }
         Ok(self)
@@ -185,8 +191,10 @@ pub(crate) async fn deltas(views: [View<'_>; 2], filter: &Filter) -> Result<Vec<
         if differs {
             let has_entries =
                 |side: usize| listings[side].as_ref().is_some_and(|dir| !dir.is_empty());
-            let item =
-                |side: usize| attrs[side].map(|attr| Item { attr, has_entries: has_entries(side) });
+            let item = |side: usize| {
+                let Attr { ino, kind, size, .. } = attrs[side]?;
+                Some(Item { ino, kind, is_empty: size == 0, has_entries: has_entries(side) })
+            };
             found.push(Delta { path, before: item(0), after: item(1) });
         }
     }

@@ -18,6 +18,15 @@ pub trait Destination: Send + Sync {
     /// it is, and the error is [`io::ErrorKind::AlreadyExists`].
     async fn perform(&self, op: WriteOp) -> io::Result<()>;
 
+    /// Carries out operations in order, and stops at the first that fails. The error comes with that
+    /// operation's position. Implement it where one call for many operations is faster.
+    async fn perform_all(&self, ops: Vec<WriteOp>) -> Result<(), (usize, io::Error)> {
+        for (position, op) in ops.into_iter().enumerate() {
+            self.perform(op).await.map_err(|cause| (position, cause))?;
+        }
+        Ok(())
+    }
+
     /// Fails if it could not replace what has the type `before` by what has the type `after`.
     /// `None` stands for nothing at `path`. It is asked for each path before anything is written.
     /// [`io::ErrorKind::AlreadyExists`] makes an apply plan again.

@@ -51,6 +51,10 @@ impl WorkspacePath {
     pub fn under(&self, folder: &Path) -> io::Result<PathBuf> {
         let mut path = PathBuf::with_capacity(folder.as_os_str().len() + self.as_bytes().len());
         path.push(folder);
+        if cfg!(unix) && !self.is_root() {
+            path.push(os_str(self.relative()));
+            return Ok(path);
+        }
         for name in self.relative().split(|&byte| byte == b'/').filter(|name| !name.is_empty()) {
             if cfg!(windows) && (is_reserved_on_windows(name) || str::from_utf8(name).is_err()) {
                 return Err(io::Error::new(

@@ -47,7 +47,7 @@
 //! | layer | modules |
 //! |---|---|
 //! | paths, attributes and errors | `attr`, `error`, `path`, `quote` |
-//! | helpers | `blocking`, `buffer`, `file_format`, `host`, `progress`, `text` |
+//! | helpers | `blocking`, `buffer`, `file_format`, `host`, `progress`, `sparse`, `text` |
 //! | shared values | `access`, `change`, `conflict`, `git_index`, `sqlite_files` |
 //! | contracts with other crates | `destination`, `file_merger`, `freeze`, `published`, `source` |
 //! | the files on disk | `storage` |
@@ -57,7 +57,7 @@
 //! | comparing two states | `delta`, `published_state` |
 //! | loaded workspaces | `audit_log`, `history`, `store`, `workspace` |
 //! | ignore rules and policies | `git`, `policy` |
-//! | reading operations | `review`, `search` |
+//! | reading operations | `review`, `search`, `touched_paths` |
 //! | the three-way merge, and picking its input | `change_set`, `merge` |
 //! | going back to the sources | `put_back`, `refresh` |
 //! | exchange with the host and with remotes | `checkout`, `publishing`, `write_back` |
@@ -102,11 +102,13 @@ mod refresh;
 mod review;
 mod search;
 mod source;
+mod sparse;
 mod sqlite;
 mod sqlite_files;
 mod storage;
 mod store;
 mod text;
+mod touched_paths;
 mod tree;
 mod workspace;
 mod write_back;
@@ -197,8 +199,11 @@ pub use self::{
         Export, ExportTarget, ExportedBody, ExportedDir, ExportedFile, ExportedNode, FileState,
         MovedToCommit, Original,
     },
+    sparse::{DataRanges, is_all_zero},
     sqlite_files::sqlite_main_file,
-    workspace::LiveDirectories,
+    touched_paths::TouchedPaths,
+    tree::PreparedWrite,
+    workspace::{AttrPurpose, FollowedFile, LiveDirectories, StateHold},
 };
 
 // The earlier names of renamed items.

@@ -122,7 +122,7 @@ impl WorkspacePath {
 
     /// Returns the names from the root down.
     pub fn names(&self) -> impl DoubleEndedIterator<Item = Name> + '_ {
-        self.0.split(|&byte| byte == b'/').filter(|p| !p.is_empty()).map(|p| Name(p.into()))
+        names_in(&self.0)
     }
 
     /// Returns the last name, or `None` for the root.
@@ -146,7 +146,11 @@ impl WorkspacePath {
 
     /// Returns this path followed by all names of `below`.
     pub fn append(&self, below: &Self) -> Self {
-        self.names().chain(below.names()).collect()
+        match (self.is_root(), below.is_root()) {
+            (true, _) => below.clone(),
+            (_, true) => self.clone(),
+            _ => Self([&self.0[..], &below.0].concat()),
+        }
     }
 
     /// Returns the bounds of the paths under this one, for a range query on a sorted collection.
@@ -192,6 +196,11 @@ impl WorkspacePath {
         let slash = self.0.iter().rposition(|&byte| byte == b'/').unwrap_or(0);
         self.0.truncate(slash.max(1));
     }
+}
+
+/// Returns the names in the bytes of a [`WorkspacePath`], or in a part of them that begins at a `/`.
+pub(crate) fn names_in(path: &[u8]) -> impl DoubleEndedIterator<Item = Name> + '_ {
+    path.split(|&byte| byte == b'/').filter(|name| !name.is_empty()).map(|name| Name(name.into()))
 }
 
 /// Returns whether a path is, or lies in, a `.git`. Any letter case counts, because some disks fold

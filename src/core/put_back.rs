@@ -78,8 +78,8 @@ async fn filter_with_origins(views: [View<'_>; 2], paths: &[WorkspacePath]) -> R
     let mut filter = Filter::within(paths).with_whole_databases(views).await?;
     let mut origins = Vec::new();
     for delta in deltas(views, &filter).await? {
-        let file = delta.after.filter(|item| item.attr.kind != Kind::Dir);
-        if let Some(origin) = file.and_then(|item| target.reachable_path(item.attr.ino))
+        let file = delta.after.filter(|item| item.kind != Kind::Dir);
+        if let Some(origin) = file.and_then(|item| target.reachable_path(item.ino))
             && present.leaf_at(&origin).await?.is_none()
         {
             origins.push(origin);
@@ -197,13 +197,12 @@ impl Workspace {
             let mut items = [delta.before, delta.after].into_iter().flatten();
             let rules = views[1].rules;
             if self.limits().is_some()
-                && items
-                    .any(|it| rules.rule_match(&delta.path, it.attr.kind == Kind::Dir).is_some())
+                && items.any(|it| rules.rule_match(&delta.path, it.kind == Kind::Dir).is_some())
             {
                 let message = "a policy protects it, so nothing was put back; name other paths";
                 return Err(Error::new(ErrorKind::Policy, message).at(&delta.path));
             }
-            let leaf = delta.before.map(|item| target.leaf(item.attr.ino)).transpose()?;
+            let leaf = delta.before.map(|item| target.leaf(item.ino)).transpose()?;
             plan.live.push((delta.path.clone(), leaf));
         }
         let edited = Vec::from_iter(plan.live.iter().map(|(path, _)| path.clone()));

@@ -45,7 +45,7 @@ pub use self::{
     format::{Problem, Status},
     merge::{FileMerge, FormatMerger},
     rich_diff::{
-        CellDiff, ColumnDiff, DiffKind, Image, LineDiff, RichDiff, RichFile, RichOptions,
+        CellDiff, ColumnDiff, DiffKind, DiffLine, Image, RichDiff, RichFile, RichOptions,
         RowCounts, RowDiff, SectionDiff,
     },
     service::{Formats, is_document_name},

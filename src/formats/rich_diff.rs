@@ -118,7 +118,7 @@ pub struct SectionDiff {
     /// How many differ.
     pub counts: RowCounts,
     /// The changed lines with their context.
-    pub lines: Vec<LineDiff>,
+    pub lines: Vec<DiffLine>,
     /// All columns of both versions.
     pub columns: Vec<ColumnDiff>,
     /// The rows that differ.
@@ -130,7 +130,7 @@ pub struct SectionDiff {
 /// A line. One that has both numbers is unchanged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct LineDiff {
+pub struct DiffLine {
     /// Its number in the old version, from 1.
     pub old: Option<u64>,
     /// Its number in the new version, from 1.

@@ -4,9 +4,18 @@ use crate::support::TestEnv;
 
 #[test]
 fn a_home_of_format_1_opens() {
+    check_home("home-1");
+}
+
+#[test]
+fn a_home_of_format_2_opens() {
+    check_home("home-2");
+}
+
+fn check_home(fixture: &str) {
     let env = TestEnv::new();
     let place = "/tmp/sandfs-fixture";
-    env.sh(&format!("cp -r '{}/tests/fixtures/home-1' home", env!("CARGO_MANIFEST_DIR")));
+    env.sh(&format!("cp -r '{}/tests/fixtures/{fixture}' home", env!("CARGO_MANIFEST_DIR")));
     assert_eq!(env.names(), "frozen lazy work");
     assert_eq!(env.json("list")[2]["exported"], true);
     assert_eq!(env.remote("work").read("notes").unwrap(), "one\ntwo\nthree\nfour\n");

@@ -63,6 +63,13 @@ fn a_change_from_another_door_shows_in_a_mount() {
 }
 
 #[test]
+fn a_change_from_another_interface_shows_in_a_nocto_mount() {
+    let env = TestEnv::with_project();
+    env.ok("mount ./project ./ws --nocto");
+    changes_show_at_once(&env, "ws");
+}
+
+#[test]
 fn a_change_from_another_door_shows_in_a_mount_of_all() {
     let env = TestEnv::with_project();
     env.sh("sandfs mount --all all; sandfs fork ./project ws");

@@ -10,9 +10,11 @@ mod cases;
 mod conformance;
 mod differences;
 mod disks;
+mod git_monitor;
 mod kills;
 mod landing;
 mod main_job;
+mod nocto;
 mod overview;
 mod tools;
 mod unmount;
@@ -31,6 +33,24 @@ fn mounted() -> TestEnv {
     let env = TestEnv::with_project();
     env.ok("mount ./project ./ws");
     env
+}
+
+/// Like [`mounted`], for a project that is a git work tree with the ignored file `build/out`.
+fn mounted_work_tree() -> TestEnv {
+    let env = TestEnv::with_project();
+    env.write("project/build/out", "built\n");
+    env.sh("git config --global user.name Test; git config --global user.email t@localhost
+            cd project; echo build > .gitignore; git init -qb main; git add .; git commit -qm base
+            cd ..; sandfs mount ./project ./ws");
+    env
+}
+
+/// Returns how many calls of an NFS procedure the mount at `dir` has sent.
+fn calls(env: &TestEnv, dir: &str, procedure: &str) -> u64 {
+    let all = std::fs::read_to_string("/proc/self/mountstats").unwrap();
+    let own = all.split_once(&format!(" mounted on {} ", env.path(dir).display())).unwrap().1;
+    let counts = own.split_once(&format!(" {procedure}: ")).unwrap().1;
+    counts.split(' ').next().unwrap().parse().unwrap()
 }
 
 /// Drops the kernel's cache of `ws` by mounting it again, so that later reads come from the store.

@@ -204,6 +204,18 @@ def test_review_makes_a_workspace_that_can_be_applied(pair, remote):
     assert (here.project / "README.md").read_text() == "second\n"
 
 
+def test_review_leaves_a_workspace_of_the_user_alone(pair, remote):
+    here, there = pair
+    there.publish("try", f"{remote}#try")
+    here.sandfs("fork", f"{remote}#try", "try")
+    there.sh("echo later > README.md", "try")
+    there.publish("try", f"{remote}#try")
+    review = here.spawn_sandfs("review", f"{remote}#try", "--no-open")
+    assert review.stdout.readline().startswith(b"http://127.0.0.1")
+    review.kill()
+    assert [here.sh("cat README.md", it) for it in ("try", "try-2")] == ["readme\n", "later\n"]
+
+
 def test_what_was_merged_outlasts_the_remote(box, pair, remote):
     here, there = pair
     Workspace.open("try", home=there.home).write("data", noise(3 * MIB))

@@ -14,8 +14,8 @@ pub(super) struct AttrEncoder {
     pub codec: HandleCodec,
     /// The owner of every node that has no owner of its own.
     pub owner: Owner,
-    /// When the policy last changed. No reported ctime is earlier, so that after a new policy a
-    /// client drops its cached lookups and access rights.
+    /// When the policy last changed, or when a `nocto` mount may last have missed a change. No
+    /// reported ctime is earlier, so that the client then drops its cached lookups and access rights.
     pub policy_time: Timestamp,
 }
 

@@ -5,7 +5,7 @@ use nfsserve::nfs::{
     nfsstat3::{NFS3ERR_BADTYPE, NFS3ERR_EXIST, NFS3ERR_PERM},
     wcc_data,
 };
-use sandfs_core::{Attr, ErrorKind, Kind, Name, NewNode, NewNodeKind, SetAttr};
+use sandfs_core::{Attr, AttrPurpose, ErrorKind, Kind, Name, NewNode, NewNodeKind, SetAttr};
 
 use super::{
     Failure, Outcome, Request,
@@ -30,7 +30,8 @@ impl Request<'_> {
 
     /// Returns the node that already has `name`, in the form of a creation's result.
     async fn existing(&self, name: &Name) -> Result<Created, Failure> {
-        let attr = self.report_attr(self.nodes.lookup(self.ino, name).await?).await?;
+        let ino = self.nodes.lookup(self.ino, name).await?;
+        let attr = self.report_attr(ino, AttrPurpose::Open).await?;
         Ok((attr, self.encoder.unchanged(&self.nodes.attr(self.ino)?)))
     }
 

@@ -1,7 +1,7 @@
 //! READDIR and READDIRPLUS, which share their cookies.
 
 use nfsserve::nfs::{nfsstat3::NFS3ERR_TOOSMALL, post_op_attr};
-use sandfs_core::{DirPage, Ino, Name};
+use sandfs_core::{AttrPurpose, DirPage, Ino, Kind, Name};
 
 use super::{
     Failure, Outcome, Request,
@@ -122,7 +122,13 @@ impl Request<'_> {
         let mut page = Page::decode(&mut self.call.args, is_plus)?;
         let may_search = self.rights(&self.check_directory(self.ino, READ)?) & EXECUTE != 0;
         let (dots, has_all_dots) = page.dots();
-        let found = self.listed_entries(&mut page).await?;
+        let mut found = self.listed_entries(&mut page).await?;
+        if is_plus && self.is_nocto() {
+            for entry in found.entries.iter_mut().filter(|it| it.attr.kind == Kind::File) {
+                let fresh = self.report_attr(entry.attr.ino, AttrPurpose::Listing).await;
+                entry.attr = fresh.unwrap_or(entry.attr);
+            }
+        }
 
         let encoder = &self.encoder;
         let codec = &self.encoder.codec;

@@ -17,16 +17,18 @@ use sandfs_core::{Ino, Nodes, Timestamp};
 use self::{
     attrs::AttrEncoder,
     status::{Failure, Outcome},
+    write::WriteArgs,
 };
 use crate::{
     MAX_IO, OVERVIEW, ShareOptions,
     handle::HandleCodec,
     reply_cache,
     rpc::{self, Call, Rejection},
-    xdr::{Reader, Reply},
+    xdr::{GarbageArgs, Reader, Reply},
 };
 
 pub(crate) const PROGRAM: u32 = nfsserve::nfs::PROGRAM;
+pub(crate) const READ: u32 = 6;
 const MAX_HANDLE: usize = nfsserve::nfs::NFS3_FHSIZE as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,8 +131,8 @@ pub(crate) async fn serve(call: Call<'_>) -> Result<Reply, Rejection> {
     };
     let mut reply = rpc::accepted(call.xid);
     let mut args = call.args;
-    let opened = HandleCodec::decode(call.server, call.origin.admission, args.opaque(MAX_HANDLE)?);
-    let (codec, ino) = match opened {
+    let handle = args.opaque(MAX_HANDLE)?;
+    let (codec, ino) = match HandleCodec::decode(call.server, call.origin.admission, handle) {
         Ok(opened) => opened,
         Err(status) => return status::fail(reply, procedure, status.into()),
     };
@@ -138,19 +140,28 @@ pub(crate) async fn serve(call: Call<'_>) -> Result<Reply, Rejection> {
     // WRITE needs no saved tag, because writing the same bytes again does no harm.
     let is_write = procedure == Procedure::Write;
     let tag = (procedure.is_mutating() && !is_write).then(|| reply_cache::stable_tag(&call));
-    let key = tag.or_else(|| is_write.then(|| reply_cache::fast_tag(&call)));
+    let write = is_write.then(|| WriteArgs::decode(args)).transpose()?;
+    let key = tag.or_else(|| Some(reply_cache::fast_tag(&call, (handle, write.as_ref()?))));
     let slot = key.map(|key| call.server.reply_cache.slot(key));
     // The future is large. Pinning it here avoids moving it into each wrapper below.
     let work = std::pin::pin!(async {
         reply.put(&NFS3_OK);
-        match run(Call { args, ..call }, procedure, codec, ino, tag, &mut reply).await {
+        match run(Call { args, ..call }, procedure, codec, ino, tag, write.as_ref(), &mut reply)
+            .await
+        {
             Ok(()) => Ok(reply),
             Err(failure) => status::fail(rpc::accepted(call.xid), procedure, failure),
         }
     });
     let Some(slot) = slot else { return work.await };
-    let head = slot.get_or_try_init(|| async { work.await.map(|reply| reply.head) }).await?;
-    Ok(Reply { head: head.clone(), ..Reply::default() })
+    let mut old_state = None;
+    let first = async {
+        let reply = work.await?;
+        old_state = reply.old_state;
+        Ok::<_, Rejection>(reply.head)
+    };
+    let head = slot.get_or_try_init(|| first).await?;
+    Ok(Reply { head: head.clone(), old_state, ..Reply::default() })
 }
 
 /// Applies the share's options, and runs the procedure.
@@ -160,6 +171,7 @@ async fn run(
     codec: HandleCodec,
     ino: Ino,
     tag: Option<u64>,
+    write: Option<&WriteArgs<'_>>,
     reply: &mut Reply,
 ) -> Outcome {
     let server = call.server;
@@ -179,30 +191,39 @@ async fn run(
     }
     let mut workspace = server.workspace(&encoder.codec.share).await?;
     encoder.policy_time = workspace.policy_time();
+    let route = encoder.codec.route;
+    if route.is_nocto() && route.nocto_run != server.run {
+        // The earlier run may have died before it told this mount of a change.
+        encoder.policy_time = encoder.policy_time.max(server.started);
+    }
     if procedure.is_mutating() || procedure == Procedure::Read {
         workspace = encoder.codec.share.with_actor(&workspace, call.caller.uid);
     }
-    let nodes = tag.map_or(workspace.nodes(), |tag| workspace.nodes().tagged(tag));
+    if procedure.is_mutating() {
+        reply.old_state = Some(workspace.hold_state());
+    }
+    let nodes = workspace.nodes().for_nfs_client(route.is_nocto());
+    let nodes = tag.map_or(nodes, |tag| nodes.tagged(tag));
     let mut request = Request { call, encoder, options, nodes, ino, reply };
     let mut needs_sync = procedure.is_mutating() || procedure == Procedure::Commit;
     match procedure {
         Procedure::GetAttr => request.get_attr().await?,
         Procedure::SetAttr => request.set_attr().await?,
         Procedure::Lookup => request.lookup().await?,
-        Procedure::Access => request.access()?,
+        Procedure::Access => request.access().await?,
         Procedure::ReadLink => request.read_link()?,
         Procedure::Read => request.read().await?,
-        Procedure::Write => needs_sync = request.write().await?,
+        Procedure::Write => needs_sync = request.write(write.ok_or(GarbageArgs)?).await?,
         Procedure::Create => request.create().await?,
-        Procedure::MkDir => request.mkdir().await?,
-        Procedure::Symlink => request.symlink().await?,
-        Procedure::MkNod => request.mknod().await?,
+        Procedure::MkDir => Box::pin(request.mkdir()).await?,
+        Procedure::Symlink => Box::pin(request.symlink()).await?,
+        Procedure::MkNod => Box::pin(request.mknod()).await?,
         Procedure::Remove => request.remove().await?,
         Procedure::RmDir => request.rmdir().await?,
-        Procedure::Rename => request.rename().await?,
+        Procedure::Rename => Box::pin(request.rename()).await?,
         Procedure::Link => request.link().await?,
-        Procedure::ReadDir => request.read_dir(false).await?,
-        Procedure::ReadDirPlus => request.read_dir(true).await?,
+        Procedure::ReadDir => Box::pin(request.read_dir(false)).await?,
+        Procedure::ReadDirPlus => Box::pin(request.read_dir(true)).await?,
         Procedure::Commit => request.commit()?,
         Procedure::FsStat | Procedure::FsInfo | Procedure::PathConf => {
             let attr = request.encoder.post_op(&request.nodes.attr(ino)?);

@@ -4,7 +4,10 @@ use nfsserve::nfs::{
     FSF_CANSETTIME, FSF_HOMOGENEOUS, FSF_LINK, FSF_SYMLINK, fsinfo3, nfsstat3::NFS3ERR_IO,
     nfstime3, post_op_attr,
 };
-use sandfs_core::{Attr, Ino, Kind, MAX_FILE_SIZE, MAX_LINKS, MAX_NAME, Name, Protection, Space};
+use sandfs_core::{
+    Attr, AttrPurpose, ErrorKind, Ino, Kind, MAX_FILE_SIZE, MAX_LINKS, MAX_NAME, Name, Protection,
+    Space,
+};
 
 use super::{
     Failure, Outcome, Procedure, Request, overview,
@@ -20,31 +23,68 @@ const ACCESS_DELETE: u32 = 0x10;
 const ACCESS_EXECUTE: u32 = 0x20;
 
 impl Request<'_> {
+    pub fn is_nocto(&self) -> bool {
+        self.encoder.codec.route.is_nocto()
+    }
+
     /// Returns a node's attributes, checked against its source, and records their revision as
     /// reported. A client decides by these attributes whether its cached content is still valid.
-    pub async fn report_attr(&self, ino: Ino) -> Result<Attr, Failure> {
-        let attr = self.nodes.fresh_attr(ino).await?;
-        self.record_reported(&attr);
+    pub async fn report_attr(&self, ino: Ino, purpose: AttrPurpose) -> Result<Attr, Failure> {
+        let attr = match self.is_nocto() {
+            true => self.nodes.watched_attr(ino, purpose).await?,
+            false => self.nodes.fresh_attr(ino).await?,
+        };
+        // An `open` sends GETATTR in other mounts, and in a `nocto` mount only ACCESS.
+        self.record_reported(&attr, !self.is_nocto() || purpose == AttrPurpose::Open);
         Ok(attr)
     }
 
-    fn record_reported(&self, attr: &Attr) {
+    fn record_reported(&self, attr: &Attr, is_opened: bool) {
         if attr.revision > 0 {
-            let mut reported_revisions = self.encoder.codec.share.reported_revisions.lock();
-            let revision = reported_revisions.entry(attr.ino).or_default();
-            *revision = attr.revision.max(*revision);
+            let mut all = self.encoder.codec.share.reported_revisions.lock();
+            let reported = all.entry(attr.ino).or_default();
+            reported.described = reported.described.max(attr.revision);
+            if is_opened {
+                reported.opened = reported.opened.max(attr.revision);
+            }
         }
     }
 
-    /// Returns whether a client has been given the attributes of this revision of the file.
-    fn was_reported(&self, attr: &Attr) -> bool {
-        attr.revision == 0
-            || self.encoder.codec.share.reported_revisions.lock().get(&attr.ino)
-                == Some(&attr.revision)
+    /// Fails if the file has changed in its source, and a read of it might mix two versions.
+    fn check_revision(&self, attr: &Attr, offset: u64, is_end: bool) -> Outcome {
+        if attr.revision == 0 {
+            return Ok(());
+        }
+        let all = &self.encoder.codec.share.reported_revisions;
+        let reported = all.lock().get(&attr.ino).copied().unwrap_or_default();
+        // A client that does not know the new size would cut the bytes to the old one, or join them
+        // to old ones. A program that is past the file's start has read old ones itself.
+        let starts_afresh = offset == 0 && (is_end || reported.described == attr.revision);
+        if reported.opened != attr.revision && !starts_afresh {
+            tracing::warn!(ino = self.ino.0, "a host file changed while it was open");
+            return Err(NFS3ERR_IO.into());
+        }
+        self.record_reported(attr, true);
+        Ok(())
+    }
+
+    /// Looks up a name, and makes the backend's file of that name if the directory is git's.
+    async fn find(&self, name: &Name) -> sandfs_core::Result<Ino> {
+        let outcome = self.nodes.lookup(self.ino, name).await;
+        if self.is_nocto()
+            && !self.options.read_only
+            && outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+            && let Some(bytes) = self.call.server.backend.git_dir_file(name.as_bytes())
+            && self.nodes.lookup(self.ino, &Name::new("HEAD")?).await.is_ok()
+            && let Ok(ino) = Box::pin(self.nodes.hold_new(self.ino, name, &bytes)).await
+        {
+            return Ok(ino);
+        }
+        outcome
     }
 
     pub async fn get_attr(&mut self) -> Outcome {
-        let attr = self.report_attr(self.ino).await?;
+        let attr = self.report_attr(self.ino, AttrPurpose::Stat).await?;
         self.reply.put(&self.encoder.attr(&attr));
         Ok(())
     }
@@ -62,18 +102,21 @@ impl Request<'_> {
             }
             b".." => self.nodes.parent(self.ino)?,
             b"." => self.ino,
-            name => self.nodes.lookup(self.ino, &Name::new(name)?).await?,
+            name => self.find(&Name::new(name)?).await?,
         };
-        let attr = self.report_attr(ino).await?;
+        let attr = self.report_attr(ino, AttrPurpose::Stat).await?;
         let encoder = &self.encoder;
         self.reply.opaque(&encoder.codec.encode(ino));
         self.reply.put(&encoder.post_op(&attr)).put(&encoder.post_op(&dir));
         Ok(())
     }
 
-    pub fn access(&mut self) -> Outcome {
+    pub async fn access(&mut self) -> Outcome {
         let requested = self.call.args.u32()?;
-        let attr = self.nodes.attr(self.ino)?;
+        let attr = match self.is_nocto() {
+            true => self.report_attr(self.ino, AttrPurpose::Open).await?,
+            false => self.nodes.attr(self.ino)?,
+        };
         // Writing to a fifo, socket or device changes nothing in the share.
         let is_read_only = matches!(attr.kind, Kind::File | Kind::Dir)
             && (self.options.read_only
@@ -109,16 +152,7 @@ impl Request<'_> {
         self.check_content_access(&self.nodes.attr(self.ino)?, READ | EXECUTE)?;
         let (bytes, attr) = self.nodes.read(self.ino, offset, count.min(MAX_IO).into()).await?;
         let is_end = offset.saturating_add(bytes.len() as u64) >= attr.size;
-        if !self.was_reported(&attr) {
-            // The file changed in its source, and the client does not know yet. Unless this read
-            // covers the whole file, the client would cut these bytes to the old size or join them
-            // to old ones.
-            if offset > 0 || !is_end {
-                tracing::warn!(ino = self.ino.0, "a host file changed while it was open");
-                return Err(NFS3ERR_IO.into());
-            }
-            self.record_reported(&attr);
-        }
+        self.check_revision(&attr, offset, is_end)?;
         self.reply.put(&self.encoder.post_op(&attr)).u32(bytes.len() as u32).bool(is_end);
         self.reply.end_with(bytes);
         Ok(())

@@ -1,16 +1,37 @@
 //! The procedures that change one node.
 
 use nfsserve::nfs::{nfsstat3::NFS3ERR_INVAL, nfstime3};
-use sandfs_core::{SetAttr, Timestamp};
+use sandfs_core::{PreparedWrite, SetAttr, Timestamp};
 
 use super::{
     Failure, Outcome, Request,
     permissions::{WRITE, require},
 };
-use crate::{MAX_IO, REVALIDATE_MODE};
+use crate::{
+    MAX_IO, REVALIDATE_MODE,
+    xdr::{GarbageArgs, Reader},
+};
 
 const UNSTABLE: u32 = 0;
 const FILE_SYNC: u32 = 2;
+
+/// The arguments of WRITE after its file handle.
+#[derive(Hash)]
+pub(super) struct WriteArgs<'a> {
+    offset: u64,
+    count: u32,
+    how: u32,
+    len: usize,
+    data: PreparedWrite<'a>,
+}
+
+impl<'a> WriteArgs<'a> {
+    pub fn decode(mut args: Reader<'a>) -> Result<Self, GarbageArgs> {
+        let (offset, count, how) = (args.u64()?, args.u32()?, args.u32()?);
+        let bytes = args.opaque(MAX_IO as usize)?;
+        Ok(Self { offset, count, how, len: bytes.len(), data: PreparedWrite::new(bytes) })
+    }
+}
 
 impl Request<'_> {
     pub async fn set_attr(&mut self) -> Outcome {
@@ -39,19 +60,15 @@ impl Request<'_> {
     }
 
     /// Carries out WRITE, and returns whether the reply declares the data stable.
-    pub async fn write(&mut self) -> Result<bool, Failure> {
-        let args = &mut self.call.args;
-        let offset = args.u64()?;
-        let count = args.u32()?;
-        let how = args.u32()?;
-        let bytes = args.opaque(MAX_IO as usize)?;
-        require(count as usize == bytes.len() && how <= FILE_SYNC, NFS3ERR_INVAL)?;
+    pub async fn write(&mut self, args: &WriteArgs<'_>) -> Result<bool, Failure> {
+        let &WriteArgs { offset, count, how, len, ref data } = args;
+        require(count as usize == len && how <= FILE_SYNC, NFS3ERR_INVAL)?;
         let attr = self.nodes.attr(self.ino)?;
         self.check_content_access(&attr, WRITE)?;
         if let mode @ Some(_) = self.mode_for_writing(&attr) {
             self.nodes.set_attr(self.ino, SetAttr { mode, ..SetAttr::default() }, None).await?;
         }
-        let change = self.nodes.write(self.ino, offset, bytes).await?;
+        let change = self.nodes.write_prepared(self.ino, offset, data).await?;
         // Without `sync` a COMMIT would add nothing, so the client is spared it.
         let is_stable = how != UNSTABLE || !self.options.sync;
         self.reply.put(&self.encoder.wcc(&change)).u32(count);

@@ -135,13 +135,17 @@ impl Handle {
     /// folder, and gives that folder as a `pathlib.Path`. It is an NFS mount if possible, or else a
     /// copy that is kept in sync; `via` chooses. It ends with the block, or at the latest with this
     /// process.
-    #[pyo3(signature = (dir=None, *, via=None))]
+    ///
+    /// With `nocto`, an NFS mount on Linux trusts its cache when a file is opened. That is faster, and
+    /// an edit in a source folder shows a moment later. It is the default if all sources are frozen.
+    #[pyo3(signature = (dir=None, *, via=None, nocto=None))]
     fn mounted<'py>(
         this: Bound<'py, Self>,
         dir: Option<Bound<'py, PyAny>>,
         via: Option<String>,
+        nocto: Option<bool>,
     ) -> Object<'py> {
-        Self::scope(&this, "_begin_mount", (dir, via))
+        Self::scope(&this, "_begin_mount", (dir, via, nocto))
     }
 
     fn _begin_mount<'py>(
@@ -149,6 +153,7 @@ impl Handle {
         py: Python<'py>,
         dir: Option<HostPath>,
         via: Option<String>,
+        nocto: Option<bool>,
     ) -> Object<'py> {
         find_program(py)?;
         let kinds = [MountVia::Nfs, MountVia::Copy].map(|it| (it.name(), it));
@@ -156,7 +161,7 @@ impl Handle {
         let via = via.map(|word| choice("via", &word, &kinds)).transpose()?;
         let work = move |client: WorkspaceClient| {
             uncancellable(async move {
-                let mounted = client.mount(name.as_deref(), dir.map(|it| it.0), via).await?;
+                let mounted = client.mount(name.as_deref(), dir.map(|it| it.0), via, nocto).await?;
                 print_notes(&mounted.notes);
                 Ok(UnmountOnDrop(Some(mounted), tokio::runtime::Handle::current()))
             })

@@ -27,12 +27,11 @@ pub(super) fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
     fs::openat2(CWD, path, flags | OFlags::NOFOLLOW, Mode::empty(), ResolveFlags::NO_SYMLINKS)
 }
 
-/// Opens a path from the kernel's caches alone. Returns `None` if that might need the disk, or
-/// fails.
-pub(super) fn open_cached(path: &Path, flags: OFlags) -> Option<OwnedFd> {
+/// Opens a path from the kernel's caches alone. Fails with `EAGAIN` if that might need the disk.
+pub(super) fn open_cached(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
     let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW;
     let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::CACHED;
-    fs::openat2(CWD, path, flags, Mode::empty(), resolve).ok()
+    fs::openat2(CWD, path, flags, Mode::empty(), resolve)
 }
 
 /// Fills `buffer` from the page cache, and returns whether all of it was there.

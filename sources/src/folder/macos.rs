@@ -19,8 +19,8 @@ pub(super) fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
 }
 
 /// Returns `None`, because macOS cannot open a path from its caches alone.
-pub(super) fn open_cached(_: &Path, _: OFlags) -> Option<OwnedFd> {
-    None
+pub(super) fn open_cached(_: &Path, _: OFlags) -> Result<OwnedFd, Errno> {
+    Err(Errno::AGAIN)
 }
 
 pub(super) fn read_cached(_: &File, _: &mut [u8], _: u64) -> bool {

@@ -170,8 +170,8 @@ impl Source for FolderSource {
 
     async fn stat(&self, path: &WorkspacePath) -> io::Result<SourceMeta> {
         let (path, is_local) = self.locate(path)?;
-        if is_local && let Some(meta) = host::stat_cached(&path) {
-            return Ok(meta);
+        if is_local && let Some(outcome) = host::stat_cached(&path) {
+            return outcome.map_err(|cause| with_path(&path, cause));
         }
         run_on_path(path, host::stat).await
     }

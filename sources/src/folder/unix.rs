@@ -62,9 +62,13 @@ pub(super) fn stat(path: &Path) -> io::Result<SourceMeta> {
 }
 
 /// Describes a path from the kernel's caches alone. Returns `None` for a symlink, if that might
-/// need the disk, or if it fails.
-pub(super) fn stat_cached(path: &Path) -> Option<SourceMeta> {
-    describe(open_cached(path, HANDLE_ONLY)?).ok().filter(|meta| meta.kind != Kind::Symlink)
+/// need the disk, or if it fails for another reason than that nothing is there.
+pub(super) fn stat_cached(path: &Path) -> Option<io::Result<SourceMeta>> {
+    match open_cached(path, HANDLE_ONLY) {
+        Ok(node) => describe(node).ok().filter(|meta| meta.kind != Kind::Symlink).map(Ok),
+        Err(Errno::NOENT) => Some(Err(Errno::NOENT.into())),
+        Err(_) => None,
+    }
 }
 
 /// Describes a path, and follows symlinks in its parent directories.
@@ -72,7 +76,7 @@ pub(super) fn describe_path(path: &Path) -> io::Result<SourceMeta> {
     Ok(stat_at(CWD, path)?)
 }
 
-fn stat_at(dir: impl AsFd, name: impl Arg + Copy) -> Result<SourceMeta, Errno> {
+pub(super) fn stat_at(dir: impl AsFd, name: impl Arg + Copy) -> Result<SourceMeta, Errno> {
     let mut meta = meta_of(&fs::statat(&dir, name, AtFlags::SYMLINK_NOFOLLOW)?);
     if meta.kind == Kind::Symlink {
         let target = match fs::readlinkat(&dir, name, Vec::new()) {
@@ -139,7 +143,7 @@ pub(super) fn open_file(path: &Path) -> io::Result<(File, SourceMeta)> {
 /// Does the same as [`open_file`] from the kernel's caches alone. Returns `None` if that might need
 /// the disk, or fails.
 pub(super) fn open_file_cached(path: &Path) -> Option<(File, SourceMeta)> {
-    let file = open_cached(path, READ_FLAGS)?;
+    let file = open_cached(path, READ_FLAGS).ok()?;
     let meta = describe(&file).ok()?;
     (meta.kind == Kind::File).then(|| (file.into(), meta))
 }

@@ -20,7 +20,7 @@ use rustix::{
 use sandfs_core::{DirCapabilities, FinalAttrs, Kind, Version};
 
 use super::{
-    host::{IS_ROOT, open, open_file, stat},
+    host::{IS_ROOT, open, open_file, stat, stat_at},
     ignore_not_found,
     platform::{self, HANDLE_ONLY},
 };
@@ -73,10 +73,9 @@ pub(super) fn write(temp: &Path, is_new: bool, offset: u64, bytes: &[u8]) -> io:
     file.write_all_at(bytes, offset).map(|()| file)
 }
 
-/// Gives a temp file its final size, mode and time. `like` is the host path of
+/// Gives a temp file its final mode and time. `like` is the host path of
 /// [`FinalAttrs::like`].
 pub(super) fn finish(file: &File, attrs: &FinalAttrs, like: Option<&Path>) -> io::Result<()> {
-    file.set_len(attrs.size)?;
     if let Some((old, _)) = like.and_then(|path| open_file(path).ok()) {
         copy_metadata(file, &old);
     }
@@ -135,7 +134,8 @@ pub(super) fn install(temp: &Path, path: &Path, replaces: Option<Version>) -> io
     let from = at(temp)?;
     let to = at(path)?;
     match replaces {
-        Some(version) => check_version(path, version)?,
+        Some(version) if stat_at(&to.0, to.1)?.version == version => {}
+        Some(_) => return Err(Errno::EXIST.into()),
         None => match fs::renameat_with(&from.0, from.1, &to.0, to.1, RenameFlags::NOREPLACE) {
             // Some network filesystems do not support `NOREPLACE`.
             Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {

@@ -148,7 +148,7 @@ pub(super) fn read_exact(mut file: &File, buffer: &mut [u8], offset: u64) -> io:
 }
 
 /// Returns `None`. Windows cannot answer from its caches alone, here or in the next two functions.
-pub(super) fn stat_cached(_: &Path) -> Option<SourceMeta> {
+pub(super) fn stat_cached(_: &Path) -> Option<io::Result<SourceMeta>> {
     None
 }
 

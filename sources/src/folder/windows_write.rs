@@ -32,7 +32,6 @@ pub(super) fn write(temp: &Path, is_new: bool, offset: u64, bytes: &[u8]) -> io:
 /// Gives a temp file its final size, time and mode. It always syncs the file, since [`sync`] cannot
 /// sync a whole disk on Windows.
 pub(super) fn finish(file: &File, attrs: &FinalAttrs, _like: Option<&Path>) -> io::Result<()> {
-    file.set_len(attrs.size)?;
     if let Some(time) = attrs.mtime {
         file.set_modified(UNIX_EPOCH + Duration::from_nanos(time.0.max(0) as u64))?;
     }

@@ -45,6 +45,7 @@ use sandfs_core::{
 };
 use serde::{Deserialize, Serialize};
 
+pub use self::dot_git::quoted as git_config_value;
 pub use self::{
     branch::{Branch, BranchOptions, BranchReport, apply_to_branch, commit_to_branch},
     commit_count::{Commits, commits, commits_with_subjects},

@@ -42,6 +42,8 @@ const SHARED: [&str; 15] = [
     "rr-cache",
     "shallow",
 ];
+/// The name of a file that the configuration of each repository copy includes from its own directory.
+pub const MOUNT_CONFIG: &str = "sandfs-mount.config";
 /// The file in which a subfolder's repository has the attributes from the folders above.
 const OUTER_ATTRIBUTES: &str = "info/outer-attributes";
 
@@ -101,6 +103,7 @@ impl Capture<'_> {
         }
         if to.dir.is_dir() {
             self.add_identity(&mut copier, found, &to.dir)?;
+            self.add_mount_config(&mut copier, found, &to.dir)?;
         }
         let target_dir = top_in(self.repository_copy.tree())?;
         copier.make_dir(&target_dir)?;
@@ -317,6 +320,24 @@ impl Capture<'_> {
         }
         let file = to.join("config");
         copier.write(&file, &[&read_regular(&file), &b"\n[user]\n"[..], lines.as_bytes()].concat())
+    }
+
+    /// Includes the settings that only an NFS mount supplies. git skips a file that is missing.
+    ///
+    /// A mount turns the untracked cache on. Anywhere else, git would warn that the index has one
+    /// from another location, unless a setting tells it to drop or to rebuild that.
+    fn add_mount_config(
+        &self,
+        copier: &mut Copier<'_>,
+        found: &RepositoryLocation,
+        to: &Path,
+    ) -> io::Result<()> {
+        let settings = GitConfig::read(&self.environment, Some(found));
+        let is_cached = settings.text("core.untrackedCache").is_some_and(|it| it == "true");
+        let lines =
+            format!("[core]\n\tuntrackedCache = {is_cached}\n[include]\n\tpath = {MOUNT_CONFIG}\n");
+        let file = to.join("config");
+        copier.write(&file, &[&read_regular(&file), &b"\n"[..], lines.as_bytes()].concat())
     }
 
     /// Makes a repository whose top is the subfolder. See [`SubtreeSplit`].

@@ -19,6 +19,7 @@ use std::{
 use sandfs_core::{SourceSpec, WorkspacePath};
 use serde::{Deserialize, Serialize};
 
+pub use self::capture::MOUNT_CONFIG;
 use self::state::{WorkTree, await_git};
 pub(crate) use self::{copier::sync_dir, repository_copy::RepositoryCopy};
 use crate::{

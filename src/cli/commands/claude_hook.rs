@@ -113,7 +113,7 @@ fn create(cx: &mut Context, options: &WorktreeOptions, input: CreateInput) -> Re
         }
     }
     let export_options = cx.request(Describe { name: name.clone() })?.offer.unwrap_or_default();
-    if let Err(error) = target.mount(cx, &name, export_options) {
+    if let Err(error) = target.mount(cx, &name, export_options, None) {
         if is_new {
             delete_new_workspace(cx, &name);
         }

@@ -1,17 +1,17 @@
 //! `sandfs daemon`
 
-use std::process::ExitCode;
+use std::{io::Write, process::ExitCode};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::json;
 
 use crate::{
-    api::{Greeting, ListSandboxes, StopSandboxes},
+    api::{Greeting, ListSandboxes, ListTouched, StopSandboxes},
     cli::{Context, output},
     client::Client,
     daemon::{launch, serve, supervise},
     exec::{init, supervisor},
-    mount::nfs::{helper, mounted_folder},
+    mount::nfs::{Located, git_monitor, helper, mounted_folder},
 };
 
 #[derive(clap::Subcommand)]
@@ -35,6 +35,12 @@ pub(in crate::cli) enum DaemonCommand {
     Serve,
     #[command(hide = true)]
     Helper,
+    #[command(hide = true)]
+    Fsmonitor {
+        version: u32,
+        #[arg(allow_hyphen_values = true)]
+        token: String,
+    },
     #[command(hide = true)]
     Shell,
     #[command(hide = true)]
@@ -107,6 +113,23 @@ fn stop(cx: &mut Context) -> Result<()> {
     Ok(())
 }
 
+/// Runs as git's file system monitor, at the top of a work tree in a `nocto` mount.
+fn answer_git(cx: &mut Context, version: u32, token: &str) -> Result<()> {
+    ensure!(version == 2, "only version 2 of git's monitor protocol is spoken");
+    let Located::Inside { mount, name, path: top } = cx.mount_table()?.locate(".".as_ref())? else {
+        bail!("this folder is in no mount");
+    };
+    ensure!(mount.is_nocto, "this mount has no monitor");
+    let client = Client::connect(&cx.home()?, Client::GREETING_TIMEOUT)?;
+    let mut client =
+        client.filter(|it| it.greeting().is_compatible()).context("no daemon answers")?;
+    let token = git_monitor::parse_token(token);
+    let touched = client.request(ListTouched { name, token, top: top.clone() })?;
+    let mut stdout = std::io::stdout().lock();
+    stdout.write_all(&git_monitor::encode(&touched, &top))?;
+    Ok(stdout.flush()?)
+}
+
 impl DaemonCommand {
     pub fn run(self, cx: &mut Context) -> Result<ExitCode> {
         match self {
@@ -124,6 +147,7 @@ impl DaemonCommand {
             Self::Supervise { command } => return Ok(supervisor::run(&command)?),
             Self::Init { as_root, no_network } => return Ok(init::run(as_root, no_network)),
             Self::Helper => helper::run(),
+            Self::Fsmonitor { version, token } => answer_git(cx, version, &token)?,
             Self::Shell => return Ok(sandfs_mcp::run_shell_worker()),
             Self::Parse => return Ok(sandfs_formats::run_worker()),
             Self::Folder { path } => mounted_folder::run(&path)?,

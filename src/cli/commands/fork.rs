@@ -12,7 +12,7 @@ use crate::{
     cli::{
         Context, UsageError,
         context::{SourceOrWorkspace, is_path, mount_path},
-        flags::SourceFlags,
+        flags::{CacheFlags, SourceFlags},
         locations::WorkspaceLocations,
         mounting::{MountTarget, delete_new_workspace},
         output,
@@ -39,6 +39,8 @@ pub(in crate::cli) struct Args {
     via: Option<MountVia>,
     #[command(flatten)]
     sources: SourceFlags,
+    #[command(flatten)]
+    cache: CacheFlags,
 }
 
 impl Args {
@@ -63,9 +65,16 @@ impl Args {
                 "--via is for a fork in a folder, which is written with a \"/\"".into()
             ));
         }
+        let mut nocto = self.cache.nocto();
         match operand {
             SourceOrWorkspace::Workspace(name) => {
                 self.sources.check_none_given(&name)?;
+                if nocto.is_none() && !targets.is_empty() {
+                    let table = cx.mount_table()?;
+                    // With a mount of all workspaces, the fork is a folder of that.
+                    let own = table.own_mount(&name).filter(|_| table.overviews().next().is_none());
+                    nocto = own.map(|mount| mount.is_nocto);
+                }
                 cx.request(Fork { name, names: names.clone() })?;
             }
             SourceOrWorkspace::Source(source, _) => {
@@ -82,7 +91,7 @@ impl Args {
             let name = &names[index];
             let export_options =
                 cx.request(Describe { name: name.clone() })?.offer.unwrap_or_default();
-            if let Err(error) = target.mount(cx, name, export_options) {
+            if let Err(error) = target.mount(cx, name, export_options, nocto) {
                 // Nothing has written to these forks, and a retry needs their names.
                 for name in &names[index..] {
                     let _ = cx.request(Delete { name: name.clone(), force: true });

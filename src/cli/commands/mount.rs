@@ -13,7 +13,7 @@ use crate::{
     cli::{
         Context,
         context::{SourceOrWorkspace, mount_path},
-        flags::{NamingFlags, ShareFlags},
+        flags::{CacheFlags, NamingFlags, ShareFlags},
         mounting::{MountTarget, attach, delete_new_workspace},
         output,
     },
@@ -43,6 +43,8 @@ pub(in crate::cli) struct Args {
     naming: NamingFlags,
     #[command(flatten)]
     share: ShareFlags,
+    #[command(flatten)]
+    cache: CacheFlags,
 }
 
 impl Args {
@@ -55,7 +57,8 @@ impl Args {
                     None,
                     &mount_path(&all.clone().unwrap_or_default())?,
                 )?;
-                let share = attach(cx, None, self.share.export_options(), &point)?;
+                let share =
+                    attach(cx, None, self.share.export_options(), &point, self.cache.nocto())?;
                 ("every exported workspace".into(), Some(share), point.dir)
             }
         };
@@ -92,7 +95,7 @@ impl Args {
             bail!("cannot mount {} on itself; choose another folder", quote_path(dir));
         }
         let is_new = self.naming.ensure_workspace(cx, operand, &name)?;
-        let share = target.mount(cx, &name, self.share.export_options());
+        let share = target.mount(cx, &name, self.share.export_options(), self.cache.nocto());
         if share.is_err() && is_new {
             delete_new_workspace(cx, &name);
         }

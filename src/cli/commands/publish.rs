@@ -44,12 +44,13 @@ fn describe(published: &Published, dry_run: bool) -> String {
         return "the remote has this state already".into();
     }
     format!(
-        "{} {} for {}; the workspace has {} in {} entries",
+        "{} {} for {}; the workspace has {} in {} {}",
         if dry_run { "would send" } else { "sent" },
         output::size(published.sent),
         output::count(published.new_files, "new file"),
         output::size(published.bytes),
         published.entries,
+        if published.entries == 1 { "entry" } else { "entries" },
     )
 }
 

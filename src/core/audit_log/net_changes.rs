@@ -8,8 +8,6 @@ use crate::{Change, ChangeKind, Ino, Kind, WorkspacePath, tree::View};
 #[derive(Default)]
 pub(super) struct NetChanges(BTreeMap<WorkspacePath, Change>);
 
-/// Finds what differs at the `touched` nodes. A directory that was moved stands for everything in
-/// it.
 impl NetChanges {
     /// Returns what differs at the `touched` nodes. A directory that was moved stands for
     /// everything in it.
@@ -17,21 +15,32 @@ impl NetChanges {
         let mut touched = touched.to_vec();
         touched.sort_unstable();
         touched.dedup();
+        let is_only_node = touched.len() == 1;
         let mut net_changes = Self::default();
         let mut later = Vec::new();
         for ino in touched {
-            let [old, new] = [before, after].map(|view| view.attr(ino).ok());
-            let Some(file_type) = new.or(old).map(|attr| attr.kind) else { continue };
-            let is_modified = old.zip(new).is_some_and(|(old, new)| {
-                old.mode != new.mode || (file_type != Kind::Dir && old.version != new.version)
+            let [old, new] = [before, after].map(|view| view.node(ino).ok());
+            let Some(file_type) = new.as_ref().or(old.as_ref()).map(|node| node.kind()) else {
+                continue;
+            };
+            let both = old.as_ref().zip(new.as_ref());
+            let version = |view: View<'_>| view.attr(ino).ok().map(|attr| attr.version);
+            let is_modified = both.is_some_and(|(old, new)| {
+                old.meta.mode != new.meta.mode
+                    || (file_type != Kind::Dir && version(before) != version(after))
             });
-            let dentries = |view: View<'_>| view.node(ino).ok().map(|node| node.dentries.clone());
-            if !is_modified && dentries(before) == dentries(after) {
+            let has_same_names = both.is_some_and(|(old, new)| old.dentries == new.dentries);
+            if !is_modified && has_same_names {
                 continue;
             }
             let change = |kind, path, renamed_from| Change { kind, path, file_type, renamed_from };
-            let mut gone = before.paths(ino);
-            let present = after.paths(ino);
+            let present = if new.is_some() { after.paths(ino) } else { Vec::new() };
+            let mut gone = match old {
+                None => Vec::new(),
+                // No directory above it can have moved.
+                Some(_) if has_same_names && is_only_node => present.clone(),
+                Some(_) => before.paths(ino),
+            };
             let mut moved_from = gone.iter().find(|path| !present.contains(path)).cloned();
             for path in present {
                 match gone.iter().position(|old| *old == path).map(|it| gone.swap_remove(it)) {

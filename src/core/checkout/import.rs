@@ -226,7 +226,7 @@ impl Workspace {
         };
         blocking(move || {
             let file = std::fs::File::open(host);
-            Ok(file.and_then(|mut it| is_prefix(&state.index, &mut it, &content)).unwrap_or(false))
+            Ok(file.and_then(|it| is_prefix(&state.index, &it, &content)).unwrap_or(false))
         })
         .await
     }

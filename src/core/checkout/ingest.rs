@@ -3,7 +3,8 @@
 use std::{
     collections::HashMap,
     fs::File,
-    io::{self, Read, Seek},
+    io::{self, Read, Seek, SeekFrom},
+    ops::Range,
     path::PathBuf,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
@@ -11,10 +12,11 @@ use std::{
 use tokio::runtime::Handle;
 
 use crate::{
-    Error, ErrorKind, Ino, Kind, Result, SourceMeta, WorkspacePath,
+    DataRanges, Error, ErrorKind, Ino, Kind, Result, SourceMeta, WorkspacePath,
     index::Index,
+    is_all_zero,
     storage::{Blob, CHUNK},
-    tree::{Body, Content, Dir, Extent, Leaf, Leaves, Meta},
+    tree::{Body, Content, Extent, Leaf, Leaves, Meta},
 };
 
 /// A smaller file is appended to a segment, which costs less than a file of its own to sync.
@@ -72,10 +74,13 @@ impl From<Error> for Failure {
     }
 }
 
-/// Reads the next chunk, which is shorter only at the end of the file.
-fn next_chunk(file: &mut impl Read, chunk: &mut Vec<u8>) -> io::Result<bool> {
+/// Reads a range of a file into `chunk`, which is shorter only if the file ends within the range.
+fn read_chunk(mut file: &File, range: &Range<u64>, chunk: &mut Vec<u8>) -> io::Result<()> {
+    let len = range.end - range.start;
     chunk.clear();
-    Ok(file.take(CHUNK).read_to_end(chunk)? > 0)
+    chunk.reserve(len as usize);
+    file.seek(SeekFrom::Start(range.start))?;
+    file.take(len).read_to_end(chunk).map(drop)
 }
 
 fn has_bytes(index: &Index, content: &Content, position: u64, bytes: &[u8]) -> bool {
@@ -84,20 +89,23 @@ fn has_bytes(index: &Index, content: &Content, position: u64, bytes: &[u8]) -> b
 }
 
 /// Returns whether `content` starts with all bytes of `file`.
-pub(super) fn is_prefix(
-    index: &Index,
-    file: &mut impl Read,
-    content: &Content,
-) -> io::Result<bool> {
+pub(super) fn is_prefix(index: &Index, file: &File, content: &Content) -> io::Result<bool> {
+    let size = file.metadata()?.len();
+    let mut data = DataRanges::of_host_file(file, size);
+    if data.total() < size {
+        let Ok(stored) = Handle::current().block_on(content.data_ranges(index)) else {
+            return Ok(false);
+        };
+        data = data.union(&stored.within(0..size));
+    }
     let mut chunk = Vec::new();
-    let mut position = 0;
-    while next_chunk(file, &mut chunk)? {
-        if !has_bytes(index, content, position, &chunk) {
+    for range in data.chunks(CHUNK) {
+        read_chunk(file, &range, &mut chunk)?;
+        if !has_bytes(index, content, range.start, &chunk) {
             return Ok(false);
         }
-        position += chunk.len() as u64;
     }
-    Ok(true)
+    Ok(size <= content.size)
 }
 
 impl Ingested {
@@ -111,16 +119,18 @@ impl Ingested {
     ) -> Result<Option<Content>, Failure> {
         let storage = &index.storage;
         let size = scanned.meta.size;
-        let mut file = File::open(&scanned.host)?;
-        if let Some(old) = old.filter(|old| old.size == size) {
-            if is_prefix(index, &mut file, old)? && file.stream_position()? == size {
-                return Ok(None);
-            }
-            file.rewind()?;
+        let file = File::open(&scanned.host)?;
+        if let Some(old) = old.filter(|old| old.size == size)
+            && is_prefix(index, &file, old)?
+            && file.metadata()?.len() == size
+        {
+            return Ok(None);
         }
+        let data = DataRanges::of_host_file(&file, size);
         let mut content = Content::default();
         if scanned.is_final
             && size >= WORTH_ADOPTING
+            && data.total() == size
             && let Some(blob) = storage.adopt(&scanned.host, size)?
         {
             content.write(0, Extent::whole(*self.blobs.push_mut(blob)));
@@ -130,24 +140,30 @@ impl Ingested {
             }
             return Ok(Some(content));
         }
-        let reused = old.filter(|old| old.size > CHUNK && old.stored == old.used);
+        let reused = old.filter(|old| old.size > CHUNK && old.stored() == old.used());
         content = reused.cloned().unwrap_or_default();
-        // A file that keeps growing is read as far as it was described, and found changed later.
-        let mut file = file.take(size);
-        let mut chunk = Vec::with_capacity(size.min(CHUNK) as usize);
-        let mut position = 0;
-        while next_chunk(&mut file, &mut chunk)? {
-            let is_there = match reused.filter(|old| position < old.size) {
-                Some(old) => has_bytes(index, old, position, &chunk),
-                None => chunk.iter().all(|&byte| byte == 0),
+        for hole in data.holes(size).iter() {
+            content.clear(hole.start, hole.end);
+        }
+        // A file that keeps changing is read as far as it was described, and found changed later.
+        let mut end = size;
+        let mut chunk = Vec::new();
+        for range in data.chunks(CHUNK) {
+            read_chunk(&file, &range, &mut chunk)?;
+            let is_there = match reused.filter(|old| range.start < old.size) {
+                Some(old) => has_bytes(index, old, range.start, &chunk),
+                None => is_all_zero(&chunk),
             };
             if !is_there {
                 let blob = *self.blobs.push_mut(storage.write_blob(&chunk)?);
-                content.write(position, Extent::whole(blob));
+                content.write(range.start, Extent::whole(blob));
             }
-            position += chunk.len() as u64;
+            if range.start + (chunk.len() as u64) < range.end {
+                end = range.start + chunk.len() as u64;
+                break;
+            }
         }
-        content.resize(position);
+        content.resize(end);
         Ok(Some(content))
     }
 
@@ -168,7 +184,7 @@ impl Ingested {
                     (content, _) => Body::File(content.unwrap_or_default()),
                 }
             }
-            Kind::Dir => Body::Dir(Dir::default()),
+            Kind::Dir => Body::empty_dir(),
             Kind::Symlink => Body::Symlink(scanned.meta.target.clone().unwrap_or_default()),
             kind => Body::Special(kind, scanned.meta.device),
         };

@@ -10,8 +10,8 @@ use std::{
 use foldhash::quality::FixedState;
 
 use crate::{
-    Kind, Name, WorkspacePath, file_format::has_byte_lines, index::Index, merge::Incoming,
-    storage::CHUNK, tree::Leaf,
+    Kind, Name, WorkspacePath, file_format::has_byte_lines, index::Index, is_all_zero,
+    merge::Incoming, storage::CHUNK, tree::Leaf,
 };
 
 /// Edited files are matched by their lines only up to this size, and this number of pairs.
@@ -59,8 +59,13 @@ async fn fingerprint(index: &Index, candidate: &Candidate<'_>) -> Option<u64> {
     let mut hash =
         if candidate.size == 0 { hasher.hash_one(candidate.path.name()) } else { candidate.size };
     let content = candidate.leaf.content(index).ok()?;
-    for offset in (0..candidate.size).step_by(CHUNK as usize) {
-        hash = hasher.hash_one((hash, content.read(index, offset, CHUNK).await.ok()?));
+    // Zeros are left out, so that it makes no difference which of them are holes.
+    let data = content.data_ranges(index).await.ok()?.aligned(CHUNK, candidate.size);
+    for chunk in data.chunks(CHUNK) {
+        let bytes = content.read(index, chunk.start, CHUNK).await.ok()?;
+        if !is_all_zero(&bytes) {
+            hash = hasher.hash_one((hash, chunk.start, bytes));
+        }
     }
     Some(hash)
 }

@@ -6,7 +6,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{IgnoreRules, layout::under};
 use crate::{
-    Attr, Result, Workspace, WorkspacePath,
+    Ino, Result, Workspace, WorkspacePath,
     git_index::GitIndex,
     index::with_time_limit,
     probe::SourceProbe,
@@ -73,18 +73,15 @@ impl<'a> Ignores<'a> {
 
     /// Returns whether a file is just as `git submodule update` wrote it in the workspace. To the
     /// outer repository such a file is not a change.
-    pub async fn is_submodule_checkout(
-        &mut self,
-        path: &WorkspacePath,
-        attr: &Attr,
-    ) -> Result<bool> {
+    pub async fn is_submodule_checkout(&mut self, path: &WorkspacePath, ino: Ino) -> Result<bool> {
         let repository = self.context_of(path).await?.repository.clone();
         if !repository.is_new_submodule {
             return Ok(false);
         }
         let index = self.index(&repository).await?;
         let below = path.strip_prefix(&repository.top);
-        Ok(index.zip(below).is_some_and(|(index, path)| index.is_unchanged(&path, attr)))
+        let attr = self.view.attr(ino)?;
+        Ok(index.zip(below).is_some_and(|(index, path)| index.is_unchanged(&path, &attr)))
     }
 
     /// Returns whether `path` lay in a submodule that is still registered here, but whose directory

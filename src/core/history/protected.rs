@@ -50,7 +50,7 @@ impl Workspace {
             let is_protected = [delta.before, delta.after]
                 .iter()
                 .flatten()
-                .any(|item| rules.rule_match(&delta.path, item.attr.kind == Kind::Dir).is_some());
+                .any(|item| rules.rule_match(&delta.path, item.kind == Kind::Dir).is_some());
             if is_protected {
                 let base = present.view(Side::Base).leaf_at(&delta.path).await?;
                 let has_stale_base =

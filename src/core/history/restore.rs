@@ -107,7 +107,9 @@ impl Mutation<'_> {
             (Some(old), Some(wanted)) if is_same(old, &wanted) => return Ok(()),
             (_, Some(wanted)) => wanted.into_owned(),
             // A client still has it open.
-            (Some(old), None) if held > 0 => Node { dentries: Vec::new(), ..Node::clone(old) },
+            (Some(old), None) if held > 0 => {
+                Node { dentries: Default::default(), ..Node::clone(old) }
+            }
             (_, None) => {
                 return self.push(Edit::Slot(Side::Live, ino, past.tree.live.get(&ino).cloned()));
             }

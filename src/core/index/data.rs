@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use imbl::{OrdMap, OrdSet};
+use imbl::{OrdMap, OrdSet, ordmap::DiffItem};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -142,6 +142,15 @@ impl IndexData {
             .map(|(&start, &end)| IndexEdit::Retain(vec![Range { start, end }]));
         let publications = self.publications.edits().map(IndexEdit::Publications);
         roots.chain(listings).chain(status).chain(warnings).chain(retained).chain(publications)
+    }
+
+    /// Returns the files whose latest description is not the one in `earlier`.
+    pub fn changed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = Ino> {
+        earlier.status.diff(&self.status).filter_map(|item| match item {
+            DiffItem::Add(&ino, new) => new.seen.is_some().then_some(ino),
+            DiffItem::Update { old, new } => (old.1.seen != new.1.seen).then_some(*new.0),
+            DiffItem::Remove(..) => None,
+        })
     }
 
     /// Returns every entry that stands for `path` in the source `root`.

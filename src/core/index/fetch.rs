@@ -9,7 +9,8 @@ use super::{
     freeze::retain_edit,
 };
 use crate::{
-    Error, ErrorKind, Ino, Kind, Name, Result, Source, SourceMeta, Version, WorkspacePath, boxed,
+    DataRanges, Error, ErrorKind, Ino, Kind, Name, Result, Source, SourceMeta, Version,
+    WorkspacePath, blocking, boxed, sparse::MIN_SPARSE,
 };
 
 /// Why a file is read.
@@ -229,6 +230,41 @@ impl Index {
         }
         let pin = found.pin_of(found.meta().version).ok_or_else(|| changed_error(found))?;
         self.storage.read_blob(pin.range(offset.min(pin.len), due(found.meta())))
+    }
+
+    /// Returns the ranges that are not holes in one version of a file, which has `size` bytes. If
+    /// that cannot be told, it has no holes.
+    #[boxed]
+    pub async fn data_ranges(
+        &self,
+        found: &IndexEntry,
+        version: Version,
+        size: u64,
+    ) -> Result<DataRanges> {
+        if let Some(pin) = found.pin_of(version) {
+            return self.storage.data_ranges(pin.range(0, size));
+        }
+        let source = self.source(found)?;
+        let path = found.path();
+        if let Some(tree) = source.published() {
+            return Ok(with_time_limit(source, tree.data_ranges(&path))
+                .await?
+                .into_iter()
+                .collect());
+        }
+        let whole = DataRanges::whole(size);
+        if size < MIN_SPARSE {
+            return Ok(whole);
+        }
+        let host_file = with_time_limit(source, async { Ok(source.host_file(&path).await) });
+        let Some(host_file) = host_file.await? else { return Ok(whole) };
+        let ranges = blocking(move || Ok(DataRanges::of_host_file(&host_file, size))).await?;
+        if ranges == whole {
+            return Ok(whole);
+        }
+        // The host's file may be a later version.
+        let now = with_time_limit(source, source.stat(&path)).await;
+        Ok(if now.is_ok_and(|now| now.version == version) { ranges } else { whole })
     }
 
     /// Reads a range of one version of a file. Fails if neither a pin nor the source has that

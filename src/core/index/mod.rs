@@ -82,8 +82,9 @@ impl Index {
     pub fn load(storage: &Arc<Storage>, journal: &Journal, id: ChainId) -> Result<Arc<Self>> {
         let mut data = IndexData::default();
         let (_, bodies) = journal.read_back(journal.chain(id)?.head, |_| None::<()>)?;
-        for (_, body) in bodies {
-            storage::decode_all(&body).try_for_each(|edit| edit.map(|edit| data.apply(edit)))?;
+        for record in bodies {
+            storage::decode_all(&record?.1)
+                .try_for_each(|edit| edit.map(|edit| data.apply(edit)))?;
         }
         Ok(Self::with(storage, id, data))
     }
@@ -196,22 +197,39 @@ impl Index {
         saved
     }
 
-    /// Like [`Self::note_read`] for many entries, in few records.
-    pub fn note_reads(&self, reads: impl Iterator<Item = (Ino, Version)>) {
-        for batch in Vec::from_iter(reads).chunks(4096) {
+    /// Like [`Self::update_status`] for many files, in few records. `change` must leave the pin and
+    /// the frozen flag alone.
+    pub fn update_statuses<T>(
+        &self,
+        files: &[(Ino, T)],
+        change: impl Fn(&mut FileStatus, &T),
+    ) -> Result<()> {
+        let mut outcome = Ok(());
+        for batch in files.chunks(4096) {
             let data = self.data.upgradable_read();
-            let first_read = |&(ino, version): &(Ino, Version)| {
-                let status = data.status.get(&ino).cloned().unwrap_or_default();
-                let is_first = status.first_read.is_none() || status.is_assumed;
-                let status = FileStatus { first_read: Some(version), is_assumed: false, ..status };
-                is_first.then_some(IndexEdit::FileStatus(ino, status))
+            let edit = |(ino, value): &(Ino, T)| {
+                let before = data.status.get(ino).cloned().unwrap_or_default();
+                let mut status = before.clone();
+                change(&mut status, value);
+                (status != before).then_some(IndexEdit::FileStatus(*ino, status))
             };
-            let edits = Vec::from_iter(batch.iter().filter_map(first_read));
-            // The error is ignored, so that reads still work on a full disk.
-            let _ = self.save(&edits, None);
+            let edits = Vec::from_iter(batch.iter().filter_map(edit));
+            outcome = outcome.and(self.save(&edits, None));
             let mut data = RwLockUpgradableReadGuard::upgrade(data);
             edits.into_iter().for_each(|edit| data.apply(edit));
         }
+        outcome
+    }
+
+    /// Like [`Self::note_read`] for many entries.
+    pub fn note_reads(&self, reads: impl Iterator<Item = (Ino, Version)>) {
+        // The error is ignored, so that reads still work on a full disk.
+        let _ = self.update_statuses(&Vec::from_iter(reads), |status, &version| {
+            if status.first_read.is_none() || status.is_assumed {
+                status.first_read = Some(version);
+                status.is_assumed = false;
+            }
+        });
     }
 
     /// Appends edits to the index's chain, if it is saved.

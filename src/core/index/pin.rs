@@ -1,13 +1,13 @@
 //! Pins: copies of a source's files in the store, taken before a workspace builds on them.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use super::{
     Index, IndexEntry, ReadPurpose,
     fetch::{changed_error, with_time_limit},
 };
 use crate::{
-    ErrorKind, Ino, Kind, Pinning, Result, SourceMeta, blocking, boxed,
+    DataRanges, ErrorKind, Ino, Kind, Pinning, Result, SourceMeta, blocking, boxed,
     file_format::has_byte_lines,
     sqlite_files,
     storage::{Blob, CHUNK, LargeBlob},
@@ -161,7 +161,8 @@ impl Index {
     async fn copy_large(&self, found: &mut IndexEntry) -> Result<Blob> {
         self.storage.check_writable()?;
         let SourceMeta { size, version, .. } = *found.meta();
-        let copy = Arc::new(LargeBlob::new(&self.storage, size)?);
+        let data = self.data_ranges(found, version, size).await?;
+        let copy = Arc::new(LargeBlob::new(&self.storage, size, &data)?);
         let source = self.source(found)?;
         let path = found.path();
         // A retained version is read in another way once the source's file has changed.
@@ -180,11 +181,11 @@ impl Index {
         if cloned && is_replaced().await {
             return Err(changed_error(found));
         }
-        for offset in (0..if cloned { 0 } else { size }).step_by(CHUNK as usize) {
-            let chunk = self.read_version(found.ino, version, offset, CHUNK.min(size - offset));
-            let chunk = chunk.await?;
+        let unwritten = if cloned { DataRanges::default() } else { copy.data.clone() };
+        for Range { start, end } in unwritten.chunks(CHUNK) {
+            let chunk = self.read_version(found.ino, version, start, end - start).await?;
             let copy = copy.clone();
-            blocking(move || copy.write(offset, &chunk)).await?;
+            blocking(move || copy.write(start, &chunk)).await?;
         }
         self.restat(found).await?;
         if found.meta().version != version {

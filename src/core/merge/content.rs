@@ -16,7 +16,7 @@ use crate::{
 /// `strict`, stored bytes are compared with a source's even if the source gives them the same
 /// version.
 pub(crate) async fn same_leaf(index: &Index, a: &Leaf, b: &Leaf, strict: bool) -> Result<bool> {
-    let is_stored = |leaf: &Leaf| matches!(&leaf.body, Body::File(content) if content.stored > 0);
+    let is_stored = |leaf: &Leaf| matches!(&leaf.body, Body::File(content) if content.stored() > 0);
     let is_uncertain = strict && is_stored(a) != is_stored(b);
     let has_one_version = a.meta.version == b.meta.version;
     Ok(match (&a.body, &b.body) {

@@ -43,10 +43,10 @@ impl Delta {
     /// Converts the difference to the input of a merge.
     pub async fn incoming(&self, [before, after]: [View<'_>; 2]) -> Result<Incoming> {
         let new = match self.after {
-            Some(item) => Some(after.fresh_leaf(item.attr.ino).await?),
+            Some(item) => Some(after.fresh_leaf(item.ino).await?),
             None => None,
         };
-        let old = self.before.map(|item| before.leaf(item.attr.ino)).transpose()?;
+        let old = self.before.map(|item| before.leaf(item.ino)).transpose()?;
         Ok(Incoming::new(self.path.clone(), old, new))
     }
 }

@@ -227,7 +227,7 @@ impl Workspace {
         // Markers are distinguished from a person's edits by merging again, which needs all of the
         // text.
         let whole = self::text(index, theirs).await?.unwrap_or_default();
-        if theirs.content(index)?.stored < whole.len() as u64 {
+        if theirs.content(index)?.stored() < whole.len() as u64 {
             return Ok(());
         }
         let name = self.name().unwrap_or_else(|| "workspace".into());

@@ -11,7 +11,7 @@ use crate::{
     ConflictKind, Ino, Result, Timestamp, WorkspacePath,
     index::Index,
     sqlite::MAIN,
-    tree::{Body, Dir, Leaf, Leaves, Meta},
+    tree::{Body, Leaf, Leaves, Meta},
 };
 
 /// What a merge decides for one path.
@@ -132,9 +132,7 @@ impl Merger<'_> {
         }
         for dir in missing.into_iter().skip(1) {
             let meta = Meta::new(0o755, Timestamp::now(), self.index.storage.new_version());
-            self.plan
-                .edits
-                .insert(dir, Some(Leaf { ino: Ino(0), meta, body: Body::Dir(Dir::default()) }));
+            self.plan.edits.insert(dir, Some(Leaf { ino: Ino(0), meta, body: Body::empty_dir() }));
         }
         if leaf.is_dir() && leaf.entry().is_some() {
             self.closed.insert(path.clone());

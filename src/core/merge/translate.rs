@@ -58,9 +58,10 @@ impl<'a> LeafTranslator<'a> {
                     );
                 }
                 _ => {
-                    let end = position + extent.len;
-                    for at in (position..end).step_by(CHUNK as usize) {
-                        let bytes = old.read(self.from, at, CHUNK.min(end - at)).await?;
+                    let data = Content::of_extent(extent).data_ranges(self.from).await?;
+                    for chunk in data.chunks(CHUNK) {
+                        let at = position + chunk.start;
+                        let bytes = old.read(self.from, at, chunk.end - chunk.start).await?;
                         let blob = self.to.storage.write_blob(&bytes)?;
                         self.blobs.push(blob);
                         new.write(at, Extent::whole(blob));

@@ -3,7 +3,10 @@
 
 pub(crate) mod spelling;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use imbl::OrdMap;
 
@@ -12,7 +15,7 @@ use crate::{
     Error, ErrorKind, FileLocation, Ino, Kind, Name, Result, SourceMeta, Timestamp, WorkspacePath,
     index::{Index, IndexEntry, with_time_limit},
     path::is_in_git,
-    tree::{Body, Dir, Leaf, Leaves, Meta, State},
+    tree::{Body, Leaf, Leaves, Meta, State},
 };
 
 /// For each path at which a source is mapped, the index entry of that source's root.
@@ -44,10 +47,17 @@ impl<'a> SourceProbe<'a> {
 
     /// Returns the root of the source that has `path`, and the path there.
     pub fn locate(&self, path: &WorkspacePath) -> Result<Option<(IndexEntry, WorkspacePath)>> {
-        let found = path
-            .ancestors()
-            .find_map(|at| Some((*self.targets.get(&at)?, path.strip_prefix(&at)?)));
-        found.map(|(root, below)| Ok((self.index.find(root)?, below))).transpose()
+        let mut bound = Cow::Borrowed(path);
+        while let Some((at, &root)) = self.targets.get_prev(&*bound) {
+            if let Some(below) = path.strip_prefix(at) {
+                return Ok(Some((self.index.find(root)?, below)));
+            }
+            // That source lies elsewhere, so one that has `path` sorts before it.
+            let is_above = |dir: &WorkspacePath| dir < at;
+            let Some(next) = bound.ancestors().find(is_above) else { break };
+            bound = Cow::Owned(next);
+        }
+        Ok(None)
     }
 
     /// Like [`Self::locate`], with the source itself.
@@ -164,7 +174,7 @@ impl<'a> SourceProbe<'a> {
         }
         // These directories belong to no source, and only lead to one.
         let meta = Meta::new(0o755, Timestamp::now(), Default::default());
-        let empty_dir = Leaf { ino: Ino(0), meta, body: Body::Dir(Dir::default()) };
+        let empty_dir = Leaf { ino: Ino(0), meta, body: Body::empty_dir() };
         let mut leaves = self.leaves(metas)?;
         leaves.extend(sourceless_dirs.into_iter().map(|path| (path, empty_dir.clone())));
         Ok(leaves)

@@ -124,8 +124,7 @@ impl Workspace {
             let found = deltas([before, views[1]], &filter).await?;
             let ignored = ours.ignored(found.iter().map(|it| it.path.clone()).collect()).await?;
             for delta in found {
-                let is_dir =
-                    delta.after.or(delta.before).is_some_and(|it| it.attr.kind == Kind::Dir);
+                let is_dir = delta.after.or(delta.before).is_some_and(|it| it.kind == Kind::Dir);
                 let is_merged = !is_in_git(&delta.path)
                     && ignored.binary_search(&delta.path).is_err()
                     && !tree_of(&*common)?.commit().leaves_out(&delta.path, is_dir);

@@ -7,7 +7,7 @@ use crate::{
     Ino, Kind, Progress, Result, Workspace, WorkspacePath, boxed,
     index::{ReadPurpose, with_time_limit},
     storage::CHUNK,
-    tree::{Body, Dir, LastSymlink, View},
+    tree::{LastSymlink, View},
 };
 
 /// How many listings or files are under way at once.
@@ -26,7 +26,7 @@ type PathAndNode = (WorkspacePath, Ino);
 
 /// Tells the source of the directory `top` that everything under it is about to be read.
 async fn announce_reads(view: View<'_>, top: Ino) -> Result<()> {
-    let Body::Dir(Dir { lower: Some(lower), .. }) = view.node(top)?.body else { return Ok(()) };
+    let Some(lower) = view.node(top)?.body.lower() else { return Ok(()) };
     let found = view.index.find(lower)?;
     let source = view.index.source(&found)?;
     with_time_limit(source, source.expect_reads(&found.path())).await

@@ -68,8 +68,11 @@ impl Mutation<'_> {
             return Ok(());
         }
         let Some(before) = &change.before else { return Ok(()) };
-        while let Some(path) = self.view().reachable_path(before.ino)
-            && self.view().followed(before.ino)?.is_some_and(|found| found.is_following())
+        while self
+            .view()
+            .followed(before.ino)
+            .is_ok_and(|it| it.is_some_and(|it| it.is_following()))
+            && let Some(path) = self.view().reachable_path(before.ino)
         {
             self.remove_tree(&path)?;
         }
@@ -177,14 +180,15 @@ impl Workspace {
             return Ok(rebased);
         }
         let edits = base_edits(&state, &plan, &incoming).await?;
+        let mut assumed_reads = Vec::new();
         for (change, leaf) in &edits {
             let Some(Leaf { body: Body::Follows(entry), .. }) = leaf else { continue };
-            let remembered = remembered(index, change, cause).await?;
-            index.update_status(*entry, None, |status| {
-                status.first_read = remembered;
-                status.is_assumed = remembered.is_some();
-            })?;
+            assumed_reads.push((*entry, remembered(index, change, cause).await?));
         }
+        index.update_statuses(&assumed_reads, |status, &remembered| {
+            status.first_read = remembered;
+            status.is_assumed = remembered.is_some();
+        })?;
         let mut conflicts = if is_requested { plan.conflicts.clone() } else { Vec::new() };
         conflicts.retain(|planned| !is_in_git(&planned.path));
         let skipped = state.ignored(conflicts.iter().map(|it| it.path.clone()).collect()).await?;

@@ -12,7 +12,7 @@ use crate::{
     merge::Incoming,
     probe::{Metas, SourceProbe},
     storage::CHUNK,
-    tree::{Body, Content, Dir, Leaf, Side, State, View},
+    tree::{Body, Content, Leaf, Side, State, View},
 };
 
 /// One pass over the sources, with the differences from the base that it found.
@@ -111,12 +111,10 @@ impl<'a> SourceScan<'a> {
         let old = ino.map(|ino| self.base.leaf(ino)?.as_first_seen(index)).transpose()?;
         let is_dir = meta.as_ref().is_some_and(|meta| meta.kind == Kind::Dir);
         if let Some(dir) = old.as_ref().filter(|old| old.is_dir()) {
-            if let (Body::Dir(Dir { lower: Some(lower), .. }), Some(meta)) =
-                (&self.base.node(dir.ino)?.body, &meta)
-            {
+            if let (Some(lower), Some(meta)) = (self.base.node(dir.ino)?.body.lower(), &meta) {
                 // If it were listed later, it would show the entries of a source that has been
                 // replaced.
-                let lower = index.find(*lower)?;
+                let lower = index.find(lower)?;
                 if is_dir && !lower.root.mutable && lower.meta().version != meta.version {
                     index.list(lower.ino).await.map_err(|error| error.at(&path))?;
                 }
@@ -218,7 +216,7 @@ impl<'a> SourceScan<'a> {
         let now = <[u8; 20]>::from(hasher.finalize());
         let copy = old.content(index)?;
         let earlier = match found.and_then(|found| found.status.digest) {
-            _ if copy.stored == copy.size => digest(index, &copy).await?,
+            _ if copy.stored() == copy.size => digest(index, &copy).await?,
             Some((version, earlier)) if version == meta.version => earlier,
             _ => {
                 let note = |found: &IndexEntry| {

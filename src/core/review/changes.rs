@@ -58,7 +58,7 @@ impl Delta {
     /// Returns the change that users see. A directory with entries is implied by them, and so is
     /// not one.
     fn change(&self) -> Option<Change> {
-        let is_dir = |item: Option<Item>| item.is_some_and(|item| item.attr.kind == Kind::Dir);
+        let is_dir = |item: Option<Item>| item.is_some_and(|item| item.kind == Kind::Dir);
         let shown = |item: Option<Item>| item.filter(|item| !item.has_entries);
         let (kind, item) = match (shown(self.before), shown(self.after)) {
             (Some(_), Some(after)) => (ChangeKind::Modified, after),
@@ -68,12 +68,7 @@ impl Delta {
             (None, Some(after)) => (ChangeKind::Added, after),
             (before, None) => (ChangeKind::Deleted, before?),
         };
-        Some(Change {
-            kind,
-            path: self.path.clone(),
-            file_type: item.attr.kind,
-            renamed_from: None,
-        })
+        Some(Change { kind, path: self.path.clone(), file_type: item.kind, renamed_from: None })
     }
 }
 
@@ -102,6 +97,95 @@ pub(crate) struct Selection {
     pub hidden: u64,
 }
 
+/// The differences between two views, with what becomes of each.
+#[derive(Default)]
+struct Verdicts {
+    deltas: Vec<Delta>,
+    /// For each difference, whether it counts.
+    counts: Vec<bool>,
+    /// The old path of each difference that is a rename, by the difference's position.
+    renamed_from: HashMap<usize, WorkspacePath>,
+    /// The numbers of the differences that were left out.
+    left_out: Changes,
+}
+
+impl Verdicts {
+    async fn new(
+        state: &State,
+        views: [View<'_>; 2],
+        filter: &Filter,
+        scope: Scope,
+    ) -> Result<Self> {
+        let filter = &filter.with_whole_databases(views).await?;
+        let deltas = deltas(views, filter).await?;
+        let ino = |item: Option<Item>| item.map(|item| item.ino);
+        let comparable = if views[0].is_related(views[1]) { &deltas[..] } else { &[] };
+        let vacated = comparable.iter().filter(|delta| ino(delta.before) != ino(delta.after));
+        let vacated: HashMap<_, _> =
+            vacated.map(|delta| (ino(delta.before), &delta.path)).collect();
+        let mut found = Self { counts: vec![false; deltas.len()], ..Self::default() };
+        let left_out = &mut found.left_out;
+        let mut ignored =
+            (scope == Scope::Reviewable).then(|| IgnoredChanges::new(state, views, filter));
+        let mut implied = HashSet::new();
+        let mut moved_away = HashSet::new();
+        let rules = views[1].rules;
+        // The order is reversed, so that a directory comes after its entries.
+        for (position, delta) in deltas.iter().enumerate().rev() {
+            let items = [delta.before, delta.after].into_iter().flatten();
+            let is_dir = items.into_iter().all(|item| item.kind == Kind::Dir);
+            let is_hidden = rules.hides(&delta.path, is_dir);
+            let is_left_out = is_hidden || (scope != Scope::Everything && is_in_git(&delta.path));
+            let Some(mut change) = delta.change() else {
+                let mut is_chmod = delta.before.is_some() && delta.after.is_some() && !is_left_out;
+                if is_chmod && let Some(ignored) = &mut ignored {
+                    is_chmod = !ignored.leaves_out_path(&delta.path, true, false).await?;
+                }
+                found.counts[position] = is_chmod || implied.contains(&delta.path);
+                continue;
+            };
+            if change.kind != ChangeKind::Deleted && ino(delta.before) != ino(delta.after) {
+                change.renamed_from = vacated.get(&ino(delta.after)).copied().cloned();
+            }
+            if is_left_out {
+                *(if is_hidden { &mut left_out.hidden } else { &mut left_out.in_git }) += 1;
+                moved_away.extend(change.renamed_from);
+            } else if let Some(ignored) = &mut ignored
+                && ignored.leaves_out(delta, &mut change).await?
+            {
+                left_out.ignored += 1;
+            } else {
+                let from = change.renamed_from.filter(|from| !rules.hides(from, is_dir));
+                found.renamed_from.extend(from.map(|from| (position, from)));
+                let _ = delta.path.ancestors().skip(1).all(|dir| implied.insert(dir));
+                found.counts[position] = true;
+            }
+        }
+        // If a move's new path is left out, its old path must be too. Otherwise the file would be
+        // deleted in one place and not written to the other.
+        let reason = if left_out.hidden > 0 { &mut left_out.hidden } else { &mut left_out.in_git };
+        for (delta, counts) in deltas.iter().zip(&mut found.counts) {
+            if *counts && delta.after.is_none() && moved_away.contains(&delta.path) {
+                *counts = false;
+                *reason += 1;
+            }
+        }
+        Ok(Self { deltas, ..found })
+    }
+
+    /// Converts each difference that counts, with its change. The result can reuse the memory of
+    /// the differences.
+    fn collect<T>(mut self, convert: impl Fn(Delta, Option<Change>) -> Option<T>) -> Vec<T> {
+        let counting = self.deltas.into_iter().enumerate().filter(|it| self.counts[it.0]);
+        let converted = counting.filter_map(|(position, delta)| {
+            let renamed_from = self.renamed_from.remove(&position);
+            let change = delta.change().map(|change| Change { renamed_from, ..change });
+            convert(delta, change)
+        });
+        converted.collect()
+    }
+}
+
 impl Selection {
     /// Compares two views. The second is a view of `state`, and what its rules hide is left out.
     pub async fn new(
@@ -110,61 +194,10 @@ impl Selection {
         filter: &Filter,
         scope: Scope,
     ) -> Result<Self> {
-        let filter = &filter.with_whole_databases(views).await?;
-        let deltas = deltas(views, filter).await?;
-        let ino = |item: Option<Item>| item.map(|item| item.attr.ino);
-        let comparable = if views[0].is_related(views[1]) { &deltas[..] } else { &[] };
-        let vacated = comparable.iter().filter(|delta| ino(delta.before) != ino(delta.after));
-        let vacated: HashMap<_, _> =
-            vacated.map(|delta| (ino(delta.before), delta.path.clone())).collect();
-        let mut found = Self::default();
-        let mut ignored =
-            (scope == Scope::Reviewable).then(|| IgnoredChanges::new(state, views, filter));
-        let mut implied = HashSet::new();
-        let mut moved_away = HashSet::new();
-        let rules = views[1].rules;
-        // The order is reversed, so that a directory comes after its entries.
-        for delta in deltas.into_iter().rev() {
-            let items = [delta.before, delta.after].into_iter().flatten();
-            let is_dir = items.into_iter().all(|item| item.attr.kind == Kind::Dir);
-            let is_hidden = rules.hides(&delta.path, is_dir);
-            let is_left_out = is_hidden || (scope != Scope::Everything && is_in_git(&delta.path));
-            let Some(mut change) = delta.change() else {
-                let mut is_chmod = delta.before.is_some() && delta.after.is_some() && !is_left_out;
-                if is_chmod && let Some(ignored) = &mut ignored {
-                    is_chmod = !ignored.leaves_out_path(&delta.path, true, false).await?;
-                }
-                if is_chmod || implied.contains(&delta.path) {
-                    found.entries.push((delta, None));
-                }
-                continue;
-            };
-            if change.kind != ChangeKind::Deleted && ino(delta.before) != ino(delta.after) {
-                change.renamed_from = vacated.get(&ino(delta.after)).cloned();
-            }
-            if is_left_out {
-                *(if is_hidden { &mut found.hidden } else { &mut found.in_git }) += 1;
-                moved_away.extend(change.renamed_from);
-            } else if let Some(ignored) = &mut ignored
-                && ignored.leaves_out(&delta, &mut change).await?
-            {
-                found.ignored += 1;
-            } else {
-                change.renamed_from.take_if(|from| rules.hides(from, is_dir));
-                let _ = delta.path.ancestors().skip(1).all(|dir| implied.insert(dir));
-                found.entries.push((delta, Some(change)));
-            }
-        }
-        // If a move's new path is left out, its old path must be too. Otherwise the file would be
-        // deleted in one place and not written to the other.
-        let count = found.entries.len();
-        found
-            .entries
-            .retain(|(delta, _)| delta.after.is_some() || !moved_away.contains(&delta.path));
-        let reason = if found.hidden > 0 { &mut found.hidden } else { &mut found.in_git };
-        *reason += (count - found.entries.len()) as u64;
-        found.entries.reverse();
-        Ok(found)
+        let verdicts = Verdicts::new(state, views, filter, scope).await?;
+        let Changes { ignored, in_git, hidden, .. } = verdicts.left_out;
+        let entries = verdicts.collect(|delta, change| Some((delta, change)));
+        Ok(Self { entries, ignored, in_git, hidden })
     }
 
     pub fn changes(&self) -> Changes {
@@ -252,6 +285,11 @@ impl Workspace {
     /// ```
     #[boxed]
     pub async fn changes(&self, query: &ChangeQuery) -> Result<Changes> {
-        Ok(self.select(query).await?.1.changes())
+        let sides = self.sides(query).await?;
+        check_filters(sides.views(), &query.paths).await?;
+        let filter = Filter::within(&query.paths);
+        let verdicts = Verdicts::new(&sides.state, sides.views(), &filter, query.scope).await?;
+        let left_out = verdicts.left_out.clone();
+        Ok(Changes { changes: verdicts.collect(|_, change| change), ..left_out })
     }
 }

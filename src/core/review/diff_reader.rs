@@ -13,6 +13,7 @@ use super::{
 use crate::{
     Change, ChangeKind, Kind, Result, Workspace, WorkspacePath, boxed,
     delta::{Delta, Item, same_content},
+    tree::View,
 };
 
 /// What a patch says about one file, without its text.
@@ -51,13 +52,17 @@ pub struct DiffReader {
     current: Option<(WorkspacePath, Patch)>,
 }
 
-fn end(path: &WorkspacePath, item: Option<Item>) -> Option<FileSide> {
-    let item = item.filter(|item| matches!(item.attr.kind, Kind::File | Kind::Symlink))?;
-    Some(FileSide { path: path.clone(), attr: item.attr })
+fn has_content(item: &Item) -> bool {
+    matches!(item.kind, Kind::File | Kind::Symlink)
+}
+
+fn end(view: View<'_>, path: &WorkspacePath, item: Option<Item>) -> Result<Option<FileSide>> {
+    let attr = item.filter(has_content).map(|item| view.attr(item.ino)).transpose()?;
+    Ok(attr.map(|attr| FileSide { path: path.clone(), attr }))
 }
 
 /// Returns the selected changes, with both paths of each rename as one entry.
-fn entries(selection: &Selection) -> Vec<ChangedFile> {
+fn entries(selection: &Selection, views: [View<'_>; 2]) -> Result<Vec<ChangedFile>> {
     let shown =
         selection.entries.iter().filter_map(|(delta, change)| Some((delta, change.as_ref()?)));
     let deleted = shown.clone().filter(|(_, change)| change.kind == ChangeKind::Deleted);
@@ -65,7 +70,7 @@ fn entries(selection: &Selection) -> Vec<ChangedFile> {
     let mut moves = HashMap::new();
     for (delta, change) in shown.clone() {
         if change.kind == ChangeKind::Added
-            && end(&delta.path, delta.after).is_some()
+            && delta.after.as_ref().is_some_and(has_content)
             && let Some(from) = change.renamed_from.as_ref().and_then(|it| deleted.remove(it))
         {
             moves.insert(&delta.path, from);
@@ -81,11 +86,11 @@ fn entries(selection: &Selection) -> Vec<ChangedFile> {
         let from = from.unwrap_or(delta);
         all.push(ChangedFile {
             change,
-            old: end(&from.path, from.before),
-            new: end(&delta.path, delta.after),
+            old: end(views[0], &from.path, from.before)?,
+            new: end(views[1], &delta.path, delta.after)?,
         });
     }
-    all
+    Ok(all)
 }
 
 impl DiffReader {
@@ -151,7 +156,7 @@ impl Workspace {
     pub async fn read_diff(&self, query: &ChangeQuery, options: DiffOptions) -> Result<DiffReader> {
         let (mut sides, selection) = self.select(query).await?;
         sides.release_guards(query);
-        let entries = entries(&selection).into_iter();
+        let entries = entries(&selection, sides.views())?.into_iter();
         Ok(DiffReader { sides, options, changes: selection.changes(), entries, current: None })
     }
 }

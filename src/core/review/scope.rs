@@ -45,7 +45,7 @@ impl<'a> IgnoredChanges<'a> {
         if let (ChangeKind::Added, Some(item)) = (change.kind, delta.after)
             && !self.filter.names(&change.path)
             && (is_finder_file(&change.path)
-                || self.after.is_submodule_checkout(&change.path, &item.attr).await?)
+                || self.after.is_submodule_checkout(&change.path, item.ino).await?)
         {
             return Ok(true);
         }
@@ -71,7 +71,7 @@ impl<'a> IgnoredChanges<'a> {
             return Ok(Some(true));
         }
         let sides = [delta.before, delta.after];
-        let has_data = position != sqlite::SHM && sides.iter().flatten().any(|it| it.attr.size > 0);
+        let has_data = position != sqlite::SHM && sides.iter().flatten().any(|it| !it.is_empty);
         Ok(has_data.then_some(false))
     }
 

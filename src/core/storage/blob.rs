@@ -1,14 +1,18 @@
 //! File content in the data heap: the bytes of one write or pin, then a CRC-32 for each block.
 
-use std::{fs::File, ops::Range, path::Path, sync::Arc};
+use std::{ops::Range, path::Path};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Storage, aliases, frame::checksum, heap::Heap, segment::Segment};
-use crate::{Error, ReadBuffer, Result};
+use super::{
+    Storage, aliases,
+    frame::{checksum, seeded},
+    heap::Heap,
+};
+use crate::{DataRanges, Error, ReadBuffer, Result};
 
-const BLOCK: u64 = 4096;
+pub(super) const BLOCK: u64 = 4096;
 /// How much is read at once where a whole file is gone through. A multiple of the block size.
 pub(crate) const CHUNK: u64 = 1 << 20;
 
@@ -68,19 +72,101 @@ impl BlobRange {
     }
 }
 
-fn buffer(len: u64) -> Result<ReadBuffer> {
+pub(super) fn buffer(len: u64) -> Result<ReadBuffer> {
     usize::try_from(len).ok().and_then(ReadBuffer::new).ok_or_else(|| Error::out_of_memory(len))
 }
 
-fn block_sums(address: u64, bytes: &[u8]) -> impl Iterator<Item = [u8; 4]> {
+pub(super) fn block_sums(address: u64, bytes: &[u8]) -> impl Iterator<Item = [u8; 4]> {
     let addresses = (address..).step_by(BLOCK as usize);
     addresses.zip(bytes.chunks(BLOCK as usize)).map(|(at, block)| checksum(at, block).to_le_bytes())
 }
 
+/// Returns the checksums of `len` zeros at `address`, without going through their bytes.
+pub(super) fn zero_sums(address: u64, len: u64) -> Vec<u8> {
+    let zeros = [0; BLOCK as usize];
+    let mut whole_block = crc32fast::Hasher::new();
+    whole_block.update(&zeros);
+    let sum = |offset: u64| {
+        let mut hasher = seeded(address + offset);
+        match len - offset {
+            BLOCK.. => hasher.combine(&whole_block),
+            rest => hasher.update(&zeros[..rest as usize]),
+        }
+        hasher.finalize().to_le_bytes()
+    };
+    (0..len).step_by(BLOCK as usize).flat_map(sum).collect()
+}
+
+/// The bytes of a new blob. The costly part of a long one's checksums is computed beforehand, so that
+/// no lock is held for it.
+pub(crate) struct NewBlob<'a> {
+    pub bytes: &'a [u8],
+    /// The checksum of each block without its address, or none for a short blob.
+    unseeded: Vec<crc32fast::Hasher>,
+}
+
+/// Hashes a long blob by its checksums, so that its bytes are not read again.
+impl std::hash::Hash for NewBlob<'_> {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        if self.unseeded.is_empty() {
+            state.write(self.bytes);
+        }
+        self.unseeded.iter().for_each(|block| state.write_u32(block.clone().finalize()));
+    }
+}
+
+impl<'a> NewBlob<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        let hash = |block: &[u8]| {
+            let mut hasher = crc32fast::Hasher::new();
+            hasher.update(block);
+            hasher
+        };
+        let blocks = if bytes.len() as u64 > 16 * BLOCK { bytes } else { &[] };
+        Self { bytes, unseeded: blocks.chunks(BLOCK as usize).map(hash).collect() }
+    }
+
+    fn sums(&self, address: u64) -> Vec<u8> {
+        if self.unseeded.is_empty() {
+            return Vec::from_iter(block_sums(address, self.bytes)).into_flattened();
+        }
+        let sum = |(address, block)| {
+            let mut hasher = seeded(address);
+            hasher.combine(block);
+            hasher.finalize().to_le_bytes()
+        };
+        Vec::from_iter((address..).step_by(BLOCK as usize).zip(&self.unseeded).map(sum))
+            .into_flattened()
+    }
+}
+
 impl Heap {
-    pub(super) fn write_blob(&self, bytes: &[u8]) -> Result<Blob> {
-        let range = self.append(bytes, |at| Ok(block_sums(at, bytes).flatten().collect()))?;
-        Ok(Blob { address: range.start, len: bytes.len() as u64 })
+    /// Returns the parts of `range` that may hold more than zeros, as offsets in its blob. A hole in
+    /// the segment's file counts only if the checksums confirm it, because damage can make one too.
+    fn data_ranges(&self, range: BlobRange) -> Result<DataRanges> {
+        let blob = range.blob;
+        let [blocks, _] = range.footprint();
+        let len = blocks.end - blocks.start;
+        let first = blocks.start - blob.address;
+        let stored =
+            self.segment(blob.address)?.data_ranges(blocks.start, len)?.aligned(BLOCK, len);
+        let mut data = Vec::from_iter(stored.iter());
+        for hole in stored.holes(len).chunks(CHUNK * 256) {
+            let hole_len = hole.end - hole.start;
+            let [_, sums] = blob.range(first + hole.start, hole_len).footprint();
+            let mut found = buffer(sums.end - sums.start)?;
+            self.segment(sums.start)?.read(&mut found, sums.start)?;
+            if *found != zero_sums(blocks.start + hole.start, hole_len) {
+                data.push(hole);
+            }
+        }
+        let in_blob = DataRanges::from_iter(data.iter().map(|it| first + it.start..first + it.end));
+        Ok(in_blob.within(range.offset..range.offset + range.len))
+    }
+
+    pub(super) fn write_blob(&self, new: &NewBlob<'_>) -> Result<Blob> {
+        let range = self.append(new.bytes, |address| Ok(new.sums(address)))?;
+        Ok(Blob { address: range.start, len: new.bytes.len() as u64 })
     }
 
     /// Reads a range of a blob, and verifies the checksums of the blocks that it touches.
@@ -136,10 +222,29 @@ impl Storage {
         Ok(joined.into())
     }
 
+    /// Returns the parts of `range` that may hold more than zeros, counted from its start. Only the
+    /// pin of a sparse file has others.
+    pub fn data_ranges(&self, range: BlobRange) -> Result<DataRanges> {
+        if range.len <= CHUNK {
+            return Ok(DataRanges::whole(range.len));
+        }
+        let reader = self.aliases.reader();
+        let mut ranges = Vec::new();
+        let mut start = 0;
+        for part in aliases::resolve(range, |part| reader.next_alias(part))? {
+            let position = |offset| start + (offset - part.offset);
+            let found = self.data.data_ranges(part)?;
+            ranges.extend(found.iter().map(|it| position(it.start)..position(it.end)));
+            start += part.len;
+        }
+        Ok(ranges.into_iter().collect())
+    }
+
     pub(super) fn verify_blob(&self, blob: Blob) -> Result<()> {
-        (0..blob.len)
-            .step_by(CHUNK as usize)
-            .try_for_each(|at| self.read_blob(blob.range(at, CHUNK.min(blob.len - at))).map(drop))
+        let verify = |it: Range<u64>| self.read_blob(blob.range(it.start, it.end - it.start));
+        self.data_ranges(blob.range(0, blob.len))?
+            .chunks(CHUNK)
+            .try_for_each(|it| verify(it).map(drop))
     }
 
     /// Turns a host file that nothing will write to again into a blob, without copying it. Returns
@@ -162,74 +267,5 @@ impl Storage {
         let blob = Blob { address: file.start, len };
         self.data.queue_sync([file, next]);
         Ok(Some(blob))
-    }
-}
-
-/// A large blob that is being written to a segment of its own, chunk by chunk, with no lock held.
-pub(crate) struct LargeBlob {
-    storage: Arc<Storage>,
-    segment: Arc<Segment>,
-    blob: Blob,
-    finished: bool,
-}
-
-impl LargeBlob {
-    pub fn new(storage: &Arc<Storage>, len: u64) -> Result<Self> {
-        let segment = storage.data.reserve(Blob { address: 0, len }.end())?;
-        let blob = Blob { address: segment.start, len };
-        Ok(Self { storage: storage.clone(), segment, blob, finished: false })
-    }
-
-    /// Takes the whole content from `original` by reflink, and reads it once for its checksums.
-    /// Returns `false` if the disk cannot do that.
-    pub fn reflink(&self, original: &File) -> Result<bool> {
-        if self.segment.file.reflink(original).is_err() {
-            return Ok(false);
-        }
-        if self.segment.size()? != self.blob.len {
-            self.segment.file.truncate(0).map_err(|e| Error::disk(&self.segment.name, e))?;
-            return Ok(false);
-        }
-        for offset in (0..self.blob.len).step_by(CHUNK as usize) {
-            let mut chunk = buffer(CHUNK.min(self.blob.len - offset))?;
-            self.segment.read(&mut chunk, self.blob.address + offset)?;
-            self.write_sums(offset, &chunk)?;
-        }
-        Ok(true)
-    }
-
-    /// Writes the chunk at `offset`, a multiple of [`CHUNK`]. Zeros become a hole.
-    pub fn write(&self, offset: u64, chunk: &[u8]) -> Result<()> {
-        if chunk.iter().any(|&byte| byte != 0) {
-            self.storage.space_budget.claim(chunk.len() as u64)?;
-            self.write_at(chunk, offset)?;
-        }
-        self.write_sums(offset, chunk)
-    }
-
-    fn write_sums(&self, offset: u64, chunk: &[u8]) -> Result<()> {
-        let sums: Vec<u8> = block_sums(self.blob.address + offset, chunk).flatten().collect();
-        self.write_at(&sums, self.blob.len + offset / BLOCK * 4)
-    }
-
-    fn write_at(&self, bytes: &[u8], position: u64) -> Result<()> {
-        let segment = &self.segment;
-        segment.file.write_at(&[bytes], position).map_err(|e| Error::disk(&segment.name, e))
-    }
-
-    /// Syncs the file here, so that the store's own sync never waits for it.
-    pub fn finish(mut self) -> Result<Blob> {
-        self.segment.file.sync().map_err(|e| Error::disk(&self.segment.name, e))?;
-        self.finished = true;
-        Ok(self.blob)
-    }
-}
-
-impl Drop for LargeBlob {
-    fn drop(&mut self) {
-        if !self.finished {
-            // A pin that filled the disk gives the space back at once.
-            let _ = self.segment.file.truncate(0);
-        }
     }
 }

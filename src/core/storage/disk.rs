@@ -3,6 +3,8 @@
 
 use std::{fs::File, io, ops::Range, path::Path, sync::Arc};
 
+use crate::DataRanges;
+
 /// One flat folder of files.
 ///
 /// What a call wrote survives the process at once. It survives a power cut only after
@@ -45,6 +47,12 @@ pub trait DiskFile: Send + Sync {
     /// Gives the space of a range back without changing the length.
     fn punch(&self, _range: Range<u64>) -> io::Result<()> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Returns the ranges among its first `size` bytes that are not holes.
+    #[doc(hidden)]
+    fn data_ranges(&self, size: u64) -> DataRanges {
+        DataRanges::whole(size)
     }
 
     /// Makes this empty file share all blocks of `original`.

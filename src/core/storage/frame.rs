@@ -8,9 +8,14 @@ pub(super) const HEADER: usize = 8;
 
 /// Computes a checksum that also covers the address, so that bytes in the wrong place fail it.
 pub(super) fn checksum(address: u64, bytes: &[u8]) -> u32 {
-    let mut hasher = crc32fast::Hasher::new_with_initial(!(address ^ (address >> 32)) as u32);
+    let mut hasher = seeded(address);
     hasher.update(bytes);
     hasher.finalize()
+}
+
+/// Returns a hasher for the [`checksum`] of bytes at `address`.
+pub(super) fn seeded(address: u64) -> crc32fast::Hasher {
+    crc32fast::Hasher::new_with_initial(!(address ^ (address >> 32)) as u32)
 }
 
 /// Encodes `value` as a frame that is valid at `address`.

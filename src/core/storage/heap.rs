@@ -6,7 +6,7 @@ use parking_lot::{Mutex, RwLock};
 use quick_cache::sync::Cache;
 
 use super::{disk::Disk, segment::Segment};
-use crate::{Error, ErrorKind, Result};
+use crate::{DataRanges, Error, ErrorKind, Result};
 
 /// The most segment files that a heap keeps open for reading.
 const OPEN_FILES: usize = 128;
@@ -246,7 +246,8 @@ impl Heap {
             self.segments.read().range(..boundary).map(|(&start, &p)| (start, p)).collect();
         let mut partly_live = Vec::new();
         for (start, packed) in segments.into_iter().rev() {
-            let ranges = join(live.split_off(live.partition_point(|range| range.start < start)));
+            let own = live.split_off(live.partition_point(|range| range.start < start));
+            let ranges = Vec::from(DataRanges::from_iter(own));
             if ranges.is_empty() {
                 self.segments.write().remove(&start);
                 self.open.remove(&start);
@@ -300,16 +301,4 @@ impl Heap {
         }
         Ok(())
     }
-}
-
-/// Joins sorted ranges that touch or overlap.
-fn join(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    ranges.dedup_by(|next, kept| {
-        let touches = next.start <= kept.end;
-        if touches {
-            kept.end = kept.end.max(next.end);
-        }
-        touches
-    });
-    ranges
 }

@@ -22,6 +22,11 @@ use super::{
 };
 use crate::{Error, ErrorKind, Result};
 
+const LONG_RECORD: u64 = 32 << 10;
+
+/// The place of a record, and its encoded edits.
+type RecordBody = (Span, Vec<u8>);
+
 /// The log of records, with the catalog that is kept in step with it.
 pub(crate) struct Journal {
     pub log: Heap,
@@ -238,7 +243,7 @@ impl Journal {
         &self,
         mut next: Option<Span>,
         known: impl Fn(Span) -> Option<T>,
-    ) -> Result<(Option<T>, Bodies)> {
+    ) -> Result<(Option<T>, impl Iterator<Item = Result<RecordBody>>)> {
         let mut start = None;
         let mut bodies = Vec::new();
         let mut window = ReadWindow::default();
@@ -248,11 +253,15 @@ impl Journal {
                 break;
             }
             let (body, previous) = self.read(span, &mut window)?;
-            bodies.push((span, body.to_vec()));
+            // A long record is read again when it is due, so that a large state is not in memory twice.
+            bodies.push((span, (span.len < LONG_RECORD).then(|| body.to_vec())));
             next = previous;
         }
-        bodies.reverse();
-        Ok((start, bodies))
+        let with_body = move |(span, body): (Span, Option<Vec<u8>>)| match body {
+            Some(body) => Ok((span, body)),
+            None => Ok((span, self.read(span, &mut window)?.0.to_vec())),
+        };
+        Ok((start, bodies.into_iter().rev().map(with_body)))
     }
 
     /// Replaces a chain up to the record `upto` with `saved`, the same state in fewer edits.
@@ -278,15 +287,13 @@ impl Journal {
         }
         let catalog = &mut self.named_catalog.lock().catalog;
         let head = chain(catalog, id)?.head;
-        for (_, body) in self.read_back(head, |span| (Some(span) == upto).then_some(()))?.1 {
-            add(catalog, &body)?;
+        for record in self.read_back(head, |span| (Some(span) == upto).then_some(()))?.1 {
+            add(catalog, &record?.1)?;
         }
         let action = Action::Compact { id, saved: saved_len };
         self.write(catalog, previous, action, RecordContent::default()).map(drop)
     }
 }
-
-pub(crate) type Bodies = Vec<(Span, Vec<u8>)>;
 
 fn chain(catalog: &Catalog, id: ChainId) -> Result<&Chain> {
     catalog.chains.get(&id).ok_or_else(Error::deleted)

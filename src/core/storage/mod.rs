@@ -17,6 +17,7 @@ mod frame;
 mod heap;
 mod host_disk;
 mod journal;
+mod large_blob;
 mod recover;
 mod segment;
 mod space_budget;
@@ -40,12 +41,13 @@ use self::{
     space_budget::SpaceBudget,
 };
 pub(crate) use self::{
-    blob::{Blob, BlobRange, CHUNK, LargeBlob},
+    blob::{Blob, BlobRange, CHUNK, NewBlob},
     catalog::{Chain, ChainId, ChainInfo, Span, Usage},
     epoch::Guard,
     format::read_file,
     frame::{batches, decode_all, encode_onto},
     journal::{Journal, RecordContent},
+    large_blob::LargeBlob,
     segment::ReadWindow,
     sweep::NewAliases,
 };
@@ -162,9 +164,13 @@ impl Storage {
 
     /// Stores file content. The caller must hold a [`Guard`] until a record refers to the blob.
     pub fn write_blob(&self, bytes: &[u8]) -> Result<Blob> {
+        self.write_new_blob(&NewBlob::new(bytes))
+    }
+
+    pub fn write_new_blob(&self, new: &NewBlob<'_>) -> Result<Blob> {
         self.check_writable()?;
-        self.space_budget.claim(bytes.len() as u64)?;
-        self.data.write_blob(bytes)
+        self.space_budget.claim(new.bytes.len() as u64)?;
+        self.data.write_blob(new)
     }
 
     /// Runs `write`, which may use up the disk's reserved space. That is for records that free

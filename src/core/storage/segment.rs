@@ -8,7 +8,7 @@ use super::{
     disk::{Disk, DiskFile},
     frame,
 };
-use crate::{Error, Result};
+use crate::{DataRanges, Error, Result, is_all_zero};
 
 /// Addresses that a packed segment still holds. Their bytes follow each other in the file.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -100,6 +100,13 @@ impl Segment {
         }
     }
 
+    /// Returns the parts of `len` addresses that are not holes in the file, counted from `address`.
+    pub fn data_ranges(&self, address: u64, len: u64) -> Result<DataRanges> {
+        let start = self.position(address, len)?;
+        let found = self.file.data_ranges(start + len).within(start..start + len);
+        Ok(found.iter().map(|range| range.start - start..range.end - start).collect())
+    }
+
     pub fn read(&self, buffer: &mut [u8], address: u64) -> Result<()> {
         self.read_file(buffer, self.position(address, buffer.len() as u64)?)
     }
@@ -134,7 +141,9 @@ impl Segment {
                 batch.resize(filled + (range.end - address).min(BATCH as u64) as usize, 0);
                 self.read(&mut batch[filled..], address)?;
                 if batch.len() >= BATCH {
-                    file.write_at(&[&batch], written).map_err(failed)?;
+                    if !is_all_zero(&batch) {
+                        file.write_at(&[&batch], written).map_err(failed)?;
+                    }
                     written += batch.len() as u64;
                     batch.clear();
                 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use super::disk::{DiskFile, Space};
+use crate::DataRanges;
 
 pub(super) fn space(dir: &Path) -> io::Result<Space> {
     let disk = rustix::fs::statvfs(dir)?;
@@ -54,6 +55,10 @@ impl DiskFile for File {
             let _ = rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed);
         }
         result
+    }
+
+    fn data_ranges(&self, size: u64) -> DataRanges {
+        DataRanges::of_host_file(self, size)
     }
 
     #[cfg(target_os = "linux")]

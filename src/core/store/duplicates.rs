@@ -47,9 +47,9 @@ pub(super) fn find<'a>(
         // A file in one blob can equal a file that was written in several parts.
         let mut group = by_size.remove(&same[0].len).unwrap_or_default();
         group.extend(same.iter().map(|range| Content::of_extent(Extent::whole(range.blob))));
-        finder.examine(&group, examined)?;
+        finder.examine(group, examined)?;
     }
-    by_size.values().try_for_each(|group| finder.examine(group, examined))?;
+    by_size.into_values().try_for_each(|group| finder.examine(group, examined))?;
     Ok(finder.aliases)
 }
 
@@ -66,15 +66,18 @@ fn parts(file: &Content, mut position: u64, end: u64) -> Vec<Part> {
 
 impl Finder<'_> {
     /// Compares files of one length, a chunk at a time, for as long as they agree.
-    fn examine(&mut self, group: &[Content], examined: u64) -> Result<()> {
+    fn examine(&mut self, mut group: Vec<Content>, examined: u64) -> Result<()> {
         let is_new = |file: &Content| {
             file.extents().filter_map(|it| it.1.stored()).any(|it| it.address() >= examined)
         };
         if group.len() < 2 || !group.iter().any(is_new) {
             return Ok(());
         }
+        for file in &mut group {
+            self.clear_holes(file)?;
+        }
         let size = group[0].size;
-        let mut classes = vec![Vec::from_iter(group)];
+        let mut classes = vec![Vec::from_iter(&group)];
         if size > LONG {
             let start = group.iter().filter_map(|file| file.next_data(0)).min().unwrap_or(0);
             classes = self.split(&classes[0], start, size.min(start + HEAD), false)?;
@@ -86,6 +89,21 @@ impl Finder<'_> {
             };
             let end = size.min(start + CHUNK);
             pending.extend(self.split(&class, start, end, true)?.into_iter().map(|it| (it, end)));
+        }
+        Ok(())
+    }
+
+    /// Makes holes of the holes in a sparse pin, so that they are not read.
+    fn clear_holes(&self, file: &mut Content) -> Result<()> {
+        for (start, extent) in Vec::from_iter(file.extents().filter(|it| it.1.len > CHUNK)) {
+            let data = match extent.stored().map(|range| self.storage.data_ranges(range)) {
+                Some(Err(error)) if error.kind() != ErrorKind::Damaged => return Err(error),
+                Some(Ok(data)) => data,
+                _ => continue,
+            };
+            for hole in data.holes(extent.len).iter() {
+                file.clear(start + hole.start, start + hole.end);
+            }
         }
         Ok(())
     }

@@ -118,12 +118,13 @@ impl Marks {
             Body::Follows(entry) => drop(self.entries.insert(*entry)),
             Body::Dir(dir) => self.entries.extend(dir.lower),
             Body::File(new) => {
-                let none = OrdMap::new();
-                let old = if let Some(Body::File(old)) = marked { &old.later } else { &none };
-                let later = additions(old, &new.later).map(|(_, &extent)| extent);
-                new.first().into_iter().chain(later).for_each(|extent| self.extent(extent));
+                let old =
+                    if let Some(Body::File(old)) = marked { old.later() } else { OrdMap::new() };
+                let later = new.later();
+                let added = additions(&old, &later).map(|(_, &extent)| extent);
+                new.first().into_iter().chain(added).for_each(|extent| self.extent(extent));
                 self.origins.extend(new.origin);
-                if new.stored > 0 && new.stored == new.used && new.as_blob().is_none() {
+                if new.stored() > 0 && new.stored() == new.used() && new.as_blob().is_none() {
                     let first = new.extents().next().and_then(|(_, extent)| extent.stored());
                     self.fragmented.insert((new.size, first), new.clone());
                 }

@@ -196,8 +196,9 @@ impl StoreState {
     fn replay(&self, head: Option<Span>, origin: Option<Span>) -> Result<Arc<State>> {
         let (start, bodies) = self.journal()?.read_back(head, |at| self.states.get(&at))?;
         let mut tree = start.as_ref().map_or_else(Tree::default, |state| state.tree.clone());
-        for (at, body) in bodies {
-            storage::decode_all(&body).try_for_each(|edit| tree.apply(edit?))?;
+        for record in bodies {
+            let (at, body) = record?;
+            storage::decode_all(&body).try_for_each(|edit| tree.replay(edit?))?;
             if Some(at) == origin {
                 self.states.insert(at, self.state(tree.clone(), Some(at))?);
             }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    Body, Content, Dentry, Dir, Edit, EntryOverride, Link, Meta, Mutation, Node, NodeEdit, Side,
-    TreeResult,
+    Body, Content, Dentries, Dentry, Edit, EntryOverride, Extent, Link, Meta, Mutation, Node,
+    NodeEdit, Side, TreeResult, mutation::CTIME_TICK,
 };
 use crate::{
     Error, ErrorKind, Ino, Kind, MAX_DEPTH, Result, SetAttr, index::PinLevel, sqlite_files,
@@ -96,7 +96,7 @@ impl Mutation<'_> {
         let mut meta = Meta::new(mode, self.now, self.storage().new_version());
         meta.set(new.attrs);
         meta.verifier = new.verifier;
-        self.put(ino, Node { meta, dentries: vec![dentry.clone()], body })?;
+        self.put(ino, Node { meta, dentries: [dentry.clone()].into(), body })?;
         self.set_entry(dentry, Some(link))?;
         if matches!(new.shape, NewNodeKind::File) && new.attrs.size.is_some_and(|size| size > 0) {
             self.set_attr(ino, new.attrs)?;
@@ -111,7 +111,7 @@ impl Mutation<'_> {
                 let message = format!("directories nest at most {MAX_DEPTH} deep");
                 return Err(Error::new(ErrorKind::NameTooLong, message));
             }
-            NewNodeKind::Dir => (0o755, Body::Dir(Dir::default())),
+            NewNodeKind::Dir => (0o755, Body::empty_dir()),
             NewNodeKind::Symlink(ref target) if target.len() > MAX_TARGET => {
                 return Err(ErrorKind::NameTooLong.into());
             }
@@ -141,7 +141,7 @@ impl Mutation<'_> {
         }
         self.edit(ino, NodeEdit::AddDentry(dentry.clone()))?;
         self.pin_database_of(ino)?;
-        self.update_meta(ino, |_| ())?;
+        self.names_changed(ino, Some(CTIME_TICK))?;
         self.set_entry(dentry, Some(self.new_link(ino, false)))
     }
 
@@ -158,7 +158,16 @@ impl Mutation<'_> {
             return Ok(self.discard(ino)?);
         }
         self.edit(ino, NodeEdit::RemoveDentry(dentry.clone()))?;
-        Ok(self.update_meta(ino, |_| ())?)
+        Ok(self.names_changed(ino, Some(CTIME_TICK))?)
+    }
+
+    /// Advances a node's ctime after it has gained or lost a name, unless that is
+    /// [kept](Self::kept_ctime).
+    fn names_changed(&mut self, ino: Ino, tick: Option<i64>) -> Result<()> {
+        match self.kept_ctime(ino, tick)? {
+            Some(_) => Ok(()),
+            None => self.update_meta(ino, |_| ()),
+        }
     }
 
     /// Fails unless the node is an empty directory with `as_dir`, or not a directory without it.
@@ -212,7 +221,8 @@ impl Mutation<'_> {
         if !link.is_dir {
             self.pin_database_of(link.ino)?;
         }
-        self.update_meta(link.ino, |_| ())?;
+        // POSIX leaves it open whether a rename changes the ctime.
+        self.names_changed(link.ino, None)?;
         // With this cookie, a listing in progress sees neither name twice, and does not miss a
         // replaced one.
         let cookie = match replaced {
@@ -232,6 +242,18 @@ impl Mutation<'_> {
         self.update_meta(link.ino, |meta| meta.held += 1)?;
         self.push(Edit::Held(held.clone(), Some(link.ino)))?;
         self.remove(dentry, false)
+    }
+
+    /// Makes a read-only file that has only the hidden name `held`.
+    pub fn hold_new(&mut self, held: &Dentry, bytes: &[u8]) -> Result<Ino> {
+        self.release(held)?;
+        self.is_step = false;
+        let ino = Ino(self.storage().numbers(1));
+        let blob = *self.blobs.push_mut(self.state.index.storage.write_blob(bytes)?);
+        let meta = Meta { held: 1, ..Meta::new(0o444, self.now, self.storage().new_version()) };
+        let body = Body::File(Content::of_extent(Extent::whole(blob)));
+        self.put(ino, Node { meta, dentries: Dentries::new(), body })?;
+        self.push(Edit::Held(held.clone(), Some(ino))).map(|()| ino)
     }
 
     /// Drops a hidden name, if there is one. Its directory may be gone.

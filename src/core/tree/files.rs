@@ -1,15 +1,41 @@
 //! Operations on a file's content and attributes.
 
-use super::{Body, Content, Edit, Extent, Meta, Mutation, NodeEdit, Side, Stop, TreeResult};
+use std::hash::{Hash, Hasher};
+
+use super::{
+    Body, Content, Edit, Extent, Meta, Mutation, NodeEdit, Side, Stop, TreeResult,
+    mutation::CTIME_TICK,
+};
 use crate::{
     Error, ErrorKind, Ino, Result, SetAttr, SetTime,
     index::{BaseVersion, IndexEntry, PinLevel},
+    storage::NewBlob,
 };
 
 /// The largest size of a file, in bytes.
 pub const MAX_FILE_SIZE: u64 = i64::MAX as u64;
 /// A longer write is stored in parts of this size, so that other writers can append in between.
 const PART: usize = 8 << 20;
+
+/// The bytes of a write with their checksums, which are computed before any lock is taken.
+pub struct PreparedWrite<'a> {
+    pub(crate) bytes: &'a [u8],
+    parts: Vec<NewBlob<'a>>,
+}
+
+impl<'a> PreparedWrite<'a> {
+    /// Reads `bytes` once.
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, parts: bytes.chunks(PART).map(NewBlob::new).collect() }
+    }
+}
+
+/// Covers every byte, and for a long write costs far less than hashing them.
+impl Hash for PreparedWrite<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.parts.hash(state);
+    }
+}
 
 impl Mutation<'_> {
     /// Returns the base version of a file, if it was fetched already or needs no fetching.
@@ -100,21 +126,32 @@ impl Mutation<'_> {
     /// Writes to a file. It stores `bytes` at once, so nothing after it in the operation should
     /// stop for a fetch.
     pub fn write(&mut self, ino: Ino, offset: u64, bytes: &[u8]) -> TreeResult<()> {
-        if offset.saturating_add(bytes.len() as u64) > MAX_FILE_SIZE {
+        self.write_prepared(ino, offset, &PreparedWrite::new(bytes))
+    }
+
+    /// Like [`Self::write`], for bytes that were prepared before the lock was taken.
+    pub fn write_prepared(
+        &mut self,
+        ino: Ino,
+        offset: u64,
+        data: &PreparedWrite<'_>,
+    ) -> TreeResult<()> {
+        let len = data.bytes.len() as u64;
+        if offset.saturating_add(len) > MAX_FILE_SIZE {
             return Err(ErrorKind::TooLarge.into());
         }
-        if bytes.is_empty() {
+        if len == 0 {
             return Ok(self.view().content(ino).map(drop)?);
         }
-        let range = (offset, offset + bytes.len() as u64);
+        let range = (offset, offset + len);
         self.check_modify(ino, || true)?;
         self.own_content(ino, PinLevel::All)?;
         self.pin_database_of(ino)?;
         let is_vacant = |content: &Content| content.gaps(range.0, range.1) == [range];
         self.check_modify(ino, || self.view().content(ino).is_ok_and(|it| is_vacant(&it)))?;
         self.frees = false;
-        for (position, part) in (offset..).step_by(PART).zip(bytes.chunks(PART)) {
-            let blob = self.storage().write_blob(part)?;
+        for (position, part) in (offset..).step_by(PART).zip(&data.parts) {
+            let blob = self.storage().write_new_blob(part)?;
             self.blobs.push(blob);
             self.edit(ino, NodeEdit::Write(position, Extent::whole(blob)))?;
         }
@@ -161,7 +198,12 @@ impl Mutation<'_> {
             self.resize(ino, size)?;
         }
         if (SetAttr { size: None, ..set }) != SetAttr::default() || set.size.is_none() {
-            self.update_meta(ino, |meta| meta.set(set))?;
+            let sets_now = [set.atime, set.mtime].contains(&Some(SetTime::Now));
+            let kept = if sets_now { None } else { self.kept_ctime(ino, Some(CTIME_TICK))? };
+            self.update_meta(ino, |meta| {
+                meta.set(set);
+                meta.ctime = kept.unwrap_or(meta.ctime);
+            })?;
         }
         Ok(())
     }

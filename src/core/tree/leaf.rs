@@ -4,7 +4,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Content, Dir, Extent, Meta, Node, View};
+use super::{Body, Content, Dentries, Dir, Extent, Meta, Node, View};
 use crate::{
     ErrorKind, Ino, Kind, Result, WorkspacePath,
     index::{Index, IndexEntry, PinLevel},
@@ -25,7 +25,7 @@ pub(crate) type Leaves = BTreeMap<WorkspacePath, Leaf>;
 
 impl Leaf {
     pub fn of_entry(found: &IndexEntry) -> Self {
-        let Node { meta, body, .. } = Node::of_source(found, Vec::new());
+        let Node { meta, body, .. } = Node::of_source(found, Dentries::new());
         Self { ino: found.ino, meta, body }
     }
 
@@ -39,17 +39,13 @@ impl Leaf {
 
     /// Returns the entry of a source that it follows, or that it shows as a directory.
     pub fn entry(&self) -> Option<Ino> {
-        match self.body {
-            Body::Follows(entry) => Some(entry),
-            Body::Dir(Dir { lower, .. }) => lower,
-            _ => None,
-        }
+        if let Body::Follows(entry) = self.body { Some(entry) } else { self.body.lower() }
     }
 
     /// Empties the leaf, if it is a directory.
     pub fn without_entries(mut self) -> Self {
         if let Body::Dir(dir) = &mut self.body {
-            *dir = Dir::default();
+            **dir = Dir::default();
         }
         self
     }
@@ -115,7 +111,7 @@ impl View<'_> {
             None => node.meta,
         };
         let body = match &node.body {
-            Body::Dir(_) => Body::Dir(Dir::default()),
+            Body::Dir(_) => Body::empty_dir(),
             body => body.clone(),
         };
         Ok(Leaf { ino, meta: Meta { held: 0, verifier: None, ..meta }, body })

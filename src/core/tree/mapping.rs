@@ -2,7 +2,7 @@
 //! change.
 
 use super::{
-    Body, Dentry, Dir, Edit, Layer, Meta, Mutation, Node, NodeEdit, Side, Stop, TreeResult,
+    Body, Dentries, Dentry, Edit, Layer, Meta, Mutation, Node, NodeEdit, Side, Stop, TreeResult,
 };
 use crate::{Error, ErrorKind, Ino, Kind, Remedy, Result, WorkspacePath, index::IndexEntry};
 
@@ -10,7 +10,7 @@ impl Mutation<'_> {
     /// Gives a new state its empty root.
     pub fn create_root(&mut self) -> Result<()> {
         self.push(Edit::Index(self.state.index.id))?;
-        let root = self.plain_dir(Vec::new());
+        let root = self.plain_dir(Dentries::new());
         for side in [Side::Base, Side::Live] {
             self.side = side;
             self.put(Ino::ROOT, root.clone())?;
@@ -19,9 +19,9 @@ impl Mutation<'_> {
     }
 
     /// Makes an empty directory with the default mode.
-    pub(super) fn plain_dir(&self, dentries: Vec<Dentry>) -> Node {
+    pub(super) fn plain_dir(&self, dentries: Dentries) -> Node {
         let meta = Meta::new(0o755, self.now, self.storage().new_version());
-        Node { meta, dentries, body: Body::Dir(Dir::default()) }
+        Node { meta, dentries, body: Body::empty_dir() }
     }
 
     /// Shows the source `root` at `at`, in place of whatever entry was there.
@@ -72,7 +72,7 @@ impl Mutation<'_> {
                 for (name, _) in names {
                     self.remove_tree(&at.join(&name))?;
                 }
-                self.edit(Ino::ROOT, NodeEdit::Body(Body::Dir(Dir::default())))?;
+                self.edit(Ino::ROOT, NodeEdit::Body(Body::empty_dir()))?;
                 self.modified(Ino::ROOT)?;
             }
             // The empty directories that only led to the source are removed too.
@@ -134,7 +134,7 @@ impl Mutation<'_> {
                         let free =
                             way.get(depth).copied().filter(|&i| self.view().attr(i).is_err());
                         let ino = free.unwrap_or_else(|| Ino(self.storage().numbers(1)));
-                        self.put(ino, self.plain_dir(vec![dentry.clone()]))?;
+                        self.put(ino, self.plain_dir([dentry.clone()].into()))?;
                         self.set_entry(&dentry, Some(self.new_link(ino, true)))?;
                         ino
                     }
@@ -143,7 +143,7 @@ impl Mutation<'_> {
             }
             let dentry = Dentry { dir, name: at.name().ok_or(ErrorKind::Invalid)? };
             self.remove_tree(at)?;
-            let node = Node::of_source(root, vec![dentry.clone()]);
+            let node = Node::of_source(root, [dentry.clone()].into());
             let link = self.new_link(root.ino, node.kind() == Kind::Dir);
             self.put(root.ino, node)?;
             self.set_entry(&dentry, Some(link))?;

@@ -9,6 +9,7 @@ mod content;
 mod databases;
 mod entries;
 mod files;
+mod layer;
 mod leaf;
 mod mapping;
 mod mutation;
@@ -23,18 +24,19 @@ mod walk;
 pub use self::{
     by_path::WriteOptions,
     entries::{MAX_LINKS, MAX_TARGET, NewNode, NewNodeKind},
-    files::MAX_FILE_SIZE,
+    files::{MAX_FILE_SIZE, PreparedWrite},
     records::Snapshot,
 };
 pub(crate) use self::{
     content::{Backing, Content, Extent},
+    layer::{Layer, Slot},
     leaf::{Leaf, Leaves},
-    mutation::{BaseVersions, Mutation},
-    node::{Body, Dentry, Dir, EntryOverride, Link, Meta, Node},
+    mutation::{BaseVersions, Client, Mutation},
+    node::{Body, Dentries, Dentry, Dir, EntryOverride, Link, Meta, Node},
     records::{
         ApplyRecord, ExtraRoots, History, HistoryEdit, SnapshotRecord, StateRef, StoredConflict,
     },
-    state::{Edit, Layer, NodeEdit, Side, Slot, State, Tree},
+    state::{Edit, NodeEdit, Side, State, Tree},
     view::{OpenDir, View},
     walk::{LastSymlink, Walk},
 };

@@ -13,6 +13,21 @@ use crate::{
 /// The base versions that were fetched for an operation so far, by entry.
 pub(crate) type BaseVersions = HashMap<Ino, BaseVersion>;
 
+/// The nanoseconds for which an NFS client's changes of attributes and links leave a file's ctime as
+/// it is. POSIX allows a clock this coarse, and no coarser.
+pub(super) const CTIME_TICK: i64 = 1_000_000_000;
+
+/// Who makes a change or reads a node.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Client {
+    /// Anything but an NFS client.
+    Other,
+    /// An NFS client that asks for a file's attributes at each `open`.
+    Nfs,
+    /// A mount that trusts its cache at `open`, and so must be told of every other change.
+    NoctoMount,
+}
+
 /// One atomic change in the making: a private copy of a state, and the edits made to it so far.
 pub(crate) struct Mutation<'a> {
     pub state: State,
@@ -36,6 +51,10 @@ pub(crate) struct Mutation<'a> {
     pub is_step: bool,
     /// Whether the edits bring in what a source did. The caller then sets the base layer itself.
     pub is_rebase: bool,
+    /// How the edits reach the workspace.
+    pub client: Client,
+    /// Turns on [`Self::kept_ctime`]. It is set for an NFS client while the workspace is mounted.
+    pub keeps_ctime: bool,
     /// Turns on policy checks. It is the handle's policy, which holds beside the state's own.
     pub limits: Option<Policy>,
 }
@@ -55,6 +74,8 @@ impl<'a> Mutation<'a> {
             is_edited: false,
             is_step: true,
             is_rebase: false,
+            client: Client::Other,
+            keeps_ctime: false,
             limits: None,
         }
     }
@@ -134,6 +155,20 @@ impl<'a> Mutation<'a> {
         meta.ctime = self.now.after(meta.ctime);
         change(&mut meta);
         self.edit(ino, NodeEdit::Meta(meta))
+    }
+
+    /// Returns the ctime that a node keeps through a change which leaves its content alone.
+    ///
+    /// Linux's NFS client drops a file's cached content at each new ctime, even one that its own call
+    /// caused. In a mount, a file with content therefore keeps a ctime that is younger than
+    /// `tick`, or with `None` any ctime.
+    pub(super) fn kept_ctime(&self, ino: Ino, tick: Option<i64>) -> Result<Option<Timestamp>> {
+        if !self.keeps_ctime {
+            return Ok(None);
+        }
+        let attr = self.view().attr(ino)?;
+        let is_due = tick.is_some_and(|tick| self.now.0.saturating_sub(attr.ctime.0) >= tick);
+        Ok((attr.kind == Kind::File && attr.size > 0 && !is_due).then_some(attr.ctime))
     }
 
     /// Gives a node a new mtime and a new version, after its content or entries changed.

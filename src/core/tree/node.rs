@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use super::Content;
 use crate::{Attr, Ino, Kind, Name, Owner, SourceMeta, Timestamp, Version, index::IndexEntry};
@@ -13,7 +14,7 @@ use crate::{Attr, Ino, Kind, Name, Owner, SourceMeta, Timestamp, Version, index:
 pub(crate) struct Node {
     pub meta: Meta,
     /// The node's names. The root has none, and neither has a file that is only held.
-    pub dentries: Vec<Dentry>,
+    pub dentries: Dentries,
     pub body: Body,
 }
 
@@ -41,13 +42,16 @@ pub(crate) struct Dentry {
     pub name: Name,
 }
 
+/// The names of a node. Most have one, which takes no memory beyond the node.
+pub(crate) type Dentries = SmallVec<[Dentry; 1]>;
+
 /// The kind and the content of a node.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Body {
     /// A file with whatever content this entry of a source has.
     Follows(Ino),
     File(Content),
-    Dir(Dir),
+    Dir(Box<Dir>),
     Symlink(Arc<[u8]>),
     Special(Kind, (u32, u32)),
 }
@@ -81,6 +85,15 @@ pub(crate) struct Link {
 }
 
 impl Body {
+    pub fn empty_dir() -> Self {
+        Self::Dir(Box::default())
+    }
+
+    /// Returns the source directory that shows through it, if it is a directory.
+    pub fn lower(&self) -> Option<Ino> {
+        if let Self::Dir(dir) = self { dir.lower } else { None }
+    }
+
     pub fn kind(&self) -> Kind {
         match *self {
             Self::Follows(_) | Self::File(_) => Kind::File,
@@ -92,6 +105,24 @@ impl Body {
 }
 
 impl Dir {
+    /// Replaces `name` by the equal one among the entries, if there is one.
+    pub(super) fn share_name(&self, name: &mut Name) {
+        if let Some((own, _)) = self.names.get_key_value(name) {
+            *name = own.clone();
+        }
+    }
+
+    /// Makes both maps use one copy of each name.
+    pub(super) fn share_names(&mut self) {
+        for (name, entry) in &self.names {
+            if let EntryOverride::Link(link) = entry
+                && let Some(copy) = self.order.get_mut(&link.cookie)
+            {
+                *copy = name.clone();
+            }
+        }
+    }
+
     pub fn set(&mut self, name: Name, entry: Option<EntryOverride>) {
         let old = match entry {
             Some(entry) => self.names.insert(name.clone(), entry),
@@ -133,11 +164,11 @@ impl Meta {
 
 impl Node {
     /// Makes the node for an unchanged entry of a source, with these names.
-    pub fn of_source(found: &IndexEntry, dentries: Vec<Dentry>) -> Self {
+    pub fn of_source(found: &IndexEntry, dentries: Dentries) -> Self {
         let source = found.meta();
         let body = match source.kind {
             Kind::File => Body::Follows(found.ino),
-            Kind::Dir => Body::Dir(Dir { lower: Some(found.ino), ..Dir::default() }),
+            Kind::Dir => Body::Dir(Box::new(Dir { lower: Some(found.ino), ..Dir::default() })),
             Kind::Symlink => Body::Symlink(source.target.clone().unwrap_or_default()),
             kind => Body::Special(kind, source.device),
         };
@@ -150,7 +181,7 @@ impl Node {
 
     /// Returns the bytes of its content that are in the store.
     pub fn stored(&self) -> u64 {
-        if let Body::File(content) = &self.body { content.stored } else { 0 }
+        if let Body::File(content) = &self.body { content.stored() } else { 0 }
     }
 
     /// Returns the node's attributes. `source` is the entry that it follows, if it follows one.
@@ -160,13 +191,13 @@ impl Node {
             Body::Follows(_) => {
                 source.map_or((0, 0), |found| (found.meta().size, found.meta().size))
             }
-            Body::File(content) => (content.size, content.used),
+            Body::File(content) => (content.size, content.used()),
             Body::Dir(_) => (4096, 4096),
             Body::Symlink(target) => (target.len() as u64, 0),
             Body::Special(..) => (0, 0),
         };
         let links = match &self.body {
-            Body::Dir(Dir { lower: Some(_), .. }) => 1,
+            Body::Dir(dir) if dir.lower.is_some() => 1,
             Body::Dir(dir) => 2 + dir.subdirs,
             _ => (self.dentries.len() as u32 + meta.held).max(1),
         };

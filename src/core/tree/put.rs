@@ -1,6 +1,6 @@
 //! Sets what a path holds, whatever was there before. No symlink is followed.
 
-use super::{Body, Dentry, Edit, Leaf, Meta, Mutation, Node, NodeEdit, Side, TreeResult};
+use super::{Body, Dentries, Dentry, Edit, Leaf, Meta, Mutation, Node, NodeEdit, Side, TreeResult};
 use crate::{ErrorKind, Ino, Kind, WorkspacePath, index::PinLevel, sqlite_files};
 
 impl Mutation<'_> {
@@ -42,7 +42,7 @@ impl Mutation<'_> {
         let lower = if leaf.is_dir() { leaf.entry() } else { None };
         let ino = lower.unwrap_or_else(|| self.free_number(leaf.ino));
         let meta = Meta { ctime: self.now.after(leaf.meta.ctime), ..leaf.meta };
-        self.put(ino, Node { meta, dentries: vec![dentry.clone()], body: leaf.body.clone() })?;
+        self.put(ino, Node { meta, dentries: [dentry.clone()].into(), body: leaf.body.clone() })?;
         self.set_entry(&dentry, Some(self.new_link(ino, leaf.is_dir())))?;
         Ok(ino)
     }
@@ -61,7 +61,7 @@ impl Mutation<'_> {
                     self.remove_tree(&so_far)?;
                     let view = self.state.view(other);
                     let model = view.at(&so_far).ok().flatten().and_then(|ino| view.leaf(ino).ok());
-                    let Node { meta, body, .. } = self.plain_dir(Vec::new());
+                    let Node { meta, body, .. } = self.plain_dir(Dentries::new());
                     let leaf =
                         model.filter(Leaf::is_dir).unwrap_or(Leaf { ino: Ino(0), meta, body });
                     self.insert(Dentry { dir, name }, &leaf)?

@@ -1,10 +1,12 @@
 //! Reads that may wait for a source or the disk. Their caller must hold a guard, and no lock.
 
+use std::ops::Range;
+
 use bytes::Bytes;
 
 use super::{Backing, Content, Dentry, Extent, LastSymlink, Link, Stop, TreeResult, View};
 use crate::{
-    Attr, Error, ErrorKind, Ino, Result, WorkspacePath,
+    Attr, DataRanges, Error, ErrorKind, Ino, MAX_FILE_SIZE, Result, Version, WorkspacePath, boxed,
     index::{Index, ReadPurpose},
     storage::CHUNK,
 };
@@ -92,6 +94,18 @@ impl Extent {
     }
 }
 
+/// Returns the data ranges of one version of a source's file. Where the index no longer describes
+/// that version, everything counts as data, and reading it reports the failure.
+async fn source_ranges(index: &Index, ino: Ino, version: Version) -> Result<DataRanges> {
+    if let Ok(found) = index.find(ino)
+        && let Some(meta) =
+            [found.meta(), found.listed_meta()].iter().find(|it| it.version == version)
+    {
+        return index.data_ranges(&found, version, meta.size).await;
+    }
+    Ok(DataRanges::whole(MAX_FILE_SIZE))
+}
+
 impl Content {
     pub async fn read(&self, index: &Index, offset: u64, len: u64) -> Result<Bytes> {
         let len = self.size.saturating_sub(offset).min(len);
@@ -115,17 +129,70 @@ impl Content {
         Ok(bytes.into())
     }
 
+    /// Returns the ranges that are not holes, here or in the file or the pin that an extent stands
+    /// for.
+    #[boxed]
+    pub async fn data_ranges(&self, index: &Index) -> Result<DataRanges> {
+        let mut ranges = Vec::new();
+        // The extents of a file that come from a source are mostly of one version of one file.
+        let mut of_source = (None, DataRanges::default());
+        for (start, extent) in Vec::from_iter(self.extents()) {
+            let Extent { backing, offset, len } = extent;
+            let (found, skipped) = match backing {
+                Backing::Stored(blob) => (index.storage.data_ranges(blob.range(offset, len))?, 0),
+                Backing::Source(ino, version) => {
+                    if of_source.0 != Some(backing) {
+                        of_source = (Some(backing), source_ranges(index, ino, version).await?);
+                    }
+                    (of_source.1.within(offset..offset + len), offset)
+                }
+            };
+            let position = |at| start + (at - skipped);
+            ranges.extend(found.iter().map(|range| position(range.start)..position(range.end)));
+        }
+        Ok(ranges.into_iter().collect())
+    }
+
     /// Returns whether both hold the same bytes. Reads only the ranges that they do not share.
     pub async fn equals(&self, index: &Index, other: &Self, other_index: &Index) -> Result<bool> {
-        let mut position = 0;
-        while self.size == other.size && position < self.size {
+        if self.size != other.size {
+            return Ok(false);
+        }
+        // Files that differ mostly do so near their start, before it pays to look for holes.
+        let head = 0..self.size.min(CHUNK);
+        if !self.equals_in(head.clone(), index, other, other_index).await? {
+            return Ok(false);
+        }
+        if head.end == self.size
+            || self.extents().eq(other.extents()) && std::ptr::eq(index, other_index)
+        {
+            return Ok(true);
+        }
+        let data = self.data_ranges(index).await?.union(&other.data_ranges(other_index).await?);
+        for range in Vec::from(data.within(head.end..self.size)) {
+            if !self.equals_in(range, index, other, other_index).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn equals_in(
+        &self,
+        range: Range<u64>,
+        index: &Index,
+        other: &Self,
+        other_index: &Index,
+    ) -> Result<bool> {
+        let mut position = range.start;
+        while position < range.end {
             let (ours, a) = self.piece(position);
             let (theirs, b) = other.piece(position);
             let start = |extent: Extent| (extent.backing, extent.offset);
             let is_comparable = std::ptr::eq(&*index.storage, &*other_index.storage);
-            let mut len = ours.min(theirs);
+            let mut len = ours.min(theirs).min(range.end - position);
             if a.map(start) != b.map(start) || (a.is_some() && !is_comparable) {
-                // Files that differ mostly do so near their start, so the first reads are short.
+                // The first reads are short.
                 len = len.min(CHUNK).min(position.max(4096).saturating_mul(4));
                 let ours = self.read(index, position, len).await?;
                 if ours != other.read(other_index, position, len).await? {
@@ -134,6 +201,6 @@ impl Content {
             }
             position += len;
         }
-        Ok(self.size == other.size)
+        Ok(true)
     }
 }

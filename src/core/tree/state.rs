@@ -6,7 +6,7 @@ use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Body, Dentry, EntryOverride, Extent, History, HistoryEdit, Meta, Node, StateRef,
+    Body, Dentry, EntryOverride, Extent, History, HistoryEdit, Layer, Meta, Node, Slot, StateRef,
     StoredConflict, View,
 };
 use crate::{
@@ -14,20 +14,6 @@ use crate::{
     index::Index,
     storage::{ChainId, Span, Usage},
 };
-
-/// A changed node, or `None` for a source's node that was deleted.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Slot(pub Option<Arc<Node>>);
-
-/// Compares by identity, so that comparing two layers never looks inside a node.
-impl PartialEq for Slot {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
-    }
-}
-
-/// The nodes that differ from what the index has.
-pub(crate) type Layer = OrdMap<Ino, Slot>;
 
 /// One of the two layers of a tree.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -63,6 +49,9 @@ pub(crate) struct Tree {
     pub policy: Policy,
     /// When the policy last changed.
     pub policy_time: Timestamp,
+    /// The number of commits since loading that changed nodes and did not come from a `nocto` mount.
+    /// It is not saved.
+    pub external_commits: u64,
 }
 
 /// One immutable version of a workspace: a tree, and the index that it refers to.
@@ -132,11 +121,12 @@ impl Tree {
         match edit {
             Edit::Slot(side, ino, slot) => {
                 let after = stored(slot.as_ref());
-                let old = put(self.layer(side), ino, slot);
+                let old = put(self.layer(side).for_editing(ino), ino, slot);
                 self.count(side, stored(old.as_ref()), after, after);
             }
             Edit::Node(side, ino, edit) => {
-                let node = self.layer(side).get_mut(&ino).and_then(|slot| slot.0.as_mut());
+                let node = self.layer(side).for_editing(ino).get_mut(&ino);
+                let node = node.and_then(|slot| slot.0.as_mut());
                 let node = Arc::make_mut(node.ok_or_else(|| mismatch(ino))?);
                 let before = node.stored();
                 let (written, is_new) = match edit {
@@ -173,6 +163,37 @@ impl Tree {
             Edit::History(edit) => self.history.apply(edit),
         }
         Ok(())
+    }
+
+    /// Like [`Self::apply`], for an edit that was just decoded. A node and its directory then share
+    /// the memory of each name, as they did when the edit was made.
+    pub fn replay(&mut self, mut edit: Edit) -> Result<()> {
+        match &mut edit {
+            Edit::Slot(side, _, Some(Slot(Some(node)))) => {
+                let layer = self.layer(*side);
+                let node = Arc::make_mut(node);
+                for Dentry { dir, name } in &mut node.dentries {
+                    if let Some(Node { body: Body::Dir(dir), .. }) =
+                        layer.get(dir).and_then(|it| it.0.as_deref())
+                    {
+                        dir.share_name(name);
+                    }
+                }
+                if let Body::Dir(dir) = &mut node.body {
+                    dir.share_names();
+                }
+            }
+            Edit::Node(side, _, NodeEdit::EntryOverride(name, Some(EntryOverride::Link(link)))) => {
+                let node = self.layer(*side).get(&link.ino).and_then(|slot| slot.0.as_ref());
+                if let Some(own) =
+                    node.and_then(|it| it.dentries.first()).filter(|it| it.name == *name)
+                {
+                    *name = own.name.clone();
+                }
+            }
+            _ => {}
+        }
+        self.apply(edit)
     }
 
     fn layer(&mut self, side: Side) -> &mut Layer {
@@ -241,10 +262,7 @@ impl Node {
         match (edit, &mut self.body) {
             (NodeEdit::Meta(meta), _) => self.meta = meta,
             (NodeEdit::Body(new), body) => *body = new,
-            (NodeEdit::AddDentry(dentry), _) => {
-                self.dentries.reserve_exact(1);
-                self.dentries.push(dentry);
-            }
+            (NodeEdit::AddDentry(dentry), _) => self.dentries.push(dentry),
             (NodeEdit::RemoveDentry(dentry), _) => self.dentries.retain(|other| *other != dentry),
             (NodeEdit::EntryOverride(name, entry), Body::Dir(dir)) => dir.set(name, entry),
             (NodeEdit::Lower(lower), Body::Dir(dir)) => dir.lower = lower,

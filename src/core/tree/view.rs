@@ -4,7 +4,9 @@ use std::{borrow::Cow, iter, sync::Arc};
 
 use imbl::ordmap::DiffItem;
 
-use super::{Body, Content, Dentry, Dir, EntryOverride, Layer, Link, Node, Stop, TreeResult};
+use super::{
+    Body, Content, Dentries, Dentry, Dir, EntryOverride, Layer, Link, Node, Stop, TreeResult,
+};
 use crate::{
     Attr, ErrorKind, Fingerprint, Ino, Kind, Name, Result, WorkspacePath,
     access::AccessRules,
@@ -45,7 +47,7 @@ impl<'a> View<'a> {
         // The root is the only node that shows a source directory with a number other than its own.
         let is_top = home == found.root.ino && self.lower(Ino::ROOT) == Some(home);
         let dentry = Dentry { dir: if is_top { Ino::ROOT } else { home }, name: name.clone() };
-        Ok(Cow::Owned(Node::of_source(&found, vec![dentry])))
+        Ok(Cow::Owned(Node::of_source(&found, [dentry].into())))
     }
 
     /// Returns the source directory that shows through `dir`.
@@ -88,7 +90,7 @@ impl<'a> View<'a> {
     pub fn attr_at(&self, ino: Ino, found: &IndexEntry) -> Result<Attr> {
         Ok(match self.own(ino)? {
             Some(node) => node.attr(ino, Some(found)),
-            None => Node::of_source(found, Vec::new()).attr(ino, Some(found)),
+            None => Node::of_source(found, Dentries::new()).attr(ino, Some(found)),
         })
     }
 
@@ -124,7 +126,7 @@ impl<'a> View<'a> {
     /// Opens a directory. Stops if its source's listing has not been read yet.
     pub fn dir(&self, ino: Ino) -> TreeResult<OpenDir<'a>> {
         let (overlay, lower) = match self.own(ino)? {
-            Some(Node { body: Body::Dir(dir), .. }) => (Some(dir), dir.lower),
+            Some(Node { body: Body::Dir(dir), .. }) => (Some(&**dir), dir.lower),
             Some(_) => return Err(ErrorKind::NotDir.into()),
             None => (None, Some(ino)),
         };

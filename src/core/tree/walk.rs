@@ -1,7 +1,7 @@
 //! Resolves paths to nodes. Symlinks resolve inside the workspace, with its root as `/`.
 
 use super::{Dentry, Link, Mutation, NewNode, NewNodeKind, TreeResult, View};
-use crate::{Error, ErrorKind, Ino, Kind, Name, Result, WorkspacePath};
+use crate::{Error, ErrorKind, Ino, Kind, Name, Result, WorkspacePath, path::names_in};
 
 const MAX_SYMLINKS: usize = 40;
 
@@ -141,15 +141,21 @@ impl View<'_> {
 
     /// Returns the node at `path`, without following any symlink or alias.
     pub fn at(&self, path: &WorkspacePath) -> TreeResult<Option<Ino>> {
-        let mut ino = Ino::ROOT;
-        let mut is_dir = true;
-        for name in path.names() {
-            let found = if is_dir { self.lookup(ino, &name)? } else { None };
-            let Some(link) = found else { return Ok(None) };
-            ino = link.ino;
-            is_dir = link.is_dir;
-        }
-        Ok(Some(ino))
+        self.layer.walk(path, |mut chain| {
+            let start = chain.as_mut().map(|chain| chain.seek(path));
+            let (mut ino, rest) = start.unwrap_or((Ino::ROOT, path.as_bytes()));
+            let mut is_dir = true;
+            for name in names_in(rest) {
+                let found = if is_dir { self.lookup(ino, &name)? } else { None };
+                let Some(link) = found else { return Ok(None) };
+                ino = link.ino;
+                is_dir = link.is_dir;
+                if is_dir && let Some(chain) = &mut chain {
+                    chain.push(name.as_bytes(), ino);
+                }
+            }
+            Ok(Some(ino))
+        })
     }
 }
 

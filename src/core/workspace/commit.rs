@@ -12,7 +12,7 @@ use crate::{
     ErrorKind, Ino, LogEntry, Result, blocking, boxed,
     index::Index,
     storage::{CHUNK, RecordContent},
-    tree::{BaseVersions, Mutation, State, Stop, TreeResult},
+    tree::{BaseVersions, Client, Mutation, State, Stop, TreeResult},
 };
 
 /// Less garbage than this is not worth a garbage collection while a writer waits.
@@ -145,6 +145,8 @@ impl Workspace {
             None
         };
         let appended = self.append_record(&mut mutation, tag)?;
+        let is_external = mutation.client != Client::NoctoMount && !mutation.touched.is_empty();
+        mutation.state.tree.external_commits += u64::from(is_external);
         if let Some(step) = step {
             self.0.steps.lock().wrote(step);
         }

@@ -77,7 +77,7 @@ pub(crate) async fn check_unchanged(state: &State, paths: &[WorkspacePath]) -> R
     }
     let found = deltas([state.view(Side::Base), state.live()], &Filter::within(paths)).await?;
     let is_mapping_point = |delta: &&Delta| {
-        let is_dir = delta.after.is_some_and(|item| item.attr.kind == Kind::Dir);
+        let is_dir = delta.after.is_some_and(|item| item.kind == Kind::Dir);
         is_dir && delta.before.is_none() && paths.contains(&delta.path)
     };
     let message = "the workspace has a change there; apply it, move it away or undo it first";

@@ -7,6 +7,7 @@ mod fork;
 mod kernel;
 mod live;
 mod mapping;
+mod marks;
 mod nodes;
 mod open;
 mod open_databases;
@@ -27,16 +28,17 @@ use parking_lot::{Mutex, RwLock};
 
 pub use self::{
     batch::FileOp,
-    kernel::KernelCache,
+    kernel::{FollowedFile, KernelCache},
     live::LiveDirectories,
     mapping::{Mapping, NewMapping},
-    nodes::{DirEntry, DirPage, Nodes},
+    nodes::{AttrPurpose, DirEntry, DirPage, Nodes},
     open::OpenFile,
     role::{Actor, Interface},
     transaction::Transaction,
 };
 pub(crate) use self::{
     mapping::{check_unchanged, first_state},
+    marks::Mark,
     read_cache::ReadCache,
 };
 use crate::{
@@ -72,6 +74,12 @@ use crate::{
 #[derive(Clone)]
 pub struct Workspace(pub(crate) Arc<Inner>, pub(crate) Option<Arc<role::Role>>);
 
+/// See [`Workspace::hold_state`].
+#[derive(Clone)]
+pub struct StateHold {
+    _state: Arc<State>,
+}
+
 /// What all handles to one workspace share.
 pub(crate) struct Inner {
     pub id: ChainId,
@@ -93,6 +101,7 @@ pub(crate) struct Inner {
     /// The operation lock. It is held by an operation that plans on one state and needs the base
     /// layer to stay as it is until it commits.
     pub operation_lock: tokio::sync::Mutex<()>,
+    pub marks: Mutex<marks::Marks>,
     kernel: RwLock<Option<Arc<dyn KernelCache>>>,
     live: RwLock<Option<Arc<dyn LiveDirectories>>>,
     /// The state that unsaved forks of the present state start with, cached by the first such fork.
@@ -112,6 +121,7 @@ crate::send_and_sync!(Inner {
     steps,
     audit_log,
     operation_lock,
+    marks,
     kernel,
     live,
     fork_state
@@ -131,6 +141,7 @@ impl Inner {
             steps: Mutex::default(),
             audit_log: OnceLock::new(),
             operation_lock: Default::default(),
+            marks: Mutex::default(),
             kernel: RwLock::new(None),
             live: RwLock::new(None),
             fork_state: Mutex::new(None),
@@ -223,9 +234,22 @@ impl Workspace {
         &self.0.store.storage
     }
 
+    /// Keeps the present state in memory, so that the caller decides when the next commit's old
+    /// state is freed.
+    #[doc(hidden)]
+    pub fn hold_state(&self) -> StateHold {
+        StateHold { _state: self.0.state.read().clone() }
+    }
+
+    /// Returns whether the workspace was deleted.
+    #[doc(hidden)]
+    pub fn is_deleted(&self) -> bool {
+        self.0.deleted.load(Relaxed)
+    }
+
     /// Fails if the workspace was deleted.
     fn check_present(&self) -> Result<()> {
-        if self.0.deleted.load(Relaxed) { Err(Error::deleted()) } else { Ok(()) }
+        if self.is_deleted() { Err(Error::deleted()) } else { Ok(()) }
     }
 
     /// Returns the present state. To read stored content, use [`Self::guarded_state`].

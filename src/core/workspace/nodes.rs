@@ -5,11 +5,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Workspace;
+use super::{FollowedFile, Workspace};
 use crate::{
-    Attr, ErrorKind, Ino, Name, NewNode, Protection, Result, SetAttr, Timestamp, Transition,
+    Attr, DataRanges, ErrorKind, Ino, Name, NewNode, Protection, Result, SetAttr, Timestamp,
+    Transition,
     index::ReadPurpose,
-    tree::{Dentry, Mutation, State, TreeResult},
+    tree::{Client, Dentry, Mutation, PreparedWrite, State, TreeResult},
 };
 
 /// One name in a directory.
@@ -35,6 +36,17 @@ pub struct DirPage {
     pub end: bool,
 }
 
+/// Why a client is given a node's attributes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AttrPurpose {
+    /// They are part of a listing, for which only a source on the host is asked.
+    Listing,
+    /// The client has asked for them.
+    Stat,
+    /// A program is opening the node.
+    Open,
+}
+
 /// A workspace, addressed by node number. A number that is gone gives [`ErrorKind::Stale`].
 ///
 /// ```
@@ -57,6 +69,7 @@ pub struct DirPage {
 pub struct Nodes<'a> {
     workspace: &'a Workspace,
     tag: Option<u64>,
+    client: Client,
 }
 
 fn dentry(dir: Ino, name: &Name) -> Dentry {
@@ -65,7 +78,14 @@ fn dentry(dir: Ino, name: &Name) -> Dentry {
 
 impl<'a> Nodes<'a> {
     pub(super) fn new(workspace: &'a Workspace) -> Self {
-        Self { workspace, tag: None }
+        Self { workspace, tag: None, client: Client::Other }
+    }
+
+    /// Makes the operations those of an NFS client. `is_nocto` says that it is a mount which trusts
+    /// its cache at `open`. Any other client's change reaches such mounts before it returns.
+    #[doc(hidden)]
+    pub fn for_nfs_client(self, is_nocto: bool) -> Self {
+        Self { client: if is_nocto { Client::NoctoMount } else { Client::Nfs }, ..self }
     }
 
     /// Saves `tag` with each change, for [`Self::was_done`].
@@ -84,11 +104,22 @@ impl<'a> Nodes<'a> {
         self,
         mut operation: impl FnMut(&mut Mutation<'_>) -> TreeResult<T>,
     ) -> Result<T> {
+        let keeps_ctime = self.client != Client::Other && self.workspace.kernel().is_some();
         let with_policies = |mutation: &mut Mutation<'_>| {
             self.workspace.enforce_policies(mutation);
+            mutation.client = self.client;
+            mutation.keeps_ctime = keeps_ctime;
             operation(mutation)
         };
-        Ok(self.workspace.mutate(self.tag, with_policies).await?.0)
+        let (value, touched) = self.workspace.mutate(self.tag, with_policies).await?;
+        self.tell_nocto_mounts(touched).await;
+        Ok(value)
+    }
+
+    async fn tell_nocto_mounts(self, touched: Vec<Ino>) {
+        if self.client == Client::Nfs && self.workspace.nocto_cache().is_some() {
+            self.workspace.revalidate_nocto_mounts(touched).await;
+        }
     }
 
     /// Returns the present state, unless a policy hides `ino` in it.
@@ -120,6 +151,37 @@ impl<'a> Nodes<'a> {
     /// Returns a node's attributes. For a file that follows a mutable source, the source is asked.
     pub async fn fresh_attr(self, ino: Ino) -> Result<Attr> {
         self.showing(ino)?.live().fresh_attr(ino).await
+    }
+
+    /// Like [`Self::fresh_attr`], for attributes that a `nocto` mount will cache. A file that
+    /// follows its source is [watched](crate::KernelCache::watch) from then on.
+    #[doc(hidden)]
+    pub async fn watched_attr(self, ino: Ino, purpose: AttrPurpose) -> Result<Attr> {
+        let state = self.showing(ino)?;
+        let view = state.live();
+        let found = view.followed(ino)?.filter(|found| found.is_following());
+        let Some(found) = found else { return view.attr(ino) };
+        let path = found.path();
+        let mut file = FollowedFile {
+            ino,
+            address: view.index.source(&found)?.address(&path),
+            depth: path.names().count() + 1,
+            revision: found.status.revision,
+            is_opened: purpose == AttrPurpose::Open,
+        };
+        if purpose == AttrPurpose::Listing && !file.address.starts_with(b"/") {
+            return view.attr(ino);
+        }
+        let cache = self.workspace.0.kernel.read().clone();
+        let Some(cache) = cache else { return view.fresh_attr(ino).await };
+        // The watch comes first, so that no change after the question is missed.
+        cache.watch(self.workspace, &file);
+        let attr = view.fresh_attr(ino).await?;
+        if attr.revision != file.revision {
+            file.revision = attr.revision;
+            cache.watch(self.workspace, &file);
+        }
+        Ok(attr)
     }
 
     /// Looks up `name` in `dir`. That also finds a [held](Self::hold) name.
@@ -175,6 +237,21 @@ impl<'a> Nodes<'a> {
         state.live().read(ino, offset, len, ReadPurpose::Use).await
     }
 
+    /// Returns the ranges of a file that are not holes, with the attributes of the version that
+    /// they belong to.
+    #[doc(hidden)]
+    pub async fn data_ranges(self, ino: Ino) -> Result<(DataRanges, Attr)> {
+        let _guard = self.workspace.storage().epoch.enter();
+        let state = self.showing(ino)?;
+        let view = state.live();
+        let Some(mut found) = view.followed(ino)? else {
+            return Ok((view.content(ino)?.data_ranges(view.index).await?, view.attr(ino)?));
+        };
+        view.index.restat(&mut found).await?;
+        let ranges = view.index.data_ranges(&found, found.meta().version, found.meta().size);
+        Ok((ranges.await?, view.attr_at(ino, &found)?))
+    }
+
     /// Returns a symlink's target.
     pub fn read_link(self, ino: Ino) -> Result<Arc<[u8]>> {
         self.showing(ino)?.live().target(ino)
@@ -182,13 +259,28 @@ impl<'a> Nodes<'a> {
 
     /// Writes all of `bytes` at `offset`. The first write to a host file waits for its pin.
     pub async fn write(self, ino: Ino, offset: u64, bytes: &[u8]) -> Result<Transition> {
+        self.write_prepared(ino, offset, &PreparedWrite::new(bytes)).await
+    }
+
+    /// Like [`Self::write`], for a caller that needs the checksums too.
+    #[doc(hidden)]
+    pub async fn write_prepared(
+        self,
+        ino: Ino,
+        offset: u64,
+        data: &PreparedWrite<'_>,
+    ) -> Result<Transition> {
         if self.protection(ino) == Some(Protection::AppendOnly) {
             let guard = self.workspace.storage().epoch.enter();
-            return Box::pin(self.workspace.write_append_only(ino, offset, bytes, &guard)).await;
+            let change =
+                Box::pin(self.workspace.write_append_only(ino, offset, data.bytes, &guard)).await?;
+            drop(guard);
+            self.tell_nocto_mounts(vec![ino]).await;
+            return Ok(change);
         }
         Ok(self
             .change(|mutation| {
-                mutation.with_transition(ino, |mutation| mutation.write(ino, offset, bytes))
+                mutation.with_transition(ino, |mutation| mutation.write_prepared(ino, offset, data))
             })
             .await?
             .1)
@@ -261,6 +353,12 @@ impl<'a> Nodes<'a> {
         self.change_dir(dir, |mutation| mutation.hold(&dentry(dir, name), &dentry(dir, held))).await
     }
 
+    /// Makes a read-only file with these bytes that has only a [held](Self::hold) name.
+    #[doc(hidden)]
+    pub async fn hold_new(self, dir: Ino, held: &Name, bytes: &[u8]) -> Result<Ino> {
+        self.change(|mutation| Ok(mutation.hold_new(&dentry(dir, held), bytes)?)).await
+    }
+
     /// Drops a held name, even of a directory that is gone. Returns whether there was one.
     pub async fn release(self, dir: Ino, held: &Name) -> Result<bool> {
         self.change(|mutation| Ok(mutation.release(&dentry(dir, held))?)).await
@@ -268,6 +366,7 @@ impl<'a> Nodes<'a> {
 
     /// Drops all held names, once their client has gone.
     pub async fn release_all(self) -> Result<()> {
+        *self.workspace.0.marks.lock() = Default::default();
         self.change(|mutation| Ok(mutation.release_all()?)).await
     }
 }

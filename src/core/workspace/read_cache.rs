@@ -15,9 +15,9 @@ use crate::{
 };
 
 /// The largest file that is cached.
-const MAX_FILE_BYTES: u64 = 16 << 10;
+const MAX_FILE_BYTES: u64 = 64 << 10;
 /// The capacity of the cache, in bytes.
-const CAPACITY: u64 = 4 << 20;
+const CAPACITY: u64 = 64 << 20;
 
 pub(crate) type ReadCache = Cache<Key, CachedFile, ByLength, foldhash::fast::RandomState>;
 
@@ -55,7 +55,7 @@ impl Weighter<Key, CachedFile> for ByLength {
 /// Returns whether the file's content is fixed, so that no source can change what a read returns.
 fn has_fixed_content(view: View<'_>, ino: Ino) -> Result<bool> {
     Ok(match view.followed(ino)? {
-        Some(found) => !found.root.mutable,
+        Some(found) => !found.is_following(),
         None => view.content(ino)?.extents().all(|it| matches!(it.1.backing, Backing::Stored(_))),
     })
 }

@@ -4,13 +4,49 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{
+    batch::Batch,
     stage::FEW,
     tasks::{Task, Writer, changed_error},
 };
 use crate::{
-    ErrorKind, Ino, Kind, Result, TempFile, Version, WorkspacePath, WriteOp, merge::same_leaf,
+    Error, ErrorKind, Ino, Kind, Result, Version, WorkspacePath, WriteOp, merge::same_leaf,
     tree::Leaf,
 };
+
+/// One of the things that a task does to its path.
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Remove,
+    /// Makes the directory, or renames the temporary file to a path that is free.
+    Add,
+    /// Renames the temporary file over the old one.
+    Replace,
+    SetMode,
+}
+
+impl Step {
+    /// Returns the step that puts a task's new node in place, if nothing was removed for it.
+    fn put(task: &Task) -> Self {
+        if task.before.is_some() && task.temp_file.is_some() { Self::Replace } else { Self::Add }
+    }
+
+    /// Returns the step's operation. It expects the old node to have `version`, or by default the
+    /// version that the plan found.
+    fn operation(self, task: &Task, version: Option<Version>) -> WriteOp {
+        let path = task.below.clone();
+        let old = task.before.as_ref().filter(|old| !old.is_dir());
+        let version = version.or(old.map(|old| old.meta.version));
+        let mode = task.after.as_ref().map_or(0, |new| new.meta.mode);
+        match (self, task.temp_file.clone(), version) {
+            (Self::Remove, _, Some(version)) => WriteOp::Remove { path, version },
+            (Self::Remove, _, None) => WriteOp::RemoveDir { path },
+            (Self::SetMode, ..) => WriteOp::SetMode { path, mode },
+            (_, None, _) => WriteOp::MakeDir { path, mode: mode | 0o700 },
+            (Self::Add, Some(draft), _) => WriteOp::Install { draft, path, replaces: None },
+            (Self::Replace, Some(draft), replaces) => WriteOp::Install { draft, path, replaces },
+        }
+    }
+}
 
 impl Writer<'_> {
     /// Fails unless the path still holds what it did, and returns its version now. A file with a
@@ -34,54 +70,41 @@ impl Writer<'_> {
         if is_same { Ok(now.map(|now| now.version)) } else { Err(changed_error(&task.path)) }
     }
 
-    /// Carries out an operation that expects the version of what it replaces. If only the version
-    /// has changed, it is tried once more.
-    async fn replace(
-        &self,
-        task: &Task,
-        old: &Leaf,
-        op: impl Fn(Version) -> WriteOp,
-    ) -> Result<()> {
-        match self.perform(task, op(old.meta.version)).await {
-            Err(error) if error.kind() == ErrorKind::SourceChanged => {
-                self.perform(task, op(self.check_again(task).await?.ok_or(error)?)).await
+    /// Carries out `steps` in order.
+    async fn run(&self, mut steps: &[(&Task, Step)]) -> Result<()> {
+        while !steps.is_empty() {
+            let mut batch = Batch::default();
+            let mut count = 0;
+            for &(task, step) in steps {
+                if !batch.takes(task) {
+                    break;
+                }
+                batch.push(task, step.operation(task, None));
+                count += 1;
             }
-            outcome => outcome,
+            if let Some((position, error)) = self.try_batch(batch).await? {
+                let &(task, step) = steps.get(position).ok_or_else(|| error.clone())?;
+                self.after_failure(task, step, error).await?;
+                count = position + 1;
+            }
+            steps = &steps[count..];
         }
+        Ok(())
     }
 
-    async fn remove(&self, task: &Task) -> Result<()> {
-        let path = || task.below.clone();
-        match &task.before {
-            Some(old) if !old.is_dir() => {
-                self.replace(task, old, |version| WriteOp::Remove { path: path(), version }).await
+    /// Finishes a step whose operation has failed, or returns the error.
+    async fn after_failure(&self, task: &Task, step: Step, error: Error) -> Result<()> {
+        let removes_dir = step == Step::Remove && task.before.as_ref().is_none_or(Leaf::is_dir);
+        let expects_version = step == Step::Replace || (step == Step::Remove && !removes_dir);
+        match error.kind() {
+            // If only the version has changed, it is tried once more.
+            ErrorKind::SourceChanged if expects_version => {
+                let version = self.check_again(task).await?.ok_or(error)?;
+                self.perform(task, step.operation(task, Some(version))).await
             }
-            _ => match self.perform(task, WriteOp::RemoveDir { path: path() }).await {
-                // Something was put in it meanwhile, and stays.
-                Err(error) if error.kind() == ErrorKind::NotEmpty && task.after.is_none() => Ok(()),
-                outcome => outcome,
-            },
-        }
-    }
-
-    /// Makes a task's directory, or renames its temporary file over `old`.
-    async fn put(&self, task: &Task, old: Option<&Leaf>) -> Result<()> {
-        let path = || task.below.clone();
-        let install = |temp_file: &TempFile, replaces| WriteOp::Install {
-            draft: temp_file.clone(),
-            path: path(),
-            replaces,
-        };
-        match (&task.after, &task.temp_file, old) {
-            (None, ..) => Ok(()),
-            (Some(dir), None, _) => {
-                self.perform(task, WriteOp::MakeDir { path: path(), mode: dir.meta.mode | 0o700 })
-                    .await
-            }
-            (_, Some(temp_file), Some(old)) => {
-                self.replace(task, old, |it| install(temp_file, Some(it))).await
-            }
-            (_, Some(temp_file), None) => self.perform(task, install(temp_file, None)).await,
+            // Something was put in the directory meanwhile, and stays.
+            ErrorKind::NotEmpty if removes_dir && task.after.is_none() => Ok(()),
+            _ => Err(error),
         }
     }
 
@@ -91,13 +114,9 @@ impl Writer<'_> {
         self.check_database_closed(main).await?;
         let Some((first, companions)) = tasks.split_first() else { return Ok(()) };
         if first.path != *main || companions.is_empty() {
-            for task in tasks {
-                match task.after {
-                    Some(_) => self.put(task, task.before.as_ref()).await?,
-                    None => self.remove(task).await?,
-                }
-            }
-            return Ok(());
+            let step =
+                |task: &Task| if task.after.is_some() { Step::put(task) } else { Step::Remove };
+            return self.run(&Vec::from_iter(tasks.iter().map(|&task| (task, step(task))))).await;
         }
         if self.is_apply {
             for task in tasks {
@@ -106,17 +125,17 @@ impl Writer<'_> {
         }
         // The syncs keep this order on the disk too, should the power fail.
         if first.before.is_some() {
-            self.remove(first).await?;
+            self.run(&[(first, Step::Remove)]).await?;
             self.sync(std::slice::from_ref(*first), false).await?;
         }
-        for task in companions.iter().filter(|task| task.before.is_some()) {
-            self.remove(task).await?;
-        }
-        for task in companions {
-            self.put(task, None).await?;
-        }
+        let old = companions.iter().filter(|it| it.before.is_some()).map(|&it| (it, Step::Remove));
+        let new = companions.iter().filter(|it| it.after.is_some()).map(|&it| (it, Step::Add));
+        self.run(&Vec::from_iter(old.chain(new))).await?;
         self.sync(std::slice::from_ref(*first), false).await?;
-        self.put(first, None).await
+        if first.after.is_some() {
+            self.run(&[(first, Step::Add)]).await?;
+        }
+        Ok(())
     }
 
     /// Changes the destination. Additions come before removals, so a moved file is never absent.
@@ -144,32 +163,31 @@ impl Writer<'_> {
                 databases.entry(main).or_default().push(task);
             }
         }
+        let mut steps = Vec::new();
         for (phase, is_removal) in [(early, true), (new, false), (late, true)] {
             for task in phase {
                 match &task.database {
                     // A database is written as a whole when the first of its files is due.
                     Some(main) => {
                         if let Some(files) = databases.remove(main) {
+                            self.run(&std::mem::take(&mut steps)).await?;
                             self.install_database(main, &files).await?;
                         }
                     }
-                    None if is_removal => self.remove(task).await?,
-                    None if task.removes() => self.put(task, None).await?,
-                    None => self.put(task, task.before.as_ref()).await?,
+                    None if is_removal => steps.push((task, Step::Remove)),
+                    None if task.removes() => steps.push((task, Step::Add)),
+                    None => steps.push((task, Step::put(task))),
                 }
             }
         }
         for task in tasks.iter().rev() {
             let is_due =
-                |new: &&Leaf| task.is_chmod() || (new.is_dir() && new.meta.mode & 0o700 != 0o700);
-            if let Some(new) = task.after.as_ref().filter(is_due) {
-                self.perform(
-                    task,
-                    WriteOp::SetMode { path: task.below.clone(), mode: new.meta.mode },
-                )
-                .await?;
+                |new: &Leaf| task.is_chmod() || (new.is_dir() && new.meta.mode & 0o700 != 0o700);
+            if task.after.as_ref().is_some_and(is_due) {
+                steps.push((task, Step::SetMode));
             }
         }
+        self.run(&steps).await?;
         self.sync(tasks, tasks.len() > FEW).await
     }
 

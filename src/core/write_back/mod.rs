@@ -6,6 +6,7 @@
 
 mod apply;
 
+mod batch;
 mod install;
 mod record;
 

@@ -201,13 +201,16 @@ impl Workspace {
         }
         let tasks = writer.tasks(&plan).await?;
         let written = async {
-            writer.stage(&tasks).await?;
-            writer.install(&tasks).await
+            let reflinked = writer.stage(&tasks).await?;
+            writer.install(&tasks).await.map(|()| reflinked)
         };
-        if let Err(error) = written.await {
-            let _ = writer.discard(&temp_files(&tasks)).await;
-            return Err(error);
-        }
+        let reflinked = match written.await {
+            Ok(reflinked) => reflinked,
+            Err(error) => {
+                let _ = writer.discard(&temp_files(&tasks)).await;
+                return Err(error);
+            }
+        };
         let files =
             tasks.iter().filter_map(|task| task.after.as_ref()).filter(|leaf| !leaf.is_dir());
         let size = |leaf: &Leaf| {
@@ -220,7 +223,7 @@ impl Workspace {
         Ok(Transferred {
             files: files.clone().count() as u64,
             bytes: files.map(size).sum(),
-            reflinked: writer.reflinked,
+            reflinked,
         })
     }
 

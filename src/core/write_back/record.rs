@@ -34,7 +34,7 @@ impl Writer<'_> {
             }
             *old =
                 old.pinned(index, PinLevel::Always).await.map_err(|error| error.at(&task.path))?;
-            if old.content(index).is_ok_and(|content| content.stored < content.size) {
+            if old.content(index).is_ok_and(|content| content.stored() < content.size) {
                 return Err(super::tasks::changed_error(&task.path));
             }
         }

@@ -59,10 +59,6 @@ pub(super) struct Writer<'a> {
     pub is_apply: bool,
     /// Whether files may be made by reflink.
     pub reflinks: bool,
-    /// How many files were made by reflink.
-    pub reflinked: u64,
-    /// The roots of the sources from which a reflink has failed. It is not tried again for those.
-    pub unclonable: HashSet<Ino>,
     pub if_open: IfOpen,
     pub file_merger: Option<&'a dyn FileMerger>,
     pub openable: Openable,
@@ -74,7 +70,7 @@ pub(super) fn changed_error(path: &WorkspacePath) -> Error {
     Error::new(ErrorKind::SourceChanged, "it changed in the source just now").at(path)
 }
 
-fn failed(path: &WorkspacePath) -> impl FnOnce(io::Error) -> Error {
+pub(super) fn failed(path: &WorkspacePath) -> impl FnOnce(io::Error) -> Error {
     move |cause| {
         let kind = match cause.kind() {
             io::ErrorKind::AlreadyExists => return changed_error(path),
@@ -98,8 +94,6 @@ impl<'a> Writer<'a> {
             progress,
             is_apply,
             reflinks: true,
-            reflinked: 0,
-            unclonable: HashSet::new(),
             if_open,
             file_merger: None,
             openable: Openable::default(),

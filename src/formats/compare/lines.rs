@@ -3,7 +3,7 @@
 use imara_diff::{Algorithm, Diff, InternedInput};
 
 use super::Comparison;
-use crate::{LineDiff, SectionDiff};
+use crate::{DiffLine, SectionDiff};
 
 impl Comparison {
     pub(super) fn lines(&mut self, [old, new]: [&[String]; 2], diff: &mut SectionDiff) {
@@ -16,7 +16,7 @@ impl Comparison {
         let line = |a: Option<u32>, b: Option<u32>| {
             let text = b.map_or_else(|| &old[a.unwrap_or(0) as usize], |b| &new[b as usize]);
             let [old, new] = [a, b].map(|position| position.map(|it| u64::from(it) + 1));
-            LineDiff { old, new, text: text.clone() }
+            DiffLine { old, new, text: text.clone() }
         };
         let context = self.options.context;
         // The first old line that is not listed yet.

@@ -12,6 +12,7 @@ mod history;
 mod maintenance;
 mod mappings;
 mod merging;
+mod mounts;
 mod remotes;
 mod rename;
 mod review;

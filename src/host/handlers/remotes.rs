@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use sandfs_core::{
     ChangeQuery, CommitRef, Error, ErrorKind, MergeOptions, Progress, Refreshed, Remedy, Result,
     Source, SourceOpener, Workspace,
@@ -182,6 +183,10 @@ impl Handles<MoveToPublished> for Session {
     }
 }
 
+/// The annotation of a workspace that was made to review a published one: that one's line, in hex.
+/// No other workspace is reused for a later commit.
+const REVIEWED_LINE: &str = "reviewed-line-1";
+
 impl Handles<ImportPublished> for Session {
     async fn handle(&mut self, ImportPublished { name }: ImportPublished) -> Result<Summary> {
         let reference = RemoteRef::parse(&name)?;
@@ -189,6 +194,7 @@ impl Handles<ImportPublished> for Session {
         let source = theirs.published_source().ok_or(ErrorKind::Invalid)?;
         let commits = source.published().ok_or(ErrorKind::Invalid)?.commit().latest();
         let own_line = commits.first().ok_or(ErrorKind::Invalid)?.line;
+        let own_line = Bytes::from(format!("{own_line:016x}"));
         let saved = self.host.saved()?.clone();
 
         let numbered = (1..).map(|number| numbered_name(reference.name(), number));
@@ -196,8 +202,8 @@ impl Handles<ImportPublished> for Session {
         for candidate in [reference.name().to_owned()].into_iter().chain(numbered) {
             local = candidate;
             let Ok(info) = saved.info(&local) else { break };
-            if saved.open(info.id).await.and_then(|it| it.contains_line(own_line)).unwrap_or(false)
-            {
+            let mark = saved.open(info.id).await.and_then(|it| it.annotation(REVIEWED_LINE));
+            if mark.is_ok_and(|mark| mark.as_ref() == Some(&own_line)) {
                 break;
             }
         }
@@ -208,6 +214,9 @@ impl Handles<ImportPublished> for Session {
             self.handle(Fork { name: from, names: vec![local.clone()] }).await?;
         }
         let workspace = self.workspace(&local).await?;
+        if is_new {
+            workspace.annotate(REVIEWED_LINE, own_line).await?;
+        }
         let _step = workspace.call(format!("merge {}", reference.latest()));
         if let Err(error) = workspace.merge_with(&theirs, &MergeOptions::default()).await {
             if is_new {

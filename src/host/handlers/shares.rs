@@ -5,7 +5,7 @@ use sandfs_nfs::OVERVIEW;
 
 use crate::{
     api::*,
-    host::{Session, saved::SavedStore},
+    host::{Session, saved::SavedStore, shares::Shares},
     mount::live::venv,
 };
 
@@ -20,6 +20,16 @@ async fn release_open_files(saved: &SavedStore, name: &str) {
         async { saved.workspace(&WorkspaceRef::parse(name)).await?.nodes().release_all().await };
     if let Err(error) = release.await {
         tracing::warn!("cannot free the open files of {name}: {error}");
+    }
+}
+
+/// Like [`release_open_files`], if no mount is left that could have them open.
+pub(super) async fn release_if_unmounted(shares: &Shares, saved: &SavedStore, name: &str) {
+    let Ok(info) = saved.info(name) else { return };
+    // The mounts of other machines are not in this machine's table.
+    let is_local = shares.note(info.id).is_ok_and(|note| note.endpoints.listen.is_none());
+    if is_local && shares.mounts(Some(name)).is_empty() {
+        release_open_files(saved, name).await;
     }
 }
 
@@ -75,12 +85,7 @@ impl Handles<MountsChanged> for Session {
         let saved = self.host.saved()?;
         let shares = &self.host.shares;
         for name in names {
-            let Ok(info) = saved.info(&name) else { continue };
-            // The mounts of other machines are not in this machine's table.
-            let is_local = shares.note(info.id).is_ok_and(|note| note.endpoints.listen.is_none());
-            if is_local && shares.mounts(Some(&name)).is_empty() {
-                release_open_files(saved, &name).await;
-            }
+            release_if_unmounted(shares, saved, &name).await;
         }
         shares.revalidate_overviews().await;
         saved.store.sync().await

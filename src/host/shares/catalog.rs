@@ -6,18 +6,21 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use sandfs_core::{ErrorKind, Result, Workspace};
 use sandfs_nfs::{Backend, ShareRecord};
-use sandfs_sources::FolderSource;
+use sandfs_sources::{FolderSource, MOUNT_CONFIG};
 
 use super::notes::{SavedNotes, ShareNote};
-use crate::mount::nfs::{MountKernelCache, MountWatch, helper::Helpers};
+use crate::mount::nfs::{
+    FollowedFiles, MountKernelCache, MountWatch, git_monitor, helper::Helpers,
+};
 
 pub(super) struct Catalog {
     pub entries: Entries,
     pub watch: Arc<MountWatch>,
     pub helpers: Arc<Helpers>,
+    pub followed: Arc<FollowedFiles>,
 }
 
-sandfs_core::send_and_sync!(Catalog { entries, watch, helpers });
+sandfs_core::send_and_sync!(Catalog { entries, watch, helpers, followed });
 
 pub(super) enum Entries {
     /// A share has the id of its workspace in the store.
@@ -45,7 +48,13 @@ impl Catalog {
     fn connect_kernel_cache(&self, workspace: &Workspace, name: String) {
         let watch = self.watch.clone();
         let helpers = self.helpers.clone();
-        workspace.set_kernel_cache(Some(Arc::new(MountKernelCache { name, watch, helpers })));
+        let followed = self.followed.clone();
+        workspace.set_kernel_cache(Some(Arc::new(MountKernelCache {
+            name,
+            watch,
+            helpers,
+            followed,
+        })));
     }
 
     /// Calls `visit` on an in-memory share, if there is one with this id.
@@ -134,6 +143,12 @@ impl Backend for Catalog {
 
     fn save(&self, id: u64, record: &ShareRecord) -> Result<()> {
         self.change_note(id, |note| note.record = Some(record.clone()))
+    }
+
+    /// git's hook asks the daemon, so a workspace that lives in another process has no monitor.
+    fn git_dir_file(&self, name: &[u8]) -> Option<Vec<u8>> {
+        let Entries::Saved(notes) = &self.entries else { return None };
+        (name == MOUNT_CONFIG.as_bytes()).then(|| git_monitor::config(&notes.home))
     }
 
     fn mounted_at(&self, name: &str) -> Option<Vec<u8>> {

@@ -22,7 +22,7 @@ use self::{
 use crate::{
     api::{ExportOptions, Share},
     mount::nfs::{
-        Mount, MountWatch, guard_port,
+        FollowedFiles, Mount, MountWatch, guard_port,
         helper::{HelperRequest, Helpers},
     },
     platform::{Home, cannot, into_async, listen, system},
@@ -44,7 +44,24 @@ struct Serving {
 }
 
 fn catalog(home: &Home, entries: Entries, watch: Arc<MountWatch>) -> Arc<Catalog> {
-    Arc::new(Catalog { entries, watch, helpers: Arc::new(Helpers::new(home)) })
+    let helpers = Arc::new(Helpers::new(home));
+    let followed = FollowedFiles::new(watch.clone(), helpers.clone());
+    Arc::new(Catalog { entries, watch, helpers, followed })
+}
+
+/// Makes the `nocto` mounts of an earlier serving process look up each name again. That process
+/// may have died before it told them of a change, and its watches have gone with it.
+async fn revalidate_old_mounts(catalog: Arc<Catalog>, ids: Vec<u64>) {
+    for id in ids {
+        let revalidate = async {
+            let workspace = catalog.open(id).await?;
+            workspace.revalidate_nocto_mounts(workspace.listed_dirs()?).await;
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = revalidate.await {
+            tracing::warn!("a mount may show old content for up to an hour: {error}");
+        }
+    }
 }
 
 impl Shares {
@@ -77,6 +94,7 @@ impl Shares {
         let server = Server::new(system::owner(), overview, catalog.clone());
         let mut listeners = Listeners::new(Some(home), &server, loopback);
         let workspaces = store.list().into_iter().map(|info| (info.id, info.name));
+        let mut trusting = Vec::new();
         for (id, name) in workspaces.chain([(OVERVIEW, String::new())]) {
             let note = match catalog.note(id) {
                 Ok(note) => note,
@@ -92,8 +110,10 @@ impl Shares {
                 && let Some(record) = note.record
             {
                 server.restore(id, &name, record);
+                trusting.extend(catalog.watch.table().has_nocto_mount(&name).then_some(id));
             }
         }
+        tokio::spawn(revalidate_old_mounts(catalog.clone(), trusting));
         let notified = server.clone();
         catalog.watch.start(move || notified.overview_changed())?;
         let serving = OnceCell::from(Serving { server, loopback, listeners: listeners.into() });

@@ -55,7 +55,7 @@ impl ShareNote {
 
 /// Reads and writes the notes of a home.
 pub(super) struct SavedNotes {
-    home: Home,
+    pub home: Home,
     pub store: Store,
     /// Held from reading a note until it is written again.
     changing: Mutex<()>,

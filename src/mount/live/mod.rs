@@ -18,7 +18,6 @@ mod source_watch;
 mod stat;
 mod stat_cache;
 pub(crate) mod venv;
-mod watch;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -26,6 +25,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use sandfs_core::{Result, Workspace};
 
+use self::source_watch::SourceWatches;
 pub(crate) use self::{
     directory::{DirectoryConfig, DirectoryLayout, LiveDirectory},
     group::{DirectoryGroup, DirectoryHandle},
@@ -33,7 +33,7 @@ pub(crate) use self::{
     populate::Populated,
     source_watch::{SourceCursor, measure},
 };
-use self::{source_watch::SourceWatches, watch::Watcher};
+use super::watch::{self, Watcher};
 use crate::{mount::nfs::MountWatch, platform::Home};
 
 /// A workspace's family and id, which together are unique in this process.

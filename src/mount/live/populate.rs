@@ -4,13 +4,14 @@ use std::{
     collections::{BTreeMap, HashMap},
     fs::{self, File},
     io::{self, Seek, SeekFrom, Write},
+    ops::Range,
     path::{Path, PathBuf},
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
 use sandfs_core::{
     Attr, Baseline, Error, ErrorKind, Ino, Kind, ManifestEntry, Progress, Result, Workspace,
-    WorkspacePath, os_str,
+    WorkspacePath, is_all_zero, os_str,
 };
 use tokio::runtime::Handle;
 
@@ -62,26 +63,35 @@ impl Populated {
 /// Copies a file of the workspace into an empty file, and leaves holes where it has only zeros.
 /// Returns the attributes of the version that it copied.
 pub(super) fn copy_out(view: &Workspace, ino: Ino, file: &mut File) -> Result<Attr> {
-    let mut offset = 0;
-    let mut first = None::<Attr>;
-    loop {
-        let (bytes, attr) = super::block_on(view.nodes().read(ino, offset, CHUNK))?;
-        if first.get_or_insert(attr).version != attr.version {
-            return Err(ErrorKind::SourceChanged.into());
+    let nodes = view.nodes();
+    let mut copy = |range: Range<u64>| {
+        let read = nodes.read(ino, range.start, range.end - range.start);
+        let (bytes, attr) = super::block_on(read)?;
+        if !is_all_zero(&bytes) {
+            let position = file.seek(SeekFrom::Start(range.start));
+            position.and_then(|_| file.write_all(&bytes)).map_err(cannot("write it"))?;
         }
-        let is_hole = bytes.iter().all(|&byte| byte == 0);
-        if !is_hole {
-            let written = file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(&bytes));
-            written.map_err(cannot("write it"))?;
+        Ok::<_, Error>((bytes.len() as u64, attr))
+    };
+    // Most files end within their first chunk, and are not worth a search for holes.
+    let (len, attr) = copy(0..CHUNK)?;
+    let mut size = len;
+    if len == CHUNK && (len < attr.size || attr.is_unsized) {
+        let (data, sized) = super::block_on(nodes.data_ranges(ino))?;
+        let check = |now: Attr| match now.version == attr.version {
+            true => Ok(()),
+            false => Err(Error::from(ErrorKind::SourceChanged)),
+        };
+        check(sized)?;
+        for range in data.within(CHUNK..sized.size).chunks(CHUNK) {
+            check(copy(range)?.1)?;
         }
-        offset += bytes.len() as u64;
-        if (bytes.len() as u64) < CHUNK || (offset >= attr.size && !attr.is_unsized) {
-            if is_hole {
-                file.set_len(offset).map_err(cannot("write it"))?;
-            }
-            return Ok(attr);
-        }
+        size = sized.size;
     }
+    if file.stream_position().map_err(cannot("write it"))? < size {
+        file.set_len(size).map_err(cannot("write it"))?;
+    }
+    Ok(Attr { size, is_unsized: false, ..attr })
 }
 
 /// Returns the host file that an entry follows, if it follows one.
@@ -214,11 +224,15 @@ fn write_files<'a>(
 }
 
 impl Populated {
-    /// Records the result of writing one path. Fails only for a [fatal](is_fatal) error.
-    fn add(&mut self, path: &WorkspacePath, outcome: Result<CacheEntry>) -> Result<()> {
+    /// Records the result of writing one path in `dir`. Fails only for a [fatal](is_fatal) error.
+    fn add(&mut self, dir: &Path, path: &WorkspacePath, outcome: Result<CacheEntry>) -> Result<()> {
         match outcome {
             Ok(cached) => {
-                self.bytes += cached.stat.size.next_multiple_of(4096);
+                let sparse = cached.stat.is_sparse.then(|| fs::metadata(path.under(dir)?));
+                self.bytes += match sparse {
+                    Some(Ok(meta)) => system::allocated(&meta),
+                    _ => cached.stat.size.next_multiple_of(4096),
+                };
                 self.entries.insert(path.clone(), cached);
             }
             Err(error) if is_fatal(&error) => return Err(error.at(path)),
@@ -276,7 +290,7 @@ pub(super) fn populate(
                 make(path, &|host| system::make_special(host, &it.attr, it.target.as_deref()))
             }
         };
-        populated.add(path, outcome)?;
+        populated.add(dir, path, outcome)?;
     }
     let mut reads = Vec::new();
     for (path, entry, outcome) in write_files(state.view(), dir, &files, purpose, progress) {
@@ -298,13 +312,13 @@ pub(super) fn populate(
                 }
             }
         }
-        populated.add(path, outcome)?;
+        populated.add(dir, path, outcome)?;
     }
     state.note_reads(&reads);
     for (first, path) in &links {
         let outcome = make(path, &|to| fs::hard_link(first.under(dir)?, to));
         let origin = populated.entries.get(*first).map_or(Origin::Imported, |it| it.origin);
-        populated.add(path, outcome.map(|cached| CacheEntry { origin, ..cached }))?;
+        populated.add(dir, path, outcome.map(|cached| CacheEntry { origin, ..cached }))?;
     }
     // Each new hard link has changed the file's link count and ctime.
     for path in links.iter().flat_map(|(first, path)| [*first, *path]) {

@@ -17,6 +17,7 @@ use super::{
     stat::{Identity, NodeType, Stat},
     watch::Watch,
 };
+use crate::platform::system;
 
 /// The most changed paths that are remembered for one folder. Beyond that, the whole folder counts
 /// as changed.
@@ -51,6 +52,11 @@ fn walk(
     true
 }
 
+/// Returns a file's length without its holes.
+fn bytes_to_copy(meta: &fs::Metadata) -> u64 {
+    if Stat::from(meta).is_sparse { system::allocated(meta) } else { meta.len() }
+}
+
 /// Returns all paths in a source folder and their total size, or `None` once either passes its
 /// limit.
 pub(crate) fn measure(
@@ -61,7 +67,7 @@ pub(crate) fn measure(
     let mut paths = Vec::new();
     let mut bytes = 0u64;
     let count = |path, entry: &fs::DirEntry| {
-        bytes = bytes.saturating_add(entry.metadata().map_or(0, |it| it.len()));
+        bytes = bytes.saturating_add(entry.metadata().map_or(0, |it| bytes_to_copy(&it)));
         paths.push(path);
         paths.len() <= max_paths && bytes <= max_bytes
     };

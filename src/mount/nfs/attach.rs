@@ -153,11 +153,13 @@ impl MountPoint {
     }
 
     /// Mounts a share that this process serves on `dir`. A child process makes the system call.
-    pub(crate) fn mount_own_share(share: &Share, dir: &Path) -> Result<Self> {
+    pub(crate) fn mount_own_share(share: &Share, dir: &Path, nocto: bool) -> Result<Self> {
         let table = MountTable::from_rows(&super::os::rows()?, &[share.address]);
         let point = Self::check_location(&table, None, dir)?.check_system(dir)?;
         point.create_dir()?;
-        explain_missing_client(share.privileged(point.dir.clone()).run_in_child(&program(), true))?;
+        explain_missing_client(
+            share.privileged(point.dir.clone(), nocto).run_in_child(&program(), true),
+        )?;
         Ok(point)
     }
 
@@ -167,6 +169,7 @@ impl MountPoint {
         &self,
         home: &Home,
         share: &Share,
+        nocto: bool,
         program: &Path,
         has_used_ticket: &mut bool,
     ) -> Result<()> {
@@ -190,7 +193,7 @@ impl MountPoint {
                 }
             }
             _ => {
-                let outcome = share.privileged(dir).run_as_root(program);
+                let outcome = share.privileged(dir, nocto).run_as_root(program);
                 *has_used_ticket = outcome.is_ok();
                 explain_missing_client(outcome)
             }

@@ -3,10 +3,10 @@
 use std::{io, sync::Arc};
 
 use async_trait::async_trait;
-use sandfs_core::{KernelCache, WorkspacePath};
+use sandfs_core::{FollowedFile, KernelCache, Workspace, WorkspacePath};
 
 use crate::mount::nfs::{
-    MountWatch,
+    FollowedFiles, Mount, MountWatch,
     helper::{HelperRequest, Helpers},
 };
 
@@ -18,6 +18,24 @@ pub(crate) struct MountKernelCache {
     pub name: String,
     pub watch: Arc<MountWatch>,
     pub helpers: Arc<Helpers>,
+    pub followed: Arc<FollowedFiles>,
+}
+
+impl MountKernelCache {
+    async fn revalidate_in(&self, mounts: Vec<Mount>, paths: &[WorkspacePath]) -> io::Result<()> {
+        for mount in mounts {
+            let on_host = |path: &WorkspacePath| {
+                let below = path.strip_prefix(&mount.top)?;
+                Some(below.under(&mount.dir).ok()?.into())
+            };
+            for batch in paths.chunks(BATCH) {
+                self.helpers
+                    .run(&HelperRequest::Revalidate(batch.iter().filter_map(on_host).collect()))
+                    .await?;
+            }
+        }
+        Ok(())
+    }
 }
 
 #[async_trait]
@@ -35,17 +53,20 @@ impl KernelCache for MountKernelCache {
     }
 
     async fn revalidate(&self, paths: Vec<WorkspacePath>) -> io::Result<()> {
-        for mount in self.watch.table().distinct_mounts(&self.name) {
-            let on_host = |path: &WorkspacePath| {
-                let below = path.strip_prefix(&mount.top)?;
-                Some(below.under(&mount.dir).ok()?.into())
-            };
-            for batch in paths.chunks(BATCH) {
-                self.helpers
-                    .run(&HelperRequest::Revalidate(batch.iter().filter_map(on_host).collect()))
-                    .await?;
-            }
-        }
-        Ok(())
+        self.revalidate_in(self.watch.table().distinct_mounts(&self.name), &paths).await
+    }
+
+    fn has_nocto_mount(&self) -> bool {
+        self.watch.table().has_nocto_mount(&self.name)
+    }
+
+    async fn revalidate_nocto(&self, paths: Vec<WorkspacePath>) -> io::Result<()> {
+        let mut mounts = self.watch.table().distinct_mounts(&self.name);
+        mounts.retain(|mount| mount.is_nocto);
+        self.revalidate_in(mounts, &paths).await
+    }
+
+    fn watch(&self, workspace: &Workspace, file: &FollowedFile) {
+        self.followed.add(&self.name, workspace, file);
     }
 }

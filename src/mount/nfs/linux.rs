@@ -24,6 +24,8 @@ const MOUNTINFO: &str = "/proc/self/mountinfo";
 /// The most unwritten bytes that a mount may cache. A fork waits for them to be written. A machine
 /// that is short of memory must also not wait long for a daemon that needs memory itself.
 const MAX_DIRTY: u64 = 32 << 20;
+/// How far a mount reads ahead. With the default of 128 KiB, no READ would be longer than that.
+const READ_AHEAD: u64 = 2 << 20;
 
 /// Advice for a user whose system has no NFS client.
 pub(crate) const GET_CLIENT: &str = "load it with \"sudo modprobe nfsv3\" (for a container, on its \
@@ -91,7 +93,7 @@ pub(super) fn mount(device: &str, dir: &Path, options: &str, read_only: bool) ->
     flags.set(MountFlags::RDONLY, read_only);
     let options = CString::new(options).map_err(cannot("mount"))?;
     mount::mount(device, dir, "nfs", flags, &*options).map_err(mount_failed(dir))?;
-    cap_dirty_memory(dir);
+    tune_cache(dir);
     Ok(())
 }
 
@@ -119,10 +121,12 @@ fn mount_failed(dir: &Path) -> impl FnOnce(Errno) -> Error {
     }
 }
 
-/// Limits a new mount to [`MAX_DIRTY`]. Kernels before 6.2 lack the setting, and get no limit.
-fn cap_dirty_memory(dir: &Path) {
+/// Gives a new mount [`READ_AHEAD`], and limits it to [`MAX_DIRTY`]. Kernels before 6.2 lack the
+/// second setting, and get no limit.
+fn tune_cache(dir: &Path) {
     if let Some(row) = rows().unwrap_or_default().iter().rfind(|row| row.dir == dir) {
         let settings = Path::new("/sys/class/bdi").join(&row.device);
+        let _ = fs::write(settings.join("read_ahead_kb"), (READ_AHEAD >> 10).to_string());
         let _ = fs::write(settings.join("max_bytes"), MAX_DIRTY.to_string());
         let _ = fs::write(settings.join("strict_limit"), "1");
     }

@@ -5,6 +5,8 @@ mod attach;
 mod detach;
 #[cfg(not(target_os = "linux"))]
 mod fallback;
+mod followed_files;
+pub(crate) mod git_monitor;
 mod guard;
 pub(crate) mod helper;
 mod kernel_cache;
@@ -31,8 +33,16 @@ pub use self::{
 pub(crate) use self::{
     attach::free_drive,
     detach::detach,
+    followed_files::FollowedFiles,
     guard::{guard_dir, guard_port},
     kernel_cache::MountKernelCache,
     target::copy_at,
     watch::MountWatch,
 };
+
+/// Returns what identifies this process's mount namespace. It is `None` on systems other than Linux,
+/// whose NFS clients have no option `nocto`.
+pub(crate) fn mount_namespace() -> Option<std::ffi::OsString> {
+    let link = cfg!(target_os = "linux").then(|| std::fs::read_link("/proc/self/ns/mnt"));
+    Some(link?.ok()?.into())
+}

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sandfs_nfs::{MAX_IO, TICKET_MARK};
+use sandfs_nfs::{MAX_IO, NOCTO_MARK, TICKET_MARK};
 
 use super::privileged::PrivilegedAction;
 use crate::{api::Share, platform::system};
@@ -102,18 +102,18 @@ impl Share {
     }
 
     /// Returns the action that mounts the share on `dir`, for a server that revalidates the
-    /// kernel's cache.
-    pub(super) fn privileged(&self, dir: PathBuf) -> PrivilegedAction {
-        let options = match System::THIS {
+    /// kernel's cache. Only Linux has `nocto`.
+    pub(super) fn privileged(&self, dir: PathBuf, nocto: bool) -> PrivilegedAction {
+        let mut device = self.device(System::THIS);
+        let mut options = match System::THIS {
             System::Linux => self.linux_options(MANAGED_CACHE_SECONDS),
             other => self.mount_options(other),
         };
-        PrivilegedAction::Mount {
-            read_only: self.offer.options.read_only,
-            device: self.device(System::THIS),
-            dir,
-            options,
+        if nocto {
+            device.push_str(NOCTO_MARK);
+            options.push_str(",nocto");
         }
+        PrivilegedAction::Mount { read_only: self.offer.options.read_only, device, dir, options }
     }
 
     /// Returns the options for a mount that a user makes.
@@ -190,7 +190,7 @@ impl Share {
 }
 
 /// Quotes one word for a POSIX shell. The result has no control characters.
-fn shell_quote(bytes: &[u8]) -> String {
+pub(super) fn shell_quote(bytes: &[u8]) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || "/._-+:~@,=".contains(c);
     match str::from_utf8(bytes) {
         Ok(text) if text.chars().all(is_plain) && !text.contains(":~") => text.into(),

@@ -9,7 +9,7 @@ use std::{
 };
 
 use sandfs_core::{Result, WorkspacePath};
-use sandfs_nfs::TICKET_MARK;
+use sandfs_nfs::{NOCTO_MARK, TICKET_MARK};
 
 use super::os::rows;
 use crate::platform::{Home, cannot, quote_path};
@@ -57,6 +57,8 @@ impl Row {
         }
         let path = &self.source[self.source.windows(2).position(|pair| pair == b":/")? + 1..];
         let path = WorkspacePath::new(path).ok()?;
+        let is_nocto =
+            path.names().next().is_some_and(|it| it.as_bytes().ends_with(NOCTO_MARK.as_bytes()));
         let mut names = path.names();
         let share = |name: sandfs_core::Name| {
             let text = String::from_utf8_lossy(name.as_bytes());
@@ -68,6 +70,7 @@ impl Row {
             name,
             top: names.collect(),
             device: self.device.clone(),
+            is_nocto,
         })
     }
 }
@@ -83,6 +86,8 @@ pub struct Mount {
     pub top: WorkspacePath,
     /// Mounts with the same device share their cache and their locks.
     device: String,
+    /// Whether it trusts its cache when a file is opened.
+    pub(crate) is_nocto: bool,
 }
 
 /// Where a host path lies in relation to a home's mounts.
@@ -128,6 +133,11 @@ impl MountTable {
 
     fn mounts_of<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Mount> {
         self.mounts.iter().filter(move |mount| mount.name.as_deref() == Some(name))
+    }
+
+    /// Returns whether a mount that trusts its cache may show the workspace.
+    pub(crate) fn has_nocto_mount(&self, name: &str) -> bool {
+        self.mounts.iter().any(|it| it.is_nocto && it.name.as_ref().is_none_or(|own| own == name))
     }
 
     /// Returns a mount of the whole workspace that is not a bind mount from a mount of `/`.

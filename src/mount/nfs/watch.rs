@@ -5,11 +5,14 @@ use std::{
     ffi::OsString,
     net::SocketAddr,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::{Mutex, RwLock};
-use sandfs_core::Result;
+use sandfs_core::{Result, os_str};
 use sandfs_sources::{PathClass, PathClassifier};
 
 use super::{
@@ -34,6 +37,8 @@ pub(crate) struct MountWatch {
     table: RwLock<Arc<MountTable>>,
     /// The class of every mount point, of the home, and of each copy directory.
     classes: RwLock<HashMap<OsString, PathClass, foldhash::fast::RandomState>>,
+    /// No path in `classes` is longer than this.
+    longest: AtomicUsize,
     /// The copy directories, which sources skip as they do mounts.
     copies: Mutex<HashSet<PathBuf>>,
     /// Detects changes to the table. Its lock is held while the table is reloaded.
@@ -63,6 +68,7 @@ impl MountWatch {
             addresses: Box::new(addresses),
             table: RwLock::default(),
             classes: RwLock::default(),
+            longest: AtomicUsize::new(0),
             copies: Mutex::new(
                 copy_records::read_all(home)
                     .iter()
@@ -113,10 +119,12 @@ impl MountWatch {
         let copies = self.copies.lock().clone();
         let own = table.mounts.iter().map(|mount| &*mount.dir).chain([self.home.dir()]);
         let own = own.chain(copies.iter().map(PathBuf::as_path));
-        *self.classes.write() =
+        let classes: HashMap<OsString, _, _> =
             (rows.iter().map(|row| (row.dir.clone().into(), class_of(&row.kind))))
                 .chain(own.map(|dir| (dir.into(), PathClass::Skipped)))
                 .collect();
+        self.longest.fetch_max(classes.keys().map(|it| it.len()).max().unwrap_or(0), Relaxed);
+        *self.classes.write() = classes;
         let old = std::mem::replace(&mut *self.table.write(), table.clone());
         if old != table
             && let Some(on_change) = self.on_change.get()
@@ -173,6 +181,10 @@ impl MountWatch {
 impl PathClassifier for MountWatch {
     fn at(&self, path: &Path) -> PathClass {
         let classes = self.classes.read();
+        // Hashing every ancestor of a deep path would cost the square of its length.
+        let bytes = path.as_os_str().as_encoded_bytes();
+        let start = os_str(&bytes[..bytes.len().min(self.longest.load(Relaxed) + 1)]);
+        let path = if bytes.len() > start.len() { Path::new(&start) } else { path };
         let above = path.ancestors().filter_map(|dir| classes.get(dir.as_os_str()).copied());
         let nearest_unless_skipped = |near, far| if far == PathClass::Skipped { far } else { near };
         above.reduce(nearest_unless_skipped).unwrap_or(PathClass::Unknown)

@@ -1,22 +1,22 @@
-//! The store of the first release, which is kept in `tests/fixtures/format-1` for good.
+//! A store of each format, which is kept in `tests/fixtures` for good.
 //!
-//! A later format gets a folder of its own, which this writes once [`FOLDER`] names it:
+//! This writes the folder of the present format, unless it exists:
 //!
 //! ```text
 //! SANDFS_WRITE_FIXTURE=1 cargo test -p sandfs-core --test core fixture
 //! ```
 
-use std::{fs, path::Path};
+use std::{fs, path::PathBuf};
 
 use sandfs_core::{
-    Globs, Ino, Kind, LogQuery, NewNodeKind, Scope, SetAttr, SetTime, Store, Timestamp,
+    FORMAT_VERSION, Globs, Ino, Kind, LogQuery, NewNodeKind, Scope, SetAttr, SetTime, Store,
+    Timestamp,
 };
 use sandfs_sources::{MemoryEntry, MemorySource, Opener};
 use tempfile::TempDir;
 
-use crate::{Files, changes, create, files, name, sim_disk::SimDisk, write_at};
+use crate::{Files, changes, create, files, name, noise, sim_disk::SimDisk, write_at};
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 const TIME: Timestamp = Timestamp(1_700_000_000_123_456_789);
 
 /// Makes a workspace `lived` with a named snapshot, a conflict, a policy and a log.
@@ -29,6 +29,15 @@ async fn write_history(store: &Store) {
     lived.merge(&other, Scope::default()).await.unwrap();
     lived.set_policy(Globs { hide: vec!["key".into()], ..<_>::default() }).await.unwrap();
     store.delete(other.id()).unwrap();
+}
+
+/// Makes a workspace `twins` with two equal files and an annotation.
+async fn write_twins(store: &Store) {
+    let twins = store.create("twins", Vec::new()).await.unwrap();
+    for path in ["a", "b"] {
+        twins.write(path, noise(1, 5000)).await.unwrap();
+    }
+    twins.annotate("key-1", "value".into()).await.unwrap();
 }
 
 /// Returns the files of a store whose process was killed, so that its last records are not in the
@@ -51,6 +60,7 @@ async fn write_store() -> Files {
     parent.symlink("README", "link").await.unwrap();
     store.delete(create(&store, "deleted", crate::memory(&[])).await.id()).unwrap();
     write_history(&store).await;
+    write_twins(&store).await;
     store.gc().await.unwrap();
 
     let fork = parent.fork_as("fork").await.unwrap();
@@ -72,22 +82,60 @@ fn texts<const N: usize>(files: [(&str, &str); N]) -> Files {
     files.into_iter().map(|(path, text)| (path.into(), text.into())).collect()
 }
 
-#[tokio::test]
-async fn a_store_of_format_1_opens() {
-    if std::env::var_os("SANDFS_WRITE_FIXTURE").is_some() {
-        fs::create_dir(FOLDER).expect("a released fixture is never written again");
-        for (name, bytes) in write_store().await {
-            fs::write(Path::new(FOLDER).join(name), bytes).unwrap();
+fn folder_of(format: u32) -> PathBuf {
+    format!("{}/tests/fixtures/format-{format}", env!("CARGO_MANIFEST_DIR")).into()
+}
+
+/// Copies the files of a fixture whose names pass `is_wanted`.
+fn copy_of(format: u32, is_wanted: impl Fn(&str) -> bool) -> TempDir {
+    let copy = TempDir::new().unwrap();
+    for entry in fs::read_dir(folder_of(format)).unwrap().map(Result::unwrap) {
+        if is_wanted(entry.file_name().to_str().unwrap()) {
+            fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
         }
     }
-    let copy = TempDir::new().unwrap();
-    let mut packed = 0;
-    for entry in fs::read_dir(FOLDER).unwrap().map(Result::unwrap) {
-        fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
-        packed += usize::from(entry.path().extension().is_some_and(|suffix| suffix == "pack"));
-    }
+    copy
+}
+
+#[tokio::test]
+async fn a_store_of_format_1_opens() {
+    let copy = copy_of(1, |_| true);
+    let paths = fs::read_dir(&copy).unwrap().map(|entry| entry.unwrap().path());
+    let packed = paths.filter(|it| it.extension().is_some_and(|suffix| suffix == "pack")).count();
     assert_eq!(packed, 2);
+    check_content(Store::open(&copy, Opener::default()).unwrap()).await;
+    let format = fs::read_to_string(copy.path().join("format")).unwrap();
+    assert_eq!(format, format!("sandfs store format {FORMAT_VERSION}\n").repeat(2));
+}
+
+#[tokio::test]
+async fn a_store_of_format_2_opens() {
+    if std::env::var_os("SANDFS_WRITE_FIXTURE").is_some() {
+        let folder = folder_of(FORMAT_VERSION);
+        fs::create_dir(&folder).expect("a released fixture is never written again");
+        for (name, bytes) in write_store().await {
+            fs::write(folder.join(name), bytes).unwrap();
+        }
+    }
+    // Only an update at the end of the catalog has the fork.
+    let catalog = copy_of(2, |name| name.starts_with("catalog") || name == "format");
+    assert_eq!(Store::open(&catalog, Opener::default()).unwrap().list()[0].name, "fork");
+
+    let copy = copy_of(2, |_| true);
+    assert!(copy.path().join("aliases-0000000000000000").exists());
     let store = Store::open(&copy, Opener::default()).unwrap();
+    let twins = store.workspace("twins").await.unwrap();
+    assert_eq!(
+        Vec::from_iter(files(&twins).await.unwrap().into_values()),
+        [(); 2].map(|()| noise(1, 5000))
+    );
+    assert_eq!(twins.annotation("key-1").unwrap().unwrap(), "value");
+    store.delete(twins.id()).unwrap();
+    check_content(store).await;
+}
+
+/// Checks what the fixtures of all formats have in common.
+async fn check_content(store: Store) {
     let listed = store.list().into_iter().map(|w| (w.name, w.parent, w.sources, w.note));
     assert_eq!(
         format!("{:?}", listed.collect::<Vec<_>>()),

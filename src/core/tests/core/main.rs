@@ -11,6 +11,7 @@ mod fixture;
 mod full_disk;
 mod kernel;
 mod layers;
+mod long_paths;
 mod mappings;
 #[cfg(target_os = "linux")]
 mod model;
@@ -24,6 +25,8 @@ mod review;
 mod search;
 mod sim_disk;
 mod space;
+#[cfg(target_os = "linux")]
+mod sparse;
 
 use std::{collections::BTreeMap, fmt::Debug, path::Path};
 

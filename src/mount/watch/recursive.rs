@@ -47,9 +47,14 @@ pub(crate) struct Watch {
 }
 
 impl Watcher {
+    /// Makes a watcher that reports each event as soon as the system does.
+    pub fn immediate() -> Self {
+        Self(())
+    }
+
     /// Starts to watch a tree. Without `may_write` no cookie can be written, so the watch is
     /// unreliable from the start.
-    pub(in crate::mount::live) fn watch(&self, root: &Path, may_write: bool) -> Watch {
+    pub(in crate::mount) fn watch(&self, root: &Path, may_write: bool) -> Watch {
         let sink = Arc::<Sink>::default();
         let (seen, cookies) = channel();
         let top = root.to_owned();
@@ -134,7 +139,7 @@ impl Watch {
     }
 
     /// Returns the events since the last call.
-    pub(in crate::mount::live) fn take(&self) -> Events {
+    pub(in crate::mount) fn take(&self) -> Events {
         let is_complete = self.is_reliable() && self.await_cookie().is_some();
         let mut events = std::mem::take(&mut *self.sink.events.lock());
         events.is_incomplete |= !is_complete;

@@ -1,4 +1,4 @@
-//! File events on Linux. All trees share one inotify instance, since a user may have only 128.
+//! File events on Linux. All trees of a [`Watcher`] share one inotify instance, since a user may have only 128.
 //!
 //! The kernel queues an event before the call that caused it returns. Reading the queue to its end
 //! therefore gives every earlier change, and no cookie file is needed.
@@ -39,12 +39,13 @@ struct Instance {
 pub(crate) struct Watcher {
     /// The instance, which is opened at first use. It is `None` if the kernel refused one.
     instance: OnceLock<Option<Arc<Instance>>>,
+    is_immediate: bool,
 }
 
 impl Instance {
     /// Opens an instance, and starts a task that reads its events as they arrive.
     #[allow(unsafe_code, reason = "tokio cannot tell that a descriptor stays open")]
-    fn open() -> Option<Arc<Self>> {
+    fn open(is_immediate: bool) -> Option<Arc<Self>> {
         let fd = Arc::new(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok()?);
         // SAFETY: the value owns its descriptor, which therefore stays open and the same.
         let readable =
@@ -59,7 +60,9 @@ impl Instance {
                 drop(instance);
                 // The kernel merges equal events in its queue, so a pause makes a busy writer
                 // cheaper.
-                tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+                if !is_immediate {
+                    tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+                }
             }
         });
         Some(instance)
@@ -103,8 +106,13 @@ pub(crate) struct Watch {
 }
 
 impl Watcher {
-    pub(in crate::mount::live) fn watch(&self, _root: &Path, _may_write: bool) -> Watch {
-        let instance = self.instance.get_or_init(Instance::open).clone();
+    /// Makes a watcher that reports each event at once, which costs more beside a busy writer.
+    pub fn immediate() -> Self {
+        Self { is_immediate: true, ..Self::default() }
+    }
+
+    pub(in crate::mount) fn watch(&self, _root: &Path, _may_write: bool) -> Watch {
+        let instance = self.instance.get_or_init(|| Instance::open(self.is_immediate)).clone();
         Watch { has_failed: instance.is_none().into(), instance, sink: Arc::default() }
     }
 }
@@ -161,7 +169,7 @@ impl Watch {
     }
 
     /// Returns the events since the last call.
-    pub(in crate::mount::live) fn take(&self) -> Events {
+    pub(in crate::mount) fn take(&self) -> Events {
         if let Some(instance) = &self.instance {
             instance.drain();
         }

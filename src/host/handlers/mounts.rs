@@ -1,0 +1,53 @@
+//! Requests about the caches of NFS mounts.
+
+use sandfs_core::{Result, TouchedPaths, Workspace};
+use sandfs_sources::FolderSource;
+
+use super::shares::release_if_unmounted;
+use crate::{
+    api::*,
+    host::Session,
+    mount::nfs::{MountWatch, mount_namespace},
+};
+
+/// Returns whether a mount of the workspace has `nocto` by default. The ignored files of a frozen
+/// work tree still follow their folder, which must therefore give file events.
+fn suits_nocto(workspace: &Workspace, mounts: &MountWatch) -> Result<bool> {
+    let specs = workspace.mappings()?.into_iter().filter_map(|mapping| mapping.spec);
+    let mut folders = specs.filter_map(|spec| FolderSource::path_in(&spec));
+    Ok(workspace.has_only_frozen_sources()? && folders.all(|folder| mounts.has_events(&folder)))
+}
+
+impl Handles<PrepareMount> for Session {
+    async fn handle(
+        &mut self,
+        PrepareMount { name, nocto, namespace }: PrepareMount,
+    ) -> Result<bool> {
+        let shares = self.host.shares.clone();
+        if let (Ok(saved), Some(name)) = (self.host.saved(), &name) {
+            // An earlier mount may have ended without a word, as at a reboot.
+            shares.watch().reload_if_changed();
+            release_if_unmounted(&shares, saved, name).await;
+        }
+        // Only a mount that this process sees can be told of changes.
+        if namespace.is_none() || namespace != mount_namespace() {
+            return Ok(false);
+        }
+        match (nocto, name) {
+            (Some(nocto), _) => Ok(nocto),
+            (None, Some(name)) => suits_nocto(&self.workspace(&name).await?, shares.watch()),
+            (None, None) => Ok(false),
+        }
+    }
+}
+
+impl Handles<ListTouched> for Session {
+    async fn handle(
+        &mut self,
+        ListTouched { name, token, top }: ListTouched,
+    ) -> Result<TouchedPaths> {
+        let saved = self.host.saved()?;
+        let workspace = self.host.shares.open(saved.info(&name)?.id).await?;
+        workspace.touched_since(token, &top).await
+    }
+}
