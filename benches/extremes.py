@@ -24,8 +24,8 @@ def deep_path(depth: int) -> str:
     return f"mkdir -p {'d/' * depth} && echo x > {'d/' * depth}file"
 
 
-def run_and_apply(folder: Path, script: str) -> tuple[float, float]:
-    """Returns the milliseconds of both, and checks the result against that of the bare script."""
+def run_and_apply(folder: Path, script: str) -> dict[str, float]:
+    """Returns milliseconds, and checks the result against that of the bare script."""
     name, (source, native) = f"w{next(NUMBERS)}", (Path(tempfile.mkdtemp(dir=folder)) for _ in "12")
     sandfs("create", name, source)
     run = timed(sandfs, "run", name, "--", "sh", "-c", script)[0]
@@ -34,9 +34,10 @@ def run_and_apply(folder: Path, script: str) -> tuple[float, float]:
     listing = ["find", ".", "-type", "f", "-printf", "%p %s\n"]
     kib = [int(call(["du", "-sk", it]).split()[0]) for it in (source, native)]
     assert call(listing, source) == call(listing, native) and kib[0] <= kib[1] + 2 * MIB // 1024
+    copy = timed(call, ["cp", "-a", source, native / "copy"])[0]
     sandfs("delete", name)
     call(["rm", "-r", source, native])
-    return run * 1e3, apply * 1e3
+    return {"run": run * 1e3, "apply": apply * 1e3, "cp -a of the result": copy * 1e3}
 
 
 def measure(
@@ -44,7 +45,7 @@ def measure(
 ) -> None:
     times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for label in alternating(sizes, rounds):
-        for step, taken in zip(["run", "apply"], run_and_apply(folder, script(sizes[label]))):
+        for step, taken in run_and_apply(folder, script(sizes[label])).items():
             times[step][label].append(taken)
     for step, sides in times.items():
         small, large = rows(step, sides, "ms").values()

@@ -1,4 +1,4 @@
-"""Ordinary programs in a kernel mount of a git work tree, beside ext4, a FUSE tool and other servers.
+"""Ordinary programs in a mount of a git work tree, beside ext4, a FUSE tool and other servers.
 
 It needs root, and mounts and a network of its own: scripts/with-nfs gives them.
 """

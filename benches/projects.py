@@ -56,7 +56,9 @@ PROJECTS = {
     "Fastify": Project(
         f"""npm pack --silent fastify@5.2.0
             tar --strip-components 1 -xf fastify-*.tgz && rm fastify-*.tgz
-            npm install --package-lock {NPM_FLAGS} && rm -r node_modules
+            rm test/internals/all.test.js  # It fails with newer versions of a dependency.
+            npm install --package-lock-only {NPM_FLAGS}
+            npm ci {NPM_FLAGS} && rm -r node_modules
             printf '%s\\n' node_modules .tap > .gitignore""",
         f"npm ci --offline {NPM_FLAGS}",
         "node --test test/internals/*.test.js",

@@ -84,6 +84,8 @@ pub(super) enum Action {
         spans: Vec<Span>,
         keep: bool,
     },
+    /// Like `None`, for a record whose body is compressed with DEFLATE.
+    Deflated,
 }
 
 /// The catalog's entry for a chain: a linked list of records whose replay builds one workspace or
@@ -93,7 +95,7 @@ pub(crate) struct Chain {
     pub head: Option<Span>,
     /// The record at which the chain was forked. Compaction clears it.
     pub origin: Option<Span>,
-    /// The length of the saved state that the chain starts with.
+    /// The length of the saved state that the chain starts with, before compression.
     pub saved: u64,
     /// The length of the later records that date from before the fork.
     pub inherited: u64,
@@ -169,7 +171,7 @@ impl Catalog {
             self.tags.push_front(tag);
         }
         match &record.action {
-            Action::None => {}
+            Action::None | Action::Deflated => {}
             Action::Extend { id, bytes } => {
                 if let Some(chain) = self.chains.get_mut(id) {
                     chain.head = Some(span);

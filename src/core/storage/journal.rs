@@ -11,6 +11,7 @@ use std::{
     },
 };
 
+use miniz_oxide::{deflate::compress_to_vec, inflate::decompress_to_vec};
 use parking_lot::Mutex;
 
 use super::{
@@ -22,7 +23,10 @@ use super::{
 };
 use crate::{Error, ErrorKind, Result};
 
+/// From this length on, a body is not kept while the rest of its chain is read.
 const LONG_RECORD: u64 = 32 << 10;
+/// A compaction compresses the bodies of at least this length, to about a third.
+const MIN_DEFLATED: usize = 8 << 10;
 
 /// The place of a record, and its encoded edits.
 type RecordBody = (Span, Vec<u8>);
@@ -220,16 +224,16 @@ impl Journal {
         Ok(())
     }
 
-    /// Reads the body of a record, and the place of the record before it.
-    pub fn read<'a>(
-        &self,
-        span: Span,
-        window: &'a mut ReadWindow,
-    ) -> Result<(&'a [u8], Option<Span>)> {
+    /// Returns the place of the record before the one at `span`.
+    pub fn previous(&self, span: Span, window: &mut ReadWindow) -> Result<Option<Span>> {
+        Ok(self.read(span, window)?.previous)
+    }
+
+    fn read<'a>(&self, span: Span, window: &'a mut ReadWindow) -> Result<Record<'a>> {
         let segment = self.log.segment(span.address)?;
         let bytes = window.read(&segment, span.address, span.len)?;
         match frame::open::<Record<'_>>(span.address, bytes) {
-            Some(record) => Ok((record.body, record.previous)),
+            Some(record) => Ok(record),
             None => Err(Error::damaged(format_args!(
                 "{} fails its checksum at {:#x}",
                 segment.name, span.address
@@ -252,14 +256,15 @@ impl Journal {
             if start.is_some() {
                 break;
             }
-            let (body, previous) = self.read(span, &mut window)?;
+            let record = self.read(span, &mut window)?;
             // A long record is read again when it is due, so that a large state is not in memory twice.
-            bodies.push((span, (span.len < LONG_RECORD).then(|| body.to_vec())));
-            next = previous;
+            let is_short = span.len < LONG_RECORD && !matches!(record.action, Action::Deflated);
+            bodies.push((span, is_short.then(|| record.body.to_vec())));
+            next = record.previous;
         }
         let with_body = move |(span, body): (Span, Option<Vec<u8>>)| match body {
             Some(body) => Ok((span, body)),
-            None => Ok((span, self.read(span, &mut window)?.0.to_vec())),
+            None => Ok((span, edits_of(&self.read(span, &mut window)?)?)),
         };
         Ok((start, bodies.into_iter().rev().map(with_body)))
     }
@@ -274,24 +279,35 @@ impl Journal {
     ) -> Result<()> {
         let mut previous = None;
         let mut saved_len = 0;
-        let mut add = |catalog: &mut Catalog, body: &[u8]| {
+        let mut add = |catalog: &mut Catalog, edits: &[u8], deflated: Option<Vec<u8>>| {
+            let action = if deflated.is_some() { Action::Deflated } else { Action::None };
+            let body = deflated.as_deref().unwrap_or(edits);
             let entry = RecordContent { body, ..RecordContent::default() };
-            let span = self.write(catalog, previous, Action::None, entry)?;
+            let span = self.write(catalog, previous, action, entry)?;
             previous = Some(span);
-            saved_len += span.len;
+            saved_len += span.len - body.len() as u64 + edits.len() as u64;
             Ok::<_, Error>(())
         };
-        for body in saved {
-            let body = body?;
-            add(&mut self.named_catalog.lock().catalog, &body)?;
+        for edits in saved {
+            let edits = edits?;
+            let deflated = (edits.len() >= MIN_DEFLATED).then(|| compress_to_vec(&edits, 1));
+            add(&mut self.named_catalog.lock().catalog, &edits, deflated)?;
         }
         let catalog = &mut self.named_catalog.lock().catalog;
         let head = chain(catalog, id)?.head;
         for record in self.read_back(head, |span| (Some(span) == upto).then_some(()))?.1 {
-            add(catalog, &record?.1)?;
+            add(catalog, &record?.1, None)?;
         }
         let action = Action::Compact { id, saved: saved_len };
         self.write(catalog, previous, action, RecordContent::default()).map(drop)
+    }
+}
+
+fn edits_of(record: &Record<'_>) -> Result<Vec<u8>> {
+    match record.action {
+        Action::Deflated => decompress_to_vec(record.body)
+            .map_err(|cause| Error::damaged(format_args!("a record cannot be inflated: {cause}"))),
+        _ => Ok(record.body.to_vec()),
     }
 }
 

@@ -315,9 +315,8 @@ fn reachable(
     for (id, mut next) in chains.chain(heads.iter().map(|&head| (0, Some(head)))) {
         while let Some(span) = next.filter(|&span| records.insert(span)) {
             next = journal
-                .read(span, &mut window)
-                .map_err(|error| advise_deletion(error, journal, id))?
-                .1;
+                .previous(span, &mut window)
+                .map_err(|error| advise_deletion(error, journal, id))?;
         }
     }
     Ok(records.into_iter().map(|span| span.address..span.address + span.len).collect())

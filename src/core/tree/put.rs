@@ -50,6 +50,11 @@ impl Mutation<'_> {
     /// Returns the directory at `path`. A missing one is made, with the attributes that it has in
     /// the other layer.
     fn ensure_dir(&mut self, path: &WorkspacePath) -> TreeResult<Ino> {
+        if let Some(ino) = self.view().at(path)?
+            && self.view().attr(ino)?.kind == Kind::Dir
+        {
+            return Ok(ino);
+        }
         let other = if self.side == Side::Base { Side::Live } else { Side::Base };
         let mut dir = Ino::ROOT;
         let mut so_far = WorkspacePath::root();

@@ -175,3 +175,17 @@ async fn any_mix_of_writes_and_collections_keeps_every_file_and_snapshot() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_further_copy_of_many_small_files_costs_a_few_bytes_for_each() {
+    let disk = SimDisk::default();
+    let store = disk.store(Opener::default()).unwrap();
+    let mut sizes = Vec::new();
+    for workspace in workspaces(&store, 2).await {
+        for number in 0..2000 {
+            workspace.write(format!("file-{number}.js"), noise(number, 1000)).await.unwrap();
+        }
+        sizes.push(store.gc().await.unwrap().after);
+    }
+    assert!(sizes[1] - sizes[0] < 2000 * 80, "{sizes:?}");
+}

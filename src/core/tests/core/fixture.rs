@@ -31,11 +31,15 @@ async fn write_history(store: &Store) {
     store.delete(other.id()).unwrap();
 }
 
-/// Makes a workspace `twins` with two equal files and an annotation.
+/// Makes a workspace `twins` with two equal files, an annotation, and so many directories that its
+/// records are compressed.
 async fn write_twins(store: &Store) {
     let twins = store.create("twins", Vec::new()).await.unwrap();
     for path in ["a", "b"] {
         twins.write(path, noise(1, 5000)).await.unwrap();
+    }
+    for number in 0..200 {
+        twins.mkdir(format!("dir-{number}"), false).await.unwrap();
     }
     twins.annotate("key-1", "value".into()).await.unwrap();
 }
@@ -129,6 +133,7 @@ async fn a_store_of_format_2_opens() {
         Vec::from_iter(files(&twins).await.unwrap().into_values()),
         [(); 2].map(|()| noise(1, 5000))
     );
+    assert_eq!(twins.list("/").await.unwrap().len(), 202);
     assert_eq!(twins.annotation("key-1").unwrap().unwrap(), "value");
     store.delete(twins.id()).unwrap();
     check_content(store).await;
