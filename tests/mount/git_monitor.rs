@@ -114,3 +114,25 @@ fn git_needs_no_monitor_in_a_copy_or_a_sandbox_of_the_same_workspace() {
            status ' M src/main.py,'"#,
     );
 }
+
+#[test]
+fn the_first_status_reads_only_the_files_that_git_would_read_in_the_source() {
+    let env = mounted_work_tree();
+    run(
+        &env,
+        r#"sandfs delete ws; cd project; mkdir many; for n in {100..699}; do echo $n > many/$n; done
+           touch -d 2020-01-01 many/*; git add .; git commit -qm many
+           # Each edit keeps the size and the mtime.
+           echo 000 > many/100; touch -d 2020-01-01 many/100
+           cd ..; sandfs mount ./project ./ws
+           echo 000 > ws/many/101; touch -d 2020-01-01 ws/many/101
+           status ' M many/100, M many/101,'"#,
+    );
+    assert!(crate::calls(&env, "ws", "READ") < 100);
+    run(
+        &env,
+        r#"same "$(sandfs changes ws)" 'M many/101'; git -C ws fsck --strict
+           git -C ws commit -qam edits; same "$(git -C ws show --format= --name-only | xargs)" 'many/100 many/101'
+           git -C project commit -qm later --allow-empty; sandfs refresh ws; status ''"#,
+    );
+}

@@ -29,8 +29,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use sandfs_core::{
     Destination, Error, ErrorKind, IgnoreSettings, Kind, Name, Result, Source, SourceMeta,
-    SourceSpec, WorkspacePath, os_str, quote_path,
+    SourceSpec, Timestamp, Version, WorkspacePath, os_str, quote_path,
 };
+use siphasher::sip::SipHasher13;
 
 pub(crate) use self::read::read_version;
 use crate::{
@@ -61,6 +62,14 @@ pub struct FolderSource {
 }
 
 impl FolderSource {
+    /// Returns the version of a Unix file from its inode number, size, mtime and ctime. It leaves out
+    /// the device number, which can differ after a reboot.
+    #[doc(hidden)]
+    pub fn version_of(inode: u64, size: u64, [mtime, ctime]: [Timestamp; 2]) -> Version {
+        let identity = [inode, size, mtime.0 as u64, ctime.0 as u64].map(u64::to_le_bytes);
+        Version(SipHasher13::new_with_keys(0, 1).hash(identity.as_flattened()))
+    }
+
     pub(crate) const KIND: &str = "folder";
 
     /// Opens the folder or file at `path`, with [`NullClassifier`]. Blocks while it resolves the

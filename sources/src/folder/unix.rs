@@ -17,11 +17,13 @@ use rustix::{
     io::Errno,
     path::Arg,
 };
-use sandfs_core::{Kind, Name, Owner, SourceMeta, Timestamp, Version, os_str};
-use siphasher::sip::SipHasher13;
+use sandfs_core::{Kind, Name, Owner, SourceMeta, Timestamp, os_str};
 
 pub(super) use super::platform::read_cached;
-use super::platform::{self, HANDLE_ONLY, open_cached};
+use super::{
+    FolderSource,
+    platform::{self, HANDLE_ONLY, open_cached},
+};
 
 /// The flags for reading a file. The open does not wait for a writer if a fifo has replaced the
 /// file.
@@ -171,8 +173,6 @@ fn meta_of(stat: &Stat) -> SourceMeta {
     let size = if kind == Kind::File { stat.st_size as u64 } else { 0 };
     let mtime = Timestamp::new(stat.st_mtime as i64, stat.st_mtime_nsec as u32);
     let ctime = Timestamp::new(stat.st_ctime as i64, stat.st_ctime_nsec as u32);
-    // The version leaves out the device number, which can differ after a reboot.
-    let identity = [stat.st_ino as u64, size, mtime.0 as u64, ctime.0 as u64].map(u64::to_le_bytes);
     SourceMeta {
         kind,
         mode: stat.st_mode as u32 & 0o7777,
@@ -181,7 +181,7 @@ fn meta_of(stat: &Stat) -> SourceMeta {
         is_unsized: false,
         mtime,
         ctime,
-        version: Version(SipHasher13::new_with_keys(0, 1).hash(identity.as_flattened())),
+        version: FolderSource::version_of(stat.st_ino as u64, size, [mtime, ctime]),
         target: None,
         device: (fs::major(stat.st_rdev), fs::minor(stat.st_rdev)),
     }

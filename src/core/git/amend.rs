@@ -9,7 +9,7 @@ use std::{
 use crate::{
     Error, ErrorKind, Ino, Result, Timestamp, Workspace, WorkspacePath, blocking, boxed,
     storage::{Blob, CHUNK, Storage},
-    tree::{Body, Content, Extent, Leaf, Meta, Side},
+    tree::{Body, Content, Extent, Leaf, Meta, Side, State},
 };
 
 /// New content for one path. See [`Workspace::amend`].
@@ -23,12 +23,18 @@ pub struct Amendment {
     pub is_base_only: bool,
 }
 
-/// Copies a host file into the store, and adds its blobs to `blobs`.
-fn store_file(storage: &Storage, file: &Path, blobs: &mut Vec<Blob>) -> Result<Leaf> {
-    let failed = |cause: io::Error| {
-        Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", crate::quote_path(file)))
-    };
-    let mut reader = File::open(file).map_err(failed)?;
+fn unreadable(file: &Path, cause: io::Error) -> Error {
+    Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", crate::quote_path(file)))
+}
+
+/// Copies the content of `file` from `reader` into the store, and adds its blobs to `blobs`.
+pub(super) fn store_content(
+    storage: &Storage,
+    file: &Path,
+    mut reader: impl Read,
+    blobs: &mut Vec<Blob>,
+) -> Result<Leaf> {
+    let failed = |cause| unreadable(file, cause);
     let mut content = Content::default();
     let mut chunk = Vec::new();
     while reader.by_ref().take(CHUNK).read_to_end(&mut chunk).map_err(failed)? > 0 {
@@ -62,12 +68,28 @@ impl Workspace {
             let mut leaves = Vec::new();
             let mut blobs = Vec::new();
             for Amendment { path, file, is_base_only } in amendments {
-                let leaf = file.map(|file| store_file(&state.index.storage, &file, &mut blobs));
+                let leaf = file.map(|file| {
+                    let reader = File::open(&file).map_err(|cause| unreadable(&file, cause))?;
+                    store_content(&state.index.storage, &file, reader, &mut blobs)
+                });
                 leaves.push((path, leaf.transpose()?, is_base_only));
             }
             Ok((leaves, blobs))
         })
         .await?;
+        self.put_amendments(&earlier, git_dir, &leaves, &blobs, is_step).await
+    }
+
+    /// Commits amendments whose content is stored in `blobs`. Each has a path, a leaf, and whether
+    /// only the base gets it. The caller holds the guard under which it stored them.
+    pub(super) async fn put_amendments(
+        &self,
+        earlier: &State,
+        git_dir: &WorkspacePath,
+        leaves: &[(WorkspacePath, Option<Leaf>, bool)],
+        blobs: &[Blob],
+        is_step: bool,
+    ) -> Result<()> {
         self.change_guarded(|mutation| {
             mutation.check_untouched(git_dir, &earlier.tree.live)?;
             if mutation.view().at(&super::layout::under(git_dir, "index.lock")?)?.is_some() {
@@ -77,7 +99,7 @@ impl Workspace {
             }
             mutation.is_rebase = true;
             mutation.is_step = is_step;
-            for (path, leaf, is_base_only) in &leaves {
+            for (path, leaf, is_base_only) in leaves {
                 mutation.side = Side::Live;
                 match leaf {
                     _ if *is_base_only => {}
@@ -89,7 +111,7 @@ impl Workspace {
                 leaf.iter().try_for_each(|leaf| mutation.put_base_leaf(path, leaf, path))?;
             }
             mutation.side = Side::Live;
-            mutation.blobs.extend(&blobs);
+            mutation.blobs.extend(blobs);
             Ok(())
         })
         .await

@@ -2,6 +2,7 @@
 
 mod amend;
 mod ignore;
+mod index_inodes;
 mod layout;
 mod rules;
 mod tracked;

@@ -33,11 +33,16 @@ impl Handles<PrepareMount> for Session {
         if namespace.is_none() || namespace != mount_namespace() {
             return Ok(false);
         }
-        match (nocto, name) {
-            (Some(nocto), _) => Ok(nocto),
-            (None, Some(name)) => suits_nocto(&self.workspace(&name).await?, shares.watch()),
-            (None, None) => Ok(false),
+        let Some(name) = name else { return Ok(nocto == Some(true)) };
+        let workspace = self.workspace(&name).await?;
+        for mapping in workspace.mappings()? {
+            if let Err(error) =
+                workspace.set_git_index_inodes(&mapping.at, FolderSource::version_of).await
+            {
+                tracing::debug!("the first git status in a mount will read all files: {error}");
+            }
         }
+        nocto.map_or_else(|| suits_nocto(&workspace, shares.watch()), Ok)
     }
 }
 
