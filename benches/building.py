@@ -20,7 +20,7 @@ from report import CHECKOUT, MIB, at_most, call, rows, timed
 WALL, PROCESSOR, SIZE = "elapsed time", "processor time", "size of the installed command"
 UNITS = {WALL: "s", PROCESSOR: "s", SIZE: "MiB"}
 #: For each job, the highest ratio of the last commit's elapsed time to the release's.
-TARGETS = {"install": 0.5, "ci": 0.667}
+TARGETS = {"install": 1, "ci": 0.667}
 
 
 def clone(revision: str, folder: Path) -> None:

@@ -81,7 +81,7 @@ def kernel_server(source: Path, folder: Path, count: int) -> Iterator[list[Path]
 @contextlib.contextmanager
 def floor(source: Path, folder: Path, count: int, how: str) -> Iterator[list[Path]]:
     """Mounts servers that answer from memory. With "poll" they spin between calls."""
-    words = [Path(PROGRAM).with_name("sandfs-bench"), "floor", source, how]
+    words = [str(Path(PROGRAM).with_name("sandfs-bench")), "floor", str(source), how]
     with contextlib.ExitStack() as stack:
         places = []
         for number in range(count):
