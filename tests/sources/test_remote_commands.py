@@ -213,7 +213,7 @@ def test_review_leaves_a_workspace_of_the_user_alone(pair, remote):
     review = here.spawn_sandfs("review", f"{remote}#try", "--no-open")
     assert review.stdout.readline().startswith(b"http://127.0.0.1")
     review.kill()
-    assert [here.sh("cat README.md", it) for it in ("try", "try-2")] == ["readme\n", "later\n"]
+    assert [here.sh("cat README.md", it) for it in ("try", "try-1")] == ["readme\n", "later\n"]
 
 
 def test_what_was_merged_outlasts_the_remote(box, pair, remote):

@@ -275,29 +275,33 @@ impl Heap {
         if live_bytes >= segment.held()? / 4 * 3 {
             return Ok(());
         }
-        match self.pack(&segment, live) {
-            Err(error) if error.kind() == ErrorKind::NoSpace => segment.punch_around(live),
+        match self.pack(segment, live) {
+            Err(error) if error.kind() == ErrorKind::NoSpace => {
+                self.segment(start)?.punch_around(live)
+            }
             outcome => outcome,
         }
     }
 
     /// Replaces a segment's file with one that holds only the ranges `live`.
-    fn pack(&self, segment: &Segment, live: &[Range<u64>]) -> Result<()> {
-        let temp_name = format!("{}.new", self.name(segment.start, false));
-        let name = self.name(segment.start, true);
+    fn pack(&self, segment: Arc<Segment>, live: &[Range<u64>]) -> Result<()> {
+        let (start, old_name) = (segment.start, segment.name.clone());
+        let temp_name = format!("{}.new", self.name(start, false));
+        let name = self.name(start, true);
         if let Err(error) = segment.pack_into(&*self.disk, &temp_name, live) {
             let _ = self.disk.remove(&temp_name);
             return Err(error);
         }
         {
             let mut segments = self.segments.write();
+            // Some disks on Windows cannot replace a file that is open.
+            drop((segment, self.open.remove(&start)));
             self.disk.rename(&temp_name, &name).map_err(|cause| Error::disk(&name, cause))?;
-            segments.insert(segment.start, true);
-            self.open.remove(&segment.start);
+            segments.insert(start, true);
         }
-        if segment.name != name {
+        if old_name != name {
             self.sync_names()?;
-            self.remove_file(&segment.name)?;
+            self.remove_file(&old_name)?;
         }
         Ok(())
     }
