@@ -1,7 +1,7 @@
 //! Requests about the caches of NFS mounts.
 
-use sandfs_core::{Result, TouchedPaths, Workspace};
-use sandfs_sources::FolderSource;
+use sandfs_core::{Mapping, Result, TouchedPaths, Workspace};
+use sandfs_sources::{FolderSource, WorkTreeSource};
 
 use super::shares::release_if_unmounted;
 use crate::{
@@ -35,7 +35,9 @@ impl Handles<PrepareMount> for Session {
         }
         let Some(name) = name else { return Ok(nocto == Some(true)) };
         let workspace = self.workspace(&name).await?;
-        for mapping in workspace.mappings()? {
+        // Any other source would be listed by this, earlier than a program asks for it.
+        let is_listed = |it: &Mapping| it.spec.as_ref().is_some_and(WorkTreeSource::is_frozen);
+        for mapping in workspace.mappings()?.into_iter().filter(is_listed) {
             if let Err(error) =
                 workspace.set_git_index_inodes(&mapping.at, FolderSource::version_of).await
             {
