@@ -24,6 +24,7 @@ from report import (
     alternating,
     at_most,
     call,
+    remove_tree,
     rows,
     sandfs,
     scratch,
@@ -117,8 +118,7 @@ def as_programs(project: Path, result_check: ResultCheck, rounds: int) -> None:
         result_check.check("the attempts", side, [outcome for _, outcome in turns])
         seconds[side].append(sum(taken for taken, _ in turns))
         sandfs("daemon", "stop")
-        call(["chmod", "-R", "u+rwX", os.environ["SANDFS_HOME"]])
-        shutil.rmtree(os.environ["SANDFS_HOME"])
+        remove_tree(Path(os.environ["SANDFS_HOME"]))
     ours, plain = rows("as a program", seconds, "s").values()
     at_most("run against plain overlayfs", ours / plain, 1.15)
 

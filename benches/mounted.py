@@ -19,9 +19,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mount_sides import DISK, FUSE, KERNEL, OURS, POLLING_FLOOR, SIDES, SLEEPING_FLOOR, nfsd
-from report import ResultCheck, alternating, at_most, call, rows, scratch, timed, write
+from report import GIT, ResultCheck, alternating, at_most, call, rows, scratch, timed, write
 
-GIT = "git -c user.name=B -c user.email=b@example.com -c gc.auto=0"
 SEARCH = "rg --no-config --no-ignore --count 'def \\w+\\(self' lib"
 LISTING = "find copy -type f -printf '%s %m %p\\n'"
 #: What is timed, and what then proves it, if its own output does not.

@@ -8,16 +8,26 @@ from __future__ import annotations
 
 import argparse
 import os
-import shutil
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from report import MIB, alternating, at_most, call, row, rows, sandfs, scratch, timed
+from report import (
+    GIT,
+    MIB,
+    alternating,
+    at_most,
+    call,
+    remove_tree,
+    row,
+    rows,
+    sandfs,
+    scratch,
+    timed,
+)
 
 ATTEMPTS, INSTALLS = 8, 20
-GIT = "git -c user.name=B -c user.email=b@example.com -c gc.auto=0"
 OURS, PEER, FLOOR = (
     "sandfs fork and run",
     "git worktree and installs",
@@ -105,8 +115,7 @@ def clear(folder: Path) -> None:
     sandfs("daemon", "stop")
     for it in (folder, home()):
         if it.exists():
-            call(["chmod", "-R", "u+rwX", it])
-            shutil.rmtree(it)
+            remove_tree(it)
 
 
 def attempts(project: Project, origin: Path, rounds: int) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -20,6 +21,7 @@ PROGRAM = os.environ.get("SANDFS_PROGRAM", str(CHECKOUT / "target/release/sandfs
 PEERS = CHECKOUT / "target/peers"
 FUSE_TOOL, PEER_PYTHON = str(PEERS / "bin/sandfs"), str(PEERS / "python/bin/python")
 MIB = 1 << 20
+GIT = "git -c user.name=B -c user.email=b@example.com -c gc.auto=0"
 
 T = TypeVar("T")
 Words = Sequence["str | Path"]
@@ -54,6 +56,12 @@ def scratch() -> Iterator[Path]:
             yield folder
         finally:
             subprocess.run([PROGRAM, "daemon", "stop"], check=False, capture_output=True)
+
+
+def remove_tree(folder: Path) -> None:
+    """Removes a folder, even one with the unreadable work directory of an overlay."""
+    call(["chmod", "-R", "u+rwX", folder])
+    shutil.rmtree(folder)
 
 
 def write(path: Path, text: str) -> None:

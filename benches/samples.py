@@ -26,7 +26,18 @@ from inspect_ai.dataset import Sample
 from inspect_ai.solver import Generate, Solver, TaskState, solver
 from inspect_ai.util import sandbox
 from inspect_ai.util._sandbox.registry import registry_find_sandboxenv
-from report import CHECKOUT, MIB, ResultCheck, alternating, at_least, call, rows, scratch, write
+from report import (
+    CHECKOUT,
+    GIT,
+    MIB,
+    ResultCheck,
+    alternating,
+    at_least,
+    call,
+    rows,
+    scratch,
+    write,
+)
 
 SANDFS, COPY, FILES = "sandfs", "local, set up by cp -a", "local, with Sample.files"
 #: The peers share nothing between samples, so fewer samples give the same figure for each. These
@@ -47,7 +58,7 @@ def make_project(project: Path) -> None:
     write(project / ".gitignore", ".venv\n__pycache__\n")
     call([sys.executable, "-m", "venv", project / ".venv"])
     call(["env", "PYTHONPATH=", project / ".venv/bin/pip", "install", "-q", *PACKAGES])
-    git = ["git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
+    git = GIT.split()
     for words in (["init", "-q"], ["add", "."], ["commit", "-qm", "Start"]):
         call([*git, *words], cwd=project)
 

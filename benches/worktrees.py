@@ -8,17 +8,18 @@ from __future__ import annotations
 
 import argparse
 import os
-import shutil
 from collections import defaultdict
 from pathlib import Path
 
 from report import (
+    GIT,
     MIB,
     ResultCheck,
     alternating,
     at_least,
     at_most,
     call,
+    remove_tree,
     row,
     rows,
     sandfs,
@@ -40,7 +41,7 @@ def generate(project: Path, files: int, modules: int) -> None:
         write(project / path, text)
         paths.append(project / path)
     write(project / ".gitignore", "node_modules/\n")
-    git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", "-c", "gc.auto=0"]
+    git = GIT.split()
     for words in [["init"], ["add", "--all"], ["commit", "--message=all"], ["gc"]]:
         call([*git, *words], project)
     for path, text in source_files(modules):
@@ -79,8 +80,7 @@ def with_sandfs(project: Path, figures: dict[str, list[float]]) -> str:
     figures["copy"].append(timed(sandfs, "mount", "try-3", place, "--via", "copy")[0])
     sandfs("unmount", place)
     sandfs("daemon", "stop")
-    call(["chmod", "-R", "u+rwX", home / "commands"])
-    shutil.rmtree(home)
+    remove_tree(home)
     return found
 
 

@@ -9,7 +9,7 @@ use crate::{
     Ino, Kind, Name, Result, Workspace, WorkspacePath, boxed,
     delta::touched_names,
     tree::{State, View},
-    workspace::Mark,
+    workspace::Observation,
 };
 
 /// Beyond this many paths, looking at the whole tree costs the caller little more.
@@ -90,21 +90,27 @@ impl Workspace {
     ) -> Result<TouchedPaths> {
         self.flush_all().await?;
         let (_guard, state) = self.guarded_state()?;
-        let now = Mark::of(&state);
-        let earlier = token.and_then(|token| self.0.marks.lock().get(token));
+        let now = Observation::of(&state);
+        let earlier = token.and_then(|token| self.0.monitor_tokens.lock().get(token));
         let earlier = earlier.filter(|it| it.state.tree.policy_time == state.tree.policy_time);
         let paths = match &earlier {
             // Garbage collection may have dropped entries that only the earlier state showed.
             Some(earlier) => self.paths_between(earlier, &now, top).await.ok().flatten(),
             None => None,
         };
-        Ok(TouchedPaths { token: self.0.marks.lock().add(now), paths })
+        Ok(TouchedPaths { token: self.0.monitor_tokens.lock().add(now), paths })
+    }
+
+    /// Makes the next [`Self::touched_since`] answer that any path may have changed.
+    #[doc(hidden)]
+    pub fn forget_monitor_tokens(&self) {
+        *self.0.monitor_tokens.lock() = Default::default();
     }
 
     async fn paths_between(
         &self,
-        earlier: &Mark,
-        now: &Mark,
+        earlier: &Observation,
+        now: &Observation,
         top: &WorkspacePath,
     ) -> Result<Option<Vec<WorkspacePath>>> {
         let state = &*now.state;

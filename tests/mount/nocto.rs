@@ -45,8 +45,8 @@ fn nocto_is_the_default_only_where_no_source_follows() {
             mkdir plain; sandfs mount ./plain ./folder; sandfs mount ./plain ./frozen --frozen
             sandfs mount git:./project ./commit");
     let dirs = ["ws", "fork", "frozen", "commit", "asking", "heir", "following", "folder"];
-    let trusting = Vec::from_iter(dirs.into_iter().filter(|dir| is_nocto(&env, dir)));
-    assert_eq!(trusting, dirs[..4]);
+    let with_nocto = Vec::from_iter(dirs.into_iter().filter(|dir| is_nocto(&env, dir)));
+    assert_eq!(with_nocto, dirs[..4]);
 }
 
 #[test]

@@ -32,6 +32,14 @@ fn after_a_forced_unmount_programs_keep_the_files_that_they_have_open() {
 }
 
 #[test]
+fn a_new_mount_leaves_the_open_files_of_a_forced_unmount_alone() {
+    let env = mounted();
+    let removed = File::open(env.path("ws/README.md")).unwrap();
+    env.sh("rm ws/README.md; sandfs unmount --force ws; sandfs mount ws ./again");
+    assert_eq!(read_to_string(removed).unwrap(), "readme\n");
+}
+
+#[test]
 fn unmount_starts_a_dead_daemon_again() {
     let env = mounted();
     env.sh("echo new > ws/new");

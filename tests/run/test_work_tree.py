@@ -69,6 +69,17 @@ def test_a_file_that_differs_from_its_blob_is_frozen_as_it_is(box, setup):
     assert box.out("cksum f.txt") == expected
 
 
+def test_files_that_differ_only_in_their_inode_are_frozen_as_they_are(box):
+    # Files that are written within one tick of the clock get the same times.
+    script = """
+        until rm -rf a b; mkdir a b; echo one > a/f; echo two > b/f
+              [ "$(stat -c %y%z a/f)" = "$(stat -c %y%z b/f)" ]; do :; done
+        sleep 0.05; git add -A; git commit -qm twins; mv a c; mv b a; mv c b"""
+    box.create(f"{REPOSITORY}\n{script}")
+    box.host("echo later > a/f")
+    assert box.read("a/f") == "two\n"
+
+
 def test_what_is_past_the_limit_follows_and_status_says_so(box):
     box.create(f"{REPOSITORY}\necho small > small; truncate -s 300M huge")
     box.host("echo later | tee small > huge")

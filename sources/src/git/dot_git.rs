@@ -43,7 +43,7 @@ pub(super) fn format_settings(hash: Hash) -> String {
 }
 
 /// Quotes a value for a git `config` file.
-pub fn quoted(value: &str) -> String {
+pub fn git_config_value(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }
 

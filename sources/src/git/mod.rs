@@ -45,10 +45,10 @@ use sandfs_core::{
 };
 use serde::{Deserialize, Serialize};
 
-pub use self::dot_git::quoted as git_config_value;
 pub use self::{
     branch::{Branch, BranchOptions, BranchReport, apply_to_branch, commit_to_branch},
     commit_count::{Commits, commits, commits_with_subjects},
+    dot_git::git_config_value,
     drivers::{GitDriver, GitDrivers},
     refresh::{HeadMove, RepositoryRefresh, refresh_with_git},
     remote::is_url,
@@ -58,7 +58,6 @@ pub use self::{
 pub(crate) use self::{
     command::GitCommand,
     config::{GitConfig, read_regular},
-    dot_git::quoted,
     location::{RepositoryLocation, read_pointer},
     objects::{ObjectReader, open_objects},
     refs::{Refs, SourceState},
@@ -112,7 +111,7 @@ fn url_of(repository: &OsStr) -> Option<&str> {
 fn origin_settings(origin: &str) -> String {
     format!(
         "[remote \"origin\"]\n\turl = {}\n\tfetch = +refs/heads/*:refs/remotes/origin/*\n[user]\n",
-        quoted(origin)
+        git_config_value(origin)
     )
 }
 
@@ -125,7 +124,7 @@ fn dot_git_settings(origin: &str, objects: &ObjectReader) -> String {
         let value = local.and_then(|it| {
             Some(it.config_snapshot().string(format!("user.{key}").as_str())?.to_string())
         });
-        text.extend(value.map(|value| format!("\t{key} = {}\n", quoted(&value))));
+        text.extend(value.map(|value| format!("\t{key} = {}\n", git_config_value(&value))));
     }
     text
 }

@@ -18,8 +18,8 @@ use crate::{
     error::other_error,
     folder::resolve::canonical,
     git::{
-        GitCommand, GitConfig, Refs, RepositoryLocation, SourceState, SubtreeSplit, index_file,
-        open_objects, patterns, quoted, read_pointer, read_regular,
+        GitCommand, GitConfig, Refs, RepositoryLocation, SourceState, SubtreeSplit,
+        git_config_value, index_file, open_objects, patterns, read_pointer, read_regular,
     },
 };
 
@@ -277,7 +277,10 @@ impl Capture<'_> {
                 top.cloned().or(real).map(|top| relative(&git_dir, &top)).or_else(if_relative);
             let path = path.unwrap_or_else(|| b"..".into());
             if path != named.as_slice() {
-                overrides.push(format!("worktree = {}", quoted(&String::from_utf8_lossy(&path))));
+                overrides.push(format!(
+                    "worktree = {}",
+                    git_config_value(&String::from_utf8_lossy(&path))
+                ));
             }
         }
         if top.is_some() && matches!(config.boolean("core.bare"), Ok(Some(true))) {
@@ -311,15 +314,14 @@ impl Capture<'_> {
             let key = format!("user.{name}");
             let value =
                 at_source.text(&key).filter(|it| in_copy.text(&key).as_ref() != Some(it))?;
-            Some(format!("\t{name} = {}\n", quoted(&value)))
+            Some(format!("\t{name} = {}\n", git_config_value(&value)))
         };
         let lines =
             String::from_iter(["name", "email", "signingkey"].into_iter().filter_map(differing));
         if lines.is_empty() {
             return Ok(());
         }
-        let file = to.join("config");
-        copier.write(&file, &[&read_regular(&file), &b"\n[user]\n"[..], lines.as_bytes()].concat())
+        append_config(copier, to, &format!("[user]\n{lines}"))
     }
 
     /// Includes the settings that only an NFS mount supplies. git skips a file that is missing.
@@ -336,8 +338,7 @@ impl Capture<'_> {
         let is_cached = settings.text("core.untrackedCache").is_some_and(|it| it == "true");
         let lines =
             format!("[core]\n\tuntrackedCache = {is_cached}\n[include]\n\tpath = {MOUNT_CONFIG}\n");
-        let file = to.join("config");
-        copier.write(&file, &[&read_regular(&file), &b"\n"[..], lines.as_bytes()].concat())
+        append_config(copier, to, &lines)
     }
 
     /// Makes a repository whose top is the subfolder. See [`SubtreeSplit`].
@@ -411,4 +412,10 @@ fn subfolder_config(found: &RepositoryLocation) -> io::Result<Vec<u8>> {
          [url \"subfolder-cannot-push:\"]\n\tpushInsteadOf =\n"
     );
     Ok([&config.to_bstring()[..], own.as_bytes()].concat())
+}
+
+/// Adds sections to the end of the configuration in `git_dir`.
+fn append_config(copier: &mut Copier<'_>, git_dir: &Path, sections: &str) -> io::Result<()> {
+    let file = git_dir.join("config");
+    copier.write(&file, &[&read_regular(&file), &b"\n"[..], sections.as_bytes()].concat())
 }

@@ -14,7 +14,7 @@ use gix::{
 use sandfs_core::{SourceMeta, Timestamp, WorkspacePath};
 
 use crate::{
-    NullClassifier, Opener,
+    FolderSource, NullClassifier, Opener,
     git::{ObjectReader, RepositoryLocation, index_file, open_objects},
 };
 
@@ -60,9 +60,14 @@ impl CleanFiles {
         // A file that is as new as the index may have changed again within the same clock tick.
         let nanos = if stat.mtime.nsecs == 0 { 0 } else { written.nanoseconds() };
         let is_racy = meta.mtime >= Timestamp::new(written.unix_seconds(), nanos);
+        // Renaming a directory replaces its files and changes none of their times. git keeps only 32
+        // bits of an inode number, so a file with a larger one is read.
+        let version =
+            FolderSource::version_of(stat.ino.into(), meta.size, [meta.mtime, meta.ctime]);
+        let is_same_file = version == meta.version && is_same_time(stat.ctime, meta.ctime);
         stat.size == meta.size as u32
             && is_same_time(stat.mtime, meta.mtime)
-            && (cfg!(windows) || is_same_time(stat.ctime, meta.ctime))
+            && (cfg!(windows) || is_same_file)
             && !is_racy
     }
 

@@ -23,24 +23,32 @@ pub struct Amendment {
     pub is_base_only: bool,
 }
 
-fn unreadable(file: &Path, cause: io::Error) -> Error {
-    Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", crate::quote_path(file)))
+/// Copies a host file into the store, and adds its blobs to `blobs`.
+fn store_file(storage: &Storage, file: &Path, blobs: &mut Vec<Blob>) -> Result<Leaf> {
+    let failed = |cause: io::Error| {
+        Error::new(ErrorKind::Io, format!("cannot read {}: {cause}", crate::quote_path(file)))
+    };
+    let reader = File::open(file).map_err(failed)?;
+    let chunks = std::iter::from_fn(|| {
+        let mut chunk = Vec::new();
+        match (&reader).take(CHUNK).read_to_end(&mut chunk) {
+            Ok(0) => None,
+            outcome => Some(outcome.map(|_| chunk).map_err(failed)),
+        }
+    });
+    store_chunks(storage, chunks, blobs)
 }
 
-/// Copies the content of `file` from `reader` into the store, and adds its blobs to `blobs`.
-pub(super) fn store_content(
+/// Stores the chunks of a file, and adds their blobs to `blobs`.
+pub(super) fn store_chunks(
     storage: &Storage,
-    file: &Path,
-    mut reader: impl Read,
+    chunks: impl Iterator<Item = Result<impl AsRef<[u8]>>>,
     blobs: &mut Vec<Blob>,
 ) -> Result<Leaf> {
-    let failed = |cause| unreadable(file, cause);
     let mut content = Content::default();
-    let mut chunk = Vec::new();
-    while reader.by_ref().take(CHUNK).read_to_end(&mut chunk).map_err(failed)? > 0 {
-        let blob = *blobs.push_mut(storage.write_blob(&chunk)?);
+    for chunk in chunks {
+        let blob = *blobs.push_mut(storage.write_blob(chunk?.as_ref())?);
         content.write(content.size, Extent::whole(blob));
-        chunk.clear();
     }
     let meta = Meta::new(0o644, Timestamp::now(), storage.new_version());
     Ok(Leaf { ino: Ino(0), meta, body: Body::File(content) })
@@ -68,10 +76,7 @@ impl Workspace {
             let mut leaves = Vec::new();
             let mut blobs = Vec::new();
             for Amendment { path, file, is_base_only } in amendments {
-                let leaf = file.map(|file| {
-                    let reader = File::open(&file).map_err(|cause| unreadable(&file, cause))?;
-                    store_content(&state.index.storage, &file, reader, &mut blobs)
-                });
+                let leaf = file.map(|file| store_file(&state.index.storage, &file, &mut blobs));
                 leaves.push((path, leaf.transpose()?, is_base_only));
             }
             Ok((leaves, blobs))

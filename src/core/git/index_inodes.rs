@@ -11,10 +11,11 @@ use gix_index::{
     write::{Extensions, Options},
 };
 
-use super::{amend::store_content, layout::under};
+use super::{amend::store_chunks, layout::under};
 use crate::{
     Error, ErrorKind, Ino, Result, Timestamp, Version, Workspace, WorkspacePath, blocking, boxed,
     git_index::GitIndex,
+    storage::CHUNK,
     tree::{Body, View},
 };
 
@@ -88,8 +89,8 @@ impl Workspace {
                 .write_to(&mut bytes, Options { extensions, skip_hash: false })
                 .map_err(|cause| Error::new(ErrorKind::Io, cause.to_string()))?;
             let mut blobs = Vec::new();
-            let leaf =
-                store_content(&planned_on.index.storage, "index".as_ref(), &bytes[..], &mut blobs)?;
+            let chunks = bytes.chunks(CHUNK as usize).map(Ok);
+            let leaf = store_chunks(&planned_on.index.storage, chunks, &mut blobs)?;
             Ok((leaf, blobs))
         })
         .await?;

@@ -181,10 +181,7 @@ impl StoreState {
             unless_full(storage.with_reserve(|| journal.set_merge_bases(unneeded.clone(), false)))?;
         }
         self.mark_merge_bases(&mut marks)?;
-        for index in marks.indexes.clone().values() {
-            let is_used_in_full = marks.whole_blobs();
-            unless_full(index.forget_pins(|pin| pin.address >= data_end || is_used_in_full(pin)))?;
-        }
+        forget_unused_pins(&mut marks, data_end)?;
         marks.pins(false);
         storage.epoch.wait_for_guards()?;
 
@@ -301,6 +298,16 @@ impl StoreState {
             |id| unless_full(self.storage.with_reserve(|| journal.remove(id)).map(|()| id));
         unused.filter_map(|(&id, _)| remove(id).transpose()).collect()
     }
+}
+
+/// Forgets each pin below `data_end` that no marked file uses in full.
+fn forget_unused_pins(marks: &mut Marks, data_end: u64) -> Result<()> {
+    let indexes = Vec::from_iter(marks.indexes.values().cloned());
+    let is_used_in_full = marks.whole_blobs();
+    for index in indexes {
+        unless_full(index.forget_pins(|pin| pin.address >= data_end || is_used_in_full(pin)))?;
+    }
+    Ok(())
 }
 
 /// Returns the records of all chains, and those that lead to `heads`.

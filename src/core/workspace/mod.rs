@@ -7,7 +7,7 @@ mod fork;
 mod kernel;
 mod live;
 mod mapping;
-mod marks;
+mod monitor_tokens;
 mod nodes;
 mod open;
 mod open_databases;
@@ -38,7 +38,7 @@ pub use self::{
 };
 pub(crate) use self::{
     mapping::{check_unchanged, first_state},
-    marks::Mark,
+    monitor_tokens::Observation,
     read_cache::ReadCache,
 };
 use crate::{
@@ -101,7 +101,7 @@ pub(crate) struct Inner {
     /// The operation lock. It is held by an operation that plans on one state and needs the base
     /// layer to stay as it is until it commits.
     pub operation_lock: tokio::sync::Mutex<()>,
-    pub marks: Mutex<marks::Marks>,
+    pub monitor_tokens: Mutex<monitor_tokens::MonitorTokens>,
     kernel: RwLock<Option<Arc<dyn KernelCache>>>,
     live: RwLock<Option<Arc<dyn LiveDirectories>>>,
     /// The state that unsaved forks of the present state start with, cached by the first such fork.
@@ -121,7 +121,7 @@ crate::send_and_sync!(Inner {
     steps,
     audit_log,
     operation_lock,
-    marks,
+    monitor_tokens,
     kernel,
     live,
     fork_state
@@ -141,7 +141,7 @@ impl Inner {
             steps: Mutex::default(),
             audit_log: OnceLock::new(),
             operation_lock: Default::default(),
-            marks: Mutex::default(),
+            monitor_tokens: Mutex::default(),
             kernel: RwLock::new(None),
             live: RwLock::new(None),
             fork_state: Mutex::new(None),

@@ -366,7 +366,7 @@ impl<'a> Nodes<'a> {
 
     /// Drops all held names, once their client has gone.
     pub async fn release_all(self) -> Result<()> {
-        *self.workspace.0.marks.lock() = Default::default();
+        self.workspace.forget_monitor_tokens();
         self.change(|mutation| Ok(mutation.release_all()?)).await
     }
 }

@@ -3,7 +3,6 @@
 use sandfs_core::{Mapping, Result, TouchedPaths, Workspace};
 use sandfs_sources::{FolderSource, WorkTreeSource};
 
-use super::shares::release_if_unmounted;
 use crate::{
     api::*,
     host::Session,
@@ -23,18 +22,14 @@ impl Handles<PrepareMount> for Session {
         &mut self,
         PrepareMount { name, nocto, namespace }: PrepareMount,
     ) -> Result<bool> {
-        let shares = self.host.shares.clone();
-        if let (Ok(saved), Some(name)) = (self.host.saved(), &name) {
-            // An earlier mount may have ended without a word, as at a reboot.
-            shares.watch().reload_if_changed();
-            release_if_unmounted(&shares, saved, name).await;
-        }
         // Only a mount that this process sees can be told of changes.
         if namespace.is_none() || namespace != mount_namespace() {
             return Ok(false);
         }
         let Some(name) = name else { return Ok(nocto == Some(true)) };
         let workspace = self.workspace(&name).await?;
+        // Nothing watches the following files while the workspace has no mount.
+        workspace.forget_monitor_tokens();
         // Any other source would be listed by this, earlier than a program asks for it.
         let is_listed = |it: &Mapping| it.spec.as_ref().is_some_and(WorkTreeSource::is_frozen);
         for mapping in workspace.mappings()?.into_iter().filter(is_listed) {
@@ -44,7 +39,7 @@ impl Handles<PrepareMount> for Session {
                 tracing::debug!("the first git status in a mount will read all files: {error}");
             }
         }
-        nocto.map_or_else(|| suits_nocto(&workspace, shares.watch()), Ok)
+        nocto.map_or_else(|| suits_nocto(&workspace, self.host.shares.watch()), Ok)
     }
 }
 

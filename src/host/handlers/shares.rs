@@ -24,7 +24,7 @@ async fn release_open_files(saved: &SavedStore, name: &str) {
 }
 
 /// Like [`release_open_files`], if no mount is left that could have them open.
-pub(super) async fn release_if_unmounted(shares: &Shares, saved: &SavedStore, name: &str) {
+async fn release_if_unmounted(shares: &Shares, saved: &SavedStore, name: &str) {
     let Ok(info) = saved.info(name) else { return };
     // The mounts of other machines are not in this machine's table.
     let is_local = shares.note(info.id).is_ok_and(|note| note.endpoints.listen.is_none());

@@ -94,7 +94,7 @@ impl Shares {
         let server = Server::new(system::owner(), overview, catalog.clone());
         let mut listeners = Listeners::new(Some(home), &server, loopback);
         let workspaces = store.list().into_iter().map(|info| (info.id, info.name));
-        let mut trusting = Vec::new();
+        let mut nocto_shares = Vec::new();
         for (id, name) in workspaces.chain([(OVERVIEW, String::new())]) {
             let note = match catalog.note(id) {
                 Ok(note) => note,
@@ -110,10 +110,10 @@ impl Shares {
                 && let Some(record) = note.record
             {
                 server.restore(id, &name, record);
-                trusting.extend(catalog.watch.table().has_nocto_mount(&name).then_some(id));
+                nocto_shares.extend(catalog.watch.table().has_nocto_mount(&name).then_some(id));
             }
         }
-        tokio::spawn(revalidate_old_mounts(catalog.clone(), trusting));
+        tokio::spawn(revalidate_old_mounts(catalog.clone(), nocto_shares));
         let notified = server.clone();
         catalog.watch.start(move || notified.overview_changed())?;
         let serving = OnceCell::from(Serving { server, loopback, listeners: listeners.into() });

@@ -33,10 +33,6 @@ pub(in crate::archive::reader) fn resembles_tar(bytes: &[u8]) -> bool {
     bytes.starts_with(&[0; BLOCK as usize]) || bytes.get(MAGIC) == Some(b"ustar")
 }
 
-pub(super) fn is_blank(bytes: &[u8]) -> bool {
-    bytes.iter().all(|&byte| byte == 0)
-}
-
 pub(super) fn until_nul(field: &[u8]) -> &[u8] {
     field.split(|&byte| byte == 0).next().unwrap_or_default()
 }

@@ -15,13 +15,14 @@ use std::{
     sync::Arc,
 };
 
+use sandfs_core::is_all_zero;
 use tar::Header;
 
 pub(super) use self::header::{BLOCK, resembles_tar, starts_with_header};
 pub(in crate::archive) use self::sparse::{Span, SparseMap};
 use self::{
     extensions::{Extensions, header_size},
-    header::{is_blank, until_nul},
+    header::until_nul,
     input::Input,
     pax::Records,
 };
@@ -136,7 +137,7 @@ impl<'a> TarReader<'a> {
             && !starts_with_header(&block)
         {
             self.input.skip_to(padded(end))?;
-            if self.input.offset() < end && !is_blank(&block) {
+            if self.input.offset() < end && !is_all_zero(&block) {
                 return Err(cut_short());
             }
             offset = self.input.offset();
@@ -145,7 +146,7 @@ impl<'a> TarReader<'a> {
         if let Some(header) = header::parse(&block) {
             self.content_end = self.input.offset();
             Ok(Some(header.clone()))
-        } else if is_blank(&block) {
+        } else if is_all_zero(&block) {
             self.finish(offset)?;
             Ok(None)
         } else if offset == 0 && !resembles_tar(&block) {
@@ -166,7 +167,7 @@ impl<'a> TarReader<'a> {
         self.has_ended = true;
         let after = loop {
             let block = self.input.read_up_to(BLOCK)?;
-            if block.is_empty() || !is_blank(&block) {
+            if block.is_empty() || !is_all_zero(&block) {
                 break block;
             }
         };

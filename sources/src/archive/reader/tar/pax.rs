@@ -2,9 +2,8 @@
 
 use std::{collections::HashMap, io};
 
-use sandfs_core::Timestamp;
+use sandfs_core::{Timestamp, is_all_zero};
 
-use super::header::is_blank;
 use crate::archive::reader::damaged;
 
 /// The keys that are kept. Others, such as extended attributes, are ignored.
@@ -37,7 +36,7 @@ impl Records {
     /// Adds the records of one header.
     pub fn add(&mut self, mut data: &[u8]) -> io::Result<()> {
         let malformed = || damaged("an extended header is malformed");
-        while !is_blank(data) {
+        while !is_all_zero(data) {
             let (key, value) = take_record(&mut data).ok_or_else(malformed)?;
             if key == b"GNU.sparse.offset" || key == b"GNU.sparse.numbytes" {
                 self.sparse_numbers.push(decimal(value).ok_or_else(malformed)?);
