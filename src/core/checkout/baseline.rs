@@ -136,7 +136,7 @@ impl Baseline {
         let from = Some((self.view.id(), self.origin.at));
         let start = || journal.start(from, Some(info.clone()), state.tree.bytes, &self.edits);
         let (id, _) = storage.with_reserve(start)?;
-        owner.0.store.gc_barrier(&state);
+        owner.0.store.gc_barrier(owner.0.id, &state);
         Ok(Some(id))
     }
 

@@ -165,7 +165,7 @@ impl Workspace {
         inner.past = Some(state_ref);
         let view = Self(Arc::new(inner), self.1.clone());
         self.0.store.register_view(&view);
-        self.0.store.gc_barrier(&state);
+        self.0.store.gc_barrier(self.0.id, &state);
         view
     }
 

@@ -7,7 +7,7 @@
 //! unmarked can be reached.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeMap, HashSet},
     ops::Range,
     sync::{Arc, Weak, atomic::Ordering::Relaxed},
 };
@@ -145,7 +145,7 @@ impl StoreState {
     fn mark_and_sweep(self: &Arc<Self>) -> Result<u64> {
         let storage = &self.storage;
         let journal = self.storage.journal.as_ref();
-        *self.barrier_states.lock() = Some(Vec::new());
+        *self.barrier_states.lock() = Some(BTreeMap::new());
         let (data_end, log_end) = {
             let _no_compaction_in_progress = self.compacting.lock();
             (storage.data.seal(), journal.map_or(0, |journal| journal.log.seal()))
@@ -176,8 +176,8 @@ impl StoreState {
         let views: Vec<_> = self.views.lock().iter().filter_map(Weak::upgrade).collect();
         views.iter().for_each(|view| marks.in_use(&view.state.read()));
         if let Some((journal, merge_bases)) = journal.zip(merge_bases) {
-            let barrier_states = self.barrier_states.lock().clone();
-            let unneeded = lineages.unneeded(merge_bases, barrier_states.iter().flatten());
+            let barrier_states = self.barrier_states.lock().clone().unwrap_or_default();
+            let unneeded = lineages.unneeded(merge_bases, barrier_states.values().flatten());
             unless_full(storage.with_reserve(|| journal.set_merge_bases(unneeded.clone(), false)))?;
         }
         self.mark_merge_bases(&mut marks)?;
@@ -185,8 +185,8 @@ impl StoreState {
         marks.pins(false);
         storage.epoch.wait_for_guards()?;
 
-        let barrier_states = self.barrier_states.lock().take();
-        barrier_states.iter().flatten().for_each(|state| marks.in_use(state));
+        let barrier_states = self.barrier_states.lock().take().unwrap_or_default();
+        barrier_states.values().flatten().for_each(|state| marks.in_use(state));
         self.mark_merge_bases(&mut marks)?;
         for (index, unfollowed) in marks.unfollowed() {
             let mut unneeded = unfollowed.into_iter();

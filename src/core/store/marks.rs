@@ -1,6 +1,7 @@
 //! What a garbage collection has found to be in use: stored content, index entries and records.
 
 use std::{
+    any::Any,
     collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
 };
@@ -11,7 +12,7 @@ use crate::{
     Ino,
     index::Index,
     storage::{Blob, BlobRange, ChainId, Span},
-    tree::{Backing, Body, Content, Extent, Layer, Leaves, Slot, State},
+    tree::{Backing, Body, Content, Extent, Layer, Leaves, Slot, State, Tree},
 };
 
 /// The result of the mark phase so far.
@@ -30,10 +31,15 @@ pub(super) struct Marks {
     pub heads: HashSet<Span>,
     pub indexes: BTreeMap<ChainId, Arc<Index>>,
     /// For each index, the frozen entries that no state so far shows through a listing.
-    hidden: HashMap<ChainId, Vec<Ino>>,
+    hidden: HashMap<ChainId, HashSet<Ino>>,
     /// The layers that were marked last. Forks share most of their nodes, so only the differences
     /// are visited.
     last: [Layer; 2],
+    /// The index of those layers.
+    last_index: Option<ChainId>,
+    /// The parts that many states share and that are marked already, by their address. Holding each
+    /// one keeps its address from being used again.
+    shared: HashMap<*const (), Arc<dyn Any>>,
 }
 
 /// Returns the values of `new` that `old` lacks, each with the one that it replaces.
@@ -48,20 +54,37 @@ fn additions<'a, K: Ord, V: PartialEq>(
     })
 }
 
+/// Returns the numbers that `old` has and `new` lacks.
+fn removals<'a>(old: &'a Layer, new: &'a Layer) -> impl Iterator<Item = Ino> {
+    old.diff(new).filter_map(|item| match item {
+        DiffItem::Remove(&ino, _) => Some(ino),
+        _ => None,
+    })
+}
+
 fn body(slot: &Slot) -> Option<&Body> {
     slot.0.as_ref().map(|node| &node.body)
 }
 
 impl Marks {
+    /// Returns whether this is the first call for a shared part.
+    fn is_first_visit<T: Any>(&mut self, part: &Arc<T>) -> bool {
+        self.shared.insert(Arc::as_ptr(part).cast(), part.clone()).is_none()
+    }
+
     /// Marks a workspace's present state, without its snapshots.
     pub fn state(&mut self, state: &State) {
         self.past(state);
         let history = &state.tree.history;
-        if let Some(record) = &history.applied {
+        if let Some(record) = &history.applied
+            && self.is_first_visit(record)
+        {
             self.entries.extend(record.targets.values());
             [&record.before, &record.after].into_iter().for_each(|leaves| self.leaves(leaves));
         }
-        if let Some(extra) = &history.extra_roots {
+        if let Some(extra) = &history.extra_roots
+            && self.is_first_visit(extra)
+        {
             self.entries.extend(&extra.sources);
             extra.leaves.iter().for_each(|leaves| self.leaves(leaves));
         }
@@ -77,13 +100,34 @@ impl Marks {
 
     /// Marks an earlier state, whose own history no longer counts.
     pub fn past(&mut self, state: &State) {
-        let merge_bases =
-            state.tree.lineage.values().filter_map(|merge_base| merge_base.state.as_deref());
-        merge_bases.chain([state]).for_each(|state| self.tree(state));
+        for merge_base in state.tree.lineage.values().filter_map(|it| it.state.as_ref()) {
+            if self.is_first_visit(merge_base) {
+                self.tree(merge_base);
+            }
+        }
+        self.tree(state);
     }
 
     fn tree(&mut self, State { tree, index, .. }: &State) {
         self.indexes.insert(index.id, index.clone());
+        self.reveal(tree, index);
+        self.entries.extend(tree.mappings.values());
+        for stored in tree.stored_conflicts.values() {
+            if self.is_first_visit(stored) {
+                stored.ours.iter().chain([&stored.theirs]).for_each(|leaves| self.leaves(leaves));
+            }
+        }
+        let layers = [tree.base.clone(), tree.live.clone()];
+        let last = std::mem::replace(&mut self.last, layers.clone());
+        for (old, new) in last.iter().zip(&layers).flat_map(|(old, new)| additions(old, new)) {
+            if let Some(new) = body(new) {
+                self.body(new, old.and_then(body));
+            }
+        }
+    }
+
+    /// Takes the frozen entries that `tree` shows through a listing out of the hidden ones.
+    fn reveal(&mut self, tree: &Tree, index: &Index) {
         let frozen = || {
             let status = index.data().status.into_iter();
             status
@@ -91,19 +135,20 @@ impl Marks {
                 .map(|(ino, _)| ino)
                 .collect()
         };
-        self.hidden.entry(index.id).or_insert_with(frozen).retain(|ino| {
+        let is_shown = |ino: &Ino| {
             let is_covered = tree.base.contains_key(ino) && tree.live.contains_key(ino);
-            is_covered || !index.find(*ino).is_ok_and(|found| found.listed_in().is_some())
-        });
-        self.entries.extend(tree.mappings.values());
-        for stored in tree.stored_conflicts.values() {
-            stored.ours.iter().chain([&stored.theirs]).for_each(|leaves| self.leaves(leaves));
-        }
-        let layers = [tree.base.clone(), tree.live.clone()];
-        let last = std::mem::replace(&mut self.last, layers.clone());
-        for (old, new) in last.iter().zip(&layers).flat_map(|(old, new)| additions(old, new)) {
-            if let Some(new) = body(new) {
-                self.body(new, old.and_then(body));
+            !is_covered && index.find(*ino).is_ok_and(|found| found.listed_in().is_some())
+        };
+        let hidden = self.hidden.entry(index.id).or_insert_with(frozen);
+        if self.last_index.replace(index.id) != Some(index.id) {
+            hidden.retain(|ino| !is_shown(ino));
+        } else if !hidden.is_empty() {
+            // The last layers covered all listed entries that are still hidden.
+            let layers = self.last.iter().zip([&tree.base, &tree.live]);
+            for ino in layers.flat_map(|(old, new)| removals(old, new)) {
+                if hidden.contains(&ino) && is_shown(&ino) {
+                    hidden.remove(&ino);
+                }
             }
         }
     }
@@ -183,5 +228,32 @@ impl Marks {
         self.sort();
         self.sorted = 0;
         std::mem::take(&mut self.ranges)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Workspace;
+
+    #[tokio::test]
+    async fn forks_that_write_in_turns_during_a_collection_are_marked_once_for_each_write() {
+        const FILES: usize = 100;
+        let base = Workspace::new();
+        base.write("shared", "content").await.unwrap();
+        let forks = [base.fork().await.unwrap(), base.fork().await.unwrap()];
+        let store = &base.0.store;
+        *store.barrier_states.lock() = Some(BTreeMap::new());
+        for number in 0..FILES {
+            for fork in &forks {
+                fork.write(format!("{number}"), "content").await.unwrap();
+                store.gc_barrier(fork.id(), &fork.state().unwrap());
+            }
+        }
+
+        let mut marks = Marks::default();
+        let states = store.barrier_states.lock().take().unwrap();
+        states.values().flatten().for_each(|state| marks.in_use(state));
+        assert_eq!(marks.ranges.len(), 2 * FILES + 1);
     }
 }

@@ -194,7 +194,7 @@ impl Store {
         let (id, span) = self.journal()?.start(None, Some(info), state.tree.bytes, &body)?;
         state.at = Some(span);
         let state = Arc::new(state);
-        self.0.gc_barrier(&state);
+        self.0.gc_barrier(id, &state);
         match self.0.register(id, state)? {
             Some(workspace) => Ok(workspace),
             None => self.0.workspace(id).await,

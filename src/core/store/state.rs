@@ -2,7 +2,7 @@
 //! them.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{
         Arc, OnceLock, Weak,
         atomic::{AtomicU64, Ordering::Relaxed},
@@ -43,8 +43,9 @@ pub(crate) struct StoreState {
     pub(super) compacting: Mutex<()>,
     /// Held during a garbage collection.
     pub(super) collecting: Mutex<()>,
-    /// During a garbage collection, the states that gained stored content after it began.
-    pub(super) barrier_states: Mutex<Option<Vec<Arc<State>>>>,
+    /// During a garbage collection, the states that gained stored content after it began. They are
+    /// grouped by workspace, because marking a state costs its difference from the one before.
+    pub(super) barrier_states: Mutex<Option<BTreeMap<ChainId, Vec<Arc<State>>>>>,
     /// The content below this address has been searched for duplicates since the store was opened.
     pub(super) examined: AtomicU64,
     pub(super) maintenance: Maintenance,
@@ -92,9 +93,10 @@ impl StoreState {
     }
 
     /// Reports a state to a running garbage collection, which may have missed some of its content.
-    pub fn gc_barrier(&self, state: &Arc<State>) {
+    /// `origin` is the workspace that has the state, or that it was made from.
+    pub fn gc_barrier(&self, origin: ChainId, state: &Arc<State>) {
         if let Some(states) = &mut *self.barrier_states.lock() {
-            states.push(state.clone());
+            states.entry(origin).or_default().push(state.clone());
         }
     }
 

@@ -201,7 +201,7 @@ impl Workspace {
         // A saved state with no new record imports nothing, and compaction may have freed its
         // old record.
         if new.at.is_none() || new.at != old.at {
-            self.0.store.gc_barrier(new);
+            self.0.store.gc_barrier(self.0.id, new);
         }
     }
 

@@ -108,7 +108,7 @@ impl Workspace {
         // The fork is registered first, so that a garbage collection that begins in between finds
         // it.
         let fork = self.0.store.register_unsaved(state.clone());
-        self.0.store.gc_barrier(&state);
+        self.0.store.gc_barrier(self.0.id, &state);
         Ok(Self(fork.0, self.1.clone()))
     }
 
@@ -133,7 +133,7 @@ impl Workspace {
             journal.start(Some((self.0.id, merge_base.at)), Some(info), state.tree.bytes, &body)?;
         state.at = Some(span);
         let state = Arc::new(state);
-        self.0.store.gc_barrier(&state);
+        self.0.store.gc_barrier(self.0.id, &state);
         Ok((id, state))
     }
 
